@@ -1,0 +1,111 @@
+// The training kernel for any network on any device. The layers are read from buffers at run time.
+//
+// Weights and gradients are in Encog's order. A group takes tiles of `columns` vreals of rows, and keeps
+// each layer's values as [neuron][column] in its own stretch of `scratch`. Its items share out the
+// values of a layer, or the weights of a gradient. Deltas replace the outputs that they belong to.
+
+#include "pass.cl"
+#include "group.cl"
+#define ROW_SPACE __global
+#define TARGET_SPACE __global
+#include "rows.cl"
+
+// Places in scratch are counted in neurons. The twin is in encogpy/engines/general.py.
+typedef struct {
+    int inputs, outputs, kind, weights, from, to, sums;
+} Layer;
+
+#define FOR_SHARE(i, total) for (int i = ITEM; i < (total); i += GROUP_SIZE)
+#define PLACE(neuron) (tile + (size_t)(neuron) * columns)
+#define ROW(neuron, width, column) ((Row){PLACE(neuron) + (column), width, columns})
+
+INLINE void gather(__global real *values, __global const real *table, int width, Span span, int start, int rows) {
+    FOR_SHARE(i, width * rows) values[i] = table[row_at(span, start + i % rows) * width + i / rows];
+}
+
+INLINE void forward(Layer layer, real4 p, bool activated, __global const real *weights, __global vreal *tile,
+                    int columns) {
+    FOR_SHARE(i, layer.outputs * columns) {
+        __global const real *incoming = weights + layer.weights + i / columns * (layer.inputs + 1);
+        __global const vreal *inputs = PLACE(layer.from) + i % columns;
+        vreal sum = incoming[layer.inputs];
+        for (int k = 0; k < layer.inputs; k++) sum += incoming[k] * inputs[k * columns];
+        PLACE(layer.sums)[i] = sum;
+        PLACE(layer.to)[i] = activated ? activate(layer.kind, sum, p) : sum;
+    }
+    global_barrier();
+    FOR_SHARE(column, activated && layer.kind == SOFTMAX ? columns : 0) softmax(ROW(layer.to, layer.outputs, column));
+    global_barrier();
+}
+
+INLINE void add_gradient(Layer layer, __global real *gradient, __global const vreal *tile, int columns) {
+    FOR_SHARE(i, layer.outputs * (layer.inputs + 1)) {
+        const int j = i / (layer.inputs + 1), k = i - j * (layer.inputs + 1);
+        vreal sum = 0;
+        for (int column = 0; column < columns; column++)
+            sum += PLACE(layer.to + j)[column] * (k < layer.inputs ? PLACE(layer.from + k)[column] : (vreal)1);
+        gradient[layer.weights + i] += sum_of_lanes(sum);
+    }
+    global_barrier();
+}
+
+INLINE void backward(Layer layer, Layer below, real4 p, __global const real *weights, __global vreal *tile,
+                     int columns) {
+    FOR_SHARE(i, layer.inputs * columns) {
+        __global const real *outgoing = weights + layer.weights + i / columns;
+        __global const vreal *deltas = PLACE(layer.to) + i % columns;
+        vreal sum = 0;
+        for (int j = 0; j < layer.outputs; j++) sum += outgoing[j * (layer.inputs + 1)] * deltas[j * columns];
+        if (below.kind == SOFTMAX) PLACE(below.sums)[i] = sum;
+        else PLACE(below.to)[i] = sum * slope_at(below.kind, PLACE(needs_sum(below.kind) ? below.sums : below.to)[i], p);
+    }
+    global_barrier();
+    FOR_SHARE(column, below.kind == SOFTMAX ? columns : 0)
+        softmax_pull_back(ROW(below.to, below.outputs, column), ROW(below.sums, below.outputs, column));
+    global_barrier();
+}
+
+// Scratch holds `neurons` places for each group: the inputs first, and last the targets and a row weight.
+GROUP_KERNEL general(PASS_ARGUMENTS(real, real), const int layer_count, __global const Layer *layers,
+                     __global const real4 *parameters, const int packed_size, const int neurons,
+                     const int columns, __global vreal *scratch) {
+    __local real room[GROUP_SIZE];
+    const Span span = BEGIN_PASS();
+    const Layer last = layers[layer_count - 1];
+    const int rows = columns * VECTOR;
+    __global vreal *tile = scratch + GROUP_SLOT * neurons * columns;
+    __global vreal *targets = PLACE(neurons - 1 - last.outputs), *tile_weights = PLACE(neurons - 1);
+    __global real *gradient = gradients + GROUP_SLOT * packed_size;
+    weights += MEMBER * packed_size;
+
+    FOR_SHARE(i, mode == GRADIENT ? packed_size : 0) gradient[i] = 0;
+    vreal loss = 0;
+    for (int start = get_group_id(0) * rows; start < span.count; start += get_num_groups(0) * rows) {
+        gather((__global real *)tile, x, layers[0].inputs, span, start, rows);
+        gather((__global real *)targets, y, mode == OUTPUTS ? 0 : last.outputs, span, start, rows);
+        FOR_SHARE(i, rows) ((__global real *)tile_weights)[i] = weight_at(span, start + i);
+        global_barrier();
+
+        for (int l = 0; l < layer_count; l++)
+            forward(layers[l], parameters[l], l < layer_count - 1 || mode == OUTPUTS, weights, tile, columns);
+
+        if (mode == OUTPUTS) {
+            FOR_SHARE(i, min(rows, span.count - start) * last.outputs) {
+                const int row = i / last.outputs, j = i - row * last.outputs;
+                y[row_at(span, start + row) * last.outputs + j] = ((__global real *)PLACE(last.to + j))[row];
+            }
+        } else {
+            FOR_SHARE(column, columns)
+                loss += row_loss(last.kind, parameters[layer_count - 1], ROW(last.to, last.outputs, column),
+                                 targets + column, tile_weights[column]);
+        }
+        global_barrier();
+
+        for (int l = mode == GRADIENT ? layer_count - 1 : -1; l >= 0; l--) {
+            add_gradient(layers[l], gradient, tile, columns);
+            if (l > 0) backward(layers[l], layers[l - 1], parameters[l - 1], weights, tile, columns);
+        }
+    }
+    const real group_loss = group_sum(sum_of_lanes(loss), room);
+    if (ITEM == 0) losses[GROUP_SLOT] = group_loss;
+}

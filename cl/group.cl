@@ -1,0 +1,36 @@
+// Sums across a work group, in a fixed order.
+//
+// Defines: GROUP_SIZE, a power of two.
+
+#include "real.cl"
+
+#define ITEM ((int)get_local_id(0))
+#define GROUP_KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+
+#if GROUP_SIZE == 1
+#define local_barrier()
+#define global_barrier()
+#else
+#define local_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define global_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
+
+// Every item calls this and gets the sum. `room` holds GROUP_SIZE values, and is free again afterwards.
+INLINE real group_sum(real value, __local real *room) {
+#if GROUP_SIZE == 1
+    return value;
+#else
+    const int runs = min(GROUP_SIZE, 16);
+    room[ITEM] = value;
+    local_barrier();
+    if (ITEM < runs) {
+        for (int i = runs; i < GROUP_SIZE; i += runs) value += room[ITEM + i];
+        room[ITEM] = value;
+    }
+    local_barrier();
+    real sum = 0;
+    for (int i = 0; i < runs; i++) sum += room[i];
+    local_barrier();
+    return sum;
+#endif
+}

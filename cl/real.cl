@@ -1,0 +1,61 @@
+// The number types of every kernel.
+//
+// Defines: DOUBLE (0 or 1), and VECTOR: the elements in a `vreal`, which is a plain `real` on a GPU.
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+
+#if DOUBLE
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define REAL double
+#define R(literal) literal
+#else
+#define REAL float
+#define R(literal) literal##f
+#endif
+
+typedef REAL real;
+typedef JOIN(REAL, 4) real4;
+#if VECTOR == 1
+typedef real vreal;
+#else
+typedef JOIN(REAL, VECTOR) vreal;
+#endif
+
+// Tuned kernels pass their constants as arguments, and count on inlining to fold them in.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define KEEP_LOOP _Pragma("unroll 1")
+
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+
+typedef union {
+    vreal vector;
+    real lane[VECTOR];
+} Lanes;
+
+INLINE real sum_of_lanes(vreal v) {
+#if VECTOR == 16
+    const JOIN(REAL, 8) v8 = v.lo + v.hi;
+#elif VECTOR == 8
+    const vreal v8 = v;
+#endif
+#if VECTOR >= 8
+    const real4 v4 = v8.lo + v8.hi;
+#elif VECTOR == 4
+    const real4 v4 = v;
+#endif
+#if VECTOR >= 4
+    return (v4.x + v4.z) + (v4.y + v4.w);
+#elif VECTOR == 2
+    return v.x + v.y;
+#else
+    return v;
+#endif
+}
+
+// Unlike the built-in min, max, clamp and sign, these keep a NaN, so that divergence is seen.
+INLINE vreal at_most(vreal x, real limit) { return x > limit ? (vreal)limit : x; }
+INLINE vreal at_least(vreal x, real limit) { return x < limit ? (vreal)limit : x; }
+INLINE vreal within(vreal x, real limit) { return at_least(at_most(x, limit), -limit); }
+INLINE vreal sign_of(vreal x) { return x > R(0.0) ? (vreal)1 : x < R(0.0) ? (vreal)-1 : x; }

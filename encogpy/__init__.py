@@ -1,0 +1,60 @@
+"""Fast training of dense neural networks on any OpenCL device.
+
+Only the names exported here are public. Importing the package touches no OpenCL driver.
+"""
+
+from encogpy._version import __version__
+from encogpy.errors import (
+    DataError,
+    DeviceNotFoundError,
+    DivergenceError,
+    EncogError,
+    EncogWarning,
+    KernelBuildError,
+    ModelFileError,
+    OpenCLError,
+    OptionError,
+    OutOfOpenCLResources,
+)
+from encogpy.formats.data import load_data, save_data
+from encogpy.formats.models import load, save
+from encogpy.model.activations import Activation
+from encogpy.model.dataset import Dataset
+from encogpy.model.losses import Huber
+from encogpy.model.network import FlatNetwork
+from encogpy.model.rules import Adam, Backprop, Rprop
+from encogpy.runtime.devices import Device, devices
+from encogpy.training.prediction import predict
+from encogpy.training.results import FitResult, Progress
+from encogpy.training.trainer import Trainer
+
+__all__ = [
+    "Activation",
+    "Adam",
+    "Backprop",
+    "DataError",
+    "Dataset",
+    "Device",
+    "DeviceNotFoundError",
+    "DivergenceError",
+    "EncogError",
+    "EncogWarning",
+    "FitResult",
+    "FlatNetwork",
+    "Huber",
+    "KernelBuildError",
+    "ModelFileError",
+    "OpenCLError",
+    "OptionError",
+    "OutOfOpenCLResources",
+    "Progress",
+    "Rprop",
+    "Trainer",
+    "__version__",
+    "devices",
+    "load",
+    "load_data",
+    "predict",
+    "save",
+    "save_data",
+]

@@ -1,0 +1,71 @@
+"""A job as preprocessor defines: all the OpenCL C that Python writes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from encogpy.engines.base import Declined, Job
+from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
+from encogpy.model.topology import Layer
+from encogpy.runtime.programs import Defines
+
+# Compiling takes longer with every layer, and past this depth longer than it could save.
+MAX_COMPILED_LAYERS = 24
+_SOFTMAX = -1
+
+
+def kind_of(activation: Activation) -> int:
+    return _SOFTMAX if needs_row(activation) else list(FORMULAS).index(activation.name)
+
+
+def padded_parameters(parameters: Sequence[float]) -> list[float]:
+    return [*parameters, *[0.0] * (MAX_PARAMETERS - len(parameters))]
+
+
+def _real4(parameters: Sequence[float]) -> str:
+    return f"(real4)({', '.join(f'R({value.hex()})' for value in padded_parameters(parameters))})"
+
+
+def needs_spare(layer: Layer) -> bool:
+    """Whether a hidden layer needs room beside its outputs: for its sums, or for a softmax's derivatives."""
+    return needs_sum(layer.activation) or needs_row(layer.activation)
+
+
+def function_defines(job: Job, activations: Iterable[Activation]) -> Defines:
+    """The loss, and the activations that the kernel can choose between."""
+    cases = {f"X({kind_of(a)}, {a.name}, {int(needs_sum(a))})" for a in activations if not needs_row(a)}
+    return {
+        "ACTIVATIONS(X)": " ".join(sorted(cases)),
+        "LOSS": job.loss.kernel,
+        "LOSS_PARAMETERS": _real4(job.loss.parameters),
+        "LOSS_FROM_SUMS": job.loss.from_sums,
+        "LOSS_NEEDS_ROW": job.loss.needs_row,
+    }
+
+
+def require_compilable(job: Job) -> None:
+    if len(job.topology.layers) > MAX_COMPILED_LAYERS:
+        raise Declined(f"compiles at most {MAX_COMPILED_LAYERS} layers")
+
+
+def shape_defines(job: Job, fields: Sequence[Mapping[str, int]]) -> Defines:
+    """Each layer as a constant struct with these further fields, and macros that walk the layers."""
+    layers = job.topology.layers
+    last = len(layers) - 1
+    defines: dict[str, int | str] = {}
+    for index, (layer, extra) in enumerate(zip(layers, fields, strict=True)):
+        members = {
+            "inputs": layer.inputs,
+            "outputs": layer.outputs,
+            "kind": kind_of(layer.activation),
+            "parameters": _real4(layer.activation.parameters),
+            "is_last": int(index == last),
+            **extra,
+        }
+        defines[f"LAYER_{index}"] = f"((Layer){{{', '.join(f'.{k} = {v}' for k, v in members.items())}}})"
+    return {
+        **function_defines(job, job.topology.activations),
+        **defines,
+        "INPUTS": job.topology.sizes[0],
+        "LAST_LAYER": f"LAYER_{last}",
+        "LAYERS(X)": " ".join(f"X(LAYER_{index})" for index in range(last + 1)),
+        "HIDDEN_LAYERS_DOWNWARD(X)": " ".join(f"X(LAYER_{i}, LAYER_{i + 1})" for i in reversed(range(last))),
+    }

@@ -1,0 +1,96 @@
+"""The `fused_cpu` engine: the host's side of cl/fused_cpu.cl."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from encogpy.engines.base import Declined, Job
+from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
+from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, real_type
+from encogpy.engines.packing import Packing, ceil_div
+from encogpy.engines.records import Mode
+from encogpy.engines.reduction import MEMBERS, Sums, vector_width
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.queue import Launch
+
+# Every thread has its own copy of the gradient. All copies together may take this much.
+_GRADIENT_BYTES = 1 << 30
+# A pass with less work than this for each thread runs sooner on fewer of them.
+_OPERATIONS_PER_THREAD = 1 << 20
+
+
+class FusedCpuEngine(OpenCLEngine):
+    name = "fused_cpu"
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+        require_compilable(job)
+        if job.topology.weight_count * real_type(job.precision).itemsize > _GRADIENT_BYTES // 4:
+            raise Declined("keeps a gradient for each thread, and this network's is too large")
+        yield partial(cls, device, job, limits_of(device).vector_width)
+
+    def __init__(self, device: Device, job: Job, native_width: int) -> None:
+        limits, real, topology = limits_of(device), real_type(job.precision), job.topology
+        vector = vector_width(native_width, real)
+        # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
+        sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
+        rows_per_thread = ceil_div(job.rows, self._threads(job, job.rows, limits.compute_units))
+        row_vectors = min(3, ceil_div(rows_per_thread, vector))
+        self._tile_rows = row_vectors * vector
+
+        fields, places = [], []
+        packed, source, scratch = 0, 0, topology.sizes[0] * row_vectors
+        for layer in topology.layers:
+            j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
+            places.append((packed + j // vector * (layer.inputs + 1) + k) * vector + j % vector)
+            size, rest = layer.outputs * row_vectors, layer.outputs % vector
+            fields.append({"weights": packed, "from": source, "to": scratch, "spare": scratch + size})
+            fields[-1]["narrow_outputs"] = rest if 3 * rest <= vector else 0
+            packed += ceil_div(layer.outputs, vector) * (layer.inputs + 1)
+            source, scratch = scratch, scratch + size * (1 + needs_spare(layer))
+        targets_at = scratch
+        turned_at = targets_at + topology.sizes[-1] * row_vectors
+        narrow_at = scratch = turned_at + self._tile_rows * panel_block
+        for layer, field in zip(topology.layers, fields, strict=True):
+            field["narrow"] = scratch
+            scratch += field["narrow_outputs"] * (layer.inputs + 1)
+
+        super().__init__(device, job, Packing(topology, places, packed * vector))
+        copies = min(_GRADIENT_BYTES, limits.largest_buffer) // (max(packed, scratch) * vector * real.itemsize)
+        self._most_groups = max(1, min(8 * limits.compute_units, copies))
+        self._scratch_size = scratch * vector
+        self._scratch = self.queue.allocate(0, real)
+        defines = {
+            "DOUBLE": real == np.float64,
+            "VECTOR": vector,
+            "ROW_VECTORS": row_vectors,
+            "NEURON_BLOCK": min(vector, sums // 3),
+            "SUMS": sums,
+            "PANEL_BLOCK": panel_block,
+            "PACKED_SIZE": self.packing.size,
+            "SCRATCH_VECTORS": scratch,
+            "TARGETS_AT": targets_at,
+            "TURNED_AT": turned_at,
+            "NARROW_AT": narrow_at,
+        }
+        self._kernel = self.queue.kernel("fused_cpu.cl", self.name, {**defines, **shape_defines(job, fields)}, 1)
+
+    @staticmethod
+    def _threads(job: Job, rows: int, cores: int) -> int:
+        return max(1, min(cores, rows * job.topology.operations_per_row // _OPERATIONS_PER_THREAD))
+
+    @property
+    def _most_rows(self) -> int:
+        return self._most_groups * ROWS_PER_GROUP
+
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        threads = self._threads(self.job, work.count, self.queue.limits.compute_units)
+        # With several groups for each thread, a core that is slower or busy takes fewer.
+        groups = threads * max(1, work.count // (threads * ROWS_PER_GROUP // 4))
+        groups = min(groups, self._most_groups, ceil_div(work.count, self._tile_rows))
+        if self._scratch.count < MEMBERS * groups * self._scratch_size:
+            self._scratch = self.queue.allocate(MEMBERS * groups * self._scratch_size, self.real)
+        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
+        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums), self._scratch)], sums

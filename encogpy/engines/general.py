@@ -1,0 +1,71 @@
+"""The `general` engine: one kernel that reads the layers from buffers, and so runs anything anywhere."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from encogpy.engines.base import Job
+from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
+from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
+from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
+from encogpy.engines.records import Mode
+from encogpy.engines.reduction import MEMBERS, Sums, vector_width
+from encogpy.model.activations import FORMULAS, Activation
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.queue import Launch
+
+# What the groups' scratch and partial gradients may take together.
+_WORKSPACE_BYTES = 1 << 28
+
+
+class GeneralEngine(OpenCLEngine):
+    name = "general"
+    _operations_per_cycle = 4
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+        if device.kind != "cpu":
+            largest = power_of_two_within(limits_of(device).group_size)
+            yield from (partial(cls, device, job, size) for size in (256, 32) if size <= largest)
+        yield partial(cls, device, job, 1)
+
+    def __init__(self, device: Device, job: Job, group_size: int) -> None:
+        topology = job.topology
+        encog_order = np.arange(topology.weight_count)
+        places = (layer.matrix(encog_order) for layer in topology.layers)
+        super().__init__(device, job, Packing(topology, places, topology.weight_count))
+        limits, on_cpu = self.queue.limits, device.kind == "cpu"
+
+        table, source, neurons = [], 0, topology.sizes[0]
+        for layer in topology.layers:
+            sums = neurons + layer.outputs * needs_spare(layer)
+            table.append((layer.inputs, layer.outputs, kind_of(layer.activation), layer.offset, source, neurons, sums))
+            source, neurons = neurons, sums + layer.outputs
+        neurons += topology.sizes[-1] + 1
+        parameters = [padded_parameters(activation.parameters) for activation in topology.activations]
+
+        vector = vector_width(limits.vector_width, self.real) if on_cpu else 1
+        budget = min(_WORKSPACE_BYTES, limits.largest_buffer) // self.real.itemsize
+        columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector)))
+        self._tile_rows = columns * vector
+        scratch = neurons * self._tile_rows
+        self._groups = max(1, min(4 * limits.compute_units, budget // (scratch + self.packing.size)))
+        self._tables = (
+            *(len(table), self.queue.upload(np.array(table, np.int32))),
+            *(self.queue.upload(np.array(parameters, self.real)), self.packing.size, neurons, columns),
+            self.queue.allocate(MEMBERS * self._groups * scratch, self.real),
+        )
+        defines = {"DOUBLE": self.real == np.float64, "VECTOR": vector, "GROUP_SIZE": group_size}
+        every_function = function_defines(job, map(Activation, FORMULAS))
+        self._kernel = self.queue.kernel("general.cl", "general", {**defines, **every_function}, group_size)
+
+    @property
+    def _most_rows(self) -> int:
+        return self._groups * ROWS_PER_GROUP
+
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        groups = min(self._groups, ceil_div(work.count, self._tile_rows))
+        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
+        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums), *self._tables)], sums

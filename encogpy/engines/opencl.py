@@ -1,0 +1,184 @@
+"""What the OpenCL engines share: data on the device, and passes cut into launches of bounded length."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from encogpy.engines.base import Engine, Job
+from encogpy.engines.packing import Packing, round_up
+from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
+from encogpy.engines.reduction import MEMBERS, Reduction, Sums
+from encogpy.errors import DataError
+from encogpy.model.arrays import Floats, describe_first, row_blocks
+from encogpy.model.examples import Examples
+from encogpy.runtime.devices import Device
+from encogpy.runtime.queue import Argument, Buffer, Launch, Queue
+
+# More rows than this in one group's float32 sums would begin to cost digits.
+ROWS_PER_GROUP = 1 << 14
+# Display drivers reset a launch after about 2 s.
+_LAUNCH_SECONDS = 0.2
+# Prediction passes its rows through buffers of this many values.
+_PREDICTION_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class DeviceRows:
+    count: int
+    x: Buffer
+    y: Buffer
+    row_weights: Buffer | None
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A pass over `count` positions from `first`. With `batch_rows`, the device's batch counter moves it."""
+
+    mode: Mode
+    rows: DeviceRows
+    first: int
+    count: int
+    progress: Buffer
+    batch_rows: int = 0
+    order: Buffer | None = None
+
+
+def real_type(precision: str) -> np.dtype[Any]:
+    return np.dtype(np.float64 if precision == "float64" else np.float32)
+
+
+class OpenCLEngine(Engine[DeviceRows]):
+    # A low estimate of the operations that a compute unit does in a cycle, to bound a launch's length.
+    _operations_per_cycle: ClassVar[int] = 32
+    # Rows of x are padded with zeros to a multiple of this.
+    _input_multiple: ClassVar[int] = 1
+
+    def __init__(self, device: Device, job: Job, packing: Packing) -> None:
+        super().__init__(device, job)
+        self.real = real_type(job.precision)
+        self.precision = self.real.name
+        self.packing = packing
+        self.queue = Queue(device)
+        self.weights = self.queue.allocate(MEMBERS * packing.size, self.real)
+        self.reduction = Reduction(self.queue, self.real, packing.size)
+        # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
+        self._absent = self.queue.allocate(1, self.real)
+
+    @abstractmethod
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        """Return the launches for at most `_chunk_rows` rows, and where they leave their sums."""
+
+    @property
+    @abstractmethod
+    def _most_rows(self) -> int:
+        """The most rows that the engine can take in one chunk."""
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        limits = self.queue.limits
+        speed = limits.compute_units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
+        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / self.job.topology.operations_per_row)))
+
+    @cached_property
+    def _idle_progress(self) -> Buffer:
+        return self.queue.allocate(MEMBERS * PROGRESS_COPIES, progress_type(self.real))
+
+    def _arguments(self, work: Pass, sums: Sums) -> tuple[Argument, ...]:
+        """PASS_ARGUMENTS of cl/pass.cl."""
+        rows = work.rows
+        return (
+            *(work.mode, work.first, work.count, work.batch_rows, rows.count),
+            *(work.order is not None, rows.count if rows.row_weights else 0, work.progress),
+            *(work.order or self._absent, rows.x, rows.y, rows.row_weights or self._absent),
+            *(self.weights, sums.losses, sums.gradients),
+        )
+
+    def plan(self, work: Pass, *, folded: bool = False) -> tuple[list[Launch], Sums]:
+        """Return the launches of a pass. Its sums are in one part if it is `folded` or takes several chunks."""
+        if work.count <= self._chunk_rows and not folded:
+            return self._chunk(work)
+        launches = []
+        for offset in range(0, work.count, self._chunk_rows):
+            count = min(self._chunk_rows, work.count - offset)
+            chunk, sums = self._chunk(replace(work, first=work.first + offset, count=count))
+            launches += [*chunk, self.reduction.fold(sums, restart=offset == 0)]
+        return launches, self.reduction.totals
+
+    def try_out(self) -> None:
+        rows = self._allocate_rows(1)
+        self.queue.run(self._chunk(Pass(Mode.LOSS_ONLY, rows, 0, 1, self._idle_progress))[0])
+        self.queue.wait()
+
+    def _allocate_rows(self, count: int, weighted: bool = False) -> DeviceRows:
+        sizes = self.job.topology.sizes
+        return DeviceRows(
+            count,
+            self.queue.allocate(count * round_up(sizes[0], self._input_multiple), self.real),
+            self.queue.allocate(count * sizes[-1], self.real),
+            self.queue.allocate(MEMBERS * count, self.real) if weighted else None,
+        )
+
+    def _upload(self, name: str, buffer: Buffer, width: int, source: Callable[[slice], Any], rows: slice) -> None:
+        """Fill a buffer from its start with these rows of `source`, a block at a time."""
+        for block in row_blocks(rows.start, rows.stop, width):
+            values = _converted(name, source(block), width, buffer.dtype, block.start)
+            self.queue.write(buffer, values, (block.start - rows.start) * width)
+
+    def load(self, examples: Examples) -> DeviceRows:
+        rows = self._allocate_rows(examples.rows, examples.weighted)
+        every = slice(0, rows.count)
+        self._upload("x", rows.x, rows.x.count // rows.count, examples.x, every)
+        self._upload("y", rows.y, rows.y.count // rows.count, examples.y, every)
+        if rows.row_weights:
+            self._upload("sample_weight", rows.row_weights, 1, examples.row_weights, every)
+        return rows
+
+    def set_weights(self, weights: Floats) -> None:
+        self.queue.write(self.weights, self.packing.pack(weights, self.real))
+
+    def get_weights(self) -> Floats:
+        return self.packing.unpack(self.queue.read(self.weights))
+
+    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int) -> float:
+        launches, totals = self.plan(Pass(mode, rows, start, stop - start, self._idle_progress), folded=True)
+        self.queue.run(launches)
+        return float(self.queue.read(totals.losses)[0])
+
+    def summed_loss(self, rows: DeviceRows, start: int, stop: int) -> float:
+        return self._total(Mode.LOSS_ONLY, rows, start, stop)
+
+    def summed_gradient(self, rows: DeviceRows, start: int, stop: int) -> tuple[float, Floats]:
+        loss = self._total(Mode.GRADIENT, rows, start, stop)
+        return loss, self.packing.unpack(self.queue.read(self.reduction.totals.gradients))
+
+    def outputs(self, x: Floats) -> Floats:
+        inputs, outputs = self.job.topology.sizes[0], self.job.topology.sizes[-1]
+        result = np.empty((len(x), outputs))
+        rows = self._allocate_rows(max(1, min(len(x), self._chunk_rows, _PREDICTION_VALUES // (inputs + outputs))))
+        for first in range(0, len(x), rows.count):
+            count = min(rows.count, len(x) - first)
+            self._upload("x", rows.x, rows.x.count // rows.count, x.__getitem__, slice(first, first + count))
+            self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
+            result[first : first + count] = self.queue.read(rows.y, 0, count * outputs).reshape(count, outputs)
+        return result
+
+
+def _converted(name: str, values: NDArray[Any], width: int, dtype: DTypeLike, first_row: int) -> NDArray[Any]:
+    values = values.reshape(len(values), -1)
+    if values.dtype == dtype and values.shape[1] == width:
+        return values
+    converted = np.zeros((len(values), width), dtype)
+    try:
+        with np.errstate(over="raise"):
+            converted[:, : values.shape[1]] = values
+    except FloatingPointError:
+        found = describe_first(values, np.abs(values) > np.finfo(converted.dtype).max, first_row)
+        raise DataError(
+            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or use precision='float64'."
+        ) from None
+    return converted

@@ -1,0 +1,170 @@
+"""Training steps on an OpenCL device: a pass and an update, queued many times without waiting."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.base import HISTORY, Burst, Optimizer, Stop
+from encogpy.engines.opencl import DeviceRows, OpenCLEngine, Pass
+from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type, settings_type
+from encogpy.engines.reduction import MEMBERS
+from encogpy.model.arrays import Floats
+from encogpy.model.examples import Examples
+from encogpy.model.run import Best, Position, Recipe, RunState
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
+
+
+class DeviceOptimizer(Optimizer[DeviceRows]):
+    """The host's side of cl/update.cl."""
+
+    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: DeviceRows, recipe: Recipe) -> None:
+        super().__init__(examples, recipe)
+        self._engine, self._queue = engine, engine.queue
+        allocate, size = self._queue.allocate, MEMBERS * engine.packing.size
+        self._state_names = list(recipe.rule._start())
+        self._rule_state = allocate(len(self._state_names) * size, engine.real)
+        self._previous = allocate(size, engine.real)
+        self._history = allocate(MEMBERS * HISTORY * 2, engine.real)
+        self._progress = allocate(MEMBERS * PROGRESS_COPIES, progress_type(engine.real))
+        self._settings = allocate(MEMBERS, settings_type(engine.real))
+        self._order = allocate(rows.count, np.int32) if self._shuffles else None
+        self._ordered_epoch: int | None = None
+        self._last_read: NDArray[Any] | None = None
+
+        batch = Pass(Mode.GRADIENT, rows, 0, self._batch_rows, self._progress, self._batch_rows, self._order)
+        launches, sums = engine.plan(batch)
+        self._groups, slices = engine.reduction.shape(sums.parts)
+        roles = self._queue.upload(engine.packing.roles())
+        penalties = allocate(MEMBERS * 2 * self._groups, engine.real)
+        self._run_arguments: tuple[Argument, ...] = (
+            *(engine.reduction.vectors, slices, self._settings),
+            *(self._progress, roles, engine.weights, penalties),
+        )
+        state = (self._history, self._previous, self._rule_state)
+        parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
+        self._step = [*launches, self._launch(self._kernel("update"), *state, *parts)]
+        self._weigh = self._launch(self._kernel("weigh"))
+        self._watching: list[Launch] = []
+        self._write_settings()
+
+    def _kernel(self, name: str) -> Kernel:
+        rule, states = self._recipe.rule._kernel, len(self._state_names)
+        defines: Defines = {"RULE": rule, "RULE_STATES": states, "HISTORY": HISTORY}
+        return self._engine.reduction.kernel("update.cl", name, defines)
+
+    def _launch(self, kernel: Kernel, *arguments: Argument) -> Launch:
+        return kernel.launch(self._groups, MEMBERS, *self._run_arguments, *arguments)
+
+    @cached_property
+    def _watch_kernel(self) -> Kernel:
+        return self._kernel("watch")
+
+    @cached_property
+    def _best(self) -> Buffer:
+        return self._queue.allocate(self._previous.count, self._engine.real)
+
+    def _write_settings(self) -> None:
+        recipe, watch = self._recipe, self._watch
+        values = {
+            "patience": (watch and watch.patience) or np.iinfo(np.int64).max,
+            "batches": self._batches,
+            "watches_penalty": bool(watch and watch.with_penalty),
+            "l1": recipe.l1,
+            "l2": recipe.l2,
+            "target_loss": self._target_loss,
+            "batch_scale": self._batch_scale,
+            "epoch_scale": self._epoch_scale,
+            "watch_scale": 1 / watch.terms if watch else 0,
+        }
+        settings, parameters = np.zeros(MEMBERS, self._settings.dtype), recipe.rule._parameters()
+        with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
+            settings["rule"][:, : len(parameters)] = parameters
+            for name, value in values.items():
+                settings[name] = value
+        self._queue.write(self._settings, settings)
+
+    def _counters(self) -> Any:
+        if self._last_read is None:
+            self._last_read = self._queue.read(self._progress, 0, 1)
+        return self._last_read[0]
+
+    def _set_counters(self, **values: float) -> None:
+        counters = np.array([self._counters()])
+        with np.errstate(over="ignore"):
+            for name, value in values.items():
+                counters[name] = value
+        self._last_read = None
+        self._queue.write(self._progress, counters)
+        self._last_read = counters
+
+    def _unpacked(self, buffer: Buffer) -> Floats:
+        return self._engine.packing.unpack(self._queue.read(buffer))
+
+    def position(self) -> Position:
+        counters = self._counters()
+        return Position(*(counters[field.name].item() for field in fields(Position)))
+
+    def state(self) -> RunState:
+        arrays = self._queue.read(self._rule_state).reshape(len(self._state_names), -1)
+        rule_state = dict(zip(self._state_names, map(self._engine.packing.unpack, arrays), strict=True))
+        return RunState(self._engine.get_weights(), rule_state, self.position())
+
+    def restore(self, state: RunState) -> None:
+        engine = self._engine
+        arrays = [engine.packing.pack(state.rule_state[name], engine.real) for name in self._state_names]
+        engine.set_weights(state.weights)
+        self._queue.copy(self._previous, engine.weights)
+        self._queue.write(self._rule_state, np.array(arrays))
+        self._set_counters(stop=Stop.RUNNING, **asdict(state.position))
+        self._queue.run([self._weigh])
+
+    def carry_on(self) -> None:
+        self._set_counters(stop=Stop.RUNNING)
+
+    def previous_weights(self) -> Floats:
+        return self._unpacked(self._previous)
+
+    def best(self) -> Best:
+        return Best(self._unpacked(self._best), int(self._counters()["best_iteration"]))
+
+    def _take_aim(self) -> None:
+        self._watching = []
+        self._write_settings()
+        self.carry_on()
+        if self._watch:
+            rows = self._watch.rows
+            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))
+            watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
+            self._watching = [*launches, watch]
+
+    def _look(self, first: bool) -> None:
+        if first:
+            self._queue.copy(self._best, self._engine.weights)
+            self._set_counters(best_loss=math.inf, best_iteration=self._counters()["iteration"])
+        self._last_read = None
+        self._queue.run(self._watching)
+
+    def _launches(self, position: Position, steps: int) -> Iterator[Launch]:
+        for step in range(position.batch, position.batch + steps):
+            epoch = position.iteration + step // self._batches
+            if self._order and epoch != self._ordered_epoch:
+                self._ordered_epoch = None
+                self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
+                self._ordered_epoch = epoch
+            yield from self._step
+            if (step + 1) % self._batches == 0:
+                yield from self._watching
+
+    def _run(self, position: Position, steps: int) -> Burst:
+        self._last_read = None
+        self._queue.run(self._launches(position, steps))
+        counters = self._counters()
+        done = np.arange(position.iteration, counters["iteration"]) % HISTORY
+        history = self._queue.read(self._history).reshape(HISTORY, 2)[done].astype(np.float64)
+        return Burst(history[:, 0], history[:, 1], Stop(counters["stop"]))

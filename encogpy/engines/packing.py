@@ -1,0 +1,57 @@
+"""Between Encog's weight order and the layout in which a kernel wants its weights."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from encogpy.engines.records import Role
+from encogpy.errors import DataError
+from encogpy.model.arrays import Floats, Integers
+from encogpy.model.topology import Topology
+
+# Packed weights are a whole number of the widest vectors.
+_WIDEST_VECTOR = 16
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def power_of_two_within(limit: int) -> int:
+    return 1 << (max(1, limit).bit_length() - 1)
+
+
+class Packing:
+    """`places` gives for each layer, as outputs by (inputs + 1), where each weight goes among `size`."""
+
+    def __init__(self, topology: Topology, places: Iterable[Integers], size: int) -> None:
+        self.size = round_up(size, _WIDEST_VECTOR)
+        self._topology = topology
+        self._places = np.empty(topology.weight_count, dtype=np.intp)
+        for layer, matrix in zip(topology.layers, places, strict=True):
+            layer.matrix(self._places)[:] = matrix
+
+    def pack(self, values: Floats, dtype: DTypeLike) -> NDArray[Any]:
+        packed = np.zeros(self.size, dtype)
+        with np.errstate(over="ignore"):
+            packed[self._places] = values
+        if not np.isfinite(packed).all():
+            raise DataError(
+                f"The weights or their update state reach {np.abs(values).max():g}, which is too large for "
+                f"{packed.dtype}. Use precision='float64'."
+            )
+        return packed
+
+    def unpack(self, packed: NDArray[Any]) -> Floats:
+        return packed.take(self._places).astype(np.float64, copy=False)
+
+    def roles(self) -> NDArray[np.uint8]:
+        roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
+        roles[self._places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)
+        return roles

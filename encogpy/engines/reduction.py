@@ -1,0 +1,77 @@
+"""The partial sums that a pass leaves on the device, and how the kernels that add them up are launched."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from encogpy.engines.packing import ceil_div, power_of_two_within
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
+
+# Buffers and launches have a dimension for networks that train side by side. A Trainer has one.
+MEMBERS = 1
+
+
+@dataclass(frozen=True)
+class Sums:
+    """`loss_parts` partial losses and `parts` partial gradients for each member."""
+
+    losses: Buffer
+    loss_parts: int
+    gradients: Buffer
+    parts: int
+
+
+def vector_width(native_width: int, real: np.dtype[Any]) -> int:
+    """The reals in one of a CPU's vector registers, taken to hold 16 bytes at least."""
+    return power_of_two_within(min(max(native_width, 4), 16)) * 4 // real.itemsize
+
+
+class Reduction:
+    def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int) -> None:
+        self._queue, self._real, self._packed_size = queue, real, packed_size
+        self._on_cpu = queue.device.kind == "cpu"
+        self._vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
+        self._group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, 256))
+        self.vectors = packed_size // self._vector
+        self._losses = self._gradients = queue.allocate(0, real)
+
+    def partial_sums(self, loss_parts: int, parts: int) -> Sums:
+        """Return room for a pass's sums, which the next pass may reuse."""
+        if self._losses.count < MEMBERS * loss_parts:
+            self._losses = self._queue.allocate(MEMBERS * loss_parts, self._real)
+        if self._gradients.count < MEMBERS * parts * self._packed_size:
+            self._gradients = self._queue.allocate(MEMBERS * parts * self._packed_size, self._real)
+        return Sums(self._losses, loss_parts, self._gradients, parts)
+
+    @cached_property
+    def totals(self) -> Sums:
+        allocate = self._queue.allocate
+        return Sums(allocate(MEMBERS, self._real), 1, allocate(MEMBERS * self._packed_size, self._real), 1)
+
+    def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
+        shared = {"DOUBLE": self._real == np.float64, "VECTOR": self._vector, "GROUP_SIZE": self._group_size}
+        return self._queue.kernel(file, name, {**shared, **defines}, self._group_size)
+
+    def shape(self, parts: int) -> tuple[int, int]:
+        """Return the groups, and the slices in each, that add up `parts` gradients soonest."""
+        units = self._queue.limits.compute_units
+        if self._on_cpu:
+            # Waking another thread costs as much as adding a few thousand vectors.
+            return max(1, min(units, self.vectors * (parts + 8) // 8192)), 1
+        most_groups = 4 * units
+        spare_items = most_groups * self._group_size // self.vectors
+        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), self._group_size // 8))
+        return min(most_groups, ceil_div(self.vectors * slices, self._group_size)), slices
+
+    @cached_property
+    def _fold(self) -> Kernel:
+        return self.kernel("fold.cl", "fold", {})
+
+    def fold(self, sums: Sums, *, restart: bool) -> Launch:
+        groups, slices = self.shape(sums.parts) if sums.parts else (1, 1)
+        counts = (restart, self.vectors if sums.parts else 0, slices, sums.loss_parts, sums.parts)
+        totals = self.totals
+        return self._fold.launch(groups, MEMBERS, *counts, sums.losses, sums.gradients, totals.losses, totals.gradients)

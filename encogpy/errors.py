@@ -1,0 +1,45 @@
+"""Every error and warning that encogpy raises on purpose."""
+
+
+class EncogError(Exception):
+    """The base of all encogpy errors."""
+
+
+class OptionError(EncogError, ValueError):
+    """An argument has an unknown name, is out of range, or contradicts another."""
+
+
+class DataError(EncogError, ValueError):
+    """The data cannot be read, or does not suit the network."""
+
+
+class ModelFileError(EncogError, ValueError):
+    """A model or checkpoint cannot be read or written."""
+
+
+class DivergenceError(EncogError):
+    """The loss or the weights stopped being finite. The network keeps its last finite weights."""
+
+
+class OpenCLError(EncogError):
+    """An OpenCL call failed. `code` is the driver's status, or None if the driver gave none."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class OutOfOpenCLResources(OpenCLError):
+    """The device ran out of memory or of another resource."""
+
+
+class DeviceNotFoundError(OpenCLError):
+    """There is no OpenCL driver, or no device of the kind that was asked for."""
+
+
+class KernelBuildError(OpenCLError):
+    """The driver could not compile a kernel."""
+
+
+class EncogWarning(UserWarning):
+    """The work goes on, but not in the way that was preferred: on a slower device, for instance."""

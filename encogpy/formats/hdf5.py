@@ -1,0 +1,106 @@
+"""HDF5 as far as it is safe: written so that damage shows, and read without trusting the file."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.errors import EncogError
+from encogpy.formats.atomic import PathLike, replacing
+
+SUFFIXES = (".h5", ".hdf5", ".hdf")
+# Deflate, the usual filter, packs at most about a thousand bytes into one.
+_MOST_COMPRESSION = 1100
+
+
+class Unreadable(Exception):
+    """A fault in a file's content. The message completes the sentence "Cannot read FILE: ..."."""
+
+
+@contextmanager
+def writing(path: PathLike, error_type: type[EncogError]) -> Iterator[Any]:
+    """Yield a file in the 1.10 format, which has checksums on all its structure."""
+    # Built in memory, because HDF5 does not recover well from a write that fails.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        yield file
+    with replacing(path, error_type) as target:
+        target.write(image.getbuffer())
+
+
+def put_array(group: Any, name: str, values: NDArray[Any]) -> None:
+    group.create_dataset(name, data=values, fletcher32=True, track_times=False)
+
+
+def text(value: str | list[str]) -> NDArray[np.bytes_]:
+    """Strings of fixed length. Those of variable length have no checksum, and damage to one can hang HDF5."""
+    encoded = value.encode() if isinstance(value, str) else [item.encode() for item in value]
+    return np.array(encoded, dtype=np.bytes_)
+
+
+@contextmanager
+def reading(path: PathLike, error_type: type[EncogError]) -> Iterator[Any]:
+    """Yield an open file that refers to no other, and report whatever goes wrong as `error_type`."""
+    try:
+        # A file object takes no lock, so a file that another process holds open can still be read.
+        stream = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise error_type(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        with stream, h5py.File(stream, "r") as file:
+            _require_self_contained(file)
+            yield file
+    except (Unreadable, EncogError) as error:
+        raise error_type(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        fault = "is not an HDF5 file" if "signature not found" in str(error) else f"is cut short or damaged ({error})"
+        raise error_type(f"Cannot read {path}: it {fault}. Check the name, or fetch another copy.") from error
+
+
+def _require_self_contained(file: Any) -> None:
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    for name, link in links.items():
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+            raise Unreadable(f"{name!r} is a link to data elsewhere, and links are not followed")
+
+
+def get_group(parent: Any, name: str) -> Any:
+    if name not in parent or not isinstance(group := parent[name], h5py.Group):
+        raise Unreadable(f"it has no group {name!r}")
+    return group
+
+
+def get_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> NDArray[Any]:
+    """Read an array, after checking its type, its shape (None is any length) and that its bytes are there."""
+    if name not in group or not isinstance(array := group[name], h5py.Dataset) or array.shape is None:
+        raise Unreadable(f"it has no array {name!r} in {group.name}, only: {', '.join(group) or 'nothing'}")
+    if array.dtype.kind not in kinds:
+        raise Unreadable(f"{array.name} has the wrong type, {array.dtype}")
+    if shape is not None and (
+        len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    ):
+        raise Unreadable(f"{array.name} has shape {array.shape}, where {shape} was expected")
+    declared, stored = math.prod(array.shape) * array.dtype.itemsize, array.id.get_storage_size()
+    filters = array.id.get_create_plist().get_nfilters() - array.fletcher32
+    if declared > stored * (_MOST_COMPRESSION if filters else 1):
+        raise Unreadable(f"{array.name} declares {declared:,} bytes but holds only {stored:,}")
+    return np.asarray(array[()])
+
+
+def get_attribute(item: Any, name: str, kinds: str, *, listed: bool = False) -> Any:
+    """Read a number or a fixed-length string, or with `listed` a list of them, as plain Python."""
+    if name not in item.attrs:
+        raise Unreadable(f"{item.name} has no attribute {name!r}")
+    attribute = item.attrs.get_id(name)
+    if attribute.dtype.kind not in kinds or attribute.shape is None or len(attribute.shape) != listed:
+        raise Unreadable(f"the attribute {name!r} of {item.name} has the wrong type or shape")
+    value = np.asarray(item.attrs[name])
+    return (np.char.decode(value, "utf-8") if value.dtype.kind == "S" else value).tolist()

@@ -1,0 +1,1 @@
+"""Networks, losses, update rules and data: NumPy only, with no devices and no files."""

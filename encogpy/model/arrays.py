@@ -1,0 +1,65 @@
+"""Array types, and the checks that turn users' array-likes into them."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encogpy.errors import DataError
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+
+# Whatever walks over all rows does so in blocks of this many values, so its memory stays flat.
+BLOCK_VALUES = 1 << 19
+
+
+def row_blocks(start: int, stop: int, values_per_row: int) -> Iterator[slice]:
+    """Cut a range of rows into slices of about BLOCK_VALUES values."""
+    step = max(1, BLOCK_VALUES // max(1, values_per_row))
+    for first in range(start, stop, step):
+        yield slice(first, min(first + step, stop))
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """Return an array of real numbers, without a copy if `values` already is one."""
+    if np.ma.is_masked(values):
+        raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} must be numbers, in rows of equal length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}. Convert it first.")
+    return array
+
+
+def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: int = 0) -> str:
+    """Say which value is the first wrong one, and where it stands."""
+    place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    column = place[1] if len(place) > 1 else 0
+    return f"{values[place]} at row {first_row + place[0]}, column {column} (counting from 0)"
+
+
+def require_finite(values: NDArray[Any], name: str) -> None:
+    if values.dtype.kind != "f":
+        return
+    for rows in row_blocks(0, len(values), values[:1].size):
+        finite = np.isfinite(values[rows])
+        if not finite.all():
+            found = describe_first(values[rows], ~finite, rows.start)
+            raise DataError(f"{name} has {found}. Fill in or drop the values that are not finite.")
+
+
+def as_inputs(x: ArrayLike, inputs: int) -> NDArray[Any]:
+    """Check rows to predict from. A vector is one row, or one column if the network has one input."""
+    array = as_numbers(x, "x")
+    if array.ndim == 1 and inputs in (1, len(array)):
+        array = array.reshape(-1, inputs)
+    if array.ndim != 2 or array.shape[1] != inputs:
+        raise DataError(f"The network has {inputs} inputs, so x needs shape (rows, {inputs}), not {array.shape}.")
+    require_finite(array, "x")
+    return array

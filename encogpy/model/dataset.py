@@ -1,0 +1,70 @@
+"""Rows of inputs and targets."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encogpy.errors import DataError
+from encogpy.model.arrays import as_numbers, describe_first, require_finite
+
+
+class Dataset:
+    """Inputs `x`, targets `y` and, optionally, a weight for each row.
+
+    `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
+    a single column of whole numbers holds class indices. A row of weight 2 counts as two rows.
+    Arrays are checked but not copied: leave them unchanged while a trainer uses them.
+    """
+
+    def __init__(self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> None:
+        inputs = _table(x, "x")
+        self._x = inputs[:, None] if inputs.ndim == 1 else inputs
+        self._y = _table(y, "y")
+        if len(self._y) != len(self._x):
+            raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
+        self._sample_weight = None if sample_weight is None else _row_weights(sample_weight, len(self._x))
+
+    def __len__(self) -> int:
+        return len(self._x)
+
+    def __repr__(self) -> str:
+        weighted = "" if self._sample_weight is None else ", weighted"
+        return f"<Dataset: x {self._x.shape}, y {self._y.shape}{weighted}>"
+
+    @property
+    def x(self) -> NDArray[Any]:
+        return self._x
+
+    @property
+    def y(self) -> NDArray[Any]:
+        return self._y
+
+    @property
+    def sample_weight(self) -> NDArray[Any] | None:
+        return self._sample_weight
+
+
+def _table(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = as_numbers(values, name)
+    if array.ndim not in (1, 2):
+        raise DataError(
+            f"{name} must be rows by columns, but its shape is {array.shape}. Flatten each example into one row."
+        )
+    if array.size == 0:
+        raise DataError(f"{name} has no {'columns' if len(array) else 'rows'}: its shape is {array.shape}.")
+    require_finite(array, name)
+    return array
+
+
+def _row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
+    weights = as_numbers(values, "sample_weight")
+    if weights.shape not in ((rows,), (rows, 1)):
+        raise DataError(f"sample_weight needs one number for each of {rows} rows, not shape {weights.shape}.")
+    weights = weights.reshape(rows)
+    require_finite(weights, "sample_weight")
+    if weights.min() < 0:
+        raise DataError(f"sample_weight has {describe_first(weights, weights < 0)}. It must not be negative.")
+    if not np.any(weights):
+        raise DataError("Every sample_weight is 0, which leaves no rows to learn from.")
+    return weights

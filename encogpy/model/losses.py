@@ -1,0 +1,113 @@
+"""Losses. Each has a twin in cl/losses.cl, named by its `kernel`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.model.activations import Activation, log_softmax, sigmoid
+from encogpy.model.arrays import Floats
+from encogpy.model.options import one_of, real_number
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    name: ClassVar[str]
+    kernel: ClassVar[str]
+    # Computed from the output layer's sums, which stays exact where its outputs round to 0 or 1.
+    from_sums: ClassVar[bool] = False
+    # A row is one term of the mean. Otherwise each output is.
+    needs_row: ClassVar[bool] = False
+
+    @abstractmethod
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """Return each element's share of the loss, and the derivative of their sum by `values`."""
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return astuple(self)
+
+    def terms_per_row(self, outputs: int) -> int:
+        return 1 if self.needs_row else outputs
+
+
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    name = kernel = "mse"
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        error = values - targets
+        return error * error, 2 * error
+
+
+@dataclass(frozen=True)
+class AbsoluteError(Loss):
+    name = kernel = "l1"
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        error = values - targets
+        return np.abs(error), np.sign(error)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Huber's loss: e²/2 for an error e within `delta`, and delta·(abs(e) - delta/2) beyond it."""
+
+    name = kernel = "huber"
+    delta: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "delta", real_number("delta", self.delta, above=0))
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        error = values - targets
+        slope = np.clip(error, -self.delta, self.delta)
+        return slope * (error - 0.5 * slope), slope
+
+
+@dataclass(frozen=True)
+class BinaryCrossEntropy(Loss):
+    name = "cross_entropy"
+    kernel = "binary_cross_entropy"
+    from_sums = True
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        loss = np.maximum(values, 0) - targets * values + np.log1p(np.exp(-np.abs(values)))
+        return loss, sigmoid(values) - targets
+
+
+@dataclass(frozen=True)
+class CategoricalCrossEntropy(Loss):
+    name = "cross_entropy"
+    kernel = "categorical_cross_entropy"
+    from_sums = True
+    needs_row = True
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        logarithms = log_softmax(values)
+        return -targets * logarithms, np.exp(logarithms) * targets.sum(axis=-1, keepdims=True) - targets
+
+
+_OF_OUTPUTS: dict[str, type[Loss]] = {loss.name: loss for loss in (SquaredError, AbsoluteError, Huber)}
+_CROSS_ENTROPIES: dict[str, type[Loss]] = {"softmax": CategoricalCrossEntropy, "sigmoid": BinaryCrossEntropy}
+LOSS_NAMES = (*_OF_OUTPUTS, "cross_entropy")
+
+
+def as_loss(loss: str | Loss | None, output: Activation, **settings: float) -> Loss:
+    """Return the loss that `loss` means for a network with this output activation."""
+    if isinstance(loss, Loss):
+        if not loss.from_sums:
+            return loss
+        loss = loss.name
+    if loss is None:
+        loss = "cross_entropy" if output.name == "softmax" else "mse"
+    if one_of("loss", loss, LOSS_NAMES) in _OF_OUTPUTS:
+        return _OF_OUTPUTS[loss](**settings)
+    if output.name not in _CROSS_ENTROPIES:
+        raise OptionError(
+            f"cross_entropy needs a softmax or sigmoid output, and this network's is {output.name}. "
+            "Change the output activation or the loss."
+        )
+    return _CROSS_ENTROPIES[output.name]()

@@ -1,0 +1,170 @@
+"""The network that users hold."""
+
+import math
+from collections.abc import Iterable
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encogpy.errors import DataError, OptionError
+from encogpy.model import passes
+from encogpy.model.activations import FORMULAS, Activation, as_activation
+from encogpy.model.arrays import Floats, Integers, as_inputs, as_numbers, describe_first, row_blocks
+from encogpy.model.options import whole_number
+from encogpy.model.topology import Topology
+
+
+class FlatNetwork:
+    """A dense network, held as one weight vector and Encog's tables.
+
+    `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
+    with an entry for each; `output` is the last layer's. Weights start from He's normal
+    distribution before a rectifier and from Glorot's uniform one elsewhere, and biases from 0,
+    unless `weights` gives them.
+
+    >>> FlatNetwork([21, 16, 3], seed=0).weights.shape
+    (403,)
+    """
+
+    def __init__(
+        self,
+        sizes: Iterable[int],
+        *,
+        activation: str | Activation | Iterable[str | Activation] = "tanh",
+        output: str | Activation = "linear",
+        seed: int | None = None,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        listed = list(sizes) if isinstance(sizes, Iterable) else []
+        if len(listed) < 2:
+            raise OptionError(f"sizes must list the inputs, any hidden layers and the outputs, not {sizes!r}.")
+        widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
+        self._topology = Topology(widths, (*_hidden(activation, len(widths) - 2), as_activation(output)))
+        self._weights = np.zeros(self._topology.weight_count)
+        if weights is None:
+            self._draw_weights(None if seed is None else whole_number("seed", seed, at_least=0))
+        else:
+            self.weights = weights
+
+    def __repr__(self) -> str:
+        *hidden, output = (a if a.parameters else a.name for a in self.activations)
+        return f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
+
+    def _draw_weights(self, seed: int | None) -> None:
+        random = np.random.default_rng(seed)
+        for layer in self._topology.layers:
+            matrix = layer.matrix(self._weights)[:, :-1]
+            if FORMULAS[layer.activation.name].rectifier:
+                matrix[:] = random.normal(0, math.sqrt(2 / layer.inputs), matrix.shape)
+            else:
+                limit = math.sqrt(6 / (layer.inputs + layer.outputs))
+                matrix[:] = random.uniform(-limit, limit, matrix.shape)
+
+    @property
+    def weights(self) -> Floats:
+        """The float64 weights in Encog's order. Edit them in place, or assign new ones."""
+        return self._weights
+
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        array = as_numbers(values, "weights")
+        if array.shape != self._weights.shape:
+            raise DataError(
+                f"A {self._topology} network takes a vector of {self._weights.size} weights, "
+                f"not an array of shape {array.shape}."
+            )
+        require_finite_weights(array)
+        self._weights[:] = array
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The neurons in each layer, input first."""
+        return self._topology.sizes
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """The activation of each hidden layer, and last the output's."""
+        return self._topology.activations
+
+    @property
+    def encoding(self) -> None:
+        """How columns become inputs and outputs. None means that they are used as they stand."""
+        return None
+
+    @property
+    def layer_feed_counts(self) -> list[int]:
+        """Encog's table of the neurons in each layer, output first."""
+        return list(reversed(self.sizes))
+
+    @property
+    def layer_counts(self) -> list[int]:
+        """Encog's table of the slots in each layer, output first: neurons, and a bias in all but the output."""
+        return [count + (index > 0) for index, count in enumerate(self.layer_feed_counts)]
+
+    @property
+    def layer_index(self) -> list[int]:
+        """Encog's table of where each layer starts among all slots, output first."""
+        return [0, *accumulate(self.layer_counts[:-1])]
+
+    @property
+    def weight_index(self) -> list[int]:
+        """Encog's table of where the weights into each layer start, output first, then the weight count."""
+        return [*(layer.offset for layer in reversed(self._topology.layers)), self._weights.size]
+
+    def copy(self) -> "FlatNetwork":
+        """Return a network with the same layers and its own copy of the weights."""
+        return network_of(self._topology, self._weights)
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """Return rows-by-outputs values, computed on the host in float64."""
+        require_finite_weights(self._weights)
+        return finite_outputs(passes.outputs(self._topology, self._weights, as_inputs(x, self.sizes[0])))
+
+    def predict_labels(self, x: ArrayLike) -> Integers:
+        """Return each row's class: the index of its largest output, or for a lone output 1 above 0.5."""
+        return labels_of(self.predict(x))
+
+
+def _hidden(activation: str | Activation | Iterable[str | Activation], count: int) -> list[Activation]:
+    if isinstance(activation, str) or not isinstance(activation, Iterable):
+        return [as_activation(activation)] * count
+    listed = [as_activation(item) for item in activation]
+    if len(listed) != count:
+        raise OptionError(
+            f"activation lists {len(listed)} functions for {count} hidden layers. "
+            "Give one for each hidden layer; the last layer's goes in `output`."
+        )
+    return listed
+
+
+def topology_of(network: FlatNetwork) -> Topology:
+    if not isinstance(network, FlatNetwork):
+        raise OptionError(f"Expected a FlatNetwork, not a {type(network).__name__}.")
+    return network._topology
+
+
+def network_of(topology: Topology, weights: Floats) -> FlatNetwork:
+    *hidden, output = topology.activations
+    return FlatNetwork(topology.sizes, activation=hidden, output=output, weights=weights)
+
+
+def labels_of(outputs: Floats) -> Integers:
+    labels: Integers = outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(np.intp)
+    return labels
+
+
+def require_finite_weights(weights: Floats) -> None:
+    finite = np.isfinite(weights)
+    if not finite.all():
+        index = np.argmin(finite)
+        raise DataError(f"Weight {index} is {weights[index]}. A network's weights must be finite.")
+
+
+def finite_outputs(outputs: Floats) -> Floats:
+    for rows in row_blocks(0, len(outputs), outputs.shape[1]):
+        finite = np.isfinite(outputs[rows])
+        if not finite.all():
+            found = describe_first(outputs[rows], ~finite, rows.start)
+            raise DataError(f"The network overflows and gives {found}. Scale the inputs down.")
+    return outputs

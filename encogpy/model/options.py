@@ -1,0 +1,49 @@
+"""Checks of users' arguments, so that every refusal reads the same way."""
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from encogpy.errors import OptionError
+
+
+def unknown(what: str, name: object, valid: Collection[str]) -> OptionError:
+    close = difflib.get_close_matches(str(name).lower(), valid, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return OptionError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+def one_of(what: str, name: object, valid: Collection[str]) -> str:
+    if isinstance(name, str) and name in valid:
+        return name
+    raise unknown(what, name, valid)
+
+
+def whole_number(what: str, value: object, *, at_least: int, at_most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
+        raise OptionError(f"{what} must be a whole number of at least {at_least}, not {value!r}.")
+    if int(value) > at_most:
+        raise OptionError(f"{what} must be at most {at_most}, not {value!r}.")
+    return int(value)
+
+
+def real_number(
+    what: str,
+    value: object,
+    *,
+    at_least: float = -math.inf,
+    above: float = -math.inf,
+    below: float = math.inf,
+) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise OptionError(f"{what} must be a finite number, not {value!r}.")
+    number = float(value)
+    for holds, bound in (
+        (number >= at_least, f"at least {at_least:g}"),
+        (number > above, f"above {above:g}"),
+        (number < below, f"below {below:g}"),
+    ):
+        if not holds:
+            raise OptionError(f"{what} must be {bound}, not {value!r}.")
+    return number

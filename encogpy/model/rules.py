@@ -1,0 +1,173 @@
+"""Elementwise update rules. Each has a twin in cl/rules.cl, named by its `kernel`.
+
+A rule is settings and a pure step. It knows nothing of the network, and its state is named arrays in
+weight order, so a run can be saved on one device and resumed on another.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from encogpy.model.arrays import Floats
+from encogpy.model.options import one_of, real_number
+
+RuleState: TypeAlias = dict[str, Floats]
+
+MAX_RULE_PARAMETERS = 8
+_RPROP_VARIANTS = ("irprop+", "irprop-", "rprop+", "rprop-")
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """What the engines need of a rule. Users see only its settings, so the rest is underscored."""
+
+    _kernel: ClassVar[str]
+
+    @property
+    def name(self) -> str:
+        """The name that selects this rule as `method`."""
+        return self._kernel
+
+    @abstractmethod
+    def _start(self) -> Mapping[str, float]:
+        """The name and first value of each state array, in the kernel's order."""
+
+    @abstractmethod
+    def _parameters(self) -> tuple[float, ...]:
+        """The numbers that the kernel reads."""
+
+    @abstractmethod
+    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+        """Return the change of the weights in step number `count`, from 1, and replace the state's arrays."""
+
+    def _check(self, name: str, **bounds: float) -> None:
+        object.__setattr__(self, name, real_number(name, getattr(self, name), **bounds))
+
+
+@dataclass(frozen=True)
+class Rprop(Rule):
+    """Resilient propagation: each weight has its own step, and only the gradient's sign is used.
+
+    The step grows by 1.2 while the sign holds and halves when it flips, between 1e-6 and `max_step`.
+    On a flip, "rprop-" moves on, "irprop-" pauses, "rprop+" takes its last move back, and "irprop+"
+    takes it back only if the loss rose. Riedmiller and Braun (1993); Igel and Hüsken (2000).
+    """
+
+    _kernel = "rprop"
+    _GROWTH: ClassVar = 1.2
+    _SHRINKAGE: ClassVar = 0.5
+    _MIN_STEP: ClassVar = 1e-6
+
+    variant: str = "irprop+"
+    initial_step: float = 0.01
+    max_step: float = 50.0
+
+    def __post_init__(self) -> None:
+        one_of("RPROP variant", self.variant, _RPROP_VARIANTS)
+        self._check("initial_step", above=0)
+        self._check("max_step", at_least=self.initial_step)
+
+    @property
+    def name(self) -> str:
+        return self.variant
+
+    def _start(self) -> Mapping[str, float]:
+        return {"step": self.initial_step, "sign": 0.0}
+
+    def _parameters(self) -> tuple[float, ...]:
+        pauses, always_undoes = self.variant != "rprop-", self.variant == "rprop+"
+        undoes = self.variant.endswith("+")
+        return (self._GROWTH, self._SHRINKAGE, self._MIN_STEP, self.max_step, pauses, undoes, always_undoes)
+
+    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+        growth, shrinkage, min_step, max_step, pauses, undoes, always_undoes = self._parameters()
+        last_step, last_sign, sign = state["step"], state["sign"], np.sign(gradient)
+        flipped = sign * last_sign < 0
+        step = np.where(sign * last_sign > 0, np.minimum(last_step * growth, max_step), last_step)
+        step = np.where(flipped, np.maximum(last_step * shrinkage, min_step), step)
+        if pauses:
+            sign = np.where(flipped, 0.0, sign)
+        state.update(step=step, sign=sign)
+        undo = flipped & bool(always_undoes or (undoes and loss_rose))
+        return np.where(undo, last_sign * last_step, -sign * step)
+
+
+@dataclass(frozen=True)
+class Backprop(Rule):
+    """Gradient descent with momentum: change = momentum · last change - learning_rate · gradient.
+
+    Rumelhart, Hinton and Williams (1986).
+    """
+
+    _kernel = "backprop"
+
+    learning_rate: float = 0.01
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        self._check("learning_rate", at_least=0)
+        self._check("momentum", at_least=0, below=1)
+
+    def _start(self) -> Mapping[str, float]:
+        return {"change": 0.0}
+
+    def _parameters(self) -> tuple[float, ...]:
+        return (self.learning_rate, self.momentum)
+
+    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+        state["change"] = self.momentum * state["change"] - self.learning_rate * gradient
+        return state["change"]
+
+
+@dataclass(frozen=True)
+class Adam(Rule):
+    """Adam: change = -learning_rate · m / (√v + epsilon). Kingma and Ba (2015), algorithm 1.
+
+    m and v are running means of the gradient and of its square, corrected for their start at 0.
+    """
+
+    _kernel = "adam"
+
+    learning_rate: float = 0.001
+    _: KW_ONLY
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def __post_init__(self) -> None:
+        self._check("learning_rate", at_least=0)
+        self._check("beta1", at_least=0, below=1)
+        self._check("beta2", at_least=0, below=1)
+        self._check("epsilon", above=0)
+
+    def _start(self) -> Mapping[str, float]:
+        return {"mean": 0.0, "mean_square": 0.0}
+
+    def _parameters(self) -> tuple[float, ...]:
+        # In float32, 1 - 0.999 is wrong in the fifth digit, so the kernel gets it ready made.
+        logarithms = (math.log(beta) if beta else -math.inf for beta in (self.beta1, self.beta2))
+        return (self.learning_rate, 1 - self.beta1, 1 - self.beta2, self.epsilon, *logarithms)
+
+    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+        state["mean"] = self.beta1 * state["mean"] + (1 - self.beta1) * gradient
+        state["mean_square"] = self.beta2 * state["mean_square"] + (1 - self.beta2) * gradient**2
+        mean = state["mean"] / (1 - self.beta1**count)
+        mean_square = state["mean_square"] / (1 - self.beta2**count)
+        change: Floats = -self.learning_rate * mean / (np.sqrt(mean_square) + self.epsilon)
+        return np.where(np.isfinite(mean_square), change, np.nan)
+
+
+METHODS: Mapping[str, Callable[..., Rule]] = {
+    **{variant: partial(Rprop, variant) for variant in _RPROP_VARIANTS},
+    "backprop": Backprop,
+    "adam": Adam,
+}
+
+
+def as_rule(method: str | Rule) -> Rule:
+    return method if isinstance(method, Rule) else METHODS[one_of("method", method, METHODS)]()

@@ -1,0 +1,129 @@
+"""Which devices there are, and which ones a `device=` argument means."""
+
+import functools
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from encogpy.errors import DeviceNotFoundError
+from encogpy.model.options import unknown
+from encogpy.runtime.driver import INSTALL_HINT, device_handles, opencl
+from encogpy.runtime.failures import translated
+
+_KINDS = ("gpu", "accelerator", "cpu")
+# The most shared memory for a block, by compute capability, from the CUDA programming guide.
+_NVIDIA_LOCAL_KILOBYTES = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 120: 99}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the engines plan with."""
+
+    compute_units: int
+    clock_mhz: int
+    memory: int
+    largest_buffer: int
+    local_memory: int
+    group_size: int
+    vector_width: int
+    # NVIDIA's compute capability, as in 90 for 9.0. On other devices 0.
+    nvidia_capability: int = 0
+
+    @property
+    def hidden_local_memory(self) -> int:
+        """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
+        return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))
+
+
+@dataclass(frozen=True)
+class Device:
+    """A place to compute. `id` is what selects it, as in `device="gpu:1"`."""
+
+    id: str
+    kind: str
+    name: str
+    platform: str = field(repr=False)
+    driver: str = field(repr=False)
+    has_float64: bool = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.id if self == NUMPY else f"{self.id} ({self.name})"
+
+
+NUMPY = Device("numpy", "numpy", "NumPy on the host", "NumPy", "", has_float64=True)
+
+
+def devices() -> list[Device]:
+    """List the devices in the order that `device="auto"` tries them: GPUs, OpenCL CPUs, then NumPy."""
+    return [*_opencl_devices(), NUMPY]
+
+
+def handle_of(device: Device) -> Any:
+    return _opencl_devices()[device]
+
+
+def _opencl_devices() -> dict[Device, Any]:
+    return _described(device_handles())
+
+
+@functools.cache
+def _described(handles: tuple[Any, ...]) -> dict[Device, Any]:
+    described = {}
+    with translated("listing the devices"):
+        usable = [handle for handle in handles if handle.available and handle.compiler_available]
+        # A card of its own comes before graphics built into the processor.
+        usable.sort(key=lambda handle: (bool(handle.host_unified_memory), -handle.max_compute_units))
+        for kind in _KINDS:
+            for index, handle in enumerate(handle for handle in usable if _kind(handle) == kind):
+                names = (handle.name.strip(), handle.platform.name, handle.driver_version)
+                described[Device(f"{kind}:{index}", kind, *names, "cl_khr_fp64" in handle.extensions)] = handle
+    return described
+
+
+def _kind(handle: Any) -> str:
+    types = opencl().device_type
+    return "gpu" if handle.type & types.GPU else "cpu" if handle.type & types.CPU else "accelerator"
+
+
+@functools.cache
+def limits_of(device: Device) -> Limits:
+    handle = handle_of(device)
+    with translated(f"reading the limits of {device}"):
+        nvidia = "cl_nv_device_attribute_query" in handle.extensions
+        return Limits(
+            compute_units=handle.max_compute_units,
+            clock_mhz=handle.max_clock_frequency,
+            memory=handle.global_mem_size,
+            largest_buffer=handle.max_mem_alloc_size,
+            local_memory=handle.local_mem_size,
+            group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            vector_width=handle.native_vector_width_float,
+            nvidia_capability=(
+                10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv if nvidia else 0
+            ),
+        )
+
+
+def find_device(wanted: str | Device) -> Device:
+    """Return the one device that an argument other than "auto" names."""
+    name = wanted.id if isinstance(wanted, Device) else wanted
+    if name == NUMPY.id:
+        return NUMPY
+    match = re.fullmatch(rf"({'|'.join(_KINDS)})(?::([0-9]{{1,9}}))?", str(name))
+    if match is None:
+        raise unknown("device", name, ("auto", "gpu", "cpu", "numpy", "gpu:N", "cpu:N"))
+    present = list(_opencl_devices())
+    for device in present:
+        if device.id == f"{match[1]}:{int(match[2] or 0)}":
+            return device
+    if not present:
+        raise DeviceNotFoundError(
+            f"No OpenCL driver with a device was found, so there is no {name!r}. "
+            f"{INSTALL_HINT} Or use device 'numpy'.",
+            -1001,
+        )
+    raise DeviceNotFoundError(
+        f"There is no OpenCL device {name!r}. Install its driver, or choose from: "
+        f"{', '.join(map(str, devices()))}.",
+        -1,
+    )

@@ -1,0 +1,140 @@
+"""The first contact with OpenCL, and the harm that drivers can do during it."""
+
+import atexit
+import ctypes
+import functools
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from encogpy.errors import OpenCLError
+
+INSTALL_HINT = (
+    "Install your GPU vendor's driver, or PoCL for the CPU "
+    "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl`)."
+)
+POCL = "Portable Computing Language"
+
+# SIGFPE stays with PoCL, which needs it to survive a kernel's integer division by zero.
+_GUARDED_SIGNALS = ("INT", "TERM", "HUP", "USR1", "USR2", "QUIT", "PIPE", "XFSZ", "XCPU")
+_SIGACTION_BYTES = 512  # more than the struct takes on any system
+
+_first_contact = threading.Lock()
+_forked_after_use = False
+
+
+def _note_fork() -> None:
+    global _forked_after_use
+    _forked_after_use = True
+
+
+def require_same_process() -> None:
+    """Raise the error that stands in for a hang: a driver's threads do not survive `fork`."""
+    if _forked_after_use:
+        raise OpenCLError(
+            "OpenCL cannot be used in a process forked from one that had already used it. "
+            "Start workers with multiprocessing's 'spawn' or 'forkserver' method, or pass device='numpy'."
+        )
+
+
+@functools.cache
+def opencl() -> Any:
+    """Import pyopencl, with its disk caches off: a locked or damaged one would stall or fail a build."""
+    was_set = "PYOPENCL_NO_CACHE" in os.environ
+    os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+    try:
+        import pyopencl
+    except ImportError as error:
+        raise OpenCLError(f"pyopencl cannot be imported ({error}). Reinstall it with pip.") from error
+    finally:
+        if not was_set:
+            os.environ.pop("PYOPENCL_NO_CACHE", None)
+    return pyopencl
+
+
+def cache_home() -> Path:
+    # Path.expanduser would raise for a user with no home, as in many containers.
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+
+
+def device_handles() -> tuple[Any, ...]:
+    """Return pyopencl's object for every device, once each."""
+    require_same_process()
+    with _first_contact:
+        return _list_handles()
+
+
+@functools.cache
+def _list_handles() -> tuple[Any, ...]:
+    cl = opencl()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
+    _add_conda_drivers()
+    _give_pocl_a_cache()
+    with _signal_handlers_kept():
+        try:
+            platforms = cl.get_platforms()
+        except cl.Error:
+            return ()
+        # A driver that two vendor files name is listed twice. Twin cards share one platform, and stay.
+        distinct: dict[tuple[str, ...], list[Any]] = {}
+        for platform in platforms:
+            try:
+                handles = platform.get_devices()
+                distinct.setdefault((platform.name, platform.version, *(h.name for h in handles)), handles)
+            except cl.Error:
+                continue  # One broken driver must not hide the others.
+    return tuple(handle for handles in distinct.values() for handle in handles)
+
+
+def _add_conda_drivers() -> None:
+    """Show the loader in pyopencl's wheel the drivers of a conda environment, which it overlooks."""
+    if "OCL_ICD_VENDORS" in os.environ or "OCL_ICD_FILENAMES" in os.environ:
+        return
+    libraries = []
+    for prefix in dict.fromkeys(filter(None, (sys.prefix, os.environ.get("CONDA_PREFIX")))):
+        for vendor_file in sorted(Path(prefix, "etc", "OpenCL", "vendors").glob("*.icd")):
+            if vendor_file.is_file() and os.access(vendor_file, os.R_OK):
+                name = os.fsdecode(vendor_file.read_bytes().strip())
+                beside = Path(prefix, "lib", name)
+                libraries.append(str(beside) if beside.exists() else name)
+    if libraries:
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
+
+
+def _give_pocl_a_cache() -> None:
+    """Without a folder to write to, PoCL silently lists no devices."""
+    folder = Path(os.environ.get("POCL_CACHE_DIR") or cache_home() / "pocl" / "kcache")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="encogpy-pocl-")
+        atexit.register(lambda: _forked_after_use or shutil.rmtree(temporary, ignore_errors=True))
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """Undo PoCL's takeover of the signal handlers. Unlike `signal.signal`, this works from any thread."""
+    if os.name != "posix":
+        yield
+        return
+    sigaction = ctypes.CDLL(None).sigaction
+    saved = {
+        int(getattr(signal, f"SIG{name}")): ctypes.create_string_buffer(_SIGACTION_BYTES)
+        for name in _GUARDED_SIGNALS
+    }
+    for number, action in saved.items():
+        sigaction(number, None, action)
+    try:
+        yield
+    finally:
+        for number, action in saved.items():
+            sigaction(number, action, None)

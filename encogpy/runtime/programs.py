@@ -1,0 +1,95 @@
+"""From files in cl/ and a set of defines to a built program, compiling as seldom as possible."""
+
+import functools
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from encogpy.runtime.devices import Device, handle_of
+from encogpy.runtime.driver import POCL, cache_home, opencl
+from encogpy.runtime.failures import translated
+
+Defines: TypeAlias = Mapping[str, int | str]
+
+# -w: PoCL's harmless warnings would reach the user's terminal.
+_OPTIONS = ["-w"]
+_PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def kernel_folder() -> Path:
+    """cl/ lies inside the package when that was installed from a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "cl" if (package / "cl").is_dir() else package.parent / "cl"
+
+
+def source_of(file: str, defines: Defines) -> str:
+    header = "".join(
+        f"#define {name} {value if isinstance(value, str) else int(value)}\n" for name, value in defines.items()
+    )
+    return header + _with_includes(file, set())
+
+
+def _with_includes(file: str, seen: set[str]) -> str:
+    """Paste includes in, once each. Drivers' caches miss edits to included files, and `-I` breaks on spaces."""
+    if file in seen:
+        return ""
+    seen.add(file)
+    text = (kernel_folder() / file).read_text(encoding="utf-8")
+
+    def paste(match: re.Match[str]) -> str:
+        next_line = text.count("\n", 0, match.start()) + 2
+        return f'{_with_includes(match[1], seen)}\n#line {next_line} "{file}"'
+
+    return f'#line 1 "{file}"\n{_INCLUDE.sub(paste, text)}'
+
+
+@functools.cache
+def context_of(device: Device) -> Any:
+    with translated(f"opening {device}"):
+        return opencl().Context([handle_of(device)])
+
+
+@functools.lru_cache(maxsize=64)
+def built(device: Device, source: str) -> Any:
+    cl, context = opencl(), context_of(device)
+    file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
+    with translated(f"building a kernel for {device}"):
+        if file and (binary := _stored_binary(file)):
+            with suppress(cl.Error):
+                return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)
+        program = cl.Program(context, source).build(_OPTIONS, cache_dir=False)
+        if file:
+            _store_binary(file, program.binaries[0])
+        return program
+
+
+def _cache_file(device: Device, source: str) -> Path:
+    options = (*_OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS", ""))
+    key = "\0".join((device.platform, device.name, device.driver, *options, source))
+    return cache_home() / "encogpy" / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _stored_binary(file: Path) -> bytes | None:
+    """A damaged binary can crash a driver, so each is stored behind its checksum."""
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return None
+    digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+    return binary if hashlib.sha256(binary).digest() == digest else None
+
+
+def _store_binary(file: Path, binary: bytes) -> None:
+    with suppress(OSError):  # A cache that cannot be written only costs time.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            draft = Path(folder, file.name)
+            draft.write_bytes(hashlib.sha256(binary).digest() + binary)
+            draft.replace(file)

@@ -1,0 +1,162 @@
+"""One ordered stream of work on a device: buffers, copies and launches.
+
+Limits are checked here before a driver sees them, because some drivers abort the process instead.
+"""
+
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from encogpy.errors import OutOfOpenCLResources
+from encogpy.runtime.devices import Device, handle_of, limits_of
+from encogpy.runtime.driver import opencl
+from encogpy.runtime.failures import (
+    INVALID_BUFFER_SIZE,
+    OUT_OF_DEVICE_MEMORY,
+    OUT_OF_RESOURCES,
+    USE_LESS,
+    translated,
+)
+from encogpy.runtime.programs import Defines, built, context_of, source_of
+
+# Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
+_SPARE_BYTES = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    handle: Any
+    count: int
+    dtype: np.dtype[Any]
+
+
+Argument: TypeAlias = Buffer | int
+
+
+class Kernel:
+    """A kernel and the arguments that are set on it. It belongs to one queue, and so to one thread."""
+
+    def __init__(self, handle: Any, group_size: int) -> None:
+        self.handle = handle
+        self.group_size = group_size
+        self._arguments: tuple[Argument, ...] = ()
+
+    def bind(self, arguments: tuple[Argument, ...]) -> None:
+        """Set the arguments that changed: setting all of them would cost more than the launch."""
+        if arguments is self._arguments:
+            return
+        before, self._arguments = self._arguments, ()  # An interrupt must not leave a false record.
+        for index, argument in enumerate(arguments):
+            if not before or before[index] != argument:
+                value = argument.handle if isinstance(argument, Buffer) else np.int32(argument)
+                self.handle.set_arg(index, value)
+        self._arguments = arguments
+
+    def launch(self, groups: int, members: int, *arguments: Argument) -> "Launch":
+        return Launch(self, arguments, (groups * self.group_size, members), (self.group_size, 1))
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A kernel call, ready to be queued any number of times."""
+
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    global_size: tuple[int, int]
+    local_size: tuple[int, int]
+
+
+class Queue:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.limits = limits_of(device)
+        self._cl = opencl()
+        self._context = context_of(device)
+        self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._running = f"running kernels on {device}"
+        with translated(f"opening {device}"):
+            self._queue = self._cl.CommandQueue(self._context)
+
+    def kernel(
+        self, file: str, name: str, defines: Defines, group_size: int, local_memory: int | None = None
+    ) -> Kernel:
+        """Build a kernel and check that the device can run it. `local_memory` overrides the stated limit."""
+        program = built(self.device, source_of(file, defines))
+        info, device = self._cl.kernel_work_group_info, handle_of(self.device)
+        with translated(f"loading the {name} kernel"):
+            handle = self._cl.Kernel(program, name)
+            items = handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
+            local_bytes = handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+        for needed, limit, what in (
+            (group_size, items, "work items in a group"),
+            (local_bytes, local_memory or self.limits.local_memory, "bytes of local memory"),
+        ):
+            if needed > limit:
+                raise OutOfOpenCLResources(
+                    f"The {name} kernel needs {needed:,} {what}, and {self.device} allows it {limit:,}. "
+                    "Choose another engine or device.",
+                    OUT_OF_RESOURCES,
+                )
+        return Kernel(handle, group_size)
+
+    def allocate(self, count: int, dtype: DTypeLike) -> Buffer:
+        """Return a buffer of zeros. Filling it makes a driver that allocates lazily fail now, not mid-run."""
+        dtype = np.dtype(dtype)
+        size = (-(-count * dtype.itemsize // _SPARE_BYTES) + 1) * _SPARE_BYTES
+        held = sum(buffer.count * buffer.dtype.itemsize for buffer in self._buffers)
+        for needed, limit, what, code in (
+            (size, self.limits.largest_buffer, "in one buffer", INVALID_BUFFER_SIZE),
+            (held + size, self.limits.memory, "in all", OUT_OF_DEVICE_MEMORY),
+        ):
+            if needed > limit:
+                raise OutOfOpenCLResources(
+                    f"This needs {needed / 2**20:,.0f} MiB {what}, "
+                    f"and {self.device} allows {limit / 2**20:,.0f} MiB. {USE_LESS}",
+                    code,
+                )
+        flags = self._cl.mem_flags.READ_WRITE
+        if self.device.kind == "cpu":
+            flags |= self._cl.mem_flags.ALLOC_HOST_PTR  # Without it, PoCL aborts when memory runs out.
+        with translated(f"allocating {size / 2**20:,.1f} MiB on {self.device}"):
+            handle = self._cl.Buffer(self._context, flags, size)
+            self._cl.enqueue_fill_buffer(self._queue, handle, np.zeros(4, np.uint32), 0, size).wait()
+        buffer = Buffer(handle, count, dtype)
+        self._buffers.add(buffer)
+        return buffer
+
+    def upload(self, values: NDArray[Any]) -> Buffer:
+        buffer = self.allocate(values.size, values.dtype)
+        self.write(buffer, values)
+        return buffer
+
+    def write(self, buffer: Buffer, values: NDArray[Any], first: int = 0) -> None:
+        """Copy values into a buffer, from element `first` on, after all that is queued."""
+        host = np.ascontiguousarray(values, dtype=buffer.dtype)
+        with translated(f"copying to {self.device}"):
+            self._cl.enqueue_copy(self._queue, buffer.handle, host, dst_offset=first * host.itemsize)
+
+    def read(self, buffer: Buffer, first: int = 0, count: int | None = None) -> NDArray[Any]:
+        """Wait for all that is queued, and return a buffer's elements."""
+        host = np.empty(buffer.count - first if count is None else count, buffer.dtype)
+        with translated(self._running):
+            self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
+        return host
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        with translated(f"copying on {self.device}"):
+            self._cl.enqueue_copy(self._queue, target.handle, source.handle)
+
+    def run(self, launches: Iterable[Launch]) -> None:
+        enqueue, queue = self._cl.enqueue_nd_range_kernel, self._queue
+        with translated(self._running):
+            for launch in launches:
+                launch.kernel.bind(launch.arguments)
+                enqueue(queue, launch.kernel.handle, launch.global_size, launch.local_size)
+
+    def wait(self) -> None:
+        with translated(self._running):
+            self._queue.finish()

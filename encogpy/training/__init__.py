@@ -1,0 +1,1 @@
+"""Training and prediction as users call them: what runs, and when it stops."""
