@@ -17,7 +17,7 @@ from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.queue import Launch
 
 # Bytes of gradient that an item may keep in registers.
-_HELD_BYTES = 512
+_HELD_BYTES = 576
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
 _TILE_LATENCY = 2500
 
@@ -29,6 +29,9 @@ class FusedGpuEngine(OpenCLEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
         require_compilable(job)
+        if device.kind == "cpu":
+            # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
+            raise Declined("runs only on GPUs")
         limits = limits_of(device)
         group_size = power_of_two_within(min(limits.group_size, 256))
         attempts = dict.fromkeys(

@@ -107,7 +107,9 @@ def _patches(layer: Layer, patch_quads: int) -> int:
 def _cycles(units: int, group_size: int, multiplications: int, loads: int) -> float:
     """Four schedulers issue one instruction each a cycle, for 32 items. Loading a quad takes two cycles."""
     rounds, warps = ceil_div(units, group_size), ceil_div(min(units, group_size), 32)
-    return rounds * max(ceil_div(warps, 4) * (multiplications + loads), 2.5 * warps * loads, 30)
+    # A scheduler with a single warp has nothing to do while that one waits.
+    issued = (ceil_div(warps, 4) + 0.4) * (multiplications + loads)
+    return rounds * max(issued, 2.5 * warps * loads, 30)
 
 
 def _product_cycles(units: int, rows_each: int, group_size: int) -> float:

@@ -1,0 +1,130 @@
+"""encogpy and its peers, each set up the way an expert would, behind one small interface."""
+
+import importlib.util
+import os
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+import encogpy as eg
+from benchmarks.updates import adam, first_state, irprop_plus
+from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
+
+# On a CPU, the peers are faster if they take the rows in chunks that stay in the cache.
+CHUNK_ROWS = 4096
+
+
+class Contender(Protocol):
+    name: str
+
+    def gradient(self) -> Array:
+        """The gradient of the first batch at the starting weights, in weight order."""
+
+    def run(self) -> None:
+        """Take the number of steps that was given at the start, and wait for them."""
+
+
+class Encogpy:
+    name = "encogpy"
+
+    def __init__(self, workload: Workload, x: Array, y: Array, steps: int, device: str, engine: str) -> None:
+        self._batch_size = workload.batch_size
+        self._iterations = steps * (workload.batch_size or workload.rows) // workload.rows
+        self.trainer = eg.Trainer(
+            workload.network(),
+            eg.Dataset(x, y),
+            device=device,
+            engine=engine,
+            precision=workload.precision,
+            method="adam" if workload.batch_size else "irprop+",
+            batch_size=workload.batch_size,
+            seed=0,
+        )
+
+    def gradient(self) -> Array:
+        return self.trainer.evaluate(size=self._batch_size)[1]
+
+    def run(self) -> None:
+        self.trainer.iterate(self._iterations)
+
+
+class NumPy:
+    name = "NumPy"
+
+    def __init__(self, workload: Workload, x: Array, y: Array, steps: int) -> None:
+        self._workload, self._x, self._y, self._steps = workload, x, y, steps
+        self._weights = layers_of(workload.network())
+        self._state = [first_state(np, workload, array) for array in self._weights]
+        self._count, self._last_loss = 0, np.inf
+
+    def _add_chunk(self, x: Array, y: Array, gradient: list[Array]) -> float:
+        relu, values = self._workload.activation == "relu", [x]
+        for index in range(0, len(self._weights), 2):
+            sums = values[-1] @ self._weights[index]
+            sums += self._weights[index + 1]
+            if index < len(self._weights) - 2:
+                np.maximum(sums, 0, out=sums) if relu else np.tanh(sums, out=sums)
+            values.append(sums)
+        delta = values.pop()
+        if self._workload.classifies:
+            delta -= delta.max(axis=1, keepdims=True)
+            loss = -np.vdot(delta, y)
+            total = np.exp(delta, out=delta).sum(axis=1, keepdims=True)
+            loss += np.log(total).sum()
+            delta /= total
+        delta -= y
+        if not self._workload.classifies:
+            loss = np.vdot(delta, delta)
+        ones = np.ones(len(x), np.float32)
+        for index in range(len(self._weights) - 2, -1, -2):
+            below = values.pop()
+            gradient[index] += below.T @ delta
+            gradient[index + 1] += ones @ delta
+            if index:
+                delta = delta @ self._weights[index].T
+                delta *= below > 0 if relu else np.subtract(1, np.square(below, out=below), out=below)
+        return float(loss)
+
+    def _loss_and_gradient(self, first: int) -> tuple[float, list[Array]]:
+        rows = self._workload.batch_size or self._workload.rows
+        x, y = self._x[first : first + rows], self._y[first : first + rows]
+        gradient = [np.zeros_like(array) for array in self._weights]
+        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS))
+        loss = sum(self._add_chunk(x[chunk], y[chunk], gradient) for chunk in chunks)
+        for array in gradient:
+            array *= 1 / rows if self._workload.classifies else 2 / y.size
+        return loss, gradient
+
+    def gradient(self) -> Array:
+        return in_weight_order(self._loss_and_gradient(0)[1])
+
+    def run(self) -> None:
+        batch_size = self._workload.batch_size
+        for step in range(self._steps):
+            loss, gradient = self._loss_and_gradient(step * (batch_size or 0) % self._workload.rows)
+            self._count += 1
+            rule, extra = (adam, self._count) if batch_size else (irprop_plus, loss > self._last_loss)
+            for i, part in enumerate(gradient):
+                self._weights[i], *self._state[i] = rule(np, self._weights[i], part, *self._state[i], extra)
+            self._last_loss = loss
+
+
+def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> Iterator[Contender]:
+    """Yield every installed peer, in each form that might be its fastest."""
+    on_cpu = device == "cpu"
+    chunkings: list[Any] = [None]
+    if on_cpu:
+        yield NumPy(workload, x, y, steps)
+        if not workload.batch_size and workload.rows > 2 * CHUNK_ROWS:
+            chunkings.append(CHUNK_ROWS)
+    types = ["float16", "bfloat16"] if workload.precision == "half" else [workload.precision]
+    if importlib.util.find_spec("jax"):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        from benchmarks.peer_jax import Jax
+
+        yield from (Jax(workload, x, y, steps, on_cpu, dtype, chunk) for dtype in types for chunk in chunkings)
+    if importlib.util.find_spec("torch"):
+        from benchmarks.peer_torch import PyTorch
+
+        yield from (PyTorch(workload, x, y, steps, on_cpu, dtype, chunkings[-1]) for dtype in types)

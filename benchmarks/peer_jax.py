@@ -1,0 +1,69 @@
+"""JAX with `jit`, and `lax.scan` over the steps."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.updates import adam, first_state, irprop_plus
+from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
+
+# Otherwise float32 products on a GPU would be rounded to TF32.
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+class Jax:
+    def __init__(
+        self, workload: Workload, x: Array, y: Array, steps: int, on_cpu: bool, dtype: str, chunk: int | None
+    ) -> None:
+        self.name = "JAX" + (" in chunks" if chunk else "") + ("" if dtype == "float32" else f" {dtype}")
+        self._workload, self._dtype, self._chunk = workload, jnp.dtype(dtype), chunk
+        device = jax.devices("cpu" if on_cpu else "gpu")[0]
+        self._data = jax.device_put((x.astype(self._dtype), y), device)
+        weights = layers_of(workload.network())
+        state = [first_state(np, workload, array) for array in weights]
+        self._carry = jax.device_put((weights, state, np.float32(np.inf), np.int32(0)), device)
+
+        def run(carry: Any, x: Any, y: Any) -> Any:
+            return jax.lax.scan(lambda carry, _: (self._step(carry, x, y), None), carry, length=steps)[0]
+
+        self._run = jax.jit(run)
+
+    def _summed_loss(self, weights: list[Any], x: Any, y: Any) -> Any:
+        activation = jax.nn.relu if self._workload.activation == "relu" else jnp.tanh
+        for index in range(0, len(weights), 2):
+            x = activation(x) if index else x
+            x = x @ weights[index].astype(self._dtype) + weights[index + 1].astype(self._dtype)
+        x = x.astype(jnp.float32)
+        return -jnp.sum(y * jax.nn.log_softmax(x)) if self._workload.classifies else jnp.sum((x - y) ** 2)
+
+    def _loss_and_gradient(self, weights: list[Any], x: Any, y: Any, count: Any) -> Any:
+        if size := self._workload.batch_size:
+            x, y = (jax.lax.dynamic_slice_in_dim(array, count * size % len(x), size) for array in (x, y))
+        terms = len(y) if self._workload.classifies else y.size
+        # In float16 the deltas of a mean would underflow, and the gradient of a sum overflow.
+        scale = 4096 if self._dtype == jnp.float16 else 1
+        both = jax.value_and_grad(lambda *arguments: self._summed_loss(*arguments) * (scale / terms))
+        whole = len(x) // self._chunk * self._chunk if self._chunk else 0
+        total = both(weights, x[whole:], y[whole:])
+        if whole:
+            chunks = tuple(array[:whole].reshape(-1, self._chunk, array.shape[1]) for array in (x, y))
+            total, _ = jax.lax.scan(
+                lambda sums, rows: (jax.tree.map(jnp.add, sums, both(weights, *rows)), None), total, chunks
+            )
+        return jax.tree.map(lambda value: value / scale, total)
+
+    def _step(self, carry: Any, x: Any, y: Any) -> Any:
+        weights, state, last_loss, count = carry
+        loss, gradient = self._loss_and_gradient(weights, x, y, count)
+        rule, extra = (adam, count + 1) if self._workload.batch_size else (irprop_plus, loss > last_loss)
+        moved = [rule(jnp, w, g, *s, extra) for w, g, s in zip(weights, gradient, state, strict=True)]
+        return [parts[0] for parts in moved], [parts[1:] for parts in moved], loss, count + 1
+
+    def gradient(self) -> Array:
+        _, gradient = jax.jit(self._loss_and_gradient)(self._carry[0], *self._data, 0)
+        return in_weight_order([np.asarray(part) for part in gradient])
+
+    def run(self) -> None:
+        self._carry = jax.block_until_ready(self._run(self._carry, *self._data))
