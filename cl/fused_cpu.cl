@@ -4,8 +4,8 @@
 // gradient without leaving the cache. A tile holds each neuron's values side by side, so vectors run
 // along the rows and a layer of any width wastes no lanes. Deltas replace the outputs they belong to.
 //
-// Defines: INPUTS, OUTPUT_COUNT, PACKED_SIZE; LAYERS(X) and LAYERS_REVERSED(X), which call X with each Layer;
-// SCRATCH_VECTORS for each group, with the TARGETS_AT, TURNED_AT, ONES_AT and NARROW_AT places in it;
+// Defines: INPUTS, PACKED_SIZE; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list the Layers;
+// SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it;
 // and what vector_products.cl needs.
 
 #include "pass.cl"
@@ -82,6 +82,7 @@ void fused_cpu(PASS_ARGUMENTS(real, vreal), __global vreal *restrict scratch) {
         size_t rows[TILE_ROWS];
         for (int i = 0; i < TILE_ROWS; i++) rows[i] = row_at(span, start + i);
         gather_rows(tile, x, rows, INPUTS);
+        for (int i = 0; i < TILE_ROWS; i++) prefetch_row(x + row_at(span, start + TILE_ROWS + i) * INPUTS, INPUTS);
 
 #define FORWARD(layer) forward(layer, !layer.is_last || mode == OUTPUTS, weights, tile);
         LAYERS(FORWARD)

@@ -36,8 +36,6 @@ typedef struct {
 #define BLOCK_STRIDE(layer) (4 * QUADS(layer.outputs) + 1)
 #define BIASES(layer) (QUADS(layer.inputs) * BLOCK_STRIDE(layer))
 #define FOR_SHARE(i, total) KEEP_LOOP for (int i = ITEM; i < (total); i += GROUP_SIZE)
-// A literal bound lets the compiler unroll before it knows `count`.
-#define FOR_UP_TO(i, count, bound) UNROLL for (int i = 0; i < (bound); i++) if (i < (count))
 #define MOST_ROWS 8
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 

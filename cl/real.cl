@@ -26,6 +26,8 @@ typedef JOIN(REAL, VECTOR) vreal;
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define KEEP_LOOP _Pragma("unroll 1")
+// A literal bound lets the compiler unroll before it knows `count`.
+#define FOR_UP_TO(i, count, bound) UNROLL for (int i = 0; i < (bound); i++) if (i < (count))
 
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 

@@ -8,23 +8,10 @@
 // sums; PANEL_BLOCK, the panels that a gradient block spans.
 
 #include "activations.cl"
+#include "transpose.cl"
 
 #define TILE_ROWS (ROW_VECTORS * VECTOR)
 #define FOR_ROW_VECTORS(r) UNROLL for (int r = 0; r < ROW_VECTORS; r++)
-// A literal bound lets the compiler unroll before it knows `count`.
-#define FOR_UP_TO(i, count, bound) UNROLL for (int i = 0; i < (bound); i++) if (i < (count))
-
-// Transposes a square of vectors. After log2(VECTOR) rounds of unshuffling, rows and lanes have swapped.
-INLINE void transpose(vreal *square) {
-    UNROLL for (int round = 1; round < VECTOR; round *= 2) {
-        vreal next[VECTOR];
-        UNROLL for (int i = 0; i < VECTOR / 2; i++) {
-            next[i] = (vreal)(square[2 * i].even, square[2 * i + 1].even);
-            next[i + VECTOR / 2] = (vreal)(square[2 * i].odd, square[2 * i + 1].odd);
-        }
-        UNROLL for (int i = 0; i < VECTOR; i++) square[i] = next[i];
-    }
-}
 
 typedef vreal __attribute__((aligned(sizeof(real)))) unaligned_vreal;
 
@@ -44,6 +31,14 @@ INLINE void gather_rows(__global vreal *tile, __global const real *table, const 
         if (whole < width)
             gather_square(tile + whole * ROW_VECTORS + r, table + whole, rows + r * VECTOR, width, width - whole);
     }
+}
+
+// Asks for the start of a row, so that it arrives while the tile before it is worked on.
+INLINE void prefetch_row(__global const real *row, int width) {
+#ifdef __clang__
+    const int line = 64 / sizeof(real);
+    FOR_UP_TO(i, CEIL_DIV(width, line), 4) __builtin_prefetch((const void *)(size_t)(row + i * line), 0, 2);
+#endif
 }
 
 // sums[n] += Σ over `depth` neurons i of values[i] · weights[i · weight_step + n · neuron_step]

@@ -68,11 +68,12 @@ def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool
         depth = quads(layer.inputs) + (quads(topology.sizes[index + 2]) if layer is not topology.layers[-1] else 0)
         cycles += depth * _product_cycles(across * tile_rows // rows_each, rows_each, group_size)
 
-        patch_quads, splits = min(
-            ((size, count) for size in (1, 2) for count in _powers_of_two(min(_MOST_SPLITS, tile_rows))
-             if count == 1 or _patches(layer, size) * count <= group_size),
-            key=lambda choice: _gradient_cycles(layer, *choice, tile_rows, group_size),
-        )  # fmt: skip
+        _, patch_quads, splits = min(
+            (_gradient_cycles(layer, patch, count, tile_rows, group_size), patch, count)
+            for patch in (1, 2)
+            for count in _powers_of_two(min(_MOST_SPLITS, tile_rows))
+            if count == 1 or _patches(layer, patch) * count <= group_size
+        )
         rounds = ceil_div(_patches(layer, patch_quads) * splits, group_size)
         holds = rounds <= _MOST_ROUNDS and held + 4 * patch_quads * rounds < register_quads
         holds_bias = across <= group_size and held < register_quads

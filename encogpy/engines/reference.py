@@ -38,7 +38,12 @@ class NumpyEngine(Engine[Examples]):
         return self.weights
 
     def summed_loss(
-        self, rows: Examples, start: int, stop: int, gradient: Floats | None = None, order: Integers | None = None
+        self,
+        rows: Examples,
+        start: int,
+        stop: int,
+        gradient: Floats | None = None,
+        order: Integers | None = None,
     ) -> float:
         total = 0.0
         for positions in row_blocks(start, stop, sum(self.job.topology.sizes)):

@@ -16,7 +16,15 @@ from encogpy.formats.atomic import PathLike, replacing
 from encogpy.model.dataset import Dataset
 
 _SUFFIXES = (*hdf5.SUFFIXES, ".npz")
-_NPZ_FAULTS = (ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_NPZ_FAULTS = (
+    ValueError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+)
 
 
 def _is_npz(path: PathLike) -> bool:

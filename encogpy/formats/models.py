@@ -10,7 +10,9 @@ from encogpy.model.network import FlatNetwork, require_finite_weights, topology_
 
 def require_model_suffix(path: PathLike) -> None:
     if Path(path).suffix.lower() not in hdf5.SUFFIXES:
-        raise ModelFileError(f"{path} is not named as a model file. Its suffix must be one of: {', '.join(hdf5.SUFFIXES)}.")
+        raise ModelFileError(
+            f"{path} is not named as a model file. Its suffix must be one of: {', '.join(hdf5.SUFFIXES)}."
+        )
 
 
 def require_model_destination(path: PathLike) -> None:
@@ -30,3 +32,8 @@ def load(path: PathLike) -> FlatNetwork:
     """Read a network. From a checkpoint, this gives the best weights so far."""
     require_model_suffix(path)
     return model_file.read_network(path)
+
+
+def load_with_checkpoint(path: PathLike) -> tuple[FlatNetwork, model_file.Checkpoint | None]:
+    require_model_suffix(path)
+    return model_file.read(path)

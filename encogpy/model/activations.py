@@ -29,7 +29,8 @@ class Formula:
 
 def sigmoid(z: Floats) -> Floats:
     small = np.exp(-np.abs(z))
-    return np.where(z < 0, small, 1.0) / (1 + small)
+    shares: Floats = np.where(z < 0, small, 1.0) / (1 + small)
+    return shares
 
 
 def log_softmax(z: Floats) -> Floats:

@@ -118,12 +118,10 @@ def find_device(wanted: str | Device) -> Device:
             return device
     if not present:
         raise DeviceNotFoundError(
-            f"No OpenCL driver with a device was found, so there is no {name!r}. "
-            f"{INSTALL_HINT} Or use device 'numpy'.",
+            f"No OpenCL driver with a device was found, so there is no {name!r}. {INSTALL_HINT} Or use device 'numpy'.",
             -1001,
         )
     raise DeviceNotFoundError(
-        f"There is no OpenCL device {name!r}. Install its driver, or choose from: "
-        f"{', '.join(map(str, devices()))}.",
+        f"There is no OpenCL device {name!r}. Install its driver, or choose from: {', '.join(map(str, devices()))}.",
         -1,
     )

@@ -117,7 +117,12 @@ def _give_pocl_a_cache() -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="encogpy-pocl-")
-        atexit.register(lambda: _forked_after_use or shutil.rmtree(temporary, ignore_errors=True))
+        atexit.register(_remove_own_folder, temporary)
+
+
+def _remove_own_folder(folder: str) -> None:
+    if not _forked_after_use:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -128,8 +133,7 @@ def _signal_handlers_kept() -> Iterator[None]:
         return
     sigaction = ctypes.CDLL(None).sigaction
     saved = {
-        int(getattr(signal, f"SIG{name}")): ctypes.create_string_buffer(_SIGACTION_BYTES)
-        for name in _GUARDED_SIGNALS
+        int(getattr(signal, f"SIG{name}")): ctypes.create_string_buffer(_SIGACTION_BYTES) for name in _GUARDED_SIGNALS
     }
     for number, action in saved.items():
         sigaction(number, None, action)

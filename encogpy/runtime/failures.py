@@ -22,7 +22,10 @@ _MEANINGS: dict[int, tuple[type[OpenCLError], str]] = {
     -6: (OutOfOpenCLResources, f"The host's memory is full. {USE_LESS}"),
     INVALID_BUFFER_SIZE: (OutOfOpenCLResources, f"A buffer is larger than the device allows. {USE_LESS}"),
     BUILD_FAILURE: (KernelBuildError, f"Update the driver. {_TRY_ANOTHER}"),
-    -43: (KernelBuildError, f"The compiler refused its options: check PYOPENCL_BUILD_OPTIONS. {_TRY_ANOTHER}"),
+    -43: (
+        KernelBuildError,
+        f"The compiler refused its options: check PYOPENCL_BUILD_OPTIONS. {_TRY_ANOTHER}",
+    ),
 }
 _OLD_POCL = (
     "This PoCL is too old to know your processor, as PyPI's pocl-binary-distribution often is. "

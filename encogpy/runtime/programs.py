@@ -5,6 +5,8 @@ import hashlib
 import os
 import re
 import tempfile
+import threading
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +23,8 @@ _OPTIONS = ["-w"]
 _PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
+# Warning filters are the whole process's, so only one thread at a time may change them.
+_building = threading.Lock()
 
 
 def kernel_folder() -> Path:
@@ -60,7 +64,8 @@ def context_of(device: Device) -> Any:
 def built(device: Device, source: str) -> Any:
     cl, context = opencl(), context_of(device)
     file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
-    with translated(f"building a kernel for {device}"):
+    with _building, warnings.catch_warnings(), translated(f"building a kernel for {device}"):
+        warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty.
         if file and (binary := _stored_binary(file)):
             with suppress(cl.Error):
                 return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)

@@ -9,9 +9,8 @@ from typing import Self
 from encogpy.engines.base import Job
 from encogpy.engines.choice import run_on
 from encogpy.errors import DataError, ModelFileError, OptionError
-from encogpy.formats import model_file
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.models import require_model_destination, require_model_suffix
+from encogpy.formats.models import load_with_checkpoint, require_model_destination, require_model_suffix
 from encogpy.model.arrays import Floats
 from encogpy.model.dataset import Dataset
 from encogpy.model.examples import Examples
@@ -168,8 +167,7 @@ class Trainer:
     @classmethod
     def resume(cls, path: PathLike, data: Dataset, device: str | Device = "auto", *, engine: str = "auto") -> Self:
         """Go on from a checkpoint. On the same device and engine, the run has the bits of an unbroken one."""
-        require_model_suffix(path)
-        net, checkpoint = model_file.read(path)
+        net, checkpoint = load_with_checkpoint(path)
         if checkpoint is None:
             raise ModelFileError(
                 f"{path} holds a network but no training state. Start a new run with Trainer(load(path), data)."

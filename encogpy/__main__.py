@@ -1,0 +1,3 @@
+from encogpy.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,32 @@
+"""What several commands have in common."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import TypeAlias
+
+from tqdm import tqdm
+
+from encogpy.engines.choice import ENGINE_NAMES
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Parser: TypeAlias = argparse.ArgumentParser
+Options: TypeAlias = argparse.Namespace
+
+
+def note(message: str) -> None:
+    tqdm.write(f"encogpy: {message}", file=sys.stderr)
+
+
+def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
+    """Add a command that takes its name and its help from the function that runs it."""
+    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_model_and_data(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a saved network or checkpoint (.h5)")
+    parser.add_argument("data", metavar="DATA", help="an .h5 or .npz file with the arrays x and y")
+    parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
+    parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")

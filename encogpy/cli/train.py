@@ -1,0 +1,128 @@
+"""`encogpy train`."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note
+from encogpy.errors import DataError, OptionError
+from encogpy.formats import model_file
+from encogpy.formats.data import load_data
+from encogpy.formats.models import load_with_checkpoint, require_model_destination
+from encogpy.model.dataset import Dataset
+from encogpy.model.losses import LOSS_NAMES, as_loss
+from encogpy.model.network import FlatNetwork
+from encogpy.model.rules import METHODS, Rule, as_rule
+from encogpy.model.run import PRECISIONS
+from encogpy.training.trainer import Trainer
+
+_DEFAULT_ITERATIONS = 1000
+_RULE_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step")
+_PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, train)
+    add_model_and_data(parser)
+    parser.add_argument("-o", "--output", metavar="OUT", help="where to save (default: replace MODEL)")
+    parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
+    parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+    stopping = parser.add_argument_group("stopping")
+    stopping.add_argument(
+        "--iterations",
+        type=int,
+        metavar="N",
+        help=f"default: what an unfinished run lacks, or {_DEFAULT_ITERATIONS}",
+    )
+    stopping.add_argument("--target-loss", type=float, metavar="LOSS", help="stop at this training loss")
+    stopping.add_argument("--validation", metavar="FILE", help="keep the weights that do best on this data")
+    stopping.add_argument("--patience", type=int, metavar="N", help="stop after N iterations with no new best")
+
+    recipe = parser.add_argument_group("training", "A checkpoint supplies those that are not given.")
+    recipe.add_argument("--method", choices=list(METHODS), help="default: irprop+")
+    for setting in _RULE_SETTINGS:
+        users = ", ".join(name for name, make in METHODS.items() if hasattr(make(), setting))
+        recipe.add_argument(f"--{setting.replace('_', '-')}", type=float, metavar="X", help=f"for {users}")
+    recipe.add_argument("--loss", choices=LOSS_NAMES, help="default: cross_entropy for softmax, else mse")
+    recipe.add_argument("--precision", choices=PRECISIONS, help="default: float32")
+    recipe.add_argument("--batch-size", type=int, metavar="ROWS", help="default: all rows")
+    recipe.add_argument("--no-shuffle", dest="shuffle", action="store_const", const=False, help="keep the row order")
+    recipe.add_argument("--seed", type=int, metavar="N", help="for the order of mini-batches")
+    recipe.add_argument("--l1", type=float, metavar="X", help="the penalty on abs(weight)")
+    recipe.add_argument("--l2", type=float, metavar="X", help="the penalty on half of weight squared")
+
+
+def train(options: Options) -> None:
+    """Go on training a saved network, or resume a checkpoint."""
+    output = options.model if options.output is None else options.output
+    net, checkpoint = load_with_checkpoint(options.model)
+    data = load_data(options.data)
+    validation = None if options.validation is None else load_data(options.validation)
+    require_model_destination(output)
+    if Path(output).exists() and any(Path(output).samefile(p) for p in (options.data, options.validation) if p):
+        raise OptionError(f"{output} is the data. Choose another name for the output.")
+
+    trainer, lacking = _trainer(options, net, data, None if options.restart else checkpoint)
+    if not options.quiet:
+        note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}")
+    try:
+        result = trainer.fit(
+            lacking if options.iterations is None else options.iterations,
+            options.target_loss,
+            validation,
+            options.patience,
+            progress=False if options.quiet else None,
+            checkpoint=output,
+            checkpoint_every=options.checkpoint_every,
+        )
+    except KeyboardInterrupt:
+        trainer.save(output)
+        note(f"interrupted after iteration {trainer.iteration}. To go on, run `encogpy train` on {output}.")
+        raise
+    print(f"iterations: {result.iterations}\nreason: {result.reason}\nloss: {result.loss:.6g}")
+    if result.validation_loss is not None:
+        print(f"validation_loss: {result.validation_loss:.6g}")
+
+
+def _trainer(
+    options: Options, net: FlatNetwork, data: Dataset, checkpoint: model_file.Checkpoint | None
+) -> tuple[Trainer, int]:
+    """Return a trainer, and how many iterations it should run unless told."""
+    stored = checkpoint.recipe.as_options() if checkpoint else {}
+    wanted = {**stored, **_given(options, _PLAIN_OPTIONS), "method": _rule(options, stored.get("method"))}
+    if options.loss and not (checkpoint and checkpoint.recipe.loss.name == options.loss):
+        wanted["loss"] = as_loss(options.loss, net.activations[-1])
+
+    if checkpoint:
+        planned = checkpoint.planned_iterations
+        if planned and len(data) != checkpoint.rows:
+            raise DataError(
+                f"{options.model} is an unfinished run on {checkpoint.rows} rows, and {options.data} has "
+                f"{len(data)}. Give the same data, or add --restart."
+            )
+        if wanted == stored and len(data) == checkpoint.rows:
+            if checkpoint.best_iteration is not None and not (options.validation or options.patience):
+                raise OptionError(
+                    f"{options.model} is an unfinished run that keeps its best weights. "
+                    "Give --validation or --patience as before, or add --restart to go on from those weights."
+                )
+            trainer = Trainer.resume(options.model, data, options.device, engine=options.engine)
+            return trainer, max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
+        note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
+    return Trainer(net, data, device=options.device, engine=options.engine, **wanted), _DEFAULT_ITERATIONS
+
+
+def _given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def _rule(options: Options, stored: Rule | None) -> Rule:
+    rule = stored if stored and options.method in (None, stored.name) else as_rule(options.method or "irprop+")
+    settings = _given(options, _RULE_SETTINGS)
+    if foreign := sorted(settings.keys() - {field.name for field in fields(rule)}):
+        raise OptionError(
+            f"--{foreign[0].replace('_', '-')} does not apply to {rule.name}. Choose a --method that has it."
+        )
+    return replace(rule, **settings)

@@ -1,0 +1,42 @@
+#!/bin/sh
+# Installs a system package that is missing, where that takes no password. Otherwise it prints the
+# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind
+set -u
+
+# Arguments: the package's name for apt, dnf and pacman, and what happens without it.
+install_package() {
+    if command -v apt-get >/dev/null; then
+        refresh="apt-get update -qq" install="apt-get install -y -qq $1"
+    elif command -v dnf >/dev/null; then
+        refresh=true install="dnf install -y $2"
+    elif command -v pacman >/dev/null; then
+        refresh=true install="pacman -S --noconfirm $3"
+    else
+        echo "$4 Install $2 with your package manager, or: conda install -c conda-forge $2" >&2
+        return
+    fi
+    [ "$(id -u)" = 0 ] && elevate="" || elevate="sudo -n"
+    if $elevate true 2>/dev/null; then
+        echo "Running: $install" >&2
+        $elevate $refresh
+        $elevate env DEBIAN_FRONTEND=noninteractive $install >/dev/null && return
+    fi
+    echo "$4 To install it: sudo $install" >&2
+}
+
+# A driver counts only if it can train: some list a device and then fail every build.
+driver_works() {
+    .venv/bin/python -W ignore -c '
+import encogpy as eg
+trainer = eg.Trainer(eg.FlatNetwork([1, 1]), eg.Dataset([0], [0]))
+raise SystemExit(trainer.engine == "numpy")'
+}
+
+case "$1" in
+    venv) "$2" -c 'import ensurepip' 2>/dev/null ||
+        install_package python3-venv python3 python "Python cannot make a virtual environment." ;;
+    driver) driver_works ||
+        install_package pocl-opencl-icd pocl pocl "No OpenCL driver works, so encogpy will run on NumPy." ;;
+    oclgrind) command -v oclgrind >/dev/null ||
+        install_package oclgrind oclgrind oclgrind "Without Oclgrind, the simulated GPU tests are skipped." ;;
+esac

@@ -1,0 +1,48 @@
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+_OCLGRIND_REPORT = re.compile(r"^\tKernel: |OCLGRIND FATAL", re.MULTILINE)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Oclgrind prints what it finds and still exits with 0, so a report must be made to fail its test."""
+    report = yield
+    if report.passed and report.when == "call" and _OCLGRIND_REPORT.search(report.capstderr):
+        report.outcome, report.longrepr = "failed", f"Oclgrind reported:\n{report.capstderr[:3000]}"
+    return report
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Run a command in an empty folder, with this checkout importable. A variable set to None is removed."""
+
+    def run(*command, check=True, **variables):
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        merged = {**os.environ, "PYTHONPATH": path, **variables}
+        environment = {name: str(value) for name, value in merged.items() if value is not None}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=800)
+        assert not check or done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+        return done
+
+    return run
+
+
+@pytest.fixture
+def python(spawn):
+    """Run a script in a new process."""
+    return lambda script, **options: spawn(sys.executable, "-c", textwrap.dedent(script), **options)
+
+
+@pytest.fixture
+def no_driver(tmp_path):
+    """Environment variables under which the OpenCL loader finds nothing."""
+    (tmp_path / "no-vendors").mkdir()
+    return {"OCL_ICD_VENDORS": tmp_path / "no-vendors", "OCL_ICD_FILENAMES": None}

@@ -1,0 +1,44 @@
+"""The devices and engines that this machine can test."""
+
+import os
+import shutil
+
+import pytest
+
+import encogpy as eg
+
+IN_CI = bool(os.environ.get("CI"))
+OPENCL_DEVICES = [device for device in eg.devices() if device.kind != "numpy"]
+SIMULATED = any(device.platform == "Oclgrind" for device in OPENCL_DEVICES)
+HAS_GPU = any(device.kind == "gpu" for device in OPENCL_DEVICES)
+
+
+def engines_of(device):
+    if SIMULATED:
+        return ["general", "fused_cpu", "fused_gpu"]
+    return ["general", "fused_cpu" if device.kind == "cpu" else "fused_gpu"]
+
+
+def _place(device, engine):
+    return pytest.param({"device": device, "engine": engine}, id=f"{device}-{engine}")
+
+
+def needs(present, what):
+    """Skip a test for want of something, except in CI, which must have it."""
+    return pytest.mark.skipif(not present and not IN_CI, reason=f"needs {what}")
+
+
+needs_opencl = needs(OPENCL_DEVICES, "an OpenCL driver")
+needs_oclgrind = needs(shutil.which("oclgrind"), "Oclgrind")
+needs_pocl = needs(any("Portable" in device.platform for device in OPENCL_DEVICES), "PoCL")
+
+NUMPY = _place("numpy", "numpy")
+_NO_DRIVER = [pytest.param({"device": "cpu"}, id="opencl", marks=needs_opencl)]
+OPENCL = [_place(device.id, engine) for device in OPENCL_DEVICES for engine in engines_of(device)] or _NO_DRIVER
+# One engine on each device, for what does not depend on the engine.
+DEVICES = [_place(device.id, "general") for device in OPENCL_DEVICES] or _NO_DRIVER
+
+on_opencl_engines = pytest.mark.parametrize("place", OPENCL)
+on_all_engines = pytest.mark.parametrize("place", [NUMPY, *OPENCL])
+on_opencl_devices = pytest.mark.parametrize("place", DEVICES)
+on_all_devices = pytest.mark.parametrize("place", [NUMPY, *DEVICES])

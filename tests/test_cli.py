@@ -1,0 +1,149 @@
+"""The command line."""
+
+import io
+import json
+import sys
+
+import numpy as np
+import pytest
+from cases import assert_close, regression
+from numpy.testing import assert_array_equal
+from places import on_all_devices
+
+import encogpy as eg
+from encogpy.cli import main
+from encogpy.training.fitting import Fit
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run a command beside model.h5 and data.npz, check its status, and return its output and its notes."""
+    monkeypatch.chdir(tmp_path)
+    net, data = regression()
+    eg.save(net, "model.h5")
+    eg.save_data(data, "data.npz")
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        return capsys.readouterr()
+
+    return run
+
+
+@on_all_devices
+def test_train_twice_equals_one_longer_run(cli, place):
+    where = f"--device {place['device']} --engine {place['engine']}"
+    before = eg.load("model.h5").weights
+    out, err = cli(
+        f"train model.h5 data.npz -o out.h5 --iterations 10 --method adam --learning-rate 0.01 --batch-size 25 --seed 4 --l2 0.001 {where}"
+    )
+    assert "iterations: 10" in out
+    assert place["engine"] in err
+    assert cli(f"train out.h5 data.npz --iterations 10 -q {where}").err == ""
+
+    net, data = regression()
+    eg.Trainer(net, data, method=eg.Adam(0.01), batch_size=25, seed=4, l2=0.001, **place).iterate(20)
+    assert_array_equal(eg.load("out.h5").weights, net.weights)
+    assert_array_equal(eg.load("model.h5").weights, before)
+    assert "iterations: 20\n" in cli("info out.h5").out
+
+
+def test_interrupted_run_is_saved_and_completed(cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Fit, "_after_iterations", interrupt)
+        assert "To go on" in cli("train model.h5 data.npz --iterations 30 --device numpy", 130).err
+    assert "iterations: 1 of 30" in cli("info model.h5").out
+    eg.save_data(regression(rows=9)[1], "other.npz")
+    assert "--restart" in cli("train model.h5 other.npz", 2).err
+    assert "iterations: 29" in cli("train model.h5 data.npz --device numpy").out
+
+    net, data = regression()
+    eg.Trainer(net, data, device="numpy").iterate(30)
+    assert_array_equal(eg.load("model.h5").weights, net.weights)
+
+
+def test_other_options_start_a_new_run(cli):
+    cli("train model.h5 data.npz --iterations 3 --device numpy --l2 0.5")
+    assert "new run" in cli("train model.h5 data.npz --iterations 2 --device numpy --method adam").err
+    assert {"iterations: 2", "l2: 0.5"} <= set(cli("info model.h5").out.splitlines())
+
+
+def test_train_with_validation(cli):
+    eg.save_data(regression(seed=1)[1], "validation.h5")
+    out = cli("train model.h5 data.npz --validation validation.h5 --patience 5 --device numpy").out
+    assert "reason: patience" in out
+    assert f"validation_{cli('evaluate model.h5 validation.h5').out.splitlines()[-1]}" in out
+
+
+@on_all_devices
+def test_predict(cli, place, tmp_path):
+    net, data = regression()
+    np.savez("inputs.npz", x=data.x)
+    line = f"predict model.h5 inputs.npz --device {place['device']} --engine {place['engine']}"
+    out = cli(line).out
+    assert out.startswith("y0,y1\n")
+    assert_close(np.loadtxt(io.StringIO(out), delimiter=",", skiprows=1), net.predict(data.x), 1e-5)
+    assert cli(f"{line} -o out.csv").out == ""
+    assert (tmp_path / "out.csv").read_text() == out
+
+
+@on_all_devices
+def test_evaluate_a_classifier(cli, place):
+    net, x = eg.FlatNetwork([3, 4], output="softmax", seed=0), regression()[1].x
+    labels, weights = np.arange(60) % 4, np.arange(60.0)
+    eg.save(net, "model.h5")
+    np.savez("data.npz", x=x, y=labels, sample_weight=weights)
+    scores = json.loads(cli(f"evaluate model.h5 data.npz --json --device {place['device']}").out)
+    probabilities = net.predict(x)
+    assert scores == {
+        "rows": 60,
+        "loss_name": "cross_entropy",
+        "loss": pytest.approx(np.average(-np.log(probabilities[np.arange(60), labels]), weights=weights), rel=1e-5),
+        "accuracy": pytest.approx(np.average(probabilities.argmax(axis=1) == labels, weights=weights)),
+    }
+
+
+def test_info_and_devices(cli):
+    assert cli("info model.h5").out == "layers: 3-9-2\nactivations: tanh, linear\nweights: 56\n"
+    listing = cli("devices").out
+    assert all(device.id in listing and device.name in listing for device in eg.devices())
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("train absent.h5 data.npz", 2, "No such file"),
+        ("train data.npz model.h5", 2, "not named as a model"),
+        ("train model.h5 model.h5", 2, "no array 'x'"),
+        ("train model.h5 data.npz -o absent/out.h5", 2, "folder does not exist"),
+        ("train model.h5 data.npz --learning-rate 0.1", 2, "does not apply to irprop+"),
+        ("train model.h5 data.npz --device numpy --iterations -1 -q", 2, "iterations"),
+        ("train model.h5 data.npz --device tpu", 2, "auto, gpu, cpu"),
+        ("train model.h5 data.npz --device gpu:99", 1, "gpu:99"),
+        ("train model.h5 data.npz --device numpy --method backprop --learning-rate 1e6 -q", 1, "diverged"),
+        ("predict model.h5 data.npz -o model.h5", 2, ".csv"),
+        ("evaluate model.h5 data.npz --loss cross_entropy", 2, "softmax or sigmoid"),
+    ],
+)
+def test_failure_is_one_message_and_changes_no_file(cli, tmp_path, line, status, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    out, err = cli(line, status)
+    assert not out
+    assert err.startswith("encogpy: error: ")
+    assert err.count("\n") == 1
+    assert message in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_without_a_driver_it_trains_on_numpy_and_says_so(cli, spawn, no_driver):
+    done = spawn(sys.executable, "-m", "encogpy", "train", "model.h5", "data.npz", "--iterations", "2", **no_driver)
+    assert done.stderr.startswith("encogpy: Running on numpy. No OpenCL driver")
+
+
+def test_closed_pipe_is_quiet(cli, spawn):
+    np.savez("many.npz", x=np.zeros((100_000, 3)))
+    done = spawn("sh", "-c", '"$0" -m encogpy predict model.h5 many.npz | head -n 1', sys.executable)
+    assert (done.stdout, done.stderr) == ("y0,y1\n", "")

@@ -1,0 +1,156 @@
+"""Every engine against float64."""
+
+import numpy as np
+import pytest
+from cases import ACTIVATIONS, TOLERANCES, Case, assert_close, assert_matches_float64, random_cases, regression
+from numpy.testing import assert_array_equal
+from places import OPENCL_DEVICES, SIMULATED, needs_opencl, needs_pocl, on_opencl_engines
+
+import encogpy as eg
+from encogpy.engines import opencl
+from encogpy.engines.fused_cpu import FusedCpuEngine
+from encogpy.runtime.queue import Queue
+
+SWEEP = list(random_cases(24, widest=300, most_rows=800, seed=1))
+
+
+def check(case, place, precision="float32"):
+    net, data = case.build(precision=precision)
+    slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
+    trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
+    outputs = trainer._run.engine.outputs(data.x)
+    assert_close(outputs, net.predict(data.x), TOLERANCES[trainer.precision])
+
+
+def test_sweep_covers_what_it_claims():
+    assert {name for case in SWEEP for name in case.hidden} == {case.output for case in SWEEP} == set(ACTIVATIONS)
+    assert {len(case.sizes) - 1 for case in SWEEP} == {1, 2, 3, 4, 5, 6}
+    assert {1, 300} <= {size for case in SWEEP for size in case.sizes}
+    assert {1, 47, 49, 255, 257} <= {case.rows for case in SWEEP}
+
+
+@on_opencl_engines
+@pytest.mark.parametrize("case", SWEEP, ids=str)
+def test_random_shapes(case, place):
+    check(case, place)
+
+
+@on_opencl_engines
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case((64, 64, 64, 64, 16), rows=40_000),
+        Case((300, 300, 300, 7), "relu", "softmax", rows=3000, weighted=True),
+        Case(
+            (5, 33, 17, 2),
+            [eg.Activation("sin", frequency=2), eg.Activation("elliott", steepness=3)],
+            loss=eg.Huber(0.3),
+        ),
+    ],
+    ids=str,
+)
+def test_chosen_shapes(case, place):
+    check(case, place)
+
+
+@on_opencl_engines
+@pytest.mark.parametrize("case", SWEEP[:16:3], ids=str)
+def test_float64(case, place):
+    check(case, place, "float64")
+
+
+@pytest.mark.simulated
+@pytest.mark.skipif(not SIMULATED, reason="runs under Oclgrind, from test_oclgrind.py")
+@on_opencl_engines
+@pytest.mark.parametrize("case", random_cases(12, widest=13, most_rows=35, seed=2), ids=str)
+def test_small_shapes(case, place):
+    check(case, place)
+
+
+@needs_pocl
+@pytest.mark.parametrize("native_width", [4, 8, 16])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_cpu_kernel_for_other_processors(native_width, precision, monkeypatch):
+    def variants(device, job):
+        yield lambda: FusedCpuEngine(device, job, native_width)
+
+    monkeypatch.setattr(FusedCpuEngine, "variants", variants)
+    check(Case((19, 83, 26, 3), rows=101), {"device": "cpu", "engine": "fused_cpu"}, precision)
+
+
+@on_opencl_engines
+def test_rounding_does_not_grow_with_the_rows(place):
+    """Equal rows are the worst case: every addition rounds the same way."""
+    net, _ = regression()
+    rows = 3_000_000
+    x, y = np.broadcast_to(np.float32([0.3, -0.7, 1.1]), (rows, 3)), np.broadcast_to(np.float32([0.9, 0.1]), (rows, 2))
+    expected = eg.Trainer(net, eg.Dataset(x[:1], y[:1]), device="numpy").evaluate()
+    for actual, exact in zip(eg.Trainer(net, eg.Dataset(x, y), **place).evaluate(), expected, strict=True):
+        assert_close(actual, exact, 1e-5)
+
+
+@pytest.mark.simulated
+@on_opencl_engines
+def test_pass_in_several_launches(place, monkeypatch):
+    monkeypatch.setattr(opencl.OpenCLEngine, "_chunk_rows", 11)
+    net, data = regression()
+    options = {"method": "adam", "batch_size": 25, "seed": 0}
+    twin = net.copy()
+    assert_matches_float64(net, data, place, slices=[(0, None), (7, 22)], **options).iterate(1)
+    eg.Trainer(twin, data, device="numpy", **options).iterate(1)
+    assert_close(net.weights, twin.weights, 1e-6)
+    assert_close(eg.predict(net, data.x, **place), net.predict(data.x), 1e-5)
+
+
+@on_opencl_engines
+def test_confident_answers_keep_their_gradient(place):
+    for output, y, weights in (("softmax", [0], [20, 0, 0, 0]), ("sigmoid", [[1, 0]], [20, 0, -21, 0])):
+        net = eg.FlatNetwork([1, 2], output=output, weights=weights)
+        loss, gradient = eg.Trainer(net, eg.Dataset([1], y), loss="cross_entropy", **place).evaluate()
+        exact = eg.Trainer(net, eg.Dataset([1], y), loss="cross_entropy", device="numpy").evaluate()
+        assert_close(loss, exact[0], 1e-5)
+        assert_close(gradient, exact[1], 1e-5)
+
+
+@on_opencl_engines
+def test_tanh_over_its_range(place):
+    sums = np.concatenate([np.linspace(-12, 12, 4001), np.geomspace(1e-30, 1e30, 500)]).astype(np.float32)
+    outputs = eg.predict(eg.FlatNetwork([1, 1], output="tanh", weights=[1, 0]), sums, **place)[:, 0]
+    np.testing.assert_allclose(outputs, np.tanh(sums.astype(float)), rtol=6e-7, atol=1e-37)
+    assert np.abs(outputs).max() <= 1
+
+
+@on_opencl_engines
+def test_same_bits_every_time(place):
+    runs = []
+    for _ in range(2):
+        net, data = regression(rows=30_000)
+        runs.append((eg.Trainer(net, data, **place).iterate(20), *net.weights))
+    assert_array_equal(*runs)
+
+
+@on_opencl_engines
+def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
+    net, data = regression()
+    y, weights = data.y.copy(), np.ones(len(data))
+    y[4], weights[4] = 1e30, 0
+    assert_matches_float64(net, eg.Dataset(data.x, y, sample_weight=weights), place)
+
+
+@needs_opencl
+@pytest.mark.parametrize("device", OPENCL_DEVICES, ids=str)
+def test_auto_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
+    net, data = regression()
+    assert eg.Trainer(net, data, device=device).engine.startswith("fused")
+    deep = eg.FlatNetwork([3, *[4] * 40, 2], seed=0)
+    assert assert_matches_float64(deep, data, {"device": device}).engine == "general"
+
+
+@on_opencl_engines
+def test_an_iteration_is_two_launches_and_no_upload(place, monkeypatch):
+    trainer = eg.Trainer(*regression(), **place)
+    launched, run = [], Queue.run
+    monkeypatch.setattr(Queue, "run", lambda queue, launches: run(queue, (launched.append(x) or x for x in launches)))
+    monkeypatch.setattr(Queue, "write", lambda *_: pytest.fail("uploaded again"))
+    trainer.iterate(50)
+    assert 0 < len(launched) <= 100

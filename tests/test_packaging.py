@@ -1,0 +1,62 @@
+"""Installed copies, the examples and the docs."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT
+from places import needs_opencl
+
+TRAIN = """
+import site, sys
+site.addsitedir("installed")
+sys.path.insert(0, sys.path.pop(next(i for i, p in enumerate(sys.path) if p.endswith(sys.argv[1]))))
+import encogpy as eg
+from encogpy.runtime.programs import kernel_folder
+trainer = eg.Trainer(eg.FlatNetwork([1, 1]), eg.Dataset([0, 1], [1, 3]), engine="general")
+assert trainer.fit(200).loss < 1e-6
+print(kernel_folder())
+"""
+
+
+@needs_opencl
+@pytest.mark.parametrize("route", ["wheel", "sdist", "git", "editable"])
+def test_installed_copy_trains(route, spawn, tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    if route in ("wheel", "sdist"):
+        spawn(sys.executable, "-m", "build", "--no-isolation", f"--{route}", "--outdir", "dist", source)
+        wanted = list((tmp_path / "dist").iterdir())
+    elif route == "git":
+        author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+        for command in (("init",), ("add", "."), (*author, "commit", "-m", "test")):
+            spawn("git", "-C", source, *command)
+        wanted = [f"git+{source.as_uri()}"]
+    else:
+        wanted = ["--editable", source]
+    offline = ("--no-deps", "--no-index", "--no-build-isolation")
+    spawn(sys.executable, "-m", "pip", "install", *offline, "--target", "installed", *wanted)
+
+    home = source if route == "editable" else tmp_path / "installed"
+    if route != "editable":
+        shutil.rmtree(source)
+    assert spawn(sys.executable, "-c", TRAIN, home.name).stdout.startswith(str(home))
+    assert (tmp_path / "installed" / "bin" / "encogpy").exists()
+
+
+def test_xor_example(spawn):
+    assert re.findall(r"\[(\d)\.", spawn(sys.executable, ROOT / "examples" / "xor.py").stdout) == list("0110")
+
+
+def test_regression_example(spawn):
+    out = spawn(sys.executable, ROOT / "examples" / "regression.py").stdout
+    assert float(re.search(r"new rows: (\d\.\d+)", out)[1]) < 0.06
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/file-format.md"])
+def test_python_in_the_docs_runs(page, python, spawn):
+    spawn(sys.executable, "-c", "import encogpy as eg; eg.save(eg.FlatNetwork([2, 3, 1]), 'model.h5')")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    python("\n".join(blocks))
