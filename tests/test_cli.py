@@ -34,9 +34,8 @@ def cli(tmp_path, monkeypatch, capsys):
 def test_train_twice_equals_one_longer_run(cli, place):
     where = f"--device {place['device']} --engine {place['engine']}"
     before = eg.load("model.h5").weights
-    out, err = cli(
-        f"train model.h5 data.npz -o out.h5 --iterations 10 --method adam --learning-rate 0.01 --batch-size 25 --seed 4 --l2 0.001 {where}"
-    )
+    recipe = "--method adam --learning-rate 0.01 --batch-size 25 --seed 4 --l2 0.001"
+    out, err = cli(f"train model.h5 data.npz -o out.h5 --iterations 10 {recipe} {where}")
     assert "iterations: 10" in out
     assert place["engine"] in err
     assert cli(f"train out.h5 data.npz --iterations 10 -q {where}").err == ""

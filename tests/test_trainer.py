@@ -1,8 +1,10 @@
 """`iterate`, `evaluate` and `fit` as users see them."""
 
 import _thread
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -189,7 +191,11 @@ def test_progress_goes_to_standard_error_when_asked(capsys):
 
 
 @on_all_devices
-def test_interrupted_run_goes_on_as_if_unbroken(place):
+def test_interrupted_run_goes_on_as_if_unbroken(place, request):
+    # A background job starts with SIGINT ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     broken, unbroken = (eg.Trainer(*regression(), method="adam", batch_size=7, seed=0, **place) for _ in range(2))
     broken.iterate()
     threading.Timer(0.1, _thread.interrupt_main).start()
