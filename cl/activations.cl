@@ -14,6 +14,13 @@ INLINE vreal logistic(vreal x) { return R(1.0) / (R(1.0) + exp(-x)); }
 
 #if DOUBLE
 #define quick_tanh tanh
+#elif HALF
+// The hardware's tanh is as exact as a half.
+INLINE vreal quick_tanh(vreal x) {
+    Lanes values = {x};
+    UNROLL for (int i = 0; i < VECTOR; i++) asm("tanh.approx.f32 %0, %0;" : "+f"(values.lane[i]));
+    return values.vector;
+}
 #else
 // A rational fit, within 4e-7 of tanh relative to its value, and several times faster than the built-in.
 INLINE vreal quick_tanh(vreal x) {

@@ -46,7 +46,8 @@ INLINE void backward(const Layer layer, const Layer above, __global const vreal 
                      tile + (needs_sum(layer.kind) ? layer.spare : layer.to));
     if (whole_row)
         for (int r = 0; r < ROW_VECTORS; r++)
-            softmax_pull_back(ROW(layer.to, layer.outputs, r), ROW(layer.spare, layer.outputs, r));
+            softmax_pull_back(ROW(layer.to, layer.outputs, r), ROW(layer.spare, layer.outputs, r),
+                              ROW(layer.to, layer.outputs, r));
 }
 
 INLINE void add_gradient(const Layer layer, __global vreal *gradient, __global vreal *tile) {

@@ -35,17 +35,8 @@ typedef struct {
 #define STRIDE(width) (QUADS(width) | 1)
 #define BLOCK_STRIDE(layer) (4 * QUADS(layer.outputs) + 1)
 #define BIASES(layer) (QUADS(layer.inputs) * BLOCK_STRIDE(layer))
-#define FOR_SHARE(i, total) KEEP_LOOP for (int i = ITEM; i < (total); i += GROUP_SIZE)
 #define MOST_ROWS 8
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
-
-// Deals out a grid with `across` columns in cells of two by two, where it can. Neighbouring items then
-// read the same quads, and local memory serves them in half the time.
-INLINE int2 cell_of(int unit, int across, int down) {
-    if (across % 2 || down % 2) return (int2)(unit % (uint)across, unit / (uint)across);
-    const uint cell = unit >> 2;
-    return (int2)(cell % (across / 2) * 2 + (unit & 1), cell / (across / 2) * 2 + (unit >> 1 & 1));
-}
 
 INLINE real4 activation4(const Layer layer, bool slope, real4 x) {
     return (real4)(activation(layer.kind, slope, x.x, layer.parameters), activation(layer.kind, slope, x.y, layer.parameters),
@@ -157,7 +148,9 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
     }
     local_barrier();
     if (layer.kind == SOFTMAX) {
-        FOR_SHARE(row, TILE_ROWS) softmax_pull_back(ROW(layer.to, layer.outputs, row), ROW(layer.spare, layer.outputs, row));
+        FOR_SHARE(row, TILE_ROWS)
+            softmax_pull_back(ROW(layer.to, layer.outputs, row), ROW(layer.spare, layer.outputs, row),
+                              ROW(layer.to, layer.outputs, row));
         local_barrier();
     }
 }

@@ -15,7 +15,6 @@ typedef struct {
     int inputs, outputs, kind, weights, from, to, sums;
 } Layer;
 
-#define FOR_SHARE(i, total) for (int i = ITEM; i < (total); i += GROUP_SIZE)
 #define PLACE(neuron) (tile + (size_t)(neuron) * columns)
 #define ROW(neuron, width, column) ((Row){PLACE(neuron) + (column), width, columns})
 
@@ -61,7 +60,8 @@ INLINE void backward(Layer layer, Layer below, real4 p, __global const real *wei
     }
     global_barrier();
     FOR_SHARE(column, below.kind == SOFTMAX ? columns : 0)
-        softmax_pull_back(ROW(below.to, below.outputs, column), ROW(below.sums, below.outputs, column));
+        softmax_pull_back(ROW(below.to, below.outputs, column), ROW(below.sums, below.outputs, column),
+                          ROW(below.to, below.outputs, column));
     global_barrier();
 }
 

@@ -97,6 +97,15 @@ def assert_matches_float64(net, data, place, *, loss=None, precision="float32", 
     return trainer
 
 
+def check_case(case, place, precision="float32"):
+    """Compare the loss and gradient, whole and over a slice, and the outputs."""
+    net, data = case.build(precision=precision)
+    slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
+    trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
+    assert trainer.precision == precision
+    assert_close(trainer._run.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
+
+
 def regression(rows=60, seed=0):
     """The small problem of most tests. Sharing a shape spares the compiler."""
     random = np.random.default_rng(seed)

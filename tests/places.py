@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import encogpy as eg
+from encogpy.runtime.devices import limits_of
 
 IN_CI = bool(os.environ.get("CI"))
 OPENCL_DEVICES = [device for device in eg.devices() if device.kind != "numpy"]
@@ -13,10 +14,16 @@ SIMULATED = any(device.platform == "Oclgrind" for device in OPENCL_DEVICES)
 HAS_GPU = any(device.kind == "gpu" for device in OPENCL_DEVICES)
 
 
+def has_tensor_cores(device):
+    return limits_of(device).nvidia_capability >= 80
+
+
 def engines_of(device):
     if SIMULATED:
-        return ["general", "fused_cpu", "fused_gpu"]
-    return ["general", "fused_cpu" if device.kind == "cpu" else "fused_gpu"]
+        return ["general", "fused_cpu", "fused_gpu", "layered"]
+    if device.kind == "cpu":
+        return ["general", "fused_cpu", "layered"]
+    return ["general", "fused_gpu", "layered", *["layered_tensor"] * has_tensor_cores(device)]
 
 
 def _place(device, engine):
@@ -38,6 +45,12 @@ OPENCL = [_place(device.id, engine) for device in OPENCL_DEVICES for engine in e
 # One engine on each device, for what does not depend on the engine.
 DEVICES = [_place(device.id, "general") for device in OPENCL_DEVICES] or _NO_DRIVER
 
+_TENSOR = [device for device in OPENCL_DEVICES if has_tensor_cores(device)]
+HALF = [_place(device.id, engine) for device in _TENSOR for engine in ("fused_tensor", "layered_tensor")]
+
+on_half_engines = pytest.mark.parametrize(
+    "place", HALF or [pytest.param({}, marks=pytest.mark.skip(reason="needs NVIDIA's tensor cores"))]
+)
 on_opencl_engines = pytest.mark.parametrize("place", OPENCL)
 on_all_engines = pytest.mark.parametrize("place", [NUMPY, *OPENCL])
 on_opencl_devices = pytest.mark.parametrize("place", DEVICES)

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from cases import ACTIVATIONS, TOLERANCES, Case, assert_close, assert_matches_float64, random_cases, regression
+from cases import (
+    ACTIVATIONS,
+    Case,
+    assert_close,
+    assert_matches_float64,
+    check_case,
+    random_cases,
+    regression,
+)
 from numpy.testing import assert_array_equal
 from places import OPENCL_DEVICES, SIMULATED, needs_opencl, needs_pocl, on_opencl_engines
 
@@ -12,14 +20,6 @@ from encogpy.engines.fused_cpu import FusedCpuEngine
 from encogpy.runtime.queue import Queue
 
 SWEEP = list(random_cases(24, widest=300, most_rows=800, seed=1))
-
-
-def check(case, place, precision="float32"):
-    net, data = case.build(precision=precision)
-    slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
-    trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
-    outputs = trainer._run.engine.outputs(data.x)
-    assert_close(outputs, net.predict(data.x), TOLERANCES[trainer.precision])
 
 
 def test_sweep_covers_what_it_claims():
@@ -32,7 +32,7 @@ def test_sweep_covers_what_it_claims():
 @on_opencl_engines
 @pytest.mark.parametrize("case", SWEEP, ids=str)
 def test_random_shapes(case, place):
-    check(case, place)
+    check_case(case, place)
 
 
 @on_opencl_engines
@@ -50,21 +50,23 @@ def test_random_shapes(case, place):
     ids=str,
 )
 def test_chosen_shapes(case, place):
-    check(case, place)
+    check_case(case, place)
 
 
 @on_opencl_engines
 @pytest.mark.parametrize("case", SWEEP[:16:3], ids=str)
 def test_float64(case, place):
-    check(case, place, "float64")
+    if "tensor" in place.get("engine", ""):
+        pytest.skip("tensor engines have no float64")
+    check_case(case, place, "float64")
 
 
 @pytest.mark.simulated
 @pytest.mark.skipif(not SIMULATED, reason="runs under Oclgrind, from test_oclgrind.py")
 @on_opencl_engines
-@pytest.mark.parametrize("case", random_cases(12, widest=13, most_rows=35, seed=2), ids=str)
+@pytest.mark.parametrize("case", list(random_cases(12, widest=13, most_rows=35, seed=2)), ids=str)
 def test_small_shapes(case, place):
-    check(case, place)
+    check_case(case, place)
 
 
 @needs_pocl
@@ -75,7 +77,7 @@ def test_cpu_kernel_for_other_processors(native_width, precision, monkeypatch):
         yield lambda: FusedCpuEngine(device, job, native_width)
 
     monkeypatch.setattr(FusedCpuEngine, "variants", variants)
-    check(Case((19, 83, 26, 3), rows=101), {"device": "cpu", "engine": "fused_cpu"}, precision)
+    check_case(Case((19, 83, 26, 3), rows=101), {"device": "cpu", "engine": "fused_cpu"}, precision)
 
 
 @on_opencl_engines

@@ -40,6 +40,13 @@ class Job:
     loss: Loss
     precision: str
     rows: int
+    # Only half precision needs this, and only there is it measured.
+    largest_input: float = 0.0
+
+    @classmethod
+    def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
+        measured = precision == "half" and x.size > 0
+        return cls(topology, loss, precision, max(1, rows), max(float(x.max()), -float(x.min())) if measured else 0.0)
 
 
 @dataclass(frozen=True)

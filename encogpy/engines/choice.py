@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 from encogpy.engines.base import Declined, Engine, Job, Optimizer
 from encogpy.engines.fused_cpu import FusedCpuEngine
 from encogpy.engines.fused_gpu import FusedGpuEngine
+from encogpy.engines.fused_tensor import FusedTensorEngine
 from encogpy.engines.general import GeneralEngine
+from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.optimizer import DeviceOptimizer
 from encogpy.engines.reference import NumpyEngine, NumpyOptimizer
@@ -21,7 +23,16 @@ from encogpy.runtime.driver import INSTALL_HINT
 Result = TypeVar("Result")
 
 ENGINES: dict[str, type[Engine[Any]]] = {
-    engine.name: engine for engine in (GeneralEngine, NumpyEngine, FusedCpuEngine, FusedGpuEngine)
+    engine.name: engine
+    for engine in (
+        GeneralEngine,
+        NumpyEngine,
+        FusedCpuEngine,
+        FusedGpuEngine,
+        FusedTensorEngine,
+        LayeredEngine,
+        LayeredTensorEngine,
+    )
 }
 ENGINE_NAMES = ("auto", *ENGINES)
 

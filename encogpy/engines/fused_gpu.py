@@ -10,7 +10,7 @@ from encogpy.engines.base import Declined, Job
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.gpu_tiling import Tiling, packing_of, tile
 from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, real_type
-from encogpy.engines.packing import ceil_div, power_of_two_within
+from encogpy.engines.packing import ceil_div
 from encogpy.engines.records import Mode
 from encogpy.engines.reduction import MEMBERS, Sums
 from encogpy.runtime.devices import Device, Limits, limits_of
@@ -24,7 +24,6 @@ _TILE_LATENCY = 2500
 
 class FusedGpuEngine(OpenCLEngine):
     name = "fused_gpu"
-    _input_multiple = 4
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
@@ -33,22 +32,15 @@ class FusedGpuEngine(OpenCLEngine):
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
             raise Declined("runs only on GPUs")
         limits = limits_of(device)
-        group_size = power_of_two_within(min(limits.group_size, 256))
-        attempts = dict.fromkeys(
-            [
-                (limits.hidden_local_memory, group_size),
-                (limits.local_memory, group_size),
-                (limits.local_memory, min(group_size, 64)),
-            ]
-        )
-        tilings = [(tiling, memory) for memory, size in attempts if (tiling := _best_tiling(job, limits, memory, size))]
+        fitted = ((_best_tiling(job, limits, memory, size), memory) for memory, size in limits.attempts())
+        tilings = [(tiling, memory) for tiling, memory in fitted if tiling]
         if not tilings:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
         for tiling, memory in tilings:
             yield partial(cls, device, job, tiling, memory)
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
-        super().__init__(device, job, packing_of(job.topology))
+        super().__init__(device, job, packing_of(job.topology), input_multiple=4)
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = limits.largest_buffer // 4 // (self.packing.size * self.real.itemsize)

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from encogpy.engines.base import Engine, Job
-from encogpy.engines.packing import Packing, round_up
+from encogpy.engines.base import Declined, Engine, Job
+from encogpy.engines.packing import Packing, ceil_div, round_up
 from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
 from encogpy.engines.reduction import MEMBERS, Reduction, Sums
 from encogpy.errors import DataError
 from encogpy.model.arrays import Floats, describe_first, row_blocks
 from encogpy.model.examples import Examples
-from encogpy.runtime.devices import Device
+from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument, Buffer, Launch, Queue
 
 # More rows than this in one group's float32 sums would begin to cost digits.
@@ -25,6 +25,8 @@ ROWS_PER_GROUP = 1 << 14
 _LAUNCH_SECONDS = 0.2
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 22
+# The range in which the largest input must lie for a job to run in half precision.
+HALF_INPUTS = (2.0**-7, 2.0**12)
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,39 @@ def real_type(precision: str) -> np.dtype[Any]:
     return np.dtype(np.float64 if precision == "float64" else np.float32)
 
 
+def takes_half(job: Job) -> bool:
+    """Inputs far from 1 would overflow a half or lose digits in it, as would the weights that suit them."""
+    return job.precision == "half" and (job.largest_input == 0 or HALF_INPUTS[0] <= job.largest_input <= HALF_INPUTS[1])
+
+
+def require_tensor_cores(device: Device, job: Job) -> None:
+    if limits_of(device).nvidia_capability < 80:
+        raise Declined("needs the tensor cores of an NVIDIA GPU with compute capability 8.0 or more")
+    if job.precision == "float64":
+        raise Declined("has no float64")
+
+
 class OpenCLEngine(Engine[DeviceRows]):
     # A low estimate of the operations that a compute unit does in a cycle, to bound a launch's length.
     _operations_per_cycle: ClassVar[int] = 32
-    # Rows of x are padded with zeros to a multiple of this.
-    _input_multiple: ClassVar[int] = 1
 
-    def __init__(self, device: Device, job: Job, packing: Packing) -> None:
+    def __init__(
+        self,
+        device: Device,
+        job: Job,
+        packing: Packing,
+        *,
+        half: bool = False,
+        input_multiple: int = 1,
+        target_multiple: int = 1,
+    ) -> None:
+        """Rows of x and y are padded with zeros to these multiples. With `half`, x is stored as halves."""
         super().__init__(device, job)
         self.real = real_type(job.precision)
-        self.precision = self.real.name
+        self.stored = np.dtype(np.float16) if half else self.real
+        self.precision = "half" if half else self.real.name
+        self._x_width = round_up(job.topology.sizes[0], input_multiple)
+        self._y_width = round_up(job.topology.sizes[-1], target_multiple)
         self.packing = packing
         self.queue = Queue(device)
         self.weights = self.queue.allocate(MEMBERS * packing.size, self.real)
@@ -84,6 +109,10 @@ class OpenCLEngine(Engine[DeviceRows]):
         speed = limits.compute_units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
         return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / self.job.topology.operations_per_row)))
 
+    def _chunk_size(self, rows: int) -> int:
+        """Chunks are of nearly equal size, since a short last one would leave the device half idle."""
+        return min(self._chunk_rows, round_up(ceil_div(rows, ceil_div(rows, self._chunk_rows)), 256), rows)
+
     @cached_property
     def _idle_progress(self) -> Buffer:
         return self.queue.allocate(MEMBERS * PROGRESS_COPIES, progress_type(self.real))
@@ -102,24 +131,23 @@ class OpenCLEngine(Engine[DeviceRows]):
         """Return the launches of a pass. Its sums are in one part if it is `folded` or takes several chunks."""
         if work.count <= self._chunk_rows and not folded:
             return self._chunk(work)
-        launches = []
-        for offset in range(0, work.count, self._chunk_rows):
-            count = min(self._chunk_rows, work.count - offset)
+        launches, size = [], self._chunk_size(work.count)
+        for offset in range(0, work.count, size):
+            count = min(size, work.count - offset)
             chunk, sums = self._chunk(replace(work, first=work.first + offset, count=count))
             launches += [*chunk, self.reduction.fold(sums, restart=offset == 0)]
         return launches, self.reduction.totals
 
     def try_out(self) -> None:
         rows = self._allocate_rows(1)
-        self.queue.run(self._chunk(Pass(Mode.LOSS_ONLY, rows, 0, 1, self._idle_progress))[0])
+        self.queue.run(self._chunk(Pass(Mode.GRADIENT, rows, 0, 1, self._idle_progress))[0])
         self.queue.wait()
 
     def _allocate_rows(self, count: int, weighted: bool = False) -> DeviceRows:
-        sizes = self.job.topology.sizes
         return DeviceRows(
             count,
-            self.queue.allocate(count * round_up(sizes[0], self._input_multiple), self.real),
-            self.queue.allocate(count * sizes[-1], self.real),
+            self.queue.allocate(count * self._x_width, self.stored),
+            self.queue.allocate(count * self._y_width, self.real),
             self.queue.allocate(MEMBERS * count, self.real) if weighted else None,
         )
 
@@ -132,8 +160,8 @@ class OpenCLEngine(Engine[DeviceRows]):
     def load(self, examples: Examples) -> DeviceRows:
         rows = self._allocate_rows(examples.rows, examples.weighted)
         every = slice(0, rows.count)
-        self._upload("x", rows.x, rows.x.count // rows.count, examples.x, every)
-        self._upload("y", rows.y, rows.y.count // rows.count, examples.y, every)
+        self._upload("x", rows.x, self._x_width, examples.x, every)
+        self._upload("y", rows.y, self._y_width, examples.y, every)
         if rows.row_weights:
             self._upload("sample_weight", rows.row_weights, 1, examples.row_weights, every)
         return rows
@@ -162,9 +190,11 @@ class OpenCLEngine(Engine[DeviceRows]):
         rows = self._allocate_rows(max(1, min(len(x), self._chunk_rows, _PREDICTION_VALUES // (inputs + outputs))))
         for first in range(0, len(x), rows.count):
             count = min(rows.count, len(x) - first)
-            self._upload("x", rows.x, rows.x.count // rows.count, x.__getitem__, slice(first, first + count))
+            self._upload("x", rows.x, self._x_width, x.__getitem__, slice(first, first + count))
             self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
-            result[first : first + count] = self.queue.read(rows.y, 0, count * outputs).reshape(count, outputs)
+            result[first : first + count] = self.queue.read(rows.y, 0, count * self._y_width).reshape(count, -1)[
+                :, :outputs
+            ]
         return result
 
 
@@ -179,6 +209,6 @@ def _converted(name: str, values: NDArray[Any], width: int, dtype: DTypeLike, fi
     except FloatingPointError:
         found = describe_first(values, np.abs(values) > np.finfo(converted.dtype).max, first_row)
         raise DataError(
-            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or use precision='float64'."
+            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or use a higher precision, such as float64."
         ) from None
     return converted

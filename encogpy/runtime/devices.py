@@ -34,6 +34,12 @@ class Limits:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
         return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))
 
+    def attempts(self) -> list[tuple[int, int]]:
+        """The local memory and group size to plan a GPU kernel for, boldest first."""
+        size = 1 << (min(self.group_size, 256).bit_length() - 1)
+        plans = [(self.hidden_local_memory, size), (self.local_memory, size), (self.local_memory, min(size, 64))]
+        return list(dict.fromkeys(plans))
+
 
 @dataclass(frozen=True)
 class Device:

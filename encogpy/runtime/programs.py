@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from encogpy.runtime.devices import Device, handle_of
+from encogpy.runtime.devices import Device, handle_of, limits_of
 from encogpy.runtime.driver import POCL, cache_home, opencl
 from encogpy.runtime.failures import translated
 
@@ -22,6 +22,8 @@ Defines: TypeAlias = Mapping[str, int | str]
 _OPTIONS = ["-w"]
 _PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+# On NVIDIA, this define also caps the registers of an item, so that more groups fit on a compute unit.
+_REGISTERS = re.compile(r"^#define REGISTERS (\d+)$", re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Warning filters are the whole process's, so only one thread at a time may change them.
 _building = threading.Lock()
@@ -63,13 +65,15 @@ def context_of(device: Device) -> Any:
 @functools.lru_cache(maxsize=64)
 def built(device: Device, source: str) -> Any:
     cl, context = opencl(), context_of(device)
+    cap = _REGISTERS.search(source) if limits_of(device).nvidia_capability else None
+    options = [*_OPTIONS, f"-cl-nv-maxrregcount={cap[1]}"] if cap else _OPTIONS
     file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
     with _building, warnings.catch_warnings(), translated(f"building a kernel for {device}"):
         warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty.
         if file and (binary := _stored_binary(file)):
             with suppress(cl.Error):
-                return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)
-        program = cl.Program(context, source).build(_OPTIONS, cache_dir=False)
+                return cl.Program(context, [handle_of(device)], [binary]).build(options)
+        program = cl.Program(context, source).build(options, cache_dir=False)
         if file:
             _store_binary(file, program.binaries[0])
         return program

@@ -28,7 +28,7 @@ def predict(
     require_finite_weights(net.weights)
     # With the default loss, this is the kernel that training has already compiled.
     loss = as_loss(None, topology.activations[-1])
-    job = Job(topology, loss, one_of("precision", precision, PRECISIONS), max(1, len(inputs)))
+    job = Job.over(inputs, topology, loss, one_of("precision", precision, PRECISIONS), len(inputs))
 
     def outputs(chosen: Engine[Any]) -> Floats:
         chosen.set_weights(net.weights)

@@ -63,7 +63,7 @@ class Trainer:
             l2=l2,
         )
         examples = Examples(data, topology, recipe.loss)
-        job = Job(topology, recipe.loss, recipe.precision, recipe.batch_rows(examples.rows))
+        job = Job.over(data.x, topology, recipe.loss, recipe.precision, recipe.batch_rows(examples.rows))
         self._run = run_on(device, engine, job, partial(Run, net, examples, recipe))
 
     def __repr__(self) -> str:
