@@ -37,7 +37,11 @@ class Outcome:
 def _steps_per_call(workload: Workload, device: str) -> int:
     if workload.batch_size:
         return workload.rows // workload.batch_size * (1 if device == "cpu" else 8)
-    return int(np.clip((2e9 if device == "cpu" else 5e11) / workload.operations, 8, 1000))
+    return int(
+        np.clip(
+            (2e9 if device == "cpu" else 4e13 if workload.precision == "half" else 8e12) / workload.operations, 8, 1000
+        )
+    )
 
 
 def _timed(contender: Contender) -> float:

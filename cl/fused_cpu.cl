@@ -9,6 +9,7 @@
 // and what vector_products.cl needs.
 
 #include "pass.cl"
+#include "group.cl"
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
 #include "rows.cl"
@@ -64,8 +65,11 @@ INLINE void collect_narrow(const Layer layer, __global vreal *gradient, __global
             panel[k * VECTOR + j] = sum_of_lanes(tile[layer.narrow + k * layer.narrow_outputs + j]);
 }
 
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void fused_cpu(PASS_ARGUMENTS(real, vreal), __global vreal *restrict scratch) {
+#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real, vreal, alone), __global vreal *alone scratch
+#define ENGINE_LOCALS
+#define RUN_PASS() run_pass(PASS_NAMES, scratch)
+
+INLINE void run_pass(ENGINE_ARGUMENTS()) {
     const Span span = BEGIN_PASS();
     __global vreal *tile = scratch + GROUP_SLOT * SCRATCH_VECTORS;
     __global vreal *gradient = (__global vreal *)gradients + GROUP_SLOT * (PACKED_SIZE / VECTOR);
@@ -118,3 +122,7 @@ void fused_cpu(PASS_ARGUMENTS(real, vreal), __global vreal *restrict scratch) {
         LAYERS(COLLECT)
     }
 }
+
+#ifndef RESIDENT
+GROUP_KERNEL fused_cpu(ENGINE_ARGUMENTS(restrict)) { RUN_PASS(); }
+#endif

@@ -157,8 +157,11 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
 
 #include "gradient_patches.cl"
 
-GROUP_KERNEL fused_gpu(PASS_ARGUMENTS(real4, real4)) {
-    __local real4 tile[LOCAL_QUADS];
+#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real4, real4, alone)
+#define ENGINE_LOCALS __local real4 tile[LOCAL_QUADS]
+#define RUN_PASS() run_pass(PASS_NAMES, tile)
+
+INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
     __global real4 *gradient = (__global real4 *)gradients + GROUP_SLOT * (PACKED_SIZE / 4);
@@ -200,3 +203,10 @@ GROUP_KERNEL fused_gpu(PASS_ARGUMENTS(real4, real4)) {
         LAYERS(STORE)
     }
 }
+
+#ifndef RESIDENT
+GROUP_KERNEL fused_gpu(ENGINE_ARGUMENTS(restrict)) {
+    ENGINE_LOCALS;
+    RUN_PASS();
+}
+#endif

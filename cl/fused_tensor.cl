@@ -17,8 +17,8 @@
 #include "half_scale.cl"
 
 // Four neighbouring lanes share a row.
-#define ROW_SPACE __private
-#define TARGET_SPACE __private
+#define ROW_SPACE
+#define TARGET_SPACE
 #define ROW_LOOP UNROLL
 #define ROW_IS_SHARED
 INLINE float row_max(float x) { x = fmax(x, from_lane(x, 1)); return fmax(x, from_lane(x, 2)); }
@@ -89,7 +89,7 @@ INLINE void forward(const Layer layer, Room room, bool keeps, Block values[SLABS
     FOR_BLOCKS(k, layer.inputs) {
         FOR_SLABS(s) if (layer.index == 0) values[s][k] = load_block(OWN(room, s, room.x_at + k));
         FOR_BLOCKS(o, layer.outputs) {
-            const Block w = load_block(room.weights + WEIGHT_BLOCK(layer, o, k) * 32);
+            const Block w = load_block(room.weights - LANE + SWAPPED_LANE + WEIGHT_BLOCK(layer, o, k) * 32);
             FOR_SLABS(s) sums[s][o] = add_product(sums[s][o], values[s][k], w, layer.outputs - 16 * o);
         }
     }
@@ -150,7 +150,7 @@ INLINE void load_weights(__local uint4 *to, __global const float4 *weights) {
     local_barrier();
 }
 
-GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4)) {
+GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
     __local uint4 memory[LOCAL_ROWS] __attribute__((aligned(128)));
     __local float warp_values[WARPS] __attribute__((aligned(16)));
     const Span span = BEGIN_PASS();

@@ -66,7 +66,7 @@ INLINE void backward(Layer layer, Layer below, real4 p, __global const real *wei
 }
 
 // Scratch holds `neurons` places for each group: the inputs first, and last the targets and a row weight.
-GROUP_KERNEL general(PASS_ARGUMENTS(real, real), const int layer_count, __global const Layer *layers,
+GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int layer_count, __global const Layer *layers,
                      __global const real4 *parameters, const int packed_size, const int neurons,
                      const int columns, __global vreal *scratch) {
     __local real room[GROUP_SIZE];

@@ -38,19 +38,28 @@ INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
     return columns.vector < (real)(stage.neurons - v * VECTOR) ? inside : (vreal)outside;
 }
 
-#define OFFSET(m, v) ((size_t)(tile.m + (m)) * stage.width + tile.n + (v) * VECTOR)
+// Scratch is bounded, so 32 bits reach all of one matrix.
+#define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
 
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
                            TILE_SPACE const vreal *room, __global const vreal *biases) {
-    FOR_RESULTS(first, v, rows, vectors) FOR_BATCH(i, m, first, rows) {
-        const vreal sum = RESULT(room, m, v) + biases[v];
+    FOR_RESULTS(first, v, rows, vectors) {
+        const vreal bias = biases[v];
+        vreal sums[BATCH];
+        UNROLL for (int i = 0; i < BATCH; i++) sums[i] = RESULT(room, first + i * ROWS_APART, v) + bias;
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
-            REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sum, padding);
-        } else {
-            store_stored(PLACE(stage.to) + OFFSET(m, v), activate(stage.kind, sum, p));
-            if (needs_sum(stage.kind)) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sum, p));
+            FOR_BATCH(i, m, first, rows)
+                REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
+            continue;
         }
+        if (needs_sum(stage.kind))
+            FOR_BATCH(i, m, first, rows) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sums[i], p));
+        // The choice is made once for the batch, which leaves the rows free to overlap.
+#define ACTIVATE(number, name, needs_sum) \
+    if (stage.kind == number) UNROLL for (int i = 0; i < BATCH; i++) sums[i] = activation_##name(false, sums[i], p);
+        ACTIVATIONS(ACTIVATE)
+        FOR_BATCH(i, m, first, rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
     }
 }
 
@@ -58,7 +67,9 @@ INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, in
                             TILE_SPACE const vreal *room) {
     FOR_RESULTS(first, v, rows, vectors) {
         vreal kept[BATCH];
-        if (stage.step == BACKWARD) FOR_BATCH(i, m, first, rows) kept[i] = load_stored(PLACE(stage.other) + OFFSET(m, v));
+        // Rows past the end repeat the last, so that no branch stands between the loads.
+        UNROLL for (int i = 0; i < BATCH; i++)
+            kept[i] = load_stored(PLACE(stage.other) + OFFSET(min(first + i * ROWS_APART, rows - 1), v));
         FOR_BATCH(i, m, first, rows) {
             if (stage.step == BACKWARD_SUMS) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
             else store_stored(PLACE(stage.to) + OFFSET(m, v),

@@ -6,7 +6,8 @@
 
 // A place in scratch counts columns of `capacity` rows. `matrices` are the weights as the products read them.
 #define LAYERED_ARGUMENTS                                                                                 \
-    PASS_ARGUMENTS(stored, real), const int packed_size, const int capacity, const int scratch_columns,   \
+    PASS_ARGUMENTS(stored, real, restrict), const int packed_size, const int capacity,                    \
+    const int scratch_columns,                                                                            \
     __global stored *all_scratch, __global const stored *matrices, volatile __global uint *largest_delta
 
 typedef struct {

@@ -9,13 +9,16 @@ enum { OUTPUTS, LOSS_ONLY, GRADIENT };
 
 // A launch covers up to `count` positions from first + batch · batch_rows, and none from `end` on. If
 // `shuffled`, order[position] is the row. If `weighted_rows` is not 0, row_weights is [members][weighted_rows].
-// In OUTPUTS mode, y is written.
-#define PASS_ARGUMENTS(input_type, weight_type)                                                            \
-    const int mode, const int first, const int count, const int batch_rows, const int end,                 \
-    const int shuffled, const int weighted_rows, __global Progress *progress,                              \
-    __global const int *restrict order, __global const input_type *restrict x, __global real *restrict y,  \
-    __global const real *restrict row_weights, __global const weight_type *restrict weights,               \
-    __global real *restrict losses, __global real *restrict gradients
+// In OUTPUTS mode, y is written. `alone` is `restrict`, or nothing where others reach the same buffers.
+#define PASS_ARGUMENTS(input_type, weight_type, alone)                                            \
+    const int mode, const int first, const int count, const int batch_rows, const int end,        \
+    const int shuffled, const int weighted_rows, __global Progress *progress,                     \
+    __global const int *alone order, __global const input_type *alone x, __global real *alone y,  \
+    __global const real *alone row_weights, __global const weight_type *alone weights,            \
+    __global real *alone losses, __global real *alone gradients
+#define PASS_NAMES                                                                                \
+    mode, first, count, batch_rows, end, shuffled, weighted_rows, progress, order, x, y, row_weights, \
+    weights, losses, gradients
 
 typedef struct {
     int first, count;

@@ -7,7 +7,7 @@
 #include "transpose.cl"
 
 #define BLOCK_ROWS 6
-#define TILE_SPACE __private
+#define TILE_SPACE
 #define RESULT_STRIDE (TILE_VECTORS + 1)
 #define A_STRIDE (TILE_K / VECTOR + 1)
 #define B_AT (RESULT_VECTORS + TILE_M * A_STRIDE)

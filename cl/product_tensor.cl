@@ -4,7 +4,7 @@
 //
 // Tensor cores keep 11 bits of a float. So each float is split into a high and a low part, and three
 // products (all but low by low) give float32's accuracy. Tensor cores also round their sums towards zero,
-// which would add up along k, so those three start from 0 and are added to the sums outside.
+// which would add up along k, so each stage starts from 0 and is added to the sums outside them.
 //
 // Defines: BLOCKS_M, BLOCKS_N, STAGES. A vreal is a quad.
 
@@ -56,45 +56,76 @@ INLINE void start_stage(__local uint4 *stage, const Copier *own, Matrix matrix, 
     }
 }
 
-// The 16 rows (or columns) of an operand from `first` on, over one step of k.
-INLINE Block block_of(__local const uint4 *stage, Matrix matrix, int side, int first, int step) {
-    const int stride = STRIDE(matrix.depth_is_rows, side);
-    if (!matrix.depth_is_rows) return load_block(stage + (first + LANE % 16) * stride + 2 * step + LANE / 16);
+// The 16 rows (or columns) of an operand from `first` on, over one step of k. The right operand's is swapped.
+INLINE Block block_of(__local const uint4 *stage, Matrix matrix, bool right, int first, int step) {
+    const int stride = right ? STRIDE(matrix.depth_is_rows, TILE_N) : STRIDE(matrix.depth_is_rows, TILE_M);
+    const int lane = right != matrix.depth_is_rows ? SWAPPED_LANE : LANE;
+    if (!matrix.depth_is_rows) return load_block(stage + (first + lane % 16) * stride + 2 * step + lane / 16);
 #if HALF
-    return load_turned(stage + (16 * step + LANE % 16) * stride + first / 8 + LANE / 16);
+    return load_turned(stage + (16 * step + lane % 16) * stride + first / 8 + lane / 16);
 #else
     __local const uint *own = (__local const uint *)(stage + (8 * step + LANE % 4) * stride) + first + LANE / 4;
-    return (Block)(own[0], own[8], own[16 * stride], own[16 * stride + 8]);
+    const Block block = (Block)(own[0], own[8], own[16 * stride], own[16 * stride + 8]);
+    return right ? block.xzyw : block;
 #endif
 }
 
+#define FOR_BLOCKS(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define FOR_BOTH(i, j) FOR_BLOCKS(j, BLOCKS_N) FOR_BLOCKS(i, BLOCKS_M)
+
 #if HALF
-typedef Block Operand;
-#define operand(block) (block)
-#define ONES ((Block)HALF_ONES)
-#define multiply(sums, a, b) add_product(sums, a, b, 16)
+INLINE void add_stage(Sums sums[BLOCKS_M][BLOCKS_N], __local const uint4 *stage, Matrix a, Matrix b, int m, int n) {
+    FOR_BLOCKS(step, TILE_K / STEP) {
+        Block left[BLOCKS_M], right[BLOCKS_N];
+        FOR_BLOCKS(i, BLOCKS_M) left[i] = block_of(stage, a, false, m + 16 * i, step);
+        FOR_BLOCKS(j, BLOCKS_N) right[j] = block_of(stage + B_AT, b, true, n + 16 * j, step);
+        FOR_BOTH(i, j) sums[i][j] = add_product(sums[i][j], left[i], right[j], 16);
+    }
+}
+
+// Adds to the sums of the block's upper and lower rows, which lie in sums.x and sums.z of a row's lanes.
+INLINE float4 add_along_k(float4 sums, Block block) { return add_half_product(sums, block.xzyw, (uint2)HALF_ONES); }
+INLINE float whole_row(float sum) { return sum; }
 #else
 typedef struct {
     Block high, low;
-} Operand;
+} Parts;
 
-INLINE Operand operand(Block block) {
+INLINE Parts parts_of(Block block) {
     const Block high = (block + 0x1000u) & 0xffffe000u;
-    return (Operand){high, as_uint4(as_float4(block) - as_float4(high))};
+    return (Parts){high, as_uint4(as_float4(block) - as_float4(high))};
 }
 
-#define ONES ((Operand){(Block)as_uint(1.0f), (Block)0})
-
-INLINE float4 split_product(Operand a, uint2 high, uint2 low) {
-    return add_tf32_product(add_tf32_product(add_tf32_product((float4)0, a.low, high), a.high, low), a.high, high);
+INLINE Sums add_parts(Sums sums, Block a, Block b) {
+    return (Sums)(add_tf32_product(sums.lo, a, b.xy), add_tf32_product(sums.hi, a, b.zw));
 }
 
-INLINE Sums multiply(Sums sums, Operand a, Operand b) {
-    return sums + (Sums)(split_product(a, b.high.xz, b.low.xz), split_product(a, b.high.yw, b.low.yw));
+INLINE void add_stage(Sums sums[BLOCKS_M][BLOCKS_N], __local const uint4 *stage, Matrix a, Matrix b, int m, int n) {
+    // A warp with one block has too few independent sums to hide their latency, so it keeps the small terms apart.
+    const int sets = BLOCKS_M * BLOCKS_N == 1 ? 3 : 1;
+    Sums fresh[3][BLOCKS_M][BLOCKS_N];
+    FOR_UP_TO(set, sets, 3) FOR_BOTH(i, j) fresh[set][i][j] = 0;
+    FOR_BLOCKS(step, TILE_K / STEP) {
+        Parts left[BLOCKS_M], right[BLOCKS_N];
+        FOR_BLOCKS(i, BLOCKS_M) left[i] = parts_of(block_of(stage, a, false, m + 16 * i, step));
+        FOR_BLOCKS(j, BLOCKS_N) right[j] = parts_of(block_of(stage + B_AT, b, true, n + 16 * j, step));
+        FOR_BLOCKS(term, 3) FOR_BOTH(i, j)
+            fresh[term % sets][i][j] = add_parts(fresh[term % sets][i][j], term == 0 ? left[i].low : left[i].high,
+                                                 term == 1 ? right[j].low : right[j].high);
+    }
+    FOR_UP_TO(set, sets, 3) FOR_BOTH(i, j) sums[i][j] += fresh[set][i][j];
+}
+
+INLINE float4 add_along_k(float4 sums, Block block) {
+    const float4 values = as_float4(block);
+    return sums + (float4)(values.x + values.y, 0, values.z + values.w, 0);
+}
+
+INLINE float whole_row(float sum) {
+    sum += from_lane(sum, 1);
+    return sum + from_lane(sum, 2);
 }
 #endif
-
-#define FOR_BLOCKS(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
     __local uint4 *stages = (__local uint4 *)room;
@@ -127,16 +158,9 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
         if (k < tile.first_k) continue;
 
         __local const uint4 *stage = stages + filling * BOTH_CHUNKS;
-        if (has_work) FOR_BLOCKS(step, TILE_K / STEP) {
-            Operand left[BLOCKS_M], right[BLOCKS_N];
-            FOR_BLOCKS(i, BLOCKS_M) left[i] = operand(block_of(stage, a, TILE_M, m + 16 * i, step));
-            FOR_BLOCKS(j, BLOCKS_N) right[j] = operand(block_of(stage + B_AT, b, TILE_N, n + 16 * j, step));
-            FOR_BLOCKS(j, BLOCKS_N) FOR_BLOCKS(i, BLOCKS_M) sums[i][j] = multiply(sums[i][j], left[i], right[j]);
-        }
-        if (sums_columns) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, BLOCKS_N) {
-            const Operand columns = operand(block_of(stage + B_AT, b, TILE_N, n + 16 * j, step));
-            column_sums[j] = multiply((Sums)(column_sums[j], (float4)0), columns, ONES).lo;
-        }
+        if (has_work) add_stage(sums, stage, a, b, m, n);
+        if (sums_columns) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, BLOCKS_N)
+            column_sums[j] = add_along_k(column_sums[j], block_of(stage + B_AT, b, true, n + 16 * j, step));
     }
 
     local_barrier();
@@ -146,9 +170,10 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
         block[0] = sums[i][j].s01, block[16 * RESULT_STRIDE] = sums[i][j].s23;
         block[4] = sums[i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[i][j].s67;
     }
-    if (sums_columns && LANE % 4 == 0) FOR_BLOCKS(j, BLOCKS_N) {
+    if (sums_columns) FOR_BLOCKS(j, BLOCKS_N) {
         __local float *block = (__local float *)&RESULT(room, TILE_M, n / 4) + 16 * j + LANE / 4;
-        block[0] = column_sums[j].x, block[8] = column_sums[j].z;
+        const float upper = whole_row(column_sums[j].x), lower = whole_row(column_sums[j].z);
+        if (LANE % 4 == 0) block[0] = upper, block[8] = lower;
     }
     local_barrier();
 }

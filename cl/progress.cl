@@ -12,7 +12,7 @@ enum { LATEST, SEEN, COPIES };
 typedef struct {
     long iteration, steps, best_iteration;
     int batch, stop;
-    real last_step_loss, epoch_loss, epoch_loss_carry, best_loss;
+    real last_loss, last_step_loss, epoch_loss, epoch_loss_carry, best_loss;
 } Progress;
 
 #define MEMBER ((size_t)get_group_id(1))

@@ -11,7 +11,7 @@
 #define row_sum(x) (x)
 #endif
 #ifndef ROW_LOOP
-#define ROW_LOOP
+#define ROW_LOOP KEEP_LOOP
 #endif
 
 // A sum that gets no share of a softmax. Minus infinity would give NaN when multiplied by its target, 0.

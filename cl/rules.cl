@@ -5,9 +5,13 @@
 
 typedef struct {
     real p[8];   // the rule's parameters
-    real count;  // the number of this step, from 1
+    real q[2];   // what the rule works out once for all weights
     bool loss_rose;
 } Step;
+
+// Each rule has a `prepare` function, which gets the number of the step, from 1.
+#define prepare_rprop(step, count)
+#define prepare_backprop(step, count)
 
 // Signs are compared, never gradients multiplied: their product could underflow to 0.
 INLINE vreal rule_rprop(vreal gradient, vreal *state, const Step *step) {
@@ -33,10 +37,13 @@ INLINE vreal rule_backprop(vreal gradient, vreal *state, const Step *step) {
     return state[0] = momentum * state[0] - learning_rate * gradient;
 }
 
+INLINE void prepare_adam(Step *step, real count) {
+    step->q[0] = step->p[0] / -expm1(count * step->p[4]);
+    step->q[1] = rsqrt(-expm1(count * step->p[5]));
+}
+
 INLINE vreal rule_adam(vreal gradient, vreal *state, const Step *step) {
-    const real learning_rate = step->p[0], epsilon = step->p[3];
-    const real rate = learning_rate / -expm1(step->count * step->p[4]);
-    const real square_scale = rsqrt(-expm1(step->count * step->p[5]));
+    const real rate = step->q[0], square_scale = step->q[1], epsilon = step->p[3];
     state[0] += step->p[1] * (gradient - state[0]);
     state[1] += step->p[2] * (gradient * gradient - state[1]);
     // A square that overflows would stop its weight for good, so it is made to show as divergence.

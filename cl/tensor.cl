@@ -3,7 +3,8 @@
 // A Block is a warp's 16 rows by 32 bytes: 16 halves or 8 floats wide. Its four registers are the
 // quarters (upper left, lower left, upper right, lower right), and lane l holds bytes 4·(l % 4) on of
 // row l / 4 in each. Sums are a warp's 16 by 16 floats, two to a quarter, in the same order. So Sums
-// rounded to halves are a Block, ready for the next product.
+// rounded to halves are a Block, ready for the next product. The right operand of a product is wanted
+// with its two middle quarters swapped, and is loaded so, since swapping registers costs instructions.
 //
 // Defines: CAPABILITY, as in 90 for 9.0.
 
@@ -15,7 +16,8 @@ typedef float8 Sums;
 #define LANE (ITEM & 31)
 #define WARP (ITEM >> 5)
 #define WARPS (GROUP_SIZE / 32)
-#define EVERY_LANE 0xffffffffu
+// The lane whose address gives this one a block with the middle quarters swapped.
+#define SWAPPED_LANE ((ITEM & 7) | (ITEM & 8) << 1 | (ITEM & 16) >> 1)
 #define HALF_ONES 0x3c003c00u
 
 #define local_address(pointer) ((uint)(size_t)(pointer))
@@ -30,10 +32,10 @@ INLINE Block load_block(__local const uint4 *row) {
     return b;
 }
 
-// The same for halves, but transposed.
+// The same for halves, with each quarter transposed. That is the transposed block, its middle quarters swapped.
 INLINE Block load_turned(__local const uint4 *row) {
     Block b;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %2, %1, %3}, [%4];"
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : BLOCK_OUT(b) : "r"(local_address(row)) : "memory");
     return b;
 }
@@ -64,9 +66,9 @@ INLINE float4 add_tf32_product(float4 sums, Block a, uint2 b) {
     return sums;
 }
 
-// sums + a·bᵀ in halves. Columns from `width` on may be left out.
+// sums + a·bᵀ in halves, with b swapped. Columns from `width` on may be left out.
 INLINE Sums add_product(Sums sums, Block a, Block b, int width) {
-    return (Sums)(add_half_product(sums.lo, a, b.xz), width > 8 ? add_half_product(sums.hi, a, b.yw) : sums.hi);
+    return (Sums)(add_half_product(sums.lo, a, b.xy), width > 8 ? add_half_product(sums.hi, a, b.zw) : sums.hi);
 }
 
 INLINE uint to_halves(float2 pair) {

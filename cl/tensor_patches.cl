@@ -28,7 +28,7 @@ INLINE void add_gradient(const Layer layer, Room room, Held *held) {
     if (patch.split >= layer.splits) return;
     __local const uint4 *first_slab = room.tile + patch.split * SLAB_BLOCKS * 32;
     __local const uint4 *inputs = first_slab + (INPUTS_AT(layer, room) + patch.input) * 32;
-    __local const uint4 *deltas = first_slab + (layer.deltas + patch.output) * 32;
+    __local const uint4 *deltas = first_slab + (layer.deltas + patch.output) * 32 - LANE + SWAPPED_LANE;
     _Pragma("unroll 4")
     for (int slab = 0; slab < TILE_SLABS; slab += layer.splits) {
         Block delta[MOST_PATCH];

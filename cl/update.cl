@@ -50,7 +50,7 @@ INLINE Progress after_step(Progress now, const Settings *settings, real summed_l
     now.last_step_loss = loss;
     now.steps++;
     if (++now.batch == settings->batches) {
-        history[2 * (now.iteration++ % HISTORY)] = epoch_loss;
+        history[2 * (now.iteration++ % HISTORY)] = now.last_loss = epoch_loss;
         if (settings->batches > 1 && epoch_loss <= settings->target_loss) now.stop = REACHED_TARGET;
         now.batch = 0;
         now.epoch_loss = now.epoch_loss_carry = 0;
@@ -62,10 +62,11 @@ INLINE Progress after_step(Progress now, const Settings *settings, real summed_l
     const int vectors, const int slices, __global const Settings *all_settings,                   \
     __global Progress *progress, __global const Roles *roles, __global vreal *weights, __global real *penalties
 
-GROUP_KERNEL update(RUN_ARGUMENTS, __global real *history, __global vreal *previous, __global vreal *state,
-                    const int loss_parts, __global const real *losses,
-                    const int parts, __global const vreal *gradients) {
-    __local vreal room[GROUP_SIZE];
+#define STEP_ARGUMENTS                                                                     \
+    RUN_ARGUMENTS, __global real *history, __global vreal *previous, __global vreal *state, \
+    const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients
+
+INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
     progress += MEMBER * COPIES;
     weights += MEMBER * vectors;
     previous += MEMBER * vectors;
@@ -82,8 +83,9 @@ GROUP_KERNEL update(RUN_ARGUMENTS, __global real *history, __global vreal *previ
     if (stop == RUNNING && settings.batches == 1 && loss <= settings.target_loss) stop = REACHED_TARGET;
     const bool moves = stop == RUNNING;
 
-    Step step = {.count = now.steps + 1, .loss_rose = loss > now.last_step_loss};
+    Step step = {.loss_rose = loss > now.last_step_loss};
     for (int i = 0; i < 8; i++) step.p[i] = settings.rule[i];
+    JOIN(prepare_, RULE)(&step, now.steps + 1);
 
     vreal next_penalty = 0;
     FOR_EACH_BLOCK(block) {
@@ -110,6 +112,13 @@ GROUP_KERNEL update(RUN_ARGUMENTS, __global real *history, __global vreal *previ
         if (moves) progress[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history + MEMBER * 2 * HISTORY);
         else progress[LATEST].stop = stop;
     }
+}
+
+#ifndef RESIDENT
+GROUP_KERNEL update(STEP_ARGUMENTS) {
+    __local vreal room[GROUP_SIZE];
+    take_step(vectors, slices, all_settings, progress, roles, weights, penalties, history, previous, state, loss_parts,
+              losses, parts, gradients, room);
 }
 
 // Sets the penalty of weights that the host wrote.
@@ -151,3 +160,4 @@ GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
         progress[LATEST] = now;
     }
 }
+#endif

@@ -35,7 +35,7 @@ INLINE void gather_rows(__global vreal *tile, __global const real *table, const 
 
 // Asks for the start of a row, so that it arrives while the tile before it is worked on.
 INLINE void prefetch_row(__global const real *row, int width) {
-#ifdef __clang__
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
     const int line = 64 / sizeof(real);
     FOR_UP_TO(i, CEIL_DIV(width, line), 4) __builtin_prefetch((const void *)(size_t)(row + i * line), 0, 2);
 #endif

@@ -24,6 +24,7 @@ from encogpy.model.losses import Huber
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, Backprop, Rprop
 from encogpy.runtime.devices import Device, devices
+from encogpy.runtime.profile import Profile
 from encogpy.training.prediction import predict
 from encogpy.training.results import FitResult, Progress
 from encogpy.training.trainer import Trainer
@@ -47,6 +48,7 @@ __all__ = [
     "OpenCLError",
     "OptionError",
     "OutOfOpenCLResources",
+    "Profile",
     "Progress",
     "Rprop",
     "Trainer",

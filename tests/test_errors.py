@@ -102,7 +102,7 @@ def test_slice_of_weightless_rows():
 
 @on_opencl_devices
 def test_numbers_too_large_for_float32(place):
-    with pytest.raises(eg.DataError, match=r"x has 1e\+39 at row 2, column 1.*float64"):
+    with pytest.raises(eg.DataError, match=r"x has 1e\+39 at row 2, column 1.*float32"):
         train(x=spoiled(X, 1e39), **place)
     trainer = train(**place)
     trainer.net.weights[0] = 1e39

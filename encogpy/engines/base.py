@@ -14,6 +14,7 @@ from encogpy.model.losses import Loss
 from encogpy.model.run import Best, Position, Recipe, RunState
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
+from encogpy.runtime.profile import Recorder
 
 Rows = TypeVar("Rows")
 
@@ -42,6 +43,7 @@ class Job:
     rows: int
     # Only half precision needs this, and only there is it measured.
     largest_input: float = 0.0
+    recorder: Recorder | None = None
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
@@ -61,7 +63,7 @@ class Watch(Generic[Rows]):
 
 @dataclass(frozen=True)
 class Burst:
-    """The losses of the iterations that one call completed. `watched` means nothing without a Watch."""
+    """The iterations that one call completed. Without history, only the last of the `losses` is known."""
 
     losses: Floats
     watched: Floats
@@ -100,7 +102,8 @@ class Engine(ABC, Generic[Rows]):
     def set_weights(self, weights: Floats) -> None: ...
 
     @abstractmethod
-    def get_weights(self) -> Floats: ...
+    def get_weights(self) -> Floats:
+        """The array is in the engine's own precision, and holds until the next call."""
 
     @abstractmethod
     def summed_loss(self, rows: Rows, start: int, stop: int) -> float: ...
@@ -141,12 +144,12 @@ class Optimizer(ABC, Generic[Rows]):
             self.restore(current)
         self._look(first=best is None)
 
-    def advance(self, iterations: int) -> Burst:
+    def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
         position = self.position()
         steps = min(self._burst_steps, min(iterations, HISTORY) * self._batches - position.batch)
         started = time.perf_counter()
-        burst = self._run(position, steps)
+        burst = self._run(position, steps, with_history)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
         if steps == self._burst_steps or affordable < steps:
             self._burst_steps = max(1, min(affordable, 16 * steps))
@@ -181,4 +184,4 @@ class Optimizer(ABC, Generic[Rows]):
         """Measure the watched rows. The first look forgets the best so far."""
 
     @abstractmethod
-    def _run(self, position: Position, steps: int) -> Burst: ...
+    def _run(self, position: Position, steps: int, with_history: bool) -> Burst: ...

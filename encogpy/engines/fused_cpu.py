@@ -8,12 +8,12 @@ import numpy as np
 
 from encogpy.engines.base import Declined, Job
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, real_type
+from encogpy.engines.opencl import ROWS_PER_GROUP, real_type
 from encogpy.engines.packing import Packing, ceil_div
-from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums, vector_width
+from encogpy.engines.reduction import MEMBERS, vector_width
+from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.runtime.devices import Device, limits_of
-from encogpy.runtime.queue import Launch
+from encogpy.runtime.queue import Argument
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
@@ -21,7 +21,7 @@ _GRADIENT_BYTES = 1 << 30
 _OPERATIONS_PER_THREAD = 1 << 20
 
 
-class FusedCpuEngine(OpenCLEngine):
+class FusedCpuEngine(SingleKernelEngine):
     name = "fused_cpu"
 
     @classmethod
@@ -63,7 +63,6 @@ class FusedCpuEngine(OpenCLEngine):
         self._scratch_size = scratch * vector
         self._scratch = self.queue.allocate(0, real)
         defines = {
-            "DOUBLE": real == np.float64,
             "VECTOR": vector,
             "ROW_VECTORS": row_vectors,
             "NEURON_BLOCK": min(vector, sums // 3),
@@ -75,22 +74,19 @@ class FusedCpuEngine(OpenCLEngine):
             "TURNED_AT": turned_at,
             "NARROW_AT": narrow_at,
         }
-        self._kernel = self.queue.kernel("fused_cpu.cl", self.name, {**defines, **shape_defines(job, fields)}, 1)
+        self._build({**defines, **shape_defines(job, fields)}, 1)
+        self.fits_one_group = self._groups_for(job.rows) == 1 and self.reduction.shape(1) == (1, 1)
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:
         return max(1, min(cores, rows * job.topology.operations_per_row // _OPERATIONS_PER_THREAD))
 
-    @property
-    def _most_rows(self) -> int:
-        return self._most_groups * ROWS_PER_GROUP
-
-    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
-        threads = self._threads(self.job, work.count, self.queue.limits.compute_units)
+    def _groups_for(self, rows: int) -> int:
+        threads = self._threads(self.job, rows, self.queue.limits.compute_units)
         # With several groups for each thread, a core that is slower or busy takes fewer.
-        groups = threads * max(1, work.count // (threads * ROWS_PER_GROUP // 4))
-        groups = min(groups, self._most_groups, ceil_div(work.count, self._tile_rows))
+        return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
+
+    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
         if self._scratch.count < MEMBERS * groups * self._scratch_size:
             self._scratch = self.queue.allocate(MEMBERS * groups * self._scratch_size, self.real)
-        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums), self._scratch)], sums
+        return (self._scratch,)

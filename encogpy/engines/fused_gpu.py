@@ -4,25 +4,23 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
 
-import numpy as np
-
 from encogpy.engines.base import Declined, Job
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.gpu_tiling import Tiling, packing_of, tile
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, real_type
+from encogpy.engines.opencl import real_type
 from encogpy.engines.packing import ceil_div
-from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums
+from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.runtime.devices import Device, Limits, limits_of
-from encogpy.runtime.queue import Launch
 
 # Bytes of gradient that an item may keep in registers.
 _HELD_BYTES = 576
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
 _TILE_LATENCY = 2500
+# A step that one group takes in this many cycles is done before two launches would be queued.
+_RESIDENT_CYCLES = 16_000
 
 
-class FusedGpuEngine(OpenCLEngine):
+class FusedGpuEngine(SingleKernelEngine):
     name = "fused_gpu"
 
     @classmethod
@@ -44,11 +42,9 @@ class FusedGpuEngine(OpenCLEngine):
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = limits.largest_buffer // 4 // (self.packing.size * self.real.itemsize)
-        self._groups = max(1, min(copies, limits.compute_units * _groups_per_unit(tiling, job, local_memory)))
+        self._most_groups = max(1, min(copies, limits.compute_units * _groups_per_unit(tiling, job, local_memory)))
         defines = {
-            "DOUBLE": self.real == np.float64,
             "VECTOR": 1,
-            "GROUP_SIZE": tiling.group_size,
             "TILE_ROWS": tiling.tile_rows,
             "PACKED_SIZE": self.packing.size,
             "LOCAL_QUADS": tiling.local_quads,
@@ -57,16 +53,8 @@ class FusedGpuEngine(OpenCLEngine):
             "MOST_ROUNDS": tiling.most_rounds,
             **shape_defines(job, tiling.layers),
         }
-        self._kernel = self.queue.kernel("fused_gpu.cl", self.name, defines, tiling.group_size, local_memory)
-
-    @property
-    def _most_rows(self) -> int:
-        return self._groups * ROWS_PER_GROUP
-
-    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
-        groups = min(self._groups, ceil_div(work.count, self._tile_rows))
-        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums))], sums
+        self._build(defines, tiling.group_size, local_memory)
+        self.fits_one_group = _cycles_alone(tiling, job) <= _RESIDENT_CYCLES
 
 
 def _quad_bytes(job: Job) -> int:
@@ -79,8 +67,16 @@ def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
     return max(1, min(4, local_memory // (tiling.local_quads * _quad_bytes(job) + 1024), (1 << 18) // registers))
 
 
+def _cycles_alone(tiling: Tiling, job: Job) -> float:
+    """The cost of a pass and an update, if one group does it all."""
+    update = 1500 * ceil_div(job.topology.weight_count, tiling.group_size)
+    return ceil_div(job.rows, tiling.tile_rows) * (tiling.cycles + _TILE_LATENCY) + update
+
+
 def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
     def cycles(tiling: Tiling) -> float:
+        if (alone := _cycles_alone(tiling, job)) <= _RESIDENT_CYCLES:
+            return alone - _RESIDENT_CYCLES
         tiles_per_unit = ceil_div(ceil_div(job.rows, tiling.tile_rows), limits.compute_units)
         sharing = min(tiles_per_unit, _groups_per_unit(tiling, job, local_memory))
         return tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
@@ -90,5 +86,6 @@ def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -
         for tile_rows in (4, 8, 16, 32, 64, 128, 256)
         for near_weights in (True, False)
     )
-    fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - 64]
+    spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
+    fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
     return min(fitting, key=cycles, default=None)

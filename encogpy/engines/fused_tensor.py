@@ -10,13 +10,11 @@ import numpy as np
 
 from encogpy.engines.base import Declined, Job
 from encogpy.engines.defines import require_compilable, shape_defines
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, require_tensor_cores, takes_half
+from encogpy.engines.opencl import require_tensor_cores, takes_half
 from encogpy.engines.packing import Packing, ceil_div
-from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums
+from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.model.topology import Layer, Topology
 from encogpy.runtime.devices import Device, limits_of
-from encogpy.runtime.queue import Launch
 
 _BLOCK_BYTES = 512
 _MOST_PATCH = 8
@@ -93,10 +91,10 @@ def plan(topology: Topology, warps: int, slabs: int, groups_per_unit: int, local
 
 
 # Warps in a group, slabs for each, and groups on a compute unit: fastest first, for many rows.
-_GROUP_SHAPES = ((8, 2, 2), (8, 1, 2), (8, 2, 1), (8, 1, 1), (6, 1, 1), (4, 1, 1))
+_GROUP_SHAPES = ((4, 2, 3), (4, 1, 3), (4, 1, 2), (8, 1, 1), (6, 1, 1), (4, 1, 1))
 
 
-class FusedTensorEngine(OpenCLEngine):
+class FusedTensorEngine(SingleKernelEngine):
     name = "fused_tensor"
     _operations_per_cycle = 128
 
@@ -143,27 +141,15 @@ class FusedTensorEngine(OpenCLEngine):
         super().__init__(device, job, packing, half=True, input_multiple=16)
         limits = self.queue.limits
         self._tile_rows = 16 * fitted.warps * fitted.slabs
-        self._groups = limits.compute_units * fitted.groups_per_unit
+        self._most_groups = limits.compute_units * fitted.groups_per_unit
         defines = {
-            **{"DOUBLE": 0, "HALF": 1, "VECTOR": 1, "CAPABILITY": limits.nvidia_capability},
-            **{"GROUP_SIZE": 32 * fitted.warps, "SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},
+            **{"HALF": 1, "VECTOR": 1, "CAPABILITY": limits.nvidia_capability},
+            **{"SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},
             **{"PACKED_SIZE": packing.size, "WEIGHT_BLOCKS": weight_blocks, "BIAS_BLOCKS": bias_blocks},
             **{"SLAB_BLOCKS": slab_blocks, "HELD_BLOCKS": held, "LAYER_COUNT": len(fields)},
             "MOST_BLOCKS": max(map(_blocks, topology.sizes)),
             "MOST_PATCH": max(max(patches.outputs, patches.inputs) for patches in fitted.patches),
             "MOST_SPLITS": max(patches.splits for patches in fitted.patches),
-            "REGISTERS": min(255, 65536 // (32 * fitted.warps * fitted.groups_per_unit) // 8 * 8),
             **shape_defines(job, fields),
         }
-        self._kernel = self.queue.kernel(
-            "fused_tensor.cl", self.name, defines, 32 * fitted.warps, limits.hidden_local_memory
-        )
-
-    @property
-    def _most_rows(self) -> int:
-        return self._groups * ROWS_PER_GROUP
-
-    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
-        groups = min(self._groups, ceil_div(work.count, self._tile_rows))
-        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums))], sums
+        self._build(defines, 32 * fitted.warps, limits.hidden_local_memory)

@@ -8,19 +8,18 @@ import numpy as np
 
 from encogpy.engines.base import Job
 from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
-from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
-from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums, vector_width
+from encogpy.engines.packing import Packing, power_of_two_within
+from encogpy.engines.reduction import MEMBERS, vector_width
+from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.model.activations import FORMULAS, Activation
 from encogpy.runtime.devices import Device, limits_of
-from encogpy.runtime.queue import Launch
+from encogpy.runtime.queue import Argument
 
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
 
 
-class GeneralEngine(OpenCLEngine):
+class GeneralEngine(SingleKernelEngine):
     name = "general"
     _operations_per_cycle = 4
 
@@ -51,21 +50,13 @@ class GeneralEngine(OpenCLEngine):
         columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector)))
         self._tile_rows = columns * vector
         scratch = neurons * self._tile_rows
-        self._groups = max(1, min(4 * limits.compute_units, budget // (scratch + self.packing.size)))
+        self._most_groups = max(1, min(4 * limits.compute_units, budget // (scratch + self.packing.size)))
         self._tables = (
             *(len(table), self.queue.upload(np.array(table, np.int32))),
             *(self.queue.upload(np.array(parameters, self.real)), self.packing.size, neurons, columns),
-            self.queue.allocate(MEMBERS * self._groups * scratch, self.real),
+            self.queue.allocate(MEMBERS * self._most_groups * scratch, self.real),
         )
-        defines = {"DOUBLE": self.real == np.float64, "VECTOR": vector, "GROUP_SIZE": group_size}
-        every_function = function_defines(job, map(Activation, FORMULAS))
-        self._kernel = self.queue.kernel("general.cl", "general", {**defines, **every_function}, group_size)
+        self._build({"VECTOR": vector, **function_defines(job, map(Activation, FORMULAS))}, group_size)
 
-    @property
-    def _most_rows(self) -> int:
-        return self._groups * ROWS_PER_GROUP
-
-    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
-        groups = min(self._groups, ceil_div(work.count, self._tile_rows))
-        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return [self._kernel.launch(groups, MEMBERS, *self._arguments(work, sums), *self._tables)], sums
+    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
+        return self._tables

@@ -1,5 +1,6 @@
 """The `layered` and `layered_tensor` engines: the host's side of cl/layered.cl."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
@@ -45,8 +46,9 @@ class LayeredEngine(OpenCLEngine):
         super().__init__(device, job, layout.packing(), half=half, input_multiple=multiple, target_multiple=multiple)
         queue, limits = self.queue, self.queue.limits
         on_cpu = device.kind == "cpu"
-        self._machine = Machine(
-            limits.compute_units, 40_000 if on_cpu else 6000, (1 if on_cpu else 0.7) / limits.compute_units
+        units = limits.compute_units
+        self._machine = (
+            Machine(units, 40_000, 1 / units, math.inf) if on_cpu else Machine(units, 12_000, 0.7 / units, 1 << 14)
         )
         budget = min(_CPU_SCRATCH_BYTES if on_cpu else _GPU_SCRATCH_BYTES, limits.memory // 8, limits.largest_buffer)
         self._capacity = max(1, budget // (MEMBERS * layout.columns * self.stored.itemsize))

@@ -140,6 +140,8 @@ class Machine:
     launch_cycles: float
     # What it costs to write one number of a partial gradient and to read it again.
     part_cycles: float
+    # The most values that a group can read again for each of its tiles, and still find in the cache.
+    reread_values: float
 
 
 def _stage_work(stage: Stage, tiles: Tiles, rows: int, columns: int) -> tuple[float, float]:
@@ -164,6 +166,8 @@ def plan_stages(
                 options.append((best[end - 1][0] + cycles, StageRun(end - 1, end, tiles, spread)))
             busy = waiting = 0.0
             for first in range(end - 1, max(-1, end - 1 - _LONGEST_RUN), -1):
+                if stages[first].width > tiles.n and stages[first].depth * tiles.m > machine.reread_values:
+                    break
                 more_busy, more_waiting = _stage_work(stages[first], tiles, height, stages[first].width)
                 busy, waiting = busy + more_busy, waiting + more_waiting
                 cycles = tiles.launch_cycles(row_tiles, busy, waiting, machine.units)

@@ -17,7 +17,9 @@ from encogpy.errors import DataError
 from encogpy.model.arrays import Floats, describe_first, row_blocks
 from encogpy.model.examples import Examples
 from encogpy.runtime.devices import Device, limits_of
-from encogpy.runtime.queue import Argument, Buffer, Launch, Queue
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch, Queue
+from encogpy.runtime.timed_queue import TimedQueue
 
 # More rows than this in one group's float32 sums would begin to cost digits.
 ROWS_PER_GROUP = 1 << 14
@@ -88,7 +90,7 @@ class OpenCLEngine(Engine[DeviceRows]):
         self._x_width = round_up(job.topology.sizes[0], input_multiple)
         self._y_width = round_up(job.topology.sizes[-1], target_multiple)
         self.packing = packing
-        self.queue = Queue(device)
+        self.queue = TimedQueue(device, job.recorder) if job.recorder else Queue(device)
         self.weights = self.queue.allocate(MEMBERS * packing.size, self.real)
         self.reduction = Reduction(self.queue, self.real, packing.size)
         # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
@@ -138,6 +140,10 @@ class OpenCLEngine(Engine[DeviceRows]):
             launches += [*chunk, self.reduction.fold(sums, restart=offset == 0)]
         return launches, self.reduction.totals
 
+    def resident(self, work: Pass, update_defines: Defines) -> tuple[Kernel, tuple[Argument, ...]] | None:
+        """Return a kernel that takes many steps in one launch, if the engine has one for this job."""
+        return None
+
     def try_out(self) -> None:
         rows = self._allocate_rows(1)
         self.queue.run(self._chunk(Pass(Mode.GRADIENT, rows, 0, 1, self._idle_progress))[0])
@@ -170,7 +176,14 @@ class OpenCLEngine(Engine[DeviceRows]):
         self.queue.write(self.weights, self.packing.pack(weights, self.real))
 
     def get_weights(self) -> Floats:
-        return self.packing.unpack(self.queue.read(self.weights))
+        packed, ordered = self._host_weights
+        self.queue.read_into(packed, self.weights)
+        return self.packing.unpack_into(ordered, packed)
+
+    @cached_property
+    def _host_weights(self) -> tuple[Floats, Floats]:
+        """Reused, because for a large network the page faults of new arrays cost more than the copy."""
+        return np.empty(self.packing.size, self.real), np.empty(self.job.topology.weight_count, self.real)
 
     def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int) -> float:
         launches, totals = self.plan(Pass(mode, rows, start, stop - start, self._idle_progress), folded=True)
@@ -209,6 +222,6 @@ def _converted(name: str, values: NDArray[Any], width: int, dtype: DTypeLike, fi
     except FloatingPointError:
         found = describe_first(values, np.abs(values) > np.finfo(converted.dtype).max, first_row)
         raise DataError(
-            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or use a higher precision, such as float64."
+            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or raise the precision."
         ) from None
     return converted

@@ -1,9 +1,10 @@
 """Training steps on an OpenCL device: a pass and an update, queued many times without waiting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -38,25 +39,27 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         self._last_read: NDArray[Any] | None = None
 
         batch = Pass(Mode.GRADIENT, rows, 0, self._batch_rows, self._progress, self._batch_rows, self._order)
+        self._defines: Defines = {
+            "RULE": recipe.rule._kernel,
+            "RULE_STATES": len(self._state_names),
+            "HISTORY": HISTORY,
+        }
         launches, sums = engine.plan(batch)
-        self._groups, slices = engine.reduction.shape(sums.parts)
-        roles = self._queue.upload(engine.packing.roles())
+        self._resident = engine.resident(batch, self._defines)
+        self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
+        vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
         penalties = allocate(MEMBERS * 2 * self._groups, engine.real)
-        self._run_arguments: tuple[Argument, ...] = (
-            *(engine.reduction.vectors, slices, self._settings),
-            *(self._progress, roles, engine.weights, penalties),
-        )
+        self._run_arguments = (vectors, slices, self._settings, self._progress, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
+        self._resident_arguments = (vectors, self._settings, roles, penalties, *state)
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
-        self._step = [*launches, self._launch(self._kernel("update"), *state, *parts)]
+        self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
         self._weigh = self._launch(self._kernel("weigh"))
         self._watching: list[Launch] = []
         self._write_settings()
 
     def _kernel(self, name: str) -> Kernel:
-        rule, states = self._recipe.rule._kernel, len(self._state_names)
-        defines: Defines = {"RULE": rule, "RULE_STATES": states, "HISTORY": HISTORY}
-        return self._engine.reduction.kernel("update.cl", name, defines)
+        return self._engine.reduction.kernel("update.cl", name, self._defines)
 
     def _launch(self, kernel: Kernel, *arguments: Argument) -> Launch:
         return kernel.launch(self._groups, MEMBERS, *self._run_arguments, *arguments)
@@ -113,7 +116,7 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
     def state(self) -> RunState:
         arrays = self._queue.read(self._rule_state).reshape(len(self._state_names), -1)
         rule_state = dict(zip(self._state_names, map(self._engine.packing.unpack, arrays), strict=True))
-        return RunState(self._engine.get_weights(), rule_state, self.position())
+        return RunState(self._unpacked(self._engine.weights), rule_state, self.position())
 
     def restore(self, state: RunState) -> None:
         engine = self._engine
@@ -150,21 +153,35 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         self._last_read = None
         self._queue.run(self._watching)
 
+    def _steps(self, count: int) -> Iterable[Launch]:
+        if self._resident:
+            kernel, arguments = self._resident
+            return [kernel.launch(1, MEMBERS, *arguments, *self._resident_arguments, count)]
+        return chain.from_iterable(repeat(self._step, count))
+
     def _launches(self, position: Position, steps: int) -> Iterator[Launch]:
-        for step in range(position.batch, position.batch + steps):
-            epoch = position.iteration + step // self._batches
+        if not (self._order or self._watching):
+            yield from self._steps(steps)
+            return
+        epoch, batch = position.iteration, position.batch
+        while steps:
             if self._order and epoch != self._ordered_epoch:
                 self._ordered_epoch = None
                 self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
                 self._ordered_epoch = epoch
-            yield from self._step
-            if (step + 1) % self._batches == 0:
+            count = min(steps, self._batches - batch)
+            yield from self._steps(count)
+            if batch + count == self._batches:
                 yield from self._watching
+            epoch, batch, steps = epoch + 1, 0, steps - count
 
-    def _run(self, position: Position, steps: int) -> Burst:
+    def _run(self, position: Position, steps: int, with_history: bool) -> Burst:
         self._last_read = None
         self._queue.run(self._launches(position, steps))
         counters = self._counters()
         done = np.arange(position.iteration, counters["iteration"]) % HISTORY
-        history = self._queue.read(self._history).reshape(HISTORY, 2)[done].astype(np.float64)
+        history = np.full((len(done), 2), math.nan)
+        if with_history:
+            history[:] = self._queue.read(self._history).reshape(HISTORY, 2)[done]
+        history[-1:, 0] = counters["last_loss"]
         return Burst(history[:, 0], history[:, 1], Stop(counters["stop"]))

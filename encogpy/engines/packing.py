@@ -51,6 +51,9 @@ class Packing:
     def unpack(self, packed: NDArray[Any]) -> Floats:
         return packed.take(self._places).astype(np.float64, copy=False)
 
+    def unpack_into(self, ordered: Floats, packed: Floats) -> Floats:
+        return packed.take(self._places, out=ordered, mode="clip")  # The default mode makes a copy.
+
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
         roles[self._places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)

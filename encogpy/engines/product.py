@@ -90,17 +90,16 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
 
 # m, n, k, blocks of a warp (m, n), stages, and the multiplications in a cycle as measured on an H100.
 _HALF_SHAPES = (
-    (128, 128, 32, 4, 4, 4, 800),
+    (128, 128, 64, 4, 4, 3, 800),
     (128, 64, 32, 2, 4, 4, 560),
     (64, 64, 64, 2, 2, 3, 420),
     (32, 128, 32, 2, 2, 4, 320),
     (32, 32, 64, 1, 1, 4, 170),
 )
 _SPLIT_SHAPES = (
-    (128, 128, 16, 4, 4, 4, 150),
-    (128, 64, 16, 2, 4, 4, 135),
+    (128, 64, 32, 4, 2, 3, 135),
     (64, 64, 32, 2, 2, 3, 115),
-    (32, 128, 16, 2, 2, 4, 105),
+    (32, 128, 32, 2, 2, 3, 105),
     (32, 32, 64, 1, 1, 4, 60),
 )
 
@@ -114,7 +113,7 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
         if size <= limits.hidden_local_memory:
             defines = {"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": blocks_m, "BLOCKS_N": blocks_n, "STAGES": stages}
             defines["CAPABILITY"] = limits.nvidia_capability
-            registers = items * min(255, 8 * blocks_m * blocks_n + 100)
+            registers = items * min(255, (8 if half else 16) * blocks_m * blocks_n + 100)
             sharing = max(1, min(limits.hidden_local_memory // size, 65536 // registers))
             piece = (16 * blocks_m, 16 * blocks_n)
             offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 3500, 150))

@@ -34,7 +34,7 @@ def progress_type(real: DTypeLike) -> np.dtype[Any]:
     return _struct(
         (np.int64, "iteration steps best_iteration"),
         (np.int32, "batch stop"),
-        (real, "last_step_loss epoch_loss epoch_loss_carry best_loss"),
+        (real, "last_loss last_step_loss epoch_loss epoch_loss_carry best_loss"),
     )
 
 

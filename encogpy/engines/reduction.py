@@ -33,9 +33,9 @@ class Reduction:
     def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int) -> None:
         self._queue, self._real, self._packed_size = queue, real, packed_size
         self._on_cpu = queue.device.kind == "cpu"
-        self._vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
-        self._group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, 256))
-        self.vectors = packed_size // self._vector
+        self.vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
+        self.group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, 256))
+        self.vectors = packed_size // self.vector
         self._losses = self._gradients = queue.allocate(0, real)
 
     def partial_sums(self, loss_parts: int, parts: int) -> Sums:
@@ -52,8 +52,8 @@ class Reduction:
         return Sums(allocate(MEMBERS, self._real), 1, allocate(MEMBERS * self._packed_size, self._real), 1)
 
     def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
-        shared = {"DOUBLE": self._real == np.float64, "VECTOR": self._vector, "GROUP_SIZE": self._group_size}
-        return self._queue.kernel(file, name, {**shared, **defines}, self._group_size)
+        shared = {"DOUBLE": self._real == np.float64, "VECTOR": self.vector, "GROUP_SIZE": self.group_size}
+        return self._queue.kernel(file, name, {**shared, **defines}, self.group_size)
 
     def shape(self, parts: int) -> tuple[int, int]:
         """Return the groups, and the slices in each, that add up `parts` gradients soonest."""
@@ -62,9 +62,9 @@ class Reduction:
             # Waking another thread costs as much as adding a few thousand vectors.
             return max(1, min(units, self.vectors * (parts + 8) // 8192)), 1
         most_groups = 4 * units
-        spare_items = most_groups * self._group_size // self.vectors
-        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), self._group_size // 8))
-        return min(most_groups, ceil_div(self.vectors * slices, self._group_size)), slices
+        spare_items = most_groups * self.group_size // self.vectors
+        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), self.group_size // 8))
+        return min(most_groups, ceil_div(self.vectors * slices, self.group_size)), slices
 
     @cached_property
     def _fold(self) -> Kernel:

@@ -1,6 +1,7 @@
 """The `numpy` engine: float64 on the host. It runs anywhere, and is the plain twin of the kernels."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -45,11 +46,13 @@ class NumpyEngine(Engine[Examples]):
         gradient: Floats | None = None,
         order: Integers | None = None,
     ) -> float:
-        total = 0.0
+        started, total = time.perf_counter(), 0.0
         for positions in row_blocks(start, stop, sum(self.job.topology.sizes)):
             chosen = positions if order is None else order[positions]
             block = rows.x(chosen), rows.y(chosen), rows.row_weights(chosen)
             total += passes.summed_loss(self.job.topology, self.job.loss, self.weights, block, gradient)
+        if self.job.recorder:
+            self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
         return total
 
     def summed_gradient(
@@ -115,7 +118,7 @@ class NumpyOptimizer(Optimizer[Examples]):
         return loss
 
     @np.errstate(all="ignore")  # An overflow ends as divergence, which is reported.
-    def _run(self, position: Position, steps: int) -> Burst:
+    def _run(self, position: Position, steps: int, with_history: bool) -> Burst:
         losses, watched = [], []
         for _ in range(steps):
             if self._stop != Stop.RUNNING:

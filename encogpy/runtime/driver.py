@@ -20,6 +20,7 @@ INSTALL_HINT = (
     "Install your GPU vendor's driver, or PoCL for the CPU "
     "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl`)."
 )
+NO_CACHE = "ENCOGPY_NO_CACHE"
 POCL = "Portable Computing Language"
 
 # SIGFPE stays with PoCL, which needs it to survive a kernel's integer division by zero.
@@ -59,6 +60,10 @@ def opencl() -> Any:
     return pyopencl
 
 
+def caches_are_off() -> bool:
+    return os.environ.get(NO_CACHE, "0") not in ("", "0")
+
+
 def cache_home() -> Path:
     # Path.expanduser would raise for a user with no home, as in many containers.
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
@@ -78,6 +83,8 @@ def _list_handles() -> tuple[Any, ...]:
         os.register_at_fork(after_in_child=_note_fork)
     _add_conda_drivers()
     _give_pocl_a_cache()
+    if caches_are_off():
+        os.environ.update(POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
     with _signal_handlers_kept():
         try:
             platforms = cl.get_platforms()

@@ -12,18 +12,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from encogpy.runtime.devices import Device, handle_of, limits_of
-from encogpy.runtime.driver import POCL, cache_home, opencl
+from encogpy.runtime.devices import Device, handle_of
+from encogpy.runtime.driver import POCL, cache_home, caches_are_off, opencl
 from encogpy.runtime.failures import translated
 
 Defines: TypeAlias = Mapping[str, int | str]
+Files: TypeAlias = str | tuple[str, ...]
 
 # -w: PoCL's harmless warnings would reach the user's terminal.
 _OPTIONS = ["-w"]
 _PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-# On NVIDIA, this define also caps the registers of an item, so that more groups fit on a compute unit.
-_REGISTERS = re.compile(r"^#define REGISTERS (\d+)$", re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Warning filters are the whole process's, so only one thread at a time may change them.
 _building = threading.Lock()
@@ -35,11 +34,12 @@ def kernel_folder() -> Path:
     return package / "cl" if (package / "cl").is_dir() else package.parent / "cl"
 
 
-def source_of(file: str, defines: Defines) -> str:
+def source_of(files: Files, defines: Defines) -> str:
     header = "".join(
         f"#define {name} {value if isinstance(value, str) else int(value)}\n" for name, value in defines.items()
     )
-    return header + _with_includes(file, set())
+    seen: set[str] = set()
+    return header + "\n".join(_with_includes(file, seen) for file in ((files,) if isinstance(files, str) else files))
 
 
 def _with_includes(file: str, seen: set[str]) -> str:
@@ -62,18 +62,23 @@ def context_of(device: Device) -> Any:
         return opencl().Context([handle_of(device)])
 
 
-@functools.lru_cache(maxsize=64)
 def built(device: Device, source: str) -> Any:
+    return _build(device, source, None) if caches_are_off() else _cached_build(device, source)
+
+
+@functools.lru_cache(maxsize=64)
+def _cached_build(device: Device, source: str) -> Any:
+    return _build(device, source, None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source))
+
+
+def _build(device: Device, source: str, file: Path | None) -> Any:
     cl, context = opencl(), context_of(device)
-    cap = _REGISTERS.search(source) if limits_of(device).nvidia_capability else None
-    options = [*_OPTIONS, f"-cl-nv-maxrregcount={cap[1]}"] if cap else _OPTIONS
-    file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
     with _building, warnings.catch_warnings(), translated(f"building a kernel for {device}"):
         warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty.
         if file and (binary := _stored_binary(file)):
             with suppress(cl.Error):
-                return cl.Program(context, [handle_of(device)], [binary]).build(options)
-        program = cl.Program(context, source).build(options, cache_dir=False)
+                return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)
+        program = cl.Program(context, source).build(_OPTIONS, cache_dir=False)
         if file:
             _store_binary(file, program.binaries[0])
         return program

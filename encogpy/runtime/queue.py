@@ -21,7 +21,7 @@ from encogpy.runtime.failures import (
     USE_LESS,
     translated,
 )
-from encogpy.runtime.programs import Defines, built, context_of, source_of
+from encogpy.runtime.programs import Defines, Files, built, context_of, source_of
 
 # Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
 _SPARE_BYTES = 128
@@ -40,7 +40,8 @@ Argument: TypeAlias = Buffer | int
 class Kernel:
     """A kernel and the arguments that are set on it. It belongs to one queue, and so to one thread."""
 
-    def __init__(self, handle: Any, group_size: int) -> None:
+    def __init__(self, handle: Any, name: str, group_size: int) -> None:
+        self.name = name
         self.handle = handle
         self.group_size = group_size
         self._arguments: tuple[Argument, ...] = ()
@@ -71,7 +72,7 @@ class Launch:
 
 
 class Queue:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, properties: int = 0) -> None:
         self.device = device
         self.limits = limits_of(device)
         self._cl = opencl()
@@ -79,13 +80,18 @@ class Queue:
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._running = f"running kernels on {device}"
         with translated(f"opening {device}"):
-            self._queue = self._cl.CommandQueue(self._context)
+            self._queue = self._cl.CommandQueue(self._context, properties=properties)
 
     def kernel(
-        self, file: str, name: str, defines: Defines, group_size: int, local_memory: int | None = None
+        self,
+        files: Files,
+        name: str,
+        defines: Defines,
+        group_size: int,
+        local_memory: int | None = None,
     ) -> Kernel:
         """Build a kernel and check that the device can run it. `local_memory` overrides the stated limit."""
-        program = built(self.device, source_of(file, defines))
+        program = built(self.device, source_of(files, defines))
         info, device = self._cl.kernel_work_group_info, handle_of(self.device)
         with translated(f"loading the {name} kernel"):
             handle = self._cl.Kernel(program, name)
@@ -101,7 +107,7 @@ class Queue:
                     "Choose another engine or device.",
                     OUT_OF_RESOURCES,
                 )
-        return Kernel(handle, group_size)
+        return Kernel(handle, name, group_size)
 
     def allocate(self, count: int, dtype: DTypeLike) -> Buffer:
         """Return a buffer of zeros. Filling it makes a driver that allocates lazily fail now, not mid-run."""
@@ -142,20 +148,27 @@ class Queue:
     def read(self, buffer: Buffer, first: int = 0, count: int | None = None) -> NDArray[Any]:
         """Wait for all that is queued, and return a buffer's elements."""
         host = np.empty(buffer.count - first if count is None else count, buffer.dtype)
+        self.read_into(host, buffer, first)
+        return host
+
+    def read_into(self, host: NDArray[Any], buffer: Buffer, first: int = 0) -> None:
         with translated(self._running):
             self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
-        return host
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         with translated(f"copying on {self.device}"):
             self._cl.enqueue_copy(self._queue, target.handle, source.handle)
 
+    def _enqueue(self, launch: Launch) -> Any:
+        launch.kernel.bind(launch.arguments)
+        return self._cl.enqueue_nd_range_kernel(
+            self._queue, launch.kernel.handle, launch.global_size, launch.local_size
+        )
+
     def run(self, launches: Iterable[Launch]) -> None:
-        enqueue, queue = self._cl.enqueue_nd_range_kernel, self._queue
         with translated(self._running):
             for launch in launches:
-                launch.kernel.bind(launch.arguments)
-                enqueue(queue, launch.kernel.handle, launch.global_size, launch.local_size)
+                self._enqueue(launch)
 
     def wait(self) -> None:
         with translated(self._running):

@@ -72,7 +72,7 @@ class Fit:
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=self.iterations, disable=hidden, desc=run.engine.device.id, dynamic_ncols=True) as bar:
             while done < self.iterations:
-                burst = run.advance(self._until_next_pause(done))
+                burst = run.advance(self._until_next_pause(done), with_history=True)
                 bursts.append(burst)
                 done += len(burst.losses)
                 if len(burst.losses) and self._after_iterations(burst, done, bar):

@@ -57,7 +57,7 @@ class Run:
             weights = self.engine.get_weights()
             if not np.isfinite(weights).all():
                 self.diverge()
-            self.net.weights[:] = self._published = weights
+            self.net.weights[:] = self._published[:] = weights
             self._published_steps = steps
 
     @contextmanager
@@ -71,8 +71,8 @@ class Run:
             raise
         self.publish()
 
-    def advance(self, iterations: int) -> Burst:
-        burst = self.optimizer.advance(iterations)
+    def advance(self, iterations: int, *, with_history: bool) -> Burst:
+        burst = self.optimizer.advance(iterations, with_history=with_history)
         if burst.stop == Stop.DIVERGED:
             self.diverge()
         return burst

@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -20,6 +21,7 @@ from encogpy.model.options import real_number, whole_number
 from encogpy.model.rules import Rule, as_rule
 from encogpy.model.run import Best, Recipe
 from encogpy.runtime.devices import Device
+from encogpy.runtime.profile import Profile, Recorder
 from encogpy.training.fitting import Fit
 from encogpy.training.results import FitResult, Progress
 from encogpy.training.run import Run
@@ -50,6 +52,7 @@ class Trainer:
         seed: int | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
+        profile: bool = False,
     ) -> None:
         topology = topology_of(net)
         recipe = Recipe(
@@ -64,7 +67,8 @@ class Trainer:
         )
         examples = Examples(data, topology, recipe.loss)
         job = Job.over(data.x, topology, recipe.loss, recipe.precision, recipe.batch_rows(examples.rows))
-        self._run = run_on(device, engine, job, partial(Run, net, examples, recipe))
+        self._recorder = Recorder() if profile else None
+        self._run = run_on(device, engine, replace(job, recorder=self._recorder), partial(Run, net, examples, recipe))
 
     def __repr__(self) -> str:
         return f"<Trainer: {self._run.recipe.rule.name} on {self.device}, {self.engine} engine, {self.precision}>"
@@ -93,13 +97,18 @@ class Trainer:
         """The iterations done so far, those before a resumed checkpoint included."""
         return self._run.iteration
 
+    @property
+    def profile(self) -> Profile | None:
+        """The time spent by kernel and device, if the trainer was made with `profile=True`."""
+        return Profile(self._recorder) if self._recorder else None
+
     def iterate(self, n: int = 1) -> float:
         """Run `n` iterations, and return the loss met in the last one, before its update."""
         remaining, loss = whole_number("The number of iterations", n, at_least=1), math.nan
         with self._run.moving():
             self._run.best = None
             while remaining:
-                losses = self._run.advance(remaining).losses
+                losses = self._run.advance(remaining, with_history=False).losses
                 remaining -= len(losses)
                 loss = float(losses[-1]) if len(losses) else loss
         return loss
@@ -165,7 +174,15 @@ class Trainer:
         self._run.save(path)
 
     @classmethod
-    def resume(cls, path: PathLike, data: Dataset, device: str | Device = "auto", *, engine: str = "auto") -> Self:
+    def resume(
+        cls,
+        path: PathLike,
+        data: Dataset,
+        device: str | Device = "auto",
+        *,
+        engine: str = "auto",
+        profile: bool = False,
+    ) -> Self:
         """Go on from a checkpoint. On the same device and engine, the run has the bits of an unbroken one."""
         net, checkpoint = load_with_checkpoint(path)
         if checkpoint is None:
@@ -177,7 +194,7 @@ class Trainer:
                 f"{path} was trained on {checkpoint.rows} rows, and this data has {len(data)}. "
                 "To train on other data, start a new run with Trainer(load(path), data)."
             )
-        trainer = cls(net, data, device=device, engine=engine, **checkpoint.recipe.as_options())
+        trainer = cls(net, data, device=device, engine=engine, profile=profile, **checkpoint.recipe.as_options())
         run = trainer._run
         if checkpoint.best_iteration is not None:
             run.best = Best(net.weights.copy(), checkpoint.best_iteration)

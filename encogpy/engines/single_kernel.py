@@ -1,0 +1,51 @@
+"""Engines whose pass is one kernel, in which each group loops over tiles of rows."""
+
+from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
+from encogpy.engines.packing import ceil_div
+from encogpy.engines.records import Mode
+from encogpy.engines.reduction import MEMBERS, Sums
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Kernel, Launch
+
+
+class SingleKernelEngine(OpenCLEngine):
+    """The kernel and its file in cl/ have the engine's name."""
+
+    _tile_rows: int
+    _most_groups: int
+    # Whether one group finishes the job's pass sooner than two launches would be queued.
+    fits_one_group = False
+
+    def _build(self, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
+        self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
+        self._local_memory = local_memory
+        self._kernel = self.queue.kernel(f"{self.name}.cl", self.name, self._defines, group_size, local_memory)
+
+    def _groups_for(self, rows: int) -> int:
+        return min(self._most_groups, ceil_div(rows, self._tile_rows))
+
+    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
+        return ()
+
+    @property
+    def _most_rows(self) -> int:
+        return self._most_groups * ROWS_PER_GROUP
+
+    def _pass_in(self, groups: int, work: Pass) -> tuple[tuple[Argument, ...], Sums]:
+        sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
+        return (*self._arguments(work, sums), *self._own_arguments(groups)), sums
+
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        groups = self._groups_for(work.count)
+        arguments, sums = self._pass_in(groups, work)
+        return [self._kernel.launch(groups, MEMBERS, *arguments)], sums
+
+    def resident(self, work: Pass, update_defines: Defines) -> tuple[Kernel, tuple[Argument, ...]] | None:
+        """Return the kernel of cl/resident.cl and its first arguments, if this job is small enough for it."""
+        reduction = self.reduction
+        same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
+        if not (self.fits_one_group and same_shape and work.count <= min(self._chunk_rows, ROWS_PER_GROUP)):
+            return None
+        files, defines = (f"{self.name}.cl", "resident.cl"), {**self._defines, **update_defines, "RESIDENT": 1}
+        kernel = self.queue.kernel(files, "resident", defines, self._kernel.group_size, self._local_memory)
+        return kernel, self._pass_in(1, work)[0]

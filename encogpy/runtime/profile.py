@@ -1,0 +1,90 @@
+"""Where a run's time went."""
+
+from dataclasses import dataclass, field
+
+from encogpy.model.options import one_of
+
+STAGES = ("build", "upload", "run", "download")
+STATISTICS = ("mean", "total", "last")
+
+
+@dataclass(frozen=True)
+class KernelTimes:
+    """One row of a profile. Times are in seconds."""
+
+    kernel: str
+    device: str
+    calls: int
+    build: float
+    upload: float
+    run: float
+    download: float
+
+
+def _zeros() -> dict[str, float]:
+    return dict.fromkeys(STAGES, 0.0)
+
+
+@dataclass
+class _Tally:
+    calls: int = 0
+    total: dict[str, float] = field(default_factory=_zeros)
+    last: dict[str, float] = field(default_factory=_zeros)
+    # Builds and uploads belong to the call that follows them.
+    coming: dict[str, float] = field(default_factory=_zeros)
+
+
+class Recorder:
+    """What the runtime writes to. Users read it through a Profile."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[tuple[str, str], _Tally] = {}
+        self.passed_over: dict[str, str] = {}
+
+    def record(self, kernel: str, device: str, stage: str, seconds: float) -> None:
+        tally = self.tallies.setdefault((kernel, device), _Tally())
+        tally.total[stage] += seconds
+        (tally.last if stage == "download" else tally.coming)[stage] += seconds
+        if stage == "run":
+            tally.calls += 1
+            tally.last, tally.coming = tally.coming, _zeros()
+
+
+class Profile:
+    """A trainer's time by kernel and device, kept up to date as it runs. Print it to see the table.
+
+    Kernels are timed by the device, and the rest by the host. An upload counts towards the next kernel
+    that uses its buffer, and a download towards the last that did.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def __str__(self) -> str:
+        return self.table()
+
+    @property
+    def passed_over(self) -> dict[str, str]:
+        """The devices and engines that "auto" did not take, each with the reason."""
+        return dict(self._recorder.passed_over)
+
+    def rows(self, statistic: str = "mean") -> list[KernelTimes]:
+        """Return the times as the "mean" of a call, the "total", or those of the "last" call."""
+        one_of("statistic", statistic, STATISTICS)
+        rows = []
+        for (kernel, device), tally in self._recorder.tallies.items():
+            times = tally.last if statistic == "last" else tally.total
+            divisor = max(tally.calls, 1) if statistic == "mean" else 1
+            rows.append(KernelTimes(kernel, device, tally.calls, *(times[stage] / divisor for stage in STAGES)))
+        return rows
+
+    def table(self, statistic: str = "mean") -> str:
+        """Return `rows` as text, in milliseconds."""
+        lines = [f"{'kernel':17}{'device':8}{'calls':>10}{''.join(f'{s:>12}' for s in (*STAGES, 'all'))}"]
+        for row in self.rows(statistic):
+            times = [1e3 * getattr(row, stage) for stage in STAGES]
+            cells = "".join(f"{time:12.3f}" for time in (*times, sum(times)))
+            lines.append(f"{row.kernel:17}{row.device:8}{row.calls:10}{cells}")
+        lines.append(f"Milliseconds: {'the total' if statistic == 'total' else f'the {statistic} call'}.")
+        lines += [f"Passed over {name}: {reason}" for name, reason in self.passed_over.items()]
+        return "\n".join(lines)
