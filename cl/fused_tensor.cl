@@ -82,13 +82,12 @@ INLINE Sums activation8(const Layer layer, bool slope, Sums x) {
 // Takes a layer's inputs in `values`. Leaves a hidden layer's outputs there, and the last layer's sums in `sums`.
 INLINE void forward(const Layer layer, Room room, bool keeps, Block values[SLABS][MOST_BLOCKS],
                     Sums sums[SLABS][MOST_BLOCKS]) {
+    if (layer.index == 0) FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_block(OWN(room, s, room.x_at + k));
+    // Blocks are finished one by one, so that one's activation overlaps the next one's products.
     FOR_BLOCKS(o, layer.outputs) {
         const float4 bias = room.biases[(layer.biases + o) * 4];
         FOR_SLABS(s) sums[s][o] = (Sums)(bias.xyxy, bias.zwzw);
-    }
-    FOR_BLOCKS(k, layer.inputs) {
-        FOR_SLABS(s) if (layer.index == 0) values[s][k] = load_block(OWN(room, s, room.x_at + k));
-        FOR_BLOCKS(o, layer.outputs) {
+        FOR_BLOCKS(k, layer.inputs) {
             const Block w = load_block(room.weights - LANE + SWAPPED_LANE + WEIGHT_BLOCK(layer, o, k) * 32);
             FOR_SLABS(s) sums[s][o] = add_product(sums[s][o], values[s][k], w, layer.outputs - 16 * o);
         }
@@ -115,20 +114,19 @@ INLINE void keep_deltas(const Layer layer, Room room, float scale, Sums sums[SLA
 
 // Takes the deltas of the layer `above` in `values`, and leaves those of `layer` there.
 INLINE void backward(const Layer layer, const Layer above, Room room, Block values[SLABS][MOST_BLOCKS]) {
-    Sums sums[SLABS][MOST_BLOCKS];
-    FOR_SLABS(s) FOR_BLOCKS(k, layer.outputs) sums[s][k] = 0;
-    FOR_BLOCKS(o, above.outputs) FOR_BLOCKS(k, layer.outputs) {
-        const Block w = load_turned(room.weights + WEIGHT_BLOCK(above, o, k) * 32);
-        FOR_SLABS(s) sums[s][k] = add_product(sums[s][k], values[s][o], w, layer.outputs - 16 * k);
-    }
-    FOR_SLABS(s) {
-        Sums kept[MOST_BLOCKS];
-        FOR_BLOCKS(k, layer.outputs) {
-            kept[k] = from_block(load_block(OWN(room, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k)));
-            sums[s][k] *= needs_sum(layer.kind) ? kept[k] : activation8(layer, true, kept[k]);
+    Sums sums[SLABS][MOST_BLOCKS], kept[SLABS][MOST_BLOCKS];
+    FOR_BLOCKS(k, layer.outputs) {
+        FOR_SLABS(s) {
+            kept[s][k] = from_block(load_block(OWN(room, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k)));
+            sums[s][k] = 0;
         }
-        if (layer.kind == SOFTMAX) pull_back_slab(layer, kept, sums[s]);
+        FOR_BLOCKS(o, above.outputs) {
+            const Block w = load_turned(room.weights + WEIGHT_BLOCK(above, o, k) * 32);
+            FOR_SLABS(s) sums[s][k] = add_product(sums[s][k], values[s][o], w, layer.outputs - 16 * k);
+        }
+        FOR_SLABS(s) sums[s][k] *= needs_sum(layer.kind) ? kept[s][k] : activation8(layer, true, kept[s][k]);
     }
+    if (layer.kind == SOFTMAX) FOR_SLABS(s) pull_back_slab(layer, kept[s], sums[s]);
     keep_deltas(layer, room, 1, sums, values);
 }
 

@@ -41,40 +41,45 @@ INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
 // Scratch is bounded, so 32 bits reach all of one matrix.
 #define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
 
+// Replaces a batch of values with an activation's values or slopes. Choosing it once lets the rows overlap.
+#define APPLY(number, name, needs_sum) \
+    if (kind == number && !(slope && needs_sum)) FOR_UP_TO(i, count, 16) values[i] = activation_##name(slope, values[i], p);
+INLINE void apply(int kind, real4 p, bool slope, vreal *values, int count) { ACTIVATIONS(APPLY) }
+
+#define FORWARD_BATCH BATCH_OF(4)
+#define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
+
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
                            TILE_SPACE const vreal *room, __global const vreal *biases) {
-    FOR_RESULTS(first, v, rows, vectors) {
-        const vreal bias = biases[v];
-        vreal sums[BATCH];
-        UNROLL for (int i = 0; i < BATCH; i++) sums[i] = RESULT(room, first + i * ROWS_APART, v) + bias;
+    FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
+        vreal sums[FORWARD_BATCH];
+        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(room, m, v) + biases[v];
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
-            FOR_BATCH(i, m, first, rows)
-                REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
+            FOR_BATCH(i, m, first, FORWARD_BATCH)
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
             continue;
         }
-        if (needs_sum(stage.kind))
-            FOR_BATCH(i, m, first, rows) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sums[i], p));
-        // The choice is made once for the batch, which leaves the rows free to overlap.
-#define ACTIVATE(number, name, needs_sum) \
-    if (stage.kind == number) UNROLL for (int i = 0; i < BATCH; i++) sums[i] = activation_##name(false, sums[i], p);
-        ACTIVATIONS(ACTIVATE)
-        FOR_BATCH(i, m, first, rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
+        if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
+            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sums[i], p));
+        apply(stage.kind, p, false, sums, FORWARD_BATCH);
+        FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
     }
 }
 
 INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
                             TILE_SPACE const vreal *room) {
-    FOR_RESULTS(first, v, rows, vectors) {
-        vreal kept[BATCH];
-        // Rows past the end repeat the last, so that no branch stands between the loads.
-        UNROLL for (int i = 0; i < BATCH; i++)
-            kept[i] = load_stored(PLACE(stage.other) + OFFSET(min(first + i * ROWS_APART, rows - 1), v));
-        FOR_BATCH(i, m, first, rows) {
-            if (stage.step == BACKWARD_SUMS) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
-            else store_stored(PLACE(stage.to) + OFFSET(m, v),
-                              RESULT(room, m, v) * (needs_sum(stage.kind) ? kept[i] : slope_at(stage.kind, kept[i], p)));
+    FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
+        if (stage.step == BACKWARD_SUMS) {
+            FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
+            continue;
         }
+        // Rows past the end repeat the batch's first, so that no branch stands between the loads.
+        vreal slopes[BACKWARD_BATCH];
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
+        apply(stage.kind, p, true, slopes, BACKWARD_BATCH);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] *= RESULT(room, m, v);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), slopes[i]);
     }
 }
 
@@ -118,7 +123,7 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
 
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
                      const int first_stage, const int end_stage, const int spread) {
-    TILE_SPACE vreal room[ROOM_VECTORS];
+    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
     __local real loss_room[GROUP_SIZE];
     BEGIN_LAYERED();
     const int first_row = get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);

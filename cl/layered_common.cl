@@ -42,14 +42,14 @@ INLINE Matrix rows_at(int place, int width, bool depth_is_rows, Scratch scratch,
 // On a GPU an item keeps to one vector of columns, and takes rows in batches whose loads are in flight together.
 #if GROUP_SIZE == 1
 #define ROWS_APART 1
-#define BATCH 1
-#define FOR_RESULTS(first, v, rows, vectors) \
+#define BATCH_OF(most) 1
+#define FOR_RESULTS(first, v, rows, vectors, batch) \
     for (int first = 0; first < (rows); first++) for (int v = 0; v < (vectors); v++)
 #else
 #define ROWS_APART (GROUP_SIZE / TILE_VECTORS)
-#define BATCH (TILE_M / ROWS_APART < 8 ? TILE_M / ROWS_APART : 8)
-#define FOR_RESULTS(first, v, rows, vectors)                                  \
+#define BATCH_OF(most) (TILE_M / ROWS_APART < (most) ? TILE_M / ROWS_APART : (most))
+#define FOR_RESULTS(first, v, rows, vectors, batch)                          \
     KEEP_LOOP for (int v = ITEM % TILE_VECTORS, first = ITEM / TILE_VECTORS; \
-                   v < (vectors) && first < (rows); first += BATCH * ROWS_APART)
+                   v < (vectors) && first < (rows); first += (batch) * ROWS_APART)
 #endif
-#define FOR_BATCH(i, m, first, rows) UNROLL for (int i = 0, m = (first); i < BATCH; i++, m += ROWS_APART) if (m < (rows))
+#define FOR_BATCH(i, m, first, batch) UNROLL for (int i = 0, m = (first); i < (batch); i++, m += ROWS_APART)

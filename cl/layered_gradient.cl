@@ -12,10 +12,11 @@ typedef struct {
     int inputs, outputs, weights, from, deltas;
 } Layer;
 
+#define BATCH BATCH_OF(8)
 #define TILES_OF(layer) (CEIL_DIV(layer.inputs, TILE_M) * CEIL_DIV(layer.outputs, TILE_N))
 
 GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, const int parts) {
-    TILE_SPACE vreal room[ROOM_VECTORS];
+    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
     BEGIN_LAYERED();
     const int tiles = get_num_groups(0) / parts, part = get_group_id(0) / tiles;
     int index = get_group_id(0) % tiles;
@@ -35,10 +36,11 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
         product(room, rows_at(layer.from, layer.inputs, true, scratch, x, span),
                 rows_at(layer.deltas, layer.outputs, true, scratch, x, span), tile, tile.m == 0);
         const bool fresh = tile.first_k == start;
-        FOR_RESULTS(first, v, rows, vectors) {
+        FOR_RESULTS(first, v, rows, vectors, BATCH) {
             vreal before[BATCH];
-            FOR_BATCH(i, m, first, rows) before[i] = fresh ? (vreal)0 : gradient[(tile.m + m) * stride + v];
-            FOR_BATCH(i, m, first, rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(room, m, v) * unscale;
+            FOR_BATCH(i, m, first, BATCH) before[i] = fresh || m >= rows ? (vreal)0 : gradient[(tile.m + m) * stride + v];
+            FOR_BATCH(i, m, first, BATCH)
+                if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(room, m, v) * unscale;
         }
         FOR_SHARE(v, tile.m == 0 ? vectors : 0) {
             __global vreal *bias = gradient + layer.inputs * stride + v;

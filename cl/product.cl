@@ -40,9 +40,13 @@ typedef struct {
 } Tile;
 
 // A row past the last reads as the last.
-INLINE __global const stored *row_of(Matrix matrix, int row) {
+INLINE int place_of_row(Matrix matrix, int row) {
     row = min(row, matrix.rows - 1);
-    return matrix.values + (size_t)(matrix.gathered ? matrix.order[row] : row) * matrix.columns;
+    return matrix.gathered ? matrix.order[row] : row;
+}
+
+INLINE __global const stored *row_of(Matrix matrix, int row) {
+    return matrix.values + (size_t)place_of_row(matrix, row) * matrix.columns;
 }
 
 INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.columns : matrix.rows; }

@@ -17,11 +17,9 @@
 #define CHUNK (HALF ? 8 : 4)
 #define STEP (2 * CHUNK)
 
-// A stage of an operand, in chunks. The padding spreads the rows that a warp reads at once over all banks.
-#define LINES(depth_is_rows, side) ((depth_is_rows) ? TILE_K : (side))
+// A stage of an operand is lines of this many chunks.
 #define ACROSS(depth_is_rows, side) (((depth_is_rows) ? (side) : TILE_K) / CHUNK)
-#define STRIDE(depth_is_rows, side) (ACROSS(depth_is_rows, side) + ((depth_is_rows) && !HALF ? 2 : 1))
-#define STAGE_CHUNKS(side) LARGER(LINES(0, side) * STRIDE(0, side), LINES(1, side) * STRIDE(1, side))
+#define STAGE_CHUNKS(side) ((side) * TILE_K / CHUNK)
 #define B_AT STAGE_CHUNKS(TILE_M)
 #define BOTH_CHUNKS (B_AT + STAGE_CHUNKS(TILE_N))
 #define ROOM_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS)
@@ -29,58 +27,80 @@
 #define COPIES_EACH(side) ((side) * TILE_K / CHUNK / GROUP_SIZE)
 #define MOST_COPIES COPIES_EACH(LARGER(TILE_M, TILE_N))
 
-// An item copies the same chunk of every few lines. Where those are not along k, their rows are found once.
+#define LINES_APART(matrix, side) (GROUP_SIZE / ACROSS(matrix.depth_is_rows, side))
+#define FOR_COPIES(i, side) FOR_UP_TO(i, COPIES_EACH(side), MOST_COPIES)
+
+// Chunks are shuffled within a line, so that the lines that a warp reads at once lie in different banks.
+INLINE uint place_of_chunk(Matrix matrix, int side, uint line, uint chunk) {
+    const uint across = ACROSS(matrix.depth_is_rows, side);
+    const uint shuffle = matrix.depth_is_rows && !HALF ? line % 4 * 2 : across >= 8 ? line % 8 : line / 2 % 4;
+    return line * across + (chunk ^ shuffle);
+}
+
+// An item copies the same chunk of every few lines. Offsets count chunks, which keeps them to one register.
 typedef struct {
-    int line, column, lines_apart, place, stride;
-    __global const stored *rows[MOST_COPIES];
+    int line, column, place;
+    uint offsets[MOST_COPIES];
 } Copier;
 
 INLINE Copier copier_for(Matrix matrix, int side, int corner) {
-    const uint across = ACROSS(matrix.depth_is_rows, side);
-    Copier own = {ITEM / across, ITEM % across * CHUNK, GROUP_SIZE / across, 0, STRIDE(matrix.depth_is_rows, side)};
-    own.place = own.line * own.stride + ITEM % across;
+    const uint across = ACROSS(matrix.depth_is_rows, side), line = ITEM / across, chunk = ITEM % across;
+    Copier own = {line, chunk * CHUNK, place_of_chunk(matrix, side, line, chunk)};
     if (matrix.depth_is_rows) own.column += corner;
-    else FOR_UP_TO(i, COPIES_EACH(side), MOST_COPIES) own.rows[i] = row_of(matrix, corner + own.line + i * own.lines_apart);
+    else own.line += corner;
+    // Gathered rows are looked up once, unless they run along k.
+    FOR_COPIES(i, side)
+        own.offsets[i] = place_of_row(matrix, own.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
     return own;
 }
 
-INLINE void start_stage(__local uint4 *stage, const Copier *own, Matrix matrix, int side, int k, int end_k) {
-    __global const stored *from[MOST_COPIES];
-    FOR_UP_TO(i, COPIES_EACH(side), MOST_COPIES)
-        from[i] = matrix.depth_is_rows ? row_of(matrix, k + own->line + i * own->lines_apart) : own->rows[i] + k;
-    FOR_UP_TO(i, COPIES_EACH(side), MOST_COPIES) {
-        const bool present = matrix.depth_is_rows
-            ? k + own->line + i * own->lines_apart < end_k && own->column < matrix.columns
-            : k + own->column < end_k;
-        start_copy(stage + own->place + i * own->lines_apart * own->stride, from[i] + own->column, present);
+INLINE void start_stage(__local uint4 *stage, const Copier *own, Matrix matrix, bool right, int k, int end_k) {
+    const int side = right ? TILE_N : TILE_M, apart = LINES_APART(matrix, side);
+    const int line = own->line + (matrix.depth_is_rows ? k : 0), column = own->column + (matrix.depth_is_rows ? 0 : k);
+    const int lines_left = column >= (matrix.depth_is_rows ? matrix.columns : end_k) ? 0
+                         : (matrix.depth_is_rows ? end_k : matrix.rows) - line;
+    const uint row_chunks = matrix.columns / CHUNK;
+    __global const uint4 *first = (__global const uint4 *)(matrix.values + column);
+    uint offsets[MOST_COPIES];
+    if (!right && !matrix.depth_is_rows) {
+        FOR_COPIES(i, side) offsets[i] = own->offsets[i];
+    } else if (matrix.gathered) {
+        FOR_COPIES(i, side) offsets[i] = place_of_row(matrix, line + i * apart) * row_chunks;
+    } else {
+        FOR_COPIES(i, side) offsets[i] = (line + i * apart) * row_chunks;
     }
+    stage += own->place;
+    FOR_COPIES(i, side)
+        start_copy(stage + i * GROUP_SIZE, first + offsets[i], i * apart < lines_left);
 }
 
-// The 16 rows (or columns) of an operand from `first` on, over one step of k. The right operand's is swapped.
-INLINE Block block_of(__local const uint4 *stage, Matrix matrix, bool right, int first, int step) {
-    const int stride = right ? STRIDE(matrix.depth_is_rows, TILE_N) : STRIDE(matrix.depth_is_rows, TILE_M);
-    const int lane = right != matrix.depth_is_rows ? SWAPPED_LANE : LANE;
-    if (!matrix.depth_is_rows) return load_block(stage + (first + lane % 16) * stride + 2 * step + lane / 16);
-#if HALF
-    return load_turned(stage + (16 * step + lane % 16) * stride + first / 8 + lane / 16);
-#else
-    __local const uint *own = (__local const uint *)(stage + (8 * step + LANE % 4) * stride) + first + LANE / 4;
-    const Block block = (Block)(own[0], own[8], own[16 * stride], own[16 * stride + 8]);
+// The byte of its stage at which a lane starts to read an operand's blocks, from row (or column) `first` on.
+INLINE uint lane_place(Matrix matrix, bool right, int first) {
+    const int side = right ? TILE_N : TILE_M, lane = right != matrix.depth_is_rows ? SWAPPED_LANE : LANE;
+    if (!matrix.depth_is_rows) return 16 * place_of_chunk(matrix, side, first + lane % 16, lane / 16);
+    if (HALF) return 16 * place_of_chunk(matrix, side, lane % 16, first / 8 + lane / 16);
+    return 16 * place_of_chunk(matrix, side, LANE % 4, first / 4 + LANE / 16) + LANE / 4 % 4 * 4;
+}
+
+// Block `index` of an operand, over one step of k. The right operand's is swapped.
+INLINE Block block_of(__local const uint4 *stage, uint own, Matrix matrix, bool right, int index, int step) {
+    const int across = ACROSS(matrix.depth_is_rows, right ? TILE_N : TILE_M);
+#define FROM_OWN(lines, chunks) ((__local const uint4 *)((__local const char *)stage + (own ^ 16 * (chunks))) + (lines) * across)
+    if (!matrix.depth_is_rows) return load_block(FROM_OWN(16 * index, 2 * step));
+    if (HALF) return load_turned(FROM_OWN(16 * step, 2 * index));
+#define WORD(line, chunk) *(__local const uint *)FROM_OWN(8 * step + (line), 4 * index + (chunk))
+    const Block block = (Block)(WORD(0, 0), WORD(0, 2), WORD(4, 0), WORD(4, 2));
     return right ? block.xzyw : block;
-#endif
 }
 
 #define FOR_BLOCKS(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define FOR_BOTH(i, j) FOR_BLOCKS(j, BLOCKS_N) FOR_BLOCKS(i, BLOCKS_M)
 
 #if HALF
-INLINE void add_stage(Sums sums[BLOCKS_M][BLOCKS_N], __local const uint4 *stage, Matrix a, Matrix b, int m, int n) {
-    FOR_BLOCKS(step, TILE_K / STEP) {
-        Block left[BLOCKS_M], right[BLOCKS_N];
-        FOR_BLOCKS(i, BLOCKS_M) left[i] = block_of(stage, a, false, m + 16 * i, step);
-        FOR_BLOCKS(j, BLOCKS_N) right[j] = block_of(stage + B_AT, b, true, n + 16 * j, step);
-        FOR_BOTH(i, j) sums[i][j] = add_product(sums[i][j], left[i], right[j], 16);
-    }
+#define FRESH_SETS 0
+
+INLINE void add_step(Sums sums[][BLOCKS_M][BLOCKS_N], const Block *left, const Block *right) {
+    FOR_BOTH(i, j) sums[0][i][j] = add_product(sums[0][i][j], left[i], right[j], 16);
 }
 
 // Adds to the sums of the block's upper and lower rows, which lie in sums.x and sums.z of a row's lanes.
@@ -100,20 +120,15 @@ INLINE Sums add_parts(Sums sums, Block a, Block b) {
     return (Sums)(add_tf32_product(sums.lo, a, b.xy), add_tf32_product(sums.hi, a, b.zw));
 }
 
-INLINE void add_stage(Sums sums[BLOCKS_M][BLOCKS_N], __local const uint4 *stage, Matrix a, Matrix b, int m, int n) {
-    // A warp with one block has too few independent sums to hide their latency, so it keeps the small terms apart.
-    const int sets = BLOCKS_M * BLOCKS_N == 1 ? 3 : 1;
-    Sums fresh[3][BLOCKS_M][BLOCKS_N];
-    FOR_UP_TO(set, sets, 3) FOR_BOTH(i, j) fresh[set][i][j] = 0;
-    FOR_BLOCKS(step, TILE_K / STEP) {
-        Parts left[BLOCKS_M], right[BLOCKS_N];
-        FOR_BLOCKS(i, BLOCKS_M) left[i] = parts_of(block_of(stage, a, false, m + 16 * i, step));
-        FOR_BLOCKS(j, BLOCKS_N) right[j] = parts_of(block_of(stage + B_AT, b, true, n + 16 * j, step));
-        FOR_BLOCKS(term, 3) FOR_BOTH(i, j)
-            fresh[term % sets][i][j] = add_parts(fresh[term % sets][i][j], term == 0 ? left[i].low : left[i].high,
-                                                 term == 1 ? right[j].low : right[j].high);
+// A warp with one block has too few independent sums to hide their latency, so it keeps the three terms apart.
+#define FRESH_SETS (BLOCKS_M * BLOCKS_N == 1 ? 3 : 1)
+
+INLINE void add_step(Sums sums[][BLOCKS_M][BLOCKS_N], const Block *left, const Block *right) {
+    FOR_BLOCKS(term, 3) FOR_BOTH(i, j) {
+        const Parts a = parts_of(left[i]), b = parts_of(right[j]);
+        const int set = 1 + term % FRESH_SETS;
+        sums[set][i][j] = add_parts(sums[set][i][j], term == 0 ? a.low : a.high, term == 1 ? b.low : b.high);
     }
-    FOR_UP_TO(set, sets, 3) FOR_BOTH(i, j) sums[i][j] += fresh[set][i][j];
 }
 
 INLINE float4 add_along_k(float4 sums, Block block) {
@@ -134,41 +149,56 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
     // The last warp down the tile is the likeliest to have time for the column sums.
     const bool sums_columns = with_column_sums && WARP % WARPS_M == WARPS_M - 1;
     const Copier copier_a = copier_for(a, TILE_M, tile.m), copier_b = copier_for(b, TILE_N, tile.n);
-    Sums sums[BLOCKS_M][BLOCKS_N];
+    const uint own_a = lane_place(a, false, m), own_b = lane_place(b, true, n);
+    // Set 0 has the sums, and any others those of the current stage.
+    Sums sums[1 + FRESH_SETS][BLOCKS_M][BLOCKS_N];
     float4 column_sums[BLOCKS_N];
-    FOR_BLOCKS(j, BLOCKS_N) {
-        column_sums[j] = 0;
-        FOR_BLOCKS(i, BLOCKS_M) sums[i][j] = 0;
-    }
+    FOR_BOTH(i, j) sums[0][i][j] = 0;
+    FOR_BLOCKS(j, BLOCKS_N) column_sums[j] = 0;
+
+#define START_STAGE(place, k)                                                                \
+    start_stage(stages + (place) * BOTH_CHUNKS, &copier_a, a, false, k, tile.end_k);         \
+    start_stage(stages + (place) * BOTH_CHUNKS + B_AT, &copier_b, b, true, k, tile.end_k);   \
+    end_batch_of_copies()
+#define LOAD_STEP(step)                                                                      \
+    FOR_BLOCKS(i, BLOCKS_M) left[(step) % 2][i] = block_of(stage, own_a, a, false, i, step);        \
+    FOR_BLOCKS(j, BLOCKS_N) right[(step) % 2][j] = block_of(stage + B_AT, own_b, b, true, j, step)
 
     local_barrier();
-    // The loop starts early, to fill the stages before the first is multiplied.
-    KEEP_LOOP for (int k = tile.first_k - (STAGES - 1) * TILE_K, filling = 0; k < tile.end_k; k += TILE_K) {
-        if (k >= tile.first_k) {
-            await_copies(STAGES - 2);
-            local_barrier();
+    KEEP_LOOP for (int place = 0; place < STAGES - 1; place++) {
+        START_STAGE(place, tile.first_k + place * TILE_K);
+    }
+    KEEP_LOOP for (int k = tile.first_k, place = 0, vacant = STAGES - 1; k < tile.end_k; k += TILE_K) {
+        __local const uint4 *stage = stages + place * BOTH_CHUNKS;
+        Block left[2][BLOCKS_M], right[2][BLOCKS_N];
+        await_copies(STAGES - 2);
+        local_barrier();
+        // The copies are started while the first blocks are on their way.
+        LOAD_STEP(0);
+        START_STAGE(vacant, k + (STAGES - 1) * TILE_K);
+        if (has_work) {
+            FOR_BLOCKS(set, FRESH_SETS) FOR_BOTH(i, j) sums[1 + set][i][j] = 0;
+            FOR_BLOCKS(step, TILE_K / STEP) {
+                if (step + 1 < TILE_K / STEP) {
+                    LOAD_STEP(step + 1);
+                }
+                add_step(sums, left[step % 2], right[step % 2]);
+            }
+            FOR_BLOCKS(set, FRESH_SETS) FOR_BOTH(i, j) sums[0][i][j] += sums[1 + set][i][j];
         }
-        const int ahead = k + (STAGES - 1) * TILE_K;
-        if (ahead < tile.end_k) {
-            start_stage(stages + filling * BOTH_CHUNKS, &copier_a, a, TILE_M, ahead, tile.end_k);
-            start_stage(stages + filling * BOTH_CHUNKS + B_AT, &copier_b, b, TILE_N, ahead, tile.end_k);
-        }
-        end_batch_of_copies();
-        filling = filling == STAGES - 1 ? 0 : filling + 1;
-        if (k < tile.first_k) continue;
-
-        __local const uint4 *stage = stages + filling * BOTH_CHUNKS;
-        if (has_work) add_stage(sums, stage, a, b, m, n);
         if (sums_columns) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, BLOCKS_N)
-            column_sums[j] = add_along_k(column_sums[j], block_of(stage + B_AT, b, true, n + 16 * j, step));
+            column_sums[j] = add_along_k(column_sums[j], block_of(stage + B_AT, own_b, b, true, j, step));
+        vacant = place;
+        place = place == STAGES - 1 ? 0 : place + 1;
     }
 
+    await_copies(0);
     local_barrier();
     __local float2 *own = (__local float2 *)&RESULT(room, m + LANE / 4, n / 4) + LANE % 4;
     if (has_work) FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, BLOCKS_N) {
         __local float2 *block = own + 32 * i * RESULT_STRIDE + 8 * j;
-        block[0] = sums[i][j].s01, block[16 * RESULT_STRIDE] = sums[i][j].s23;
-        block[4] = sums[i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[i][j].s67;
+        block[0] = sums[0][i][j].s01, block[16 * RESULT_STRIDE] = sums[0][i][j].s23;
+        block[4] = sums[0][i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[0][i][j].s67;
     }
     if (sums_columns) FOR_BLOCKS(j, BLOCKS_N) {
         __local float *block = (__local float *)&RESULT(room, TILE_M, n / 4) + 16 * j + LANE / 4;

@@ -26,7 +26,7 @@ typedef JOIN(REAL, VECTOR) vreal;
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define KEEP_LOOP _Pragma("unroll 1")
-// A literal bound lets the compiler unroll before it knows `count`.
+// A literal bound lets the compiler unroll before it knows `count`. Beware of an `else` after it.
 #define FOR_UP_TO(i, count, bound) UNROLL for (int i = 0; i < (bound); i++) if (i < (count))
 
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
@@ -61,3 +61,10 @@ INLINE vreal at_most(vreal x, real limit) { return x > limit ? (vreal)limit : x;
 INLINE vreal at_least(vreal x, real limit) { return x < limit ? (vreal)limit : x; }
 INLINE vreal within(vreal x, real limit) { return at_least(at_most(x, limit), -limit); }
 INLINE vreal sign_of(vreal x) { return x > R(0.0) ? (vreal)1 : x < R(0.0) ? (vreal)-1 : x; }
+
+// Asks a CPU to bring `count` reals into its cache. OpenCL's own `prefetch` does nothing on PoCL.
+INLINE void fetch_early(__global const real *values, int count) {
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+    for (int i = 0; i < count; i += 64 / sizeof(real)) __builtin_prefetch((const void *)(size_t)(values + i), 0, 2);
+#endif
+}

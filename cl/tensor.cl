@@ -98,7 +98,7 @@ INLINE float from_lane(float value, int bits) {
 
 // Starts copying 16 bytes, or if they are not `present` filling in zeros.
 INLINE void start_copy(__local uint4 *to, __global const void *from, bool present) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;"
                  : : "r"(local_address(to)), "l"((size_t)from), "r"(present ? 16 : 0) : "memory");
 }
 

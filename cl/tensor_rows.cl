@@ -62,7 +62,15 @@ INLINE Targets load_targets(const Layer last, __global const float *y, Span span
         const int row = first_row + 16 * s + ROW_OF(2 * lower);
         __global const float *own = y + row_at(span, row) * last.outputs;
         targets.row_weights[s][lower] = weight_at(span, row);
-        FOR_OWN(j, last.outputs) targets.values[s][lower][j] = COLUMN(j) < last.outputs ? own[COLUMN(j)] : 0;
+        FOR_OWN(j, last.outputs) {
+            float *target = &targets.values[s][lower][j];
+            if (last.outputs % 2) {
+                *target = COLUMN(j) < last.outputs ? own[COLUMN(j)] : 0;
+            } else if (j % 2 == 0) {
+                const float2 pair = COLUMN(j) < last.outputs ? *(__global const float2 *)(own + COLUMN(j)) : (float2)0;
+                target[0] = pair.x, target[1] = pair.y;
+            }
+        }
     }
     return targets;
 }

@@ -33,14 +33,6 @@ INLINE void gather_rows(__global vreal *tile, __global const real *table, const 
     }
 }
 
-// Asks for the start of a row, so that it arrives while the tile before it is worked on.
-INLINE void prefetch_row(__global const real *row, int width) {
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-    const int line = 64 / sizeof(real);
-    FOR_UP_TO(i, CEIL_DIV(width, line), 4) __builtin_prefetch((const void *)(size_t)(row + i * line), 0, 2);
-#endif
-}
-
 // sums[n] += Σ over `depth` neurons i of values[i] · weights[i · weight_step + n · neuron_step]
 INLINE void add_products(vreal sums[NEURON_BLOCK][ROW_VECTORS], int count, __global const vreal *values, int depth,
                          __global const real *weights, int weight_step, int neuron_step) {

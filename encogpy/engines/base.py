@@ -103,7 +103,7 @@ class Engine(ABC, Generic[Rows]):
 
     @abstractmethod
     def get_weights(self) -> Floats:
-        """The array is in the engine's own precision, and holds until the next call."""
+        """The array may be float32, and holds only until the next call."""
 
     @abstractmethod
     def summed_loss(self, rows: Rows, start: int, stop: int) -> float: ...

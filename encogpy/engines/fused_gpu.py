@@ -6,7 +6,7 @@ from typing import Self
 
 from encogpy.engines.base import Declined, Job
 from encogpy.engines.defines import require_compilable, shape_defines
-from encogpy.engines.gpu_tiling import Tiling, packing_of, tile
+from encogpy.engines.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.opencl import real_type
 from encogpy.engines.packing import ceil_div
 from encogpy.engines.single_kernel import SingleKernelEngine
@@ -38,7 +38,7 @@ class FusedGpuEngine(SingleKernelEngine):
             yield partial(cls, device, job, tiling, memory)
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
-        super().__init__(device, job, packing_of(job.topology), input_multiple=4)
+        super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = limits.largest_buffer // 4 // (self.packing.size * self.real.itemsize)

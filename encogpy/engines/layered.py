@@ -41,11 +41,13 @@ class LayeredEngine(OpenCLEngine):
     def __init__(
         self, device: Device, job: Job, offered: list[Tiles], local_memory: int | None = None, half: bool = False
     ) -> None:
-        multiple = 8 if half else offered[0].vector
-        self._layout = layout = Layout(job.topology, multiple, half)
-        super().__init__(device, job, layout.packing(), half=half, input_multiple=multiple, target_multiple=multiple)
+        # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
+        size, on_cpu = 2 if half else real_type(job.precision).itemsize, device.kind == "cpu"
+        multiples = [offered[0].vector] if on_cpu else [max(4, count // size) for count in (16, 32, 128)]
+        self._layout = layout = Layout(job.topology, multiples, half)
+        widths = {"x_width": layout.layers[0].inputs, "y_width": layout.layers[-1].outputs}
+        super().__init__(device, job, layout.packing(), half=half, **widths)
         queue, limits = self.queue, self.queue.limits
-        on_cpu = device.kind == "cpu"
         units = limits.compute_units
         self._machine = (
             Machine(units, 40_000, 1 / units, math.inf) if on_cpu else Machine(units, 12_000, 0.7 / units, 1 << 14)

@@ -54,10 +54,16 @@ class GradientLayer(NamedTuple):
     deltas: int
 
 
-class Layout:
-    """Where everything lies, with widths padded to `multiple`, and the stages in order."""
+def _padded(width: int, multiples: Sequence[int]) -> int:
+    """Take the largest multiple that wastes little, or else the first."""
+    options = [round_up(width, multiple) for multiple in multiples]
+    return max(option for option in options if option == options[0] or option <= 1.125 * width)
 
-    def __init__(self, topology: Topology, multiple: int, half: bool) -> None:
+
+class Layout:
+    """Where everything lies, and the stages in order. Widths are padded to one of the `multiples`."""
+
+    def __init__(self, topology: Topology, multiples: Sequence[int], half: bool) -> None:
         self.columns = self.packed_size = 0
         self.layers: list[GradientLayer] = []
         self._topology, self._half = topology, half
@@ -67,7 +73,7 @@ class Layout:
         pending: list[Stage] = []
         for index, layer in enumerate(topology.layers):
             is_last, softmax = index == len(topology.layers) - 1, needs_row(layer.activation)
-            depth, width = round_up(layer.inputs, multiple), round_up(layer.outputs, multiple)
+            depth, width = _padded(layer.inputs, multiples), _padded(layer.outputs, multiples)
             base = Stage(Step.FORWARD, kind_of(layer.activation), layer.outputs, width)
             product = base._replace(depth=depth, weights=self.packed_size, source=source)
             deltas, outputs = self._place(width), 0 if is_last else self._place(width)

@@ -27,6 +27,8 @@ ROWS_PER_GROUP = 1 << 14
 _LAUNCH_SECONDS = 0.2
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 22
+# More weights than this are put back in order sooner by a kernel than by the host.
+_HOST_UNPACKED_WEIGHTS = 1 << 15
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
 
@@ -79,16 +81,16 @@ class OpenCLEngine(Engine[DeviceRows]):
         packing: Packing,
         *,
         half: bool = False,
-        input_multiple: int = 1,
-        target_multiple: int = 1,
+        x_width: int | None = None,
+        y_width: int | None = None,
     ) -> None:
-        """Rows of x and y are padded with zeros to these multiples. With `half`, x is stored as halves."""
+        """Rows of x and y are padded with zeros to these widths. With `half`, x is stored as halves."""
         super().__init__(device, job)
         self.real = real_type(job.precision)
         self.stored = np.dtype(np.float16) if half else self.real
         self.precision = "half" if half else self.real.name
-        self._x_width = round_up(job.topology.sizes[0], input_multiple)
-        self._y_width = round_up(job.topology.sizes[-1], target_multiple)
+        self._x_width = x_width or job.topology.sizes[0]
+        self._y_width = y_width or job.topology.sizes[-1]
         self.packing = packing
         self.queue = TimedQueue(device, job.recorder) if job.recorder else Queue(device)
         self.weights = self.queue.allocate(MEMBERS * packing.size, self.real)
@@ -176,14 +178,22 @@ class OpenCLEngine(Engine[DeviceRows]):
         self.queue.write(self.weights, self.packing.pack(weights, self.real))
 
     def get_weights(self) -> Floats:
-        packed, ordered = self._host_weights
-        self.queue.read_into(packed, self.weights)
-        return self.packing.unpack_into(ordered, packed)
+        if self.packing.size <= _HOST_UNPACKED_WEIGHTS:
+            return self.packing.unpack(self.queue.read(self.weights))
+        gather, ordered, host = self._unpacking
+        self.queue.run([gather])
+        self.queue.read_into(host, ordered)
+        return host
 
     @cached_property
-    def _host_weights(self) -> tuple[Floats, Floats]:
-        """Reused, because for a large network the page faults of new arrays cost more than the copy."""
-        return np.empty(self.packing.size, self.real), np.empty(self.job.topology.weight_count, self.real)
+    def _unpacking(self) -> tuple[Launch, Buffer, Floats]:
+        """The host's array is reused, because the page faults of a new one cost more than the copy."""
+        places = self.queue.upload(self.packing.places.astype(np.int32))
+        ordered = self.queue.allocate(MEMBERS * places.count, self.real)
+        arguments = (places.count, self.packing.size, places, self.weights, ordered)
+        kernel, (groups, _) = self.reduction.kernel("gather.cl", "gather", {}), self.reduction.shape(1)
+        gather = kernel.launch(groups, MEMBERS, *arguments)
+        return gather, ordered, np.empty(places.count, self.real)
 
     def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int) -> float:
         launches, totals = self.plan(Pass(mode, rows, start, stop - start, self._idle_progress), folded=True)

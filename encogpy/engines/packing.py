@@ -33,14 +33,14 @@ class Packing:
     def __init__(self, topology: Topology, places: Iterable[Integers], size: int) -> None:
         self.size = round_up(size, _WIDEST_VECTOR)
         self._topology = topology
-        self._places = np.empty(topology.weight_count, dtype=np.intp)
+        self.places = np.empty(topology.weight_count, dtype=np.intp)
         for layer, matrix in zip(topology.layers, places, strict=True):
-            layer.matrix(self._places)[:] = matrix
+            layer.matrix(self.places)[:] = matrix
 
     def pack(self, values: Floats, dtype: DTypeLike) -> NDArray[Any]:
         packed = np.zeros(self.size, dtype)
         with np.errstate(over="ignore"):
-            packed[self._places] = values
+            packed[self.places] = values
         if not np.isfinite(packed).all():
             raise DataError(
                 f"The weights or their update state reach {np.abs(values).max():g}, which is too large for "
@@ -49,12 +49,9 @@ class Packing:
         return packed
 
     def unpack(self, packed: NDArray[Any]) -> Floats:
-        return packed.take(self._places).astype(np.float64, copy=False)
-
-    def unpack_into(self, ordered: Floats, packed: Floats) -> Floats:
-        return packed.take(self._places, out=ordered, mode="clip")  # The default mode makes a copy.
+        return packed.take(self.places).astype(np.float64, copy=False)
 
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
-        roles[self._places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)
+        roles[self.places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)
         return roles

@@ -45,11 +45,15 @@ class Tiles:
         worked = worked if self.group_size == 1 else (2 * worked + tiles * self.m * self.n) // 3
         steps = round_up(depth, 1 if self.group_size == 1 else self.k)
         busy = worked * steps / self.multiplications_per_cycle + rows * columns * self.cycles_per_result
-        return busy, tiles * (self.start_cycles + ceil_div(depth, self.k) * self.stage_cycles)
+        # An item waits for memory once for each batch of its results.
+        batches = 1 + self.m * min(self.n, columns) / (64 * self.group_size)
+        return busy, tiles * (batches * self.start_cycles + ceil_div(depth, self.k) * self.stage_cycles)
 
     def launch_cycles(self, groups: int, busy: float, waiting: float, units: int) -> float:
         """The length of a launch whose groups are each this busy."""
         turns = ceil_div(groups, units)
+        # A group that has its unit to itself leaves gaps that others would fill.
+        busy *= (1 + 1 / min(turns, self.sharing)) / (1 + 1 / self.sharing)
         return turns * busy + ceil_div(turns, self.sharing) * waiting
 
 
@@ -84,21 +88,21 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
         if items <= group_size and size <= local_memory and quads_m * quads_n * real.itemsize <= 16:
             defines = {"SCHEDULE": _GPU_SCHEDULE, "QUADS_M": quads_m, "QUADS_N": quads_n}
             sharing = max(1, min(local_memory // size, 1024 // items // max(quads_m, quads_n)))
-            offered.append(Tiles(m, n, k, items, 4, defines, (m, n), rate, 0.3, sharing, 3000, 400))
+            offered.append(Tiles(m, n, k, items, 4, defines, (m, n), rate, 0.3, sharing, 2000, 400))
     return offered[:4]
 
 
 # m, n, k, blocks of a warp (m, n), stages, and the multiplications in a cycle as measured on an H100.
 _HALF_SHAPES = (
-    (128, 128, 64, 4, 4, 3, 800),
+    (128, 128, 64, 4, 4, 2, 900),
     (128, 64, 32, 2, 4, 4, 560),
     (64, 64, 64, 2, 2, 3, 420),
     (32, 128, 32, 2, 2, 4, 320),
     (32, 32, 64, 1, 1, 4, 170),
 )
 _SPLIT_SHAPES = (
-    (128, 64, 32, 4, 2, 3, 135),
-    (64, 64, 32, 2, 2, 3, 115),
+    (128, 64, 32, 4, 2, 3, 150),
+    (64, 64, 32, 2, 2, 3, 130),
     (32, 128, 32, 2, 2, 3, 105),
     (32, 32, 64, 1, 1, 4, 60),
 )
@@ -108,13 +112,13 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
     offered = []
     for m, n, k, blocks_m, blocks_n, stages, rate in _HALF_SHAPES if half else _SPLIT_SHAPES:
         items = 32 * m * n // (256 * blocks_m * blocks_n)
-        stage = sum(max(side * (k + 8), k * (side + 8)) for side in (m, n)) * (2 if half else 4)
+        stage = (m + n) * k * (2 if half else 4)
         size = max(4 * (m + 1) * (n + 8), stages * stage) + 4 * items + 1024
         if size <= limits.hidden_local_memory:
             defines = {"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": blocks_m, "BLOCKS_N": blocks_n, "STAGES": stages}
             defines["CAPABILITY"] = limits.nvidia_capability
-            registers = items * min(255, (8 if half else 16) * blocks_m * blocks_n + 100)
+            registers = items * min(255, (8 if half else 16) * blocks_m * blocks_n + 180)
             sharing = max(1, min(limits.hidden_local_memory // size, 65536 // registers))
             piece = (16 * blocks_m, 16 * blocks_n)
-            offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 3500, 150))
+            offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 2000, 150))
     return offered

@@ -57,7 +57,7 @@ class Run:
             weights = self.engine.get_weights()
             if not np.isfinite(weights).all():
                 self.diverge()
-            self.net.weights[:] = self._published[:] = weights
+            self.net.weights[:] = self._published = weights
             self._published_steps = steps
 
     @contextmanager
@@ -79,7 +79,7 @@ class Run:
 
     def diverge(self) -> NoReturn:
         position = self.optimizer.position()
-        self.restart(self.optimizer.previous_weights() if position.steps else self._published, position.iteration)
+        self.restart(self.optimizer.previous_weights() if position.steps else self.net.weights, position.iteration)
         advice = "Scale the inputs and targets to about 1"
         if position.steps:
             advice = f"Lower the learning rate or the largest step. {advice} if they are not"
@@ -95,7 +95,7 @@ class Run:
         return terms
 
     def _penalty(self) -> tuple[float, Floats]:
-        return self.recipe.penalty(self._published * topology_of(self.net).penalised())
+        return self.recipe.penalty(self.net.weights * topology_of(self.net).penalised())
 
     def loss(self) -> float:
         """The training loss of the published weights. If it is not finite, the run has diverged."""
@@ -113,7 +113,7 @@ class Run:
 
     def save(self, path: PathLike) -> None:
         best = self.optimizer.best() if self.watching else self.best
-        state = replace(self.optimizer.state(), weights=self._published)
+        state = replace(self.optimizer.state(), weights=self.net.weights)
         checkpoint = model_file.Checkpoint(
             self.recipe, state, self.examples.rows, best.iteration if best else None, self.planned_iterations
         )
