@@ -30,9 +30,11 @@ INLINE vreal quick_tanh(vreal x) {
         (((1.338428909e-08f * u + 2.063582136e-05f) * u + 3.497457626e-03f) * u + 1.338268723e-01f) * u + 1.0f;
     const vreal below =
         (((7.790248499e-07f * u + 3.288517255e-04f) * u + 2.588436076e-02f) * u + 4.671600848e-01f) * u + 1.0f;
-    // On NVIDIA the quotient is then one instruction, and still good to two units in the last place.
-#ifdef __NV_CL_C_VERSION
-    return within(native_divide(x * above, below), 1.0f);
+#if CAPABILITY
+    // A quotient would take three more instructions, to care for a range that `below` never reaches.
+    Lanes inverse = {below};
+    UNROLL for (int i = 0; i < VECTOR; i++) asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(inverse.lane[i]));
+    return within(x * above * inverse.vector, 1.0f);
 #else
     return within(x * above / below, 1.0f);
 #endif

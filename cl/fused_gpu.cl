@@ -36,6 +36,8 @@ typedef struct {
 #define BLOCK_STRIDE(layer) (4 * QUADS(layer.outputs) + 1)
 #define BIASES(layer) (QUADS(layer.inputs) * BLOCK_STRIDE(layer))
 #define MOST_ROWS 8
+// Unrolled further, a kernel of several layers outgrows the instruction cache.
+#define DEPTH_LOOP _Pragma("unroll 4")
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 
 INLINE real4 activation4(const Layer layer, bool slope, real4 x) {
@@ -69,8 +71,7 @@ INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __loca
         __local const real4 *from = tile + layer.from + own.y * STRIDE(layer.inputs);
         real4 sums[MOST_ROWS];
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) sums[r] = column[BIASES(layer)];
-        _Pragma("unroll 4")
-        for (int k = 0; k < QUADS(layer.inputs); k++) {
+        DEPTH_LOOP for (int k = 0; k < QUADS(layer.inputs); k++) {
             real4 w[4];
             UNROLL for (int i = 0; i < 4; i++) w[i] = column[k * BLOCK_STRIDE(layer) + i * quads];
             FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
@@ -126,8 +127,7 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
         __local const real4 *deltas = tile + above.to + own.y * STRIDE(above.outputs);
         real4 sums[MOST_ROWS];
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) sums[r] = 0;
-        _Pragma("unroll 4")
-        for (int j = 0; j < QUADS(above.outputs); j++) {
+        DEPTH_LOOP for (int j = 0; j < QUADS(above.outputs); j++) {
             real4 w[4];
             UNROLL for (int i = 0; i < 4; i++) w[i] = block[i * QUADS(above.outputs) + j];
             FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
@@ -183,6 +183,11 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
     real loss = 0;
     for (int start = get_group_id(0) * TILE_ROWS; start < span.count; start += get_num_groups(0) * TILE_ROWS) {
         load_tile(tile, x, span, start);
+        FOR_SHARE(row, TILE_ROWS) {
+            const size_t next = row_at(span, start + get_num_groups(0) * TILE_ROWS + row);
+            fetch_early((__global const real *)(x + next * QUADS(INPUTS)), min(INPUTS, 128));
+            fetch_early(y + next * last.outputs, min(last.outputs, 32));
+        }
 #define FORWARD(layer) forward(layer, near_weights, tile);
         LAYERS(FORWARD)
         if (mode == OUTPUTS) write_outputs(last, tile, y, span, start);

@@ -7,7 +7,7 @@
 #define FOR_ROUNDS(round, layer) \
     FOR_UP_TO(round, CEIL_DIV(PATCHES(layer) * layer.splits, GROUP_SIZE), MOST_ROUNDS)
 // The biases are shared out by output quad and row. A layer with more quads than items holds none.
-#define BIAS_SPLITS(layer) min(max(GROUP_SIZE / QUADS(layer.outputs), 1), min(TILE_ROWS, 16))
+#define BIAS_SPLITS(layer) min(max(GROUP_SIZE / QUADS(layer.outputs), 1), min(TILE_ROWS, 32))
 
 INLINE int2 patch_of(const Layer layer, int patch) { return cell_of(patch, QUADS(layer.outputs), PATCH_ROWS(layer)); }
 
@@ -36,7 +36,11 @@ INLINE void sum_patch(const Layer layer, int2 patch, int split, real4 *sums, __l
 
 INLINE real4 sum_deltas(const Layer layer, int quad, int first_row, int step, __local const real4 *tile) {
     real4 sum = 0;
-    for (int row = first_row; row < TILE_ROWS; row += step) sum += tile[layer.to + row * STRIDE(layer.outputs) + quad];
+    _Pragma("unroll 4")
+    for (int i = 0; i < CEIL_DIV(TILE_ROWS, step); i++) {
+        const int row = first_row + i * step;
+        if (TILE_ROWS % step == 0 || row < TILE_ROWS) sum += tile[layer.to + row * STRIDE(layer.outputs) + quad];
+    }
     return sum;
 }
 

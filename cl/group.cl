@@ -4,7 +4,8 @@
 
 #include "real.cl"
 
-#define ITEM ((int)get_local_id(0))
+// The remainder changes nothing, but tells the compiler the range.
+#define ITEM ((int)((uint)get_local_id(0) % GROUP_SIZE))
 #define FOR_SHARE(i, total) KEEP_LOOP for (int i = ITEM; i < (total); i += GROUP_SIZE)
 #define GROUP_KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 

@@ -20,7 +20,7 @@ INLINE vreal row_max(vreal x) {
 }
 #include "rows.cl"
 
-// The twins are in encogpy/engines/layered_plan.py. Products ending in _SUMS leave reals, for a step on rows.
+// The twins are in encogpy/engines/layered_stages.py. Products ending in _SUMS leave reals, for a step on rows.
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
 
 // `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward

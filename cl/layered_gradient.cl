@@ -7,7 +7,7 @@
 
 #include "layered_common.cl"
 
-// The widths are padded. The twin is in encogpy/engines/layered_plan.py.
+// The widths are padded. The twin is in encogpy/engines/layered_stages.py.
 typedef struct {
     int inputs, outputs, weights, from, deltas;
 } Layer;

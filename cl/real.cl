@@ -1,6 +1,7 @@
 // The number types of every kernel.
 //
 // Defines: DOUBLE (0 or 1), and VECTOR: the elements in a `vreal`, which is a plain `real` on a GPU.
+// CAPABILITY is an NVIDIA GPU's compute capability, as in 90 for 9.0, and 0 on other devices.
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
@@ -62,9 +63,11 @@ INLINE vreal at_least(vreal x, real limit) { return x < limit ? (vreal)limit : x
 INLINE vreal within(vreal x, real limit) { return at_least(at_most(x, limit), -limit); }
 INLINE vreal sign_of(vreal x) { return x > R(0.0) ? (vreal)1 : x < R(0.0) ? (vreal)-1 : x; }
 
-// Asks a CPU to bring `count` reals into its cache. OpenCL's own `prefetch` does nothing on PoCL.
+// Asks for `count` reals to be brought into the cache. OpenCL's own `prefetch` does nothing on PoCL.
 INLINE void fetch_early(__global const real *values, int count) {
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#if CAPABILITY
+    for (int i = 0; i < count; i += 64 / sizeof(real)) asm volatile("prefetch.global.L2 [%0];" : : "l"((size_t)(values + i)));
+#elif defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
     for (int i = 0; i < count; i += 64 / sizeof(real)) __builtin_prefetch((const void *)(size_t)(values + i), 0, 2);
 #endif
 }

@@ -5,8 +5,6 @@
 // row l / 4 in each. Sums are a warp's 16 by 16 floats, two to a quarter, in the same order. So Sums
 // rounded to halves are a Block, ready for the next product. The right operand of a product is wanted
 // with its two middle quarters swapped, and is loaded so, since swapping registers costs instructions.
-//
-// Defines: CAPABILITY, as in 90 for 9.0.
 
 #include "group.cl"
 

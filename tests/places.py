@@ -15,7 +15,7 @@ HAS_GPU = any(device.kind == "gpu" for device in OPENCL_DEVICES)
 
 
 def has_tensor_cores(device):
-    return limits_of(device).nvidia_capability >= 80
+    return limits_of(device).has_tensor_cores
 
 
 def engines_of(device):

@@ -16,6 +16,7 @@ from places import OPENCL_DEVICES, SIMULATED, needs_opencl, needs_pocl, on_openc
 
 import encogpy as eg
 from encogpy.engines import opencl
+from encogpy.engines.base import Variant
 from encogpy.engines.fused_cpu import FusedCpuEngine
 from encogpy.runtime.queue import Queue
 
@@ -74,7 +75,7 @@ def test_small_shapes(case, place):
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_cpu_kernel_for_other_processors(native_width, precision, monkeypatch):
     def variants(device, job):
-        yield lambda: FusedCpuEngine(device, job, native_width)
+        yield Variant(lambda: FusedCpuEngine(device, job, native_width))
 
     monkeypatch.setattr(FusedCpuEngine, "variants", variants)
     check_case(Case((19, 83, 26, 3), rows=101), {"device": "cpu", "engine": "fused_cpu"}, precision)

@@ -8,9 +8,10 @@ import warnings
 from collections.abc import Sequence
 
 from encogpy._version import __version__
-from encogpy.cli import apply, describe, train
+from encogpy.cli import apply, bench, describe, train
 from encogpy.cli.shared import note
 from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, OptionError
+from encogpy.runtime.driver import NO_CACHE
 
 FAILURE = 1
 MISTAKE = 2
@@ -21,13 +22,15 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="encogpy", description="Train dense neural networks on OpenCL devices.")
     parser.add_argument("--version", action="version", version=f"encogpy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, apply, describe):
+    for module in (train, apply, describe, bench):
         module.add_commands(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if options.no_cache:
+        os.environ[NO_CACHE] = "1"
     with warnings.catch_warnings():
         warnings.simplefilter("default", EncogWarning)
         warnings.showwarning = lambda message, *_, **__: note(str(message))

@@ -21,11 +21,16 @@ def note(message: str) -> None:
 def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
     """Add a command that takes its name and its help from the function that runs it."""
     parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, no_cache=False)
     return parser
 
 
+def add_no_cache(parser: Parser) -> None:
+    parser.add_argument("--no-cache", action="store_true", help="compile every kernel afresh")
+
+
 def add_model_and_data(parser: Parser) -> None:
+    add_no_cache(parser)
     parser.add_argument("model", metavar="MODEL", help="a saved network or checkpoint (.h5)")
     parser.add_argument("data", metavar="DATA", help="an .h5 or .npz file with the arrays x and y")
     parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")

@@ -1,5 +1,6 @@
 """`encogpy train`."""
 
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from encogpy.model.losses import LOSS_NAMES, as_loss
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import METHODS, Rule, as_rule
 from encogpy.model.run import PRECISIONS
+from encogpy.runtime.profile import STATISTICS
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
@@ -28,6 +30,14 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
     parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+    parser.add_argument(
+        "--profile",
+        nargs="?",
+        const="mean",
+        choices=STATISTICS,
+        help="print the time by kernel: the mean call (default), the total, or the last call",
+    )
 
     stopping = parser.add_argument_group("stopping")
     stopping.add_argument(
@@ -84,12 +94,15 @@ def train(options: Options) -> None:
     print(f"iterations: {result.iterations}\nreason: {result.reason}\nloss: {result.loss:.6g}")
     if result.validation_loss is not None:
         print(f"validation_loss: {result.validation_loss:.6g}")
+    if trainer.profile:
+        print(trainer.profile.table(options.profile), file=sys.stderr)
 
 
 def _trainer(
     options: Options, net: FlatNetwork, data: Dataset, checkpoint: model_file.Checkpoint | None
 ) -> tuple[Trainer, int]:
     """Return a trainer, and how many iterations it should run unless told."""
+    where = {"device": options.device, "engine": options.engine, "profile": options.profile is not None}
     stored = checkpoint.recipe.as_options() if checkpoint else {}
     wanted = {**stored, **_given(options, _PLAIN_OPTIONS), "method": _rule(options, stored.get("method"))}
     if options.loss and not (checkpoint and checkpoint.recipe.loss.name == options.loss):
@@ -108,10 +121,10 @@ def _trainer(
                     f"{options.model} is an unfinished run that keeps its best weights. "
                     "Give --validation or --patience as before, or add --restart to go on from those weights."
                 )
-            trainer = Trainer.resume(options.model, data, options.device, engine=options.engine)
+            trainer = Trainer.resume(options.model, data, **where)
             return trainer, max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
-    return Trainer(net, data, device=options.device, engine=options.engine, **wanted), _DEFAULT_ITERATIONS
+    return Trainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
 
 
 def _given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:

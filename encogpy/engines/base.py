@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from encogpy.model.arrays import Floats
 from encogpy.model.examples import Examples
@@ -70,6 +70,14 @@ class Burst:
     stop: Stop
 
 
+@dataclass(frozen=True)
+class Variant:
+    """One way to run a job. `cycles` estimates a pass, where "auto" has to compare it with another engine's."""
+
+    make: Callable[[], "Engine[Any]"]
+    cycles: float = 0.0
+
+
 class Declined(Exception):
     """An engine cannot run a job. The message completes the sentence "The engine ..."."""
 
@@ -83,16 +91,16 @@ class Engine(ABC, Generic[Rows]):
 
     @classmethod
     @abstractmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
-        """Yield makers of the ways to run a job, best first. Raise Declined if there is none."""
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        """Yield the ways to run a job, best first. Raise Declined if there is none."""
 
     def __init__(self, device: Device, job: Job) -> None:
         self.device = device
         self.job = job
 
-    @abstractmethod
-    def try_out(self) -> None:
+    def tried_out(self) -> Self:
         """Raise OpenCLError now if the device will not run the kernels."""
+        return self
 
     @abstractmethod
     def load(self, examples: Examples) -> Rows:

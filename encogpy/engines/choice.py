@@ -1,23 +1,24 @@
 """Which device and engine get a job."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from encogpy.engines.base import Declined, Engine, Job, Optimizer
+from encogpy.engines.base import Declined, Engine, Job, Optimizer, Variant
 from encogpy.engines.fused_cpu import FusedCpuEngine
 from encogpy.engines.fused_gpu import FusedGpuEngine
 from encogpy.engines.fused_tensor import FusedTensorEngine
 from encogpy.engines.general import GeneralEngine
 from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
-from encogpy.engines.opencl import OpenCLEngine
+from encogpy.engines.opencl import HALF_INPUTS, OpenCLEngine, takes_half
 from encogpy.engines.optimizer import DeviceOptimizer
 from encogpy.engines.reference import NumpyEngine, NumpyOptimizer
 from encogpy.errors import DeviceNotFoundError, EncogWarning, OpenCLError, OptionError
 from encogpy.model.examples import Examples
 from encogpy.model.options import one_of
 from encogpy.model.run import Recipe
-from encogpy.runtime.devices import NUMPY, Device, devices, find_device
+from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
 from encogpy.runtime.driver import INSTALL_HINT
 
 Result = TypeVar("Result")
@@ -37,6 +38,16 @@ ENGINES: dict[str, type[Engine[Any]]] = {
 ENGINE_NAMES = ("auto", *ENGINES)
 
 
+def engines_for(device: Device) -> list[type[Engine[Any]]]:
+    """The engines that are meant for a device."""
+    if device == NUMPY:
+        return [NumpyEngine]
+    if device.kind == "cpu":
+        return [FusedCpuEngine, LayeredEngine, GeneralEngine]
+    tensor: list[type[Engine[Any]]] = [FusedTensorEngine, LayeredTensorEngine]
+    return [*(tensor if limits_of(device).has_tensor_cores else []), FusedGpuEngine, LayeredEngine, GeneralEngine]
+
+
 def optimizer_for(engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe) -> Optimizer[Any]:
     if isinstance(engine, OpenCLEngine):
         return DeviceOptimizer(engine, examples, rows, recipe)
@@ -53,73 +64,103 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
             raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
         return use(_engine_on(named, engine, job))
 
-    passed_over: list[Exception] = []
-    for candidate in _auto_devices(engine, passed_over):
+    failures: dict[str, Exception] = {}
+    candidates = _auto_devices(engine, failures)
+    for index, candidate in enumerate(candidates):
         try:
             result = use(_engine_on(candidate, engine, job))
         except (OpenCLError, OptionError) as error:
-            passed_over.append(error.with_traceback(None))  # A traceback would keep the device's buffers.
+            failures[str(candidate)] = _without_frames(error)
             continue
-        for reason in passed_over:
-            _warn(f"Running on {candidate}. {reason}")
+        for name, failure in failures.items():
+            _pass_over(job, name, failure)
+            _warn(f"Running on {candidate}. {failure}")
+        for later in candidates[index + 1 :]:
+            _pass_over(job, str(later), f"it ranks after {candidate.id}")
         return result
-    raise passed_over[0]
+    raise next(iter(failures.values()))
 
 
-def _auto_devices(engine: str, passed_over: list[Exception]) -> list[Device]:
+def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
     try:
         found = devices()[:-1]
         if not found:
             raise DeviceNotFoundError(f"No OpenCL driver with a device was found. {INSTALL_HINT}", -1001)
     except OpenCLError as error:
         found = []
-        passed_over.append(error)
+        failures["OpenCL"] = error
     if engine == FusedCpuEngine.name:
         found.sort(key=lambda device: device.kind != "cpu")
     return [*found, NUMPY] if engine == "auto" else found
 
 
-def _auto_engines(device: Device) -> Iterator[type[Engine[Any]]]:
-    if device == NUMPY:
-        yield NumpyEngine
-        return
-    yield FusedCpuEngine if device.kind == "cpu" else FusedGpuEngine
-    yield GeneralEngine
-
-
 def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     if job.precision == "float64" and not device.has_float64:
         raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
+    try:
+        offers = _auto_offers(device, job) if name == "auto" else {name: list(ENGINES[name].variants(device, job))}
+    except Declined as reason:
+        raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
+
     failures: dict[str, Exception] = {}
-    for kind in _auto_engines(device) if name == "auto" else [ENGINES[name]]:
+    for offered, variants in offers.items():
         try:
-            engine = _first_working(kind, device, job)
-        except Declined as reason:
-            if name != "auto":
-                raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
+            engine = _first_working(variants)
         except OpenCLError as error:
-            failures[kind.name] = error.with_traceback(None)
-        else:
-            for failed, failure in failures.items():
-                _warn(f"Running the slower {kind.name} engine, because {failed} failed. {failure}")
-            if job.precision == "half" and engine.precision != "half":
-                _warn(f"The {kind.name} engine on {device} has no half precision, and runs in {engine.precision}.")
-            return engine
+            failures[offered] = _without_frames(error)
+            continue
+        for other in (other for other in offers if other != offered):
+            _pass_over(job, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
+        for failed, failure in failures.items():
+            _warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
+        if job.precision == "half" and engine.precision != "half":
+            _warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
+        return engine
     raise list(failures.values())[-1]
 
 
-def _first_working(kind: type[Engine[Any]], device: Device, job: Job) -> Engine[Any]:
-    *preferred, last_resort = kind.variants(device, job)
-    for make in preferred:
+def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
+    """The variants of each engine that can run a job, with the engine that should be fastest first."""
+    offers = {}
+    for kind in engines_for(device):
         try:
-            engine = make()
-            engine.try_out()
-        except OpenCLError:
-            continue  # A variant may ask for more than the device admits to having.
-        return engine
-    engine = last_resort()
-    engine.try_out()
-    return engine
+            offers[kind.name] = list(kind.variants(device, job))
+        except Declined as reason:
+            _pass_over(job, f"the {kind.name} engine", f"it {reason}")
+
+    def rank(name: str) -> tuple[bool, bool, bool, float]:
+        in_half = takes_half(job) and name in (FusedTensorEngine.name, LayeredTensorEngine.name)
+        # Where there are tensor cores, their products beat the portable ones at every size.
+        stands_in = name == LayeredEngine.name and LayeredTensorEngine.name in offers
+        return name == GeneralEngine.name, not in_half, stands_in, offers[name][0].cycles
+
+    return {name: offers[name] for name in sorted(offers, key=rank)}
+
+
+def _first_working(variants: list[Variant]) -> Engine[Any]:
+    # A variant may ask for more than the device admits to having, so only the last one's failure counts.
+    for variant in variants[:-1]:
+        with suppress(OpenCLError):
+            return variant.make().tried_out()
+    return variants[-1].make().tried_out()
+
+
+def _why_not_half(engine: Engine[Any], job: Job) -> str:
+    if takes_half(job):
+        return f"the {engine.name} engine on {engine.device} has no half precision"
+    low, high = HALF_INPUTS
+    return f"half precision needs a largest input between {low:g} and {high:g}, and it is {job.largest_input:g}"
+
+
+def _without_frames(error: Exception) -> Exception:
+    """A traceback's frames would keep a failed engine's buffers on the device."""
+    error.__cause__ = error.__context__ = None
+    return error.with_traceback(None)
+
+
+def _pass_over(job: Job, name: str, reason: object) -> None:
+    if job.recorder:
+        job.recorder.passed_over[name] = str(reason).splitlines()[0]
 
 
 def _warn(message: str) -> None:

@@ -1,12 +1,12 @@
 """The `fused_cpu` engine: the host's side of cl/fused_cpu.cl."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from functools import partial
-from typing import Self
 
 import numpy as np
 
-from encogpy.engines.base import Declined, Job
+from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.opencl import ROWS_PER_GROUP, real_type
 from encogpy.engines.packing import Packing, ceil_div
@@ -17,6 +17,8 @@ from encogpy.runtime.queue import Argument
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
+# Each tile reads all the weights and rewrites the gradient. Past this size, going layer by layer is faster.
+_CACHED_WEIGHT_BYTES = 3 << 19
 # A pass with less work than this for each thread runs sooner on fewer of them.
 _OPERATIONS_PER_THREAD = 1 << 20
 
@@ -25,11 +27,12 @@ class FusedCpuEngine(SingleKernelEngine):
     name = "fused_cpu"
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         if job.topology.weight_count * real_type(job.precision).itemsize > _GRADIENT_BYTES // 4:
             raise Declined("keeps a gradient for each thread, and this network's is too large")
-        yield partial(cls, device, job, limits_of(device).vector_width)
+        cached = job.topology.weight_count * real_type(job.precision).itemsize <= _CACHED_WEIGHT_BYTES
+        yield Variant(partial(cls, device, job, limits_of(device).vector_width), 0 if cached else math.inf)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology

@@ -1,10 +1,9 @@
 """The `fused_gpu` engine: the host's side of cl/fused_gpu.cl."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Self
 
-from encogpy.engines.base import Declined, Job
+from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.opencl import real_type
@@ -18,13 +17,16 @@ _HELD_BYTES = 576
 _TILE_LATENCY = 2500
 # A step that one group takes in this many cycles is done before two launches would be queued.
 _RESIDENT_CYCLES = 16_000
+# How much longer than planned a pass takes on an H100, and the launch's own cycles there.
+_MEASURED_OVER_PLANNED = 1.4
+_LAUNCH_CYCLES = 16_000
 
 
 class FusedGpuEngine(SingleKernelEngine):
     name = "fused_gpu"
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         if device.kind == "cpu":
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
@@ -35,7 +37,9 @@ class FusedGpuEngine(SingleKernelEngine):
         if not tilings:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
         for tiling, memory in tilings:
-            yield partial(cls, device, job, tiling, memory)
+            yield Variant(
+                partial(cls, device, job, tiling, memory), _MEASURED_OVER_PLANNED * _cycles(tiling, job, limits, memory)
+            )
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
@@ -63,7 +67,7 @@ def _quad_bytes(job: Job) -> int:
 
 def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
     """How many groups share a compute unit, by their local memory and a register file of 256 KB."""
-    registers = tiling.group_size * (tiling.held_quads + 20) * _quad_bytes(job)
+    registers = tiling.group_size * (tiling.held_quads + 32) * _quad_bytes(job)
     return max(1, min(4, local_memory // (tiling.local_quads * _quad_bytes(job) + 1024), (1 << 18) // registers))
 
 
@@ -73,14 +77,15 @@ def _cycles_alone(tiling: Tiling, job: Job) -> float:
     return ceil_div(job.rows, tiling.tile_rows) * (tiling.cycles + _TILE_LATENCY) + update
 
 
-def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
-    def cycles(tiling: Tiling) -> float:
-        if (alone := _cycles_alone(tiling, job)) <= _RESIDENT_CYCLES:
-            return alone - _RESIDENT_CYCLES
-        tiles_per_unit = ceil_div(ceil_div(job.rows, tiling.tile_rows), limits.compute_units)
-        sharing = min(tiles_per_unit, _groups_per_unit(tiling, job, local_memory))
-        return tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
+def _cycles(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> float:
+    if (alone := _cycles_alone(tiling, job)) <= _RESIDENT_CYCLES:
+        return alone
+    tiles_per_unit = ceil_div(ceil_div(job.rows, tiling.tile_rows), limits.compute_units)
+    sharing = min(tiles_per_unit, _groups_per_unit(tiling, job, local_memory))
+    return _LAUNCH_CYCLES + tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
 
+
+def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
     candidates = (
         tile(job.topology, group_size, tile_rows, near_weights, _HELD_BYTES // _quad_bytes(job))
         for tile_rows in (4, 8, 16, 32, 64, 128, 256)
@@ -88,4 +93,4 @@ def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -
     )
     spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
     fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
-    return min(fitting, key=cycles, default=None)
+    return min(fitting, key=lambda tiling: _cycles(tiling, job, limits, local_memory), default=None)

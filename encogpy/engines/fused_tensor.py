@@ -1,12 +1,11 @@
 """The `fused_tensor` engine: the host's side of cl/fused_tensor.cl."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Self
 
 import numpy as np
 
-from encogpy.engines.base import Declined, Job
+from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.opencl import require_tensor_cores, takes_half
 from encogpy.engines.packing import Packing
@@ -23,7 +22,7 @@ class FusedTensorEngine(SingleKernelEngine):
     _operations_per_cycle = 128
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         require_tensor_cores(device, job)
         if not takes_half(job):
@@ -32,7 +31,7 @@ class FusedTensorEngine(SingleKernelEngine):
         for warps, slabs, groups in _GROUP_SHAPES:
             has_rows = slabs == 1 or job.rows >= 16 * warps * slabs * groups * limits.compute_units
             if has_rows and (fitted := tile(job.topology, warps, slabs, groups, limits.hidden_local_memory)):
-                yield partial(cls, device, job, fitted)
+                yield Variant(partial(cls, device, job, fitted))
                 return
         raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
 
@@ -60,7 +59,7 @@ class FusedTensorEngine(SingleKernelEngine):
         self._tile_rows = 16 * fitted.warps * fitted.slabs
         self._most_groups = limits.compute_units * fitted.groups_per_unit
         defines = {
-            **{"HALF": 1, "VECTOR": 1, "CAPABILITY": limits.nvidia_capability},
+            **{"HALF": 1, "VECTOR": 1},
             **{"SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},
             **{"PACKED_SIZE": packing.size, "WEIGHT_BLOCKS": weight_blocks, "BIAS_BLOCKS": bias_blocks},
             **{"SLAB_BLOCKS": slab_blocks, "HELD_BLOCKS": max(fitted.sharing.held), "LAYER_COUNT": len(fields)},

@@ -1,12 +1,11 @@
 """The `general` engine: one kernel that reads the layers from buffers, and so runs anything anywhere."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Self
 
 import numpy as np
 
-from encogpy.engines.base import Job
+from encogpy.engines.base import Job, Variant
 from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
 from encogpy.engines.packing import Packing, power_of_two_within
 from encogpy.engines.reduction import MEMBERS, vector_width
@@ -24,11 +23,11 @@ class GeneralEngine(SingleKernelEngine):
     _operations_per_cycle = 4
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         if device.kind != "cpu":
             largest = power_of_two_within(limits_of(device).group_size)
-            yield from (partial(cls, device, job, size) for size in (256, 32) if size <= largest)
-        yield partial(cls, device, job, 1)
+            yield from (Variant(partial(cls, device, job, size)) for size in (256, 32) if size <= largest)
+        yield Variant(partial(cls, device, job, 1))
 
     def __init__(self, device: Device, job: Job, group_size: int) -> None:
         topology = job.topology

@@ -10,7 +10,7 @@ from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
 from encogpy.model.topology import Layer, Topology
 
 _MOST_ROWS_EACH = 8
-_MOST_SPLITS = 16
+_MOST_SPLITS = 32
 _MOST_ROUNDS = 4
 
 

@@ -1,133 +1,34 @@
-"""A network as the stages of cl/layered.cl, and the cheapest way to cut those into launches."""
+"""The cheapest way to cut a network's stages into launches, and the tiles for each."""
 
-import enum
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
-
-from encogpy.engines.defines import kind_of
-from encogpy.engines.packing import Packing, ceil_div, round_up
+from encogpy.engines.base import Job
+from encogpy.engines.layered_stages import Layout, Stage, Step
+from encogpy.engines.opencl import real_type
+from encogpy.engines.packing import ceil_div
 from encogpy.engines.product import Tiles
-from encogpy.model.activations import Activation, needs_row, needs_sum
-from encogpy.model.topology import Topology
+from encogpy.engines.reduction import MEMBERS
+from encogpy.runtime.devices import Device, limits_of
 
-_INPUT_PLACE = -1
 # Longer runs of stages save too little to be worth the search.
 _LONGEST_RUN = 16
 
 
-class Step(enum.IntEnum):
-    FORWARD = 0
-    FORWARD_SUMS = 1
-    BACKWARD = 2
-    BACKWARD_SUMS = 3
-    SOFTMAX_ROWS = 4
-    PULL_BACK_ROWS = 5
-    LOSS_ROWS = 6
-    ROUND = 7
-    ROUND_SCALED = 8
+@dataclass(frozen=True)
+class _Machine:
+    # What the layers' outputs and deltas may take, however many rows there are, and the partial gradients too.
+    scratch_bytes: int
+    launch_cycles: float
+    # What it costs one compute unit to write a number of a partial gradient and to read it again.
+    part_cycles: float
+    # The most values that a group can read again for each of its tiles, and still find in the cache.
+    reread_values: float
 
 
-class Stage(NamedTuple):
-    step: Step
-    kind: int
-    neurons: int
-    width: int
-    depth: int = 0
-    weights: int = 0
-    source: int = 0
-    to: int = 0
-    other: int = 0
-
-    @property
-    def is_product(self) -> bool:
-        return self.step <= Step.BACKWARD_SUMS
-
-
-class GradientLayer(NamedTuple):
-    inputs: int
-    outputs: int
-    weights: int
-    source: int
-    deltas: int
-
-
-def _padded(width: int, multiples: Sequence[int]) -> int:
-    """Take the largest multiple that wastes little, or else the first."""
-    options = [round_up(width, multiple) for multiple in multiples]
-    return max(option for option in options if option == options[0] or option <= 1.125 * width)
-
-
-class Layout:
-    """Where everything lies, and the stages in order. Widths are padded to one of the `multiples`."""
-
-    def __init__(self, topology: Topology, multiples: Sequence[int], half: bool) -> None:
-        self.columns = self.packed_size = 0
-        self.layers: list[GradientLayer] = []
-        self._topology, self._half = topology, half
-        forward: list[tuple[Stage, Activation]] = []
-        backward: list[tuple[Stage, Activation]] = []
-        source = _INPUT_PLACE
-        pending: list[Stage] = []
-        for index, layer in enumerate(topology.layers):
-            is_last, softmax = index == len(topology.layers) - 1, needs_row(layer.activation)
-            depth, width = _padded(layer.inputs, multiples), _padded(layer.outputs, multiples)
-            base = Stage(Step.FORWARD, kind_of(layer.activation), layer.outputs, width)
-            product = base._replace(depth=depth, weights=self.packed_size, source=source)
-            deltas, outputs = self._place(width), 0 if is_last else self._place(width)
-            if is_last:
-                sums = self._reals_for(deltas, width)
-                up = [
-                    product._replace(step=Step.FORWARD_SUMS, to=sums),
-                    base._replace(step=Step.LOSS_ROWS, source=sums),
-                ]
-                down = self._rounding(base._replace(step=Step.ROUND_SCALED), sums, deltas)
-            elif softmax:
-                shares, by_output = self._reals_for(outputs, width), self._reals_for(deltas, width)
-                up = [
-                    product._replace(step=Step.FORWARD_SUMS, to=shares),
-                    base._replace(step=Step.SOFTMAX_ROWS, to=shares),
-                ]
-                up += self._rounding(base._replace(step=Step.ROUND), shares, outputs)
-                down = [base._replace(step=Step.BACKWARD_SUMS, to=by_output)]
-                down += [base._replace(step=Step.PULL_BACK_ROWS, to=by_output, other=shares)]
-                down += self._rounding(base._replace(step=Step.ROUND), by_output, deltas)
-            else:
-                up = [product._replace(to=outputs, other=deltas)]
-                slopes = deltas if needs_sum(layer.activation) else outputs
-                down = [base._replace(step=Step.BACKWARD, to=deltas, other=slopes)]
-            if index:
-                # The product that opens the way down through the layer below reads this layer's deltas.
-                pending[0] = pending[0]._replace(depth=width, weights=self.packed_size, source=deltas)
-                backward[:0] = [(stage, topology.activations[index - 1]) for stage in pending]
-            forward += [(stage, layer.activation) for stage in up]
-            self.layers.append(GradientLayer(depth, width, self.packed_size, source, deltas))
-            self.packed_size += (depth + 1) * width
-            source, pending = outputs, down
-        backward[:0] = [(stage, topology.activations[-1]) for stage in pending]
-        self.forward_stages = len(forward)
-        self.stages = [stage for stage, _ in forward + backward]
-        self.activations = [activation for _, activation in forward + backward]
-
-    def _place(self, columns: int) -> int:
-        self.columns += columns
-        return self.columns - columns
-
-    def _reals_for(self, place: int, width: int) -> int:
-        """Steps on rows work in reals. Where matrices are halves, those need a place of their own."""
-        return self._place(2 * width) if self._half else place
-
-    def _rounding(self, stage: Stage, source: int, to: int) -> list[Stage]:
-        return [stage._replace(source=source, to=to)] if self._half else []
-
-    def packing(self) -> Packing:
-        places = []
-        for layer, padded in zip(self._topology.layers, self.layers, strict=True):
-            j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
-            places.append(padded.weights + np.where(k < layer.inputs, k, padded.inputs) * padded.outputs + j)
-        return Packing(self._topology, places, self.packed_size)
+_CPU = _Machine(1 << 26, 40_000, 1.0, math.inf)
+_GPU = _Machine(1 << 30, 12_000, 0.7, 1 << 14)
 
 
 @dataclass(frozen=True)
@@ -140,76 +41,85 @@ class StageRun:
     spread: int
 
 
-@dataclass(frozen=True)
-class Machine:
-    units: int
-    launch_cycles: float
-    # What it costs to write one number of a partial gradient and to read it again.
-    part_cycles: float
-    # The most values that a group can read again for each of its tiles, and still find in the cache.
-    reread_values: float
+class Plan:
+    def __init__(self, device: Device, job: Job, offered: Sequence[Tiles], half: bool = False) -> None:
+        limits, real_bytes, on_cpu = limits_of(device), real_type(job.precision).itemsize, device.kind == "cpu"
+        self.half, self._units, self._machine = half, limits.compute_units, _CPU if on_cpu else _GPU
+        stored_bytes = 2 if half else real_bytes
+        # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
+        multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
+        self.layout = Layout(job.topology, multiples, half)
+
+        budget = min(self._machine.scratch_bytes, limits.memory // 8, limits.largest_buffer // 2) // MEMBERS
+        self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
+        self._most_parts = max(1, budget // (self.layout.packed_size * real_bytes))
+        chunks = ceil_div(job.rows, self.most_rows)
+        rows = ceil_div(job.rows, chunks)
+        stage_cycles, self.runs = self._cut_stages(offered, rows)
+        self.gradient_tiles = min(offered, key=lambda tiles: self._cut_rows(tiles, rows))
+        gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
+        self.cycles = chunks * (stage_cycles + gradient_cycles)
+
+    def gradient_launch(self, rows: int) -> tuple[int, int]:
+        """Return the groups that sum the gradient of these rows, and the parts into which they cut them."""
+        parts = self._cut_rows(self.gradient_tiles, rows)[1]
+        return parts * self._tile_count(self.gradient_tiles), parts
+
+    def _cut_stages(self, offered: Sequence[Tiles], rows: int) -> tuple[float, list[StageRun]]:
+        """Dynamic programming: the best plan up to a stage is some last launch after the best plan before it."""
+        best: list[tuple[float, list[StageRun]]] = [(0.0, [])]
+        for end in range(1, len(self.layout.stages) + 1):
+            endings = [ending for tiles in offered for ending in self._last_launches(end, tiles, rows)]
+            cycles, run = min(endings, key=lambda ending: best[ending[1].first][0] + ending[0])
+            before, runs = best[run.first]
+            best.append((before + cycles + self._machine.launch_cycles, [*runs, run]))
+        return best[-1]
+
+    def _last_launches(self, end: int, tiles: Tiles, rows: int) -> list[tuple[float, StageRun]]:
+        stages, row_tiles, height = self.layout.stages, ceil_div(rows, tiles.m), min(rows, tiles.m)
+        launches = []
+        if stages[end - 1].is_product and (spread := ceil_div(stages[end - 1].width, tiles.n)) > 1:
+            busy, waiting = _work(stages[end - 1], tiles, height)
+            cycles = tiles.launch_cycles(row_tiles * spread, busy / spread, waiting / spread, self._units)
+            launches.append((cycles, StageRun(end - 1, end, tiles, spread)))
+        busy = waiting = 0.0
+        for first in reversed(range(max(0, end - _LONGEST_RUN), end)):
+            stage = stages[first]
+            if stage.width > tiles.n and stage.depth * tiles.m > self._machine.reread_values:
+                break
+            more_busy, more_waiting = _work(stage, tiles, height)
+            busy, waiting = busy + more_busy, waiting + more_waiting
+            launches.append(
+                (tiles.launch_cycles(row_tiles, busy, waiting, self._units), StageRun(first, end, tiles, 1))
+            )
+            if stage.step == Step.ROUND_SCALED:
+                break  # The scale is known only when every group has measured its loss.
+        return launches
+
+    def _tile_count(self, tiles: Tiles) -> int:
+        return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in self.layout.layers)
+
+    def _cut_rows(self, tiles: Tiles, rows: int) -> tuple[float, int]:
+        """Return the cycles of the gradient's launch with the best number of parts, and that number."""
+        count, layers = self._tile_count(tiles), self.layout.layers
+        # The best choices fill a whole number of waves of groups.
+        fitting = (waves * share * self._units // count for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
+        candidates = {max(1, min(parts, self._most_parts, ceil_div(rows, tiles.k))) for parts in (1, 2, 4, 8, *fitting)}
+
+        def cycles(parts: int) -> float:
+            depth = ceil_div(rows, parts)
+            works = [tiles.work(layer.inputs, layer.outputs, depth) for layer in layers]
+            busy, waiting = (sum(values) / count for values in zip(*works, strict=True))
+            # Tiles differ in size, so the launch ends with some units idle while the largest finish.
+            largest = max(tiles.work(min(x.inputs, tiles.m), min(x.outputs, tiles.n), depth)[0] for x in layers)
+            collecting = parts * self.layout.packed_size * self._machine.part_cycles / self._units
+            launch = tiles.launch_cycles(count * parts, busy, waiting, self._units)
+            return launch + (largest - busy) * tiles.sharing + collecting
+
+        return min((cycles(parts), parts) for parts in candidates)
 
 
-def _stage_work(stage: Stage, tiles: Tiles, rows: int, columns: int) -> tuple[float, float]:
+def _work(stage: Stage, tiles: Tiles, rows: int) -> tuple[float, float]:
     if stage.is_product:
-        return tiles.work(rows, columns, stage.depth)
+        return tiles.work(rows, stage.width, stage.depth)
     return rows * stage.width * tiles.cycles_per_result, tiles.start_cycles
-
-
-def plan_stages(
-    stages: Sequence[Stage], offered: Sequence[Tiles], rows: int, machine: Machine
-) -> tuple[float, list[StageRun]]:
-    """Return the estimated cycles and the launches of the cheapest plan, found by dynamic programming."""
-    best: list[tuple[float, StageRun | None]] = [(0.0, None)]
-    for end in range(1, len(stages) + 1):
-        options = []
-        for tiles in offered:
-            row_tiles, height = ceil_div(rows, tiles.m), min(rows, tiles.m)
-            stage = stages[end - 1]
-            if stage.is_product and (spread := ceil_div(stage.width, tiles.n)) > 1:
-                busy, waiting = _stage_work(stage, tiles, height, stage.width)
-                cycles = tiles.launch_cycles(row_tiles * spread, busy / spread, waiting / spread, machine.units)
-                options.append((best[end - 1][0] + cycles, StageRun(end - 1, end, tiles, spread)))
-            busy = waiting = 0.0
-            for first in range(end - 1, max(-1, end - 1 - _LONGEST_RUN), -1):
-                if stages[first].width > tiles.n and stages[first].depth * tiles.m > machine.reread_values:
-                    break
-                more_busy, more_waiting = _stage_work(stages[first], tiles, height, stages[first].width)
-                busy, waiting = busy + more_busy, waiting + more_waiting
-                cycles = tiles.launch_cycles(row_tiles, busy, waiting, machine.units)
-                options.append((best[first][0] + cycles, StageRun(first, end, tiles, 1)))
-                if stages[first].step == Step.ROUND_SCALED:
-                    break  # The scale is known only when every group has measured its loss.
-        cycles, run = min(options, key=lambda option: option[0])
-        best.append((cycles + machine.launch_cycles, run))
-
-    runs: list[StageRun] = []
-    while last := best[runs[-1].first if runs else len(stages)][1]:
-        runs.append(last)
-    return best[-1][0], runs[::-1]
-
-
-def gradient_tiles(layers: Sequence[GradientLayer], tiles: Tiles) -> int:
-    return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in layers)
-
-
-def plan_gradient(layout: Layout, tiles: Tiles, rows: int, most_parts: int, machine: Machine) -> tuple[float, int]:
-    """Return the estimated cycles of the gradient's launch, and into how many parts to cut the rows."""
-    count = gradient_tiles(layout.layers, tiles)
-    slots = machine.units * tiles.sharing
-    # The best choices fill a whole number of waves of groups.
-    fitting = (waves * size // count for size in (machine.units, slots) for waves in (1, 2, 3, 4, 6, 8))
-    candidates = {max(1, min(parts, most_parts, ceil_div(rows, tiles.k))) for parts in (1, 2, 4, 8, *fitting)}
-
-    def cycles(parts: int) -> float:
-        works = [tiles.work(layer.inputs, layer.outputs, ceil_div(rows, parts)) for layer in layout.layers]
-        busy, waiting = (sum(values) / count for values in zip(*works, strict=True))
-        # Tiles differ in size, so the launch ends with some units idle while the largest finish.
-        largest = max(
-            tiles.work(min(a, tiles.m), min(b, tiles.n), ceil_div(rows, parts))[0] for a, b, *_ in layout.layers
-        )
-        tail = (largest - busy) * tiles.sharing
-        launch = tiles.launch_cycles(count * parts, busy, waiting, machine.units)
-        return launch + tail + parts * layout.packed_size * machine.part_cycles
-
-    return min((cycles(parts), parts) for parts in candidates)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -64,7 +64,7 @@ def takes_half(job: Job) -> bool:
 
 
 def require_tensor_cores(device: Device, job: Job) -> None:
-    if limits_of(device).nvidia_capability < 80:
+    if not limits_of(device).has_tensor_cores:
         raise Declined("needs the tensor cores of an NVIDIA GPU with compute capability 8.0 or more")
     if job.precision == "float64":
         raise Declined("has no float64")
@@ -146,10 +146,11 @@ class OpenCLEngine(Engine[DeviceRows]):
         """Return a kernel that takes many steps in one launch, if the engine has one for this job."""
         return None
 
-    def try_out(self) -> None:
+    def tried_out(self) -> Self:
         rows = self._allocate_rows(1)
         self.queue.run(self._chunk(Pass(Mode.GRADIENT, rows, 0, 1, self._idle_progress))[0])
         self.queue.wait()
+        return self
 
     def _allocate_rows(self, count: int, weighted: bool = False) -> DeviceRows:
         return DeviceRows(

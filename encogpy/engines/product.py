@@ -116,7 +116,6 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
         size = max(4 * (m + 1) * (n + 8), stages * stage) + 4 * items + 1024
         if size <= limits.hidden_local_memory:
             defines = {"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": blocks_m, "BLOCKS_N": blocks_n, "STAGES": stages}
-            defines["CAPABILITY"] = limits.nvidia_capability
             registers = items * min(255, (8 if half else 16) * blocks_m * blocks_n + 180)
             sharing = max(1, min(limits.hidden_local_memory // size, 65536 // registers))
             piece = (16 * blocks_m, 16 * blocks_n)

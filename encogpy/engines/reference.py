@@ -2,14 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
-from encogpy.engines.base import Burst, Engine, Job, Optimizer, Stop
+from encogpy.engines.base import Burst, Engine, Job, Optimizer, Stop, Variant
 from encogpy.model import passes
 from encogpy.model.arrays import Floats, Integers, row_blocks
 from encogpy.model.examples import Examples
@@ -23,11 +22,8 @@ class NumpyEngine(Engine[Examples]):
     weights: Floats
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Callable[[], Self]]:
-        yield lambda: cls(device, job)
-
-    def try_out(self) -> None:
-        """There is no driver that could refuse."""
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        yield Variant(lambda: cls(device, job))
 
     def load(self, examples: Examples) -> Examples:
         return examples

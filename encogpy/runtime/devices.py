@@ -30,6 +30,10 @@ class Limits:
     nvidia_capability: int = 0
 
     @property
+    def has_tensor_cores(self) -> bool:
+        return self.nvidia_capability >= 80
+
+    @property
     def hidden_local_memory(self) -> int:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
         return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))

@@ -44,17 +44,16 @@ class Kernel:
         self.name = name
         self.handle = handle
         self.group_size = group_size
-        self._arguments: tuple[Argument, ...] = ()
+        self._arguments: tuple[Argument, ...] | None = None
 
     def bind(self, arguments: tuple[Argument, ...]) -> None:
-        """Set the arguments that changed: setting all of them would cost more than the launch."""
         if arguments is self._arguments:
             return
-        before, self._arguments = self._arguments, ()  # An interrupt must not leave a false record.
-        for index, argument in enumerate(arguments):
-            if not before or before[index] != argument:
-                value = argument.handle if isinstance(argument, Buffer) else np.int32(argument)
-                self.handle.set_arg(index, value)
+        if self._arguments is None:
+            # Told the types, pyopencl sets a number fifty times faster.
+            self.handle.set_scalar_arg_dtypes([None if isinstance(a, Buffer) else np.int32 for a in arguments])
+        self._arguments = ()  # An interrupt must not leave a false record.
+        self.handle.set_args(*[a.handle if isinstance(a, Buffer) else a for a in arguments])
         self._arguments = arguments
 
     def launch(self, groups: int, members: int, *arguments: Argument) -> "Launch":
@@ -91,7 +90,7 @@ class Queue:
         local_memory: int | None = None,
     ) -> Kernel:
         """Build a kernel and check that the device can run it. `local_memory` overrides the stated limit."""
-        program = built(self.device, source_of(files, defines))
+        program = built(self.device, source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines}))
         info, device = self._cl.kernel_work_group_info, handle_of(self.device)
         with translated(f"loading the {name} kernel"):
             handle = self._cl.Kernel(program, name)

@@ -1,0 +1,77 @@
+"""How fast each device and engine trains a given network."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from encogpy.engines.choice import engines_for
+from encogpy.errors import EncogError, EncogWarning
+from encogpy.model.dataset import Dataset
+from encogpy.model.network import FlatNetwork
+from encogpy.model.rules import Backprop
+from encogpy.runtime.devices import Device
+from encogpy.training.trainer import Trainer
+
+_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The seconds of an iteration, or why there are none. `chosen` marks the engine that "auto" takes there."""
+
+    device: Device
+    engine: str
+    chosen: bool = False
+    precision: str = ""
+    seconds: float | None = None
+    problem: str = ""
+
+
+def random_rows(net: FlatNetwork, rows: int) -> Dataset:
+    random = np.random.default_rng(0)
+    x = random.standard_normal((rows, net.sizes[0]), dtype=np.float32)
+    return Dataset(x, random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1])
+
+
+def time_engines(
+    net: FlatNetwork, data: Dataset, device: Device, precision: str, batch_size: int | None
+) -> Iterator[Timing]:
+    def trainer(engine: str) -> Trainer:
+        with warnings.catch_warnings(action="ignore", category=EncogWarning):  # The results say what ran.
+            # With a rate of 0 the work is the same, and no engine can diverge on the made-up targets.
+            return Trainer(
+                net.copy(),
+                data,
+                device=device,
+                engine=engine,
+                precision=precision,
+                batch_size=batch_size,
+                method=Backprop(0),
+            )
+
+    try:
+        chosen = trainer("auto").engine
+    except EncogError as error:
+        yield Timing(device, "auto", problem=str(error))
+        return
+    for engine in engines_for(device):
+        try:
+            running = trainer(engine.name)
+            yield Timing(device, engine.name, engine.name == chosen, running.precision, _iteration_seconds(running))
+        except EncogError as error:
+            yield Timing(device, engine.name, problem=str(error))
+
+
+def _iteration_seconds(trainer: Trainer) -> float:
+    trainer.iterate()
+    count = 1
+    while True:
+        started = time.perf_counter()
+        trainer.iterate(count)
+        seconds = time.perf_counter() - started
+        if seconds >= _SECONDS / 3:
+            return seconds / count
+        count = min(100 * count, round(count * _SECONDS / seconds))
