@@ -37,8 +37,15 @@ INLINE vreal sum_of_parts(__global const vreal *gradients, int parts, int vector
     return sum;
 }
 
+// Kahan's sum: `carry` keeps what rounding took from `sum`.
+INLINE void add_exactly(real *sum, real *carry, real term) {
+    const real corrected = term - *carry, next = *sum + corrected;
+    *carry = isfinite(next) ? (next - *sum) - corrected : 0;
+    *sum = next;
+}
+
 INLINE real sum_of_values(__global const real *values, int count, __local vreal *room) {
-    real sum = 0;
-    for (int i = ITEM; i < count; i += GROUP_SIZE) sum += values[i];
+    real sum = 0, carry = 0;
+    for (int i = ITEM; i < count; i += GROUP_SIZE) add_exactly(&sum, &carry, values[i]);
     return group_sum(sum, (__local real *)room);
 }

@@ -42,16 +42,13 @@ INLINE vreal penalty_of(vreal weight, const Settings *settings) {
 
 INLINE Progress after_step(Progress now, const Settings *settings, real summed_loss, real penalty, real loss,
                            __global real *history) {
-    // Kahan's sum, because an epoch can have millions of batches.
-    const real term = summed_loss * settings->epoch_scale + penalty / settings->batches - now.epoch_loss_carry;
-    const real epoch_loss = now.epoch_loss + term;
-    now.epoch_loss_carry = (epoch_loss - now.epoch_loss) - term;
-    now.epoch_loss = epoch_loss;
+    // An epoch can have millions of batches.
+    add_exactly(&now.epoch_loss, &now.epoch_loss_carry, summed_loss * settings->epoch_scale + penalty / settings->batches);
     now.last_step_loss = loss;
     now.steps++;
     if (++now.batch == settings->batches) {
-        history[2 * (now.iteration++ % HISTORY)] = now.last_loss = epoch_loss;
-        if (settings->batches > 1 && epoch_loss <= settings->target_loss) now.stop = REACHED_TARGET;
+        history[2 * (now.iteration++ % HISTORY)] = now.last_loss = now.epoch_loss;
+        if (settings->batches > 1 && now.epoch_loss <= settings->target_loss) now.stop = REACHED_TARGET;
         now.batch = 0;
         now.epoch_loss = now.epoch_loss_carry = 0;
     }

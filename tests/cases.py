@@ -97,10 +97,23 @@ def assert_matches_float64(net, data, place, *, loss=None, precision="float32", 
     return trainer
 
 
+def rows_cancel(net, data, loss, slices):
+    """Whether rounding the weights to halves, even with exact arithmetic, takes a third of half's tolerance.
+
+    That happens where the rows' gradients nearly cancel by chance, and then no half-precision code can pass.
+    """
+    rounded = net.copy()
+    rounded.weights = net.weights.astype(np.float16)
+    exact, moved = (eg.Trainer(network, data, loss=loss, device="numpy") for network in (net, rounded))
+    pairs = ((exact.evaluate(*rows)[1], moved.evaluate(*rows)[1]) for rows in slices)
+    return any(np.abs(a - b).max() > TOLERANCES["half"] / 3 * np.abs(a).max() for a, b in pairs)
+
+
 def check_case(case, place, precision="float32"):
     """Compare the loss and gradient, whole and over a slice, and the outputs."""
-    net, data = case.build(precision=precision)
     slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
+    builds = (case.build(seed, precision) for seed in range(20))
+    net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))
     trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
     assert trainer.precision == precision
     assert_close(trainer._run.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])

@@ -2,13 +2,14 @@
 
 import io
 import json
+import re
 import sys
 
 import numpy as np
 import pytest
 from cases import assert_close, regression
 from numpy.testing import assert_array_equal
-from places import on_all_devices
+from places import needs_opencl, on_all_devices
 
 import encogpy as eg
 from encogpy.cli import main
@@ -146,3 +147,15 @@ def test_closed_pipe_is_quiet(cli, spawn):
     np.savez("many.npz", x=np.zeros((100_000, 3)))
     done = spawn("sh", "-c", '"$0" -m encogpy predict model.h5 many.npz | head -n 1', sys.executable)
     assert (done.stdout, done.stderr) == ("y0,y1\n", "")
+
+
+@needs_opencl
+def test_train_prints_a_profile(cli):
+    err = cli("train model.h5 data.npz --iterations 5 --engine general --profile total").err
+    assert re.search(r"^update +\S+ +5 ", err, re.MULTILINE)
+
+
+def test_bench_times_every_device_and_marks_its_choice(cli):
+    lines = [line.split() for line in cli("bench model.h5 --rows 60").out.splitlines()[1:]]
+    assert [line[0] for line in lines if "*" in line] == [device.id for device in eg.devices()]
+    assert all(float(line[-2]) > 0 for line in lines if "-" not in line)

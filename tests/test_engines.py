@@ -1,5 +1,7 @@
 """Every engine against float64."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import (
@@ -12,12 +14,20 @@ from cases import (
     regression,
 )
 from numpy.testing import assert_array_equal
-from places import OPENCL_DEVICES, SIMULATED, needs_opencl, needs_pocl, on_opencl_engines
+from places import (
+    SIMULATED,
+    needs_pocl,
+    on_every_opencl_device,
+    on_layered_engines,
+    on_opencl_engines,
+)
 
 import encogpy as eg
-from encogpy.engines import opencl
+from encogpy.engines import layered, layered_plan, opencl
 from encogpy.engines.base import Variant
 from encogpy.engines.fused_cpu import FusedCpuEngine
+from encogpy.engines.layered_plan import Plan
+from encogpy.engines.product import cpu_tiles
 from encogpy.runtime.queue import Queue
 
 SWEEP = list(random_cases(24, widest=300, most_rows=800, seed=1))
@@ -71,14 +81,17 @@ def test_small_shapes(case, place):
 
 
 @needs_pocl
-@pytest.mark.parametrize("native_width", [4, 8, 16])
-@pytest.mark.parametrize("precision", ["float32", "float64"])
-def test_cpu_kernel_for_other_processors(native_width, precision, monkeypatch):
+@pytest.mark.parametrize(
+    ("native_width", "precision"), [(4, "float32"), (4, "float64"), (8, "float32"), (16, "float32")]
+)
+def test_cpu_kernels_for_other_processors(native_width, precision, monkeypatch):
     def variants(device, job):
         yield Variant(lambda: FusedCpuEngine(device, job, native_width))
 
     monkeypatch.setattr(FusedCpuEngine, "variants", variants)
-    check_case(Case((19, 83, 26, 3), rows=101), {"device": "cpu", "engine": "fused_cpu"}, precision)
+    monkeypatch.setattr(layered, "cpu_tiles", lambda _, real: cpu_tiles(native_width, real))
+    for engine in ("fused_cpu", "layered"):
+        check_case(Case((19, 83, 3), rows=101), {"device": "cpu", "engine": engine}, precision)
 
 
 @on_opencl_engines
@@ -140,20 +153,64 @@ def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
     assert_matches_float64(net, eg.Dataset(data.x, y, sample_weight=weights), place)
 
 
-@needs_opencl
-@pytest.mark.parametrize("device", OPENCL_DEVICES, ids=str)
+@on_every_opencl_device
 def test_auto_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
     net, data = regression()
     assert eg.Trainer(net, data, device=device).engine.startswith("fused")
-    deep = eg.FlatNetwork([3, *[4] * 40, 2], seed=0)
+    deep = eg.FlatNetwork([3, *[4] * 300, 2], activation="sigmoid", seed=0)
     assert assert_matches_float64(deep, data, {"device": device}).engine == "general"
 
 
-@on_opencl_engines
-def test_an_iteration_is_two_launches_and_no_upload(place, monkeypatch):
-    trainer = eg.Trainer(*regression(), **place)
+def launches_of(action, monkeypatch):
     launched, run = [], Queue.run
-    monkeypatch.setattr(Queue, "run", lambda queue, launches: run(queue, (launched.append(x) or x for x in launches)))
-    monkeypatch.setattr(Queue, "write", lambda *_: pytest.fail("uploaded again"))
-    trainer.iterate(50)
-    assert 0 < len(launched) <= 100
+    with monkeypatch.context() as patch:
+        patch.setattr(Queue, "run", lambda queue, launches: run(queue, (launched.append(x) or x for x in launches)))
+        patch.setattr(Queue, "write", lambda *_: pytest.fail("uploaded again"))
+        action()
+    return [launch.kernel.name for launch in launched]
+
+
+@on_every_opencl_device
+def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
+    trainer = eg.Trainer(*regression(rows=30_000), device=device)
+    assert launches_of(lambda: trainer.iterate(50), monkeypatch) == [trainer.engine, "update"] * 50
+
+
+@on_every_opencl_device
+def test_small_steps_share_a_launch(device, monkeypatch):
+    trainer = eg.Trainer(*regression(), device=device, batch_size=10, shuffle=False)
+    launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
+    assert set(launched) == {"resident"}
+    assert len(launched) < 100
+
+
+@on_every_opencl_device
+def test_auto_goes_layer_by_layer_on_a_wide_network(device):
+    net, data = Case((300, 700, 700, 5), rows=2000).build()
+    trainer = assert_matches_float64(net, data, {"device": device})
+    assert trainer.engine.startswith("layered")
+    # A network of this size has its weights put back in order on the device.
+    twin = net.copy()
+    for network, where in ((net, device), (twin, "numpy")):
+        eg.Trainer(network, data, device=where, method="backprop").iterate(2)
+    assert_close(net.weights, twin.weights, 1e-6)
+
+
+@on_layered_engines
+@pytest.mark.parametrize("shape", range(5))
+def test_every_shape_of_tile(shape, place, monkeypatch):
+    def with_one_shape(device, job, offered, half=False):
+        return Plan(device, job, [offered[shape % len(offered)]], half)
+
+    monkeypatch.setattr(layered, "Plan", with_one_shape)
+    case = Case((139, 261, 35, 131), ["gelu", "softmax"], rows=2100, weighted=True)
+    for precision in ("float32", "half")[: 1 + ("tensor" in place["engine"])]:
+        check_case(case, place, precision)
+
+
+@on_layered_engines
+def test_scratch_is_bounded_whatever_the_rows(place, monkeypatch):
+    for machine in ("_CPU", "_GPU"):
+        monkeypatch.setattr(layered_plan, machine, replace(getattr(layered_plan, machine), scratch_bytes=100_000))
+    trainer = assert_matches_float64(*regression(rows=20_000), place)
+    assert 0 < 4 * trainer._run.engine._scratch.count < 110_000

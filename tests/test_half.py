@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64, check_case, random_cases, regression
 from numpy.testing import assert_array_equal
-from places import OPENCL_DEVICES, has_tensor_cores, on_half_engines
+from places import OPENCL_DEVICES, has_tensor_cores, on_every_opencl_device, on_half_engines
 
 import encogpy as eg
 
@@ -73,7 +73,7 @@ def test_overflow_is_never_silent(place):
         trainer.iterate()
 
 
-@pytest.mark.parametrize("device", OPENCL_DEVICES, ids=str)
+@on_every_opencl_device
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_inputs_outside_its_range_run_in_float32(device, scale):
     net, data = regression()

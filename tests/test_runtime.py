@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from cases import regression
 from numpy.testing import assert_array_equal
-from places import HAS_GPU, OPENCL_DEVICES, needs_opencl, needs_pocl
+from places import HAS_GPU, OPENCL_DEVICES, needs_opencl, needs_pocl, on_every_opencl_device
 
 import encogpy as eg
 from encogpy.engines import choice
@@ -98,8 +98,7 @@ def test_device_without_float64(monkeypatch):
         assert eg.Trainer(*regression(), precision="float64").engine == "numpy"
 
 
-@needs_opencl
-@pytest.mark.parametrize("device", OPENCL_DEVICES, ids=str)
+@on_every_opencl_device
 def test_data_larger_than_the_device(device):
     net = eg.FlatNetwork([10**5, 1], seed=0)
     start, rows = net.weights.copy(), 10**6
@@ -230,3 +229,14 @@ def test_conda_driver_is_found_and_listed_once(python, tmp_path):
     )
     assert int(done.stdout.split()[0]) == len(eg.devices())
     assert "pocl" in done.stdout
+
+
+@needs_opencl
+def test_caches_can_be_switched_off(monkeypatch):
+    arguments = eg.FlatNetwork([1, 1]), eg.Dataset([0], [1])
+    eg.Trainer(*arguments, engine="general")
+    compiled, program = [], opencl().Program
+    monkeypatch.setattr(opencl(), "Program", lambda *given: compiled.append(given) or program(*given))
+    monkeypatch.setenv("ENCOGPY_NO_CACHE", "1")
+    assert eg.Trainer(*arguments, engine="general").iterate() == 1
+    assert compiled

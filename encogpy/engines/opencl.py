@@ -22,7 +22,7 @@ from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch, Queue
 from encogpy.runtime.timed_queue import TimedQueue
 
 # More rows than this in one group's float32 sums would begin to cost digits.
-ROWS_PER_GROUP = 1 << 14
+ROWS_PER_GROUP = 1 << 13
 # Display drivers reset a launch after about 2 s.
 _LAUNCH_SECONDS = 0.2
 # Prediction passes its rows through buffers of this many values.
