@@ -8,7 +8,7 @@ demo: setup  ## train an example
 
 test: setup .venv/.dev  ## run the tests
 	@scripts/system-packages.sh oclgrind
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.dev  ## check style, types and the direction of imports
 	$(BIN)/ruff check .
