@@ -24,8 +24,8 @@ INLINE vreal quick_tanh(vreal x) {
 #else
 // A rational fit, within 4e-7 of tanh relative to its value, and several times faster than the built-in.
 INLINE vreal quick_tanh(vreal x) {
-    x = within(x, 9.02f);
-    const vreal u = x * x;
+    // Past 9, where tanh rounds to 1, the quotient grows with x and is cut off at the end.
+    const vreal u = at_most(x * x, 82.0f);
     const vreal above =
         (((1.338428909e-08f * u + 2.063582136e-05f) * u + 3.497457626e-03f) * u + 1.338268723e-01f) * u + 1.0f;
     const vreal below =

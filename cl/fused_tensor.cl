@@ -7,7 +7,7 @@
 // All is in blocks of 16 by 16 (see tensor.cl), stored as their four quarters in turn. Weights are
 // [output block][input block] for every layer, and then all the biases, in the order in which lanes read
 // them. Local memory holds the weights as halves, the biases, and SLAB_BLOCKS blocks for each slab, of
-// which the first are two buffers for x.
+// which the first are two buffers for x. x lies in blocks too, so that rows in order are one straight copy.
 //
 // Defines: INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS, LOCAL_ROWS (of 16 bytes);
 // MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH and LAYER_COUNT, which size arrays of registers; the lists of Layers.
@@ -67,8 +67,9 @@ typedef union {
 
 INLINE void start_loading(Room room, int x_at, __global const uint4 *x, Span span, int first_row) {
     FOR_SLABS(s) {
-        __global const uint4 *row = x + row_at(span, first_row + 16 * s + LANE % 16) * (2 * BLOCKS(INPUTS)) + LANE / 16;
-        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(OWN(room, s, x_at + k), row + 2 * k, true);
+        const size_t row = row_at(span, first_row + 16 * s + LANE % 16);
+        __global const uint4 *own = x + row / 16 * (32 * BLOCKS(INPUTS)) + row % 16 + LANE / 16 * 16;
+        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(OWN(room, s, x_at + k), own + 32 * k, true);
     }
     end_batch_of_copies();
 }

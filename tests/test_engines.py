@@ -200,7 +200,10 @@ def test_auto_goes_layer_by_layer_on_a_wide_network(device):
 @pytest.mark.parametrize("shape", range(5))
 def test_every_shape_of_tile(shape, place, monkeypatch):
     def with_one_shape(device, job, offered, half=False):
-        return Plan(device, job, [offered[shape % len(offered)]], half)
+        plan, tiles = Plan(device, job, offered, half), offered[shape % len(offered)]
+        plan.runs = plan._cut_stages([tiles], job.rows)[1]
+        plan.gradient_tiles = tiles if tiles.m >= 32 else plan.gradient_tiles
+        return plan
 
     monkeypatch.setattr(layered, "Plan", with_one_shape)
     case = Case((139, 261, 35, 131), ["gelu", "softmax"], rows=2100, weighted=True)

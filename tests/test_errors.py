@@ -120,7 +120,6 @@ def test_divergence_leaves_the_last_finite_weights(place, call, batch_size):
         getattr(trainer, call)(500)
     assert np.abs(net.weights).max() > 1e6
     assert np.isfinite(net.predict(data.x)).all()
-    assert np.isfinite(trainer.evaluate(0, 1)[0])
     net.weights = regression()[0].weights
     assert trainer.evaluate()[0] < 2
 
@@ -139,8 +138,10 @@ def test_infinite_gradient_with_a_finite_loss_is_divergence(place, method):
 def test_loss_that_overflows_at_once_leaves_the_network_untouched(place):
     net, data = regression()
     start = net.weights.copy()
-    with pytest.raises(eg.DivergenceError, match="Scale the inputs and targets"):
-        eg.Trainer(net, eg.Dataset(data.x, data.y * 1e30), **place).fit()
+    trainer = eg.Trainer(net, eg.Dataset(data.x, data.y * 1e30), **place)
+    for call in (trainer.evaluate, trainer.fit):
+        with pytest.raises(eg.DivergenceError, match="Scale the inputs and targets"):
+            call()
     assert_array_equal(net.weights, start)
 
 

@@ -70,7 +70,7 @@ def test_no_driver(python, no_driver):
 @needs_opencl
 def test_failed_build(broken_kernels):
     broken_kernels("real.cl")
-    with pytest.raises(eg.KernelBuildError, match=r"(?s)Update the driver.*real\.cl") as caught:
+    with pytest.raises(eg.KernelBuildError, match=r"(?s)Update the driver.*unknown type name") as caught:
         eg.Trainer(*regression(), device=OPENCL_DEVICES[0])
     assert caught.value.code == -11
     with pytest.warns(eg.EncogWarning, match="Running on numpy. OpenCL failed while building"):
@@ -221,14 +221,13 @@ def test_fork_after_use_is_an_error_and_not_a_hang(python):
 def test_conda_driver_is_found_and_listed_once(python, tmp_path):
     vendors = tmp_path / "etc" / "OpenCL" / "vendors"
     shutil.copytree("/etc/OpenCL/vendors", vendors)
-    done = python(
-        "import encogpy as eg, os; print(len(eg.devices()), os.environ['OCL_ICD_FILENAMES'])",
-        CONDA_PREFIX=tmp_path,
-        OCL_ICD_VENDORS=None,
-        OCL_ICD_FILENAMES=None,
+    script = "import encogpy as eg, os; print(len(eg.devices()), os.environ.get('OCL_ICD_FILENAMES'))"
+    plain, with_conda = (
+        python(script, CONDA_PREFIX=prefix, OCL_ICD_VENDORS=None, OCL_ICD_FILENAMES=None).stdout.split()
+        for prefix in (None, tmp_path)
     )
-    assert int(done.stdout.split()[0]) == len(eg.devices())
-    assert "pocl" in done.stdout
+    assert with_conda[0] == plain[0]
+    assert "pocl" in with_conda[1]
 
 
 @needs_opencl

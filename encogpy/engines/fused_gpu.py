@@ -18,7 +18,7 @@ _TILE_LATENCY = 2500
 # A step that one group takes in this many cycles is done before two launches would be queued.
 _RESIDENT_CYCLES = 16_000
 # How much longer than planned a pass takes on an H100, and the launch's own cycles there.
-_MEASURED_OVER_PLANNED = 1.4
+_MEASURED_OVER_PLANNED = 1.25
 _LAUNCH_CYCLES = 16_000
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import require_compilable, shape_defines
-from encogpy.engines.opencl import require_tensor_cores, takes_half
+from encogpy.engines.opencl import UPLOAD_ROWS, require_tensor_cores, takes_half
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.engines.tensor_tiling import TensorTiling, block_counts, blocks, tile
@@ -69,3 +71,7 @@ class FusedTensorEngine(SingleKernelEngine):
             **shape_defines(job, fields),
         }
         self._build(defines, 32 * fitted.warps, limits.hidden_local_memory)
+
+    def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
+        padded = np.pad(x, ((0, -len(x) % UPLOAD_ROWS), (0, 0)))
+        return padded.reshape(-1, UPLOAD_ROWS, x.shape[1] // 8, 8).swapaxes(1, 2)

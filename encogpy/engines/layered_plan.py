@@ -28,7 +28,7 @@ class _Machine:
 
 
 _CPU = _Machine(1 << 26, 40_000, 1.0, math.inf)
-_GPU = _Machine(1 << 30, 12_000, 0.7, 1 << 14)
+_GPU = _Machine(1 << 30, 17_000, 0.7, 1 << 14)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Plan:
         chunks = ceil_div(job.rows, self.most_rows)
         rows = ceil_div(job.rows, chunks)
         stage_cycles, self.runs = self._cut_stages(offered, rows)
-        self.gradient_tiles = min(offered, key=lambda tiles: self._cut_rows(tiles, rows))
+        # The gradient reads its left operand across, and tensor cores need 32 values of that in a line.
+        upright = [tiles for tiles in offered if tiles.m >= min(32, tiles.n)]
+        self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
         gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
         self.cycles = chunks * (stage_cycles + gradient_cycles)
 

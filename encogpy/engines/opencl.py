@@ -27,6 +27,8 @@ ROWS_PER_GROUP = 1 << 13
 _LAUNCH_SECONDS = 0.2
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 22
+# Blocks of an upload start on multiples of this many rows.
+UPLOAD_ROWS = 16
 # More weights than this are put back in order sooner by a kernel than by the host.
 _HOST_UNPACKED_WEIGHTS = 1 << 15
 # The range in which the largest input must lie for a job to run in half precision.
@@ -155,16 +157,22 @@ class OpenCLEngine(Engine[DeviceRows]):
     def _allocate_rows(self, count: int, weighted: bool = False) -> DeviceRows:
         return DeviceRows(
             count,
-            self.queue.allocate(count * self._x_width, self.stored),
+            self.queue.allocate(round_up(count, UPLOAD_ROWS) * self._x_width, self.stored),
             self.queue.allocate(count * self._y_width, self.real),
             self.queue.allocate(MEMBERS * count, self.real) if weighted else None,
         )
 
+    def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
+        """Put a block of x in the order that the kernel reads. It may be padded to UPLOAD_ROWS rows."""
+        return x
+
     def _upload(self, name: str, buffer: Buffer, width: int, source: Callable[[slice], Any], rows: slice) -> None:
         """Fill a buffer from its start with these rows of `source`, a block at a time."""
-        for block in row_blocks(rows.start, rows.stop, width):
+        for block in row_blocks(rows.start, rows.stop, width, multiple=UPLOAD_ROWS):
             values = _converted(name, source(block), width, buffer.dtype, block.start)
-            self.queue.write(buffer, values, (block.start - rows.start) * width)
+            self.queue.write(
+                buffer, self._arranged(values) if name == "x" else values, (block.start - rows.start) * width
+            )
 
     def load(self, examples: Examples) -> DeviceRows:
         rows = self._allocate_rows(examples.rows, examples.weighted)

@@ -93,6 +93,7 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
 
 
 # m, n, k, blocks of a warp (m, n), stages, and the multiplications in a cycle as measured on an H100.
+# A group must copy a stage at least 8 lines at a time (4, for floats along k), or the kernel's shuffle breaks.
 _HALF_SHAPES = (
     (128, 128, 64, 4, 4, 2, 900),
     (128, 64, 32, 2, 4, 4, 560),
@@ -105,6 +106,7 @@ _SPLIT_SHAPES = (
     (64, 64, 32, 2, 2, 3, 130),
     (32, 128, 32, 2, 2, 3, 105),
     (32, 32, 64, 1, 1, 4, 60),
+    (16, 128, 64, 1, 2, 4, 85),
 )
 
 

@@ -15,9 +15,9 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 BLOCK_VALUES = 1 << 19
 
 
-def row_blocks(start: int, stop: int, values_per_row: int) -> Iterator[slice]:
-    """Cut a range of rows into slices of about BLOCK_VALUES values."""
-    step = max(1, BLOCK_VALUES // max(1, values_per_row))
+def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) -> Iterator[slice]:
+    """Cut a range of rows into slices of about BLOCK_VALUES values, and a whole `multiple` of rows."""
+    step = max(1, BLOCK_VALUES // max(1, values_per_row) // multiple) * multiple
     for first in range(start, stop, step):
         yield slice(first, min(first + step, stop))
 

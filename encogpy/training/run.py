@@ -109,6 +109,11 @@ class Run:
         terms = self._terms(start, stop)
         loss, gradient = self.engine.summed_gradient(self.rows, start, stop)
         penalty, pull = self._penalty()
+        if not (math.isfinite(loss + penalty) and np.isfinite(gradient).all()):
+            raise DivergenceError(
+                f"The loss or its gradient overflows {self.engine.precision} at these weights. "
+                "Scale the inputs and targets to about 1, or raise the precision."
+            )
         return loss / terms + penalty, gradient / terms + pull
 
     def save(self, path: PathLike) -> None:
