@@ -6,16 +6,27 @@
 #include "group.cl"
 #include "progress.cl"
 
+// In resident.cl, one group does all of this, however many shared the pass.
+#ifdef RESIDENT
+#define OWN_GROUP 0
+#define GROUPS 1
+#define PART_BATCH (RESIDENT < 32 ? RESIDENT : 32)
+#else
+#define OWN_GROUP ((int)get_group_id(0))
+#define GROUPS ((int)get_num_groups(0))
+#define PART_BATCH 8
+#endif
+
 #define LANES_PER_SLICE (GROUP_SIZE / slices)
 
 // A GPU's groups take turns along the weights. A CPU's lone items each take one unbroken stretch.
 #if GROUP_SIZE == 1
-#define FOR_EACH_BLOCK(block)                                                            \
-    for (int share = CEIL_DIV(vectors, (int)get_num_groups(0)), block = get_group_id(0) * share, \
-             stop = min(block + share, vectors); block < stop; block++)
+#define FOR_EACH_BLOCK(block)                                                                                  \
+    for (int share = CEIL_DIV(vectors, GROUPS), block = OWN_GROUP * share, stop = min(block + share, vectors); \
+         block < stop; block++)
 #else
 #define FOR_EACH_BLOCK(block) \
-    for (int block = get_group_id(0) * LANES_PER_SLICE; block < vectors; block += get_num_groups(0) * LANES_PER_SLICE)
+    for (int block = OWN_GROUP * LANES_PER_SLICE; block < vectors; block += GROUPS * LANES_PER_SLICE)
 #endif
 
 // All items call this. The first slice's items get element block + ITEM of the sum.
@@ -23,11 +34,17 @@ INLINE vreal sum_of_parts(__global const vreal *gradients, int parts, int vector
                           __local vreal *room) {
     const int lanes = LANES_PER_SLICE, index = block + (ITEM & (lanes - 1));
     vreal sum = 0;
-    if (index < vectors) {
-        _Pragma("unroll 4")
-        for (int part = ITEM / lanes; part < parts; part += slices) sum += gradients[(size_t)part * vectors + index];
+#if GROUP_SIZE == 1
+    for (int part = 0; part < parts; part++) sum += gradients[(size_t)part * vectors + index];
+#else
+    // Parts are read in batches with no branch between the loads, so that a batch costs one wait.
+    for (int first = ITEM / lanes; first < parts && index < vectors; first += PART_BATCH * slices) {
+        vreal batch[PART_BATCH];
+        UNROLL for (int i = 0; i < PART_BATCH; i++)
+            batch[i] = first + i * slices < parts ? gradients[(size_t)(first + i * slices) * vectors + index] : 0;
+        UNROLL for (int i = 0; i < PART_BATCH; i++) sum += batch[i];
     }
-#if GROUP_SIZE > 1
+    if (slices == 1) return sum;
     room[ITEM] = sum;
     local_barrier();
     if (ITEM < lanes)

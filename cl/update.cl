@@ -32,7 +32,7 @@ typedef JOIN(uchar, VECTOR) Roles;
 #endif
 
 // Penalties alternate between two places, by the parity of the step count.
-#define PENALTIES(steps) (penalties + (MEMBER * 2 + ((steps) & 1)) * get_num_groups(0))
+#define PENALTIES(steps) (penalties + (MEMBER * 2 + ((steps) & 1)) * GROUPS)
 
 INLINE vreal penalised(vreal weight, vreal role) { return role == (real)WEIGHT ? weight : R(0.0) * weight; }
 
@@ -73,7 +73,7 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
     const Progress now = progress[SEEN];
 
     const real summed_loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, room);
-    const real penalty = sum_of_values(PENALTIES(now.steps), get_num_groups(0), room);
+    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, room);
     const real loss = summed_loss * settings.batch_scale + penalty;
     int stop = now.stop;
     if (stop == RUNNING && !isfinite(loss)) stop = DIVERGED;
@@ -104,8 +104,8 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
     }
 
     const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)room);
-    if (moves && ITEM == 0) PENALTIES(now.steps + 1)[get_group_id(0)] = share;
-    if (IS_LEADER) {
+    if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
+    if (OWN_GROUP == 0 && ITEM == 0) {
         if (moves) progress[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history + MEMBER * 2 * HISTORY);
         else progress[LATEST].stop = stop;
     }
@@ -129,7 +129,7 @@ GROUP_KERNEL weigh(RUN_ARGUMENTS) {
             penalty += penalty_of(penalised(weights[MEMBER * vectors + i], roles_as_reals(roles[i])), &settings);
     }
     const real share = group_sum(sum_of_lanes(penalty), room);
-    if (ITEM == 0) PENALTIES(progress[MEMBER * COPIES + LATEST].steps)[get_group_id(0)] = share;
+    if (ITEM == 0) PENALTIES(progress[MEMBER * COPIES + LATEST].steps)[OWN_GROUP] = share;
 }
 
 // Follows a pass over the watched rows: keeps the best weights, and stops the run when patience ends.
@@ -141,7 +141,7 @@ GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
     Progress now = progress[SEEN];
 
     real loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, room) * settings.watch_scale;
-    const real penalty = sum_of_values(PENALTIES(now.steps), get_num_groups(0), room);
+    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, room);
     loss += settings.watches_penalty * penalty;
     if (now.stop != RUNNING) return;
 

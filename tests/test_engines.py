@@ -172,7 +172,7 @@ def launches_of(action, monkeypatch):
 
 @on_every_opencl_device
 def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
-    trainer = eg.Trainer(*regression(rows=30_000), device=device)
+    trainer = eg.Trainer(*regression(rows=50_000), device=device)
     assert launches_of(lambda: trainer.iterate(50), monkeypatch) == [trainer.engine, "update"] * 50
 
 
@@ -217,3 +217,17 @@ def test_scratch_is_bounded_whatever_the_rows(place, monkeypatch):
         monkeypatch.setattr(layered_plan, machine, replace(getattr(layered_plan, machine), scratch_bytes=100_000))
     trainer = assert_matches_float64(*regression(rows=20_000), place)
     assert 0 < 4 * trainer._run.engine._scratch.count < 110_000
+
+
+@on_every_opencl_device
+@pytest.mark.parametrize("batch_size", [None, 1500])
+def test_steps_that_several_groups_share(device, batch_size):
+    """On NVIDIA, the group that finishes last does the update, and must see what all the others wrote."""
+    options = {"method": eg.Backprop(0.05), "batch_size": batch_size, "seed": 0, "l2": 0.01}
+    first, again, exact = (
+        eg.Trainer(*regression(rows=4000), device=where, **options) for where in (device, device, "numpy")
+    )
+    assert first.iterate(200) == pytest.approx(exact.iterate(200), rel=1e-4)
+    assert_close(first.net.weights, exact.net.weights, 1e-4)
+    assert first.iterate(3000) == again.iterate(3200)
+    assert_array_equal(first.net.weights, again.net.weights)

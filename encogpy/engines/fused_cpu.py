@@ -78,7 +78,7 @@ class FusedCpuEngine(SingleKernelEngine):
             "NARROW_AT": narrow_at,
         }
         self._build({**defines, **shape_defines(job, fields)}, 1)
-        self.fits_one_group = self._groups_for(job.rows) == 1 and self.reduction.shape(1) == (1, 1)
+        self._resident_groups = int(self._groups_for(job.rows) == 1 and self.reduction.shape(1) == (1, 1))
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:

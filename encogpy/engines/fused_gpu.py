@@ -15,9 +15,7 @@ from encogpy.runtime.devices import Device, Limits, limits_of
 _HELD_BYTES = 576
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
 _TILE_LATENCY = 2500
-# A step that one group takes in this many cycles is done before two launches would be queued.
-_RESIDENT_CYCLES = 16_000
-# How much longer than planned a pass takes on an H100, and the launch's own cycles there.
+# On an H100: how much longer than planned a step takes, and the cycles in which the host queues a launch.
 _MEASURED_OVER_PLANNED = 1.25
 _LAUNCH_CYCLES = 16_000
 
@@ -37,9 +35,8 @@ class FusedGpuEngine(SingleKernelEngine):
         if not tilings:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
         for tiling, memory in tilings:
-            yield Variant(
-                partial(cls, device, job, tiling, memory), _MEASURED_OVER_PLANNED * _cycles(tiling, job, limits, memory)
-            )
+            cycles = _MEASURED_OVER_PLANNED * _schedule(tiling, job, limits, memory)[0]
+            yield Variant(partial(cls, device, job, tiling, memory), cycles)
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
@@ -58,7 +55,7 @@ class FusedGpuEngine(SingleKernelEngine):
             **shape_defines(job, tiling.layers),
         }
         self._build(defines, tiling.group_size, local_memory)
-        self.fits_one_group = _cycles_alone(tiling, job) <= _RESIDENT_CYCLES
+        self._resident_groups = _schedule(tiling, job, limits, local_memory)[1]
 
 
 def _quad_bytes(job: Job) -> int:
@@ -71,18 +68,23 @@ def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
     return max(1, min(4, local_memory // (tiling.local_quads * _quad_bytes(job) + 1024), (1 << 18) // registers))
 
 
-def _cycles_alone(tiling: Tiling, job: Job) -> float:
-    """The cost of a pass and an update, if one group does it all."""
-    update = 1500 * ceil_div(job.topology.weight_count, tiling.group_size)
-    return ceil_div(job.rows, tiling.tile_rows) * (tiling.cycles + _TILE_LATENCY) + update
-
-
-def _cycles(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> float:
-    if (alone := _cycles_alone(tiling, job)) <= _RESIDENT_CYCLES:
-        return alone
-    tiles_per_unit = ceil_div(ceil_div(job.rows, tiling.tile_rows), limits.compute_units)
+def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tuple[float, int]:
+    """Return the cycles of a step done the best way, and its groups if that is cl/resident.cl, or else 0."""
+    tiles = ceil_div(job.rows, tiling.tile_rows)
+    tiles_per_unit = ceil_div(tiles, limits.compute_units)
     sharing = min(tiles_per_unit, _groups_per_unit(tiling, job, local_memory))
-    return _LAUNCH_CYCLES + tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
+    passing = tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
+
+    def lone_update(parts: int) -> float:
+        return ceil_div(job.topology.weight_count, tiling.group_size) * (900 + 600 * ceil_div(parts, 32))
+
+    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing), 0)]
+    ways.append((tiles * (tiling.cycles + _TILE_LATENCY) + lone_update(1), 1))
+    if limits.nvidia_capability and 1 < tiles <= limits.compute_units:
+        ways.append((0.8 * _LAUNCH_CYCLES + passing + lone_update(tiles), tiles))
+    # Where launches set the pace, the way that keeps the device least busy is still the safest.
+    cycles, groups = min(ways)
+    return cycles + 0.01 * passing, groups
 
 
 def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
@@ -93,4 +95,4 @@ def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -
     )
     spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
     fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
-    return min(fitting, key=lambda tiling: _cycles(tiling, job, limits, local_memory), default=None)
+    return min(fitting, key=lambda tiling: _schedule(tiling, job, limits, local_memory)[0], default=None)

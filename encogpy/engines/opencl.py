@@ -56,6 +56,15 @@ class Pass:
     order: Buffer | None = None
 
 
+@dataclass(frozen=True)
+class Resident:
+    """The kernel of cl/resident.cl, and the arguments of its pass."""
+
+    kernel: Kernel
+    groups: int
+    arguments: tuple[Argument, ...]
+
+
 def real_type(precision: str) -> np.dtype[Any]:
     return np.dtype(np.float64 if precision == "float64" else np.float32)
 
@@ -144,8 +153,8 @@ class OpenCLEngine(Engine[DeviceRows]):
             launches += [*chunk, self.reduction.fold(sums, restart=offset == 0)]
         return launches, self.reduction.totals
 
-    def resident(self, work: Pass, update_defines: Defines) -> tuple[Kernel, tuple[Argument, ...]] | None:
-        """Return a kernel that takes many steps in one launch, if the engine has one for this job."""
+    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
+        """Return a kernel that does both the pass and the update, if the job is small enough for one."""
         return None
 
     def tried_out(self) -> Self:
@@ -170,9 +179,8 @@ class OpenCLEngine(Engine[DeviceRows]):
         """Fill a buffer from its start with these rows of `source`, a block at a time."""
         for block in row_blocks(rows.start, rows.stop, width, multiple=UPLOAD_ROWS):
             values = _converted(name, source(block), width, buffer.dtype, block.start)
-            self.queue.write(
-                buffer, self._arranged(values) if name == "x" else values, (block.start - rows.start) * width
-            )
+            arranged = self._arranged(values) if name == "x" else values
+            self.queue.write(buffer, arranged, (block.start - rows.start) * width)
 
     def load(self, examples: Examples) -> DeviceRows:
         rows = self._allocate_rows(examples.rows, examples.weighted)

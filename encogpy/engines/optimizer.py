@@ -51,7 +51,7 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         penalties = allocate(MEMBERS * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._progress, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
-        self._resident_arguments = (vectors, self._settings, roles, penalties, *state)
+        self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(MEMBERS, np.int32))
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
         self._weigh = self._launch(self._kernel("weigh"))
@@ -154,10 +154,14 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         self._queue.run(self._watching)
 
     def _steps(self, count: int) -> Iterable[Launch]:
-        if self._resident:
-            kernel, arguments = self._resident
-            return [kernel.launch(1, MEMBERS, *arguments, *self._resident_arguments, count)]
-        return chain.from_iterable(repeat(self._step, count))
+        if not self._resident:
+            return chain.from_iterable(repeat(self._step, count))
+        kernel, groups = self._resident.kernel, self._resident.groups
+        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
+        steps, launches = (count, 1) if groups == 1 else (1, count)
+        return repeat(
+            kernel.launch(groups, MEMBERS, *self._resident.arguments, *self._resident_arguments, steps), launches
+        )
 
     def _launches(self, position: Position, steps: int) -> Iterator[Launch]:
         if not (self._order or self._watching):

@@ -1,11 +1,11 @@
 """Engines whose pass is one kernel, in which each group loops over tiles of rows."""
 
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
+from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, Resident
 from encogpy.engines.packing import ceil_div
 from encogpy.engines.records import Mode
 from encogpy.engines.reduction import MEMBERS, Sums
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Kernel, Launch
+from encogpy.runtime.queue import Argument, Launch
 
 
 class SingleKernelEngine(OpenCLEngine):
@@ -13,8 +13,8 @@ class SingleKernelEngine(OpenCLEngine):
 
     _tile_rows: int
     _most_groups: int
-    # Whether one group finishes the job's pass sooner than two launches would be queued.
-    fits_one_group = False
+    # How many groups take the job's pass if it is small enough to share a launch with its update, or else 0.
+    _resident_groups = 0
 
     def _build(self, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
         self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
@@ -40,12 +40,11 @@ class SingleKernelEngine(OpenCLEngine):
         arguments, sums = self._pass_in(groups, work)
         return [self._kernel.launch(groups, MEMBERS, *arguments)], sums
 
-    def resident(self, work: Pass, update_defines: Defines) -> tuple[Kernel, tuple[Argument, ...]] | None:
-        """Return the kernel of cl/resident.cl and its first arguments, if this job is small enough for it."""
-        reduction = self.reduction
+    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
+        reduction, groups = self.reduction, self._resident_groups
         same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
-        if not (self.fits_one_group and same_shape and work.count <= min(self._chunk_rows, ROWS_PER_GROUP)):
+        if not (same_shape and work.count <= min(self._chunk_rows, groups * ROWS_PER_GROUP)):
             return None
-        files, defines = (f"{self.name}.cl", "resident.cl"), {**self._defines, **update_defines, "RESIDENT": 1}
+        files, defines = (f"{self.name}.cl", "resident.cl"), {**self._defines, **update_defines, "RESIDENT": groups}
         kernel = self.queue.kernel(files, "resident", defines, self._kernel.group_size, self._local_memory)
-        return kernel, self._pass_in(1, work)[0]
+        return Resident(kernel, groups, self._pass_in(groups, work)[0])
