@@ -85,5 +85,5 @@ def test_inputs_outside_its_range_run_in_float32(device, scale):
 
 @pytest.mark.parametrize("device", [d for d in OPENCL_DEVICES if not has_tensor_cores(d)], ids=str)
 def test_other_devices_run_float32_and_say_so(device):
-    with pytest.warns(eg.EncogWarning, match="no half precision.*float32"):
+    with pytest.warns(eg.EncogWarning, match="Running in float32.*no half precision"):
         assert eg.Trainer(*regression(), device=device, precision="half").precision == "float32"

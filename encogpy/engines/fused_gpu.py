@@ -78,7 +78,8 @@ def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tu
     def lone_update(parts: int) -> float:
         return ceil_div(job.topology.weight_count, tiling.group_size) * (900 + 600 * ceil_div(parts, 32))
 
-    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing), 0)]
+    collecting = 0.7 * job.topology.weight_count * min(tiles, limits.compute_units) / limits.compute_units
+    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing + collecting), 0)]
     ways.append((tiles * (tiling.cycles + _TILE_LATENCY) + lone_update(1), 1))
     if limits.nvidia_capability and 1 < tiles <= limits.compute_units:
         ways.append((0.8 * _LAUNCH_CYCLES + passing + lone_update(tiles), tiles))

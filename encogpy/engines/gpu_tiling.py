@@ -92,7 +92,9 @@ def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool
     # At the end, the same memory serves to add up the items' shares.
     room = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)
     local_quads = max(room, local + near_weights * 4 * ceil_div(weights, 4))
-    cycles *= 1 if near_weights else 1.5
+    if not near_weights:
+        # With few rows in a tile, nothing hides the wait for each weight.
+        cycles = 1.5 * cycles + topology.weight_count * min(1.2, 20 / tile_rows)
     weights_at = local if near_weights else -1
     return Tiling(group_size, tile_rows, tuple(layers), weights_at, local_quads, max(held, 1), most_rounds, cycles)
 
