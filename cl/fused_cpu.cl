@@ -88,7 +88,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
         for (int i = 0; i < TILE_ROWS; i++) rows[i] = row_at(span, start + i);
         gather_rows(tile, x, rows, INPUTS);
         // The starts of the next tile's rows arrive while this one is worked on.
-        for (int i = 0; i < TILE_ROWS; i++) fetch_early(x + row_at(span, start + TILE_ROWS + i) * INPUTS, min(INPUTS, 64));
+        for (int i = 0; i < TILE_ROWS; i++)
+            fetch_early(x + row_at(span, start + TILE_ROWS + i) * INPUTS, min(INPUTS, 64));
 
 #define FORWARD(layer) forward(layer, !layer.is_last || mode == OUTPUTS, weights, tile);
         LAYERS(FORWARD)

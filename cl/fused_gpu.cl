@@ -41,8 +41,10 @@ typedef struct {
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 
 INLINE real4 activation4(const Layer layer, bool slope, real4 x) {
-    return (real4)(activation(layer.kind, slope, x.x, layer.parameters), activation(layer.kind, slope, x.y, layer.parameters),
-                   activation(layer.kind, slope, x.z, layer.parameters), activation(layer.kind, slope, x.w, layer.parameters));
+    return (real4)(activation(layer.kind, slope, x.x, layer.parameters),
+                   activation(layer.kind, slope, x.y, layer.parameters),
+                   activation(layer.kind, slope, x.z, layer.parameters),
+                   activation(layer.kind, slope, x.w, layer.parameters));
 }
 
 INLINE void load_tile(__local real4 *tile, __global const real4 *x, Span span, int start) {
@@ -104,7 +106,8 @@ INLINE void write_outputs(const Layer last, __local real4 *tile, __global real *
 
 // Replaces the last layer's sums with its deltas. A row is shared between items unless it is needed whole.
 INLINE real tile_loss(const Layer last, __local real4 *tile, __global const real *y, Span span, int start) {
-    const int piece = last.kind == SOFTMAX ? last.outputs : min(last.outputs, 4), pieces = CEIL_DIV(last.outputs, piece);
+    const int piece = last.kind == SOFTMAX ? last.outputs : min(last.outputs, 4);
+    const int pieces = CEIL_DIV(last.outputs, piece);
     real loss = 0;
     FOR_SHARE(i, TILE_ROWS * pieces) {
         const int row = i / pieces, first = (i - row * pieces) * piece;
@@ -142,8 +145,9 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
         }
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
             const int i = (own.y + r * row_groups) * STRIDE(layer.outputs) + own.x;
+            const int kept = needs_sum(layer.kind) ? layer.spare : layer.to;
             if (layer.kind == SOFTMAX) tile[layer.spare + i] = sums[r];
-            else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[(needs_sum(layer.kind) ? layer.spare : layer.to) + i]);
+            else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[kept + i]);
         }
     }
     local_barrier();

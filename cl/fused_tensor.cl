@@ -10,7 +10,8 @@
 // which the first are two buffers for x. x lies in blocks too, so that rows in order are one straight copy.
 //
 // Defines: INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS, LOCAL_ROWS (of 16 bytes);
-// MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH and LAYER_COUNT, which size arrays of registers; the lists of Layers.
+// MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH, MOST_SPLITS and LAYER_COUNT, which size arrays and loops; the
+// lists of Layers.
 
 #include "pass.cl"
 #include "tensor.cl"
@@ -83,7 +84,8 @@ INLINE Sums activation8(const Layer layer, bool slope, Sums x) {
 // Takes a layer's inputs in `values`. Leaves a hidden layer's outputs there, and the last layer's sums in `sums`.
 INLINE void forward(const Layer layer, Room room, bool keeps, Block values[SLABS][MOST_BLOCKS],
                     Sums sums[SLABS][MOST_BLOCKS]) {
-    if (layer.index == 0) FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_block(OWN(room, s, room.x_at + k));
+    if (layer.index == 0)
+        FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_block(OWN(room, s, room.x_at + k));
     // Blocks are finished one by one, so that one's activation overlaps the next one's products.
     FOR_BLOCKS(o, layer.outputs) {
         const float4 bias = room.biases[(layer.biases + o) * 4];

@@ -98,7 +98,8 @@ INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gra
         gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(room + ITEM, BIAS_SPLITS(layer), quads);
     if (split) {
         FOR_SHARE(unit, patches * PATCH_SIZE(layer)) {
-            const int i = unit / patches, patch = unit - i * patches, place = place_of(layer, patch_of(layer, patch), i);
+            const int i = unit / patches, patch = unit - i * patches;
+            const int place = place_of(layer, patch_of(layer, patch), i);
             if (place >= 0) gradient[place] = sum_of_splits(patch_room + i * GROUP_SIZE + patch, layer.splits, patches);
         }
     } else if (layer.held >= 0) {

@@ -43,7 +43,8 @@ INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
 
 // Replaces a batch of values with an activation's values or slopes. Choosing it once lets the rows overlap.
 #define APPLY(number, name, needs_sum) \
-    if (kind == number && !(slope && needs_sum)) FOR_UP_TO(i, count, 16) values[i] = activation_##name(slope, values[i], p);
+    if (kind == number && !(slope && needs_sum)) \
+        FOR_UP_TO(i, count, 16) values[i] = activation_##name(slope, values[i], p);
 INLINE void apply(int kind, real4 p, bool slope, vreal *values, int count) { ACTIVATIONS(APPLY) }
 
 #define FORWARD_BATCH BATCH_OF(4)
@@ -57,7 +58,8 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
             FOR_BATCH(i, m, first, FORWARD_BATCH)
-                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
+                if (m < rows)
+                    REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
             continue;
         }
         if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
@@ -71,12 +73,14 @@ INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, in
                             TILE_SPACE const vreal *room) {
     FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
         if (stage.step == BACKWARD_SUMS) {
-            FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
+            FOR_BATCH(i, m, first, BACKWARD_BATCH)
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
             continue;
         }
         // Rows past the end repeat the batch's first, so that no branch stands between the loads.
         vreal slopes[BACKWARD_BATCH];
-        FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
+        FOR_BATCH(i, m, first, BACKWARD_BATCH)
+            slopes[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
         apply(stage.kind, p, true, slopes, BACKWARD_BATCH);
         FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] *= RESULT(room, m, v);
         FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), slopes[i]);
@@ -100,7 +104,8 @@ INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span sp
         } else {
             // A softmax's padding has no share and no target, so it needs no mask.
             const vreal row_weight = weight_at(span, row);
-            loss += row_loss(stage.kind, p, piece, targets, stage.kind == SOFTMAX ? row_weight : by_lane(stage, v, row_weight, 0));
+            loss += row_loss(stage.kind, p, piece, targets,
+                             stage.kind == SOFTMAX ? row_weight : by_lane(stage, v, row_weight, 0));
             if (HALF) ALONG(j, piece) largest_deltas = fmax(largest_deltas, fabs(AT(piece, j)));
         }
     }
@@ -114,10 +119,12 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
         FOR_SHARE(i, rows) softmax(ROW(stage.to, first_row + i));
     } else if (stage.step == PULL_BACK_ROWS) {
         FOR_SHARE(i, rows)
-            softmax_pull_back(ROW(stage.other, first_row + i), ROW(stage.to, first_row + i), ROW(stage.to, first_row + i));
+            softmax_pull_back(ROW(stage.other, first_row + i), ROW(stage.to, first_row + i),
+                              ROW(stage.to, first_row + i));
     } else {
         FOR_SHARE(i, rows * vectors)
-            store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR, AT(ROW(stage.from, first_row), i) * scale);
+            store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR,
+                         AT(ROW(stage.from, first_row), i) * scale);
     }
 }
 
@@ -133,13 +140,15 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
         if (stage.step <= BACKWARD_SUMS) {
             const Matrix from = rows_at(stage.from, stage.depth, false, scratch, x, span);
             __global const stored *matrix = matrices + stage.weights;
-            KEEP_LOOP for (int n = get_group_id(0) % spread * TILE_N; n < stage.width && rows > 0; n += spread * TILE_N) {
+            const int first_n = get_group_id(0) % spread * TILE_N;
+            KEEP_LOOP for (int n = first_n; n < stage.width && rows > 0; n += spread * TILE_N) {
                 const Tile tile = {first_row, n, 0, stage.depth};
                 const int vectors = min(TILE_N, stage.width - n) / VECTOR;
                 if (stage.step <= FORWARD_SUMS) {
                     product(room, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
                     __global const real *biases = weights + stage.weights + stage.depth * stage.width + n;
-                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, room, (__global const vreal *)biases);
+                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, room,
+                                   (__global const vreal *)biases);
                 } else {
                     product(room, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
                     finish_backward(stage, parameters[s], scratch, tile, rows, vectors, room);
@@ -147,7 +156,8 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
             }
         } else if (stage.step == LOSS_ROWS) {
             real largest;
-            real loss = finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
+            real loss =
+                finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
             loss = group_sum(loss, loss_room);
             if (ITEM == 0) losses[GROUP_SLOT] = loss;
 #if HALF

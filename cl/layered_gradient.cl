@@ -28,7 +28,8 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
     Tile tile = {index / across * TILE_M, index % across * TILE_N, start};
     const int rows = min(TILE_M, layer.inputs - tile.m), vectors = min(TILE_N, layer.outputs - tile.n) / VECTOR;
     const int stride = layer.outputs / VECTOR;
-    __global vreal *gradient = (__global vreal *)(gradients + (MEMBER * parts + part) * packed_size + layer.weights + tile.n);
+    __global vreal *gradient =
+        (__global vreal *)(gradients + (MEMBER * parts + part) * packed_size + layer.weights + tile.n);
     const real unscale = 1 / DELTA_SCALE;
 
     KEEP_LOOP do {
@@ -38,7 +39,8 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
         const bool fresh = tile.first_k == start;
         FOR_RESULTS(first, v, rows, vectors, BATCH) {
             vreal before[BATCH];
-            FOR_BATCH(i, m, first, BATCH) before[i] = fresh || m >= rows ? (vreal)0 : gradient[(tile.m + m) * stride + v];
+            FOR_BATCH(i, m, first, BATCH)
+                before[i] = fresh || m >= rows ? (vreal)0 : gradient[(tile.m + m) * stride + v];
             FOR_BATCH(i, m, first, BATCH)
                 if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(room, m, v) * unscale;
         }

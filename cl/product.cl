@@ -25,8 +25,8 @@ typedef real stored;
 #define store_stored(pointer, value) (*(__global vreal *)(pointer) = (value))
 #endif
 
-// Row-major, with `columns` a whole number of vreals and of 16 bytes. If `gathered`, row r lies at order[r].
-// `depth_is_rows` says which index is k, and must be a constant.
+// Row-major, with `columns` a whole number of vreals and of 16 bytes. If `gathered`, row r lies at order[r];
+// only the left operand may be. `depth_is_rows` says which index is k, and must be a constant.
 typedef struct {
     __global const stored *values;
     int rows, columns;

@@ -19,7 +19,8 @@
     packed[is_b ? (v) / STRIP * (STRIP_LINES * STRIP) + (line) * STRIP + (v) % STRIP : (line) * A_STRIDE + (v)]
 
 // Copies `lines` lines of `width` values. They are the matrix's rows or, if `turned`, its columns.
-INLINE void pack(vreal *packed, bool is_b, Matrix matrix, bool turned, int first_line, int lines, int first, int width) {
+INLINE void pack(vreal *packed, bool is_b, Matrix matrix, bool turned,
+                 int first_line, int lines, int first, int width) {
     const uint vectors = CEIL_DIV(width, VECTOR);
     if (!turned) {
         for (int line = 0; line < lines; line++) {

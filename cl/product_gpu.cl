@@ -68,7 +68,8 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
             FOR_QUADS(j, QUADS_N) right[j] = own_b[step * STAGE_STRIDE(TILE_N) + j * ITEMS_N];
             FOR_QUADS(i, QUADS_M) {
                 const Lanes left = {own_a[step * STAGE_STRIDE(TILE_M) + i * ITEMS_M]};
-                FOR_QUADS(e, 4) FOR_QUADS(j, QUADS_N) sums[4 * i + e][j] = mad(left.lane[e], right[j], sums[4 * i + e][j]);
+                FOR_QUADS(e, 4) FOR_QUADS(j, QUADS_N)
+                    sums[4 * i + e][j] = mad(left.lane[e], right[j], sums[4 * i + e][j]);
             }
         }
         if (with_column_sums && own.y == 0)

@@ -50,7 +50,8 @@ INLINE Copier copier_for(Matrix matrix, int side, int corner) {
     else own.line += corner;
     // Gathered rows are looked up once, unless they run along k.
     FOR_COPIES(i, side)
-        own.offsets[i] = place_of_row(matrix, own.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
+        own.offsets[i] =
+            place_of_row(matrix, own.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
     return own;
 }
 
@@ -85,7 +86,8 @@ INLINE uint lane_place(Matrix matrix, bool right, int first) {
 // Block `index` of an operand, over one step of k. The right operand's is swapped.
 INLINE Block block_of(__local const uint4 *stage, uint own, Matrix matrix, bool right, int index, int step) {
     const int across = ACROSS(matrix.depth_is_rows, right ? TILE_N : TILE_M);
-#define FROM_OWN(lines, chunks) ((__local const uint4 *)((__local const char *)stage + (own ^ 16 * (chunks))) + (lines) * across)
+#define FROM_OWN(lines, chunks) \
+    ((__local const uint4 *)((__local const char *)stage + (own ^ 16 * (chunks))) + (lines) * across)
     if (!matrix.depth_is_rows) return load_block(FROM_OWN(16 * index, 2 * step));
     if (HALF) return load_turned(FROM_OWN(16 * step, 2 * index));
 #define WORD(line, chunk) *(__local const uint *)FROM_OWN(8 * step + (line), 4 * index + (chunk))

@@ -66,7 +66,8 @@ INLINE vreal sign_of(vreal x) { return x > R(0.0) ? (vreal)1 : x < R(0.0) ? (vre
 // Asks for `count` reals to be brought into the cache. OpenCL's own `prefetch` does nothing on PoCL.
 INLINE void fetch_early(__global const real *values, int count) {
 #if CAPABILITY
-    for (int i = 0; i < count; i += 64 / sizeof(real)) asm volatile("prefetch.global.L2 [%0];" : : "l"((size_t)(values + i)));
+    for (int i = 0; i < count; i += 64 / sizeof(real))
+        asm volatile("prefetch.global.L2 [%0];" : : "l"((size_t)(values + i)));
 #elif defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
     for (int i = 0; i < count; i += 64 / sizeof(real)) __builtin_prefetch((const void *)(size_t)(values + i), 0, 2);
 #endif

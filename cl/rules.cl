@@ -5,7 +5,7 @@
 
 typedef struct {
     real p[8];   // the rule's parameters
-    real q[2];   // what the rule works out once for all weights
+    real q[2];   // what `prepare` works out once for all weights
     bool loss_rose;
 } Step;
 

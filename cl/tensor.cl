@@ -82,9 +82,13 @@ INLINE float2 from_halves(uint halves) {
     return (float2)(low, high);
 }
 
-INLINE Block to_block(Sums s) { return (Block)(to_halves(s.s01), to_halves(s.s23), to_halves(s.s45), to_halves(s.s67)); }
+INLINE Block to_block(Sums s) {
+    return (Block)(to_halves(s.s01), to_halves(s.s23), to_halves(s.s45), to_halves(s.s67));
+}
 
-INLINE Sums from_block(Block b) { return (Sums)(from_halves(b.x), from_halves(b.y), from_halves(b.z), from_halves(b.w)); }
+INLINE Sums from_block(Block b) {
+    return (Sums)(from_halves(b.x), from_halves(b.y), from_halves(b.z), from_halves(b.w));
+}
 
 // The value held by the lane whose number differs from this one's in `bits`.
 INLINE float from_lane(float value, int bits) {

@@ -19,7 +19,8 @@ INLINE Patch patch_of(const Layer layer) {
     const uint across = CEIL_DIV(BLOCKS(layer.inputs), layer.patch_inputs);
     const uint down = CEIL_DIV(BLOCKS(layer.outputs), layer.patch_outputs);
     const uint unit = (uint)(WARP + WARPS - layer.first_warp) % WARPS;
-    return (Patch){unit / across % down * layer.patch_outputs, unit % across * layer.patch_inputs, unit / (across * down)};
+    return (Patch){unit / across % down * layer.patch_outputs, unit % across * layer.patch_inputs,
+                   unit / (across * down)};
 }
 
 // A patch that reaches past the layer's edge sums whatever blocks lie there, and those are never stored.
@@ -35,7 +36,8 @@ INLINE void add_gradient(const Layer layer, Room room, Held *held) {
         FOR_PATCH_OUTPUTS(o, layer) delta[o] = load_turned(deltas + (slab * SLAB_BLOCKS + o) * 32);
         FOR_PATCH_INPUTS(k, layer) {
             const Block input = load_turned(inputs + (slab * SLAB_BLOCKS + k) * 32);
-            FOR_PATCH_OUTPUTS(o, layer) HELD(layer, o, k) = add_product(HELD(layer, o, k), delta[o], input, layer.inputs);
+            FOR_PATCH_OUTPUTS(o, layer)
+                HELD(layer, o, k) = add_product(HELD(layer, o, k), delta[o], input, layer.inputs);
         }
         if (patch.input == 0)
             FOR_PATCH_OUTPUTS(o, layer)
@@ -51,7 +53,8 @@ INLINE void collect_gradient(const Layer layer, const Held *held, int split, __l
     if (patch.split != split || split >= layer.splits) return;
     FOR_PATCH_OUTPUTS(o, layer) if (patch.output + o < BLOCKS(layer.outputs)) {
         FOR_PATCH_INPUTS(k, layer) if (patch.input + k < BLOCKS(layer.inputs)) {
-            __local float2 *block = (__local float2 *)gradient + WEIGHT_BLOCK(layer, patch.output + o, patch.input + k) * 128;
+            __local float2 *block =
+                (__local float2 *)gradient + WEIGHT_BLOCK(layer, patch.output + o, patch.input + k) * 128;
             SET_OR_ADD(block[LANE], HELD(layer, o, k).s01);
             SET_OR_ADD(block[LANE + 32], HELD(layer, o, k).s23);
             SET_OR_ADD(block[LANE + 64], HELD(layer, o, k).s45);

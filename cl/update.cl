@@ -40,15 +40,21 @@ INLINE vreal penalty_of(vreal weight, const Settings *settings) {
     return settings->l1 * fabs(weight) + R(0.5) * settings->l2 * weight * weight;
 }
 
+INLINE bool epoch_is_on_target(Progress now, const Settings *settings) {
+    return settings->batches > 1 && now.last_loss <= settings->target_loss;
+}
+
 INLINE Progress after_step(Progress now, const Settings *settings, real summed_loss, real penalty, real loss,
                            __global real *history) {
     // An epoch can have millions of batches.
-    add_exactly(&now.epoch_loss, &now.epoch_loss_carry, summed_loss * settings->epoch_scale + penalty / settings->batches);
+    add_exactly(&now.epoch_loss, &now.epoch_loss_carry,
+                summed_loss * settings->epoch_scale + penalty / settings->batches);
     now.last_step_loss = loss;
     now.steps++;
     if (++now.batch == settings->batches) {
         history[2 * (now.iteration++ % HISTORY)] = now.last_loss = now.epoch_loss;
-        if (settings->batches > 1 && now.epoch_loss <= settings->target_loss) now.stop = REACHED_TARGET;
+        // A stop would skip the watch, so where there is one, it makes this decision.
+        if (settings->watch_scale == 0 && epoch_is_on_target(now, settings)) now.stop = REACHED_TARGET;
         now.batch = 0;
         now.epoch_loss = now.epoch_loss_carry = 0;
     }
@@ -106,7 +112,8 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
     const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)room);
     if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
     if (OWN_GROUP == 0 && ITEM == 0) {
-        if (moves) progress[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history + MEMBER * 2 * HISTORY);
+        if (moves) progress[LATEST] =
+            after_step(now, &settings, summed_loss, penalty, loss, history + MEMBER * 2 * HISTORY);
         else progress[LATEST].stop = stop;
     }
 }
@@ -151,6 +158,7 @@ GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
         now.best_loss = loss;
         now.best_iteration = now.iteration;
     }
+    if (epoch_is_on_target(now, &settings)) now.stop = REACHED_TARGET;
     if (now.iteration - now.best_iteration >= settings.patience) now.stop = OUT_OF_PATIENCE;
     if (IS_LEADER) {
         history[MEMBER * 2 * HISTORY + 2 * ((now.iteration + HISTORY - 1) % HISTORY) + 1] = loss;

@@ -69,7 +69,8 @@ INLINE void forward_product(__global vreal *to, __global const vreal *from, __gl
 }
 
 INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __global const vreal *panels, int inputs,
-                           int outputs, int kind, real4 parameters, __global const vreal *slope_from, int k, int count) {
+                           int outputs, int kind, real4 parameters, __global const vreal *slope_from,
+                           int k, int count) {
     vreal sums[NEURON_BLOCK][ROW_VECTORS];
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) sums[n][r] = 0;
 #define PANEL(j, depth)                                             \

@@ -118,6 +118,16 @@ def test_target_loss(place, options):
 
 
 @on_all_devices
+def test_epoch_that_reaches_the_target_is_validated_too(place):
+    net, data = regression()
+    trainer = eg.Trainer(net, data, method=eg.Adam(0.02), batch_size=16, seed=0, **place)
+    result = trainer.fit(2000, target_loss=0.1, validation=data)
+    assert result.reason == "target_loss"
+    assert result.history["validation_loss"][-1] == pytest.approx(result.loss, rel=1e-5)
+    assert result.loss <= 0.1
+
+
+@on_all_devices
 def test_patience_stops_and_restores_the_best_weights(place):
     trainer, validation = overfitting(place, l2=1e-5)
     result = trainer.fit(3000, validation=validation, patience=20)

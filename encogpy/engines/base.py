@@ -159,7 +159,8 @@ class Optimizer(ABC, Generic[Rows]):
         started = time.perf_counter()
         burst = self._run(position, steps, with_history)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
-        if steps == self._burst_steps or affordable < steps:
+        # The steps after a stop do nothing, so their time says nothing.
+        if burst.stop == Stop.RUNNING and (steps == self._burst_steps or affordable < steps):
             self._burst_steps = max(1, min(affordable, 16 * steps))
         return burst
 

@@ -139,7 +139,7 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
     def _take_aim(self) -> None:
         self._watching = []
         self._write_settings()
-        self.carry_on()
+        self._set_counters(stop=Stop.RUNNING, last_loss=math.inf)
         if self._watch:
             rows = self._watch.rows
             launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))

@@ -109,7 +109,7 @@ class NumpyOptimizer(Optimizer[Examples]):
             loss += self._recipe.penalty(self._engine.weights * self._penalised)[0]
         if loss < self._best_loss:
             self._best, self._best_loss = Best(self._engine.weights, iteration), loss
-        if self._stop == Stop.RUNNING and iteration - self._best.iteration >= (watch.patience or math.inf):
+        if iteration - self._best.iteration >= (watch.patience or math.inf):
             self._stop = Stop.OUT_OF_PATIENCE
         return loss
 
