@@ -60,8 +60,8 @@ class Tiles:
 def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
     vector = vector_width(native_width, real)
     strip = 4 if native_width >= 16 else 2
-    # The largest fills about 300 KB, which suits both the second-level cache and a thread's stack.
-    n, k = 768 // real.itemsize, 512 // real.itemsize
+    # The largest fills about 400 KB, which suits both the second-level cache and a thread's stack.
+    n, k = 1024 // real.itemsize, 256 // real.itemsize
     return [
         Tiles(
             *(m, n, k, 1, vector, {"SCHEDULE": _CPU_SCHEDULE, "STRIP": strip}),
@@ -69,7 +69,7 @@ def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
             multiplications_per_cycle=2 * vector / (1 + 8 / m + 8 / n),
             cycles_per_result=8 / vector,
         )
-        for m in (144, 48)
+        for m in (240, 144, 48)
     ]
 
 
