@@ -40,13 +40,12 @@ def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     return int(np.clip(effort * (2e9 if device == "cpu" else 5e11) / workload.operations, 8, 1000 * effort))
 
 
-def _timed(contender: Contender) -> float:
+def _timed(contender: Contender, device: str) -> float:
+    if device == "cpu":
+        time.sleep(0.25)  # The threads of BLAS and OpenMP spin for a while, and would slow the next contender.
     started = time.perf_counter()
     contender.run()
-    seconds = time.perf_counter() - started
-    if contender.name == "NumPy":
-        time.sleep(0.15)  # BLAS threads spin for a while, and would slow the next contender.
-    return seconds
+    return time.perf_counter() - started
 
 
 def race(
@@ -69,7 +68,9 @@ def race(
             raise SystemExit(f"{workload.name}: the gradient of {contender.name} is off by {errors[-1]:.1e}.")
         contender.run()
 
-    turns = [[_timed(ours) / our_steps, *(_timed(peer) / steps for peer in others)] for _ in range(rounds)]
+    turns = [
+        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)] for _ in range(rounds)
+    ]
     seconds, *rest = map(statistics.median, zip(*turns, strict=True))
     peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}
     return Outcome(workload, ours.trainer.engine, errors[0], seconds, peer_seconds)

@@ -1,6 +1,9 @@
 """Time a training step of encogpy beside NumPy, JAX and PyTorch, and print the ratios."""
 
 import argparse
+import timeit
+
+import numpy as np
 
 import encogpy as eg
 from benchmarks.race import Outcome, race
@@ -26,6 +29,12 @@ def row(outcome: Outcome) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def blas_speed() -> float:
+    """The operations a second of NumPy's largest float32 products: about the most that this CPU can do."""
+    matrix = np.random.default_rng(0).standard_normal((3000, 3000), dtype=np.float32)
+    return 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help="the names of those to run (default: all)")
@@ -42,6 +51,8 @@ def main() -> None:
     for name in options.workloads or workloads:
         outcome = race(workloads[name], options.device, options.engine, options.rounds, not options.alone)
         print(row(outcome), flush=True)
+    if options.device == "cpu":
+        print(f"\nA large matrix product in NumPy runs at {blas_speed() / 1e12:.3g} TFLOP/s.")
 
 
 if __name__ == "__main__":
