@@ -8,7 +8,7 @@ from encogpy.model.topology import Layer
 from encogpy.runtime.programs import Defines
 
 # Compiling takes longer with every layer, and past this depth longer than it could save.
-MAX_COMPILED_LAYERS = 24
+MAX_COMPILED_LAYERS = 12
 _SOFTMAX = -1
 
 
