@@ -15,6 +15,9 @@ from encogpy.model.examples import Examples
 from encogpy.model.run import Best, Position, Recipe, RunState
 from encogpy.runtime.devices import Device
 
+# Narrow networks take their rows in blocks as short as a network this wide would, which stay in the cache.
+_LEAST_WIDTH = 1024
+
 
 class NumpyEngine(Engine[Examples]):
     name = "numpy"
@@ -43,7 +46,7 @@ class NumpyEngine(Engine[Examples]):
         order: Integers | None = None,
     ) -> float:
         started, total = time.perf_counter(), 0.0
-        for positions in row_blocks(start, stop, sum(self.job.topology.sizes)):
+        for positions in row_blocks(start, stop, max(sum(self.job.topology.sizes), _LEAST_WIDTH)):
             chosen = positions if order is None else order[positions]
             block = rows.x(chosen), rows.y(chosen), rows.row_weights(chosen)
             total += passes.summed_loss(self.job.topology, self.job.loss, self.weights, block, gradient)
