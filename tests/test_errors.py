@@ -120,6 +120,7 @@ def test_divergence_leaves_the_last_finite_weights(place, call, batch_size):
         getattr(trainer, call)(500)
     assert np.abs(net.weights).max() > 1e6
     assert np.isfinite(net.predict(data.x)).all()
+    assert np.isfinite(trainer.evaluate(0, 1)[0])
     net.weights = regression()[0].weights
     assert trainer.evaluate()[0] < 2
 
