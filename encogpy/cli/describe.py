@@ -4,7 +4,7 @@ from encogpy.cli.shared import Commands, Options, add_command, note
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.model.network import topology_of
 from encogpy.runtime import devices as runtime
-from encogpy.runtime.driver import INSTALL_HINT
+from encogpy.runtime.driver import NO_DRIVER
 
 
 def add_commands(commands: Commands) -> None:
@@ -44,4 +44,4 @@ def devices(options: Options) -> None:
                 f"{limits.memory / 2**30:.1f} GiB, {'with' if device.has_float64 else 'no'} float64"
             )
     if found == [runtime.NUMPY]:
-        note(f"No OpenCL driver with a device was found. {INSTALL_HINT}")
+        note(NO_DRIVER)

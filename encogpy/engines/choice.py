@@ -19,7 +19,7 @@ from encogpy.model.examples import Examples
 from encogpy.model.options import one_of
 from encogpy.model.run import Recipe
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
-from encogpy.runtime.driver import INSTALL_HINT
+from encogpy.runtime.driver import NO_DRIVER
 
 Result = TypeVar("Result")
 
@@ -85,7 +85,7 @@ def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
     try:
         found = devices()[:-1]
         if not found:
-            raise DeviceNotFoundError(f"No OpenCL driver with a device was found. {INSTALL_HINT}", -1001)
+            raise DeviceNotFoundError(NO_DRIVER, -1001)
     except OpenCLError as error:
         found = []
         failures["OpenCL"] = error

@@ -29,9 +29,10 @@ class FusedCpuEngine(SingleKernelEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
-        if job.topology.weight_count * real_type(job.precision).itemsize > _GRADIENT_BYTES // 4:
+        weight_bytes = job.topology.weight_count * real_type(job.precision).itemsize
+        if weight_bytes > _GRADIENT_BYTES // 4:
             raise Declined("keeps a gradient for each thread, and this network's is too large")
-        cached = job.topology.weight_count * real_type(job.precision).itemsize <= _CACHED_WEIGHT_BYTES
+        cached = weight_bytes <= _CACHED_WEIGHT_BYTES
         yield Variant(partial(cls, device, job, limits_of(device).vector_width), 0 if cached else math.inf)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
@@ -90,6 +91,5 @@ class FusedCpuEngine(SingleKernelEngine):
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 
     def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
-        if self._scratch.count < MEMBERS * groups * self._scratch_size:
-            self._scratch = self.queue.allocate(MEMBERS * groups * self._scratch_size, self.real)
+        self._scratch = self.queue.at_least(self._scratch, MEMBERS * groups * self._scratch_size)
         return (self._scratch,)

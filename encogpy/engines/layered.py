@@ -72,8 +72,7 @@ class LayeredEngine(OpenCLEngine):
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         plan, layout, learns = self._plan, self._plan.layout, work.mode == Mode.GRADIENT
         capacity = round_up(work.count, 16)
-        if self._scratch.count < MEMBERS * capacity * layout.columns:
-            self._scratch = self.queue.allocate(MEMBERS * capacity * layout.columns, self.stored)
+        self._scratch = self.queue.at_least(self._scratch, MEMBERS * capacity * layout.columns)
         end = len(layout.stages) if learns else layout.forward_stages
         loss_tiles = next(run.tiles for run in plan.runs if run.end >= layout.forward_stages)
         gradient_groups, parts = plan.gradient_launch(work.count) if learns else (0, 0)

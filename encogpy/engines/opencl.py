@@ -232,9 +232,8 @@ class OpenCLEngine(Engine[DeviceRows]):
             count = min(rows.count, len(x) - first)
             self._upload("x", rows.x, self._x_width, x.__getitem__, slice(first, first + count))
             self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
-            result[first : first + count] = self.queue.read(rows.y, 0, count * self._y_width).reshape(count, -1)[
-                :, :outputs
-            ]
+            padded = self.queue.read(rows.y, 0, count * self._y_width).reshape(count, -1)
+            result[first : first + count] = padded[:, :outputs]
         return result
 
 

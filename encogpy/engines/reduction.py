@@ -40,10 +40,8 @@ class Reduction:
 
     def partial_sums(self, loss_parts: int, parts: int) -> Sums:
         """Return room for a pass's sums, which the next pass may reuse."""
-        if self._losses.count < MEMBERS * loss_parts:
-            self._losses = self._queue.allocate(MEMBERS * loss_parts, self._real)
-        if self._gradients.count < MEMBERS * parts * self._packed_size:
-            self._gradients = self._queue.allocate(MEMBERS * parts * self._packed_size, self._real)
+        self._losses = self._queue.at_least(self._losses, MEMBERS * loss_parts)
+        self._gradients = self._queue.at_least(self._gradients, MEMBERS * parts * self._packed_size)
         return Sums(self._losses, loss_parts, self._gradients, parts)
 
     @cached_property

@@ -20,6 +20,7 @@ INSTALL_HINT = (
     "Install your GPU vendor's driver, or PoCL for the CPU "
     "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl`)."
 )
+NO_DRIVER = f"No OpenCL driver with a device was found. {INSTALL_HINT}"
 NO_CACHE = "ENCOGPY_NO_CACHE"
 POCL = "Portable Computing Language"
 

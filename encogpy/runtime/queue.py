@@ -133,6 +133,10 @@ class Queue:
         self._buffers.add(buffer)
         return buffer
 
+    def at_least(self, buffer: Buffer, count: int) -> Buffer:
+        """Return the buffer if it has room for `count` elements, or else a new one that has."""
+        return buffer if buffer.count >= count else self.allocate(count, buffer.dtype)
+
     def upload(self, values: NDArray[Any]) -> Buffer:
         buffer = self.allocate(values.size, values.dtype)
         self.write(buffer, values)
