@@ -13,6 +13,8 @@ from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
 
 # On a CPU, the peers are faster if they take the rows in chunks that stay in the cache.
 CHUNK_ROWS = 4096
+# Past this, keeping every layer's outputs for all the rows would take gigabytes.
+_MOST_UNCHUNKED_VALUES = 1 << 28
 
 
 class Contender(Protocol):
@@ -117,7 +119,8 @@ def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> It
     if on_cpu:
         yield NumPy(workload, x, y, steps)
         if not workload.batch_size and workload.rows > 2 * CHUNK_ROWS:
-            chunkings.append(CHUNK_ROWS)
+            fits_whole = workload.rows * sum(workload.sizes) < _MOST_UNCHUNKED_VALUES
+            chunkings = [None, CHUNK_ROWS] if fits_whole else [CHUNK_ROWS]
     types = ["float16", "bfloat16"] if workload.precision == "half" else [workload.precision]
     if importlib.util.find_spec("jax"):
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -28,7 +28,7 @@ class Jax:
         def run(carry: Any, x: Any, y: Any) -> Any:
             return jax.lax.scan(lambda carry, _: (self._step(carry, x, y), None), carry, length=steps)[0]
 
-        self._run = jax.jit(run)
+        self._run = jax.jit(run).lower(self._carry, *self._data).compile()
 
     def _summed_loss(self, weights: list[Any], x: Any, y: Any) -> Any:
         activation = jax.nn.relu if self._workload.activation == "relu" else jnp.tanh

@@ -2,19 +2,22 @@
 
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import encogpy as eg
 from benchmarks.contenders import Contender, Encogpy, peers
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Array, Workload
 
 # The largest difference from float64, over the largest gradient entry. The peers' is loose: it is there
 # to show that they do the same job, and bfloat16 is coarse.
 _TOLERANCES = {"float32": (1e-5, 2e-3), "half": (3e-3, 1e-1)}
 # Some of a million rows lie within rounding of relu's kink, and each adds its own small error.
 _KINK_ALLOWANCE = {"float32": 3e-3, "half": 3e-2}
+# A step of more operations than this, at full effort, is checked on a sample of its rows.
+_LONG_STEP = 1e12
+_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ class Outcome:
 def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     if workload.batch_size:
         return workload.rows // workload.batch_size * (1 if device == "cpu" else 4)
-    return int(np.clip(effort * (2e9 if device == "cpu" else 5e11) / workload.operations, 8, 1000 * effort))
+    # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
+    fewest = np.clip(effort * 4e11 / workload.operations, 1, 8) if device == "cpu" else 8
+    return int(np.clip(effort * (2e9 if device == "cpu" else 5e11) / workload.operations, fewest, 1000 * effort))
 
 
 def _timed(contender: Contender, device: str) -> float:
@@ -48,6 +53,17 @@ def _timed(contender: Contender, device: str) -> float:
     return time.perf_counter() - started
 
 
+def _checked_error(workload: Workload, x: Array, y: Array, contenders: list[Contender]) -> float:
+    """Stop unless every gradient matches float64, and return the error of the first, which is ours."""
+    exact = eg.Trainer(workload.network(), eg.Dataset(x, y), device="numpy").evaluate(size=workload.batch_size)[1]
+    errors = [np.abs(contender.gradient() - exact).max() / np.abs(exact).max() for contender in contenders]
+    for index, (contender, error) in enumerate(zip(contenders, errors, strict=True)):
+        tolerance = _TOLERANCES[workload.precision][index > 0]
+        if not error <= tolerance + (workload.activation == "relu") * _KINK_ALLOWANCE[workload.precision]:
+            raise SystemExit(f"{workload.name}: the gradient of {contender.name} is off by {error:.1e}.")
+    return float(errors[0])
+
+
 def race(
     workload: Workload, device: str, engine: str, rounds: int, with_peers: bool = True, effort: float = 1
 ) -> Outcome:
@@ -56,21 +72,25 @@ def race(
     steps = _steps_per_call(workload, device, effort)
     # A call of `iterate` ends by copying the weights to the host, which the peers are not asked to do.
     our_steps = steps if device == "cpu" else min(max(steps, 1200), steps * (32 if workload.precision == "half" else 4))
-    ours = Encogpy(workload, x, y, our_steps, device, engine)
-    others = list(peers(workload, x, y, steps, device)) if with_peers else []
 
-    exact = eg.Trainer(workload.network(), eg.Dataset(x, y), device="numpy").evaluate(size=workload.batch_size)[1]
-    errors = []
-    for contender in (ours, *others):
-        errors.append(np.abs(contender.gradient() - exact).max() / np.abs(exact).max())
-        tolerance = _TOLERANCES[workload.precision][contender is not ours]
-        if not errors[-1] <= tolerance + (workload.activation == "relu") * _KINK_ALLOWANCE[workload.precision]:
-            raise SystemExit(f"{workload.name}: the gradient of {contender.name} is off by {errors[-1]:.1e}.")
+    def line_up(rows: int) -> tuple[Encogpy, list[Contender]]:
+        job = replace(workload, rows=rows), x[:rows], y[:rows]
+        return Encogpy(*job, our_steps, device, engine), list(peers(*job, steps, device)) if with_peers else []
+
+    ours, others = line_up(workload.rows)
+    is_long = workload.operations > effort * _LONG_STEP
+    checked, checked_peers = line_up(_SAMPLE_ROWS) if is_long else (ours, others)
+    rows = _SAMPLE_ROWS if is_long else workload.rows
+    error = _checked_error(workload, x[:rows], y[:rows], [checked, *checked_peers])
+    # Seconds of work need neither a warm-up nor repeats, once the sample has had the kernels built.
+    once = is_long and device == "cpu"
+    for contender in (checked,) if once else (ours, *others):
         contender.run()
 
     turns = [
-        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)] for _ in range(rounds)
+        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)]
+        for _ in range(1 if once else rounds)
     ]
     seconds, *rest = map(statistics.median, zip(*turns, strict=True))
     peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}
-    return Outcome(workload, ours.trainer.engine, errors[0], seconds, peer_seconds)
+    return Outcome(workload, ours.trainer.engine, error, seconds, peer_seconds)
