@@ -33,8 +33,8 @@ class Encogpy:
     def __init__(self, workload: Workload, x: Array, y: Array, steps: int, device: str, engine: str) -> None:
         self._batch_size = workload.batch_size
         self._iterations = steps * (workload.batch_size or workload.rows) // workload.rows
-        self.trainer = eg.Trainer(
-            workload.network(),
+        self.trainer = (eg.EnsembleTrainer if workload.members > 1 else eg.Trainer)(
+            workload.networks() if workload.members > 1 else workload.network(),
             eg.Dataset(x, y),
             device=device,
             engine=engine,
@@ -45,7 +45,7 @@ class Encogpy:
         )
 
     def gradient(self) -> Array:
-        return self.trainer.evaluate(size=self._batch_size)[1]
+        return np.atleast_2d(self.trainer.evaluate(size=self._batch_size)[1])[-1]
 
     def run(self) -> None:
         self.trainer.iterate(self._iterations)
@@ -115,6 +115,12 @@ class NumPy:
 def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> Iterator[Contender]:
     """Yield every installed peer, in each form that might be its fastest."""
     on_cpu = device == "cpu"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if workload.members > 1:
+        from benchmarks.peer_jax import JaxEnsemble
+
+        yield from (JaxEnsemble(workload, x, y, steps, on_cpu, in_turn) for in_turn in {False, on_cpu})
+        return
     chunkings: list[Any] = [None]
     if on_cpu:
         yield NumPy(workload, x, y, steps)
@@ -123,7 +129,6 @@ def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> It
             chunkings = [None, CHUNK_ROWS] if fits_whole else [CHUNK_ROWS]
     types = ["float16", "bfloat16"] if workload.precision == "half" else [workload.precision]
     if importlib.util.find_spec("jax"):
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         from benchmarks.peer_jax import Jax
 
         yield from (Jax(workload, x, y, steps, on_cpu, dtype, chunk) for dtype in types for chunk in chunkings)

@@ -1,11 +1,13 @@
 """JAX with `jit`, and `lax.scan` over the steps."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+import encogpy as eg
 from benchmarks.updates import adam, first_state, irprop_plus
 from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
 
@@ -21,14 +23,19 @@ class Jax:
         self._workload, self._dtype, self._chunk = workload, jnp.dtype(dtype), chunk
         device = jax.devices("cpu" if on_cpu else "gpu")[0]
         self._data = jax.device_put((x.astype(self._dtype), y), device)
-        weights = layers_of(workload.network())
-        state = [first_state(np, workload, array) for array in weights]
-        self._carry = jax.device_put((weights, state, np.float32(np.inf), np.int32(0)), device)
+        self._carry = jax.device_put(self._start(), device)
 
         def run(carry: Any, x: Any, y: Any) -> Any:
             return jax.lax.scan(lambda carry, _: (self._step(carry, x, y), None), carry, length=steps)[0]
 
         self._run = jax.jit(run).lower(self._carry, *self._data).compile()
+
+    def _start(self, net: eg.FlatNetwork | None = None) -> Any:
+        weights = layers_of(net or self._workload.network())
+        return weights, [first_state(np, self._workload, array) for array in weights], np.float32(np.inf), np.int32(0)
+
+    def _checked_weights(self) -> list[Any]:
+        return self._carry[0]
 
     def _summed_loss(self, weights: list[Any], x: Any, y: Any) -> Any:
         activation = jax.nn.relu if self._workload.activation == "relu" else jnp.tanh
@@ -62,8 +69,27 @@ class Jax:
         return [parts[0] for parts in moved], [parts[1:] for parts in moved], loss, count + 1
 
     def gradient(self) -> Array:
-        _, gradient = jax.jit(self._loss_and_gradient)(self._carry[0], *self._data, 0)
+        _, gradient = jax.jit(self._loss_and_gradient)(self._checked_weights(), *self._data, 0)
         return in_weight_order([np.asarray(part) for part in gradient])
 
     def run(self) -> None:
         self._carry = jax.block_until_ready(self._run(self._carry, *self._data))
+
+
+class JaxEnsemble(Jax):
+    """Many networks by `vmap` or, `in_turn`, by `lax.map`, which keeps each in a CPU's cache."""
+
+    def __init__(self, workload: Workload, x: Array, y: Array, steps: int, on_cpu: bool, in_turn: bool) -> None:
+        self._in_turn = in_turn
+        super().__init__(workload, x, y, steps, on_cpu, "float32", None)
+        self.name = "JAX map" if in_turn else "JAX vmap"
+
+    def _start(self, net: eg.FlatNetwork | None = None) -> Any:
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *map(super()._start, self._workload.networks()))
+
+    def _checked_weights(self) -> list[Any]:
+        return [array[-1] for array in self._carry[0]]
+
+    def _step(self, carry: Any, x: Any, y: Any) -> Any:
+        step = partial(super()._step, x=x, y=y)
+        return jax.lax.map(step, carry) if self._in_turn else jax.vmap(step)(carry)

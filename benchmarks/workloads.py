@@ -23,15 +23,20 @@ class Workload:
     activation: str = "tanh"
     classifies: bool = False
     batch_size: int | None = None
+    members: int = 1
 
     @property
     def operations(self) -> int:
         products = [a * b for a, b in pairwise(self.sizes)]
-        return (self.batch_size or self.rows) * (6 * sum(products) - 2 * products[0])
+        return self.members * (self.batch_size or self.rows) * (6 * sum(products) - 2 * products[0])
 
-    def network(self) -> eg.FlatNetwork:
+    def network(self, seed: int = 0) -> eg.FlatNetwork:
         output = "softmax" if self.classifies else "linear"
-        return eg.FlatNetwork(self.sizes, activation=self.activation, output=output, seed=0)
+        return eg.FlatNetwork(self.sizes, activation=self.activation, output=output, seed=seed)
+
+    def networks(self) -> list[eg.FlatNetwork]:
+        """The last is `network()`, whose gradient is the one that is checked."""
+        return [self.network(seed) for seed in reversed(range(self.members))]
 
     def data(self) -> tuple[Array, Array]:
         random = np.random.default_rng(0)
@@ -53,6 +58,7 @@ def standard(device: str) -> list[Workload]:
     }
     workloads = [Workload(name, *shape) for name, shape in shapes.items()]
     workloads.append(Workload("adam-step", *shapes["fashion"], batch_size=200))
+    workloads.append(Workload("ensemble", *shapes["tiny"], members=1024 if on_gpu else 64))
     if on_gpu:
         workloads += [Workload(f"half-{name}", *shapes[name], "half") for name in list(shapes)[1:]]
     return workloads

@@ -65,6 +65,13 @@ INLINE void collect_narrow(const Layer layer, __global vreal *gradient, __global
             panel[k * VECTOR + j] = sum_of_lanes(tile[layer.narrow + k * layer.narrow_outputs + j]);
 }
 
+// A fold of a cross-validation is often a run of rows with weight 0, whose tiles can be skipped.
+INLINE bool is_absent(Span span, int start) {
+    KEEP_LOOP for (int i = 0; i < TILE_ROWS; i++)
+        if (weight_at(span, start + i) > 0) return false;
+    return true;
+}
+
 #define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real, vreal, alone), __global vreal *alone scratch
 #define ENGINE_LOCALS
 #define RUN_PASS() run_pass(PASS_NAMES, scratch)
@@ -84,6 +91,7 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
     const long tiles = CEIL_DIV(span.count, TILE_ROWS);
     const int stop = tiles * (get_group_id(0) + 1) / get_num_groups(0) * TILE_ROWS;
     for (int start = tiles * get_group_id(0) / get_num_groups(0) * TILE_ROWS; start < stop; start += TILE_ROWS) {
+        if (span.weighted && is_absent(span, start)) continue;
         size_t rows[TILE_ROWS];
         for (int i = 0; i < TILE_ROWS; i++) rows[i] = row_at(span, start + i);
         gather_rows(tile, x, rows, INPUTS);

@@ -1,40 +1,12 @@
-// The training kernel for any network on any device. The layers are read from buffers at run time.
+// The training kernel for any network on any device.
 //
-// Weights and gradients are in Encog's order. A group takes tiles of `columns` vreals of rows, and keeps
-// each layer's values as [neuron][column] in its own stretch of `scratch`. Its items share out the
-// values of a layer, or the weights of a gradient. Deltas replace the outputs that they belong to.
+// Each group takes tiles of rows through layer_steps.cl, in its own stretch of `scratch`. Gradients are in
+// Encog's order, and a group's items share out their weights.
 
-#include "pass.cl"
-#include "group.cl"
-#define ROW_SPACE __global
-#define TARGET_SPACE __global
-#include "rows.cl"
-
-// Places in scratch are counted in neurons. The twin is in encogpy/engines/general.py.
-typedef struct {
-    int inputs, outputs, kind, weights, from, to, sums;
-} Layer;
-
-#define PLACE(neuron) (tile + (size_t)(neuron) * columns)
-#define ROW(neuron, width, column) ((Row){PLACE(neuron) + (column), width, columns})
+#include "layer_steps.cl"
 
 INLINE void gather(__global real *values, __global const real *table, int width, Span span, int start, int rows) {
     FOR_SHARE(i, width * rows) values[i] = table[row_at(span, start + i % rows) * width + i / rows];
-}
-
-INLINE void forward(Layer layer, real4 p, bool activated, __global const real *weights, __global vreal *tile,
-                    int columns) {
-    FOR_SHARE(i, layer.outputs * columns) {
-        __global const real *incoming = weights + layer.weights + i / columns * (layer.inputs + 1);
-        __global const vreal *inputs = PLACE(layer.from) + i % columns;
-        vreal sum = incoming[layer.inputs];
-        for (int k = 0; k < layer.inputs; k++) sum += incoming[k] * inputs[k * columns];
-        PLACE(layer.sums)[i] = sum;
-        PLACE(layer.to)[i] = activated ? activate(layer.kind, sum, p) : sum;
-    }
-    global_barrier();
-    FOR_SHARE(column, activated && layer.kind == SOFTMAX ? columns : 0) softmax(ROW(layer.to, layer.outputs, column));
-    global_barrier();
 }
 
 INLINE void add_gradient(Layer layer, __global real *gradient, __global const vreal *tile, int columns) {
@@ -45,24 +17,6 @@ INLINE void add_gradient(Layer layer, __global real *gradient, __global const vr
             sum += PLACE(layer.to + j)[column] * (k < layer.inputs ? PLACE(layer.from + k)[column] : (vreal)1);
         gradient[layer.weights + i] += sum_of_lanes(sum);
     }
-    global_barrier();
-}
-
-INLINE void backward(Layer layer, Layer below, real4 p, __global const real *weights, __global vreal *tile,
-                     int columns) {
-    FOR_SHARE(i, layer.inputs * columns) {
-        __global const real *outgoing = weights + layer.weights + i / columns;
-        __global const vreal *deltas = PLACE(layer.to) + i % columns;
-        vreal sum = 0;
-        for (int j = 0; j < layer.outputs; j++) sum += outgoing[j * (layer.inputs + 1)] * deltas[j * columns];
-        if (below.kind == SOFTMAX) PLACE(below.sums)[i] = sum;
-        else PLACE(below.to)[i] =
-            sum * slope_at(below.kind, PLACE(needs_sum(below.kind) ? below.sums : below.to)[i], p);
-    }
-    global_barrier();
-    FOR_SHARE(column, below.kind == SOFTMAX ? columns : 0)
-        softmax_pull_back(ROW(below.to, below.outputs, column), ROW(below.sums, below.outputs, column),
-                          ROW(below.to, below.outputs, column));
     global_barrier();
 }
 
@@ -104,7 +58,7 @@ GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int layer_count
 
         for (int l = mode == GRADIENT ? layer_count - 1 : -1; l >= 0; l--) {
             add_gradient(layers[l], gradient, tile, columns);
-            if (l > 0) backward(layers[l], layers[l - 1], parameters[l - 1], weights, tile, columns);
+            if (l > 0) backward(layers[l], layers[l - 1], parameters[l - 1], weights, tile, columns, 0);
         }
     }
     const real group_loss = group_sum(sum_of_lanes(loss), room);

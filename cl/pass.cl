@@ -8,16 +8,17 @@
 enum { OUTPUTS, LOSS_ONLY, GRADIENT };
 
 // A launch covers up to `count` positions from first + batch · batch_rows, and none from `end` on. If
-// `shuffled`, order[position] is the row. If `weighted_rows` is not 0, row_weights is [members][weighted_rows].
-// In OUTPUTS mode, y is written. `alone` is `restrict`, or nothing where others reach the same buffers.
+// `shuffled`, order[position] is the row. row_weights is [weight_sets][end], with no set, one that all members
+// share, or one for each. OUTPUTS mode writes y, and takes one member. `alone` is `restrict`, or nothing where
+// others reach the same buffers.
 #define PASS_ARGUMENTS(input_type, weight_type, alone)                                            \
     const int mode, const int first, const int count, const int batch_rows, const int end,        \
-    const int shuffled, const int weighted_rows, __global Progress *progress,                     \
+    const int shuffled, const int weight_sets, __global Progress *progress,                       \
     __global const int *alone order, __global const input_type *alone x, __global real *alone y,  \
     __global const real *alone row_weights, __global const weight_type *alone weights,            \
     __global real *alone losses, __global real *alone gradients
 #define PASS_NAMES                                                                                \
-    mode, first, count, batch_rows, end, shuffled, weighted_rows, progress, order, x, y, row_weights, \
+    mode, first, count, batch_rows, end, shuffled, weight_sets, progress, order, x, y, row_weights, \
     weights, losses, gradients
 
 typedef struct {
@@ -27,15 +28,15 @@ typedef struct {
     int shuffled, weighted;
 } Span;
 
-#define BEGIN_PASS() begin_pass(progress, first, count, batch_rows, end, shuffled, weighted_rows, order, row_weights)
+#define BEGIN_PASS() begin_pass(progress, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
 
 INLINE Span begin_pass(__global Progress *progress, int first, int count, int batch_rows, int end, int shuffled,
-                       int weighted_rows, __global const int *order, __global const real *row_weights) {
+                       int weight_sets, __global const int *order, __global const real *row_weights) {
     progress += MEMBER * COPIES;
     if (IS_LEADER) progress[SEEN] = progress[LATEST];
     first += progress[LATEST].batch * batch_rows;
     count = progress[LATEST].stop == RUNNING ? clamp(end - first, 0, count) : 0;
-    return (Span){first, count, order, row_weights + MEMBER * weighted_rows, shuffled, weighted_rows != 0};
+    return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
 }
 
 // A tile that reaches past the span repeats the last row, with weight 0.

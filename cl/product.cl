@@ -12,8 +12,7 @@
 #include "group.cl"
 
 #define CPU_SCHEDULE 1
-#define GPU_SCHEDULE 2
-#define TENSOR_SCHEDULE 3
+#define GPU_SCHEDULE 2  // and 3 is for tensor cores
 
 #if HALF
 typedef ushort stored;

@@ -13,7 +13,6 @@
 #define TILE_SPACE __local
 #define RESULT_STRIDE (TILE_VECTORS + 2)
 #define WARPS_M (TILE_M / 16 / BLOCKS_M)
-#define WARPS_N (TILE_N / 16 / BLOCKS_N)
 #define CHUNK (HALF ? 8 : 4)
 #define STEP (2 * CHUNK)
 

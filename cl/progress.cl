@@ -6,7 +6,7 @@
 
 #include "real.cl"
 
-enum { RUNNING, REACHED_TARGET, OUT_OF_PATIENCE, DIVERGED };
+enum { RUNNING, REACHED_TARGET, OUT_OF_PATIENCE, DIVERGED, CONVERGED };
 enum { LATEST, SEEN, COPIES };
 
 typedef struct {

@@ -12,6 +12,8 @@ typedef struct {
 // Each rule has a `prepare` function, which gets the number of the step, from 1.
 #define prepare_rprop(step, count)
 #define prepare_backprop(step, count)
+#define prepare_manhattan(step, count)
+#define prepare_quickprop(step, count)
 
 // Signs are compared, never gradients multiplied: their product could underflow to 0.
 INLINE vreal rule_rprop(vreal gradient, vreal *state, const Step *step) {
@@ -48,4 +50,17 @@ INLINE vreal rule_adam(vreal gradient, vreal *state, const Step *step) {
     state[1] += step->p[2] * (gradient * gradient - state[1]);
     // A square that overflows would stop its weight for good, so it is made to show as divergence.
     return -rate * state[0] / (sqrt(state[1]) * square_scale + epsilon) + R(0.0) * state[1];
+}
+
+INLINE vreal rule_manhattan(vreal gradient, vreal *state, const Step *step) {
+    return -step->p[0] * sign_of(gradient) + R(0.0) * gradient;
+}
+
+INLINE vreal rule_quickprop(vreal gradient, vreal *state, const Step *step) {
+    const real learning_rate = step->p[0], max_growth = step->p[1], share = step->p[2];
+    const vreal last_change = state[0], last_gradient = state[1], heading = sign_of(last_change);
+    const vreal to_bottom = gradient / (last_gradient - gradient);
+    const vreal growth = heading * gradient <= heading * share * last_gradient ? (vreal)max_growth : to_bottom;
+    state[1] = gradient;
+    return state[0] = growth * last_change - (heading * gradient > R(0.0) ? (vreal)0 : learning_rate * gradient);
 }

@@ -34,6 +34,9 @@ typedef JOIN(uchar, VECTOR) Roles;
 // Penalties alternate between two places, by the parity of the step count.
 #define PENALTIES(steps) (penalties + (MEMBER * 2 + ((steps) & 1)) * GROUPS)
 
+// The ring of losses is [HISTORY][members], with the loss of an iteration and the watched one after it.
+#define LOSSES_OF(iteration) (history + 2 * ((iteration) % HISTORY * get_num_groups(1) + MEMBER))
+
 INLINE vreal penalised(vreal weight, vreal role) { return role == (real)WEIGHT ? weight : R(0.0) * weight; }
 
 INLINE vreal penalty_of(vreal weight, const Settings *settings) {
@@ -52,7 +55,7 @@ INLINE Progress after_step(Progress now, const Settings *settings, real summed_l
     now.last_step_loss = loss;
     now.steps++;
     if (++now.batch == settings->batches) {
-        history[2 * (now.iteration++ % HISTORY)] = now.last_loss = now.epoch_loss;
+        LOSSES_OF(now.iteration++)[0] = now.last_loss = now.epoch_loss;
         // A stop would skip the watch, so where there is one, it makes this decision.
         if (settings->watch_scale == 0 && epoch_is_on_target(now, settings)) now.stop = REACHED_TARGET;
         now.batch = 0;
@@ -99,7 +102,7 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
             vreal gradient = sum * settings.batch_scale + settings.l1 * sign_of(pulled) + settings.l2 * pulled;
             gradient = role == (real)PADDING ? (vreal)0 : gradient;
 
-            vreal own_state[RULE_STATES];
+            vreal own_state[RULE_STATES + 1];  // C has no empty arrays
             for (int s = 0; s < RULE_STATES; s++) own_state[s] = state[s * (size_t)vectors + i];
             const vreal moved = weight + JOIN(rule_, RULE)(gradient, own_state, &step);
             for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + i] = own_state[s];
@@ -112,8 +115,7 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
     const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)room);
     if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
     if (OWN_GROUP == 0 && ITEM == 0) {
-        if (moves) progress[LATEST] =
-            after_step(now, &settings, summed_loss, penalty, loss, history + MEMBER * 2 * HISTORY);
+        if (moves) progress[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history);
         else progress[LATEST].stop = stop;
     }
 }
@@ -161,7 +163,7 @@ GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
     if (epoch_is_on_target(now, &settings)) now.stop = REACHED_TARGET;
     if (now.iteration - now.best_iteration >= settings.patience) now.stop = OUT_OF_PATIENCE;
     if (IS_LEADER) {
-        history[MEMBER * 2 * HISTORY + 2 * ((now.iteration + HISTORY - 1) % HISTORY) + 1] = loss;
+        LOSSES_OF(now.iteration + HISTORY - 1)[1] = loss;
         progress[LATEST] = now;
     }
 }

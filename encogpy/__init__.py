@@ -20,13 +20,16 @@ from encogpy.formats.data import load_data, save_data
 from encogpy.formats.models import load, save
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Ensemble
 from encogpy.model.losses import Huber
+from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import Adam, Backprop, Rprop
+from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
+from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.prediction import predict
-from encogpy.training.results import FitResult, Progress
+from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
 
 __all__ = [
@@ -40,17 +43,24 @@ __all__ = [
     "DivergenceError",
     "EncogError",
     "EncogWarning",
+    "Ensemble",
+    "EnsembleProgress",
+    "EnsembleTrainer",
     "FitResult",
     "FlatNetwork",
     "Huber",
     "KernelBuildError",
+    "LevenbergMarquardt",
+    "Manhattan",
     "ModelFileError",
     "OpenCLError",
     "OptionError",
     "OutOfOpenCLResources",
     "Profile",
     "Progress",
+    "Quickprop",
     "Rprop",
+    "ScaledConjugateGradient",
     "Trainer",
     "__version__",
     "devices",

@@ -9,7 +9,8 @@ from encogpy.model.activations import FORMULAS, activate
 from encogpy.model.network import topology_of
 
 ACTIVATIONS = list(FORMULAS)
-METHODS = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam"]
+RULES = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam", "manhattan", "quickprop"]
+METHODS = [*RULES, "scg", "lm"]
 TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "half": 3e-3}
 _KINK_MARGINS = {"float32": 2e-5, "float64": 1e-12, "half": 4e-3}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from cases import METHODS, assert_close, regression
+from cases import RULES, assert_close, regression
 from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
 
@@ -46,12 +46,14 @@ def test_files_of_format_1_still_open():
 
 @on_all_engines
 def test_resuming_in_a_new_process_gives_the_same_bits(place, python, tmp_path):
-    recipes = [{"method": method, "batch_size": size} for method in METHODS for size in (None, 25)]
+    recipes = [{"method": method, "batch_size": size} for method in RULES for size in (None, 25)]
+    recipes += [{"method": "scg"}, {"method": "lm", "l1": 0}]
+    recipes.append({"method": eg.LevenbergMarquardt(damping=1, bayesian=True), "l1": 0, "l2": 0})
     recipes.append({"method": eg.Adam(0.01, beta1=0.8), "batch_size": 25, "shuffle": False})
     eg.save_data(regression()[1], tmp_path / "data.npz")
     expected = []
     for index, recipe in enumerate(recipes):
-        trainer = eg.Trainer(*regression(), l1=1e-4, l2=1e-3, **recipe, **place)
+        trainer = eg.Trainer(*regression(), **{"l1": 1e-4, "l2": 1e-3, **recipe}, **place)
         trainer.iterate(10)
         trainer.save(tmp_path / f"{index}.h5")
         expected.append((trainer.iterate(10), trainer.net.weights))

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import METHODS, assert_close, regression
+from cases import RULES, assert_close, regression
 from numpy.testing import assert_allclose
 from places import on_all_devices, on_all_engines, on_opencl_engines
 
 import encogpy as eg
+
+TRAJECTORIES = [path for path in sorted(Path(__file__).parent.glob("data/encog/*.json")) if path.stem != "train_lma"]
 
 
 def sign(value):
@@ -46,6 +48,18 @@ def published_adam(gradients, m=0, v=0):
         yield -0.001 * (m / (1 - 0.9**t)) / (math.sqrt(v / (1 - 0.999**t)) + 1e-8)
 
 
+def published_quickprop(gradients, change=0, last_slope=0, rate=0.1, growth=1.75):
+    """Fahlman (1988), with his slope: the negative of the gradient."""
+    for slope in (-gradient for gradient in gradients):
+        step = rate * slope if change == 0 or slope * change > 0 else 0
+        if change and sign(change) * slope > sign(change) * growth / (1 + growth) * last_slope:
+            step += growth * change
+        elif change:
+            step += change * slope / (last_slope - slope)
+        change, last_slope = step, slope
+        yield change
+
+
 def scripted_changes(method, place, errors):
     """Step a lone bias, whose gradient is 2·error and loss error², by setting it before each step."""
     net = eg.FlatNetwork([1, 1], weights=[0, 0])
@@ -65,13 +79,17 @@ ERRORS = [
 
 @pytest.mark.simulated
 @on_all_devices
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", RULES)
 def test_published_steps(method, place):
     gradients = [2 * error for error in ERRORS]
     if method == "adam":
         expected = published_adam(gradients)
     elif method == "backprop":
         expected = published_backprop(gradients)
+    elif method == "quickprop":
+        expected = published_quickprop(gradients)
+    elif method == "manhattan":
+        expected = (-0.001 * sign(gradient) for gradient in gradients)
     else:
         expected = published_rprop(method, gradients, [error**2 for error in ERRORS])
     assert_allclose(list(scripted_changes(method, place, ERRORS)), list(expected), rtol=2e-6, atol=4e-9)
@@ -86,7 +104,7 @@ def test_rprop_step_stays_within_its_limits(place):
 
 
 @on_all_engines
-@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("data/encog/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", TRAJECTORIES, ids=lambda path: path.stem)
 def test_encog_trajectory(path, place):
     case = json.loads(path.read_text())
     training, settings = case["training"], case["training"]["params"]
@@ -94,6 +112,8 @@ def test_encog_trajectory(path, place):
     data, batch_size = eg.Dataset(case["inputs"], case["ideals"]), settings.get("rowsPerUpdate")
     if training["algorithm"] == "backprop":
         method = eg.Backprop(settings["learningRate"] * (batch_size or len(data)), settings["momentum"])
+    elif training["algorithm"] == "manhattan":
+        method = eg.Manhattan(settings["learningRate"])
     else:
         method = eg.Rprop(training["algorithm"], settings["initialUpdate"], settings["maxStep"])
     trainer = eg.Trainer(net, data, method=method, batch_size=batch_size or None, shuffle=False, **place)

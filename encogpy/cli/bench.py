@@ -2,6 +2,7 @@
 
 from encogpy.cli.shared import Commands, Options, add_command, add_no_cache, note
 from encogpy.formats.models import load
+from encogpy.model.ensemble import members_of
 from encogpy.model.network import FlatNetwork, topology_of
 from encogpy.model.options import whole_number
 from encogpy.model.run import PRECISIONS
@@ -26,21 +27,23 @@ def add_commands(commands: Commands) -> None:
 def bench(options: Options) -> None:
     """Time a training iteration on each device and engine, with random rows."""
     net = FlatNetwork(_DEFAULT_SIZES, seed=0) if options.model is None else load(options.model)
-    topology = topology_of(net)
-    usual = min(100_000, max(1000, round(_DEFAULT_OPERATIONS // topology.operations_per_row, -3)))
+    members, topology = len(members_of(net)), topology_of(members_of(net)[0])
+    operations_per_row = members * topology.operations_per_row
+    usual = min(100_000, max(1000, round(_DEFAULT_OPERATIONS // operations_per_row, -3)))
     rows = usual if options.rows is None else whole_number("--rows", options.rows, at_least=1)
     if options.batch_size is not None:
         whole_number("--batch-size", options.batch_size, at_least=1)
     chosen_devices = devices() if options.device in (None, "auto") else [find_device(options.device)]
     data = random_rows(net, rows)
 
-    note(f"a {topology} network on {rows:,} rows; * marks the engine that auto takes on each device")
+    what = f"a {topology} network" if members == 1 else f"{members} {topology} networks"
+    note(f"{what} on {rows:,} rows; * marks the engine that auto takes on each device")
     print(f"{'device':8}{'engine':18}{'precision':10}{'ms/iteration':>14}{'GFLOP/s':>10}")
     for device in chosen_devices:
         for timing in time_engines(net, data, device, options.precision, options.batch_size):
             if timing.seconds is None:
                 result = f"- {timing.problem.splitlines()[0]}"
             else:
-                speed = rows * topology.operations_per_row / timing.seconds / 1e9
+                speed = rows * operations_per_row / timing.seconds / 1e9
                 result = f"{timing.precision:10}{1e3 * timing.seconds:14.3f}{speed:10.1f}"
             print(f"{device.id:8}{timing.engine + ' *' * timing.chosen:18}{result}", flush=True)

@@ -1,8 +1,10 @@
 """`encogpy info` and `encogpy devices`."""
 
-from encogpy.cli.shared import Commands, Options, add_command, note
+from encogpy.cli.shared import Commands, Options, add_command, note, span
 from encogpy.formats.models import load_with_checkpoint
+from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
+from encogpy.model.run import Stop
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import NO_DRIVER
 
@@ -13,18 +15,23 @@ def add_commands(commands: Commands) -> None:
 
 
 def info(options: Options) -> None:
-    """Describe a saved network or checkpoint."""
-    net, checkpoint = load_with_checkpoint(options.model)
+    """Describe a saved network, ensemble or checkpoint."""
+    model, checkpoint = load_with_checkpoint(options.model)
+    net = members_of(model)[0]
     lines: dict[str, object] = {
+        "members": len(model) if isinstance(model, Ensemble) else None,
         "layers": topology_of(net),
         "activations": ", ".join(map(str, net.activations)),
         "weights": net.weights.size,
     }
     if checkpoint:
-        planned = checkpoint.planned_iterations
-        lines["iterations"] = f"{checkpoint.state.position.iteration}" + (f" of {planned}" if planned else "")
-        lines.update(best_iteration=checkpoint.best_iteration, rows=checkpoint.rows)
-        lines.update(checkpoint.recipe.as_options(), loss=checkpoint.recipe.loss.name)
+        planned, best = checkpoint.planned_iterations, checkpoint.best
+        lines["diverged"] = int((checkpoint.state.position["stop"] == Stop.DIVERGED).sum()) or None
+        lines["iterations"] = f"{checkpoint.iteration}" + (f" of {planned}" if planned else "")
+        lines.update(best_iteration=best and span(best.iteration), rows=checkpoint.rows)
+        recipe = checkpoint.recipe
+        l2 = checkpoint.state.rule_state.get("l2", recipe.l2)
+        lines.update(recipe.as_options(), loss=recipe.loss.name, l1=span(recipe.l1), l2=span(l2))
         if checkpoint.recipe.batch_size is None:
             lines.update(shuffle=None, seed=None)
     for name, value in lines.items():

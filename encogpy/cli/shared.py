@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from encogpy.engines.choice import ENGINE_NAMES
@@ -16,6 +18,12 @@ Options: TypeAlias = argparse.Namespace
 
 def note(message: str) -> None:
     tqdm.write(f"encogpy: {message}", file=sys.stderr)
+
+
+def span(values: ArrayLike, style: str = "") -> str:
+    """One number, or the range of the members' numbers."""
+    low, high = (format(end(values).item(), style) for end in (np.min, np.max))
+    return low if low == high else f"{low} to {high}"
 
 
 def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
@@ -31,7 +39,7 @@ def add_no_cache(parser: Parser) -> None:
 
 def add_model_and_data(parser: Parser) -> None:
     add_no_cache(parser)
-    parser.add_argument("model", metavar="MODEL", help="a saved network or checkpoint (.h5)")
+    parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint (.h5)")
     parser.add_argument("data", metavar="DATA", help="an .h5 or .npz file with the arrays x and y")
     parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
     parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")

@@ -1,25 +1,29 @@
 """`encogpy train`."""
 
 import sys
+from collections import Counter
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, span
 from encogpy.errors import DataError, OptionError
-from encogpy.formats import model_file
+from encogpy.formats.checkpoint import Checkpoint
 from encogpy.formats.data import load_data
-from encogpy.formats.models import load_with_checkpoint, require_model_destination
+from encogpy.formats.models import load, load_with_checkpoint, require_model_destination
 from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Ensemble, Model
 from encogpy.model.losses import LOSS_NAMES, as_loss
-from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import METHODS, Rule, as_rule
+from encogpy.model.methods import METHODS, as_method
+from encogpy.model.rules import Method
 from encogpy.model.run import PRECISIONS
 from encogpy.runtime.profile import STATISTICS
+from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.results import FitResult
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
-_RULE_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step")
+_RULE_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step", "max_growth", "damping")
 _PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
 
 
@@ -55,6 +59,7 @@ def add_commands(commands: Commands) -> None:
     for setting in _RULE_SETTINGS:
         users = ", ".join(name for name, make in METHODS.items() if hasattr(make(), setting))
         recipe.add_argument(f"--{setting.replace('_', '-')}", type=float, metavar="X", help=f"for {users}")
+    recipe.add_argument("--bayesian", action="store_const", const=True, help="for lm: set the L2 penalty from the data")
     recipe.add_argument("--loss", choices=LOSS_NAMES, help="default: cross_entropy for softmax, else mse")
     recipe.add_argument("--precision", choices=PRECISIONS, help="default: float32")
     recipe.add_argument("--batch-size", type=int, metavar="ROWS", help="default: all rows")
@@ -65,7 +70,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def train(options: Options) -> None:
-    """Go on training a saved network, or resume a checkpoint."""
+    """Go on training a saved network or ensemble, or resume a checkpoint."""
     output = options.model if options.output is None else options.output
     net, checkpoint = load_with_checkpoint(options.model)
     data = load_data(options.data)
@@ -91,16 +96,24 @@ def train(options: Options) -> None:
         trainer.save(output)
         note(f"interrupted after iteration {trainer.iteration}. To go on, run `encogpy train` on {output}.")
         raise
-    print(f"iterations: {result.iterations}\nreason: {result.reason}\nloss: {result.loss:.6g}")
-    if result.validation_loss is not None:
-        print(f"validation_loss: {result.validation_loss:.6g}")
+    _print_results(result if isinstance(result, list) else [result])
     if trainer.profile:
         print(trainer.profile.table(options.profile), file=sys.stderr)
 
 
+def _print_results(results: list[FitResult]) -> None:
+    reasons = Counter(result.reason for result in results)
+    counted = (f"{reason} ({count})" if len(results) > 1 else reason for reason, count in reasons.most_common())
+    sound = [result for result in results if result.reason != "diverged"]
+    print(f"iterations: {span([result.iterations for result in sound])}\nreason: {', '.join(counted)}")
+    print(f"loss: {span([result.loss for result in sound], '.6g')}")
+    if held_out := [result.validation_loss for result in sound if result.validation_loss is not None]:
+        print(f"validation_loss: {span(held_out, '.6g')}")
+
+
 def _trainer(
-    options: Options, net: FlatNetwork, data: Dataset, checkpoint: model_file.Checkpoint | None
-) -> tuple[Trainer, int]:
+    options: Options, net: Model, data: Dataset, checkpoint: Checkpoint | None
+) -> tuple[Trainer | EnsembleTrainer, int]:
     """Return a trainer, and how many iterations it should run unless told."""
     where = {"device": options.device, "engine": options.engine, "profile": options.profile is not None}
     stored = checkpoint.recipe.as_options() if checkpoint else {}
@@ -116,14 +129,20 @@ def _trainer(
                 f"{len(data)}. Give the same data, or add --restart."
             )
         if wanted == stored and len(data) == checkpoint.rows:
-            if checkpoint.best_iteration is not None and not (options.validation or options.patience):
+            if checkpoint.best and not (options.validation or options.patience):
                 raise OptionError(
                     f"{options.model} is an unfinished run that keeps its best weights. "
                     "Give --validation or --patience as before, or add --restart to go on from those weights."
                 )
-            trainer = Trainer.resume(options.model, data, **where)
+            trainer = (EnsembleTrainer if isinstance(net, Ensemble) else Trainer).resume(options.model, data, **where)
             return trainer, max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
+        if checkpoint.member_weights is not None and len(data) == checkpoint.rows:
+            wanted["sample_weight"] = checkpoint.member_weights
+    else:
+        net = load(options.model)  # Without the members that diverged.
+    if isinstance(net, Ensemble):
+        return EnsembleTrainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
     return Trainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
 
 
@@ -131,9 +150,9 @@ def _given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def _rule(options: Options, stored: Rule | None) -> Rule:
-    rule = stored if stored and options.method in (None, stored.name) else as_rule(options.method or "irprop+")
-    settings = _given(options, _RULE_SETTINGS)
+def _rule(options: Options, stored: Method | None) -> Method:
+    rule = stored if stored and options.method in (None, stored.name) else as_method(options.method or "irprop+")
+    settings = _given(options, (*_RULE_SETTINGS, "bayesian"))
     if foreign := sorted(settings.keys() - {field.name for field in fields(rule)}):
         raise OptionError(
             f"--{foreign[0].replace('_', '-')} does not apply to {rule.name}. Choose a --method that has it."

@@ -5,19 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from encogpy.engines.base import Declined, Engine, Job, Optimizer, Variant
+from encogpy.engines.base import Declined, Engine, Job, Variant
 from encogpy.engines.fused_cpu import FusedCpuEngine
 from encogpy.engines.fused_gpu import FusedGpuEngine
 from encogpy.engines.fused_tensor import FusedTensorEngine
 from encogpy.engines.general import GeneralEngine
 from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
-from encogpy.engines.opencl import HALF_INPUTS, OpenCLEngine, takes_half
-from encogpy.engines.optimizer import DeviceOptimizer
-from encogpy.engines.reference import NumpyEngine, NumpyOptimizer
+from encogpy.engines.opencl import HALF_INPUTS, takes_half
+from encogpy.engines.reference import NumpyEngine
 from encogpy.errors import DeviceNotFoundError, EncogWarning, OpenCLError, OptionError
-from encogpy.model.examples import Examples
 from encogpy.model.options import one_of
-from encogpy.model.run import Recipe
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
 from encogpy.runtime.driver import NO_DRIVER
 
@@ -46,13 +43,6 @@ def engines_for(device: Device) -> list[type[Engine[Any]]]:
         return [FusedCpuEngine, LayeredEngine, GeneralEngine]
     tensor: list[type[Engine[Any]]] = [FusedTensorEngine, LayeredTensorEngine]
     return [*(tensor if limits_of(device).has_tensor_cores else []), FusedGpuEngine, LayeredEngine, GeneralEngine]
-
-
-def optimizer_for(engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe) -> Optimizer[Any]:
-    if isinstance(engine, OpenCLEngine):
-        return DeviceOptimizer(engine, examples, rows, recipe)
-    assert isinstance(engine, NumpyEngine)
-    return NumpyOptimizer(engine, examples, recipe)
 
 
 def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:

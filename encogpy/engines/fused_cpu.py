@@ -10,7 +10,7 @@ from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.opencl import ROWS_PER_GROUP, real_type
 from encogpy.engines.packing import Packing, ceil_div
-from encogpy.engines.reduction import MEMBERS, vector_width
+from encogpy.engines.reduction import vector_width
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
@@ -30,7 +30,7 @@ class FusedCpuEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         weight_bytes = job.topology.weight_count * real_type(job.precision).itemsize
-        if weight_bytes > _GRADIENT_BYTES // 4:
+        if weight_bytes * job.members > _GRADIENT_BYTES // 4:
             raise Declined("keeps a gradient for each thread, and this network's is too large")
         cached = weight_bytes <= _CACHED_WEIGHT_BYTES
         yield Variant(partial(cls, device, job, limits_of(device).vector_width), 0 if cached else math.inf)
@@ -63,7 +63,7 @@ class FusedCpuEngine(SingleKernelEngine):
 
         super().__init__(device, job, Packing(topology, places, packed * vector))
         copies = min(_GRADIENT_BYTES, limits.largest_buffer) // (max(packed, scratch) * vector * real.itemsize)
-        self._most_groups = max(1, min(8 * limits.compute_units, copies))
+        self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
         self._scratch_size = scratch * vector
         self._scratch = self.queue.allocate(0, real)
         defines = {
@@ -83,6 +83,8 @@ class FusedCpuEngine(SingleKernelEngine):
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:
+        """How many threads share one member's rows. Few members must come out even on the cores."""
+        cores = cores // math.gcd(cores, job.members) if job.members < 4 * cores else 1
         return max(1, min(cores, rows * job.topology.operations_per_row // _OPERATIONS_PER_THREAD))
 
     def _groups_for(self, rows: int) -> int:
@@ -91,5 +93,5 @@ class FusedCpuEngine(SingleKernelEngine):
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 
     def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
-        self._scratch = self.queue.at_least(self._scratch, MEMBERS * groups * self._scratch_size)
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
         return (self._scratch,)

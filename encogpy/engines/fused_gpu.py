@@ -43,7 +43,8 @@ class FusedGpuEngine(SingleKernelEngine):
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = limits.largest_buffer // 4 // (self.packing.size * self.real.itemsize)
-        self._most_groups = max(1, min(copies, limits.compute_units * _groups_per_unit(tiling, job, local_memory)))
+        room = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
+        self._most_groups = max(1, min(copies, room) // job.members)
         defines = {
             "VECTOR": 1,
             "TILE_ROWS": tiling.tile_rows,
@@ -70,18 +71,23 @@ def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
 
 def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tuple[float, int]:
     """Return the cycles of a step done the best way, and its groups if that is cl/resident.cl, or else 0."""
-    tiles = ceil_div(job.rows, tiling.tile_rows)
-    tiles_per_unit = ceil_div(tiles, limits.compute_units)
-    sharing = min(tiles_per_unit, _groups_per_unit(tiling, job, local_memory))
-    passing = tiles_per_unit * (tiling.cycles + _TILE_LATENCY / sharing)
+    tiles, units = ceil_div(job.rows, tiling.tile_rows), limits.compute_units
+    most_sharing = _groups_per_unit(tiling, job, local_memory)
+
+    def pass_by(groups: int) -> float:
+        """The length of a pass in which each member has this many groups."""
+        groups_per_unit = ceil_div(groups * job.members, units)
+        tiles_per_unit = ceil_div(tiles * job.members, units) if groups > 1 else groups_per_unit * tiles
+        return tiles_per_unit * (tiling.cycles + _TILE_LATENCY / min(groups_per_unit, most_sharing))
 
     def lone_update(parts: int) -> float:
-        return ceil_div(job.topology.weight_count, tiling.group_size) * (900 + 600 * ceil_div(parts, 32))
+        waves = ceil_div(job.members, units * most_sharing)
+        return waves * ceil_div(job.topology.weight_count, tiling.group_size) * (900 + 600 * ceil_div(parts, 32))
 
-    collecting = 0.7 * job.topology.weight_count * min(tiles, limits.compute_units) / limits.compute_units
-    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing + collecting), 0)]
-    ways.append((tiles * (tiling.cycles + _TILE_LATENCY) + lone_update(1), 1))
-    if limits.nvidia_capability and 1 < tiles <= limits.compute_units:
+    passing = pass_by(max(1, min(tiles, units * most_sharing // job.members)))
+    collecting = 0.7 * job.topology.weight_count * max(job.members, min(tiles * job.members, units)) / units
+    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing + collecting), 0), (pass_by(1) + lone_update(1), 1)]
+    if limits.nvidia_capability and 1 < tiles <= units // job.members:
         ways.append((0.8 * _LAUNCH_CYCLES + passing + lone_update(tiles), tiles))
     # Where launches set the pace, the way that keeps the device least busy is still the safest.
     cycles, groups = min(ways)

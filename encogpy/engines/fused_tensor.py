@@ -31,7 +31,7 @@ class FusedTensorEngine(SingleKernelEngine):
             raise Declined("runs only in half precision, on inputs within its range")
         limits = limits_of(device)
         for warps, slabs, groups in _GROUP_SHAPES:
-            has_rows = slabs == 1 or job.rows >= 16 * warps * slabs * groups * limits.compute_units
+            has_rows = slabs == 1 or job.members * job.rows >= 16 * warps * slabs * groups * limits.compute_units
             if has_rows and (fitted := tile(job.topology, warps, slabs, groups, limits.hidden_local_memory)):
                 yield Variant(partial(cls, device, job, fitted))
                 return
@@ -59,7 +59,7 @@ class FusedTensorEngine(SingleKernelEngine):
         super().__init__(device, job, packing, half=True, x_width=16 * blocks(topology.sizes[0]))
         limits = self.queue.limits
         self._tile_rows = 16 * fitted.warps * fitted.slabs
-        self._most_groups = limits.compute_units * fitted.groups_per_unit
+        self._most_groups = max(1, limits.compute_units * fitted.groups_per_unit // job.members)
         defines = {
             **{"HALF": 1, "VECTOR": 1},
             **{"SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},

@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 
 from encogpy.engines.base import Job, Variant
-from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
-from encogpy.engines.packing import Packing, power_of_two_within
-from encogpy.engines.reduction import MEMBERS, vector_width
+from encogpy.engines.layer_table import LayerTable, any_network_defines
+from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
+from encogpy.engines.reduction import vector_width
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.activations import FORMULAS, Activation
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 
@@ -36,26 +35,20 @@ class GeneralEngine(SingleKernelEngine):
         super().__init__(device, job, Packing(topology, places, topology.weight_count))
         limits, on_cpu = self.queue.limits, device.kind == "cpu"
 
-        table, source, neurons = [], 0, topology.sizes[0]
-        for layer in topology.layers:
-            sums = neurons + layer.outputs * needs_spare(layer)
-            table.append((layer.inputs, layer.outputs, kind_of(layer.activation), layer.offset, source, neurons, sums))
-            source, neurons = neurons, sums + layer.outputs
-        neurons += topology.sizes[-1] + 1
-        parameters = [padded_parameters(activation.parameters) for activation in topology.activations]
-
+        table = LayerTable(topology)
+        neurons = table.neurons + topology.sizes[-1] + 1
         vector = vector_width(limits.vector_width, self.real) if on_cpu else 1
-        budget = min(_WORKSPACE_BYTES, limits.largest_buffer) // self.real.itemsize
+        budget = min(_WORKSPACE_BYTES, limits.largest_buffer) // (self.real.itemsize * job.members)
         columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector)))
         self._tile_rows = columns * vector
         scratch = neurons * self._tile_rows
-        self._most_groups = max(1, min(4 * limits.compute_units, budget // (scratch + self.packing.size)))
+        busy_groups = ceil_div(4 * limits.compute_units, job.members)
+        self._most_groups = max(1, min(busy_groups, budget // (scratch + self.packing.size)))
         self._tables = (
-            *(len(table), self.queue.upload(np.array(table, np.int32))),
-            *(self.queue.upload(np.array(parameters, self.real)), self.packing.size, neurons, columns),
-            self.queue.allocate(MEMBERS * self._most_groups * scratch, self.real),
+            *(*table.uploaded(self.queue, self.real), self.packing.size, neurons, columns),
+            self.queue.allocate(self.job.members * self._most_groups * scratch, self.real),
         )
-        self._build({"VECTOR": vector, **function_defines(job, map(Activation, FORMULAS))}, group_size)
+        self._build({"VECTOR": vector, **any_network_defines(job)}, group_size)
 
     def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
         return self._tables

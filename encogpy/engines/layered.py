@@ -12,7 +12,7 @@ from encogpy.engines.opencl import OpenCLEngine, Pass, real_type, require_tensor
 from encogpy.engines.packing import ceil_div, round_up
 from encogpy.engines.product import Tiles, cpu_tiles, gpu_tiles, tensor_tiles
 from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums
+from encogpy.engines.reduction import Sums
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Kernel, Launch
 
@@ -43,7 +43,7 @@ class LayeredEngine(OpenCLEngine):
         queue = self.queue
         self._scratch = queue.allocate(0, self.stored)
         self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
-        self._largest_delta = queue.allocate(MEMBERS, np.uint32)
+        self._largest_delta = queue.allocate(self.job.members, np.uint32)
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
         self._tables = queue.upload(np.array(layout.stages, np.int32)), queue.upload(np.array(parameters, self.real))
         self._layers = queue.upload(np.array(layout.layers, np.int32))
@@ -62,7 +62,7 @@ class LayeredEngine(OpenCLEngine):
             rounding = build("layered.cl", "round_weights", plan.runs[0].tiles)
             arguments = (self.packing.size, self.weights, self._matrices, self._largest_delta)
             self._prelude.append(
-                rounding.launch(ceil_div(self.packing.size, 4 * rounding.group_size), MEMBERS, *arguments)
+                rounding.launch(ceil_div(self.packing.size, 4 * rounding.group_size), self.job.members, *arguments)
             )
 
     @property
@@ -72,7 +72,7 @@ class LayeredEngine(OpenCLEngine):
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         plan, layout, learns = self._plan, self._plan.layout, work.mode == Mode.GRADIENT
         capacity = round_up(work.count, 16)
-        self._scratch = self.queue.at_least(self._scratch, MEMBERS * capacity * layout.columns)
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * capacity * layout.columns)
         end = len(layout.stages) if learns else layout.forward_stages
         loss_tiles = next(run.tiles for run in plan.runs if run.end >= layout.forward_stages)
         gradient_groups, parts = plan.gradient_launch(work.count) if learns else (0, 0)
@@ -87,9 +87,9 @@ class LayeredEngine(OpenCLEngine):
             if run.first < end:
                 groups = ceil_div(work.count, run.tiles.m) * run.spread
                 arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread)
-                launches.append(self._kernels[run.tiles].launch(groups, MEMBERS, *arguments))
+                launches.append(self._kernels[run.tiles].launch(groups, self.job.members, *arguments))
         if learns:
-            launches.append(self._gradient.launch(gradient_groups, MEMBERS, *shared, self._layers, parts))
+            launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
         return launches, sums
 
 

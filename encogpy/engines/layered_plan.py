@@ -9,7 +9,6 @@ from encogpy.engines.layered_stages import Layout, Stage, Step
 from encogpy.engines.opencl import real_type
 from encogpy.engines.packing import ceil_div
 from encogpy.engines.product import Tiles
-from encogpy.engines.reduction import MEMBERS
 from encogpy.runtime.devices import Device, limits_of
 
 # Longer runs of stages save too little to be worth the search.
@@ -45,12 +44,13 @@ class Plan:
     def __init__(self, device: Device, job: Job, offered: Sequence[Tiles], half: bool = False) -> None:
         limits, real_bytes, on_cpu = limits_of(device), real_type(job.precision).itemsize, device.kind == "cpu"
         self.half, self._units, self._machine = half, limits.compute_units, _CPU if on_cpu else _GPU
+        self._members = job.members
         stored_bytes = 2 if half else real_bytes
         # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
         multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
         self.layout = Layout(job.topology, multiples, half)
 
-        budget = min(self._machine.scratch_bytes, limits.memory // 8, limits.largest_buffer // 2) // MEMBERS
+        budget = min(self._machine.scratch_bytes, limits.memory // 8, limits.largest_buffer // 2) // job.members
         self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
         self._most_parts = max(1, budget // (self.layout.packed_size * real_bytes))
         chunks = ceil_div(job.rows, self.most_rows)
@@ -82,7 +82,7 @@ class Plan:
         launches = []
         if stages[end - 1].is_product and (spread := ceil_div(stages[end - 1].width, tiles.n)) > 1:
             busy, waiting = _work(stages[end - 1], tiles, height)
-            cycles = tiles.launch_cycles(row_tiles * spread, busy / spread, waiting / spread, self._units)
+            cycles = self._launch_cycles(tiles, row_tiles * spread, busy / spread, waiting / spread)
             launches.append((cycles, StageRun(end - 1, end, tiles, spread)))
         busy = waiting = 0.0
         for first in reversed(range(max(0, end - _LONGEST_RUN), end)):
@@ -91,12 +91,13 @@ class Plan:
                 break
             more_busy, more_waiting = _work(stage, tiles, height)
             busy, waiting = busy + more_busy, waiting + more_waiting
-            launches.append(
-                (tiles.launch_cycles(row_tiles, busy, waiting, self._units), StageRun(first, end, tiles, 1))
-            )
+            launches.append((self._launch_cycles(tiles, row_tiles, busy, waiting), StageRun(first, end, tiles, 1)))
             if stage.step == Step.ROUND_SCALED:
                 break  # The scale is known only when every group has measured its loss.
         return launches
+
+    def _launch_cycles(self, tiles: Tiles, groups: int, busy: float, waiting: float) -> float:
+        return tiles.launch_cycles(groups * self._members, busy, waiting, self._units)
 
     def _tile_count(self, tiles: Tiles) -> int:
         return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in self.layout.layers)
@@ -105,7 +106,8 @@ class Plan:
         """Return the cycles of the gradient's launch with the best number of parts, and that number."""
         count, layers = self._tile_count(tiles), self.layout.layers
         # The best choices fill a whole number of waves of groups.
-        fitting = (waves * share * self._units // count for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
+        rooms = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
+        fitting = (room // (count * self._members) for room in rooms)
         candidates = {max(1, min(parts, self._most_parts, ceil_div(rows, tiles.k))) for parts in (1, 2, 4, 8, *fitting)}
 
         def cycles(parts: int) -> float:
@@ -114,8 +116,8 @@ class Plan:
             busy, waiting = (sum(values) / count for values in zip(*works, strict=True))
             # Tiles differ in size, so the launch ends with some units idle while the largest finish.
             largest = max(tiles.work(min(x.inputs, tiles.m), min(x.outputs, tiles.n), depth)[0] for x in layers)
-            collecting = parts * self.layout.packed_size * self._machine.part_cycles / self._units
-            launch = tiles.launch_cycles(count * parts, busy, waiting, self._units)
+            collecting = self._members * parts * self.layout.packed_size * self._machine.part_cycles / self._units
+            launch = self._launch_cycles(tiles, count * parts, busy, waiting)
             return launch + (largest - busy) * tiles.sharing + collecting
 
         return min((cycles(parts), parts) for parts in candidates)

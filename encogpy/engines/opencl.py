@@ -1,9 +1,10 @@
 """What the OpenCL engines share: data on the device, and passes cut into launches of bounded length."""
 
+import threading
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +13,11 @@ from numpy.typing import DTypeLike, NDArray
 from encogpy.engines.base import Declined, Engine, Job
 from encogpy.engines.packing import Packing, ceil_div, round_up
 from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
-from encogpy.engines.reduction import MEMBERS, Reduction, Sums
+from encogpy.engines.reduction import Reduction, Sums
 from encogpy.errors import DataError
-from encogpy.model.arrays import Floats, describe_first, row_blocks
+from encogpy.model.arrays import Flags, Floats, describe_first, in_threads, row_blocks
 from encogpy.model.examples import Examples
+from encogpy.model.run import Stop
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch, Queue
@@ -26,7 +28,7 @@ ROWS_PER_GROUP = 1 << 13
 # Display drivers reset a launch after about 2 s.
 _LAUNCH_SECONDS = 0.2
 # Prediction passes its rows through buffers of this many values.
-_PREDICTION_VALUES = 1 << 22
+_PREDICTION_VALUES = 1 << 21
 # Blocks of an upload start on multiples of this many rows.
 UPLOAD_ROWS = 16
 # More weights than this are put back in order sooner by a kernel than by the host.
@@ -40,7 +42,8 @@ class DeviceRows:
     count: int
     x: Buffer
     y: Buffer
-    row_weights: Buffer | None
+    row_weights: Buffer | None = None
+    weight_sets: int = 0
 
 
 @dataclass(frozen=True)
@@ -100,12 +103,12 @@ class OpenCLEngine(Engine[DeviceRows]):
         self.real = real_type(job.precision)
         self.stored = np.dtype(np.float16) if half else self.real
         self.precision = "half" if half else self.real.name
-        self._x_width = x_width or job.topology.sizes[0]
+        self.x_width = x_width or job.topology.sizes[0]
         self._y_width = y_width or job.topology.sizes[-1]
         self.packing = packing
         self.queue = TimedQueue(device, job.recorder) if job.recorder else Queue(device)
-        self.weights = self.queue.allocate(MEMBERS * packing.size, self.real)
-        self.reduction = Reduction(self.queue, self.real, packing.size)
+        self.weights = self.queue.allocate(job.members * packing.size, self.real)
+        self.reduction = Reduction(self.queue, self.real, packing.size, job.members)
         # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
         self._absent = self.queue.allocate(1, self.real)
 
@@ -122,7 +125,8 @@ class OpenCLEngine(Engine[DeviceRows]):
     def _chunk_rows(self) -> int:
         limits = self.queue.limits
         speed = limits.compute_units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
-        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / self.job.topology.operations_per_row)))
+        operations_per_row = self.job.members * self.job.topology.operations_per_row
+        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / operations_per_row)))
 
     def _chunk_size(self, rows: int) -> int:
         """Chunks are of nearly equal size, since a short last one would leave the device half idle."""
@@ -130,14 +134,19 @@ class OpenCLEngine(Engine[DeviceRows]):
 
     @cached_property
     def _idle_progress(self) -> Buffer:
-        return self.queue.allocate(MEMBERS * PROGRESS_COPIES, progress_type(self.real))
+        return self.queue.allocate(self.job.members * PROGRESS_COPIES, progress_type(self.real))
+
+    @cached_property
+    def _some_idle(self) -> Buffer:
+        """Counters that stop the members whose sums are not wanted."""
+        return self.queue.allocate(self._idle_progress.count, self._idle_progress.dtype)
 
     def _arguments(self, work: Pass, sums: Sums) -> tuple[Argument, ...]:
         """PASS_ARGUMENTS of cl/pass.cl."""
         rows = work.rows
         return (
             *(work.mode, work.first, work.count, work.batch_rows, rows.count),
-            *(work.order is not None, rows.count if rows.row_weights else 0, work.progress),
+            *(work.order is not None, rows.weight_sets, work.progress),
             *(work.order or self._absent, rows.x, rows.y, rows.row_weights or self._absent),
             *(self.weights, sums.losses, sums.gradients),
         )
@@ -163,40 +172,47 @@ class OpenCLEngine(Engine[DeviceRows]):
         self.queue.wait()
         return self
 
-    def _allocate_rows(self, count: int, weighted: bool = False) -> DeviceRows:
+    def _allocate_rows(self, count: int) -> DeviceRows:
         return DeviceRows(
             count,
-            self.queue.allocate(round_up(count, UPLOAD_ROWS) * self._x_width, self.stored),
+            self.queue.allocate(round_up(count, UPLOAD_ROWS) * self.x_width, self.stored),
             self.queue.allocate(count * self._y_width, self.real),
-            self.queue.allocate(MEMBERS * count, self.real) if weighted else None,
         )
 
     def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
         """Put a block of x in the order that the kernel reads. It may be padded to UPLOAD_ROWS rows."""
         return x
 
-    def _upload(self, name: str, buffer: Buffer, width: int, source: Callable[[slice], Any], rows: slice) -> None:
-        """Fill a buffer from its start with these rows of `source`, a block at a time."""
-        for block in row_blocks(rows.start, rows.stop, width, multiple=UPLOAD_ROWS):
-            values = _converted(name, source(block), width, buffer.dtype, block.start)
-            arranged = self._arranged(values) if name == "x" else values
-            self.queue.write(buffer, arranged, (block.start - rows.start) * width)
+    def _prepared(self, name: str, values: NDArray[Any], first_row: int) -> NDArray[Any]:
+        """A block of x or y as the kernels read it."""
+        if name == "y":
+            return _converted(name, values, self._y_width, self.real, first_row)
+        return self._arranged(_converted(name, values, self.x_width, self.stored, first_row))
 
-    def load(self, examples: Examples) -> DeviceRows:
-        rows = self._allocate_rows(examples.rows, examples.weighted)
-        every = slice(0, rows.count)
-        self._upload("x", rows.x, self._x_width, examples.x, every)
-        self._upload("y", rows.y, self._y_width, examples.y, every)
-        if rows.row_weights:
-            self._upload("sample_weight", rows.row_weights, 1, examples.row_weights, every)
-        return rows
+    def load(self, examples: Examples, same_data: DeviceRows | None = None) -> DeviceRows:
+        rows = same_data or self._allocate_rows(examples.rows)
+        tables = (("x", rows.x, self.x_width, examples.x), ("y", rows.y, self._y_width, examples.y))
+        for name, buffer, width, source in () if same_data else tables:
+            for block in row_blocks(0, rows.count, width, multiple=UPLOAD_ROWS):
+                self.queue.write(buffer, self._prepared(name, source(block), block.start), block.start * width)
+        if not examples.weight_sets:
+            return DeviceRows(rows.count, rows.x, rows.y)
+        row_weights = self.queue.allocate(examples.weight_sets * rows.count, self.real)
+        for member, block in product(range(examples.weight_sets), row_blocks(0, rows.count, 1)):
+            values = np.asarray(examples.row_weights(block, member))
+            self.queue.write(row_weights, values, member * rows.count + block.start)
+        return DeviceRows(rows.count, rows.x, rows.y, row_weights, examples.weight_sets)
 
     def set_weights(self, weights: Floats) -> None:
         self.queue.write(self.weights, self.packing.pack(weights, self.real))
 
+    def _unpacked(self, buffer: Buffer) -> Floats:
+        return self.packing.unpack(self.queue.read(buffer).reshape(self.job.members, -1))
+
     def get_weights(self) -> Floats:
-        if self.packing.size <= _HOST_UNPACKED_WEIGHTS:
-            return self.packing.unpack(self.queue.read(self.weights))
+        """The array may be float32, and holds only until the next call."""
+        if self.weights.count <= _HOST_UNPACKED_WEIGHTS:
+            return self._unpacked(self.weights)
         gather, ordered, host = self._unpacking
         self.queue.run([gather])
         self.queue.read_into(host, ordered)
@@ -206,34 +222,47 @@ class OpenCLEngine(Engine[DeviceRows]):
     def _unpacking(self) -> tuple[Launch, Buffer, Floats]:
         """The host's array is reused, because the page faults of a new one cost more than the copy."""
         places = self.queue.upload(self.packing.places.astype(np.int32))
-        ordered = self.queue.allocate(MEMBERS * places.count, self.real)
+        ordered = self.queue.allocate(self.job.members * places.count, self.real)
         arguments = (places.count, self.packing.size, places, self.weights, ordered)
         kernel, (groups, _) = self.reduction.kernel("gather.cl", "gather", {}), self.reduction.shape(1)
-        gather = kernel.launch(groups, MEMBERS, *arguments)
-        return gather, ordered, np.empty(places.count, self.real)
+        gather = kernel.launch(groups, self.job.members, *arguments)
+        return gather, ordered, np.empty((self.job.members, places.count), self.real)
 
-    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int) -> float:
-        launches, totals = self.plan(Pass(mode, rows, start, stop - start, self._idle_progress), folded=True)
+    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int, wanted: Flags | None) -> Floats:
+        progress = self._idle_progress
+        if wanted is not None and not wanted.all():
+            progress = self._some_idle
+            counters = np.zeros(progress.count, progress.dtype)
+            counters["stop"] = np.where(wanted, Stop.RUNNING, Stop.CONVERGED).repeat(PROGRESS_COPIES)
+            self.queue.write(progress, counters)
+        launches, totals = self.plan(Pass(mode, rows, start, stop - start, progress), folded=True)
         self.queue.run(launches)
-        return float(self.queue.read(totals.losses)[0])
+        return self.queue.read(totals.losses).astype(np.float64)
 
-    def summed_loss(self, rows: DeviceRows, start: int, stop: int) -> float:
-        return self._total(Mode.LOSS_ONLY, rows, start, stop)
+    def summed_loss(self, rows: DeviceRows, start: int, stop: int, wanted: Flags | None = None) -> Floats:
+        return self._total(Mode.LOSS_ONLY, rows, start, stop, wanted)
 
-    def summed_gradient(self, rows: DeviceRows, start: int, stop: int) -> tuple[float, Floats]:
-        loss = self._total(Mode.GRADIENT, rows, start, stop)
-        return loss, self.packing.unpack(self.queue.read(self.reduction.totals.gradients))
+    def summed_gradient(
+        self, rows: DeviceRows, start: int, stop: int, wanted: Flags | None = None
+    ) -> tuple[Floats, Floats]:
+        return self._total(Mode.GRADIENT, rows, start, stop, wanted), self._unpacked(self.reduction.totals.gradients)
 
     def outputs(self, x: Floats) -> Floats:
+        assert self.job.members == 1
         inputs, outputs = self.job.topology.sizes[0], self.job.topology.sizes[-1]
-        result = np.empty((len(x), outputs))
+        result, device_turn = np.empty((len(x), outputs)), threading.Lock()
         rows = self._allocate_rows(max(1, min(len(x), self._chunk_rows, _PREDICTION_VALUES // (inputs + outputs))))
-        for first in range(0, len(x), rows.count):
-            count = min(rows.count, len(x) - first)
-            self._upload("x", rows.x, self._x_width, x.__getitem__, slice(first, first + count))
-            self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
-            padded = self.queue.read(rows.y, 0, count * self._y_width).reshape(count, -1)
-            result[first : first + count] = padded[:, :outputs]
+
+        def predict(block: slice) -> None:
+            # Converting and copying on the host take longer than a GPU does, so threads overlap them.
+            prepared, count = self._prepared("x", x[block], block.start), block.stop - block.start
+            with device_turn:
+                self.queue.write(rows.x, prepared)
+                self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
+                padded = self.queue.read(rows.y, 0, count * self._y_width)
+            result[block] = padded.reshape(count, -1)[:, :outputs]
+
+        in_threads(predict, (slice(first, min(first + rows.count, len(x))) for first in range(0, len(x), rows.count)))
         return result
 
 

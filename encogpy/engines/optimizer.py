@@ -1,191 +1,163 @@
-"""Training steps on an OpenCL device: a pass and an update, queued many times without waiting."""
+"""What every optimizer offers: bursts of training steps, in which each member stops by itself."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
-from functools import cached_property
-from itertools import chain, repeat
-from typing import Any
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Generic
 
 import numpy as np
-from numpy.typing import NDArray
 
-from encogpy.engines.base import HISTORY, Burst, Optimizer, Stop
-from encogpy.engines.opencl import DeviceRows, OpenCLEngine, Pass
-from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type, settings_type
-from encogpy.engines.reduction import MEMBERS
-from encogpy.model.arrays import Floats
+from encogpy.engines.base import Engine, Rows
+from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.examples import Examples
-from encogpy.model.run import Best, Position, Recipe, RunState
-from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
+from encogpy.model.run import Best, Position, Recipe, RunState, Stop, clock_of, fresh_position
+
+# The host waits for the device this often, which is how soon Ctrl-C and progress bars respond.
+BURST_SECONDS = 0.05
+# The most iterations in a burst, and the most that all members may record in one.
+_LONGEST_BURST = 4096
+_MOST_RECORDS = 1 << 22
 
 
-class DeviceOptimizer(Optimizer[DeviceRows]):
-    """The host's side of cl/update.cl."""
+@dataclass(frozen=True)
+class Watch(Generic[Rows]):
+    """Rows whose loss is measured after each iteration, to keep the best weights and to stop in time."""
 
-    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: DeviceRows, recipe: Recipe) -> None:
-        super().__init__(examples, recipe)
-        self._engine, self._queue = engine, engine.queue
-        allocate, size = self._queue.allocate, MEMBERS * engine.packing.size
-        self._state_names = list(recipe.rule._start())
-        self._rule_state = allocate(len(self._state_names) * size, engine.real)
-        self._previous = allocate(size, engine.real)
-        self._history = allocate(MEMBERS * HISTORY * 2, engine.real)
-        self._progress = allocate(MEMBERS * PROGRESS_COPIES, progress_type(engine.real))
-        self._settings = allocate(MEMBERS, settings_type(engine.real))
-        self._order = allocate(rows.count, np.int32) if self._shuffles else None
-        self._ordered_epoch: int | None = None
-        self._last_read: NDArray[Any] | None = None
+    rows: Rows
+    examples: Examples
+    patience: int | None
+    with_penalty: bool
 
-        batch = Pass(Mode.GRADIENT, rows, 0, self._batch_rows, self._progress, self._batch_rows, self._order)
-        self._defines: Defines = {
-            "RULE": recipe.rule._kernel,
-            "RULE_STATES": len(self._state_names),
-            "HISTORY": HISTORY,
-        }
-        launches, sums = engine.plan(batch)
-        self._resident = engine.resident(batch, self._defines)
-        self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
-        vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
-        penalties = allocate(MEMBERS * 2 * self._groups, engine.real)
-        self._run_arguments = (vectors, slices, self._settings, self._progress, roles, engine.weights, penalties)
-        state = (self._history, self._previous, self._rule_state)
-        self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(MEMBERS, np.int32))
-        parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
-        self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
-        self._weigh = self._launch(self._kernel("weigh"))
-        self._watching: list[Launch] = []
-        self._write_settings()
 
-    def _kernel(self, name: str) -> Kernel:
-        return self._engine.reduction.kernel("update.cl", name, self._defines)
+@dataclass(frozen=True)
+class Goal(Generic[Rows]):
+    """What stops a member during `fit`. Without a goal, only divergence does."""
 
-    def _launch(self, kernel: Kernel, *arguments: Argument) -> Launch:
-        return kernel.launch(self._groups, MEMBERS, *self._run_arguments, *arguments)
+    target_loss: float
+    watch: Watch[Rows] | None
 
-    @cached_property
-    def _watch_kernel(self) -> Kernel:
-        return self._kernel("watch")
 
-    @cached_property
-    def _best(self) -> Buffer:
-        return self._queue.allocate(self._previous.count, self._engine.real)
+@dataclass(frozen=True)
+class Burst:
+    """The iterations of one call, as iterations by members. A member has `counts` of them, and then NaN.
 
-    def _write_settings(self) -> None:
-        recipe, watch = self._recipe, self._watch
-        values = {
-            "patience": (watch and watch.patience) or np.iinfo(np.int64).max,
-            "batches": self._batches,
-            "watches_penalty": bool(watch and watch.with_penalty),
-            "l1": recipe.l1,
-            "l2": recipe.l2,
-            "target_loss": self._target_loss,
-            "batch_scale": self._batch_scale,
-            "epoch_scale": self._epoch_scale,
-            "watch_scale": 1 / watch.terms if watch else 0,
-        }
-        settings, parameters = np.zeros(MEMBERS, self._settings.dtype), recipe.rule._parameters()
-        with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
-            settings["rule"][:, : len(parameters)] = parameters
-            for name, value in values.items():
-                settings[name] = value
-        self._queue.write(self._settings, settings)
+    Without history, only the last of each member's `losses` is known.
+    """
 
-    def _counters(self) -> Any:
-        if self._last_read is None:
-            self._last_read = self._queue.read(self._progress, 0, 1)
-        return self._last_read[0]
+    losses: Floats
+    watched: Floats
+    counts: Integers
+    stop: Integers
 
-    def _set_counters(self, **values: float) -> None:
-        counters = np.array([self._counters()])
-        with np.errstate(over="ignore"):
-            for name, value in values.items():
-                counters[name] = value
-        self._last_read = None
-        self._queue.write(self._progress, counters)
-        self._last_read = counters
 
-    def _unpacked(self, buffer: Buffer) -> Floats:
-        return self._engine.packing.unpack(self._queue.read(buffer))
+class Optimizer(ABC, Generic[Rows]):
+    """Moves the members' weights by a recipe. Call `restore` for all of them first."""
 
-    def position(self) -> Position:
-        counters = self._counters()
-        return Position(*(counters[field.name].item() for field in fields(Position)))
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
+        self._recipe, self._members = recipe, engine.job.members
+        self._everyone = np.ones(self._members, np.bool_)
+        self._penalised = engine.job.topology.penalised()
+        self._row_count = examples.rows
+        self._batch_rows = recipe.batch_rows(examples.rows)
+        self._batches = recipe.batch_count(examples.rows)
+        self._shuffles = recipe.shuffles(examples.rows)
+        self._batch_scale = 1 / examples.terms_in_batch(recipe.batch_size or examples.rows)
+        self._epoch_scale = 1 / examples.terms
+        self._history_length = min(_LONGEST_BURST, _MOST_RECORDS // self._members)
+        self._goal: Goal[Rows] | None = None
+        self._burst_steps = 1
 
-    def state(self) -> RunState:
-        arrays = self._queue.read(self._rule_state).reshape(len(self._state_names), -1)
-        rule_state = dict(zip(self._state_names, map(self._engine.packing.unpack, arrays), strict=True))
-        return RunState(self._unpacked(self._engine.weights), rule_state, self.position())
+    @property
+    def _target_loss(self) -> float:
+        return self._goal.target_loss if self._goal else -math.inf
 
-    def restore(self, state: RunState) -> None:
-        engine = self._engine
-        arrays = [engine.packing.pack(state.rule_state[name], engine.real) for name in self._state_names]
-        engine.set_weights(state.weights)
-        self._queue.copy(self._previous, engine.weights)
-        self._queue.write(self._rule_state, np.array(arrays))
-        self._set_counters(stop=Stop.RUNNING, **asdict(state.position))
-        self._queue.run([self._weigh])
+    @property
+    def _watch(self) -> Watch[Rows] | None:
+        return self._goal.watch if self._goal else None
 
-    def carry_on(self) -> None:
-        self._set_counters(stop=Stop.RUNNING)
+    def l2(self) -> Floats:
+        """The L2 penalty that is in force for each member."""
+        return np.broadcast_to(self._recipe.l2, self._members)
 
-    def previous_weights(self) -> Floats:
-        return self._unpacked(self._previous)
+    @np.errstate(all="ignore")
+    def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the penalty on these weights, which is NaN if one is not finite, and its gradient."""
+        l1, l2 = np.broadcast_to(self._recipe.l1, self._members)[:, None], self.l2()[:, None]
+        if not (l1.any() or l2.any()):
+            return np.where(np.isfinite(weights).all(axis=1), 0.0, np.nan), np.zeros((self._members, 1))
+        pulled = weights * self._penalised
+        return np.sum(l1 * np.abs(pulled) + 0.5 * l2 * pulled * pulled, axis=1), l1 * np.sign(pulled) + l2 * pulled
 
-    def best(self) -> Best:
-        return Best(self._unpacked(self._best), int(self._counters()["best_iteration"]))
-
-    def _take_aim(self) -> None:
-        self._watching = []
-        self._write_settings()
-        self._set_counters(stop=Stop.RUNNING, last_loss=math.inf)
-        if self._watch:
-            rows = self._watch.rows
-            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))
-            watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
-            self._watching = [*launches, watch]
-
-    def _look(self, first: bool) -> None:
-        if first:
-            self._queue.copy(self._best, self._engine.weights)
-            self._set_counters(best_loss=math.inf, best_iteration=self._counters()["iteration"])
-        self._last_read = None
-        self._queue.run(self._watching)
-
-    def _steps(self, count: int) -> Iterable[Launch]:
-        if not self._resident:
-            return chain.from_iterable(repeat(self._step, count))
-        kernel, groups = self._resident.kernel, self._resident.groups
-        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
-        steps, launches = (count, 1) if groups == 1 else (1, count)
-        return repeat(
-            kernel.launch(groups, MEMBERS, *self._resident.arguments, *self._resident_arguments, steps), launches
-        )
-
-    def _launches(self, position: Position, steps: int) -> Iterator[Launch]:
-        if not (self._order or self._watching):
-            yield from self._steps(steps)
+    def aim(self, goal: Goal[Rows] | None, best: Best | None = None) -> None:
+        """Set what stops the members. Under a watch, the present weights compete with `best`."""
+        self._goal = goal
+        self._take_aim()
+        if self._watch is None:
             return
-        epoch, batch = position.iteration, position.batch
-        while steps:
-            if self._order and epoch != self._ordered_epoch:
-                self._ordered_epoch = None
-                self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
-                self._ordered_epoch = epoch
-            count = min(steps, self._batches - batch)
-            yield from self._steps(count)
-            if batch + count == self._batches:
-                yield from self._watching
-            epoch, batch, steps = epoch + 1, 0, steps - count
+        if best is not None:
+            current = self.state()
+            self.restore(replace(current, weights=best.weights, position=fresh_position(best.iteration)))
+            self._look(first=True)
+            self.restore(current)
+        self._look(first=best is None)
 
-    def _run(self, position: Position, steps: int, with_history: bool) -> Burst:
-        self._last_read = None
-        self._queue.run(self._launches(position, steps))
-        counters = self._counters()
-        done = np.arange(position.iteration, counters["iteration"]) % HISTORY
-        history = np.full((len(done), 2), math.nan)
-        if with_history:
-            history[:] = self._queue.read(self._history).reshape(HISTORY, 2)[done]
-        history[-1:, 0] = counters["last_loss"]
-        return Burst(history[:, 0], history[:, 1], Stop(counters["stop"]))
+    def carry_on(self, chosen: Flags) -> None:
+        """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
+        position = self.position().copy()
+        position["iteration"][chosen], position["batch"][chosen] = clock_of(position)
+        position["stop"][chosen] = Stop.RUNNING
+        self._set_position(position)
+
+    def stop(self, chosen: Flags, reason: Stop) -> None:
+        position = self.position().copy()
+        position["stop"][chosen] = reason
+        self._set_position(position)
+
+    def advance(self, iterations: int, *, with_history: bool) -> Burst:
+        """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
+        iteration, batch = clock_of(self.position())
+        # A burst ends with the ring of losses, so that its records lie in one piece.
+        room = self._history_length - iteration % self._history_length
+        steps = min(self._burst_steps, min(iterations, room) * self._batches - batch)
+        started = time.perf_counter()
+        burst = self._run(steps, with_history)
+        affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
+        # The steps after a stop do nothing, so their time says nothing.
+        if (burst.stop == Stop.RUNNING).any() and (steps == self._burst_steps or affordable < steps):
+            self._burst_steps = max(1, min(affordable, 16 * steps))
+        return burst
+
+    @abstractmethod
+    def position(self) -> Position: ...
+
+    @abstractmethod
+    def weights(self) -> Floats:
+        """The array may be float32, and holds only until the next call."""
+
+    @abstractmethod
+    def state(self) -> RunState: ...
+
+    @abstractmethod
+    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+        """Let the chosen members, or all, go on from this state. Their best weights are kept."""
+
+    @abstractmethod
+    def previous_weights(self) -> Floats:
+        """The weights before each member's last update."""
+
+    @abstractmethod
+    def best(self) -> Best: ...
+
+    @abstractmethod
+    def _set_position(self, position: Position) -> None: ...
+
+    @abstractmethod
+    def _take_aim(self) -> None: ...
+
+    @abstractmethod
+    def _look(self, first: bool) -> None:
+        """Measure the watched rows. The first look forgets the best so far."""
+
+    @abstractmethod
+    def _run(self, steps: int, with_history: bool) -> Burst: ...

@@ -38,9 +38,10 @@ class Packing:
             layer.matrix(self.places)[:] = matrix
 
     def pack(self, values: Floats, dtype: DTypeLike) -> NDArray[Any]:
-        packed = np.zeros(self.size, dtype)
+        """Pack along the last axis."""
+        packed = np.zeros((*values.shape[:-1], self.size), dtype)
         with np.errstate(over="ignore"):
-            packed[self.places] = values
+            packed[..., self.places] = values
         if not np.isfinite(packed).all():
             raise DataError(
                 f"The weights or their update state reach {np.abs(values).max():g}, which is too large for "
@@ -49,7 +50,7 @@ class Packing:
         return packed
 
     def unpack(self, packed: NDArray[Any]) -> Floats:
-        return packed.take(self.places).astype(np.float64, copy=False)
+        return packed.take(self.places, axis=-1).astype(np.float64, copy=False)
 
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)

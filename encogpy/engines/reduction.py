@@ -10,9 +10,6 @@ from encogpy.engines.packing import ceil_div, power_of_two_within
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
 
-# Buffers and launches have a dimension for networks that train side by side. A Trainer has one.
-MEMBERS = 1
-
 
 @dataclass(frozen=True)
 class Sums:
@@ -30,8 +27,8 @@ def vector_width(native_width: int, real: np.dtype[Any]) -> int:
 
 
 class Reduction:
-    def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int) -> None:
-        self._queue, self._real, self._packed_size = queue, real, packed_size
+    def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int, members: int) -> None:
+        self._queue, self._real, self._packed_size, self._members = queue, real, packed_size, members
         self._on_cpu = queue.device.kind == "cpu"
         self.vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
         self.group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, 256))
@@ -40,14 +37,14 @@ class Reduction:
 
     def partial_sums(self, loss_parts: int, parts: int) -> Sums:
         """Return room for a pass's sums, which the next pass may reuse."""
-        self._losses = self._queue.at_least(self._losses, MEMBERS * loss_parts)
-        self._gradients = self._queue.at_least(self._gradients, MEMBERS * parts * self._packed_size)
+        self._losses = self._queue.at_least(self._losses, self._members * loss_parts)
+        self._gradients = self._queue.at_least(self._gradients, self._members * parts * self._packed_size)
         return Sums(self._losses, loss_parts, self._gradients, parts)
 
     @cached_property
     def totals(self) -> Sums:
         allocate = self._queue.allocate
-        return Sums(allocate(MEMBERS, self._real), 1, allocate(MEMBERS * self._packed_size, self._real), 1)
+        return Sums(allocate(self._members, self._real), 1, allocate(self._members * self._packed_size, self._real), 1)
 
     def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
         shared = {"DOUBLE": self._real == np.float64, "VECTOR": self.vector, "GROUP_SIZE": self.group_size}
@@ -58,8 +55,8 @@ class Reduction:
         units = self._queue.limits.compute_units
         if self._on_cpu:
             # Waking another thread costs as much as adding a few thousand vectors.
-            return max(1, min(units, self.vectors * (parts + 8) // 8192)), 1
-        most_groups = 4 * units
+            return max(1, min(ceil_div(units, self._members), self.vectors * (parts + 8) // 8192)), 1
+        most_groups = ceil_div(4 * units, self._members)
         spare_items = most_groups * self.group_size // self.vectors
         slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), self.group_size // 8))
         return min(most_groups, ceil_div(self.vectors * slices, self.group_size)), slices
@@ -72,4 +69,6 @@ class Reduction:
         groups, slices = self.shape(sums.parts) if sums.parts else (1, 1)
         counts = (restart, self.vectors if sums.parts else 0, slices, sums.loss_parts, sums.parts)
         totals = self.totals
-        return self._fold.launch(groups, MEMBERS, *counts, sums.losses, sums.gradients, totals.losses, totals.gradients)
+        return self._fold.launch(
+            groups, self._members, *counts, sums.losses, sums.gradients, totals.losses, totals.gradients
+        )

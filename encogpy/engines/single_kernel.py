@@ -3,7 +3,7 @@
 from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, Resident
 from encogpy.engines.packing import ceil_div
 from encogpy.engines.records import Mode
-from encogpy.engines.reduction import MEMBERS, Sums
+from encogpy.engines.reduction import Sums
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Launch
 
@@ -38,7 +38,7 @@ class SingleKernelEngine(OpenCLEngine):
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         groups = self._groups_for(work.count)
         arguments, sums = self._pass_in(groups, work)
-        return [self._kernel.launch(groups, MEMBERS, *arguments)], sums
+        return [self._kernel.launch(groups, self.job.members, *arguments)], sums
 
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
         reduction, groups = self.reduction, self._resident_groups

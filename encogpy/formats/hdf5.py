@@ -95,6 +95,13 @@ def get_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] |
     return np.asarray(array[()])
 
 
+def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
+    values = get_array(group, name, "f", shape).astype(np.float64)
+    if not np.isfinite(values).all():
+        raise Unreadable(f"{group.name}/{name} holds numbers that are not finite")
+    return values
+
+
 def get_attribute(item: Any, name: str, kinds: str, *, listed: bool = False) -> Any:
     """Read a number or a fixed-length string, or with `listed` a list of them, as plain Python."""
     if name not in item.attrs:

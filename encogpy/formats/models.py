@@ -5,7 +5,9 @@ from pathlib import Path
 from encogpy.errors import ModelFileError
 from encogpy.formats import hdf5, model_file
 from encogpy.formats.atomic import PathLike, require_writable
-from encogpy.model.network import FlatNetwork, require_finite_weights, topology_of
+from encogpy.formats.checkpoint import Checkpoint
+from encogpy.model.ensemble import Model, weights_of
+from encogpy.model.network import require_finite_weights
 
 
 def require_model_suffix(path: PathLike) -> None:
@@ -20,20 +22,19 @@ def require_model_destination(path: PathLike) -> None:
     require_writable(path, ModelFileError)
 
 
-def save(net: FlatNetwork, path: PathLike) -> None:
-    """Write a network. If that fails, an earlier file of the same name is left as it was."""
+def save(net: Model, path: PathLike) -> None:
+    """Write a network or an ensemble. If that fails, an earlier file of the same name is left as it was."""
     require_model_suffix(path)
-    topology_of(net)
-    require_finite_weights(net.weights)
+    require_finite_weights(weights_of(net))
     model_file.write(path, net)
 
 
-def load(path: PathLike) -> FlatNetwork:
-    """Read a network. From a checkpoint, this gives the best weights so far."""
+def load(path: PathLike) -> Model:
+    """Read a network or an ensemble. From a checkpoint, this gives the best weights so far."""
     require_model_suffix(path)
-    return model_file.read_network(path)
+    return model_file.read_model(path)
 
 
-def load_with_checkpoint(path: PathLike) -> tuple[FlatNetwork, model_file.Checkpoint | None]:
+def load_with_checkpoint(path: PathLike) -> tuple[Model, Checkpoint | None]:
     require_model_suffix(path)
     return model_file.read(path)

@@ -1,6 +1,8 @@
 """Array types, and the checks that turn users' array-likes into them."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +12,12 @@ from encogpy.errors import DataError
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
 
 # Whatever walks over all rows does so in blocks of this many values, so its memory stays flat.
 BLOCK_VALUES = 1 << 19
+# More threads than this only wait for memory.
+_MOST_THREADS = 8
 
 
 def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) -> Iterator[slice]:
@@ -20,6 +25,18 @@ def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) ->
     step = max(1, BLOCK_VALUES // max(1, values_per_row) // multiple) * multiple
     for first in range(start, stop, step):
         yield slice(first, min(first + step, stop))
+
+
+def in_threads(work: Callable[[slice], object], blocks: Iterable[slice]) -> None:
+    """Do NumPy work on each block, on several cores if there are many. The first block's error is raised."""
+    listed = list(blocks)
+    threads = min(_MOST_THREADS, os.cpu_count() or 1, len(listed) // 4)
+    if threads < 2:
+        for block in listed:
+            work(block)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, listed))
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -44,14 +61,16 @@ def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: in
     return f"{values[place]} at row {first_row + place[0]}, column {column} (counting from 0)"
 
 
-def require_finite(values: NDArray[Any], name: str) -> None:
-    if values.dtype.kind != "f":
-        return
-    for rows in row_blocks(0, len(values), values[:1].size):
+def require_finite(
+    values: NDArray[Any], name: str, advice: str = "Fill in or drop the values that are not finite"
+) -> None:
+    def check(rows: slice) -> None:
         finite = np.isfinite(values[rows])
         if not finite.all():
-            found = describe_first(values[rows], ~finite, rows.start)
-            raise DataError(f"{name} has {found}. Fill in or drop the values that are not finite.")
+            raise DataError(f"{name} has {describe_first(values[rows], ~finite, rows.start)}. {advice}.")
+
+    if values.dtype.kind == "f":
+        in_threads(check, row_blocks(0, len(values), values[:1].size))
 
 
 def as_inputs(x: ArrayLike, inputs: int) -> NDArray[Any]:

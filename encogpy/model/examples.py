@@ -1,9 +1,13 @@
 """A data set as one network and loss see it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import Floats, Integers, describe_first, row_blocks
+from encogpy.model.arrays import Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
 from encogpy.model.dataset import Dataset
 from encogpy.model.losses import Loss
 from encogpy.model.topology import Topology
@@ -13,14 +17,18 @@ MAX_ROWS = 1 << 30
 
 
 class Examples:
-    """Rows checked against a network, served in blocks with one-hot targets and weights of mean 1."""
+    """Rows checked against a network, served in blocks with one-hot targets and weights of mean 1.
 
-    def __init__(self, data: Dataset, topology: Topology, loss: Loss) -> None:
+    `member_weights` comes from `as_member_weights`, and multiplies the data's own row weights.
+    """
+
+    def __init__(self, data: Dataset, topology: Topology, loss: Loss, member_weights: Floats | None = None) -> None:
         if not isinstance(data, Dataset):
             raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
         self.rows = len(data)
-        self.weighted = data.sample_weight is not None
-        self._data = data
+        self.data, self.member_weights = data, member_weights
+        # How many sets of row weights there are: none, one for all members, or one for each.
+        self.weight_sets = int(data.sample_weight is not None) if member_weights is None else len(member_weights)
         self._y = data.y.reshape(self.rows, -1)
         inputs, self._outputs = topology.sizes[0], topology.sizes[-1]
         self._terms_per_row = loss.terms_per_row(self._outputs)
@@ -42,9 +50,13 @@ class Examples:
             self._require_targets(1, "a probability from 0 to 1, as cross_entropy needs")
 
         # Two steps, because the plain sum of very large weights could overflow.
+        sets = max(1, self.weight_sets)
         self._largest_weight = 1.0 if data.sample_weight is None else float(data.sample_weight.max())
-        self._mean_weight = 1.0
-        self._mean_weight = self._total_weight(0, self.rows) / self.rows
+        self._member_scales = np.ones(sets) if member_weights is None else member_weights.max(axis=1).astype(float)
+        self._mean_weights = np.ones(sets)
+        self._mean_weights = self._total_weights(0, self.rows) / self.rows
+        if not self._mean_weights.all():
+            raise DataError(f"Member {np.argmin(self._mean_weights)} has no row whose weight is above 0.")
 
     def _require_targets(self, largest: int, meaning: str) -> None:
         for rows in row_blocks(0, self.rows, self._y.shape[1]):
@@ -56,28 +68,70 @@ class Examples:
                 raise DataError(f"y has {describe_first(y, wrong, rows.start)}, which is not {meaning}.")
 
     def x(self, rows: slice | Integers) -> Floats:
-        return self._data.x[rows]
+        return self.data.x[rows]
 
     def y(self, rows: slice | Integers) -> Floats:
         y: Floats = self._y[rows]
         return (y == np.arange(self._outputs)).astype(np.float32) if self._class_indices else y
 
-    def row_weights(self, rows: slice | Integers) -> Floats | None:
-        if self._data.sample_weight is None:
+    def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
+        if not self.weight_sets:
             return None
-        return self._data.sample_weight[rows].astype(np.float64) / self._largest_weight / self._mean_weight
+        weights: Floats
+        if self.member_weights is None:
+            weights, member = np.ones(()), 0
+        else:
+            weights = self.member_weights[member, rows].astype(np.float64) / (self._member_scales[member] or 1)
+        if self.data.sample_weight is not None:
+            weights = weights * (self.data.sample_weight[rows].astype(np.float64) / self._largest_weight)
+        return weights / float(self._mean_weights[member])
 
-    def _total_weight(self, start: int, stop: int) -> float:
-        if not self.weighted:
-            return stop - start
-        blocks = (self.row_weights(rows) for rows in row_blocks(start, stop, 1))
-        return sum(float(block.sum()) for block in blocks if block is not None)
+    def _over_weights(self, start: int, stop: int, measure: Callable[[Floats], Any]) -> Floats:
+        """Add a measure up over the blocks of each set of row weights."""
+        totals = np.zeros(self.weight_sets)
+        for member in range(self.weight_sets):
+            blocks = (self.row_weights(rows, member) for rows in row_blocks(start, stop, 1))
+            totals[member] = sum(measure(block) for block in blocks if block is not None)
+        return totals
 
-    def terms(self, start: int, stop: int) -> float:
-        """What the summed loss of these rows is divided by to give their weighted mean."""
+    def _total_weights(self, start: int, stop: int) -> Floats:
+        return self._over_weights(start, stop, np.sum) if self.weight_sets else np.full(1, float(stop - start))
+
+    @np.errstate(over="ignore")
+    def given_mean_weights(self) -> Floats:
+        """What the weights of `row_weights` were divided by, for each set."""
+        return self._mean_weights * self._member_scales * self._largest_weight
+
+    def present_rows(self) -> Floats:
+        """How many rows weigh more than 0, for each set."""
+        return self._over_weights(0, self.rows, np.count_nonzero) if self.weight_sets else np.full(1, float(self.rows))
+
+    @property
+    def terms(self) -> int:
+        """What the summed loss of all rows is divided by to give their weighted mean."""
+        return self._terms_per_row * self.rows
+
+    def terms_between(self, start: int, stop: int) -> Floats:
+        """The same for some of the rows, and for each set of row weights."""
         whole = stop - start == self.rows
-        return self._terms_per_row * (self.rows if whole else self._total_weight(start, stop))
+        return self._terms_per_row * (np.full(1, float(self.rows)) if whole else self._total_weights(start, stop))
 
     def terms_in_batch(self, batch_size: int) -> float:
         """What a mini-batch's summed loss is divided by, however many rows it has and whatever they weigh."""
         return self._terms_per_row * batch_size
+
+
+def as_member_weights(values: ArrayLike | None, name: str, members: int, data: Dataset) -> Floats | None:
+    """Check a weight for each member and row."""
+    if values is None or not isinstance(data, Dataset):
+        return None
+    weights = as_numbers(values, name)
+    if weights.shape != (members, len(data)):
+        raise DataError(
+            f"{name} needs a number for each of {members} networks and {len(data)} rows, "
+            f"so its shape must be {(members, len(data))}, not {weights.shape}."
+        )
+    require_finite(weights, name)
+    if weights.min() < 0:
+        raise DataError(f"{name} has {describe_first(weights, weights < 0)}. It must not be negative.")
+    return weights

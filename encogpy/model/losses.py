@@ -11,6 +11,9 @@ from encogpy.model.activations import Activation, log_softmax, sigmoid
 from encogpy.model.arrays import Floats
 from encogpy.model.options import one_of, real_number
 
+# A probability that has rounded to 0 counts as this.
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
 
 @dataclass(frozen=True)
 class Loss(ABC):
@@ -24,6 +27,13 @@ class Loss(ABC):
     @abstractmethod
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Return each element's share of the loss, and the derivative of their sum by `values`."""
+
+    def of_outputs(self, outputs: Floats, targets: Floats) -> Floats:
+        """Return each element's share of the loss where there are no sums, as for the mean of several networks."""
+        if not self.from_sums:
+            return self.measure(outputs, targets)[0]
+        loss: Floats = -targets * np.log(np.maximum(outputs, _LEAST_PROBABILITY))
+        return loss if self.needs_row else loss - (1 - targets) * np.log(np.maximum(1 - outputs, _LEAST_PROBABILITY))
 
     @property
     def parameters(self) -> tuple[float, ...]:

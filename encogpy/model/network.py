@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from encogpy.errors import DataError, OptionError
 from encogpy.model import passes
 from encogpy.model.activations import FORMULAS, Activation, as_activation
-from encogpy.model.arrays import Floats, Integers, as_inputs, as_numbers, describe_first, row_blocks
+from encogpy.model.arrays import Floats, Integers, as_inputs, as_numbers, require_finite
 from encogpy.model.options import whole_number
 from encogpy.model.topology import Topology
 
@@ -157,14 +157,11 @@ def labels_of(outputs: Floats) -> Integers:
 def require_finite_weights(weights: Floats) -> None:
     finite = np.isfinite(weights)
     if not finite.all():
-        index = np.argmin(finite)
-        raise DataError(f"Weight {index} is {weights[index]}. A network's weights must be finite.")
+        place = np.unravel_index(np.argmin(finite), weights.shape)
+        whose = f" of member {place[0]}" if weights.ndim > 1 and len(weights) > 1 else ""
+        raise DataError(f"Weight {place[-1]}{whose} is {weights[place]}. A network's weights must be finite.")
 
 
 def finite_outputs(outputs: Floats) -> Floats:
-    for rows in row_blocks(0, len(outputs), outputs.shape[1]):
-        finite = np.isfinite(outputs[rows])
-        if not finite.all():
-            found = describe_first(outputs[rows], ~finite, rows.start)
-            raise DataError(f"The network overflows and gives {found}. Scale the inputs down.")
+    require_finite(outputs, "The network overflows: its output", "Scale the inputs down")
     return outputs

@@ -1,4 +1,4 @@
-"""Elementwise update rules. Each has a twin in cl/rules.cl, named by its `kernel`.
+"""Elementwise update rules. Each has a twin in cl/rules.cl, named by its `_name`.
 
 A rule is settings and a pure step. It knows nothing of the network, and its state is named arrays in
 weight order, so a run can be saved on one device and resumed on another.
@@ -6,47 +6,55 @@ weight order, so a run can be saved on one device and resumed on another.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from encogpy.model.arrays import Floats
+from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.options import one_of, real_number
 
 RuleState: TypeAlias = dict[str, Floats]
 
 MAX_RULE_PARAMETERS = 8
-_RPROP_VARIANTS = ("irprop+", "irprop-", "rprop+", "rprop-")
+RPROP_VARIANTS = ("irprop+", "irprop-", "rprop+", "rprop-")
 
 
 @dataclass(frozen=True)
-class Rule(ABC):
-    """What the engines need of a rule. Users see only its settings, so the rest is underscored."""
+class Method:
+    """A way to train. Users see only its settings, so the rest is underscored."""
 
-    _kernel: ClassVar[str]
+    _name: ClassVar[str]
 
     @property
     def name(self) -> str:
-        """The name that selects this rule as `method`."""
-        return self._kernel
+        """The name that selects this as `method`."""
+        return self._name
 
-    @abstractmethod
     def _start(self) -> Mapping[str, float]:
-        """The name and first value of each state array, in the kernel's order."""
+        """The name and first value of each state array that has a number for every weight."""
+        return {}
+
+    def _start_scalars(self) -> Mapping[str, float]:
+        """The same for the state that has one number for the network."""
+        return {}
+
+    def _check(self, name: str, **bounds: float) -> None:
+        object.__setattr__(self, name, real_number(name, getattr(self, name), **bounds))
+
+
+@dataclass(frozen=True)
+class Rule(Method, ABC):
+    """A method that moves each weight by its own gradient and state. `_start` is in the kernel's order."""
 
     @abstractmethod
     def _parameters(self) -> tuple[float, ...]:
         """The numbers that the kernel reads."""
 
     @abstractmethod
-    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         """Return the change of the weights in step number `count`, from 1, and replace the state's arrays."""
-
-    def _check(self, name: str, **bounds: float) -> None:
-        object.__setattr__(self, name, real_number(name, getattr(self, name), **bounds))
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class Rprop(Rule):
     takes it back only if the loss rose. Riedmiller and Braun (1993); Igel and Hüsken (2000).
     """
 
-    _kernel = "rprop"
+    _name = "rprop"
     _GROWTH: ClassVar = 1.2
     _SHRINKAGE: ClassVar = 0.5
     _MIN_STEP: ClassVar = 1e-6
@@ -68,7 +76,7 @@ class Rprop(Rule):
     max_step: float = 50.0
 
     def __post_init__(self) -> None:
-        one_of("RPROP variant", self.variant, _RPROP_VARIANTS)
+        one_of("RPROP variant", self.variant, RPROP_VARIANTS)
         self._check("initial_step", above=0)
         self._check("max_step", at_least=self.initial_step)
 
@@ -84,7 +92,7 @@ class Rprop(Rule):
         undoes = self.variant.endswith("+")
         return (self._GROWTH, self._SHRINKAGE, self._MIN_STEP, self.max_step, pauses, undoes, always_undoes)
 
-    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         growth, shrinkage, min_step, max_step, pauses, undoes, always_undoes = self._parameters()
         last_step, last_sign, sign = state["step"], state["sign"], np.sign(gradient)
         flipped = sign * last_sign < 0
@@ -93,7 +101,7 @@ class Rprop(Rule):
         if pauses:
             sign = np.where(flipped, 0.0, sign)
         state.update(step=step, sign=sign)
-        undo = flipped & bool(always_undoes or (undoes and loss_rose))
+        undo = flipped & (bool(always_undoes) | (bool(undoes) & loss_rose))
         return np.where(undo, last_sign * last_step, -sign * step)
 
 
@@ -104,7 +112,7 @@ class Backprop(Rule):
     Rumelhart, Hinton and Williams (1986).
     """
 
-    _kernel = "backprop"
+    _name = "backprop"
 
     learning_rate: float = 0.01
     momentum: float = 0.9
@@ -119,7 +127,7 @@ class Backprop(Rule):
     def _parameters(self) -> tuple[float, ...]:
         return (self.learning_rate, self.momentum)
 
-    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         state["change"] = self.momentum * state["change"] - self.learning_rate * gradient
         return state["change"]
 
@@ -131,7 +139,7 @@ class Adam(Rule):
     m and v are running means of the gradient and of its square, corrected for their start at 0.
     """
 
-    _kernel = "adam"
+    _name = "adam"
 
     learning_rate: float = 0.001
     _: KW_ONLY
@@ -153,7 +161,7 @@ class Adam(Rule):
         logarithms = (math.log(beta) if beta else -math.inf for beta in (self.beta1, self.beta2))
         return (self.learning_rate, 1 - self.beta1, 1 - self.beta2, self.epsilon, *logarithms)
 
-    def _step(self, gradient: Floats, state: RuleState, count: int, loss_rose: bool) -> Floats:
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         state["mean"] = self.beta1 * state["mean"] + (1 - self.beta1) * gradient
         state["mean_square"] = self.beta2 * state["mean_square"] + (1 - self.beta2) * gradient**2
         mean = state["mean"] / (1 - self.beta1**count)
@@ -162,12 +170,53 @@ class Adam(Rule):
         return np.where(np.isfinite(mean_square), change, np.nan)
 
 
-METHODS: Mapping[str, Callable[..., Rule]] = {
-    **{variant: partial(Rprop, variant) for variant in _RPROP_VARIANTS},
-    "backprop": Backprop,
-    "adam": Adam,
-}
+@dataclass(frozen=True)
+class Manhattan(Rule):
+    """The Manhattan rule: every weight moves by `learning_rate`, against the sign of its gradient."""
+
+    _name = "manhattan"
+
+    learning_rate: float = 0.001
+
+    def __post_init__(self) -> None:
+        self._check("learning_rate", at_least=0)
+
+    def _parameters(self) -> tuple[float, ...]:
+        return (self.learning_rate,)
+
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+        return -self.learning_rate * np.sign(gradient)
 
 
-def as_rule(method: str | Rule) -> Rule:
-    return method if isinstance(method, Rule) else METHODS[one_of("method", method, METHODS)]()
+@dataclass(frozen=True)
+class Quickprop(Rule):
+    """Quickprop: each weight jumps to the bottom of the parabola through its last two gradients.
+
+    A jump is at most `max_growth` times the last change. A step of gradient descent is added, unless
+    the gradient has turned against that change. Fahlman (1988); his weight decay is the trainer's `l2`.
+    """
+
+    _name = "quickprop"
+
+    learning_rate: float = 0.1
+    max_growth: float = 1.75
+
+    def __post_init__(self) -> None:
+        self._check("learning_rate", at_least=0)
+        self._check("max_growth", above=0)
+
+    def _start(self) -> Mapping[str, float]:
+        return {"change": 0.0, "gradient": 0.0}
+
+    def _parameters(self) -> tuple[float, ...]:
+        return (self.learning_rate, self.max_growth, self.max_growth / (1 + self.max_growth))
+
+    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+        learning_rate, max_growth, share = self._parameters()
+        last_change, last_gradient = state["change"], state["gradient"]
+        heading = np.sign(last_change)
+        too_far = heading * gradient <= heading * share * last_gradient
+        growth = np.where(too_far, max_growth, gradient / (last_gradient - gradient))
+        change = growth * last_change - np.where(heading * gradient > 0, 0.0, learning_rate * gradient)
+        state.update(change=change, gradient=gradient)
+        return change

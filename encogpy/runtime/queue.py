@@ -146,7 +146,8 @@ class Queue:
         """Copy values into a buffer, from element `first` on, after all that is queued."""
         host = np.ascontiguousarray(values, dtype=buffer.dtype)
         with translated(f"copying to {self.device}"):
-            self._cl.enqueue_copy(self._queue, buffer.handle, host, dst_offset=first * host.itemsize)
+            if host.size:  # OpenCL refuses a copy of nothing.
+                self._cl.enqueue_copy(self._queue, buffer.handle, host, dst_offset=first * host.itemsize)
 
     def read(self, buffer: Buffer, first: int = 0, count: int | None = None) -> NDArray[Any]:
         """Wait for all that is queued, and return a buffer's elements."""
@@ -156,7 +157,8 @@ class Queue:
 
     def read_into(self, host: NDArray[Any], buffer: Buffer, first: int = 0) -> None:
         with translated(self._running):
-            self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
+            if host.size:
+                self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         with translated(f"copying on {self.device}"):

@@ -1,5 +1,6 @@
 """The loop of `fit`: bursts of iterations, and between them the progress bar, callback and checkpoint."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,17 +9,26 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from encogpy.engines.base import Burst, Stop, Watch
+from encogpy.engines.optimizer import Burst, Goal, Watch
 from encogpy.errors import OpenCLError
 from encogpy.formats.atomic import PathLike
+from encogpy.model.arrays import Floats
 from encogpy.model.examples import Examples
-from encogpy.training.results import FitResult, Progress
+from encogpy.model.run import Stop
+from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run
+
+_REASONS = {
+    Stop.REACHED_TARGET: "target_loss",
+    Stop.OUT_OF_PATIENCE: "patience",
+    Stop.DIVERGED: "diverged",
+    Stop.CONVERGED: "converged",
+}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One call of `Trainer.fit`, with its arguments checked."""
+    """One call of `fit`, with its arguments checked."""
 
     run: Run
     iterations: int
@@ -26,90 +36,120 @@ class Fit:
     validation: Examples | None
     patience: int | None
     progress: bool | None
-    callback: Callable[[Progress], object] | None
+    callback: Callable[[EnsembleProgress], object] | None
     checkpoint: PathLike | None
     checkpoint_every: int | None
 
-    def __call__(self) -> FitResult:
+    def __call__(self) -> list[FitResult]:
         run, watch = self.run, self._watch()
         bursts: list[Burst] = []
         try:
             with run.moving():
-                run.optimizer.aim(self.target_loss, watch, run.best)
-                run.watching, run.best = watch is not None, None
-                run.planned_iterations = run.iteration + self.iterations
-                reason = self._loop(bursts)
+                self._start(watch)
+                called_off = self._loop(bursts)
+            ended = run.optimizer.position()
         finally:
             with suppress(OpenCLError):  # If the device has failed, that error is already on its way.
                 run.best = run.optimizer.best() if run.watching else run.best
-                run.optimizer.aim(None, None)
+                run.optimizer.aim(None)
             run.watching = False
 
-        if run.best and run.best.iteration != run.iteration:
-            run.restart(run.best.weights, run.iteration)
+        if run.best and (outdone := run.best.iteration != ended["iteration"]).any():
+            run.restart(run.best.weights, outdone)
         run.best = run.planned_iterations = None
-        history = {"loss": np.concatenate([[], *(burst.losses for burst in bursts)])}
-        validation_loss = None
-        if self.validation and watch:
-            history["validation_loss"] = np.concatenate([[], *(burst.watched for burst in bursts)])
-            validation_loss = run.engine.summed_loss(watch.rows, 0, self.validation.rows) / watch.terms
-        result = FitResult(run.loss(), validation_loss, len(history["loss"]), reason, history)
+        run.lift_stops()
+        results = self._results(bursts, watch, ended["stop"], called_off)
         if self.checkpoint is not None:
             run.save(self.checkpoint)
-        return result
+        return results
 
     def _watch(self) -> Watch[Any] | None:
         run = self.run
         if self.validation:
-            terms = self.validation.terms(0, self.validation.rows)
-            return Watch(run.engine.load(self.validation), terms, self.patience, with_penalty=False)
-        if self.patience:
-            return Watch(run.rows, run.examples.terms(0, run.examples.rows), self.patience, with_penalty=True)
-        return None
+            rows = run.engine.load(self.validation, run.rows if self.validation.data is run.examples.data else None)
+            return Watch(rows, self.validation, self.patience, with_penalty=False)
+        return Watch(run.rows, run.examples, self.patience, with_penalty=True) if self.patience else None
 
-    def _loop(self, bursts: list[Burst]) -> str:
+    def _start(self, watch: Watch[Any] | None) -> None:
+        run = self.run
+        # In an unfinished run, a member that had reached its target stays there. The other stops recur by themselves.
+        run.optimizer.carry_on(~run.stopped(Stop.DIVERGED, Stop.REACHED_TARGET))
+        self._doubt_targets(always=True)
+        run.optimizer.aim(Goal(-math.inf if self.target_loss is None else self.target_loss, watch), run.best)
+        run.watching, run.best = watch is not None, None
+        run.planned_iterations = run.iteration + self.iterations
+
+    def _loop(self, bursts: list[Burst]) -> bool:
+        """Return whether the callback ended the run."""
         run, done = self.run, 0
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=self.iterations, disable=hidden, desc=run.engine.device.id, dynamic_ncols=True) as bar:
-            while done < self.iterations:
+            while done < self.iterations and run.stopped(Stop.RUNNING).any():
                 burst = run.advance(self._until_next_pause(done), with_history=True)
                 bursts.append(burst)
                 done += len(burst.losses)
+                self._doubt_targets(always=False)
                 if len(burst.losses) and self._after_iterations(burst, done, bar):
-                    return "callback"
-                if burst.stop == Stop.OUT_OF_PATIENCE:
-                    return "patience"
-                if burst.stop == Stop.REACHED_TARGET:
-                    if self._is_on_target():
-                        return "target_loss"
-                    run.optimizer.carry_on()
-        return "iterations"
+                    return True
+        return False
+
+    @property
+    def _has_batches(self) -> bool:
+        return self.run.recipe.batch_count(self.run.examples.rows) > 1
 
     def _until_next_pause(self, done: int) -> int:
-        period = 1 if self.callback else self.checkpoint_every or self.iterations
+        # A member that is sent back to work after its epoch must not have fallen behind the others.
+        may_go_on = self.target_loss is not None and self._has_batches and self.run.engine.job.members > 1
+        period = 1 if self.callback or may_go_on else self.checkpoint_every or self.iterations
         return min(self.iterations - done, period - done % period)
 
-    def _is_on_target(self) -> bool:
+    def _doubt_targets(self, always: bool) -> None:
         """An epoch's loss is met by moving weights, so with mini-batches the final ones must prove it."""
         run = self.run
-        if run.recipe.batch_count(run.examples.rows) == 1:
-            return True
-        run.publish()
-        return self.target_loss is not None and run.loss() <= self.target_loss
+        claims = run.stopped(Stop.REACHED_TARGET)
+        if not always:
+            claims &= self._has_batches & (run.optimizer.position()["iteration"] == run.iteration)
+        if claims.any():
+            run.publish()
+            short = run.loss() > (-math.inf if self.target_loss is None else self.target_loss)
+            run.optimizer.carry_on(claims & short & ~run.diverged)
 
     def _after_iterations(self, burst: Burst, done: int, bar: "tqdm[Any]") -> bool:
         """Report the latest iteration. Return whether the callback wants the run to stop."""
-        run, loss = self.run, float(burst.losses[-1])
-        validation_loss = float(burst.watched[-1]) if self.validation else None
-        shown = f"loss {loss:.4g}" + ("" if validation_loss is None else f", validation {validation_loss:.4g}")
-        bar.set_postfix_str(shown, refresh=False)
-        bar.update(len(burst.losses))
+        run, loss, watched = self.run, burst.losses[-1], burst.watched[-1] if self.validation else None
+        if not bar.disable:
+            active = burst.counts == len(burst.losses)
+            shown = {"loss": loss, **({} if watched is None else {"validation": watched})}
+            parts = [f"{name} {np.median(values[active]):.4g}" for name, values in shown.items()]
+            bar.set_postfix_str(", ".join(parts + [f"{active.sum()} running"] * (len(active) > 1)), refresh=False)
+            bar.update(len(burst.losses))
         if self.checkpoint is not None and self.checkpoint_every and done % self.checkpoint_every == 0:
             run.publish()
             run.save(self.checkpoint)
         if self.callback is None:
             return False
         run.publish()
-        stops = self.callback(Progress(run.iteration, loss, validation_loss))
+        stops = self.callback(EnsembleProgress(run.iteration, loss, watched))
         run.take_edits()
         return bool(stops)
+
+    def _results(self, bursts: list[Burst], watch: Watch[Any] | None, stops: Any, called_off: bool) -> list[FitResult]:
+        run = self.run
+        losses = run.loss()
+        held_out: Floats | None = None
+        if self.validation and watch:
+            held_out = run.engine.summed_loss(watch.rows, 0, self.validation.rows) / self.validation.terms
+        records = {"loss": [burst.losses for burst in bursts]}
+        if held_out is not None:
+            records["validation_loss"] = [burst.watched for burst in bursts]
+        tables = {name: np.concatenate([np.empty((0, len(losses))), *parts]).T for name, parts in records.items()}
+
+        results = []
+        for member, taken in enumerate(~np.isnan(tables["loss"])):
+            stop = Stop.DIVERGED if run.diverged[member] else Stop(stops[member])
+            last_to_move = called_off and taken[-1] and stop != Stop.DIVERGED
+            reason = "callback" if last_to_move else _REASONS.get(stop, "iterations")
+            history = {name: table[member, taken] for name, table in tables.items()}
+            validation_loss = None if held_out is None else float(held_out[member])
+            results.append(FitResult(float(losses[member]), validation_loss, int(taken.sum()), reason, history))
+        return results

@@ -15,11 +15,21 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class EnsembleProgress:
+    """What an `EnsembleTrainer`'s callback gets. The losses have an entry for each member, NaN once it has stopped."""
+
+    iteration: int
+    loss: Floats
+    validation_loss: Floats | None
+
+
+@dataclass(frozen=True)
 class FitResult:
     """How a call of `fit` ended. Both losses are those of the weights that it left in the network.
 
-    `reason` is "iterations", "target_loss", "patience" or "callback". `history` has an array for
-    "loss", met before each update, and with validation one for "validation_loss", measured after it.
+    `reason` is "iterations", "target_loss", "patience", "converged", "callback" or, for a member of an
+    ensemble, "diverged". `history` has an array for "loss", as `iterate` would return it, and with
+    validation one for "validation_loss", measured after each update.
     """
 
     loss: float

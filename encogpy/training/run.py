@@ -1,68 +1,103 @@
-"""A training run on one engine, kept in step with the user's network."""
+"""A training run on one engine, kept in step with the user's networks."""
 
-import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from encogpy.engines.base import Burst, Engine, Stop
-from encogpy.engines.choice import optimizer_for
-from encogpy.errors import DataError, DivergenceError
+from encogpy.engines.base import Engine
+from encogpy.engines.optimizer import Burst
+from encogpy.errors import DataError, DivergenceError, EncogWarning
 from encogpy.formats import model_file
 from encogpy.formats.atomic import PathLike
-from encogpy.model.arrays import Floats
+from encogpy.formats.checkpoint import Checkpoint
+from encogpy.model.arrays import Flags, Floats
+from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.examples import Examples
-from encogpy.model.network import FlatNetwork, network_of, require_finite_weights, topology_of
-from encogpy.model.run import Best, Recipe, RunState
+from encogpy.model.network import require_finite_weights
+from encogpy.model.rules import Rule
+from encogpy.model.run import Best, Recipe, RunState, Stop, clock_of, picked
+from encogpy.training.optimizers import optimizer_for
 
 
 class Run:
-    def __init__(self, net: FlatNetwork, examples: Examples, recipe: Recipe, engine: Engine[Any]) -> None:
-        self.net, self.examples, self.recipe, self.engine = net, examples, recipe, engine
+    """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
+
+    def __init__(self, model: Model, examples: Examples, recipe: Recipe, engine: Engine[Any]) -> None:
+        self.model, self.examples, self.recipe, self.engine = model, examples, recipe, engine
         self.rows = engine.load(examples)
         self.optimizer = optimizer_for(engine, examples, self.rows, recipe)
         # What an unfinished `fit` was after, and the best that it had found.
         self.planned_iterations: int | None = None
         self.best: Best | None = None
         self.watching = False
-        self.restart(net.weights, iteration=0)
+        self.restore(RunState.fresh(recipe.method, weights_of(model), np.zeros(engine.job.members, np.int64)))
 
     @property
     def iteration(self) -> int:
-        return self.optimizer.position().iteration
+        return clock_of(self.optimizer.position())[0]
+
+    def stopped(self, *reasons: Stop) -> Flags:
+        stop = self.optimizer.position()["stop"]
+        flags: Flags = np.logical_or.reduce([stop == reason for reason in reasons])
+        return flags
 
     def restore(self, state: RunState) -> None:
         require_finite_weights(state.weights)
         self.optimizer.restore(state)
-        self.net.weights[:] = self._published = state.weights.copy()
-        self._published_steps = state.position.steps
+        self.diverged = self._reported = self.stopped(Stop.DIVERGED)
+        self._show(state.weights)
 
-    def restart(self, weights: Floats, iteration: int) -> None:
-        """Go on from these weights with no memory of earlier steps."""
-        self.restore(RunState.fresh(self.recipe.rule, weights, iteration))
+    def restart(self, weights: Floats, chosen: Flags) -> None:
+        """Let the chosen members go on from these weights, with no memory of earlier steps."""
+        now = self.optimizer.state()
+        fresh = RunState.fresh(self.recipe.method, weights, now.position["iteration"])
+        fresh.position["stop"] = now.position["stop"]
+        # A penalty that the method has found belongs to the problem, not to the path.
+        kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
+        self.optimizer.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
+        self._show(picked(chosen, weights, now.weights))
+
+    def _show(self, weights: Floats) -> None:
+        for net, own in zip(members_of(self.model), weights, strict=True):
+            net.weights[:] = own
+        self._published, self._published_steps = weights.copy(), self.optimizer.position()["steps"].copy()
 
     def take_edits(self) -> None:
-        """Honour any change that the user made to the network's weights."""
-        if not np.array_equal(self.net.weights, self._published):
-            self.restore(replace(self.optimizer.state(), weights=self.net.weights))
+        """Honour any change that the user made to the weights. It gives a diverged member another chance."""
+        members = zip(members_of(self.model), self._published, strict=True)
+        edited = np.array([(net.weights != published).any() for net, published in members])
+        if not edited.any():
+            return
+        weights = weights_of(self.model)
+        require_finite_weights(weights)
+        if isinstance(self.recipe.method, Rule):
+            self.optimizer.restore(replace(self.optimizer.state(), weights=weights), edited)
+            self._show(weights)
+        else:
+            self.restart(weights, edited)  # The state of the others describes the old weights.
+        self._revive(edited & self.diverged)
+        if self.best is None or edited.all():
             self.best = None
+        else:
+            iteration = np.where(edited, self.optimizer.position()["iteration"], self.best.iteration)
+            self.best = Best(picked(edited, weights, self.best.weights), iteration)
 
     def publish(self) -> None:
-        """Bring the network up to date with the device."""
-        steps = self.optimizer.position().steps
-        if steps != self._published_steps:
-            weights = self.engine.get_weights()
-            if not np.isfinite(weights).all():
-                self.diverge()
-            self.net.weights[:] = self._published = weights
-            self._published_steps = steps
+        """Bring the networks up to date with the device."""
+        if not np.array_equal(self.optimizer.position()["steps"], self._published_steps):
+            weights = self.optimizer.weights()
+            if np.isfinite(weights).all():
+                self._show(weights)
+            else:
+                self._set_aside(~np.isfinite(np.abs(weights).max(axis=1)))
 
     @contextmanager
     def moving(self) -> Iterator[None]:
-        """Enclose work that moves the weights. The network is current afterwards, after Ctrl-C too."""
+        """Enclose work that moves the weights. The networks are current afterwards, after Ctrl-C too."""
         self.take_edits()
         try:
             yield
@@ -73,53 +108,75 @@ class Run:
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         burst = self.optimizer.advance(iterations, with_history=with_history)
-        if burst.stop == Stop.DIVERGED:
-            self.diverge()
+        if (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
+            self._set_aside(failed)
         return burst
 
-    def diverge(self) -> NoReturn:
-        position = self.optimizer.position()
-        self.restart(self.optimizer.previous_weights() if position.steps else self.net.weights, position.iteration)
+    def lift_stops(self) -> None:
+        self.optimizer.carry_on(~self.diverged)
+
+    def _revive(self, chosen: Flags) -> None:
+        self.diverged, self._reported = self.diverged & ~chosen, self._reported & ~chosen
+        self.optimizer.carry_on(chosen)
+
+    def _set_aside(self, failed: Flags) -> None:
+        now = self.optimizer.state()
+        # A member whose last step overflowed has not been noticed yet.
+        failed = failed | ~np.isfinite(now.weights).all(axis=1)
+        self.optimizer.stop(failed, Stop.DIVERGED)
+        self.restart(picked(now.position["steps"] > 0, self.optimizer.previous_weights(), self._published), failed)
+        self.diverged = self.diverged | failed
+        if not self.diverged.all():
+            return
+        self._revive(self.diverged)
         advice = "Scale the inputs and targets to about 1"
-        if position.steps:
+        if now.position["steps"].any() and isinstance(self.recipe.method, Rule):
             advice = f"Lower the learning rate or the largest step. {advice} if they are not"
+        kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
-            f"Training diverged after {position.iteration} iterations: the loss or a weight is no longer finite "
-            f"in {self.engine.precision}. The network keeps its last finite weights. {advice}."
+            f"Training diverged after {self.iteration} iterations: the loss or a weight is no longer finite "
+            f"in {self.engine.precision}. {kept} last finite weights. {advice}."
         )
 
-    def _terms(self, start: int, stop: int) -> float:
-        terms = self.examples.terms(start, stop)
-        if terms == 0:
-            raise DataError(f"Rows {start} to {stop - 1} all have sample_weight 0, so they have no mean loss.")
+    def warn_of_divergence(self) -> None:
+        failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
+        if failed:
+            listed = ", ".join(map(str, failed[:10])) + ", ..." * (len(failed) > 10)
+            message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
+            warnings.warn(message, EncogWarning, stacklevel=4)
+
+    def _terms(self, start: int, stop: int) -> Floats:
+        terms = self.examples.terms_between(start, stop)
+        if not terms.all():
+            whose = f" for member {np.argmin(terms)}" if len(terms) > 1 else ""
+            raise DataError(f"Rows {start} to {stop - 1} all have sample_weight 0{whose}, so they have no mean loss.")
         return terms
 
-    def _penalty(self) -> tuple[float, Floats]:
-        return self.recipe.penalty(self.net.weights * topology_of(self.net).penalised())
-
-    def loss(self) -> float:
-        """The training loss of the published weights. If it is not finite, the run has diverged."""
-        count = self.examples.rows
-        loss = self.engine.summed_loss(self.rows, 0, count) / self._terms(0, count) + self._penalty()[0]
-        if not math.isfinite(loss):
-            self.diverge()
+    def loss(self) -> Floats:
+        """The training loss of the published weights. A member for which it is not finite has diverged."""
+        summed = self.engine.summed_loss(self.rows, 0, self.examples.rows)
+        loss: Floats = summed / self.examples.terms + self.optimizer.penalty(weights_of(self.model))[0]
+        if (failed := ~np.isfinite(loss) & ~self.diverged).any():
+            self._set_aside(failed)
+            return self.loss()
         return loss
 
-    def gradient(self, start: int, stop: int) -> tuple[float, Floats]:
+    @np.errstate(all="ignore")
+    def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
         terms = self._terms(start, stop)
         loss, gradient = self.engine.summed_gradient(self.rows, start, stop)
-        penalty, pull = self._penalty()
-        if not (math.isfinite(loss + penalty) and np.isfinite(gradient).all()):
+        penalty, pull = self.optimizer.penalty(weights_of(self.model))
+        if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.engine.precision} at these weights. "
                 "Scale the inputs and targets to about 1, or raise the precision."
             )
-        return loss / terms + penalty, gradient / terms + pull
+        return loss / terms + penalty, gradient / terms[:, None] + pull
 
     def save(self, path: PathLike) -> None:
         best = self.optimizer.best() if self.watching else self.best
-        state = replace(self.optimizer.state(), weights=self.net.weights)
-        checkpoint = model_file.Checkpoint(
-            self.recipe, state, self.examples.rows, best.iteration if best else None, self.planned_iterations
+        state = replace(self.optimizer.state(), weights=weights_of(self.model))
+        checkpoint = Checkpoint(
+            self.recipe, state, self.examples.rows, self.examples.member_weights, best, self.planned_iterations
         )
-        model_file.write(path, network_of(topology_of(self.net), (best or state).weights), checkpoint)
+        model_file.write(path, self.model, checkpoint)

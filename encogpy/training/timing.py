@@ -10,10 +10,10 @@ import numpy as np
 from encogpy.engines.choice import engines_for
 from encogpy.errors import EncogError, EncogWarning
 from encogpy.model.dataset import Dataset
-from encogpy.model.network import FlatNetwork
+from encogpy.model.ensemble import Model, members_of
 from encogpy.model.rules import Backprop
 from encogpy.runtime.devices import Device
-from encogpy.training.trainer import Trainer
+from encogpy.training.ensemble_trainer import EnsembleTrainer
 
 _SECONDS = 0.3
 
@@ -30,20 +30,18 @@ class Timing:
     problem: str = ""
 
 
-def random_rows(net: FlatNetwork, rows: int) -> Dataset:
+def random_rows(net: Model, rows: int) -> Dataset:
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, net.sizes[0]), dtype=np.float32)
     return Dataset(x, random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1])
 
 
-def time_engines(
-    net: FlatNetwork, data: Dataset, device: Device, precision: str, batch_size: int | None
-) -> Iterator[Timing]:
-    def trainer(engine: str) -> Trainer:
+def time_engines(net: Model, data: Dataset, device: Device, precision: str, batch_size: int | None) -> Iterator[Timing]:
+    def trainer(engine: str) -> EnsembleTrainer:
         with warnings.catch_warnings(action="ignore", category=EncogWarning):  # The results say what ran.
             # With a rate of 0 the work is the same, and no engine can diverge on the made-up targets.
-            return Trainer(
-                net.copy(),
+            return EnsembleTrainer(
+                members_of(net.copy()),
                 data,
                 device=device,
                 engine=engine,
@@ -65,7 +63,7 @@ def time_engines(
             yield Timing(device, engine.name, problem=str(error))
 
 
-def _iteration_seconds(trainer: Trainer) -> float:
+def _iteration_seconds(trainer: EnsembleTrainer) -> float:
     trainer.iterate()
     count = 1
     while True:

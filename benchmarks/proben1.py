@@ -1,0 +1,61 @@
+"""Reproduce tables 10 and 11 of Prechelt's Proben1 report (1994), with 60 networks on each set at once.
+
+The sets are not part of this project: give the folder that holds the .dt files.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+import encogpy as eg
+
+RUNS = 60
+# The hidden layers, and the published mean and deviation of the squared error and of the misclassified, in percent.
+PUBLISHED = {
+    "diabetes1": ((32,), (16.99, 0.91), (24.10, 1.91)),
+    "gene1": ((4, 2), (8.66, 1.28), (16.67, 3.75)),
+    "thyroid1": ((16, 8), (1.28, 0.12), (2.38, 0.35)),
+    "soybean2": ((32,), (0.79, 0.22), (5.14, 1.05)),
+    "building2": ((16, 8), (0.28, 0.20), None),
+}
+
+
+def read(path: Path) -> list[eg.Dataset]:
+    """Return the training, validation and test rows."""
+    lines = path.read_text().splitlines()
+    header = {key: int(value) for key, value in (line.split("=") for line in lines[:7])}
+    inputs, ends = header["bool_in"] + header["real_in"], [header["training_examples"], -header["test_examples"]]
+    return [eg.Dataset(rows[:, :inputs], rows[:, inputs:]) for rows in np.split(np.loadtxt(lines[7:]), ends)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+
+    print("| Set | Squared error % | Published | Misclassified % | Published | Seconds |\n|---|---|---|---|---|---|")
+    total, worse = 0.0, []
+    for name, (hidden, *published) in PUBLISHED.items():
+        training, validation, test = read(options.folder / f"{name}.dt")
+        nets = [eg.FlatNetwork([test.x.shape[1], *hidden, test.y.shape[1]], seed=seed) for seed in range(RUNS)]
+        started = time.perf_counter()
+        eg.EnsembleTrainer(nets, training, device=options.device).fit(3000, validation=validation, patience=200)
+        seconds = time.perf_counter() - started
+        total += seconds
+
+        outputs = np.array([net.predict(test.x) for net in nets])
+        errors = ((outputs - test.y) ** 2).mean(axis=(1, 2)), (outputs.argmax(2) != test.y.argmax(1)).mean(axis=1)
+        cells = []
+        for error, figures in zip(errors, published, strict=True):
+            pairs = ((100 * error.mean(), 100 * error.std()), figures) if figures else ()
+            cells += [f"{mean:.2f} ± {deviation:.2f}" for mean, deviation in pairs] or ["", ""]
+            worse += [name] * bool(figures and 100 * error.mean() > sum(figures))
+        print(f"| {name} | {' | '.join(cells)} | {seconds:.1f} |", flush=True)
+    print(f"\n{total:.1f} s in all. Past the published mean plus one deviation: {', '.join(worse) or 'none'}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""Networks of one shape that predict together."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encogpy.errors import OptionError
+from encogpy.model import passes
+from encogpy.model.activations import Activation
+from encogpy.model.arrays import Floats, Integers, as_inputs
+from encogpy.model.network import FlatNetwork, finite_outputs, labels_of, require_finite_weights, topology_of
+
+# A launch has a group index for each member, and NVIDIA's stops at 65,535.
+MAX_MEMBERS = 65_535
+
+
+class Ensemble:
+    """The mean of several networks with the same layers. It holds the networks themselves, not copies.
+
+    >>> ensemble = Ensemble(FlatNetwork([4, 8, 1], seed=seed) for seed in range(5))
+    >>> len(ensemble), ensemble[0].sizes
+    (5, (4, 8, 1))
+    """
+
+    def __init__(self, nets: Iterable[FlatNetwork]) -> None:
+        if not isinstance(nets, Iterable):
+            raise OptionError(f"Expected a list of networks, not a {type(nets).__name__}.")
+        self._members = tuple(nets)
+        if not 1 <= len(self._members) <= MAX_MEMBERS:
+            raise OptionError(f"An ensemble has from 1 to {MAX_MEMBERS:,} networks, not {len(self._members):,}.")
+        first = self._members[0]
+        for index, net in enumerate(self._members):
+            if topology_of(net) != topology_of(first):
+                raise OptionError(
+                    f"An ensemble's networks need the same layers and activations, but number {index} is {net!r} "
+                    f"and number 0 is {first!r}."
+                )
+
+    def __repr__(self) -> str:
+        return f"<Ensemble: {len(self)} of {self._members[0]!r}>"
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __iter__(self) -> Iterator[FlatNetwork]:
+        return iter(self._members)
+
+    def __getitem__(self, index: int) -> FlatNetwork:
+        return self._members[index]
+
+    @property
+    def members(self) -> tuple[FlatNetwork, ...]:
+        return self._members
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The neurons in each layer, input first."""
+        return self._members[0].sizes
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """The activation of each hidden layer, and last the output's."""
+        return self._members[0].activations
+
+    @property
+    def encoding(self) -> None:
+        """How columns become inputs and outputs. None means that they are used as they stand."""
+        return None
+
+    def copy(self) -> "Ensemble":
+        """Return an ensemble of copies of the networks."""
+        return Ensemble(net.copy() for net in self._members)
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """Return the mean of the members' outputs, computed on the host in float64."""
+        return self._on_host(x, with_spread=False)[0]
+
+    def predict_spread(self, x: ArrayLike) -> Floats:
+        """Return the standard deviation of the members' outputs.
+
+        It shows where the data leaves the model open. It leaves out the noise, so it is no prediction interval.
+        """
+        return self._on_host(x, with_spread=True)[1]
+
+    def predict_labels(self, x: ArrayLike) -> Integers:
+        """Return each row's class by the mean outputs: the index of the largest, or for a lone one 1 above 0.5."""
+        return labels_of(self.predict(x))
+
+    def _on_host(self, x: ArrayLike, with_spread: bool) -> tuple[Floats, Floats]:
+        inputs, topology = as_inputs(x, self.sizes[0]), topology_of(self._members[0])
+        return mean_and_spread(self, lambda weights: passes.outputs(topology, weights, inputs), with_spread)
+
+
+Model: TypeAlias = FlatNetwork | Ensemble
+
+
+def members_of(model: Model) -> tuple[FlatNetwork, ...]:
+    if not isinstance(model, FlatNetwork | Ensemble):
+        raise OptionError(f"Expected a FlatNetwork or an Ensemble, not a {type(model).__name__}.")
+    return model.members if isinstance(model, Ensemble) else (model,)
+
+
+def weights_of(model: Model) -> Floats:
+    """A copy of the weights, as members by weights."""
+    return np.array([net.weights for net in members_of(model)])
+
+
+@np.errstate(all="ignore")
+def mean_and_spread(model: Model, outputs_for: Callable[[Floats], Floats], with_spread: bool) -> tuple[Floats, Floats]:
+    """Take the members one at a time, by Welford's method. A spread that was not asked for has no rows."""
+    members = members_of(model)
+    for net in members:
+        require_finite_weights(net.weights)
+    mean = outputs_for(members[0].weights)
+    squares = np.zeros_like(mean[: len(mean) * with_spread])
+    for count, net in enumerate(members[1:], start=2):
+        gap = outputs_for(net.weights) - mean
+        mean += gap / count
+        if with_spread:
+            squares += gap * gap * (1 - 1 / count)
+    return finite_outputs(mean), finite_outputs(np.sqrt(squares / len(members)))

@@ -1,0 +1,62 @@
+"""Every training method by name, and the settings of those that step along the whole gradient at once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+
+from encogpy.errors import OptionError
+from encogpy.model.options import one_of
+from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, Rprop
+
+
+@dataclass(frozen=True)
+class ScaledConjugateGradient(Method):
+    """Scaled conjugate gradient: conjugate directions, with a step from the curvature along each.
+
+    It takes two gradients an iteration, has nothing to tune, and never raises the loss. Møller (1993).
+    """
+
+    _name = "scg"
+
+    def _start(self) -> Mapping[str, float]:
+        return {"gradient": 0.0, "direction": 0.0}
+
+    def _start_scalars(self) -> Mapping[str, float]:
+        return {"damping": 1e-6, "curvature": 0.0, "succeeded": 1.0}
+
+
+@dataclass(frozen=True)
+class LevenbergMarquardt(Method):
+    """Levenberg-Marquardt: solve (JᵀJ + damping·I)·change = -Jᵀr, and damp more until the loss falls.
+
+    `damping` is the first value. It is divided by 10 after a success and multiplied by 10 after a failure.
+    Hagan and Menhaj (1994). With `bayesian`, each iteration also sets the L2 penalty that the data makes
+    most probable. MacKay (1992); Foresee and Hagan (1997).
+    """
+
+    _name = "lm"
+
+    _: KW_ONLY
+    damping: float = 0.1
+    bayesian: bool = False
+
+    def __post_init__(self) -> None:
+        self._check("damping", above=0)
+        if self.bayesian not in (False, True):
+            raise OptionError(f"bayesian must be True or False, not {self.bayesian!r}.")
+        object.__setattr__(self, "bayesian", bool(self.bayesian))
+
+    def _start_scalars(self) -> Mapping[str, float]:
+        return {"damping": self.damping, **({"l2": 0.0} if self.bayesian else {})}
+
+
+METHODS: Mapping[str, Callable[..., Method]] = {
+    **{variant: partial(Rprop, variant) for variant in RPROP_VARIANTS},
+    **{
+        kind._name: kind for kind in (Backprop, Adam, Manhattan, Quickprop, ScaledConjugateGradient, LevenbergMarquardt)
+    },
+}
+
+
+def as_method(method: str | Method) -> Method:
+    return method if isinstance(method, Method) else METHODS[one_of("method", method, METHODS)]()

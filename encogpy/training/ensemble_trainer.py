@@ -1,0 +1,118 @@
+"""The trainer of many networks of one shape."""
+
+from collections.abc import Callable, Iterable
+
+from numpy.typing import ArrayLike
+
+from encogpy.errors import OptionError
+from encogpy.formats.atomic import PathLike
+from encogpy.model.arrays import Flags, Floats
+from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Ensemble
+from encogpy.model.losses import Loss
+from encogpy.model.network import FlatNetwork
+from encogpy.model.rules import Method
+from encogpy.runtime.devices import Device
+from encogpy.training.base import BaseTrainer
+from encogpy.training.results import EnsembleProgress, FitResult
+
+
+class EnsembleTrainer(BaseTrainer):
+    """Trains networks of one shape in place, in the same launches and on one copy of the data.
+
+    It takes `Trainer`'s options. `l1` and `l2` may list a penalty for each network. `sample_weight` is
+    networks by rows and multiplies the data's own weights: zeros and ones make folds, and counts make
+    bootstraps. A network that diverges is set aside with a warning, and the others go on.
+    docs/ensembles.md has the details.
+    """
+
+    _trains_ensembles = True
+
+    def __init__(
+        self,
+        nets: Iterable[FlatNetwork],
+        data: Dataset,
+        *,
+        device: str | Device = "auto",
+        method: str | Method = "irprop+",
+        loss: str | Loss | None = None,
+        precision: str = "float32",
+        engine: str = "auto",
+        batch_size: int | None = None,
+        shuffle: bool = True,
+        seed: int | None = None,
+        l1: float | Iterable[float] = 0.0,
+        l2: float | Iterable[float] = 0.0,
+        sample_weight: ArrayLike | None = None,
+        profile: bool = False,
+    ) -> None:
+        self._all = Ensemble(nets)
+        if len({id(net) for net in self._all}) < len(self._all):
+            raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
+        super().__init__(
+            self._all,
+            data,
+            device=device,
+            engine=engine,
+            profile=profile,
+            method=method,
+            loss=loss,
+            precision=precision,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            l1=l1,
+            l2=l2,
+            sample_weight=sample_weight,
+        )
+
+    @property
+    def nets(self) -> tuple[FlatNetwork, ...]:
+        """All the networks, in the order given."""
+        return self._all.members
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The networks that have not diverged."""
+        return Ensemble(net for net, failed in zip(self._all, self._run.diverged, strict=True) if not failed)
+
+    @property
+    def diverged(self) -> Flags:
+        """Which networks have been set aside. An edit of its weights brings one back."""
+        return self._run.diverged.copy()
+
+    @property
+    def l2(self) -> Floats:
+        """Each network's L2 penalty: the one given, or the one that Bayesian regularisation has found."""
+        return self._run.optimizer.l2().copy()
+
+    def iterate(self, n: int = 1) -> Floats:
+        """Run `n` iterations, and return each network's loss as `Trainer` does, or NaN if it has diverged."""
+        return self._iterate(n)
+
+    def evaluate(self, start: int = 0, size: int | None = None) -> tuple[Floats, Floats]:
+        """Return each network's loss over a slice of rows, and the gradients as networks by weights."""
+        return self._evaluate(start, size)
+
+    def fit(
+        self,
+        iterations: int = 1000,
+        target_loss: float | None = None,
+        validation: Dataset | None = None,
+        patience: int | None = None,
+        progress: bool | None = None,
+        callback: Callable[[EnsembleProgress], object] | None = None,
+        *,
+        validation_weight: ArrayLike | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: int | None = None,
+    ) -> list[FitResult]:
+        """Run as `Trainer.fit` does. Each network stops by itself, and ends with its own best weights.
+
+        `validation_weight` is networks by rows, and gives each its own share of the validation rows.
+        Without `validation`, those are the training data's.
+        """
+        if validation is None and validation_weight is not None:
+            validation = self._run.examples.data
+        examples = self._validation(validation, validation_weight)
+        return self._fit(iterations, target_loss, examples, patience, progress, callback, checkpoint, checkpoint_every)

@@ -1,0 +1,43 @@
+"""Which optimizer carries out a method, and what each method asks of a job."""
+
+import warnings
+from typing import Any
+
+from encogpy.engines.base import Engine
+from encogpy.engines.device_optimizer import DeviceOptimizer
+from encogpy.engines.opencl import OpenCLEngine
+from encogpy.engines.optimizer import Optimizer
+from encogpy.engines.reference import NumpyOptimizer
+from encogpy.errors import EncogWarning, OptionError
+from encogpy.model.examples import Examples
+from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
+from encogpy.model.rules import Rule
+from encogpy.model.run import Recipe
+from encogpy.model.topology import Topology
+from encogpy.training.conjugate import ConjugateOptimizer
+from encogpy.training.marquardt import MarquardtOptimizer, require_suitable
+
+
+def checked_precision(recipe: Recipe, topology: Topology) -> str:
+    """Refuse what the method cannot do, and return the precision that it will run in."""
+    method = recipe.method
+    if isinstance(method, Rule):
+        return recipe.precision
+    if recipe.batch_size is not None:
+        raise OptionError(f"{method.name} needs all rows at every step. Leave batch_size out, or use method 'adam'.")
+    if isinstance(method, LevenbergMarquardt):
+        require_suitable(method, recipe, topology)
+    if recipe.precision != "half":
+        return recipe.precision
+    warnings.warn(f"Running in float32: half precision is too coarse for {method.name}.", EncogWarning, stacklevel=4)
+    return "float32"
+
+
+def optimizer_for(engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe) -> Optimizer[Any]:
+    if isinstance(recipe.method, LevenbergMarquardt):
+        return MarquardtOptimizer(engine, examples, rows, recipe)
+    if isinstance(recipe.method, ScaledConjugateGradient):
+        return ConjugateOptimizer(engine, examples, rows, recipe)
+    if isinstance(engine, OpenCLEngine):
+        return DeviceOptimizer(engine, examples, rows, recipe)
+    return NumpyOptimizer(engine, examples, rows, recipe)
