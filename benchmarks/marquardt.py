@@ -17,7 +17,7 @@ from benchmarks.contenders import CHUNK_ROWS
 from benchmarks.workloads import Array, Workload
 
 ROWS = 20_000
-SHAPES = ((2, 20, 20, 1), (8, 50, 1), (23, 20, 1), (21, 20, 3))
+SHAPES = ((2, 20, 20, 1), (3, 100, 1), (23, 20, 1), (21, 20, 3))
 ITERATIONS = 8
 
 
@@ -128,7 +128,7 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
     parts = milliseconds(
         device,
         lambda: (accumulate(), trainer.evaluate()),
-        partial(np.linalg.solve, square + np.eye(len(square)), np.ones(len(square))),
+        partial(trainer._run.optimizer._solver.solve, square, np.ones(len(square)), np.ones(len(square))),
         partial(peer.accumulate, peer.weights),
         partial(peer.solve, peer_square, gradient, 1.0),
     )

@@ -16,7 +16,7 @@ both_methods = pytest.mark.parametrize("method", ["lm", "scg"])
 SHAPES = [
     Case((3, 9, 2), rows=70, weighted=True),
     Case((40, 2, 1), rows=33),
-    Case((1, 45, 1), rows=20),
+    Case((2, 70, 1), rows=20),
     Case((5, 4), output="softmax", rows=17),
     Case((3, 4, 3, 3), ["softmax", "gelu"], "softmax", "mse", rows=35, weighted=True),
 ]
@@ -90,9 +90,21 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
         made(net.weights, 0)
         return sum(buffer.count for buffer in set(queue._buffers) - before)
 
-    assert held_besides_the_data(400_000 if "gpu" in place["device"] else 20_000) <= 1.2 * held_besides_the_data(
-        100_000 if "gpu" in place["device"] else 2000
-    )
+    rows = 20_000 if "gpu" in place["device"] else 2000
+    assert held_besides_the_data(10 * rows) <= 1.2 * held_besides_the_data(rows)
+
+
+@pytest.mark.simulated
+@on_all_devices
+@pytest.mark.parametrize("inputs", [1, 7, 26])
+def test_the_damped_solve(inputs, place):
+    trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
+    solver, random = trainer._run.optimizer._solver, np.random.default_rng(0)
+    root, ridge, right = random.normal(size=(inputs + 1, 3)), *random.uniform(0.1, 1, (2, inputs + 1))
+    inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
+    assert_close(solver.solve(root @ root.T, ridge, right), inverse @ right, 1e-12)
+    assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
+    assert not np.isfinite(solver.solve(0 * inverse, 0 * ridge, right)).any()
 
 
 @on_all_engines
@@ -137,8 +149,7 @@ def published_scg(evaluate, w):
 
 @on_all_devices
 def test_scaled_conjugate_gradient_takes_its_published_steps(place):
-    net, data = Case((1, 3, 1), "sin", rows=20).build(seed=3)
-    net.weights *= 10
+    net, data = Case((1, 3, 1), "sin", rows=20).build(seed=5)
 
     def evaluate(weights):
         moved = net.copy()

@@ -10,7 +10,8 @@ are summed before the product, so they add nothing to its cost. Within a layer b
 symmetric, which leaves a quarter of the entries to compute where the usual product computes half.
 """
 
-from itertools import combinations_with_replacement
+import math
+from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ FACTOR = np.dtype(
 # Results before this are never written, and stand for the entries that are always 0.
 _FIRST_RESULT = 16
 # What it costs to write a factor and read it again, in multiplications of a product.
-_FACTOR_COST = 16
+_FACTOR_COST = 24
 
 
 class _Pairs(NamedTuple):
@@ -83,31 +84,50 @@ class CurvaturePlan:
 
     def _block(self, layer: LayerRow, other: LayerRow) -> Integers:
         """Plan the entries between two layers' weights, and return their places."""
+        same, count = layer is other, layer.outputs
         deltas, pair_of = self._delta_factors(layer, other)
         values, other_values = ([*range(row.source, row.source + row.inputs), self._ones] for row in (layer, other))
         width, other_width = len(values), len(other_values)
-        value_pairs = width * (width + 1) // 2 if layer is other else width * other_width
-        pair, (k, other_k) = pair_of[:, None, :, None], np.ogrid[:width, :other_width]
+        value_count = width * (width + 1) // 2 if same else width * other_width
+        j, k, other_j, other_k = np.ogrid[:count, :width, : other.outputs, :other_width]
+        pair = pair_of[j, other_j]
 
-        if self._cost(len(deltas), value_pairs) <= self._cost(len(deltas) * width, other_width):
-            pairs = _pairs(width, other_width, symmetric=layer is other)
-            left, right = deltas, self._factors(value_pairs)
-            right["value"], right["other_value"] = np.take(values, pairs.first), np.take(other_values, pairs.second)
-            row, column = pair, pairs.number[:, None, :]
-        else:
-            # With few neurons on many inputs, writing the value pairs would cost more than the product.
+        # Where one kind of pair far outnumbers the other, writing it would cost more than the product.
+        # Its two members then go to opposite sides.
+        by_pairs = self._cost(len(deltas), value_count)
+        by_values = self._cost(len(deltas) * width, other_width)
+        by_deltas = self._cost(count, count * value_count, share=0.7) if same and self._outputs == 1 else math.inf
+        if by_values < min(by_pairs, by_deltas):
             left, right = deltas.repeat(width), self._factors(other_width)
             left["value"], right["value"] = np.tile(values, len(deltas)), other_values
-            row, column = pair * width + k[:, None], other_k
-        places = np.where(pair < 0, 0, self._multiply(left, right, row, column))
-        return places.reshape(layer.outputs * width, -1)
+            row, column = pair * width + k, other_k
+        else:
+            pairs = _pairs(width, other_width, symmetric=same)
+            left, right = deltas, self._factors(value_count)
+            right["value"], right["other_value"] = np.take(values, pairs.first), np.take(other_values, pairs.second)
+            row, column = pair, pairs.number[k, other_k]
+            if by_deltas < by_pairs:
+                left = self._with_deltas(self._factors(1), layer)
+                right = self._with_deltas(right, layer)
+                row, column = np.minimum(j, other_j), np.maximum(j, other_j) * value_count + column
+        places = np.where(pair < 0, 0, self._multiply(left, right, np.maximum(row, 0), column))
+        return places.reshape(count * width, -1)
+
+    def _with_deltas(self, factors: NDArray[Any], layer: LayerRow) -> NDArray[Any]:
+        """The factors times each of a layer's deltas in turn, where there is one output."""
+        products = np.tile(factors, layer.outputs)
+        products["delta"] = np.arange(layer.to, layer.to + layer.outputs).repeat(len(factors))
+        # The first output's deltas lie `neurons` places on, so this is the place of the ones.
+        products["other_delta"], products["outputs"] = self._ones - self.neurons, 1
+        return products
 
     def _cycles(self, rows: int, columns: int) -> float:
         return self._tiles.work(rows, columns, 1024)[0] / 1024
 
-    def _cost(self, rows: int, columns: int) -> float:
+    def _cost(self, rows: int, columns: int, share: float = 1) -> float:
+        """The cycles for a row of data, if this `share` of a product's results is needed."""
         writing = (rows + columns) * _FACTOR_COST / self._tiles.multiplications_per_cycle
-        return writing + min(self._cycles(rows, columns), self._cycles(columns, rows))
+        return writing + share * min(self._cycles(rows, columns), self._cycles(columns, rows))
 
     def _multiply(self, left: NDArray[Any], right: NDArray[Any], row: Integers, column: Integers) -> Integers:
         """Plan a product, whichever way round is faster, and return the places of these of its results."""
@@ -115,9 +135,12 @@ class CurvaturePlan:
             left, right, row, column = right, left, column, row
         tiles, start, stride = self._tiles, self.size, round_up(len(right), self._tiles.vector)
         left_at, right_at = self._factor_count, self._factor_count + len(left)
-        for m in range(0, len(left), tiles.m):
-            for n in range(0, len(right), tiles.n):
-                rows, columns = min(tiles.m, len(left) - m), min(tiles.n, len(right) - n)
+        needed = np.zeros((len(left), len(right)), np.bool_)
+        needed[row, column] = True
+        for m, n in product(range(0, len(left), tiles.m), range(0, len(right), tiles.n)):
+            patch = needed[m : m + tiles.m, n : n + tiles.n]
+            if patch.any():
+                rows, columns = (int(np.flatnonzero(patch.any(axis=axis))[-1]) + 1 for axis in (1, 0))
                 self.patches.append((left_at + m, rows, right_at + n, columns, start + m * stride + n, stride))
         self._lists += [left, right]
         self._factor_count = right_at + len(right)

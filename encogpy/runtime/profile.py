@@ -80,11 +80,11 @@ class Profile:
 
     def table(self, statistic: str = "mean") -> str:
         """Return `rows` as text, in milliseconds."""
-        lines = [f"{'kernel':17}{'device':8}{'calls':>10}{''.join(f'{s:>12}' for s in (*STAGES, 'all'))}"]
+        lines = [f"{'kernel':19}{'device':8}{'calls':>10}{''.join(f'{s:>12}' for s in (*STAGES, 'all'))}"]
         for row in self.rows(statistic):
             times = [1e3 * getattr(row, stage) for stage in STAGES]
             cells = "".join(f"{time:12.3f}" for time in (*times, sum(times)))
-            lines.append(f"{row.kernel:17}{row.device:8}{row.calls:10}{cells}")
+            lines.append(f"{row.kernel:19}{row.device:8}{row.calls:10}{cells}")
         lines.append(f"Milliseconds: {'the total' if statistic == 'total' else f'the {statistic} call'}.")
         lines += [f"Passed over {name}: {reason}" for name, reason in self.passed_over.items()]
         return "\n".join(lines)

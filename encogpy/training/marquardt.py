@@ -8,6 +8,7 @@ import numpy as np
 from encogpy.engines.base import Engine, Rows
 from encogpy.engines.curvature import curvature_for
 from encogpy.engines.host_optimizer import HostOptimizer, Move
+from encogpy.engines.solvers import solver_for
 from encogpy.errors import OptionError
 from encogpy.model.arrays import Flags, Floats
 from encogpy.model.examples import Examples
@@ -51,6 +52,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         super().__init__(engine, examples, rows, recipe)
         assert isinstance(recipe.method, LevenbergMarquardt)
         self._method, self._curvature = recipe.method, curvature_for(engine, rows)
+        self._solver = solver_for(engine)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
             self._penalised[engine.job.topology.layers[-1].weight_count :] = True
@@ -87,7 +89,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             trial, wanted = start.copy(), ~self._everyone
             for member, matrix in matrices.items():
                 ridge = self._ridge(member) + damping[member] / self._mean_weights[member]
-                trial[member] -= _solved(matrix, ridge, self._half_terms * gradient[member])
+                trial[member] -= self._solver.solve(matrix, ridge, self._half_terms * gradient[member])
                 wanted[member] = True
             losses = self._loss_at(trial, wanted)
             for member in list(matrices):
@@ -115,8 +117,8 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         old = self.l2()[member]
         error = move.loss[member] - 0.5 * old * squares
         # Curvature below the rounding of the matrix says nothing.
-        ridge = self._ridge(member) + 8 * self._limits.eps * matrix.diagonal().max()
-        determined = np.clip(1 - ridge * _solved(matrix, ridge, np.eye(len(matrix))).diagonal(), 0, 1)
+        ridge = self._ridge(member) + self._limits.eps * matrix.trace()
+        determined = np.clip(1 - ridge * self._solver.inverse_diagonal(matrix, ridge), 0, 1)
         spare = max(self._observations[member] - determined.sum(), 1.0)
         l2 = 2 * determined[self._penalised].sum() * error / (spare * squares)
         if not 0 <= l2 < math.inf:
@@ -129,13 +131,3 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         else:
             move.converged[member], move.rule_state["damping"][member] = False, self._method.damping
         move.rule_state["l2"][member], move.loss[member] = l2, error + 0.5 * l2 * squares
-
-
-def _solved(matrix: Floats, ridge: Floats, right: Floats) -> Floats:
-    """Solve (matrix + diag(ridge))·x = right. A singular system gives NaN, which counts as a failed step."""
-    damped = matrix.copy()
-    damped.flat[:: len(matrix) + 1] += ridge
-    try:
-        return np.linalg.solve(damped, right)
-    except np.linalg.LinAlgError:
-        return np.full(right.shape, math.nan)
