@@ -64,6 +64,20 @@ INLINE void load_tile(__local real4 *tile, __global const real4 *x, Span span, i
     local_barrier();
 }
 
+// Adds the first `count` inputs of quad k to an item's sums.
+INLINE void add_inputs(const Layer layer, real4 *sums, WEIGHT_SPACE const real4 *column, __local const real4 *from,
+                       int k, int count) {
+    real4 w[4];
+    FOR_UP_TO(i, count, 4) w[i] = column[k * BLOCK_STRIDE(layer) + i * QUADS(layer.outputs)];
+    FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
+        const real4 value = from[r * (TILE_ROWS / layer.rows_each) * STRIDE(layer.inputs) + k];
+        sums[r] = mad(value.x, w[0], sums[r]);
+        if (count > 1) sums[r] = mad(value.y, w[1], sums[r]);
+        if (count > 2) sums[r] = mad(value.z, w[2], sums[r]);
+        if (count > 3) sums[r] = mad(value.w, w[3], sums[r]);
+    }
+}
+
 // Hidden layers are activated here, and the last is left as sums.
 INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __local real4 *tile) {
     const int quads = QUADS(layer.outputs), row_groups = TILE_ROWS / layer.rows_each;
@@ -73,14 +87,8 @@ INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __loca
         __local const real4 *from = tile + layer.from + own.y * STRIDE(layer.inputs);
         real4 sums[MOST_ROWS];
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) sums[r] = column[BIASES(layer)];
-        DEPTH_LOOP for (int k = 0; k < QUADS(layer.inputs); k++) {
-            real4 w[4];
-            UNROLL for (int i = 0; i < 4; i++) w[i] = column[k * BLOCK_STRIDE(layer) + i * quads];
-            FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
-                const real4 value = from[r * row_groups * STRIDE(layer.inputs) + k];
-                sums[r] = mad(value.w, w[3], mad(value.z, w[2], mad(value.y, w[1], mad(value.x, w[0], sums[r]))));
-            }
-        }
+        DEPTH_LOOP for (int k = 0; k < layer.inputs / 4; k++) add_inputs(layer, sums, column, from, k, 4);
+        if (layer.inputs % 4) add_inputs(layer, sums, column, from, layer.inputs / 4, layer.inputs % 4);
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
             const int i = (own.y + r * row_groups) * STRIDE(layer.outputs) + own.x;
             if (!layer.is_last && needs_sum(layer.kind)) tile[layer.spare + i] = sums[r];
@@ -187,7 +195,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
     real loss = 0;
     for (int start = get_group_id(0) * TILE_ROWS; start < span.count; start += get_num_groups(0) * TILE_ROWS) {
         load_tile(tile, x, span, start);
-        FOR_SHARE(row, TILE_ROWS) {
+        // With several members, the others have brought the rows into the cache already.
+        FOR_SHARE(row, get_num_groups(1) == 1 ? TILE_ROWS : 0) {
             const size_t next = row_at(span, start + get_num_groups(0) * TILE_ROWS + row);
             fetch_early((__global const real *)(x + next * QUADS(INPUTS)), min(INPUTS, 128));
             fetch_early(y + next * last.outputs, min(last.outputs, 32));

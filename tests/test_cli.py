@@ -159,3 +159,50 @@ def test_bench_times_every_device_and_marks_its_choice(cli):
     lines = [line.split() for line in cli("bench model.h5 --rows 60").out.splitlines()[1:]]
     assert [line[0] for line in lines if "*" in line] == [device.id for device in eg.devices()]
     assert all(float(line[-2]) > 0 for line in lines if "-" not in line)
+
+
+@pytest.fixture
+def ensemble(cli):
+    nets = [regression(seed=seed)[0] for seed in range(3)]
+    eg.save(eg.Ensemble(nets), "many.h5")
+    return nets
+
+
+def test_every_command_takes_an_ensemble(cli, ensemble):
+    data = regression()[1]
+    assert "reason: iterations (3)" in cli("train many.h5 data.npz --iterations 4 --device numpy").out
+    cli("train many.h5 data.npz --iterations 3 --device numpy")
+    eg.EnsembleTrainer(ensemble, data, device="numpy").iterate(7)
+    assert "members: 3\n" in cli("info many.h5").out
+
+    outputs = np.array([net.predict(data.x) for net in ensemble])
+    out = cli("predict many.h5 data.npz --spread").out
+    assert out.startswith("y0,y1,y0_spread,y1_spread\n")
+    table = np.loadtxt(io.StringIO(out), delimiter=",", skiprows=1)
+    assert_close(table, np.hstack([outputs.mean(axis=0), outputs.std(axis=0)]), 1e-12)
+    loss = json.loads(cli("evaluate many.h5 data.npz --json").out)["loss"]
+    assert loss == pytest.approx(np.mean((outputs.mean(axis=0) - data.y) ** 2))
+    assert "3 3-9-2 networks" in cli("bench many.h5 --rows 10 --device numpy").err
+    assert "needs an ensemble" in cli("predict model.h5 data.npz --spread", status=2).err
+
+
+@pytest.mark.parametrize("output", ["softmax", "sigmoid"])
+def test_an_ensembles_cross_entropy_is_that_of_its_mean(cli, output):
+    ensemble = eg.Ensemble(eg.FlatNetwork([3, 2], output=output, seed=seed) for seed in range(2))
+    x = regression()[1].x
+    y, mean = np.eye(2)[(x[:, 0] > 0) * 1], ensemble.predict(x)
+    eg.save(ensemble, "many.h5")
+    eg.save_data(eg.Dataset(x, y), "classes.npz")
+    right = mean[y == 1] if output == "softmax" else np.where(y, mean, 1 - mean)
+    loss = json.loads(cli("evaluate many.h5 classes.npz --loss cross_entropy --json").out)["loss"]
+    assert loss == pytest.approx(-np.log(right).mean())
+
+
+def test_second_order_methods_resume_with_their_settings(cli):
+    cli("train model.h5 data.npz --method lm --bayesian --damping 2 --iterations 3 --device numpy")
+    cli("train model.h5 data.npz --iterations 3 --device numpy")
+    trainer = eg.Trainer(*regression(), method=eg.LevenbergMarquardt(damping=2, bayesian=True), device="numpy")
+    trainer.iterate(6)
+    assert_array_equal(eg.load("model.h5").weights, trainer.net.weights)
+    assert f"l2: {trainer.l2}" in cli("info model.h5").out
+    assert "does not apply to scg" in cli("train model.h5 data.npz --method scg --bayesian", status=2).err

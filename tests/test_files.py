@@ -244,3 +244,11 @@ def test_damaged_npz_is_an_error_or_harmless(tmp_path):
         except eg.DataError:
             refused += 1
     assert refused > len(content) / 2
+
+
+def test_stored_ensemble_checkpoint_goes_on_as_it_did():
+    data = eg.load_data(STORED / "data.h5")
+    trainer = eg.EnsembleTrainer.resume(STORED / "ensemble-checkpoint.h5", data, device="numpy")
+    trainer.iterate(2)
+    for net, stored in zip(trainer.nets, eg.load(STORED / "ensemble-two-iterations-later.h5"), strict=True):
+        assert_close(net.weights, stored.weights, 1e-10)

@@ -15,6 +15,8 @@ from encogpy.runtime.devices import Device, Limits, limits_of
 _HELD_BYTES = 576
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
 _TILE_LATENCY = 2500
+# On a long job, several groups of this size on a compute unit fill the time that each spends at its barriers.
+_SMALL_GROUP = 128
 # On an H100: how much longer than planned a step takes, and the cycles in which the host queues a launch.
 _MEASURED_OVER_PLANNED = 1.25
 _LAUNCH_CYCLES = 16_000
@@ -36,6 +38,8 @@ class FusedGpuEngine(SingleKernelEngine):
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
         for tiling, memory in tilings:
             cycles = _MEASURED_OVER_PLANNED * _schedule(tiling, job, limits, memory)[0]
+            if tiling.group_size > _SMALL_GROUP and (small := _small_tiling(job, limits, memory)):
+                yield Variant(partial(cls, device, job, small, memory), cycles)
             yield Variant(partial(cls, device, job, tiling, memory), cycles)
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
@@ -103,3 +107,11 @@ def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -
     spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
     fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
     return min(fitting, key=lambda tiling: _schedule(tiling, job, limits, local_memory)[0], default=None)
+
+
+def _small_tiling(job: Job, limits: Limits, local_memory: int) -> Tiling | None:
+    """A row for each item of a small group, if the job is long and its gradient still fits in the registers."""
+    tiling = tile(job.topology, _SMALL_GROUP, _SMALL_GROUP, True, _HELD_BYTES // _quad_bytes(job))
+    is_long = job.members * job.rows >= 4 * _SMALL_GROUP * limits.compute_units and job.rows >= _SMALL_GROUP
+    holds_all = all(fields["held"] >= 0 for fields in tiling.layers)
+    return tiling if is_long and holds_all and _groups_per_unit(tiling, job, local_memory) > 1 else None

@@ -68,8 +68,9 @@ class Run:
 
     def take_edits(self) -> None:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
-        members = zip(members_of(self.model), self._published, strict=True)
-        edited = np.array([(net.weights != published).any() for net, published in members])
+        nets = members_of(self.model)
+        # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
+        edited = ((nets[0].weights if len(nets) == 1 else weights_of(self.model)) != self._published).any(axis=1)
         if not edited.any():
             return
         weights = weights_of(self.model)
