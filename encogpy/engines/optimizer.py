@@ -105,9 +105,10 @@ class Optimizer(ABC, Generic[Rows]):
     def carry_on(self, chosen: Flags) -> None:
         """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
         position = self.position().copy()
-        position["iteration"][chosen], position["batch"][chosen] = clock_of(position)
-        position["stop"][chosen] = Stop.RUNNING
-        self._set_position(position)
+        if np.any(position["stop"][chosen] != Stop.RUNNING):
+            position["iteration"][chosen], position["batch"][chosen] = clock_of(position)
+            position["stop"][chosen] = Stop.RUNNING
+            self._set_position(position)
 
     def stop(self, chosen: Flags, reason: Stop) -> None:
         position = self.position().copy()
