@@ -128,7 +128,7 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
     parts = milliseconds(
         device,
         lambda: (accumulate(), trainer.evaluate()),
-        partial(trainer._run.optimizer._solver.solve, square, np.ones(len(square)), np.ones(len(square))),
+        partial(trainer._run.optimizer._solver.solve, square, np.ones((1, len(square))), np.ones(len(square))),
         partial(peer.accumulate, peer.weights),
         partial(peer.solve, peer_square, gradient, 1.0),
     )

@@ -18,8 +18,10 @@ from encogpy.errors import (
 )
 from encogpy.formats.data import load_data, save_data
 from encogpy.formats.models import load, save
+from encogpy.formats.tables import read_table
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.losses import Huber
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
@@ -27,6 +29,7 @@ from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
+from encogpy.tabular.fitting import fit
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
@@ -41,6 +44,7 @@ __all__ = [
     "Device",
     "DeviceNotFoundError",
     "DivergenceError",
+    "Encoding",
     "EncogError",
     "EncogWarning",
     "Ensemble",
@@ -64,9 +68,11 @@ __all__ = [
     "Trainer",
     "__version__",
     "devices",
+    "fit",
     "load",
     "load_data",
     "predict",
+    "read_table",
     "save",
     "save_data",
 ]

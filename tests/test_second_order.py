@@ -11,6 +11,7 @@ from places import SIMULATED, on_all_devices, on_all_engines, on_opencl_devices,
 
 import encogpy as eg
 from encogpy.engines import curvature
+from encogpy.engines.solvers import Solver
 
 both_methods = pytest.mark.parametrize("method", ["lm", "scg"])
 SHAPES = [
@@ -96,15 +97,18 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
 
 @pytest.mark.simulated
 @on_all_devices
-@pytest.mark.parametrize("inputs", [1, 7, 26])
+@pytest.mark.parametrize("inputs", [1, 7, 26 if SIMULATED else 300])
 def test_the_damped_solve(inputs, place):
     trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
     solver, random = trainer._run.optimizer._solver, np.random.default_rng(0)
     root, ridge, right = random.normal(size=(inputs + 1, 3)), *random.uniform(0.1, 1, (2, inputs + 1))
+    assert (type(solver) is Solver) == (place["device"] == "numpy")
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
-    assert_close(solver.solve(root @ root.T, ridge, right), inverse @ right, 1e-12)
+    ridges = ridge + np.arange(solver.at_once)[:, None]
+    expected = np.array([np.linalg.solve(root @ root.T + np.diag(own), right) for own in ridges])
+    assert_close(solver.solve(root @ root.T, ridges, right), expected, 1e-12)
     assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
-    assert not np.isfinite(solver.solve(0 * inverse, 0 * ridge, right)).any()
+    assert not np.isfinite(solver.solve(0 * inverse, 0 * ridges, right)).any()
 
 
 @on_all_engines

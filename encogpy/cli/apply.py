@@ -2,80 +2,102 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data
+from encogpy.cli.inputs import add_column_list, add_plain_columns, examples_for, inputs_and_table
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, require_not_an_input
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
-from encogpy.formats.data import load_data, load_inputs
+from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.models import load, load_with_checkpoint
-from encogpy.model.arrays import Floats, row_blocks
+from encogpy.model.arrays import Floats
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import LOSS_NAMES, as_loss
-from encogpy.training.prediction import predict_with_spread
-from encogpy.training.scores import score
-
-# Up to this many multiplications, NumPy has finished before a kernel would be compiled.
-_HOST_WORK = 10**10
+from encogpy.model.network import in_own_units, labels_of
+from encogpy.tabular import evaluation, plots
+from encogpy.tabular.problem import indices_of
+from encogpy.training.prediction import device_for, raw_outputs
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, predict)
     add_model_and_data(parser)
     parser.add_argument("-o", "--output", metavar="OUT.csv", help="default: standard output")
+    add_column_list(parser, "--keep", "columns to copy to the output")
+    parser.add_argument("--proba", action="store_true", help="add each class's probability")
     parser.add_argument("--spread", action="store_true", help="add the deviation between an ensemble's members")
+    add_plain_columns(parser, with_target=False)
 
     parser = add_command(commands, evaluate)
     add_model_and_data(parser)
     parser.add_argument("--loss", choices=LOSS_NAMES, help="default: the one that the model was trained with")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-def _device(options: Options, model: Model, rows: int) -> str:
-    work = rows * sum(net.weights.size for net in members_of(model))
-    small = options.device == options.engine == "auto" and work <= _HOST_WORK
-    return "numpy" if small else str(options.device)
+    parser.add_argument("--plot", metavar="FILE", help="draw predicted against actual, or the confusion matrix")
+    add_plain_columns(parser, with_target=True)
 
 
 def predict(options: Options) -> None:
-    """Write a network's outputs as CSV, one row for each row of x."""
-    net, x = load(options.model), load_inputs(options.data)
-    if options.spread and not isinstance(net, Ensemble):
+    """Write a model's predictions as CSV, one row for each row in."""
+    model = load(options.model)
+    if options.spread and not isinstance(model, Ensemble):
         raise OptionError(f"--spread needs an ensemble, and {options.model} holds one network.")
+    if options.proba and model.activations[-1].name != "softmax":
+        raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
     if options.output is not None:
         if Path(options.output).suffix.lower() != ".csv":
             raise OptionError(f"Predictions are written as CSV, so {options.output} must end in .csv.")
         require_writable(options.output, DataError)
-    device = _device(options, net, x.size // net.sizes[0])
-    outputs, spread = predict_with_spread(net, x, device, "float32", options.engine, options.spread)
-    names = ["y"] if net.sizes[-1] == 1 else [f"y{index}" for index in range(net.sizes[-1])]
-    if options.spread:
-        names, outputs = [*names, *(f"{name}_spread" for name in names)], np.hstack([outputs, spread])
+        require_not_an_input(options.output, options.data)
+
+    x, table = inputs_and_table(model, options)
+    kept = [(table.names[index], table.as_written(index)) for index in indices_of(table, options.keep)] if table else []
+    device = device_for(model, len(x), options.device, options.engine)
+    columns = _predicted_columns(
+        model, *raw_outputs(model, x, device, "float32", options.engine, options.spread), options
+    )
+    taken = {name for name, _ in kept}
+    names = [*(name for name, _ in kept), *(f"{name}_predicted" if name in taken else name for name, _ in columns)]
+    blocks = csv_blocks(names, [values for _, values in (*kept, *columns)])
     if options.output is None:
-        sys.stdout.writelines(_csv(names, outputs))
+        sys.stdout.buffer.writelines(blocks)
     else:
         with replacing(options.output, DataError) as file:
-            file.writelines(block.encode() for block in _csv(names, outputs))
+            file.writelines(blocks)
 
 
-def _csv(names: list[str], outputs: Floats) -> Iterator[str]:
-    yield ",".join(names) + "\n"
-    for rows in row_blocks(0, len(outputs), 8 * len(names)):
-        yield "".join(",".join(map(repr, row)) + "\n" for row in outputs[rows].tolist())
+def _predicted_columns(model: Model, mean: Floats, spread: Floats, options: Options) -> list[tuple[str, NDArray[Any]]]:
+    first, encoding, names = members_of(model)[0], model.encoding, evaluation.output_names(model)
+    columns: list[tuple[str, NDArray[Any]]] = []
+    if encoding is not None and encoding.classes is not None:
+        columns.append((encoding.targets[0], np.array(names, dtype=object)[labels_of(mean)]))
+        names = [f"{encoding.targets[0]}_{label}" for label in names]
+    if not columns or options.proba or options.spread:
+        columns += zip(names, in_own_units(first, mean).T, strict=True)
+    if options.spread:
+        columns += zip(
+            [f"{name}_spread" for name in names], in_own_units(first, spread, is_difference=True).T, strict=True
+        )
+    return columns
 
 
 def evaluate(options: Options) -> None:
-    """Print a network's loss on a data set, and a classifier's accuracy."""
-    net, checkpoint, data = load(options.model), load_with_checkpoint(options.model)[1], load_data(options.data)
-    loss = as_loss(options.loss or (checkpoint.recipe.loss if checkpoint else None), net.activations[-1])
-    scores = score(net, data, loss, _device(options, net, len(data)), options.engine)
-    shown = {name: value for name, value in asdict(scores).items() if value is not None}
+    """Print a model's loss and scores on rows that have their targets."""
+    model, checkpoint = load(options.model), load_with_checkpoint(options.model)[1]
+    if options.plot is not None:
+        plots.require_plottable(options.plot)
+    data = examples_for(model, options, options.data)
+    loss = as_loss(options.loss or (checkpoint.recipe.loss if checkpoint else None), model.activations[-1])
+    mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)
+    shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
+    baseline = predictions.baseline(model.encoding) if model.encoding else {}
+    if options.plot is not None:
+        plots.draw(options.plot, predictions, f"{len(data):,} rows")
     if options.json:
-        print(json.dumps(shown))
-    else:
-        for name, value in shown.items():
-            print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
+        print(json.dumps({**shown, **({"baseline": baseline} if baseline else {})}))
+        return
+    for name, value in {**shown, **{f"baseline_{name}": value for name, value in baseline.items()}}.items():
+        print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")

@@ -5,6 +5,7 @@ from encogpy.formats.models import load_with_checkpoint
 from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
 from encogpy.model.run import Stop
+from encogpy.model.table import listed
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import NO_DRIVER
 
@@ -24,6 +25,9 @@ def info(options: Options) -> None:
         "activations": ", ".join(map(str, net.activations)),
         "weights": net.weights.size,
     }
+    if encoding := model.encoding:
+        lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
+        lines["classes"] = listed(encoding._targets[0].categories, 100) or None
     if checkpoint:
         planned, best = checkpoint.planned_iterations, checkpoint.best
         lines["diverged"] = int((checkpoint.state.position["stop"] == Stop.DIVERGED).sum()) or None

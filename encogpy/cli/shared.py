@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from encogpy.engines.choice import ENGINE_NAMES
+from encogpy.errors import OptionError
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Parser: TypeAlias = argparse.ArgumentParser
@@ -37,9 +39,18 @@ def add_no_cache(parser: Parser) -> None:
     parser.add_argument("--no-cache", action="store_true", help="compile every kernel afresh")
 
 
-def add_model_and_data(parser: Parser) -> None:
+def add_device(parser: Parser) -> None:
     add_no_cache(parser)
-    parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint (.h5)")
-    parser.add_argument("data", metavar="DATA", help="an .h5 or .npz file with the arrays x and y")
     parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
     parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
+
+
+def add_model_and_data(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint (.h5)")
+    parser.add_argument("data", metavar="DATA", help="a table, - for standard input, or .h5 or .npz with x and y")
+    add_device(parser)
+
+
+def require_not_an_input(output: str, *inputs: str | None) -> None:
+    if Path(output).exists() and any(path and Path(path).exists() and Path(output).samefile(path) for path in inputs):
+        raise OptionError(f"{output} is the data. Choose another name for the output.")

@@ -2,29 +2,22 @@
 
 import sys
 from collections import Counter
-from dataclasses import fields, replace
-from pathlib import Path
-from typing import Any
 
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, span
+from encogpy.cli.inputs import add_plain_columns, examples_for
+from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, require_not_an_input, span
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.checkpoint import Checkpoint
-from encogpy.formats.data import load_data
 from encogpy.formats.models import load, load_with_checkpoint, require_model_destination
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble, Model
-from encogpy.model.losses import LOSS_NAMES, as_loss
-from encogpy.model.methods import METHODS, as_method
-from encogpy.model.rules import Method
-from encogpy.model.run import PRECISIONS
+from encogpy.model.losses import as_loss
 from encogpy.runtime.profile import STATISTICS
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
-_RULE_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step", "max_growth", "damping")
-_PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
 
 
 def add_commands(commands: Commands) -> None:
@@ -54,30 +47,18 @@ def add_commands(commands: Commands) -> None:
     stopping.add_argument("--validation", metavar="FILE", help="keep the weights that do best on this data")
     stopping.add_argument("--patience", type=int, metavar="N", help="stop after N iterations with no new best")
 
-    recipe = parser.add_argument_group("training", "A checkpoint supplies those that are not given.")
-    recipe.add_argument("--method", choices=list(METHODS), help="default: irprop+")
-    for setting in _RULE_SETTINGS:
-        users = ", ".join(name for name, make in METHODS.items() if hasattr(make(), setting))
-        recipe.add_argument(f"--{setting.replace('_', '-')}", type=float, metavar="X", help=f"for {users}")
-    recipe.add_argument("--bayesian", action="store_const", const=True, help="for lm: set the L2 penalty from the data")
-    recipe.add_argument("--loss", choices=LOSS_NAMES, help="default: cross_entropy for softmax, else mse")
-    recipe.add_argument("--precision", choices=PRECISIONS, help="default: float32")
-    recipe.add_argument("--batch-size", type=int, metavar="ROWS", help="default: all rows")
-    recipe.add_argument("--no-shuffle", dest="shuffle", action="store_const", const=False, help="keep the row order")
-    recipe.add_argument("--seed", type=int, metavar="N", help="for the order of mini-batches")
-    recipe.add_argument("--l1", type=float, metavar="X", help="the penalty on abs(weight)")
-    recipe.add_argument("--l2", type=float, metavar="X", help="the penalty on half of weight squared")
+    add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
+    add_plain_columns(parser, with_target=True)
 
 
 def train(options: Options) -> None:
     """Go on training a saved network or ensemble, or resume a checkpoint."""
     output = options.model if options.output is None else options.output
     net, checkpoint = load_with_checkpoint(options.model)
-    data = load_data(options.data)
-    validation = None if options.validation is None else load_data(options.validation)
+    data = examples_for(net, options, options.data)
+    validation = None if options.validation is None else examples_for(net, options, options.validation)
     require_model_destination(output)
-    if Path(output).exists() and any(Path(output).samefile(p) for p in (options.data, options.validation) if p):
-        raise OptionError(f"{output} is the data. Choose another name for the output.")
+    require_not_an_input(output, options.data, options.validation)
 
     trainer, lacking = _trainer(options, net, data, None if options.restart else checkpoint)
     if not options.quiet:
@@ -117,7 +98,8 @@ def _trainer(
     """Return a trainer, and how many iterations it should run unless told."""
     where = {"device": options.device, "engine": options.engine, "profile": options.profile is not None}
     stored = checkpoint.recipe.as_options() if checkpoint else {}
-    wanted = {**stored, **_given(options, _PLAIN_OPTIONS), "method": _rule(options, stored.get("method"))}
+    method = chosen_method(options, stored.get("method")) or "irprop+"
+    wanted = {**stored, **given(options, PLAIN_OPTIONS), "method": method}
     if options.loss and not (checkpoint and checkpoint.recipe.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 
@@ -144,17 +126,3 @@ def _trainer(
     if isinstance(net, Ensemble):
         return EnsembleTrainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
     return Trainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
-
-
-def _given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-
-
-def _rule(options: Options, stored: Method | None) -> Method:
-    rule = stored if stored and options.method in (None, stored.name) else as_method(options.method or "irprop+")
-    settings = _given(options, (*_RULE_SETTINGS, "bayesian"))
-    if foreign := sorted(settings.keys() - {field.name for field in fields(rule)}):
-        raise OptionError(
-            f"--{foreign[0].replace('_', '-')} does not apply to {rule.name}. Choose a --method that has it."
-        )
-    return replace(rule, **settings)

@@ -33,6 +33,9 @@ ENGINES: dict[str, type[Engine[Any]]] = {
     )
 }
 ENGINE_NAMES = ("auto", *ENGINES)
+# As "auto", but with the kernel that serves all shapes first: for jobs that end sooner than a tuned one compiles.
+PRECOMPILED = "auto, general first"
+_AUTOMATIC = ("auto", PRECOMPILED)
 
 
 def engines_for(device: Device) -> list[type[Engine[Any]]]:
@@ -47,10 +50,11 @@ def engines_for(device: Device) -> list[type[Engine[Any]]]:
 
 def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """Return what `use` makes of the best engine that works. Only "auto" moves on to another device."""
-    one_of("engine", engine, ENGINE_NAMES)
+    if engine != PRECOMPILED:
+        one_of("engine", engine, ENGINE_NAMES)
     if device != "auto" or engine == NumpyEngine.name:
         named = NUMPY if device == "auto" else find_device(device)
-        if engine != "auto" and (engine == NumpyEngine.name) != (named == NUMPY):
+        if engine not in _AUTOMATIC and (engine == NumpyEngine.name) != (named == NUMPY):
             raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
         return use(_engine_on(named, engine, job))
 
@@ -81,16 +85,19 @@ def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
         failures["OpenCL"] = error
     if engine == FusedCpuEngine.name:
         found.sort(key=lambda device: device.kind != "cpu")
-    return [*found, NUMPY] if engine == "auto" else found
+    return [*found, NUMPY] if engine in _AUTOMATIC else found
 
 
 def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     if job.precision == "float64" and not device.has_float64:
         raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
     try:
-        offers = _auto_offers(device, job) if name == "auto" else {name: list(ENGINES[name].variants(device, job))}
+        offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: list(ENGINES[name].variants(device, job))}
     except Declined as reason:
         raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
+
+    if name == PRECOMPILED:
+        offers = dict(sorted(offers.items(), key=lambda offer: offer[0] != GeneralEngine.name))
 
     failures: dict[str, Exception] = {}
     for offered, variants in offers.items():

@@ -1,6 +1,7 @@
-"""Solving (matrix + diag(ridge))·x = b in float64, for a symmetric matrix. Where that fails, the answer is NaN."""
+"""Solving (matrix + diag(ridge))·x = b in float64, for a symmetric matrix. Where that fails, x is not finite."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,62 +10,78 @@ from encogpy.engines.base import Engine
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.packing import round_up
 from encogpy.engines.reduction import vector_width
+from encogpy.errors import OpenCLError
 from encogpy.model.arrays import Floats
-from encogpy.runtime.queue import Queue
 
-# Past this size, LAPACK's threads gain more than they cost.
-_LARGEST_ON_ONE_THREAD = 1200
-# The twins are in cl/cholesky.cl.
-_ROWS, _STRIP = 4, 3
+# Past this size, LAPACK on all the host's cores beats one work group.
+_LARGEST_IN_A_GROUP = 1200
 
 
 class Solver:
-    def solve(self, matrix: Floats, ridge: Floats, right: Floats) -> Floats:
-        try:
-            return np.linalg.solve(matrix + np.diag(ridge), right)
-        except np.linalg.LinAlgError:
-            return np.full(right.shape, math.nan)
+    # How many ridges it takes in the time of one.
+    at_once = 1
+
+    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
+        """Return a solution for each ridge."""
+        return np.array([_by_lapack(matrix, ridge, right) for ridge in ridges])
 
     def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
-        return self.solve(matrix, ridge, np.eye(len(matrix))).diagonal()
+        return _by_lapack(matrix, ridge, np.eye(len(matrix))).diagonal()
 
 
-class _CpuSolver(Solver):
-    """After a call of LAPACK its threads spin for a while, and take half the speed from the kernels that follow."""
+def _by_lapack(matrix: Floats, ridge: Floats, right: Floats) -> Floats:
+    try:
+        return np.linalg.solve(matrix + np.diag(ridge), right)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, math.nan)
 
-    def __init__(self, queue: Queue, count: int) -> None:
-        self._queue, self._count, self._size = queue, count, round_up(count, _ROWS)
-        self._vector = vector_width(queue.limits.vector_width, np.dtype(np.float64))
-        self._kernel = queue.kernel("cholesky.cl", "cholesky", {"DOUBLE": True, "VECTOR": self._vector}, 1)
-        self._system, self._solution = queue.allocate(0, np.float64), queue.allocate(self._size, np.float64)
 
-    def _factor(self, matrix: Floats, ridge: Floats, columns: Floats) -> tuple[int, int]:
-        """Run the kernel, and return the shape of the system that it leaves."""
-        count, size = self._count, self._size
-        system = np.zeros((size, round_up(size + columns.shape[1], _STRIP * self._vector)))
-        system[:count, :count], system[:count, size : size + columns.shape[1]] = matrix, columns
-        system[range(size), range(size)] += np.append(ridge, np.ones(size - count))
-        self._system = self._queue.at_least(self._system, system.size)
-        self._queue.write(self._system, system)
-        self._queue.run(
-            [self._kernel.launch(1, 1, size, system.shape[1] // self._vector, self._system, self._solution)]
+class _DeviceSolver(Solver):
+    """The host's side of cl/cholesky.cl.
+
+    On a CPU it also avoids LAPACK's threads, which spin after a call and halve the speed of the next kernels.
+    """
+
+    def __init__(self, engine: OpenCLEngine) -> None:
+        self._queue, self._count = queue, count = engine.queue, engine.job.topology.weight_count
+        on_cpu, group_size = engine.device.kind == "cpu", engine.reduction.group_size
+        self._vector = vector_width(queue.limits.vector_width, np.dtype(np.float64)) if on_cpu else 1
+        rows, self._strip = (4, 3) if on_cpu else (8, 1)
+        self._size, self.at_once = round_up(count, rows), min(queue.limits.compute_units, 3)
+        shape = {"VECTOR": self._vector, "GROUP_SIZE": group_size, "ROWS": rows, "STRIP": self._strip}
+        self._kernel = queue.kernel("cholesky.cl", "cholesky", {"DOUBLE": True, **shape}, group_size)
+        self._matrix, self._right = (queue.allocate(count * count, np.float64) for _ in range(2))
+        self._ridges, self._solutions = (queue.allocate(self.at_once * self._size, np.float64) for _ in range(2))
+        self._systems = queue.allocate(
+            max(self.at_once * self._stride(1), self._stride(count)) * self._size, np.float64
         )
-        return size, system.shape[1]
 
-    def solve(self, matrix: Floats, ridge: Floats, right: Floats) -> Floats:
-        self._factor(matrix, ridge, right[:, None])
-        return self._queue.read(self._solution, 0, self._count)
+    def _stride(self, width: int) -> int:
+        return round_up(self._size + width, self._strip * self._vector)
+
+    def _factor(self, matrix: Floats, ridges: Floats, right: Floats) -> None:
+        for buffer, values in ((self._matrix, matrix), (self._ridges, ridges), (self._right, right)):
+            self._queue.write(buffer, values)
+        width = right.size // self._count
+        given = (self._count, self._matrix, self._ridges, width, self._right)
+        work = (self._size, self._stride(width) // self._vector, self._systems, self._solutions)
+        self._queue.run([self._kernel.launch(len(ridges), 1, *given, *work)])
+
+    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
+        self._factor(matrix, ridges, right)
+        return self._queue.read(self._solutions).reshape(-1, self._size)[: len(ridges), : self._count]
 
     def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
-        shape = self._factor(matrix, ridge, np.eye(self._count))
-        inverse_root = self._queue.read(self._system, 0, math.prod(shape)).reshape(shape)[:, self._size :]
-        diagonal: Floats = np.square(inverse_root[:, : self._count]).sum(axis=0)
+        count, size = self._count, self._size
+        self._factor(matrix, ridge[None], np.eye(count))
+        system = self._queue.read(self._systems, 0, size * self._stride(count)).reshape(size, -1)
+        diagonal: Floats = np.square(system[:, size : size + count]).sum(axis=0)
         return diagonal
 
 
 def solver_for(engine: Engine[Any]) -> Solver:
-    count, device = engine.job.topology.weight_count, engine.device
-    suits_a_cpu = device.kind == "cpu" and device.has_float64 and count <= _LARGEST_ON_ONE_THREAD
-    if suits_a_cpu and isinstance(engine, OpenCLEngine):
-        return _CpuSolver(engine.queue, count)
+    fits = engine.device.has_float64 and engine.job.topology.weight_count <= _LARGEST_IN_A_GROUP
+    if fits and isinstance(engine, OpenCLEngine):
+        with suppress(OpenCLError):  # The host's answer is as good.
+            return _DeviceSolver(engine)
     return Solver()

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.formats import hdf5
 from encogpy.formats.atomic import PathLike, replacing
-from encogpy.model.dataset import Dataset
+from encogpy.model.dataset import Dataset, marked
 
 _SUFFIXES = (*hdf5.SUFFIXES, ".npz")
+# The array that marks a data set as encoded, and says for which model.
+_MARK = "encoded_for"
 _NPZ_FAULTS = (
     ValueError,
     EOFError,
@@ -27,6 +29,10 @@ _NPZ_FAULTS = (
 )
 
 
+def is_data_file(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _SUFFIXES
+
+
 def _is_npz(path: PathLike) -> bool:
     suffix = Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
@@ -36,16 +42,18 @@ def _is_npz(path: PathLike) -> bool:
 
 def load_data(path: PathLike) -> Dataset:
     """Read a data set from an HDF5 or .npz file."""
-    arrays = _read(path, ("x", "y"), ("sample_weight",))
+    arrays = _read(path, ("x", "y"), ("sample_weight", _MARK))
+    mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
-        return Dataset(**arrays)
+        return marked(Dataset(**arrays), mark)
     except DataError as error:
         raise DataError(f"In {path}, {error}") from error
 
 
-def load_inputs(path: PathLike) -> NDArray[Any]:
-    """Read only x, which is all that prediction needs."""
-    return _read(path, ("x",), ())["x"]
+def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:
+    """Read only x, which is all that prediction needs, and the mark of its encoding."""
+    arrays = _read(path, ("x",), (_MARK,))
+    return arrays["x"], arrays[_MARK].tobytes() if _MARK in arrays else None
 
 
 def save_data(data: Dataset, path: PathLike) -> None:
@@ -55,6 +63,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
     arrays: dict[str, Any] = {"x": data.x, "y": data.y}
     if data.sample_weight is not None:
         arrays["sample_weight"] = data.sample_weight
+    if data._mark:
+        arrays[_MARK] = np.frombuffer(data._mark, np.uint8)
     if _is_npz(path):
         with replacing(path, DataError) as stream:
             np.savez(stream, **arrays)

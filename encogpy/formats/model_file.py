@@ -9,6 +9,7 @@ from encogpy.errors import ModelFileError
 from encogpy.formats import hdf5
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.checkpoint import Checkpoint, read_checkpoint, read_diverged, write_checkpoint
+from encogpy.formats.encoding_group import read_encoding, write_encoding
 from encogpy.formats.hdf5 import Unreadable, get_array, get_attribute, get_finite, get_group, put_array, text
 from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation
 from encogpy.model.arrays import Floats
@@ -20,8 +21,8 @@ from encogpy.model.topology import Topology
 FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_ENSEMBLE = "ensemble"
-_KNOWN_FEATURES = frozenset({_ENSEMBLE})
+_ENSEMBLE, _ENCODING = "ensemble", "encoding"
+_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING})
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -29,14 +30,17 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
     parameters = np.zeros((len(topology.activations), MAX_PARAMETERS))
     for row, activation in zip(parameters, topology.activations, strict=True):
         row[: len(activation.parameters)] = activation.parameters
+    features = [_ENSEMBLE] * is_ensemble + [_ENCODING] * (model.encoding is not None)
     with hdf5.writing(path, ModelFileError) as file:
-        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text([_ENSEMBLE] * is_ensemble))
+        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
         file.attrs["written_by"] = text(f"encogpy {__version__}")
         group = file.create_group("network")
         put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
         put_array(group, "activations", text([activation.name for activation in topology.activations]))
         put_array(group, "parameters", parameters)
         put_array(group, "weights", checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model))
+        if model.encoding is not None:
+            write_encoding(file.create_group("encoding"), model.encoding)
         if checkpoint is not None:
             write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
 
@@ -80,7 +84,8 @@ def _read_model(file: Any) -> Model:
     weights = get_finite(group, "weights", (None if _ENSEMBLE in features else 1, topology.weight_count))
     if len(weights) > MAX_MEMBERS:
         raise Unreadable(f"it has {len(weights):,} networks, and an ensemble has at most {MAX_MEMBERS:,}")
-    nets = [network_of(topology, own) for own in weights]
+    encoding = read_encoding(get_group(file, "encoding")) if _ENCODING in features else None
+    nets = [network_of(topology, own, encoding) for own in weights]
     return Ensemble(nets) if _ENSEMBLE in features else nets[0]
 
 

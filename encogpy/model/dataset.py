@@ -24,13 +24,21 @@ class Dataset:
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
         self._sample_weight = None if sample_weight is None else _row_weights(sample_weight, len(self._x))
+        # The digest of the encoding that made these numbers, if one did.
+        self._mark: bytes | None = None
 
     def __len__(self) -> int:
         return len(self._x)
 
     def __repr__(self) -> str:
         weighted = "" if self._sample_weight is None else ", weighted"
-        return f"<Dataset: x {self._x.shape}, y {self._y.shape}{weighted}>"
+        return f"<Dataset: x {self._x.shape}, y {self._y.shape}{weighted}{', encoded' if self._mark else ''}>"
+
+    def take(self, rows: slice | ArrayLike) -> "Dataset":
+        """Return some of the rows, chosen by a slice, indices or a mask. If this is encoded, so are they."""
+        chosen: Any = rows
+        weights = None if self._sample_weight is None else self._sample_weight[chosen]
+        return marked(Dataset(self._x[chosen], self._y[chosen], sample_weight=weights), self._mark)
 
     @property
     def x(self) -> NDArray[Any]:
@@ -43,6 +51,11 @@ class Dataset:
     @property
     def sample_weight(self) -> NDArray[Any] | None:
         return self._sample_weight
+
+
+def marked(data: Dataset, mark: bytes | None) -> Dataset:
+    data._mark = mark
+    return data
 
 
 def _table(values: ArrayLike, name: str) -> NDArray[Any]:

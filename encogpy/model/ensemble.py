@@ -1,16 +1,25 @@
 """Networks of one shape that predict together."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
 from encogpy.model import passes
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Floats, Integers, as_inputs
-from encogpy.model.network import FlatNetwork, finite_outputs, labels_of, require_finite_weights, topology_of
+from encogpy.model.arrays import Floats
+from encogpy.model.encoding import Encoding
+from encogpy.model.network import (
+    FlatNetwork,
+    as_labels,
+    finite_outputs,
+    in_own_units,
+    inputs_for,
+    require_finite_weights,
+    topology_of,
+)
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535
@@ -23,6 +32,9 @@ class Ensemble:
     >>> len(ensemble), ensemble[0].sizes
     (5, (4, 8, 1))
     """
+
+    # What `encogpy.fit` measured on held-out rows, if it made this ensemble. It is not saved.
+    scores: dict[str, Any] | None = None
 
     def __init__(self, nets: Iterable[FlatNetwork]) -> None:
         if not isinstance(nets, Iterable):
@@ -37,6 +49,8 @@ class Ensemble:
                     f"An ensemble's networks need the same layers and activations, but number {index} is {net!r} "
                     f"and number 0 is {first!r}."
                 )
+            if net.encoding is not first.encoding and net.encoding != first.encoding:
+                raise OptionError(f"An ensemble's networks need the same encoding, but number {index} has another.")
 
     def __repr__(self) -> str:
         return f"<Ensemble: {len(self)} of {self._members[0]!r}>"
@@ -65,32 +79,34 @@ class Ensemble:
         return self._members[0].activations
 
     @property
-    def encoding(self) -> None:
+    def encoding(self) -> Encoding | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
-        return None
+        return self._members[0].encoding
 
     def copy(self) -> "Ensemble":
         """Return an ensemble of copies of the networks."""
         return Ensemble(net.copy() for net in self._members)
 
-    def predict(self, x: ArrayLike) -> Floats:
+    def predict(self, x: Any) -> Floats:
         """Return the mean of the members' outputs, computed on the host in float64."""
         return self._on_host(x, with_spread=False)[0]
 
-    def predict_spread(self, x: ArrayLike) -> Floats:
+    def predict_spread(self, x: Any) -> Floats:
         """Return the standard deviation of the members' outputs.
 
         It shows where the data leaves the model open. It leaves out the noise, so it is no prediction interval.
         """
         return self._on_host(x, with_spread=True)[1]
 
-    def predict_labels(self, x: ArrayLike) -> Integers:
-        """Return each row's class by the mean outputs: the index of the largest, or for a lone one 1 above 0.5."""
-        return labels_of(self.predict(x))
+    def predict_labels(self, x: Any) -> NDArray[Any]:
+        """Return each row's class as a network does, by the mean outputs."""
+        return as_labels(self._members[0], self.predict(x))
 
-    def _on_host(self, x: ArrayLike, with_spread: bool) -> tuple[Floats, Floats]:
-        inputs, topology = as_inputs(x, self.sizes[0]), topology_of(self._members[0])
-        return mean_and_spread(self, lambda weights: passes.outputs(topology, weights, inputs), with_spread)
+    def _on_host(self, x: Any, with_spread: bool) -> tuple[Floats, Floats]:
+        first = self._members[0]
+        inputs, topology = inputs_for(first, x), topology_of(first)
+        mean, spread = mean_and_spread(self, lambda weights: passes.outputs(topology, weights, inputs), with_spread)
+        return in_own_units(first, mean), in_own_units(first, spread, is_difference=True)
 
 
 Model: TypeAlias = FlatNetwork | Ensemble

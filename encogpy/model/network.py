@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model import passes
 from encogpy.model.activations import FORMULAS, Activation, as_activation
 from encogpy.model.arrays import Floats, Integers, as_inputs, as_numbers, require_finite
+from encogpy.model.encoding import Encoding
 from encogpy.model.options import whole_number
 from encogpy.model.topology import Topology
 
@@ -21,11 +23,15 @@ class FlatNetwork:
     `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
     with an entry for each; `output` is the last layer's. Weights start from He's normal
     distribution before a rectifier and from Glorot's uniform one elsewhere, and biases from 0,
-    unless `weights` gives them.
+    unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`.
 
     >>> FlatNetwork([21, 16, 3], seed=0).weights.shape
     (403,)
     """
+
+    # What `encogpy.fit` measured on held-out rows, if it made this network. It is not saved.
+    scores: dict[str, Any] | None = None
+    _encoding: Encoding | None = None
 
     def __init__(
         self,
@@ -35,6 +41,7 @@ class FlatNetwork:
         output: str | Activation = "linear",
         seed: int | None = None,
         weights: ArrayLike | None = None,
+        encoding: Encoding | None = None,
     ) -> None:
         listed = list(sizes) if isinstance(sizes, Iterable) else []
         if len(listed) < 2:
@@ -42,6 +49,7 @@ class FlatNetwork:
         widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
         self._topology = Topology(widths, (*_hidden(activation, len(widths) - 2), as_activation(output)))
         self._weights = np.zeros(self._topology.weight_count)
+        self.encoding = encoding
         if weights is None:
             self._draw_weights(None if seed is None else whole_number("seed", seed, at_least=0))
         else:
@@ -88,9 +96,23 @@ class FlatNetwork:
         return self._topology.activations
 
     @property
-    def encoding(self) -> None:
+    def encoding(self) -> Encoding | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
-        return None
+        return self._encoding
+
+    @encoding.setter
+    def encoding(self, encoding: Encoding | None) -> None:
+        if encoding is not None:
+            if not isinstance(encoding, Encoding):
+                raise OptionError(f"Expected another model's encoding, not a {type(encoding).__name__}.")
+            inputs, outputs = encoding._widths
+            if (inputs, outputs) != (self.sizes[0], self.sizes[-1]):
+                raise OptionError(
+                    f"This encoding needs {inputs} inputs and {outputs} outputs, but the network is {self._topology}."
+                )
+            if encoding.classes is not None and self.activations[-1].name != "softmax":
+                raise OptionError("This encoding has classes, so the network needs output='softmax'.")
+        self._encoding = encoding
 
     @property
     def layer_feed_counts(self) -> list[int]:
@@ -114,16 +136,23 @@ class FlatNetwork:
 
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
-        return network_of(self._topology, self._weights)
+        return network_of(self._topology, self._weights, self._encoding)
 
-    def predict(self, x: ArrayLike) -> Floats:
-        """Return rows-by-outputs values, computed on the host in float64."""
+    def predict(self, x: Any) -> Floats:
+        """Return rows-by-outputs values, computed on the host in float64.
+
+        With an encoding, x is a DataFrame or an array of the original columns, and the values are in the
+        targets' own units, or are class probabilities.
+        """
         require_finite_weights(self._weights)
-        return finite_outputs(passes.outputs(self._topology, self._weights, as_inputs(x, self.sizes[0])))
+        return in_own_units(self, passes.outputs(self._topology, self._weights, inputs_for(self, x)))
 
-    def predict_labels(self, x: ArrayLike) -> Integers:
-        """Return each row's class: the index of its largest output, or for a lone output 1 above 0.5."""
-        return labels_of(self.predict(x))
+    def predict_labels(self, x: Any) -> NDArray[Any]:
+        """Return each row's class: its label if there is an encoding, and otherwise its index.
+
+        That is the index of the largest output, or for a lone output 1 above 0.5.
+        """
+        return as_labels(self, self.predict(x))
 
 
 def _hidden(activation: str | Activation | Iterable[str | Activation], count: int) -> list[Activation]:
@@ -144,9 +173,27 @@ def topology_of(network: FlatNetwork) -> Topology:
     return network._topology
 
 
-def network_of(topology: Topology, weights: Floats) -> FlatNetwork:
+def network_of(topology: Topology, weights: Floats, encoding: Encoding | None = None) -> FlatNetwork:
     *hidden, output = topology.activations
-    return FlatNetwork(topology.sizes, activation=hidden, output=output, weights=weights)
+    return FlatNetwork(topology.sizes, activation=hidden, output=output, weights=weights, encoding=encoding)
+
+
+def inputs_for(network: FlatNetwork, x: Any) -> Floats:
+    return as_inputs(network.encoding._inputs(x) if network.encoding else x, network.sizes[0])
+
+
+@np.errstate(over="ignore")
+def in_own_units(network: FlatNetwork, outputs: Floats, *, is_difference: bool = False) -> Floats:
+    encoding = network.encoding
+    return finite_outputs(encoding._unscaled(outputs, is_difference=is_difference) if encoding else outputs)
+
+
+def as_labels(network: FlatNetwork, outputs: Floats) -> NDArray[Any]:
+    if network.encoding is None:
+        return labels_of(outputs)
+    if network.encoding.classes is None:
+        raise OptionError("This model predicts numbers, not classes. Use predict.")
+    return network.encoding.classes[labels_of(outputs)]
 
 
 def labels_of(outputs: Floats) -> Integers:

@@ -17,6 +17,7 @@ from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_model_destination, require_model_suffix
 from encogpy.model.arrays import Floats
 from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.examples import Examples, as_member_weights
 from encogpy.model.losses import Loss, as_loss
@@ -57,6 +58,7 @@ class BaseTrainer:
         recipe = Recipe(as_method(method), as_loss(loss, topology.activations[-1]), seed=seed, **options)
         recipe.require_members(members)
         precision = checked_precision(recipe, topology)
+        self._given_data, data = data, encoded_for(model.encoding, data)
         member_weights = as_member_weights(sample_weight, "sample_weight", members, data)
         examples = Examples(data, topology, recipe.loss, member_weights)
         self._recorder = Recorder() if profile else None
@@ -155,6 +157,8 @@ class BaseTrainer:
         job = self._run.engine.job
         weights = as_member_weights(member_weights, "validation_weight", job.members, data)
         try:
+            same = data is self._given_data
+            data = self._run.examples.data if same else encoded_for(self._run.model.encoding, data)
             return Examples(data, job.topology, job.loss, weights)
         except DataError as error:
             raise DataError(f"In the validation data, {error}") from error

@@ -113,6 +113,6 @@ class EnsembleTrainer(BaseTrainer):
         Without `validation`, those are the training data's.
         """
         if validation is None and validation_weight is not None:
-            validation = self._run.examples.data
+            validation = self._given_data
         examples = self._validation(validation, validation_weight)
         return self._fit(iterations, target_loss, examples, patience, progress, callback, checkpoint, checkpoint_every)

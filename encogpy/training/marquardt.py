@@ -1,7 +1,10 @@
 """Levenberg-Marquardt, with Bayesian regularisation as an option."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate, islice, repeat
+from operator import mul
 
 import numpy as np
 
@@ -85,11 +88,11 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             if not np.isfinite(matrices[member]).all():
                 move.weights[member], move.converged[member] = math.nan, False
                 del matrices[member]
+        steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
         while matrices:
             trial, wanted = start.copy(), ~self._everyone
-            for member, matrix in matrices.items():
-                ridge = self._ridge(member) + damping[member] / self._mean_weights[member]
-                trial[member] -= self._solver.solve(matrix, ridge, self._half_terms * gradient[member])
+            for member in matrices:
+                trial[member] -= next(steps[member])
                 wanted[member] = True
             losses = self._loss_at(trial, wanted)
             for member in list(matrices):
@@ -105,6 +108,13 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                 matrix = matrices.pop(member)
                 if self._method.bayesian:
                     self._reweigh(member, matrix, move)
+
+    def _steps(self, member: int, matrix: Floats, gradient: Floats) -> Iterator[Floats]:
+        """Yield the step for the present damping, for ten times that, and so on."""
+        dampings = accumulate(repeat(10.0), mul, initial=self._state.rule_state["damping"][member])
+        while True:
+            batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
+            yield from self._solver.solve(matrix, self._ridge(member) + batch[:, None], self._half_terms * gradient)
 
     def _ridge(self, member: int) -> Floats:
         """What the L2 penalty adds to the diagonal."""

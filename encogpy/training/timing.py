@@ -9,7 +9,7 @@ import numpy as np
 
 from encogpy.engines.choice import engines_for
 from encogpy.errors import EncogError, EncogWarning
-from encogpy.model.dataset import Dataset
+from encogpy.model.dataset import Dataset, marked
 from encogpy.model.ensemble import Model, members_of
 from encogpy.model.rules import Backprop
 from encogpy.runtime.devices import Device
@@ -33,7 +33,8 @@ class Timing:
 def random_rows(net: Model, rows: int) -> Dataset:
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, net.sizes[0]), dtype=np.float32)
-    return Dataset(x, random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1])
+    y = random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1]
+    return marked(Dataset(x, y), net.encoding._digest if net.encoding else None)
 
 
 def time_engines(net: Model, data: Dataset, device: Device, precision: str, batch_size: int | None) -> Iterator[Timing]:

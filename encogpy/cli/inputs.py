@@ -1,0 +1,105 @@
+"""A command's DATA, which is a table or a file of arrays, as the model needs it."""
+
+import argparse
+from dataclasses import fields
+
+import numpy as np
+
+from encogpy.cli.shared import Options, Parser, note
+from encogpy.errors import DataError, OptionError
+from encogpy.formats.data import is_data_file, load_data, load_inputs
+from encogpy.formats.tables import TableOptions, load_table
+from encogpy.model.arrays import Floats, as_inputs
+from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Model, members_of
+from encogpy.model.network import inputs_for
+from encogpy.model.table import Table, listed
+from encogpy.tabular.problem import indices_of
+
+
+def add_column_list(group: argparse._ActionsContainer, flag: str, help: str, required: bool = False) -> None:
+    group.add_argument(flag, action="append", default=[], required=required, metavar="COL[,COL]", help=help)
+
+
+def add_table_options(parser: Parser) -> None:
+    group = parser.add_argument_group("reading a table", "The separator, the header and the decimal mark are found.")
+    group.add_argument("--separator", metavar="CHAR", help="one character, tab or space")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines to skip at the top")
+    group.add_argument("--no-header", dest="header", action="store_false", help="name the columns 1, 2, 3 and so on")
+    group.add_argument("--sheet", metavar="NAME", help="in a workbook (default: the first)")
+
+
+def add_plain_columns(parser: Parser, with_target: bool) -> None:
+    add_table_options(parser)
+    group = parser.add_argument_group("columns", "A network that fit did not make takes a table's columns in order.")
+    add_column_list(group, "--ignore", "columns that are not inputs")
+    if with_target:
+        add_column_list(group, "--target", "default: the last columns")
+
+
+def table_options(options: Options) -> TableOptions:
+    return TableOptions(**{field.name: getattr(options, field.name) for field in fields(TableOptions)})
+
+
+def read_table(options: Options, path: str, verbatim: list[str]) -> Table:
+    table = load_table(path, table_options(options), verbatim)
+    for text in table.notes:
+        note(text)
+    return table
+
+
+def _plain_numbers(table: Table, indices: list[int]) -> Floats:
+    columns = [table.numbers(index) for index in indices]
+    for index, values in zip(indices, columns, strict=True):
+        if np.isnan(values).any():
+            problem = "is a gap, and only a model made by `encogpy fit` can impute one."
+            raise table.fault(index, int(np.argmax(np.isnan(values))), problem)
+    return np.column_stack(columns)
+
+
+def _plain_inputs(table: Table, model: Model, others: list[int]) -> Floats:
+    indices = [index for index, name in enumerate(table.names) if name and index not in others]
+    if len(indices) != model.sizes[0]:
+        raise DataError(
+            f"The network has {model.sizes[0]} inputs, and {table.source} offers {len(indices)}: "
+            f"{listed([table.names[index] for index in indices])}. Leave columns out with --ignore."
+        )
+    return _plain_numbers(table, indices)
+
+
+def examples_for(model: Model, options: Options, path: str) -> Dataset:
+    if is_data_file(path):
+        return load_data(path)
+    table = read_table(options, path, [])
+    if model.encoding is not None:
+        if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:
+            raise OptionError(f"The model predicts {listed(model.encoding.targets)}. Leave --target out.")
+        return model.encoding.dataset(table)
+    ignored = indices_of(table, options.ignore)
+    rest = [index for index, name in enumerate(table.names) if name and index not in ignored]
+    targets = indices_of(table, options.target) or rest[min(model.sizes[0], len(rest) - 1) :]
+    x, y = _plain_inputs(table, model, ignored + targets), _plain_numbers(table, targets)
+    return Dataset(x, y)
+
+
+def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | None]:
+    """The encoded inputs of `predict`, and their table if they came from one."""
+    first = members_of(model)[0]
+    if is_data_file(options.data):
+        if options.keep:
+            raise OptionError(f"--keep needs a table, and {options.data} holds arrays.")
+        x, mark = load_inputs(options.data)
+        if model.encoding is None or mark is None:
+            return inputs_for(first, x), None
+        if mark != model.encoding._digest:
+            raise DataError(f"{options.data} was encoded for another model.")
+        return as_inputs(x, model.sizes[0]), None
+    table = read_table(options, options.data, options.keep)
+    if model.encoding is not None:
+        return inputs_for(first, table), table
+    others = indices_of(table, options.ignore)
+    if len(table.names) - len(others) > model.sizes[0]:
+        others += indices_of(table, options.keep)
+    return _plain_inputs(table, model, others), table

@@ -1,0 +1,85 @@
+"""What the text in a table's cell means: a gap, a number, a date or a label."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# Gaps in any column. Spellings that can be labels, such as "None", "Na" or "-", are gaps only among numbers.
+GAPS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N"})
+_GAPS_AMONG_NUMBERS = {gap.casefold() for gap in GAPS} | {"none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe stands before it.
+FORMULA_STARTS = ("=", "+", "-", "@")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+
+_SYMBOL = "[$€£¥%]"
+_NUMBERS = {
+    mark: re.compile(
+        rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<before>{_SYMBOL}) ?(?P<late_sign>-?))?"
+        rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<group>[{other} '\u2019])\d{{3}}(?:(?P=group)\d{{3}})*)"
+        rf"(?:[{mark}](?P<fraction>\d*))?(?:[eE](?P<exponent>[-+]?\d+))? ?(?P<after>{_SYMBOL})?(?(open)\))"
+    )
+    for mark, other in (".,", ",.")
+}
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][a-z]{3,9}\.?[- ]\d\d(\d\d)?"
+_DATE = re.compile(
+    rf"({_DAY}|[a-z]{{3,9}}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:\d\d.*)?|\d{{4}}-(0\d|1[0-2])", re.IGNORECASE
+)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
+_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
+
+
+class Number(NamedTuple):
+    """`symbol` is a currency or percent sign that stood beside it."""
+
+    value: float
+    symbol: str
+
+
+def cleaned(text: str) -> str:
+    """The text without the differences that its writer could not see."""
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def key_of(label: str) -> str:
+    """What labels share that differ only in case, or in how they write a whole number."""
+    whole = _WHOLE_NUMBER.fullmatch(label)
+    return whole[1] + whole[2] if whole else label.casefold()
+
+
+def is_gap_among_numbers(text: str) -> bool:
+    return text.casefold() in _GAPS_AMONG_NUMBERS
+
+
+def is_date(text: str) -> bool:
+    return _DATE.fullmatch(text) is not None
+
+
+def number_in(text: str, decimal: str) -> Number | None:
+    """Read cleaned text, whose thousands may be grouped and whose negatives may stand in brackets."""
+    found = _NUMBERS[decimal].fullmatch(text.replace("\u2212", "-"))
+    if not found or not (found["whole"] or found["fraction"]):
+        return None
+    whole = found["whole"].replace(found["group"] or " ", "")
+    value = float(f"0{whole}.{found['fraction'] or 0}e{found['exponent'] or 0}")
+    negative = found["open"] or "-" in (found["sign"], found["late_sign"])
+    return Number(-value if negative else value, (found["before"] or "") + (found["after"] or ""))
+
+
+def is_number(text: str) -> bool:
+    return any(number_in(text, decimal) for decimal in _NUMBERS)
+
+
+def is_plain_number(text: str) -> bool:
+    """Whether Python's `float` reads it, as a finite number."""
+    return _PLAIN_NUMBER.fullmatch(text) is not None
+
+
+def decimal_mark_of(texts: Iterable[str]) -> str | None:
+    """The mark that most of these cleaned texts need. 1,234 reads either way, and so has no vote."""
+    readings = ([mark for mark in _NUMBERS if number_in(text, mark)] for text in texts if "," in text or "." in text)
+    votes = Counter(marks[0] for marks in readings if len(marks) == 1)
+    return max(votes, key=votes.__getitem__, default=None)

@@ -1,0 +1,244 @@
+"""Between a table's columns and a network's inputs and outputs."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from encogpy.errors import DataError, EncogWarning
+from encogpy.model import cells
+from encogpy.model.arrays import Floats, Integers
+from encogpy.model.dataset import Dataset, marked
+from encogpy.model.table import Table, as_table, has_names, listed, shown
+
+NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
+# How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
+LABEL_TYPES = ("text", "number", "boolean")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A number is stored as (value - center) / scale, and a category as one 1 among 0s.
+
+    A gap becomes the mean of the training rows: the center, or each category's share.
+    """
+
+    name: str
+    kind: str
+    center: float = 0.0
+    scale: float = 1.0
+    categories: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return 1 if self.kind == NUMBER else len(self.categories)
+
+    def codes(self, table: Table, index: int) -> Integers:
+        """Each row's index among the categories, or -1."""
+        exact = {category: code for code, category in enumerate(self.categories)}
+        by_share = sorted(zip(self.shares, exact.items(), strict=True))
+        similar = {cells.key_of(category): code for _, (category, code) in by_share}
+        codes, texts = table.labels(index)
+        known: Integers = np.array([exact.get(text, similar.get(cells.key_of(text), -1)) for text in texts])[codes]
+        return known
+
+
+def rows_text(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def _warn(notes: Sequence[str]) -> None:
+    if notes:
+        warnings.warn(" ".join(notes[:10]) + " And so on." * (len(notes) > 10), EncogWarning, stacklevel=4)
+
+
+@dataclass(frozen=True, repr=False)
+class Encoding:
+    """How a table's columns become a network's inputs, and its outputs the user's units or labels. `fit` makes it."""
+
+    _columns: tuple[Column, ...]
+    _targets: tuple[Column, ...]
+    _label_type: str = "text"
+    # The name of the column of row weights, if there was one.
+    _weight: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Encoding: {listed(self.targets)} from {listed(self.inputs, 8)}>"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the columns that the network uses."""
+        return tuple(column.name for column in self._used)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self._targets)
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """A classifier's labels, in the order of its outputs. None for regression."""
+        if self._targets[0].kind != CATEGORY:
+            return None
+        labels = np.array(self._targets[0].categories, dtype=object)
+        if self._label_type != "number":
+            return labels if self._label_type == "text" else np.equal(labels, "True")
+        return np.array([int(label) if label.lstrip("-").isdigit() else float(label) for label in labels])
+
+    @cached_property
+    def _used(self) -> tuple[Column, ...]:
+        return tuple(column for column in self._columns if column.kind != IGNORED)
+
+    @property
+    def _widths(self) -> tuple[int, int]:
+        return sum(column.width for column in self._used), sum(column.width for column in self._targets)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        """Marks the data sets that this has encoded."""
+        columns = [astuple(column) for column in (*self._used, *self._targets)]
+        return hashlib.sha256(ascii(columns).encode()).digest()
+
+    def dataset(self, table: Any) -> Dataset:
+        """Encode a DataFrame that has the targets too. A trainer knows not to encode the result again."""
+        return self._dataset(as_table(table), np.float64)
+
+    def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
+        table, notes = without_missing_targets(table, self._targets)
+        x, more = self._encoded(table, dtype)
+        _warn([*notes, *more])
+        weighted = self._weight and table.matches(self._weight)
+        weights = row_weights(table, table.find(self._weight)) if weighted else None
+        return marked(Dataset(x, self._scaled(self._truth(table)), sample_weight=weights), self._digest)
+
+    def _applied(self, data: Dataset) -> Dataset:
+        """Encode a data set of the original columns. For labels that are text, its y holds their indices."""
+        y, target = data.y, self._targets[0]
+        if target.kind == NUMBER and y.size != len(y) * len(self._targets):
+            raise DataError(f"y needs a column for each of {listed(self.targets)}, but its shape is {y.shape}.")
+        if target.kind == CATEGORY and self._label_type == "number" and y.size == len(y):
+            y = self._truth(Table([target.name], [y.ravel()], "y"))
+        elif target.kind == NUMBER:
+            y = self._scaled(y.reshape(len(y), -1))
+        return marked(Dataset(self._inputs(data.x), y, sample_weight=data.sample_weight), self._digest)
+
+    def _inputs(self, values: Any) -> Floats:
+        """Encode a table by its names, or an array by the order of its columns."""
+        x, notes = self._encoded(as_table(values) if has_names(values) else self._named(values), np.float64)
+        _warn(notes)
+        return x
+
+    def _named(self, values: Any) -> Table:
+        if isinstance(values, str | os.PathLike):
+            return as_table(values)
+        if hasattr(values, "to_dict") and len(self._used) > 1:
+            return as_table(values.to_dict())  # One row of a DataFrame, whose names must not give way to their order.
+        if np.ma.is_masked(values):
+            values = np.ma.filled(values.astype(object), np.nan)
+        array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+        if array.ndim == 1:
+            array = array[:, None] if len(self._used) == 1 else array[None]
+        names = {len(columns): [column.name for column in columns] for columns in (self._columns, self._used)}
+        if array.ndim != 2 or array.shape[1] not in names:
+            raise DataError(
+                f"The model needs a DataFrame, or an array with the columns {listed(self.inputs)}. "
+                f"This array's shape is {array.shape}."
+            )
+        return Table(names[array.shape[1]], list(array.T), "x")
+
+    @np.errstate(over="ignore")  # What overflows is refused further on.
+    def _encoded(self, table: Table, dtype: DTypeLike) -> tuple[Floats, list[str]]:
+        """Return the network's inputs, and notes of what had to be filled in."""
+        x, notes, place = np.empty((self._widths[0], len(table)), dtype), [], 0
+        for column, index in [(column, table.find(column.name)) for column in self._used]:
+            part, place = x[place : place + column.width], place + column.width
+            if column.kind == NUMBER:
+                part[0] = (table.numbers(index) - column.center) / column.scale
+                gaps = np.isnan(part[0])
+                part[0, gaps] = 0
+            else:
+                codes, labels = column.codes(table, index), table.labels(index)
+                np.equal(np.arange(column.width)[:, None], codes, out=part, casting="unsafe")
+                part[:, codes < 0] = np.array(column.shares)[:, None]
+                gaps = (codes < 0) & (labels.codes == labels.texts.index(""))
+                if (unseen := (codes < 0) & ~gaps).any():
+                    notes.append(_unseen_note(table, index, column, unseen))
+            if gaps.any():
+                notes.append(f"{shown(column.name)} has a gap in {rows_text(gaps.sum())}, imputed with its mean.")
+        return x.T, notes
+
+    def _truth(self, table: Table) -> NDArray[Any]:
+        """The targets in the user's units, or the class indices."""
+        indices = [table.find(column.name) for column in self._targets]
+        if self.classes is None:
+            return np.column_stack([table.numbers(index) for index in indices])
+        codes = self._targets[0].codes(table, indices[0])
+        if codes.min() < 0:
+            known = listed(self._targets[0].categories)
+            raise table.fault(indices[0], int(np.argmin(codes)), f"is not among the model's classes: {known}.")
+        return codes
+
+    @property
+    def _scaling(self) -> tuple[Floats, Floats]:
+        return np.array([c.center for c in self._targets]), np.array([c.scale for c in self._targets])
+
+    def _scaled(self, truth: NDArray[Any]) -> NDArray[Any]:
+        center, scale = self._scaling
+        return truth if self.classes is not None else (truth - center) / scale
+
+    def _unscaled(self, outputs: Floats, *, is_difference: bool = False) -> Floats:
+        center, scale = self._scaling
+        return outputs if self.classes is not None else outputs * scale + (0 if is_difference else center)
+
+
+def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bool_]) -> str:
+    labels = table.labels(index)
+    if table.kind(index) in "iuf" and not any(map(cells.is_number, column.categories)):
+        problem = (
+            f"is a number, but the column holds the labels {listed(column.categories, 5)}. Pass a DataFrame of them."
+        )
+        raise table.fault(index, int(np.argmax(unseen)), problem)
+    new = [labels.texts[code] for code in np.unique(labels.codes[unseen])]
+    return (
+        f"{shown(column.name)} has an unseen category in {rows_text(unseen.sum())} ({listed(new, 3)}), "
+        "taken as the mean of the known ones."
+    )
+
+
+def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Table, list[str]]:
+    missing = np.zeros(len(table), np.bool_)
+    for column in targets:
+        index = table.find(column.name)
+        if column.kind == NUMBER:
+            missing |= np.isnan(table.numbers(index))
+        else:
+            missing |= table.labels(index).codes == table.labels(index).texts.index("")
+    names = " or ".join(shown(column.name) for column in targets)
+    if missing.all():
+        raise DataError(f"There are no rows with a value for {names} in {table.source}.")
+    if not missing.any():
+        return table, []
+    note = f"Left out {rows_text(missing.sum())} with no {names}, the first at {table.place(int(np.argmax(missing)))}."
+    return table.take(np.flatnonzero(~missing)), [note]
+
+
+def row_weights(table: Table, index: int) -> Floats:
+    weights = table.numbers(index)
+    if not (weights >= 0).all():
+        raise table.fault(index, int(np.argmin(weights >= 0)), "is no row weight. Each row needs one of 0 or more.")
+    return weights
+
+
+def encoded_for(encoding: Encoding | None, data: Dataset) -> Dataset:
+    """The data as a network with this encoding takes it: encoded exactly once."""
+    if encoding is None or not isinstance(data, Dataset) or data._mark == encoding._digest:
+        return data
+    if data._mark is not None:
+        raise DataError("This data set was encoded for another model. Encode the table with this one's encoding.")
+    return encoding._applied(data)

@@ -1,0 +1,1 @@
+"""From a table to a model: what to make of each column, the default recipe, splits, scores and pictures."""

@@ -1,0 +1,227 @@
+"""What to make of each column of a table, and the encoding that follows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from encogpy.errors import DataError
+from encogpy.model import cells
+from encogpy.model.arrays import Flags, Floats
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, rows_text
+from encogpy.model.table import Table, listed, shown
+
+# Each category is an input. Rarer ones than this many count as unseen.
+MAX_CATEGORIES = 200
+MAX_CLASSES = 1000
+# Whole numbers that count up from 0 or 1 are taken for class codes, up to this many.
+_MOST_CLASS_CODES = 20
+# Text is judged by this many rows, so that a million identifiers are never parsed.
+_SAMPLE_ROWS = 2000
+# With this many gaps, being absent is a category of its own.
+_GAPS_FOR_A_CATEGORY = 5
+
+_IDENTIFIER_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid|guid)|.*[a-z](Id|ID)|(?i:id)[\W_].*")
+_ROW_NAME = re.compile(r"(.*[\W_])?(no|nr|number|key)\.?|index|idx|row|#|unnamed: \d+", re.IGNORECASE)
+_AXIS_NAME = re.compile(r"[txyzn]|.*(time|step|second|minute|hour|day|week|month|year|age|cycle).*", re.IGNORECASE)
+_QUANTITY = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]\S{0,6})")
+_OTHER_USES = "If the column holds labels, pass --categorical; to leave it out, --ignore."
+
+
+@dataclass(frozen=True)
+class Decision:
+    column: Column
+    remark: str
+
+
+def _sample(table: Table, index: int) -> Table:
+    rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLE_ROWS).astype(np.intp))
+    return table.only(index).take(rows)
+
+
+def holds_dates(table: Table, index: int) -> bool:
+    if table.kind(index) != "O":
+        return table.kind(index) == "M"
+    texts = [text for text in _sample(table, index).labels(0).texts if text]
+    return 2 * sum(map(cells.is_date, texts)) > len(texts)
+
+
+def _text_is_numeric(table: Table, index: int) -> bool:
+    """Whether a column is meant to hold numbers, however dirty. Read as labels, it would be silently wrong."""
+    sample = _sample(table, index)
+    (codes, texts), counts = sample.labels(0), sample.labels(0).counts()
+    present = np.array([not cells.is_gap_among_numbers(text) for text in texts])
+    is_number = np.array([cells.is_number(text) for text in texts])
+    other = present & ~is_number
+    if counts[is_number].sum() >= max(1, counts[other].sum()) or is_number.sum() > max(other.sum(), 2):
+        return True
+    units = Counter(found[1] for text in texts if (found := _QUANTITY.fullmatch(text)))
+    if units and 2 * max(units.values()) > max(other.sum(), 20):
+        problem = f"is a number with a unit. Keep the unit in the header only. {_OTHER_USES}"
+        raise sample.fault(0, int(np.argmax(other[codes])), problem)
+    return False
+
+
+def _kind_of_numbers(name: str, values: Floats, is_only_input: bool) -> tuple[str, str]:
+    is_identifier, numbers_rows = bool(_IDENTIFIER_NAME.fullmatch(name)), bool(_ROW_NAME.fullmatch(name))
+    may_count = len(values) >= 10 and values[0] in (0, 1) and values[1] == values[0] + 1
+    if is_only_input or not (is_identifier or numbers_rows or may_count) or np.any(values % 1 > 0):
+        return NUMBER, ""
+    distinct = len(np.unique(values))
+    if is_identifier and 2 * distinct <= len(values) and distinct <= MAX_CATEGORIES:
+        return CATEGORY, ""
+    counts_rows = may_count and not _AXIS_NAME.fullmatch(name) and np.all(np.diff(values) == 1)
+    if is_identifier or (numbers_rows and distinct == len(values)) or counts_rows:
+        return IGNORED, "an identifier; --numeric would use it"
+    return NUMBER, ""
+
+
+def _kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, str]:
+    name, kind = table.names[index], table.kind(index)
+    if not name:
+        return IGNORED, "it has no name"
+    if kind in "bc":
+        return CATEGORY, ""
+    if holds_dates(table, index):
+        return IGNORED, "dates; to use them, add columns such as the month or an age"
+    if kind in "iuf":
+        return _kind_of_numbers(name, table.numbers(index), is_only_input)
+    if kind == "m":
+        return IGNORED, "durations; to use them, turn them into numbers"
+    labels = _sample(table, index).labels(0)
+    filled = np.count_nonzero(labels.codes != labels.texts.index(""))
+    mostly_distinct = 2 * (len(labels.texts) - 1) > max(int(filled), 20)
+    if mostly_distinct and _IDENTIFIER_NAME.fullmatch(name):
+        return IGNORED, "an identifier"
+    if _text_is_numeric(table, index):
+        return _kind_of_numbers(name, table.numbers(index, _OTHER_USES), is_only_input)
+    return (IGNORED, "an identifier or free text; --categorical would use it") if mostly_distinct else (CATEGORY, "")
+
+
+def _number_column(name: str, values: Floats, weights: Floats | None) -> Decision:
+    gaps = np.isnan(values)
+    if gap_count := int(np.count_nonzero(gaps)):
+        values, weights = values[~gaps], None if weights is None else weights[~gaps]
+    if not len(values) or (low := float(values.min())) == (high := float(values.max())):
+        return Decision(Column(name, IGNORED), "constant" if len(values) else "empty")
+    # Divided first, because the squares of very large or very small values would not fit.
+    size = max(-low, high)
+    shrunk = values / size
+    center = float(np.average(shrunk, weights=weights))
+    shrunk -= center
+    scale = size * float(np.sqrt(np.average(np.square(shrunk, out=shrunk), weights=weights)))
+    remark = f"{low:.6g} to {high:.6g}"
+    if gap_count:
+        remark += f"; a gap in {rows_text(gap_count)}, imputed with the mean"
+    return Decision(Column(name, NUMBER, size * center, scale or size), remark)
+
+
+def _spellings(texts: list[str], counts: Floats) -> list[list[int]]:
+    """Group the labels that differ only in case, each group with its most common spelling first."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for code in sorted(np.flatnonzero(counts).tolist(), key=lambda code: (-counts[code], texts[code].swapcase())):
+        groups[cells.key_of(texts[code])].append(code)
+    merged = []
+    for key, group in groups.items():
+        # Short codes that are all common, such as the genotypes AA, Aa and aa, differ on purpose.
+        is_code = len(key) == 2 and key.isalpha() and key != "no" and counts[group].min() >= 0.1 * counts.sum()
+        merged += [[code] for code in group] if is_code else [group]
+    return merged
+
+
+def _category_column(
+    table: Table, index: int, training: Flags | slice, weights: Floats | None, is_target: bool = False
+) -> Decision:
+    codes, texts = table.labels(index)
+    counts, gap = np.bincount(codes[training], minlength=len(texts)).astype(np.float64), texts.index("")
+    masses = counts.copy() if weights is None else np.bincount(codes[training], weights, len(texts))
+    remarks = []
+    if 0 < counts[gap] < _GAPS_FOR_A_CATEGORY:
+        remarks.append(f"a gap in {rows_text(int(counts[gap]))}, imputed with the mean")
+        counts[gap] = 0
+    if is_target:
+        counts += np.bincount(codes, minlength=len(texts)) > 0  # A class may occur among the held-out rows alone.
+    groups = _spellings(texts, counts)
+    if len(groups) > MAX_CATEGORIES and not is_target:
+        remarks.append(f"{len(groups) - MAX_CATEGORIES:,} rarer ones count as unseen")
+        groups = sorted(groups, key=lambda group: -counts[group].sum())[:MAX_CATEGORIES]
+    if len(groups) < 2:
+        return Decision(Column(table.names[index], IGNORED), "constant" if groups else "empty")
+
+    as_numbers = all(cells.is_plain_number(texts[group[0]]) for group in groups)
+    groups.sort(
+        key=lambda group: float(texts[group[0]]) if as_numbers else (texts[group[0]].casefold(), texts[group[0]])
+    )
+    categories = tuple(texts[group[0]] for group in groups)
+    shares = np.array([masses[group].sum() for group in groups])
+    if respelt := [f"{shown(texts[code])} as {shown(texts[group[0]])}" for group in groups for code in group[1:]]:
+        remarks.append(f"read {', '.join(respelt[:3])}" + " and so on" * (len(respelt) > 3))
+    column = Column(table.names[index], CATEGORY, categories=categories, shares=tuple((shares / shares.sum()).tolist()))
+    return Decision(column, "; ".join([listed(categories, 6), *remarks]))
+
+
+def decide_inputs(
+    table: Table,
+    given: Mapping[int, tuple[str, str]],
+    targets: list[int],
+    training: Flags | slice,
+    weights: Floats | None,
+) -> list[Decision]:
+    """`given` has the kind and the reason for columns that the user has spoken for. Weights are the training rows'."""
+    inputs, decisions = [index for index in range(len(table.names)) if index not in targets], []
+    free = [index for index in inputs if given.get(index, (NUMBER,))[0] != IGNORED]
+    for index in inputs:
+        kind, reason = given.get(index) or _kind_of_input(table, index, len(free) == 1)
+        if kind == NUMBER:
+            decisions.append(_number_column(table.names[index], table.numbers(index)[training], weights))
+        elif kind == CATEGORY:
+            decisions.append(_category_column(table, index, training, weights))
+        else:
+            decisions.append(Decision(Column(table.names[index], IGNORED), reason))
+    if all(decision.column.kind == IGNORED for decision in decisions):
+        reasons = "".join(f" {shown(d.column.name)} is ignored: {d.remark}." for d in decisions[:5])
+        raise DataError(f"There is no column to learn from in {table.source}.{reasons}")
+    return decisions
+
+
+def holds_numbers(table: Table, index: int) -> bool:
+    return table.kind(index) in "iuf" or (table.kind(index) == "O" and _text_is_numeric(table, index))
+
+
+def looks_like_classes(table: Table, index: int) -> bool:
+    if not holds_numbers(table, index):
+        return True
+    values = table.numbers(index, "If the column holds labels, pass --task classification.")
+    if np.any(values[:100] % 1 > 0) or len(np.unique(values[:1000])) > _MOST_CLASS_CODES + 1:
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    if not 2 <= len(distinct) <= _MOST_CLASS_CODES or np.any(distinct % 1 > 0):
+        return False
+    are_codes = distinct[0] in (0, 1) and np.all(np.diff(distinct) == 1) and len(values) >= 5 * len(distinct)
+    return bool(len(distinct) == 2 or are_codes)
+
+
+def decide_target(table: Table, index: int, kind: str, training: Flags | slice, weights: Floats | None) -> Decision:
+    name = shown(table.names[index])
+    if kind == NUMBER:
+        decision = _number_column(table.names[index], table.numbers(index)[training], weights)
+    else:
+        decision = _category_column(table, index, training, weights, is_target=True)
+    if decision.column.kind == IGNORED:
+        raise DataError(f"The target {name} has the same value in every training row, which leaves nothing to learn.")
+    classes = len(decision.column.categories)
+    if classes > MAX_CLASSES or 2 * classes > max(len(table), 20):
+        raise DataError(
+            f"The target {name} has {classes:,} different labels in {len(table):,} rows. Classification needs "
+            f"labels that repeat, and at most {MAX_CLASSES:,} of them."
+        )
+    return decision
+
+
+def label_type(target: Column) -> str:
+    if set(target.categories) == {"False", "True"}:
+        return "boolean"
+    are_numbers = all(cells.is_plain_number(label) and not re.match(r"0\d", label) for label in target.categories)
+    return "number" if target.categories and are_numbers else "text"

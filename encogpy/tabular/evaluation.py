@@ -1,0 +1,65 @@
+"""A saved model's loss and scores on rows that have their targets."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.base import Engine, Job
+from encogpy.engines.choice import run_on
+from encogpy.errors import DataError
+from encogpy.model.arrays import Floats, row_blocks
+from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import encoded_for
+from encogpy.model.ensemble import Model, members_of, weights_of
+from encogpy.model.examples import Examples
+from encogpy.model.losses import Loss
+from encogpy.model.network import in_own_units, labels_of, topology_of
+from encogpy.tabular.scores import Predictions
+from encogpy.training.prediction import device_for, outputs_on
+
+
+def output_names(model: Model) -> list[str]:
+    """The targets' names, or a classifier's labels."""
+    if model.encoding is not None:
+        return list(model.encoding._targets[0].categories or model.encoding.targets)
+    return ["y"] if model.sizes[-1] == 1 else [f"y{index}" for index in range(model.sizes[-1])]
+
+
+def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> tuple[float, Predictions]:
+    """An ensemble's loss is that of its mean prediction."""
+    data, first = encoded_for(model.encoding, data), members_of(model)[0]
+    examples = Examples(data, topology_of(first), loss)
+
+    def measure(chosen: Engine[Any]) -> tuple[float, Floats]:
+        outputs = outputs_on(chosen, model, data.x)[0]
+        if len(members_of(model)) > 1:
+            return _summed_loss(loss, outputs, examples), outputs
+        # The kernel has the sums, and so stays exact where probabilities round to 0 or 1.
+        chosen.set_weights(weights_of(model))
+        return float(chosen.summed_loss(chosen.load(examples), 0, len(data))[0]), outputs
+
+    job = Job(topology_of(first), loss, "float32", len(data))
+    total, outputs = run_on(device_for(model, len(data), device, engine), engine, job, measure)
+    if not math.isfinite(total):
+        raise DataError("The loss overflows on this data. Scale the inputs and targets down.")
+
+    y, names = data.y.reshape(len(data), -1), output_names(model)
+    truth: NDArray[Any]
+    if model.activations[-1].name == "softmax":
+        truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
+    elif loss.from_sums and model.sizes[-1] == 1:
+        outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
+    else:
+        outputs, truth = in_own_units(first, outputs), in_own_units(first, y.astype(np.float64))
+    return total / examples.terms, Predictions(outputs, truth, examples.row_weights(slice(None)), names)
+
+
+@np.errstate(all="ignore")
+def _summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
+    total = 0.0
+    for rows in row_blocks(0, examples.rows, outputs.shape[1]):
+        losses, weights = loss.of_outputs(outputs[rows], examples.y(rows)).sum(axis=1), examples.row_weights(rows)
+        total += float(losses.sum() if weights is None else weights[weights > 0] @ losses[weights > 0])
+    return total

@@ -1,0 +1,208 @@
+"""A table made ready to learn from: its rows split, its columns decided, and both encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from encogpy.errors import DataError, OptionError
+from encogpy.model.arrays import Flags, Floats
+from encogpy.model.dataset import Dataset, marked
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
+from encogpy.model.options import one_of
+from encogpy.model.table import Table, shown
+from encogpy.tabular import columns, splits
+from encogpy.tabular.splits import FOLDS, SPLITS, Split
+
+TASKS = ("regression", "classification")
+# The most numbers that the encoded inputs may hold.
+MAX_VALUES = 1 << 32
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user has said of the columns, by name."""
+
+    targets: Sequence[str]
+    ignore: Sequence[str]
+    categorical: Sequence[str]
+    numeric: Sequence[str]
+    task: str | None
+    weight: str | None
+    balanced: bool
+    split: str
+    group: str | None
+    time: str | None
+
+    def __post_init__(self) -> None:
+        one_of("split", self.split, SPLITS)
+        if self.task is not None:
+            one_of("task", self.task, TASKS)
+        if not self.targets:
+            raise OptionError("Name the column to predict with --target.")
+        if self.split == "group" and self.group is None:
+            raise OptionError("A split by groups needs their column. Name it with --group.")
+        for name, column in (("group", self.group), ("time", self.time)):
+            if column is not None and self.split != name:
+                raise OptionError(f"--{name} is for --split {name}, not --split {self.split}.")
+
+
+def indices_of(table: Table, names: Sequence[str]) -> list[int]:
+    """An entry may list several names between commas, unless a column has that very name."""
+    listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
+    return [table.find(name) for name in listed]
+
+
+class Problem:
+    """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
+
+    def __init__(self, table: Table, validation: Table | None, roles: Roles) -> None:
+        self.notes = [*table.notes, *(validation.notes if validation else ())]
+        self._roles, self._validation = roles, validation
+        self._targets = indices_of(table, roles.targets)
+        self._given = self._given_kinds(table)
+        self._kind = self._target_kind(table)
+        self._table = self._usable_rows(table)
+        if len(self._table) < 2 * FOLDS:
+            raise DataError(
+                f"There are {len(self._table)} usable rows in {table.source}, and fit needs {2 * FOLDS} at least."
+            )
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def _given_kinds(self, table: Table) -> dict[int, tuple[str, str]]:
+        roles, given = self._roles, dict[int, tuple[str, str]]()
+        claims = [
+            (roles.ignore, IGNORED, "by --ignore"),
+            (roles.categorical, CATEGORY, "by --categorical"),
+            (roles.numeric, NUMBER, "by --numeric"),
+            ([roles.weight] if roles.weight else [], IGNORED, "the row weights"),
+        ]
+        for names, kind, reason in claims:
+            for index in indices_of(table, names):
+                if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in self._targets):
+                    raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
+                given[index] = kind, reason
+        for name, reason in ((roles.group, "the groups"), (roles.time, "the order of the rows")):
+            if name is not None:
+                given.setdefault(table.find(name), (IGNORED, reason))
+        if len(set(self._targets)) < len(self._targets):
+            raise OptionError("A target is named twice.")
+        if len(named := [name for name in table.names if name]) > len(set(named)):
+            table.find(next(name for name in named if named.count(name) > 1))
+        return given
+
+    def _target_kind(self, table: Table) -> str:
+        first, task = self._targets[0], self._roles.task
+        if len(self._targets) > 1:
+            labelled = [i for i in self._targets if table.kind(i) != "b" and not columns.holds_numbers(table, i)]
+            if labelled or task == "classification":
+                raise OptionError("Several targets must all be numbers. Fit a model for each column of classes.")
+            kind = NUMBER
+        elif task or first in self._given:
+            kind = (NUMBER if task == "regression" else CATEGORY) if task else self._given[first][0]
+        else:
+            kind = CATEGORY if columns.looks_like_classes(table, first) else NUMBER
+        if self._roles.balanced and kind == NUMBER:
+            raise OptionError(
+                "--balanced weighs classes, and this is a regression. Add --task classification if it is not."
+            )
+        return kind
+
+    def _weights_in(self, table: Table) -> Floats | None:
+        return row_weights(table, table.find(self._roles.weight)) if self._roles.weight else None
+
+    def _usable_rows(self, table: Table) -> Table:
+        table, notes = without_missing_targets(
+            table, [Column(table.names[index], self._kind) for index in self._targets]
+        )
+        self.notes += notes
+        weights = self._weights_in(table)
+        return table if weights is None or weights.all() else table.take(np.flatnonzero(weights))
+
+    def _split(self, members: int, seed: int) -> Split:
+        table, roles, random = self._table, self._roles, np.random.default_rng([seed, 0])
+        if roles.split == "time":
+            dated = [index for index in range(len(table.names)) if columns.holds_dates(table, index)]
+            index = table.find(roles.time) if roles.time else dated[0] if len(dated) == 1 else None
+            times = np.arange(len(table)) if index is None else splits.times_of(table, index)
+            order = np.argsort(times, kind="stable")
+            # Rows of one moment stay on one side.
+            count = int(np.sum(times >= times[order[-(len(table) // FOLDS)]]))
+            if count == len(table):
+                raise DataError("A split by time needs more distinct times: most rows have the earliest one.")
+            by = "in the table" if index is None else f"by {shown(table.names[index])}"
+            return splits.last_rows(order, count, members, f"the last fifth {by}")
+        if roles.group is not None:
+            groups = splits.groups_of(table, table.find(roles.group))
+            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(roles.group)}"
+            return splits.cross_validation(partial(splits.group_folds, groups, random), members, description)
+        classes = None
+        if self._kind == CATEGORY:
+            target = columns.decide_target(table, self._targets[0], CATEGORY, slice(None), None).column
+            classes = target.codes(table, self._targets[0])
+        draw = partial(splits.random_folds, len(table), classes, random)
+        return splits.cross_validation(draw, members, f"{FOLDS} random folds")
+
+    def prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
+        table, weights = self._table, self._weights_in(self._table)
+        training: Flags | slice = slice(None)
+        if self._validation is None:
+            self.split = self._split(members, seed)
+            if (never := self.split.held_out.all(axis=0)).any():
+                training = np.ones(len(table), np.bool_)
+                training[self.split.order[never]] = False
+        self._decide(training, None if weights is None else weights[training] / weights.max())
+
+        x = self.encoding._encoded(table, dtype)[0]  # The decisions say what it had to fill in.
+        self.truth: NDArray[Any] = self.encoding._truth(table)
+        if self._validation is None:
+            order = self.split.order
+            # A column at a time, since that is how x lies in memory.
+            x, self.truth = np.take(x.T, order, axis=1).T, self.truth[order]
+            self.weights = None if weights is None else weights[order]
+        else:
+            x = self._append(self._validation, x, weights, members)
+        groups = splits.groups_of(table, table.find(self._roles.group))[self.split.order] if self._roles.group else None
+        self.judges = self.split.judges(self.truth if self._kind == CATEGORY else None, groups)
+        y = self.encoding._scaled(self.truth)
+        self.data = marked(Dataset(x, y, sample_weight=self._training_weights()), self.encoding._digest)
+
+    def _decide(self, training: Flags | slice, weights: Floats | None) -> None:
+        table = self._table
+        self.targets = [columns.decide_target(table, index, self._kind, training, weights) for index in self._targets]
+        self.inputs = columns.decide_inputs(table, self._given, self._targets, training, weights)
+        inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
+        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self._roles.weight or "")
+        if len(table) * self.encoding._widths[0] > MAX_VALUES:
+            raise DataError(
+                f"Encoded, the table has {len(table):,} rows of {self.encoding._widths[0]:,} inputs, and fit takes at "
+                f"most {MAX_VALUES:,} values. Use fewer rows, or --ignore the columns with many categories."
+            )
+
+    def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
+        validation, notes = without_missing_targets(validation, self.encoding._targets)
+        own_weights = (
+            self._weights_in(validation) if weights is not None and validation.matches(self.encoding._weight) else None
+        )
+        more_x, more_notes = self.encoding._encoded(validation, x.dtype)
+        self.notes += [f"In {validation.source}: {note}" for note in (*notes, *more_notes)]
+        self.truth = np.concatenate([self.truth, self.encoding._truth(validation)])
+        self.weights = (
+            None
+            if weights is None
+            else np.append(weights, np.ones(len(validation)) if own_weights is None else own_weights)
+        )
+        self.split = splits.last_rows(np.arange(len(self.truth)), len(validation), members, validation.source)
+        return np.concatenate([x, more_x])
+
+    def _training_weights(self) -> Floats | None:
+        if not self._roles.balanced:
+            return self.weights
+        shares = np.array(self.encoding._targets[0].shares)
+        balance: Floats = (1 / np.where(shares > 0, shares, shares[shares > 0].min()) / len(shares))[self.truth]
+        return balance if self.weights is None else balance * self.weights

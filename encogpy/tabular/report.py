@@ -1,0 +1,50 @@
+"""What `fit` decided and what it scored, as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from encogpy.model.encoding import CATEGORY
+from encogpy.tabular.columns import Decision
+
+# A table of thousands of columns would otherwise bury the few that are not plain numbers.
+_MOST_PLAIN_LINES = 100
+
+
+def _aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True))
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() and name else repr(name)
+
+
+def decisions_text(inputs: Sequence[Decision], targets: Sequence[Decision]) -> str:
+    rows, plain = [("column", "used as", "")], 0
+    for decision in inputs:
+        is_plain = decision.column.kind == "number" and "gap" not in decision.remark
+        plain += is_plain
+        if not is_plain or plain <= _MOST_PLAIN_LINES:
+            rows.append((_printable(decision.column.name), decision.column.kind, decision.remark))
+    if plain > _MOST_PLAIN_LINES:
+        rows.append((f"({plain - _MOST_PLAIN_LINES:,} more)", "number", ""))
+    for decision in targets:
+        task = "classification" if decision.column.kind == CATEGORY else "regression"
+        rows.append((_printable(decision.column.name), "target", f"{task}: {decision.remark}"))
+    return _aligned(rows, "<<<")
+
+
+def scores_text(scores: dict[str, Any]) -> str:
+    def cell(values: dict[str, float], name: str) -> str:
+        return f"{values[name]:.4g}" if abs(values.get(name, 0)) > 1e-12 else "0" if name in values else "-"
+
+    rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
+    for name in (name for name, value in scores.items() if isinstance(value, float)):
+        rows.append(
+            (_printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
+        )
+    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}):\n{_aligned(rows, '<>>>')}"

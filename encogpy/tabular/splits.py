@@ -1,0 +1,132 @@
+"""Which rows each member of an ensemble is validated on, and so does not train on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from encogpy.errors import DataError
+from encogpy.model.arrays import Flags, Floats, Integers
+from encogpy.model.cells import key_of
+from encogpy.model.table import Table, shown
+from encogpy.tabular.columns import holds_numbers
+
+SPLITS = ("random", "time", "group")
+FOLDS = 5
+_ROWS_THAT_DO_NOT_FLATTER = 1000
+
+
+class Judges(NamedTuple):
+    """For each network, the rows that stop it and those that score it. It trains on all the others."""
+
+    stopping: Flags
+    scored: Flags
+
+
+@dataclass(frozen=True)
+class Split:
+    """Arrays over the rows, once those are put in `order`. A fold's rows then lie together, which kernels can skip."""
+
+    order: Integers
+    # Members by rows.
+    held_out: Flags
+    # The parts over which the spread of the scores is taken.
+    parts: Integers
+    description: str
+
+    def judges(self, strata: Integers | None, groups: Integers | None) -> "Judges":
+        """Plan networks that exist only to be scored. The arrays are in the split's order.
+
+        Stopping at the best of many iterations flatters the rows that choose it, and the more so the fewer they
+        are. So each small held-out set is halved, and a network that stops by one half is scored on the other.
+        """
+        stopping, scored = [], []
+        seen = np.zeros(len(self.order), np.bool_)
+        for rows in self.held_out if self.held_out.sum(axis=1).mean() < _ROWS_THAT_DO_NOT_FLATTER else ():
+            if rows.sum() < 2 or (rows & seen).any():
+                continue
+            seen |= rows
+            half = _half_of(rows, strata, groups)
+            stopping += [half, rows & ~half]
+            scored += [rows & ~half, half]
+        return Judges(*(np.array(masks, np.bool_).reshape(-1, len(self.order)) for masks in (stopping, scored)))
+
+
+def _half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
+    members, half = np.flatnonzero(rows), np.zeros(len(rows), np.bool_)
+    if groups is not None and len(distinct := np.unique(groups[members])) > 1:
+        half[members] = np.isin(groups[members], distinct[::2])
+    else:
+        half[(members if strata is None else members[np.argsort(strata[members], kind="stable")])[::2]] = True
+    return half
+
+
+def cross_validation(draw: Callable[[], Integers], members: int, description: str) -> Split:
+    """Each member has a fold of its own. When a draw's folds are used up, the rows are dealt again."""
+    first = draw()
+    order, folds = np.argsort(first, kind="stable"), int(first.max()) + 1
+    draws = [first[order], *(draw()[order] for _ in range((members - 1) // folds))]
+    held_out = np.array([draws[member // folds] == member % folds for member in range(members)])
+    description = description if members >= folds else f"{members} of {description}"
+    # One fold has no spread, so that is taken over parts of it.
+    return Split(order, held_out, draws[0] if members > 1 else np.arange(len(order)) % FOLDS, description)
+
+
+def last_rows(order: Integers, count: int, members: int, description: str) -> Split:
+    """Every member is validated on the last `count` rows in this order."""
+    from_the_cut = np.arange(len(order)) - (len(order) - count)
+    return Split(order, np.tile(from_the_cut >= 0, (members, 1)), from_the_cut * FOLDS // count, description)
+
+
+def random_folds(rows: int, classes: Integers | None, random: np.random.Generator) -> Integers:
+    """With classes, every fold gets its share of each."""
+    order = random.permutation(rows)
+    if classes is not None:
+        order = order[np.argsort(classes[order].astype(np.int16), kind="stable")]
+    folds = np.empty(rows, np.int8)
+    folds[order] = np.arange(rows) % FOLDS
+    return folds
+
+
+def group_folds(groups: Integers, random: np.random.Generator) -> Integers:
+    """Whole groups go to the emptiest fold, largest first."""
+    sizes = np.bincount(groups)
+    order = random.permutation(np.flatnonzero(sizes))
+    loads, fold_of = [0] * min(FOLDS, len(order)), np.zeros(len(sizes), np.int8)
+    for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
+        fold_of[group] = fold = loads.index(min(loads))
+        loads[fold] += int(sizes[group])
+    return fold_of[groups]
+
+
+def groups_of(table: Table, index: int) -> Integers:
+    codes, texts = table.labels(index)
+    if (gaps := codes == texts.index("")).any():
+        raise table.fault(index, int(np.argmax(gaps)), "is no group. A split by groups needs one in every row.")
+    groups = np.unique([key_of(text) for text in texts], return_inverse=True)[1][codes]
+    if groups.min() == groups.max():
+        raise DataError(f"A split by groups needs two at least, and {shown(table.names[index])} has one.")
+    return groups
+
+
+def times_of(table: Table, index: int) -> Floats:
+    """Numbers in the order of a column of numbers or of ISO dates."""
+    if holds_numbers(table, index):
+        times = table.numbers(index)
+    else:
+        codes, texts = table.labels(index)
+        times = np.array([_seconds(text) for text in texts])[codes]
+    if np.isnan(times).any():
+        problem = "is not a number or a date such as 2024-12-31. Write it so, or sort the rows and leave --time out."
+        raise table.fault(index, int(np.argmax(np.isnan(times))), problem)
+    return times
+
+
+def _seconds(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.replace("/", "-") + "-01" * (len(text) == len("2024-12")))
+    except ValueError:
+        return np.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
