@@ -3,8 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint bench setup
 
-demo: setup  ## train an example
-	$(BIN)/python examples/regression.py
+demo: setup  ## fit a model to a table, and predict from it
+	@mkdir -p build
+	$(BIN)/encogpy fit examples/houses.csv --target price -o build/houses.h5
+	$(BIN)/encogpy predict build/houses.h5 examples/new-houses.csv --keep id
 
 test: setup .venv/.dev  ## run the tests
 	@scripts/system-packages.sh oclgrind

@@ -85,9 +85,7 @@ _FIRST_ITERATION = f"""
 import os, sys, time
 from encogpy.cli import main
 from encogpy.training.run import Run
-advance = Run.advance
 def first(*given, **named):
-    advance(*given, **named)
     {_REPORT}
 Run.advance = first
 main(["fit", sys.argv[1], "--target", "y", "-o", sys.argv[1] + ".h5", "-q", "--device", sys.argv[2]])
@@ -106,17 +104,15 @@ def _seconds_and_mebibytes(script: str, *arguments: object) -> tuple[float, floa
 
 
 def loading(device: str) -> None:
-    print(
-        "| Rows of 20 columns | To the first step, s | MiB | `read_csv` in a new process, s | MiB |\n"
-        + "|---" * 5
-        + "|"
-    )
+    """The smallest table stands for the start-up."""
+    print("| Rows of 20 columns | To the first step, s | MiB | `read_csv` in a new process, s | MiB |")
+    print("|---" * 5 + "|")
     random = np.random.default_rng(0)
     block = frame(random.normal(size=(100_000, 18)).round(5))
     block = block.assign(site=random.choice(["north", "south", "east"], len(block)), y=block["x0"] * block["x1"])
     header, *lines = block.to_csv(index=False, float_format="%.5f").splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (10_000, 100_000, 1_000_000, 10_000_000):
+        for rows in (10_000, 1_000_000, 10_000_000):
             path = Path(folder, "table.csv")
             with path.open("w") as file:
                 file.write(header)

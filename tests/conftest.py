@@ -1,11 +1,14 @@
 import os
 import re
+import shlex
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+from encogpy.cli import main
 
 ROOT = Path(__file__).parent.parent
 _OCLGRIND_REPORT = re.compile(r"^\tKernel: |OCLGRIND FATAL", re.MULTILINE)
@@ -46,3 +49,17 @@ def no_driver(tmp_path):
     """Environment variables under which the OpenCL loader finds nothing."""
     (tmp_path / "no-vendors").mkdir()
     return {"OCL_ICD_VENDORS": tmp_path / "no-vendors", "OCL_ICD_FILENAMES": None}
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run `encogpy` in an empty folder, check its status, and return its output and its notes."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        found = main(shlex.split(line))
+        captured = capsys.readouterr()
+        assert found == status, captured.err
+        return captured
+
+    return run

@@ -12,23 +12,16 @@ from numpy.testing import assert_array_equal
 from places import needs_opencl, on_all_devices
 
 import encogpy as eg
-from encogpy.cli import main
 from encogpy.training.fitting import Fit
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Run a command beside model.h5 and data.npz, check its status, and return its output and its notes."""
-    monkeypatch.chdir(tmp_path)
+def cli(command):
+    """Run commands beside model.h5 and data.npz."""
     net, data = regression()
     eg.save(net, "model.h5")
     eg.save_data(data, "data.npz")
-
-    def run(line, status=0):
-        assert main(line.split()) == status
-        return capsys.readouterr()
-
-    return run
+    return command
 
 
 @on_all_devices
@@ -75,7 +68,7 @@ def test_train_with_validation(cli):
     eg.save_data(regression(seed=1)[1], "validation.h5")
     out = cli("train model.h5 data.npz --validation validation.h5 --patience 5 --device numpy").out
     assert "reason: patience" in out
-    assert f"validation_{cli('evaluate model.h5 validation.h5').out.splitlines()[-1]}" in out
+    assert f"validation_{cli('evaluate model.h5 validation.h5').out.splitlines()[2]}" in out
 
 
 @on_all_devices
@@ -102,6 +95,7 @@ def test_evaluate_a_classifier(cli, place):
         "rows": 60,
         "loss_name": "cross_entropy",
         "loss": pytest.approx(np.average(-np.log(probabilities[np.arange(60), labels]), weights=weights), rel=1e-5),
+        "log_loss": pytest.approx(scores["loss"], rel=1e-5),
         "accuracy": pytest.approx(np.average(probabilities.argmax(axis=1) == labels, weights=weights)),
     }
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -17,6 +17,8 @@ BLANKS = " "
 _SEPARATORS = ("\t", ";", "|", ",")
 # Excel's way to name the separator.
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+# A digit that is not a power, as in m2 or m^-2.
+_STARTS_A_NUMBER = re.compile(r"(?<![\w^])(?<!\^-)\d")
 
 
 class Record(NamedTuple):
@@ -64,10 +66,8 @@ def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterat
         line += length
 
 
-def _sample(lines: list[str], separator: str, first_line: int) -> list[Record]:
-    found = (
-        record._replace(cells=[*map(cells.cleaned, record.cells)]) for record in records(lines, separator, first_line)
-    )
+def _sample(lines: list[str], separator: str, first_line: int, clean: Callable[[str], str] = str.strip) -> list[Record]:
+    found = (record._replace(cells=[*map(clean, record.cells)]) for record in records(lines, separator, first_line))
     return [record for record in found if record.filled]
 
 
@@ -109,25 +109,23 @@ def _holds_numbers(column: list[str]) -> bool:
 
 def _is_units(row: Record, columns: list[list[str]]) -> bool:
     """Whether the row under the header is like no other: words over the numbers, and new words over the text."""
-    pairs = [(cell, column) for cell, column in zip(row.cells, columns, strict=False) if cell]
-    over_numbers = [cell for cell, column in pairs if _holds_numbers(column)]
-    are_words = not any(cell in cells.GAPS or re.search(r"(?<![^\W\d])(?<!\^)\d", cell) for cell in over_numbers)
-    numeric_columns = sum(map(_holds_numbers, columns))
-    has_numbers = any(map(cells.is_number, row.cells))
-    is_new = all(cell not in column for cell, column in pairs if not _holds_numbers(column))
-    return (
-        are_words
-        and is_new
-        and not has_numbers
-        and (len(over_numbers) > 1 or 0 < len(over_numbers) == len(pairs) < numeric_columns)
-    )
+    if row.has_number:
+        return False
+    numeric = [_holds_numbers(column) for column in columns]
+    filled = [index for index, cell in enumerate(row.cells) if cell]
+    units = [row.cells[index] for index in filled if numeric[index]]
+    if any(unit in cells.GAPS or _STARTS_A_NUMBER.search(unit) for unit in units):
+        return False
+    is_new = all(row.cells[index] not in columns[index] for index in filled if not numeric[index])
+    # One word among the numbers may be a dirty cell, unless the rest of its row is empty.
+    return is_new and (len(units) > 1 or len(units) == len(filled) == 1 < len(columns))
 
 
 def find_layout(lines: list[str], first_line: int, separator: str | None, has_header: bool) -> Layout:
     if lines and (named := _SEPARATOR_LINE.fullmatch(lines[0])):
         lines, first_line, separator = lines[1:], first_line + 1, separator or named[1]
     separator = separator or _find_separator(lines)
-    sample, notes = _sample(lines, separator, first_line), []
+    sample, notes = _sample(lines, separator, first_line, cells.cleaned), []
     if not sample:
         raise Unreadable("it has no rows")
     top = _header_index(sample) if has_header else next((i for i, r in enumerate(sample) if not r.is_comment), 0)

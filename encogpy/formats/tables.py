@@ -98,7 +98,9 @@ def load_table(path: PathLike, options: TableOptions, verbatim: Collection[str] 
         elif suffix in _EXCEL:
             table = _read_sheet(path, options, verbatim)
         else:
-            table = _read_text(_opener(path, options.encoding or "utf-8-sig"), source, options, verbatim)
+            is_plain = path != STANDARD_INPUT and Path(path).is_file() and suffix not in _DECOMPRESSORS
+            plain_file = Path(path).absolute() if is_plain and not options.encoding else None
+            table = _read_text(_opener(path, options.encoding or "utf-8-sig"), source, options, verbatim, plain_file)
         if not len(table):
             raise Unreadable("it has no rows")
         return table
@@ -160,7 +162,7 @@ def _read_sheet(path: PathLike, options: TableOptions, verbatim: Collection[str]
         names = [str(name) for name in book.sheet_names]
         if options.sheet not in (None, *names):
             raise Unreadable(f"it has no sheet {options.sheet!r}, only: {', '.join(names)}")
-        frame = book.parse(options.sheet or names[0], header=None, dtype=object, keep_default_na=False)
+        frame = pandas.read_excel(book, options.sheet or names[0], header=None, dtype=object, keep_default_na=False)
     text = frame.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False, sep="\t", lineterminator="\n")
     table = _read_text(partial(io.StringIO, text), str(path), replace(options, separator="\t"), verbatim)
     others = len(names) > 1 and options.sheet is None
@@ -173,7 +175,7 @@ def _head(file: IO[str], options: TableOptions) -> list[str]:
     lines, length = [], 0
     for line in islice(file, options.skip_rows, options.skip_rows + _HEAD_LINES):
         if "\0" in line:
-            raise Unreadable(_not_text(options))
+            raise Unreadable(f"it holds a NUL character, so {_not_text(options)}")
         lines.append(line.rstrip("\n") + "\n")
         length += len(line)
         if length > _HEAD_CHARACTERS and len(lines) >= 5:
@@ -198,25 +200,27 @@ class _Rows:
         return f"line {next(islice(self, row, None)).line}"
 
 
-def _parsed(rows: _Rows, decimal: str, verbatim: list[int]) -> Any:
+def _parsed(rows: _Rows, decimal: str, verbatim: list[int], plain_file: Path | None) -> Any:
+    """`plain_file` is where the text lies uncompressed in UTF-8, if it does."""
     import pandas
 
     layout, width = rows.layout, len(rows.layout.names)
+    # Between commas, decimal commas are quoted. Such cells stay text here, and are read later.
+    as_text = range(width) if decimal == layout.separator else layout.text_columns + verbatim
     with rows.opened() as file, warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
-        for _ in range(layout.skipped):
-            file.readline()
+        has_open_quote = [file.readline().count('"') % 2 for _ in range(layout.skipped)]
+        # Given a name, pandas reads on several cores. But it skips rows, not lines, and stumbles over lone CRs.
+        by_name = plain_file and not any(has_open_quote) and getattr(file, "newlines", None) in ("\n", "\r\n")
         try:
             return pandas.read_csv(
-                file,
+                plain_file if by_name else file,
+                skiprows=layout.skipped if by_name else 0,
+                compression=None,
                 sep=r"\s+" if layout.separator == BLANKS else layout.separator,
-                # Quoted decimal commas stay text here, and are read later.
                 decimal="." if decimal == layout.separator else decimal,
                 names=range(width),
                 index_col=False,
-                # A point that may group thousands must not be taken for the decimal mark.
-                dtype=dict.fromkeys(
-                    range(width) if decimal == layout.separator else layout.text_columns + verbatim, object
-                ),
+                dtype=dict.fromkeys(as_text, str),
                 na_values={index: [""] if index in verbatim else sorted(cells.GAPS) for index in range(width)},
                 keep_default_na=False,
                 skipinitialspace=True,
@@ -265,12 +269,14 @@ def _unwanted_rows(table: Table, rows: _Rows) -> tuple[Flags, list[str]]:
     return unwanted, notes
 
 
-def _read_text(opened: Opener, source: str, options: TableOptions, verbatim: Collection[str]) -> Table:
+def _read_text(
+    opened: Opener, source: str, options: TableOptions, verbatim: Collection[str], plain_file: Path | None = None
+) -> Table:
     with opened() as file:
         layout = find_layout(_head(file, options), options.skip_rows + 1, options.separator, options.header)
     rows, header = _Rows(opened, layout), Table(layout.names, [])
     as_written = [index for entry in verbatim for name in {entry, *entry.split(",")} for index in header.matches(name)]
-    frame = _parsed(rows, options.decimal or layout.decimal or ".", as_written)
+    frame = _parsed(rows, options.decimal or layout.decimal or ".", as_written, plain_file)
     columns = [column for _, column in frame.items()]
     table = Table(layout.names, columns, source, rows.place, options.decimal, layout.decimal)
 

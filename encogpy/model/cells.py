@@ -13,6 +13,8 @@ _GAPS_AMONG_NUMBERS = {gap.casefold() for gap in GAPS} | {"none", "nil", "missin
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe stands before it.
 FORMULA_STARTS = ("=", "+", "-", "@")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+# The minus sign, and the full-width letters and digits of East Asian keyboards.
+_TO_ASCII = {0x2212: ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 
 _SYMBOL = "[$€£¥%]"
 _NUMBERS = {
@@ -45,9 +47,10 @@ def cleaned(text: str) -> str:
 
 
 def key_of(label: str) -> str:
-    """What labels share that differ only in case, or in how they write a whole number."""
+    """What labels share that differ only in case, width or a final point, or in how they write a whole number."""
+    label = label.translate(_TO_ASCII)
     whole = _WHOLE_NUMBER.fullmatch(label)
-    return whole[1] + whole[2] if whole else label.casefold()
+    return whole[1] + whole[2] if whole else label.casefold().removesuffix(".") or label
 
 
 def is_gap_among_numbers(text: str) -> bool:
@@ -60,7 +63,7 @@ def is_date(text: str) -> bool:
 
 def number_in(text: str, decimal: str) -> Number | None:
     """Read cleaned text, whose thousands may be grouped and whose negatives may stand in brackets."""
-    found = _NUMBERS[decimal].fullmatch(text.replace("\u2212", "-"))
+    found = _NUMBERS[decimal].fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if not found or not (found["whole"] or found["fraction"]):
         return None
     whole = found["whole"].replace(found["group"] or " ", "")

@@ -159,7 +159,7 @@ class Encoding:
         for column, index in [(column, table.find(column.name)) for column in self._used]:
             part, place = x[place : place + column.width], place + column.width
             if column.kind == NUMBER:
-                part[0] = (table.numbers(index) - column.center) / column.scale
+                np.divide(table.numbers(index) - column.center, column.scale, out=part[0])
                 gaps = np.isnan(part[0])
                 part[0, gaps] = 0
             else:

@@ -61,6 +61,7 @@ class Table:
     likely_decimal: str | None = None
     notes: tuple[str, ...] = ()
     _readings: dict[int, Reading] = field(default_factory=dict, init=False, repr=False)
+    _numbers: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
     _labels: dict[int, Labels] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -91,8 +92,11 @@ class Table:
         if not found:
             close = difflib.get_close_matches(name, self.names, n=1)
             hint = f" Did you mean {shown(close[0])}?" if close else ""
+            from_text = not close and self.place is not _row_number
+            advice = " If those are not its names, pass --no-header, --skip-rows or --separator." * from_text
             raise DataError(
-                f"There is no column {shown(name)} in {self.source}.{hint} Its columns are {listed(self.names)}."
+                f"There is no column {shown(name)} in {self.source}.{hint} "
+                f"Its columns are {listed(self.names)}.{advice}"
             )
         return found[0]
 
@@ -159,12 +163,15 @@ class Table:
 
     def numbers(self, index: int, advice: str = "") -> Floats:
         """The column's values, with NaN at its gaps. Any other cell that is no finite number is an error."""
+        if index in self._numbers:
+            return self._numbers[index]
         values, dirty = self.reading(index)
         if (wrong := dirty | np.isinf(values)).any():
             row, others = int(np.argmax(wrong)), int(wrong.sum()) - 1
             more = f" Nor {'is 1 more cell' if others == 1 else f'are {others:,} more cells'}." if others else ""
             problem = f"is not a {'number' if dirty[row] else 'finite number'}.{more} Mend the cell or leave it empty."
             raise self.fault(index, row, f"{problem} {advice}".rstrip() if dirty[row] else problem)
+        self._numbers[index] = values
         return values
 
 

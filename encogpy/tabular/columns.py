@@ -112,7 +112,7 @@ def _number_column(name: str, values: Floats, weights: Floats | None) -> Decisio
     center = float(np.average(shrunk, weights=weights))
     shrunk -= center
     scale = size * float(np.sqrt(np.average(np.square(shrunk, out=shrunk), weights=weights)))
-    remark = f"{low:.6g} to {high:.6g}"
+    remark = f"{low:.7g} to {high:.7g}"
     if gap_count:
         remark += f"; a gap in {rows_text(gap_count)}, imputed with the mean"
     return Decision(Column(name, NUMBER, size * center, scale or size), remark)

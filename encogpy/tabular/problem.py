@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import Flags, Floats
+from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.options import one_of
@@ -54,6 +54,15 @@ def indices_of(table: Table, names: Sequence[str]) -> list[int]:
     """An entry may list several names between commas, unless a column has that very name."""
     listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
     return [table.find(name) for name in listed]
+
+
+def _in_order(x: Floats, order: Integers) -> Floats:
+    """Gather rows from an array that lies by columns into one that lies by rows, as devices want it."""
+    ordered = np.empty(x.shape, x.dtype)
+    in_threads(
+        lambda rows: np.copyto(ordered[rows], x.T.take(order[rows], axis=1).T), row_blocks(0, len(x), 4 * x.shape[1])
+    )
+    return ordered
 
 
 class Problem:
@@ -162,8 +171,7 @@ class Problem:
         self.truth: NDArray[Any] = self.encoding._truth(table)
         if self._validation is None:
             order = self.split.order
-            # A column at a time, since that is how x lies in memory.
-            x, self.truth = np.take(x.T, order, axis=1).T, self.truth[order]
+            x, self.truth = _in_order(x, order), self.truth[order]
             self.weights = None if weights is None else weights[order]
         else:
             x = self._append(self._validation, x, weights, members)

@@ -118,7 +118,10 @@ class Training:
         count, shape = len(trainer.nets), topology_of(trainer.nets[0])
         batches = f" in batches of {plan.batch_size:,}" if plan.batch_size else ""
         method = as_method(plan.method or "irprop+").name
-        return f"Training {count} network{'s' * (count > 1)} of {shape} by {method}{batches}, on {trainer.device}."
+        rest = f" The model takes {plan.members}; the others serve to compare and to score." * (count != plan.members)
+        return (
+            f"Training {count} network{'s' * (count > 1)} of {shape} by {method}{batches}, on {trainer.device}.{rest}"
+        )
 
     def run(self, target_loss: float | None, progress: bool | None) -> Trained:
         plan, trainer, members = self._plan, self.trainer, len(self._problem.split.held_out)

@@ -40,7 +40,11 @@ def decisions_text(inputs: Sequence[Decision], targets: Sequence[Decision]) -> s
 
 def scores_text(scores: dict[str, Any]) -> str:
     def cell(values: dict[str, float], name: str) -> str:
-        return f"{values[name]:.4g}" if abs(values.get(name, 0)) > 1e-12 else "0" if name in values else "-"
+        if name not in values:
+            return "-"
+        # A baseline's r2 is 0 but for rounding.
+        value = round(values[name], 12) + 0.0 if name.startswith("r2") else values[name]
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
     rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
     for name in (name for name, value in scores.items() if isinstance(value, float)):
