@@ -3,6 +3,7 @@
 import argparse
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,22 +52,22 @@ def problems() -> dict[str, Problem]:
     }
 
 
-def error_after(seconds: float, problem: Problem, options: dict[str, Any], device: str) -> float:
+def error_after(seconds: float, problem: Problem, options: dict[str, Any], device: str, seed: int) -> float:
     def trainer() -> eg.Trainer:
-        return eg.Trainer(eg.FlatNetwork(problem.sizes, seed=0), problem.training, device=device, **options)
+        return eg.Trainer(eg.FlatNetwork(problem.sizes, seed=seed), problem.training, device=device, **options)
 
     trainer().fit(1, validation=problem.validation)  # Compiling is not timed.
     running, end = trainer(), time.perf_counter() + seconds
     if problem.truth:
         running.fit(10**9, validation=problem.validation, callback=lambda _: time.perf_counter() > end)
         return _error(running.net, problem.truth)
-    # Adam's error jumps about, so the best of many stops counts.
-    best, count, converged = np.inf, 1, False
+    # Adam's error jumps about, so the best of many stops counts. Measuring them on the host would wake BLAS's threads.
+    stops, count, converged = [], 1, False
     while not converged and (started := time.perf_counter()) < end:
         converged = running.fit(count).reason == "converged"
+        stops.append(running.net.copy())
         count = max(1, min(4 * count, int(count * 0.2 / (time.perf_counter() - started))))
-        best = min(best, _error(running.net, problem.training))
-    return best
+    return min(_error(net, problem.training) for net in stops)
 
 
 def _error(net: eg.FlatNetwork, data: eg.Dataset) -> float:
@@ -90,17 +91,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--problems", nargs="+", default=["exact", "noisy", "large"])
+    parser.add_argument("--methods", nargs="+", default=list(METHODS))
+    parser.add_argument("--seeds", type=int, default=1, help="starting weights to try, each with its own figure")
     options = parser.parse_args()
-    cases = problems()
+    cases = {name: problems()[name] for name in options.problems}
     print(f"| Method | {' | '.join(cases)} |\n|---|{'---|' * len(cases)}")
-    for name, settings in METHODS.items():
+    for name in options.methods:
         cells = []
         for problem in cases.values():
             try:
-                cells.append(f"{error_after(options.seconds, problem, settings, options.device):.1e}")
+                run = partial(error_after, options.seconds, problem, METHODS[name], options.device)
+                cells.append(", ".join(f"{run(seed):.1e}" for seed in range(options.seeds)))
             except (eg.OptionError, eg.DivergenceError) as error:
                 cells.append("refused" if isinstance(error, eg.OptionError) else "diverged")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    if "lm, Bayesian" not in options.methods:
+        return
     plain, bayesian = np.transpose([sine_errors(seed, options.device) for seed in range(10)])
     print(f"\nNoisy sine, ten draws: plain LM {plain.mean():.1e}, Bayesian {bayesian.mean():.1e}. Ratios:")
     print(*(f"{ratio:.1f}" for ratio in sorted(plain / bayesian)))

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, EncogWarning
 from encogpy.model import cells
-from encogpy.model.arrays import Floats, Integers
+from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.table import Table, as_table, has_names, listed, shown
 
@@ -48,6 +48,30 @@ class Column:
         codes, texts = table.labels(index)
         known: Integers = np.array([exact.get(text, similar.get(cells.key_of(text), -1)) for text in texts])[codes]
         return known
+
+    def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
+        """Return the values or the codes, and add notes of what will be imputed."""
+        values: NDArray[Any]
+        if self.kind == NUMBER:
+            values = table.numbers(index)
+            gaps = np.isnan(values)
+        else:
+            values, labels = self.codes(table, index), table.labels(index)
+            gaps = (values < 0) & (labels.codes == labels.texts.index(""))
+            if (unseen := (values < 0) & ~gaps).any():
+                notes.append(_unseen_note(table, index, self, unseen))
+        if count := int(np.count_nonzero(gaps)):
+            notes.append(f"{shown(self.name)} has a gap in {rows_text(count)}, imputed with its mean.")
+        return values
+
+    def encode(self, values: NDArray[Any], out: Floats) -> None:
+        """Write what `read` gave as inputs by rows."""
+        if self.kind == NUMBER:
+            np.divide(values - self.center, self.scale, out=out[0])
+            out[0, np.isnan(out[0])] = 0
+        else:
+            np.equal(np.arange(self.width)[:, None], values, out=out, casting="unsafe")
+            out[:, values < 0] = np.array(self.shares)[:, None]
 
 
 def rows_text(count: int) -> str:
@@ -152,26 +176,23 @@ class Encoding:
             )
         return Table(names[array.shape[1]], list(array.T), "x")
 
-    @np.errstate(over="ignore")  # What overflows is refused further on.
-    def _encoded(self, table: Table, dtype: DTypeLike) -> tuple[Floats, list[str]]:
-        """Return the network's inputs, and notes of what had to be filled in."""
-        x, notes, place = np.empty((self._widths[0], len(table)), dtype), [], 0
-        for column, index in [(column, table.find(column.name)) for column in self._used]:
-            part, place = x[place : place + column.width], place + column.width
-            if column.kind == NUMBER:
-                np.divide(table.numbers(index) - column.center, column.scale, out=part[0])
-                gaps = np.isnan(part[0])
-                part[0, gaps] = 0
-            else:
-                codes, labels = column.codes(table, index), table.labels(index)
-                np.equal(np.arange(column.width)[:, None], codes, out=part, casting="unsafe")
-                part[:, codes < 0] = np.array(column.shares)[:, None]
-                gaps = (codes < 0) & (labels.codes == labels.texts.index(""))
-                if (unseen := (codes < 0) & ~gaps).any():
-                    notes.append(_unseen_note(table, index, column, unseen))
-            if gaps.any():
-                notes.append(f"{shown(column.name)} has a gap in {rows_text(gaps.sum())}, imputed with its mean.")
-        return x.T, notes
+    def _encoded(self, table: Table, dtype: DTypeLike, places: Integers | None = None) -> tuple[Floats, list[str]]:
+        """Return the network's inputs, with row i at places[i], and notes of what had to be filled in."""
+        found = [(column, table.find(column.name)) for column in self._used]
+        notes: list[str] = []
+        sources = [column.read(table, index, notes) for column, index in found]
+        x = np.empty((len(table), self._widths[0]), dtype)
+
+        @np.errstate(over="ignore")  # What overflows is refused further on.
+        def encode(rows: slice) -> None:
+            block, start = np.empty((x.shape[1], rows.stop - rows.start), dtype), 0
+            for column, source in zip(self._used, sources, strict=True):
+                column.encode(source[rows], block[start : start + column.width])
+                start += column.width
+            x[rows if places is None else places[rows]] = block.T
+
+        in_threads(encode, row_blocks(0, len(x), min(x.shape[1], 64)))
+        return x, notes
 
     def _truth(self, table: Table) -> NDArray[Any]:
         """The targets in the user's units, or the class indices."""

@@ -29,9 +29,9 @@ class ScaledConjugateGradient(Method):
 class LevenbergMarquardt(Method):
     """Levenberg-Marquardt: solve (JᵀJ + damping·I)·change = -Jᵀr, and damp more until the loss falls.
 
-    `damping` is the first value. It is divided by 10 after a success and multiplied by 10 after a failure.
-    Hagan and Menhaj (1994). With `bayesian`, each iteration also sets the L2 penalty that the data makes
-    most probable. MacKay (1992); Foresee and Hagan (1997).
+    `damping` is the first value. It is divided by 10 after a success and multiplied by 10 after a failure,
+    as in Hagan and Menhaj (1994); after 50 iterations that factor is 2. With `bayesian`, each iteration also
+    sets the L2 penalty that the data makes most probable. MacKay (1992); Foresee and Hagan (1997).
     """
 
     _name = "lm"

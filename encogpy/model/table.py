@@ -137,7 +137,7 @@ class Table:
         column = self.columns[index]
         if self.kind(index) in "biuf":
             plain = column.to_numpy(np.float64, na_value=math.nan) if hasattr(column, "to_numpy") else column
-            return Reading(np.asarray(plain, dtype=np.float64), np.zeros(len(column), np.bool_))
+            return Reading(np.asarray(plain, dtype=np.float64), np.broadcast_to(False, len(column)))
         if index not in self._readings:
             self._readings[index] = self._read_text(index)
         return self._readings[index]
@@ -166,7 +166,8 @@ class Table:
         if index in self._numbers:
             return self._numbers[index]
         values, dirty = self.reading(index)
-        if (wrong := dirty | np.isinf(values)).any():
+        if (self.kind(index) not in "biuf" and dirty.any()) or np.isinf(values).any():
+            wrong = dirty | np.isinf(values)
             row, others = int(np.argmax(wrong)), int(wrong.sum()) - 1
             more = f" Nor {'is 1 more cell' if others == 1 else f'are {others:,} more cells'}." if others else ""
             problem = f"is not a {'number' if dirty[row] else 'finite number'}.{more} Mend the cell or leave it empty."

@@ -1,15 +1,16 @@
 """What to make of each column of a table, and the encoding that follows."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.model import cells
-from encogpy.model.arrays import Flags, Floats
+from encogpy.model.arrays import Flags, Floats, in_threads, row_blocks
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, rows_text
 from encogpy.model.table import Table, listed, shown
 
@@ -100,18 +101,26 @@ def _kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, 
     return (IGNORED, "an identifier or free text; --categorical would use it") if mostly_distinct else (CATEGORY, "")
 
 
+def _mean(function: Callable[[Floats], Floats], values: Floats, weights: Floats | None) -> float:
+    """The weighted mean of a function of the values, taken in blocks that stay in the cache."""
+    blocks = row_blocks(0, len(values), 8)
+    if weights is None:
+        return math.fsum(function(values[rows]).sum() for rows in blocks) / len(values)
+    return math.fsum((function(values[rows]) * weights[rows]).sum() for rows in blocks) / float(weights.sum())
+
+
 def _number_column(name: str, values: Floats, weights: Floats | None) -> Decision:
-    gaps = np.isnan(values)
-    if gap_count := int(np.count_nonzero(gaps)):
-        values, weights = values[~gaps], None if weights is None else weights[~gaps]
-    if not len(values) or (low := float(values.min())) == (high := float(values.max())):
+    low, gap_count = float(values.min()), 0
+    if math.isnan(low):
+        gaps = np.isnan(values)
+        values, weights, gap_count = values[~gaps], None if weights is None else weights[~gaps], int(gaps.sum())
+        low = float(values.min(initial=math.inf))
+    if not len(values) or low == (high := float(values.max())):
         return Decision(Column(name, IGNORED), "constant" if len(values) else "empty")
     # Divided first, because the squares of very large or very small values would not fit.
     size = max(-low, high)
-    shrunk = values / size
-    center = float(np.average(shrunk, weights=weights))
-    shrunk -= center
-    scale = size * float(np.sqrt(np.average(np.square(shrunk, out=shrunk), weights=weights)))
+    center = _mean(lambda part: part / size, values, weights)
+    scale = size * math.sqrt(_mean(lambda part: np.square(part / size - center), values, weights))
     remark = f"{low:.7g} to {high:.7g}"
     if gap_count:
         remark += f"; a gap in {rows_text(gap_count)}, imputed with the mean"
@@ -170,16 +179,22 @@ def decide_inputs(
     weights: Floats | None,
 ) -> list[Decision]:
     """`given` has the kind and the reason for columns that the user has spoken for. Weights are the training rows'."""
-    inputs, decisions = [index for index in range(len(table.names)) if index not in targets], []
+    inputs = [index for index in range(len(table.names)) if index not in targets]
     free = [index for index in inputs if given.get(index, (NUMBER,))[0] != IGNORED]
-    for index in inputs:
-        kind, reason = given.get(index) or _kind_of_input(table, index, len(free) == 1)
-        if kind == NUMBER:
-            decisions.append(_number_column(table.names[index], table.numbers(index)[training], weights))
-        elif kind == CATEGORY:
-            decisions.append(_category_column(table, index, training, weights))
-        else:
-            decisions.append(Decision(Column(table.names[index], IGNORED), reason))
+    decided: dict[int, Decision] = {}
+
+    def decide(some: slice) -> None:
+        for index in inputs[some]:
+            kind, reason = given.get(index) or _kind_of_input(table, index, len(free) == 1)
+            if kind == NUMBER:
+                decided[index] = _number_column(table.names[index], table.numbers(index)[training], weights)
+            elif kind == CATEGORY:
+                decided[index] = _category_column(table, index, training, weights)
+            else:
+                decided[index] = Decision(Column(table.names[index], IGNORED), reason)
+
+    in_threads(decide, row_blocks(0, len(inputs), len(table)))
+    decisions = [decided[index] for index in inputs]
     if all(decision.column.kind == IGNORED for decision in decisions):
         reasons = "".join(f" {shown(d.column.name)} is ignored: {d.remark}." for d in decisions[:5])
         raise DataError(f"There is no column to learn from in {table.source}.{reasons}")

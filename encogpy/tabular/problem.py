@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
+from encogpy.model.arrays import Flags, Floats
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.options import one_of
@@ -54,15 +54,6 @@ def indices_of(table: Table, names: Sequence[str]) -> list[int]:
     """An entry may list several names between commas, unless a column has that very name."""
     listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
     return [table.find(name) for name in listed]
-
-
-def _in_order(x: Floats, order: Integers) -> Floats:
-    """Gather rows from an array that lies by columns into one that lies by rows, as devices want it."""
-    ordered = np.empty(x.shape, x.dtype)
-    in_threads(
-        lambda rows: np.copyto(ordered[rows], x.T.take(order[rows], axis=1).T), row_blocks(0, len(x), 4 * x.shape[1])
-    )
-    return ordered
 
 
 class Problem:
@@ -167,14 +158,15 @@ class Problem:
                 training[self.split.order[never]] = False
         self._decide(training, None if weights is None else weights[training] / weights.max())
 
-        x = self.encoding._encoded(table, dtype)[0]  # The decisions say what it had to fill in.
+        # The notes of what was imputed are left out, because the decisions say it.
         self.truth: NDArray[Any] = self.encoding._truth(table)
         if self._validation is None:
-            order = self.split.order
-            x, self.truth = _in_order(x, order), self.truth[order]
+            order, places = self.split.order, np.empty_like(self.split.order)
+            places[order] = np.arange(len(order))
+            x, self.truth = self.encoding._encoded(table, dtype, places)[0], self.truth[order]
             self.weights = None if weights is None else weights[order]
         else:
-            x = self._append(self._validation, x, weights, members)
+            x = self._append(self._validation, self.encoding._encoded(table, dtype)[0], weights, members)
         groups = splits.groups_of(table, table.find(self._roles.group))[self.split.order] if self._roles.group else None
         self.judges = self.split.judges(self.truth if self._kind == CATEGORY else None, groups)
         y = self.encoding._scaled(self.truth)

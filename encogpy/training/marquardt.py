@@ -24,6 +24,8 @@ from encogpy.model.topology import Topology
 MAX_WEIGHTS = 5000
 MAX_LAYERS = 50
 _MIN_DAMPING, _MAX_DAMPING = 1e-20, 1e25
+# The published factor finds the damping's scale quickly. In a long valley it leaves the steps too short.
+_COARSE_FACTOR, _COARSE_STEPS, _FINE_FACTOR = 10.0, 50, 2.0
 # Bayesian regularisation starts with this share of its first estimate, and grows by at most this in an iteration.
 _FIRST_PENALTY_SHARE, _PENALTY_GROWTH = 1e-4, 1.25
 # Members take their steps together while their matrices fit in this many values.
@@ -99,19 +101,22 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                 if losses[member] < move.loss[member]:
                     move.weights[member], move.loss[member] = trial[member], losses[member]
                     move.converged[member] = False
-                    damping[member] = max(damping[member] / 10, _MIN_DAMPING)
+                    damping[member] = max(damping[member] / self._factor(member), _MIN_DAMPING)
                 else:
                     vanished = np.array_equal(*(w[member].astype(self._limits.dtype) for w in (trial, start)))
-                    damping[member] = 10 * (_MAX_DAMPING if vanished else damping[member])
+                    damping[member] = self._factor(member) * (_MAX_DAMPING if vanished else damping[member])
                     if damping[member] <= _MAX_DAMPING:
                         continue
                 matrix = matrices.pop(member)
                 if self._method.bayesian:
                     self._reweigh(member, matrix, move)
 
+    def _factor(self, member: int) -> float:
+        return _COARSE_FACTOR if self._state.position["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
+
     def _steps(self, member: int, matrix: Floats, gradient: Floats) -> Iterator[Floats]:
-        """Yield the step for the present damping, for ten times that, and so on."""
-        dampings = accumulate(repeat(10.0), mul, initial=self._state.rule_state["damping"][member])
+        """Yield the step for the present damping, and then for each larger one."""
+        dampings = accumulate(repeat(self._factor(member)), mul, initial=self._state.rule_state["damping"][member])
         while True:
             batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
             yield from self._solver.solve(matrix, self._ridge(member) + batch[:, None], self._half_terms * gradient)
