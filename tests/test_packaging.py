@@ -54,9 +54,31 @@ def test_regression_example(spawn):
     assert float(re.search(r"new rows: (\d\.\d+)", out)[1]) < 0.06
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/file-format.md"])
-def test_python_in_the_docs_runs(page, python, spawn):
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/training.md",
+        "docs/file-format.md",
+        "docs/ensembles.md",
+        "docs/methods.md",
+        "docs/tutorial.md",
+    ],
+)
+def test_python_in_the_docs_runs(page, python, spawn, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     spawn(sys.executable, "-c", "import encogpy as eg; eg.save(eg.FlatNetwork([2, 3, 1]), 'model.h5')")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     python("\n".join(blocks))
+
+
+def test_the_tutorials_commands_run(command, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    (scores, notes), *_ = [command(line.removeprefix("encogpy ")) for line in lines]
+    decisions = re.search(r"```text\n(column.*?)```", page, re.DOTALL)[1]
+    assert set(decisions.splitlines()) <= set(notes.splitlines())
+    assert float(re.search(r"r2 +(\S+)", scores)[1]) > 0.95
+    assert len((tmp_path / "prices.csv").read_text().splitlines()) == 6
