@@ -226,10 +226,15 @@ def test_row_weights_and_balanced_classes():
 
 
 def test_restarts_keep_the_best():
-    held_out = table(1000, seed=1)
-    options = {"ensemble": 1, "l2": 0, "validation": held_out, "seed": 1, **QUICK}
-    with_one, with_many = (eg.fit(table(), "price", restarts=count, **options) for count in (1, 8))
-    assert with_many.scores["rmse"] < with_one.scores["rmse"]
+    options = {"ensemble": 1, "l2": 0, "validation": table(1000, seed=1), **QUICK}
+
+    def error(restarts, seed):
+        return eg.fit(table(), "price", restarts=restarts, seed=seed, **options).scores["rmse"]
+
+    # The first start is among the eight, and may be their best.
+    gains = [error(1, seed) - error(8, seed) for seed in range(5)]
+    assert min(gains) >= 0
+    assert max(gains) > 0
 
 
 @pytest.mark.parametrize("weighted", [False, True])
