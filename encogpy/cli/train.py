@@ -121,7 +121,7 @@ def _trainer(
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
         if checkpoint.member_weights is not None and len(data) == checkpoint.rows:
             wanted["sample_weight"] = checkpoint.member_weights
-    else:
+    elif options.restart:
         net = load(options.model)  # Without the members that diverged.
     if isinstance(net, Ensemble):
         return EnsembleTrainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS

@@ -12,7 +12,7 @@ from encogpy.model.arrays import Floats
 from encogpy.model.options import one_of, real_number
 
 # A probability that has rounded to 0 counts as this.
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Loss(ABC):
         """Return each element's share of the loss where there are no sums, as for the mean of several networks."""
         if not self.from_sums:
             return self.measure(outputs, targets)[0]
-        loss: Floats = -targets * np.log(np.maximum(outputs, _LEAST_PROBABILITY))
-        return loss if self.needs_row else loss - (1 - targets) * np.log(np.maximum(1 - outputs, _LEAST_PROBABILITY))
+        loss: Floats = -targets * np.log(np.maximum(outputs, LEAST_PROBABILITY))
+        return loss if self.needs_row else loss - (1 - targets) * np.log(np.maximum(1 - outputs, LEAST_PROBABILITY))
 
     @property
     def parameters(self) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import Flags, Floats
+from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.options import one_of
@@ -124,7 +124,7 @@ class Problem:
         weights = self._weights_in(table)
         return table if weights is None or weights.all() else table.take(np.flatnonzero(weights))
 
-    def _split(self, members: int, seed: int) -> Split:
+    def _split(self, members: int, seed: int, groups: Integers | None) -> Split:
         table, roles, random = self._table, self._roles, np.random.default_rng([seed, 0])
         if roles.split == "time":
             dated = [index for index in range(len(table.names)) if columns.holds_dates(table, index)]
@@ -137,9 +137,8 @@ class Problem:
                 raise DataError("A split by time needs more distinct times: most rows have the earliest one.")
             by = "in the table" if index is None else f"by {shown(table.names[index])}"
             return splits.last_rows(order, count, members, f"the last fifth {by}")
-        if roles.group is not None:
-            groups = splits.groups_of(table, table.find(roles.group))
-            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(roles.group)}"
+        if groups is not None:
+            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(str(roles.group))}"
             return splits.cross_validation(partial(splits.group_folds, groups, random), members, description)
         classes = None
         if self._kind == CATEGORY:
@@ -151,8 +150,9 @@ class Problem:
     def prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
         table, weights = self._table, self._weights_in(self._table)
         training: Flags | slice = slice(None)
+        groups = None if self._roles.group is None else splits.groups_of(table, table.find(self._roles.group))
         if self._validation is None:
-            self.split = self._split(members, seed)
+            self.split = self._split(members, seed, groups)
             if (never := self.split.held_out.all(axis=0)).any():
                 training = np.ones(len(table), np.bool_)
                 training[self.split.order[never]] = False
@@ -167,7 +167,7 @@ class Problem:
             self.weights = None if weights is None else weights[order]
         else:
             x = self._append(self._validation, self.encoding._encoded(table, dtype)[0], weights, members)
-        groups = splits.groups_of(table, table.find(self._roles.group))[self.split.order] if self._roles.group else None
+        groups = None if groups is None else groups[self.split.order]
         self.judges = self.split.judges(self.truth if self._kind == CATEGORY else None, groups)
         y = self.encoding._scaled(self.truth)
         self.data = marked(Dataset(x, y, sample_weight=self._training_weights()), self.encoding._digest)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.encoding import Encoding
+from encogpy.model.losses import LEAST_PROBABILITY
 
 Scores: TypeAlias = dict[str, float]
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _regression(predictions: Predictions, weights: Floats) -> Scores:
 
 def _classification(predictions: Predictions, weights: Floats) -> Scores:
     outputs, truth = predictions.outputs, predictions.truth
-    right = np.clip(outputs[np.arange(len(truth)), truth], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    right = np.clip(outputs[np.arange(len(truth)), truth], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     scores = {
         "accuracy": float(np.average(outputs.argmax(axis=1) == truth, weights=weights)),
         "log_loss": float(np.average(-np.log(right), weights=weights)),
