@@ -9,7 +9,7 @@ demo: setup  ## fit a model to a table, and predict from it
 	$(BIN)/encogpy predict build/houses.h5 examples/new-houses.csv --keep id
 
 test: setup .venv/.dev  ## run the tests
-	@scripts/system-packages.sh oclgrind
+	@for tool in oclgrind gcc fann; do scripts/system-packages.sh $$tool; done
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.dev  ## check style, types and the direction of imports

@@ -5,11 +5,14 @@ The sets are not part of this project: give the folder that holds the .dt files.
 
 import argparse
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 import encogpy as eg
+from encogpy.formats.legacy_data import PROBEN_PARTS, proben_header
+from encogpy.formats.text import lines_of
 
 RUNS = 60
 # The hidden layers, and the published mean and deviation of the squared error and of the misclassified, in percent.
@@ -24,10 +27,9 @@ PUBLISHED = {
 
 def read(path: Path) -> list[eg.Dataset]:
     """Return the training, validation and test rows."""
-    lines = path.read_text().splitlines()
-    header = {key: int(value) for key, value in (line.split("=") for line in lines[:7])}
-    inputs, ends = header["bool_in"] + header["real_in"], [header["training_examples"], -header["test_examples"]]
-    return [eg.Dataset(rows[:, :inputs], rows[:, inputs:]) for rows in np.split(np.loadtxt(lines[7:]), ends)]
+    data, header = eg.load_data(path), proben_header(lines_of(path))
+    ends = np.cumsum([0, *(header[part] for part in PROBEN_PARTS)])
+    return [data.take(slice(*pair)) for pair in pairwise(ends)]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-// Activation functions, the twins of encogpy/model/activations.py.
+// Activation functions, the twins of encogpy/model/formulas.py.
 //
 // Each returns its value at the sum x, or with `slope` its derivative. For the derivative, x is the
 // function's output, or the sum if the Python table says `needs_sum`. p holds the parameters.
@@ -7,8 +7,9 @@
 
 #include "real.cl"
 
-// The kind of the one activation that needs its whole row: see rows.cl.
+// The kinds of the activations that need their whole row: see rows.cl and general_slots.cl.
 #define SOFTMAX (-1)
+#define COMPETITIVE (-2)
 
 INLINE vreal logistic(vreal x) { return R(1.0) / (R(1.0) + exp(-x)); }
 
@@ -92,11 +93,13 @@ INLINE vreal activation_elliott(bool slope, vreal x, real4 p) {
     return slope ? R(2.0) * p.x * gap * gap : R(0.5) + R(0.5) * activation_elliott_symmetric(false, x, p);
 }
 
+#include "legacy_activations.cl"
+
 INLINE vreal activation(int kind, bool slope, vreal x, real4 p) {
 #define CASE(number, name, needs_sum) if (kind == number) return activation_##name(slope, x, p);
     ACTIVATIONS(CASE)
 #undef CASE
-    return slope ? (vreal)1 : x;  // softmax passes through, to be applied to the whole row
+    return slope ? (vreal)1 : x;  // a function of the whole row passes through, to be applied later
 }
 
 INLINE bool needs_sum(int kind) {

@@ -1,13 +1,9 @@
-// The training kernel for any network on any device.
+// The training kernel for any stack of dense layers on any device.
 //
 // Each group takes tiles of rows through layer_steps.cl, in its own stretch of `scratch`. Gradients are in
 // Encog's order, and a group's items share out their weights.
 
 #include "layer_steps.cl"
-
-INLINE void gather(__global real *values, __global const real *table, int width, Span span, int start, int rows) {
-    FOR_SHARE(i, width * rows) values[i] = table[row_at(span, start + i % rows) * width + i / rows];
-}
 
 INLINE void add_gradient(Layer layer, __global real *gradient, __global const vreal *tile, int columns) {
     FOR_SHARE(i, layer.outputs * (layer.inputs + 1)) {
@@ -36,19 +32,15 @@ GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int layer_count
     FOR_SHARE(i, mode == GRADIENT ? packed_size : 0) gradient[i] = 0;
     vreal loss = 0;
     for (int start = get_group_id(0) * rows; start < span.count; start += get_num_groups(0) * rows) {
-        gather((__global real *)tile, x, layers[0].inputs, span, start, rows);
-        gather((__global real *)targets, y, mode == OUTPUTS ? 0 : last.outputs, span, start, rows);
-        FOR_SHARE(i, rows) ((__global real *)tile_weights)[i] = weight_at(span, start + i);
+        gather_rows(tile, layers[0].inputs, targets, mode == OUTPUTS ? 0 : last.outputs, tile_weights, x, y, span,
+                    start, rows);
         global_barrier();
 
         for (int l = 0; l < layer_count; l++)
             forward(layers[l], parameters[l], l < layer_count - 1 || mode == OUTPUTS, weights, tile, columns);
 
         if (mode == OUTPUTS) {
-            FOR_SHARE(i, min(rows, span.count - start) * last.outputs) {
-                const int row = i / last.outputs, j = i - row * last.outputs;
-                y[row_at(span, start + row) * last.outputs + j] = ((__global real *)PLACE(last.to + j))[row];
-            }
+            scatter_outputs(y, PLACE(last.to), last.outputs, span, start, rows);
         } else {
             FOR_SHARE(column, columns)
                 loss += row_loss(last.kind, parameters[layer_count - 1], ROW(last.to, last.outputs, column),

@@ -1,21 +1,13 @@
 // Forward and backward steps through layers that are read from buffers at run time.
 //
-// Weights are in Encog's order. A tile is `columns` vreals of rows, and keeps each layer's values as
-// [neuron][column] in global memory. A group's items share out the values of a layer.
+// Weights are in Encog's order. A group's items share out the values of a layer.
 
-#include "pass.cl"
-#include "group.cl"
-#define ROW_SPACE __global
-#define TARGET_SPACE __global
-#include "rows.cl"
+#include "tile.cl"
 
 // Places in scratch are counted in neurons. The twin is in encogpy/engines/layer_table.py.
 typedef struct {
     int inputs, outputs, kind, weights, from, to, sums;
 } Layer;
-
-#define PLACE(neuron) (tile + (size_t)(neuron) * columns)
-#define ROW(neuron, width, column) ((Row){PLACE(neuron) + (column), width, columns})
 
 INLINE void forward(Layer layer, real4 p, bool activated, __global const real *weights, __global vreal *tile,
                     int columns) {

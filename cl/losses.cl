@@ -21,6 +21,12 @@ INLINE vreal loss_huber(vreal x, vreal target, real4 p, vreal *slope) {
     return *slope * (x - target - R(0.5) * *slope);
 }
 
+INLINE vreal loss_arctangent(vreal x, vreal target, real4 p, vreal *slope) {
+    const vreal error = x - target;
+    *slope = R(2.0) * atan(error);
+    return error * *slope - log1p(error * error);
+}
+
 INLINE vreal loss_binary_cross_entropy(vreal x, vreal target, real4 p, vreal *slope) {
     // 1 - logistic(x) would cancel for a confident and right answer, so the far side is mirrored.
     const vreal small = exp(-fabs(x)), tail = small / (R(1.0) + small);

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs a system package that is missing, where that takes no password. Otherwise it prints the
-# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind
+# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind | gcc | fann
 set -u
 
 # Arguments: the package's name for apt, dnf and pacman, and what happens without it.
@@ -39,4 +39,8 @@ case "$1" in
         install_package pocl-opencl-icd pocl pocl "No OpenCL driver works, so encogpy will run on NumPy." ;;
     oclgrind) command -v oclgrind >/dev/null ||
         install_package oclgrind oclgrind oclgrind "Without Oclgrind, the simulated GPU tests are skipped." ;;
+    gcc) command -v gcc >/dev/null ||
+        install_package "gcc libc6-dev" gcc gcc "Without gcc, the tests of the C export are skipped." ;;
+    fann) .venv/bin/python -c 'import ctypes.util; raise SystemExit(not ctypes.util.find_library("floatfann"))' ||
+        install_package libfann-dev fann fann "Without FANN, the tests that run our files in it are skipped." ;;
 esac

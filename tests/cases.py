@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 import encogpy as eg
-from encogpy.model.activations import FORMULAS, activate
+from encogpy.model.activations import activate
+from encogpy.model.formulas import STANDARD
 from encogpy.model.network import topology_of
 
-ACTIVATIONS = list(FORMULAS)
+ACTIVATIONS = list(STANDARD)
 RULES = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam", "manhattan", "quickprop"]
 METHODS = [*RULES, "scg", "lm"]
 TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "half": 3e-3}

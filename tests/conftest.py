@@ -10,6 +10,9 @@ import pytest
 
 from encogpy.cli import main
 
+# Without it, scikit-learn skips one of its checks.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 ROOT = Path(__file__).parent.parent
 _OCLGRIND_REPORT = re.compile(r"^\tKernel: |OCLGRIND FATAL", re.MULTILINE)
 

@@ -37,6 +37,7 @@ def needs(present, what):
 
 needs_opencl = needs(OPENCL_DEVICES, "an OpenCL driver")
 needs_oclgrind = needs(shutil.which("oclgrind"), "Oclgrind")
+needs_gcc = needs(shutil.which("gcc"), "gcc")
 needs_pocl = needs(any("Portable" in device.platform for device in OPENCL_DEVICES), "PoCL")
 
 NUMPY = _place("numpy", "numpy")

@@ -39,7 +39,7 @@ def train(x=X, y=Y, output="linear", **options):
         (lambda: eg.Dataset(X, Y[:3]), "x has 4 rows but y has 3"),
         (lambda: eg.Dataset(X, Y, sample_weight=[1, 1]), "each of 4 rows"),
         (lambda: eg.Dataset(X, Y, sample_weight=[1, -1, 1, 1]), "-1 at row 1"),
-        (lambda: eg.Dataset(X, Y, sample_weight=[0] * 4), "Every sample_weight is 0"),
+        (lambda: eg.Dataset(X, Y, sample_weight=[0] * 4), "Every sample_weight is zero"),
         (lambda: train(x=X[:, :2]), "2 columns, but the 3-2 network has 3 inputs"),
         (lambda: train(y=[0, 1, 1, 0]), "Class indices need output='softmax'"),
         (lambda: train(y=[0, 1, 2, 0], output="softmax"), "2 at row 2.* class index from 0 to 1"),

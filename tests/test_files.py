@@ -1,5 +1,6 @@
 """Models, checkpoints and data sets on disk."""
 
+import json
 from pathlib import Path
 
 import h5py
@@ -244,6 +245,21 @@ def test_damaged_npz_is_an_error_or_harmless(tmp_path):
         except eg.DataError:
             refused += 1
     assert refused > len(content) / 2
+
+
+@pytest.mark.parametrize("name", ["sparse", "shortcut", "per_neuron", "scaled", "bias_some", "elman_saved_state"])
+def test_stored_networks_of_encog_and_fann(name):
+    case = json.loads(next(STORED.parent.glob(f"*/{name}.json")).read_text())
+    assert_close(eg.load(STORED / f"{name}.h5").predict(case["inputs"]), case["outputs"], 1e-5)
+
+
+def test_stored_residuals_ranges_and_flat_spot():
+    model = eg.load(STORED / "calibrated.h5")
+    low, high = model.predict_interval([1], 0.9)
+    assert (high - low).item() == pytest.approx(2 * 18)
+    assert model.encoding._ranges == ((0, 19),)
+    resumed = eg.Trainer.resume(STORED / "flat-spot.h5", eg.load_data(STORED / "data.h5"), "numpy")
+    assert (resumed._run.recipe.flat_spot, resumed._run.recipe.loss.name) == (0.1, "atan")
 
 
 def test_stored_ensemble_checkpoint_goes_on_as_it_did():

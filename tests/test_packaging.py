@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from conftest import ROOT
-from places import needs_opencl
+from places import needs_gcc, needs_opencl
 
 TRAIN = """
 import site, sys
@@ -54,6 +54,13 @@ def test_regression_example(spawn):
     assert float(re.search(r"new rows: (\d\.\d+)", out)[1]) < 0.06
 
 
+@needs_gcc
+def test_surrogate_example(spawn):
+    out = spawn(sys.executable, ROOT / "examples" / "surrogate.py").stdout
+    surrogate, simulator, from_c = ([*map(float, pair)] for pair in re.findall(r"(\S+) degrees, (\S+) m", out))
+    assert surrogate == from_c == pytest.approx(simulator, rel=0.02)
+
+
 @pytest.mark.parametrize(
     "page",
     [
@@ -63,6 +70,8 @@ def test_regression_example(spawn):
         "docs/ensembles.md",
         "docs/methods.md",
         "docs/tutorial.md",
+        "docs/using-a-model.md",
+        "docs/migrating.md",
     ],
 )
 def test_python_in_the_docs_runs(page, python, spawn, tmp_path):

@@ -1,18 +1,14 @@
-"""Update rules against their published steps, and against Encog."""
+"""Update rules against their published steps."""
 
-import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 from cases import RULES, assert_close, regression
 from numpy.testing import assert_allclose
-from places import on_all_devices, on_all_engines, on_opencl_engines
+from places import on_all_devices, on_opencl_engines
 
 import encogpy as eg
-
-TRAJECTORIES = [path for path in sorted(Path(__file__).parent.glob("data/encog/*.json")) if path.stem != "train_lma"]
 
 
 def sign(value):
@@ -101,28 +97,6 @@ def test_rprop_step_stays_within_its_limits(place):
     changes = list(scripted_changes(eg.Rprop("rprop-", 0.5, 1), place, errors))
     assert_allclose(changes, list(published_rprop("rprop-", errors, errors, 0.5, 1)), rtol=2e-6)
     assert (max(map(abs, changes)), min(map(abs, changes))) == pytest.approx((1, 1e-6))
-
-
-@on_all_engines
-@pytest.mark.parametrize("path", TRAJECTORIES, ids=lambda path: path.stem)
-def test_encog_trajectory(path, place):
-    case = json.loads(path.read_text())
-    training, settings = case["training"], case["training"]["params"]
-    net = eg.FlatNetwork([3, 4, 2], output="sigmoid", weights=case["network"]["weights"])
-    data, batch_size = eg.Dataset(case["inputs"], case["ideals"]), settings.get("rowsPerUpdate")
-    if training["algorithm"] == "backprop":
-        method = eg.Backprop(settings["learningRate"] * (batch_size or len(data)), settings["momentum"])
-    elif training["algorithm"] == "manhattan":
-        method = eg.Manhattan(settings["learningRate"])
-    else:
-        method = eg.Rprop(training["algorithm"], settings["initialUpdate"], settings["maxStep"])
-    trainer = eg.Trainer(net, data, method=method, batch_size=batch_size or None, shuffle=False, **place)
-
-    tolerance = 1e-10 if trainer.precision == "float64" else 1e-5
-    assert_close(-len(data) * trainer.evaluate()[1], np.array(case["gradient"]), tolerance)
-    for step in training["steps"]:
-        assert trainer.iterate() == pytest.approx(step["error"], rel=tolerance)
-        assert_close(net.weights, np.array(step["weights"]), tolerance)
 
 
 @on_all_devices

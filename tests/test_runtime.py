@@ -80,7 +80,7 @@ def test_failed_build(broken_kernels):
 @needs_opencl
 def test_general_stands_in_for_a_tuned_engine_that_fails(broken_kernels):
     broken_kernels("pass.cl")
-    general = programs.kernel_folder() / "layer_steps.cl"
+    general = programs.kernel_folder() / "tile.cl"
     original = Path(__file__).parent.parent / "cl" / "pass.cl"
     general.write_text(general.read_text().replace('#include "pass.cl"', original.read_text()))
     with pytest.warns(eg.EncogWarning, match="slower general engine"):

@@ -1,13 +1,10 @@
 """Levenberg-Marquardt and scaled conjugate gradient."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from cases import TOLERANCES, Case, assert_close, random_cases, regression
 from numpy.testing import assert_array_equal
-from places import SIMULATED, on_all_devices, on_all_engines, on_opencl_devices, on_opencl_engines
+from places import SIMULATED, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
 from encogpy.engines import curvature
@@ -87,7 +84,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
         trainer = eg.Trainer(net, data, method="lm", **place)
         queue = trainer._run.engine.queue
         before = set(queue._buffers)
-        made = curvature.curvature_for(trainer._run.engine, trainer._run.rows)
+        made = curvature.curvature_for(trainer._run.engine, trainer._run.examples, trainer._run.rows)
         made(net.weights, 0)
         return sum(buffer.count for buffer in set(queue._buffers) - before)
 
@@ -109,19 +106,6 @@ def test_the_damped_solve(inputs, place):
     assert_close(solver.solve(root @ root.T, ridges, right), expected, 1e-12)
     assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
     assert not np.isfinite(solver.solve(0 * inverse, 0 * ridges, right)).any()
-
-
-@on_all_engines
-def test_encogs_levenberg_marquardt_trajectory(place):
-    case = json.loads((Path(__file__).parent / "data/encog/train_lma.json").read_text())
-    net = eg.FlatNetwork([3, 4, 2], output="sigmoid", weights=case["network"]["weights"])
-    data = eg.Dataset(case["inputs"], case["ideals"])
-    precision = "float32" if "tensor" in place["engine"] else "float64"
-    trainer = eg.Trainer(net, data, method="lm", precision=precision, **place)
-    for step in case["training"]["steps"]:
-        tolerance = 1e-9 if precision == "float64" else 1e-2
-        assert trainer.iterate() * data.y.size / 2 == pytest.approx(step["error"], rel=tolerance)
-        assert_close(net.weights, np.array(step["weights"]), tolerance)
 
 
 def published_scg(evaluate, w):

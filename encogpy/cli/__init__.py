@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from encogpy._version import __version__
-from encogpy.cli import apply, bench, describe, fit, train
+from encogpy.cli import apply, bench, convert, describe, fit, train
 from encogpy.cli.shared import note
 from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, OptionError
 from encogpy.runtime.driver import NO_CACHE
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="encogpy", description="Train dense neural networks on OpenCL devices.")
     parser.add_argument("--version", action="version", version=f"encogpy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fit, train, apply, describe, bench):
+    for module in (fit, train, apply, convert, describe, bench):
         module.add_commands(commands)
     return parser
 

@@ -9,16 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.cli.inputs import add_column_list, add_plain_columns, examples_for, inputs_and_table
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, require_not_an_input
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, require_not_an_input
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.csv_writer import csv_blocks
-from encogpy.formats.models import load, load_with_checkpoint
+from encogpy.formats.models import load, load_with_checkpoint, predictor_of
 from encogpy.model.arrays import Floats
+from encogpy.model.encoding import rows_text
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import LOSS_NAMES, as_loss
 from encogpy.model.network import in_own_units, labels_of
+from encogpy.model.table import Table, listed
 from encogpy.tabular import evaluation, plots
+from encogpy.tabular.importance import importance
 from encogpy.tabular.problem import indices_of
 from encogpy.training.prediction import device_for, raw_outputs
 
@@ -30,13 +33,17 @@ def add_commands(commands: Commands) -> None:
     add_column_list(parser, "--keep", "columns to copy to the output")
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     parser.add_argument("--spread", action="store_true", help="add the deviation between an ensemble's members")
+    parser.add_argument("--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.9")
+    parser.add_argument("--calibration", metavar="DATA", help="base the interval on these rows, not on those of fit")
     add_plain_columns(parser, with_target=False)
+    parser.set_defaults(target=[])
 
     parser = add_command(commands, evaluate)
     add_model_and_data(parser)
     parser.add_argument("--loss", choices=LOSS_NAMES, help="default: the one that the model was trained with")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--plot", metavar="FILE", help="draw predicted against actual, or the confusion matrix")
+    parser.add_argument("--importance", action="store_true", help="add the rise of the loss as each column is shuffled")
+    parser.add_argument("--plot", metavar="FILE", help="draw the predictions against the truth, and any importance")
     add_plain_columns(parser, with_target=True)
 
 
@@ -51,14 +58,22 @@ def predict(options: Options) -> None:
         if Path(options.output).suffix.lower() != ".csv":
             raise OptionError(f"Predictions are written as CSV, so {options.output} must end in .csv.")
         require_writable(options.output, DataError)
-        require_not_an_input(options.output, options.data)
+        require_not_an_input(options.output, options.data, options.calibration)
+    if options.calibration is not None:
+        if options.interval is None:
+            raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
+        model.calibrate(examples_for(model, options, options.calibration))
+    half_widths = None if options.interval is None else model._half_widths(options.interval)
 
     x, table = inputs_and_table(model, options)
+    _note_rows_outside(model, x, table)
     kept = [(table.names[index], table.as_written(index)) for index in indices_of(table, options.keep)] if table else []
     device = device_for(model, len(x), options.device, options.engine)
-    columns = _predicted_columns(
-        model, *raw_outputs(model, x, device, "float32", options.engine, options.spread), options
-    )
+    mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread)
+    columns = _predicted_columns(model, mean, spread, options)
+    if half_widths is not None:
+        for (name, values), width in zip(columns[: len(half_widths)], half_widths, strict=True):
+            columns += [(f"{name}_low", values - width), (f"{name}_high", values + width)]
     taken = {name for name, _ in kept}
     names = [*(name for name, _ in kept), *(f"{name}_predicted" if name in taken else name for name, _ in columns)]
     blocks = csv_blocks(names, [values for _, values in (*kept, *columns)])
@@ -67,6 +82,17 @@ def predict(options: Options) -> None:
     else:
         with replacing(options.output, DataError) as file:
             file.writelines(blocks)
+
+
+def _note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:
+    if not (outside := model.encoding._outside(x) if model.encoding else {}):
+        return
+    rows = np.flatnonzero(np.logical_or.reduce(list(outside.values())))
+    first = table.place(int(rows[0])) if table else f"row {rows[0]} (counting from 0)"
+    note(
+        f"{rows_text(len(rows))} {'lies' if len(rows) == 1 else 'lie'} outside the training range of "
+        f"{listed(list(outside), 5)}, the first at {first}. Predictions and intervals are less sure there."
+    )
 
 
 def _predicted_columns(model: Model, mean: Floats, spread: Floats, options: Options) -> list[tuple[str, NDArray[Any]]]:
@@ -86,18 +112,26 @@ def _predicted_columns(model: Model, mean: Floats, spread: Floats, options: Opti
 
 def evaluate(options: Options) -> None:
     """Print a model's loss and scores on rows that have their targets."""
-    model, checkpoint = load(options.model), load_with_checkpoint(options.model)[1]
+    stored, checkpoint = load_with_checkpoint(options.model)
+    model = predictor_of(stored, checkpoint)
     if options.plot is not None:
         plots.require_plottable(options.plot)
     data = examples_for(model, options, options.data)
     loss = as_loss(options.loss or (checkpoint.recipe.loss if checkpoint else None), model.activations[-1])
     mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)
     shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
-    baseline = predictions.baseline(model.encoding) if model.encoding else {}
+    baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding._by_name else {}
+    ranking = importance(model, data, loss, options.device, options.engine) if options.importance else None
     if options.plot is not None:
-        plots.draw(options.plot, predictions, f"{len(data):,} rows")
+        plots.draw(options.plot, predictions, f"{len(data):,} rows", importance=ranking)
     if options.json:
-        print(json.dumps({**shown, **({"baseline": baseline} if baseline else {})}))
+        more = {"baseline": baseline}
+        if ranking:
+            more["importance"] = dict(zip(ranking.names, ranking.rises, strict=True))
+            more["importance_spread"] = dict(zip(ranking.names, ranking.spreads, strict=True))
+        print(json.dumps(shown | {name: values for name, values in more.items() if values}))
         return
     for name, value in {**shown, **{f"baseline_{name}": value for name, value in baseline.items()}}.items():
         print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
+    for name, rise, spread in zip(ranking.names, ranking.rises, ranking.spreads, strict=True) if ranking else ():
+        print(f"importance[{name if name.isprintable() else repr(name)}]: {rise:.4g} +- {spread:.2g}")

@@ -11,7 +11,7 @@ from encogpy.runtime.driver import NO_DRIVER
 
 
 def add_commands(commands: Commands) -> None:
-    add_command(commands, info).add_argument("model", metavar="MODEL", help="a saved network or checkpoint")
+    add_command(commands, info).add_argument("model", metavar="MODEL", help="a saved model: .h5, .eg or .net")
     add_command(commands, devices)
 
 
@@ -24,8 +24,13 @@ def info(options: Options) -> None:
         "layers": topology_of(net),
         "activations": ", ".join(map(str, net.activations)),
         "weights": net.weights.size,
+        "missing_links": len(topology_of(net).missing) or None,
+        "wiring": topology_of(net).oddity or None,
+        "held_out_residuals": model._calibration and len(model._calibration.residuals),
     }
-    if encoding := model.encoding:
+    if (encoding := model.encoding) and not encoding._by_name:
+        lines["scaling"] = "FANN's"
+    elif encoding:
         lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
         lines["classes"] = listed(encoding._targets[0].categories, 100) or None
     if checkpoint:
@@ -36,6 +41,7 @@ def info(options: Options) -> None:
         recipe = checkpoint.recipe
         l2 = checkpoint.state.rule_state.get("l2", recipe.l2)
         lines.update(recipe.as_options(), loss=recipe.loss.name, l1=span(recipe.l1), l2=span(l2))
+        lines["flat_spot"] = recipe.flat_spot or None
         if checkpoint.recipe.batch_size is None:
             lines.update(shuffle=None, seed=None)
     for name, value in lines.items():

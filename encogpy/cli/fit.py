@@ -3,12 +3,21 @@
 import argparse
 import json
 from dataclasses import asdict
+from functools import partial
 
 from encogpy.cli.inputs import add_column_list, add_table_options, table_options
 from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
-from encogpy.cli.shared import Commands, Options, add_command, add_device, require_not_an_input
-from encogpy.formats.models import require_model_destination, save
-from encogpy.model.activations import FORMULAS
+from encogpy.cli.shared import (
+    Commands,
+    Options,
+    add_command,
+    add_device,
+    kept_if_refused,
+    note_columns,
+    require_not_an_input,
+)
+from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
+from encogpy.model.activations import NAMES
 from encogpy.tabular import fitting, report
 from encogpy.tabular.problem import TASKS
 from encogpy.tabular.splits import SPLITS
@@ -29,9 +38,13 @@ def _sizes(text: str) -> list[int]:
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, fit)
-    parser.add_argument("table", metavar="TABLE", help="CSV, TSV, Excel or Parquet, or - for standard input")
-    add_column_list(parser, "--target", "what to predict", required=True)
-    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="where to save the model (.h5)")
+    parser.add_argument(
+        "table", metavar="TABLE", help="CSV, TSV, Excel, Parquet, a file of arrays, or - for standard input"
+    )
+    add_column_list(parser, "--target", "what to predict (default for a file of arrays: its y)")
+    parser.add_argument(
+        "-o", "--output", metavar="MODEL", required=True, help="where to save it: .h5, or as `convert` can"
+    )
     parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
@@ -53,7 +66,7 @@ def add_commands(commands: Commands) -> None:
 
     model = parser.add_argument_group("model")
     model.add_argument("--hidden", type=_sizes, metavar="N[,N]", help="the hidden layers, or 0 (default: 64,32)")
-    model.add_argument("--activation", choices=list(FORMULAS), metavar="NAME", help="default: tanh")
+    model.add_argument("--activation", choices=NAMES, metavar="NAME", help="default: tanh")
     model.add_argument("--ensemble", type=int, metavar="N", help="networks to average (default: 5, or 2 if large)")
     model.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts for each network")
     model.add_argument("--iterations", type=int, metavar="N", help="the most (default: 1000, or 200 epochs if large)")
@@ -68,6 +81,8 @@ def fit(options: Options) -> None:
     """Make a new model from a table, and score it on held-out rows."""
     require_model_destination(options.output)
     require_not_an_input(options.output, options.table, options.validation)
+    if suffix_of(options.output) in LEGACY_SUFFIXES and options.ensemble is None:
+        options.ensemble = 1
     model = fitting.fit(
         options.table,
         options.target,
@@ -76,6 +91,8 @@ def fit(options: Options) -> None:
         **given(options, _PASSED_ON),
         **asdict(table_options(options)),
     )
-    save(model, options.output)
+    with kept_if_refused(options.output, partial(save, model)):
+        save(model, options.output)
+    note_columns(model, options.output)
     assert model.scores is not None
     print(json.dumps(model.scores) if options.json else report.scores_text(model.scores))

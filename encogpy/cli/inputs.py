@@ -11,14 +11,13 @@ from encogpy.formats.data import is_data_file, load_data, load_inputs
 from encogpy.formats.tables import TableOptions, load_table
 from encogpy.model.arrays import Floats, as_inputs
 from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.network import inputs_for
+from encogpy.model.ensemble import Model
 from encogpy.model.table import Table, listed
 from encogpy.tabular.problem import indices_of
 
 
-def add_column_list(group: argparse._ActionsContainer, flag: str, help: str, required: bool = False) -> None:
-    group.add_argument(flag, action="append", default=[], required=required, metavar="COL[,COL]", help=help)
+def add_column_list(group: argparse._ActionsContainer, flag: str, help: str) -> None:
+    group.add_argument(flag, action="append", default=[], metavar="COL[,COL]", help=help)
 
 
 def add_table_options(parser: Parser) -> None:
@@ -43,6 +42,10 @@ def table_options(options: Options) -> TableOptions:
     return TableOptions(**{field.name: getattr(options, field.name) for field in fields(TableOptions)})
 
 
+def holds_arrays(options: Options, path: str) -> bool:
+    return is_data_file(path, table_options(options) != TableOptions())
+
+
 def read_table(options: Options, path: str, verbatim: list[str]) -> Table:
     table = load_table(path, table_options(options), verbatim)
     for text in table.notes:
@@ -50,7 +53,7 @@ def read_table(options: Options, path: str, verbatim: list[str]) -> Table:
     return table
 
 
-def _plain_numbers(table: Table, indices: list[int]) -> Floats:
+def plain_numbers(table: Table, indices: list[int]) -> Floats:
     columns = [table.numbers(index) for index in indices]
     for index, values in zip(indices, columns, strict=True):
         if np.isnan(values).any():
@@ -66,40 +69,39 @@ def _plain_inputs(table: Table, model: Model, others: list[int]) -> Floats:
             f"The network has {model.sizes[0]} inputs, and {table.source} offers {len(indices)}: "
             f"{listed([table.names[index] for index in indices])}. Leave columns out with --ignore."
         )
-    return _plain_numbers(table, indices)
+    return plain_numbers(table, indices)
 
 
 def examples_for(model: Model, options: Options, path: str) -> Dataset:
-    if is_data_file(path):
+    if holds_arrays(options, path):
         return load_data(path)
     table = read_table(options, path, [])
-    if model.encoding is not None:
+    if model.encoding is not None and model.encoding._by_name:
         if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:
             raise OptionError(f"The model predicts {listed(model.encoding.targets)}. Leave --target out.")
         return model.encoding.dataset(table)
     ignored = indices_of(table, options.ignore)
     rest = [index for index, name in enumerate(table.names) if name and index not in ignored]
     targets = indices_of(table, options.target) or rest[min(model.sizes[0], len(rest) - 1) :]
-    x, y = _plain_inputs(table, model, ignored + targets), _plain_numbers(table, targets)
+    x, y = _plain_inputs(table, model, ignored + targets), plain_numbers(table, targets)
     return Dataset(x, y)
 
 
 def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | None]:
     """The encoded inputs of `predict`, and their table if they came from one."""
-    first = members_of(model)[0]
-    if is_data_file(options.data):
+    if holds_arrays(options, options.data):
         if options.keep:
             raise OptionError(f"--keep needs a table, and {options.data} holds arrays.")
         x, mark = load_inputs(options.data)
         if model.encoding is None or mark is None:
-            return inputs_for(first, x), None
+            return model._encoded(x), None
         if mark != model.encoding._digest:
             raise DataError(f"{options.data} was encoded for another model.")
         return as_inputs(x, model.sizes[0]), None
     table = read_table(options, options.data, options.keep)
-    if model.encoding is not None:
-        return inputs_for(first, table), table
+    if model.encoding is not None and model.encoding._by_name:
+        return model._encoded(table), table
     others = indices_of(table, options.ignore)
     if len(table.names) - len(others) > model.sizes[0]:
         others += indices_of(table, options.keep)
-    return _plain_inputs(table, model, others), table
+    return model._encoded(_plain_inputs(table, model, others)), table

@@ -1,5 +1,6 @@
 """The options of the trainer, which `fit` and `train` share."""
 
+import argparse
 from dataclasses import fields, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ _SETTINGS = (*_NUMERIC_SETTINGS, "bayesian")
 PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
 
 
-def add_training_options(parser: Parser, description: str, seeds: str) -> None:
+def add_training_options(parser: Parser, description: str, seeds: str) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("training", description)
     group.add_argument("--method", choices=list(METHODS), help="default: irprop+")
     for setting in _NUMERIC_SETTINGS:
@@ -29,6 +30,7 @@ def add_training_options(parser: Parser, description: str, seeds: str) -> None:
     group.add_argument("--seed", type=int, metavar="N", help=f"for {seeds}")
     group.add_argument("--l1", type=float, metavar="X", help="the penalty on abs(weight)")
     group.add_argument("--l2", type=float, metavar="X", help="the penalty on half of weight squared")
+    return group
 
 
 def given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:

@@ -5,12 +5,22 @@ from collections import Counter
 
 from encogpy.cli.inputs import add_plain_columns, examples_for
 from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, require_not_an_input, span
+from encogpy.cli.shared import (
+    Commands,
+    Options,
+    add_command,
+    add_model_and_data,
+    hdf5_beside,
+    kept_if_refused,
+    note,
+    require_not_an_input,
+    span,
+)
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.checkpoint import Checkpoint
-from encogpy.formats.models import load, load_with_checkpoint, require_model_destination
+from encogpy.formats.models import load, load_with_checkpoint, require_model_destination, save
 from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble, Model
+from encogpy.model.ensemble import Ensemble, Model, without
 from encogpy.model.losses import as_loss
 from encogpy.runtime.profile import STATISTICS
 from encogpy.training.ensemble_trainer import EnsembleTrainer
@@ -47,7 +57,8 @@ def add_commands(commands: Commands) -> None:
     stopping.add_argument("--validation", metavar="FILE", help="keep the weights that do best on this data")
     stopping.add_argument("--patience", type=int, metavar="N", help="stop after N iterations with no new best")
 
-    add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
+    group = add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
+    group.add_argument("--flat-spot", type=float, metavar="X", help="added to the slope of sigmoids (Encog adds 0.1)")
     add_plain_columns(parser, with_target=True)
 
 
@@ -57,8 +68,10 @@ def train(options: Options) -> None:
     net, checkpoint = load_with_checkpoint(options.model)
     data = examples_for(net, options, options.data)
     validation = None if options.validation is None else examples_for(net, options, options.validation)
-    require_model_destination(output)
-    require_not_an_input(output, options.data, options.validation)
+    require_model_destination(output, net)
+    state = hdf5_beside(output)
+    for path in (output, state):
+        require_not_an_input(path, options.data, options.validation)
 
     trainer, lacking = _trainer(options, net, data, None if options.restart else checkpoint)
     if not options.quiet:
@@ -70,14 +83,21 @@ def train(options: Options) -> None:
             validation,
             options.patience,
             progress=False if options.quiet else None,
-            checkpoint=output,
+            checkpoint=state if state in (output, options.model) or options.checkpoint_every is not None else None,
             checkpoint_every=options.checkpoint_every,
         )
     except KeyboardInterrupt:
-        trainer.save(output)
-        note(f"interrupted after iteration {trainer.iteration}. To go on, run `encogpy train` on {output}.")
+        trainer.save(state)
+        again = f"{state}" + f" with -o {output}" * (state != output)
+        note(f"interrupted after iteration {trainer.iteration}. To go on, run `encogpy train` on {again}.")
         raise
-    _print_results(result if isinstance(result, list) else [result])
+    results = result if isinstance(result, list) else [result]
+    if state != output:
+        with kept_if_refused(output, trainer.save):
+            save(without(trainer._run.model, trainer._run.diverged), output)
+    if net._calibration and not options.quiet:
+        note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
+    _print_results(results)
     if trainer.profile:
         print(trainer.profile.table(options.profile), file=sys.stderr)
 
@@ -99,7 +119,7 @@ def _trainer(
     where = {"device": options.device, "engine": options.engine, "profile": options.profile is not None}
     stored = checkpoint.recipe.as_options() if checkpoint else {}
     method = chosen_method(options, stored.get("method")) or "irprop+"
-    wanted = {**stored, **given(options, PLAIN_OPTIONS), "method": method}
+    wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot")), "method": method}
     if options.loss and not (checkpoint and checkpoint.recipe.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 

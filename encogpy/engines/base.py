@@ -54,6 +54,8 @@ class Engine(ABC, Generic[Rows]):
     """
 
     name: ClassVar[str]
+    # Whether it runs more than plain stacks of dense layers: see Topology.oddity.
+    runs_any_wiring: ClassVar[bool] = False
     device: Device
     precision: str
 

@@ -92,7 +92,7 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     if job.precision == "float64" and not device.has_float64:
         raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
     try:
-        offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: list(ENGINES[name].variants(device, job))}
+        offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
     except Declined as reason:
         raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
 
@@ -116,12 +116,18 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     raise list(failures.values())[-1]
 
 
+def _variants(kind: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
+    if job.topology.oddity and not kind.runs_any_wiring:
+        raise Declined(f"does not run networks with {job.topology.oddity}")
+    return list(kind.variants(device, job))
+
+
 def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
     """The variants of each engine that can run a job, with the engine that should be fastest first."""
     offers = {}
     for kind in engines_for(device):
         try:
-            offers[kind.name] = list(kind.variants(device, job))
+            offers[kind.name] = _variants(kind, device, job)
         except Declined as reason:
             _pass_over(job, f"the {kind.name} engine", f"it {reason}")
 

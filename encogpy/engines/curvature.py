@@ -14,6 +14,7 @@ from encogpy.engines.opencl import DeviceRows, OpenCLEngine
 from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
 from encogpy.engines.product import Tiles, cpu_tiles, gpu_tiles
 from encogpy.engines.reduction import Reduction
+from encogpy.engines.reference import inputs_of
 from encogpy.errors import OpenCLError
 from encogpy.model import passes
 from encogpy.model.arrays import Floats, row_blocks
@@ -33,9 +34,19 @@ _ROWS_PER_PART = 2048
 _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 
-def curvature_for(engine: Engine[Any], rows: Any) -> Curvature:
-    if not isinstance(engine, OpenCLEngine):
-        return partial(_on_host, engine.job, rows)
+def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
+    topology, on_host = engine.job.topology, partial(_on_host, engine.job, examples)
+    dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and not topology.oddity else on_host
+
+    def curvature(weights: Floats, member: int) -> Floats:
+        matrix = dense(weights, member)
+        matrix[topology.missing] = matrix[:, topology.missing] = 0
+        return matrix
+
+    return curvature
+
+
+def _on_device(engine: OpenCLEngine, rows: DeviceRows) -> Curvature:
     limits = engine.queue.limits
     if engine.device.kind == "cpu":
         return _DeviceCurvature(engine, rows, cpu_tiles(limits.vector_width, engine.real)[0], 1)
@@ -50,10 +61,10 @@ def curvature_for(engine: Engine[Any], rows: Any) -> Curvature:
 
 
 def _on_host(job: Job, rows: Examples, weights: Floats, member: int) -> Floats:
-    total = np.zeros((len(weights), len(weights)))
+    total, x = np.zeros((len(weights), len(weights))), inputs_of(job.topology, weights, rows, rows.rows)
     # A block has a thousand rows at least, or adding up the blocks would take longer than their products.
     for block in row_blocks(0, rows.rows, min(len(weights), 512)):
-        total += passes.curvature(job.topology, job.loss, weights, rows.x(block), rows.row_weights(block, member))
+        total += passes.curvature(job.topology, job.loss, weights, x(block), rows.row_weights(block, member))
     return total
 
 

@@ -9,11 +9,12 @@ from encogpy.runtime.programs import Defines
 
 # Compiling takes longer with every layer, and past this depth longer than it could save.
 MAX_COMPILED_LAYERS = 12
-_SOFTMAX = -1
+# The twins are in cl/activations.cl.
+_ROW_KINDS = {"softmax": -1, "encog_competitive": -2}
 
 
 def kind_of(activation: Activation) -> int:
-    return _SOFTMAX if needs_row(activation) else list(FORMULAS).index(activation.name)
+    return _ROW_KINDS.get(activation.name) or list(FORMULAS).index(activation.name)
 
 
 def padded_parameters(parameters: Sequence[float]) -> list[float]:

@@ -1,4 +1,4 @@
-"""The `general` engine: one kernel that reads the layers from buffers, and so runs anything anywhere."""
+"""The `general` engine: kernels that read the layers from buffers, and so run anything anywhere."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,9 +7,13 @@ import numpy as np
 
 from encogpy.engines.base import Job, Variant
 from encogpy.engines.layer_table import LayerTable, any_network_defines
+from encogpy.engines.opencl import DeviceRows
 from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
+from encogpy.engines.records import Mode
 from encogpy.engines.reduction import vector_width
 from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.engines.slot_table import SlotTable
+from encogpy.model.arrays import Flags, Floats
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 
@@ -19,13 +23,15 @@ _WORKSPACE_BYTES = 1 << 28
 
 class GeneralEngine(SingleKernelEngine):
     name = "general"
+    runs_any_wiring = True
     _operations_per_cycle = 4
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         if device.kind != "cpu":
             largest = power_of_two_within(limits_of(device).group_size)
-            yield from (Variant(partial(cls, device, job, size)) for size in (256, 32) if size <= largest)
+            sizes = (64, 32) if job.topology.is_recurrent else (256, 32)
+            yield from (Variant(partial(cls, device, job, size)) for size in sizes if size <= largest)
         yield Variant(partial(cls, device, job, 1))
 
     def __init__(self, device: Device, job: Job, group_size: int) -> None:
@@ -35,20 +41,33 @@ class GeneralEngine(SingleKernelEngine):
         super().__init__(device, job, Packing(topology, places, topology.weight_count))
         limits, on_cpu = self.queue.limits, device.kind == "cpu"
 
-        table = LayerTable(topology)
+        table = SlotTable(topology, job.members) if topology.oddity else LayerTable(topology)
         neurons = table.neurons + topology.sizes[-1] + 1
-        vector = vector_width(limits.vector_width, self.real) if on_cpu else 1
+        # A recurrent network's rows have to follow each other: one in a tile, and all in one group.
+        abreast = not topology.is_recurrent
+        vector = vector_width(limits.vector_width, self.real) if on_cpu and abreast else 1
         budget = min(_WORKSPACE_BYTES, limits.largest_buffer) // (self.real.itemsize * job.members)
-        columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector)))
+        columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector))) if abreast else 1
         self._tile_rows = columns * vector
         scratch = neurons * self._tile_rows
-        busy_groups = ceil_div(4 * limits.compute_units, job.members)
+        busy_groups = ceil_div(4 * limits.compute_units, job.members) if abreast else 1
         self._most_groups = max(1, min(busy_groups, budget // (scratch + self.packing.size)))
         self._tables = (
             *(*table.uploaded(self.queue, self.real), self.packing.size, neurons, columns),
             self.queue.allocate(self.job.members * self._most_groups * scratch, self.real),
         )
-        self._build({"VECTOR": vector, **any_network_defines(job)}, group_size)
+        self._table = table
+        self._build({"VECTOR": vector, **any_network_defines(job)}, group_size, name=table.kernel)
 
     def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
         return self._tables
+
+    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int, wanted: Flags | None) -> Floats:
+        if start and self.job.topology.is_recurrent:
+            super()._total(Mode.LOSS_ONLY, rows, 0, start, wanted)  # It leaves the context that the slice meets.
+        return super()._total(mode, rows, start, stop, wanted)
+
+    def outputs(self, x: Floats) -> Floats:
+        if isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context):
+            self.queue.write(self._table.context, np.array(context.start))
+        return super().outputs(x)

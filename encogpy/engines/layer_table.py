@@ -6,7 +6,8 @@ import numpy as np
 
 from encogpy.engines.base import Job
 from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
-from encogpy.model.activations import FORMULAS, Activation
+from encogpy.model.activations import Activation, neurons_of
+from encogpy.model.formulas import STANDARD
 from encogpy.model.topology import Topology
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Queue
@@ -25,6 +26,8 @@ class LayerRow(NamedTuple):
 
 
 class LayerTable:
+    kernel = "general"
+
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self.rows: list[LayerRow] = []
@@ -43,5 +46,6 @@ class LayerTable:
 
 
 def any_network_defines(job: Job) -> Defines:
-    """Every activation is compiled in, so that one kernel serves all networks."""
-    return function_defines(job, map(Activation, FORMULAS))
+    """Every usual activation is compiled in, so that one kernel serves nearly all networks."""
+    own = {neuron for activation in job.topology.activations for neuron in neurons_of(activation, 1)}
+    return function_defines(job, [*map(Activation, STANDARD), *own])

@@ -124,7 +124,9 @@ class OpenCLEngine(Engine[DeviceRows]):
     @cached_property
     def _chunk_rows(self) -> int:
         limits = self.queue.limits
-        speed = limits.compute_units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
+        # One group takes all the rows of a recurrent network, and can keep few of its items busy.
+        units = 1 / 8 if self.job.topology.is_recurrent else limits.compute_units
+        speed = units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
         operations_per_row = self.job.members * self.job.topology.operations_per_row
         return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / operations_per_row)))
 
@@ -245,7 +247,10 @@ class OpenCLEngine(Engine[DeviceRows]):
     def summed_gradient(
         self, rows: DeviceRows, start: int, stop: int, wanted: Flags | None = None
     ) -> tuple[Floats, Floats]:
-        return self._total(Mode.GRADIENT, rows, start, stop, wanted), self._unpacked(self.reduction.totals.gradients)
+        loss, gradient = self._total(Mode.GRADIENT, rows, start, stop, wanted), self.reduction.totals.gradients
+        ordered = self._unpacked(gradient)
+        ordered[:, self.job.topology.missing] = 0
+        return loss, ordered
 
     def outputs(self, x: Floats) -> Floats:
         assert self.job.members == 1
@@ -262,7 +267,8 @@ class OpenCLEngine(Engine[DeviceRows]):
                 padded = self.queue.read(rows.y, 0, count * self._y_width)
             result[block] = padded.reshape(count, -1)[:, :outputs]
 
-        in_threads(predict, (slice(first, min(first + rows.count, len(x))) for first in range(0, len(x), rows.count)))
+        blocks = (slice(first, min(first + rows.count, len(x))) for first in range(0, len(x), rows.count))
+        in_threads(predict, blocks, in_order=self.job.topology.is_recurrent)
         return result
 
 

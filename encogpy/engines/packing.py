@@ -28,7 +28,7 @@ def power_of_two_within(limit: int) -> int:
 
 
 class Packing:
-    """`places` gives for each layer, as outputs by (inputs + 1), where each weight goes among `size`."""
+    """`places` gives for each layer, in the shape of its matrix, where each weight goes among `size`."""
 
     def __init__(self, topology: Topology, places: Iterable[Integers], size: int) -> None:
         self.size = round_up(size, _WIDEST_VECTOR)
@@ -55,4 +55,5 @@ class Packing:
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
         roles[self.places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)
+        roles[self.places[self._topology.missing]] = Role.PADDING
         return roles

@@ -1,7 +1,7 @@
 """The `numpy` engine: float64 on the host. It runs anywhere, and is the plain twin of the kernels."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -12,14 +12,23 @@ from encogpy.model.arrays import Flags, Floats, Integers, row_blocks
 from encogpy.model.examples import Examples
 from encogpy.model.rules import Rule
 from encogpy.model.run import clock_of
+from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
 
 # Narrow networks take their rows in blocks as short as a network this wide would, which stay in the cache.
 _LEAST_WIDTH = 1024
 
 
+def inputs_of(topology: Topology, weights: Floats, rows: Examples, stop: int) -> Callable[[slice | Integers], Floats]:
+    """Serves x up to `stop` as the passes take it. In training, the first row meets a context of zeros."""
+    if not topology.is_recurrent:
+        return rows.x
+    return passes.with_context(topology, weights, rows.x(slice(stop))).__getitem__
+
+
 class NumpyEngine(Engine[Examples]):
     name = "numpy"
+    runs_any_wiring = True
     precision = "float64"
     _weights: Floats
 
@@ -43,14 +52,14 @@ class NumpyEngine(Engine[Examples]):
         gradient: Floats | None = None,
     ) -> Floats:
         started, totals = time.perf_counter(), np.zeros(self.job.members)
-        for positions in row_blocks(start, stop, max(sum(self.job.topology.sizes), _LEAST_WIDTH)):
-            chosen = positions if order is None else order[positions]
-            x, y = rows.x(chosen), rows.y(chosen)
-            for member in range(len(totals)) if wanted is None else np.flatnonzero(wanted).tolist():
-                block, own = (x, y, rows.row_weights(chosen, member)), None if gradient is None else gradient[member]
-                totals[member] += passes.summed_loss(
-                    self.job.topology, self.job.loss, self._weights[member], block, own
-                )
+        topology = self.job.topology
+        for member in range(len(totals)) if wanted is None else np.flatnonzero(wanted).tolist():
+            weights, own = self._weights[member], None if gradient is None else gradient[member]
+            x = inputs_of(topology, weights, rows, stop)
+            for positions in row_blocks(start, stop, max(sum(topology.sizes), _LEAST_WIDTH)):
+                chosen = positions if order is None else order[positions]
+                block = (x(chosen), rows.y(chosen), rows.row_weights(chosen, member))
+                totals[member] += passes.summed_loss(topology, self.job.loss, weights, block, own)
         if self.job.recorder:
             self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
         return totals
@@ -59,7 +68,9 @@ class NumpyEngine(Engine[Examples]):
         self, rows: Examples, start: int, stop: int, wanted: Flags | None = None, order: Integers | None = None
     ) -> tuple[Floats, Floats]:
         gradient = np.zeros_like(self._weights)
-        return self.summed_loss(rows, start, stop, wanted, order, gradient), gradient
+        loss = self.summed_loss(rows, start, stop, wanted, order, gradient)
+        gradient[:, self.job.topology.missing] = 0
+        return loss, gradient
 
     def outputs(self, x: Floats) -> Floats:
         return passes.outputs(self.job.topology, self._weights[0], x)

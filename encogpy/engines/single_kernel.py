@@ -9,17 +9,17 @@ from encogpy.runtime.queue import Argument, Launch
 
 
 class SingleKernelEngine(OpenCLEngine):
-    """The kernel and its file in cl/ have the engine's name."""
+    """The kernel and its file in cl/ have the engine's name, unless `_build` is given another."""
 
     _tile_rows: int
     _most_groups: int
     # How many groups take the job's pass if it is small enough to share a launch with its update, or else 0.
     _resident_groups = 0
 
-    def _build(self, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
+    def _build(self, defines: Defines, group_size: int, local_memory: int | None = None, name: str = "") -> None:
         self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
-        self._local_memory = local_memory
-        self._kernel = self.queue.kernel(f"{self.name}.cl", self.name, self._defines, group_size, local_memory)
+        self._local_memory, name = local_memory, name or self.name
+        self._kernel = self.queue.kernel(f"{name}.cl", name, self._defines, group_size, local_memory)
 
     def _groups_for(self, rows: int) -> int:
         return min(self._most_groups, ceil_div(rows, self._tile_rows))

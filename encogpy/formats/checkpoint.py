@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.hdf5 import Unreadable, get_array, get_attribute, get_finite, get_group, put_array, text
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import get_array, get_attribute, get_finite, get_group, put_array, text
 from encogpy.model.arrays import Flags, Floats
 from encogpy.model.losses import as_loss
 from encogpy.model.methods import METHODS
@@ -47,6 +48,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
         rows=checkpoint.rows,
         planned_iterations=checkpoint.planned_iterations or 0,
     )
+    if recipe.flat_spot:
+        group.attrs["flat_spot"] = recipe.flat_spot
     for name, penalty in (("l1", recipe.l1), ("l2", recipe.l2)):
         if isinstance(penalty, tuple):
             put_array(group, name, np.array(penalty))
@@ -99,6 +102,7 @@ def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:
         seed=_count(group, "seed"),
         l1=penalty("l1"),
         l2=penalty("l2"),
+        flat_spot=get_attribute(group, "flat_spot", "f") if "flat_spot" in group.attrs else 0.0,
     )
 
 

@@ -1,4 +1,4 @@
-"""Data sets in HDF5 and .npz files, as arrays named x, y and, optionally, sample_weight."""
+"""Data sets in files. HDF5 and .npz hold arrays named x, y and, optionally, sample_weight."""
 
 import tokenize
 import zipfile
@@ -11,11 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.formats import hdf5
+from encogpy.formats import hdf5, legacy_data
 from encogpy.formats.atomic import PathLike, replacing
+from encogpy.formats.csv_writer import csv_blocks
+from encogpy.formats.faults import Unwritable, while_reading, while_writing
 from encogpy.model.dataset import Dataset, marked
+from encogpy.model.table import Table, plain_names
 
-_SUFFIXES = (*hdf5.SUFFIXES, ".npz")
+_FANN_SUFFIXES = (".data", ".train", ".test")
+_READERS = {
+    ".egb": legacy_data.read_egb,
+    ".dt": legacy_data.read_proben,
+    **dict.fromkeys(_FANN_SUFFIXES, legacy_data.read_fann_data),
+}
+_WRITERS = {".egb": legacy_data.egb_blocks, **dict.fromkeys(_FANN_SUFFIXES, legacy_data.fann_data_blocks)}
+DATA_SUFFIXES = (*hdf5.SUFFIXES, ".npz", *_READERS)
+WEIGHT_COLUMN = "sample_weight"
 # The array that marks a data set as encoded, and says for which model.
 _MARK = "encoded_for"
 _NPZ_FAULTS = (
@@ -29,19 +40,28 @@ _NPZ_FAULTS = (
 )
 
 
-def is_data_file(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in _SUFFIXES
-
-
-def _is_npz(path: PathLike) -> bool:
+def is_data_file(path: PathLike, has_table_options: bool = False) -> bool:
+    """Whether a file holds arrays rather than a table. The suffixes of FANN's are common for both."""
     suffix = Path(path).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise DataError(f"{path} is not named as a data file. Its suffix must be one of: {', '.join(_SUFFIXES)}.")
-    return suffix == ".npz"
+    if suffix in _FANN_SUFFIXES:
+        return not has_table_options and legacy_data.starts_as_fann_data(path)
+    return suffix in DATA_SUFFIXES
+
+
+def holds_a_data_set(path: PathLike) -> bool:
+    """Whether an HDF5 file does, rather than a model."""
+    with hdf5.reading(path, DataError) as file:
+        return "x" in file and "network" not in file
+
+
+def _checked_suffix(path: PathLike, known: Sequence[str]) -> str:
+    if (suffix := Path(path).suffix.lower()) not in known:
+        raise DataError(f"{path} is not named as a data file. Its suffix must be one of: {', '.join(known)}.")
+    return suffix
 
 
 def load_data(path: PathLike) -> Dataset:
-    """Read a data set from an HDF5 or .npz file."""
+    """Read a data set from HDF5, .npz, Encog's .egb, FANN's .data or Proben1's .dt."""
     arrays = _read(path, ("x", "y"), ("sample_weight", _MARK))
     mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
@@ -57,26 +77,46 @@ def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:
 
 
 def save_data(data: Dataset, path: PathLike) -> None:
-    """Write a data set as HDF5 or .npz. If that fails, an earlier file of the same name is left as it was."""
+    """Write a data set as HDF5, .npz, .egb, .data or .csv. If that fails, an earlier file is left as it was."""
     if not isinstance(data, Dataset):
         raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
+    suffix = _checked_suffix(path, (*hdf5.SUFFIXES, ".npz", *_WRITERS, ".csv"))
     arrays: dict[str, Any] = {"x": data.x, "y": data.y}
     if data.sample_weight is not None:
         arrays["sample_weight"] = data.sample_weight
     if data._mark:
         arrays[_MARK] = np.frombuffer(data._mark, np.uint8)
-    if _is_npz(path):
-        with replacing(path, DataError) as stream:
-            np.savez(stream, **arrays)
-    else:
+    if suffix in hdf5.SUFFIXES:
         with hdf5.writing(path, DataError) as file:
             for name, values in arrays.items():
                 hdf5.put_array(file, name, values)
+        return
+    with while_writing(path, DataError), replacing(path, DataError) as stream:
+        if suffix == ".npz":
+            np.savez(stream, **arrays)
+        elif data._mark:
+            raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
+        elif suffix == ".csv":
+            table = table_of(data, path)
+            stream.writelines(csv_blocks(table.names, table.columns))
+        else:
+            stream.writelines(_WRITERS[suffix](data))
+
+
+def table_of(data: Dataset, source: PathLike) -> Table:
+    """The columns are x0, x1 and so on, then y0 and so on, then any row weights."""
+    y, weights = data.y.reshape(len(data), -1), [] if data.sample_weight is None else [data.sample_weight]
+    names = [*plain_names("x", data.x.shape[1]), *plain_names("y", y.shape[1]), *[WEIGHT_COLUMN] * len(weights)]
+    return Table(names, [*data.x.T, *y.T, *weights], str(source))
 
 
 def _read(path: PathLike, required: Sequence[str], optional: Sequence[str]) -> dict[str, NDArray[Any]]:
+    suffix = _checked_suffix(path, DATA_SUFFIXES)
+    if suffix in _READERS:
+        with while_reading(path, DataError):
+            return _READERS[suffix](path)
     try:
-        if _is_npz(path):
+        if suffix == ".npz":
             return _read_npz(path, required, optional)
         with hdf5.reading(path, DataError) as file:
             names = [*required, *(name for name in optional if name in file)]

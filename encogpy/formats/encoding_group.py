@@ -1,4 +1,4 @@
-"""The `encoding` group of a model file. docs/file-format.md describes the layout."""
+"""The `encoding` and `scaling` groups of a model file. docs/file-format.md describes the layout."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.hdf5 import Unreadable, get_array, get_attribute, get_finite, get_group, put_array, text
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.cells import is_plain_number
 from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding
 from encogpy.model.options import one_of
+from encogpy.model.scaling import Scaling
+
+_SIDES = ("inputs", "outputs")
 
 
 def write_encoding(group: Any, encoding: Encoding) -> None:
@@ -17,6 +21,8 @@ def write_encoding(group: Any, encoding: Encoding) -> None:
     put_array(group, "weight", text([encoding._weight]))
     _write_columns(group.create_group("columns"), encoding._columns)
     _write_columns(group.create_group("targets"), encoding._targets)
+    if encoding._ranges:
+        put_array(group, "ranges", np.array(encoding._ranges))
 
 
 def _write_columns(group: Any, columns: Sequence[Column]) -> None:
@@ -35,22 +41,32 @@ def read_encoding(group: Any) -> Encoding:
     kinds = [target.kind for target in targets]
     if set(kinds) != {NUMBER} and kinds != [CATEGORY]:
         raise Unreadable("its targets are neither numbers nor one column of classes")
-    encoding = Encoding(columns, targets, label_type, _texts(group, "weight", 1)[0])
+    numeric = sum(column.kind == NUMBER for column in columns)
+    ranges = get_finite(group, "ranges", (numeric, 2)).tolist() if "ranges" in group else []
+    encoding = Encoding(columns, targets, label_type, get_texts(group, "weight", 1)[0], tuple(map(tuple, ranges)))
     if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
         raise Unreadable("its labels are said to be numbers, and are not")
     return encoding
 
 
-def _texts(group: Any, name: str, count: int | None) -> list[str]:
-    return [item.decode() for item in get_array(group, name, "S", (count,)).tolist()]
+def write_scaling(group: Any, scaling: Scaling) -> None:
+    for name, lists in zip(_SIDES, scaling._sides, strict=True):
+        put_array(group, name, lists)
+
+
+def read_scaling(group: Any) -> Encoding:
+    return Scaling.of(*(get_finite(group, name, (4, None)) for name in _SIDES))
 
 
 def _read_columns(group: Any) -> tuple[Column, ...]:
-    names = _texts(group, "names", None)
-    kinds = [one_of("kind of column", kind, KINDS) for kind in _texts(group, "kinds", len(names))]
+    names = get_texts(group, "names", None)
+    kinds = [one_of("kind of column", kind, KINDS) for kind in get_texts(group, "kinds", len(names))]
     centers, scales = (get_finite(group, name, (len(names),)).tolist() for name in ("centers", "scales"))
     counts = get_array(group, "category_counts", "iu", (len(names),)).tolist()
-    categories, shares = _texts(group, "categories", sum(counts)), get_finite(group, "shares", (sum(counts),)).tolist()
+    categories, shares = (
+        get_texts(group, "categories", sum(counts)),
+        get_finite(group, "shares", (sum(counts),)).tolist(),
+    )
     columns = []
     for name, kind, center, scale, count, end in zip(
         names, kinds, centers, scales, counts, accumulate(counts), strict=True

@@ -13,14 +13,11 @@ from numpy.typing import NDArray
 
 from encogpy.errors import EncogError
 from encogpy.formats.atomic import PathLike, replacing
+from encogpy.formats.faults import Unreadable
 
 SUFFIXES = (".h5", ".hdf5", ".hdf")
 # Deflate, the usual filter, packs at most about a thousand bytes into one.
 _MOST_COMPRESSION = 1100
-
-
-class Unreadable(Exception):
-    """A fault in a file's content. The message completes the sentence "Cannot read FILE: ..."."""
 
 
 @contextmanager
@@ -100,6 +97,10 @@ def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[
     if not np.isfinite(values).all():
         raise Unreadable(f"{group.name}/{name} holds numbers that are not finite")
     return values
+
+
+def get_texts(group: Any, name: str, count: int | None) -> list[str]:
+    return [item.decode() for item in get_array(group, name, "S", (count,)).tolist()]
 
 
 def get_attribute(item: Any, name: str, kinds: str, *, listed: bool = False) -> Any:

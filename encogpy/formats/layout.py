@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from encogpy.formats.hdf5 import Unreadable
+from encogpy.formats.faults import Unreadable
 from encogpy.model import cells
 
 # Stands for any run of spaces and tabs.

@@ -2,47 +2,50 @@
 
 from typing import Any
 
-import numpy as np
-
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
-from encogpy.formats import hdf5
+from encogpy.formats import hdf5, network_group
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.checkpoint import Checkpoint, read_checkpoint, read_diverged, write_checkpoint
-from encogpy.formats.encoding_group import read_encoding, write_encoding
-from encogpy.formats.hdf5 import Unreadable, get_array, get_attribute, get_finite, get_group, put_array, text
-from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation
+from encogpy.formats.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import get_attribute, get_finite, get_group, put_array, text
 from encogpy.model.arrays import Floats
-from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of
+from encogpy.model.calibration import Calibration, digest_of
+from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
 from encogpy.model.network import network_of, topology_of
-from encogpy.model.options import one_of, whole_number
-from encogpy.model.topology import Topology
+from encogpy.model.scaling import Scaling
 
 FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_ENSEMBLE, _ENCODING = "ensemble", "encoding"
-_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING})
+_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT = "ensemble", "encoding", "scaling", "flat_spot"
+_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT, *network_group.FEATURES})
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
-    topology, is_ensemble = topology_of(members_of(model)[0]), isinstance(model, Ensemble)
-    parameters = np.zeros((len(topology.activations), MAX_PARAMETERS))
-    for row, activation in zip(parameters, topology.activations, strict=True):
-        row[: len(activation.parameters)] = activation.parameters
-    features = [_ENSEMBLE] * is_ensemble + [_ENCODING] * (model.encoding is not None)
+    first, is_ensemble = members_of(model)[0], isinstance(model, Ensemble)
+    weights = checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
-        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
-        file.attrs["written_by"] = text(f"encogpy {__version__}")
         group = file.create_group("network")
-        put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
-        put_array(group, "activations", text([activation.name for activation in topology.activations]))
-        put_array(group, "parameters", parameters)
-        put_array(group, "weights", checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model))
-        if model.encoding is not None:
-            write_encoding(file.create_group("encoding"), model.encoding)
+        features = [_ENSEMBLE] * is_ensemble + network_group.write_topology(group, topology_of(first))
+        network_group.write_settings(group, first._settings)
+        put_array(group, "weights", weights)
+        if isinstance(model.encoding, Scaling):
+            write_scaling(file.create_group(_SCALING), model.encoding)
+            features.append(_SCALING)
+        elif model.encoding is not None:
+            write_encoding(file.create_group(_ENCODING), model.encoding)
+            features.append(_ENCODING)
+        if calibration := model._calibration_for(weights):
+            held_out = file.create_group("calibration")
+            put_array(held_out, "residuals", calibration.residuals)
+            put_array(held_out, "row_weights", calibration.row_weights)
         if checkpoint is not None:
             write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
+            features += [_FLAT_SPOT] * bool(checkpoint.recipe.flat_spot)
+        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
+        file.attrs["written_by"] = text(f"encogpy {__version__}")
 
 
 def read_model(path: PathLike) -> Model:
@@ -52,7 +55,7 @@ def read_model(path: PathLike) -> Model:
         if not (isinstance(model, Ensemble) and "trainer" in file):
             return model
         diverged = read_diverged(get_group(file, "trainer"), len(model))
-        return Ensemble(net for net, failed in zip(model, diverged, strict=True) if not failed)
+        return without(model, diverged)
 
 
 def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
@@ -75,20 +78,23 @@ def _read_model(file: Any) -> Model:
         raise Unreadable(f"it requires {', '.join(map(repr, unknown))}, which this release lacks. Upgrade encogpy")
 
     group = get_group(file, "network")
-    sizes = [whole_number("A layer's size", size, at_least=1) for size in get_array(group, "sizes", "iu", (None,))]
-    if len(sizes) < 2:
-        raise Unreadable("its network has fewer than two layers")
-    names = get_array(group, "activations", "S", (len(sizes) - 1,))
-    parameters = get_array(group, "parameters", "f", (len(names), MAX_PARAMETERS))
-    topology = Topology(tuple(sizes), tuple(map(_activation, names, parameters)))
+    topology = network_group.read_topology(group, features)
     weights = get_finite(group, "weights", (None if _ENSEMBLE in features else 1, topology.weight_count))
     if len(weights) > MAX_MEMBERS:
         raise Unreadable(f"it has {len(weights):,} networks, and an ensemble has at most {MAX_MEMBERS:,}")
-    encoding = read_encoding(get_group(file, "encoding")) if _ENCODING in features else None
-    nets = [network_of(topology, own, encoding) for own in weights]
-    return Ensemble(nets) if _ENSEMBLE in features else nets[0]
+    encoding = read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
+    encoding = read_encoding(get_group(file, _ENCODING)) if _ENCODING in features else encoding
+    settings = network_group.read_settings(group)
+    nets = [network_of(topology, own, encoding, settings) for own in weights]
+    model: Model = Ensemble(nets) if _ENSEMBLE in features else nets[0]
+    if "calibration" in file:
+        model._calibration = _read_calibration(get_group(file, "calibration"), topology.sizes[-1], weights)
+    return model
 
 
-def _activation(stored_name: bytes, parameters: Floats) -> Activation:
-    name = one_of("activation", stored_name.decode(), FORMULAS)
-    return Activation(name, **dict(zip(FORMULAS[name].defaults, parameters.tolist(), strict=False)))
+def _read_calibration(group: Any, outputs: int, weights: Floats) -> Calibration:
+    residuals = get_finite(group, "residuals", (None, outputs))
+    row_weights = get_finite(group, "row_weights", (len(residuals),))
+    if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
+        raise Unreadable("the row weights of its residuals are out of range")
+    return Calibration(residuals, row_weights, digest_of(weights))

@@ -1,40 +1,105 @@
 """Saving and loading networks. The file's suffix picks the format."""
 
+import warnings
 from pathlib import Path
 
-from encogpy.errors import ModelFileError
-from encogpy.formats import hdf5, model_file
-from encogpy.formats.atomic import PathLike, require_writable
+from encogpy.errors import ModelFileError, OptionError
+from encogpy.formats import (
+    c_source,
+    encog_reader,
+    encog_writer,
+    export,
+    fann_reader,
+    fann_writer,
+    hdf5,
+    model_file,
+    onnx_graph,
+)
+from encogpy.formats.atomic import PathLike, replacing, require_writable
 from encogpy.formats.checkpoint import Checkpoint
-from encogpy.model.ensemble import Model, weights_of
+from encogpy.formats.faults import while_reading, while_writing
+from encogpy.model.ensemble import Model, weights_of, without
 from encogpy.model.network import require_finite_weights
+from encogpy.model.options import one_of
+from encogpy.model.run import Stop
+
+_READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
+_WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}
+LEGACY_SUFFIXES, EXPORT_SUFFIXES = tuple(_READERS), (".onnx", ".c")
+MODEL_SUFFIXES = (*hdf5.SUFFIXES, *LEGACY_SUFFIXES, *EXPORT_SUFFIXES)
 
 
-def require_model_suffix(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in hdf5.SUFFIXES:
+def suffix_of(path: PathLike) -> str:
+    return Path(path).suffix.lower()
+
+
+def _checked_suffix(path: PathLike) -> str:
+    if suffix_of(path) not in MODEL_SUFFIXES:
         raise ModelFileError(
-            f"{path} is not named as a model file. Its suffix must be one of: {', '.join(hdf5.SUFFIXES)}."
+            f"{path} is not named as a model file. Its suffix must be one of: {', '.join(MODEL_SUFFIXES)}."
+        )
+    return suffix_of(path)
+
+
+def require_checkpoint_suffix(path: PathLike) -> None:
+    if suffix_of(path) not in hdf5.SUFFIXES:
+        other = " For the network alone, use encogpy.save." * (suffix_of(path) in MODEL_SUFFIXES)
+        raise ModelFileError(
+            f"{path} is not named as a checkpoint. Its suffix must be one of: {', '.join(hdf5.SUFFIXES)}.{other}"
         )
 
 
-def require_model_destination(path: PathLike) -> None:
-    require_model_suffix(path)
+def require_model_destination(path: PathLike, model: Model | None = None) -> None:
+    """Fail before long work. With a model, also if the format cannot hold one of its kind."""
+    if _checked_suffix(path) not in hdf5.SUFFIXES and model is not None:
+        with warnings.catch_warnings(action="ignore"):
+            _rendered(model, path, None)
     require_writable(path, ModelFileError)
 
 
-def save(net: Model, path: PathLike) -> None:
-    """Write a network or an ensemble. If that fails, an earlier file of the same name is left as it was."""
-    require_model_suffix(path)
+def _rendered(model: Model, path: PathLike, precision: str | None) -> bytes:
+    with while_writing(path, ModelFileError):
+        if suffix_of(path) == ".c":
+            return c_source.render(model, Path(path).stem, precision)
+        if suffix_of(path) == ".onnx":
+            return onnx_graph.render(model, precision)
+        return _WRITERS[suffix_of(path)](model)
+
+
+def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
+    """Write a network or an ensemble as HDF5, for Encog (.eg) or FANN (.net), or as .onnx or .c.
+
+    `precision` is for the last two: "float32" or "float64". What a format cannot hold is refused. If writing
+    fails, an earlier file of the same name is left as it was.
+    """
+    suffix = _checked_suffix(path)
     require_finite_weights(weights_of(net))
-    model_file.write(path, net)
+    if precision is not None and one_of("precision", precision, export.PRECISIONS) and suffix not in EXPORT_SUFFIXES:
+        raise OptionError(f"Only {' and '.join(EXPORT_SUFFIXES)} files have a choice of precision, not {path}.")
+    if suffix in hdf5.SUFFIXES:
+        model_file.write(path, net)
+        return
+    content = _rendered(net, path, precision)
+    with replacing(path, ModelFileError) as file:
+        file.write(content)
 
 
 def load(path: PathLike) -> Model:
-    """Read a network or an ensemble. From a checkpoint, this gives the best weights so far."""
-    require_model_suffix(path)
-    return model_file.read_model(path)
+    """Read a network or an ensemble from HDF5, .eg or .net. From a checkpoint, this gives the best weights so far."""
+    suffix = _checked_suffix(path)
+    if suffix in hdf5.SUFFIXES:
+        return model_file.read_model(path)
+    if suffix in EXPORT_SUFFIXES:
+        raise ModelFileError(f"Cannot read {path}: {suffix} is only for export. Use the model that it was made from.")
+    with while_reading(path, ModelFileError):
+        return _READERS[suffix](path)
 
 
 def load_with_checkpoint(path: PathLike) -> tuple[Model, Checkpoint | None]:
-    require_model_suffix(path)
-    return model_file.read(path)
+    """An ensemble's checkpoint comes with all its members, those that diverged too."""
+    return model_file.read(path) if suffix_of(path) in hdf5.SUFFIXES else (load(path), None)
+
+
+def predictor_of(model: Model, checkpoint: Checkpoint | None) -> Model:
+    """What `load` gives for the same file."""
+    return without(model, checkpoint.state.position["stop"] == Stop.DIVERGED) if checkpoint else model

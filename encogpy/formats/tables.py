@@ -22,7 +22,7 @@ import numpy as np
 
 from encogpy.errors import DataError, EncogWarning, OptionError
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.hdf5 import Unreadable
+from encogpy.formats.faults import Unreadable
 from encogpy.formats.layout import BLANKS, Layout, Record, find_layout, records, too_many_cells
 from encogpy.model import cells
 from encogpy.model.arrays import Flags

@@ -1,94 +1,23 @@
-"""Activation functions. Each entry of FORMULAS has a twin of the same name in cl/activations.cl."""
+"""An activation function with its parameters, and how it is applied to a layer."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from encogpy.errors import OptionError
 from encogpy.model.arrays import Floats
-from encogpy.model.options import one_of, real_number
+from encogpy.model.formulas import STANDARD, Formula
+from encogpy.model.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
+from encogpy.model.options import one_of, real_number, unknown
 
 MAX_PARAMETERS = 4
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A function of the weighted sum, and its derivative.
-
-    `slope` takes the function's output, or the sum if `needs_sum`. A function of the whole row
-    has no elementwise slope. A rectifier gets He's starting weights, any other Glorot's.
-    """
-
-    value: Callable[..., Floats]
-    slope: Callable[..., Floats] | None
-    defaults: Mapping[str, float] = field(default_factory=dict)
-    needs_sum: bool = False
-    rectifier: bool = False
-
-
-def sigmoid(z: Floats) -> Floats:
-    small = np.exp(-np.abs(z))
-    shares: Floats = np.where(z < 0, small, 1.0) / (1 + small)
-    return shares
-
-
-def log_softmax(z: Floats) -> Floats:
-    shifted = z - z.max(axis=-1, keepdims=True)
-    logarithms: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-    return logarithms
-
-
-def _normal_cdf(z: Floats) -> Floats:
-    return 0.5 * np.asarray(np.frompyfunc(math.erfc, 1, 1)(-z / math.sqrt(2)), dtype=np.float64)
-
-
-FORMULAS: Mapping[str, Formula] = {
-    "linear": Formula(lambda z: z, np.ones_like),
-    "sigmoid": Formula(sigmoid, lambda a: a * (1 - a)),
-    "tanh": Formula(np.tanh, lambda a: 1 - a * a),
-    "relu": Formula(lambda z: np.maximum(z, 0), lambda a: (a > 0) * 1.0, rectifier=True),
-    "leaky_relu": Formula(
-        lambda z, slope: np.where(z > 0, z, slope * z),
-        lambda a, slope: np.where(a > 0, 1.0, slope),
-        {"slope": 0.01},
-        rectifier=True,
-    ),
-    "softplus": Formula(lambda z: np.logaddexp(0, z), lambda a: -np.expm1(-a), rectifier=True),
-    "gelu": Formula(
-        lambda z: z * _normal_cdf(z),
-        lambda z: _normal_cdf(z) + z * np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
-        needs_sum=True,
-        rectifier=True,
-    ),
-    "silu": Formula(
-        lambda z: z * sigmoid(z), lambda z: sigmoid(z) * (1 + z * sigmoid(-z)), needs_sum=True, rectifier=True
-    ),
-    "softmax": Formula(lambda z: np.exp(log_softmax(z)), None),
-    "log": Formula(lambda z: np.sign(z) * np.log1p(np.abs(z)), lambda a: np.exp(-np.abs(a))),
-    "sin": Formula(
-        lambda z, frequency: np.sin(frequency * z),
-        lambda z, frequency: frequency * np.cos(frequency * z),
-        {"frequency": 1.0},
-        needs_sum=True,
-    ),
-    "gaussian": Formula(
-        lambda z, steepness: np.exp(-((steepness * z) ** 2)),
-        lambda z, steepness: -2 * steepness**2 * z * np.exp(-((steepness * z) ** 2)),
-        {"steepness": 1.0},
-        needs_sum=True,
-    ),
-    "elliott": Formula(
-        lambda z, steepness: 0.5 + 0.5 * steepness * z / (1 + np.abs(steepness * z)),
-        lambda a, steepness: 2 * steepness * np.minimum(a, 1 - a) ** 2,
-        {"steepness": 1.0},
-    ),
-    "elliott_symmetric": Formula(
-        lambda z, steepness: steepness * z / (1 + np.abs(steepness * z)),
-        lambda a, steepness: steepness * (1 - np.abs(a)) ** 2,
-        {"steepness": 1.0},
-    ),
-}
+# Those that a network may have, and those that a kernel may be asked for.
+NAMES = (*STANDARD, *ENCOG, *FANN)
+FORMULAS: Mapping[str, Formula] = {**STANDARD, **ENCOG, **FANN, **TRAINING}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -99,12 +28,20 @@ class Activation:
     parameters: tuple[float, ...]
 
     def __init__(self, name: str, **parameters: float) -> None:
-        values = dict(FORMULAS[one_of("activation", name, FORMULAS)].defaults)
+        if name not in NAMES:
+            raise unknown("activation", name, NAMES if str(name).startswith(("encog", "fann")) else STANDARD)
+        formula = FORMULAS[name]
+        values, least = dict(formula.defaults), -math.inf if formula.objection else 0
         for key, value in parameters.items():
             one_of(f"{name} parameter", key, values or ["(it has none)"])
-            values[key] = real_number(f"The {key} of {name}", value, at_least=0)
+            values[key] = real_number(f"The {key} of {name}", value, at_least=least)
+        if formula.objection and (objection := formula.objection(*values.values())):
+            raise OptionError(f"In {name}, {objection}.")
+        self._become(name, tuple(values.values()))
+
+    def _become(self, name: str, parameters: tuple[float, ...]) -> None:
         object.__setattr__(self, "name", name)
-        object.__setattr__(self, "parameters", tuple(values.values()))
+        object.__setattr__(self, "parameters", parameters)
 
     def __repr__(self) -> str:
         named = zip(FORMULAS[self.name].defaults, self.parameters, strict=True)
@@ -114,8 +51,56 @@ class Activation:
         return f"{self.name}({', '.join(f'{p:g}' for p in self.parameters)})" if self.parameters else self.name
 
 
+class FlatSpotSigmoid(Activation):
+    """What a sigmoid is trained as under Encog's flat-spot term."""
+
+    def __init__(self, flat_spot: float) -> None:
+        self._become(FLAT_SPOT_SIGMOID, (flat_spot,))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class PerNeuron(Activation):
+    """A layer whose neurons differ in their elementwise function or its parameters, as FANN's can."""
+
+    neurons: tuple[Activation, ...]
+
+    def __init__(self, neurons: Sequence[Activation]) -> None:
+        if any(needs_row(neuron) for neuron in neurons):
+            raise OptionError("A function of a whole layer cannot serve only some of its neurons.")
+        self._become("per_neuron", ())
+        object.__setattr__(self, "neurons", tuple(neurons))
+
+    def __repr__(self) -> str:
+        return f"<Activation: {self}>"
+
+    def __str__(self) -> str:
+        return f"per_neuron[{', '.join(map(str, list(self.groups)[:5]))}{', ...' * (len(self.groups) > 5)}]"
+
+    @cached_property
+    def groups(self) -> dict[Activation, list[int]]:
+        """The neurons that have each function."""
+        groups = defaultdict(list)
+        for index, neuron in enumerate(self.neurons):
+            groups[neuron].append(index)
+        return dict(groups)
+
+
 def as_activation(activation: str | Activation) -> Activation:
     return activation if isinstance(activation, Activation) else Activation(activation)
+
+
+def with_parameters(name: str, parameters: Sequence[float]) -> Activation:
+    """Take the parameters by their order. Those that are too many are left out."""
+    names = FORMULAS[name].defaults if name in FORMULAS else ()
+    return Activation(name, **dict(zip(names, parameters, strict=False)))
+
+
+def for_layer(neurons: Sequence[Activation]) -> Activation:
+    return neurons[0] if len(set(neurons)) == 1 else PerNeuron(neurons)
+
+
+def neurons_of(activation: Activation, width: int) -> tuple[Activation, ...]:
+    return activation.neurons if isinstance(activation, PerNeuron) else (activation,) * width
 
 
 def needs_sum(activation: Activation) -> bool:
@@ -123,17 +108,30 @@ def needs_sum(activation: Activation) -> bool:
 
 
 def needs_row(activation: Activation) -> bool:
-    return FORMULAS[activation.name].slope is None
+    return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].needs_row
+
+
+def is_rectifier(activation: Activation) -> bool:
+    return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].rectifier
 
 
 def activate(activation: Activation, sums: Floats) -> Floats:
-    return FORMULAS[activation.name].value(sums, *activation.parameters)
+    if not isinstance(activation, PerNeuron):
+        return FORMULAS[activation.name].value(sums, *activation.parameters)
+    outputs = np.empty_like(sums)
+    for neuron, own in activation.groups.items():
+        outputs[:, own] = activate(neuron, sums[:, own])
+    return outputs
 
 
 def pull_back(activation: Activation, sums: Floats, outputs: Floats, by_output: Floats) -> Floats:
     """Turn derivatives by a layer's outputs into derivatives by its sums."""
-    formula = FORMULAS[activation.name]
-    if formula.slope is None:
-        by_sum: Floats = outputs * (by_output - (by_output * outputs).sum(axis=-1, keepdims=True))
+    if isinstance(activation, PerNeuron):
+        by_sum = np.empty_like(sums)
+        for neuron, own in activation.groups.items():
+            by_sum[:, own] = pull_back(neuron, sums[:, own], outputs[:, own], by_output[:, own])
         return by_sum
+    formula = FORMULAS[activation.name]
+    if formula.needs_row:
+        return formula.slope(sums, outputs, by_output, *activation.parameters)
     return by_output * formula.slope(sums if formula.needs_sum else outputs, *activation.parameters)

@@ -27,11 +27,11 @@ def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) ->
         yield slice(first, min(first + step, stop))
 
 
-def in_threads(work: Callable[[slice], object], blocks: Iterable[slice]) -> None:
+def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_order: bool = False) -> None:
     """Do NumPy work on each block, on several cores if there are many. The first block's error is raised."""
     listed = list(blocks)
     threads = min(_MOST_THREADS, os.cpu_count() or 1, len(listed) // 4)
-    if threads < 2:
+    if threads < 2 or in_order:
         for block in listed:
             work(block)
         return

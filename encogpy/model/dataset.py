@@ -23,7 +23,7 @@ class Dataset:
         self._y = _table(y, "y")
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
-        self._sample_weight = None if sample_weight is None else _row_weights(sample_weight, len(self._x))
+        self._sample_weight = None if sample_weight is None else as_row_weights(sample_weight, len(self._x))
         # The digest of the encoding that made these numbers, if one did.
         self._mark: bytes | None = None
 
@@ -70,7 +70,7 @@ def _table(values: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
-def _row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
+def as_row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
     weights = as_numbers(values, "sample_weight")
     if weights.shape not in ((rows,), (rows, 1)):
         raise DataError(f"sample_weight needs one number for each of {rows} rows, not shape {weights.shape}.")
@@ -79,5 +79,5 @@ def _row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
     if weights.min() < 0:
         raise DataError(f"sample_weight has {describe_first(weights, weights < 0)}. It must not be negative.")
     if not np.any(weights):
-        raise DataError("Every sample_weight is 0, which leaves no rows to learn from.")
+        raise DataError("Every sample_weight is zero, which leaves no rows to learn from.")
     return weights

@@ -4,16 +4,17 @@ import hashlib
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import accumulate
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, EncogWarning
 from encogpy.model import cells
-from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.table import Table, as_table, has_names, listed, shown
 
@@ -92,6 +93,9 @@ class Encoding:
     _label_type: str = "text"
     # The name of the column of row weights, if there was one.
     _weight: str = ""
+    # The least and the greatest training value of each numeric input, if they are known.
+    _ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+    _by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"<Encoding: {listed(self.targets)} from {listed(self.inputs, 8)}>"
@@ -100,6 +104,11 @@ class Encoding:
     def inputs(self) -> tuple[str, ...]:
         """The names of the columns that the network uses."""
         return tuple(column.name for column in self._used)
+
+    @property
+    def numeric_inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that are numbers, in the order of a Jacobian's last axis."""
+        return tuple(column.name for column in self._used if column.kind == NUMBER)
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -118,6 +127,16 @@ class Encoding:
     @cached_property
     def _used(self) -> tuple[Column, ...]:
         return tuple(column for column in self._columns if column.kind != IGNORED)
+
+    @cached_property
+    def _places(self) -> tuple[slice, ...]:
+        """Where each used column lies among the network's inputs."""
+        ends = accumulate(column.width for column in self._used)
+        return tuple(slice(end - column.width, end) for column, end in zip(self._used, ends, strict=True))
+
+    @property
+    def _numeric(self) -> list[tuple[Column, int]]:
+        return [(c, place.start) for c, place in zip(self._used, self._places, strict=True) if c.kind == NUMBER]
 
     @property
     def _widths(self) -> tuple[int, int]:
@@ -168,7 +187,9 @@ class Encoding:
         array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
         if array.ndim == 1:
             array = array[:, None] if len(self._used) == 1 else array[None]
-        names = {len(columns): [column.name for column in columns] for columns in (self._columns, self._used)}
+        unweighted = [column for column in self._columns if column.name != self._weight]
+        choices = (self._columns, unweighted, self._used)
+        names = {len(columns): [column.name for column in columns] for columns in choices}
         if array.ndim != 2 or array.shape[1] not in names:
             raise DataError(
                 f"The model needs a DataFrame, or an array with the columns {listed(self.inputs)}. "
@@ -185,10 +206,9 @@ class Encoding:
 
         @np.errstate(over="ignore")  # What overflows is refused further on.
         def encode(rows: slice) -> None:
-            block, start = np.empty((x.shape[1], rows.stop - rows.start), dtype), 0
-            for column, source in zip(self._used, sources, strict=True):
-                column.encode(source[rows], block[start : start + column.width])
-                start += column.width
+            block = np.empty((x.shape[1], rows.stop - rows.start), dtype)
+            for column, source, place in zip(self._used, sources, self._places, strict=True):
+                column.encode(source[rows], block[place])
             x[rows if places is None else places[rows]] = block.T
 
         in_threads(encode, row_blocks(0, len(x), min(x.shape[1], 64)))
@@ -216,6 +236,21 @@ class Encoding:
     def _unscaled(self, outputs: Floats, *, is_difference: bool = False) -> Floats:
         center, scale = self._scaling
         return outputs if self.classes is not None else outputs * scale + (0 if is_difference else center)
+
+    def _unscaled_slopes(self, slopes: Floats) -> Floats:
+        """Take rows by outputs by the network's inputs, and keep the numeric ones."""
+        scales = np.array([column.scale for column, _ in self._numeric], np.float64)
+        by_columns = slopes[..., [place for _, place in self._numeric]] / scales
+        return self._unscaled(by_columns.swapaxes(1, 2), is_difference=True).swapaxes(1, 2)
+
+    def _outside(self, x: Floats) -> dict[str, Flags]:
+        """For each column in which some encoded rows leave the training range, which rows those are."""
+        found = {}
+        for (column, place), ends in zip(self._numeric, self._ranges, strict=False):
+            low, high = (np.array(ends) - column.center) / column.scale
+            margin = 1e-6 * (high - low)  # for rounding
+            found[column.name] = (x[:, place] < low - margin) | (x[:, place] > high + margin)
+        return {name: rows for name, rows in found.items() if rows.any()}
 
 
 def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bool_]) -> str:

@@ -9,32 +9,29 @@ from numpy.typing import NDArray
 from encogpy.errors import OptionError
 from encogpy.model import passes
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Floats
+from encogpy.model.arrays import Flags, Floats
 from encogpy.model.encoding import Encoding
 from encogpy.model.network import (
     FlatNetwork,
     as_labels,
     finite_outputs,
     in_own_units,
-    inputs_for,
     require_finite_weights,
     topology_of,
 )
+from encogpy.model.predictor import Predictor
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535
 
 
-class Ensemble:
+class Ensemble(Predictor):
     """The mean of several networks with the same layers. It holds the networks themselves, not copies.
 
     >>> ensemble = Ensemble(FlatNetwork([4, 8, 1], seed=seed) for seed in range(5))
     >>> len(ensemble), ensemble[0].sizes
     (5, (4, 8, 1))
     """
-
-    # What `encogpy.fit` measured on held-out rows, if it made this ensemble. It is not saved.
-    scores: dict[str, Any] | None = None
 
     def __init__(self, nets: Iterable[FlatNetwork]) -> None:
         if not isinstance(nets, Iterable):
@@ -43,8 +40,9 @@ class Ensemble:
         if not 1 <= len(self._members) <= MAX_MEMBERS:
             raise OptionError(f"An ensemble has from 1 to {MAX_MEMBERS:,} networks, not {len(self._members):,}.")
         first = self._members[0]
+        self._topology = topology_of(first)
         for index, net in enumerate(self._members):
-            if topology_of(net) != topology_of(first):
+            if topology_of(net) != self._topology:
                 raise OptionError(
                     f"An ensemble's networks need the same layers and activations, but number {index} is {net!r} "
                     f"and number 0 is {first!r}."
@@ -85,7 +83,14 @@ class Ensemble:
 
     def copy(self) -> "Ensemble":
         """Return an ensemble of copies of the networks."""
-        return Ensemble(net.copy() for net in self._members)
+        twin = Ensemble(net.copy() for net in self._members)
+        twin._calibration = self._calibration
+        return twin
+
+    def _finite_weights(self) -> Floats:
+        weights = weights_of(self)
+        require_finite_weights(weights)
+        return weights
 
     def predict(self, x: Any) -> Floats:
         """Return the mean of the members' outputs, computed on the host in float64."""
@@ -104,7 +109,7 @@ class Ensemble:
 
     def _on_host(self, x: Any, with_spread: bool) -> tuple[Floats, Floats]:
         first = self._members[0]
-        inputs, topology = inputs_for(first, x), topology_of(first)
+        inputs, topology = self._encoded(x), self._topology
         mean, spread = mean_and_spread(self, lambda weights: passes.outputs(topology, weights, inputs), with_spread)
         return in_own_units(first, mean), in_own_units(first, spread, is_difference=True)
 
@@ -116,6 +121,13 @@ def members_of(model: Model) -> tuple[FlatNetwork, ...]:
     if not isinstance(model, FlatNetwork | Ensemble):
         raise OptionError(f"Expected a FlatNetwork or an Ensemble, not a {type(model).__name__}.")
     return model.members if isinstance(model, Ensemble) else (model,)
+
+
+def without(model: Model, left_out: Flags) -> Model:
+    """The model, less some of its members."""
+    if not left_out.any():
+        return model
+    return Ensemble(net for net, is_left_out in zip(members_of(model), left_out, strict=True) if not is_left_out)
 
 
 def weights_of(model: Model) -> Floats:

@@ -7,8 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation, log_softmax, sigmoid
+from encogpy.model.activations import Activation
 from encogpy.model.arrays import Floats
+from encogpy.model.formulas import log_softmax, sigmoid
 from encogpy.model.options import one_of, real_number
 
 # A probability that has rounded to 0 counts as this.
@@ -50,6 +51,25 @@ class SquaredError(Loss):
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         error = values - targets
         return error * error, 2 * error
+
+
+@dataclass(frozen=True)
+class OutputError(SquaredError):
+    """Encog's `output` error function: mse, with the flat-spot term on the output layer too."""
+
+    name = "output"
+
+
+@dataclass(frozen=True)
+class AtanError(Loss):
+    """The loss whose derivative is Encog's `atan` error function, scaled to equal mse for small errors."""
+
+    name = "atan"
+    kernel = "arctangent"  # Some drivers define atan as a macro.
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        error = values - targets
+        return 2 * error * np.arctan(error) - np.log1p(error * error), 2 * np.arctan(error)
 
 
 @dataclass(frozen=True)
@@ -100,7 +120,9 @@ class CategoricalCrossEntropy(Loss):
         return -targets * logarithms, np.exp(logarithms) * targets.sum(axis=-1, keepdims=True) - targets
 
 
-_OF_OUTPUTS: dict[str, type[Loss]] = {loss.name: loss for loss in (SquaredError, AbsoluteError, Huber)}
+_OF_OUTPUTS: dict[str, type[Loss]] = {
+    loss.name: loss for loss in (SquaredError, AbsoluteError, Huber, AtanError, OutputError)
+}
 _CROSS_ENTROPIES: dict[str, type[Loss]] = {"softmax": CategoricalCrossEntropy, "sigmoid": BinaryCrossEntropy}
 LOSS_NAMES = (*_OF_OUTPUTS, "cross_entropy")
 

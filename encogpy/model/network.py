@@ -1,8 +1,7 @@
 """The network that users hold."""
 
 import math
-from collections.abc import Iterable
-from itertools import accumulate
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model import passes
-from encogpy.model.activations import FORMULAS, Activation, as_activation
-from encogpy.model.arrays import Floats, Integers, as_inputs, as_numbers, require_finite
+from encogpy.model.activations import Activation, as_activation, is_rectifier
+from encogpy.model.arrays import Floats, Integers, as_numbers, require_finite
 from encogpy.model.encoding import Encoding
 from encogpy.model.options import whole_number
+from encogpy.model.predictor import Predictor
 from encogpy.model.topology import Topology
+from encogpy.model.wiring import Wiring
 
 
-class FlatNetwork:
+class FlatNetwork(Predictor):
     """A dense network, held as one weight vector and Encog's tables.
 
     `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
@@ -29,9 +30,9 @@ class FlatNetwork:
     (403,)
     """
 
-    # What `encogpy.fit` measured on held-out rows, if it made this network. It is not saved.
-    scores: dict[str, Any] | None = None
     _encoding: Encoding | None = None
+    # Settings of an Encog or FANN file that change no output, kept to be written back.
+    _settings: Mapping[str, str] = {}
 
     def __init__(
         self,
@@ -47,7 +48,8 @@ class FlatNetwork:
         if len(listed) < 2:
             raise OptionError(f"sizes must list the inputs, any hidden layers and the outputs, not {sizes!r}.")
         widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
-        self._topology = Topology(widths, (*_hidden(activation, len(widths) - 2), as_activation(output)))
+        activations = (*_hidden(activation, len(widths) - 2), as_activation(output))
+        self._topology = Topology(widths, activations, Wiring.usual(len(widths)))
         self._weights = np.zeros(self._topology.weight_count)
         self.encoding = encoding
         if weights is None:
@@ -57,13 +59,15 @@ class FlatNetwork:
 
     def __repr__(self) -> str:
         *hidden, output = (a if a.parameters else a.name for a in self.activations)
-        return f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
+        text = f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
+        extra = self._topology.oddity or "missing links" * bool(self._topology.missing_bits)
+        return f"<{text} with {extra}>" if extra else text
 
     def _draw_weights(self, seed: int | None) -> None:
         random = np.random.default_rng(seed)
         for layer in self._topology.layers:
             matrix = layer.matrix(self._weights)[:, :-1]
-            if FORMULAS[layer.activation.name].rectifier:
+            if is_rectifier(layer.activation):
                 matrix[:] = random.normal(0, math.sqrt(2 / layer.inputs), matrix.shape)
             else:
                 limit = math.sqrt(6 / (layer.inputs + layer.outputs))
@@ -71,7 +75,12 @@ class FlatNetwork:
 
     @property
     def weights(self) -> Floats:
-        """The float64 weights in Encog's order. Edit them in place, or assign new ones."""
+        """The float64 weights in Encog's order. Edit them in place, or assign new ones.
+
+        The weight of a link that is missing stays 0, whatever is written to it.
+        """
+        if self._topology.missing_bits:
+            self._weights[self._topology.missing] = 0
         return self._weights
 
     @weights.setter
@@ -121,13 +130,13 @@ class FlatNetwork:
 
     @property
     def layer_counts(self) -> list[int]:
-        """Encog's table of the slots in each layer, output first: neurons, and a bias in all but the output."""
-        return [count + (index > 0) for index, count in enumerate(self.layer_feed_counts)]
+        """Encog's table of the slots in each layer, output first: its neurons, and any bias and context."""
+        return self._topology.slots.counts[::-1]
 
     @property
     def layer_index(self) -> list[int]:
         """Encog's table of where each layer starts among all slots, output first."""
-        return [0, *accumulate(self.layer_counts[:-1])]
+        return self._topology.slots.starts[::-1]
 
     @property
     def weight_index(self) -> list[int]:
@@ -136,16 +145,22 @@ class FlatNetwork:
 
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
-        return network_of(self._topology, self._weights, self._encoding)
+        twin = network_of(self._topology, self.weights, self._encoding, self._settings)
+        twin._calibration = self._calibration
+        return twin
+
+    def _finite_weights(self) -> Floats:
+        require_finite_weights(self.weights)
+        return self._weights[None]
 
     def predict(self, x: Any) -> Floats:
         """Return rows-by-outputs values, computed on the host in float64.
 
         With an encoding, x is a DataFrame or an array of the original columns, and the values are in the
-        targets' own units, or are class probabilities.
+        targets' own units, or are class probabilities. A recurrent network takes the rows in order, and starts
+        every call from its stored context.
         """
-        require_finite_weights(self._weights)
-        return in_own_units(self, passes.outputs(self._topology, self._weights, inputs_for(self, x)))
+        return in_own_units(self, passes.outputs(self._topology, self._finite_weights()[0], self._encoded(x)))
 
     def predict_labels(self, x: Any) -> NDArray[Any]:
         """Return each row's class: its label if there is an encoding, and otherwise its index.
@@ -173,13 +188,13 @@ def topology_of(network: FlatNetwork) -> Topology:
     return network._topology
 
 
-def network_of(topology: Topology, weights: Floats, encoding: Encoding | None = None) -> FlatNetwork:
-    *hidden, output = topology.activations
-    return FlatNetwork(topology.sizes, activation=hidden, output=output, weights=weights, encoding=encoding)
-
-
-def inputs_for(network: FlatNetwork, x: Any) -> Floats:
-    return as_inputs(network.encoding._inputs(x) if network.encoding else x, network.sizes[0])
+def network_of(
+    topology: Topology, weights: Floats, encoding: Encoding | None = None, settings: Mapping[str, str] | None = None
+) -> FlatNetwork:
+    network = FlatNetwork.__new__(FlatNetwork)
+    network._topology, network._weights, network._settings = topology, np.zeros(topology.weight_count), settings or {}
+    network.encoding, network.weights = encoding, weights
+    return network
 
 
 @np.errstate(over="ignore")

@@ -33,6 +33,7 @@ class Recipe:
     seed: int
     l1: float | tuple[float, ...]
     l2: float | tuple[float, ...]
+    flat_spot: float = 0.0
 
     def __post_init__(self) -> None:
         checked = {
@@ -41,6 +42,7 @@ class Recipe:
             "seed": whole_number("seed", self.seed, at_least=0),
             "l1": _penalties("l1", self.l1),
             "l2": _penalties("l2", self.l2),
+            "flat_spot": real_number("flat_spot", self.flat_spot, at_least=0),
         }
         if self.batch_size is not None:
             checked["batch_size"] = whole_number("batch_size", self.batch_size, at_least=1)

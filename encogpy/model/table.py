@@ -43,6 +43,11 @@ def listed(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def plain_names(letter: str, count: int) -> list[str]:
+    """Names for columns that have none."""
+    return [letter] if count == 1 else [f"{letter}{index}" for index in range(count)]
+
+
 def shown(text: str) -> str:
     """Users' text for a message: quoted, on one line, and short."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

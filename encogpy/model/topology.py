@@ -1,15 +1,16 @@
 """The shape of a network, and where each weight stands in Encog's flat vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation
+from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
+from encogpy.model.arrays import Flags, Floats, Integers
+from encogpy.model.wiring import Slots, Wiring
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
@@ -17,60 +18,152 @@ MAX_WEIGHTS = 1 << 28
 
 @dataclass(frozen=True)
 class Layer:
-    """The connections into one layer: a row for each of its neurons, and in each row the bias last."""
+    """The connections into one layer: a row for each of its neurons, and a column for each slot that it reads.
+
+    The first `inputs` columns are the neurons of the layer before. In a plain network, only the bias follows.
+    """
 
     inputs: int
     outputs: int
     activation: Activation
     offset: int
+    columns: int
+    first_slot: int
+    first_source: int
 
     @property
     def weight_count(self) -> int:
-        return self.outputs * (self.inputs + 1)
+        return self.outputs * self.columns
+
+    @property
+    def neurons(self) -> slice:
+        return slice(self.first_slot, self.first_slot + self.outputs)
+
+    @property
+    def sources(self) -> slice:
+        return slice(self.first_source, self.first_source + self.columns)
 
     def matrix(self, weights: NDArray[Any]) -> NDArray[Any]:
         """Return this layer's part of a vector in weight order, as a view."""
-        return weights[self.offset : self.offset + self.weight_count].reshape(self.outputs, self.inputs + 1)
+        return weights[self.offset : self.offset + self.weight_count].reshape(self.outputs, self.columns)
 
 
 @dataclass(frozen=True)
 class Topology:
-    """Layer sizes, input first, and the activation of each layer after the input."""
+    """Layer sizes, input first, and the activation of each layer after the input.
+
+    `missing_bits` has a bit for each weight whose link does not exist, or is empty.
+    """
 
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
+    wiring: Wiring
+    missing_bits: bytes = b""
 
     def __post_init__(self) -> None:
         if len(self.sizes) > MAX_LAYERS:
             raise OptionError(f"A network has at most {MAX_LAYERS:,} layers, not {len(self.sizes):,}.")
+        if max(self.sizes) > MAX_WEIGHTS:
+            raise OptionError(f"A network has at most {MAX_WEIGHTS:,} weights, and one layer has more neurons.")
         if self.weight_count > MAX_WEIGHTS:
             raise OptionError(f"A network has at most {MAX_WEIGHTS:,} weights, not {self.weight_count:,}.")
+        for size, activation in zip(self.sizes[1:], self.activations, strict=True):
+            if isinstance(activation, PerNeuron) and len(activation.neurons) != size:
+                raise OptionError(f"{activation} is for {len(activation.neurons)} neurons, and its layer has {size}.")
 
     def __str__(self) -> str:
         return "-".join(map(str, self.sizes))
 
     @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.sizes, self.wiring)
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        slots = self.slots
+        return [slots.total - start for start in slots.starts[:-1]] if self.wiring.shortcut else slots.counts[:-1]
+
+    @cached_property
     def weight_count(self) -> int:
-        return sum(outputs * (inputs + 1) for inputs, outputs in pairwise(self.sizes))
+        return sum(outputs * columns for outputs, columns in zip(self.sizes[1:], self._columns, strict=True))
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         """The layers in the order of the forward pass. Their weights lie in the opposite order."""
-        layers = []
-        offset = self.weight_count
-        for (inputs, outputs), activation in zip(pairwise(self.sizes), self.activations, strict=True):
-            offset -= outputs * (inputs + 1)
-            layers.append(Layer(inputs, outputs, activation, offset))
+        layers, offset, starts = [], self.weight_count, self.slots.starts
+        for index, (columns, activation) in enumerate(zip(self._columns, self.activations, strict=True)):
+            inputs, outputs = self.sizes[index : index + 2]
+            offset -= outputs * columns
+            layers.append(Layer(inputs, outputs, activation, offset, columns, starts[index + 1], starts[index]))
         return tuple(layers)
+
+    @property
+    def input_slots(self) -> slice:
+        return slice(self.slots.starts[0], self.slots.starts[0] + self.sizes[0])
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.wiring.context is not None
+
+    @cached_property
+    def oddity(self) -> str:
+        """What makes this more than a plain stack of dense layers, or the empty text. Missing links do not."""
+        found = {
+            "context layers": self.is_recurrent,
+            "shortcut connections": self.wiring.shortcut,
+            "a layer with no bias, or with a bias other than 1": any(bias != 1 for bias in self.wiring.biases[:-1]),
+            "activations for each neuron": any(isinstance(a, PerNeuron) for a in self.activations),
+            "a competitive layer": any(needs_row(a) and a.name != "softmax" for a in self.activations),
+        }
+        return next((name for name, present in found.items() if present), "")
+
+    @cached_property
+    def missing(self) -> Integers:
+        """The indices of the weights whose links do not exist. They are always 0."""
+        return np.flatnonzero(np.unpackbits(np.frombuffer(self.missing_bits, np.uint8))[: self.weight_count])
+
+    def lacking(self, missing: Flags) -> "Topology":
+        return replace(self, missing_bits=np.packbits(missing).tobytes() if missing.any() else b"")
+
+    def links(self) -> Flags:
+        """For each weight, whether its link exists."""
+        exists = np.ones(self.weight_count, np.bool_)
+        exists[self.missing] = False
+        return exists
+
+    def with_flat_spot(self, flat_spot: float, on_output: bool) -> "Topology":
+        """The network that training sees under Encog's flat-spot term."""
+        count = len(self.activations) - (not on_output) if flat_spot else 0
+        changed = (FlatSpotSigmoid(flat_spot) if a.name == "sigmoid" else a for a in self.activations[:count])
+        return replace(self, activations=(*changed, *self.activations[count:])) if count else self
 
     @property
     def operations_per_row(self) -> int:
         """Floating-point operations in the products of a forward and a backward pass."""
-        return 6 * sum(a * b for a, b in pairwise(self.sizes)) - 2 * self.sizes[0] * self.sizes[1]
+        products = sum(layer.outputs * max(layer.inputs, layer.columns - 1) for layer in self.layers)
+        return 6 * products - 2 * self.sizes[0] * self.sizes[1]
 
-    def penalised(self) -> NDArray[np.bool_]:
+    def bias_of(self, layer: Layer) -> tuple[int, float] | None:
+        """The column of a layer's bias weights and the value that they multiply, if it has any."""
+        if self.wiring.shortcut:
+            return layer.columns - 1, 1.0
+        value = self._bias_by_start[layer.first_source]
+        return None if value is None else (layer.inputs, value)
+
+    @cached_property
+    def _bias_by_start(self) -> dict[int, float | None]:
+        return dict(zip(self.slots.starts, self.wiring.biases, strict=True))
+
+    def affine(self, layer: Layer, weights: Floats) -> tuple[Floats, Floats]:
+        """A layer's weights from the neurons that it reads, and what its bias adds. Context is left out."""
+        matrix, bias = layer.matrix(weights), self.bias_of(layer)
+        neurons = layer.columns - 1 if self.wiring.shortcut else layer.inputs
+        return matrix[:, :neurons], matrix[:, bias[0]] * bias[1] if bias else np.zeros(layer.outputs)
+
+    def penalised(self) -> Flags:
         """For each weight, whether L1 and L2 apply to it: they spare the biases."""
         mask = np.ones(self.weight_count, dtype=np.bool_)
         for layer in self.layers:
-            layer.matrix(mask)[:, -1] = False
+            if bias := self.bias_of(layer):
+                layer.matrix(mask)[:, bias[0]] = False
         return mask

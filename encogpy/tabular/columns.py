@@ -35,6 +35,7 @@ _OTHER_USES = "If the column holds labels, pass --categorical; to leave it out, 
 class Decision:
     column: Column
     remark: str
+    ends: tuple[float, float] | None = None
 
 
 def _sample(table: Table, index: int) -> Table:
@@ -109,7 +110,7 @@ def _mean(function: Callable[[Floats], Floats], values: Floats, weights: Floats 
     return math.fsum((function(values[rows]) * weights[rows]).sum() for rows in blocks) / float(weights.sum())
 
 
-def _number_column(name: str, values: Floats, weights: Floats | None) -> Decision:
+def number_column(name: str, values: Floats, weights: Floats | None) -> Decision:
     low, gap_count = float(values.min()), 0
     if math.isnan(low):
         gaps = np.isnan(values)
@@ -124,7 +125,7 @@ def _number_column(name: str, values: Floats, weights: Floats | None) -> Decisio
     remark = f"{low:.7g} to {high:.7g}"
     if gap_count:
         remark += f"; a gap in {rows_text(gap_count)}, imputed with the mean"
-    return Decision(Column(name, NUMBER, size * center, scale or size), remark)
+    return Decision(Column(name, NUMBER, size * center, scale or size), remark, (low, high))
 
 
 def _spellings(texts: list[str], counts: Floats) -> list[list[int]]:
@@ -187,7 +188,7 @@ def decide_inputs(
         for index in inputs[some]:
             kind, reason = given.get(index) or _kind_of_input(table, index, len(free) == 1)
             if kind == NUMBER:
-                decided[index] = _number_column(table.names[index], table.numbers(index)[training], weights)
+                decided[index] = number_column(table.names[index], table.numbers(index)[training], weights)
             elif kind == CATEGORY:
                 decided[index] = _category_column(table, index, training, weights)
             else:
@@ -221,7 +222,7 @@ def looks_like_classes(table: Table, index: int) -> bool:
 def decide_target(table: Table, index: int, kind: str, training: Flags | slice, weights: Floats | None) -> Decision:
     name = shown(table.names[index])
     if kind == NUMBER:
-        decision = _number_column(table.names[index], table.numbers(index)[training], weights)
+        decision = number_column(table.names[index], table.numbers(index)[training], weights)
     else:
         decision = _category_column(table, index, training, weights, is_target=True)
     if decision.column.kind == IGNORED:

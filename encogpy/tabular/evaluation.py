@@ -16,6 +16,7 @@ from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.examples import Examples
 from encogpy.model.losses import Loss
 from encogpy.model.network import in_own_units, labels_of, topology_of
+from encogpy.model.table import plain_names
 from encogpy.tabular.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
 
@@ -24,7 +25,7 @@ def output_names(model: Model) -> list[str]:
     """The targets' names, or a classifier's labels."""
     if model.encoding is not None:
         return list(model.encoding._targets[0].categories or model.encoding.targets)
-    return ["y"] if model.sizes[-1] == 1 else [f"y{index}" for index in range(model.sizes[-1])]
+    return plain_names("y", model.sizes[-1])
 
 
 def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> tuple[float, Predictions]:
@@ -35,12 +36,12 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
     def measure(chosen: Engine[Any]) -> tuple[float, Floats]:
         outputs = outputs_on(chosen, model, data.x)[0]
         if len(members_of(model)) > 1:
-            return _summed_loss(loss, outputs, examples), outputs
+            return summed_loss(loss, outputs, examples), outputs
         # The kernel has the sums, and so stays exact where probabilities round to 0 or 1.
         chosen.set_weights(weights_of(model))
         return float(chosen.summed_loss(chosen.load(examples), 0, len(data))[0]), outputs
 
-    job = Job(topology_of(first), loss, "float32", len(data))
+    job = Job.over(data.x, topology_of(first), loss, "float32", len(data))
     total, outputs = run_on(device_for(model, len(data), device, engine), engine, job, measure)
     if not math.isfinite(total):
         raise DataError("The loss overflows on this data. Scale the inputs and targets down.")
@@ -57,7 +58,7 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
 
 
 @np.errstate(all="ignore")
-def _summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
+def summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
     total = 0.0
     for rows in row_blocks(0, examples.rows, outputs.shape[1]):
         losses, weights = loss.of_outputs(outputs[rows], examples.y(rows)).sum(axis=1), examples.row_weights(rows)

@@ -10,10 +10,12 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.formats.atomic import PathLike
+from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.formats.tables import TableOptions, load_table
 from encogpy.model.activations import Activation
 from encogpy.model.arrays import Flags, Integers
-from encogpy.model.ensemble import Ensemble, Model
+from encogpy.model.calibration import Calibration
+from encogpy.model.ensemble import Ensemble, Model, weights_of
 from encogpy.model.losses import Loss
 from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork, in_own_units
@@ -33,7 +35,7 @@ Names: TypeAlias = str | int | Iterable[str | int]
 
 def fit(
     table: Any,
-    target: Names,
+    target: Names = (),
     *,
     task: str | None = None,
     ignore: Names = (),
@@ -82,6 +84,11 @@ def fit(
         raise OptionError("A validation table takes the place of a split. Give one or the other.")
     split = split or ("group" if group else "time" if time else "random")
     targets, ignored, labels, numbers = map(_names, (target, ignore, categorical, numeric))
+    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet)
+    if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
+        table = _table(table, "the table", reading, ())
+        targets = targets or [name for name in table.names if name.startswith("y")]
+        weight = weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
     roles = Roles(targets, ignored, labels, numbers, task, weight, balanced, split, group, time)
     layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
     plan = Plan(
@@ -95,7 +102,6 @@ def fit(
         if verbose:
             print(text, file=sys.stderr, flush=True)
 
-    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet)
     labelled = [*roles.categorical, *(roles.targets if task == "classification" else ())]
     held_out = None if validation is None else _table(validation, "the validation table", reading, labelled)
     problem = Problem(_table(table, "the table", reading, labelled), held_out, roles)
@@ -115,6 +121,9 @@ def fit(
         "spread": predictions.spread(parts),
         "baseline": predictions.baseline(problem.encoding),
     }
+    if not predictions.classifies:
+        residuals = predictions.truth - predictions.outputs
+        model._calibration = Calibration.of(residuals, predictions.weights, weights_of(model))
     say(trained.describe())
     if plot is not None:
         plots.draw(plot, predictions, "held out", trained.results)
@@ -127,8 +136,10 @@ def _names(names: Names) -> list[str]:
 
 def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]) -> Table:
     if isinstance(table, str | os.PathLike):
+        if is_data_file(table, options != TableOptions()):
+            return table_of(load_data(table), table)
         return load_table(table, options, verbatim)
-    return replace(as_table(table), source=role, decimal=options.decimal)
+    return table if isinstance(table, Table) else replace(as_table(table), source=role, decimal=options.decimal)
 
 
 def _held_out_predictions(

@@ -1,4 +1,4 @@
-"""Pictures of a fit: learning curves, and predictions against the truth."""
+"""Pictures of a fit: learning curves, predictions against the truth, and the importance of columns."""
 
 import importlib.util
 import warnings
@@ -10,11 +10,12 @@ import numpy as np
 
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.tabular.importance import Importance
 from encogpy.tabular.scores import Predictions
 from encogpy.training.results import FitResult
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES = 5000, 8, 25, 20
+_MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_BARS = 5000, 8, 25, 20, 20
 # Users' names are text, even with dollar signs in them.
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
@@ -27,11 +28,19 @@ def require_plottable(path: PathLike) -> None:
     require_writable(path, DataError)
 
 
-def draw(path: PathLike, predictions: Predictions, title: str, results: Sequence[FitResult] = ()) -> None:
+def draw(
+    path: PathLike,
+    predictions: Predictions,
+    title: str,
+    results: Sequence[FitResult] = (),
+    importance: Importance | None = None,
+) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    panels = bool(results) + (1 if predictions.classifies else min(len(predictions.names), _MOST_TARGETS))
+    panels = (
+        bool(results) + bool(importance) + (1 if predictions.classifies else min(len(predictions.names), _MOST_TARGETS))
+    )
     across = min(panels, 3)
     down = -(-panels // across)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -40,6 +49,8 @@ def draw(path: PathLike, predictions: Predictions, title: str, results: Sequence
         axes = [figure.add_subplot(down, across, index + 1) for index in range(panels)]
         if results:
             _curves(axes.pop(0), results[:_MOST_CURVES])
+        if importance:
+            _importance(axes.pop(), importance)
         for target, axis in enumerate(axes):
             if predictions.classifies:
                 _confusion(axis, predictions, title)
@@ -73,6 +84,16 @@ def _curves(axis: Any, results: Sequence[FitResult]) -> None:
         )
         axis.yaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
         axis.legend(frameon=False)
+
+
+def _importance(axis: Any, importance: Importance) -> None:
+    names = [_short(name, 24) for name in importance.names[:_MOST_BARS]]
+    places = range(len(names))
+    axis.barh(places, importance.rises[:_MOST_BARS], xerr=importance.spreads[:_MOST_BARS], error_kw={"linewidth": 0.8})
+    axis.set_yticks(places, names)
+    axis.invert_yaxis()
+    top = f", the top {len(names)} of {len(importance.names):,}" * (len(importance.names) > len(names))
+    axis.set(title=f"Importance{top}", xlabel="rise of the loss when shuffled")
 
 
 def _against_actual(axis: Any, predictions: Predictions, target: int, title: str) -> None:

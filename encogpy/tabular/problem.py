@@ -15,6 +15,7 @@ from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, 
 from encogpy.model.options import one_of
 from encogpy.model.table import Table, shown
 from encogpy.tabular import columns, splits
+from encogpy.tabular.columns import Decision
 from encogpy.tabular.splits import FOLDS, SPLITS, Split
 
 TASKS = ("regression", "classification")
@@ -172,12 +173,16 @@ class Problem:
         y = self.encoding._scaled(self.truth)
         self.data = marked(Dataset(x, y, sample_weight=self._training_weights()), self.encoding._digest)
 
+    def _decisions(self, training: Flags | slice, weights: Floats | None) -> tuple[list[Decision], list[Decision]]:
+        targets = [columns.decide_target(self._table, index, self._kind, training, weights) for index in self._targets]
+        return columns.decide_inputs(self._table, self._given, self._targets, training, weights), targets
+
     def _decide(self, training: Flags | slice, weights: Floats | None) -> None:
         table = self._table
-        self.targets = [columns.decide_target(table, index, self._kind, training, weights) for index in self._targets]
-        self.inputs = columns.decide_inputs(table, self._given, self._targets, training, weights)
+        self.inputs, self.targets = self._decisions(training, weights)
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
-        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self._roles.weight or "")
+        ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
+        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self._roles.weight or "", ranges)
         if len(table) * self.encoding._widths[0] > MAX_VALUES:
             raise DataError(
                 f"Encoded, the table has {len(table):,} rows of {self.encoding._widths[0]:,} inputs, and fit takes at "

@@ -14,13 +14,13 @@ from encogpy.engines.base import Job
 from encogpy.engines.choice import run_on
 from encogpy.errors import DataError, ModelFileError, OptionError
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.models import load_with_checkpoint, require_model_destination, require_model_suffix
+from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.model.arrays import Floats
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.examples import Examples, as_member_weights
-from encogpy.model.losses import Loss, as_loss
+from encogpy.model.losses import Loss, OutputError, as_loss
 from encogpy.model.methods import as_method
 from encogpy.model.network import topology_of
 from encogpy.model.options import real_number, whole_number
@@ -62,7 +62,8 @@ class BaseTrainer:
         member_weights = as_member_weights(sample_weight, "sample_weight", members, data)
         examples = Examples(data, topology, recipe.loss, member_weights)
         self._recorder = Recorder() if profile else None
-        job = Job.over(data.x, topology, recipe.loss, precision, recipe.batch_rows(examples.rows))
+        trained = topology.with_flat_spot(recipe.flat_spot, on_output=isinstance(recipe.loss, OutputError))
+        job = Job.over(data.x, trained, recipe.loss, precision, recipe.batch_rows(examples.rows))
         job = replace(job, recorder=self._recorder, members=members)
         self._run = run_on(device, engine, job, partial(Run, model, examples, recipe))
 
@@ -127,6 +128,7 @@ class BaseTrainer:
         checkpoint_every: int | None,
     ) -> list[FitResult]:
         if checkpoint is not None:
+            require_checkpoint_suffix(checkpoint)
             require_model_destination(checkpoint)
         elif checkpoint_every is not None:
             raise OptionError("checkpoint_every needs a file to write to: pass checkpoint= as well.")
@@ -165,7 +167,7 @@ class BaseTrainer:
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint: the weights, the options and the update state, but not the data."""
-        require_model_suffix(path)
+        require_checkpoint_suffix(path)
         self._run.take_edits()
         self._run.save(path)
 

@@ -43,6 +43,7 @@ class EnsembleTrainer(BaseTrainer):
         seed: int | None = None,
         l1: float | Iterable[float] = 0.0,
         l2: float | Iterable[float] = 0.0,
+        flat_spot: float = 0.0,
         sample_weight: ArrayLike | None = None,
         profile: bool = False,
     ) -> None:
@@ -63,6 +64,7 @@ class EnsembleTrainer(BaseTrainer):
             seed=seed,
             l1=l1,
             l2=l2,
+            flat_spot=flat_spot,
             sample_weight=sample_weight,
         )
 

@@ -56,7 +56,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
         super().__init__(engine, examples, rows, recipe)
         assert isinstance(recipe.method, LevenbergMarquardt)
-        self._method, self._curvature = recipe.method, curvature_for(engine, rows)
+        self._method, self._curvature = recipe.method, curvature_for(engine, examples, rows)
         self._solver = solver_for(engine)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.

@@ -21,8 +21,12 @@ from encogpy.training.marquardt import MarquardtOptimizer, require_suitable
 def checked_precision(recipe: Recipe, topology: Topology) -> str:
     """Refuse what the method cannot do, and return the precision that it will run in."""
     method = recipe.method
+    if topology.is_recurrent and recipe.batch_size is not None:
+        raise OptionError("A network with context layers takes all its rows as one sequence. Leave batch_size out.")
     if isinstance(method, Rule):
         return recipe.precision
+    if recipe.flat_spot:
+        raise OptionError(f"{method.name} needs the true gradient. Leave flat_spot at 0, or use method 'irprop+'.")
     if recipe.batch_size is not None:
         raise OptionError(f"{method.name} needs all rows at every step. Leave batch_size out, or use method 'adam'.")
     if isinstance(method, LevenbergMarquardt):

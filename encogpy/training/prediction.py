@@ -7,7 +7,7 @@ from encogpy.engines.choice import run_on
 from encogpy.model.arrays import Floats
 from encogpy.model.ensemble import Model, mean_and_spread, members_of
 from encogpy.model.losses import as_loss
-from encogpy.model.network import in_own_units, inputs_for, topology_of
+from encogpy.model.network import in_own_units, topology_of
 from encogpy.model.options import one_of
 from encogpy.model.run import PRECISIONS
 from encogpy.runtime.devices import Device
@@ -26,7 +26,7 @@ def predict(
 ) -> Floats:
     """Return what `net.predict(x)` does for a network or an ensemble, computed on a device. It pays for many rows."""
     first = members_of(net)[0]
-    return in_own_units(first, raw_outputs(net, inputs_for(first, x), device, precision, engine)[0])
+    return in_own_units(first, raw_outputs(net, net._encoded(x), device, precision, engine)[0])
 
 
 def raw_outputs(

@@ -23,7 +23,8 @@ class Trainer(BaseTrainer):
     "auto" falls back to another. `method` and `loss` are names or objects; the default loss is
     cross-entropy for a softmax output and otherwise mse. With a `batch_size`, an iteration is one
     epoch, in an order that depends only on `seed` and the epoch. Training minimises
-    loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. docs/training.md has the details.
+    loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the slope of hidden
+    sigmoid layers, as Encog adds 0.1. docs/training.md has the details.
     """
 
     _trains_ensembles = False
@@ -43,6 +44,7 @@ class Trainer(BaseTrainer):
         seed: int | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
+        flat_spot: float = 0.0,
         profile: bool = False,
     ) -> None:
         if not isinstance(net, FlatNetwork):
@@ -63,6 +65,7 @@ class Trainer(BaseTrainer):
             seed=seed,
             l1=real_number("l1", l1),
             l2=real_number("l2", l2),
+            flat_spot=flat_spot,
         )
 
     @property

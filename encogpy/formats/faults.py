@@ -1,0 +1,37 @@
+"""What readers and writers raise, and how it reaches the user with the file's name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from encogpy.errors import EncogError
+from encogpy.formats.atomic import PathLike
+
+
+class Unreadable(Exception):
+    """A fault in a file's content. The message completes the sentence "Cannot read FILE: ..."."""
+
+
+class Unwritable(Exception):
+    """What a format cannot hold. The message completes the sentence "Cannot write FILE: ..."."""
+
+
+@contextmanager
+def while_reading(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise error_type(f"Cannot read {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        raise error_type(f"Cannot read {path}: it is not text in UTF-8, as a file of this name must be.") from error
+    except MemoryError as error:
+        raise error_type(f"Cannot read {path}: it is larger than this machine's memory.") from error
+    except (Unreadable, EncogError) as error:
+        raise error_type(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+
+
+@contextmanager
+def while_writing(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
+    try:
+        yield
+    except Unwritable as error:
+        raise error_type(f"Cannot write {path}: {error}.") from error

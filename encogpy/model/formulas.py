@@ -1,0 +1,100 @@
+"""The usual activation functions. Each has a twin of the same name in cl/activations.cl."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from encogpy.model.arrays import Floats
+
+erfc = np.frompyfunc(math.erfc, 1, 1)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A function of the weighted sum, and its derivative.
+
+    `slope` takes the function's output, or the sum if `needs_sum`. For a function that `needs_row`, it takes
+    sums, outputs and derivatives by the outputs, and returns those by the sums. A rectifier gets He's starting
+    weights, any other Glorot's. The exports trace an elementwise `value`: see formats/expression.py.
+    """
+
+    value: Callable[..., Floats]
+    slope: Callable[..., Floats]
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    needs_sum: bool = False
+    needs_row: bool = False
+    rectifier: bool = False
+    # Says what is wrong with the parameters, or nothing. Without it, they must not be negative.
+    objection: Callable[..., str] | None = None
+
+
+def sigmoid(z: Floats) -> Floats:
+    small = np.exp(-np.abs(z))
+    shares: Floats = np.where(z < 0, small, 1.0) / (1 + small)
+    return shares
+
+
+def log_softmax(z: Floats) -> Floats:
+    shifted = z - z.max(axis=-1, keepdims=True)
+    logarithms: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return logarithms
+
+
+def _normal_cdf(z: Floats) -> Floats:
+    share: Floats = 0.5 * erfc(-z / math.sqrt(2)).astype(np.float64)
+    return share
+
+
+def _softmax_pull_back(sums: Floats, outputs: Floats, by_output: Floats) -> Floats:
+    by_sum: Floats = outputs * (by_output - (by_output * outputs).sum(axis=-1, keepdims=True))
+    return by_sum
+
+
+STANDARD: Mapping[str, Formula] = {
+    "linear": Formula(lambda z: z, np.ones_like),
+    "sigmoid": Formula(sigmoid, lambda a: a * (1 - a)),
+    "tanh": Formula(np.tanh, lambda a: 1 - a * a),
+    "relu": Formula(lambda z: np.maximum(z, 0), lambda a: (a > 0) * 1.0, rectifier=True),
+    "leaky_relu": Formula(
+        lambda z, slope: np.where(z > 0, z, slope * z),
+        lambda a, slope: np.where(a > 0, 1.0, slope),
+        {"slope": 0.01},
+        rectifier=True,
+    ),
+    "softplus": Formula(lambda z: np.logaddexp(0, z), lambda a: -np.expm1(-a), rectifier=True),
+    "gelu": Formula(
+        lambda z: z * _normal_cdf(z),
+        lambda z: _normal_cdf(z) + z * np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
+        needs_sum=True,
+        rectifier=True,
+    ),
+    "silu": Formula(
+        lambda z: z * sigmoid(z), lambda z: sigmoid(z) * (1 + z * sigmoid(-z)), needs_sum=True, rectifier=True
+    ),
+    "softmax": Formula(lambda z: np.exp(log_softmax(z)), _softmax_pull_back, needs_row=True),
+    "log": Formula(lambda z: np.sign(z) * np.log1p(np.abs(z)), lambda a: np.exp(-np.abs(a))),
+    "sin": Formula(
+        lambda z, frequency: np.sin(frequency * z),
+        lambda z, frequency: frequency * np.cos(frequency * z),
+        {"frequency": 1.0},
+        needs_sum=True,
+    ),
+    "gaussian": Formula(
+        lambda z, steepness: np.exp(-((steepness * z) ** 2)),
+        lambda z, steepness: -2 * steepness**2 * z * np.exp(-((steepness * z) ** 2)),
+        {"steepness": 1.0},
+        needs_sum=True,
+    ),
+    "elliott": Formula(
+        lambda z, steepness: 0.5 + 0.5 * steepness * z / (1 + np.abs(steepness * z)),
+        lambda a, steepness: 2 * steepness * np.minimum(a, 1 - a) ** 2,
+        {"steepness": 1.0},
+    ),
+    "elliott_symmetric": Formula(
+        lambda z, steepness: steepness * z / (1 + np.abs(steepness * z)),
+        lambda a, steepness: steepness * (1 - np.abs(a)) ** 2,
+        {"steepness": 1.0},
+    ),
+}

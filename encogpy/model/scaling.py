@@ -1,0 +1,48 @@
+"""The scaling that a FANN file stores, as an encoding whose columns go by their order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.model.arrays import Floats, as_inputs
+from encogpy.model.encoding import NUMBER, Column, Encoding
+from encogpy.model.table import plain_names
+
+
+@dataclass(frozen=True, repr=False)
+class Scaling(Encoding):
+    """`_lists` has FANN's mean, deviation, new_min and factor for the inputs, and then for the outputs."""
+
+    _by_name: ClassVar[bool] = False
+    _lists: tuple[tuple[float, ...], ...] = ()
+
+    @classmethod
+    def of(cls, inputs: Floats, outputs: Floats) -> "Scaling":
+        """Each side is the four lists by its columns."""
+        lists = tuple(tuple(values) for side in (inputs, outputs) for values in side.tolist())
+        return cls(_columns("x", inputs), _columns("y", outputs), _lists=lists)
+
+    @np.errstate(over="ignore")  # What overflows is refused further on.
+    def _inputs(self, values: Any) -> Floats:
+        center, scale = np.array([(column.center, column.scale) for column in self._columns]).T
+        scaled: Floats = (as_inputs(values, len(center)) - center) / scale
+        return scaled
+
+    @property
+    def _sides(self) -> Sequence[Floats]:
+        return np.array(self._lists[:4]), np.array(self._lists[4:])
+
+
+@np.errstate(all="ignore")
+def _columns(letter: str, lists: Floats) -> tuple[Column, ...]:
+    mean, deviation, new_min, factor = lists
+    # FANN 2.2.0 gives NaN for a column that never varied. Later versions leave it alone.
+    scale = np.where(deviation == 0, 1, deviation / factor)
+    center = np.where(deviation == 0, 0, mean - (factor + new_min) * scale)
+    if not (np.isfinite([*lists, scale, center]).all() and scale.all()):
+        raise OptionError("The stored scaling has a factor of 0, or a number that is not finite.")
+    names = plain_names(letter, len(mean))
+    return tuple(map(Column, names, [NUMBER] * len(names), center.tolist(), scale.tolist()))

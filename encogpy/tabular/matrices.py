@@ -1,0 +1,89 @@
+"""The default recipe for a matrix of numbers, whose columns are taken as they are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.model.arrays import Flags, Floats
+from encogpy.model.encoding import IGNORED, NUMBER, Column
+from encogpy.model.table import Table, plain_names
+from encogpy.tabular import columns
+from encogpy.tabular.columns import Decision
+from encogpy.tabular.problem import Problem, Roles
+from encogpy.tabular.recipe import LARGE_TABLE, Plan, Trained, Training
+from encogpy.tabular.splits import FOLDS, Judges
+
+# Rows that are too few to hold some out are repeated until there are this many.
+_ROWS_WHEN_REPEATED = 100
+# The scale of a target that never varies, which then comes back unchanged.
+_NO_SCALE = 1e-30
+
+
+class _MatrixProblem(Problem):
+    """Where a table would be refused for having nothing to learn, this learns a constant."""
+
+    def _decisions(self, training: Flags | slice, weights: Floats | None) -> tuple[list[Decision], list[Decision]]:
+        table = self._table
+
+        def number(index: int) -> Decision:
+            return columns.number_column(table.names[index], table.numbers(index)[training], weights)
+
+        def constant(index: int, scale: float) -> Decision:
+            value = float(table.numbers(index)[training][0])
+            return Decision(Column(table.names[index], NUMBER, value, scale), "constant", (value, value))
+
+        inputs = [number(index) for index in range(self._targets[0])]
+        if all(decision.column.kind == IGNORED for decision in inputs):
+            inputs[0] = constant(0, 1.0)
+        if self._kind != NUMBER:
+            return inputs, [columns.decide_target(table, self._targets[0], self._kind, training, weights)]
+        targets = {index: number(index) for index in self._targets}
+        return inputs, [own if own.ends else constant(index, _NO_SCALE) for index, own in targets.items()]
+
+
+def fit_matrix(
+    x: NDArray[Any],
+    y: NDArray[Any],
+    weights: Floats | None,
+    names: Sequence[str],
+    task: str,
+    plan: Plan,
+    alpha: float | None,
+    seed: int,
+    progress: bool,
+    **options: Any,
+) -> Trained:
+    """y is rows by targets. `alpha` is the L2 penalty on scikit-learn's scale."""
+    x, y, weights = _canonical(x, y, weights)
+    own = [*plain_names("y", y.shape[1]), "weight"]
+    while set(own) & set(names):
+        own = [f"{name}_" for name in own]
+    *targets, weight = own
+    more = {} if weights is None else {weight: weights}
+    table = Table([*names, *targets, *more], [*x.T, *y.T, *more.values()], "X")
+    roles = Roles(targets, (), (), (), task, weight if more else None, False, "random", None, None)
+    problem = _MatrixProblem(table, None, roles)
+    plan = plan.completed(len(problem))
+    problem.prepare(plan.members or 1, seed, np.float64 if options["precision"] == "float64" else np.float32)
+    problem.judges = Judges(*(rows[:0] for rows in problem.judges))  # Nothing is scored.
+    if alpha is not None:
+        # scikit-learn halves its squared error, sums it over the targets, and spreads the penalty over a batch.
+        rows = min(plan.batch_size or len(problem), len(problem))
+        plan = replace(plan, l2=alpha / rows * (2 / y.shape[1] if task == "regression" else 1))
+    return Training(plan, problem, seed, loss=None, l1=0.0, **options).run(None, progress)
+
+
+def _canonical(x: NDArray[Any], y: NDArray[Any], weights: Floats | None) -> tuple[Any, Any, Floats | None]:
+    """Make a small problem independent of the order of its rows, and a weight of 2 the very same as a repeated row."""
+    rows = np.arange(len(x)) if weights is None else np.flatnonzero(weights)
+    if weights is not None and weights.sum() < LARGE_TABLE and not np.any(weights % 1):
+        rows, weights = np.repeat(np.arange(len(x)), weights.astype(np.intp)), None
+    if len(rows) >= LARGE_TABLE:
+        return x, y, weights
+    rows = rows[np.lexsort([*x[rows].T, *y[rows].T])]
+    if len(rows) < 2 * FOLDS:
+        rows = np.repeat(rows, -(-_ROWS_WHEN_REPEATED // len(rows)))
+    return x[rows], y[rows], None if weights is None else weights[rows]

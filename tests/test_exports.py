@@ -1,0 +1,141 @@
+"""ONNX and C, run by onnxruntime and built by gcc."""
+
+import ctypes
+import json
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import assert_close, regression
+from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
+from places import needs_gcc
+
+import encogpy as eg
+
+onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+
+X = 1.5 * regression(200)[1].x
+NAMES = ["a */ int b; /* c", 'say "hi" \\', "two\nlines??/", "größe \u202e"]
+in_both_formats = pytest.mark.parametrize("suffix", [".onnx", pytest.param(".c", marks=needs_gcc)])
+in_each_precision = pytest.mark.parametrize("precision", [None, "float32", "float64"])
+
+
+def run_onnx(path, x):
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    dtype = {"tensor(float)": np.float32, "tensor(double)": np.float64}[session.get_inputs()[0].type]
+    return session.run(["y"], {"x": np.asarray(x, dtype)})[0]
+
+
+def run_c(path, x):
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wshadow"]
+    subprocess.run(["gcc", *flags, "-shared", "-fPIC", path, "-lm", "-o", path.with_suffix(".so")], check=True)
+    (name, real, outputs), *others = re.findall(r"^void (\w+)\(.*, (\w+) y\[(\d+)\]\)$", path.read_text("utf-8"), re.M)
+    assert not others
+    function, x = getattr(ctypes.CDLL(path.with_suffix(".so")), name), np.array(x, real[0], order="C")
+    y = np.empty((len(x), int(outputs)), x.dtype)
+    for inputs, own in zip(x, y, strict=True):
+        function(inputs.ctypes, own.ctypes)
+    return y
+
+
+def assert_exported(model, path, x, expected=None, precision=None):
+    eg.save(model, path, precision=precision)
+    actual = (run_onnx if path.suffix == ".onnx" else run_c)(path, x)
+    expected = model.predict(x) if expected is None else expected
+    is_double = precision == "float64" or (precision is None and path.suffix == ".c")
+    is_double &= not (path.suffix == ".onnx" and eg.Activation("gelu") in model.activations)
+    assert actual.shape == expected.shape
+    for own, column in zip(actual.T, expected.T, strict=True):
+        assert_close(own, column, 1e-11 if is_double else 1e-5)
+
+
+@in_both_formats
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("activation", [*ELEMENTWISE, eg.Activation("softmax")], ids=str)
+def test_every_activation(activation, precision, suffix, tmp_path):
+    last = "linear" if activation.name == "fann_gaussian_stepwise" else activation
+    net = wired([3, 7, 5, 2], [activation, "tanh", last], seed=4)
+    net.weights[[5, 11]] += 0.5
+    assert_exported(net, tmp_path / f"model{suffix}", X, precision=precision)
+
+
+@in_both_formats
+@pytest.mark.parametrize("kind", ["sparse", "shortcut", "sparse_shortcut", "biases", "per_neuron"])
+@pytest.mark.parametrize("members", [1, 3])
+def test_odd_wiring(kind, members, suffix, tmp_path):
+    assert_exported(eg.Ensemble(map(ODD_NETWORKS[kind], range(members))), tmp_path / f"model{suffix}", X)
+
+
+@in_both_formats
+def test_fanns_scaling(suffix, tmp_path):
+    assert_exported(eg.load(DATA / "fann" / "scaled.net"), tmp_path / f"model{suffix}", 10 * X)
+
+
+@in_both_formats
+@pytest.mark.parametrize(("kind", "cause"), [("elman", "context layers"), ("competitive", "encog_competitive")])
+def test_what_cannot_be_exported_is_named(kind, cause, suffix, tmp_path):
+    with pytest.raises(eg.ModelFileError, match=cause):
+        eg.save(ODD_NETWORKS[kind](), tmp_path / f"model{suffix}")
+    assert not list(tmp_path.iterdir())
+
+
+def fitted(classifies, offset=0, ensemble=2):
+    """A model with odd names, the table's rows as codes with some gaps, and its predictions for them."""
+    codes, labels = (X[:, 0] > 0) + 1 * (X[:, 1] > 1), np.array(["*/", "b\nc", 'd"'], object)
+    x = np.column_stack([X[:, 0] + offset, codes, X[:, 1] * 1e-7, X[:, 2] * 1e6]).astype(np.float32).astype(float)
+    table = pd.DataFrame(dict(zip(NAMES, [x[:, 0], labels[codes], x[:, 2], x[:, 3]], strict=True)))
+    targets = {"kind */": labels[codes]} if classifies else {"y */": 1e5 * X[:, 0] - 4e5, "z": X[:, 2] / 1e3}
+    options = {"hidden": (8, 5), "ensemble": ensemble, "iterations": 20, "device": "numpy", "verbose": False}
+    model = eg.fit(table.assign(unused=1, **targets), list(targets), **options)
+    x[:3, 1], x[3, 0] = (np.nan, 7, 0.5), np.nan
+    table.iloc[:3, 1] = table.iloc[3, 0] = None
+    with pytest.warns(eg.EncogWarning, match="gap"):
+        return model, x, model.predict(table)
+
+
+@in_both_formats
+@in_each_precision
+@pytest.mark.parametrize(("classifies", "offset", "ensemble"), [(False, 0, 1), (True, 0, 2), (False, 2000, 2)])
+def test_scaling_categories_and_gaps(classifies, offset, ensemble, precision, suffix, tmp_path):
+    model, x, expected = fitted(classifies, offset, ensemble)
+    assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
+
+
+def test_onnx_takes_float64_where_float32_would_blur_a_column(tmp_path):
+    times = 1.7e9 + 60 * X[:, 0]
+    model = eg.fit({"time": times, "y": np.sin(X[:, 0])}, "y", iterations=20, device="numpy", verbose=False)
+    assert_exported(model, tmp_path / "model.onnx", times[:, None])
+
+
+def test_names_stay_text(tmp_path):
+    model = fitted(classifies=True)[0]
+    labels = list(model.encoding.classes)
+    for name in ("model.onnx", "model.c"):
+        eg.save(model, tmp_path / name)
+    stored = {entry.key: json.loads(entry.value) for entry in onnx.load(tmp_path / "model.onnx").metadata_props}
+    assert stored == {"inputs": NAMES, "categories": {NAMES[1]: labels}, "targets": ["kind */"], "classes": labels}
+    comment, code = (tmp_path / "model.c").read_text("utf-8").split("*/", 1)
+    assert code.startswith("\n\n#include")
+    assert [json.loads(text) for text in re.findall(r'x\[\d\]  (".*")', comment)] == NAMES
+    assert [json.loads(text) for text in re.findall(r'(?:\d =|y\[\d\] ) (".*")', comment)] == 2 * labels
+
+
+@needs_gcc
+@pytest.mark.parametrize("name", ["sin.c", "2 größen-v1.C", "_.c"])
+def test_any_file_name_gives_a_valid_function_and_nan_is_not_hidden(name, tmp_path):
+    net = wired([3, 4, 2], "relu")
+    eg.save(net, tmp_path / name)
+    assert np.isnan(run_c((tmp_path / name).rename(tmp_path / "model.c"), [[np.nan, 0, 0]])).all()
+
+
+def test_mistakes(tmp_path):
+    net = eg.FlatNetwork([1, 1], weights=[1e60, 0])
+    with pytest.raises(eg.ModelFileError, match="too large for float32"):
+        eg.save(net, tmp_path / "model.onnx")
+    with pytest.raises(eg.OptionError, match="choice of precision"):
+        eg.save(net, tmp_path / "model.h5", precision="float32")
+    with pytest.raises(eg.ModelFileError, match="only for export"):
+        eg.load(tmp_path / "model.c")
