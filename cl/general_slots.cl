@@ -102,8 +102,8 @@ INLINE void backward(Layer layer, __global const real *weights, __global real *g
 }
 
 // `feeds` has, for each context slot, its place and that of the slot whose value it takes to the next row.
-GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int layer_count, const int slots,
-                           const int inputs, const int contexts, __global const Layer *layers,
+GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int is_start, const int layer_count,
+                           const int slots, const int inputs, const int contexts, __global const Layer *layers,
                            __global const int *kinds, __global const real4 *parameters, __global const int2 *feeds,
                            __global real *carried, const int packed_size, const int neurons, const int columns,
                            __global vreal *scratch) {
@@ -118,7 +118,7 @@ GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int layer
 
     FOR_SHARE(i, mode == GRADIENT ? packed_size : 0) gradient[i] = 0;
     FOR_SHARE(i, slots * columns) tile[i] = parameters[i / columns].x;
-    FOR_SHARE(c, mode != OUTPUTS && span.first == 0 ? contexts : 0) carried[c] = 0;
+    FOR_SHARE(c, mode != OUTPUTS && is_start ? contexts : 0) carried[c] = 0;
     global_barrier();
     vreal loss = 0;
     for (int start = get_group_id(0) * rows; start < span.count; start += get_num_groups(0) * rows) {

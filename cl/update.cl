@@ -141,6 +141,23 @@ GROUP_KERNEL weigh(RUN_ARGUMENTS) {
     if (ITEM == 0) PENALTIES(progress[MEMBER * COPIES + LATEST].steps)[OWN_GROUP] = share;
 }
 
+// Before a burst of steps, copies what the host needs to begin it again: `kept` is weights, best and state.
+// The serial number shows the host which burst they belong to.
+GROUP_KERNEL keep(RUN_ARGUMENTS, __global const vreal *state, __global const vreal *best, __global vreal *kept,
+                  const int serial, __global int *kept_serial) {
+    const size_t size = vectors;
+    kept += MEMBER * (RULE_STATES + 2) * size;
+    FOR_EACH_BLOCK(block) {
+        const int i = block + ITEM;
+        if (ITEM < LANES_PER_SLICE && i < vectors) {
+            kept[i] = weights[MEMBER * size + i];
+            kept[size + i] = best[MEMBER * size + i];
+            for (int s = 0; s < RULE_STATES; s++) kept[(s + 2) * size + i] = state[(MEMBER * RULE_STATES + s) * size + i];
+        }
+    }
+    if (IS_LEADER) kept_serial[MEMBER] = serial;
+}
+
 // Follows a pass over the watched rows: keeps the best weights, and stops the run when patience ends.
 GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
                    const int loss_parts, __global const real *losses) {

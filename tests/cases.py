@@ -118,7 +118,7 @@ def check_case(case, place, precision="float32"):
     net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))
     trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
     assert trainer.precision == precision
-    assert_close(trainer._run.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
+    assert_close(trainer._run.optimizer.parts.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
 
 
 def regression(rows=60, seed=0):

@@ -26,15 +26,20 @@ def pytest_runtest_makereport():
     return report
 
 
+def environment(**variables):
+    """This checkout is importable. A variable set to None is removed."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    merged = {**os.environ, "PYTHONPATH": path, **variables}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
 @pytest.fixture
 def spawn(tmp_path):
-    """Run a command in an empty folder, with this checkout importable. A variable set to None is removed."""
+    """Run a command in an empty folder."""
 
-    def run(*command, check=True, **variables):
-        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        merged = {**os.environ, "PYTHONPATH": path, **variables}
-        environment = {name: str(value) for name, value in merged.items() if value is not None}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=800)
+    def run(*command, check=True, timeout=800, **variables):
+        options = {"cwd": tmp_path, "env": environment(**variables), "timeout": timeout}
+        done = subprocess.run(command, capture_output=True, text=True, **options)
         assert not check or done.returncode == 0, (done.stdout + done.stderr)[-6000:]
         return done
 

@@ -111,7 +111,7 @@ def test_info_and_devices(cli):
     [
         ("train absent.h5 data.npz", 2, "No such file"),
         ("train data.npz model.h5", 2, "not named as a model"),
-        ("train model.h5 model.h5", 2, "no array 'x'"),
+        ("train model.h5 model.h5 -o out.h5", 2, "no array 'x'"),
         ("train model.h5 data.npz -o absent/out.h5", 2, "folder does not exist"),
         ("train model.h5 data.npz --learning-rate 0.1", 2, "does not apply to irprop+"),
         ("train model.h5 data.npz --device numpy --iterations -1 -q", 2, "iterations"),

@@ -174,14 +174,15 @@ def launches_of(action, monkeypatch):
 @on_every_opencl_device
 def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
     trainer = eg.Trainer(*regression(rows=50_000), device=device)
-    assert launches_of(lambda: trainer.iterate(50), monkeypatch) == [trainer.engine, "update"] * 50
+    launched = launches_of(lambda: trainer.iterate(50), monkeypatch)
+    assert [name for name in launched if name != "keep"] == [trainer.engine, "update"] * 50
 
 
 @on_every_opencl_device
 def test_small_steps_share_a_launch(device, monkeypatch):
     trainer = eg.Trainer(*regression(), device=device, batch_size=10, shuffle=False)
     launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
-    assert set(launched) == {"resident"}
+    assert set(launched) == {"keep", "resident"}
     assert len(launched) < 100
 
 
@@ -217,7 +218,7 @@ def test_scratch_is_bounded_whatever_the_rows(place, monkeypatch):
     for machine in ("_CPU", "_GPU"):
         monkeypatch.setattr(layered_plan, machine, replace(getattr(layered_plan, machine), scratch_bytes=100_000))
     trainer = assert_matches_float64(*regression(rows=20_000), place)
-    assert 0 < 4 * trainer._run.engine._scratch.count < 110_000
+    assert 0 < 4 * trainer._run.optimizer.parts.engine._scratch.count < 110_000
 
 
 @on_every_opencl_device

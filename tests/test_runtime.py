@@ -1,15 +1,12 @@
 """Device choice, builds, and the ways in which drivers misbehave."""
 
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 from cases import regression
-from numpy.testing import assert_array_equal
-from places import HAS_GPU, OPENCL_DEVICES, needs_opencl, needs_pocl, on_every_opencl_device
+from places import HAS_GPU, OPENCL_DEVICES, needs_opencl, needs_pocl
 
 import encogpy as eg
 from encogpy.engines import choice
@@ -96,32 +93,6 @@ def test_device_without_float64(monkeypatch):
         eg.Trainer(*regression(), device=lacking, precision="float64")
     with pytest.warns(eg.EncogWarning, match="has no float64"):
         assert eg.Trainer(*regression(), precision="float64").engine == "numpy"
-
-
-@on_every_opencl_device
-def test_data_larger_than_the_device(device):
-    net = eg.FlatNetwork([10**5, 1], seed=0)
-    start, rows = net.weights.copy(), 10**6
-    data = eg.Dataset(np.broadcast_to(np.int8(1), (rows, 10**5)), np.zeros(rows))
-    with pytest.raises(eg.OutOfOpenCLResources, match=r"needs 381,470 MiB.*fewer rows"):
-        eg.Trainer(net, data, device=device, engine="general")
-    assert_array_equal(net.weights, start)
-
-
-@needs_pocl
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_exhausted_memory_is_an_error_and_not_an_abort(python):
-    python(f"""
-        import mmap, pathlib, resource, encogpy as eg, numpy as np, pytest
-        {TRAIN}
-        used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**27, resource.RLIM_INFINITY))
-        column = np.broadcast_to(np.int8(1), 10**8)
-        with pytest.raises(eg.OutOfOpenCLResources, match="memory is full") as caught:
-            eg.Trainer(eg.FlatNetwork([1, 1]), eg.Dataset(column, column), device="cpu", engine="general")
-        assert caught.value.code == -6
-        {TRAIN}
-    """)
 
 
 @needs_opencl

@@ -1,21 +1,24 @@
 """The `encogpy` command. Results go to standard output, and progress and notes to standard error."""
 
 import argparse
+import io
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
 from encogpy._version import __version__
 from encogpy.cli import apply, bench, convert, describe, fit, train
 from encogpy.cli.shared import note
+from encogpy.cli.signals import interruptible, status_after
 from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, OptionError
+from encogpy.model.ranks import ALONE, Ranks
 from encogpy.runtime.driver import NO_CACHE
+from encogpy.runtime.mpi import world
 
 FAILURE = 1
 MISTAKE = 2
-INTERRUPTED = 128 + signal.SIGINT
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,23 +31,25 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = _parser().parse_args(arguments, argparse.Namespace(arguments=arguments))
     if options.no_cache:
         os.environ[NO_CACHE] = "1"
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", EncogWarning)
-        warnings.showwarning = lambda message, *_, **__: note(str(message))
+    with ExitStack() as stack:
         try:
-            options.run(options)
-            sys.stdout.flush()
+            options.ranks = ranks = world() if options.mpi else ALONE
+            stack.enter_context(_speaking_for(ranks))
+            with interruptible(ranks), ranks.together():
+                options.run(options)
+                sys.stdout.flush()
         except EncogError as error:
             note(f"error: {error}")
             return MISTAKE if isinstance(error, DataError | ModelFileError | OptionError) else FAILURE
         except MemoryError:
             note("error: This machine's memory is full. Use fewer rows or a smaller network.")
             return FAILURE
-        except KeyboardInterrupt:
-            return INTERRUPTED
+        except KeyboardInterrupt as interruption:
+            return status_after(interruption)
         except OSError as error:
             # Standard output is gone or full, and Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,3 +57,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 note(f"error: {error}")
             return FAILURE
     return 0
+
+
+@contextmanager
+def _speaking_for(ranks: Ranks) -> Iterator[None]:
+    """Warnings become notes. The first rank alone says anything else."""
+    prefix, stream = f"rank {ranks.rank}: " * (ranks.rank > 0), sys.stderr
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.simplefilter("default", EncogWarning)
+        warnings.showwarning = lambda message, *_, **__: note(f"{prefix}{message}", stream)
+        for redirect in (redirect_stdout, redirect_stderr) if ranks.rank else ():
+            stack.enter_context(redirect(io.StringIO()))
+        yield

@@ -1,6 +1,13 @@
 """`encogpy info` and `encogpy devices`."""
 
-from encogpy.cli.shared import Commands, Options, add_command, note, span
+import os
+import platform
+from dataclasses import asdict
+from importlib import metadata
+
+from encogpy._version import __version__
+from encogpy.cli.shared import Commands, Options, add_command, add_no_cache, note, span
+from encogpy.errors import OpenCLError
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
@@ -8,11 +15,16 @@ from encogpy.model.run import Stop
 from encogpy.model.table import listed
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import NO_DRIVER
+from encogpy.training.self_check import check_engines
+
+_DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "ROCR_VISIBLE", "RUSTICL_")
 
 
 def add_commands(commands: Commands) -> None:
     add_command(commands, info).add_argument("model", metavar="MODEL", help="a saved model: .h5, .eg or .net")
-    add_command(commands, devices)
+    parser = add_command(commands, devices)
+    parser.add_argument("--check", action="store_true", help="test every engine, and print what a bug report needs")
+    add_no_cache(parser)
 
 
 def info(options: Options) -> None:
@@ -41,6 +53,8 @@ def info(options: Options) -> None:
         recipe = checkpoint.recipe
         l2 = checkpoint.state.rule_state.get("l2", recipe.l2)
         lines.update(recipe.as_options(), loss=recipe.loss.name, l1=span(recipe.l1), l2=span(l2))
+        lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
+        lines["unfinished"] = "encogpy fit" if checkpoint.origin else None
         lines["flat_spot"] = recipe.flat_spot or None
         if checkpoint.recipe.batch_size is None:
             lines.update(shuffle=None, seed=None)
@@ -51,7 +65,9 @@ def info(options: Options) -> None:
 
 def devices(options: Options) -> None:
     """List the devices, in the order that --device auto tries them."""
-    found = runtime.devices()
+    if options.check:
+        _print_surroundings()
+    found, failures = runtime.devices(), 0
     for device in found:
         print(f"{device.id:8} {device.name}")
         if device != runtime.NUMPY:
@@ -60,5 +76,28 @@ def devices(options: Options) -> None:
                 f"{'':8} {device.platform}, driver {device.driver}; {limits.compute_units} compute units, "
                 f"{limits.memory / 2**30:.1f} GiB, {'with' if device.has_float64 else 'no'} float64"
             )
+            failures += _checked(device) if options.check else 0
     if found == [runtime.NUMPY]:
         note(NO_DRIVER)
+    if failures:
+        raise OpenCLError(f"{failures} of the checks failed. Avoid those engines, and report the output above.")
+
+
+def _print_surroundings() -> None:
+    packages = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "pyopencl", "h5py"))
+    print(f"encogpy {__version__}, Python {platform.python_version()}, {packages}\n{platform.platform()}")
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(_DRIVER_VARIABLES):
+            print(f"{name}={value}")
+
+
+def _checked(device: runtime.Device) -> int:
+    """Return the number of failures. Each line is out before the next check, in case the driver crashes."""
+    limits, failures = asdict(runtime.limits_of(device)), 0
+    print(f"{'':8} {', '.join(f'{name} {value}' for name, value in limits.items())}", flush=True)
+    for finding in check_engines(device):
+        outcome = finding.problem or f"error {finding.error:.1e}"
+        verdict = "ok" if finding.is_sound else "FAILED"
+        print(f"{'':8} {finding.engine:15} {finding.precision:8} {verdict:7} {outcome}", flush=True)
+        failures += not finding.is_sound
+    return failures

@@ -1,31 +1,39 @@
 """`encogpy fit`."""
 
 import argparse
+import io
 import json
+from contextlib import redirect_stderr
 from dataclasses import asdict
 from functools import partial
 
 from encogpy.cli.inputs import add_column_list, add_table_options, table_options
 from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
 from encogpy.cli.shared import (
     Commands,
     Options,
+    Parser,
     add_command,
     add_device,
-    kept_if_refused,
+    add_long_run,
     note_columns,
     require_not_an_input,
 )
+from encogpy.errors import ModelFileError, OptionError
+from encogpy.formats.checkpoint import Checkpoint
 from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
 from encogpy.model.activations import NAMES
+from encogpy.model.ensemble import Model, members_of
 from encogpy.tabular import fitting, report
 from encogpy.tabular.problem import TASKS
+from encogpy.tabular.recipe import Checkpoints
 from encogpy.tabular.splits import SPLITS
 
 _PASSED_ON = (
     *("task", "ignore", "categorical", "numeric", "weight", "balanced", "validation", "split", "group", "time"),
     *("hidden", "activation", "ensemble", "restarts", "iterations", "patience", "target_loss", "loss"),
-    *("device", "engine", "plot", *PLAIN_OPTIONS),
+    *("device", "engine", "memory_limit", "plot", *PLAIN_OPTIONS),
 )
 
 
@@ -37,7 +45,10 @@ def _sizes(text: str) -> list[int]:
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, fit)
+    _add_options(add_command(commands, fit))
+
+
+def _add_options(parser: Parser) -> None:
     parser.add_argument(
         "table", metavar="TABLE", help="CSV, TSV, Excel, Parquet, a file of arrays, or - for standard input"
     )
@@ -48,6 +59,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
+    add_long_run(parser)
     add_device(parser)
 
     columns = parser.add_argument_group("columns", "What is not given is decided from the values, and printed.")
@@ -79,8 +91,44 @@ def add_commands(commands: Commands) -> None:
 
 def fit(options: Options) -> None:
     """Make a new model from a table, and score it on held-out rows."""
+    _fit(options, tuple(options.arguments[options.arguments.index("fit") + 1 :]))
+
+
+def resume_fit(given_now: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
+    """Finish a fit with its stored options. No file or device that they name is used."""
+    changed = given(given_now, (*PLAIN_OPTIONS, "loss", "flat_spot", "target_loss", "patience"))
+    if changed or chosen_method(given_now, None) or given_now.mpi:
+        raise OptionError(
+            f"{given_now.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
+            "Leave the others out, or add --restart to train all its networks as they are."
+        )
+    _add_options(parser := Parser(add_help=False, allow_abbrev=False))
+    try:
+        with redirect_stderr(io.StringIO()):
+            options = parser.parse_args(checkpoint.origin)
+        if (options.ensemble or 1) * (options.restarts or 1) > len(members_of(model)):
+            raise SystemExit
+    except SystemExit:
+        raise ModelFileError(f"Cannot read {given_now.model}: its options for `encogpy fit` are damaged.") from None
+    if options.validation and not given_now.validation:
+        raise OptionError(f"{given_now.model} is an unfinished `encogpy fit`. Give --validation as before.")
+    kept = ("validation", "device", "engine", "memory_limit", "quiet", "mpi", "ranks")
+    vars(options).update({name: getattr(given_now, name) for name in kept} | given(given_now, ("checkpoint_every",)))
+    options.table, options.output, options.plot = given_now.data, output, None
+    _fit(options, checkpoint.origin, (model, checkpoint), given_now.iterations)
+
+
+def _fit(
+    options: Options,
+    origin: tuple[str, ...],
+    resumed: tuple[Model, Checkpoint] | None = None,
+    further: int | None = None,
+) -> None:
+    state = hdf5_beside(options.output)
     require_model_destination(options.output)
-    require_not_an_input(options.output, options.table, options.validation)
+    for path in (options.output, state):
+        require_not_an_input(path, options.table, options.validation)
+    on_saved = partial(note_how_to_go_on, options, options.table, options.output, with_reading=False)
     if suffix_of(options.output) in LEGACY_SUFFIXES and options.ensemble is None:
         options.ensemble = 1
     model = fitting.fit(
@@ -88,6 +136,7 @@ def fit(options: Options) -> None:
         options.target,
         method=chosen_method(options, None),
         verbose=not options.quiet,
+        _checkpoints=Checkpoints(state, options.checkpoint_every, origin, on_saved, resumed, further),
         **given(options, _PASSED_ON),
         **asdict(table_options(options)),
     )

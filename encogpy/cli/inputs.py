@@ -7,7 +7,7 @@ import numpy as np
 
 from encogpy.cli.shared import Options, Parser, note
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.data import is_data_file, load_data, load_inputs
+from encogpy.formats.data import is_data_file, load_inputs, load_share
 from encogpy.formats.tables import TableOptions, load_table
 from encogpy.model.arrays import Floats, as_inputs
 from encogpy.model.dataset import Dataset
@@ -73,8 +73,14 @@ def _plain_inputs(table: Table, model: Model, others: list[int]) -> Floats:
 
 
 def examples_for(model: Model, options: Options, path: str) -> Dataset:
+    """This rank's share. A table has to be read whole for that."""
     if holds_arrays(options, path):
-        return load_data(path)
+        return load_share(path, options.ranks)
+    data = _from_table(model, options, path)
+    return data if options.ranks.size == 1 else data.take(np.arange(len(data))[options.ranks.share_of(len(data))])
+
+
+def _from_table(model: Model, options: Options, path: str) -> Dataset:
     table = read_table(options, path, [])
     if model.encoding is not None and model.encoding._by_name:
         if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:

@@ -1,19 +1,18 @@
 """What several commands have in common."""
 
 import argparse
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from encogpy.engines.choice import ENGINE_NAMES
-from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats import hdf5
+from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
 from encogpy.model.ensemble import Model
 from encogpy.model.table import listed
@@ -23,8 +22,8 @@ Parser: TypeAlias = argparse.ArgumentParser
 Options: TypeAlias = argparse.Namespace
 
 
-def note(message: str) -> None:
-    tqdm.write(f"encogpy: {message}", file=sys.stderr)
+def note(message: str, stream: TextIO | None = None) -> None:
+    tqdm.write(f"encogpy: {message}", file=stream or sys.stderr)
 
 
 def note_columns(model: Model, output: str) -> None:
@@ -43,7 +42,7 @@ def span(values: ArrayLike, style: str = "") -> str:
 def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
     """Add a command that takes its name and its help from the function that runs it."""
     parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
-    parser.set_defaults(run=run, no_cache=False)
+    parser.set_defaults(run=run, no_cache=False, mpi=False)
     return parser
 
 
@@ -57,6 +56,17 @@ def add_device(parser: Parser) -> None:
     parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
 
 
+def _bytes(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d+\.?\d*(?:e\d{1,2})?) *(?:([kmgt])i?)?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2G")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def add_long_run(parser: Parser) -> None:
+    parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
+    parser.add_argument("--memory-limit", type=_bytes, metavar="SIZE", help="on the device: bytes, or as in 500M or 2G")
+
+
 def add_model_and_data(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint: .h5, .eg or .net")
     parser.add_argument("data", metavar="DATA", help="a table, - for standard input, or .h5, .npz, .egb, .data or .dt")
@@ -66,20 +76,3 @@ def add_model_and_data(parser: Parser) -> None:
 def require_not_an_input(output: str, *inputs: str | None, role: str = "data") -> None:
     if Path(output).exists() and any(path and Path(path).exists() and Path(output).samefile(path) for path in inputs):
         raise OptionError(f"{output} is the {role}. Choose another name for the output.")
-
-
-def hdf5_beside(output: str) -> str:
-    """Where checkpoints go, which only HDF5 can hold."""
-    return output if suffix_of(output) in hdf5.SUFFIXES else f"{output}.h5"
-
-
-@contextmanager
-def kept_if_refused(output: str, keep: Callable[[str], None]) -> Iterator[None]:
-    """If another format cannot hold the result of long work, save it as HDF5."""
-    try:
-        yield
-    except ModelFileError as error:
-        if hdf5_beside(output) == output:
-            raise
-        keep(hdf5_beside(output))
-        raise ModelFileError(f"{error} The trained model is in {hdf5_beside(output)}.") from error

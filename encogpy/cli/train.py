@@ -2,27 +2,35 @@
 
 import sys
 from collections import Counter
+from dataclasses import dataclass
+from typing import Any
 
+from encogpy.cli.fit import resume_fit
 from encogpy.cli.inputs import add_plain_columns, examples_for
 from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
 from encogpy.cli.shared import (
     Commands,
     Options,
     add_command,
+    add_long_run,
     add_model_and_data,
-    hdf5_beside,
-    kept_if_refused,
     note,
     require_not_an_input,
     span,
 )
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.checkpoint import Checkpoint
-from encogpy.formats.models import load, load_with_checkpoint, require_model_destination, save
+from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
+from encogpy.formats.tables import STANDARD_INPUT
 from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, without
+from encogpy.model.fingerprint import fingerprint_of
 from encogpy.model.losses import as_loss
+from encogpy.model.run import Stopping
 from encogpy.runtime.profile import STATISTICS
+from encogpy.training.base import own_weights
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 from encogpy.training.trainer import Trainer
@@ -34,8 +42,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, train)
     add_model_and_data(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="where to save (default: replace MODEL)")
-    parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
+    add_long_run(parser)
     parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
+    parser.add_argument("--mpi", action="store_true", help="under mpiexec or srun: share the rows among the ranks")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
     parser.add_argument(
@@ -46,7 +55,7 @@ def add_commands(commands: Commands) -> None:
         help="print the time by kernel: the mean call (default), the total, or the last call",
     )
 
-    stopping = parser.add_argument_group("stopping")
+    stopping = parser.add_argument_group("stopping", "An unfinished run supplies those that are not given.")
     stopping.add_argument(
         "--iterations",
         type=int,
@@ -62,44 +71,72 @@ def add_commands(commands: Commands) -> None:
     add_plain_columns(parser, with_target=True)
 
 
+@dataclass(frozen=True)
+class _Start:
+    """A trainer, and what it is told unless the options say otherwise."""
+
+    trainer: Trainer | EnsembleTrainer
+    iterations: int = _DEFAULT_ITERATIONS
+    stopping: Stopping = Stopping()  # noqa: RUF009
+
+
 def train(options: Options) -> None:
     """Go on training a saved network or ensemble, or resume a checkpoint."""
     output = options.model if options.output is None else options.output
     net, checkpoint = load_with_checkpoint(options.model)
-    data = examples_for(net, options, options.data)
-    validation = None if options.validation is None else examples_for(net, options, options.validation)
-    require_model_destination(output, net)
-    state = hdf5_beside(output)
-    for path in (output, state):
-        require_not_an_input(path, options.data, options.validation)
+    if options.restart:
+        net, checkpoint = predictor_of(net, checkpoint), None
+    if checkpoint and checkpoint.origin:
+        resume_fit(options, output, net, checkpoint)
+        return
+    state, is_first = hdf5_beside(output), options.ranks.rank == 0
+    if is_first:
+        require_model_destination(output, net)
+        for path in (output, state):
+            require_not_an_input(path, options.data, options.validation)
+    data = _own_share(net, options, options.data)
+    validation = None if options.validation is None else _own_share(net, options, options.validation)
 
-    trainer, lacking = _trainer(options, net, data, None if options.restart else checkpoint)
+    start = _start(options, net, data, validation, checkpoint)
+    trainer, told = (
+        start.trainer,
+        vars(start.stopping) | given(options, ("target_loss", "patience", "checkpoint_every")),
+    )
     if not options.quiet:
-        note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}")
+        how = ", in slices" * trainer.streaming + f", on each of {options.ranks.size} ranks" * options.mpi
+        note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}{how}")
+    iterations = start.iterations if options.iterations is None else options.iterations
+    keeps_state = state in (output, options.model) or told["checkpoint_every"] is not None
     try:
         result = trainer.fit(
-            lacking if options.iterations is None else options.iterations,
-            options.target_loss,
+            iterations,
+            told["target_loss"],
             validation,
-            options.patience,
+            told["patience"],
             progress=False if options.quiet else None,
-            checkpoint=state if state in (output, options.model) or options.checkpoint_every is not None else None,
-            checkpoint_every=options.checkpoint_every,
+            checkpoint=state if keeps_state else None,
+            checkpoint_every=told["checkpoint_every"],
         )
+        if state != output:
+            with kept_if_refused(output, trainer.save), options.ranks.together():
+                if is_first:
+                    save(without(net, trainer._run.diverged), output)
     except KeyboardInterrupt:
-        trainer.save(state)
-        again = f"{state}" + f" with -o {output}" * (state != output)
-        note(f"interrupted after iteration {trainer.iteration}. To go on, run `encogpy train` on {again}.")
+        if trainer._run.planned_iterations is not None:
+            trainer.save(state)
+            note_how_to_go_on(options, options.data, output, trainer.iteration, with_reading=True)
         raise
-    results = result if isinstance(result, list) else [result]
-    if state != output:
-        with kept_if_refused(output, trainer.save):
-            save(without(trainer._run.model, trainer._run.diverged), output)
     if net._calibration and not options.quiet:
         note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
-    _print_results(results)
+    _print_results(result if isinstance(result, list) else [result])
     if trainer.profile:
         print(trainer.profile.table(options.profile), file=sys.stderr)
+
+
+def _own_share(net: Model, options: Options, path: str) -> Dataset:
+    if path == STANDARD_INPUT and options.ranks.size > 1:
+        raise OptionError("Only one rank has the standard input, so --mpi needs a file.")
+    return encoded_for(net.encoding, examples_for(net, options, path))
 
 
 def _print_results(results: list[FitResult]) -> None:
@@ -112,11 +149,11 @@ def _print_results(results: list[FitResult]) -> None:
         print(f"validation_loss: {span(held_out, '.6g')}")
 
 
-def _trainer(
-    options: Options, net: Model, data: Dataset, checkpoint: Checkpoint | None
-) -> tuple[Trainer | EnsembleTrainer, int]:
-    """Return a trainer, and how many iterations it should run unless told."""
-    where = {"device": options.device, "engine": options.engine, "profile": options.profile is not None}
+def _start(
+    options: Options, net: Model, data: Dataset, validation: Dataset | None, checkpoint: Checkpoint | None
+) -> _Start:
+    kind: Any = EnsembleTrainer if isinstance(net, Ensemble) else Trainer
+    where = given(options, ("device", "engine", "memory_limit")) | {"profile": options.profile is not None}
     stored = checkpoint.recipe.as_options() if checkpoint else {}
     method = chosen_method(options, stored.get("method")) or "irprop+"
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot")), "method": method}
@@ -124,25 +161,32 @@ def _trainer(
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 
     if checkpoint:
-        planned = checkpoint.planned_iterations
-        if planned and len(data) != checkpoint.rows:
+        planned, rows = checkpoint.planned_iterations, sum(options.ranks.gathered(len(data)))
+        is_same = rows == checkpoint.rows and checkpoint.fingerprint in (None, fingerprint_of(data, options.ranks))
+        if planned and not is_same:
+            other = "other values" if rows == checkpoint.rows else rows
             raise DataError(
                 f"{options.model} is an unfinished run on {checkpoint.rows} rows, and {options.data} has "
-                f"{len(data)}. Give the same data, or add --restart."
+                f"{other}. Give the same data, or add --restart."
             )
-        if wanted == stored and len(data) == checkpoint.rows:
-            if checkpoint.best and not (options.validation or options.patience):
-                raise OptionError(
-                    f"{options.model} is an unfinished run that keeps its best weights. "
-                    "Give --validation or --patience as before, or add --restart to go on from those weights."
-                )
-            trainer = (EnsembleTrainer if isinstance(net, Ensemble) else Trainer).resume(options.model, data, **where)
-            return trainer, max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
+        if wanted == stored and is_same:
+            _require_same_watch(options, validation, checkpoint)
+            trainer = kind._restored(net, checkpoint, data, options.ranks, **where)
+            lacking = max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
+            return _Start(trainer, lacking, checkpoint.stopping)
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
-        if checkpoint.member_weights is not None and len(data) == checkpoint.rows:
-            wanted["sample_weight"] = checkpoint.member_weights
-    elif options.restart:
-        net = load(options.model)  # Without the members that diverged.
-    if isinstance(net, Ensemble):
-        return EnsembleTrainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
-    return Trainer(net, data, **where, **wanted), _DEFAULT_ITERATIONS
+        if rows == checkpoint.rows:
+            wanted |= own_weights(checkpoint, data, options.ranks)
+    return _Start(kind(net, data, comm=options.ranks, **where, **wanted))
+
+
+def _require_same_watch(options: Options, validation: Dataset | None, checkpoint: Checkpoint) -> None:
+    stopping, anew = checkpoint.stopping, "or add --restart to go on from those weights."
+    unfinished = f"{options.model} is an unfinished run that keeps its best weights"
+    if stopping.validation is None:
+        if checkpoint.best and not (validation is not None or options.patience or stopping.patience):
+            raise OptionError(f"{unfinished}. Give --validation or --patience as before, {anew}")
+    elif validation is None:
+        raise OptionError(f"{unfinished}. Give --validation as before, {anew}")
+    elif fingerprint_of(validation, options.ranks) != stopping.validation:
+        raise DataError(f"{unfinished}, by other validation data than {options.validation}. Give the same, {anew}")

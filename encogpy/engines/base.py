@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from encogpy.model.arrays import Flags, Floats
+import numpy as np
+
+from encogpy.model.arrays import Flags, Floats, Integers, row_blocks
 from encogpy.model.examples import Examples
 from encogpy.model.losses import Loss
+from encogpy.model.ranks import ALONE, Ranks
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Recorder
@@ -27,11 +30,21 @@ class Job:
     largest_input: float = 0.0
     recorder: Recorder | None = None
     members: int = 1
+    ranks: Ranks = ALONE
+    # The bytes that must never be passed, and those that the rows and the scratch are planned to take together.
+    memory_limit: int | None = None
+    room: int = 1 << 62
+
+    @property
+    def workspace(self) -> int:
+        """The bytes for any one kind of scratch."""
+        return self.room // 8
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
-        measured = precision == "half" and x.size > 0
-        return cls(topology, loss, precision, max(1, rows), max(float(x.max()), -float(x.min())) if measured else 0.0)
+        blocks = (x[own] for own in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
+        largest = max((max(float(block.max()), -float(block.min())) for block in blocks), default=0.0)
+        return cls(topology, loss, precision, max(1, rows), largest)
 
 
 @dataclass(frozen=True)
@@ -80,12 +93,24 @@ class Engine(ABC, Generic[Rows]):
     def set_weights(self, weights: Floats) -> None: ...
 
     @abstractmethod
-    def summed_loss(self, rows: Rows, start: int, stop: int, wanted: Flags | None = None) -> Floats: ...
+    def _sums(
+        self, rows: Rows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
+        """The loss and the gradient over this rank's positions from start to stop, which `order` maps to rows."""
 
-    @abstractmethod
+    def summed_loss(self, rows: Rows, start: int, stop: int, wanted: Flags | None = None) -> Floats:
+        return self.job.ranks.total(self._sums(rows, start, stop, wanted, None, False)[0])
+
     def summed_gradient(
-        self, rows: Rows, start: int, stop: int, wanted: Flags | None = None
-    ) -> tuple[Floats, Floats]: ...
+        self, rows: Rows, start: int, stop: int, wanted: Flags | None = None, order: Integers | None = None
+    ) -> tuple[Floats, Floats]:
+        loss, gradient = self._sums(rows, start, stop, wanted, order, True)
+        assert gradient is not None
+        gradient[:, self.job.topology.missing] = 0
+        if self.job.ranks.size == 1:
+            return loss, gradient
+        both = self.job.ranks.total(np.column_stack([loss, gradient]))
+        return both[:, 0], both[:, 1:]
 
     @abstractmethod
     def outputs(self, x: Floats) -> Floats:

@@ -13,12 +13,15 @@ from encogpy.engines.general import GeneralEngine
 from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.reference import NumpyEngine
-from encogpy.errors import DeviceNotFoundError, EncogWarning, OpenCLError, OptionError
+from encogpy.engines.room import with_less_room, with_room
+from encogpy.errors import DeviceNotFoundError, EncogWarning, OpenCLError, OptionError, OutOfOpenCLResources
 from encogpy.model.options import one_of
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
 from encogpy.runtime.driver import NO_DRIVER
+from encogpy.runtime.queue import OverLimit
 
 Result = TypeVar("Result")
+Failure = TypeVar("Failure", bound=Exception)
 
 ENGINES: dict[str, type[Engine[Any]]] = {
     engine.name: engine
@@ -56,15 +59,15 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
         named = NUMPY if device == "auto" else find_device(device)
         if engine not in _AUTOMATIC and (engine == NumpyEngine.name) != (named == NUMPY):
             raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
-        return use(_engine_on(named, engine, job))
+        return _fitted(named, engine, job, use)
 
     failures: dict[str, Exception] = {}
     candidates = _auto_devices(engine, failures)
     for index, candidate in enumerate(candidates):
         try:
-            result = use(_engine_on(candidate, engine, job))
+            result = _fitted(candidate, engine, job, use)
         except (OpenCLError, OptionError) as error:
-            failures[str(candidate)] = _without_frames(error)
+            failures[str(candidate)] = without_frames(error)
             continue
         for name, failure in failures.items():
             _pass_over(job, name, failure)
@@ -73,6 +76,31 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
             _pass_over(job, str(later), f"it ranks after {candidate.id}")
         return result
     raise next(iter(failures.values()))
+
+
+def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
+    """Plan with less memory each time that the device runs out."""
+    if job.precision == "float64" and not device.has_float64:
+        raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
+    attempt: Job | None = with_room(job, device)
+    failures: list[OutOfOpenCLResources] = []
+    while attempt:
+        engine = None
+        try:
+            result = use(engine := _engine_on(device, name, attempt))
+        except OutOfOpenCLResources as error:
+            failures.append(without_frames(error))
+            attempt = with_less_room(attempt, engine)
+            continue
+        if failures:
+            warn_of_shortage(failures[0])
+        return result
+    raise failures[-1]
+
+
+def warn_of_shortage(failure: OpenCLError) -> None:
+    if not isinstance(failure, OverLimit):
+        _warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
 def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
@@ -89,8 +117,6 @@ def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
 
 
 def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
-    if job.precision == "float64" and not device.has_float64:
-        raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
     try:
         offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
     except Declined as reason:
@@ -104,7 +130,7 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
         try:
             engine = _first_working(variants)
         except OpenCLError as error:
-            failures[offered] = _without_frames(error)
+            failures[offered] = without_frames(error)
             continue
         for other in (other for other in offers if other != offered):
             _pass_over(job, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
@@ -155,7 +181,7 @@ def _why_not_half(engine: Engine[Any], job: Job) -> str:
     return f"half precision needs a largest input between {low:g} and {high:g}, and it is {job.largest_input:g}"
 
 
-def _without_frames(error: Exception) -> Exception:
+def without_frames(error: Failure) -> Failure:
     """A traceback's frames would keep a failed engine's buffers on the device."""
     error.__cause__ = error.__context__ = None
     return error.with_traceback(None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -10,11 +11,12 @@ import numpy as np
 from encogpy.engines.base import Engine, Job
 from encogpy.engines.curvature_plan import CurvaturePlan
 from encogpy.engines.layer_table import any_network_defines
-from encogpy.engines.opencl import DeviceRows, OpenCLEngine
+from encogpy.engines.opencl import LoadedRows, OpenCLEngine
 from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
 from encogpy.engines.product import Tiles, cpu_tiles, gpu_tiles
 from encogpy.engines.reduction import Reduction
 from encogpy.engines.reference import inputs_of
+from encogpy.engines.rows import Segment
 from encogpy.errors import OpenCLError
 from encogpy.model import passes
 from encogpy.model.arrays import Floats, row_blocks
@@ -30,23 +32,24 @@ _FACTOR_BYTES = {True: 1 << 23, False: 1 << 28}
 _WORKSPACE_BYTES = 1 << 27
 # More rows than this in one float32 sum would begin to cost digits.
 _ROWS_PER_PART = 2048
-# Multiplications that a compute unit surely does in a fifth of a second. Display drivers reset a launch after two.
-_MULTIPLICATIONS_PER_LAUNCH = 1 << 31
+# Multiplications that a compute unit surely does in this time. Display drivers reset a launch after 2 s.
+_MULTIPLICATIONS_PER_LAUNCH, _LAUNCH_SECONDS = 1 << 31, 0.2
 
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
     topology, on_host = engine.job.topology, partial(_on_host, engine.job, examples)
-    dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and not topology.oddity else on_host
+    is_plain = examples.rows and not topology.oddity
+    dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else on_host
 
     def curvature(weights: Floats, member: int) -> Floats:
         matrix = dense(weights, member)
         matrix[topology.missing] = matrix[:, topology.missing] = 0
-        return matrix
+        return engine.job.ranks.total(matrix)
 
     return curvature
 
 
-def _on_device(engine: OpenCLEngine, rows: DeviceRows) -> Curvature:
+def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     limits = engine.queue.limits
     if engine.device.kind == "cpu":
         return _DeviceCurvature(engine, rows, cpu_tiles(limits.vector_width, engine.real)[0], 1)
@@ -71,16 +74,17 @@ def _on_host(job: Job, rows: Examples, weights: Floats, member: int) -> Floats:
 class _DeviceCurvature:
     """The host's side of cl/curvature_factors.cl and cl/curvature_products.cl."""
 
-    def __init__(self, engine: OpenCLEngine, rows: DeviceRows, tiles: Tiles, group_size: int) -> None:
+    def __init__(self, engine: OpenCLEngine, rows: LoadedRows, tiles: Tiles, group_size: int) -> None:
         queue, real, topology = engine.queue, engine.real, engine.job.topology
         limits, on_cpu = queue.limits, engine.device.kind == "cpu"
         plan = CurvaturePlan(topology, tiles)
-        self._queue, self._rows, self._places = queue, rows, plan.places
+        self._engine, self._queue, self._rows, self._places = engine, queue, rows, plan.places
+        largest = min(limits.largest_buffer // 2, engine.job.workspace // 2)
         self._reduction = Reduction(queue, real, plan.size, members=1)
         self._weights = queue.allocate(topology.weight_count, real)
 
-        workspace = min(_WORKSPACE_BYTES, limits.largest_buffer // 2) // real.itemsize
-        fitting_rows = min(_FACTOR_BYTES[on_cpu], limits.largest_buffer // 2) // (len(plan.factors) * real.itemsize)
+        workspace = min(_WORKSPACE_BYTES, largest) // real.itemsize
+        fitting_rows = min(_FACTOR_BYTES[on_cpu], largest) // (len(plan.factors) * real.itemsize)
         scratch_per_row = plan.neurons * (topology.sizes[-1] + 1)
         vector = self._reduction.vector
         tile_rows = max(16, power_of_two_within(min(8 * vector if on_cpu else 32, workspace // scratch_per_row)))
@@ -94,6 +98,7 @@ class _DeviceCurvature:
             max(fitting_rows, 64 * parts), parts * _ROWS_PER_PART, units * _MULTIPLICATIONS_PER_LAUNCH // work
         )
         self._chunk_rows = round_up(ceil_div(rows.count, ceil_div(rows.count, max(1, most_rows))), tile_rows)
+        self._seconds = _LAUNCH_SECONDS * self._chunk_rows * work / (units * _MULTIPLICATIONS_PER_LAUNCH)
         # An odd multiple of a cache line keeps the factors from falling on the same sets.
         capacity = self._chunk_rows | 16
         factor_rows = queue.allocate(len(plan.factors) * capacity, real)
@@ -108,7 +113,6 @@ class _DeviceCurvature:
             group_size,
         )
         self._factor_arguments = (
-            *(rows.x, engine.x_width, rows.row_weights or self._weights, self._weights),
             *(*plan.table.uploaded(queue, real), plan.neurons),
             queue.allocate(self._most_groups * scratch_per_row * tile_rows, real),
             *(len(plan.factors), queue.upload(plan.factors), capacity, factor_rows),
@@ -120,22 +124,25 @@ class _DeviceCurvature:
         self._patches = len(plan.patches), queue.upload(np.array(plan.patches, np.int32))
         self._product_arguments = (capacity, factor_rows, plan.size, self._sums.gradients)
 
-    def _launches(self, first: int, weight_set: int) -> list[Launch]:
-        count = min(self._chunk_rows, self._rows.count - first)
+    def _launches(self, segment: Segment, first: int, weight_set: int) -> list[Launch]:
+        rows, count = segment.rows, min(self._chunk_rows, segment.count - first)
         tile_count = ceil_div(count, self._tile_rows)
-        span, depth = (first, count, self._rows.count, weight_set), tile_count * self._tile_rows
+        depth = tile_count * self._tile_rows
+        span = (
+            *(segment.first + first, count, rows.count, weight_set),
+            *(rows.x, self._engine.x_width, rows.row_weights or self._weights, self._weights),
+        )
         groups = self._patches[0] * self._sums.parts
         return [
             self._factors.launch(min(self._most_groups, tile_count), 1, *span, *self._factor_arguments),
             self._products.launch(groups, 1, *self._patches, depth, *self._product_arguments),
-            self._reduction.fold(self._sums, restart=first == 0),
+            replace(self._reduction.fold(self._sums, restart=segment.is_start and not first), seconds=self._seconds),
         ]
 
     def __call__(self, weights: Floats, member: int) -> Floats:
         self._queue.write(self._weights, weights)
         weight_set = min(member, self._rows.weight_sets - 1)
-        for index, first in enumerate(range(0, self._rows.count, self._chunk_rows), start=1):
-            self._queue.run(self._launches(first, weight_set))
-            if index % 32 == 0:
-                self._queue.wait()  # Ctrl-C is heard only between waits.
+        for segment in self._engine.segments(self._rows, 0, self._rows.count):
+            for first in range(0, segment.count, self._chunk_rows):
+                self._queue.run(self._launches(segment, first, weight_set))
         return self._queue.read(self._reduction.totals.gradients).astype(np.float64).take(self._places)

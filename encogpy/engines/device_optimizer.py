@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encogpy.engines.opencl import DeviceRows, OpenCLEngine, Pass
+from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
 from encogpy.engines.optimizer import Burst, Optimizer
 from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type, settings_type
+from encogpy.engines.rows import DeviceRows, Segment
+from encogpy.errors import OpenCLError
 from encogpy.model.arrays import Flags, Floats
 from encogpy.model.examples import Examples
 from encogpy.model.rules import Rule
@@ -22,10 +24,21 @@ from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
 _POSITION_FIELDS = POSITION.names or ()
 
 
-class DeviceOptimizer(Optimizer[DeviceRows]):
-    """The host's side of cl/update.cl."""
+def _position_in(counters: NDArray[Any]) -> Position:
+    position = np.empty(len(counters), POSITION)
+    for name in _POSITION_FIELDS:
+        position[name] = counters[name]
+    return position
 
-    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: DeviceRows, recipe: Recipe) -> None:
+
+class DeviceOptimizer(Optimizer[LoadedRows]):
+    """The host's side of cl/update.cl.
+
+    With its rows on the device, a lone process repeats one planned step. A stream, or a sum over the ranks, needs
+    the host to drive each step.
+    """
+
+    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, recipe: Recipe) -> None:
         super().__init__(engine, examples, rows, recipe)
         assert isinstance(recipe.method, Rule)
         self._engine, self._queue, self._rule = engine, engine.queue, recipe.method
@@ -36,18 +49,23 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         self._history = allocate(self._history_length * members * 2, engine.real)
         self._progress = allocate(members * PROGRESS_COPIES, progress_type(engine.real))
         self._settings = allocate(members, settings_type(engine.real))
-        self._order = allocate(rows.count, np.int32) if self._shuffles else None
+        self._kept_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
+        self._serial, self._kept_serial = 0, allocate(members, np.int32)
+        self._rows, self._is_driven = rows, self._needs_driving(rows)
+        self._order = allocate(rows.count, np.int32) if self._schedule.shuffles and not self._is_driven else None
         self._ordered_epoch: int | None = None
         self._last_read: NDArray[Any] | None = None
 
-        batch = Pass(Mode.GRADIENT, rows, 0, self._batch_rows, self._progress, self._batch_rows, self._order)
         self._defines: Defines = {
             "RULE": self._rule._name,
             "RULE_STATES": len(self._state_names),
             "HISTORY": self._history_length,
         }
-        launches, sums = engine.plan(batch)
-        self._resident = engine.resident(batch, self._defines)
+        if isinstance(rows, DeviceRows) and not self._is_driven:
+            batch = Pass(Mode.GRADIENT, rows, 0, self._schedule.rows, self._progress, self._schedule.rows, self._order)
+            (launches, sums), self._resident = engine.plan(batch), engine.resident(batch, self._defines)
+        else:
+            launches, sums, self._resident = [], engine.reduction.totals, None
         self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
         vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
         penalties = allocate(members * 2 * self._groups, engine.real)
@@ -57,8 +75,12 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
         self._weigh = self._launch(self._kernel("weigh"))
+        self._keep_kernel = self._kernel("keep")
         self._watching: list[Launch] = []
         self._write_settings()
+
+    def _needs_driving(self, rows: LoadedRows) -> bool:
+        return not isinstance(rows, DeviceRows) or self._ranks.size > 1
 
     def _kernel(self, name: str) -> Kernel:
         return self._engine.reduction.kernel("update.cl", name, self._defines)
@@ -115,10 +137,7 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
 
     def position(self) -> Position:
-        counters, position = self._counters(), np.empty(self._members, POSITION)
-        for name in _POSITION_FIELDS:
-            position[name] = counters[name]
-        return position
+        return _position_in(self._counters())
 
     def _set_position(self, position: Position) -> None:
         self._set_counters(**{name: position[name] for name in _POSITION_FIELDS})
@@ -149,22 +168,54 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
     def best(self) -> Best:
         return Best(self._unpacked(self._best)[:, 0], self._counters()["best_iteration"].copy())
 
+    def _keep(self) -> None:
+        self._kept_counters, self._serial = self._counters(), self._serial % 2**30 + 1
+        arrays = (self._rule_state, self._best if self._watch else self._previous, self._kept_arrays)
+        self._queue.run([self._launch(self._keep_kernel, *arrays, self._serial, self._kept_serial)])
+
+    def _kept(self) -> tuple[RunState, Best | None]:
+        if np.any(self._queue.read(self._kept_serial) != self._serial):
+            raise OpenCLError("The device did not keep the state.")
+        (weights, best, *arrays), counters = self._unpacked(self._kept_arrays).swapaxes(0, 1), self._kept_counters
+        state = RunState(weights, dict(zip(self._state_names, arrays, strict=True)), _position_in(counters))
+        return state, Best(best, counters["best_iteration"]) if self._watch else None
+
     def _take_aim(self) -> None:
         self._watching = []
         self._write_settings()
         self._set_counters(last_loss=math.inf)
-        if self._watch:
-            rows = self._watch.rows
+        if not self._watch:
+            return
+        rows = self._watch.rows
+        if isinstance(rows, DeviceRows) and not self._needs_driving(rows):
             launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))
-            watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
-            self._watching = [*launches, watch]
+        else:
+            launches, sums = [], self._engine.reduction.totals
+        watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
+        self._watching = [*launches, watch]
+
+    def _driven_pass(self, mode: Mode, segments: Iterable[Segment]) -> Iterator[Launch]:
+        """Leave the sums of all ranks in the totals."""
+        yield from self._engine.totalled(mode, segments, self._progress)
+        if self._ranks.size == 1:
+            return
+        totals = self._engine.reduction.totals
+        buffers = [totals.losses, totals.gradients] if mode == Mode.GRADIENT else [totals.losses]
+        summed = self._ranks.total(np.concatenate([self._queue.read(buffer) for buffer in buffers]))
+        for buffer, values in zip(buffers, np.split(summed, [self._members]), strict=False):
+            self._queue.write(buffer, values)
+
+    def _watched(self) -> Iterator[Launch]:
+        if (watch := self._watch) and self._needs_driving(watch.rows):
+            yield from self._driven_pass(Mode.LOSS_ONLY, self._engine.segments(watch.rows, 0, watch.rows.count))
+        yield from self._watching
 
     def _look(self, first: bool) -> None:
         if first:
             self._queue.copy(self._best, self._engine.weights)
             self._set_counters(best_loss=math.inf, best_iteration=self._counters()["iteration"])
         self._last_read = None
-        self._queue.run(self._watching)
+        self._queue.run(self._watched())
 
     def _steps(self, count: int) -> Iterable[Launch]:
         if not self._resident:
@@ -176,7 +227,7 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
         return repeat(kernel.launch(groups, self._members, *arguments), launches)
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
-        if not (self._order or self._watching):
+        if not (self._order or self._watching or self._is_driven):
             yield from self._steps(steps)
             return
         while steps:
@@ -185,9 +236,12 @@ class DeviceOptimizer(Optimizer[DeviceRows]):
                 self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
                 self._ordered_epoch = epoch
             count = min(steps, self._batches - batch)
-            yield from self._steps(count)
+            for index in range(batch, batch + count) if self._is_driven else ():
+                segments = self._engine.segments(self._rows, *self._schedule.span(epoch, index))
+                yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
+            yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:
-                yield from self._watching
+                yield from self._watched()
             epoch, batch, steps = epoch + 1, 0, steps - count
 
     def _run(self, steps: int, with_history: bool) -> Burst:

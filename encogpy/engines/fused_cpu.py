@@ -8,7 +8,7 @@ import numpy as np
 
 from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
-from encogpy.engines.opencl import ROWS_PER_GROUP, real_type
+from encogpy.engines.opencl import ROWS_PER_GROUP, Pass, real_type
 from encogpy.engines.packing import Packing, ceil_div
 from encogpy.engines.reduction import vector_width
 from encogpy.engines.single_kernel import SingleKernelEngine
@@ -62,7 +62,10 @@ class FusedCpuEngine(SingleKernelEngine):
             scratch += field["narrow_outputs"] * (layer.inputs + 1)
 
         super().__init__(device, job, Packing(topology, places, packed * vector))
-        copies = min(_GRADIENT_BYTES, limits.largest_buffer) // (max(packed, scratch) * vector * real.itemsize)
+        copy_bytes = max(packed, scratch) * vector * real.itemsize
+        # However little the workspace, it should not leave cores idle.
+        workspace = max(job.workspace, min(limits.compute_units * copy_bytes, job.room // 2))
+        copies = min(_GRADIENT_BYTES, limits.largest_buffer, workspace) // copy_bytes
         self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
         self._scratch_size = scratch * vector
         self._scratch = self.queue.allocate(0, real)
@@ -92,6 +95,6 @@ class FusedCpuEngine(SingleKernelEngine):
         # With several groups for each thread, a core that is slower or busy takes fewer.
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 
-    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
         return (self._scratch,)

@@ -46,7 +46,7 @@ class FusedGpuEngine(SingleKernelEngine):
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
-        copies = limits.largest_buffer // 4 // (self.packing.size * self.real.itemsize)
+        copies = min(limits.largest_buffer // 4, job.workspace) // (self.packing.size * self.real.itemsize)
         room = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
         self._most_groups = max(1, min(copies, room) // job.members)
         defines = {

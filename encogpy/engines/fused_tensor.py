@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from encogpy.engines.base import Declined, Job, Variant
 from encogpy.engines.defines import require_compilable, shape_defines
-from encogpy.engines.opencl import UPLOAD_ROWS, require_tensor_cores, takes_half
+from encogpy.engines.opencl import require_tensor_cores, takes_half
 from encogpy.engines.packing import Packing
+from encogpy.engines.rows import UPLOAD_ROWS
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.engines.tensor_tiling import TensorTiling, block_counts, blocks, tile
 from encogpy.runtime.devices import Device, limits_of
@@ -56,10 +57,10 @@ class FusedTensorEngine(SingleKernelEngine):
             source, place = place + down, place + 2 * down
 
         packing = Packing(topology, places, weight_blocks * 256 + bias_blocks * 16)
-        super().__init__(device, job, packing, half=True, x_width=16 * blocks(topology.sizes[0]))
-        limits = self.queue.limits
+        super().__init__(device, job, packing, half=True, x_width=16 * blocks(topology.sizes[0]), arrange=_arranged)
+        limits, copies = self.queue.limits, job.workspace // (packing.size * self.real.itemsize)
         self._tile_rows = 16 * fitted.warps * fitted.slabs
-        self._most_groups = max(1, limits.compute_units * fitted.groups_per_unit // job.members)
+        self._most_groups = max(1, min(limits.compute_units * fitted.groups_per_unit, copies) // job.members)
         defines = {
             **{"HALF": 1, "VECTOR": 1},
             **{"SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},
@@ -72,6 +73,6 @@ class FusedTensorEngine(SingleKernelEngine):
         }
         self._build(defines, 32 * fitted.warps, limits.hidden_local_memory)
 
-    def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
-        padded = np.pad(x, ((0, -len(x) % UPLOAD_ROWS), (0, 0)))
-        return padded.reshape(-1, UPLOAD_ROWS, x.shape[1] // 8, 8).swapaxes(1, 2)
+
+def _arranged(x: NDArray[Any]) -> NDArray[Any]:
+    return x.reshape(-1, UPLOAD_ROWS, x.shape[1] // 8, 8).swapaxes(1, 2)

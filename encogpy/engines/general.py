@@ -7,13 +7,12 @@ import numpy as np
 
 from encogpy.engines.base import Job, Variant
 from encogpy.engines.layer_table import LayerTable, any_network_defines
-from encogpy.engines.opencl import DeviceRows
+from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing, ceil_div, power_of_two_within
-from encogpy.engines.records import Mode
 from encogpy.engines.reduction import vector_width
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.engines.slot_table import SlotTable
-from encogpy.model.arrays import Flags, Floats
+from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 
@@ -46,7 +45,7 @@ class GeneralEngine(SingleKernelEngine):
         # A recurrent network's rows have to follow each other: one in a tile, and all in one group.
         abreast = not topology.is_recurrent
         vector = vector_width(limits.vector_width, self.real) if on_cpu and abreast else 1
-        budget = min(_WORKSPACE_BYTES, limits.largest_buffer) // (self.real.itemsize * job.members)
+        budget = min(_WORKSPACE_BYTES, limits.largest_buffer, 2 * job.workspace) // (self.real.itemsize * job.members)
         columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector))) if abreast else 1
         self._tile_rows = columns * vector
         scratch = neurons * self._tile_rows
@@ -59,13 +58,15 @@ class GeneralEngine(SingleKernelEngine):
         self._table = table
         self._build({"VECTOR": vector, **any_network_defines(job)}, group_size, name=table.kernel)
 
-    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
-        return self._tables
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+        return (work.is_start, *self._tables) if isinstance(self._table, SlotTable) else self._tables
 
-    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int, wanted: Flags | None) -> Floats:
+    def _sums(
+        self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
         if start and self.job.topology.is_recurrent:
-            super()._total(Mode.LOSS_ONLY, rows, 0, start, wanted)  # It leaves the context that the slice meets.
-        return super()._total(mode, rows, start, stop, wanted)
+            super()._sums(rows, 0, start, wanted, None, False)  # It leaves the context that the slice meets.
+        return super()._sums(rows, start, stop, wanted, order, with_gradient)
 
     def outputs(self, x: Floats) -> Floats:
         if isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context):

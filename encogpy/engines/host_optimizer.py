@@ -30,6 +30,7 @@ class HostOptimizer(Optimizer[Rows]):
 
     _state: RunState
     _previous: Floats
+    _best: Best
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
         super().__init__(engine, examples, rows, recipe)
@@ -93,6 +94,12 @@ class HostOptimizer(Optimizer[Rows]):
 
     def best(self) -> Best:
         return self._best
+
+    def _keep(self) -> None:
+        self._before = self._state, self._best if self._watch else None
+
+    def _kept(self) -> tuple[RunState, Best | None]:
+        return self._before
 
     def _take_aim(self) -> None:
         pass

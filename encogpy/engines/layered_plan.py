@@ -50,7 +50,7 @@ class Plan:
         multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
         self.layout = Layout(job.topology, multiples, half)
 
-        budget = min(self._machine.scratch_bytes, limits.memory // 8, limits.largest_buffer // 2) // job.members
+        budget = min(self._machine.scratch_bytes, job.workspace, limits.largest_buffer // 2) // job.members
         self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
         self._most_parts = max(1, budget // (self.layout.packed_size * real_bytes))
         chunks = ceil_div(job.rows, self.most_rows)

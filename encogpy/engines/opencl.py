@@ -2,20 +2,22 @@
 
 import threading
 from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from encogpy.engines.base import Declined, Engine, Job
 from encogpy.engines.packing import Packing, ceil_div, round_up
 from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
 from encogpy.engines.reduction import Reduction, Sums
-from encogpy.errors import DataError
-from encogpy.model.arrays import Flags, Floats, describe_first, in_threads, row_blocks
+from encogpy.engines.rows import DeviceRows, RowForm, Segment, Side
+from encogpy.engines.stream import Stream
+from encogpy.model.arrays import Flags, Floats, Integers, in_threads
 from encogpy.model.examples import Examples
 from encogpy.model.run import Stop
 from encogpy.runtime.devices import Device, limits_of
@@ -27,23 +29,17 @@ from encogpy.runtime.timed_queue import TimedQueue
 ROWS_PER_GROUP = 1 << 13
 # Display drivers reset a launch after about 2 s.
 _LAUNCH_SECONDS = 0.2
+# No engine takes more scratch than this.
+_MOST_SCRATCH = 5 << 29
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 21
-# Blocks of an upload start on multiples of this many rows.
-UPLOAD_ROWS = 16
 # More weights than this are put back in order sooner by a kernel than by the host.
 _HOST_UNPACKED_WEIGHTS = 1 << 15
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
 
 
-@dataclass(frozen=True)
-class DeviceRows:
-    count: int
-    x: Buffer
-    y: Buffer
-    row_weights: Buffer | None = None
-    weight_sets: int = 0
+LoadedRows: TypeAlias = DeviceRows | Stream
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,8 @@ class Pass:
     progress: Buffer
     batch_rows: int = 0
     order: Buffer | None = None
+    # Whether it begins with the first row of the data, where a context is cleared.
+    is_start: bool = True
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ def require_tensor_cores(device: Device, job: Job) -> None:
         raise Declined("has no float64")
 
 
-class OpenCLEngine(Engine[DeviceRows]):
+class OpenCLEngine(Engine[LoadedRows]):
     # A low estimate of the operations that a compute unit does in a cycle, to bound a launch's length.
     _operations_per_cycle: ClassVar[int] = 32
 
@@ -97,6 +95,7 @@ class OpenCLEngine(Engine[DeviceRows]):
         half: bool = False,
         x_width: int | None = None,
         y_width: int | None = None,
+        arrange: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
     ) -> None:
         """Rows of x and y are padded with zeros to these widths. With `half`, x is stored as halves."""
         super().__init__(device, job)
@@ -104,9 +103,14 @@ class OpenCLEngine(Engine[DeviceRows]):
         self.stored = np.dtype(np.float16) if half else self.real
         self.precision = "half" if half else self.real.name
         self.x_width = x_width or job.topology.sizes[0]
-        self._y_width = y_width or job.topology.sizes[-1]
         self.packing = packing
-        self.queue = TimedQueue(device, job.recorder) if job.recorder else Queue(device)
+        self.queue = (
+            TimedQueue(device, job.memory_limit, job.recorder) if job.recorder else Queue(device, job.memory_limit)
+        )
+        y = Side("y", y_width or job.topology.sizes[-1], self.real)
+        self._form = RowForm(self.queue, Side("x", self.x_width, self.stored, arrange), y)
+        self._row_buffers = WeakSet[Buffer]()
+        self._order: tuple[Integers | None, Buffer] | None = None
         self.weights = self.queue.allocate(job.members * packing.size, self.real)
         self.reduction = Reduction(self.queue, self.real, packing.size, job.members)
         # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
@@ -122,13 +126,17 @@ class OpenCLEngine(Engine[DeviceRows]):
         """The most rows that the engine can take in one chunk."""
 
     @cached_property
-    def _chunk_rows(self) -> int:
+    def _row_seconds(self) -> float:
+        """A high estimate."""
         limits = self.queue.limits
         # One group takes all the rows of a recurrent network, and can keep few of its items busy.
         units = 1 / 8 if self.job.topology.is_recurrent else limits.compute_units
         speed = units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
-        operations_per_row = self.job.members * self.job.topology.operations_per_row
-        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS * speed / operations_per_row)))
+        return self.job.members * self.job.topology.operations_per_row / speed
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS / self._row_seconds)))
 
     def _chunk_size(self, rows: int) -> int:
         """Chunks are of nearly equal size, since a short last one would leave the device half idle."""
@@ -153,57 +161,69 @@ class OpenCLEngine(Engine[DeviceRows]):
             *(self.weights, sums.losses, sums.gradients),
         )
 
-    def plan(self, work: Pass, *, folded: bool = False) -> tuple[list[Launch], Sums]:
+    def plan(self, work: Pass, *, folded: bool = False, restart: bool = True) -> tuple[list[Launch], Sums]:
         """Return the launches of a pass. Its sums are in one part if it is `folded` or takes several chunks."""
         if work.count <= self._chunk_rows and not folded:
-            return self._chunk(work)
+            (*launches, last), sums = self._chunk(work)
+            return [*launches, replace(last, seconds=work.count * self._row_seconds)], sums
         launches, size = [], self._chunk_size(work.count)
         for offset in range(0, work.count, size):
-            count = min(size, work.count - offset)
-            chunk, sums = self._chunk(replace(work, first=work.first + offset, count=count))
-            launches += [*chunk, self.reduction.fold(sums, restart=offset == 0)]
+            count, is_start = min(size, work.count - offset), work.is_start and not offset
+            chunk, sums = self._chunk(replace(work, first=work.first + offset, count=count, is_start=is_start))
+            fold = self.reduction.fold(sums, restart=restart and not offset)
+            launches += [*chunk, replace(fold, seconds=count * self._row_seconds)]
         return launches, self.reduction.totals
+
+    def segments(self, rows: LoadedRows, start: int, stop: int, order: Integers | None = None) -> Iterable[Segment]:
+        if start == stop:
+            return [Segment(self._one_row, 1, 1, False)]  # Past the end, a pass leaves sums of 0.
+        if isinstance(rows, Stream):
+            return rows.segments(start, stop, order)
+        if order is not None and (self._order is None or self._order[0] is not order):
+            buffer = self._order[1] if self._order else self.queue.allocate(len(order), np.int32)
+            self._order = None, buffer
+            self.queue.write(buffer, order)
+            self._order = order, buffer
+        return [
+            Segment(
+                rows, start, stop - start, start == 0, self._order[1] if self._order and order is not None else None
+            )
+        ]
+
+    def totalled(self, mode: Mode, segments: Iterable[Segment], progress: Buffer) -> Iterator[Launch]:
+        """Yield launches, to be queued as they come, that leave their sums in the reduction's totals."""
+        for index, own in enumerate(segments):
+            work = Pass(mode, own.rows, own.first, own.count, progress, 0, own.order, own.is_start)
+            yield from self.plan(work, folded=True, restart=index == 0)[0]
 
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
         """Return a kernel that does both the pass and the update, if the job is small enough for one."""
         return None
 
+    @cached_property
+    def _one_row(self) -> DeviceRows:
+        return self._form.allocate(1)
+
     def tried_out(self) -> Self:
-        rows = self._allocate_rows(1)
-        self.queue.run(self._chunk(Pass(Mode.GRADIENT, rows, 0, 1, self._idle_progress))[0])
+        self.queue.run(self._chunk(Pass(Mode.GRADIENT, self._one_row, 0, 1, self._idle_progress))[0])
         self.queue.wait()
         return self
 
-    def _allocate_rows(self, count: int) -> DeviceRows:
-        return DeviceRows(
-            count,
-            self.queue.allocate(round_up(count, UPLOAD_ROWS) * self.x_width, self.stored),
-            self.queue.allocate(count * self._y_width, self.real),
-        )
-
-    def _arranged(self, x: NDArray[Any]) -> NDArray[Any]:
-        """Put a block of x in the order that the kernel reads. It may be padded to UPLOAD_ROWS rows."""
-        return x
-
-    def _prepared(self, name: str, values: NDArray[Any], first_row: int) -> NDArray[Any]:
-        """A block of x or y as the kernels read it."""
-        if name == "y":
-            return _converted(name, values, self._y_width, self.real, first_row)
-        return self._arranged(_converted(name, values, self.x_width, self.stored, first_row))
-
-    def load(self, examples: Examples, same_data: DeviceRows | None = None) -> DeviceRows:
-        rows = same_data or self._allocate_rows(examples.rows)
-        tables = (("x", rows.x, self.x_width, examples.x), ("y", rows.y, self._y_width, examples.y))
-        for name, buffer, width, source in () if same_data else tables:
-            for block in row_blocks(0, rows.count, width, multiple=UPLOAD_ROWS):
-                self.queue.write(buffer, self._prepared(name, source(block), block.start), block.start * width)
-        if not examples.weight_sets:
-            return DeviceRows(rows.count, rows.x, rows.y)
-        row_weights = self.queue.allocate(examples.weight_sets * rows.count, self.real)
-        for member, block in product(range(examples.weight_sets), row_blocks(0, rows.count, 1)):
-            values = np.asarray(examples.row_weights(block, member))
-            self.queue.write(row_weights, values, member * rows.count + block.start)
-        return DeviceRows(rows.count, rows.x, rows.y, row_weights, examples.weight_sets)
+    def load(self, examples: Examples, same_data: LoadedRows | None = None) -> LoadedRows:
+        """Rows stay on the device if there is room, and are streamed if not."""
+        same_data = same_data if isinstance(same_data, DeviceRows) else None
+        sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
+        spare = self.job.room - min(2 * self.job.workspace, _MOST_SCRATCH)
+        spare -= sum(buffer.count * buffer.dtype.itemsize for buffer in self._row_buffers)
+        # The four bytes are for a shuffled order.
+        fits = sum(sizes) + 4 * examples.rows <= spare and max(sizes) <= 0.99 * self.queue.limits.largest_buffer
+        rows: LoadedRows
+        if fits or not examples.rows:
+            rows = self._form.upload(examples, same_data)
+        else:
+            rows = Stream(self._form, examples, max(3 * spare // 4, self.job.room // 32))
+        self._row_buffers.update(rows.buffers)
+        return rows
 
     def set_weights(self, weights: Floats) -> None:
         self.queue.write(self.weights, self.packing.pack(weights, self.real))
@@ -230,59 +250,36 @@ class OpenCLEngine(Engine[DeviceRows]):
         gather = kernel.launch(groups, self.job.members, *arguments)
         return gather, ordered, np.empty((self.job.members, places.count), self.real)
 
-    def _total(self, mode: Mode, rows: DeviceRows, start: int, stop: int, wanted: Flags | None) -> Floats:
+    def _sums(
+        self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
         progress = self._idle_progress
         if wanted is not None and not wanted.all():
             progress = self._some_idle
             counters = np.zeros(progress.count, progress.dtype)
             counters["stop"] = np.where(wanted, Stop.RUNNING, Stop.CONVERGED).repeat(PROGRESS_COPIES)
             self.queue.write(progress, counters)
-        launches, totals = self.plan(Pass(mode, rows, start, stop - start, progress), folded=True)
-        self.queue.run(launches)
-        return self.queue.read(totals.losses).astype(np.float64)
-
-    def summed_loss(self, rows: DeviceRows, start: int, stop: int, wanted: Flags | None = None) -> Floats:
-        return self._total(Mode.LOSS_ONLY, rows, start, stop, wanted)
-
-    def summed_gradient(
-        self, rows: DeviceRows, start: int, stop: int, wanted: Flags | None = None
-    ) -> tuple[Floats, Floats]:
-        loss, gradient = self._total(Mode.GRADIENT, rows, start, stop, wanted), self.reduction.totals.gradients
-        ordered = self._unpacked(gradient)
-        ordered[:, self.job.topology.missing] = 0
-        return loss, ordered
+        mode, totals = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY, self.reduction.totals
+        self.queue.run(self.totalled(mode, self.segments(rows, start, stop, order), progress))
+        loss = self.queue.read(totals.losses).astype(np.float64)
+        return loss, self._unpacked(totals.gradients) if with_gradient else None
 
     def outputs(self, x: Floats) -> Floats:
         assert self.job.members == 1
         inputs, outputs = self.job.topology.sizes[0], self.job.topology.sizes[-1]
         result, device_turn = np.empty((len(x), outputs)), threading.Lock()
-        rows = self._allocate_rows(max(1, min(len(x), self._chunk_rows, _PREDICTION_VALUES // (inputs + outputs))))
+        values = min(_PREDICTION_VALUES, self.job.room // 16)
+        rows = self._form.allocate(max(1, min(len(x), self._chunk_rows, values // (inputs + outputs))))
 
         def predict(block: slice) -> None:
             # Converting and copying on the host take longer than a GPU does, so threads overlap them.
-            prepared, count = self._prepared("x", x[block], block.start), block.stop - block.start
+            prepared, count = self._form.x.prepared(x[block], block.start), block.stop - block.start
             with device_turn:
                 self.queue.write(rows.x, prepared)
                 self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
-                padded = self.queue.read(rows.y, 0, count * self._y_width)
+                padded = self.queue.read(rows.y, 0, count * self._form.y.width)
             result[block] = padded.reshape(count, -1)[:, :outputs]
 
         blocks = (slice(first, min(first + rows.count, len(x))) for first in range(0, len(x), rows.count))
         in_threads(predict, blocks, in_order=self.job.topology.is_recurrent)
         return result
-
-
-def _converted(name: str, values: NDArray[Any], width: int, dtype: DTypeLike, first_row: int) -> NDArray[Any]:
-    values = values.reshape(len(values), -1)
-    if values.dtype == dtype and values.shape[1] == width:
-        return values
-    converted = np.zeros((len(values), width), dtype)
-    try:
-        with np.errstate(over="raise"):
-            converted[:, : values.shape[1]] = values
-    except FloatingPointError:
-        found = describe_first(values, np.abs(values) > np.finfo(converted.dtype).max, first_row)
-        raise DataError(
-            f"{name} has {found}, which is too large for {converted.dtype}. Scale it, or raise the precision."
-        ) from None
-    return converted

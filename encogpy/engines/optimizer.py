@@ -9,6 +9,8 @@ from typing import Generic
 import numpy as np
 
 from encogpy.engines.base import Engine, Rows
+from encogpy.engines.batches import Batches
+from encogpy.engines.packing import power_of_two_within
 from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.examples import Examples
 from encogpy.model.run import Best, Position, Recipe, RunState, Stop, clock_of, fresh_position
@@ -58,13 +60,14 @@ class Optimizer(ABC, Generic[Rows]):
         self._recipe, self._members = recipe, engine.job.members
         self._everyone = np.ones(self._members, np.bool_)
         self._penalised = engine.job.topology.penalised()
-        self._row_count = examples.rows
-        self._batch_rows = recipe.batch_rows(examples.rows)
-        self._batches = recipe.batch_count(examples.rows)
-        self._shuffles = recipe.shuffles(examples.rows)
-        self._batch_scale = 1 / examples.terms_in_batch(recipe.batch_size or examples.rows)
+        self._row_count, self._ranks = examples.rows, engine.job.ranks
+        self._schedule = Batches(recipe, examples)
+        self._batches = self._schedule.count
+        self._batch_scale = 1 / examples.terms_in_batch(recipe.batch_size or examples.all_rows)
         self._epoch_scale = 1 / examples.terms
-        self._history_length = min(_LONGEST_BURST, _MOST_RECORDS // self._members)
+        records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
+        self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
+        self._in_burst = False
         self._goal: Goal[Rows] | None = None
         self._burst_steps = 1
 
@@ -97,10 +100,13 @@ class Optimizer(ABC, Generic[Rows]):
             return
         if best is not None:
             current = self.state()
-            self.restore(replace(current, weights=best.weights, position=fresh_position(best.iteration)))
-            self._look(first=True)
-            self.restore(current)
-        self._look(first=best is None)
+            try:
+                self.restore(replace(current, weights=best.weights, position=fresh_position(best.iteration)))
+                self._look(first=True)
+            finally:
+                self.restore(current)
+        if best is None or not clock_of(self.position())[1]:  # An unbroken run looks only between epochs.
+            self._look(first=best is None)
 
     def carry_on(self, chosen: Flags) -> None:
         """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
@@ -117,17 +123,30 @@ class Optimizer(ABC, Generic[Rows]):
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
+        self._in_burst = False
         iteration, batch = clock_of(self.position())
         # A burst ends with the ring of losses, so that its records lie in one piece.
         room = self._history_length - iteration % self._history_length
-        steps = min(self._burst_steps, min(iterations, room) * self._batches - batch)
+        steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, room) * self._batches - batch)))
         started = time.perf_counter()
+        self._keep()
+        self._in_burst = True
         burst = self._run(steps, with_history)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
         # The steps after a stop do nothing, so their time says nothing.
         if (burst.stop == Stop.RUNNING).any() and (steps == self._burst_steps or affordable < steps):
             self._burst_steps = max(1, min(affordable, 16 * steps))
         return burst
+
+    def before_burst(self) -> tuple[RunState, Best | None] | None:
+        """After `advance` has failed, the state that it began with. None means that it had changed nothing."""
+        return self._kept() if self._in_burst else None
+
+    @abstractmethod
+    def _keep(self) -> None: ...
+
+    @abstractmethod
+    def _kept(self) -> tuple[RunState, Best | None]: ...
 
     @abstractmethod
     def position(self) -> Position: ...

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from encogpy.engines.base import Engine, Job, Variant
-from encogpy.engines.host_optimizer import HostOptimizer, Move
 from encogpy.model import passes
 from encogpy.model.arrays import Flags, Floats, Integers, row_blocks
 from encogpy.model.examples import Examples
-from encogpy.model.rules import Rule
-from encogpy.model.run import clock_of
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
 
@@ -42,16 +39,11 @@ class NumpyEngine(Engine[Examples]):
     def set_weights(self, weights: Floats) -> None:
         self._weights = weights.copy()
 
-    def summed_loss(
-        self,
-        rows: Examples,
-        start: int,
-        stop: int,
-        wanted: Flags | None = None,
-        order: Integers | None = None,
-        gradient: Floats | None = None,
-    ) -> Floats:
+    def _sums(
+        self, rows: Examples, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
         started, totals = time.perf_counter(), np.zeros(self.job.members)
+        gradient = np.zeros_like(self._weights) if with_gradient else None
         topology = self.job.topology
         for member in range(len(totals)) if wanted is None else np.flatnonzero(wanted).tolist():
             weights, own = self._weights[member], None if gradient is None else gradient[member]
@@ -62,46 +54,7 @@ class NumpyEngine(Engine[Examples]):
                 totals[member] += passes.summed_loss(topology, self.job.loss, weights, block, own)
         if self.job.recorder:
             self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
-        return totals
-
-    def summed_gradient(
-        self, rows: Examples, start: int, stop: int, wanted: Flags | None = None, order: Integers | None = None
-    ) -> tuple[Floats, Floats]:
-        gradient = np.zeros_like(self._weights)
-        loss = self.summed_loss(rows, start, stop, wanted, order, gradient)
-        gradient[:, self.job.topology.missing] = 0
-        return loss, gradient
+        return totals, gradient
 
     def outputs(self, x: Floats) -> Floats:
         return passes.outputs(self.job.topology, self._weights[0], x)
-
-
-class NumpyOptimizer(HostOptimizer[Examples]):
-    """The elementwise rules on the `numpy` engine."""
-
-    _engine: NumpyEngine
-    _order: tuple[int, Integers] | None = None
-
-    def _epoch_order(self, epoch: int) -> Integers | None:
-        if not self._shuffles:
-            return None
-        if self._order is None or self._order[0] != epoch:
-            self._order = epoch, self._recipe.order(self._row_count, epoch)
-        return self._order[1]
-
-    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
-        epoch, batch = clock_of(self._state.position)
-        start = batch * self._batch_rows
-        stop = min(start + self._batch_rows, self._row_count)
-        self._send(self._state.weights)
-        summed, gradient = self._engine.summed_gradient(self._rows, start, stop, running, self._epoch_order(epoch))
-        penalty, pull = self.penalty(self._state.weights)
-        self._epoch_share = summed * self._epoch_scale + penalty / self._batches
-        return summed * self._batch_scale + penalty, gradient * self._batch_scale + pull
-
-    def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        rule, now, state = self._recipe.method, self._state.position[:, None], dict(self._state.rule_state)
-        assert isinstance(rule, Rule)
-        change = rule._step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
-        weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)
-        return Move(weights, state, loss, self._epoch_share, converged=~self._everyone)

@@ -24,7 +24,7 @@ class SingleKernelEngine(OpenCLEngine):
     def _groups_for(self, rows: int) -> int:
         return min(self._most_groups, ceil_div(rows, self._tile_rows))
 
-    def _own_arguments(self, groups: int) -> tuple[Argument, ...]:
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         return ()
 
     @property
@@ -33,7 +33,7 @@ class SingleKernelEngine(OpenCLEngine):
 
     def _pass_in(self, groups: int, work: Pass) -> tuple[tuple[Argument, ...], Sums]:
         sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return (*self._arguments(work, sums), *self._own_arguments(groups)), sums
+        return (*self._arguments(work, sums), *self._own_arguments(groups, work)), sums
 
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         groups = self._groups_for(work.count)

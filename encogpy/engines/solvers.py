@@ -12,6 +12,7 @@ from encogpy.engines.packing import round_up
 from encogpy.engines.reduction import vector_width
 from encogpy.errors import OpenCLError
 from encogpy.model.arrays import Floats
+from encogpy.model.ranks import Ranks
 
 # Past this size, LAPACK on all the host's cores beats one work group.
 _LARGEST_IN_A_GROUP = 1200
@@ -79,7 +80,25 @@ class _DeviceSolver(Solver):
         return diagonal
 
 
+class _FirstRankSolver(Solver):
+    """Libraries and devices round differently, and all ranks must take the same step."""
+
+    def __init__(self, own: Solver, ranks: Ranks) -> None:
+        self._own, self._ranks = own, ranks
+
+    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
+        return self._ranks.first(right if self._ranks.rank else self._own.solve(matrix, ridges, right))
+
+    def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
+        return self._ranks.first(ridge if self._ranks.rank else self._own.inverse_diagonal(matrix, ridge))
+
+
 def solver_for(engine: Engine[Any]) -> Solver:
+    ranks = engine.job.ranks
+    return _own_solver(engine) if ranks.size == 1 else _FirstRankSolver(_own_solver(engine), ranks)
+
+
+def _own_solver(engine: Engine[Any]) -> Solver:
     fits = engine.device.has_float64 and engine.job.topology.weight_count <= _LARGEST_IN_A_GROUP
     if fits and isinstance(engine, OpenCLEngine):
         with suppress(OpenCLError):  # The host's answer is as good.

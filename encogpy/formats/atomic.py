@@ -1,8 +1,10 @@
 """Writing a file so that readers, and a crash, see either the old one or the whole new one."""
 
+import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,8 @@ from typing import IO, TypeAlias
 from encogpy.errors import EncogError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_ABANDONED_SECONDS = 600
 
 
 def _draft_beside(target: Path) -> Path:
@@ -39,6 +43,11 @@ def require_writable(path: PathLike, error_type: type[EncogError]) -> None:
         draft = _draft_beside(_resolved(path, error_type))
         draft.touch(exist_ok=False)
         draft.unlink()
+    # A process that is killed while it writes leaves its draft behind.
+    for other in draft.parent.glob(f"{glob.escape(draft.name.rsplit('.', 2)[0])}.{'[0-9a-f]' * 8}.part"):
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                other.unlink()
 
 
 @contextmanager

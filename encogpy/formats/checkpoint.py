@@ -1,17 +1,18 @@
 """The `trainer` group of a model file. docs/file-format.md describes the layout."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from encogpy.formats.faults import Unreadable
-from encogpy.formats.hdf5 import get_array, get_attribute, get_finite, get_group, put_array, text
+from encogpy.formats.hdf5 import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.arrays import Flags, Floats
 from encogpy.model.losses import as_loss
 from encogpy.model.methods import METHODS
 from encogpy.model.options import one_of, whole_number
-from encogpy.model.run import POSITION, Best, Position, Recipe, RunState, Stop, clock_of
+from encogpy.model.run import POSITION, Best, Position, Recipe, RunState, Stop, Stopping, clock_of
 from encogpy.model.topology import Topology
 
 _COUNTERS = [name for name in POSITION.names or () if name != "stop"]
@@ -27,15 +28,14 @@ class Checkpoint:
     member_weights: Floats | None
     best: Best | None
     planned_iterations: int | None
+    stopping: Stopping
+    # The arguments of `encogpy fit`, if that command has yet to choose among these networks.
+    origin: tuple[str, ...]
+    fingerprint: int | None
 
     @property
     def iteration(self) -> int:
         return clock_of(self.state.position)[0]
-
-    def as_options(self) -> dict[str, Any]:
-        """The arguments that give a trainer the same problem."""
-        own_rows = {} if self.member_weights is None else {"sample_weight": self.member_weights}
-        return {**self.recipe.as_options(), **own_rows}
 
 
 def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> None:
@@ -48,6 +48,10 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
         rows=checkpoint.rows,
         planned_iterations=checkpoint.planned_iterations or 0,
     )
+    optional = asdict(checkpoint.stopping) | {"fingerprint": checkpoint.fingerprint}
+    group.attrs.update({name: value for name, value in optional.items() if value is not None})
+    if checkpoint.origin:
+        put_array(group, "origin", text(json.dumps(checkpoint.origin))[None])
     if recipe.flat_spot:
         group.attrs["flat_spot"] = recipe.flat_spot
     for name, penalty in (("l1", recipe.l1), ("l2", recipe.l2)):
@@ -139,4 +143,12 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
     state = RunState(get_finite(group, "weights", shape), rule_state, position)
     member_weights = get_array(group, "sample_weight", "biuf", (members, rows)) if "sample_weight" in group else None
     best = None if best_iteration.min() < 0 else Best(network_weights, best_iteration)
-    return Checkpoint(recipe, state, rows, member_weights, best, _count(group, "planned_iterations") or None)
+    planned = _count(group, "planned_iterations") or None
+    patience, validation, every, fingerprint = (
+        _count(group, name) if name in group.attrs else None
+        for name in ("patience", "validation", "checkpoint_every", "fingerprint")
+    )
+    target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
+    stopping = Stopping(target_loss, patience, validation, every)
+    origin = tuple(map(str, json.loads(get_texts(group, "origin", 1)[0]))) if "origin" in group else ()
+    return Checkpoint(recipe, state, rows, member_weights, best, planned, stopping, origin, fingerprint)

@@ -15,7 +15,10 @@ from encogpy.formats import hdf5, legacy_data
 from encogpy.formats.atomic import PathLike, replacing
 from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.faults import Unwritable, while_reading, while_writing
+from encogpy.formats.stored_array import OpenFile
 from encogpy.model.dataset import Dataset, marked
+from encogpy.model.piecewise import Piecewise, rows_of
+from encogpy.model.ranks import ALONE, Ranks
 from encogpy.model.table import Table, plain_names
 
 _FANN_SUFFIXES = (".data", ".train", ".test")
@@ -26,6 +29,8 @@ _READERS = {
 }
 _WRITERS = {".egb": legacy_data.egb_blocks, **dict.fromkeys(_FANN_SUFFIXES, legacy_data.fann_data_blocks)}
 DATA_SUFFIXES = (*hdf5.SUFFIXES, ".npz", *_READERS)
+# An array of more bytes than this stays in its file.
+LARGE_ARRAY = 1 << 28
 WEIGHT_COLUMN = "sample_weight"
 # The array that marks a data set as encoded, and says for which model.
 _MARK = "encoded_for"
@@ -61,18 +66,25 @@ def _checked_suffix(path: PathLike, known: Sequence[str]) -> str:
 
 
 def load_data(path: PathLike) -> Dataset:
-    """Read a data set from HDF5, .npz, Encog's .egb, FANN's .data or Proben1's .dt."""
-    arrays = _read(path, ("x", "y"), ("sample_weight", _MARK))
+    """Read a data set from HDF5, .npz, Encog's .egb, FANN's .data or Proben1's .dt.
+
+    Large arrays of HDF5 and .egb stay in the file, and are read piece by piece.
+    """
+    return load_share(path, ALONE)
+
+
+def load_share(path: PathLike, ranks: Ranks) -> Dataset:
+    arrays, first_row = _read(path, ("x", "y"), ("sample_weight", _MARK), ranks)
     mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
         return marked(Dataset(**arrays), mark)
     except DataError as error:
-        raise DataError(f"In {path}, {error}") from error
+        raise DataError(f"In {path}{f' from row {first_row:,} on' * bool(first_row)}, {error}") from error
 
 
 def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:
     """Read only x, which is all that prediction needs, and the mark of its encoding."""
-    arrays = _read(path, ("x",), (_MARK,))
+    arrays = _read(path, ("x",), (_MARK,), ALONE)[0]
     return arrays["x"], arrays[_MARK].tobytes() if _MARK in arrays else None
 
 
@@ -89,7 +101,7 @@ def save_data(data: Dataset, path: PathLike) -> None:
     if suffix in hdf5.SUFFIXES:
         with hdf5.writing(path, DataError) as file:
             for name, values in arrays.items():
-                hdf5.put_array(file, name, values)
+                hdf5.put_rows(file, name, values)
         return
     with while_writing(path, DataError), replacing(path, DataError) as stream:
         if suffix == ".npz":
@@ -110,19 +122,31 @@ def table_of(data: Dataset, source: PathLike) -> Table:
     return Table(names, [*data.x.T, *y.T, *weights], str(source))
 
 
-def _read(path: PathLike, required: Sequence[str], optional: Sequence[str]) -> dict[str, NDArray[Any]]:
-    suffix = _checked_suffix(path, DATA_SUFFIXES)
-    if suffix in _READERS:
+def _read(
+    path: PathLike, required: Sequence[str], optional: Sequence[str], ranks: Ranks
+) -> tuple[dict[str, NDArray[Any]], int]:
+    """Return this rank's share of the arrays, and the row that it starts at."""
+    share, suffix = slice(0), _checked_suffix(path, DATA_SUFFIXES)
+    arrays: dict[str, Any]
+    if suffix in hdf5.SUFFIXES:
+        opened = OpenFile(path)
+        arrays = {name: opened.array(name) for name in (*required, *filter(opened.file.__contains__, optional))}
+    elif suffix == ".npz":
+        arrays = _read_npz(path, required, optional)
+    else:
         with while_reading(path, DataError):
-            return _READERS[suffix](path)
-    try:
-        if suffix == ".npz":
-            return _read_npz(path, required, optional)
-        with hdf5.reading(path, DataError) as file:
-            names = [*required, *(name for name in optional if name in file)]
-            return {name: hdf5.get_array(file, name, "biuf") for name in names}
-    except MemoryError as error:
-        raise DataError(f"Cannot read {path}: its arrays are larger than this machine's memory.") from error
+            arrays = _READERS[suffix](path)
+
+    rows = {len(values) for name, values in arrays.items() if name != _MARK and values.ndim}
+    if ranks.size > 1 and len(rows) == 1:  # Arrays that differ in length are refused whole.
+        share = ranks.share_of(*rows)
+        arrays |= {name: rows_of(values, share) for name, values in arrays.items() if name != _MARK and values.ndim}
+    for name, values in arrays.items():
+        if isinstance(values, Piecewise | np.memmap) and (name not in ("x", "y") or values.nbytes <= LARGE_ARRAY):
+            arrays[name] = np.array(values[:])
+    if suffix == ".egb" and np.all(arrays["sample_weight"] == 1):
+        del arrays["sample_weight"]
+    return arrays, share.start or 0
 
 
 def _read_npz(path: PathLike, required: Sequence[str], optional: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -132,6 +156,8 @@ def _read_npz(path: PathLike, required: Sequence[str], optional: Sequence[str]) 
             arrays = {name: archive[name] for name in (*required, *optional) if name in present}
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise DataError(f"Cannot read {path}: its arrays are larger than this machine's memory.") from error
     except _NPZ_FAULTS as error:
         raise DataError(f"Cannot read {path}: it is damaged, or not an .npz file of numbers ({error}).") from error
     if missing := [name for name in required if name not in arrays]:

@@ -39,9 +39,8 @@ def read_egb(path: PathLike) -> Arrays:
                 f"it declares {inputs:g} inputs and {outputs:g} outputs, and its {size:,} bytes are not a whole number "
                 "of such rows, so it is empty, cut short or damaged"
             )
-        rows = np.fromfile(file, "<f8").reshape(-1, width)
-    significance = {} if np.all(rows[:, -1] == 1) else {"sample_weight": rows[:, -1]}
-    return {"x": rows[:, :inputs], "y": rows[:, inputs:-1], **significance}
+        rows = np.memmap(file, "<f8", "c", _EGB_HEADER.size, (size // (8 * width), width))
+    return {"x": rows[:, :inputs], "y": rows[:, inputs:-1], "sample_weight": rows[:, -1]}
 
 
 def egb_blocks(data: Dataset) -> Iterator[bytes]:

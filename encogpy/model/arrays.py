@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError
+from encogpy.model.piecewise import Piecewise, fits_in_memory
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
@@ -39,12 +40,24 @@ def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_orde
         list(pool.map(work, listed))
 
 
+def _is_large_and_stored(values: Any) -> bool:
+    """Data sets of h5py and Zarr have chunks."""
+    is_stored = hasattr(type(values), "chunks") and hasattr(values, "nbytes")
+    return isinstance(values, Piecewise) or (is_stored and not fits_in_memory(values.nbytes))
+
+
+def _left_in_its_file(values: Any) -> Any:
+    if isinstance(values, Piecewise):
+        return values
+    return Piecewise(values.shape, values.dtype, lambda rows: np.asarray(values[rows]))
+
+
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
     try:
-        array = np.asarray(values)
+        array: NDArray[Any] = _left_in_its_file(values) if _is_large_and_stored(values) else np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:

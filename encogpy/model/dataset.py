@@ -1,5 +1,6 @@
 """Rows of inputs and targets."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError
 from encogpy.model.arrays import as_numbers, describe_first, require_finite
+from encogpy.model.piecewise import rows_of
 
 
 class Dataset:
@@ -19,7 +21,7 @@ class Dataset:
 
     def __init__(self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> None:
         inputs = _table(x, "x")
-        self._x = inputs[:, None] if inputs.ndim == 1 else inputs
+        self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
         self._y = _table(y, "y")
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
@@ -38,7 +40,7 @@ class Dataset:
         """Return some of the rows, chosen by a slice, indices or a mask. If this is encoded, so are they."""
         chosen: Any = rows
         weights = None if self._sample_weight is None else self._sample_weight[chosen]
-        return marked(Dataset(self._x[chosen], self._y[chosen], sample_weight=weights), self._mark)
+        return marked(Dataset(rows_of(self._x, chosen), rows_of(self._y, chosen), sample_weight=weights), self._mark)
 
     @property
     def x(self) -> NDArray[Any]:
@@ -58,13 +60,19 @@ def marked(data: Dataset, mark: bytes | None) -> Dataset:
     return data
 
 
+def _may_be_a_share() -> bool:
+    """One of several MPI ranks may have nothing to learn from. A trainer checks that they have something together."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return bool(mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.Get_size() > 1)
+
+
 def _table(values: ArrayLike, name: str) -> NDArray[Any]:
     array = as_numbers(values, name)
     if array.ndim not in (1, 2):
         raise DataError(
             f"{name} must be rows by columns, but its shape is {array.shape}. Flatten each example into one row."
         )
-    if array.size == 0:
+    if array.size == 0 and (len(array) or not _may_be_a_share()):
         raise DataError(f"{name} has no {'columns' if len(array) else 'rows'}: its shape is {array.shape}.")
     require_finite(array, name)
     return array
@@ -76,8 +84,8 @@ def as_row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
         raise DataError(f"sample_weight needs one number for each of {rows} rows, not shape {weights.shape}.")
     weights = weights.reshape(rows)
     require_finite(weights, "sample_weight")
-    if weights.min() < 0:
+    if weights.min(initial=0) < 0:
         raise DataError(f"sample_weight has {describe_first(weights, weights < 0)}. It must not be negative.")
-    if not np.any(weights):
+    if not (np.any(weights) or _may_be_a_share()):
         raise DataError("Every sample_weight is zero, which leaves no rows to learn from.")
     return weights

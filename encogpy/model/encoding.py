@@ -16,6 +16,7 @@ from encogpy.errors import DataError, EncogWarning
 from encogpy.model import cells
 from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.model.dataset import Dataset, marked
+from encogpy.model.piecewise import mapped
 from encogpy.model.table import Table, as_table, has_names, listed, shown
 
 NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
@@ -166,10 +167,10 @@ class Encoding:
         if target.kind == NUMBER and y.size != len(y) * len(self._targets):
             raise DataError(f"y needs a column for each of {listed(self.targets)}, but its shape is {y.shape}.")
         if target.kind == CATEGORY and self._label_type == "number" and y.size == len(y):
-            y = self._truth(Table([target.name], [y.ravel()], "y"))
+            y = mapped(y, lambda rows: self._truth(Table([target.name], [rows.ravel()], "y")))
         elif target.kind == NUMBER:
-            y = self._scaled(y.reshape(len(y), -1))
-        return marked(Dataset(self._inputs(data.x), y, sample_weight=data.sample_weight), self._digest)
+            y = mapped(y, lambda rows: self._scaled(rows.reshape(len(rows), -1)))
+        return marked(Dataset(mapped(data.x, self._inputs), y, sample_weight=data.sample_weight), self._digest)
 
     def _inputs(self, values: Any) -> Floats:
         """Encode a table by its names, or an array by the order of its columns."""
@@ -293,7 +294,7 @@ def row_weights(table: Table, index: int) -> Floats:
 
 def encoded_for(encoding: Encoding | None, data: Dataset) -> Dataset:
     """The data as a network with this encoding takes it: encoded exactly once."""
-    if encoding is None or not isinstance(data, Dataset) or data._mark == encoding._digest:
+    if encoding is None or not isinstance(data, Dataset) or not len(data) or data._mark == encoding._digest:
         return data
     if data._mark is not None:
         raise DataError("This data set was encoded for another model. Encode the table with this one's encoding.")

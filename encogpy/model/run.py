@@ -141,3 +141,13 @@ class Best:
 
     weights: Floats
     iteration: Integers
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """What an unfinished `fit` was told. `validation` is the fingerprint of its validation rows."""
+
+    target_loss: float | None = None
+    patience: int | None = None
+    validation: int | None = None
+    checkpoint_every: int | None = None

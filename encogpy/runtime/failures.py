@@ -11,7 +11,7 @@ OUT_OF_RESOURCES = -5
 BUILD_FAILURE = -11
 INVALID_BUFFER_SIZE = -61
 
-USE_LESS = "Use fewer rows or a smaller network, free the device's memory, or choose another device."
+USE_LESS = "Use a smaller network or fewer of them, allow or free more memory, or choose another device."
 _TRY_ANOTHER = "Try another device, or device='numpy'."
 _MEANINGS: dict[int, tuple[type[OpenCLError], str]] = {
     -1: (DeviceNotFoundError, INSTALL_HINT),

@@ -25,6 +25,12 @@ from encogpy.runtime.programs import Defines, Files, built, context_of, source_o
 
 # Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
 _SPARE_BYTES = 128
+# The host waits once about this much work is queued, because Ctrl-C is heard only between waits.
+_QUEUED_SECONDS = 0.15
+
+
+class OverLimit(OutOfOpenCLResources):
+    """A buffer was refused here, before the driver saw it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +68,37 @@ class Kernel:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """A kernel call, ready to be queued any number of times."""
+    """A kernel call, ready to be queued any number of times. `seconds` is a high estimate of the work that it ends."""
 
     kernel: Kernel
     arguments: tuple[Argument, ...]
     global_size: tuple[int, int]
     local_size: tuple[int, int]
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A point in a queue."""
+
+    event: Any
+    action: str
+
+    def wait(self) -> None:
+        with translated(self.action):
+            self.event.wait()
+
+
+def _size_text(size: int) -> str:
+    return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size:,} bytes"
 
 
 class Queue:
-    def __init__(self, device: Device, properties: int = 0) -> None:
+    def __init__(self, device: Device, memory_limit: int | None = None, properties: int = 0) -> None:
+        self._memory_limit = memory_limit
+        # The most bytes that were held or asked for at one time.
+        self.demand = 0
+        self._queued_seconds = 0.0
         self.device = device
         self.limits = limits_of(device)
         self._cl = opencl()
@@ -112,26 +139,37 @@ class Queue:
         """Return a buffer of zeros. Filling it makes a driver that allocates lazily fail now, not mid-run."""
         dtype = np.dtype(dtype)
         size = (-(-count * dtype.itemsize // _SPARE_BYTES) + 1) * _SPARE_BYTES
-        held = sum(buffer.count * buffer.dtype.itemsize for buffer in self._buffers)
+        held = sum(buffer.handle.size for buffer in self._buffers)
+        self.demand = max(self.demand, held + size)
         for needed, limit, what, code in (
-            (size, self.limits.largest_buffer, "in one buffer", INVALID_BUFFER_SIZE),
-            (held + size, self.limits.memory, "in all", OUT_OF_DEVICE_MEMORY),
+            (size, self.limits.largest_buffer, f"in one buffer, and {self.device}", INVALID_BUFFER_SIZE),
+            (held + size, self.limits.memory, f"in all, and {self.device}", OUT_OF_DEVICE_MEMORY),
+            (held + size, self._memory_limit, "at least, and the memory limit", OUT_OF_DEVICE_MEMORY),
         ):
-            if needed > limit:
-                raise OutOfOpenCLResources(
-                    f"This needs {needed / 2**20:,.0f} MiB {what}, "
-                    f"and {self.device} allows {limit / 2**20:,.0f} MiB. {USE_LESS}",
-                    code,
-                )
+            if limit and needed > limit:
+                raise OverLimit(f"This needs {_size_text(needed)} {what} allows {_size_text(limit)}. {USE_LESS}", code)
         flags = self._cl.mem_flags.READ_WRITE
         if self.device.kind == "cpu":
             flags |= self._cl.mem_flags.ALLOC_HOST_PTR  # Without it, PoCL aborts when memory runs out.
-        with translated(f"allocating {size / 2**20:,.1f} MiB on {self.device}"):
+        with translated(f"allocating {_size_text(size)} on {self.device}"):
             handle = self._cl.Buffer(self._context, flags, size)
             self._cl.enqueue_fill_buffer(self._queue, handle, np.zeros(4, np.uint32), 0, size).wait()
         buffer = Buffer(handle, count, dtype)
         self._buffers.add(buffer)
         return buffer
+
+    def lend(self, values: NDArray[Any]) -> Buffer:
+        """Let a CPU's kernels read a flat array where it lies. Keep the buffer until they have run."""
+        flags = self._cl.mem_flags.READ_ONLY | self._cl.mem_flags.USE_HOST_PTR
+        with translated(f"copying to {self.device}"):
+            return Buffer(self._cl.Buffer(self._context, flags, hostbuf=values), values.size, values.dtype)
+
+    def marker(self) -> Marker:
+        """Mark the end of all that is queued, and make sure that it has started."""
+        with translated(self._running):
+            event = self._cl.enqueue_marker(self._queue)
+            self._queue.flush()
+        return Marker(event, self._running)
 
     def at_least(self, buffer: Buffer, count: int) -> Buffer:
         """Return the buffer if it has room for `count` elements, or else a new one that has."""
@@ -159,6 +197,7 @@ class Queue:
         with translated(self._running):
             if host.size:
                 self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
+                self._queued_seconds = 0.0
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         with translated(f"copying on {self.device}"):
@@ -166,9 +205,13 @@ class Queue:
 
     def _enqueue(self, launch: Launch) -> Any:
         launch.kernel.bind(launch.arguments)
-        return self._cl.enqueue_nd_range_kernel(
+        event = self._cl.enqueue_nd_range_kernel(
             self._queue, launch.kernel.handle, launch.global_size, launch.local_size
         )
+        self._queued_seconds += launch.seconds
+        if self._queued_seconds > _QUEUED_SECONDS:
+            self.wait()
+        return event
 
     def run(self, launches: Iterable[Launch]) -> None:
         with translated(self._running):
@@ -178,3 +221,4 @@ class Queue:
     def wait(self) -> None:
         with translated(self._running):
             self._queue.finish()
+        self._queued_seconds = 0.0

@@ -17,8 +17,8 @@ from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
 
 
 class TimedQueue(Queue):
-    def __init__(self, device: Device, recorder: Recorder) -> None:
-        super().__init__(device, opencl().command_queue_properties.PROFILING_ENABLE)
+    def __init__(self, device: Device, memory_limit: int | None, recorder: Recorder) -> None:
+        super().__init__(device, memory_limit, opencl().command_queue_properties.PROFILING_ENABLE)
         self._recorder = recorder
         self._unfinished: deque[tuple[str, Any]] = deque()
         self._upload_seconds: WeakKeyDictionary[Buffer, float] = WeakKeyDictionary()

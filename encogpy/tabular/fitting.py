@@ -26,7 +26,7 @@ from encogpy.runtime.devices import Device
 from encogpy.tabular import plots, report
 from encogpy.tabular.evaluation import output_names
 from encogpy.tabular.problem import Problem, Roles
-from encogpy.tabular.recipe import HIDDEN, Plan, Training
+from encogpy.tabular.recipe import HIDDEN, Checkpoints, Plan, Training
 from encogpy.tabular.scores import Predictions
 from encogpy.training.prediction import device_for, raw_outputs
 
@@ -64,6 +64,7 @@ def fit(
     precision: str = "float32",
     device: str | Device = "auto",
     engine: str = "auto",
+    memory_limit: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -73,6 +74,7 @@ def fit(
     plot: PathLike | None = None,
     verbose: bool = True,
     progress: bool | None = None,
+    _checkpoints: Checkpoints | None = None,
 ) -> Model:
     """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
 
@@ -108,12 +110,16 @@ def fit(
     plan = plan.completed(len(problem))
     problem.prepare(plan.members or 1, seed, np.float64 if precision == "float64" else np.float32)
     options = {"loss": loss, "shuffle": shuffle, "l1": l1, "precision": precision, "device": device, "engine": engine}
-    training = Training(plan, problem, seed, **options)
+    training = Training(plan, problem, seed, _checkpoints, memory_limit=memory_limit, **options)
     say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets), training.describe()]))
 
-    trained = training.run(target_loss, progress if verbose or progress else False)
-    model: Model = trained.nets[0] if plan.members == 1 else Ensemble(trained.nets)
-    predictions, parts = _held_out_predictions(problem, trained.scored, model, training.trainer.device)
+    with training.kept_on_interruption():
+        trained = training.run(target_loss, progress if verbose or progress else False)
+        model: Model = trained.nets[0] if plan.members == 1 else Ensemble(trained.nets)
+        predictions, parts = _held_out_predictions(
+            problem, trained.scored, model, training.trainer.device, memory_limit
+        )
+    training.trainer.close()
     model.scores = {
         "rows": len(parts),
         "split": problem.split.description,
@@ -143,14 +149,14 @@ def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]
 
 
 def _held_out_predictions(
-    problem: Problem, scored: list[tuple[FlatNetwork, Flags]], model: Model, device: Device
+    problem: Problem, scored: list[tuple[FlatNetwork, Flags]], model: Model, device: Device, memory_limit: int | None
 ) -> tuple[Predictions, Integers]:
     """Predict each row by the networks that did not train on it. Return those rows' parts too."""
     sums, counts = np.zeros((len(problem.data), model.sizes[-1])), np.zeros(len(problem.data))
     for net, rows in scored:
         x = problem.data.x[rows]
         where = device if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
-        sums[rows] += in_own_units(net, raw_outputs(net, x, where, "float32", "auto")[0])
+        sums[rows] += in_own_units(net, raw_outputs(net, x, where, "float32", "auto", memory_limit=memory_limit)[0])
         counts += rows
     everything = Predictions(sums / np.maximum(counts, 1)[:, None], problem.truth, problem.weights, output_names(model))
     return everything.of(counts > 0), problem.split.parts[counts > 0]

@@ -1,18 +1,23 @@
 """The default recipe: which networks to train on a table, and which of them to keep."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from encogpy.engines.choice import PRECOMPILED
-from encogpy.errors import DivergenceError, OptionError
+from encogpy.errors import DataError, DivergenceError, OptionError
+from encogpy.formats.checkpoint import Checkpoint
 from encogpy.model.activations import Activation
 from encogpy.model.arrays import Flags, Integers
+from encogpy.model.ensemble import Model, members_of
+from encogpy.model.fingerprint import fingerprint_of
 from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork, topology_of
 from encogpy.model.options import whole_number
+from encogpy.model.ranks import ALONE
 from encogpy.model.rules import Adam, Backprop, Method
 from encogpy.tabular.problem import Problem
 from encogpy.training.ensemble_trainer import EnsembleTrainer
@@ -82,23 +87,39 @@ class Trained:
         return f"Kept {len(counts)} with l2 = {self.l2:.3g}, after {span} iterations.{hint}"
 
 
+@dataclass(frozen=True)
+class Checkpoints:
+    """How the command line keeps a fit's work. `on_saved` gets the iteration at which it was interrupted."""
+
+    path: str
+    every: int | None
+    origin: tuple[str, ...]
+    on_saved: Callable[[int], None]
+    resumed: tuple[Model, Checkpoint] | None = None
+    further_iterations: int | None = None
+
+
 class Training:
     """All tries at once: each member and each judge, with each penalty, from each start."""
 
-    def __init__(self, plan: Plan, problem: Problem, seed: int, **options: Any) -> None:
-        self._plan, self._problem = plan, problem
-        encoding, held_out, judges = problem.encoding, problem.split.held_out, problem.judges
+    def __init__(
+        self, plan: Plan, problem: Problem, seed: int, checkpoints: Checkpoints | None = None, **options: Any
+    ) -> None:
+        self._plan, self._problem, self._checkpoints = plan, problem, checkpoints
+        held_out, judges = problem.split.held_out, problem.judges
         self._stopping = np.vstack([held_out, judges.stopping])
         self._penalties = _penalties(plan, problem)
         tries = plan.restarts * len(self._stopping)
 
-        sizes = [encoding._widths[0], *plan.hidden, encoding._widths[1]]
-        output = "linear" if encoding.classes is None else "softmax"
-        seeds = np.random.default_rng([seed, 1]).integers(2**62, size=tries).tolist() * len(self._penalties)
-        nets = [FlatNetwork(sizes, activation=plan.activation, output=output, seed=s, encoding=encoding) for s in seeds]
+        resumed = checkpoints and checkpoints.resumed
+        nets = self._stored(*resumed, tries) if resumed else self._drawn(seed, tries)
         is_small = len(nets) * len(problem.data) * topology_of(nets[0]).operations_per_row <= _SMALL_JOB
         if options["engine"] == "auto" and is_small and options["precision"] != "half":
             options["engine"] = PRECOMPILED
+        if resumed:
+            where = {name: options[name] for name in ("device", "engine", "memory_limit")}
+            self.trainer = EnsembleTrainer._restored(*resumed, problem.data, ALONE, **where)
+            return
         self.trainer = EnsembleTrainer(
             nets,
             problem.data,
@@ -109,6 +130,30 @@ class Training:
             sample_weight=self._for_each_try(~np.vstack([held_out, judges.stopping | judges.scored])),
             **options,
         )
+
+    def _drawn(self, seed: int, tries: int) -> Sequence[FlatNetwork]:
+        encoding, activation = self._problem.encoding, self._plan.activation
+        sizes = [encoding._widths[0], *self._plan.hidden, encoding._widths[1]]
+        output = "linear" if encoding.classes is None else "softmax"
+        seeds = np.random.default_rng([seed, 1]).integers(2**62, size=tries).tolist() * len(self._penalties)
+        return [FlatNetwork(sizes, activation=activation, output=output, seed=s, encoding=encoding) for s in seeds]
+
+    def _stored(self, model: Model, checkpoint: Checkpoint, tries: int) -> Sequence[FlatNetwork]:
+        nets, problem = members_of(model), self._problem
+        found = (tries * len(self._penalties), problem.encoding, fingerprint_of(problem.data, ALONE))
+        if found != (len(nets), model.encoding, checkpoint.fingerprint):
+            raise DataError("The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew.")
+        return nets
+
+    @contextmanager
+    def kept_on_interruption(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            if self._checkpoints and self.trainer._run.planned_iterations is not None:
+                self.trainer.save(self._checkpoints.path)
+                self._checkpoints.on_saved(self.trainer.iteration)
+            raise
 
     def _for_each_try(self, rows: Flags) -> Flags:
         return np.tile(rows, (len(self._penalties) * self._plan.restarts, 1))
@@ -126,8 +171,15 @@ class Training:
     def run(self, target_loss: float | None, progress: bool | None) -> Trained:
         plan, trainer, members = self._plan, self.trainer, len(self._problem.split.held_out)
         stopping = self._for_each_try(self._stopping)
+        iterations, saving = plan.iterations or 0, dict[str, Any]()
+        if kept := self._checkpoints:
+            run, saving = trainer._run, {"checkpoint": kept.path, "checkpoint_every": kept.every}
+            run.origin = kept.origin
+            if kept.resumed:
+                lacking = max(0, (run.planned_iterations or 0) - run.iteration)
+                iterations = lacking if kept.further_iterations is None else kept.further_iterations
         results = trainer.fit(
-            plan.iterations or 0, target_loss, None, plan.patience, progress, validation_weight=stopping
+            iterations, target_loss, None, plan.patience, progress, validation_weight=stopping, **saving
         )
         losses = np.array([np.nan if r.reason == "diverged" else r.validation_loss for r in results], dtype=np.float64)
         losses = np.where(np.isfinite(losses), losses, np.inf).reshape(len(self._penalties), plan.restarts, -1)

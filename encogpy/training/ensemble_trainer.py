@@ -1,6 +1,7 @@
 """The trainer of many networks of one shape."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -31,7 +32,7 @@ class EnsembleTrainer(BaseTrainer):
     def __init__(
         self,
         nets: Iterable[FlatNetwork],
-        data: Dataset,
+        data: Dataset | None,
         *,
         device: str | Device = "auto",
         method: str | Method = "irprop+",
@@ -46,6 +47,8 @@ class EnsembleTrainer(BaseTrainer):
         flat_spot: float = 0.0,
         sample_weight: ArrayLike | None = None,
         profile: bool = False,
+        memory_limit: int | None = None,
+        comm: Any = None,
     ) -> None:
         self._all = Ensemble(nets)
         if len({id(net) for net in self._all}) < len(self._all):
@@ -56,6 +59,8 @@ class EnsembleTrainer(BaseTrainer):
             device=device,
             engine=engine,
             profile=profile,
+            memory_limit=memory_limit,
+            comm=comm,
             method=method,
             loss=loss,
             precision=precision,
@@ -116,5 +121,5 @@ class EnsembleTrainer(BaseTrainer):
         """
         if validation is None and validation_weight is not None:
             validation = self._given_data
-        examples = self._validation(validation, validation_weight)
-        return self._fit(iterations, target_loss, examples, patience, progress, callback, checkpoint, checkpoint_every)
+        held_out = validation, validation_weight
+        return self._fit(iterations, target_loss, held_out, patience, progress, callback, checkpoint, checkpoint_every)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from encogpy.engines.optimizer import Burst, Goal, Watch
+from encogpy.engines.optimizer import Burst
 from encogpy.errors import OpenCLError
 from encogpy.formats.atomic import PathLike
-from encogpy.model.arrays import Floats
 from encogpy.model.examples import Examples
-from encogpy.model.run import Stop
+from encogpy.model.run import Stop, Stopping
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run
+from encogpy.training.sturdy import Aim
 
 _REASONS = {
     Stop.REACHED_TARGET: "target_loss",
@@ -41,11 +41,12 @@ class Fit:
     checkpoint_every: int | None
 
     def __call__(self) -> list[FitResult]:
-        run, watch = self.run, self._watch()
+        run = self.run
         bursts: list[Burst] = []
+        run.planned_iterations = run.iteration + self.iterations
         try:
             with run.moving():
-                self._start(watch)
+                self._start()
                 called_off = self._loop(bursts)
             ended = run.optimizer.position()
         finally:
@@ -54,36 +55,35 @@ class Fit:
                 run.optimizer.aim(None)
             run.watching = False
 
+        run.planned_iterations = run.iteration  # Stopped from here on, the run lacks no iteration.
         if run.best and (outdone := run.best.iteration != ended["iteration"]).any():
             run.restart(run.best.weights, outdone)
-        run.best = run.planned_iterations = None
+        run.best = None
         run.lift_stops()
-        results = self._results(bursts, watch, ended["stop"], called_off)
-        if self.checkpoint is not None:
-            run.save(self.checkpoint)
+        results = self._results(bursts, ended["stop"], called_off)
+        run.optimizer.drop_validation()
+        if not run.origin:
+            run.planned_iterations, run.stopping, run.validation = None, Stopping(), None
+            if self.checkpoint is not None:
+                run.save(self.checkpoint)
         return results
 
-    def _watch(self) -> Watch[Any] | None:
+    def _start(self) -> None:
         run = self.run
-        if self.validation:
-            rows = run.engine.load(self.validation, run.rows if self.validation.data is run.examples.data else None)
-            return Watch(rows, self.validation, self.patience, with_penalty=False)
-        return Watch(run.rows, run.examples, self.patience, with_penalty=True) if self.patience else None
-
-    def _start(self, watch: Watch[Any] | None) -> None:
-        run = self.run
+        run.stopping = Stopping(self.target_loss, self.patience, None, self.checkpoint_every)
+        run.validation = self.validation
         # In an unfinished run, a member that had reached its target stays there. The other stops recur by themselves.
         run.optimizer.carry_on(~run.stopped(Stop.DIVERGED, Stop.REACHED_TARGET))
         self._doubt_targets(always=True)
-        run.optimizer.aim(Goal(-math.inf if self.target_loss is None else self.target_loss, watch), run.best)
-        run.watching, run.best = watch is not None, None
-        run.planned_iterations = run.iteration + self.iterations
+        aim = Aim(-math.inf if self.target_loss is None else self.target_loss, self.validation, self.patience)
+        run.optimizer.aim(aim, run.best)
+        run.watching, run.best = aim.watches, None
 
     def _loop(self, bursts: list[Burst]) -> bool:
         """Return whether the callback ended the run."""
         run, done = self.run, 0
-        hidden = None if self.progress is None else not self.progress
-        with tqdm(total=self.iterations, disable=hidden, desc=run.engine.device.id, dynamic_ncols=True) as bar:
+        hidden = True if run.ranks.rank else None if self.progress is None else not self.progress
+        with tqdm(total=self.iterations, disable=hidden, desc=run.optimizer.device.id, dynamic_ncols=True) as bar:
             while done < self.iterations and run.stopped(Stop.RUNNING).any():
                 burst = run.advance(self._until_next_pause(done), with_history=True)
                 bursts.append(burst)
@@ -95,11 +95,11 @@ class Fit:
 
     @property
     def _has_batches(self) -> bool:
-        return self.run.recipe.batch_count(self.run.examples.rows) > 1
+        return self.run.recipe.batch_count(self.run.examples.all_rows) > 1
 
     def _until_next_pause(self, done: int) -> int:
         # A member that is sent back to work after its epoch must not have fallen behind the others.
-        may_go_on = self.target_loss is not None and self._has_batches and self.run.engine.job.members > 1
+        may_go_on = self.target_loss is not None and self._has_batches and self.run.members > 1
         period = 1 if self.callback or may_go_on else self.checkpoint_every or self.iterations
         return min(self.iterations - done, period - done % period)
 
@@ -131,14 +131,12 @@ class Fit:
         run.publish()
         stops = self.callback(EnsembleProgress(run.iteration, loss, watched))
         run.take_edits()
-        return bool(stops)
+        return any(run.ranks.gathered(bool(stops)))
 
-    def _results(self, bursts: list[Burst], watch: Watch[Any] | None, stops: Any, called_off: bool) -> list[FitResult]:
+    def _results(self, bursts: list[Burst], stops: Any, called_off: bool) -> list[FitResult]:
         run = self.run
         losses = run.loss()
-        held_out: Floats | None = None
-        if self.validation and watch:
-            held_out = run.engine.summed_loss(watch.rows, 0, self.validation.rows) / self.validation.terms
+        held_out = run.optimizer.mean_loss(self.validation) if self.validation else None
         records = {"loss": [burst.losses for burst in bursts]}
         if held_out is not None:
             records["validation_loss"] = [burst.watched for burst in bursts]

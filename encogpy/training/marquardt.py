@@ -64,7 +64,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         self._half_terms = examples.terms / 2
         # A weight of 2 must equal a repeated row, for the damping and for the count of the data too.
         self._mean_weights = np.broadcast_to(np.clip(examples.given_mean_weights(), 1e-100, 1e100), self._members)
-        rows_counted = np.maximum(examples.rows * self._mean_weights, examples.present_rows())
+        rows_counted = np.maximum(examples.all_rows * self._mean_weights, examples.present_rows)
         self._observations = rows_counted * engine.job.topology.sizes[-1]
 
     def l2(self) -> Floats:

@@ -5,9 +5,9 @@ from typing import Any
 
 from encogpy.engines.base import Engine
 from encogpy.engines.device_optimizer import DeviceOptimizer
+from encogpy.engines.host_rules import HostRuleOptimizer
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.optimizer import Optimizer
-from encogpy.engines.reference import NumpyOptimizer
 from encogpy.errors import EncogWarning, OptionError
 from encogpy.model.examples import Examples
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
@@ -37,11 +37,13 @@ def checked_precision(recipe: Recipe, topology: Topology) -> str:
     return "float32"
 
 
-def optimizer_for(engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe) -> Optimizer[Any]:
+def optimizer_for(
+    engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe, on_host: bool = False
+) -> Optimizer[Any]:
     if isinstance(recipe.method, LevenbergMarquardt):
         return MarquardtOptimizer(engine, examples, rows, recipe)
     if isinstance(recipe.method, ScaledConjugateGradient):
         return ConjugateOptimizer(engine, examples, rows, recipe)
-    if isinstance(engine, OpenCLEngine):
+    if isinstance(engine, OpenCLEngine) and not on_host:
         return DeviceOptimizer(engine, examples, rows, recipe)
-    return NumpyOptimizer(engine, examples, rows, recipe)
+    return HostRuleOptimizer(engine, examples, rows, recipe)

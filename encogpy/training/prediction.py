@@ -1,5 +1,6 @@
 """Prediction on a device."""
 
+from dataclasses import replace
 from typing import Any
 
 from encogpy.engines.base import Engine, Job
@@ -30,14 +31,25 @@ def predict(
 
 
 def raw_outputs(
-    model: Model, inputs: Floats, device: str | Device, precision: str, engine: str, with_spread: bool = False
+    model: Model,
+    inputs: Floats,
+    device: str | Device,
+    precision: str,
+    engine: str,
+    with_spread: bool = False,
+    memory_limit: int | None = None,
 ) -> tuple[Floats, Floats]:
     """The members' mean and spread for encoded inputs, in encoded units."""
     topology = topology_of(members_of(model)[0])
     # With the default loss, this is the kernel that training has already compiled.
     loss = as_loss(None, topology.activations[-1])
     job = Job.over(inputs, topology, loss, one_of("precision", precision, PRECISIONS), len(inputs))
-    return run_on(device, engine, job, lambda chosen: outputs_on(chosen, model, inputs, with_spread))
+    return run_on(
+        device,
+        engine,
+        replace(job, memory_limit=memory_limit),
+        lambda chosen: outputs_on(chosen, model, inputs, with_spread),
+    )
 
 
 def device_for(model: Model, rows: int, device: str | Device, engine: str) -> str | Device:

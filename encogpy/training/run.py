@@ -1,16 +1,15 @@
 """A training run on one engine, kept in step with the user's networks."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from encogpy.engines.base import Engine
 from encogpy.engines.optimizer import Burst
-from encogpy.errors import DataError, DivergenceError, EncogWarning
+from encogpy.errors import DataError, DivergenceError, EncogError, EncogWarning, OpenCLError
 from encogpy.formats import model_file
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.checkpoint import Checkpoint
@@ -19,22 +18,26 @@ from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.examples import Examples
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
-from encogpy.model.run import Best, Recipe, RunState, Stop, clock_of, picked
-from encogpy.training.optimizers import optimizer_for
+from encogpy.model.run import Best, Recipe, RunState, Stop, Stopping, clock_of, picked
+from encogpy.training.sturdy import SturdyOptimizer
 
 
 class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
-    def __init__(self, model: Model, examples: Examples, recipe: Recipe, engine: Engine[Any]) -> None:
-        self.model, self.examples, self.recipe, self.engine = model, examples, recipe, engine
-        self.rows = engine.load(examples)
-        self.optimizer = optimizer_for(engine, examples, self.rows, recipe)
+    def __init__(self, model: Model, examples: Examples, recipe: Recipe, optimizer: SturdyOptimizer) -> None:
+        self.model, self.examples, self.recipe, self.optimizer = model, examples, recipe, optimizer
+        self.ranks, self.members = examples.ranks, len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
         self.planned_iterations: int | None = None
+        self.stopping = Stopping()
+        self.validation: Examples | None = None
         self.best: Best | None = None
         self.watching = False
-        self.restore(RunState.fresh(recipe.method, weights_of(model), np.zeros(engine.job.members, np.int64)))
+        # The arguments of the command that this run is one stage of, if it is.
+        self.origin: tuple[str, ...] = ()
+        weights = self.ranks.first(weights_of(model))
+        self.restore(RunState.fresh(recipe.method, weights, np.zeros(self.members, np.int64)))
 
     @property
     def iteration(self) -> int:
@@ -71,9 +74,11 @@ class Run:
         nets = members_of(self.model)
         # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
         edited = ((nets[0].weights if len(nets) == 1 else weights_of(self.model)) != self._published).any(axis=1)
-        if not edited.any():
+        # If several ranks have edits, the lowest one's count.
+        edits = list(filter(None, self.ranks.gathered((edited, weights_of(self.model)) if edited.any() else None)))
+        if not edits:
             return
-        weights = weights_of(self.model)
+        edited, weights = edits[0]
         require_finite_weights(weights)
         if isinstance(self.recipe.method, Rule):
             self.optimizer.restore(replace(self.optimizer.state(), weights=weights), edited)
@@ -102,10 +107,13 @@ class Run:
         self.take_edits()
         try:
             yield
-        except KeyboardInterrupt:
-            self.publish()
+        except (KeyboardInterrupt, EncogError):
+            with suppress(OpenCLError):  # The networks then keep the weights that they had.
+                self.publish()
             raise
         self.publish()
+        if self.ranks.size > 1 and len(set(self.ranks.gathered(zlib.crc32(self._published.data)))) > 1:
+            raise EncogError("The ranks' weights have drifted apart. Resume a checkpoint on machines of one kind.")
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         burst = self.optimizer.advance(iterations, with_history=with_history)
@@ -136,7 +144,7 @@ class Run:
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
             f"Training diverged after {self.iteration} iterations: the loss or a weight is no longer finite "
-            f"in {self.engine.precision}. {kept} last finite weights. {advice}."
+            f"in {self.optimizer.precision}. {kept} last finite weights. {advice}."
         )
 
     def warn_of_divergence(self) -> None:
@@ -144,7 +152,7 @@ class Run:
         if failed:
             listed = ", ".join(map(str, failed[:10])) + ", ..." * (len(failed) > 10)
             message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
-            warnings.warn(message, EncogWarning, stacklevel=4)
+            warnings.warn(message, EncogWarning, stacklevel=5)
 
     def _terms(self, start: int, stop: int) -> Floats:
         terms = self.examples.terms_between(start, stop)
@@ -155,8 +163,7 @@ class Run:
 
     def loss(self) -> Floats:
         """The training loss of the published weights. A member for which it is not finite has diverged."""
-        summed = self.engine.summed_loss(self.rows, 0, self.examples.rows)
-        loss: Floats = summed / self.examples.terms + self.optimizer.penalty(weights_of(self.model))[0]
+        loss: Floats = self.optimizer.mean_loss(self.examples) + self.optimizer.penalty(weights_of(self.model))[0]
         if (failed := ~np.isfinite(loss) & ~self.diverged).any():
             self._set_aside(failed)
             return self.loss()
@@ -165,11 +172,11 @@ class Run:
     @np.errstate(all="ignore")
     def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
         terms = self._terms(start, stop)
-        loss, gradient = self.engine.summed_gradient(self.rows, start, stop)
+        loss, gradient = self.optimizer.summed_gradient(start, stop)
         penalty, pull = self.optimizer.penalty(weights_of(self.model))
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
-                f"The loss or its gradient overflows {self.engine.precision} at these weights. "
+                f"The loss or its gradient overflows {self.optimizer.precision} at these weights. "
                 "Scale the inputs and targets to about 1, or raise the precision."
             )
         return loss / terms + penalty, gradient / terms[:, None] + pull
@@ -177,7 +184,13 @@ class Run:
     def save(self, path: PathLike) -> None:
         best = self.optimizer.best() if self.watching else self.best
         state = replace(self.optimizer.state(), weights=weights_of(self.model))
+        examples, shares = self.examples, self.examples.member_weights
+        member_weights = None if shares is None else np.hstack(self.ranks.gathered(shares))
+        stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
+        unfinished = (best, self.planned_iterations, stopping, self.origin)
         checkpoint = Checkpoint(
-            self.recipe, state, self.examples.rows, self.examples.member_weights, best, self.planned_iterations
+            self.recipe, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
         )
-        model_file.write(path, self.model, checkpoint)
+        with self.ranks.together():
+            if self.ranks.rank == 0:
+                model_file.write(path, self.model, checkpoint)

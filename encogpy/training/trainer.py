@@ -1,6 +1,7 @@
 """The trainer of one network."""
 
 from collections.abc import Callable
+from typing import Any
 
 from encogpy.errors import OptionError
 from encogpy.formats.atomic import PathLike
@@ -24,7 +25,9 @@ class Trainer(BaseTrainer):
     cross-entropy for a softmax output and otherwise mse. With a `batch_size`, an iteration is one
     epoch, in an order that depends only on `seed` and the epoch. Training minimises
     loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the slope of hidden
-    sigmoid layers, as Encog adds 0.1. docs/training.md has the details.
+    sigmoid layers, as Encog adds 0.1. `memory_limit` caps the bytes taken on the device, and data that does
+    not fit is streamed. With `comm`, an mpi4py communicator, each rank gives its own rows.
+    docs/training.md has the details.
     """
 
     _trains_ensembles = False
@@ -32,7 +35,7 @@ class Trainer(BaseTrainer):
     def __init__(
         self,
         net: FlatNetwork,
-        data: Dataset,
+        data: Dataset | None,
         *,
         device: str | Device = "auto",
         method: str | Method = "irprop+",
@@ -46,6 +49,8 @@ class Trainer(BaseTrainer):
         l2: float = 0.0,
         flat_spot: float = 0.0,
         profile: bool = False,
+        memory_limit: int | None = None,
+        comm: Any = None,
     ) -> None:
         if not isinstance(net, FlatNetwork):
             hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
@@ -57,6 +62,8 @@ class Trainer(BaseTrainer):
             device=device,
             engine=engine,
             profile=profile,
+            memory_limit=memory_limit,
+            comm=comm,
             method=method,
             loss=loss,
             precision=precision,
@@ -111,7 +118,7 @@ class Trainer(BaseTrainer):
             held_out = None if progress.validation_loss is None else float(progress.validation_loss[0])
             return callback is not None and callback(Progress(progress.iteration, float(progress.loss[0]), held_out))
 
-        examples, reporter = self._validation(validation), report if callable(callback) else callback
-        return self._fit(iterations, target_loss, examples, patience, progress, reporter, checkpoint, checkpoint_every)[
+        held_out, reporter = (validation, None), report if callable(callback) else callback
+        return self._fit(iterations, target_loss, held_out, patience, progress, reporter, checkpoint, checkpoint_every)[
             0
         ]

@@ -1,0 +1,49 @@
+"""The processes that share a training run. Here there is one; runtime/mpi.py has several."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from encogpy.errors import OptionError
+
+Value = TypeVar("Value")
+
+
+class Ranks:
+    """Every rank must make the same calls, in the same order."""
+
+    rank, size = 0, 1
+
+    def total(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The sum over the ranks. It may take the place of `values`."""
+        return values
+
+    def gathered(self, value: Value) -> list[Value]:
+        return [value]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """An error in the block, on any rank, is raised on all."""
+        yield
+
+    def device_for(self, wanted: Any) -> Any:
+        return wanted
+
+    def first(self, value: Value) -> Value:
+        """Rank 0's value."""
+        values: list[Any] = self.gathered(None if self.rank else value)
+        return values[0] if self.rank else value
+
+    def require_same(self, what: str, value: object) -> None:
+        first, *others = self.gathered(value)
+        for rank, other in enumerate(others, start=1):
+            if other != first:
+                raise OptionError(f"All ranks need the same {what}, but rank 0 has {first} and rank {rank} {other}.")
+
+    def share_of(self, rows: int) -> slice:
+        return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
+
+
+ALONE = Ranks()

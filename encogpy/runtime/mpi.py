@@ -1,0 +1,120 @@
+"""Ranks that talk through mpi4py.
+
+A rank that fails would leave the others waiting for ever. So every exchange opens with a tiny one that says whether
+all are well, and a rank that is not joins that instead.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.errors import EncogError, OpenCLError, OptionError
+from encogpy.model.ranks import ALONE, Ranks
+from encogpy.runtime.devices import devices
+
+Value = TypeVar("Value")
+
+
+def _mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        reason = str(error).splitlines()[0]
+        raise OptionError(f"MPI needs mpi4py and an MPI library ({reason}). Run `pip install mpi4py`.") from error
+    return MPI
+
+
+def world() -> "MpiRanks":
+    return MpiRanks(_mpi().COMM_WORLD)
+
+
+def ranks_of(comm: Any) -> Ranks:
+    if comm is None or isinstance(comm, Ranks):
+        return comm or ALONE
+    if not (hasattr(comm, "Split_type") and isinstance(comm, _mpi().Intracomm) and comm):
+        raise OptionError(f"comm must be an mpi4py communicator, such as MPI.COMM_WORLD, not {comm!r}.")
+    return MpiRanks(comm)
+
+
+class MpiRanks(Ranks):
+    def __init__(self, comm: Any) -> None:
+        self._comm, self._in_place = comm, _mpi().IN_PLACE
+        self.rank, self.size = comm.Get_rank(), comm.Get_size()
+        node = comm.Split_type(_mpi().COMM_TYPE_SHARED, key=self.rank)
+        self._local_rank, self._neighbours = node.Get_rank(), node.Get_size()
+        node.Free()
+        # A signal handler leaves it here, and all ranks raise it at their next exchange.
+        self.interruption: BaseException | None = None
+
+    def device_for(self, wanted: Any) -> Any:
+        """The ranks of a node take its GPUs in turn, or share out its cores."""
+        cores = (os.cpu_count() or 1) // self._neighbours
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+        os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(max(1, min(cores, allowed))))
+        if wanted not in ("auto", "gpu", "accelerator"):
+            return wanted
+        offered = [device for device in devices() if device.kind == ("gpu" if wanted == "auto" else wanted)]
+        return offered[self._local_rank % len(offered)] if len(offered) > 1 else wanted
+
+    def total(self, values: NDArray[Any]) -> NDArray[Any]:
+        values = np.ascontiguousarray(values)
+        self._exchange(lambda: self._comm.Allreduce(self._in_place, values))
+        return values
+
+    def gathered(self, value: Value) -> list[Value]:
+        return list(self._exchange(lambda: self._comm.allgather(value)))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        try:
+            yield
+            self._exchange(lambda: None)
+        except BaseException as error:
+            if not _is_known_to_all(error):
+                self._comm.Allreduce(self._in_place, np.array([1, 1]))
+                self._reports(error)
+                _known_to_all(error)
+            raise
+
+    def _exchange(self, action: Callable[[], Any]) -> Any:
+        if interruption := self.interruption:
+            self.interruption = None
+            raise interruption
+        present_and_failed = np.array([1, 0])
+        try:
+            self._comm.Allreduce(self._in_place, present_and_failed)
+        finally:
+            # Ctrl-C is raised just after that wait, and must not keep this rank from what the others do next.
+            if present_and_failed[1]:
+                raise _known_to_all(self._reports(None))
+            result = action() if present_and_failed[0] == self.size else None
+        return result
+
+    def _reports(self, error: BaseException | None) -> BaseException:
+        """Return the first failed rank's error."""
+        reports = self._comm.allgather(error and _portable(error, self.rank))
+        first: BaseException = next(report for report in reports if report is not None)
+        return first
+
+
+def _portable(error: BaseException, rank: int) -> BaseException:
+    if isinstance(error, KeyboardInterrupt):
+        return type(error)()
+    if isinstance(error, OpenCLError):
+        return type(error)(f"On rank {rank}: {error}", error.code)
+    if isinstance(error, EncogError):
+        return type(error)(f"On rank {rank}: {error}")
+    return EncogError(f"On rank {rank}: {type(error).__name__}: {error}")
+
+
+def _known_to_all(error: BaseException) -> BaseException:
+    vars(error)["_known_to_all"] = True
+    return error
+
+
+def _is_known_to_all(error: BaseException | None) -> bool:
+    return error is not None and ("_known_to_all" in vars(error) or _is_known_to_all(error.__cause__))
