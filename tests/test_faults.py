@@ -203,6 +203,21 @@ def test_a_dropped_trainer_frees_its_buffers_without_the_collector(options, plac
 
 
 @on_opencl_devices
+def test_making_and_dropping_trainers_takes_no_more_memory(place):
+    held = []
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            for _ in range(30):
+                eg.Trainer(*regression(), **place).iterate()
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert held[2] - held[1] < 30_000
+
+
+@on_opencl_devices
 def test_iterating_takes_no_more_memory(place):
     trainer = eg.Trainer(*regression(4000), memory_limit=60_000, batch_size=1000, **place)
     held = []

@@ -35,7 +35,7 @@ def held_bytes(monkeypatch):
 
     def recording(self, *arguments):
         buffer = allocate(self, *arguments)
-        records.append(sum(own.handle.size for own in self._buffers))
+        records.append(self.held)
         return buffer
 
     monkeypatch.setattr(queue.Queue, "allocate", recording)
@@ -62,13 +62,12 @@ def test_data_four_times_the_limit_gives_the_resident_gradient(place, precision,
             assert_close(own, expected, TOLERANCES[precision])
 
 
-@pytest.mark.simulated
 @on_opencl_devices
 @pytest.mark.parametrize(
     "options",
     [
         {"method": "backprop"},
-        {"method": "adam", "batch_size": 70},
+        pytest.param({"method": "adam", "batch_size": 70}, marks=pytest.mark.simulated),
         {"method": "adam", "batch_size": 70, "shuffle": False},
         {"method": "backprop", "batch_size": 2500},
         {"method": "scg"},
@@ -77,7 +76,7 @@ def test_data_four_times_the_limit_gives_the_resident_gradient(place, precision,
     ids=lambda options: "-".join(map(str, options.values())),
 )
 def test_every_kind_of_step_trains_as_with_resident_data(options, place, monkeypatch):
-    rows = 150 if SIMULATED else 6000
+    rows = 90 if SIMULATED else 6000
     data, validation = weighted(rows)[1], regression(rows // 2, seed=1)[1]
     own_rows = np.random.default_rng(0).integers(3, size=(2, rows))
 

@@ -31,6 +31,8 @@ ROWS_PER_GROUP = 1 << 13
 _LAUNCH_SECONDS = 0.2
 # No engine takes more scratch than this.
 _MOST_SCRATCH = 5 << 29
+# The state, the previous and the best weights, and those that are kept before a burst.
+_OPTIMIZER_COPIES = 9
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 21
 # More weights than this are put back in order sooner by a kernel than by the host.
@@ -215,6 +217,12 @@ class OpenCLEngine(Engine[LoadedRows]):
         sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
         spare = self.job.room - min(2 * self.job.workspace, _MOST_SCRATCH)
         spare -= sum(buffer.count * buffer.dtype.itemsize for buffer in self._row_buffers)
+        if limit := self.job.memory_limit:
+            rows_at_once = max(1, min(examples.rows, self._chunk_rows))
+            # Planning a pass allocates its scratch. The optimizer's buffers are still to come.
+            self.plan(Pass(Mode.GRADIENT, self._one_row, 0, rows_at_once, self._idle_progress), folded=True)
+            coming = _OPTIMIZER_COPIES * self.weights.count * self.real.itemsize + self.job.workspace
+            spare = min(spare, limit - self.queue.held - coming)
         # The four bytes are for a shuffled order.
         fits = sum(sizes) + 4 * examples.rows <= spare and max(sizes) <= 0.99 * self.queue.limits.largest_buffer
         rows: LoadedRows

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,7 +25,7 @@ _OPTIONS = ["-w"]
 _PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
-# Warning filters are the whole process's, so only one thread at a time may change them.
+# Warning filters and pyopencl's generated code are the whole process's, so one thread at a time may change them.
 _building = threading.Lock()
 
 
@@ -62,13 +63,44 @@ def context_of(device: Device) -> Any:
         return opencl().Context([handle_of(device)])
 
 
-def built(device: Device, source: str) -> Any:
-    return _build(device, source, None) if caches_are_off() else _cached_build(device, source)
+class Program:
+    """It keeps the kernel objects that are no longer in use, because pyopencl leaks some code for each new one."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self._idle: dict[str, list[KernelObject]] = {}
+
+    def take_kernel(self, name: str) -> "KernelObject":
+        with _building:
+            idle = self._idle.setdefault(name, [])
+            return idle.pop() if idle else KernelObject(opencl().Kernel(self._handle, name), idle)
+
+
+@dataclass
+class KernelObject:
+    handle: Any
+    _idle: list["KernelObject"]
+    _is_typed: bool = False
+
+    def declare(self, types: list[Any]) -> None:
+        """Told the types of the arguments, pyopencl sets a number fifty times faster."""
+        if not self._is_typed:
+            with _building:
+                self.handle.set_scalar_arg_dtypes(types)
+            self._is_typed = True
+
+    def give_back(self) -> None:
+        self._idle.append(self)
+
+
+def built(device: Device, source: str) -> Program:
+    return Program(_build(device, source, None)) if caches_are_off() else _cached_build(device, source)
 
 
 @functools.lru_cache(maxsize=64)
-def _cached_build(device: Device, source: str) -> Any:
-    return _build(device, source, None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source))
+def _cached_build(device: Device, source: str) -> Program:
+    file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
+    return Program(_build(device, source, file))
 
 
 def _build(device: Device, source: str, file: Path | None) -> Any:

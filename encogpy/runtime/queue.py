@@ -21,7 +21,7 @@ from encogpy.runtime.failures import (
     USE_LESS,
     translated,
 )
-from encogpy.runtime.programs import Defines, Files, built, context_of, source_of
+from encogpy.runtime.programs import Defines, Files, KernelObject, built, context_of, source_of
 
 # Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
 _SPARE_BYTES = 128
@@ -46,9 +46,10 @@ Argument: TypeAlias = Buffer | int
 class Kernel:
     """A kernel and the arguments that are set on it. It belongs to one queue, and so to one thread."""
 
-    def __init__(self, handle: Any, name: str, group_size: int) -> None:
+    def __init__(self, held: KernelObject, name: str, group_size: int) -> None:
         self.name = name
-        self.handle = handle
+        self._held, self.handle = held, held.handle
+        weakref.finalize(self, held.give_back)
         self.group_size = group_size
         self._arguments: tuple[Argument, ...] | None = None
 
@@ -56,8 +57,7 @@ class Kernel:
         if arguments is self._arguments:
             return
         if self._arguments is None:
-            # Told the types, pyopencl sets a number fifty times faster.
-            self.handle.set_scalar_arg_dtypes([None if isinstance(a, Buffer) else np.int32 for a in arguments])
+            self._held.declare([None if isinstance(a, Buffer) else np.int32 for a in arguments])
         self._arguments = ()  # An interrupt must not leave a false record.
         self.handle.set_args(*[a.handle if isinstance(a, Buffer) else a for a in arguments])
         self._arguments = arguments
@@ -120,9 +120,9 @@ class Queue:
         program = built(self.device, source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines}))
         info, device = self._cl.kernel_work_group_info, handle_of(self.device)
         with translated(f"loading the {name} kernel"):
-            handle = self._cl.Kernel(program, name)
-            items = handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
-            local_bytes = handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+            kernel = Kernel(program.take_kernel(name), name, group_size)
+            items = kernel.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
+            local_bytes = kernel.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
         for needed, limit, what in (
             (group_size, items, "work items in a group"),
             (local_bytes, local_memory or self.limits.local_memory, "bytes of local memory"),
@@ -133,13 +133,17 @@ class Queue:
                     "Choose another engine or device.",
                     OUT_OF_RESOURCES,
                 )
-        return Kernel(handle, name, group_size)
+        return kernel
+
+    @property
+    def held(self) -> int:
+        return sum(buffer.handle.size for buffer in self._buffers)
 
     def allocate(self, count: int, dtype: DTypeLike) -> Buffer:
         """Return a buffer of zeros. Filling it makes a driver that allocates lazily fail now, not mid-run."""
         dtype = np.dtype(dtype)
         size = (-(-count * dtype.itemsize // _SPARE_BYTES) + 1) * _SPARE_BYTES
-        held = sum(buffer.handle.size for buffer in self._buffers)
+        held = self.held
         self.demand = max(self.demand, held + size)
         for needed, limit, what, code in (
             (size, self.limits.largest_buffer, f"in one buffer, and {self.device}", INVALID_BUFFER_SIZE),

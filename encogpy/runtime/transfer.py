@@ -1,10 +1,11 @@
 """Copying to a GPU at the speed of the bus, while its kernels go on."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from queue import SimpleQueue
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from encogpy.runtime.driver import opencl
 from encogpy.runtime.failures import translated
 from encogpy.runtime.queue import Buffer, Queue
 
-_MOST_THREADS = 12
+_MOST_THREADS, _COPIES_IN_FLIGHT = 12, 4
+_ALIGNMENT = 128
 
 
 @dataclass(frozen=True)
@@ -28,37 +30,46 @@ class Piece:
 
 
 class Transfer:
-    """Each thread writes a piece to pinned host memory, and copies it from there on a second queue."""
+    """Threads write the pieces to pinned host memory, from where a second queue copies them.
+
+    The calling thread alone speaks to the driver, since not every one is as thread-safe as it should be.
+    """
 
     def __init__(self, queue: Queue, piece_bytes: int) -> None:
         self._cl, self._action, cl = opencl(), f"copying to {queue.device}", opencl()
         self.threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        self._pool, self._stages = ThreadPoolExecutor(self.threads, "encogpy-copy"), SimpleQueue[NDArray[np.uint8]]()
+        self._pool, stages = ThreadPoolExecutor(self.threads, "encogpy-copy"), self.threads + _COPIES_IN_FLIGHT
         with translated(self._action):
             self._copies = cl.CommandQueue(queue._context)
-            for _ in range(self.threads):
-                pinned = cl.Buffer(queue._context, cl.mem_flags.ALLOC_HOST_PTR, piece_bytes)
-                stage, _ = cl.enqueue_map_buffer(self._copies, pinned, cl.map_flags.WRITE, 0, piece_bytes, np.uint8)
-                self._stages.put(stage)
-
-    def _copy(self, piece: Piece) -> None:
-        stage, itemsize = self._stages.get(), piece.buffer.dtype.itemsize
-        try:
-            piece.write(host := stage[: piece.count * itemsize].view(piece.buffer.dtype))
-            self._cl.enqueue_copy(self._copies, piece.buffer.handle, host, dst_offset=piece.first * itemsize)
-        finally:
-            self._stages.put(stage)
+            shape = (stages, -(-piece_bytes // _ALIGNMENT) * _ALIGNMENT)
+            pinned = cl.Buffer(queue._context, cl.mem_flags.ALLOC_HOST_PTR, shape[0] * shape[1])
+            self._stages, _ = cl.enqueue_map_buffer(self._copies, pinned, cl.map_flags.WRITE, 0, shape, np.uint8)
 
     def copy(self, pieces: Iterable[Piece]) -> None:
         """Return when all are on the device. No kernel may be using their buffers."""
-        futures = []
+        writing: deque[tuple[Future[None], Piece, NDArray[Any]]] = deque()
+        copying: deque[Any] = deque()
+
+        def send_oldest() -> None:
+            written, piece, host = writing[0]
+            written.result()
+            where = {"dst_offset": piece.first * host.itemsize, "is_blocking": False}
+            copying.append(self._cl.enqueue_copy(self._copies, piece.buffer.handle, host, **where))
+            self._copies.flush()
+            writing.popleft()
+
         with translated(self._action):
             try:
-                for piece in pieces:
-                    futures.append(self._pool.submit(self._copy, piece))
-                for future in futures:
-                    future.result()
+                for piece, stage in zip(pieces, cycle(self._stages)):
+                    if len(writing) == self.threads:
+                        send_oldest()
+                    if len(writing) + len(copying) == len(self._stages):
+                        copying.popleft().wait()
+                    host = stage[: piece.count * piece.buffer.dtype.itemsize].view(piece.buffer.dtype)
+                    writing.append((self._pool.submit(piece.write, host), piece, host))
+                while writing:
+                    send_oldest()
             finally:
-                # After an error or Ctrl-C, none may still be writing.
-                wait([future for future in futures if not future.cancel()])
-            self._copies.finish()
+                # After an error or Ctrl-C too, nothing may still be using the stages.
+                wait([written for written, _, _ in writing])
+                self._copies.finish()
