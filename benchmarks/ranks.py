@@ -50,23 +50,25 @@ def on_each_rank() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--most", type=int, default=min(8, os.cpu_count() or 1), help="ranks")
+    parser.add_argument("--rounds", type=int, default=5, help="the runs of each count, which take turns")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_rank:
         on_each_rank()
         return
     mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    one_core, alone = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1", "OPENBLAS_NUM_THREADS": "1"}, None
-    print("| Ranks |" + "".join(f" {name}, ms | Speed-up | Fixed part, ms |" for name in WORKLOADS))
-    for ranks in (2**power for power in range(options.most.bit_length())):
+    one_core = os.environ | {"POCL_MAX_PTHREAD_COUNT": "1", "OPENBLAS_NUM_THREADS": "1"}
+    counts = [2**power for power in range(options.most.bit_length())]
+
+    def measured(ranks: int) -> list[list[float]]:
         command = [mpiexec or "mpiexec", "-n", str(ranks), sys.executable, "-m", "benchmarks.ranks", "--as-rank"]
-        times = json.loads(subprocess.check_output(command, env=one_core))
-        alone = alone or times
-        cells = (
-            f" {1e3 * own:.1f} | {alone[name][0] / own:.2f} | {1e3 * fixed:.2f} |"
-            for name, (own, fixed) in times.items()
-        )
-        print(f"| {ranks} |{''.join(cells)}", flush=True)
+        return list(json.loads(subprocess.check_output(command, env=one_core)).values())
+
+    times = 1e3 * np.median([[measured(ranks) for ranks in counts] for _ in range(options.rounds)], axis=0)
+    print("| Ranks |" + "".join(f" {name}, ms | Speed-up | Fixed part, ms |" for name in WORKLOADS))
+    for ranks, line in zip(counts, times, strict=True):
+        pairs = zip(times[0, :, 0], line, strict=True)
+        print(f"| {ranks} |" + "".join(f" {own:.1f} | {one / own:.2f} | {fixed:.2f} |" for one, (own, fixed) in pairs))
 
 
 if __name__ == "__main__":

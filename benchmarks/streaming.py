@@ -38,6 +38,7 @@ def main() -> None:
     options = parser.parse_args()
     device, on_gpu = next(own for own in eg.devices() if own.kind == options.device), options.device == "gpu"
     size, bus = (options.megabytes or (2048 if on_gpu else 256)) << 20, bus_rate(device) if on_gpu else None
+    rounds = 6 if on_gpu else 16
     values = np.random.default_rng(0).random(size // 4, dtype=np.float32) - 0.5
     values = values.astype(np.float64) if options.float64 else values
 
@@ -55,7 +56,7 @@ def main() -> None:
         ):
             assert streamed.streaming
             expected, actual = resident.evaluate()[1], streamed.evaluate()[1]
-            turns = [[seconds_of(partial(own.iterate, 3)) / 3 for own in (resident, streamed)] for _ in range(6)]
+            turns = [[seconds_of(partial(own.iterate, 3)) / 3 for own in (resident, streamed)] for _ in range(rounds)]
         whole, sliced = map(statistics.median, zip(*turns[1:], strict=True))
         share = f"{size / sliced / bus:.0%}" if bus else ""
         gap = np.abs(actual - expected).max() / np.abs(expected).max()

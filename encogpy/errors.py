@@ -1,5 +1,8 @@
 """Every error and warning that encogpy raises on purpose."""
 
+import inspect
+import warnings
+
 
 class EncogError(Exception):
     """The base of all encogpy errors."""
@@ -43,3 +46,11 @@ class KernelBuildError(OpenCLError):
 
 class EncogWarning(UserWarning):
     """The work goes on, but not in the way that was preferred: on a slower device, for instance."""
+
+
+def warn(message: str) -> None:
+    """Give an EncogWarning at the caller's own line, however deep in this package it arises."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, EncogWarning, stacklevel=level)

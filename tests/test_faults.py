@@ -253,3 +253,16 @@ def test_check_command_passes_sound_engines_and_fails_a_wrong_one(command, monke
     unpacked = opencl.OpenCLEngine._unpacked
     monkeypatch.setattr(opencl.OpenCLEngine, "_unpacked", lambda *arguments: 1.001 * unpacked(*arguments))
     assert " FAILED " in command("devices --check", status=1).out
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(eg.EncogWarning, match="too coarse") as caught:
+        eg.Trainer(*regression(), device="numpy", method="scg", precision="half")
+    assert caught[0].filename == __file__
+
+
+def test_too_many_columns_are_refused(tmp_path):
+    (tmp_path / "wide.csv").write_text(f"{'1,' * 100_001}1\n" * 3)
+    for table in (tmp_path / "wide.csv", dict.fromkeys(range(100_001), (1, 2, 3))):
+        with pytest.raises(eg.DataError, match="100,000 columns"):
+            eg.fit(table, target="0")

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from cases import regression
+from cases import assert_close, regression
 from conftest import environment
 from numpy.testing import assert_array_equal
 from places import on_all_devices, on_opencl_devices
@@ -204,3 +205,13 @@ def test_drafts_of_killed_runs_are_removed_once_they_are_old(command, tmp_path):
         os.utime(tmp_path / name, (time.time() - age,) * 2)
     command("train model.h5 data.npz --iterations 1 --device numpy")
     assert sorted(path.name[:14] for path in tmp_path.glob(".*.part")) == [".model.h5.4567", ".other.h5.0123"]
+
+
+def test_unfinished_runs_of_format_1_still_go_on(command):
+    stored = Path(__file__).parent / "data"
+    data, table = (shlex.quote(str(path)) for path in (stored / "format-1" / "data.h5", stored / "plants.csv"))
+    for name, rest in (("train", f"{data} --validation {data}"), ("fit", table)):
+        start = shlex.quote(str(stored / "format-1" / f"unfinished-{name}.h5"))
+        command(f"train {start} {rest} -o done.h5 --device numpy")
+        expected = eg.load(stored / "format-1" / f"finished-{name}.h5")
+        assert_close(weights_of(eg.load("done.h5")), weights_of(expected), 1e-9)

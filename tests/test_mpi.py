@@ -26,6 +26,8 @@ needs_mpi = needs(MPIEXEC and importlib.util.find_spec("mpi4py"), "mpi4py and mp
 PERMITS = {
     f"OMPI_{name}": 1 for name in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe")
 }
+# Its launcher would otherwise load OpenCL, and pass on only the first of OCL_ICD_FILENAMES.
+PERMITS["HWLOC_COMPONENTS"] = "-opencl"
 KINDS = sorted({device.kind for device in OPENCL_DEVICES})
 TRAIN = (sys.executable, "-m", "encogpy", "train", "--mpi", "--engine", "general")
 

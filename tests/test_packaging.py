@@ -72,6 +72,7 @@ def test_surrogate_example(spawn):
         "docs/tutorial.md",
         "docs/using-a-model.md",
         "docs/migrating.md",
+        "docs/long-runs.md",
     ],
 )
 def test_python_in_the_docs_runs(page, python, spawn, tmp_path):

@@ -1,6 +1,5 @@
 """Which device and engine get a job."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.reference import NumpyEngine
 from encogpy.engines.room import with_less_room, with_room
-from encogpy.errors import DeviceNotFoundError, EncogWarning, OpenCLError, OptionError, OutOfOpenCLResources
+from encogpy.errors import DeviceNotFoundError, OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.model.options import one_of
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
 from encogpy.runtime.driver import NO_DRIVER
@@ -71,7 +70,7 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
             continue
         for name, failure in failures.items():
             _pass_over(job, name, failure)
-            _warn(f"Running on {candidate}. {failure}")
+            warn(f"Running on {candidate}. {failure}")
         for later in candidates[index + 1 :]:
             _pass_over(job, str(later), f"it ranks after {candidate.id}")
         return result
@@ -100,7 +99,7 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
 
 def warn_of_shortage(failure: OpenCLError) -> None:
     if not isinstance(failure, OverLimit):
-        _warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
+        warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
 def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
@@ -135,9 +134,9 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
         for other in (other for other in offers if other != offered):
             _pass_over(job, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
         for failed, failure in failures.items():
-            _warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
+            warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
         if job.precision == "half" and engine.precision != "half":
-            _warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
+            warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
         return engine
     raise list(failures.values())[-1]
 
@@ -190,7 +189,3 @@ def without_frames(error: Failure) -> Failure:
 def _pass_over(job: Job, name: str, reason: object) -> None:
     if job.recorder:
         job.recorder.passed_over[name] = str(reason).splitlines()[0]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, EncogWarning, stacklevel=4)

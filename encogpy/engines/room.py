@@ -21,12 +21,16 @@ def with_room(job: Job, device: Device) -> Job:
     memory = min(limits_of(device).memory, job.memory_limit or job.room)
     if device.kind == "cpu":
         memory = min(memory, host_memory() // 2)  # The data itself may lie in the other half.
-    weights = _WEIGHT_COPIES * job.members * job.topology.weight_count * real_type(job.precision).itemsize
-    return replace(job, room=min(job.room, max(memory - weights, memory // 8)))
+    return replace(job, room=min(job.room, max(memory - _weight_bytes(job), memory // 8)))
 
 
 def with_less_room(job: Job, engine: Engine[Any] | None) -> Job | None:
     """Plan for half of what the failed engine asked for. None means that there is nothing left to try."""
     demand = engine.queue.demand if isinstance(engine, OpenCLEngine) else job.room // 32
     room = min(job.room, max(demand, _LEAST_FIRST_CUT)) // 2
-    return replace(job, room=room) if room >= _LEAST_ROOM else None
+    # Once the rows take next to nothing beside the weights, still fewer cannot help.
+    return replace(job, room=room) if room >= max(_LEAST_ROOM, _weight_bytes(job) // 256) else None
+
+
+def _weight_bytes(job: Job) -> int:
+    return _WEIGHT_COPIES * job.members * job.topology.weight_count * real_type(job.precision).itemsize

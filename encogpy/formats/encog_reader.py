@@ -1,13 +1,12 @@
 """Reading Encog's BasicNetwork from an .eg file."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
 import numpy as np
 
-from encogpy.errors import EncogWarning
+from encogpy.errors import warn
 from encogpy.formats import encog_names as names
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
@@ -42,7 +41,7 @@ def read(path: PathLike) -> FlatNetwork:
 
     if not is_csharp and "e" in entries["weights"]:
         message = f"{path} has numbers with exponents. They are read as written, but Encog for Java misreads them."
-        warnings.warn(message, EncogWarning, stacklevel=3)
+        warn(message)
     settings |= {names.PARAM + key: value for key, value in params.items()}
     settings |= {names.SETTING + key: str(_table(entries, key, 1)[0]) for key in names.TRAINED_LAYERS}
     settings[names.INPUT_ACTIVATION] = listed[-1]

@@ -3,13 +3,12 @@
 import json
 import math
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
 import numpy as np
 
-from encogpy.errors import EncogWarning
+from encogpy.errors import warn
 from encogpy.formats import encog_names as names
 from encogpy.formats.export import rounded
 from encogpy.formats.faults import Unwritable
@@ -124,5 +123,5 @@ def _activation(activation: Activation, known: Mapping[str, str | Activation]) -
     if activation.name not in classes:
         raise Unwritable(f"Encog has no {activation} activation")
     if activation.name == "softplus" and known is names.JAVA_ACTIVATIONS:
-        warnings.warn("Only Encog for C# has softplus, as SmoothReLU. Java cannot load it.", EncogWarning, stacklevel=2)
+        warn("Only Encog for C# has softplus, as SmoothReLU. Java cannot load it.")
     return ",".join(filter(None, [f'"Activation{classes[activation.name]}"', _numbers(activation.parameters)]))

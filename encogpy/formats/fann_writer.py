@@ -1,12 +1,11 @@
 """Writing a network as a floating-point .net file of FANN 2."""
 
 import re
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
-from encogpy.errors import EncogWarning
+from encogpy.errors import warn
 from encogpy.formats import fann_layout as layout
 from encogpy.formats.export import rounded
 from encogpy.formats.faults import Unwritable
@@ -91,10 +90,10 @@ def _scaling_lines(scaling: Scaling) -> Iterator[str]:
 def _warn_of_rounding(encoding: Encoding) -> None:
     if far := [column.name for column in encoding._used if abs(column.center) > _FAR_FROM_ZERO * column.scale]:
         message = f"FANN computes in float32, which blurs {shown(far[0])}: it varies little beside its size."
-        warnings.warn(f"{message} Subtract a constant from it before you fit.", EncogWarning, stacklevel=2)
+        warn(f"{message} Subtract a constant from it before you fit.")
 
 
 def _warn_of_new_codes(net: FlatNetwork, codes: list[int]) -> None:
     if max(codes) > _LAST_RELEASED_CODE and not any(key.startswith(layout.SETTING) for key in net._settings):
         message = "Rectifiers need a FANN that is newer than 2.2.0. That release loads them, and gives wrong outputs."
-        warnings.warn(message, EncogWarning, stacklevel=2)
+        warn(message)

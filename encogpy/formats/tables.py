@@ -20,17 +20,16 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from encogpy.errors import DataError, EncogWarning, OptionError
+from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.layout import BLANKS, Layout, Record, find_layout, records, too_many_cells
 from encogpy.model import cells
 from encogpy.model.arrays import Flags
 from encogpy.model.options import one_of, whole_number
-from encogpy.model.table import Table, as_table
+from encogpy.model.table import MAX_COLUMNS, Table, as_table
 
 STANDARD_INPUT = "-"
-MAX_COLUMNS = 100_000
 
 Opener: TypeAlias = Callable[[], IO[str]]
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -77,7 +76,7 @@ def read_table(
 
     table = load_table(path, TableOptions(separator, decimal, encoding, skip_rows, header, sheet))
     for note in table.notes:
-        warnings.warn(note, EncogWarning, stacklevel=2)
+        warn(note)
     columns = {}
     for index, column in enumerate(table.columns):
         values, dirty = table.reading(index)

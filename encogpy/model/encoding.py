@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from encogpy.errors import DataError, EncogWarning
+from encogpy.errors import DataError, warn
 from encogpy.model import cells
 from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.model.dataset import Dataset, marked
@@ -82,7 +81,7 @@ def rows_text(count: int) -> str:
 
 def _warn(notes: Sequence[str]) -> None:
     if notes:
-        warnings.warn(" ".join(notes[:10]) + " And so on." * (len(notes) > 10), EncogWarning, stacklevel=4)
+        warn(" ".join(notes[:10]) + " And so on." * (len(notes) > 10))
 
 
 @dataclass(frozen=True, repr=False)

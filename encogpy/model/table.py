@@ -17,6 +17,8 @@ from encogpy.errors import DataError
 from encogpy.model import cells
 from encogpy.model.arrays import Flags, Floats, Integers
 
+MAX_COLUMNS = 100_000
+
 
 class Labels(NamedTuple):
     """Each row's index among the distinct `texts`. A gap is the empty text."""
@@ -211,6 +213,8 @@ def as_table(values: Any) -> Table:
         raise DataError(f"Expected a DataFrame, not the name of a file. Use read_table({str(values)!r}).")
     if not has_names(values):
         raise DataError(f"Expected a DataFrame or a dict of columns, not a {type(values).__name__}.")
+    if (count := len(values if isinstance(values, Mapping) else values.columns)) > MAX_COLUMNS:
+        raise DataError(f"A table has at most {MAX_COLUMNS:,} columns, not {count:,}. Give a Trainer arrays instead.")
     named = values.items() if hasattr(values, "items") else ((name, values[name]) for name in values.columns)
     pairs = [(str(name), _as_column(column)) for name, column in named]
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:

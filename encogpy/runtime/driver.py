@@ -82,6 +82,9 @@ def _list_handles() -> tuple[Any, ...]:
     cl = opencl()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_note_fork)
+    if "OCL_ICD_FILENAMES" in os.environ:
+        # Khronos's loader cuts this list short in C's environment, and MPI may have run that loader already.
+        os.putenv("OCL_ICD_FILENAMES", os.environ["OCL_ICD_FILENAMES"])
     _add_conda_drivers()
     _give_pocl_a_cache()
     if caches_are_off():

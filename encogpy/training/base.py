@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.engines.base import Job
-from encogpy.errors import DataError, EncogWarning, ModelFileError, OptionError
+from encogpy.errors import DataError, ModelFileError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
@@ -295,7 +294,7 @@ class BaseTrainer:
                 message = (
                     f"{path} was trained on other data, so its update state may not suit. If that is meant, {anew}"
                 )
-                warnings.warn(message, EncogWarning, stacklevel=2)
+                warn(message)
             return trainer
 
     @classmethod

@@ -1,6 +1,5 @@
 """Which optimizer carries out a method, and what each method asks of a job."""
 
-import warnings
 from typing import Any
 
 from encogpy.engines.base import Engine
@@ -8,7 +7,7 @@ from encogpy.engines.device_optimizer import DeviceOptimizer
 from encogpy.engines.host_rules import HostRuleOptimizer
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.optimizer import Optimizer
-from encogpy.errors import EncogWarning, OptionError
+from encogpy.errors import OptionError, warn
 from encogpy.model.examples import Examples
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.rules import Rule
@@ -33,7 +32,7 @@ def checked_precision(recipe: Recipe, topology: Topology) -> str:
         require_suitable(method, recipe, topology)
     if recipe.precision != "half":
         return recipe.precision
-    warnings.warn(f"Running in float32: half precision is too coarse for {method.name}.", EncogWarning, stacklevel=4)
+    warn(f"Running in float32: half precision is too coarse for {method.name}.")
     return "float32"
 
 

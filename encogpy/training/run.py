@@ -1,6 +1,5 @@
 """A training run on one engine, kept in step with the user's networks."""
 
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from encogpy.engines.optimizer import Burst
-from encogpy.errors import DataError, DivergenceError, EncogError, EncogWarning, OpenCLError
+from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats import model_file
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.checkpoint import Checkpoint
@@ -152,7 +151,7 @@ class Run:
         if failed:
             listed = ", ".join(map(str, failed[:10])) + ", ..." * (len(failed) > 10)
             message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
-            warnings.warn(message, EncogWarning, stacklevel=5)
+            warn(message)
 
     def _terms(self, start: int, stop: int) -> Floats:
         terms = self.examples.terms_between(start, stop)
