@@ -18,6 +18,11 @@ INLINE vreal row_max(vreal x) {
     UNROLL for (int i = 1; i < VECTOR; i++) largest = fmax(largest, values.lane[i]);
     return largest;
 }
+INLINE vreal column_of(int v) {
+    Lanes columns;
+    UNROLL for (int i = 0; i < VECTOR; i++) columns.lane[i] = i;
+    return columns.vector + (real)(v * VECTOR);
+}
 #include "rows.cl"
 
 // The twins are in encogpy/engines/layered_stages.py. Products ending in _SUMS leave reals, for a step on rows.
@@ -33,9 +38,7 @@ typedef struct {
 
 // For each lane of vector v of a row: `inside` if it is a neuron, `outside` if it is padding.
 INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
-    Lanes columns;
-    UNROLL for (int i = 0; i < VECTOR; i++) columns.lane[i] = i;
-    return columns.vector < (real)(stage.neurons - v * VECTOR) ? inside : (vreal)outside;
+    return column_of(0) < (real)(stage.neurons - v * VECTOR) ? inside : (vreal)outside;
 }
 
 // Scratch is bounded, so 32 bits reach all of one matrix.
@@ -89,23 +92,23 @@ INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, in
 
 #define ROW(place, row) ((Row){REALS(place) + (size_t)(row) * vectors, vectors, 1})
 
-// Turns the output layer's sums into outputs in y, or into deltas. An item takes a vector, or a softmax's row.
+// Turns the output layer's sums into outputs in y, or into deltas. An item takes a vector, or a whole row.
 INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
                         __global vreal *y, real *largest) {
-    const int vectors = stage.width / VECTOR, pieces = stage.kind == SOFTMAX ? 1 : vectors;
+    const bool is_whole = LOSS_NEEDS_ROW || stage.kind == SOFTMAX;
+    const int vectors = stage.width / VECTOR, pieces = is_whole ? 1 : vectors;
     vreal loss = 0, largest_deltas = 0;
     FOR_SHARE(i, rows * pieces) {
         const int row = first_row + i / pieces, v = i % pieces;
-        const Row piece = {ROW(stage.from, row).values + v, stage.kind == SOFTMAX ? vectors : 1, 1};
+        const Row piece = {ROW(stage.from, row).values + v, is_whole ? vectors : 1, 1};
         __global vreal *targets = y + row_at(span, row) * vectors + v;
         if (mode == OUTPUTS) {
             if (stage.kind == SOFTMAX) softmax(piece);
             ALONG(j, piece) targets[j] = activate(stage.kind, AT(piece, j), p);
         } else {
-            // A softmax's padding has no share and no target, so it needs no mask.
+            // A whole row's padding has no share in a softmax and no weight in a window, so it needs no mask.
             const vreal row_weight = weight_at(span, row);
-            loss += row_loss(stage.kind, p, piece, targets,
-                             stage.kind == SOFTMAX ? row_weight : by_lane(stage, v, row_weight, 0));
+            loss += row_loss(stage.kind, p, piece, targets, is_whole ? row_weight : by_lane(stage, v, row_weight, 0));
             if (HALF) ALONG(j, piece) largest_deltas = fmax(largest_deltas, fabs(AT(piece, j)));
         }
     }

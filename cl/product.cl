@@ -10,19 +10,10 @@
 // the schedule's file needs.
 
 #include "group.cl"
+#include "stored.cl"
 
 #define CPU_SCHEDULE 1
 #define GPU_SCHEDULE 2  // and 3 is for tensor cores
-
-#if HALF
-typedef ushort stored;
-#define load_stored(pointer) vloada_half4(0, (__global const half *)(pointer))
-#define store_stored(pointer, value) vstorea_half4(value, 0, (__global half *)(pointer))
-#else
-typedef real stored;
-#define load_stored(pointer) (*(__global const vreal *)(pointer))
-#define store_stored(pointer, value) (*(__global vreal *)(pointer) = (value))
-#endif
 
 // Row-major, with `columns` a whole number of vreals and of 16 bytes. If `gathered`, row r lies at order[r];
 // only the left operand may be. `depth_is_rows` says which index is k, and must be a constant.

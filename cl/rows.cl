@@ -9,6 +9,7 @@
 #ifndef ROW_IS_SHARED
 #define row_max(x) (x)
 #define row_sum(x) (x)
+#define column_of(j) ((vreal)(j))
 #endif
 #ifndef ROW_LOOP
 #define ROW_LOOP KEEP_LOOP
@@ -54,7 +55,8 @@ INLINE void softmax_pull_back(Row outputs, Row by_output, Row by_sum) {
     ALONG(j, outputs) AT(by_sum, j) = AT(outputs, j) * (AT(by_output, j) - mean);
 }
 
-INLINE vreal loss_categorical_cross_entropy(Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
+INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets,
+                                            vreal row_weight) {
     vreal rest, own_targets = 0, loss = 0;
     const vreal largest = largest_and_rest(row, &rest), scale = R(1.0) / (R(1.0) + rest);
     ALONG(j, row) own_targets += targets[j * row.stride];
@@ -67,10 +69,14 @@ INLINE vreal loss_categorical_cross_entropy(Row row, TARGET_SPACE const vreal *t
     return weighted(loss + own_targets * log1p(rest), row_weight);
 }
 
+#ifdef SCALES
+#include "image_loss.cl"
+#endif
+
 // Replaces the output layer's sums with its deltas, and returns the weighted loss. Targets have the row's stride.
 INLINE vreal row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
 #if LOSS_NEEDS_ROW
-    return JOIN(loss_, LOSS)(row, targets, row_weight);
+    return JOIN(loss_, LOSS)(kind, p, row, targets, row_weight);
 #else
     vreal loss = 0, mean = 0;
     if (kind == SOFTMAX) {

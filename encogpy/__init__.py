@@ -23,6 +23,7 @@ from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Ensemble
+from encogpy.model.image_losses import MSSSIM, MixLoss
 from encogpy.model.losses import Huber
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.network import FlatNetwork
@@ -36,6 +37,7 @@ from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
 
 __all__ = [
+    "MSSSIM",
     "Activation",
     "Adam",
     "Backprop",
@@ -56,6 +58,7 @@ __all__ = [
     "KernelBuildError",
     "LevenbergMarquardt",
     "Manhattan",
+    "MixLoss",
     "ModelFileError",
     "OpenCLError",
     "OptionError",

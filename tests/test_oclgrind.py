@@ -16,7 +16,7 @@ def simulate(spawn, root, *selection, device=(), check=True):
     return spawn("oclgrind", *checks, sys.executable, *tests, check=check, PYTHONPATH=root)
 
 
-@pytest.mark.parametrize("selection", ["general", "fused_cpu", "fused_gpu", "layered"])
+@pytest.mark.parametrize("selection", ["general", "fused_cpu", "fused_gpu", "layered", "around_training"])
 def test_kernels_have_no_race_or_bad_access(spawn, selection):
     summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2")).stdout.splitlines()[-1]
     assert "passed" in summary

@@ -1,7 +1,6 @@
 """Which device and engine get a job."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from encogpy.engines.base import Declined, Engine, Job, Variant
@@ -13,14 +12,13 @@ from encogpy.engines.layered import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.reference import NumpyEngine
 from encogpy.engines.room import with_less_room, with_room
-from encogpy.errors import DeviceNotFoundError, OpenCLError, OptionError, OutOfOpenCLResources, warn
+from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.model.options import one_of
-from encogpy.runtime.devices import NUMPY, Device, devices, find_device, limits_of
-from encogpy.runtime.driver import NO_DRIVER
+from encogpy.runtime.devices import NUMPY, Device, find_device, limits_of
+from encogpy.runtime.placing import first_working, on_best_device, pass_over, require_precision, without_frames
 from encogpy.runtime.queue import OverLimit
 
 Result = TypeVar("Result")
-Failure = TypeVar("Failure", bound=Exception)
 
 ENGINES: dict[str, type[Engine[Any]]] = {
     engine.name: engine
@@ -60,27 +58,16 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
             raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
         return _fitted(named, engine, job, use)
 
-    failures: dict[str, Exception] = {}
-    candidates = _auto_devices(engine, failures)
-    for index, candidate in enumerate(candidates):
-        try:
-            result = _fitted(candidate, engine, job, use)
-        except (OpenCLError, OptionError) as error:
-            failures[str(candidate)] = without_frames(error)
-            continue
-        for name, failure in failures.items():
-            _pass_over(job, name, failure)
-            warn(f"Running on {candidate}. {failure}")
-        for later in candidates[index + 1 :]:
-            _pass_over(job, str(later), f"it ranks after {candidate.id}")
-        return result
-    raise next(iter(failures.values()))
+    def candidates(found: list[Device]) -> list[Device]:
+        found.sort(key=lambda device: engine == FusedCpuEngine.name and device.kind != "cpu")
+        return [*found, NUMPY] if engine in _AUTOMATIC else found
+
+    return on_best_device(lambda candidate: _fitted(candidate, engine, job, use), job.recorder, candidates)
 
 
 def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """Plan with less memory each time that the device runs out."""
-    if job.precision == "float64" and not device.has_float64:
-        raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
+    require_precision(device, job.precision)
     attempt: Job | None = with_room(job, device)
     failures: list[OutOfOpenCLResources] = []
     while attempt:
@@ -102,19 +89,6 @@ def warn_of_shortage(failure: OpenCLError) -> None:
         warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
-def _auto_devices(engine: str, failures: dict[str, Exception]) -> list[Device]:
-    try:
-        found = devices()[:-1]
-        if not found:
-            raise DeviceNotFoundError(NO_DRIVER, -1001)
-    except OpenCLError as error:
-        found = []
-        failures["OpenCL"] = error
-    if engine == FusedCpuEngine.name:
-        found.sort(key=lambda device: device.kind != "cpu")
-    return [*found, NUMPY] if engine in _AUTOMATIC else found
-
-
 def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     try:
         offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
@@ -127,12 +101,12 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
     failures: dict[str, Exception] = {}
     for offered, variants in offers.items():
         try:
-            engine = _first_working(variants)
+            engine = first_working(variants, lambda variant: variant.make().tried_out())
         except OpenCLError as error:
             failures[offered] = without_frames(error)
             continue
         for other in (other for other in offers if other != offered):
-            _pass_over(job, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
+            pass_over(job.recorder, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
         for failed, failure in failures.items():
             warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
         if job.precision == "half" and engine.precision != "half":
@@ -154,7 +128,7 @@ def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
         try:
             offers[kind.name] = _variants(kind, device, job)
         except Declined as reason:
-            _pass_over(job, f"the {kind.name} engine", f"it {reason}")
+            pass_over(job.recorder, f"the {kind.name} engine", f"it {reason}")
 
     def rank(name: str) -> tuple[bool, bool, bool, float]:
         in_half = takes_half(job) and name in (FusedTensorEngine.name, LayeredTensorEngine.name)
@@ -165,27 +139,8 @@ def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
     return {name: offers[name] for name in sorted(offers, key=rank)}
 
 
-def _first_working(variants: list[Variant]) -> Engine[Any]:
-    # A variant may ask for more than the device admits to having, so only the last one's failure counts.
-    for variant in variants[:-1]:
-        with suppress(OpenCLError):
-            return variant.make().tried_out()
-    return variants[-1].make().tried_out()
-
-
 def _why_not_half(engine: Engine[Any], job: Job) -> str:
     if takes_half(job):
         return f"the {engine.name} engine on {engine.device} has no half precision"
     low, high = HALF_INPUTS
     return f"half precision needs a largest input between {low:g} and {high:g}, and it is {job.largest_input:g}"
-
-
-def without_frames(error: Failure) -> Failure:
-    """A traceback's frames would keep a failed engine's buffers on the device."""
-    error.__cause__ = error.__context__ = None
-    return error.with_traceback(None)
-
-
-def _pass_over(job: Job, name: str, reason: object) -> None:
-    if job.recorder:
-        job.recorder.passed_over[name] = str(reason).splitlines()[0]

@@ -21,7 +21,7 @@ from encogpy.errors import OpenCLError
 from encogpy.model import passes
 from encogpy.model.arrays import Floats, row_blocks
 from encogpy.model.examples import Examples
-from encogpy.runtime.queue import Launch
+from encogpy.runtime.queue import LAUNCH_SECONDS, Launch
 
 # Takes one member's weights and its number, and returns weights by weights.
 Curvature: TypeAlias = Callable[[Floats, int], Floats]
@@ -33,7 +33,7 @@ _WORKSPACE_BYTES = 1 << 27
 # More rows than this in one float32 sum would begin to cost digits.
 _ROWS_PER_PART = 2048
 # Multiplications that a compute unit surely does in this time. Display drivers reset a launch after 2 s.
-_MULTIPLICATIONS_PER_LAUNCH, _LAUNCH_SECONDS = 1 << 31, 0.2
+_MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
@@ -98,7 +98,7 @@ class _DeviceCurvature:
             max(fitting_rows, 64 * parts), parts * _ROWS_PER_PART, units * _MULTIPLICATIONS_PER_LAUNCH // work
         )
         self._chunk_rows = round_up(ceil_div(rows.count, ceil_div(rows.count, max(1, most_rows))), tile_rows)
-        self._seconds = _LAUNCH_SECONDS * self._chunk_rows * work / (units * _MULTIPLICATIONS_PER_LAUNCH)
+        self._seconds = LAUNCH_SECONDS * self._chunk_rows * work / (units * _MULTIPLICATIONS_PER_LAUNCH)
         # An odd multiple of a cache line keeps the factors from falling on the same sets.
         capacity = self._chunk_rows | 16
         factor_rows = queue.allocate(len(plan.factors) * capacity, real)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from encogpy.engines.base import Declined, Job
 from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
+from encogpy.model.image_losses import ImageLoss
 from encogpy.model.topology import Layer
 from encogpy.runtime.programs import Defines
 
@@ -21,8 +22,12 @@ def padded_parameters(parameters: Sequence[float]) -> list[float]:
     return [*parameters, *[0.0] * (MAX_PARAMETERS - len(parameters))]
 
 
+def _reals(values: Iterable[float]) -> str:
+    return ", ".join(f"R({value.hex()})" for value in values)
+
+
 def _real4(parameters: Sequence[float]) -> str:
-    return f"(real4)({', '.join(f'R({value.hex()})' for value in padded_parameters(parameters))})"
+    return f"(real4)({_reals(padded_parameters(parameters))})"
 
 
 def needs_spare(layer: Layer) -> bool:
@@ -39,7 +44,22 @@ def function_defines(job: Job, activations: Iterable[Activation]) -> Defines:
         "LOSS_PARAMETERS": _real4(job.loss.parameters),
         "LOSS_FROM_SUMS": job.loss.from_sums,
         "LOSS_NEEDS_ROW": job.loss.needs_row,
+        **(_image_defines(job.loss) if isinstance(job.loss, ImageLoss) else {}),
     }
+
+
+def _image_defines(loss: ImageLoss) -> Defines:
+    return {
+        **dict(zip(("PATCH_ROWS", "PATCH_COLUMNS", "CHANNELS"), loss.shape, strict=True)),
+        "SCALES": len(loss.sigmas),
+        "DECAYS": _reals(loss.decays),
+        "PEAKS": _reals(loss.windows.max(axis=1)),
+    }
+
+
+def require_shareable_loss(job: Job) -> None:
+    if isinstance(job.loss, ImageLoss):
+        raise Declined("shares a row among work items, which an image loss does not allow")
 
 
 def require_compilable(job: Job) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from encogpy.engines.base import Declined, Job, Variant
-from encogpy.engines.defines import require_compilable, shape_defines
+from encogpy.engines.defines import require_compilable, require_shareable_loss, shape_defines
 from encogpy.engines.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.opencl import real_type
 from encogpy.engines.packing import ceil_div
@@ -28,6 +28,7 @@ class FusedGpuEngine(SingleKernelEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
+        require_shareable_loss(job)
         if device.kind == "cpu":
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
             raise Declined("runs only on GPUs")

@@ -21,14 +21,12 @@ from encogpy.model.arrays import Flags, Floats, Integers, in_threads
 from encogpy.model.examples import Examples
 from encogpy.model.run import Stop
 from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch, Queue
-from encogpy.runtime.timed_queue import TimedQueue
+from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
 
 # More rows than this in one group's float32 sums would begin to cost digits.
 ROWS_PER_GROUP = 1 << 13
-# Display drivers reset a launch after about 2 s.
-_LAUNCH_SECONDS = 0.2
 # No engine takes more scratch than this.
 _MOST_SCRATCH = 5 << 29
 # The state, the previous and the best weights, and those that are kept before a burst.
@@ -106,9 +104,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         self.precision = "half" if half else self.real.name
         self.x_width = x_width or job.topology.sizes[0]
         self.packing = packing
-        self.queue = (
-            TimedQueue(device, job.memory_limit, job.recorder) if job.recorder else Queue(device, job.memory_limit)
-        )
+        self.queue = open_queue(device, job.memory_limit, job.recorder)
         y = Side("y", y_width or job.topology.sizes[-1], self.real)
         self._form = RowForm(self.queue, Side("x", self.x_width, self.stored, arrange), y)
         self._row_buffers = WeakSet[Buffer]()
@@ -138,7 +134,7 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     @cached_property
     def _chunk_rows(self) -> int:
-        return max(1, min(self._most_rows, int(_LAUNCH_SECONDS / self._row_seconds)))
+        return max(1, min(self._most_rows, int(LAUNCH_SECONDS / self._row_seconds)))
 
     def _chunk_size(self, rows: int) -> int:
         """Chunks are of nearly equal size, since a short last one would leave the device half idle."""

@@ -123,3 +123,14 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
             piece = (16 * blocks_m, 16 * blocks_n)
             offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 2000, 150))
     return offered
+
+
+def cheapest(offered: list[Tiles], limits: Limits, rows: int, columns: int, depth: int, products: int = 1) -> Tiles:
+    """The tiles for products in which each group takes one tile."""
+
+    def cycles(tiles: Tiles) -> float:
+        count = ceil_div(rows, tiles.m) * ceil_div(columns, tiles.n)
+        busy, waiting = tiles.work(rows, columns, depth)
+        return tiles.launch_cycles(products * count, busy / count, waiting / count, limits.compute_units)
+
+    return min(offered, key=cycles)

@@ -9,7 +9,8 @@ import numpy as np
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.arrays import Flags, Floats
-from encogpy.model.losses import as_loss
+from encogpy.model.image_losses import IMAGE_LOSSES
+from encogpy.model.losses import Loss, as_loss
 from encogpy.model.methods import METHODS
 from encogpy.model.options import one_of, whole_number
 from encogpy.model.run import POSITION, Best, Position, Recipe, RunState, Stop, Stopping, clock_of
@@ -60,8 +61,13 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
         else:
             group.attrs[name] = penalty
     for name, choice in (("method", recipe.method), ("loss", recipe.loss)):
-        settings = {key: float(value) for key, value in asdict(choice).items() if not isinstance(value, str)}
-        group.create_group(name).attrs.update(name=text(choice.name), **settings)
+        own = group.create_group(name)
+        own.attrs["name"] = text(choice.name)
+        for key, value in asdict(choice).items():
+            if isinstance(value, tuple):
+                put_array(own, key, np.array(value))
+            elif not isinstance(value, str):
+                own.attrs[key] = float(value)
     if checkpoint.member_weights is not None:
         put_array(group, "sample_weight", checkpoint.member_weights)
 
@@ -91,15 +97,24 @@ def _count(group: Any, name: str, at_least: int = 0) -> int:
     return whole_number(name, get_attribute(group, name, "iu"), at_least=at_least)
 
 
+def _read_loss(parent: Any, topology: Topology) -> Loss:
+    group = get_group(parent, "loss")
+    if kind := IMAGE_LOSSES.get(get_attribute(group, "name", "S")):
+        numbers: dict[str, Any] = {key: get_attribute(group, key, "f") for key in group.attrs if key != "name"}
+        lists = {key: get_array(group, key, "if", (None,)).tolist() for key in ("patch_shape", "sigmas")}
+        return kind(**numbers, **lists)
+    name, settings = _named_settings(parent, "loss")
+    return as_loss(name, topology.activations[-1], **settings)
+
+
 def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:
     def penalty(name: str) -> Any:
         return get_array(group, name, "f", (members,)) if name in group else get_attribute(group, name, "f")
 
     method, method_settings = _named_settings(group, "method")
-    loss, loss_settings = _named_settings(group, "loss")
     return Recipe(
         method=METHODS[one_of("method", method, METHODS)](**method_settings),
-        loss=as_loss(loss, topology.activations[-1], **loss_settings),
+        loss=_read_loss(group, topology),
         precision=get_attribute(group, "precision", "S"),
         batch_size=_count(group, "batch_size") or None,
         shuffle=bool(_count(group, "shuffle")),

@@ -13,6 +13,7 @@ from encogpy.formats.hdf5 import get_attribute, get_finite, get_group, put_array
 from encogpy.model.arrays import Floats
 from encogpy.model.calibration import Calibration, digest_of
 from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
+from encogpy.model.image_losses import ImageLoss
 from encogpy.model.network import network_of, topology_of
 from encogpy.model.scaling import Scaling
 
@@ -20,7 +21,8 @@ FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
 _ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT = "ensemble", "encoding", "scaling", "flat_spot"
-_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT, *network_group.FEATURES})
+_IMAGE_LOSS = "image_loss"
+_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT, _IMAGE_LOSS, *network_group.FEATURES})
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -44,6 +46,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
         if checkpoint is not None:
             write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
             features += [_FLAT_SPOT] * bool(checkpoint.recipe.flat_spot)
+            features += [_IMAGE_LOSS] * isinstance(checkpoint.recipe.loss, ImageLoss)
         file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
         file.attrs["written_by"] = text(f"encogpy {__version__}")
 

@@ -33,6 +33,7 @@ class Examples:
             raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
         self.rows, self.data, self.member_weights, self.ranks = len(data), data, member_weights, ranks
         self._outputs = topology.sizes[-1]
+        loss.require_suitable(self._outputs, topology.activations[-1])
         self._terms_per_row = loss.terms_per_row(self._outputs)
         if self.rows:
             self._require_suitable(topology, loss)

@@ -40,6 +40,9 @@ class Loss(ABC):
     def parameters(self) -> tuple[float, ...]:
         return astuple(self)
 
+    def require_suitable(self, outputs: int, activation: Activation) -> None:  # noqa: B027
+        """Refuse an output layer that this loss cannot measure."""
+
     def terms_per_row(self, outputs: int) -> int:
         return 1 if self.needs_row else outputs
 

@@ -47,3 +47,13 @@ def real_number(
         if not holds:
             raise OptionError(f"{what} must be {bound}, not {value!r}.")
     return number
+
+
+def shape_of(what: str, value: object, with_channels: bool = False) -> tuple[int, ...]:
+    """Rows and columns. One number is a square's side."""
+    sides = tuple(value) if isinstance(value, Collection) else (value, value)
+    if not 2 <= len(sides) <= 2 + with_channels:
+        raise OptionError(
+            f"{what} must be (rows, columns){' or (rows, columns, channels)' * with_channels}, not {value!r}."
+        )
+    return tuple(whole_number(f"Each side of {what}", side, at_least=1) for side in sides)

@@ -38,6 +38,10 @@ class Limits:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
         return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))
 
+    def seconds_for(self, operations: float) -> float:
+        """A high estimate for a tuned kernel that fills the device."""
+        return operations / (32e6 * self.compute_units * max(self.clock_mhz, 500))
+
     def attempts(self) -> list[tuple[int, int]]:
         """The local memory and group size to plan a GPU kernel for, boldest first."""
         size = 1 << (min(self.group_size, 256).bit_length() - 1)

@@ -51,14 +51,14 @@ class Recorder:
 
 
 class Profile:
-    """A trainer's time by kernel and device, kept up to date as it runs. Print it to see the table.
+    """The time by kernel and device, kept up to date as work runs. Print it to see the table.
 
     Kernels are timed by the device, and the rest by the host. An upload counts towards the next kernel
     that uses its buffer, and a download towards the last that did.
     """
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder | None = None) -> None:
+        self._recorder = recorder or Recorder()
 
     def __str__(self) -> str:
         return self.table()

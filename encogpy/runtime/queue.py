@@ -27,6 +27,8 @@ from encogpy.runtime.programs import Defines, Files, KernelObject, built, contex
 _SPARE_BYTES = 128
 # The host waits once about this much work is queued, because Ctrl-C is heard only between waits.
 _QUEUED_SECONDS = 0.15
+# Work is cut into launches of about this length at most, because display drivers reset one after 2 s.
+LAUNCH_SECONDS = 0.2
 
 
 class OverLimit(OutOfOpenCLResources):

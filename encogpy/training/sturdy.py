@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from encogpy.engines.base import Engine, Job
-from encogpy.engines.choice import run_on, warn_of_shortage, without_frames
+from encogpy.engines.choice import run_on, warn_of_shortage
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.optimizer import Burst, Goal, Optimizer, Watch
 from encogpy.engines.room import with_less_room
@@ -20,6 +20,7 @@ from encogpy.model.examples import Examples
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.run import Best, Position, Recipe, RunState, Stop, fresh_position
 from encogpy.runtime.devices import Device
+from encogpy.runtime.placing import without_frames
 from encogpy.training.optimizers import optimizer_for
 
 Result = TypeVar("Result")

@@ -1,0 +1,182 @@
+"""What k-means on a CPU and on a GPU share: points in chunks, and iterations that stop on the device."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.cluster.lloyd import BLOCK_ROWS, MOST_TRIALS, Lloyd, Stop
+from encogpy.cluster.points import Points
+from encogpy.engines.opencl import real_type
+from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
+from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch, Queue
+
+# Offsets into a chunk must fit 32 bits, and a part's float32 weights must go on counting.
+_CHUNK_VALUES, PART_ROWS = 1 << 29, 1 << 20
+_UPLOAD_VALUES = 1 << 23
+_LONGEST_BURST = 32
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Points that one buffer holds and one launch covers."""
+
+    rows: range
+    points: Buffer
+    weights: Buffer
+    labels: Buffer
+    distances: Buffer
+    block_sums: Buffer
+
+
+@dataclass(frozen=True)
+class Layout:
+    """cl/kmeans.cl and cl/kmeans_move.cl explain these. `parts` is the number of partial sums."""
+
+    vector: int
+    group_size: int
+    stride: int
+    width: int
+    parts: int
+    steps: int = 0
+
+
+class DeviceLloyd(Lloyd):
+    def __init__(self, queue: Queue, points: Points, clusters: int, precision: str, layout: Layout) -> None:
+        super().__init__(points, clusters)
+        self.device, self.precision, self._queue, self._layout = queue.device, precision, queue, layout
+        self._real, half = real_type(precision), precision == "half"
+        self._stored = np.dtype(np.float16) if half else self._real
+        self._defines = {"DOUBLE": precision == "float64", "HALF": half, "VECTOR": layout.vector}
+
+        allocate, size, padded = (
+            partial(queue.allocate, dtype=self._real),
+            clusters * layout.width,
+            round_up(clusters, 16),
+        )
+        self._centres, self._previous, self._given = allocate(size), allocate(size), allocate(size + 8 * layout.width)
+        self._sums, self._masses = allocate(layout.parts * size), allocate(layout.parts * clusters)
+        self._mass_and_shift, self._tolerance = allocate(2 * clusters), allocate(1)
+        self._norms, self._state = queue.upload(np.full(padded, np.inf, self._real)), queue.allocate(3, np.int32)
+        self._packed = queue.allocate(32 * padded * layout.steps or size * half, np.float16)
+
+        lanes = min(layout.group_size, power_of_two_within(2 * layout.width - 1))
+        self._mover, self._judge, self._measurer = (
+            self._built("kmeans_move.cl", name, layout.group_size, LANES=lanes, STEPS=layout.steps)
+            for name in ("move_centres", "judge", "measure")
+        )
+
+    def _built(self, file: str, name: str, group_size: int, memory: int | None = None, **more: Any) -> Kernel:
+        return self._queue.kernel(file, name, {**self._defines, "GROUP_SIZE": group_size, **more}, group_size, memory)
+
+    @abstractmethod
+    def _launches(self, chunk: Chunk) -> list[Launch]:
+        """First the one that labels a chunk's points. Together they also add the points to the sums."""
+
+    def _load(self) -> None:
+        """Upload the points, once all kernels are known to build."""
+        limits, stride, count = self._queue.limits, self._layout.stride, len(self.points)
+        row_seconds = limits.seconds_for(3 * (self.clusters + 16) * (stride + 2))
+        values = min(_CHUNK_VALUES, limits.largest_buffer // 16)
+        most = min(values // max(stride, MOST_TRIALS), int(LAUNCH_SECONDS / row_seconds))
+        size = round_up(ceil_div(count, ceil_div(count, max(1, most))), BLOCK_ROWS)
+        self._chunks = [self._upload(range(start, min(start + size, count))) for start in range(0, count, size)]
+        self._burst = max(1, min(_LONGEST_BURST, int(LAUNCH_SECONDS / (row_seconds * count))))
+
+        self._assigning, self._iteration = [], []
+        for chunk in self._chunks:
+            assign, *others = self._launches(chunk)
+            self._assigning.append(replace(assign, seconds=row_seconds * len(chunk.rows)))
+            self._iteration += [self._assigning[-1], *others]
+        judging = self._judge.launch(1, 1, self._state, self.clusters, self._mass_and_shift, self._tolerance)
+        self._iteration += [self._moving(self._layout.parts), judging]
+
+    def _upload(self, rows: range) -> Chunk:
+        queue, points, stride = self._queue, self.points, self._layout.stride
+        buffer, step = queue.allocate(len(rows) * stride, self._stored), max(1, _UPLOAD_VALUES // stride)
+        staged = np.zeros((min(step, len(rows)), stride), self._stored)
+
+        def convert(first: int, own: slice) -> None:
+            staged[own, : points.dimensions] = points[first + own.start : first + own.stop]
+
+        for first in rows[::step]:
+            count = min(step, rows.stop - first)
+            in_threads(partial(convert, first), row_blocks(0, count, 4 * stride))
+            queue.write(buffer, staged[:count], (first - rows.start) * stride)
+        weights = np.ones(1) if points.weights is None else points.weights[rows.start : rows.stop]
+        return Chunk(
+            *(rows, buffer, queue.upload(weights.astype(self._real)), queue.allocate(len(rows), np.int32)),
+            *(queue.allocate(MOST_TRIALS * size, self._real) for size in (len(rows), ceil_div(len(rows), BLOCK_ROWS))),
+        )
+
+    def _arguments(self, chunk: Chunk, centres: Buffer | None = None, count: int = 0) -> tuple[Argument, ...]:
+        own = (chunk.points, chunk.weights, chunk.labels, len(chunk.rows), self._layout.stride)
+        is_weighted = self.points.weights is not None
+        return (*own, is_weighted, centres or self._centres, count or self.clusters, self._layout.width)
+
+    def _moving(self, parts: int) -> Launch:
+        own = (self._centres, self._previous, self.points.dimensions, self._layout.width, self._state, self._norms)
+        sums = (parts, self._sums, self._masses, self._mass_and_shift)
+        return self._mover.launch(self.clusters, 1, *own, self._packed, *sums)
+
+    def _padded(self, centres: Floats) -> NDArray[Any]:
+        padded = np.zeros((len(centres), self._layout.width), self._real)
+        padded[:, : centres.shape[1]] = centres
+        return padded
+
+    def _start_from(self, centres: Floats) -> None:
+        self._queue.write(self._centres, self._padded(centres))
+        self._queue.write(self._state, np.array([Stop.RUNNING, 0, True]))
+        self._queue.run([self._moving(0)])
+
+    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, Stop]:
+        self._queue.write(self._tolerance, np.array([min(tolerance, 1e38)]))
+        self._start_from(centres)
+        stop, done = Stop.RUNNING, 0
+        while stop == Stop.RUNNING and done < iterations:
+            self._queue.run(self._iteration * min(self._burst, iterations - done))
+            stop, done, _ = self._queue.read(self._state).tolist()
+        return done, Stop(stop)
+
+    def last_move(self) -> tuple[Floats, Floats, Floats]:
+        before, after = (
+            self._queue.read(buffer).reshape(self.clusters, -1)[:, : self.points.dimensions].astype(float)
+            for buffer in (self._previous, self._centres)
+        )
+        return before, after, self._queue.read(self._mass_and_shift, 0, self.clusters).astype(float)
+
+    def assign(self, centres: Floats) -> None:
+        self._start_from(centres)
+        self._queue.run(self._assigning)
+
+    def labels(self) -> Integers:
+        return np.concatenate([self._queue.read(chunk.labels) for chunk in self._chunks])
+
+    def _measured(self, centres: Floats, by_label: bool, kept: int) -> Floats:
+        self._queue.write(self._given, self._padded(centres))
+        sums = []
+        for chunk in self._chunks:
+            arguments = (*self._arguments(chunk, self._given, len(centres)), by_label, kept)
+            groups = ceil_div(len(chunk.rows), BLOCK_ROWS)
+            self._queue.run([self._measurer.launch(groups, 1, *arguments, chunk.distances, chunk.block_sums)])
+            sums.append(self._queue.read(chunk.block_sums))
+        return np.concatenate(sums, dtype=float).reshape(-1, MOST_TRIALS)
+
+    def measure(self, centres: Floats) -> float:
+        return float(self._measured(centres, True, -1)[:, 0].sum())
+
+    def try_out(self, candidates: Floats, kept: int | None) -> Floats:
+        return self._measured(candidates, False, -1 if kept is None else kept)[:, : len(candidates)]
+
+    def distances(self, trial: int, rows: slice) -> Floats:
+        parts = []
+        for chunk in self._chunks:
+            start, stop = max(rows.start, chunk.rows.start), min(rows.stop, chunk.rows.stop)
+            if start < stop:
+                first = trial * len(chunk.rows) + start - chunk.rows.start
+                parts.append(self._queue.read(chunk.distances, first, stop - start))
+        return np.concatenate(parts)

@@ -1,0 +1,48 @@
+"""scikit-learn's conventions for an estimator, without needing it."""
+
+import inspect
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.model.options import one_of, whole_number
+
+
+class Estimator:
+    _kind: ClassVar[str | None] = None
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def set_params(self, **parameters: Any) -> Self:
+        for name, value in parameters.items():
+            setattr(self, one_of("parameter", name, self._defaults()), value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = self._defaults()
+        given = (
+            f"{name}={value!r}" for name, value in self.get_params().items() if repr(value) != repr(defaults[name])
+        )
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(self._kind, TargetTags(required=False), TransformerTags(preserves_dtype=[]))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "n_iter_"):
+            raise OptionError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+
+def seed_of(random_state: Any) -> int:
+    """One number, so that a fit which starts again on another device draws the same."""
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes((random_state or np.random.default_rng()).bytes(8))
+    return whole_number("random_state", random_state, at_least=0)

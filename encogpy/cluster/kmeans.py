@@ -1,0 +1,204 @@
+"""`KMeans`: its options, its restarts, and the choice of arithmetic that is exact enough for the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encogpy.cluster.estimator import Estimator, seed_of
+from encogpy.cluster.host_lloyd import HostLloyd, squared_distances
+from encogpy.cluster.lloyd import Clustering, Lloyd, converge, labelled, random_start, spread_start
+from encogpy.cluster.points import HALF_REACH, Points
+from encogpy.cluster.schedules import KERNELS, lloyd_on
+from encogpy.errors import DataError, OptionError, warn
+from encogpy.model.arrays import Floats, Integers, as_numbers, require_finite, row_blocks
+from encogpy.model.dataset import as_row_weights
+from encogpy.model.examples import MAX_ROWS
+from encogpy.model.options import one_of, real_number, whole_number
+from encogpy.model.run import PRECISIONS
+from encogpy.runtime.devices import Device
+from encogpy.runtime.placing import run_anywhere
+from encogpy.runtime.profile import Profile, Recorder
+
+Result = TypeVar("Result")
+
+MAX_CLUSTERS, MAX_CENTRE_VALUES = 1 << 20, 1 << 26
+_STARTS = {"k-means++": spread_start, "random": random_start}
+# The points' scatter may be this many times the inertia before a product's rounding begins to move labels.
+_PRODUCT_RANGE = {"half": 1e2, "float32": 1e4, "float64": 1e12}
+# And this many times before float32 cannot even hold the points finely enough.
+_FLOAT32_RANGE = 1e9
+# Up to this many multiplications, NumPy has labelled the points before a device is set up.
+_HOST_WORK = 10**8
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    best: Clustering
+    device: Device
+    kernel: str
+    precision: str
+    scatter: float
+
+    def finer(self) -> tuple[str, str] | None:
+        """The kernel and the precision to start again with, if these were too coarse."""
+        inertia = self.best.inertia
+        if self.kernel != "direct" and self.scatter > _PRODUCT_RANGE[self.precision] * inertia:
+            return ("auto", "float32") if self.precision == "half" else ("direct", self.precision)
+        if self.precision == "float32" and self.scatter > _FLOAT32_RANGE * inertia:
+            return "direct", "float64"
+        return None
+
+
+def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> NDArray[Any]:
+    x = as_numbers(values, name)
+    if x.ndim != 2 or not 0 < len(x) <= MAX_ROWS or not x.shape[1] or dimensions not in (None, x.shape[1]):
+        raise DataError(f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}.")
+    require_finite(x, name)
+    return x
+
+
+def _scaled_weights(sample_weight: ArrayLike | None, rows: int) -> tuple[Floats | None, float]:
+    if sample_weight is None:
+        return None, 1.0
+    weights = np.asarray(as_row_weights(sample_weight, rows), dtype=float)
+    largest = float(weights.max()) or 1.0
+    return weights / largest, largest
+
+
+class KMeans(Estimator):
+    """Lloyd's k-means. After `fit` it has `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`.
+
+    `init` is "k-means++", "random" or an array of centres. A run stops when no label changes, or when the centres'
+    squared shifts sum to `tol` times the columns' mean variance. `device_`, `kernel_` and `precision_` say what ran.
+    """
+
+    _kind = "clusterer"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        init: str | ArrayLike = "k-means++",
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        *,
+        device: str | Device = "auto",
+        precision: str = "float32",
+        kernel: str = "auto",
+        profile: bool = False,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
+        self.random_state, self.device, self.precision = random_state, device, precision
+        self.kernel, self.profile = kernel, profile
+
+    def fit(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        x = _as_points(x, "x")
+        weights, weight_scale = _scaled_weights(sample_weight, len(x))
+        clusters = self._checked_clusters(len(x) if weights is None else int(np.count_nonzero(weights)), x.shape[1])
+        points, recorder = Points.framed(x, weights), Recorder() if self.profile else None
+        plan = one_of("kernel", self.kernel, KERNELS), one_of("precision", self.precision, PRECISIONS)
+        given = None if isinstance(self.init, str) else _as_points(self.init, "init", x.shape[1])
+        if given is not None and len(given) != clusters:
+            raise DataError(f"init has {len(given):,} centres, and n_clusters is {clusters:,}.")
+        if given is not None and points.frame.reach_of(given, "init") > HALF_REACH:
+            plan = "direct", self.precision
+        search = self._search(None if given is None else points.frame.into(given))
+
+        outcome = _with_lloyd(points, clusters, self.device, *plan, recorder, search)
+        while finer := outcome.finer():
+            if finer[1] == "float64" and not outcome.device.has_float64:
+                if outcome.best.inertia:
+                    warn("These clusters are too tight for float32, and the device has no more. Use device='numpy'.")
+                break
+            outcome = _with_lloyd(points, clusters, outcome.device, *finer, recorder, search)
+        if self.precision == "half" and outcome.precision != "half":
+            warn(f"Running in {outcome.precision}: half needs NVIDIA's tensor cores, and clusters that are not tight.")
+
+        best, self._frame = outcome.best, points.frame
+        if (found := np.count_nonzero(np.bincount(best.labels, weights))) < clusters:
+            warn(f"Only {found:,} of the {clusters:,} clusters have points. x may have no more distinct ones.")
+        self.cluster_centers_, self.labels_ = points.frame.out_of(best.centres), best.labels
+        self.inertia_ = best.inertia * weight_scale / points.frame.scale**2
+        self.n_iter_, self.n_features_in_ = best.iterations, x.shape[1]
+        self.device_, self.kernel_, self.precision_ = outcome.device, outcome.kernel, outcome.precision
+        self.profile_ = Profile(recorder) if recorder else None
+        return self
+
+    def _checked_clusters(self, rows: int, dimensions: int) -> int:
+        clusters = whole_number("n_clusters", self.n_clusters, at_least=1, at_most=MAX_CLUSTERS)
+        if clusters > rows:
+            raise DataError(f"{clusters:,} clusters need as many points, and there are {rows:,}. Ask for fewer.")
+        if clusters * dimensions > MAX_CENTRE_VALUES:
+            raise OptionError(f"The centres may have {MAX_CENTRE_VALUES:,} values, not {clusters * dimensions:,}.")
+        return clusters
+
+    def _search(self, given: Floats | None) -> Callable[[Lloyd], _Outcome]:
+        restarts, seed = whole_number("n_init", self.n_init, at_least=1), seed_of(self.random_state)
+        iterations = whole_number("max_iter", self.max_iter, at_least=1, at_most=2**31 - 1)
+        tol = real_number("tol", self.tol, at_least=0)
+        start = _STARTS[one_of("init", self.init if given is None else "random", _STARTS)]
+
+        def search(lloyd: Lloyd) -> _Outcome:
+            points, random = lloyd.points, np.random.default_rng(seed)
+            scatter = float(lloyd.try_out(np.zeros((1, points.dimensions)), None).sum())
+            tolerance = tol * scatter / points.dimensions / float(points.weights_of(slice(None)).sum())
+            starts = (start(lloyd, random) for _ in range(restarts)) if given is None else [given]
+            best = min((converge(lloyd, own, iterations, tolerance) for own in starts), key=lambda run: run.inertia)
+            return _Outcome(best, lloyd.device, lloyd.kernel, lloyd.precision, scatter)
+
+        return search
+
+    def _labelled(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> tuple[Integers, float]:
+        self._require_fitted()
+        x, frame = _as_points(x, "x", self.n_features_in_), self._frame
+        (weights, weight_scale), centres = _scaled_weights(sample_weight, len(x)), frame.into(self.cluster_centers_)
+        is_far = max(frame.reach_of(x, "x"), float(np.abs(centres).max())) > HALF_REACH
+        device = "numpy" if self.device == "auto" and len(x) * centres.size <= _HOST_WORK else self.device
+        plan = "direct" if is_far or self.kernel_ == "direct" else self.kernel, self.precision_
+        found = _with_lloyd(
+            Points(x, frame, weights), len(centres), device, *plan, None, lambda own: labelled(own, centres)
+        )
+        return found.labels, found.inertia * weight_scale / frame.scale**2
+
+    def predict(self, x: ArrayLike) -> Integers:
+        """Return the index of each row's nearest centre."""
+        return self._labelled(x)[0]
+
+    def score(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the inertia of these rows."""
+        return -self._labelled(x, sample_weight)[1]
+
+    def transform(self, x: ArrayLike) -> Floats:
+        """Return each row's distance to each centre, computed on the host."""
+        self._require_fitted()
+        x, centres = _as_points(x, "x", self.n_features_in_), self.cluster_centers_
+        blocks = (squared_distances(x[rows], centres) for rows in row_blocks(0, len(x), x.shape[1]))
+        return np.concatenate([np.sqrt(block) for block in blocks])
+
+    def fit_predict(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Integers:
+        return self.fit(x, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Floats:
+        return self.fit(x, sample_weight=sample_weight).transform(x)
+
+
+def _with_lloyd(
+    points: Points,
+    clusters: int,
+    device: str | Device,
+    kernel: str,
+    precision: str,
+    recorder: Recorder | None,
+    use: Callable[[Lloyd], Result],
+) -> Result:
+    return run_anywhere(
+        device,
+        precision,
+        recorder,
+        lambda: use(HostLloyd(points, clusters, kernel)),
+        lambda queue: use(lloyd_on(queue, points, clusters, kernel, precision)),
+    )

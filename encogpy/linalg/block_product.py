@@ -1,0 +1,124 @@
+"""Products of any size, in blocks that fit a buffer and a launch: the host's side of the two product kernels."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from encogpy.engines.packing import ceil_div, round_up
+from encogpy.engines.product import cheapest, cpu_tiles, gpu_tiles
+from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel, word_defines, word_of
+from encogpy.runtime.placing import first_working
+from encogpy.runtime.queue import LAUNCH_SECONDS, Kernel, Queue
+
+# A smaller matrix of floats would leave most of a tile empty.
+_LEAST_TILED_SIDE = 16
+# One item walks the whole depth, and a longer float32 sum would lose digits.
+_MOST_DEPTH = 1 << 13
+
+
+class _Sizes(NamedTuple):
+    matrices: int
+    rows: int
+    depth: int
+    columns: int
+
+
+@dataclass(frozen=True)
+class _Multiplier:
+    """A group, or else an item, computes a `tile` of the result. Rows of b and c are whole multiples of `lanes`."""
+
+    kernel: Kernel
+    tile: tuple[int, int]
+    tiles_per_group: int
+    lanes: int
+    depth_multiple: int
+    # Of a multiplication and its addition, counted in those of float32.
+    operations: int
+
+    def padded(self, sizes: _Sizes) -> _Sizes:
+        return sizes._replace(
+            depth=round_up(sizes.depth, self.depth_multiple), columns=round_up(sizes.columns, self.lanes)
+        )
+
+    def groups(self, sizes: _Sizes) -> int:
+        tiles = sizes.matrices * ceil_div(sizes.rows, self.tile[0]) * ceil_div(sizes.columns, self.tile[1])
+        return ceil_div(tiles, self.tiles_per_group)
+
+
+def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
+    limits, on_cpu = queue.limits, queue.device.kind == "cpu"
+
+    def build(plan: tuple[int, int]) -> _Multiplier:
+        offered = cpu_tiles(limits.vector_width, real) if on_cpu else gpu_tiles(limits, real, *plan)
+        tiles = cheapest(offered, limits, sizes.rows, sizes.columns, sizes.depth, sizes.matrices)
+        defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
+        kernel = queue.kernel("tiled_product.cl", "tiled_product", defines, tiles.group_size, plan[0])
+        return _Multiplier(kernel, (tiles.m, tiles.n), 1, tiles.vector, tiles.vector, real.itemsize // 2)
+
+    return first_working(limits.attempts()[:1] if on_cpu else limits.attempts(), build)
+
+
+def _plain(queue: Queue, word: np.dtype[Any], counts_bits: bool) -> _Multiplier:
+    on_cpu = queue.device.kind == "cpu"
+    lanes = min(16, 4 * max(4, queue.limits.vector_width) // word.itemsize) if on_cpu and word.kind != "f" else 4
+    strip, run = (2, 16) if on_cpu else (1, 1)
+    defines = {**word_defines(word), "LANES": lanes, "STRIP": strip, "RUN": run, "COUNTS_BITS": counts_bits}
+    kernel = item_kernel(queue, "plain_product.cl", "plain_product", defines)
+    return _Multiplier(kernel, (4 * run, strip * lanes), kernel.group_size, lanes, 1, 4 * word.itemsize)
+
+
+def _counts(sizes: _Sizes) -> list[int]:
+    """The elements of a, b and c."""
+    matrices, rows, depth, columns = sizes
+    return [matrices * rows * depth, matrices * depth * columns, matrices * rows * columns]
+
+
+def _block_of(queue: Queue, multiplier: _Multiplier, whole: _Sizes) -> _Sizes:
+    """Halve the batch, and then the longest side, until a block fits."""
+    block = whole._replace(depth=min(whole.depth, _MOST_DEPTH))
+    while True:
+        counts = _counts(multiplier.padded(block))
+        seconds = queue.limits.seconds_for(multiplier.operations * counts[1] * block.rows)
+        if (max(counts) <= buffer_values(queue) and seconds <= LAUNCH_SECONDS) or max(block) == 1:
+            return block
+        side = 0 if block.matrices > 1 else block.index(max(block))
+        block = block._replace(**{block._fields[side]: ceil_div(block[side], 2)})
+
+
+def _padded(values: Array, rows: int, columns: int, word: np.dtype[Any]) -> Array:
+    if values.shape[1:] == (rows, columns):
+        return values.astype(word, copy=False)
+    padded = np.zeros((len(values), rows, columns), word)
+    padded[:, : values.shape[1], : values.shape[2]] = values
+    return padded
+
+
+def multiply(
+    queue: Queue, a: Stack, b: Stack, dtype: np.dtype[Any], result_type: np.dtype[Any], counts_bits: bool = False
+) -> Array:
+    whole = _Sizes._make((*a.shape, b.shape[2]))
+    result = np.zeros((whole.matrices, whole.rows, whole.columns), result_type)
+    if 0 in whole:
+        return result
+    # Processors have no product of bytes, and the low byte of a wider one is the same.
+    word = word_of(dtype) if dtype.itemsize > 1 else np.dtype(np.uint16)
+    is_tiled = word.kind == "f" and min(whole.rows, whole.columns) >= _LEAST_TILED_SIDE
+    multiplier = _tiled(queue, word, whole) if is_tiled else _plain(queue, word, counts_bits)
+    block = _block_of(queue, multiplier, whole)
+    left, right, product = (queue.allocate(count, word) for count in _counts(multiplier.padded(block)))
+
+    cuts = [
+        [slice(i, min(i + step, size)) for i in range(0, size, step)] for size, step in zip(whole, block, strict=True)
+    ]
+    for matrices, depth, columns, rows in itertools.product(cuts[0], cuts[2], cuts[3], cuts[1]):
+        sizes = multiplier.padded(_Sizes(*(cut.stop - cut.start for cut in (matrices, rows, depth, columns))))
+        if rows.start == 0:
+            queue.write(right, _padded(b[matrices, depth, columns], sizes.depth, sizes.columns, word))
+        queue.write(left, _padded(a[matrices, rows, depth], sizes.rows, sizes.depth, word))
+        arguments = (*sizes[:3], sizes.columns // multiplier.lanes, left, right, product)
+        queue.run([multiplier.kernel.launch(multiplier.groups(sizes), 1, *arguments)])
+        part = queue.read(product, 0, _counts(sizes)[2]).reshape(sizes.matrices, sizes.rows, -1)
+        result[matrices, rows, columns] += part[..., : columns.stop - columns.start].astype(result_type, copy=False)
+    return result

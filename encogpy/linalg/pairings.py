@@ -1,0 +1,29 @@
+"""Which frames of a burst to measure against which."""
+
+import numpy as np
+
+from encogpy.model.arrays import Integers
+from encogpy.model.options import one_of, whole_number
+
+# Past this, float32 could not tell a frame that is barely connected from one that is cut off.
+MAX_FRAMES = 256
+
+
+def shift_pairs(frames: int, pairing: str = "full", *, reference: int = 0, block_size: int = 5) -> Integers:
+    """Return rows (p, q) with p < q, for `solve_shifts`.
+
+    "full" has all pairs, "reference" those with the reference frame, "reference_block" those with any of `block_size`
+    frames around it, and "blocks" those at most `block_size` apart.
+    """
+    frames = whole_number("frames", frames, at_least=2, at_most=MAX_FRAMES)
+    reference = whole_number("reference", reference, at_least=0, at_most=frames - 1)
+    size = min(whole_number("block_size", block_size, at_least=1), frames - 1)
+    pairs = np.column_stack(np.triu_indices(frames, 1))
+    first = min(max(reference - size // 2, 0), frames - size)
+    chosen = {
+        "full": np.ones(len(pairs), bool),
+        "reference": (pairs == reference).any(axis=1),
+        "reference_block": ((pairs >= first) & (pairs < first + size)).any(axis=1),
+        "blocks": pairs[:, 1] - pairs[:, 0] <= size,
+    }
+    return pairs.compress(chosen[one_of("pairing", pairing, chosen)], axis=0)

@@ -1,0 +1,64 @@
+"""The host's side of cl/systems.cl: many small systems, in as many launches as they need."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from encogpy.engines.packing import ceil_div
+from encogpy.engines.reduction import vector_width
+from encogpy.errors import OptionError
+from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel
+from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Queue
+
+# One item takes a system, and must finish it within a launch.
+MAX_MULTIPLICATIONS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A kernel, and what it needs for each system."""
+
+    file: str
+    name: str
+    real: np.dtype[Any]
+    scratch: int
+    multiplications: int
+
+
+def solve_all(
+    queue: Queue, solver: Solver, inputs: Sequence[Stack], outputs: Sequence[Array], *arguments: Argument
+) -> None:
+    """Fill `outputs`, the first of which is the systems' flags."""
+    limits, on_cpu, real, count = queue.limits, queue.device.kind == "cpu", solver.real, len(outputs[0])
+    if solver.multiplications > MAX_MULTIPLICATIONS * (32 if on_cpu else 1):
+        raise OptionError(f"Each system is too large for {queue.device}, which is for many small ones. Use 'numpy'.")
+    vector, room = vector_width(limits.vector_width, real) if on_cpu else 1, buffer_values(queue)
+    kernel = item_kernel(queue, solver.file, solver.name, {"DOUBLE": real == np.float64, "VECTOR": vector}, 32)
+    abreast, sizes = vector * kernel.group_size, [math.prod(own.shape[1:]) for own in inputs]
+    timely = int(LAUNCH_SECONDS / limits.seconds_for(8 * solver.multiplications))
+    step = max(
+        1,
+        min(
+            count,
+            room // max(*sizes, *(math.prod(own.shape[1:]) for own in outputs)),
+            max(timely, abreast * limits.compute_units),
+        ),
+    )
+    busy = limits.compute_units * (4 if on_cpu else 32)
+    groups = max(1, min(ceil_div(step, abreast), busy, room // (abreast * solver.scratch)))
+
+    scratch = queue.allocate(groups * abreast * solver.scratch, real)
+    given = [queue.allocate(step * size, real) for size in sizes]
+    ok, *found = (queue.allocate(step * math.prod(own.shape[1:]), own.dtype) for own in outputs)
+    for first in range(0, count, step):
+        systems = slice(first, min(first + step, count))
+        for buffer, stack in zip(given, inputs, strict=True):
+            queue.write(buffer, stack[systems])
+        queue.run(
+            [kernel.launch(groups, 1, systems.stop - first, solver.scratch, scratch, ok, *given, *found, *arguments)]
+        )
+        for buffer, values in zip((ok, *found), outputs, strict=True):
+            queue.read_into(values[systems], buffer)

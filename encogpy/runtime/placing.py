@@ -1,0 +1,89 @@
+"""What `device=` means for any job: a named device or an error, or with "auto" the best one that works."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from encogpy.errors import DeviceNotFoundError, OpenCLError, OptionError, warn
+from encogpy.runtime.devices import NUMPY, Device, devices, find_device
+from encogpy.runtime.driver import NO_DRIVER
+from encogpy.runtime.profile import Recorder
+from encogpy.runtime.queue import Queue
+from encogpy.runtime.timed_queue import TimedQueue
+
+Result = TypeVar("Result")
+Plan = TypeVar("Plan")
+Failure = TypeVar("Failure", bound=Exception)
+
+
+def run_anywhere(
+    device: str | Device,
+    precision: str,
+    recorder: Recorder | None,
+    on_host: Callable[[], Result],
+    on_queue: Callable[[Queue], Result],
+) -> Result:
+    """Run a job that has a NumPy twin."""
+
+    def attempt(chosen: Device) -> Result:
+        if chosen == NUMPY:
+            return on_host()
+        require_precision(chosen, precision)
+        return on_queue(open_queue(chosen, None, recorder))
+
+    return on_best_device(attempt, recorder) if device == "auto" else attempt(find_device(device))
+
+
+def open_queue(device: Device, memory_limit: int | None, recorder: Recorder | None) -> Queue:
+    return TimedQueue(device, memory_limit, recorder) if recorder else Queue(device, memory_limit)
+
+
+def require_precision(device: Device, precision: str) -> None:
+    if precision == "float64" and not device.has_float64:
+        raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
+
+
+def on_best_device(
+    attempt: Callable[[Device], Result],
+    recorder: Recorder | None,
+    candidates_among: Callable[[list[Device]], list[Device]] = lambda found: [*found, NUMPY],
+) -> Result:
+    failures: dict[str, Exception] = {}
+    try:
+        if not (found := devices()[:-1]):
+            raise DeviceNotFoundError(NO_DRIVER, -1001)
+    except OpenCLError as error:
+        found, failures["OpenCL"] = [], error
+    candidates = candidates_among(found)
+    for index, candidate in enumerate(candidates):
+        try:
+            result = attempt(candidate)
+        except (OpenCLError, OptionError) as error:
+            failures[str(candidate)] = without_frames(error)
+            continue
+        for name, failure in failures.items():
+            pass_over(recorder, name, failure)
+            warn(f"Running on {candidate}. {failure}")
+        for later in candidates[index + 1 :]:
+            pass_over(recorder, str(later), f"it ranks after {candidate.id}")
+        return result
+    raise next(iter(failures.values()))
+
+
+def first_working(plans: Sequence[Plan], attempt: Callable[[Plan], Result]) -> Result:
+    """A plan may ask for more than the device admits to having, so only the last one's failure counts."""
+    for plan in plans[:-1]:
+        with suppress(OpenCLError):
+            return attempt(plan)
+    return attempt(plans[-1])
+
+
+def without_frames(error: Failure) -> Failure:
+    """A traceback's frames would keep a failed job's buffers on the device."""
+    error.__cause__ = error.__context__ = None
+    return error.with_traceback(None)
+
+
+def pass_over(recorder: Recorder | None, name: str, reason: object) -> None:
+    if recorder:
+        recorder.passed_over[name] = str(reason).splitlines()[0]
