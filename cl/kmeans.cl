@@ -31,10 +31,10 @@ typedef struct {
 #define load_part(pointer) JOIN(vload, VECTOR)(0, pointer)
 #endif
 
-// Returns whether the label is a new one.
+// Returns whether the label is a new one. A store that did not wait for the load would stall a GPU far longer.
 INLINE bool relabel(__global int *labels, int row, int label) {
     const bool is_new = labels[row] != label;
-    labels[row] = label;
+    if (is_new) labels[row] = label;
     return is_new;
 }
 

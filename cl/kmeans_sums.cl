@@ -4,20 +4,50 @@
 // those sums in local memory, and the copies take the points in turn. Offsets, unlike the points themselves, stay
 // small, and so lose few digits.
 //
-// Defines: LANES, BAND, and BATCH: the points whose loads are in flight together.
+// Defines: LANES, BAND; and WIDTH and IS_WEIGHTED, the arguments as constants.
 
 #include "kmeans.cl"
 
 #define COPIES (GROUP_SIZE / LANES)
+// Few items fit beside the sums, so each has the loads of this many points in flight.
+#define BATCH 16
 #if HALF
 #define load_one(pointer) vload_half(0, (__global const half *)(pointer))
 #else
 #define load_one(pointer) (*(pointer))
 #endif
 
+// Several lines are read before any is written, so that they wait together. One that repeats takes the newer sum.
+#define TOGETHER 2
+INLINE void add_to_lines(int count, __local real *sums, int apart, const uint *lines, const real *values) {
+    UNROLL for (int first = 0; first < BATCH; first += TOGETHER) {
+        real own[TOGETHER];
+        FOR_UP_TO(i, count - first, TOGETHER) own[i] = sums[lines[first + i] * apart];
+        FOR_UP_TO(i, count - first, TOGETHER) {
+            FOR_UP_TO(j, i, TOGETHER) own[i] = lines[first + j] == lines[first + i] ? own[j] : own[i];
+            own[i] += values[first + i];
+        }
+        FOR_UP_TO(i, count - first, TOGETHER) sums[lines[first + i] * apart] = own[i];
+    }
+}
+
+// Adds `count` points, which lie COPIES apart. The last line of the sums takes what belongs to another band.
+INLINE void add_points(int count, __global const stored *values, __global const real *weights, __global const int *labels,
+                       __global const real *centres, int first_cluster, __local real *sums, __local real *masses,
+                       bool weighs) {
+    real offsets[BATCH], own_weights[BATCH];
+    uint clusters[BATCH];
+    FOR_UP_TO(i, count, BATCH) clusters[i] = labels[i * COPIES];
+    FOR_UP_TO(i, count, BATCH) offsets[i] = load_one(values + i * COPIES * WIDTH);
+    FOR_UP_TO(i, count, BATCH) own_weights[i] = IS_WEIGHTED ? weights[i * COPIES] : 1;
+    FOR_UP_TO(i, count, BATCH) offsets[i] -= centres[clusters[i] * WIDTH];
+    FOR_UP_TO(i, count, BATCH) clusters[i] = min(clusters[i] - first_cluster, (uint)BAND), offsets[i] *= own_weights[i];
+    add_to_lines(count, sums, GROUP_SIZE, clusters, offsets);
+    if (weighs) add_to_lines(count, masses, COPIES, clusters, own_weights);
+}
+
 GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_first, __global real *sums,
                           __global real *masses) {
-    // The last line takes what belongs to another band.
     __local real own_sums[BAND + 1][GROUP_SIZE], own_masses[BAND + 1][COPIES];
     if (state->stop) return;
     const int slices = CEIL_DIV(width, LANES), bands = CEIL_DIV(clusters, BAND), group = get_group_id(0);
@@ -28,23 +58,12 @@ GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_f
     for (int i = 0; i <= BAND; i++) own_sums[i][ITEM] = 0;
     for (int i = 0; weighs && i <= BAND; i++) own_masses[i][copy] = 0;
 
-    KEEP_LOOP for (int start = part * BATCH * COPIES + copy; start < count; start += parts * BATCH * COPIES) {
-        real offsets[BATCH], own_weights[BATCH];
-        uint places[BATCH];
-        UNROLL for (int i = 0; i < BATCH; i++) {
-            const int row = min(start + i * COPIES, count - 1);
-            places[i] = labels[row];
-            offsets[i] = load_one(points + (uint)(row * width + column));
-            own_weights[i] = start + i * COPIES < count ? WEIGHT(row) : 0;
-        }
-        UNROLL for (int i = 0; i < BATCH; i++) offsets[i] -= centres[places[i] * width + column];
-        UNROLL for (int i = 0; i < BATCH; i++) {
-            const uint place = min(places[i] - first_cluster, (uint)BAND);
-            const real sum = own_sums[place][ITEM], mass = weighs ? own_masses[place][copy] : 0;
-            own_sums[place][ITEM] = sum + own_weights[i] * offsets[i];
-            if (weighs) own_masses[place][copy] = mass + own_weights[i];
-        }
-    }
+#define ADD_POINTS(count, row)                                                                                      \
+    add_points(count, points + (row) * WIDTH + column, weights + (row), labels + (row), centres + column, first_cluster, \
+               &own_sums[0][ITEM], &own_masses[0][copy], weighs)
+    int row = part * BATCH * COPIES + copy;
+    KEEP_LOOP for (; row + (BATCH - 1) * COPIES < count; row += parts * BATCH * COPIES) ADD_POINTS(BATCH, row);
+    KEEP_LOOP for (; row < count; row += COPIES) ADD_POINTS(1, row);
     local_barrier();
 
     const int band = min(BAND, clusters - first_cluster), first_line = part * clusters + first_cluster;

@@ -24,21 +24,29 @@ def read(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     return images / np.float32(255), unpacked(f"{part}-labels-idx1-ubyte.gz", 8)
 
 
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=DEBIAN_FOLDER, help="with the four .gz files")
+
+
+def read_all(parser: argparse.ArgumentParser, folder: Path) -> tuple[np.ndarray, ...]:
+    try:
+        return *read(folder, "train"), *read(folder, "t10k")
+    except OSError as error:
+        parser.error(f"{error}. Name the data's folder, or run `sudo apt-get install dataset-fashion-mnist`.")
+
+
 def accuracy(net: eg.FlatNetwork, data: eg.Dataset) -> float:
     return float(np.mean(net.predict_labels(data.x) == data.y))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=DEBIAN_FOLDER, help="with the four .gz files")
+    add_folder(parser)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    try:
-        (x, y), (test_x, test_y) = read(options.folder, "train"), read(options.folder, "t10k")
-    except OSError as error:
-        parser.error(f"{error}. Name the data's folder, or run `sudo apt-get install dataset-fashion-mnist`.")
+    x, y, test_x, test_y = read_all(parser, options.folder)
     mean = x[HELD_OUT:].mean(axis=0)
     train = eg.Dataset(x[HELD_OUT:] - mean, y[HELD_OUT:])
     validation = eg.Dataset(x[:HELD_OUT] - mean, y[:HELD_OUT])

@@ -61,6 +61,25 @@ def test_surrogate_example(spawn):
     assert surrogate == from_c == pytest.approx(simulator, rel=0.02)
 
 
+def test_palette_example(spawn, tmp_path):
+    assert float(re.search(r"PSNR (\S+)", spawn(sys.executable, ROOT / "examples" / "palette.py").stdout)[1]) > 27
+    assert (tmp_path / "palette.png").exists()
+
+
+def test_burst_example(spawn):
+    out = spawn(sys.executable, ROOT / "examples" / "align_burst.py").stdout
+    naive, solved = map(float, re.findall(r"off by (\S+)", out))
+    assert solved < 0.1 < naive
+
+
+def test_denoising_example(spawn):
+    options = ("--patches", "20000", "--epochs", "1", "--device", "numpy")
+    out = spawn(sys.executable, ROOT / "examples" / "denoise.py", *options).stdout
+    noisy, *denoised = map(float, re.findall(r"PSNR (\S+)", out))
+    assert len(denoised) == 4
+    assert min(denoised) > noisy + 4
+
+
 @pytest.mark.parametrize(
     "page",
     [
@@ -73,6 +92,8 @@ def test_surrogate_example(spawn):
         "docs/using-a-model.md",
         "docs/migrating.md",
         "docs/long-runs.md",
+        "docs/clustering.md",
+        "docs/linear-algebra.md",
     ],
 )
 def test_python_in_the_docs_runs(page, python, spawn, tmp_path):

@@ -1,18 +1,15 @@
 """`encogpy predict` and `encogpy evaluate`."""
 
 import json
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.cli.inputs import add_column_list, add_plain_columns, examples_for, inputs_and_table
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note, require_not_an_input
-from encogpy.errors import DataError, OptionError
-from encogpy.formats.atomic import replacing, require_writable
-from encogpy.formats.csv_writer import csv_blocks
+from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table
+from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note
+from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
 from encogpy.model.arrays import Floats
 from encogpy.model.encoding import rows_text
@@ -22,15 +19,13 @@ from encogpy.model.network import in_own_units, labels_of
 from encogpy.model.table import Table, listed
 from encogpy.tabular import evaluation, plots
 from encogpy.tabular.importance import importance
-from encogpy.tabular.problem import indices_of
 from encogpy.training.prediction import device_for, raw_outputs
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, predict)
     add_model_and_data(parser)
-    parser.add_argument("-o", "--output", metavar="OUT.csv", help="default: standard output")
-    add_column_list(parser, "--keep", "columns to copy to the output")
+    add_csv_output(parser)
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     parser.add_argument("--spread", action="store_true", help="add the deviation between an ensemble's members")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.9")
@@ -54,11 +49,7 @@ def predict(options: Options) -> None:
         raise OptionError(f"--spread needs an ensemble, and {options.model} holds one network.")
     if options.proba and model.activations[-1].name != "softmax":
         raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
-    if options.output is not None:
-        if Path(options.output).suffix.lower() != ".csv":
-            raise OptionError(f"Predictions are written as CSV, so {options.output} must end in .csv.")
-        require_writable(options.output, DataError)
-        require_not_an_input(options.output, options.data, options.calibration)
+    require_csv_destination(options.output, options.data, options.calibration)
     if options.calibration is not None:
         if options.interval is None:
             raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
@@ -67,21 +58,14 @@ def predict(options: Options) -> None:
 
     x, table = inputs_and_table(model, options)
     _note_rows_outside(model, x, table)
-    kept = [(table.names[index], table.as_written(index)) for index in indices_of(table, options.keep)] if table else []
+    kept = kept_columns(table, options.keep)
     device = device_for(model, len(x), options.device, options.engine)
     mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread)
     columns = _predicted_columns(model, mean, spread, options)
     if half_widths is not None:
         for (name, values), width in zip(columns[: len(half_widths)], half_widths, strict=True):
             columns += [(f"{name}_low", values - width), (f"{name}_high", values + width)]
-    taken = {name for name, _ in kept}
-    names = [*(name for name, _ in kept), *(f"{name}_predicted" if name in taken else name for name, _ in columns)]
-    blocks = csv_blocks(names, [values for _, values in (*kept, *columns)])
-    if options.output is None:
-        sys.stdout.buffer.writelines(blocks)
-    else:
-        with replacing(options.output, DataError) as file:
-            file.writelines(blocks)
+    write_csv(options.output, kept, columns, "_predicted")
 
 
 def _note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:

@@ -7,7 +7,7 @@ from contextlib import redirect_stderr
 from dataclasses import asdict
 from functools import partial
 
-from encogpy.cli.inputs import add_column_list, add_table_options, table_options
+from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
 from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
 from encogpy.cli.shared import (
@@ -62,12 +62,8 @@ def _add_options(parser: Parser) -> None:
     add_long_run(parser)
     add_device(parser)
 
-    columns = parser.add_argument_group("columns", "What is not given is decided from the values, and printed.")
+    columns = add_column_roles(parser)
     columns.add_argument("--task", choices=TASKS, help="default: classification for labels and for codes such as 0/1")
-    add_column_list(columns, "--ignore", "columns to leave out")
-    add_column_list(columns, "--categorical", "columns to take as labels")
-    add_column_list(columns, "--numeric", "columns to take as numbers, even if they look like identifiers")
-    columns.add_argument("--weight", metavar="COL", help="the weight of each row")
     columns.add_argument("--balanced", action="store_true", help="let every class weigh the same in training")
 
     held_out = parser.add_argument_group("held-out rows", "They stop the training, and give the scores.")

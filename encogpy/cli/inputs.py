@@ -30,6 +30,15 @@ def add_table_options(parser: Parser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="in a workbook (default: the first)")
 
 
+def add_column_roles(parser: Parser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("columns", "What is not given is decided from the values, and printed.")
+    add_column_list(group, "--ignore", "columns to leave out")
+    add_column_list(group, "--categorical", "columns to take as labels")
+    add_column_list(group, "--numeric", "columns to take as numbers, even if they look like identifiers")
+    group.add_argument("--weight", metavar="COL", help="the weight of each row")
+    return group
+
+
 def add_plain_columns(parser: Parser, with_target: bool) -> None:
     add_table_options(parser)
     group = parser.add_argument_group("columns", "A network that fit did not make takes a table's columns in order.")

@@ -50,10 +50,11 @@ def add_no_cache(parser: Parser) -> None:
     parser.add_argument("--no-cache", action="store_true", help="compile every kernel afresh")
 
 
-def add_device(parser: Parser) -> None:
+def add_device(parser: Parser, with_engine: bool = True) -> None:
     add_no_cache(parser)
     parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
-    parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
+    if with_engine:
+        parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
 
 
 def _bytes(text: str) -> int:

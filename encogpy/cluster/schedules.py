@@ -70,8 +70,8 @@ class GpuLloyd(DeviceLloyd):
         busy = min(limits.compute_units * sharing // self._cuts, len(points) // (2 * band))
         parts = max(busy, ceil_div(len(points), PART_ROWS))
         super().__init__(queue, points, clusters, precision, Layout(4, group_size, width, width, parts, steps))
-        batch = 32 if items * sharing <= 512 else 8
-        self._summer = self._built("kmeans_sums.cl", "sum_clusters", items, memory, LANES=lanes, BAND=band, BATCH=batch)
+        shape = {"LANES": lanes, "BAND": band, "WIDTH": width, "IS_WEIGHTED": points.weights is not None}
+        self._summer = self._built("kmeans_sums.cl", "sum_clusters", items, memory, **shape)
         self._build_assigner(memory)
         self._load()
 

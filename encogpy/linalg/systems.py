@@ -51,14 +51,18 @@ def solve_all(
     groups = max(1, min(ceil_div(step, abreast), busy, room // (abreast * solver.scratch)))
 
     scratch = queue.allocate(groups * abreast * solver.scratch, real)
-    given = [queue.allocate(step * size, real) for size in sizes]
+    copies = [] if on_cpu else [queue.allocate(step * size, real) for size in sizes]
     ok, *found = (queue.allocate(step * math.prod(own.shape[1:]), own.dtype) for own in outputs)
     for first in range(0, count, step):
         systems = slice(first, min(first + step, count))
-        for buffer, stack in zip(given, inputs, strict=True):
-            queue.write(buffer, stack[systems])
-        queue.run(
-            [kernel.launch(groups, 1, systems.stop - first, solver.scratch, scratch, ok, *given, *found, *arguments)]
-        )
+        parts = [np.require(stack[systems], real, "CA").ravel() for stack in inputs]
+        for buffer, part in zip(copies, parts, strict=False):
+            queue.write(buffer, part)
+        given = copies or [queue.lend(part) for part in parts]
+        shared = (systems.stop - first, solver.scratch, scratch, ok)
+        try:
+            queue.run([kernel.launch(groups, 1, *shared, *given, *found, *arguments)])
+        finally:
+            queue.wait()  # Even after Ctrl-C, what is lent must outlast the kernel.
         for buffer, values in zip((ok, *found), outputs, strict=True):
             queue.read_into(values[systems], buffer)

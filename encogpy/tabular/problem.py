@@ -57,6 +57,39 @@ def indices_of(table: Table, names: Sequence[str]) -> list[int]:
     return [table.find(name) for name in listed]
 
 
+def given_kinds(
+    table: Table,
+    ignore: Sequence[str],
+    categorical: Sequence[str],
+    numeric: Sequence[str],
+    weight: str | None,
+    targets: list[int],
+) -> dict[int, tuple[str, str]]:
+    """The kind of each column that the user has spoken for, and the reason."""
+    given: dict[int, tuple[str, str]] = {}
+    for names, kind, reason in (
+        (ignore, IGNORED, "by --ignore"),
+        (categorical, CATEGORY, "by --categorical"),
+        (numeric, NUMBER, "by --numeric"),
+        ([weight] if weight else [], IGNORED, "the row weights"),
+    ):
+        for index in indices_of(table, names):
+            if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in targets):
+                raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
+            given[index] = kind, reason
+    if len(named := [name for name in table.names if name]) > len(set(named)):
+        table.find(next(name for name in named if named.count(name) > 1))
+    return given
+
+
+def require_encodable(table: Table, encoding: Encoding) -> None:
+    if len(table) * encoding._widths[0] > MAX_VALUES:
+        raise DataError(
+            f"Encoded, the table has {len(table):,} rows of {encoding._widths[0]:,} inputs, and may have at "
+            f"most {MAX_VALUES:,} values. Use fewer rows, or --ignore the columns with many categories."
+        )
+
+
 class Problem:
     """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
 
@@ -76,25 +109,13 @@ class Problem:
         return len(self._table)
 
     def _given_kinds(self, table: Table) -> dict[int, tuple[str, str]]:
-        roles, given = self._roles, dict[int, tuple[str, str]]()
-        claims = [
-            (roles.ignore, IGNORED, "by --ignore"),
-            (roles.categorical, CATEGORY, "by --categorical"),
-            (roles.numeric, NUMBER, "by --numeric"),
-            ([roles.weight] if roles.weight else [], IGNORED, "the row weights"),
-        ]
-        for names, kind, reason in claims:
-            for index in indices_of(table, names):
-                if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in self._targets):
-                    raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
-                given[index] = kind, reason
+        roles = self._roles
+        given = given_kinds(table, roles.ignore, roles.categorical, roles.numeric, roles.weight, self._targets)
         for name, reason in ((roles.group, "the groups"), (roles.time, "the order of the rows")):
             if name is not None:
                 given.setdefault(table.find(name), (IGNORED, reason))
         if len(set(self._targets)) < len(self._targets):
             raise OptionError("A target is named twice.")
-        if len(named := [name for name in table.names if name]) > len(set(named)):
-            table.find(next(name for name in named if named.count(name) > 1))
         return given
 
     def _target_kind(self, table: Table) -> str:
@@ -183,11 +204,7 @@ class Problem:
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
         self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self._roles.weight or "", ranges)
-        if len(table) * self.encoding._widths[0] > MAX_VALUES:
-            raise DataError(
-                f"Encoded, the table has {len(table):,} rows of {self.encoding._widths[0]:,} inputs, and fit takes at "
-                f"most {MAX_VALUES:,} values. Use fewer rows, or --ignore the columns with many categories."
-            )
+        require_encodable(table, self.encoding)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
         validation, notes = without_missing_targets(validation, self.encoding._targets)

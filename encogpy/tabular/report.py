@@ -1,13 +1,17 @@
-"""What `fit` decided and what it scored, as text."""
+"""What `fit` and `cluster` decided and found, as text."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
+from encogpy.model.arrays import Integers
 from encogpy.model.encoding import CATEGORY
 from encogpy.tabular.columns import Decision
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
+_MOST_CLUSTERS, _MOST_CENTRE_COLUMNS = 20, 8
 
 
 def _aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
@@ -38,13 +42,29 @@ def decisions_text(inputs: Sequence[Decision], targets: Sequence[Decision]) -> s
     return _aligned(rows, "<<<")
 
 
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -> str:
+    shown = centres[:_MOST_CENTRE_COLUMNS]
+    rows = [("cluster", "rows", *(_printable(name) for name, _ in shown))]
+    for index, size in enumerate(sizes[:_MOST_CLUSTERS]):
+        cells = (own[index] for _, own in shown)
+        rows.append(
+            (str(index), f"{size:,}", *(_printable(own) if isinstance(own, str) else _short(own) for own in cells))
+        )
+    is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(shown)
+    return _aligned(rows, ">" * len(rows[0])) + "\n--centers writes all the clusters and columns." * is_cut
+
+
 def scores_text(scores: dict[str, Any]) -> str:
     def cell(values: dict[str, float], name: str) -> str:
         if name not in values:
             return "-"
         # A baseline's r2 is 0 but for rounding.
         value = round(values[name], 12) + 0.0 if name.startswith("r2") else values[name]
-        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+        return _short(value)
 
     rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
     for name in (name for name, value in scores.items() if isinstance(value, float)):

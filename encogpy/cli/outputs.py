@@ -1,0 +1,47 @@
+"""A command's rows of results, as CSV."""
+
+import sys
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from encogpy.cli.inputs import add_column_list
+from encogpy.cli.shared import Parser, require_not_an_input
+from encogpy.errors import DataError, OptionError
+from encogpy.formats.atomic import replacing, require_writable
+from encogpy.formats.csv_writer import csv_blocks
+from encogpy.model.table import Table
+from encogpy.tabular.problem import indices_of
+
+Columns: TypeAlias = list[tuple[str, NDArray[Any]]]
+
+
+def add_csv_output(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="OUT.csv", help="default: standard output")
+    add_column_list(parser, "--keep", "columns to copy to the output")
+
+
+def require_csv_destination(path: str | None, *inputs: str | None) -> None:
+    if path is None:
+        return
+    if Path(path).suffix.lower() != ".csv":
+        raise OptionError(f"Results are written as CSV, so {path} must end in .csv.")
+    require_writable(path, DataError)
+    require_not_an_input(path, *inputs)
+
+
+def kept_columns(table: Table | None, names: list[str]) -> Columns:
+    return [(table.names[index], table.as_written(index)) for index in indices_of(table, names)] if table else []
+
+
+def write_csv(path: str | None, first: Columns, rest: Columns, suffix: str) -> None:
+    """A name among the `rest` that is already taken gets the suffix. With no path, write to standard output."""
+    taken = {name for name, _ in first}
+    names = [*(name for name, _ in first), *(name + suffix * (name in taken) for name, _ in rest)]
+    blocks = csv_blocks(names, [values for _, values in (*first, *rest)])
+    if path is None:
+        sys.stdout.buffer.writelines(blocks)
+    else:
+        with replacing(path, DataError) as file:
+            file.writelines(blocks)
