@@ -11,7 +11,15 @@
 typedef WORD word;
 typedef JOIN(WORD, LANES) vword;
 
-#if COUNTS_BITS
+#if COUNTS_BITS && GROUP_SIZE == 1
+// PoCL's popcount takes one lane at a time. This counts in pairs, nibbles and bytes, and the product adds the bytes.
+INLINE vword bits_in(vword x) {
+    x -= x >> 1 & 0x5555555555555555ul;
+    x = (x & 0x3333333333333333ul) + (x >> 2 & 0x3333333333333333ul);
+    return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0ful) * 0x0101010101010101ul >> 56;
+}
+#define TIMES(a, b) bits_in((a) & (b))
+#elif COUNTS_BITS
 #define TIMES(a, b) popcount((a) & (b))
 #else
 #define TIMES(a, b) ((a) * (b))

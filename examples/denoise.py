@@ -46,13 +46,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--patches", type=int, default=400_000)
-    parser.add_argument("--epochs", type=int, default=5, help="at each of three learning rates")
+    parser.add_argument("--epochs", type=int, default=10, help="at each of three learning rates")
     options, random = parser.parse_args(), np.random.default_rng(0)
     names = ("astronaut", "coffee", "rocket", "brick", "text")
     clean = np.vstack([random.choice(patches_of(photograph(name)), options.patches // len(names)) for name in names])
     train = eg.Dataset(clean - 0.5 + NOISE * random.standard_normal(clean.shape, np.float32), clean)
     unseen = [photograph(name) for name in ("camera", "chelsea", "coins")]
     noisy = [picture + random.normal(0, NOISE, picture.shape) for picture in unseen]
+
+    def train_on(loss: str | eg.MSSSIM | eg.MixLoss, net: eg.FlatNetwork, *rates: float) -> eg.FlatNetwork:
+        for rate in rates:
+            settings = {"loss": loss, "method": eg.Adam(rate), "batch_size": 256, "seed": 0}
+            eg.Trainer(net, train, device=options.device, **settings).iterate(options.epochs)
+        return net
 
     def report(name: str, results: list[np.ndarray]) -> None:
         psnr, ssim = (
@@ -62,14 +68,10 @@ def main() -> None:
         print(f"{name:8} PSNR {psnr:.2f} dB  SSIM {ssim:.4f}", flush=True)
 
     report("noisy", noisy)
+    # SSIM is a product, and can settle where two factors are negative. So all four go on from one start made by L2.
+    start = train_on("mse", eg.FlatNetwork([SIDE * SIDE, 256, 256, SIDE * SIDE], activation="relu", seed=0), 1e-3)
     for name, loss in LOSSES.items():
-        net = eg.FlatNetwork([SIDE * SIDE, 256, 256, SIDE * SIDE], activation="relu", seed=0)
-        # All four go on from the same first epoch of L2.
-        for own, rate, epochs in (("mse", 1e-3, 1), *((loss, rate, options.epochs) for rate in (1e-3, 3e-4, 5e-5))):
-            with eg.Trainer(
-                net, train, device=options.device, loss=own, method=eg.Adam(rate), batch_size=256, seed=0
-            ) as trainer:
-                trainer.iterate(epochs)
+        net = train_on(loss, start.copy(), 3e-4, 5e-5)
         report(name, [denoised(net, picture, options.device) for picture in noisy])
 
 

@@ -26,7 +26,7 @@ def accuracy_on(x: np.ndarray, y: np.ndarray, test_x: np.ndarray, test_y: np.nda
 
 
 def save_picture(filters: np.ndarray, path: Path) -> None:
-    framed = np.pad(filters, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
+    framed = np.pad(filters, ((0, 0), (1, 1), (1, 1)), constant_values=filters.max())
     sheet = np.vstack([np.hstack(row) for row in framed.reshape(-1, 16, *framed.shape[1:])])
     image.imsave(path, sheet.repeat(6, axis=0).repeat(6, axis=1), cmap="gray")
 

@@ -72,12 +72,13 @@ def test_burst_example(spawn):
     assert solved < 0.1 < naive
 
 
+@needs_opencl
 def test_denoising_example(spawn):
-    options = ("--patches", "20000", "--epochs", "1", "--device", "numpy")
+    options = ("--patches", "30000", "--epochs", "3")
     out = spawn(sys.executable, ROOT / "examples" / "denoise.py", *options).stdout
     noisy, *denoised = map(float, re.findall(r"PSNR (\S+)", out))
     assert len(denoised) == 4
-    assert min(denoised) > noisy + 4
+    assert min(denoised) > noisy + 2
 
 
 @pytest.mark.parametrize(

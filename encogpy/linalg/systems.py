@@ -55,7 +55,7 @@ def solve_all(
     ok, *found = (queue.allocate(step * math.prod(own.shape[1:]), own.dtype) for own in outputs)
     for first in range(0, count, step):
         systems = slice(first, min(first + step, count))
-        parts = [np.require(stack[systems], real, "CA").ravel() for stack in inputs]
+        parts = [np.require(stack[systems], real, ["C", "A"]).ravel() for stack in inputs]
         for buffer, part in zip(copies, parts, strict=False):
             queue.write(buffer, part)
         given = copies or [queue.lend(part) for part in parts]
