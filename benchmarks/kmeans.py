@@ -23,7 +23,7 @@ Run = Callable[[int], np.ndarray]
 
 
 def ours(x: np.ndarray, start: np.ndarray, device: str, kernel: str, precision: str) -> tuple[str, Run]:
-    points = Points.framed(x, None)
+    points = Points.framed(x, None)[0]
     lloyd = lloyd_on(Queue(find_device(device)), points, len(start), kernel, precision)
 
     def run(iterations: int) -> np.ndarray:

@@ -16,8 +16,8 @@ INLINE void windows_at(vreal output, int channel, vreal *windows) {
     const vreal pixel = floor((output + R(0.5)) * (R(1.0) / CHANNELS));
     const vreal line = floor((pixel + R(0.5)) * (R(1.0) / PATCH_COLUMNS));
     const vreal down = line - (real)(PATCH_ROWS / 2), across = pixel - line * PATCH_COLUMNS - (real)(PATCH_COLUMNS / 2);
-    const vreal square =
-        output - pixel * CHANNELS == (real)channel && line < (real)PATCH_ROWS ? down * down + across * across : (vreal)INFINITY;
+    const vreal square = output - pixel * CHANNELS == (real)channel && line < (real)PATCH_ROWS
+                       ? down * down + across * across : (vreal)INFINITY;
     FOR_SCALES(s) {
         const vreal exponent = decays[s] * square;
         windows[s] = exponent > LEAST_EXPONENT ? peaks[s] * exp(at_least(exponent, LEAST_EXPONENT)) : (vreal)0;
@@ -31,7 +31,8 @@ INLINE void windows_at(vreal output, int channel, vreal *windows) {
     const vreal x = activate(kind, AT(row, j), p), y = targets[j * row.stride], e = x - y
 
 // Replaces one channel's sums with their deltas, and returns its loss.
-INLINE vreal channel_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight, int channel) {
+INLINE vreal channel_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight,
+                          int channel) {
     const real alpha = LOSS_PARAMETERS.x, c1 = LOSS_PARAMETERS.y, c2 = LOSS_PARAMETERS.z;
     vreal mean_y[SCALES] = {0}, mean_e[SCALES] = {0}, both[SCALES] = {0}, lack[SCALES] = {0}, absolute = 0;
     ALONG(j, row) {

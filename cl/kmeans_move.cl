@@ -46,7 +46,8 @@ GROUP_KERNEL move_centres(__global real *centres, __global real *previous, const
         local_barrier();
     }
     shift = group_sum(shift, room), norm = group_sum(norm, room);
-    if (ITEM == 0) norms[cluster] = norm / 2, mass_and_shift[cluster] = mass, mass_and_shift[clusters + cluster] = shift;
+    if (ITEM > 0) return;
+    norms[cluster] = norm / 2, mass_and_shift[cluster] = mass, mass_and_shift[clusters + cluster] = shift;
 }
 
 // One group ends an iteration.
@@ -66,8 +67,8 @@ GROUP_KERNEL judge(__global State *state, const int clusters, __global const rea
 #define MOST_TRIALS 8
 
 // Squared distances, as [trial][point], and their weighted sums over each group's block of points. They are to each of
-// the `clusters` centres, but at most those of the earlier trial `kept`, if that is not negative. With `by_label`, there
-// is one trial: a point's own centre.
+// the `clusters` centres, but at most those of the earlier trial `kept`, if that is not negative. With `by_label`,
+// there is one trial: a point's own centre.
 GROUP_KERNEL measure(POINT_ARGUMENTS, const int by_label, const int kept, __global real *distances,
                      __global real *block_sums) {
     __local real room[GROUP_SIZE];

@@ -10,7 +10,7 @@
 
 #define COPIES (GROUP_SIZE / LANES)
 // Few items fit beside the sums, so each has the loads of this many points in flight.
-#define BATCH 16
+#define BATCH 32
 #if HALF
 #define load_one(pointer) vload_half(0, (__global const half *)(pointer))
 #else
@@ -18,7 +18,7 @@
 #endif
 
 // Several lines are read before any is written, so that they wait together. One that repeats takes the newer sum.
-#define TOGETHER 2
+#define TOGETHER 4
 INLINE void add_to_lines(int count, __local real *sums, int apart, const uint *lines, const real *values) {
     UNROLL for (int first = 0; first < BATCH; first += TOGETHER) {
         real own[TOGETHER];
@@ -32,9 +32,9 @@ INLINE void add_to_lines(int count, __local real *sums, int apart, const uint *l
 }
 
 // Adds `count` points, which lie COPIES apart. The last line of the sums takes what belongs to another band.
-INLINE void add_points(int count, __global const stored *values, __global const real *weights, __global const int *labels,
-                       __global const real *centres, int first_cluster, __local real *sums, __local real *masses,
-                       bool weighs) {
+INLINE void add_points(int count, __global const stored *values, __global const real *weights,
+                       __global const int *labels, __global const real *centres, int first_cluster,
+                       __local real *sums, __local real *masses, bool weighs) {
     real offsets[BATCH], own_weights[BATCH];
     uint clusters[BATCH];
     FOR_UP_TO(i, count, BATCH) clusters[i] = labels[i * COPIES];
@@ -58,9 +58,9 @@ GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_f
     for (int i = 0; i <= BAND; i++) own_sums[i][ITEM] = 0;
     for (int i = 0; weighs && i <= BAND; i++) own_masses[i][copy] = 0;
 
-#define ADD_POINTS(count, row)                                                                                      \
-    add_points(count, points + (row) * WIDTH + column, weights + (row), labels + (row), centres + column, first_cluster, \
-               &own_sums[0][ITEM], &own_masses[0][copy], weighs)
+#define ADD_POINTS(count, row)                                                                           \
+    add_points(count, points + (size_t)row * WIDTH + column, weights + row, labels + row, centres + column, \
+               first_cluster, &own_sums[0][ITEM], &own_masses[0][copy], weighs)
     int row = part * BATCH * COPIES + copy;
     KEEP_LOOP for (; row + (BATCH - 1) * COPIES < count; row += parts * BATCH * COPIES) ADD_POINTS(BATCH, row);
     KEEP_LOOP for (; row < count; row += COPIES) ADD_POINTS(1, row);

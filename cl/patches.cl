@@ -1,7 +1,7 @@
 // Filters on images: pooled features, and the sums of pooled k-means. A group takes one image at a time.
 //
-// Images are [row][column][channel], and filters [element of a patch][filter], padded to `vectors` vreals. A position is
-// a patch's corner, and a window a block of positions. The group's scratch holds the responses as [position][filter].
+// Images are [row][column][channel], and filters [element of a patch][filter], padded to `vectors` vreals. A position
+// is a patch's corner, and a window a block of positions. A group's scratch holds the responses as [position][filter].
 
 #include "group.cl"
 
@@ -66,9 +66,9 @@ GROUP_KERNEL pooled_features(PATCH_ARGUMENTS, __global real *features) {
     }
 }
 
-INLINE bool is_blank(Geometry g, __global const real *patch) {
+INLINE bool is_flat(Geometry g, __global const real *patch) {
     for (int row = 0; row < g.patch_rows; row++)
-        for (int j = 0; j < g.span; j++) if (patch[row * g.image_span + j] != 0) return false;
+        for (int j = 0; j < g.span; j++) if (patch[row * g.image_span + j] != patch[0]) return false;
     return true;
 }
 
@@ -82,7 +82,8 @@ INLINE real largest_response(__global const vreal *own, int vectors) {
 }
 
 // The position and the filter that win a window, or a negative position if it is blank.
-INLINE int2 winner_of(Geometry g, int window, __global const real *scores, __global const vreal *responses, int vectors) {
+INLINE int2 winner_of(Geometry g, int window, __global const real *scores, __global const vreal *responses,
+                      int vectors) {
     real best = -INFINITY;
     int position = -1, filter = 0;
     for (int j = 0; j < g.window_columns; j++)
@@ -95,8 +96,10 @@ INLINE int2 winner_of(Geometry g, int window, __global const real *scores, __glo
     return (int2)(position, filter);
 }
 
-// Each group leaves, for each filter, the sum of the patches that it won and then their count.
-GROUP_KERNEL sum_winners(PATCH_ARGUMENTS, __global real *scores, __global int2 *winners, __global real *sums) {
+// Each group leaves, for each filter, the sum of the patches that it won and then their count. The host takes an offset
+// off each image, which changes no response, and `blanks` are what that makes of a pixel of 0.
+GROUP_KERNEL sum_winners(PATCH_ARGUMENTS, __global const real *blanks, __global real *scores, __global int2 *winners,
+                         __global real *sums) {
     const Geometry g = *geometry;
     const int size = g.patch_rows * g.span;
     responses += get_group_id(0) * POSITIONS * vectors, scores += get_group_id(0) * POSITIONS;
@@ -106,8 +109,10 @@ GROUP_KERNEL sum_winners(PATCH_ARGUMENTS, __global real *scores, __global int2 *
         __global const real *image = images + index * g.image_size;
         respond(g, image, vectors, filters, responses);
         FOR_SHARE(position, POSITIONS) {
-            const real score = largest_response(responses + position * vectors, vectors);
-            scores[position] = score == 0 && is_blank(g, PATCH(position)) ? -INFINITY : score;
+            __global vreal *own = responses + position * vectors;
+            const bool flat = is_flat(g, PATCH(position));
+            for (int v = 0; flat && v < vectors; v++) own[v] = 0;  // Rounding must not settle this tie.
+            scores[position] = flat && *PATCH(position) == blanks[index] ? -INFINITY : largest_response(own, vectors);
         }
         global_barrier();
         FOR_SHARE(window, WINDOWS) winners[window] = winner_of(g, window, scores, responses, vectors);

@@ -31,14 +31,17 @@ INLINE vword bits_in(vword x) {
 GROUP_KERNEL plain_product(const int count, const int rows, const int depth, const int vectors, __global const word *a,
                            __global const vword *b, __global vword *c) {
     const int across = CEIL_DIV(vectors, STRIP), down = CEIL_DIV(rows, RUN * BLOCK_ROWS), unit = get_global_id(0);
-    const int matrix = unit / across / down, top = unit / across % down * RUN * BLOCK_ROWS, left = unit % across * STRIP;
+    const int matrix = unit / across / down, top = unit / across % down * RUN * BLOCK_ROWS;
+    const int left = unit % across * STRIP;
     if (matrix >= count) return;
     a += matrix * rows * depth, b += matrix * depth * vectors + left, c += matrix * rows * vectors + left;
     for (int m = top; m < min(top + RUN * BLOCK_ROWS, rows); m += BLOCK_ROWS) {
         vword sums[BLOCK_ROWS][STRIP];
         FOR_BLOCK(i, v) sums[i][v] = 0;
-        for (int k = 0; k < depth; k++) FOR_BLOCK(i, v)
-            sums[i][v] += TIMES((vword)a[min(m + i, rows - 1) * depth + k], b[k * vectors + min(v, vectors - 1 - left)]);
+        for (int k = 0; k < depth; k++) FOR_BLOCK(i, v) {
+            const vword own = a[min(m + i, rows - 1) * depth + k];
+            sums[i][v] += TIMES(own, b[k * vectors + min(v, vectors - 1 - left)]);
+        }
         FOR_BLOCK(i, v) if (m + i < rows && left + v < vectors) c[(m + i) * vectors + v] = sums[i][v];
     }
 }

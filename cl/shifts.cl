@@ -3,7 +3,7 @@
 // The normal equations are the Laplacian of the graph of kept pairs, with the reference frame held at 0. They are
 // factored as L·D·Lᵀ. Seen as a circuit of unit resistors, a pivot is a conductance: 0 for a frame that is cut off,
 // and else at least 1 / frames. Scratch holds the measured shifts, the pairs' flags, the matrix, the positions, and
-// the voltages of one more right side.
+// the voltages of the solve at hand.
 
 #include "systems.cl"
 
@@ -16,8 +16,8 @@ typedef struct {
 #define MATRIX(i, j) SLOT(s.pairs * (s.axes + 1) + (i) * ((i) + 1) / 2 + (j))
 #define POSITIONS_AT (s.pairs * (s.axes + 1) + s.frames * (s.frames + 1) / 2)
 #define POSITION(frame, axis) SLOT(POSITIONS_AT + (frame) * s.axes + (axis))
-#define VOLTAGES_AT (POSITIONS_AT + s.frames * s.axes)
-#define VOLTAGE(frame) SLOT(VOLTAGES_AT + (frame))
+#define VOLTAGE(frame) POSITION(s.frames, frame)
+#define RESIDUAL(pair, p, q, axis) (KEPT(pair) * (MEASURED(pair, axis) - (POSITION(q, axis) - POSITION(p, axis))))
 #define FOR_PAIRS(pair, p, q) \
     for (int pair = 0, p, q; pair < s.pairs && (p = ends[pair].x, q = ends[pair].y, true); pair++)
 
@@ -48,20 +48,29 @@ INLINE vreal factor(__global vreal *scratch, Shape s, __global const int2 *ends)
     return connected;
 }
 
-// The right side lies from slot `at` on, `apart` between frames.
-INLINE void solve(__global vreal *scratch, Shape s, int at, int apart) {
-#define SIDE(i) SLOT(at + (i) * apart)
-    SIDE(s.reference) = 0;
+// Replaces the right side with the voltages that it causes.
+INLINE void solve(__global vreal *scratch, Shape s) {
+    VOLTAGE(s.reference) = 0;
     for (int i = 0; i < s.frames; i++) {
-        vreal rest = SIDE(i);
-        for (int j = 0; j < i; j++) rest -= MATRIX(i, j) * SIDE(j);
-        SIDE(i) = rest;
+        vreal rest = VOLTAGE(i);
+        for (int j = 0; j < i; j++) rest -= MATRIX(i, j) * VOLTAGE(j);
+        VOLTAGE(i) = rest;
     }
     for (int i = s.frames - 1; i >= 0; i--) {
-        vreal rest = SIDE(i) * MATRIX(i, i);
-        for (int j = i + 1; j < s.frames; j++) rest -= MATRIX(j, i) * SIDE(j);
-        SIDE(i) = rest;
+        vreal rest = VOLTAGE(i) * MATRIX(i, i);
+        for (int j = i + 1; j < s.frames; j++) rest -= MATRIX(j, i) * VOLTAGE(j);
+        VOLTAGE(i) = rest;
     }
+}
+
+INLINE void improve(__global vreal *scratch, Shape s, __global const int2 *ends, int axis) {
+    for (int i = 0; i < s.frames; i++) VOLTAGE(i) = 0;
+    FOR_PAIRS(pair, p, q) {
+        const vreal residual = RESIDUAL(pair, p, q, axis);
+        VOLTAGE(q) += residual, VOLTAGE(p) -= residual;
+    }
+    solve(scratch, s);
+    for (int i = 0; i < s.frames; i++) POSITION(i, axis) += VOLTAGE(i);
 }
 
 // Returns the kept pair with the longest residual, or -1 if none is above the threshold.
@@ -70,7 +79,7 @@ INLINE vreal worst_pair(__global vreal *scratch, Shape s, __global const int2 *e
     FOR_PAIRS(pair, p, q) {
         vreal square = 0;
         for (int axis = 0; axis < s.axes; axis++) {
-            const vreal residual = KEPT(pair) * (POSITION(q, axis) - POSITION(p, axis) - MEASURED(pair, axis));
+            const vreal residual = RESIDUAL(pair, p, q, axis);
             square += residual * residual;
         }
         // Overflowing squares cannot be ranked, so they spoil the answer.
@@ -86,7 +95,7 @@ INLINE vreal worst_pair(__global vreal *scratch, Shape s, __global const int2 *e
 INLINE vreal is_locatable(__global vreal *scratch, Shape s, __global const int2 *ends, vreal worst) {
     for (int i = 0; i < s.frames; i++) VOLTAGE(i) = 0;
     FOR_PAIRS(pair, p, q) VOLTAGE(q) += FLAG(worst == (real)pair), VOLTAGE(p) -= FLAG(worst == (real)pair);
-    solve(scratch, s, VOLTAGES_AT, 1);
+    solve(scratch, s);
     vreal around = 1, most = 0;
     FOR_PAIRS(pair, p, q) {
         const vreal current = KEPT(pair) * fabs(VOLTAGE(q) - VOLTAGE(p));
@@ -106,20 +115,17 @@ GROUP_KERNEL solve_shifts(SYSTEM_ARGUMENTS, __global const real *measured, __glo
         for (int pair = 0; pair < s.pairs; pair++) {
             vreal kept = 1;
             for (int axis = 0; axis < s.axes; axis++) kept *= FLAG(IS_FINITE(MEASURED(pair, axis)));
-            for (int axis = 0; axis < s.axes; axis++) MEASURED(pair, axis) = kept > R(0.0) ? MEASURED(pair, axis) : (vreal)0;
+            for (int axis = 0; axis < s.axes; axis++)
+                MEASURED(pair, axis) = kept > R(0.0) ? MEASURED(pair, axis) : (vreal)0;
             KEPT(pair) = kept;
         }
         vreal sound = 1;
         for (int rejections = 0; true; rejections++) {
             sound *= factor(scratch, s, ends);
             for (int i = 0; i < s.frames * s.axes; i++) POSITION(0, i) = 0;
-            for (int axis = 0; axis < s.axes; axis++) {
-                FOR_PAIRS(pair, p, q) {
-                    const vreal shift = KEPT(pair) * MEASURED(pair, axis);
-                    POSITION(q, axis) += shift, POSITION(p, axis) -= shift;
-                }
-                solve(scratch, s, POSITIONS_AT + axis, s.axes);
-            }
+            // Long bursts lose digits, which a second solve for the residuals brings back.
+            for (int pass = 0; pass < (s.frames > 32 ? 2 : 1); pass++)
+                for (int axis = 0; axis < s.axes; axis++) improve(scratch, s, ends, axis);
             const vreal worst = worst_pair(scratch, s, ends, *threshold);
             sound *= FLAG(IS_FINITE(POSITION(s.reference, 0)));
             if (sum_of_lanes(sound * FLAG(worst >= R(0.0))) == 0) break;

@@ -152,7 +152,8 @@ GROUP_KERNEL keep(RUN_ARGUMENTS, __global const vreal *state, __global const vre
         if (ITEM < LANES_PER_SLICE && i < vectors) {
             kept[i] = weights[MEMBER * size + i];
             kept[size + i] = best[MEMBER * size + i];
-            for (int s = 0; s < RULE_STATES; s++) kept[(s + 2) * size + i] = state[(MEMBER * RULE_STATES + s) * size + i];
+            for (int s = 0; s < RULE_STATES; s++)
+                kept[(s + 2) * size + i] = state[(MEMBER * RULE_STATES + s) * size + i];
         }
     }
     if (IS_LEADER) kept_serial[MEMBER] = serial;

@@ -3,10 +3,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import assert_close
 from numpy.testing import assert_array_equal
 from places import OPENCL_DEVICES, has_tensor_cores, on_each_device, on_every_opencl_device, only_simulated
+from scipy import sparse
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -122,6 +124,35 @@ def test_tight_clusters_far_apart_get_finer_arithmetic(apart, precision, device)
 
 
 @on_each_device
+def test_tight_clusters_beside_a_loose_one(device):
+    random = np.random.default_rng(0)
+    centres, labels = 20 + 3e-3 * random.normal(size=(16, 64)), random.integers(16, size=900)
+    x = np.vstack([centres[labels] + 3e-4 * random.normal(size=(900, 64)), random.normal(size=(1000, 64))])
+    model = KMeans(17, np.vstack([centres, np.zeros(64)]), device=device).fit(x)
+    assert_array_equal(model.labels_[:900], labels)
+
+
+@on_each_device
+def test_a_fill_value_spoils_no_other_point(device):
+    x = blobs(3000, 7, 5, spread=0.1)
+    x[0] = 9.97e36
+    assert_consistent(KMeans(6, random_state=0, device=device).fit(x), x)
+    weighted = KMeans(5, x[1:6], device=device).fit(x, sample_weight=np.arange(3000) > 0)
+    assert_array_equal(weighted.labels_[1:], peer(x[1:], x[1:6]).labels_)
+
+
+def test_named_columns_and_odd_types():
+    frame = pd.DataFrame(blobs(200, 3, 4), columns=list("abc"))
+    model = KMeans(4, n_init="auto", random_state=0, device="numpy").fit(frame)
+    assert_array_equal(model.predict(frame[list("cab")]), model.labels_)
+    with pytest.raises(eg.DataError, match="lacks the columns 'c'"):
+        model.transform(frame.rename(columns={"c": "d"}))
+    for dtype in (np.longdouble, np.float16, np.uint8, bool):
+        x = np.abs(frame.to_numpy() * 3).astype(np.uint8).astype(dtype)
+        assert_consistent(model.fit(x), x.astype(float))
+
+
+@on_each_device
 @pytest.mark.parametrize("scale", [1e-60, 1e60])
 def test_the_units_do_not_matter(scale, device):
     x = blobs(500, 7, 5)
@@ -160,6 +191,7 @@ def test_restarts_keep_the_best_and_a_seed_repeats(device):
         ({"n_clusters": 5}, np.eye(4), eg.DataError, "as many points"),
         ({"n_clusters": 0}, np.eye(4), eg.OptionError, "n_clusters"),
         ({}, [[0], [np.nan]], eg.DataError, "nan at row 1"),
+        ({}, sparse.eye(3), eg.DataError, "sparse"),
         ({}, [1, 2, 3], eg.DataError, "shape"),
         ({}, [[-1e308], [1e308]], eg.DataError, "Scale them"),
         ({"init": np.eye(3)}, np.eye(3), eg.DataError, "3 centres"),
@@ -205,7 +237,7 @@ def test_the_profile_and_the_memory(device, monkeypatch):
 def test_kernels_around_training(kind, kernel, monkeypatch):
     monkeypatch.setattr(schedules, "_SUMS_BYTES", 1300)
     x, queue = blobs(70, 9, 5), Queue(OPENCL_DEVICES[0])
-    points = Points.framed(x, np.linspace(0.5, 1, 70))
+    points = Points.framed(x, np.linspace(0.5, 1, 70))[0]
     job = (queue, points, 5, kernel, "float32")
     twins = (
         schedules.CpuLloyd(*job) if kind == "cpu" else schedules.lloyd_on(*job),

@@ -69,7 +69,8 @@ def test_mixed_types_byte_orders_and_infinities(device):
         a, b = drawn((20, 20), left[-2:] if ">" in left else left).astype(left), drawn((20, 20), right)
         assert_product(a, b, device)
         assert_array_equal(linalg.add(a, b, device), a + b, strict=True)
-    assert linalg.add(2, 3, device) == 5
+    for a, b in ((2, 3), (np.ones(3, "f4"), 1.5), (1, np.array([255], "u1")), (np.array([2**63 + 1], "u8"), 1)):
+        assert_array_equal(linalg.add(a, b, device), np.add(a, b), strict=True)
     a, b = drawn((19, 19), "float32"), drawn((19, 19), "float32", 1)
     a[3, 18], b[18, 7] = np.inf, np.nan
     with np.errstate(invalid="ignore"):
@@ -129,6 +130,7 @@ def test_a_singular_system_is_reported_and_spoils_no_other(rows, dtype, device):
     ("function", "a", "b", "words"),
     [
         (linalg.add, np.ones(3), np.ones(4), "broadcast"),
+        (linalg.add, np.ones(3, "u1"), 300, "does not fit"),
         (linalg.add, ["a"], [1], "real numbers"),
         (linalg.matmul, np.ones((2, 3)), np.ones((2, 3)), "as many columns"),
         (linalg.matmul, 2, np.ones(3), "as many columns"),

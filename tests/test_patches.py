@@ -75,6 +75,15 @@ def test_matches_the_oracle_with_blank_images_and_a_partial_batch(images, filter
 
 
 @on_each_device
+def test_a_bright_background_with_blank_and_flat_parts(device):
+    images = np.random.default_rng(0).integers(60_000, 60_010, (6, 12, 12), np.uint16)
+    images[2] = 0
+    check(images, (5, 3, 3), None, 2, device)
+    flat = PatchKMeans(5, 3, random_state=0, device=device).fit(np.full((2, 6, 6), 0.3))
+    assert flat.counts_.tolist() == [2, 0, 0, 0, 0]
+
+
+@on_each_device
 def test_whole_images_go_to_their_nearest_filter(device):
     images, start = np.random.default_rng(0).random((900, 4, 4)), np.random.default_rng(1).random((6, 4, 4))
     model = PatchKMeans(6, 4, init=start, max_iter=1, device=device).fit(images)
@@ -83,8 +92,8 @@ def test_whole_images_go_to_their_nearest_filter(device):
 
 
 @on_each_device
-def test_a_tie_goes_to_the_first_column_and_filter(device):
-    images, start = np.array([[[0, 5, 4], [2, 1, 1]]]), np.array([[[1, 0]], [[1, 0]]])
+def test_a_tie_goes_to_the_first_filter(device):
+    images, start = np.array([[[0, 1, 0], [1, 0, 0]]]), np.array([[[1, 0]], [[1, 0]]])
     model = PatchKMeans(2, (1, 2), pool_shape=(2, 3), init=start, max_iter=1, device=device).fit(images)
     assert model.counts_.tolist() == [1, 0]
 

@@ -1,16 +1,16 @@
-"""`KMeans`: its options, its restarts, and the choice of arithmetic that is exact enough for the data."""
+"""`KMeans`: its options, its input and its restarts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from encogpy.cluster.accuracy import Outcome
 from encogpy.cluster.estimator import Estimator, seed_of
 from encogpy.cluster.host_lloyd import HostLloyd, squared_distances
-from encogpy.cluster.lloyd import Clustering, Lloyd, converge, labelled, random_start, spread_start
-from encogpy.cluster.points import HALF_REACH, Points
+from encogpy.cluster.lloyd import Lloyd, converge, labelled, random_start, spread_start
+from encogpy.cluster.points import FLOAT32_REACH, FLOAT64_REACH, HALF_REACH, Points
 from encogpy.cluster.schedules import KERNELS, lloyd_on
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.model.arrays import Floats, Integers, as_numbers, require_finite, row_blocks
@@ -18,6 +18,7 @@ from encogpy.model.dataset import as_row_weights
 from encogpy.model.examples import MAX_ROWS
 from encogpy.model.options import one_of, real_number, whole_number
 from encogpy.model.run import PRECISIONS
+from encogpy.model.table import listed
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere
 from encogpy.runtime.profile import Profile, Recorder
@@ -26,30 +27,8 @@ Result = TypeVar("Result")
 
 MAX_CLUSTERS, MAX_CENTRE_VALUES = 1 << 20, 1 << 26
 _STARTS = {"k-means++": spread_start, "random": random_start}
-# The points' scatter may be this many times the inertia before a product's rounding begins to move labels.
-_PRODUCT_RANGE = {"half": 1e2, "float32": 1e4, "float64": 1e12}
-# And this many times before float32 cannot even hold the points finely enough.
-_FLOAT32_RANGE = 1e9
 # Up to this many multiplications, NumPy has labelled the points before a device is set up.
 _HOST_WORK = 10**8
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    best: Clustering
-    device: Device
-    kernel: str
-    precision: str
-    scatter: float
-
-    def finer(self) -> tuple[str, str] | None:
-        """The kernel and the precision to start again with, if these were too coarse."""
-        inertia = self.best.inertia
-        if self.kernel != "direct" and self.scatter > _PRODUCT_RANGE[self.precision] * inertia:
-            return ("auto", "float32") if self.precision == "half" else ("direct", self.precision)
-        if self.precision == "float32" and self.scatter > _FLOAT32_RANGE * inertia:
-            return "direct", "float64"
-        return None
 
 
 def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> NDArray[Any]:
@@ -58,6 +37,11 @@ def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> N
         raise DataError(f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}.")
     require_finite(x, name)
     return x
+
+
+def _names_of(x: object) -> list[str]:
+    names = list(getattr(x, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def _scaled_weights(sample_weight: ArrayLike | None, rows: int) -> tuple[Floats | None, float]:
@@ -81,7 +65,7 @@ class KMeans(Estimator):
         self,
         n_clusters: int = 8,
         init: str | ArrayLike = "k-means++",
-        n_init: int = 1,
+        n_init: int | str = 1,
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -96,17 +80,20 @@ class KMeans(Estimator):
         self.kernel, self.profile = kernel, profile
 
     def fit(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        x = _as_points(x, "x")
+        names, x = _names_of(x), _as_points(x, "x")
         weights, weight_scale = _scaled_weights(sample_weight, len(x))
-        clusters = self._checked_clusters(len(x) if weights is None else int(np.count_nonzero(weights)), x.shape[1])
-        points, recorder = Points.framed(x, weights), Recorder() if self.profile else None
+        # A row of weight 0 is absent until the end, whatever it holds.
+        present = None if weights is None or weights.all() else np.flatnonzero(weights)
+        fitted, weights = (x, weights) if present is None or weights is None else (x[present], weights[present])
+        clusters = self._checked_clusters(*fitted.shape)
+        (points, mean), recorder = Points.framed(fitted, weights), Recorder() if self.profile else None
         plan = one_of("kernel", self.kernel, KERNELS), one_of("precision", self.precision, PRECISIONS)
         given = None if isinstance(self.init, str) else _as_points(self.init, "init", x.shape[1])
         if given is not None and len(given) != clusters:
             raise DataError(f"init has {len(given):,} centres, and n_clusters is {clusters:,}.")
-        if given is not None and points.frame.reach_of(given, "init") > HALF_REACH:
+        if given is not None and points.frame.reach_of(given, "init", FLOAT32_REACH) > HALF_REACH:
             plan = "direct", self.precision
-        search = self._search(None if given is None else points.frame.into(given))
+        search = self._search(None if given is None else points.frame.into(given), mean)
 
         outcome = _with_lloyd(points, clusters, self.device, *plan, recorder, search)
         while finer := outcome.finer():
@@ -126,6 +113,12 @@ class KMeans(Estimator):
         self.n_iter_, self.n_features_in_ = best.iterations, x.shape[1]
         self.device_, self.kernel_, self.precision_ = outcome.device, outcome.kernel, outcome.precision
         self.profile_ = Profile(recorder) if recorder else None
+        vars(self).pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        if present is not None:
+            self.labels_ = self.predict(x)
+            self.labels_[present] = best.labels
         return self
 
     def _checked_clusters(self, rows: int, dimensions: int) -> int:
@@ -136,29 +129,40 @@ class KMeans(Estimator):
             raise OptionError(f"The centres may have {MAX_CENTRE_VALUES:,} values, not {clusters * dimensions:,}.")
         return clusters
 
-    def _search(self, given: Floats | None) -> Callable[[Lloyd], _Outcome]:
-        restarts, seed = whole_number("n_init", self.n_init, at_least=1), seed_of(self.random_state)
+    def _search(self, given: Floats | None, mean: Floats) -> Callable[[Lloyd], Outcome]:
+        asked = (10 if given is None and self.init == "random" else 1) if self.n_init == "auto" else self.n_init
+        restarts, seed = whole_number("n_init", asked, at_least=1), seed_of(self.random_state)
         iterations = whole_number("max_iter", self.max_iter, at_least=1, at_most=2**31 - 1)
         tol = real_number("tol", self.tol, at_least=0)
         start = _STARTS[one_of("init", self.init if given is None else "random", _STARTS)]
 
-        def search(lloyd: Lloyd) -> _Outcome:
+        def search(lloyd: Lloyd) -> Outcome:
             points, random = lloyd.points, np.random.default_rng(seed)
-            scatter = float(lloyd.try_out(np.zeros((1, points.dimensions)), None).sum())
-            tolerance = tol * scatter / points.dimensions / float(points.weights_of(slice(None)).sum())
+            scatter, variation = lloyd.try_out(np.array([0 * mean, mean]), None).sum(axis=0).tolist()
+            tolerance = tol * variation / points.dimensions / float(points.weights_of(slice(None)).sum())
             starts = (start(lloyd, random) for _ in range(restarts)) if given is None else [given]
             best = min((converge(lloyd, own, iterations, tolerance) for own in starts), key=lambda run: run.inertia)
-            return _Outcome(best, lloyd.device, lloyd.kernel, lloyd.precision, scatter)
+            return Outcome(best, lloyd.device, lloyd.kernel, lloyd.precision, scatter)
 
         return search
 
-    def _labelled(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> tuple[Integers, float]:
+    def _new_points(self, x: Any) -> NDArray[Any]:
+        """Named columns are matched by name."""
         self._require_fitted()
-        x, frame = _as_points(x, "x", self.n_features_in_), self._frame
+        names, wanted = _names_of(x), list(getattr(self, "feature_names_in_", ()))
+        if names and wanted and names != wanted:
+            if missing := [name for name in wanted if name not in names]:
+                raise DataError(f"x lacks the columns {listed(missing)}, which fit was given.")
+            x = x[wanted]
+        return _as_points(x, "x", self.n_features_in_)
+
+    def _labelled(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> tuple[Integers, float]:
+        x, frame = self._new_points(x), self._frame
         (weights, weight_scale), centres = _scaled_weights(sample_weight, len(x)), frame.into(self.cluster_centers_)
-        is_far = max(frame.reach_of(x, "x"), float(np.abs(centres).max())) > HALF_REACH
+        reach = max(frame.reach_of(x, "x", FLOAT64_REACH), float(np.abs(centres).max()))
         device = "numpy" if self.device == "auto" and len(x) * centres.size <= _HOST_WORK else self.device
-        plan = "direct" if is_far or self.kernel_ == "direct" else self.kernel, self.precision_
+        kernel = "direct" if reach > HALF_REACH or self.kernel_ == "direct" else self.kernel
+        plan = kernel, "float64" if reach > FLOAT32_REACH else self.precision_
         found = _with_lloyd(
             Points(x, frame, weights), len(centres), device, *plan, None, lambda own: labelled(own, centres)
         )
@@ -174,10 +178,13 @@ class KMeans(Estimator):
 
     def transform(self, x: ArrayLike) -> Floats:
         """Return each row's distance to each centre, computed on the host."""
-        self._require_fitted()
-        x, centres = _as_points(x, "x", self.n_features_in_), self.cluster_centers_
+        x, centres = self._new_points(x), self.cluster_centers_
         blocks = (squared_distances(x[rows], centres) for rows in row_blocks(0, len(x), x.shape[1]))
         return np.concatenate([np.sqrt(block) for block in blocks])
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        self._require_fitted()
+        return np.array([f"kmeans{index}" for index in range(len(self.cluster_centers_))], dtype=object)
 
     def fit_predict(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Integers:
         return self.fit(x, sample_weight=sample_weight).labels_

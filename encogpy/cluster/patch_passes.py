@@ -58,7 +58,7 @@ class HostPasses(PatchPasses):
 
     def winners(self, images: NDArray[Any]) -> Floats:
         g, patches = self._geometry, self._patches(images)
-        responses = patches @ self._filters.T
+        responses = np.where((patches == patches[..., :1]).all(axis=-1, keepdims=True), 0, patches @ self._filters.T)
         scores = self._windows(np.where(patches.any(axis=-1), responses.max(axis=-1), -np.inf))
         scores = scores.reshape(*scores.shape[:3], -1)
         image, down, across = np.nonzero(scores.max(axis=-1) > -np.inf)
@@ -97,7 +97,8 @@ class DevicePasses(PatchPasses):
         self._images, self._filters = allocate(images * g.image_size), allocate(g.patch_size * vectors * vector)
         self._shape = queue.upload(np.array(g, np.int32))
         self._shared = (self._images, filter_count, vectors, self._filters, allocate(groups * responses))
-        self._scratch = allocate(groups * g.positions), queue.allocate(2 * groups * g.windows, np.int32)
+        self._blanks = allocate(images)
+        self._scratch = self._blanks, allocate(groups * g.positions), queue.allocate(2 * groups * g.windows, np.int32)
         self._results = allocate(0)
 
     def set_filters(self, filters: Floats) -> None:
@@ -105,7 +106,11 @@ class DevicePasses(PatchPasses):
 
     def _run(self, kernel: Kernel, images: NDArray[Any], results: int, *scratch: Argument) -> Floats:
         self._results = self._queue.at_least(self._results, results)
-        self._queue.write(self._images, images)
+        # A bright background would drown the contrast in float32's rounding.
+        pixels = np.asarray(images, np.result_type(images.dtype, self._images.dtype)).reshape(len(images), -1)
+        offsets = np.median(pixels[:, np.linspace(0, pixels.shape[1] - 1, 31).astype(int)], axis=1, keepdims=True)
+        self._queue.write(self._images, pixels - offsets)
+        self._queue.write(self._blanks, -offsets)
         arguments = (self._shape, len(images), *self._shared, *scratch, self._results)
         self._queue.run([kernel.launch(self._groups, 1, *arguments)])
         return self._queue.read(self._results, 0, results)

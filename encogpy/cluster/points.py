@@ -13,17 +13,20 @@ from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
 # The largest coordinate of the training points is scaled to just under this.
 _REACH = 2.0**10
 HALF_REACH = 2.0**15
-# Past this, squared distances could overflow a float32.
-_MOST_REACH = 2.0**48
+# Past these, squared distances could overflow.
+FLOAT32_REACH, FLOAT64_REACH = 2.0**48, 2.0**480
+_SAMPLE_ROWS = 2048
 
 
 @dataclass(frozen=True)
 class Frame:
+    """The offset is a median, because one wild value would drag a mean away and round all the others off."""
+
     offset: Floats
     scale: float
 
     def into(self, x: NDArray[Any]) -> Floats:
-        moved: Floats = x - self.offset
+        moved: Floats = np.asarray(x - self.offset, float)
         moved *= self.scale
         return moved
 
@@ -31,10 +34,10 @@ class Frame:
         return points / self.scale + self.offset
 
     @np.errstate(over="ignore")
-    def reach_of(self, x: NDArray[Any], name: str) -> float:
+    def reach_of(self, x: NDArray[Any], name: str, most: float) -> float:
         reach = float(np.abs(self.into(_summary(x)[:2])).max())
-        if not reach <= _MOST_REACH:
-            raise DataError(f"{name} lies over 10¹¹ times as far from the training points' mean as any of those do.")
+        if not reach <= most:
+            raise DataError(f"{name} lies over {most / _REACH:.0e} times as far out as any of the training points.")
         return reach
 
 
@@ -61,13 +64,17 @@ class Points:
     weights: Floats | None = None
 
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def framed(cls, x: NDArray[Any], weights: Floats | None) -> Self:
+    def framed(cls, x: NDArray[Any], weights: Floats | None) -> tuple[Self, Floats]:
+        """Also return the points' mean, in their frame."""
         low, high, mean = _summary(x)
-        reach = float(np.maximum(high - mean, mean - low).max()) or _REACH
+        sample = np.sort(x[np.arange(0, len(x), 1 + len(x) // _SAMPLE_ROWS)].astype(float), axis=0)
+        median = sample[len(sample) // 2].copy()
+        with np.errstate(over="ignore"):
+            reach = float(np.maximum(high - median, median - low).max()) or _REACH
         if not 1e-140 < reach < 1e140:
             raise DataError(f"The values of x spread over {reach:g}, whose square cannot be held. Scale them.")
-        return cls(x, Frame(mean, _REACH / 2.0 ** math.frexp(reach)[1]), weights)
+        frame = Frame(median, _REACH / 2.0 ** math.frexp(reach)[1])
+        return cls(x, frame, weights), frame.into(mean)
 
     def __len__(self) -> int:
         return len(self.x)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.engines.packing import ceil_div
+from encogpy.errors import DataError
 from encogpy.linalg.operands import (
     Array,
     as_array,
@@ -25,10 +26,21 @@ from encogpy.runtime.queue import Queue
 def add(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: Profile | None = None) -> Array:
     """Return what NumPy does for the sum of two arrays: broadcast, wrapping for integers, and "or" for booleans."""
     left, right = as_array(a, "a"), as_array(b, "b")
+    left, right = _beside(a, left, b, right), _beside(b, right, a, left)
     shape, dtype = broadcast(left.shape, right.shape, "shapes"), common_type(left, right)
     left, right = (np.broadcast_to(own.astype(dtype, copy=False), shape).ravel() for own in (left, right))
     total = run(device, dtype, profile, lambda: left + right, lambda queue: _on_queue(queue, left, right, dtype))
     return total.reshape(shape)
+
+
+def _beside(given: Any, array: Array, other_given: Any, other: Array) -> Array:
+    """Python's own numbers take the type of the array beside them."""
+    if type(given) not in (int, float) or type(other_given) in (int, float):
+        return array
+    try:
+        return np.array(given, np.result_type(other, given))
+    except OverflowError:
+        raise DataError(f"{given} does not fit in {other.dtype}, the type of the array that it is added to.") from None
 
 
 def _on_queue(queue: Queue, left: Array, right: Array, dtype: np.dtype[Any]) -> Array:

@@ -63,8 +63,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile:
         )
         solve_all(queue, solver, stacks, [ok, x], rows, unknowns, sides, queue.upload(np.array([limit], real)))
 
-    if rows >= unknowns:
-        run(device, real, profile, on_host, on_queue)
+    run(device, real, profile, *((on_host, on_queue) if rows >= unknowns else (lambda: None, lambda queue: None)))
     return Solutions(x.reshape(*batch, unknowns, *[sides] * (not is_vector)), ok.reshape(batch))
 
 

@@ -56,6 +56,8 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
+    if hasattr(values, "toarray"):
+        raise DataError(f"{name} is a sparse matrix. Make it dense with toarray().")
     try:
         array: NDArray[Any] = _left_in_its_file(values) if _is_large_and_stored(values) else np.asarray(values)
         if array.dtype.kind == "O":

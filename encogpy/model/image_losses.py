@@ -6,7 +6,7 @@ and MS-SSIM = l·∏cs. The twin is cl/image_loss.cl.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, needs_row
 from encogpy.model.arrays import Floats
 from encogpy.model.losses import Loss
-from encogpy.model.options import real_number, shape_of
+from encogpy.model.options import is_list, real_number, shape_of
 
 # The kernel counts outputs in float32, and keeps each window's moments in registers.
 MAX_OUTPUTS, MAX_SCALES = 1 << 20, 8
@@ -41,7 +41,7 @@ class ImageLoss(Loss):
             raise OptionError(
                 f"A patch needs odd sides, for a centre, and at most {MAX_OUTPUTS:,} values, not {shape}."
             )
-        if not isinstance(self.sigmas, Collection) or not 1 <= len(self.sigmas) <= MAX_SCALES:
+        if not is_list(self.sigmas) or not 1 <= len(self.sigmas) <= MAX_SCALES:
             raise OptionError(f"sigmas must be a list of 1 to {MAX_SCALES} widths in pixels, not {self.sigmas!r}.")
         sigmas = sorted(real_number("Each sigma", sigma, above=1e-3, below=1e6) for sigma in self.sigmas)
         object.__setattr__(self, "patch_shape", shape)

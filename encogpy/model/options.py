@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from typing import Any, TypeGuard
 
 from encogpy.errors import OptionError
 
@@ -49,9 +50,13 @@ def real_number(
     return number
 
 
+def is_list(value: object) -> TypeGuard[Collection[Any]]:
+    return isinstance(value, Collection) and getattr(value, "ndim", 1) > 0
+
+
 def shape_of(what: str, value: object, with_channels: bool = False) -> tuple[int, ...]:
     """Rows and columns. One number is a square's side."""
-    sides = tuple(value) if isinstance(value, Collection) else (value, value)
+    sides = tuple(value) if is_list(value) else (value, value)
     if not 2 <= len(sides) <= 2 + with_channels:
         raise OptionError(
             f"{what} must be (rows, columns){' or (rows, columns, channels)' * with_channels}, not {value!r}."

@@ -16,6 +16,7 @@ from encogpy.model.activations import Activation
 from encogpy.model.arrays import Flags, Integers
 from encogpy.model.calibration import Calibration
 from encogpy.model.ensemble import Ensemble, Model, weights_of
+from encogpy.model.image_losses import ImageLoss
 from encogpy.model.losses import Loss
 from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork, in_own_units
@@ -97,6 +98,8 @@ def fit(
         layers, activation, ensemble, restarts, method and as_method(method), batch_size, l2, iterations, patience
     )
     seed = whole_number("seed", seed, at_least=0)
+    if isinstance(loss, ImageLoss):
+        raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
     if plot is not None:
         plots.require_plottable(plot)
 
