@@ -4,13 +4,12 @@
 // those sums in local memory, and the copies take the points in turn. Offsets, unlike the points themselves, stay
 // small, and so lose few digits.
 //
-// Defines: LANES, BAND; and WIDTH and IS_WEIGHTED, the arguments as constants.
+// Defines: LANES, BAND; BATCH, the points whose loads are in flight together; WIDTH and IS_WEIGHTED, the arguments
+// as constants.
 
 #include "kmeans.cl"
 
 #define COPIES (GROUP_SIZE / LANES)
-// Few items fit beside the sums, so each has the loads of this many points in flight.
-#define BATCH 32
 #if HALF
 #define load_one(pointer) vload_half(0, (__global const half *)(pointer))
 #else
@@ -48,19 +47,19 @@ INLINE void add_points(int count, __global const stored *values, __global const 
 
 GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_first, __global real *sums,
                           __global real *masses) {
-    __local real own_sums[BAND + 1][GROUP_SIZE], own_masses[BAND + 1][COPIES];
+    __local real own_sums[(BAND + 1) * GROUP_SIZE], own_masses[(BAND + 1) * COPIES];
     if (state->stop) return;
     const int slices = CEIL_DIV(width, LANES), bands = CEIL_DIV(clusters, BAND), group = get_group_id(0);
     const int first_column = group % slices * LANES, first_cluster = group / slices % bands * BAND;
     const int part = group / slices / bands, parts = get_num_groups(0) / slices / bands;
     const int copy = ITEM / LANES, column = min(first_column + ITEM % LANES, width - 1);
     const bool weighs = first_column + ITEM % LANES == 0;
-    for (int i = 0; i <= BAND; i++) own_sums[i][ITEM] = 0;
-    for (int i = 0; weighs && i <= BAND; i++) own_masses[i][copy] = 0;
+    for (int i = 0; i <= BAND; i++) own_sums[i * GROUP_SIZE + ITEM] = 0;
+    for (int i = 0; weighs && i <= BAND; i++) own_masses[i * COPIES + copy] = 0;
 
-#define ADD_POINTS(count, row)                                                                           \
+#define ADD_POINTS(count, row)                                                                              \
     add_points(count, points + (size_t)row * WIDTH + column, weights + row, labels + row, centres + column, \
-               first_cluster, &own_sums[0][ITEM], &own_masses[0][copy], weighs)
+               first_cluster, own_sums + ITEM, own_masses + copy, weighs)
     int row = part * BATCH * COPIES + copy;
     KEEP_LOOP for (; row + (BATCH - 1) * COPIES < count; row += parts * BATCH * COPIES) ADD_POINTS(BATCH, row);
     KEEP_LOOP for (; row < count; row += COPIES) ADD_POINTS(1, row);
@@ -71,12 +70,12 @@ GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_f
         if (first_column + i % LANES >= width) continue;
         __global real *to = sums + (size_t)(first_line + i / LANES) * width + first_column + i % LANES;
         real sum = is_first ? 0 : *to;
-        for (int c = 0; c < COPIES; c++) sum += own_sums[i / LANES][c * LANES + i % LANES];
+        for (int c = 0; c < COPIES; c++) sum += own_sums[i / LANES * GROUP_SIZE + c * LANES + i % LANES];
         *to = sum;
     }
     FOR_SHARE(i, first_column == 0 ? band : 0) {
         real mass = is_first ? 0 : masses[first_line + i];
-        for (int c = 0; c < COPIES; c++) mass += own_masses[i][c];
+        for (int c = 0; c < COPIES; c++) mass += own_masses[i * COPIES + c];
         masses[first_line + i] = mass;
     }
 }

@@ -15,6 +15,7 @@ from places import OPENCL_DEVICES, needs_opencl, on_all_devices, on_opencl_devic
 
 import encogpy as eg
 from encogpy.engines import choice, opencl, optimizer
+from encogpy.engines.packing import Packing
 from encogpy.runtime import queue
 from encogpy.runtime.driver import opencl as pyopencl
 from encogpy.runtime.failures import translated
@@ -253,6 +254,13 @@ def test_check_command_passes_sound_engines_and_fails_a_wrong_one(command, monke
     unpacked = opencl.OpenCLEngine._unpacked
     monkeypatch.setattr(opencl.OpenCLEngine, "_unpacked", lambda *arguments: 1.001 * unpacked(*arguments))
     assert " FAILED " in command("devices --check", status=1).out
+
+
+@on_opencl_devices
+def test_a_host_that_runs_out_while_setting_up_gives_the_typed_error(place, monkeypatch):
+    monkeypatch.setattr(Packing, "__init__", lambda *_: np.empty(2**58))
+    with pytest.raises(eg.OutOfOpenCLResources, match="host's memory is full"):
+        eg.Trainer(*regression(), **place)
 
 
 def test_a_warning_points_at_the_callers_line():

@@ -71,7 +71,9 @@ class GpuLloyd(DeviceLloyd):
         parts = max(busy, ceil_div(len(points), PART_ROWS))
         super().__init__(queue, points, clusters, precision, Layout(4, group_size, width, width, parts, steps))
         shape = {"LANES": lanes, "BAND": band, "WIDTH": width, "IS_WEIGHTED": points.weights is not None}
-        self._summer = self._built("kmeans_sums.cl", "sum_clusters", items, memory, **shape)
+        # Few items need long batches to hide the memory's latency, and many have no registers for them.
+        batch = 32 if items * sharing <= 256 else 8
+        self._summer = self._built("kmeans_sums.cl", "sum_clusters", items, memory, BATCH=batch, **shape)
         self._build_assigner(memory)
         self._load()
 

@@ -15,6 +15,7 @@ from encogpy.engines.room import with_less_room, with_room
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.model.options import one_of
 from encogpy.runtime.devices import NUMPY, Device, find_device, limits_of
+from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
 from encogpy.runtime.placing import first_working, on_best_device, pass_over, require_precision, without_frames
 from encogpy.runtime.queue import OverLimit
 
@@ -69,13 +70,19 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
     """Plan with less memory each time that the device runs out."""
     require_precision(device, job.precision)
     attempt: Job | None = with_room(job, device)
-    failures: list[OutOfOpenCLResources] = []
+    failures: list[OpenCLError] = []
     while attempt:
         engine = None
         try:
             result = use(engine := _engine_on(device, name, attempt))
-        except OutOfOpenCLResources as error:
-            failures.append(without_frames(error))
+        except (OutOfOpenCLResources, MemoryError) as error:
+            if device == NUMPY:
+                raise
+            failures.append(
+                error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", "")
+                if isinstance(error, MemoryError)
+                else without_frames(error)
+            )
             attempt = with_less_room(attempt, engine)
             continue
         if failures:

@@ -8,6 +8,7 @@ from encogpy.runtime.driver import INSTALL_HINT, opencl, require_same_process
 
 OUT_OF_DEVICE_MEMORY = -4
 OUT_OF_RESOURCES = -5
+OUT_OF_HOST_MEMORY = -6
 BUILD_FAILURE = -11
 INVALID_BUFFER_SIZE = -61
 
@@ -19,7 +20,7 @@ _MEANINGS: dict[int, tuple[type[OpenCLError], str]] = {
     -2: (DeviceNotFoundError, "The device is not available: another program may hold it."),
     OUT_OF_DEVICE_MEMORY: (OutOfOpenCLResources, f"The device's memory is full. {USE_LESS}"),
     OUT_OF_RESOURCES: (OutOfOpenCLResources, f"The device ran out of resources or was reset. {USE_LESS}"),
-    -6: (OutOfOpenCLResources, f"The host's memory is full. {USE_LESS}"),
+    OUT_OF_HOST_MEMORY: (OutOfOpenCLResources, f"The host's memory is full. {USE_LESS}"),
     INVALID_BUFFER_SIZE: (OutOfOpenCLResources, f"A buffer is larger than the device allows. {USE_LESS}"),
     BUILD_FAILURE: (KernelBuildError, f"Update the driver. {_TRY_ANOTHER}"),
     -43: (
