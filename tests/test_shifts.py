@@ -97,12 +97,13 @@ def test_gaps_and_tiles_that_fail(dtype, device):
 
 @on_each_device
 def test_the_longest_chain_is_told_from_a_broken_one(device):
-    pairs = shift_pairs(256, "blocks", block_size=1)
-    measured = np.full((3, 255, 1), 10.1, np.float32)
-    measured[1, 0] = measured[2, 200] = np.nan
+    frames = 128 if device.startswith("gpu") else 256
+    pairs = shift_pairs(frames, "blocks", block_size=1)
+    measured = np.full((3, frames - 1, 1), 10.1, np.float32)
+    measured[1, 0] = measured[2, 100] = np.nan
     shifts, _, ok = solve_shifts(pairs, measured, device, max_rejections=1)
     assert ok.tolist() == [True, False, False]
-    assert_close(shifts[0, :, 0], 10.1 * np.arange(256), 3e-7)
+    assert_close(shifts[0, :, 0], 10.1 * np.arange(frames), 3e-7)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from encogpy.engines.packing import ceil_div
 from encogpy.engines.reduction import vector_width
 from encogpy.errors import OptionError
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel
-from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Queue
+from encogpy.runtime.queue import Argument, Queue
 
-# One item takes a system, and must finish it within a launch.
-MAX_MULTIPLICATIONS = 1 << 23
+# One item takes a system, and must finish it well before a display driver's watchdog fires.
+_CPU_MULTIPLICATIONS, _GPU_MULTIPLICATIONS = 1 << 28, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,16 @@ def solve_all(
 ) -> None:
     """Fill `outputs`, the first of which is the systems' flags."""
     limits, on_cpu, real, count = queue.limits, queue.device.kind == "cpu", solver.real, len(outputs[0])
-    if solver.multiplications > MAX_MULTIPLICATIONS * (32 if on_cpu else 1):
+    if solver.multiplications > (most := _CPU_MULTIPLICATIONS if on_cpu else _GPU_MULTIPLICATIONS):
         raise OptionError(f"Each system is too large for {queue.device}, which is for many small ones. Use 'numpy'.")
     vector, room = vector_width(limits.vector_width, real) if on_cpu else 1, buffer_values(queue)
     kernel = item_kernel(queue, solver.file, solver.name, {"DOUBLE": real == np.float64, "VECTOR": vector}, 32)
     abreast, sizes = vector * kernel.group_size, [math.prod(own.shape[1:]) for own in inputs]
-    timely = int(LAUNCH_SECONDS / limits.seconds_for(8 * solver.multiplications))
-    step = max(
-        1,
-        min(
-            count,
-            room // max(*sizes, *(math.prod(own.shape[1:]) for own in outputs)),
-            max(timely, abreast * limits.compute_units),
-        ),
-    )
+    largest = max(*sizes, *(math.prod(own.shape[1:]) for own in outputs))
     busy = limits.compute_units * (4 if on_cpu else 32)
-    groups = max(1, min(ceil_div(step, abreast), busy, room // (abreast * solver.scratch)))
+    groups = max(1, min(ceil_div(count, abreast), busy, room // (abreast * solver.scratch)))
+    turns = max(1, most // 16 // solver.multiplications)
+    step = max(1, min(count, room // largest, groups * abreast * turns))
 
     scratch = queue.allocate(groups * abreast * solver.scratch, real)
     copies = [] if on_cpu else [queue.allocate(step * size, real) for size in sizes]
