@@ -19,6 +19,7 @@ from encogpy.model.network import in_own_units, labels_of
 from encogpy.model.table import Table, listed
 from encogpy.tabular import evaluation, plots
 from encogpy.tabular.importance import importance
+from encogpy.tabular.report import printable
 from encogpy.training.prediction import device_for, raw_outputs
 
 
@@ -118,4 +119,4 @@ def evaluate(options: Options) -> None:
     for name, value in {**shown, **{f"baseline_{name}": value for name, value in baseline.items()}}.items():
         print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
     for name, rise, spread in zip(ranking.names, ranking.rises, ranking.spreads, strict=True) if ranking else ():
-        print(f"importance[{name if name.isprintable() else repr(name)}]: {rise:.4g} +- {spread:.2g}")
+        print(f"importance[{printable(name)}]: {rise:.4g} +- {spread:.2g}")

@@ -1,7 +1,6 @@
 """A command's rows of results, as CSV."""
 
 import sys
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from encogpy.cli.shared import Parser, require_not_an_input
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.csv_writer import csv_blocks
+from encogpy.formats.models import suffix_of
 from encogpy.model.table import Table
 from encogpy.tabular.problem import indices_of
 
@@ -25,7 +25,7 @@ def add_csv_output(parser: Parser) -> None:
 def require_csv_destination(path: str | None, *inputs: str | None) -> None:
     if path is None:
         return
-    if Path(path).suffix.lower() != ".csv":
+    if suffix_of(path) != ".csv":
         raise OptionError(f"Results are written as CSV, so {path} must end in .csv.")
     require_writable(path, DataError)
     require_not_an_input(path, *inputs)

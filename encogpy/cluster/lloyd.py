@@ -101,7 +101,7 @@ def _fill_empty_clusters(lloyd: Lloyd, before: Floats, centres: Floats, masses: 
     """Give each the point that lay farthest from its centre. Return False if all points lie on theirs."""
     points, empty, labels = lloyd.points, np.flatnonzero(masses == 0), lloyd.labels()
     lloyd.measure(before)
-    distances = lloyd.distances(0, slice(0, len(points))) * (points.weights_of(slice(None)) > 0)
+    distances = lloyd.distances(0, slice(0, len(points)))
     rows = np.argpartition(distances, -len(empty))[-len(empty) :]
     rows = rows[np.argsort(-distances[rows])][: np.count_nonzero(distances[rows])]
     for cluster, donor, point, weight in zip(empty, labels[rows], points[rows], points.weights_of(rows), strict=False):

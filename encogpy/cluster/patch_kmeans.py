@@ -1,6 +1,6 @@
 """`PatchKMeans`: convolution filters learnt from images without labels or gradients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from encogpy.cluster.patch_geometry import Geometry
 from encogpy.cluster.patch_passes import DevicePasses, HostPasses, PatchPasses
 from encogpy.engines.opencl import real_type
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.model.arrays import Flags, Floats, as_numbers, require_finite, row_blocks
+from encogpy.model.arrays import Flags, Floats, as_numbers, require_finite, row_blocks, slices
 from encogpy.model.options import one_of, shape_of, whole_number
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere
@@ -47,10 +47,6 @@ def _as_images(values: ArrayLike) -> NDArray[Any]:
         if not sound.all():
             raise DataError(f"Image {rows.start + np.argmin(sound)} has a pixel that is not finite, or is above 10²⁵.")
     return images
-
-
-def _batches(count: int, passes: PatchPasses) -> Iterator[slice]:
-    return (slice(start, min(start + passes.most_images, count)) for start in range(0, count, passes.most_images))
 
 
 class PatchKMeans(Estimator):
@@ -92,7 +88,7 @@ class PatchKMeans(Estimator):
             for _ in range(iterations):
                 passes.set_filters(filters)
                 sums = np.zeros((count, geometry.patch_size + 1))
-                for batch in _batches(len(images), passes):
+                for batch in slices(0, len(images), passes.most_images):
                     sums += passes.winners(images[batch])
                 scores.append(float(np.vdot(filters, sums[:, :-1])))
                 moved, usable = _normalised(sums[:, :-1])
@@ -120,7 +116,7 @@ class PatchKMeans(Estimator):
         def pool(passes: PatchPasses) -> Floats:
             features = np.empty((len(images), geometry.windows * len(filters)), real_type(self.precision))
             passes.set_filters(filters.reshape(len(filters), -1))
-            for batch in _batches(len(images), passes):
+            for batch in slices(0, len(images), passes.most_images):
                 features[batch] = passes.features(images[batch])
             return features
 

@@ -4,7 +4,7 @@ from encogpy.cluster.device_lloyd import PART_ROWS, Chunk, DeviceLloyd, Layout
 from encogpy.cluster.points import Points
 from encogpy.engines.opencl import real_type
 from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
-from encogpy.engines.product import cheapest, gpu_tiles, tensor_tiles
+from encogpy.engines.product import cheapest, cpu_strip, gpu_tiles, tensor_tiles
 from encogpy.engines.reduction import vector_width
 from encogpy.errors import OptionError
 from encogpy.runtime.placing import first_working
@@ -39,7 +39,7 @@ def lloyd_on(queue: Queue, points: Points, clusters: int, kernel: str, precision
 class CpuLloyd(DeviceLloyd):
     def __init__(self, queue: Queue, points: Points, clusters: int, kernel: str, precision: str) -> None:
         limits, self.kernel = queue.limits, kernel
-        vector, strip = vector_width(limits.vector_width, real_type(precision)), 4 if limits.vector_width >= 16 else 2
+        vector, strip = vector_width(limits.vector_width, real_type(precision)), cpu_strip(limits.vector_width)
         # A part has to have enough points to outweigh its copy of the sums.
         parts = max(min(4 * limits.compute_units, len(points) // (8 * clusters)), ceil_div(len(points), PART_ROWS))
         layout = Layout(vector, 1, points.dimensions, round_up(points.dimensions, vector), parts)

@@ -32,7 +32,7 @@ _FACTOR_BYTES = {True: 1 << 23, False: 1 << 28}
 _WORKSPACE_BYTES = 1 << 27
 # More rows than this in one float32 sum would begin to cost digits.
 _ROWS_PER_PART = 2048
-# Multiplications that a compute unit surely does in this time. Display drivers reset a launch after 2 s.
+# Multiplications that a compute unit surely does in LAUNCH_SECONDS.
 _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from encogpy.engines.packing import ceil_div
 from encogpy.engines.rows import UPLOAD_ROWS, DeviceRows, RowForm, Side
 from encogpy.errors import OpenCLError
-from encogpy.model.arrays import Integers
+from encogpy.model.arrays import Integers, slices
 from encogpy.model.examples import Examples
 from encogpy.runtime.queue import Buffer, Kernel, Marker, Queue
 from encogpy.runtime.transfer import Piece, Transfer
@@ -138,10 +138,11 @@ class GpuFeeder(Feeder):
             row_bytes = side.width * side.dtype.itemsize
             shared = max(ceil_div(count, self._transfer.threads), _PIECE_BYTES // 16 // row_bytes) + UPLOAD_ROWS
             step = min(self._piece_bytes // row_bytes, shared) // UPLOAD_ROWS * UPLOAD_ROWS
-            for first in range(start, stop, step):
-                own = slice(first, min(first + step, stop))
+            for own in slices(start, stop, step):
                 write = partial(_write, side, source, own if order is None else order[own])
-                yield Piece(buffer, offset + (first - start) * side.width, side.size_of(own.stop - first), write)
+                yield Piece(
+                    buffer, offset + (own.start - start) * side.width, side.size_of(own.stop - own.start), write
+                )
 
         yield from pieces(self._form.x, slot.x, 0, examples.x)
         yield from pieces(self._form.y, slot.y, 0, examples.y)

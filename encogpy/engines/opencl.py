@@ -17,7 +17,7 @@ from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
 from encogpy.engines.reduction import Reduction, Sums
 from encogpy.engines.rows import DeviceRows, RowForm, Segment, Side
 from encogpy.engines.stream import Stream
-from encogpy.model.arrays import Flags, Floats, Integers, in_threads
+from encogpy.model.arrays import Flags, Floats, Integers, in_threads, slices
 from encogpy.model.examples import Examples
 from encogpy.model.run import Stop
 from encogpy.runtime.devices import Device, limits_of
@@ -128,9 +128,9 @@ class OpenCLEngine(Engine[LoadedRows]):
         """A high estimate."""
         limits = self.queue.limits
         # One group takes all the rows of a recurrent network, and can keep few of its items busy.
-        units = 1 / 8 if self.job.topology.is_recurrent else limits.compute_units
-        speed = units * max(limits.clock_mhz, 500) * 1e6 * self._operations_per_cycle
-        return self.job.members * self.job.topology.operations_per_row / speed
+        share = 1 / (8 * limits.compute_units) if self.job.topology.is_recurrent else 1
+        operations = self.job.members * self.job.topology.operations_per_row
+        return limits.seconds_for(operations, share * self._operations_per_cycle)
 
     @cached_property
     def _chunk_rows(self) -> int:
@@ -284,6 +284,5 @@ class OpenCLEngine(Engine[LoadedRows]):
                 padded = self.queue.read(rows.y, 0, count * self._form.y.width)
             result[block] = padded.reshape(count, -1)[:, :outputs]
 
-        blocks = (slice(first, min(first + rows.count, len(x))) for first in range(0, len(x), rows.count))
-        in_threads(predict, blocks, in_order=self.job.topology.is_recurrent)
+        in_threads(predict, slices(0, len(x), rows.count), in_order=self.job.topology.is_recurrent)
         return result

@@ -57,9 +57,14 @@ class Tiles:
         return turns * busy + ceil_div(turns, self.sharing) * waiting
 
 
+def cpu_strip(native_width: int) -> int:
+    """The vectors across a block of six rows that a CPU's registers can hold."""
+    return 4 if native_width >= 16 else 2
+
+
 def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
     vector = vector_width(native_width, real)
-    strip = 4 if native_width >= 16 else 2
+    strip = cpu_strip(native_width)
     # The largest fills about 400 KB, which suits both the second-level cache and a thread's stack.
     n, k = 1024 // real.itemsize, 256 // real.itemsize
     return [

@@ -98,13 +98,12 @@ def _count(group: Any, name: str, at_least: int = 0) -> int:
 
 
 def _read_loss(parent: Any, topology: Topology) -> Loss:
-    group = get_group(parent, "loss")
-    if kind := IMAGE_LOSSES.get(get_attribute(group, "name", "S")):
-        numbers: dict[str, Any] = {key: get_attribute(group, key, "f") for key in group.attrs if key != "name"}
-        lists = {key: get_array(group, key, "if", (None,)).tolist() for key in ("patch_shape", "sigmas")}
-        return kind(**numbers, **lists)
     name, settings = _named_settings(parent, "loss")
-    return as_loss(name, topology.activations[-1], **settings)
+    if name not in IMAGE_LOSSES:
+        return as_loss(name, topology.activations[-1], **settings)
+    lists = {key: get_array(parent["loss"], key, "if", (None,)).tolist() for key in ("patch_shape", "sigmas")}
+    arguments: dict[str, Any] = settings | lists
+    return IMAGE_LOSSES[name](**arguments)
 
 
 def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:

@@ -14,7 +14,7 @@ from encogpy.errors import DataError, OptionError
 from encogpy.formats import hdf5, legacy_data
 from encogpy.formats.atomic import PathLike, replacing
 from encogpy.formats.csv_writer import csv_blocks
-from encogpy.formats.faults import Unwritable, while_reading, while_writing
+from encogpy.formats.faults import Unreadable, Unwritable, while_reading, while_writing
 from encogpy.formats.stored_array import OpenFile
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.piecewise import Piecewise, rows_of
@@ -131,11 +131,9 @@ def _read(
     if suffix in hdf5.SUFFIXES:
         opened = OpenFile(path)
         arrays = {name: opened.array(name) for name in (*required, *filter(opened.file.__contains__, optional))}
-    elif suffix == ".npz":
-        arrays = _read_npz(path, required, optional)
     else:
         with while_reading(path, DataError):
-            arrays = _READERS[suffix](path)
+            arrays = _read_npz(path, required, optional) if suffix == ".npz" else _READERS[suffix](path)
 
     rows = {len(values) for name, values in arrays.items() if name != _MARK and values.ndim}
     if ranks.size > 1 and len(rows) == 1:  # Arrays that differ in length are refused whole.
@@ -154,15 +152,11 @@ def _read_npz(path: PathLike, required: Sequence[str], optional: Sequence[str]) 
         with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
             present = archive.files
             arrays = {name: archive[name] for name in (*required, *optional) if name in present}
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except MemoryError as error:
-        raise DataError(f"Cannot read {path}: its arrays are larger than this machine's memory.") from error
     except _NPZ_FAULTS as error:
-        raise DataError(f"Cannot read {path}: it is damaged, or not an .npz file of numbers ({error}).") from error
+        raise Unreadable(f"it is damaged, or not an .npz file of numbers ({error})") from error
     if missing := [name for name in required if name not in arrays]:
-        raise DataError(
-            f"Cannot read {path}: it has no array {missing[0]!r}, only: {', '.join(present) or 'nothing'}. "
-            "Write it as numpy.savez(path, x=x, y=y)."
+        raise Unreadable(
+            f"it has no array {missing[0]!r}, only: {', '.join(present) or 'nothing'}. "
+            "Write it as numpy.savez(path, x=x, y=y)"
         )
     return arrays

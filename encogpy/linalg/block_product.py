@@ -9,6 +9,7 @@ import numpy as np
 from encogpy.engines.packing import ceil_div, round_up
 from encogpy.engines.product import cheapest, cpu_tiles, gpu_tiles
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel, word_defines, word_of
+from encogpy.model.arrays import slices
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Kernel, Queue
 
@@ -109,9 +110,7 @@ def multiply(
     block = _block_of(queue, multiplier, whole)
     left, right, product = (queue.allocate(count, word) for count in _counts(multiplier.padded(block)))
 
-    cuts = [
-        [slice(i, min(i + step, size)) for i in range(0, size, step)] for size, step in zip(whole, block, strict=True)
-    ]
+    cuts = [slices(0, size, step) for size, step in zip(whole, block, strict=True)]
     for matrices, depth, columns, rows in itertools.product(cuts[0], cuts[2], cuts[3], cuts[1]):
         sizes = multiplier.padded(_Sizes(*(cut.stop - cut.start for cut in (matrices, rows, depth, columns))))
         if rows.start == 0:

@@ -18,6 +18,7 @@ from encogpy.linalg.operands import (
     word_defines,
     word_of,
 )
+from encogpy.model.arrays import slices
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
@@ -48,10 +49,10 @@ def _on_queue(queue: Queue, left: Array, right: Array, dtype: np.dtype[Any]) -> 
     kernel = item_kernel(queue, "add.cl", "add", {**word_defines(word), "OPERATOR": "|" if dtype.kind == "b" else "+"})
     step, share = max(1, min(len(total), buffer_values(queue))), 1 << 16 if kernel.group_size == 1 else 1024
     buffers = queue.allocate(step, word), queue.allocate(step, word)
-    for first in range(0, len(total), step):
-        part = total[first : first + step].view(word)
+    for own in slices(0, len(total), step):
+        part = total[own].view(word)
         for buffer, values in zip(buffers, (left, right), strict=True):
-            queue.write(buffer, values[first : first + step].view(word))
+            queue.write(buffer, values[own].view(word))
         queue.run([kernel.launch(ceil_div(len(part), share), 1, len(part), share, *buffers)])
         queue.read_into(part, buffers[0])
     return total

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from encogpy.engines.packing import ceil_div
 from encogpy.errors import DataError
 from encogpy.linalg.block_product import multiply
 from encogpy.linalg.operands import Array, Stack, as_array, broadcast, common_type, run
@@ -52,7 +53,7 @@ def _packed(rows: Array) -> Array:
         octets = np.packbits(rows, axis=-1)
     else:
         octets = np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")).view(np.uint8)
-    words = np.zeros((*octets.shape[:-1], -(-octets.shape[-1] // 8)), _BITS)
+    words = np.zeros((*octets.shape[:-1], ceil_div(octets.shape[-1], 8)), _BITS)
     words.view(np.uint8)[..., : octets.shape[-1]] = octets
     return words
 

@@ -11,6 +11,7 @@ from encogpy.engines.packing import ceil_div
 from encogpy.engines.reduction import vector_width
 from encogpy.errors import OptionError
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel
+from encogpy.model.arrays import slices
 from encogpy.runtime.queue import Argument, Queue
 
 # One item takes a system, and must finish it well before a display driver's watchdog fires.
@@ -47,13 +48,12 @@ def solve_all(
     scratch = queue.allocate(groups * abreast * solver.scratch, real)
     copies = [] if on_cpu else [queue.allocate(step * size, real) for size in sizes]
     ok, *found = (queue.allocate(step * math.prod(own.shape[1:]), own.dtype) for own in outputs)
-    for first in range(0, count, step):
-        systems = slice(first, min(first + step, count))
+    for systems in slices(0, count, step):
         parts = [np.require(stack[systems], real, ["C", "A"]).ravel() for stack in inputs]
         for buffer, part in zip(copies, parts, strict=False):
             queue.write(buffer, part)
         given = copies or [queue.lend(part) for part in parts]
-        shared = (systems.stop - first, solver.scratch, scratch, ok)
+        shared = (systems.stop - systems.start, solver.scratch, scratch, ok)
         try:
             queue.run([kernel.launch(groups, 1, *shared, *given, *found, *arguments)])
         finally:

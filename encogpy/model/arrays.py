@@ -21,11 +21,13 @@ BLOCK_VALUES = 1 << 19
 _MOST_THREADS = 8
 
 
+def slices(start: int, stop: int, step: int) -> Iterator[slice]:
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
 def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) -> Iterator[slice]:
     """Cut a range of rows into slices of about BLOCK_VALUES values, and a whole `multiple` of rows."""
-    step = max(1, BLOCK_VALUES // max(1, values_per_row) // multiple) * multiple
-    for first in range(start, stop, step):
-        yield slice(first, min(first + step, stop))
+    return slices(start, stop, max(1, BLOCK_VALUES // max(1, values_per_row) // multiple) * multiple)
 
 
 def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_order: bool = False) -> None:

@@ -38,9 +38,9 @@ class Limits:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
         return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))
 
-    def seconds_for(self, operations: float) -> float:
-        """A high estimate for a tuned kernel that fills the device."""
-        return operations / (32e6 * self.compute_units * max(self.clock_mhz, 500))
+    def seconds_for(self, operations: float, per_cycle: float = 32) -> float:
+        """A high estimate, if each compute unit does at least `per_cycle` operations in a cycle."""
+        return operations / (1e6 * per_cycle * self.compute_units * max(self.clock_mhz, 500))
 
     def attempts(self) -> list[tuple[int, int]]:
         """The local memory and group size to plan a GPU kernel for, boldest first."""

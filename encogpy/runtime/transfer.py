@@ -1,4 +1,4 @@
-"""Copying to a GPU at the speed of the bus, while its kernels go on."""
+"""Copying to a GPU through pinned memory, while its kernels go on."""
 
 import os
 from collections import deque

@@ -23,7 +23,7 @@ def _aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     return name if name.isprintable() and name else repr(name)
 
 
@@ -33,12 +33,12 @@ def decisions_text(inputs: Sequence[Decision], targets: Sequence[Decision]) -> s
         is_plain = decision.column.kind == "number" and "gap" not in decision.remark
         plain += is_plain
         if not is_plain or plain <= _MOST_PLAIN_LINES:
-            rows.append((_printable(decision.column.name), decision.column.kind, decision.remark))
+            rows.append((printable(decision.column.name), decision.column.kind, decision.remark))
     if plain > _MOST_PLAIN_LINES:
         rows.append((f"({plain - _MOST_PLAIN_LINES:,} more)", "number", ""))
     for decision in targets:
         task = "classification" if decision.column.kind == CATEGORY else "regression"
-        rows.append((_printable(decision.column.name), "target", f"{task}: {decision.remark}"))
+        rows.append((printable(decision.column.name), "target", f"{task}: {decision.remark}"))
     return _aligned(rows, "<<<")
 
 
@@ -48,11 +48,11 @@ def _short(value: float) -> str:
 
 def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -> str:
     shown = centres[:_MOST_CENTRE_COLUMNS]
-    rows = [("cluster", "rows", *(_printable(name) for name, _ in shown))]
+    rows = [("cluster", "rows", *(printable(name) for name, _ in shown))]
     for index, size in enumerate(sizes[:_MOST_CLUSTERS]):
         cells = (own[index] for _, own in shown)
         rows.append(
-            (str(index), f"{size:,}", *(_printable(own) if isinstance(own, str) else _short(own) for own in cells))
+            (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else _short(own) for own in cells))
         )
     is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(shown)
     return _aligned(rows, ">" * len(rows[0])) + "\n--centers writes all the clusters and columns." * is_cut
@@ -69,6 +69,6 @@ def scores_text(scores: dict[str, Any]) -> str:
     rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
     for name in (name for name, value in scores.items() if isinstance(value, float)):
         rows.append(
-            (_printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
+            (printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
         )
     return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}):\n{_aligned(rows, '<>>>')}"
