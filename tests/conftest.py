@@ -1,6 +1,7 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import textwrap
@@ -71,3 +72,9 @@ def command(tmp_path, monkeypatch, capsys):
         return captured
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, which would hide the Ctrl-C that tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
