@@ -1,0 +1,213 @@
+"""Record what a release promises: `python tests/release/freeze.py` writes tests/data/releases/VERSION.
+
+It uses public names alone, so that the same code asks every later release the same questions.
+"""
+
+import contextlib
+import inspect
+import io
+import json
+import pickle
+import re
+import shlex
+import shutil
+import tempfile
+from dataclasses import astuple, is_dataclass
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import encogpy as eg
+from encogpy import cluster, linalg
+from encogpy.cli import main
+from encogpy.sklearn import MLPClassifier, MLPRegressor
+
+DATA = Path(__file__).parent.parent / "data"
+PUBLIC_MODULES = ("encogpy", "encogpy.cluster", "encogpy.linalg", "encogpy.sklearn")
+TABLE = eg.read_table(DATA / "plants.csv")
+X = np.sin(np.arange(120.0).reshape(40, 3) ** 2)
+Y = np.column_stack([X[:, 0] * X[:, 1], np.tanh(X[:, 2])])
+IMAGES = np.sin(np.arange(4 * 64.0).reshape(4, 8, 8) ** 2)
+_FIT = "--hidden 4 --iterations 12 --device numpy"
+# For each stored file, the command that writes it. An unfinished one is interrupted at its first checkpoint.
+COMMANDS = {
+    "model.h5": "train start.h5 rows.npz --iterations 5 --device numpy",
+    "ensemble.h5": f"fit plants.csv --target flow --ensemble 2 {_FIT}",
+    "unfinished-train.h5": "train start.h5 rows.npz --method adam --batch-size 16 --seed 1 --patience 9 "
+    "--iterations 12 --checkpoint-every 4 --device numpy",
+    "unfinished-fit.h5": "fit plants.csv --target grade --ignore site --method adam --learning-rate 0.05 --balanced "
+    f"--ensemble 2 --seed 3 --json --checkpoint-every 4 {_FIT}",
+}
+
+
+def run(line):
+    """Return a command's status and output."""
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()):
+        try:
+            status = main(shlex.split(line))
+        except SystemExit as ending:
+            status = ending.code
+    return status, out.getvalue()
+
+
+def _arguments(function):
+    """Each argument's name, its place if it may be given by position, and its default."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [
+        f"{p.name}{f' at {place}' if p.kind == p.POSITIONAL_OR_KEYWORD else ''}"
+        + ("" if p.default is p.empty else f" = {p.default!r}")
+        for place, p in enumerate(parameters)
+        if not p.name.startswith("_")
+    ]
+
+
+def interface():
+    """Every public name with its arguments or base classes, and every command with its flags and their choices."""
+    found = {}
+    for module in map(import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            found[path] = _arguments(value) if callable(value) else []
+            if not inspect.isclass(value):
+                continue
+            if issubclass(value, Exception):
+                found[path] += [f"is a {base.__name__}" for base in value.__mro__[1:-2]]
+            for base in value.__mro__:
+                for member in vars(base) if base.__module__.startswith("encogpy") else ():
+                    own = getattr(value, member, None)
+                    if not member.startswith("_") and getattr(own, "__module__", "encogpy").startswith("encogpy"):
+                        found[f"{path}.{member}"] = _arguments(own) if callable(own) else []
+    for command in re.findall(r"^    (\w+) ", run("--help")[1], re.MULTILINE):
+        usage, flags = run(f"{command} --help")[1].partition("\n\n")[::2]
+        words = re.findall(r"^  (?:(-\w)(?: \S+)?, )?(--[\w-]+)", flags, re.MULTILINE)
+        choices = re.findall(r"(--[\w-]+)\s+\[?\{(.*?)\}", usage)
+        found[f"encogpy {command}"] = sorted({flag for pair in words for flag in pair if flag}) + [
+            f"{flag} {choice}" for flag, listed in choices for choice in listed.split(",")
+        ]
+    return found
+
+
+def _trainer(kind, nets, **options):
+    trainer = kind(nets, eg.Dataset(X, Y), device="numpy", seed=0, **options)
+    trainer.iterate(2)
+    return trainer
+
+
+def _objects():
+    """One of every public object that pickles. A trainer does not: it saves checkpoints."""
+
+    def net(seed=0):
+        return eg.FlatNetwork([3, 4, 2], activation=eg.Activation("leaky_relu", slope=0.2), seed=seed)
+
+    quick = {"hidden": 4, "iterations": 12, "ensemble": 2, "device": "numpy", "verbose": False}
+    regression, seen = eg.fit(TABLE, "flow", **quick), []
+    result = _trainer(eg.Trainer, net()).fit(2, validation=eg.Dataset(X, Y), callback=seen.append)
+    _trainer(eg.EnsembleTrainer, [net(), net(1)]).fit(1, callback=seen.append)
+    estimator = {"hidden_layer_sizes": 4, "max_iter": 5, "random_state": 0, "device": "numpy"}
+    errors = [value for value in vars(eg).values() if inspect.isclass(value) and issubclass(value, Exception)]
+    legacy = ("encog/elman_saved_state.eg", "fann/per_neuron.net", "fann/scaled.net", "fann/sparse.net")
+    methods = (eg.Adam(0.02, beta2=0.9), eg.Backprop(0.1), eg.Manhattan(), eg.Quickprop(), eg.Rprop("rprop-"))
+    return {
+        "network": net(),
+        "regression": regression,
+        "classifier": eg.fit(TABLE, "grade", **quick | {"ensemble": 1}),
+        **{name: eg.load(DATA / name) for name in legacy},
+        "encoding": regression.encoding,
+        "dataset": eg.Dataset(X, Y, sample_weight=np.arange(40)),
+        "activation": eg.Activation("sin", frequency=2),
+        **{f"method {m.name}": m for m in (*methods, eg.ScaledConjugateGradient(), eg.LevenbergMarquardt(damping=1))},
+        **{f"loss {loss.name}": loss for loss in (eg.Huber(0.3), eg.MSSSIM(3), eg.MixLoss(3, alpha=0.5))},
+        "device": eg.devices()[-1],
+        "profile": _trainer(eg.Trainer, net(), profile=True).profile,
+        **{type(report).__name__: report for report in (result, *seen)},
+        **{kind.__name__: kind("message", *[-5] * issubclass(kind, eg.OpenCLError)) for kind in errors},
+        "KMeans": cluster.KMeans(3, random_state=0, device="numpy").fit(X),
+        "PatchKMeans": cluster.PatchKMeans(2, 3, device="numpy").fit(IMAGES),
+        "Solutions": linalg.lstsq(X[None], Y[None], "numpy"),
+        "Shifts": linalg.solve_shifts(linalg.shift_pairs(3), Y[None, :3], device="numpy"),
+        "MLPRegressor": MLPRegressor(**estimator).fit(X, Y),
+        "MLPClassifier": MLPClassifier(**estimator).fit(X, Y[:, 0] > 0),
+    }
+
+
+def answer(name, thing):
+    """What using an object gives: a list of arrays and texts."""
+    if isinstance(thing, eg.FlatNetwork | eg.Ensemble):
+        named = thing.encoding and set(thing.encoding.inputs) <= set(TABLE)
+        rows = TABLE[:5] if named else np.resize(X, (5, thing.sizes[0]))
+        more = [thing.predict_interval(rows), thing.jacobian(rows)] if named and thing.sizes[-1] == 1 else []
+        return [thing.predict(rows), thing.copy().predict(rows), *more]
+    if name.startswith(("method", "loss")):
+        data, net = eg.Dataset(X, np.resize(Y**2, (40, 9))), eg.FlatNetwork([3, 9], seed=0)
+        return [eg.Trainer(net, data, device="numpy", **{name.split()[0]: thing}).iterate(4)]
+    if isinstance(thing, eg.Encoding | eg.Dataset):
+        data = thing.dataset(TABLE) if isinstance(thing, eg.Encoding) else thing
+        return [data.take([1, 2]).x, data.take([1, 2]).y, repr(data)]
+    if isinstance(thing, eg.Activation):
+        return [eg.FlatNetwork([3, 1], output=thing, seed=0).predict(X[:5])]
+    if isinstance(thing, eg.FitResult):
+        return [*astuple(thing)[:4], *thing.history.values()]
+    if isinstance(thing, cluster.PatchKMeans):
+        return [thing.transform(IMAGES[:1])]
+    if hasattr(thing, "predict"):
+        return [thing.predict(X)]
+    if isinstance(thing, Exception):
+        return [type(thing).__name__, str(thing), str(getattr(thing, "code", ""))]
+    if isinstance(thing, tuple) or (is_dataclass(thing) and name != "device"):
+        return [value for value in (thing if isinstance(thing, tuple) else astuple(thing)) if value is not None]
+    return [thing.rows("total")[0].run if name == "profile" else str(thing)]
+
+
+def lay_out_inputs():
+    """Write the files that the commands read, in the working folder."""
+    shutil.copy(DATA / "plants.csv", ".")
+    eg.save(eg.FlatNetwork([3, 4, 2], seed=0), "start.h5")
+    eg.save_data(eg.Dataset(X, Y), "rows.npz")
+
+
+def file_answer(path):
+    """What a stored file predicts, and for an unfinished one what it goes on to."""
+    found = answer(path.name, eg.load(path))
+    if path.name.startswith("unfinished"):
+        data = COMMANDS[path.name].split()[1 if "fit" in path.name else 2]
+        status, out = run(f"train {shlex.quote(str(path))} {data} -o finished.h5 --device numpy")
+        printed = [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", out)]
+        found += [status, out[:12], printed, *answer(path.name, eg.load("finished.h5"))]
+    return found
+
+
+def _interrupting_once():
+    replace, armed = Path.replace, [True]
+
+    def replacing(draft, target):
+        replace(draft, target)
+        if armed and armed.pop():
+            raise KeyboardInterrupt
+
+    return mock.patch.object(Path, "replace", replacing)
+
+
+def freeze(folder):
+    folder.mkdir(parents=True)
+    pickles = {name: pickle.dumps(thing, 4) for name, thing in _objects().items()}
+    (folder / "objects.pickle").write_bytes(pickle.dumps(pickles, 4))
+    answers = {name: answer(name, pickle.loads(stored)) for name, stored in pickles.items()}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        lay_out_inputs()
+        for name, line in COMMANDS.items():
+            unfinished = name.startswith("unfinished")
+            with _interrupting_once() if unfinished else contextlib.nullcontext():
+                assert run(f"{line} -o {name}")[0] == (130 if unfinished else 0)
+            answers[name] = file_answer(Path(shutil.copy(name, folder)))
+    for name, content in (("answers", answers), ("interface", interface())):
+        lines = (f"{json.dumps(key)}: {json.dumps(own, default=np.ndarray.tolist)}" for key, own in content.items())
+        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    freeze(DATA.resolve() / "releases" / eg.__version__)

@@ -1,0 +1,56 @@
+"""What was written with an earlier release, or against it, still works."""
+
+import json
+import pickle
+
+import pytest
+from freeze import COMMANDS, DATA, answer, file_answer, interface, lay_out_inputs
+from numpy.testing import assert_allclose
+
+RELEASES = sorted((DATA / "releases").iterdir())
+on_releases = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+def stored(release, name):
+    return json.loads((release / f"{name}.json").read_text())
+
+
+def pickles_of(release):
+    return pickle.loads((release / "objects.pickle").read_bytes())
+
+
+def assert_same(found, expected):
+    for own, right in zip(found, expected, strict=True):
+        if isinstance(right, str):
+            assert own == right
+        else:
+            assert_allclose(own, right, rtol=1e-7, atol=1e-12, equal_nan=False)
+
+
+@on_releases
+def test_every_name_argument_and_flag_is_still_there(release):
+    now = interface()
+    for name, entries in stored(release, "interface").items():
+        assert name in now
+        assert not set(entries) - set(now[name]), name
+        if " " not in name:
+            assert all(" = " in entry or entry.startswith("is a ") for entry in set(now[name]) - set(entries)), name
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [pytest.param(release, name, id=f"{release.name}-{name}") for release in RELEASES for name in pickles_of(release)],
+)
+def test_a_pickle_opens_and_answers_as_it_did(release, name):
+    thing, expected = pickle.loads(pickles_of(release)[name]), stored(release, "answers")[name]
+    again = pickle.loads(pickle.dumps(thing))
+    assert_same(answer(name, thing), expected)
+    assert_same(answer(name, again), expected)
+
+
+@on_releases
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay_out_inputs()
+    assert_same(file_answer(release / name), stored(release, "answers")[name])
