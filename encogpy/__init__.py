@@ -18,7 +18,7 @@ from encogpy.errors import (
 )
 from encogpy.formats.data import load_data, save_data
 from encogpy.formats.models import load, save
-from encogpy.formats.tables import read_table
+from encogpy.formats.tables.reader import read_table
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding
@@ -30,7 +30,7 @@ from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
-from encogpy.tabular.fitting import fit
+from encogpy.tabular.fit import fit
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress

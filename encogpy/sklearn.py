@@ -17,14 +17,14 @@ except ImportError as error:
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Floats
+from encogpy.model.data.table import plain_names
 from encogpy.model.dataset import as_row_weights
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.methods import as_method
-from encogpy.model.options import real_number
 from encogpy.model.rules import Method
-from encogpy.model.table import plain_names
 from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import real_number
 from encogpy.tabular.matrices import fit_matrix
 from encogpy.tabular.recipe import HIDDEN, Plan
 

@@ -15,6 +15,7 @@ from encogpy.cli import main
 os.environ["SCIPY_ARRAY_API"] = "1"
 
 ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
 _OCLGRIND_REPORT = re.compile(r"^\tKernel: |OCLGRIND FATAL", re.MULTILINE)
 
 

@@ -3,11 +3,10 @@
 import ctypes
 import ctypes.util
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import DATA, ROOT
 from places import needs
 
 import encogpy as eg
@@ -17,7 +16,6 @@ from encogpy.model.network import network_of
 from encogpy.model.topology import Topology
 from encogpy.model.wiring import Context, Wiring
 
-DATA = Path(__file__).parent / "data"
 SHARED = ROOT.parent / "shared"
 FANN_LIBRARY = ctypes.util.find_library("floatfann")
 needs_fann = needs(FANN_LIBRARY, "the FANN library")

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 
 from encogpy._version import __version__
 from encogpy.cli import apply, bench, cluster, convert, describe, fit, train
-from encogpy.cli.shared import note
+from encogpy.cli.arguments import note
 from encogpy.cli.signals import interruptible, status_after
 from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, OptionError
-from encogpy.model.ranks import ALONE, Ranks
 from encogpy.runtime.driver import NO_CACHE
 from encogpy.runtime.mpi import world
+from encogpy.support.ranks import ALONE, Ranks
 
 FAILURE = 1
 MISTAKE = 2

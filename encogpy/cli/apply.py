@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data, note
 from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table
 from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
-from encogpy.cli.shared import Commands, Options, add_command, add_model_and_data, note
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
-from encogpy.model.arrays import Floats
+from encogpy.model.data.table import Table, listed
 from encogpy.model.encoding import rows_text
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import LOSS_NAMES, as_loss
 from encogpy.model.network import in_own_units, labels_of
-from encogpy.model.table import Table, listed
+from encogpy.support.arrays import Floats
 from encogpy.tabular import evaluation, plots
 from encogpy.tabular.importance import importance
 from encogpy.tabular.report import printable

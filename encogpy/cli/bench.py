@@ -1,12 +1,12 @@
 """`encogpy bench`."""
 
-from encogpy.cli.shared import Commands, Options, add_command, add_no_cache, note
+from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note
 from encogpy.formats.models import load
 from encogpy.model.ensemble import members_of
 from encogpy.model.network import FlatNetwork, topology_of
-from encogpy.model.options import whole_number
-from encogpy.model.run import PRECISIONS
+from encogpy.model.train_state import PRECISIONS
 from encogpy.runtime.devices import devices, find_device
+from encogpy.support.checks import whole_number
 from encogpy.training.timing import random_rows, time_engines
 
 _DEFAULT_SIZES = (32, 32, 32, 1)

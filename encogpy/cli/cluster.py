@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
+from encogpy.cli.arguments import Commands, Options, add_command, add_device, note
 from encogpy.cli.inputs import add_column_roles, add_table_options, holds_arrays, read_table
 from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
-from encogpy.cli.shared import Commands, Options, add_command, add_device, note
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import load_inputs
-from encogpy.model.options import whole_number
-from encogpy.model.run import PRECISIONS
-from encogpy.model.table import Table, plain_names
+from encogpy.model.data.table import Table, plain_names
+from encogpy.model.train_state import PRECISIONS
+from encogpy.support.checks import whole_number
 from encogpy.tabular import report
 from encogpy.tabular.clustering import EncodedTable
 

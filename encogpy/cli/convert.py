@@ -1,15 +1,15 @@
 """`encogpy convert`."""
 
+from encogpy.cli.arguments import Commands, Options, add_command, note, note_columns, require_not_an_input
 from encogpy.cli.inputs import add_column_list, add_table_options, holds_arrays, plain_numbers, read_table
-from encogpy.cli.shared import Commands, Options, add_command, note, note_columns, require_not_an_input
 from encogpy.errors import DataError, OptionError
-from encogpy.formats import hdf5
 from encogpy.formats.data import DATA_SUFFIXES, WEIGHT_COLUMN, holds_a_data_set, load_data, save_data
-from encogpy.formats.export import PRECISIONS
+from encogpy.formats.export.graph import PRECISIONS
+from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.models import MODEL_SUFFIXES, load_with_checkpoint, predictor_of, save, suffix_of
+from encogpy.model.data.table import listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import row_weights
-from encogpy.model.table import listed
 from encogpy.tabular.problem import indices_of
 
 

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from importlib import metadata
 
 from encogpy._version import __version__
-from encogpy.cli.shared import Commands, Options, add_command, add_no_cache, note, span
+from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note, span
 from encogpy.errors import OpenCLError
 from encogpy.formats.models import load_with_checkpoint
+from encogpy.model.data.table import listed
 from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
-from encogpy.model.run import Stop
-from encogpy.model.table import listed
+from encogpy.model.train_state import Stop
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import NO_DRIVER
 from encogpy.training.self_check import check_engines

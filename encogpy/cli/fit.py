@@ -7,10 +7,7 @@ from contextlib import redirect_stderr
 from dataclasses import asdict
 from functools import partial
 
-from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
-from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
-from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
-from encogpy.cli.shared import (
+from encogpy.cli.arguments import (
     Commands,
     Options,
     Parser,
@@ -20,12 +17,16 @@ from encogpy.cli.shared import (
     note_columns,
     require_not_an_input,
 )
+from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
+from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
+from encogpy.cli.training_options import PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats.checkpoint import Checkpoint
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
 from encogpy.model.activations import NAMES
 from encogpy.model.ensemble import Model, members_of
-from encogpy.tabular import fitting, report
+from encogpy.tabular import fit as fitting
+from encogpy.tabular import report
 from encogpy.tabular.problem import TASKS
 from encogpy.tabular.recipe import Checkpoints
 from encogpy.tabular.splits import SPLITS

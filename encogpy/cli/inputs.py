@@ -5,14 +5,14 @@ from dataclasses import fields
 
 import numpy as np
 
-from encogpy.cli.shared import Options, Parser, note
+from encogpy.cli.arguments import Options, Parser, note
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import is_data_file, load_inputs, load_share
-from encogpy.formats.tables import TableOptions, load_table
-from encogpy.model.arrays import Floats, as_inputs
+from encogpy.formats.tables.reader import TableOptions, load_table
+from encogpy.model.data.table import Table, listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Model
-from encogpy.model.table import Table, listed
+from encogpy.support.arrays import Floats, as_inputs
 from encogpy.tabular.problem import indices_of
 
 

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from encogpy.cli.arguments import Parser, require_not_an_input
 from encogpy.cli.inputs import add_column_list
-from encogpy.cli.shared import Parser, require_not_an_input
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
-from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.models import suffix_of
-from encogpy.model.table import Table
+from encogpy.formats.tables.csv_writer import csv_blocks
+from encogpy.model.data.table import Table
 from encogpy.tabular.problem import indices_of
 
 Columns: TypeAlias = list[tuple[str, NDArray[Any]]]

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from encogpy.cli.shared import Options, note
+from encogpy.cli.arguments import Options, note
 from encogpy.errors import ModelFileError
-from encogpy.formats import hdf5
+from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.models import suffix_of
 
 # A checkpoint names no file to read, and no device, so these options must be given again.

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from encogpy.model.ranks import Ranks
 from encogpy.runtime.mpi import MpiRanks
+from encogpy.support.ranks import Ranks
 
 # Schedulers and shells often send a signal twice. A later one means that the user will not wait for the checkpoint.
 _GRACE_SECONDS = 5.0

@@ -5,11 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from encogpy.cli.fit import resume_fit
-from encogpy.cli.inputs import add_plain_columns, examples_for
-from encogpy.cli.recipe import PLAIN_OPTIONS, add_training_options, chosen_method, given
-from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
-from encogpy.cli.shared import (
+from encogpy.cli.arguments import (
     Commands,
     Options,
     add_command,
@@ -19,18 +15,22 @@ from encogpy.cli.shared import (
     require_not_an_input,
     span,
 )
+from encogpy.cli.fit import resume_fit
+from encogpy.cli.inputs import add_plain_columns, examples_for
+from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
+from encogpy.cli.training_options import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.checkpoint import Checkpoint
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
-from encogpy.formats.tables import STANDARD_INPUT
+from encogpy.formats.tables.reader import STANDARD_INPUT
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, without
-from encogpy.model.fingerprint import fingerprint_of
 from encogpy.model.losses import as_loss
-from encogpy.model.run import Stopping
+from encogpy.model.train_state import Stopping
 from encogpy.runtime.profile import STATISTICS
-from encogpy.training.base import own_weights
+from encogpy.training.base_trainer import own_weights
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 from encogpy.training.trainer import Trainer

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.cluster.lloyd import Clustering
-from encogpy.model.arrays import Floats, row_blocks
 from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats, row_blocks
 
 # Squared lengths may be this many times the squared distances that matter before a product's rounding moves labels.
 _PRODUCT_RANGE = {"half": 1e3, "float32": 1e4, "float64": 1e12}

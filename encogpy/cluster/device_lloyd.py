@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from encogpy.cluster.lloyd import BLOCK_ROWS, MOST_TRIALS, Lloyd, Stop
 from encogpy.cluster.points import Points
-from encogpy.engines.opencl import real_type
-from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
-from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch, Queue
+from encogpy.runtime.reals import real_type
+from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
 # Offsets into a chunk must fit 32 bits, and a part's float32 weights must go on counting.
 _CHUNK_VALUES, PART_ROWS = 1 << 29, 1 << 20
@@ -35,7 +35,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Layout:
-    """cl/kmeans.cl and cl/kmeans_move.cl explain these. `parts` is the number of partial sums."""
+    """cl/cluster/kmeans.cl and cl/cluster/kmeans_move.cl explain these. `parts` is the number of partial sums."""
 
     vector: int
     group_size: int
@@ -66,7 +66,7 @@ class DeviceLloyd(Lloyd):
 
         lanes = min(layout.group_size, power_of_two_within(2 * layout.width - 1))
         self._mover, self._judge, self._measurer = (
-            self._built("kmeans_move.cl", name, layout.group_size, LANES=lanes, STEPS=layout.steps)
+            self._built("cluster/kmeans_move.cl", name, layout.group_size, LANES=lanes, STEPS=layout.steps)
             for name in ("move_centres", "judge", "measure")
         )
 

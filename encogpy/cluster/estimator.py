@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.options import one_of, whole_number
+from encogpy.support.checks import one_of, whole_number
 
 
 class Estimator:

@@ -4,8 +4,8 @@ import numpy as np
 
 from encogpy.cluster.lloyd import BLOCK_ROWS, Lloyd, Stop
 from encogpy.cluster.points import Points
-from encogpy.model.arrays import Floats, Integers, row_blocks
 from encogpy.runtime.devices import NUMPY
+from encogpy.support.arrays import Floats, Integers, row_blocks
 
 
 def squared_distances(x: Floats, centres: Floats) -> Floats:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.cluster.points import Points
-from encogpy.model.arrays import Floats, Integers
 from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats, Integers
 
-# The twins are in cl/kmeans_move.cl and cl/kmeans.cl.
+# The twins are in cl/cluster/kmeans_move.cl and cl/cluster/kmeans.cl.
 BLOCK_ROWS, MOST_TRIALS = 1024, 8
 
 

@@ -7,7 +7,7 @@ from encogpy.errors import DataError, OptionError
 
 
 class Geometry(NamedTuple):
-    """cl/patches.cl explains the fields."""
+    """cl/cluster/patches.cl explains the fields."""
 
     image_size: int
     image_span: int

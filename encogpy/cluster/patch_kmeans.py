@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from encogpy.cluster.estimator import Estimator, seed_of
 from encogpy.cluster.patch_geometry import Geometry
 from encogpy.cluster.patch_passes import DevicePasses, HostPasses, PatchPasses
-from encogpy.engines.opencl import real_type
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.model.arrays import Flags, Floats, as_numbers, require_finite, row_blocks, slices
-from encogpy.model.options import one_of, shape_of, whole_number
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere
 from encogpy.runtime.profile import Profile, Recorder
+from encogpy.runtime.reals import real_type
+from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite, row_blocks, slices
+from encogpy.support.checks import one_of, shape_of, whole_number
 
 Result = TypeVar("Result")
 

@@ -1,4 +1,4 @@
-"""The passes of pooled k-means over a batch of images: the host's side of cl/patches.cl, and its NumPy twin."""
+"""The passes of pooled k-means over a batch of images: the host's side of cl/cluster/patches.cl, and its NumPy twin."""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -9,11 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from encogpy.cluster.patch_geometry import Geometry
-from encogpy.engines.packing import ceil_div
-from encogpy.engines.reduction import vector_width
-from encogpy.model.arrays import BLOCK_VALUES, Floats
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Kernel, Queue
+from encogpy.runtime.reals import vector_width
+from encogpy.support.arrays import BLOCK_VALUES, Floats
+from encogpy.support.rounding import ceil_div
 
 # What a batch's images and features may take, and what the groups' scratch may.
 _BATCH_VALUES = _SCRATCH_VALUES = 1 << 25
@@ -82,7 +82,10 @@ class DevicePasses(PatchPasses):
 
         def build(plan: tuple[int, int]) -> list[Kernel]:
             defines = {"DOUBLE": real == np.float64, "VECTOR": vector, "GROUP_SIZE": plan[1]}
-            return [queue.kernel("patches.cl", name, defines, plan[1]) for name in ("sum_winners", "pooled_features")]
+            return [
+                queue.kernel("cluster/patches.cl", name, defines, plan[1])
+                for name in ("sum_winners", "pooled_features")
+            ]
 
         self._summer, self._pooler = first_working([(0, 1)] if on_cpu else limits.attempts(), build)
         responses = g.positions * vectors * vector

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
 
 # The largest coordinate of the training points is scaled to just under this.
 _REACH = 2.0**10

@@ -2,13 +2,12 @@
 
 from encogpy.cluster.device_lloyd import PART_ROWS, Chunk, DeviceLloyd, Layout
 from encogpy.cluster.points import Points
-from encogpy.engines.opencl import real_type
-from encogpy.engines.packing import ceil_div, power_of_two_within, round_up
-from encogpy.engines.product import cheapest, cpu_strip, gpu_tiles, tensor_tiles
-from encogpy.engines.reduction import vector_width
 from encogpy.errors import OptionError
+from encogpy.runtime.gemm import cheapest, cpu_strip, gpu_tiles, tensor_tiles
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import Argument, Launch, Queue
+from encogpy.runtime.reals import real_type, vector_width
+from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
 KERNELS = ("auto", "direct", "product", "tensor")
 # Longer points do not fit in a warp's registers, and go through the tiled product.
@@ -44,7 +43,9 @@ class CpuLloyd(DeviceLloyd):
         parts = max(min(4 * limits.compute_units, len(points) // (8 * clusters)), ceil_div(len(points), PART_ROWS))
         layout = Layout(vector, 1, points.dimensions, round_up(points.dimensions, vector), parts)
         super().__init__(queue, points, clusters, precision, layout)
-        self._kernel = self._built("kmeans_cpu.cl", "assign_and_sum", 1, STRIP=strip, EXPANDED=kernel == "product")
+        self._kernel = self._built(
+            "cluster/kmeans_cpu.cl", "assign_and_sum", 1, STRIP=strip, EXPANDED=kernel == "product"
+        )
         self._tiles = queue.allocate(parts * layout.width * strip * vector, self._real)
         self._load()
 
@@ -73,7 +74,7 @@ class GpuLloyd(DeviceLloyd):
         shape = {"LANES": lanes, "BAND": band, "WIDTH": width, "IS_WEIGHTED": points.weights is not None}
         # Few items need long batches to hide the memory's latency, and many have no registers for them.
         batch = 32 if items * sharing <= 256 else 8
-        self._summer = self._built("kmeans_sums.cl", "sum_clusters", items, memory, BATCH=batch, **shape)
+        self._summer = self._built("cluster/kmeans_sums.cl", "sum_clusters", items, memory, BATCH=batch, **shape)
         self._build_assigner(memory)
         self._load()
 
@@ -82,12 +83,14 @@ class GpuLloyd(DeviceLloyd):
         self._operands: tuple[Argument, ...] = (self._packed if half or layout.steps else self._centres,)
         if self.kernel == "direct":
             self._assigner = self._built(
-                "kmeans_direct.cl", "assign_direct", layout.group_size, QUADS=layout.width // 4
+                "cluster/kmeans_direct.cl", "assign_direct", layout.group_size, QUADS=layout.width // 4
             )
             self._operands, self._group_rows = (), 2 * layout.group_size
         elif layout.steps:
             blocks = max(1, min(4, _MOST_STEPS * (1 + half) // layout.steps))
-            self._assigner = self._built("kmeans_tensor.cl", "assign_tensor", 128, STEPS=layout.steps, BLOCKS=blocks)
+            self._assigner = self._built(
+                "cluster/kmeans_tensor.cl", "assign_tensor", 128, STEPS=layout.steps, BLOCKS=blocks
+            )
             self._group_rows = 64 * blocks
         else:
             is_tensor = self.kernel == "tensor"
@@ -96,7 +99,7 @@ class GpuLloyd(DeviceLloyd):
             )
             tiles = cheapest(offered, limits, self.clusters, len(self.points), layout.width)
             self._assigner = self._built(
-                "kmeans_product.cl", "assign_product", tiles.group_size, memory, **tiles.defines
+                "cluster/kmeans_product.cl", "assign_product", tiles.group_size, memory, **tiles.defines
             )
             self._group_rows = tiles.n
 

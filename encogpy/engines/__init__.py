@@ -1,1 +1,1 @@
-"""Ways to run a training pass and the update after it, behind the one interface in base.py."""
+"""Ways to run a forward and backward pass, behind the one interface in engine.py."""

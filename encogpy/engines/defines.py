@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from encogpy.engines.base import Declined, Job
+from encogpy.engines.engine import Declined, Job
 from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
 from encogpy.model.image_losses import ImageLoss
 from encogpy.model.topology import Layer
@@ -10,7 +10,7 @@ from encogpy.runtime.programs import Defines
 
 # Compiling takes longer with every layer, and past this depth longer than it could save.
 MAX_COMPILED_LAYERS = 12
-# The twins are in cl/activations.cl.
+# The twins are in cl/nn/activations.cl.
 _ROW_KINDS = {"softmax": -1, "encog_competitive": -2}
 
 

@@ -11,19 +11,21 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.base import Declined, Engine, Job
-from encogpy.engines.packing import Packing, ceil_div, round_up
-from encogpy.engines.records import PROGRESS_COPIES, Mode, progress_type
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.data.rows import DeviceRows, RowForm, Segment, Side
+from encogpy.engines.data.stream import Stream
+from encogpy.engines.engine import Declined, Engine, Job
+from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
-from encogpy.engines.rows import DeviceRows, RowForm, Segment, Side
-from encogpy.engines.stream import Stream
-from encogpy.model.arrays import Flags, Floats, Integers, in_threads, slices
-from encogpy.model.examples import Examples
-from encogpy.model.run import Stop
+from encogpy.engines.structs import PROGRESS_COPIES, Mode, progress_type
+from encogpy.model.train_state import Stop
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
+from encogpy.runtime.reals import real_type
+from encogpy.support.arrays import Flags, Floats, Integers, in_threads, slices
+from encogpy.support.rounding import ceil_div, round_up
 
 # More rows than this in one group's float32 sums would begin to cost digits.
 ROWS_PER_GROUP = 1 << 13
@@ -59,15 +61,11 @@ class Pass:
 
 @dataclass(frozen=True)
 class Resident:
-    """The kernel of cl/resident.cl, and the arguments of its pass."""
+    """The kernel of cl/update/resident.cl, and the arguments of its pass."""
 
     kernel: Kernel
     groups: int
     arguments: tuple[Argument, ...]
-
-
-def real_type(precision: str) -> np.dtype[Any]:
-    return np.dtype(np.float64 if precision == "float64" else np.float32)
 
 
 def takes_half(job: Job) -> bool:
@@ -150,7 +148,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         return self.queue.allocate(self._idle_progress.count, self._idle_progress.dtype)
 
     def _arguments(self, work: Pass, sums: Sums) -> tuple[Argument, ...]:
-        """PASS_ARGUMENTS of cl/pass.cl."""
+        """PASS_ARGUMENTS of cl/nn/pass.cl."""
         rows = work.rows
         return (
             *(work.mode, work.first, work.count, work.batch_rows, rows.count),
@@ -250,7 +248,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         places = self.queue.upload(self.packing.places.astype(np.int32))
         ordered = self.queue.allocate(self.job.members * places.count, self.real)
         arguments = (places.count, self.packing.size, places, self.weights, ordered)
-        kernel, (groups, _) = self.reduction.kernel("gather.cl", "gather", {}), self.reduction.shape(1)
+        kernel, (groups, _) = self.reduction.kernel("update/gather.cl", "gather", {}), self.reduction.shape(1)
         gather = kernel.launch(groups, self.job.members, *arguments)
         return gather, ordered, np.empty((self.job.members, places.count), self.real)
 

@@ -6,25 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from encogpy.engines.records import Role
+from encogpy.engines.structs import Role
 from encogpy.errors import DataError
-from encogpy.model.arrays import Floats, Integers
 from encogpy.model.topology import Topology
+from encogpy.support.arrays import Floats, Integers
+from encogpy.support.rounding import round_up
 
 # Packed weights are a whole number of the widest vectors.
 _WIDEST_VECTOR = 16
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
-
-
-def power_of_two_within(limit: int) -> int:
-    return 1 << (max(1, limit).bit_length() - 1)
 
 
 class Packing:

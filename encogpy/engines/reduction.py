@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.engines.packing import ceil_div, power_of_two_within
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
+from encogpy.runtime.reals import vector_width
+from encogpy.support.rounding import ceil_div, power_of_two_within
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,6 @@ class Sums:
     loss_parts: int
     gradients: Buffer
     parts: int
-
-
-def vector_width(native_width: int, real: np.dtype[Any]) -> int:
-    """The reals in one of a CPU's vector registers, taken to hold 16 bytes at least."""
-    return power_of_two_within(min(max(native_width, 4), 16)) * 4 // real.itemsize
 
 
 class Reduction:
@@ -63,7 +59,7 @@ class Reduction:
 
     @cached_property
     def _fold(self) -> Kernel:
-        return self.kernel("fold.cl", "fold", {})
+        return self.kernel("update/fold.cl", "fold", {})
 
     def fold(self, sums: Sums, *, restart: bool) -> Launch:
         groups, slices = self.shape(sums.parts) if sums.parts else (1, 1)

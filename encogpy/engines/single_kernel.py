@@ -1,25 +1,27 @@
 """Engines whose pass is one kernel, in which each group loops over tiles of rows."""
 
+from pathlib import PurePath
+
 from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, Resident
-from encogpy.engines.packing import ceil_div
-from encogpy.engines.records import Mode
 from encogpy.engines.reduction import Sums
+from encogpy.engines.structs import Mode
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Launch
+from encogpy.support.rounding import ceil_div
 
 
 class SingleKernelEngine(OpenCLEngine):
-    """The kernel and its file in cl/ have the engine's name, unless `_build` is given another."""
+    """The kernel has the name of its file."""
 
     _tile_rows: int
     _most_groups: int
     # How many groups take the job's pass if it is small enough to share a launch with its update, or else 0.
     _resident_groups = 0
 
-    def _build(self, defines: Defines, group_size: int, local_memory: int | None = None, name: str = "") -> None:
+    def _build(self, file: str, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
         self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
-        self._local_memory, name = local_memory, name or self.name
-        self._kernel = self.queue.kernel(f"{name}.cl", name, self._defines, group_size, local_memory)
+        self._file, self._local_memory = file, local_memory
+        self._kernel = self.queue.kernel(file, PurePath(file).stem, self._defines, group_size, local_memory)
 
     def _groups_for(self, rows: int) -> int:
         return min(self._most_groups, ceil_div(rows, self._tile_rows))
@@ -45,6 +47,9 @@ class SingleKernelEngine(OpenCLEngine):
         same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
         if not (same_shape and work.count <= min(self._chunk_rows, groups * ROWS_PER_GROUP)):
             return None
-        files, defines = (f"{self.name}.cl", "resident.cl"), {**self._defines, **update_defines, "RESIDENT": groups}
+        files, defines = (
+            (self._file, "update/resident.cl"),
+            {**self._defines, **update_defines, "RESIDENT": groups},
+        )
         kernel = self.queue.kernel(files, "resident", defines, self._kernel.group_size, self._local_memory)
         return Resident(kernel, groups, self._pass_in(groups, work)[0])

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.formats import hdf5, legacy_data
 from encogpy.formats.atomic import PathLike, replacing
-from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.faults import Unreadable, Unwritable, while_reading, while_writing
-from encogpy.formats.stored_array import OpenFile
+from encogpy.formats.hdf5 import io as hdf5
+from encogpy.formats.hdf5.stored_array import OpenFile
+from encogpy.formats.legacy import legacy_data
+from encogpy.formats.tables.csv_writer import csv_blocks
+from encogpy.model.data.table import Table, plain_names
 from encogpy.model.dataset import Dataset, marked
-from encogpy.model.piecewise import Piecewise, rows_of
-from encogpy.model.ranks import ALONE, Ranks
-from encogpy.model.table import Table, plain_names
+from encogpy.support.piecewise import Piecewise, rows_of
+from encogpy.support.ranks import ALONE, Ranks
 
 _FANN_SUFFIXES = (".data", ".train", ".test")
 _READERS = {

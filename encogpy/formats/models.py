@@ -4,24 +4,17 @@ import warnings
 from pathlib import Path
 
 from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats import (
-    c_source,
-    encog_reader,
-    encog_writer,
-    export,
-    fann_reader,
-    fann_writer,
-    hdf5,
-    model_file,
-    onnx_graph,
-)
 from encogpy.formats.atomic import PathLike, replacing, require_writable
-from encogpy.formats.checkpoint import Checkpoint
+from encogpy.formats.export import c_source, graph, onnx_graph
 from encogpy.formats.faults import while_reading, while_writing
+from encogpy.formats.hdf5 import io as hdf5
+from encogpy.formats.hdf5 import model_file
+from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.formats.legacy import encog_reader, encog_writer, fann_reader, fann_writer
 from encogpy.model.ensemble import Model, weights_of, without
 from encogpy.model.network import require_finite_weights
-from encogpy.model.options import one_of
-from encogpy.model.run import Stop
+from encogpy.model.train_state import Stop
+from encogpy.support.checks import one_of
 
 _READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
 _WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}
@@ -74,7 +67,7 @@ def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
     """
     suffix = _checked_suffix(path)
     require_finite_weights(weights_of(net))
-    if precision is not None and one_of("precision", precision, export.PRECISIONS) and suffix not in EXPORT_SUFFIXES:
+    if precision is not None and one_of("precision", precision, graph.PRECISIONS) and suffix not in EXPORT_SUFFIXES:
         raise OptionError(f"Only {' and '.join(EXPORT_SUFFIXES)} files have a choice of precision, not {path}.")
     if suffix in hdf5.SUFFIXES:
         model_file.write(path, net)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from encogpy.engines.packing import ceil_div, round_up
-from encogpy.engines.product import cheapest, cpu_tiles, gpu_tiles
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel, word_defines, word_of
-from encogpy.model.arrays import slices
+from encogpy.runtime.gemm import cheapest, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Kernel, Queue
+from encogpy.support.arrays import slices
+from encogpy.support.rounding import ceil_div, round_up
 
 # A smaller matrix of floats would leave most of a tile empty.
 _LEAST_TILED_SIDE = 16
@@ -55,7 +55,7 @@ def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
         offered = cpu_tiles(limits.vector_width, real) if on_cpu else gpu_tiles(limits, real, *plan)
         tiles = cheapest(offered, limits, sizes.rows, sizes.columns, sizes.depth, sizes.matrices)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
-        kernel = queue.kernel("tiled_product.cl", "tiled_product", defines, tiles.group_size, plan[0])
+        kernel = queue.kernel("gemm/tiled_product.cl", "tiled_product", defines, tiles.group_size, plan[0])
         return _Multiplier(kernel, (tiles.m, tiles.n), 1, tiles.vector, tiles.vector, real.itemsize // 2)
 
     return first_working(limits.attempts()[:1] if on_cpu else limits.attempts(), build)
@@ -66,7 +66,7 @@ def _plain(queue: Queue, word: np.dtype[Any], counts_bits: bool) -> _Multiplier:
     lanes = min(16, 4 * max(4, queue.limits.vector_width) // word.itemsize) if on_cpu and word.kind != "f" else 4
     strip, run = (2, 16) if on_cpu else (1, 1)
     defines = {**word_defines(word), "LANES": lanes, "STRIP": strip, "RUN": run, "COUNTS_BITS": counts_bits}
-    kernel = item_kernel(queue, "plain_product.cl", "plain_product", defines)
+    kernel = item_kernel(queue, "gemm/plain_product.cl", "plain_product", defines)
     return _Multiplier(kernel, (4 * run, strip * lanes), kernel.group_size, lanes, 1, 4 * word.itemsize)
 
 

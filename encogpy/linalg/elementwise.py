@@ -1,11 +1,10 @@
-"""`add`: the host's side of cl/add.cl."""
+"""`add`: the host's side of cl/linalg/add.cl."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from encogpy.engines.packing import ceil_div
 from encogpy.errors import DataError
 from encogpy.linalg.operands import (
     Array,
@@ -18,10 +17,11 @@ from encogpy.linalg.operands import (
     word_defines,
     word_of,
 )
-from encogpy.model.arrays import slices
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
+from encogpy.support.arrays import slices
+from encogpy.support.rounding import ceil_div
 
 
 def add(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: Profile | None = None) -> Array:
@@ -46,7 +46,9 @@ def _beside(given: Any, array: Array, other_given: Any, other: Array) -> Array:
 
 def _on_queue(queue: Queue, left: Array, right: Array, dtype: np.dtype[Any]) -> Array:
     word, total = word_of(dtype), np.empty_like(left)
-    kernel = item_kernel(queue, "add.cl", "add", {**word_defines(word), "OPERATOR": "|" if dtype.kind == "b" else "+"})
+    kernel = item_kernel(
+        queue, "linalg/add.cl", "add", {**word_defines(word), "OPERATOR": "|" if dtype.kind == "b" else "+"}
+    )
     step, share = max(1, min(len(total), buffer_values(queue))), 1 << 16 if kernel.group_size == 1 else 1024
     buffers = queue.allocate(step, word), queue.allocate(step, word)
     for own in slices(0, len(total), step):

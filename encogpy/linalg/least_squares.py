@@ -1,4 +1,4 @@
-"""`lstsq`: the host's side of cl/least_squares.cl, and its NumPy twin."""
+"""`lstsq`: the host's side of cl/linalg/least_squares.cl, and its NumPy twin."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from encogpy.errors import DataError
 from encogpy.linalg.operands import Array, Stack, as_array, broadcast, run, solving_type
 from encogpy.linalg.systems import Solver, solve_all
-from encogpy.model.arrays import Flags, Floats, row_blocks
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
+from encogpy.support.arrays import Flags, Floats, row_blocks
 
 
 class Solutions(NamedTuple):
@@ -59,7 +59,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile:
     def on_queue(queue: Queue) -> None:
         columns = unknowns + sides
         solver = Solver(
-            "least_squares.cl", "least_squares", real, (rows + 2) * columns, rows * columns * (unknowns + 4)
+            "linalg/least_squares.cl", "least_squares", real, (rows + 2) * columns, rows * columns * (unknowns + 4)
         )
         solve_all(queue, solver, stacks, [ok, x], rows, unknowns, sides, queue.upload(np.array([limit], real)))
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import as_numbers
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import first_working, run_anywhere
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Kernel, Queue
+from encogpy.support.arrays import as_numbers
 
 Array: TypeAlias = NDArray[Any]
 Result = TypeVar("Result")

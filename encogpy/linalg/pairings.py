@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from encogpy.model.arrays import Integers
-from encogpy.model.options import one_of, whole_number
+from encogpy.support.arrays import Integers
+from encogpy.support.checks import one_of, whole_number
 
 # Past this, float32 could not tell a frame that is barely connected from one that is cut off.
 MAX_FRAMES = 256

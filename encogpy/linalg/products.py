@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encogpy.engines.packing import ceil_div
 from encogpy.errors import DataError
 from encogpy.linalg.block_product import multiply
 from encogpy.linalg.operands import Array, Stack, as_array, broadcast, common_type, run
-from encogpy.model.arrays import row_blocks
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
+from encogpy.support.arrays import row_blocks
+from encogpy.support.rounding import ceil_div
 
 _BITS, _COUNTS = np.dtype(np.uint64), np.dtype(np.int32)
 

@@ -1,4 +1,4 @@
-"""`solve_shifts`: the host's side of cl/shifts.cl, and its NumPy twin."""
+"""`solve_shifts`: the host's side of cl/linalg/shifts.cl, and its NumPy twin."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from encogpy.errors import DataError
 from encogpy.linalg.operands import Array, Stack, as_array, run, solving_type
 from encogpy.linalg.pairings import MAX_FRAMES
 from encogpy.linalg.systems import Solver, solve_all
-from encogpy.model.arrays import Flags, Floats, Integers, row_blocks
-from encogpy.model.options import real_number, whole_number
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
+from encogpy.support.arrays import Flags, Floats, Integers, row_blocks
+from encogpy.support.checks import real_number, whole_number
 
 MAX_PAIRS = MAX_FRAMES**2
 
@@ -87,7 +87,11 @@ def solve_shifts(
     def on_queue(queue: Queue) -> None:
         scratch = (len(ends) + frames) * (axes + 1) + frames * (frames + 1) // 2
         solver = Solver(
-            "shifts.cl", "solve_shifts", real, scratch, (problem.max_rejections + 1) * (frames**3 // 6 + 4 * scratch)
+            "linalg/shifts.cl",
+            "solve_shifts",
+            real,
+            scratch,
+            (problem.max_rejections + 1) * (frames**3 // 6 + 4 * scratch),
         )
         shape = queue.upload(np.array([len(ends), frames, axes, problem.reference], np.int32))
         limits = problem.max_rejections, queue.upload(np.array([problem.threshold], real))
@@ -98,7 +102,7 @@ def solve_shifts(
 
 
 def _solved(problem: _Problem, measured: Array) -> Shifts:
-    """cl/shifts.cl explains the circuit."""
+    """cl/linalg/shifts.cl explains the circuit."""
     (p, q), frames, identity = problem.pairs.T, problem.frames, np.eye(problem.frames)
     design = np.where(np.arange(frames) == problem.reference, 0, identity[q] - identity[p])
     kept = np.asarray(np.isfinite(measured).all(axis=2))

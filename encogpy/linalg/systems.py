@@ -1,4 +1,4 @@
-"""The host's side of cl/systems.cl: many small systems, in as many launches as they need."""
+"""The host's side of cl/linalg/systems.cl: many small systems, in as many launches as they need."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.engines.packing import ceil_div
-from encogpy.engines.reduction import vector_width
 from encogpy.errors import OptionError
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel
-from encogpy.model.arrays import slices
 from encogpy.runtime.queue import Argument, Queue
+from encogpy.runtime.reals import vector_width
+from encogpy.support.arrays import slices
+from encogpy.support.rounding import ceil_div
 
 # One item takes a system, and must finish it well before a display driver's watchdog fires.
 _CPU_MULTIPLICATIONS, _GPU_MULTIPLICATIONS = 1 << 28, 1 << 21

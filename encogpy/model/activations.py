@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.arrays import Floats
 from encogpy.model.formulas import STANDARD, Formula
 from encogpy.model.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
-from encogpy.model.options import one_of, real_number, unknown
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import one_of, real_number, unknown
 
 MAX_PARAMETERS = 4
 # Those that a network may have, and those that a kernel may be asked for.

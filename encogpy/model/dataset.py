@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.arrays import as_numbers, describe_first, require_finite
-from encogpy.model.piecewise import rows_of
+from encogpy.support.arrays import as_numbers, describe_first, require_finite
+from encogpy.support.piecewise import rows_of
 
 
 class Dataset:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, warn
-from encogpy.model import cells
-from encogpy.model.arrays import Flags, Floats, Integers, in_threads, row_blocks
+from encogpy.model.data import cells
+from encogpy.model.data.table import Table, as_table, has_names, listed, shown
 from encogpy.model.dataset import Dataset, marked
-from encogpy.model.piecewise import mapped
-from encogpy.model.table import Table, as_table, has_names, listed, shown
+from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
+from encogpy.support.piecewise import mapped
 
 NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
-from encogpy.model import passes
+from encogpy.model import reference
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Flags, Floats
 from encogpy.model.encoding import Encoding
 from encogpy.model.network import (
     FlatNetwork,
@@ -20,6 +19,7 @@ from encogpy.model.network import (
     topology_of,
 )
 from encogpy.model.predictor import Predictor
+from encogpy.support.arrays import Flags, Floats
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535
@@ -110,7 +110,7 @@ class Ensemble(Predictor):
     def _on_host(self, x: Any, with_spread: bool) -> tuple[Floats, Floats]:
         first = self._members[0]
         inputs, topology = self._encoded(x), self._topology
-        mean, spread = mean_and_spread(self, lambda weights: passes.outputs(topology, weights, inputs), with_spread)
+        mean, spread = mean_and_spread(self, lambda weights: reference.outputs(topology, weights, inputs), with_spread)
         return in_own_units(first, mean), in_own_units(first, spread, is_difference=True)
 
 

@@ -1,4 +1,4 @@
-"""The usual activation functions. Each has a twin of the same name in cl/activations.cl."""
+"""The usual activation functions. Each has a twin of the same name in cl/nn/activations.cl."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from encogpy.model.arrays import Floats
+from encogpy.support.arrays import Floats
 
 erfc = np.frompyfunc(math.erfc, 1, 1)
 
@@ -17,7 +17,7 @@ class Formula:
 
     `slope` takes the function's output, or the sum if `needs_sum`. For a function that `needs_row`, it takes
     sums, outputs and derivatives by the outputs, and returns those by the sums. A rectifier gets He's starting
-    weights, any other Glorot's. The exports trace an elementwise `value`: see formats/expression.py.
+    weights, any other Glorot's. The exports trace an elementwise `value`: see formats/export/expression.py.
     """
 
     value: Callable[..., Floats]

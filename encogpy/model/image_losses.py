@@ -2,7 +2,7 @@
 
 With Gaussian windows w around the patch's centre, and their means μ, variances v and covariance s of the outputs x and
 the targets y: cs = (2s + C₂) / (vₓ + v_y + C₂) for each window, l = (2μₓμ_y + C₁) / (μₓ² + μ_y² + C₁) for the widest,
-and MS-SSIM = l·∏cs. The twin is cl/image_loss.cl.
+and MS-SSIM = l·∏cs. The twin is cl/nn/image_loss.cl.
 """
 
 import math
@@ -14,9 +14,9 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, needs_row
-from encogpy.model.arrays import Floats
 from encogpy.model.losses import Loss
-from encogpy.model.options import is_list, real_number, shape_of
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import is_list, real_number, shape_of
 
 # The kernel counts outputs in float32, and keeps each window's moments in registers.
 MAX_OUTPUTS, MAX_SCALES = 1 << 20, 8

@@ -1,4 +1,4 @@
-"""The activation functions that only Encog or FANN has, quirks included. The twins are in cl/legacy_activations.cl.
+"""The activation functions that only Encog or FANN has, quirks included. The twins are in cl/nn/legacy_activations.cl.
 
 Values are those of the libraries. Slopes are the true derivatives, which theirs are not always.
 """
@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from encogpy.model.arrays import Flags, Floats
 from encogpy.model.formulas import Formula, sigmoid
+from encogpy.support.arrays import Flags, Floats
 
 # FANN clips steepness · sum at this over the steepness.
 FANN_CLIP = 150.0

@@ -1,4 +1,4 @@
-"""Losses. Each has a twin in cl/losses.cl, named by its `kernel`."""
+"""Losses. Each has a twin in cl/nn/losses.cl, named by its `kernel`."""
 
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass
@@ -8,9 +8,9 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Floats
 from encogpy.model.formulas import log_softmax, sigmoid
-from encogpy.model.options import one_of, real_number
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import one_of, real_number
 
 # A probability that has rounded to 0 counts as this.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from encogpy.errors import OptionError
-from encogpy.model.options import one_of
 from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, Rprop
+from encogpy.support.checks import one_of
 
 
 @dataclass(frozen=True)

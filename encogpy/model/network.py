@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model import passes
+from encogpy.model import reference
 from encogpy.model.activations import Activation, as_activation, is_rectifier
-from encogpy.model.arrays import Floats, Integers, as_numbers, require_finite
 from encogpy.model.encoding import Encoding
-from encogpy.model.options import whole_number
 from encogpy.model.predictor import Predictor
 from encogpy.model.topology import Topology
 from encogpy.model.wiring import Wiring
+from encogpy.support.arrays import Floats, Integers, as_numbers, require_finite
+from encogpy.support.checks import whole_number
 
 
 class FlatNetwork(Predictor):
@@ -160,7 +160,7 @@ class FlatNetwork(Predictor):
         targets' own units, or are class probabilities. A recurrent network takes the rows in order, and starts
         every call from its stored context.
         """
-        return in_own_units(self, passes.outputs(self._topology, self._finite_weights()[0], self._encoded(x)))
+        return in_own_units(self, reference.outputs(self._topology, self._finite_weights()[0], self._encoded(x)))
 
     def predict_labels(self, x: Any) -> NDArray[Any]:
         """Return each row's class: its label if there is an encoding, and otherwise its index.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model import passes
-from encogpy.model.arrays import Floats, as_inputs, require_finite
+from encogpy.model import reference
 from encogpy.model.calibration import Calibration, digest_of
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding, encoded_for
-from encogpy.model.options import real_number
 from encogpy.model.topology import Topology
+from encogpy.support.arrays import Floats, as_inputs, require_finite
+from encogpy.support.checks import real_number
 
 
 class Predictor(ABC):
@@ -44,9 +44,9 @@ class Predictor(ABC):
         if self._topology.is_recurrent:
             raise OptionError("A network with context layers has no Jacobian for one row: earlier rows act on it too.")
         inputs, weights = self._encoded(x), self._finite_weights()
-        slopes = passes.jacobian(self._topology, weights[0], inputs)
+        slopes = reference.jacobian(self._topology, weights[0], inputs)
         for own in weights[1:]:
-            slopes += passes.jacobian(self._topology, own, inputs)
+            slopes += reference.jacobian(self._topology, own, inputs)
         slopes /= len(weights)
         slopes = self.encoding._unscaled_slopes(slopes) if self.encoding else slopes
         flat = slopes.reshape(len(slopes), slopes.shape[1] * slopes.shape[2])
@@ -73,7 +73,7 @@ class Predictor(ABC):
         x, y = as_inputs(data.x, topology.sizes[0]), data.y.reshape(len(data), -1)
         if y.shape[1] != topology.sizes[-1]:
             raise DataError(f"y has {y.shape[1]} columns, but the {topology} network has {topology.sizes[-1]} outputs.")
-        residuals = y - sum(passes.outputs(topology, own, x) for own in weights) / len(weights)
+        residuals = y - sum(reference.outputs(topology, own, x) for own in weights) / len(weights)
         residuals = self.encoding._unscaled(residuals, is_difference=True) if self.encoding else residuals
         require_finite(residuals, "The network overflows: its error", "Scale the inputs down")
         self._calibration = Calibration.of(residuals, data.sample_weight, weights)

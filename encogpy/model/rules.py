@@ -1,4 +1,4 @@
-"""Elementwise update rules. Each has a twin in cl/rules.cl, named by its `_name`.
+"""Elementwise update rules. Each has a twin in cl/update/rules.cl, named by its `_name`.
 
 A rule is settings and a pure step. It knows nothing of the network, and its state is named arrays in
 weight order, so a run can be saved on one device and resumed on another.
@@ -12,8 +12,8 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from encogpy.model.arrays import Flags, Floats, Integers
-from encogpy.model.options import one_of, real_number
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.checks import one_of, real_number
 
 RuleState: TypeAlias = dict[str, Floats]
 

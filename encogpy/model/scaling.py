@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.arrays import Floats, as_inputs
+from encogpy.model.data.table import plain_names
 from encogpy.model.encoding import NUMBER, Column, Encoding
-from encogpy.model.table import plain_names
+from encogpy.support.arrays import Floats, as_inputs
 
 
 @dataclass(frozen=True, repr=False)

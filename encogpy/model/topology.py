@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
-from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.wiring import Slots, Wiring
+from encogpy.support.arrays import Flags, Floats, Integers
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28

@@ -12,7 +12,7 @@ from itertools import accumulate
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.arrays import Integers
+from encogpy.support.arrays import Integers
 
 
 @dataclass(frozen=True)

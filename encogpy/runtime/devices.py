@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from encogpy.errors import DeviceNotFoundError
-from encogpy.model.options import unknown
 from encogpy.runtime.driver import INSTALL_HINT, device_handles, opencl
 from encogpy.runtime.failures import translated
+from encogpy.support.checks import unknown
 
 _KINDS = ("gpu", "accelerator", "cpu")
 # The most shared memory for a block, by compute capability, from the CUDA programming guide.

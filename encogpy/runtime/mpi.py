@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import EncogError, OpenCLError, OptionError
-from encogpy.model.ranks import ALONE, Ranks
 from encogpy.runtime.devices import devices
+from encogpy.support.ranks import ALONE, Ranks
 
 Value = TypeVar("Value")
 

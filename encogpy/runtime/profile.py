@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from encogpy.model.options import one_of
+from encogpy.support.checks import one_of
 
 STAGES = ("build", "upload", "run", "download")
 STATISTICS = ("mean", "total", "last")

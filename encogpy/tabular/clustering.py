@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
-from encogpy.model.arrays import Integers
+from encogpy.model.data.table import Table
 from encogpy.model.encoding import NUMBER, Encoding, row_weights
-from encogpy.model.table import Table
+from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision, decide_inputs
 from encogpy.tabular.problem import given_kinds, require_encodable
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model import cells
-from encogpy.model.arrays import Flags, Floats, in_threads, row_blocks
+from encogpy.model.data import cells
+from encogpy.model.data.table import Table, listed, shown
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, rows_text
-from encogpy.model.table import Table, listed, shown
+from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks
 
 # Each category is an input. Rarer ones than this many count as unseen.
 MAX_CATEGORIES = 200

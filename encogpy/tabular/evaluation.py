@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.base import Engine, Job
-from encogpy.engines.choice import run_on
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Job
+from encogpy.engines.select import run_on
 from encogpy.errors import DataError
-from encogpy.model.arrays import Floats, row_blocks
+from encogpy.model.data.table import plain_names
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.examples import Examples
 from encogpy.model.losses import Loss
 from encogpy.model.network import in_own_units, labels_of, topology_of
-from encogpy.model.table import plain_names
+from encogpy.support.arrays import Floats, row_blocks
 from encogpy.tabular.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
 

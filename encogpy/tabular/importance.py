@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.engines.base import Engine, Job
-from encogpy.engines.choice import run_on
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Job
+from encogpy.engines.select import run_on
 from encogpy.errors import DataError
-from encogpy.model.arrays import Floats
+from encogpy.model.data.table import plain_names
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model
-from encogpy.model.examples import Examples
 from encogpy.model.losses import Loss
-from encogpy.model.table import plain_names
+from encogpy.support.arrays import Floats
 from encogpy.tabular.evaluation import summed_loss
 from encogpy.training.prediction import device_for, outputs_on
 

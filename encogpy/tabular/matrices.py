@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.arrays import Flags, Floats
+from encogpy.model.data.table import Table, plain_names
 from encogpy.model.encoding import IGNORED, NUMBER, Column
-from encogpy.model.table import Table, plain_names
+from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.problem import Problem, Roles

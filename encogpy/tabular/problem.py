@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.arrays import Flags, Floats, Integers
+from encogpy.model.data.table import Table, shown
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
-from encogpy.model.options import one_of
-from encogpy.model.table import Table, shown
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.checks import one_of
 from encogpy.tabular import columns, splits
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.splits import FOLDS, SPLITS, Split

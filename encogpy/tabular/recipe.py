@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.engines.choice import PRECOMPILED
+from encogpy.engines.data.fingerprint import fingerprint_of
+from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DataError, DivergenceError, OptionError
-from encogpy.formats.checkpoint import Checkpoint
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.model.activations import Activation
-from encogpy.model.arrays import Flags, Integers
 from encogpy.model.ensemble import Model, members_of
-from encogpy.model.fingerprint import fingerprint_of
 from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork, topology_of
-from encogpy.model.options import whole_number
-from encogpy.model.ranks import ALONE
 from encogpy.model.rules import Adam, Backprop, Method
+from encogpy.support.arrays import Flags, Integers
+from encogpy.support.checks import whole_number
+from encogpy.support.ranks import ALONE
 from encogpy.tabular.problem import Problem
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult

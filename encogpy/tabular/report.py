@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from encogpy.model.arrays import Integers
 from encogpy.model.encoding import CATEGORY
+from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.

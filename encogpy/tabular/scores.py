@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.arrays import Flags, Floats, Integers
 from encogpy.model.encoding import Encoding
 from encogpy.model.losses import LEAST_PROBABILITY
+from encogpy.support.arrays import Flags, Floats, Integers
 
 Scores: TypeAlias = dict[str, float]
 

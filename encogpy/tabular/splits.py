@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model.arrays import Flags, Floats, Integers
-from encogpy.model.cells import key_of
-from encogpy.model.table import Table, shown
+from encogpy.model.data.cells import key_of
+from encogpy.model.data.table import Table, shown
+from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular.columns import holds_numbers
 
 SPLITS = ("random", "time", "group")

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
 from encogpy.formats.atomic import PathLike
-from encogpy.model.arrays import Flags, Floats
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.losses import Loss
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
-from encogpy.training.base import BaseTrainer
+from encogpy.support.arrays import Flags, Floats
+from encogpy.training.base_trainer import BaseTrainer
 from encogpy.training.results import EnsembleProgress, FitResult
 
 

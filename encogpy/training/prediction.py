@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from encogpy.engines.base import Engine, Job
-from encogpy.engines.choice import run_on
-from encogpy.model.arrays import Floats
+from encogpy.engines.engine import Engine, Job
+from encogpy.engines.select import run_on
 from encogpy.model.ensemble import Model, mean_and_spread, members_of
 from encogpy.model.losses import as_loss
 from encogpy.model.network import in_own_units, topology_of
-from encogpy.model.options import one_of
-from encogpy.model.run import PRECISIONS
+from encogpy.model.train_state import PRECISIONS
 from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import one_of
 
 # Up to this many multiplications, NumPy has finished before a kernel would be compiled.
 _HOST_WORK = 10**10

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from encogpy.model.arrays import Floats
+from encogpy.support.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from encogpy.engines.optimizer import Burst
+from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
-from encogpy.formats import model_file
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.checkpoint import Checkpoint
-from encogpy.model.arrays import Flags, Floats
+from encogpy.formats.hdf5 import model_file
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.examples import Examples
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
-from encogpy.model.run import Best, Recipe, RunState, Stop, Stopping, clock_of, picked
-from encogpy.training.sturdy import SturdyOptimizer
+from encogpy.model.train_state import Best, Recipe, RunState, Stop, Stopping, clock_of, picked
+from encogpy.optim.optimizer import Burst
+from encogpy.support.arrays import Flags, Floats
+from encogpy.training.recovery import SturdyOptimizer
 
 
 class Run:

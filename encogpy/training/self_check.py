@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from encogpy.engines.choice import engines_for
+from encogpy.engines.select import engines_for
 from encogpy.errors import EncogError, EncogWarning, OptionError
-from encogpy.model.arrays import Floats
 from encogpy.model.dataset import Dataset
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Backprop
 from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats
 from encogpy.training.prediction import predict
 from encogpy.training.trainer import Trainer
 

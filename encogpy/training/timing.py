@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from encogpy.engines.choice import engines_for
+from encogpy.engines.select import engines_for
 from encogpy.errors import EncogError, EncogWarning
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.ensemble import Model, members_of

@@ -5,15 +5,15 @@ from typing import Any
 
 from encogpy.errors import OptionError
 from encogpy.formats.atomic import PathLike
-from encogpy.model.arrays import Floats
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.losses import Loss
 from encogpy.model.network import FlatNetwork
-from encogpy.model.options import real_number
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
-from encogpy.training.base import BaseTrainer
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import real_number
+from encogpy.training.base_trainer import BaseTrainer
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 
 

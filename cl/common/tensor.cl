@@ -1,0 +1,108 @@
+// NVIDIA's tensor cores and asynchronous copies, through inline PTX. They need compute capability 8.0.
+//
+// A Block is a warp's 16 rows by 32 bytes: 16 halves or 8 floats wide. Its four registers are the
+// quarters (upper left, lower left, upper right, lower right), and lane l holds bytes 4·(l % 4) on of
+// row l / 4 in each. Sums are a warp's 16 by 16 floats, two to a quarter, in the same order. So Sums
+// rounded to halves are a Block, ready for the next product. The right operand of a product is wanted
+// with its two middle quarters swapped, and is loaded so, since swapping registers costs instructions.
+
+#include "common/group.cl"
+
+typedef uint4 Block;
+typedef float8 Sums;
+
+#define LANE (ITEM & 31)
+#define WARP (ITEM >> 5)
+#define WARPS (GROUP_SIZE / 32)
+// The lane whose address gives this one a block with the middle quarters swapped.
+#define SWAPPED_LANE ((ITEM & 7) | (ITEM & 8) << 1 | (ITEM & 16) >> 1)
+#define HALF_ONES 0x3c003c00u
+
+#define local_address(pointer) ((uint)(size_t)(pointer))
+#define BLOCK_OUT(b) "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w)
+#define BLOCK_IN(b) "r"(b.x), "r"(b.y), "r"(b.z), "r"(b.w)
+
+// Lane l passes the address of row l % 8 of quarter l / 8.
+INLINE Block load_block(__local const uint4 *row) {
+    Block b;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : BLOCK_OUT(b) : "r"(local_address(row)) : "memory");
+    return b;
+}
+
+// The same for halves, with each quarter transposed. That is the transposed block, its middle quarters swapped.
+INLINE Block load_turned(__local const uint4 *row) {
+    Block b;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : BLOCK_OUT(b) : "r"(local_address(row)) : "memory");
+    return b;
+}
+
+// The rows must lie in order: `row` is the block's start plus the lane.
+INLINE void store_block(__local uint4 *row, Block b) {
+#if CAPABILITY >= 90
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%4], {%0, %1, %2, %3};"
+                 : : BLOCK_IN(b), "r"(local_address(row)) : "memory");
+#else
+    __local uint *words = (__local uint *)(row - LANE) + LANE;
+    words[0] = b.x, words[32] = b.y, words[64] = b.z, words[96] = b.w;
+#endif
+}
+
+#define MMA(instruction, sums, a, b_left, b_right)                                                      \
+    asm("mma.sync.aligned." instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w) : BLOCK_IN(a), "r"(b_left), "r"(b_right))
+
+// sums + a·bᵀ, for eight rows of b.
+INLINE float4 add_half_product(float4 sums, Block a, uint2 b) {
+    MMA("m16n8k16.row.col.f32.f16.f16.f32", sums, a, b.x, b.y);
+    return sums;
+}
+
+INLINE float4 add_tf32_product(float4 sums, Block a, uint2 b) {
+    MMA("m16n8k8.row.col.f32.tf32.tf32.f32", sums, a, b.x, b.y);
+    return sums;
+}
+
+// sums + a·bᵀ in halves, with b swapped. Columns from `width` on may be left out.
+INLINE Sums add_product(Sums sums, Block a, Block b, int width) {
+    return (Sums)(add_half_product(sums.lo, a, b.xy), width > 8 ? add_half_product(sums.hi, a, b.zw) : sums.hi);
+}
+
+INLINE uint to_halves(float2 pair) {
+    uint halves;
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(pair.x), "f"(pair.y));
+    return halves;
+}
+
+INLINE float2 from_halves(uint halves) {
+    float low, high;
+    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+        : "=f"(low), "=f"(high) : "r"(halves));
+    return (float2)(low, high);
+}
+
+INLINE Block to_block(Sums s) {
+    return (Block)(to_halves(s.s01), to_halves(s.s23), to_halves(s.s45), to_halves(s.s67));
+}
+
+INLINE Sums from_block(Block b) {
+    return (Sums)(from_halves(b.x), from_halves(b.y), from_halves(b.z), from_halves(b.w));
+}
+
+// The value held by the lane whose number differs from this one's in `bits`.
+INLINE float from_lane(float value, int bits) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(bits));
+    return value;
+}
+
+#define warp_barrier() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
+
+// Starts copying 16 bytes, or if they are not `present` filling in zeros.
+INLINE void start_copy(__local uint4 *to, __global const void *from, bool present) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;"
+                 : : "r"(local_address(to)), "l"((size_t)from), "r"(present ? 16 : 0) : "memory");
+}
+
+#define end_batch_of_copies() asm volatile("cp.async.commit_group;" ::: "memory")
+#define await_copies(batches_left) asm volatile("cp.async.wait_group %0;" : : "n"(batches_left) : "memory")

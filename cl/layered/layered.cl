@@ -1,0 +1,185 @@
+// The forward and backward pass for networks too wide to fuse, as stages on tiled products.
+//
+// Each layer's outputs and deltas are row-major matrices in `scratch`, with padded widths. A layer's weights
+// are [input][output], and then its biases. A group takes TILE_M rows through a run of stages. In a launch
+// of one product, `spread` groups share those rows and take a tile of columns each.
+// layered_gradient.cl then sums the gradients.
+
+#include "layered/layered_common.cl"
+
+// A vreal's lanes are neighbouring columns of one row.
+#define ROW_SPACE __global
+#define TARGET_SPACE __global
+#define ROW_IS_SHARED
+INLINE vreal row_sum(vreal x) { return sum_of_lanes(x); }
+INLINE vreal row_max(vreal x) {
+    const Lanes values = {x};
+    real largest = values.lane[0];
+    UNROLL for (int i = 1; i < VECTOR; i++) largest = fmax(largest, values.lane[i]);
+    return largest;
+}
+INLINE vreal column_of(int v) {
+    Lanes columns;
+    UNROLL for (int i = 0; i < VECTOR; i++) columns.lane[i] = i;
+    return columns.vector + (real)(v * VECTOR);
+}
+#include "nn/row_ops.cl"
+
+// The twins are in encogpy/engines/layered/stages.py. Products ending in _SUMS leave reals, for a step on rows.
+enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
+
+// `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward
+// stage leaves the slopes if they need the sums, and what a backward stage takes its slopes from.
+typedef struct {
+    int step, kind, neurons, width, depth, weights, from, to, other;
+} Stage;
+
+#define REALS(place) ((__global vreal *)PLACE(place))
+
+// For each lane of vector v of a row: `inside` if it is a neuron, `outside` if it is padding.
+INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
+    return column_of(0) < (real)(stage.neurons - v * VECTOR) ? inside : (vreal)outside;
+}
+
+// Scratch is bounded, so 32 bits reach all of one matrix.
+#define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
+
+// Replaces a batch of values with an activation's values or slopes. Choosing it once lets the rows overlap.
+#define APPLY(number, name, needs_sum) \
+    if (kind == number && !(slope && needs_sum)) \
+        FOR_UP_TO(i, count, 16) values[i] = activation_##name(slope, values[i], p);
+INLINE void apply(int kind, real4 p, bool slope, vreal *values, int count) { ACTIVATIONS(APPLY) }
+
+#define FORWARD_BATCH BATCH_OF(4)
+#define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
+
+INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
+                           TILE_SPACE const vreal *room, __global const vreal *biases) {
+    FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
+        vreal sums[FORWARD_BATCH];
+        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(room, m, v) + biases[v];
+        if (stage.step == FORWARD_SUMS) {
+            const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
+            FOR_BATCH(i, m, first, FORWARD_BATCH)
+                if (m < rows)
+                    REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
+            continue;
+        }
+        if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
+            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sums[i], p));
+        apply(stage.kind, p, false, sums, FORWARD_BATCH);
+        FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
+    }
+}
+
+INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
+                            TILE_SPACE const vreal *room) {
+    FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
+        if (stage.step == BACKWARD_SUMS) {
+            FOR_BATCH(i, m, first, BACKWARD_BATCH)
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
+            continue;
+        }
+        // Rows past the end repeat the batch's first, so that no branch stands between the loads.
+        vreal slopes[BACKWARD_BATCH];
+        FOR_BATCH(i, m, first, BACKWARD_BATCH)
+            slopes[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
+        apply(stage.kind, p, true, slopes, BACKWARD_BATCH);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] *= RESULT(room, m, v);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), slopes[i]);
+    }
+}
+
+#define ROW(place, row) ((Row){REALS(place) + (size_t)(row) * vectors, vectors, 1})
+
+// Turns the output layer's sums into outputs in y, or into deltas. An item takes a vector, or a whole row.
+INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
+                        __global vreal *y, real *largest) {
+    const bool is_whole = LOSS_NEEDS_ROW || stage.kind == SOFTMAX;
+    const int vectors = stage.width / VECTOR, pieces = is_whole ? 1 : vectors;
+    vreal loss = 0, largest_deltas = 0;
+    FOR_SHARE(i, rows * pieces) {
+        const int row = first_row + i / pieces, v = i % pieces;
+        const Row piece = {ROW(stage.from, row).values + v, is_whole ? vectors : 1, 1};
+        __global vreal *targets = y + row_at(span, row) * vectors + v;
+        if (mode == OUTPUTS) {
+            if (stage.kind == SOFTMAX) softmax(piece);
+            ALONG(j, piece) targets[j] = activate(stage.kind, AT(piece, j), p);
+        } else {
+            // A whole row's padding has no share in a softmax and no weight in a window, so it needs no mask.
+            const vreal row_weight = weight_at(span, row);
+            loss += row_loss(stage.kind, p, piece, targets, is_whole ? row_weight : by_lane(stage, v, row_weight, 0));
+            if (HALF) ALONG(j, piece) largest_deltas = fmax(largest_deltas, fabs(AT(piece, j)));
+        }
+    }
+    *largest = ((Lanes){row_max(largest_deltas)}).lane[0];
+    return sum_of_lanes(loss);
+}
+
+INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, real scale) {
+    const int vectors = stage.width / VECTOR;
+    if (stage.step == SOFTMAX_ROWS) {
+        FOR_SHARE(i, rows) softmax(ROW(stage.to, first_row + i));
+    } else if (stage.step == PULL_BACK_ROWS) {
+        FOR_SHARE(i, rows)
+            softmax_pull_back(ROW(stage.other, first_row + i), ROW(stage.to, first_row + i),
+                              ROW(stage.to, first_row + i));
+    } else {
+        FOR_SHARE(i, rows * vectors)
+            store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR,
+                         AT(ROW(stage.from, first_row), i) * scale);
+    }
+}
+
+GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
+                     const int first_stage, const int end_stage, const int spread) {
+    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
+    __local real loss_room[GROUP_SIZE];
+    BEGIN_LAYERED();
+    const int first_row = get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
+
+    KEEP_LOOP for (int s = first_stage; s < end_stage; s++) {
+        const Stage stage = stages[s];
+        if (stage.step <= BACKWARD_SUMS) {
+            const Matrix from = rows_at(stage.from, stage.depth, false, scratch, x, span);
+            __global const stored *matrix = matrices + stage.weights;
+            const int first_n = get_group_id(0) % spread * TILE_N;
+            KEEP_LOOP for (int n = first_n; n < stage.width && rows > 0; n += spread * TILE_N) {
+                const Tile tile = {first_row, n, 0, stage.depth};
+                const int vectors = min(TILE_N, stage.width - n) / VECTOR;
+                if (stage.step <= FORWARD_SUMS) {
+                    product(room, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
+                    __global const real *biases = weights + stage.weights + stage.depth * stage.width + n;
+                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, room,
+                                   (__global const vreal *)biases);
+                } else {
+                    product(room, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
+                    finish_backward(stage, parameters[s], scratch, tile, rows, vectors, room);
+                }
+            }
+        } else if (stage.step == LOSS_ROWS) {
+            real largest;
+            real loss =
+                finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
+            loss = group_sum(loss, loss_room);
+            if (ITEM == 0) losses[GROUP_SLOT] = loss;
+#if HALF
+            // A maximum is the same in any order. Most items see at once that they cannot raise it.
+            if (as_uint(largest) > *largest_delta) atomic_max(largest_delta, as_uint(largest));
+#endif
+        } else {
+            work_on_rows(stage, scratch, first_row, rows, stage.step == ROUND_SCALED ? DELTA_SCALE : 1);
+        }
+        global_barrier();
+    }
+}
+
+#if HALF
+// Starts a pass in half precision. An item takes one quad of the weights.
+GROUP_KERNEL round_weights(const int packed_size, __global const real4 *weights, __global stored *matrices,
+                           __global uint *largest_delta) {
+    const size_t i = MEMBER * packed_size + 4 * get_global_id(0);
+    if (4 * get_global_id(0) < packed_size) store_stored(matrices + i, weights[i / 4]);
+    if (IS_LEADER) largest_delta[MEMBER] = 0;
+}
+#endif

@@ -1,0 +1,79 @@
+"""What several commands have in common."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from encogpy.engines.select import ENGINE_NAMES
+from encogpy.errors import OptionError
+from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
+from encogpy.model.data.table import listed
+from encogpy.model.ensemble import Model
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Parser: TypeAlias = argparse.ArgumentParser
+Options: TypeAlias = argparse.Namespace
+
+
+def note(message: str, stream: TextIO | None = None) -> None:
+    tqdm.write(f"encogpy: {message}", file=stream or sys.stderr)
+
+
+def note_columns(model: Model, output: str) -> None:
+    """Encog and FANN go by the order of the columns."""
+    if suffix_of(output) in LEGACY_SUFFIXES and (encoding := model.encoding) and encoding._by_name:
+        outputs = listed(encoding._targets[0].categories or encoding.targets, 100)
+        note(f"{output} takes {listed(encoding.inputs, 100)}, unscaled and with no gaps, and gives {outputs}.")
+
+
+def span(values: ArrayLike, style: str = "") -> str:
+    """One number, or the range of the members' numbers."""
+    low, high = (format(end(values).item(), style) for end in (np.min, np.max))
+    return low if low == high else f"{low} to {high}"
+
+
+def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
+    """Add a command that takes its name and its help from the function that runs it."""
+    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+    parser.set_defaults(run=run, no_cache=False, mpi=False)
+    return parser
+
+
+def add_no_cache(parser: Parser) -> None:
+    parser.add_argument("--no-cache", action="store_true", help="compile every kernel afresh")
+
+
+def add_device(parser: Parser, with_engine: bool = True) -> None:
+    add_no_cache(parser)
+    parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
+    if with_engine:
+        parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
+
+
+def _bytes(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d+\.?\d*(?:e\d{1,2})?) *(?:([kmgt])i?)?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2G")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def add_long_run(parser: Parser) -> None:
+    parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
+    parser.add_argument("--memory-limit", type=_bytes, metavar="SIZE", help="on the device: bytes, or as in 500M or 2G")
+
+
+def add_model_and_data(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint: .h5, .eg or .net")
+    parser.add_argument("data", metavar="DATA", help="a table, - for standard input, or .h5, .npz, .egb, .data or .dt")
+    add_device(parser)
+
+
+def require_not_an_input(output: str, *inputs: str | None, role: str = "data") -> None:
+    if Path(output).exists() and any(path and Path(path).exists() and Path(output).samefile(path) for path in inputs):
+        raise OptionError(f"{output} is the {role}. Choose another name for the output.")

@@ -1,0 +1,1 @@
+"""How rows reach an engine: checked, and then uploaded or streamed."""

@@ -1,0 +1,159 @@
+"""A data set as one network and loss see it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encogpy.engines.data.fingerprint import fingerprint_of
+from encogpy.errors import DataError, OptionError
+from encogpy.model.dataset import Dataset
+from encogpy.model.losses import Loss
+from encogpy.model.topology import Topology
+from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
+from encogpy.support.ranks import ALONE, Ranks
+
+
+class Examples:
+    """Rows checked against a network, served in blocks with one-hot targets and weights of mean 1.
+
+    `member_weights` comes from `as_member_weights`, and multiplies the data's own row weights. Of several `ranks`, this
+    one serves its own `rows`, from `first_row` on among `all_rows`. Means and totals are over them all.
+    """
+
+    def __init__(
+        self, data: Dataset, topology: Topology, loss: Loss, member_weights: Floats | None = None, ranks: Ranks = ALONE
+    ) -> None:
+        if not isinstance(data, Dataset):
+            raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
+        self.rows, self.data, self.member_weights, self.ranks = len(data), data, member_weights, ranks
+        self._outputs = topology.sizes[-1]
+        loss.require_suitable(self._outputs, topology.activations[-1])
+        self._terms_per_row = loss.terms_per_row(self._outputs)
+        if self.rows:
+            self._require_suitable(topology, loss)
+
+        largest = 1.0 if data.sample_weight is None else float(data.sample_weight.max(initial=0))
+        scales = np.ones(1) if member_weights is None else member_weights.max(axis=1, initial=0).astype(float)
+        own = (self.rows, data.sample_weight is not None, largest if self.rows else 0.0, scales)
+        counts, weighted, all_largest, all_scales = zip(*ranks.gathered(own), strict=True)
+        self.all_rows, self.first_row, self.most_rows = sum(counts), sum(counts[: ranks.rank]), max(counts)
+        if not 0 < self.all_rows <= MAX_ROWS:
+            raise DataError(f"A data set has from 1 to {MAX_ROWS:,} rows, not {self.all_rows:,}.")
+        # How many sets of row weights there are: none, one for all members, or one for each.
+        self.weight_sets = int(any(weighted)) if member_weights is None else len(member_weights)
+        # Two steps, because the plain sum of very large weights could overflow.
+        self._largest_weight, self._member_scales = max(all_largest) or 1.0, np.max(all_scales, axis=0)
+        self._mean_weights = np.ones(max(1, self.weight_sets))
+        self._mean_weights = self._total_weights(0, self.all_rows) / self.all_rows
+        if not self._mean_weights.all():
+            raise DataError(f"Member {np.argmin(self._mean_weights)} has no row whose weight is above 0.")
+
+    def _require_suitable(self, topology: Topology, loss: Loss) -> None:
+        data, inputs = self.data, topology.sizes[0]
+        self._y = data.y.reshape(self.rows, -1)
+        if data.x.shape[1] != inputs:
+            raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
+        softmax = topology.activations[-1].name == "softmax"
+        self._class_indices = softmax and self._y.shape[1] == 1 and (self._outputs > 1 or data.y.ndim == 1)
+        if not self._class_indices and self._y.shape[1] != self._outputs:
+            hint = " Class indices need output='softmax'." if self._y.shape[1] == 1 else ""
+            raise DataError(
+                f"y has {self._y.shape[1]} columns, but the {topology} network has {self._outputs} outputs.{hint}"
+            )
+        if self._class_indices:
+            self._require_targets(self._outputs - 1, f"a class index from 0 to {self._outputs - 1}")
+        elif loss.from_sums:
+            self._require_targets(1, "a probability from 0 to 1, as cross_entropy needs")
+
+    def _require_targets(self, largest: int, meaning: str) -> None:
+        for rows in row_blocks(0, self.rows, self._y.shape[1]):
+            y = self._y[rows]
+            wrong = (y < 0) | (y > largest)
+            if self._class_indices:
+                wrong |= y % 1 != 0
+            if wrong.any():
+                raise DataError(f"y has {describe_first(y, wrong, rows.start)}, which is not {meaning}.")
+
+    def own_range(self, start: int, stop: int) -> tuple[int, int]:
+        """This rank's part of a range of all the rows."""
+        start, stop = (min(max(end - self.first_row, 0), self.rows) for end in (start, stop))
+        return start, stop
+
+    @cached_property
+    def fingerprint(self) -> int:
+        return fingerprint_of(self.data, self.ranks)
+
+    def x(self, rows: slice | Integers) -> Floats:
+        return self.data.x[rows]
+
+    def y(self, rows: slice | Integers) -> Floats:
+        y: Floats = self._y[rows]
+        return (y == np.arange(self._outputs)).astype(np.float32) if self._class_indices else y
+
+    def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
+        if not self.weight_sets:
+            return None
+        given = np.broadcast_to(1.0, self.rows) if self.data.sample_weight is None else self.data.sample_weight
+        weights: Floats = given[rows].astype(np.float64) / self._largest_weight
+        if self.member_weights is None:
+            member = 0
+        else:
+            weights *= self.member_weights[member, rows].astype(np.float64) / (self._member_scales[member] or 1)
+        return weights / float(self._mean_weights[member])
+
+    def _over_weights(self, start: int, stop: int, measure: Callable[[Floats], Any]) -> Floats:
+        """Add a measure up over the blocks of each set of row weights."""
+        totals = np.zeros(self.weight_sets)
+        for member in range(self.weight_sets):
+            blocks = (self.row_weights(rows, member) for rows in row_blocks(*self.own_range(start, stop), 1))
+            totals[member] = sum(measure(block) for block in blocks if block is not None)
+        return self.ranks.total(totals)
+
+    def _total_weights(self, start: int, stop: int) -> Floats:
+        return self._over_weights(start, stop, np.sum) if self.weight_sets else np.full(1, float(stop - start))
+
+    @np.errstate(over="ignore")
+    def given_mean_weights(self) -> Floats:
+        """What the weights of `row_weights` were divided by, for each set."""
+        given: Floats = self._mean_weights * self._member_scales * self._largest_weight
+        return given
+
+    @cached_property
+    def present_rows(self) -> Floats:
+        """How many rows weigh more than 0, for each set."""
+        if not self.weight_sets:
+            return np.full(1, float(self.all_rows))
+        return self._over_weights(0, self.all_rows, np.count_nonzero)
+
+    @property
+    def terms(self) -> int:
+        """What the summed loss of all rows is divided by to give their weighted mean."""
+        return self._terms_per_row * self.all_rows
+
+    def terms_between(self, start: int, stop: int) -> Floats:
+        """The same for some of the rows, and for each set of row weights."""
+        whole = stop - start == self.all_rows
+        return self._terms_per_row * (np.full(1, float(self.all_rows)) if whole else self._total_weights(start, stop))
+
+    def terms_in_batch(self, batch_size: int) -> float:
+        """What a mini-batch's summed loss is divided by, however many rows it has and whatever they weigh."""
+        return self._terms_per_row * batch_size
+
+
+def as_member_weights(values: ArrayLike | None, name: str, members: int, data: Dataset) -> Floats | None:
+    """Check a weight for each member and row."""
+    if values is None or not isinstance(data, Dataset):
+        return None
+    weights = as_numbers(values, name)
+    if weights.shape != (members, len(data)):
+        raise DataError(
+            f"{name} needs a number for each of {members} networks and {len(data)} rows, "
+            f"so its shape must be {(members, len(data))}, not {weights.shape}."
+        )
+    require_finite(weights, name)
+    if weights.min(initial=0) < 0:
+        raise DataError(f"{name} has {describe_first(weights, weights < 0)}. It must not be negative.")
+    return weights

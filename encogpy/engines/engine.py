@@ -1,0 +1,117 @@
+"""What every engine offers: passes over rows, for one or more networks of one shape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.model.losses import Loss
+from encogpy.model.topology import Topology
+from encogpy.runtime.devices import Device
+from encogpy.runtime.profile import Recorder
+from encogpy.support.arrays import Flags, Floats, Integers, row_blocks
+from encogpy.support.ranks import ALONE, Ranks
+
+Rows = TypeVar("Rows")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What an engine is built for. `rows` is how many a pass will usually cover; any number works."""
+
+    topology: Topology
+    loss: Loss
+    precision: str
+    rows: int
+    # Only half precision needs this, and only there is it measured.
+    largest_input: float = 0.0
+    recorder: Recorder | None = None
+    members: int = 1
+    ranks: Ranks = ALONE
+    # The bytes that must never be passed, and those that the rows and the scratch are planned to take together.
+    memory_limit: int | None = None
+    room: int = 1 << 62
+
+    @property
+    def workspace(self) -> int:
+        """The bytes for any one kind of scratch."""
+        return self.room // 8
+
+    @classmethod
+    def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
+        blocks = (x[own] for own in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
+        largest = max((max(float(block.max()), -float(block.min())) for block in blocks), default=0.0)
+        return cls(topology, loss, precision, max(1, rows), largest)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to run a job. `cycles` estimates a pass, where "auto" has to compare it with another engine's."""
+
+    make: Callable[[], "Engine[Any]"]
+    cycles: float = 0.0
+
+
+class Declined(Exception):
+    """An engine cannot run a job. The message completes the sentence "The engine ..."."""
+
+
+class Engine(ABC, Generic[Rows]):
+    """Runs passes with a set of weights for each member.
+
+    All that goes in and out is float64 in weight order, with a row for each member. Where only some
+    members are `wanted`, the results of the others mean nothing.
+    """
+
+    name: ClassVar[str]
+    # Whether it runs more than plain stacks of dense layers: see Topology.oddity.
+    runs_any_wiring: ClassVar[bool] = False
+    device: Device
+    precision: str
+
+    @classmethod
+    @abstractmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        """Yield the ways to run a job, best first. Raise Declined if there is none."""
+
+    def __init__(self, device: Device, job: Job) -> None:
+        self.device = device
+        self.job = job
+
+    def tried_out(self) -> Self:
+        """Raise OpenCLError now if the device will not run the kernels."""
+        return self
+
+    @abstractmethod
+    def load(self, examples: Examples, same_data: Rows | None = None) -> Rows:
+        """Put rows where passes can read them. `same_data` are loaded rows that differ only in their weights."""
+
+    @abstractmethod
+    def set_weights(self, weights: Floats) -> None: ...
+
+    @abstractmethod
+    def _sums(
+        self, rows: Rows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
+        """The loss and the gradient over this rank's positions from start to stop, which `order` maps to rows."""
+
+    def summed_loss(self, rows: Rows, start: int, stop: int, wanted: Flags | None = None) -> Floats:
+        return self.job.ranks.total(self._sums(rows, start, stop, wanted, None, False)[0])
+
+    def summed_gradient(
+        self, rows: Rows, start: int, stop: int, wanted: Flags | None = None, order: Integers | None = None
+    ) -> tuple[Floats, Floats]:
+        loss, gradient = self._sums(rows, start, stop, wanted, order, True)
+        assert gradient is not None
+        gradient[:, self.job.topology.missing] = 0
+        if self.job.ranks.size == 1:
+            return loss, gradient
+        both = self.job.ranks.total(np.column_stack([loss, gradient]))
+        return both[:, 0], both[:, 1:]
+
+    @abstractmethod
+    def outputs(self, x: Floats) -> Floats:
+        """The outputs, as rows by outputs. The job must have one member."""

@@ -1,0 +1,101 @@
+"""The `fused_cpu` engine: the host's side of cl/fused/fused_cpu.cl."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
+from encogpy.engines.engine import Declined, Job, Variant
+from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
+from encogpy.engines.packing import Packing
+from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.queue import Argument
+from encogpy.runtime.reals import real_type, vector_width
+from encogpy.support.rounding import ceil_div
+
+# Every thread has its own copy of the gradient. All copies together may take this much.
+_GRADIENT_BYTES = 1 << 30
+# Each tile reads all the weights and rewrites the gradient. Past this size, going layer by layer is faster.
+_CACHED_WEIGHT_BYTES = 3 << 19
+# A pass with less work than this for each thread runs sooner on fewer of them.
+_OPERATIONS_PER_THREAD = 1 << 20
+
+
+class FusedCpuEngine(SingleKernelEngine):
+    name = "fused_cpu"
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        require_compilable(job)
+        weight_bytes = job.topology.weight_count * real_type(job.precision).itemsize
+        if weight_bytes * job.members > _GRADIENT_BYTES // 4:
+            raise Declined("keeps a gradient for each thread, and this network's is too large")
+        cached = weight_bytes <= _CACHED_WEIGHT_BYTES
+        yield Variant(partial(cls, device, job, limits_of(device).vector_width), 0 if cached else math.inf)
+
+    def __init__(self, device: Device, job: Job, native_width: int) -> None:
+        limits, real, topology = limits_of(device), real_type(job.precision), job.topology
+        vector = vector_width(native_width, real)
+        # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
+        sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
+        rows_per_thread = ceil_div(job.rows, self._threads(job, job.rows, limits.compute_units))
+        row_vectors = min(3, ceil_div(rows_per_thread, vector))
+        self._tile_rows = row_vectors * vector
+
+        fields, places = [], []
+        packed, source, scratch = 0, 0, topology.sizes[0] * row_vectors
+        for layer in topology.layers:
+            j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
+            places.append((packed + j // vector * (layer.inputs + 1) + k) * vector + j % vector)
+            size, rest = layer.outputs * row_vectors, layer.outputs % vector
+            fields.append({"weights": packed, "from": source, "to": scratch, "spare": scratch + size})
+            fields[-1]["narrow_outputs"] = rest if 3 * rest <= vector else 0
+            packed += ceil_div(layer.outputs, vector) * (layer.inputs + 1)
+            source, scratch = scratch, scratch + size * (1 + needs_spare(layer))
+        targets_at = scratch
+        turned_at = targets_at + topology.sizes[-1] * row_vectors
+        narrow_at = scratch = turned_at + self._tile_rows * panel_block
+        for layer, field in zip(topology.layers, fields, strict=True):
+            field["narrow"] = scratch
+            scratch += field["narrow_outputs"] * (layer.inputs + 1)
+
+        super().__init__(device, job, Packing(topology, places, packed * vector))
+        copy_bytes = max(packed, scratch) * vector * real.itemsize
+        # However little the workspace, it should not leave cores idle.
+        workspace = max(job.workspace, min(limits.compute_units * copy_bytes, job.room // 2))
+        copies = min(_GRADIENT_BYTES, limits.largest_buffer, workspace) // copy_bytes
+        self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
+        self._scratch_size = scratch * vector
+        self._scratch = self.queue.allocate(0, real)
+        defines = {
+            "VECTOR": vector,
+            "ROW_VECTORS": row_vectors,
+            "NEURON_BLOCK": min(vector, sums // 3),
+            "SUMS": sums,
+            "PANEL_BLOCK": panel_block,
+            "PACKED_SIZE": self.packing.size,
+            "SCRATCH_VECTORS": scratch,
+            "TARGETS_AT": targets_at,
+            "TURNED_AT": turned_at,
+            "NARROW_AT": narrow_at,
+        }
+        self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields)}, 1)
+        self._resident_groups = int(self._groups_for(job.rows) == 1 and self.reduction.shape(1) == (1, 1))
+
+    @staticmethod
+    def _threads(job: Job, rows: int, cores: int) -> int:
+        """How many threads share one member's rows. Few members must come out even on the cores."""
+        cores = cores // math.gcd(cores, job.members) if job.members < 4 * cores else 1
+        return max(1, min(cores, rows * job.topology.operations_per_row // _OPERATIONS_PER_THREAD))
+
+    def _groups_for(self, rows: int) -> int:
+        threads = self._threads(self.job, rows, self.queue.limits.compute_units)
+        # With several groups for each thread, a core that is slower or busy takes fewer.
+        return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
+
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
+        return (self._scratch,)

@@ -1,0 +1,126 @@
+"""How cl/fused/fused_gpu.cl lays a network out in a group's local memory and registers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from encogpy.engines.defines import needs_spare
+from encogpy.engines.packing import Packing
+from encogpy.model.topology import Layer, Topology
+from encogpy.support.rounding import ceil_div, power_of_two_within
+
+_MOST_ROWS_EACH = 8
+_MOST_SPLITS = 32
+_MOST_ROUNDS = 4
+
+
+def quads(width: int) -> int:
+    return ceil_div(width, 4)
+
+
+def _stride(width: int) -> int:
+    return quads(width) | 1
+
+
+def _block_stride(layer: Layer) -> int:
+    return 4 * quads(layer.outputs) + 1
+
+
+def _weight_quads(layer: Layer) -> int:
+    return quads(layer.inputs) * _block_stride(layer) + quads(layer.outputs)
+
+
+def packing_of(topology: Topology) -> Packing:
+    places, offset = [], 0
+    for layer in topology.layers:
+        j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
+        block, within = np.divmod(np.where(k < layer.inputs, k, 4 * quads(layer.inputs)), 4)
+        places.append(4 * (offset + block * _block_stride(layer) + within * quads(layer.outputs)) + j)
+        offset += _weight_quads(layer)
+    return Packing(topology, places, 4 * offset)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    group_size: int
+    tile_rows: int
+    # The fields of each layer's struct in the kernel.
+    layers: tuple[dict[str, int], ...]
+    weights_at: int
+    local_quads: int
+    held_quads: int
+    most_rounds: int
+    # An estimate of the cycles that a group takes for a tile, if it has a compute unit to itself.
+    cycles: float
+
+
+def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool, register_quads: int) -> Tiling:
+    """Lay a network out for these choices. An item may hold `register_quads` quads of the gradient."""
+    layers: list[dict[str, int]] = []
+    weights, source, local = 0, 0, tile_rows * _stride(topology.sizes[0])
+    held, most_rounds, cycles = 0, 1, 0.0
+    for index, layer in enumerate(topology.layers):
+        across, size = quads(layer.outputs), tile_rows * _stride(layer.outputs)
+        rows_each = min(
+            _powers_of_two(min(_MOST_ROWS_EACH, tile_rows)),
+            key=lambda rows: _product_cycles(across * tile_rows // rows, rows, group_size),
+        )
+        depth = quads(layer.inputs) + (quads(topology.sizes[index + 2]) if layer is not topology.layers[-1] else 0)
+        cycles += depth * _product_cycles(across * tile_rows // rows_each, rows_each, group_size)
+
+        _, patch_quads, splits = min(
+            (_gradient_cycles(layer, patch, count, tile_rows, group_size), patch, count)
+            for patch in (1, 2)
+            for count in _powers_of_two(min(_MOST_SPLITS, tile_rows))
+            if count == 1 or _patches(layer, patch) * count <= group_size
+        )
+        rounds = ceil_div(_patches(layer, patch_quads) * splits, group_size)
+        holds = rounds <= _MOST_ROUNDS and held + 4 * patch_quads * rounds < register_quads
+        holds_bias = across <= group_size and held < register_quads
+        splits = splits if holds else 1
+        cycles += _gradient_cycles(layer, patch_quads, splits, tile_rows, group_size)
+        cycles += 0 if holds else layer.weight_count / 2
+
+        layers.append({"weights": weights, "from": source, "to": local, "spare": local + size})
+        layers[-1].update(rows_each=rows_each, patch_quads=patch_quads, splits=splits)
+        layers[-1].update(held_bias=held if holds_bias else -1, held=held + holds_bias if holds else -1)
+        held += holds_bias + holds * 4 * patch_quads * rounds
+        most_rounds = max(most_rounds, rounds * holds)
+        weights += _weight_quads(layer)
+        source, local = local, local + size * (1 + (needs_spare(layer) and layer is not topology.layers[-1]))
+
+    # At the end, the same memory serves to add up the items' shares.
+    room = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)
+    local_quads = max(room, local + near_weights * 4 * ceil_div(weights, 4))
+    if not near_weights:
+        # With few rows in a tile, nothing hides the wait for each weight.
+        cycles = 1.5 * cycles + topology.weight_count * min(1.2, 20 / tile_rows)
+    weights_at = local if near_weights else -1
+    return Tiling(group_size, tile_rows, tuple(layers), weights_at, local_quads, max(held, 1), most_rounds, cycles)
+
+
+def _powers_of_two(limit: int) -> Iterator[int]:
+    return (1 << exponent for exponent in range(power_of_two_within(limit).bit_length()))
+
+
+def _patches(layer: Layer, patch_quads: int) -> int:
+    return ceil_div(quads(layer.inputs), patch_quads) * quads(layer.outputs)
+
+
+def _cycles(units: int, group_size: int, multiplications: int, loads: int) -> float:
+    """Four schedulers issue one instruction each a cycle, for 32 items. Loading a quad takes two cycles."""
+    rounds, warps = ceil_div(units, group_size), ceil_div(min(units, group_size), 32)
+    # A scheduler with a single warp has nothing to do while that one waits.
+    issued = (ceil_div(warps, 4) + 0.4) * (multiplications + loads)
+    return rounds * max(issued, 2.5 * warps * loads, 30)
+
+
+def _product_cycles(units: int, rows_each: int, group_size: int) -> float:
+    """The cost of one quad of a product's depth."""
+    return _cycles(units, group_size, 16 * rows_each, 4 + rows_each)
+
+
+def _gradient_cycles(layer: Layer, patch_quads: int, splits: int, tile_rows: int, group_size: int) -> float:
+    units = _patches(layer, patch_quads) * splits
+    return tile_rows / splits * _cycles(units, group_size, 16 * patch_quads, 1 + patch_quads)

@@ -1,0 +1,75 @@
+"""The `general` engine: kernels that read the layers from buffers, and so run anything anywhere."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from encogpy.engines.engine import Job, Variant
+from encogpy.engines.general.layer_table import LayerTable, any_network_defines
+from encogpy.engines.general.slot_table import SlotTable
+from encogpy.engines.opencl import LoadedRows, Pass
+from encogpy.engines.packing import Packing
+from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.queue import Argument
+from encogpy.runtime.reals import vector_width
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.rounding import ceil_div, power_of_two_within
+
+# What the groups' scratch and partial gradients may take together.
+_WORKSPACE_BYTES = 1 << 28
+
+
+class GeneralEngine(SingleKernelEngine):
+    name = "general"
+    runs_any_wiring = True
+    _operations_per_cycle = 4
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        if device.kind != "cpu":
+            largest = power_of_two_within(limits_of(device).group_size)
+            sizes = (64, 32) if job.topology.is_recurrent else (256, 32)
+            yield from (Variant(partial(cls, device, job, size)) for size in sizes if size <= largest)
+        yield Variant(partial(cls, device, job, 1))
+
+    def __init__(self, device: Device, job: Job, group_size: int) -> None:
+        topology = job.topology
+        encog_order = np.arange(topology.weight_count)
+        places = (layer.matrix(encog_order) for layer in topology.layers)
+        super().__init__(device, job, Packing(topology, places, topology.weight_count))
+        limits, on_cpu = self.queue.limits, device.kind == "cpu"
+
+        table = SlotTable(topology, job.members) if topology.oddity else LayerTable(topology)
+        neurons = table.neurons + topology.sizes[-1] + 1
+        # A recurrent network's rows have to follow each other: one in a tile, and all in one group.
+        abreast = not topology.is_recurrent
+        vector = vector_width(limits.vector_width, self.real) if on_cpu and abreast else 1
+        budget = min(_WORKSPACE_BYTES, limits.largest_buffer, 2 * job.workspace) // (self.real.itemsize * job.members)
+        columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector))) if abreast else 1
+        self._tile_rows = columns * vector
+        scratch = neurons * self._tile_rows
+        busy_groups = ceil_div(4 * limits.compute_units, job.members) if abreast else 1
+        self._most_groups = max(1, min(busy_groups, budget // (scratch + self.packing.size)))
+        self._tables = (
+            *(*table.uploaded(self.queue, self.real), self.packing.size, neurons, columns),
+            self.queue.allocate(self.job.members * self._most_groups * scratch, self.real),
+        )
+        self._table = table
+        self._build(table.file, {"VECTOR": vector, **any_network_defines(job)}, group_size)
+
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+        return (work.is_start, *self._tables) if isinstance(self._table, SlotTable) else self._tables
+
+    def _sums(
+        self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
+    ) -> tuple[Floats, Floats | None]:
+        if start and self.job.topology.is_recurrent:
+            super()._sums(rows, 0, start, wanted, None, False)  # It leaves the context that the slice meets.
+        return super()._sums(rows, start, stop, wanted, order, with_gradient)
+
+    def outputs(self, x: Floats) -> Floats:
+        if isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context):
+            self.queue.write(self._table.context, np.array(context.start))
+        return super().outputs(x)

@@ -1,0 +1,38 @@
+"""A network with any wiring, as the tables that cl/general/general_slots.cl reads at run time."""
+
+from typing import Any
+
+import numpy as np
+
+from encogpy.engines.defines import kind_of, padded_parameters
+from encogpy.model.activations import neurons_of
+from encogpy.model.topology import Topology
+from encogpy.runtime.queue import Argument, Buffer, Queue
+
+
+class SlotTable:
+    file = "general/general_slots.cl"
+    # What each member's context slots carry to the next row.
+    context: Buffer
+
+    def __init__(self, topology: Topology, members: int) -> None:
+        self._topology, self._members = topology, members
+        # A value, a sum and a delta for every slot.
+        self.neurons = 3 * topology.slots.total
+
+    def uploaded(self, queue: Queue, real: np.dtype[Any]) -> tuple[Argument, ...]:
+        topology, slots = self._topology, self._topology.slots
+        kinds, parameters = np.zeros(slots.total, np.int32), np.zeros((slots.total, 4))
+        parameters[slots.biases, 0] = slots.bias_values
+        rows = []
+        for layer in topology.layers:
+            neurons = neurons_of(layer.activation, layer.outputs)
+            kinds[layer.neurons] = [kind_of(neuron) for neuron in neurons]
+            parameters[layer.neurons] = [padded_parameters(neuron.parameters) for neuron in neurons]
+            rows.append((layer.columns, layer.outputs, layer.offset, layer.first_source, layer.first_slot))
+        self.context = queue.allocate(self._members * len(slots.context), real)
+        with np.errstate(over="ignore"):  # A parameter too large for float32 acts as infinity.
+            tables = (np.array(rows, np.int32), kinds, parameters.astype(real))
+        feeds = np.column_stack([slots.context, slots.feeds]).astype(np.int32)
+        counts = (len(rows), slots.total, topology.sizes[0], len(slots.context))
+        return (*counts, *map(queue.upload, (*tables, feeds)), self.context)

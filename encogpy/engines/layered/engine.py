@@ -1,0 +1,113 @@
+"""The `layered` and `layered_tensor` engines: the host's side of cl/layered/layered.cl."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from encogpy.engines.defines import function_defines, padded_parameters
+from encogpy.engines.engine import Declined, Job, Variant
+from encogpy.engines.layered.plan import Plan
+from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores, takes_half
+from encogpy.engines.reduction import Sums
+from encogpy.engines.structs import Mode
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles
+from encogpy.runtime.queue import Kernel, Launch
+from encogpy.runtime.reals import real_type
+from encogpy.support.rounding import ceil_div, round_up
+
+_MAX_LAYERS = 256
+
+
+class LayeredEngine(OpenCLEngine):
+    name = "layered"
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        _require_plannable(job)
+        limits, real = limits_of(device), real_type(job.precision)
+        if device.kind == "cpu":
+            yield cls._variant(device, job, Plan(device, job, cpu_tiles(limits.vector_width, real)))
+            return
+        for memory, group_size in limits.attempts():
+            yield cls._variant(device, job, Plan(device, job, gpu_tiles(limits, real, memory, group_size)), memory)
+
+    @classmethod
+    def _variant(cls, device: Device, job: Job, plan: Plan, local_memory: int | None = None) -> Variant:
+        return Variant(partial(cls, device, job, plan, local_memory), plan.cycles)
+
+    def __init__(self, device: Device, job: Job, plan: Plan, local_memory: int | None) -> None:
+        self._plan, layout, half = plan, plan.layout, plan.half
+        x_width, y_width = layout.layers[0].inputs, layout.layers[-1].outputs
+        super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
+        queue = self.queue
+        self._scratch = queue.allocate(0, self.stored)
+        self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
+        self._largest_delta = queue.allocate(self.job.members, np.uint32)
+        parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
+        self._tables = queue.upload(np.array(layout.stages, np.int32)), queue.upload(np.array(parameters, self.real))
+        self._layers = queue.upload(np.array(layout.layers, np.int32))
+
+        def build(file: str, name: str, tiles: Tiles, **more: int) -> Kernel:
+            defines = {"DOUBLE": self.real == np.float64, "HALF": half, **tiles.defines, **more}
+            functions = function_defines(job, job.topology.activations) if file == "layered/layered.cl" else {}
+            return queue.kernel(file, name, {**defines, **functions}, tiles.group_size, local_memory)
+
+        self._kernels = {
+            tiles: build("layered/layered.cl", "layered", tiles) for tiles in {run.tiles for run in plan.runs}
+        }
+        # Half's own rounding is far above what a long float32 sum adds.
+        segment = 1 << 14 if half else 2048 if device.kind == "cpu" else 1024
+        self._gradient = build("layered/layered_gradient.cl", "layered_gradient", plan.gradient_tiles, SEGMENT=segment)
+        self._prelude = []
+        if half:
+            rounding = build("layered/layered.cl", "round_weights", plan.runs[0].tiles)
+            arguments = (self.packing.size, self.weights, self._matrices, self._largest_delta)
+            self._prelude.append(
+                rounding.launch(ceil_div(self.packing.size, 4 * rounding.group_size), self.job.members, *arguments)
+            )
+
+    @property
+    def _most_rows(self) -> int:
+        return self._plan.most_rows
+
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        plan, layout, learns = self._plan, self._plan.layout, work.mode == Mode.GRADIENT
+        capacity = round_up(work.count, 16)
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * capacity * layout.columns)
+        end = len(layout.stages) if learns else layout.forward_stages
+        loss_tiles = next(run.tiles for run in plan.runs if run.end >= layout.forward_stages)
+        gradient_groups, parts = plan.gradient_launch(work.count) if learns else (0, 0)
+        sums = self.reduction.partial_sums(ceil_div(work.count, loss_tiles.m), parts)
+        shared = (
+            *(*self._arguments(work, sums), self.packing.size, capacity, layout.columns),
+            *(self._scratch, self._matrices, self._largest_delta),
+        )
+
+        launches = list(self._prelude)
+        for run in plan.runs:
+            if run.first < end:
+                groups = ceil_div(work.count, run.tiles.m) * run.spread
+                arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread)
+                launches.append(self._kernels[run.tiles].launch(groups, self.job.members, *arguments))
+        if learns:
+            launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
+        return launches, sums
+
+
+class LayeredTensorEngine(LayeredEngine):
+    name = "layered_tensor"
+    _operations_per_cycle = 128
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        _require_plannable(job)
+        require_tensor_cores(device, job)
+        limits, half = limits_of(device), takes_half(job)
+        yield cls._variant(device, job, Plan(device, job, tensor_tiles(limits, half), half), limits.hidden_local_memory)
+
+
+def _require_plannable(job: Job) -> None:
+    if len(job.topology.layers) > _MAX_LAYERS:
+        raise Declined(f"plans at most {_MAX_LAYERS} layers")

@@ -1,0 +1,129 @@
+"""The cheapest way to cut a network's stages into launches, and the tiles for each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from encogpy.engines.engine import Job
+from encogpy.engines.layered.stages import Layout, Stage, Step
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.gemm import Tiles
+from encogpy.runtime.reals import real_type
+from encogpy.support.rounding import ceil_div
+
+# Longer runs of stages save too little to be worth the search.
+_LONGEST_RUN = 16
+
+
+@dataclass(frozen=True)
+class _Machine:
+    # What the layers' outputs and deltas may take, however many rows there are, and the partial gradients too.
+    scratch_bytes: int
+    launch_cycles: float
+    # What it costs one compute unit to write a number of a partial gradient and to read it again.
+    part_cycles: float
+    # The most values that a group can read again for each of its tiles, and still find in the cache.
+    reread_values: float
+
+
+_CPU = _Machine(1 << 26, 40_000, 1.0, math.inf)
+_GPU = _Machine(1 << 30, 17_000, 0.7, 1 << 14)
+
+
+@dataclass(frozen=True)
+class StageRun:
+    """Stages that share a launch. `spread` groups work on each tile of rows."""
+
+    first: int
+    end: int
+    tiles: Tiles
+    spread: int
+
+
+class Plan:
+    def __init__(self, device: Device, job: Job, offered: Sequence[Tiles], half: bool = False) -> None:
+        limits, real_bytes, on_cpu = limits_of(device), real_type(job.precision).itemsize, device.kind == "cpu"
+        self.half, self._units, self._machine = half, limits.compute_units, _CPU if on_cpu else _GPU
+        self._members = job.members
+        stored_bytes = 2 if half else real_bytes
+        # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
+        multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
+        self.layout = Layout(job.topology, multiples, half)
+
+        budget = min(self._machine.scratch_bytes, job.workspace, limits.largest_buffer // 2) // job.members
+        self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
+        self._most_parts = max(1, budget // (self.layout.packed_size * real_bytes))
+        chunks = ceil_div(job.rows, self.most_rows)
+        rows = ceil_div(job.rows, chunks)
+        stage_cycles, self.runs = self._cut_stages(offered, rows)
+        # The gradient reads its left operand across, and tensor cores need 32 values of that in a line.
+        upright = [tiles for tiles in offered if tiles.m >= min(32, tiles.n)]
+        self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
+        gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
+        self.cycles = chunks * (stage_cycles + gradient_cycles)
+
+    def gradient_launch(self, rows: int) -> tuple[int, int]:
+        """Return the groups that sum the gradient of these rows, and the parts into which they cut them."""
+        parts = self._cut_rows(self.gradient_tiles, rows)[1]
+        return parts * self._tile_count(self.gradient_tiles), parts
+
+    def _cut_stages(self, offered: Sequence[Tiles], rows: int) -> tuple[float, list[StageRun]]:
+        """Dynamic programming: the best plan up to a stage is some last launch after the best plan before it."""
+        best: list[tuple[float, list[StageRun]]] = [(0.0, [])]
+        for end in range(1, len(self.layout.stages) + 1):
+            endings = [ending for tiles in offered for ending in self._last_launches(end, tiles, rows)]
+            cycles, run = min(endings, key=lambda ending: best[ending[1].first][0] + ending[0])
+            before, runs = best[run.first]
+            best.append((before + cycles + self._machine.launch_cycles, [*runs, run]))
+        return best[-1]
+
+    def _last_launches(self, end: int, tiles: Tiles, rows: int) -> list[tuple[float, StageRun]]:
+        stages, row_tiles, height = self.layout.stages, ceil_div(rows, tiles.m), min(rows, tiles.m)
+        launches = []
+        if stages[end - 1].is_product and (spread := ceil_div(stages[end - 1].width, tiles.n)) > 1:
+            busy, waiting = _work(stages[end - 1], tiles, height)
+            cycles = self._launch_cycles(tiles, row_tiles * spread, busy / spread, waiting / spread)
+            launches.append((cycles, StageRun(end - 1, end, tiles, spread)))
+        busy = waiting = 0.0
+        for first in reversed(range(max(0, end - _LONGEST_RUN), end)):
+            stage = stages[first]
+            if stage.width > tiles.n and stage.depth * tiles.m > self._machine.reread_values:
+                break
+            more_busy, more_waiting = _work(stage, tiles, height)
+            busy, waiting = busy + more_busy, waiting + more_waiting
+            launches.append((self._launch_cycles(tiles, row_tiles, busy, waiting), StageRun(first, end, tiles, 1)))
+            if stage.step == Step.ROUND_SCALED:
+                break  # The scale is known only when every group has measured its loss.
+        return launches
+
+    def _launch_cycles(self, tiles: Tiles, groups: int, busy: float, waiting: float) -> float:
+        return tiles.launch_cycles(groups * self._members, busy, waiting, self._units)
+
+    def _tile_count(self, tiles: Tiles) -> int:
+        return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in self.layout.layers)
+
+    def _cut_rows(self, tiles: Tiles, rows: int) -> tuple[float, int]:
+        """Return the cycles of the gradient's launch with the best number of parts, and that number."""
+        count, layers = self._tile_count(tiles), self.layout.layers
+        # The best choices fill a whole number of waves of groups.
+        rooms = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
+        fitting = (room // (count * self._members) for room in rooms)
+        candidates = {max(1, min(parts, self._most_parts, ceil_div(rows, tiles.k))) for parts in (1, 2, 4, 8, *fitting)}
+
+        def cycles(parts: int) -> float:
+            depth = ceil_div(rows, parts)
+            works = [tiles.work(layer.inputs, layer.outputs, depth) for layer in layers]
+            busy, waiting = (sum(values) / count for values in zip(*works, strict=True))
+            # Tiles differ in size, so the launch ends with some units idle while the largest finish.
+            largest = max(tiles.work(min(x.inputs, tiles.m), min(x.outputs, tiles.n), depth)[0] for x in layers)
+            collecting = self._members * parts * self.layout.packed_size * self._machine.part_cycles / self._units
+            launch = self._launch_cycles(tiles, count * parts, busy, waiting)
+            return launch + (largest - busy) * tiles.sharing + collecting
+
+        return min((cycles(parts), parts) for parts in candidates)
+
+
+def _work(stage: Stage, tiles: Tiles, rows: int) -> tuple[float, float]:
+    if stage.is_product:
+        return tiles.work(rows, stage.width, stage.depth)
+    return rows * stage.width * tiles.cycles_per_result, tiles.start_cycles

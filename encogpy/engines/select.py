@@ -1,0 +1,153 @@
+"""Which device and engine get a job."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from encogpy.engines.engine import Declined, Engine, Job, Variant
+from encogpy.engines.fused.cpu import FusedCpuEngine
+from encogpy.engines.fused.gpu import FusedGpuEngine
+from encogpy.engines.fused.tensor import FusedTensorEngine
+from encogpy.engines.general.engine import GeneralEngine
+from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
+from encogpy.engines.memory_budget import with_less_room, with_room
+from encogpy.engines.numpy_engine import NumpyEngine
+from encogpy.engines.opencl import HALF_INPUTS, takes_half
+from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
+from encogpy.runtime.devices import NUMPY, Device, find_device, limits_of
+from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
+from encogpy.runtime.placing import first_working, on_best_device, pass_over, require_precision, without_frames
+from encogpy.runtime.queue import OverLimit
+from encogpy.support.checks import one_of
+
+Result = TypeVar("Result")
+
+ENGINES: dict[str, type[Engine[Any]]] = {
+    engine.name: engine
+    for engine in (
+        GeneralEngine,
+        NumpyEngine,
+        FusedCpuEngine,
+        FusedGpuEngine,
+        FusedTensorEngine,
+        LayeredEngine,
+        LayeredTensorEngine,
+    )
+}
+ENGINE_NAMES = ("auto", *ENGINES)
+# As "auto", but with the kernel that serves all shapes first: for jobs that end sooner than a tuned one compiles.
+PRECOMPILED = "auto, general first"
+_AUTOMATIC = ("auto", PRECOMPILED)
+
+
+def engines_for(device: Device) -> list[type[Engine[Any]]]:
+    """The engines that are meant for a device."""
+    if device == NUMPY:
+        return [NumpyEngine]
+    if device.kind == "cpu":
+        return [FusedCpuEngine, LayeredEngine, GeneralEngine]
+    tensor: list[type[Engine[Any]]] = [FusedTensorEngine, LayeredTensorEngine]
+    return [*(tensor if limits_of(device).has_tensor_cores else []), FusedGpuEngine, LayeredEngine, GeneralEngine]
+
+
+def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
+    """Return what `use` makes of the best engine that works. Only "auto" moves on to another device."""
+    if engine != PRECOMPILED:
+        one_of("engine", engine, ENGINE_NAMES)
+    if device != "auto" or engine == NumpyEngine.name:
+        named = NUMPY if device == "auto" else find_device(device)
+        if engine not in _AUTOMATIC and (engine == NumpyEngine.name) != (named == NUMPY):
+            raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
+        return _fitted(named, engine, job, use)
+
+    def candidates(found: list[Device]) -> list[Device]:
+        found.sort(key=lambda device: engine == FusedCpuEngine.name and device.kind != "cpu")
+        return [*found, NUMPY] if engine in _AUTOMATIC else found
+
+    return on_best_device(lambda candidate: _fitted(candidate, engine, job, use), job.recorder, candidates)
+
+
+def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
+    """Plan with less memory each time that the device runs out."""
+    require_precision(device, job.precision)
+    attempt: Job | None = with_room(job, device)
+    failures: list[OpenCLError] = []
+    while attempt:
+        engine = None
+        try:
+            result = use(engine := _engine_on(device, name, attempt))
+        except (OutOfOpenCLResources, MemoryError) as error:
+            if device == NUMPY:
+                raise
+            failures.append(
+                error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", "")
+                if isinstance(error, MemoryError)
+                else without_frames(error)
+            )
+            attempt = with_less_room(attempt, engine)
+            continue
+        if failures:
+            warn_of_shortage(failures[0])
+        return result
+    raise failures[-1]
+
+
+def warn_of_shortage(failure: OpenCLError) -> None:
+    if not isinstance(failure, OverLimit):
+        warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
+
+
+def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
+    try:
+        offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
+    except Declined as reason:
+        raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
+
+    if name == PRECOMPILED:
+        offers = dict(sorted(offers.items(), key=lambda offer: offer[0] != GeneralEngine.name))
+
+    failures: dict[str, Exception] = {}
+    for offered, variants in offers.items():
+        try:
+            engine = first_working(variants, lambda variant: variant.make().tried_out())
+        except OpenCLError as error:
+            failures[offered] = without_frames(error)
+            continue
+        for other in (other for other in offers if other != offered):
+            pass_over(job.recorder, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
+        for failed, failure in failures.items():
+            warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
+        if job.precision == "half" and engine.precision != "half":
+            warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
+        return engine
+    raise list(failures.values())[-1]
+
+
+def _variants(kind: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
+    if job.topology.oddity and not kind.runs_any_wiring:
+        raise Declined(f"does not run networks with {job.topology.oddity}")
+    return list(kind.variants(device, job))
+
+
+def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
+    """The variants of each engine that can run a job, with the engine that should be fastest first."""
+    offers = {}
+    for kind in engines_for(device):
+        try:
+            offers[kind.name] = _variants(kind, device, job)
+        except Declined as reason:
+            pass_over(job.recorder, f"the {kind.name} engine", f"it {reason}")
+
+    def rank(name: str) -> tuple[bool, bool, bool, float]:
+        in_half = takes_half(job) and name in (FusedTensorEngine.name, LayeredTensorEngine.name)
+        # Where there are tensor cores, their products beat the portable ones at every size.
+        stands_in = name == LayeredEngine.name and LayeredTensorEngine.name in offers
+        return name == GeneralEngine.name, not in_half, stands_in, offers[name][0].cycles
+
+    return {name: offers[name] for name in sorted(offers, key=rank)}
+
+
+def _why_not_half(engine: Engine[Any], job: Job) -> str:
+    if takes_half(job):
+        return f"the {engine.name} engine on {engine.device} has no half precision"
+    low, high = HALF_INPUTS
+    return f"half precision needs a largest input between {low:g} and {high:g}, and it is {job.largest_input:g}"

@@ -1,0 +1,208 @@
+"""A model as one C99 function."""
+
+import json
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encogpy._version import __version__
+from encogpy.formats.export.expression import Operand, Term, in_order
+from encogpy.formats.export.graph import Export, require_scales_fit, rounded
+from encogpy.model.activations import Activation, PerNeuron
+from encogpy.model.encoding import NUMBER
+from encogpy.model.ensemble import Model
+
+_LINE = 110
+# A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
+_CHOICE, _AND, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(7)
+_OPERATORS = {
+    "where": (_CHOICE, "{0} ? {1} : {2}"),
+    "maximum": (_CHOICE, "{0} < {1} ? {1} : {0}"),
+    "minimum": (_CHOICE, "{0} > {1} ? {1} : {0}"),
+    "bitwise_and": (_AND, "{0} && {1}"),
+    "less": (_COMPARISON, "{0} < {1}"),
+    "greater": (_COMPARISON, "{0} > {1}"),
+    "greater_equal": (_COMPARISON, "{0} >= {1}"),
+    "add": (_SUM, "{0} + {1}"),
+    "subtract": (_SUM, "{0} - {1}"),
+    "multiply": (_PRODUCT, "{0} * {1}"),
+    "divide": (_PRODUCT, "{0} / {1}"),
+    "negative": (_SIGN, "-{0}"),
+}
+_CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
+
+
+def render(model: Model, stem: str, precision: str | None) -> bytes:
+    name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"\W+", "_", stem, flags=re.ASCII)).rstrip("_") or "model"
+    return "\n".join([*_Source(Export(model, "C"), f"{name}_predict", precision or "float64").lines(), ""]).encode()
+
+
+def _quoted(name: str) -> str:
+    """A JSON string that can neither open nor close a comment, nor form a trigraph."""
+    text = "".join(char if char.isprintable() and char not in '"\\' else json.dumps(char)[1:-1] for char in name)
+    text = re.sub(r"(?<=/)\*|(?<=\?)\?|\x7f", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return '"' + text.replace("*/", r"*\/") + '"'
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (line and f"    {line}" for line in lines)
+
+
+def _block(head: str, body: Iterable[str]) -> list[str]:
+    return [f"{head} {{", *_indented(body), "}"]
+
+
+def _for(index: str, count: int) -> str:
+    return f"for (long {index} = 0; {index} < {count}; {index}++)"
+
+
+class _Source:
+    def __init__(self, export: Export, function: str, precision: str) -> None:
+        self._export, self._dtype, self._sizes = export, np.dtype(precision), export.topology.sizes
+        self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
+        self._member = "[m]" * (export.members > 1)
+        arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
+        self._signature = f"void {function}({arguments})"
+        require_scales_fit((*export.inputs, *export.targets), precision)
+
+    def lines(self) -> Iterator[str]:
+        yield from ("/*", *(f" * {line}".rstrip() for line in self._comment()), " */", "", "#include <math.h>", "")
+        for number, layer in enumerate(self._export.layers, start=1):
+            for name, values in (("weights", layer.weights), ("biases", layer.biases)):
+                yield from self._table(f"{name}_{number}", values if self._member else values[0])
+        yield from (self._signature, "{", *_indented(self._body()), "}")
+
+    def _comment(self) -> Iterator[str]:
+        export = self._export
+        what = f"The mean of {export.members} networks" if self._member else "A network"
+        yield from (f"{what} of {export.topology} neurons, from encogpy {__version__}.", "")
+        yield from (f"    {self._signature};", "")
+        yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
+        yield "Inputs" + (". NAN, or any other code, is a gap and takes the training mean:" if export.imputes else ":")
+        for index, column in enumerate(export.inputs):
+            yield f"    x[{index}]  {_quoted(column.name)}" + ", as a code:" * (column.kind != NUMBER)
+            yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
+        yield ""
+        yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
+        for index, name in enumerate(export.classes or [column.name for column in export.targets]):
+            yield f"    y[{index}]  {_quoted(name)}"
+
+    def _numbers(self, values: ArrayLike) -> list[str]:
+        return [f"{value!s}{self._f}" for value in rounded(values, self._dtype).ravel()]
+
+    def _number(self, value: float) -> str:
+        return self._numbers(value)[0]
+
+    def _table(self, name: str, values: np.ndarray) -> Iterator[str]:
+        def content(part: np.ndarray) -> Iterator[str]:
+            if part.ndim == 1:
+                yield from textwrap.wrap(", ".join(self._numbers(part)), _LINE, break_on_hyphens=False)
+                return
+            for row in part:
+                first, *rest = content(row)
+                lines = ["{" + first, *(" " + line for line in rest)]
+                yield from (*lines[:-1], lines[-1].removesuffix(",") + "},")
+
+        shape = "".join(f"[{length}]" for length in values.shape)
+        yield from (f"static const {self._real} {name}{shape} = {{", *_indented(content(values)), "};", "")
+
+    def _body(self) -> Iterator[str]:
+        export, last = self._export, len(self._export.layers)
+        first = 0 if export.is_scaled else 1
+        yield from (f"{self._real} layer_{number}[{self._sizes[number]}];" for number in range(first, last + 1))
+        if self._member:
+            yield f"{self._real} total[{self._sizes[-1]}] = {{0}};"
+        if export.is_scaled:
+            yield from ("", *self._encoded_inputs())
+        layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
+        result = f"layer_{last}[{{}}]"
+        if self._member:
+            added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
+            layers, result = ["", *_block(_for("m", export.members), [*layers[1:], added])], "total[{}]"
+            result += f" / {export.members}"
+        yield from (*layers, "")
+        if export.classes or not export.is_scaled:
+            yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
+            return
+        for index, column in enumerate(export.targets):
+            yield f"y[{index}] = {result.format(index)} * {self._number(column.scale)}{self._plus(column.center)};"
+
+    def _plus(self, value: float) -> str:
+        return f" {'-' if value < 0 else '+'} {self._number(abs(value))}"
+
+    def _encoded_inputs(self) -> Iterator[str]:
+        place = 0
+        for index, column in enumerate(self._export.inputs):
+            x = f"x[{index}]"
+            if column.kind == NUMBER:
+                gap = f"isnan({x}) ? 0 : " * self._export.imputes
+                # What rounding takes from a large center would show beside a small scale.
+                rest = column.center - float(rounded(column.center, self._dtype))
+                shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
+                yield f"layer_0[{place}] = {gap}({x}{shift}) / {self._number(column.scale)};"
+            else:
+                known = f"{x} >= 0 && {x} < {column.width} && {x} == floor{self._f}({x})"
+                yield from _block(f"if ({known})", [f"{_for('k', column.width)} layer_0[{place} + k] = k == {x};"])[:-1]
+                shares = enumerate(self._numbers(column.shares), start=place)
+                yield from _block("} else", (f"layer_0[{slot}] = {share};" for slot, share in shares))
+            place += column.width
+
+    def _layer(self, number: int) -> Iterator[str]:
+        activation, size, target = self._export.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
+        body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
+        for source in reversed(range(0 if self._export.shortcut else number - 1, number)):
+            values = f"layer_{source}" if source or self._export.is_scaled else "x"
+            weight = f"weights_{number}{self._member}[j][{f'{column} + ' * bool(column)}k]"
+            body.append(f"{_for('k', self._sizes[source])} z += {weight} * {values}[k];")
+            column += self._sizes[source]
+        yield f"/* Layer {number}: {activation} */"
+        yield from _block(_for("j", size), [*body, *self._activated(activation, f"{target}[j]")])
+        if activation.name == "softmax":
+            top, total, each = f"top_{number}", f"total_{number}", _for("j", size)
+            yield f"{self._real} {top} = {target}[0], {total} = 0;"
+            yield f"{each} {top} = fmax{self._f}({top}, {target}[j]);"
+            yield f"{each} {total} += {target}[j] = exp{self._f}({target}[j] - {top});"
+            yield f"{each} {target}[j] /= {total};"
+
+    def _activated(self, activation: Activation, target: str) -> Iterator[str]:
+        if isinstance(activation, PerNeuron):
+            cases = []
+            for own, neurons in activation.groups.items():
+                *labels, last = textwrap.wrap(" ".join(f"case\0{neuron}:" for neuron in neurons), _LINE - 20)
+                cases += [*labels, *_block(last, [*self._activated(own, target), "break;"])]
+            yield from _block("switch (j)", (line.replace("\0", " ") for line in cases))
+        elif activation.name == "softmax":
+            yield f"{target} = z;"
+        else:
+            yield from self._statements(in_order(activation), target)
+
+    def _statements(self, terms: list[Term], target: str) -> Iterator[str]:
+        """A term that is used more than once gets a name."""
+        uses: Counter[Term] = Counter()
+        for term in terms:
+            for index, operand in enumerate(term.operands):
+                if isinstance(operand, Term):
+                    uses[operand] += _OPERATORS.get(term.operation, (_ATOM, "{0}"))[1].count(f"{{{index}}}")
+        spelt, names = {terms[0]: (_ATOM, "z")}, (f"t{number}" for number in range(1, len(terms) + 1))
+
+        def operand_text(operand: Operand, weakest: int) -> str:
+            binding, text = spelt[operand] if isinstance(operand, Term) else (_SIGN, self._number(operand))
+            return text if binding >= weakest else f"({text})"
+
+        for term in terms[1:]:
+            binding, pattern = _OPERATORS.get(term.operation) or (_ATOM, _CALLS.get(term.operation, "{name}{f}({0})"))
+            # Arithmetic groups from the left.
+            first = {_ATOM: _CHOICE, _SUM: _SUM, _PRODUCT: _PRODUCT}.get(binding, binding + 1)
+            rest = _SUM if binding == _CHOICE else binding + 1
+            first = _SUM if term.operation in ("maximum", "minimum") else first
+            texts = (operand_text(operand, rest if index else first) for index, operand in enumerate(term.operands))
+            spelt[term] = binding, pattern.format(*texts, name=term.operation, f=self._f)
+            if uses[term] > 1:
+                name = next(names)
+                yield f"const {self._real} {name} = {spelt[term][1]};"
+                spelt[term] = _ATOM, name
+        yield f"{target} = {spelt[terms[-1]][1]};"

@@ -1,0 +1,61 @@
+"""A model as the exports to C and ONNX see it: columns in, affine layers, and columns out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from encogpy.formats.faults import Unwritable
+from encogpy.model.activations import Activation, needs_row
+from encogpy.model.data.table import plain_names
+from encogpy.model.encoding import NUMBER, Column
+from encogpy.model.ensemble import Model, weights_of
+from encogpy.support.arrays import Floats
+
+PRECISIONS = ("float32", "float64")
+
+
+@dataclass(frozen=True)
+class Dense:
+    """`weights` is members by neurons by sources. In a shortcut network, the nearest layer's sources come first."""
+
+    weights: Floats
+    biases: Floats
+    activation: Activation
+
+
+class Export:
+    def __init__(self, model: Model, language: str) -> None:
+        topology, encoding, weights = model._topology, model.encoding, weights_of(model)
+        if topology.is_recurrent:
+            raise Unwritable(f"the {language} export keeps nothing between rows, and this network has context layers")
+        if whole_row := [a.name for a in topology.activations if needs_row(a) and a.name != "softmax"]:
+            raise Unwritable(f"the {language} export has no {whole_row[0]} activation")
+        self.topology, self.members, self.shortcut = topology, len(weights), topology.wiring.shortcut
+        self.layers = []
+        for layer in topology.layers:
+            matrices, biases = zip(*(topology.affine(layer, own) for own in weights), strict=True)
+            self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
+        self.is_scaled = encoding is not None
+        self.imputes = encoding is not None and encoding._by_name
+        self.inputs = encoding._used if encoding else _unnamed("x", topology.sizes[0])
+        self.targets = encoding._targets if encoding else _unnamed("y", topology.sizes[-1])
+        self.classes = self.targets[0].categories
+
+
+def _unnamed(letter: str, count: int) -> tuple[Column, ...]:
+    return tuple(Column(name, NUMBER) for name in plain_names(letter, count))
+
+
+@np.errstate(all="ignore")
+def rounded(values: ArrayLike, dtype: DTypeLike) -> Floats:
+    array: Floats = np.asarray(values, dtype)
+    if not np.isfinite(array).all():
+        raise Unwritable(f"it would hold a number that is too large for {array.dtype}")
+    return array
+
+
+def require_scales_fit(columns: tuple[Column, ...], dtype: DTypeLike) -> None:
+    least = np.finfo(rounded([column.scale for column in columns], dtype).dtype).tiny
+    if tiny := [column.name for column in columns if abs(column.scale) < float(least)]:
+        raise Unwritable(f"the values of {tiny[0]!r} are too small for {np.dtype(dtype)}")

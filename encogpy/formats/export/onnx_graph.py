@@ -1,0 +1,182 @@
+"""A model as an ONNX graph, with the input `x` and the output `y`."""
+
+import importlib.util
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from encogpy._version import __version__
+from encogpy.formats.export.expression import Term, in_order
+from encogpy.formats.export.graph import Dense, Export, require_scales_fit, rounded
+from encogpy.formats.faults import Unwritable
+from encogpy.model.activations import Activation, PerNeuron
+from encogpy.model.encoding import NUMBER
+from encogpy.model.ensemble import Model
+
+# Old enough for the runtimes that are in use.
+_OPSET, _IR_VERSION = 17, 8
+# Protocol buffers end at 2 GiB.
+_MOST_BYTES = 2_000_000_000
+# With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
+_FAR_FROM_ZERO = 100
+_TYPE_CODES = {"float32": 1, "float64": 11}
+_WHOLE = {"relu": "Relu", "softmax": "Softmax"}
+_OPERATORS = {
+    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "cos", "sign")},
+    **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"},
+    **{"maximum": "Max", "minimum": "Min", "bitwise_and": "And", "greater_equal": "GreaterOrEqual"},
+}
+
+
+def render(model: Model, precision: str | None) -> bytes:
+    if importlib.util.find_spec("onnx") is None:
+        raise Unwritable("ONNX files need the onnx package. Run `pip install onnx`")
+    from onnx import helper, numpy_helper
+
+    export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
+    is_far = any(abs(column.center) > _FAR_FROM_ZERO * abs(column.scale) for column in export.inputs)
+    given = np.dtype(precision or ("float64" if is_far else "float32"))
+    require_scales_fit(export.inputs, given)
+    require_scales_fit(export.targets, graph.dtype)
+
+    values = _encoded_inputs(graph, export, given) if export.is_scaled else "x"
+    graph.nodes.append(("Identity", [_outputs(graph, export, values)], "y", {}))
+    if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
+        raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
+
+    ends = (("x", given, len(export.inputs)), ("y", graph.dtype, model.sizes[-1]))
+    x, y = (
+        helper.make_tensor_value_info(name, _TYPE_CODES[dtype.name], ["rows", width]) for name, dtype, width in ends
+    )
+    nodes = [helper.make_node(kind, inputs, [name], name, **more) for kind, inputs, name, more in graph.nodes]
+    constants = [numpy_helper.from_array(array, name) for name, array in graph.constants.items()]
+    written = helper.make_model(
+        helper.make_graph(nodes, "encogpy", [x], [y], constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="encogpy",
+        producer_version=__version__,
+    )
+    helper.set_model_props(written, {key: json.dumps(value) for key, value in _names(export).items()})
+    return bytes(written.SerializeToString())
+
+
+def _names(export: Export) -> dict[str, object]:
+    return {
+        "inputs": [column.name for column in export.inputs],
+        "categories": {column.name: column.categories for column in export.inputs if column.categories},
+        "targets": [column.name for column in export.targets],
+        "classes": export.classes,
+    }
+
+
+class _Graph:
+    """Nodes and constants, each known by the name of its value."""
+
+    def __init__(self, precision: str) -> None:
+        self.dtype = np.dtype(precision)
+        self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
+        self.constants: dict[str, NDArray[Any]] = {}
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants[name] = rounded(values, dtype or self.dtype)
+        return name
+
+    def node(self, kind: str, *operands: ArrayLike, **attributes: Any) -> str:
+        """An operand that is not a name becomes a constant."""
+        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
+        self.nodes.append((kind, inputs, f"{kind.lower()}_{len(self.nodes)}", attributes))
+        return self.nodes[-1][2]
+
+    def cast(self, values: str | float, dtype: DTypeLike) -> str:
+        return self.node("Cast", values, to=_TYPE_CODES[np.dtype(dtype).name])
+
+    def columns(self, values: str, indices: ArrayLike) -> str:
+        return self.node("Gather", values, self.constant(indices, np.int64), axis=-1)
+
+    def joined(self, parts: Sequence[str], places: Sequence[int]) -> str:
+        """Put the parts' columns side by side, each at its place."""
+        together = self.node("Concat", *parts, axis=-1) if len(parts) > 1 else parts[0]
+        return together if list(places) == sorted(places) else self.columns(together, np.argsort(places))
+
+
+def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
+    inputs, parts = export.inputs, []
+    starts = np.cumsum([0, *(column.width for column in inputs)])
+    numeric = [index for index, column in enumerate(inputs) if column.kind == NUMBER]
+    places = starts[numeric].tolist()
+    if numeric:
+        values = graph.columns("x", numeric) if len(numeric) < len(inputs) else "x"
+        centers, scales = np.array([(inputs[index].center, inputs[index].scale) for index in numeric]).T
+        # What rounding takes from a large center would show beside a small scale.
+        for share in (centers, *[centers - rounded(centers, given)] * (given == np.float32)):
+            values = graph.node("Sub", values, graph.constant(share, given))
+        values = graph.node("Div", values, graph.constant(scales, given))
+        values = values if given == graph.dtype else graph.cast(values, graph.dtype)
+        parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if export.imputes else values)
+    for index, column in enumerate(inputs):
+        if column.kind != NUMBER:
+            matches = graph.node("Equal", graph.columns("x", [index]), graph.constant(range(column.width), given))
+            one_hot = graph.cast(matches, graph.dtype)
+            is_gap = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((column.width, 1))))
+            parts.append(graph.node("Add", one_hot, graph.node("Mul", is_gap, column.shares)))
+            places += range(starts[index], starts[index + 1])
+    return graph.joined(parts, places)
+
+
+def _outputs(graph: _Graph, export: Export, sources: str) -> str:
+    """An ensemble's values are members by rows by neurons."""
+    if export.shortcut and export.members > 1:
+        sources = graph.node("Add", sources, np.zeros((export.members, 1, 1)))
+    for layer in export.layers[:-1]:
+        values = _dense(graph, layer, sources)
+        sources = graph.node("Concat", values, sources, axis=-1) if export.shortcut else values
+    values = _dense(graph, export.layers[-1], sources)
+    if export.members > 1:
+        values = graph.node("ReduceMean", values, axes=[0], keepdims=0)
+    if export.classes or not export.is_scaled:
+        return values
+    centers, scales = np.array([(column.center, column.scale) for column in export.targets]).T
+    return graph.node("Add", graph.node("Mul", values, scales), centers)
+
+
+def _dense(graph: _Graph, layer: Dense, sources: str) -> str:
+    weights, biases = layer.weights.swapaxes(1, 2), layer.biases[:, None]
+    if len(weights) == 1:
+        weights, biases = weights[0], biases[0, 0]
+    return _activated(graph, layer.activation, graph.node("Add", graph.node("MatMul", sources, weights), biases))
+
+
+def _activated(graph: _Graph, activation: Activation, sums: str) -> str:
+    if isinstance(activation, PerNeuron):
+        parts = [_activated(graph, own, graph.columns(sums, neurons)) for own, neurons in activation.groups.items()]
+        return graph.joined(parts, [neuron for neurons in activation.groups.values() for neuron in neurons])
+    if activation.name in _WHOLE:
+        return graph.node(_WHOLE[activation.name], sums)
+    terms = in_order(activation)
+    names = {terms[0]: sums}
+    for term in terms[1:]:
+        operands = [names[operand] if isinstance(operand, Term) else operand for operand in term.operands]
+        if term.operation == "erfc":
+            names[term] = _erfc(graph, *operands)
+        elif term.operation == "log1p":
+            names[term] = _log1p(graph, *operands)
+        else:
+            names[term] = graph.node(_OPERATORS[term.operation], *operands)
+    return names[terms[-1]]
+
+
+def _erfc(graph: _Graph, x: str | float) -> str:
+    """onnxruntime has Erf in float32 alone."""
+    return graph.node("Sub", 1, graph.cast(graph.node("Erf", graph.cast(x, np.float32)), graph.dtype))
+
+
+def _log1p(graph: _Graph, x: str | float) -> str:
+    """ONNX has none. The quotient undoes the rounding of 1 + x."""
+    total = graph.node("Add", x, 1)
+    corrected = graph.node("Mul", graph.node("Log", total), graph.node("Div", x, graph.node("Sub", total, 1)))
+    return graph.node("Where", graph.node("Equal", total, 1), x, corrected)

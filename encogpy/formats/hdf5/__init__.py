@@ -1,0 +1,1 @@
+"""Models and checkpoints in HDF5."""

@@ -1,0 +1,168 @@
+"""The `trainer` group of a model file. docs/file-format.md describes the layout."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
+from encogpy.model.image_losses import IMAGE_LOSSES
+from encogpy.model.losses import Loss, as_loss
+from encogpy.model.methods import METHODS
+from encogpy.model.topology import Topology
+from encogpy.model.train_state import POSITION, Best, Position, Recipe, RunState, Stop, Stopping, clock_of
+from encogpy.support.arrays import Flags, Floats
+from encogpy.support.checks import one_of, whole_number
+
+_COUNTERS = [name for name in POSITION.names or () if name != "stop"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A trainer's part of a file. If there is a `best`, its weights are those of the file's network."""
+
+    recipe: Recipe
+    state: RunState
+    rows: int
+    member_weights: Floats | None
+    best: Best | None
+    planned_iterations: int | None
+    stopping: Stopping
+    # The arguments of `encogpy fit`, if that command has yet to choose among these networks.
+    origin: tuple[str, ...]
+    fingerprint: int | None
+
+    @property
+    def iteration(self) -> int:
+        return clock_of(self.state.position)[0]
+
+
+def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> None:
+    recipe, state, best = checkpoint.recipe, checkpoint.state, checkpoint.best
+    group.attrs.update(
+        precision=text(recipe.precision),
+        batch_size=recipe.batch_size or 0,
+        shuffle=int(recipe.shuffle),
+        seed=recipe.seed,
+        rows=checkpoint.rows,
+        planned_iterations=checkpoint.planned_iterations or 0,
+    )
+    optional = asdict(checkpoint.stopping) | {"fingerprint": checkpoint.fingerprint}
+    group.attrs.update({name: value for name, value in optional.items() if value is not None})
+    if checkpoint.origin:
+        put_array(group, "origin", text(json.dumps(checkpoint.origin))[None])
+    if recipe.flat_spot:
+        group.attrs["flat_spot"] = recipe.flat_spot
+    for name, penalty in (("l1", recipe.l1), ("l2", recipe.l2)):
+        if isinstance(penalty, tuple):
+            put_array(group, name, np.array(penalty))
+        else:
+            group.attrs[name] = penalty
+    for name, choice in (("method", recipe.method), ("loss", recipe.loss)):
+        own = group.create_group(name)
+        own.attrs["name"] = text(choice.name)
+        for key, value in asdict(choice).items():
+            if isinstance(value, tuple):
+                put_array(own, key, np.array(value))
+            elif not isinstance(value, str):
+                own.attrs[key] = float(value)
+    if checkpoint.member_weights is not None:
+        put_array(group, "sample_weight", checkpoint.member_weights)
+
+    put_array(group, "weights", state.weights)
+    arrays, counters = group.create_group("state"), group.create_group("position")
+    for name, values in state.rule_state.items():
+        put_array(arrays, name, values)
+    for name in [*_COUNTERS, *["stop"] * is_ensemble]:
+        put_array(counters, name, state.position[name])
+    put_array(counters, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
+
+
+def read_diverged(group: Any, members: int) -> Flags:
+    diverged: Flags = get_array(get_group(group, "position"), "stop", "i", (members,)) == Stop.DIVERGED
+    if diverged.all():
+        raise Unreadable("all its networks are marked as diverged")
+    return diverged
+
+
+def _named_settings(parent: Any, name: str) -> tuple[str, dict[str, float]]:
+    group = get_group(parent, name)
+    settings = {key: get_attribute(group, key, "f") for key in group.attrs if key != "name"}
+    return get_attribute(group, "name", "S"), settings
+
+
+def _count(group: Any, name: str, at_least: int = 0) -> int:
+    return whole_number(name, get_attribute(group, name, "iu"), at_least=at_least)
+
+
+def _read_loss(parent: Any, topology: Topology) -> Loss:
+    name, settings = _named_settings(parent, "loss")
+    if name not in IMAGE_LOSSES:
+        return as_loss(name, topology.activations[-1], **settings)
+    lists = {key: get_array(parent["loss"], key, "if", (None,)).tolist() for key in ("patch_shape", "sigmas")}
+    arguments: dict[str, Any] = settings | lists
+    return IMAGE_LOSSES[name](**arguments)
+
+
+def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:
+    def penalty(name: str) -> Any:
+        return get_array(group, name, "f", (members,)) if name in group else get_attribute(group, name, "f")
+
+    method, method_settings = _named_settings(group, "method")
+    return Recipe(
+        method=METHODS[one_of("method", method, METHODS)](**method_settings),
+        loss=_read_loss(group, topology),
+        precision=get_attribute(group, "precision", "S"),
+        batch_size=_count(group, "batch_size") or None,
+        shuffle=bool(_count(group, "shuffle")),
+        seed=_count(group, "seed"),
+        l1=penalty("l1"),
+        l2=penalty("l2"),
+        flat_spot=get_attribute(group, "flat_spot", "f") if "flat_spot" in group.attrs else 0.0,
+    )
+
+
+def _is_consistent(position: Position, best_iteration: Any, batches: int) -> bool:
+    running = position[position["stop"] == Stop.RUNNING]
+    iteration, batch = clock_of(position)
+    return bool(
+        np.all((position["batch"] >= 0) & (position["batch"] < batches) & (position["steps"] >= 0))
+        and np.all(position["iteration"] >= np.maximum(0, best_iteration))
+        and np.isfinite([position["epoch_loss"], position["epoch_loss_carry"]]).all()
+        and np.isin(position["stop"], list(Stop)).all()
+        and np.any(position["stop"] != Stop.DIVERGED)
+        and np.all((running["iteration"] == iteration) & (running["batch"] == batch))
+    )
+
+
+def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> Checkpoint:
+    members, rows = len(network_weights), _count(group, "rows", at_least=1)
+    recipe = _read_recipe(group, topology, members)
+
+    counters, position = get_group(group, "position"), np.zeros(members, POSITION)
+    for name in [*_COUNTERS, *["stop"] * ("stop" in counters)]:
+        position[name] = get_array(counters, name, POSITION[name].kind, (members,))
+    best_iteration = get_array(counters, "best_iteration", "i", (members,))
+    if not _is_consistent(position, best_iteration, recipe.batch_count(rows)):
+        raise Unreadable("its counters contradict each other")
+
+    arrays, shape = get_group(group, "state"), network_weights.shape
+    rule_state = {name: get_finite(arrays, name, shape) for name in recipe.method._start()}
+    for name in recipe.method._start_scalars():
+        rule_state[name] = get_finite(arrays, name, (members,))
+    if np.any(rule_state.get("damping", 1) <= 0) or np.any(rule_state.get("l2", 0) < 0):
+        raise Unreadable("its damping or penalty is out of range")
+    state = RunState(get_finite(group, "weights", shape), rule_state, position)
+    member_weights = get_array(group, "sample_weight", "biuf", (members, rows)) if "sample_weight" in group else None
+    best = None if best_iteration.min() < 0 else Best(network_weights, best_iteration)
+    planned = _count(group, "planned_iterations") or None
+    patience, validation, every, fingerprint = (
+        _count(group, name) if name in group.attrs else None
+        for name in ("patience", "validation", "checkpoint_every", "fingerprint")
+    )
+    target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
+    stopping = Stopping(target_loss, patience, validation, every)
+    origin = tuple(map(str, json.loads(get_texts(group, "origin", 1)[0]))) if "origin" in group else ()
+    return Checkpoint(recipe, state, rows, member_weights, best, planned, stopping, origin, fingerprint)

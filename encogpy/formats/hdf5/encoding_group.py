@@ -1,0 +1,79 @@
+"""The `encoding` and `scaling` groups of a model file. docs/file-format.md describes the layout."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
+from encogpy.model.data.cells import is_plain_number
+from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding
+from encogpy.model.scaling import Scaling
+from encogpy.support.checks import one_of
+
+_SIDES = ("inputs", "outputs")
+
+
+def write_encoding(group: Any, encoding: Encoding) -> None:
+    group.attrs["label_type"] = text(encoding._label_type)
+    put_array(group, "weight", text([encoding._weight]))
+    _write_columns(group.create_group("columns"), encoding._columns)
+    _write_columns(group.create_group("targets"), encoding._targets)
+    if encoding._ranges:
+        put_array(group, "ranges", np.array(encoding._ranges))
+
+
+def _write_columns(group: Any, columns: Sequence[Column]) -> None:
+    put_array(group, "names", text([column.name for column in columns]))
+    put_array(group, "kinds", text([column.kind for column in columns]))
+    put_array(group, "centers", np.array([column.center for column in columns]))
+    put_array(group, "scales", np.array([column.scale for column in columns]))
+    put_array(group, "category_counts", np.array([len(column.categories) for column in columns]))
+    put_array(group, "categories", text([category for column in columns for category in column.categories]))
+    put_array(group, "shares", np.array([share for column in columns for share in column.shares], np.float64))
+
+
+def read_encoding(group: Any) -> Encoding:
+    columns, targets = (_read_columns(get_group(group, name)) for name in ("columns", "targets"))
+    label_type = one_of("label type", get_attribute(group, "label_type", "S"), LABEL_TYPES)
+    kinds = [target.kind for target in targets]
+    if set(kinds) != {NUMBER} and kinds != [CATEGORY]:
+        raise Unreadable("its targets are neither numbers nor one column of classes")
+    numeric = sum(column.kind == NUMBER for column in columns)
+    ranges = get_finite(group, "ranges", (numeric, 2)).tolist() if "ranges" in group else []
+    encoding = Encoding(columns, targets, label_type, get_texts(group, "weight", 1)[0], tuple(map(tuple, ranges)))
+    if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
+        raise Unreadable("its labels are said to be numbers, and are not")
+    return encoding
+
+
+def write_scaling(group: Any, scaling: Scaling) -> None:
+    for name, lists in zip(_SIDES, scaling._sides, strict=True):
+        put_array(group, name, lists)
+
+
+def read_scaling(group: Any) -> Encoding:
+    return Scaling.of(*(get_finite(group, name, (4, None)) for name in _SIDES))
+
+
+def _read_columns(group: Any) -> tuple[Column, ...]:
+    names = get_texts(group, "names", None)
+    kinds = [one_of("kind of column", kind, KINDS) for kind in get_texts(group, "kinds", len(names))]
+    centers, scales = (get_finite(group, name, (len(names),)).tolist() for name in ("centers", "scales"))
+    counts = get_array(group, "category_counts", "iu", (len(names),)).tolist()
+    categories, shares = (
+        get_texts(group, "categories", sum(counts)),
+        get_finite(group, "shares", (sum(counts),)).tolist(),
+    )
+    columns = []
+    for name, kind, center, scale, count, end in zip(
+        names, kinds, centers, scales, counts, accumulate(counts), strict=True
+    ):
+        own = slice(end - count, end)
+        fits = count == 0 if kind in (NUMBER, IGNORED) else 0 < count == len(set(categories[own]))
+        if scale <= 0 or not fits:
+            raise Unreadable(f"the encoding of its column {name!r} contradicts itself")
+        columns.append(Column(name, kind, center, scale, tuple(categories[own]), tuple(shares[own])))
+    return tuple(columns)

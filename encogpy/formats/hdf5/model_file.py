@@ -1,0 +1,104 @@
+"""Networks, ensembles and checkpoints in HDF5. docs/file-format.md describes the layout."""
+
+from typing import Any
+
+from encogpy._version import __version__
+from encogpy.errors import ModelFileError
+from encogpy.formats.atomic import PathLike
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import io as hdf5
+from encogpy.formats.hdf5 import network_group
+from encogpy.formats.hdf5.checkpoint import Checkpoint, read_checkpoint, read_diverged, write_checkpoint
+from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
+from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
+from encogpy.model.calibration import Calibration, digest_of
+from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
+from encogpy.model.image_losses import ImageLoss
+from encogpy.model.network import network_of, topology_of
+from encogpy.model.scaling import Scaling
+from encogpy.support.arrays import Floats
+
+FORMAT = "encogpy"
+VERSION = 1
+# The optional features that this release can read, if a file lists them in `requires`.
+_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT = "ensemble", "encoding", "scaling", "flat_spot"
+_IMAGE_LOSS = "image_loss"
+_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT, _IMAGE_LOSS, *network_group.FEATURES})
+
+
+def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
+    first, is_ensemble = members_of(model)[0], isinstance(model, Ensemble)
+    weights = checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model)
+    with hdf5.writing(path, ModelFileError) as file:
+        group = file.create_group("network")
+        features = [_ENSEMBLE] * is_ensemble + network_group.write_topology(group, topology_of(first))
+        network_group.write_settings(group, first._settings)
+        put_array(group, "weights", weights)
+        if isinstance(model.encoding, Scaling):
+            write_scaling(file.create_group(_SCALING), model.encoding)
+            features.append(_SCALING)
+        elif model.encoding is not None:
+            write_encoding(file.create_group(_ENCODING), model.encoding)
+            features.append(_ENCODING)
+        if calibration := model._calibration_for(weights):
+            held_out = file.create_group("calibration")
+            put_array(held_out, "residuals", calibration.residuals)
+            put_array(held_out, "row_weights", calibration.row_weights)
+        if checkpoint is not None:
+            write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
+            features += [_FLAT_SPOT] * bool(checkpoint.recipe.flat_spot)
+            features += [_IMAGE_LOSS] * isinstance(checkpoint.recipe.loss, ImageLoss)
+        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
+        file.attrs["written_by"] = text(f"encogpy {__version__}")
+
+
+def read_model(path: PathLike) -> Model:
+    """Read what is fit to predict with: an ensemble's checkpoint also holds its members that diverged."""
+    with hdf5.reading(path, ModelFileError) as file:
+        model = _read_model(file)
+        if not (isinstance(model, Ensemble) and "trainer" in file):
+            return model
+        diverged = read_diverged(get_group(file, "trainer"), len(model))
+        return without(model, diverged)
+
+
+def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
+    with hdf5.reading(path, ModelFileError) as file:
+        model = _read_model(file)
+        if "trainer" not in file:
+            return model, None
+        return model, read_checkpoint(get_group(file, "trainer"), topology_of(members_of(model)[0]), weights_of(model))
+
+
+def _read_model(file: Any) -> Model:
+    named = "format" in file.attrs and file.attrs.get_id("format").dtype.kind == "S"
+    if not named or get_attribute(file, "format", "S") != FORMAT:
+        hint = ". It looks like a data set" if "x" in file else ""
+        raise Unreadable(f"it is an HDF5 file, but not an encogpy model{hint}")
+    if (version := get_attribute(file, "version", "iu")) != VERSION:
+        raise Unreadable(f"its format version is {version}, and this release reads {VERSION}. Upgrade encogpy")
+    features = set(get_attribute(file, "requires", "S", listed=True))
+    if unknown := sorted(features - _KNOWN_FEATURES):
+        raise Unreadable(f"it requires {', '.join(map(repr, unknown))}, which this release lacks. Upgrade encogpy")
+
+    group = get_group(file, "network")
+    topology = network_group.read_topology(group, features)
+    weights = get_finite(group, "weights", (None if _ENSEMBLE in features else 1, topology.weight_count))
+    if len(weights) > MAX_MEMBERS:
+        raise Unreadable(f"it has {len(weights):,} networks, and an ensemble has at most {MAX_MEMBERS:,}")
+    encoding = read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
+    encoding = read_encoding(get_group(file, _ENCODING)) if _ENCODING in features else encoding
+    settings = network_group.read_settings(group)
+    nets = [network_of(topology, own, encoding, settings) for own in weights]
+    model: Model = Ensemble(nets) if _ENSEMBLE in features else nets[0]
+    if "calibration" in file:
+        model._calibration = _read_calibration(get_group(file, "calibration"), topology.sizes[-1], weights)
+    return model
+
+
+def _read_calibration(group: Any, outputs: int, weights: Floats) -> Calibration:
+    residuals = get_finite(group, "residuals", (None, outputs))
+    row_weights = get_finite(group, "row_weights", (len(residuals),))
+    if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
+        raise Unreadable("the row weights of its residuals are out of range")
+    return Calibration(residuals, row_weights, digest_of(weights))

@@ -1,0 +1,109 @@
+"""The `network` group of a model file, but for its weights. docs/file-format.md describes the layout."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, text
+from encogpy.model.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
+from encogpy.model.topology import MAX_LAYERS, Topology
+from encogpy.model.wiring import Context, Wiring
+from encogpy.support.checks import whole_number
+
+FEATURES = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
+_CONTEXT_TABLES = ("counts", "offsets", "sizes")
+
+
+def write_topology(group: Any, topology: Topology) -> list[str]:
+    """Return the features that a reader needs."""
+    wiring = topology.wiring
+    neurons = [neuron for layer in topology.activations if isinstance(layer, PerNeuron) for neuron in layer.neurons]
+    used = {
+        _MASK: bool(topology.missing_bits),
+        _SHORTCUT: wiring.shortcut,
+        _CONTEXT: topology.is_recurrent,
+        _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
+        _PER_NEURON: bool(neurons),
+    }
+    put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
+    _write_activations(group, topology.activations)
+    if used[_PER_NEURON]:
+        _write_activations(group.create_group("neurons"), neurons)
+    if used[_MASK]:
+        put_array(group, "missing", np.frombuffer(topology.missing_bits, np.uint8))
+    if used[_BIAS]:
+        put_array(group, "has_bias", np.array([bias is not None for bias in wiring.biases], np.uint8))
+        put_array(group, "biases", np.array([bias or 0.0 for bias in wiring.biases]))
+    if wiring.context:
+        context = group.create_group("context")
+        for name in (*_CONTEXT_TABLES, "start"):
+            put_array(context, name, np.array(getattr(wiring.context, name)))
+    return [name for name, is_used in used.items() if is_used]
+
+
+def read_topology(group: Any, features: Collection[str]) -> Topology:
+    stored = get_array(group, "sizes", "iu", (None,))
+    if not 2 <= len(stored) <= MAX_LAYERS:
+        raise Unreadable(f"its network has {len(stored):,} layers, and must have from 2 to {MAX_LAYERS:,}")
+    sizes = tuple(whole_number("A layer's size", size, at_least=1) for size in stored)
+    topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features))
+    if _MASK not in features:
+        return topology
+    bits = get_array(group, "missing", "u", (-(-topology.weight_count // 8),))
+    return topology.lacking(np.unpackbits(bits)[: topology.weight_count] > 0)
+
+
+def _write_activations(group: Any, activations: Sequence[Activation]) -> None:
+    parameters = np.zeros((len(activations), MAX_PARAMETERS))
+    for row, activation in zip(parameters, activations, strict=True):
+        row[: len(activation.parameters)] = activation.parameters
+    put_array(group, "activations", text([activation.name for activation in activations]))
+    put_array(group, "parameters", parameters)
+
+
+def _stored_activations(group: Any, count: int) -> list[tuple[str, list[float]]]:
+    names, parameters = (
+        get_texts(group, "activations", count),
+        get_array(group, "parameters", "f", (count, MAX_PARAMETERS)),
+    )
+    return list(zip(names, parameters.tolist(), strict=True))
+
+
+def _read_layers(group: Any, sizes: Sequence[int]) -> tuple[Activation, ...]:
+    stored = _stored_activations(group, len(sizes))
+    count = sum(size for size, (name, _) in zip(sizes, stored, strict=True) if name == _PER_NEURON)
+    neurons = (
+        with_parameters(*own) for own in (_stored_activations(get_group(group, "neurons"), count) if count else ())
+    )
+    return tuple(
+        PerNeuron(list(islice(neurons, size))) if name == _PER_NEURON else with_parameters(name, parameters)
+        for size, (name, parameters) in zip(sizes, stored, strict=True)
+    )
+
+
+def _read_wiring(group: Any, layers: int, features: Collection[str]) -> Wiring:
+    biases, context = Wiring.usual(layers, _SHORTCUT in features).biases, None
+    if _BIAS in features:
+        present, values = get_array(group, "has_bias", "u", (layers,)), get_finite(group, "biases", (layers,)).tolist()
+        biases = tuple(value if has_bias else None for has_bias, value in zip(present, values, strict=True))
+    if _CONTEXT in features:
+        tables = get_group(group, "context")
+        counts, offsets, sizes = (tuple(get_array(tables, name, "i", (layers,)).tolist()) for name in _CONTEXT_TABLES)
+        context = Context(counts, offsets, sizes, tuple(get_finite(tables, "start", (None,)).tolist()))
+    return Wiring(biases, _SHORTCUT in features, context)
+
+
+def write_settings(group: Any, settings: Mapping[str, str]) -> None:
+    if settings:
+        put_array(group, "setting_names", text(list(settings)))
+        put_array(group, "settings", text(list(settings.values())))
+
+
+def read_settings(group: Any) -> dict[str, str]:
+    if "settings" not in group:
+        return {}
+    names = get_texts(group, "setting_names", None)
+    return dict(zip(names, get_texts(group, "settings", len(names)), strict=True))

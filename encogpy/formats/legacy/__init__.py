@@ -1,0 +1,1 @@
+"""The files of Encog, FANN and Proben1."""

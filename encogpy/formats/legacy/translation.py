@@ -1,0 +1,170 @@
+"""Rewriting a network, with the same outputs, in the activations and units that Encog or FANN can hold.
+
+Their functions differ from each other's and from ours mostly by a factor on the sum, which the weights can take up.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from encogpy.formats.faults import Unwritable
+from encogpy.model.activations import Activation, activate, for_layer, neurons_of
+from encogpy.model.data.table import shown
+from encogpy.model.encoding import NUMBER, Encoding
+from encogpy.model.ensemble import Model, members_of
+from encogpy.model.legacy_formulas import FANN, FANN_CLIP
+from encogpy.model.network import FlatNetwork
+from encogpy.model.topology import Layer, Topology
+from encogpy.support.arrays import Floats
+
+# FANN's clip counts as out of reach if no inputs up to this size, after any scaling, can drive a sum to it.
+_LARGEST_INPUT = 1e6
+# Past this, a function that levels off is constant to the last bit, and no clip can change it.
+_LEVEL_FROM = 20.0
+
+
+class _Shape(NamedTuple):
+    """FANN's function, at a steepness of 1, equals ours at `fann_gain` times the sum."""
+
+    ours: Activation
+    fann: str
+    levels_off: bool
+    fann_gain: float = 1.0
+
+
+_SHAPES = (
+    _Shape(Activation("linear"), "fann_linear", False),
+    _Shape(Activation("sigmoid"), "fann_sigmoid", True, 2.0),
+    _Shape(Activation("tanh"), "fann_sigmoid_symmetric", True),
+    _Shape(Activation("relu"), "fann_linear_piece_rect", False),
+    _Shape(Activation("leaky_relu", slope=0.01), "fann_linear_piece_rect_leaky", False),
+    _Shape(Activation("sin"), "fann_sin_symmetric", False),
+    _Shape(Activation("gaussian"), "fann_gaussian", True),
+    _Shape(Activation("elliott"), "fann_elliot", False),
+    _Shape(Activation("elliott_symmetric"), "fann_elliot_symmetric", False),
+    _Shape(Activation("encog_clipped_linear"), "fann_linear_piece_symmetric", True),
+    _Shape(Activation("encog_ramp"), "fann_linear_piece", True),
+    _Shape(Activation("encog_step"), "fann_threshold", True),
+    _Shape(Activation("encog_step", low=-1), "fann_threshold_symmetric", True),
+)
+_BY_OURS, _BY_FANN = {shape.ours: shape for shape in _SHAPES}, {shape.fann: shape for shape in _SHAPES}
+_STEEPENED = {"encog_steepened_sigmoid": ("sigmoid", 4.9), "encog_bipolar_steepened_sigmoid": ("tanh", 2.45)}
+_WITH_A_GAIN = ("sin", "gaussian", "elliott", "elliott_symmetric")
+# Encog's have a gain built in.
+ENCOG_SIN, ENCOG_GAUSSIAN = Activation("sin", frequency=2), Activation("gaussian", steepness=2.5)
+
+
+def _shape_and_gain(activation: Activation) -> tuple[_Shape | None, float]:
+    name = activation.name
+    if name in _BY_FANN:
+        return _BY_FANN[name], _BY_FANN[name].fann_gain * activation.parameters[0]
+    if name in _STEEPENED:
+        return _BY_OURS[Activation(_STEEPENED[name][0])], _STEEPENED[name][1]
+    if name in _WITH_A_GAIN:
+        return _BY_OURS[Activation(name)], activation.parameters[0]
+    return _BY_OURS.get(activation), 1.0
+
+
+def lone_network(model: Model, library: str) -> FlatNetwork:
+    members = members_of(model)
+    if len(members) > 1:
+        raise Unwritable(
+            f"{library} has no ensembles, and this is one of {len(members)} networks. Fit with --ensemble 1, or save "
+            "each of its members"
+        )
+    return members[0]
+
+
+class Translation:
+    """A copy of a network, rewritten step by step."""
+
+    def __init__(self, net: FlatNetwork) -> None:
+        self.topology: Topology = net._topology
+        self.weights = net.weights.copy()
+
+    def into_encog(self) -> None:
+        def translated(activation: Activation, bound: float) -> tuple[Activation, float]:
+            shape, gain = _shape_and_gain(activation)
+            if shape is None or not (activation.name in FANN or activation.name in ("sin", "gaussian")):
+                return activation, 1.0
+            if activation.name in FANN and _can_be_clipped(shape, activation.parameters[0], bound):
+                limit = FANN_CLIP / activation.parameters[0]
+                raise Unwritable(f"FANN clips the sums of {activation} at ±{limit:g}, and Encog has no such clip")
+            own = {"sin": ENCOG_SIN, "gaussian": ENCOG_GAUSSIAN}.get(shape.ours.name, shape.ours)
+            return own, gain / _shape_and_gain(own)[1]
+
+        self._translate(translated)
+
+    def into_fann(self) -> None:
+        def translated(activation: Activation, bound: float) -> tuple[Activation, float]:
+            shape, gain = _shape_and_gain(activation)
+            if activation.name in FANN:
+                return activation, 1.0
+            if shape is None:
+                raise Unwritable(f"FANN has no {activation} activation")
+            steepness = wanted = gain / shape.fann_gain
+            if _can_be_clipped(shape, wanted, bound):
+                reach = _LEVEL_FROM if shape.levels_off else min(wanted * bound, 1e300)
+                steepness = 2.0 ** math.floor(math.log2(FANN_CLIP / reach))
+            return Activation(shape.fann, steepness=steepness), wanted / steepness if wanted else 1.0
+
+        self._translate(translated)
+
+    def _translate(self, translated: Callable[[Activation, float], tuple[Activation, float]]) -> None:
+        """`translated` gives a neuron's new function, and the factor for its weights."""
+        activations = []
+        for layer, bounds in list(self._bounds()):
+            neurons, factors = zip(*map(translated, neurons_of(layer.activation, layer.outputs), bounds), strict=True)
+            layer.matrix(self.weights)[:] *= np.array(factors)[:, None]
+            activations.append(for_layer(neurons))
+        self.topology = replace(self.topology, activations=tuple(activations))
+
+    def _bounds(self) -> Iterator[tuple[Layer, list[float]]]:
+        """For each layer, a size that each neuron's sum cannot pass. Its neurons share one, to stay alike."""
+        slots = np.full(self.topology.slots.total, _LARGEST_INPUT)
+        slots[self.topology.slots.biases] = np.abs(self.topology.slots.bias_values)
+        for layer in self.topology.layers:
+            with np.errstate(all="ignore"):
+                sums = np.minimum(np.abs(layer.matrix(self.weights)) @ slots[layer.sources], 1e150)
+                slots[layer.neurons] = np.fmax(
+                    np.abs(activate(layer.activation, np.array([-sums, sums]))).max(axis=0), 1
+                )
+            yield layer, [float(sums.max())] * layer.outputs
+
+    def fold_targets(self, encoding: Encoding) -> None:
+        center, scale = encoding._scaling
+        if encoding.classes is not None or not (center.any() or (scale != 1).any()):
+            return
+        last = self.topology.layers[-1]
+        if last.activation.name != "linear":
+            raise Unwritable(f"the scaling of its targets cannot be folded into an output of {last.activation}")
+        last.matrix(self.weights)[:] *= scale[:, None]
+        self._add_to_sums(last, center)
+
+    def fold_inputs(self, encoding: Encoding) -> None:
+        if labelled := [column.name for column in encoding._used if column.kind != NUMBER]:
+            raise Unwritable(f"the format has no categories, and the input {shown(labelled[0])} is a column of them")
+        center, scale = np.array([(column.center, column.scale) for column in encoding._used]).T
+        inputs = self.topology.input_slots
+        for layer in self.topology.layers:
+            if layer.sources.stop >= inputs.stop:
+                start = inputs.start - layer.first_source
+                own = layer.matrix(self.weights)[:, start : start + len(scale)]
+                own /= scale
+                self._add_to_sums(layer, -(own @ center))
+
+    def _add_to_sums(self, layer: Layer, amounts: Floats) -> None:
+        if self.topology.is_recurrent:
+            raise Unwritable("its scaling cannot be folded into a network with context layers")
+        column, value = self.topology.bias_of(layer) or (0, 0.0)
+        if np.any((amounts != 0) & ~(layer.matrix(self.topology.links())[:, column] & (value != 0))):
+            raise Unwritable("its scaling cannot be folded into neurons that have no bias")
+        layer.matrix(self.weights)[:, column] += amounts / (value or 1)
+
+
+def _can_be_clipped(shape: _Shape, steepness: float, bound: float) -> bool:
+    reach = min(steepness * bound, _LEVEL_FROM if shape.levels_off else math.inf)
+    return reach * steepness > FANN_CLIP

@@ -1,0 +1,143 @@
+"""The forward and backward pass in float64: what every kernel is checked against.
+
+For a recurrent network, the rows of x end with their context, which `with_context` appends. Only `outputs` does
+that for itself.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from encogpy.model.activations import activate, pull_back
+from encogpy.model.losses import Loss
+from encogpy.model.topology import Layer, Topology
+from encogpy.support.arrays import Floats, row_blocks
+
+# However deep a network is, a block has as many rows as it would have with this many slots.
+_MOST_SLOTS = 1 << 13
+
+
+class _Trace:
+    """A forward pass over a block of rows. `slots` is rows by slots."""
+
+    def __init__(self, topology: Topology, weights: Floats, x: Floats) -> None:
+        self._topology, self._weights = topology, weights
+        places, inputs = topology.slots, topology.sizes[0]
+        # With a slot's rows together, what a layer reads and what it writes each lie in one piece.
+        self.slots = slots = np.empty((len(x), places.total), order="F")
+        slots[:, topology.input_slots], slots[:, places.biases] = x[:, :inputs], places.bias_values
+        if topology.is_recurrent:
+            slots[:, places.context] = x[:, inputs:]
+        self.sums: list[Floats] = []
+        for layer in topology.layers:
+            self.sums.append((layer.matrix(weights) @ slots[:, layer.sources].T).T)
+            slots[:, layer.neurons] = activate(layer.activation, self.sums[-1])
+        self.outputs: Floats = slots[:, : topology.sizes[-1]]
+
+    def by_sums(self, by_outputs: Floats) -> Floats:
+        """Turn derivatives by the outputs into those by the last layer's sums."""
+        by_outputs = np.broadcast_to(by_outputs, self.outputs.shape)
+        return pull_back(self._topology.activations[-1], self.sums[-1], self.outputs, by_outputs)
+
+    def deltas(self, delta: Floats) -> Iterator[tuple[Layer, Floats]]:
+        """Carry derivatives by the last layer's sums down, and yield each layer with its own."""
+        layers, shortcut = self._topology.layers, self._topology.wiring.shortcut
+        skipping: Floats | None = None
+        for index in reversed(range(1, len(layers))):
+            layer, below = layers[index], layers[index - 1]
+            yield layer, delta
+            pull = (layer.matrix(self._weights)[:, : layer.columns if shortcut else layer.inputs].T @ delta.T).T
+            if shortcut:
+                pull += 0 if skipping is None else skipping
+                pull, skipping = pull[:, : below.outputs], pull[:, below.outputs :]
+            delta = pull_back(below.activation, self.sums[index - 1], self.slots[:, below.neurons], pull)
+        yield layers[0], delta
+
+
+def _blocks(topology: Topology, rows: int) -> Iterator[slice]:
+    return row_blocks(0, rows, max(*topology.sizes, min(topology.slots.total, _MOST_SLOTS)))
+
+
+@np.errstate(all="ignore")  # Callers check the result, and can say what an overflow means.
+def with_context(topology: Topology, weights: Floats, x: Floats, start: tuple[float, ...] | float = 0.0) -> Floats:
+    """Take the rows in order, and append to each the context that it meets."""
+    extended = np.empty((len(x) + 1, x.shape[1] + len(topology.slots.context)))
+    extended[:-1, : x.shape[1]], context = x, extended[:, x.shape[1] :]
+    context[0] = start
+    for row in range(len(x)):
+        context[row + 1] = _Trace(topology, weights, extended[row : row + 1]).slots[0, topology.slots.feeds]
+    return extended[:-1]
+
+
+@np.errstate(all="ignore")
+def outputs(topology: Topology, weights: Floats, x: Floats) -> Floats:
+    if context := topology.wiring.context:
+        x = with_context(topology, weights, x, context.start)
+    result = np.empty((len(x), topology.sizes[-1]))
+    for rows in _blocks(topology, len(x)):
+        result[rows] = _Trace(topology, weights, x[rows]).outputs
+    return result
+
+
+@np.errstate(all="ignore")
+def jacobian(topology: Topology, weights: Floats, x: Floats) -> Floats:
+    """Return the derivatives of the outputs by the inputs, as rows by outputs by inputs."""
+    count, inputs = topology.sizes[-1], topology.input_slots
+    result = np.zeros((len(x), count, topology.sizes[0]))
+    for rows in _blocks(topology, len(x)):
+        trace = _Trace(topology, weights, x[rows])
+        for output in range(count):
+            for layer, delta in trace.deltas(trace.by_sums(np.eye(1, count, output))):
+                if layer.sources.stop >= inputs.stop:
+                    own = slice(inputs.start - layer.first_source, inputs.stop - layer.first_source)
+                    result[rows, output] += delta @ layer.matrix(weights)[:, own]
+    return result
+
+
+@np.errstate(all="ignore")
+def summed_loss(
+    topology: Topology,
+    loss: Loss,
+    weights: Floats,
+    block: tuple[Floats, Floats, Floats | None],
+    gradient: Floats | None = None,
+) -> float:
+    """Return the loss summed over a block of (x, y, row weights), and add its derivative to `gradient`."""
+    x, y, row_weights = block
+    trace = _Trace(topology, weights, x)
+    terms, delta = loss.measure(trace.sums[-1] if loss.from_sums else trace.outputs, y)
+    if row_weights is not None:
+        # A row of weight 0 is absent, even if its loss overflows.
+        column = row_weights[:, None]
+        terms, delta = (np.where(column > 0, column * part, 0.0) for part in (terms, delta))
+
+    if gradient is not None:
+        for layer, deltas in trace.deltas(delta if loss.from_sums else trace.by_sums(delta)):
+            layer.matrix(gradient)[:] += deltas.T @ trace.slots[:, layer.sources]
+    return float(terms.sum())
+
+
+@np.errstate(all="ignore")
+def curvature(topology: Topology, loss: Loss, weights: Floats, x: Floats, row_weights: Floats | None) -> Floats:
+    """Return JᵀJ over a block of rows, where J has the derivatives of every output by the weights.
+
+    That is half the Gauss-Newton matrix of the summed squared error. For a cross-entropy, J is
+    scaled so that the same holds.
+    """
+    if row_weights is not None:
+        x, row_weights = x[row_weights > 0], row_weights[row_weights > 0]
+    trace = _Trace(topology, weights, x)
+    total, by_weights = np.zeros((len(weights), len(weights))), np.empty((len(x), len(weights)))
+    for output, unit in enumerate(np.eye(topology.sizes[-1])):
+        delta = trace.by_sums(unit)
+        if loss.needs_row:
+            delta = np.sqrt(trace.outputs[:, [output]] / 2) * (unit - trace.outputs)
+        elif loss.from_sums:
+            delta = np.sqrt(delta / 2)
+        if row_weights is not None:
+            delta = delta * np.sqrt(row_weights)[:, None]
+        for layer, deltas in trace.deltas(delta):
+            products = deltas[:, :, None] * trace.slots[:, None, layer.sources]
+            by_weights[:, layer.offset : layer.offset + layer.weight_count] = products.reshape(-1, layer.weight_count)
+        total += by_weights.T @ by_weights
+    return total

@@ -1,0 +1,153 @@
+"""What defines a training run, and how far it has come: all that a checkpoint must hold.
+
+A run trains one or more members. Every array here has a row for each, and none is changed in place.
+"""
+
+import enum
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.errors import OptionError
+from encogpy.model.losses import Loss
+from encogpy.model.rules import Method, RuleState
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.checks import one_of, real_number, whole_number
+
+PRECISIONS = ("float32", "half", "float64")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options that decide which weights a run arrives at. A penalty is a number, or one for each member."""
+
+    method: Method
+    loss: Loss
+    precision: str
+    batch_size: int | None
+    shuffle: bool
+    seed: int
+    l1: float | tuple[float, ...]
+    l2: float | tuple[float, ...]
+    flat_spot: float = 0.0
+
+    def __post_init__(self) -> None:
+        checked = {
+            "precision": one_of("precision", self.precision, PRECISIONS),
+            "shuffle": bool(self.shuffle),
+            "seed": whole_number("seed", self.seed, at_least=0),
+            "l1": _penalties("l1", self.l1),
+            "l2": _penalties("l2", self.l2),
+            "flat_spot": real_number("flat_spot", self.flat_spot, at_least=0),
+        }
+        if self.batch_size is not None:
+            checked["batch_size"] = whole_number("batch_size", self.batch_size, at_least=1)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def require_members(self, members: int) -> None:
+        for name, value in (("l1", self.l1), ("l2", self.l2)):
+            if isinstance(value, tuple) and len(value) != members:
+                raise OptionError(f"{name} must be a number, or one for each network: {members}, not {len(value)}.")
+
+    def as_options(self) -> dict[str, Any]:
+        """The arguments that give a trainer this recipe."""
+        return dict(vars(self))
+
+    def batch_rows(self, rows: int) -> int:
+        return min(self.batch_size or rows, rows)
+
+    def batch_count(self, rows: int) -> int:
+        return -(-rows // self.batch_rows(rows))
+
+    def shuffles(self, rows: int) -> bool:
+        return self.shuffle and self.batch_count(rows) > 1
+
+    def order(self, rows: int, epoch: int) -> Integers:
+        """The order of the rows in a shuffled epoch."""
+        order = np.arange(rows, dtype=np.int32)
+        np.random.default_rng([self.seed, epoch]).shuffle(order)
+        return order
+
+
+def _penalties(name: str, value: object) -> float | tuple[float, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "shape", None) != ():
+        return tuple(real_number(name, item, at_least=0) for item in value)
+    return real_number(name, value, at_least=0)
+
+
+class Stop(enum.IntEnum):
+    """Why a member has stopped. The twin is in cl/nn/counters.cl."""
+
+    RUNNING = 0
+    REACHED_TARGET = 1
+    OUT_OF_PATIENCE = 2
+    DIVERGED = 3
+    CONVERGED = 4
+
+
+# Each member's counters. An interrupted epoch has a `batch` above 0, and its loss so far.
+POSITION = np.dtype(
+    [(name, np.int64) for name in ("iteration", "steps", "batch", "stop")]
+    + [(name, np.float64) for name in ("last_step_loss", "epoch_loss", "epoch_loss_carry")]
+)
+Position: TypeAlias = NDArray[np.void]
+
+
+def fresh_position(iterations: Integers) -> Position:
+    position = np.zeros(len(iterations), POSITION)
+    position["iteration"], position["last_step_loss"] = iterations, math.inf
+    return position
+
+
+def clock_of(position: Position) -> tuple[int, int]:
+    """The iteration and batch of the members that are furthest. All that are running stand there."""
+    iteration = position["iteration"].max()
+    return int(iteration), int(position["batch"][position["iteration"] == iteration].max())
+
+
+def picked(chosen: Flags, values: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+    """The rows of `values` for the chosen members, and those of `others` for the rest."""
+    return values if chosen.all() else np.where(chosen.reshape(-1, *[1] * (values.ndim - 1)), values, others)
+
+
+@dataclass(frozen=True)
+class RunState:
+    weights: Floats
+    rule_state: RuleState
+    position: Position
+
+    @classmethod
+    def fresh(cls, method: Method, weights: Floats, iterations: Integers) -> "RunState":
+        arrays = {name: np.full(weights.shape, value) for name, value in method._start().items()}
+        scalars = {name: np.full(len(weights), value) for name, value in method._start_scalars().items()}
+        return cls(weights, arrays | scalars, fresh_position(iterations))
+
+    def over(self, other: "RunState", chosen: Flags) -> "RunState":
+        """This state for the chosen members, and the other for the rest."""
+        arrays = {name: picked(chosen, values, other.rule_state[name]) for name, values in self.rule_state.items()}
+        return RunState(
+            picked(chosen, self.weights, other.weights), arrays, picked(chosen, self.position, other.position)
+        )
+
+
+@dataclass(frozen=True)
+class Best:
+    """The weights with the lowest watched loss so far, and the iteration after which they stood."""
+
+    weights: Floats
+    iteration: Integers
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """What an unfinished `fit` was told. `validation` is the fingerprint of its validation rows."""
+
+    target_loss: float | None = None
+    patience: int | None = None
+    validation: int | None = None
+    checkpoint_every: int | None = None

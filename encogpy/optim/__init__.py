@@ -1,0 +1,1 @@
+"""Optimizers: what moves the weights, from any engine's sums."""

@@ -1,0 +1,29 @@
+"""Which of this rank's rows each step takes."""
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.model.train_state import Recipe
+from encogpy.support.arrays import Integers
+
+
+class Batches:
+    """Ranks follow the order that one process would, and each takes the rows of a batch that are its own."""
+
+    def __init__(self, recipe: Recipe, examples: Examples) -> None:
+        self._recipe, self._examples = recipe, examples
+        self.rows, self.count = recipe.batch_rows(examples.all_rows), recipe.batch_count(examples.all_rows)
+        self.shuffles = recipe.shuffles(examples.all_rows)
+        self._epoch: tuple[int, Integers, Integers] | None = None
+
+    def span(self, epoch: int, batch: int) -> tuple[int, int, Integers | None]:
+        """Return the batch's range of positions, and the row at each position if they are shuffled."""
+        if not self.shuffles:
+            return *self._examples.own_range(batch * self.rows, (batch + 1) * self.rows), None
+        if self._epoch is None or self._epoch[0] != epoch:
+            order = self._recipe.order(self._examples.all_rows, epoch) - self._examples.first_row
+            is_own = (order >= 0) & (order < self._examples.rows)
+            counts = np.add.reduceat(is_own, np.arange(0, len(order), self.rows), dtype=np.int64)
+            self._epoch = epoch, order[is_own], np.append(0, np.cumsum(counts))
+        _, order, starts = self._epoch
+        return int(starts[batch]), int(starts[batch + 1]), order

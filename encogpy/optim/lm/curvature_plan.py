@@ -1,0 +1,148 @@
+"""JᵀJ as a few matrix products that never form J.
+
+The weight from value k into neuron j has the derivative delta(o, j) · value(k) for output o. So the entry
+of JᵀJ for the weights (j, k) and (j', k') is the sum over the rows of
+
+    Σ over o of delta(o, j) · delta(o, j')   ·   value(k) · value(k')
+
+For each pair of layers, that is the product of a matrix of delta pairs with one of value pairs. The outputs
+are summed before the product, so they add nothing to its cost. Within a layer both kinds of pair are
+symmetric, which leaves a quarter of the entries to compute where the usual product computes half.
+"""
+
+import math
+from itertools import combinations_with_replacement, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.general.layer_table import LayerRow, LayerTable
+from encogpy.model.activations import needs_row
+from encogpy.model.topology import Topology
+from encogpy.runtime.gemm import Tiles
+from encogpy.support.arrays import Integers
+from encogpy.support.rounding import round_up
+
+# The twin is in cl/lm/curvature_factors.cl.
+FACTOR = np.dtype(
+    [(name, np.int32) for name in ["value", "other_value", "delta", "other_delta", "first_output", "outputs"]]
+)
+# Results before this are never written, and stand for the entries that are always 0.
+_FIRST_RESULT = 16
+# What it costs to write a factor and read it again, in multiplications of a product.
+_FACTOR_COST = 24
+
+
+class _Pairs(NamedTuple):
+    """Pair i joins first[i] and second[i]. `number` gives every two members' pair, or -1 if they have none."""
+
+    first: Integers
+    second: Integers
+    number: Integers
+
+
+def _pairs(count: int, other_count: int, *, symmetric: bool, only_twins: bool = False) -> _Pairs:
+    a, b = np.ogrid[:count, :other_count]
+    first, second = np.nonzero(a == b if only_twins else (a <= b) | (not symmetric))
+    index = np.full((count, other_count), -1, np.int32)
+    index[first, second] = np.arange(len(first))
+    return _Pairs(first, second, np.maximum(index, index.T) if symmetric else index)
+
+
+class CurvaturePlan:
+    """The `factors` to write, the `patches` to multiply, and where each entry of JᵀJ lies among `size` results."""
+
+    def __init__(self, topology: Topology, tiles: Tiles) -> None:
+        self.table, self._tiles = LayerTable(topology), tiles
+        self.neurons = self.table.neurons + 2
+        self.size, self.patches = _FIRST_RESULT, list[tuple[int, ...]]()
+        self.places = np.zeros((topology.weight_count,) * 2, np.int32)
+        self._ones, self._outputs = self.neurons - 2, topology.sizes[-1]
+        # An elementwise output neuron has a delta for its own output alone.
+        self._sparse_layer = None if needs_row(topology.activations[-1]) else self.table.rows[-1]
+        self._lists: list[NDArray[Any]] = []
+        self._factor_count = 0
+        for layer, other in combinations_with_replacement(self.table.rows, 2):
+            block = self._block(layer, other)
+            own, others = (slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other))
+            self.places[own, others], self.places[others, own] = block, block.T
+        self.factors = np.concatenate(self._lists)
+
+    def _factors(self, count: int) -> NDArray[Any]:
+        factors = np.zeros(count, FACTOR)
+        factors["value"] = factors["other_value"] = self._ones
+        return factors
+
+    def _delta_factors(self, layer: LayerRow, other: LayerRow) -> tuple[NDArray[Any], Integers]:
+        same, sparse = layer is other, other is self._sparse_layer
+        pairs = _pairs(layer.outputs, other.outputs, symmetric=same, only_twins=same and sparse)
+        factors = self._factors(len(pairs.first))
+        factors["delta"], factors["other_delta"] = layer.to + pairs.first, other.to + pairs.second
+        factors["first_output"], factors["outputs"] = (pairs.second, 1) if sparse else (0, self._outputs)
+        return factors, pairs.number
+
+    def _block(self, layer: LayerRow, other: LayerRow) -> Integers:
+        """Plan the entries between two layers' weights, and return their places."""
+        same, count = layer is other, layer.outputs
+        deltas, pair_of = self._delta_factors(layer, other)
+        values, other_values = ([*range(row.source, row.source + row.inputs), self._ones] for row in (layer, other))
+        width, other_width = len(values), len(other_values)
+        value_count = width * (width + 1) // 2 if same else width * other_width
+        j, k, other_j, other_k = np.ogrid[:count, :width, : other.outputs, :other_width]
+        pair = pair_of[j, other_j]
+
+        # Where one kind of pair far outnumbers the other, writing it would cost more than the product.
+        # Its two members then go to opposite sides.
+        by_pairs = self._cost(len(deltas), value_count)
+        by_values = self._cost(len(deltas) * width, other_width)
+        by_deltas = self._cost(count, count * value_count, share=0.7) if same and self._outputs == 1 else math.inf
+        if by_values < min(by_pairs, by_deltas):
+            left, right = deltas.repeat(width), self._factors(other_width)
+            left["value"], right["value"] = np.tile(values, len(deltas)), other_values
+            row, column = pair * width + k, other_k
+        else:
+            pairs = _pairs(width, other_width, symmetric=same)
+            left, right = deltas, self._factors(value_count)
+            right["value"], right["other_value"] = np.take(values, pairs.first), np.take(other_values, pairs.second)
+            row, column = pair, pairs.number[k, other_k]
+            if by_deltas < by_pairs:
+                left = self._with_deltas(self._factors(1), layer)
+                right = self._with_deltas(right, layer)
+                row, column = np.minimum(j, other_j), np.maximum(j, other_j) * value_count + column
+        places = np.where(pair < 0, 0, self._multiply(left, right, np.maximum(row, 0), column))
+        return places.reshape(count * width, -1)
+
+    def _with_deltas(self, factors: NDArray[Any], layer: LayerRow) -> NDArray[Any]:
+        """The factors times each of a layer's deltas in turn, where there is one output."""
+        products = np.tile(factors, layer.outputs)
+        products["delta"] = np.arange(layer.to, layer.to + layer.outputs).repeat(len(factors))
+        # The first output's deltas lie `neurons` places on, so this is the place of the ones.
+        products["other_delta"], products["outputs"] = self._ones - self.neurons, 1
+        return products
+
+    def _cycles(self, rows: int, columns: int) -> float:
+        return self._tiles.work(rows, columns, 1024)[0] / 1024
+
+    def _cost(self, rows: int, columns: int, share: float = 1) -> float:
+        """The cycles for a row of data, if this `share` of a product's results is needed."""
+        writing = (rows + columns) * _FACTOR_COST / self._tiles.multiplications_per_cycle
+        return writing + share * min(self._cycles(rows, columns), self._cycles(columns, rows))
+
+    def _multiply(self, left: NDArray[Any], right: NDArray[Any], row: Integers, column: Integers) -> Integers:
+        """Plan a product, whichever way round is faster, and return the places of these of its results."""
+        if self._cycles(len(right), len(left)) < self._cycles(len(left), len(right)):
+            left, right, row, column = right, left, column, row
+        tiles, start, stride = self._tiles, self.size, round_up(len(right), self._tiles.vector)
+        left_at, right_at = self._factor_count, self._factor_count + len(left)
+        needed = np.zeros((len(left), len(right)), np.bool_)
+        needed[row, column] = True
+        for m, n in product(range(0, len(left), tiles.m), range(0, len(right), tiles.n)):
+            patch = needed[m : m + tiles.m, n : n + tiles.n]
+            if patch.any():
+                rows, columns = (int(np.flatnonzero(patch.any(axis=axis))[-1]) + 1 for axis in (1, 0))
+                self.patches.append((left_at + m, rows, right_at + n, columns, start + m * stride + n, stride))
+        self._lists += [left, right]
+        self._factor_count = right_at + len(right)
+        self.size = round_up(start + len(left) * stride, 16)
+        return start + row * stride + column

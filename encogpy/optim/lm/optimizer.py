@@ -1,0 +1,148 @@
+"""Levenberg-Marquardt, with Bayesian regularisation as an option."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, islice, repeat
+from operator import mul
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Rows
+from encogpy.errors import OptionError
+from encogpy.model.losses import SquaredError
+from encogpy.model.methods import LevenbergMarquardt
+from encogpy.model.topology import Topology
+from encogpy.model.train_state import Recipe
+from encogpy.optim.lm.curvature import curvature_for
+from encogpy.optim.lm.solvers import solver_for
+from encogpy.optim.on_host import HostOptimizer, Move
+from encogpy.support.arrays import Flags, Floats
+
+# The solve takes the cube of the weights in time, and the matrix their square in memory.
+MAX_WEIGHTS = 5000
+MAX_LAYERS = 50
+_MIN_DAMPING, _MAX_DAMPING = 1e-20, 1e25
+# The published factor finds the damping's scale quickly. In a long valley it leaves the steps too short.
+_COARSE_FACTOR, _COARSE_STEPS, _FINE_FACTOR = 10.0, 50, 2.0
+# Bayesian regularisation starts with this share of its first estimate, and grows by at most this in an iteration.
+_FIRST_PENALTY_SHARE, _PENALTY_GROWTH = 1e-4, 1.25
+# Members take their steps together while their matrices fit in this many values.
+_HELD_VALUES = 1 << 25
+
+
+def require_suitable(method: LevenbergMarquardt, recipe: Recipe, topology: Topology) -> None:
+    others = "Use method 'scg' or 'irprop+'."
+    if topology.weight_count > MAX_WEIGHTS or len(topology.layers) > MAX_LAYERS:
+        raise OptionError(
+            f"Levenberg-Marquardt takes at most {MAX_WEIGHTS:,} weights in {MAX_LAYERS} layers, and this network has "
+            f"{topology.weight_count:,} in {len(topology.layers)}. {others}"
+        )
+    squares = isinstance(recipe.loss, SquaredError)
+    if not (squares or recipe.loss.from_sums):
+        raise OptionError(f"Levenberg-Marquardt minimises mse or cross_entropy, not {recipe.loss.name}. {others}")
+    if np.any(recipe.l1):
+        raise OptionError(f"Levenberg-Marquardt takes an l2 penalty, but not l1. {others}")
+    if method.bayesian and not squares:
+        raise OptionError(f"Bayesian regularisation needs the loss mse, not {recipe.loss.name}.")
+    if method.bayesian and np.any(recipe.l2):
+        raise OptionError("Bayesian regularisation sets l2 itself. Leave l2 at 0, or turn bayesian off.")
+
+
+class MarquardtOptimizer(HostOptimizer[Rows]):
+    """The equations are those of the summed squares, with row weights of mean 1."""
+
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
+        super().__init__(engine, examples, rows, recipe)
+        assert isinstance(recipe.method, LevenbergMarquardt)
+        self._method, self._curvature = recipe.method, curvature_for(engine, examples, rows)
+        self._solver = solver_for(engine)
+        if self._method.bayesian:
+            # Free biases in the hidden layers would fit the noise, so the prior covers them too.
+            self._penalised[engine.job.topology.layers[-1].weight_count :] = True
+        self._half_terms = examples.terms / 2
+        # A weight of 2 must equal a repeated row, for the damping and for the count of the data too.
+        self._mean_weights = np.broadcast_to(np.clip(examples.given_mean_weights(), 1e-100, 1e100), self._members)
+        rows_counted = np.maximum(examples.all_rows * self._mean_weights, examples.present_rows)
+        self._observations = rows_counted * engine.job.topology.sizes[-1]
+
+    def l2(self) -> Floats:
+        return self._state.rule_state.get("l2", super().l2())
+
+    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
+        return self._gradient_at(self._state.weights, running)
+
+    def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
+        state = {name: values.copy() for name, values in self._state.rule_state.items()}
+        move = Move(self._state.weights.copy(), state, loss.copy(), loss, converged=self._everyone.copy())
+        members = np.flatnonzero(moving & (state["damping"] <= _MAX_DAMPING)).tolist()
+        together = max(1, _HELD_VALUES // gradient.shape[1] ** 2)
+        for first in range(0, len(members), together):
+            self._search(members[first : first + together], gradient, move)
+        return replace(move, epoch_share=move.loss)
+
+    def _search(self, members: list[int], gradient: Floats, move: Move) -> None:
+        """Damp each member more until its loss falls or its step vanishes, and record the outcome in `move`."""
+        start, damping = self._state.weights, move.rule_state["damping"]
+        matrices = {member: self._curvature(start[member], member) for member in members}
+        for member in members:
+            if not np.isfinite(matrices[member]).all():
+                move.weights[member], move.converged[member] = math.nan, False
+                del matrices[member]
+        steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
+        while matrices:
+            trial, wanted = start.copy(), ~self._everyone
+            for member in matrices:
+                trial[member] -= next(steps[member])
+                wanted[member] = True
+            losses = self._loss_at(trial, wanted)
+            for member in list(matrices):
+                if losses[member] < move.loss[member]:
+                    move.weights[member], move.loss[member] = trial[member], losses[member]
+                    move.converged[member] = False
+                    damping[member] = max(damping[member] / self._factor(member), _MIN_DAMPING)
+                else:
+                    vanished = np.array_equal(*(w[member].astype(self._limits.dtype) for w in (trial, start)))
+                    damping[member] = self._factor(member) * (_MAX_DAMPING if vanished else damping[member])
+                    if damping[member] <= _MAX_DAMPING:
+                        continue
+                matrix = matrices.pop(member)
+                if self._method.bayesian:
+                    self._reweigh(member, matrix, move)
+
+    def _factor(self, member: int) -> float:
+        return _COARSE_FACTOR if self._state.position["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
+
+    def _steps(self, member: int, matrix: Floats, gradient: Floats) -> Iterator[Floats]:
+        """Yield the step for the present damping, and then for each larger one."""
+        dampings = accumulate(repeat(self._factor(member)), mul, initial=self._state.rule_state["damping"][member])
+        while True:
+            batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
+            yield from self._solver.solve(matrix, self._ridge(member) + batch[:, None], self._half_terms * gradient)
+
+    def _ridge(self, member: int) -> Floats:
+        """What the L2 penalty adds to the diagonal."""
+        ridge: Floats = self._half_terms * self.l2()[member] * self._penalised
+        return ridge
+
+    def _reweigh(self, member: int, matrix: Floats, move: Move) -> None:
+        """MacKay's update of the penalty, from how many of the weights the data determines."""
+        squares = float(np.sum((move.weights[member] * self._penalised) ** 2))
+        old = self.l2()[member]
+        error = move.loss[member] - 0.5 * old * squares
+        # Curvature below the rounding of the matrix says nothing.
+        ridge = self._ridge(member) + self._limits.eps * matrix.trace()
+        determined = np.clip(1 - ridge * self._solver.inverse_diagonal(matrix, ridge), 0, 1)
+        spare = max(self._observations[member] - determined.sum(), 1.0)
+        l2 = 2 * determined[self._penalised].sum() * error / (spare * squares)
+        if not 0 <= l2 < math.inf:
+            return
+        if not move.converged[member]:
+            # The estimate holds at a minimum. Taken at once, it would call all that is not yet fitted noise.
+            l2 = min(l2, _PENALTY_GROWTH * old if old else _FIRST_PENALTY_SHARE * l2)
+        elif math.isclose(l2, old, rel_tol=0.05) or l2 * squares <= self._limits.eps * error:
+            return
+        else:
+            move.converged[member], move.rule_state["damping"][member] = False, self._method.damping
+        move.rule_state["l2"][member], move.loss[member] = l2, error + 0.5 * l2 * squares

@@ -1,0 +1,261 @@
+"""Training steps on an OpenCL device: a pass and an update, queued many times without waiting."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.data.rows import DeviceRows, Segment
+from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
+from encogpy.engines.structs import PROGRESS_COPIES, Mode, progress_type, settings_type
+from encogpy.errors import OpenCLError
+from encogpy.model.rules import Rule
+from encogpy.model.train_state import POSITION, Best, Position, Recipe, RunState, clock_of, picked
+from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
+from encogpy.support.arrays import Flags, Floats
+
+_POSITION_FIELDS = POSITION.names or ()
+
+
+def _position_in(counters: NDArray[Any]) -> Position:
+    position = np.empty(len(counters), POSITION)
+    for name in _POSITION_FIELDS:
+        position[name] = counters[name]
+    return position
+
+
+class DeviceOptimizer(Optimizer[LoadedRows]):
+    """The host's side of cl/update/update.cl.
+
+    With its rows on the device, a lone process repeats one planned step. A stream, or a sum over the ranks, needs
+    the host to drive each step.
+    """
+
+    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, recipe: Recipe) -> None:
+        super().__init__(engine, examples, rows, recipe)
+        assert isinstance(recipe.method, Rule)
+        self._engine, self._queue, self._rule = engine, engine.queue, recipe.method
+        allocate, members = self._queue.allocate, self._members
+        self._state_names = list(self._rule._start())
+        self._rule_state = allocate(len(self._state_names) * engine.weights.count, engine.real)
+        self._previous = allocate(engine.weights.count, engine.real)
+        self._history = allocate(self._history_length * members * 2, engine.real)
+        self._progress = allocate(members * PROGRESS_COPIES, progress_type(engine.real))
+        self._settings = allocate(members, settings_type(engine.real))
+        self._kept_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
+        self._serial, self._kept_serial = 0, allocate(members, np.int32)
+        self._rows, self._is_driven = rows, self._needs_driving(rows)
+        self._order = allocate(rows.count, np.int32) if self._schedule.shuffles and not self._is_driven else None
+        self._ordered_epoch: int | None = None
+        self._last_read: NDArray[Any] | None = None
+
+        self._defines: Defines = {
+            "RULE": self._rule._name,
+            "RULE_STATES": len(self._state_names),
+            "HISTORY": self._history_length,
+        }
+        if isinstance(rows, DeviceRows) and not self._is_driven:
+            batch = Pass(Mode.GRADIENT, rows, 0, self._schedule.rows, self._progress, self._schedule.rows, self._order)
+            (launches, sums), self._resident = engine.plan(batch), engine.resident(batch, self._defines)
+        else:
+            launches, sums, self._resident = [], engine.reduction.totals, None
+        self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
+        vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
+        penalties = allocate(members * 2 * self._groups, engine.real)
+        self._run_arguments = (vectors, slices, self._settings, self._progress, roles, engine.weights, penalties)
+        state = (self._history, self._previous, self._rule_state)
+        self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
+        parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
+        self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
+        self._weigh = self._launch(self._kernel("weigh"))
+        self._keep_kernel = self._kernel("keep")
+        self._watching: list[Launch] = []
+        self._write_settings()
+
+    def _needs_driving(self, rows: LoadedRows) -> bool:
+        return not isinstance(rows, DeviceRows) or self._ranks.size > 1
+
+    def _kernel(self, name: str) -> Kernel:
+        return self._engine.reduction.kernel("update/update.cl", name, self._defines)
+
+    def _launch(self, kernel: Kernel, *arguments: Argument) -> Launch:
+        return kernel.launch(self._groups, self._members, *self._run_arguments, *arguments)
+
+    @cached_property
+    def _watch_kernel(self) -> Kernel:
+        return self._kernel("watch")
+
+    @cached_property
+    def _best(self) -> Buffer:
+        return self._queue.allocate(self._previous.count, self._engine.real)
+
+    def _write_settings(self) -> None:
+        watch = self._watch
+        values = {
+            "patience": (watch and watch.patience) or np.iinfo(np.int64).max,
+            "batches": self._batches,
+            "watches_penalty": bool(watch and watch.with_penalty),
+            "l1": self._recipe.l1,
+            "l2": self._recipe.l2,
+            "target_loss": self._target_loss,
+            "batch_scale": self._batch_scale,
+            "epoch_scale": self._epoch_scale,
+            "watch_scale": 1 / watch.examples.terms if watch else 0,
+        }
+        settings, parameters = np.zeros(self._members, self._settings.dtype), self._rule._parameters()
+        with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
+            settings["rule"][:, : len(parameters)] = parameters
+            for name, value in values.items():
+                settings[name] = value
+        self._queue.write(self._settings, settings)
+
+    def _counters(self) -> NDArray[Any]:
+        if self._last_read is None:
+            self._last_read = self._queue.read(self._progress)[::PROGRESS_COPIES]
+        return self._last_read
+
+    def _set_counters(self, **values: ArrayLike) -> None:
+        counters = self._counters().copy()
+        with np.errstate(over="ignore"):
+            for name, value in values.items():
+                counters[name] = value
+        self._last_read = None
+        self._queue.write(self._progress, counters.repeat(PROGRESS_COPIES))
+        self._last_read = counters
+
+    def _unpacked(self, buffer: Buffer) -> Floats:
+        """Return members by arrays by weights."""
+        packing = self._engine.packing
+        packed = self._queue.read(buffer)
+        return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
+
+    def position(self) -> Position:
+        return _position_in(self._counters())
+
+    def _set_position(self, position: Position) -> None:
+        self._set_counters(**{name: position[name] for name in _POSITION_FIELDS})
+
+    def weights(self) -> Floats:
+        return self._engine.get_weights()
+
+    def state(self) -> RunState:
+        rule_state = dict(zip(self._state_names, self._unpacked(self._rule_state).swapaxes(0, 1), strict=True))
+        return RunState(self._unpacked(self._engine.weights)[:, 0], rule_state, self.position())
+
+    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+        engine, chosen = self._engine, self._everyone if chosen is None else chosen
+        arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
+        packed = engine.packing.pack(arrays[chosen], engine.real)
+        targets = ((engine.weights, packed[:, :1]), (self._previous, packed[:, :1]), (self._rule_state, packed[:, 1:]))
+        for buffer, values in targets:
+            if not chosen.all():
+                merged = self._queue.read(buffer).reshape(self._members, *values.shape[1:])
+                merged[chosen], values = values, merged
+            self._queue.write(buffer, values)
+        self._set_position(picked(chosen, state.position, self.position()))
+        self._queue.run([self._weigh])
+
+    def previous_weights(self) -> Floats:
+        return self._unpacked(self._previous)[:, 0]
+
+    def best(self) -> Best:
+        return Best(self._unpacked(self._best)[:, 0], self._counters()["best_iteration"].copy())
+
+    def _keep(self) -> None:
+        self._kept_counters, self._serial = self._counters(), self._serial % 2**30 + 1
+        arrays = (self._rule_state, self._best if self._watch else self._previous, self._kept_arrays)
+        self._queue.run([self._launch(self._keep_kernel, *arrays, self._serial, self._kept_serial)])
+
+    def _kept(self) -> tuple[RunState, Best | None]:
+        if np.any(self._queue.read(self._kept_serial) != self._serial):
+            raise OpenCLError("The device did not keep the state.")
+        (weights, best, *arrays), counters = self._unpacked(self._kept_arrays).swapaxes(0, 1), self._kept_counters
+        state = RunState(weights, dict(zip(self._state_names, arrays, strict=True)), _position_in(counters))
+        return state, Best(best, counters["best_iteration"]) if self._watch else None
+
+    def _take_aim(self) -> None:
+        self._watching = []
+        self._write_settings()
+        self._set_counters(last_loss=math.inf)
+        if not self._watch:
+            return
+        rows = self._watch.rows
+        if isinstance(rows, DeviceRows) and not self._needs_driving(rows):
+            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))
+        else:
+            launches, sums = [], self._engine.reduction.totals
+        watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
+        self._watching = [*launches, watch]
+
+    def _driven_pass(self, mode: Mode, segments: Iterable[Segment]) -> Iterator[Launch]:
+        """Leave the sums of all ranks in the totals."""
+        yield from self._engine.totalled(mode, segments, self._progress)
+        if self._ranks.size == 1:
+            return
+        totals = self._engine.reduction.totals
+        buffers = [totals.losses, totals.gradients] if mode == Mode.GRADIENT else [totals.losses]
+        summed = self._ranks.total(np.concatenate([self._queue.read(buffer) for buffer in buffers]))
+        for buffer, values in zip(buffers, np.split(summed, [self._members]), strict=False):
+            self._queue.write(buffer, values)
+
+    def _watched(self) -> Iterator[Launch]:
+        if (watch := self._watch) and self._needs_driving(watch.rows):
+            yield from self._driven_pass(Mode.LOSS_ONLY, self._engine.segments(watch.rows, 0, watch.rows.count))
+        yield from self._watching
+
+    def _look(self, first: bool) -> None:
+        if first:
+            self._queue.copy(self._best, self._engine.weights)
+            self._set_counters(best_loss=math.inf, best_iteration=self._counters()["iteration"])
+        self._last_read = None
+        self._queue.run(self._watched())
+
+    def _steps(self, count: int) -> Iterable[Launch]:
+        if not self._resident:
+            return chain.from_iterable(repeat(self._step, count))
+        kernel, groups = self._resident.kernel, self._resident.groups
+        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
+        steps, launches = (count, 1) if groups == 1 else (1, count)
+        arguments = (*self._resident.arguments, *self._resident_arguments, steps)
+        return repeat(kernel.launch(groups, self._members, *arguments), launches)
+
+    def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
+        if not (self._order or self._watching or self._is_driven):
+            yield from self._steps(steps)
+            return
+        while steps:
+            if self._order and epoch != self._ordered_epoch:
+                self._ordered_epoch = None
+                self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
+                self._ordered_epoch = epoch
+            count = min(steps, self._batches - batch)
+            for index in range(batch, batch + count) if self._is_driven else ():
+                segments = self._engine.segments(self._rows, *self._schedule.span(epoch, index))
+                yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
+            yield from () if self._is_driven else self._steps(count)
+            if batch + count == self._batches:
+                yield from self._watched()
+            epoch, batch, steps = epoch + 1, 0, steps - count
+
+    def _run(self, steps: int, with_history: bool) -> Burst:
+        before = self.position()
+        epoch, batch = clock_of(before)
+        self._last_read = None
+        self._queue.run(self._launches(epoch, batch, steps))
+        counters = self._counters()
+        counts = counters["iteration"] - before["iteration"]
+        history = np.full((counts.max(), self._members, 2), math.nan)
+        if with_history:
+            first = epoch % self._history_length * self._members * 2
+            recorded = np.arange(len(history))[:, None] < counts
+            history[recorded] = self._queue.read(self._history, first, history.size).reshape(history.shape)[recorded]
+        moved = np.flatnonzero(counts)
+        history[counts[moved] - 1, moved, 0] = counters["last_loss"][moved]
+        return Burst(history[..., 0], history[..., 1], counts, counters["stop"].copy())

@@ -1,0 +1,169 @@
+"""Training steps that the host decides, in float64, from the sums of any engine."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Rows
+from encogpy.model.rules import RuleState
+from encogpy.model.train_state import Best, Position, Recipe, RunState, Stop, picked
+from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.support.arrays import Flags, Floats
+
+
+@dataclass(frozen=True)
+class Move:
+    """Where a step leads. `loss` is the one to report, and `epoch_share` what the step adds to its epoch's."""
+
+    weights: Floats
+    rule_state: RuleState
+    loss: Floats
+    epoch_share: Floats
+    converged: Flags
+
+
+class HostOptimizer(Optimizer[Rows]):
+    """The counters, stops and watch of cl/update/update.cl, around a subclass's `_look_around` and `_move`."""
+
+    _state: RunState
+    _previous: Floats
+    _best: Best
+
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
+        super().__init__(engine, examples, rows, recipe)
+        self._engine, self._rows = engine, rows
+        self._limits = np.finfo(np.float64 if engine.precision == "float64" else np.float32)
+        self._engine_weights: Floats | None = None
+
+    @abstractmethod
+    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
+        """Return the loss and its gradient at the present weights."""
+
+    @abstractmethod
+    def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move: ...
+
+    def _send(self, weights: Floats) -> Flags:
+        """Give the engine the weights that its precision can hold, and return whose those are."""
+        held: Flags = np.abs(weights).max(axis=1) <= self._limits.max
+        if weights is not self._engine_weights:
+            self._engine_weights = None
+            self._engine.set_weights(picked(held, weights, np.zeros_like(weights)))
+            self._engine_weights = weights
+        return held
+
+    def _loss_at(self, weights: Floats, wanted: Flags) -> Floats:
+        held = self._send(weights)
+        summed = self._engine.summed_loss(self._rows, 0, self._row_count, wanted)
+        return np.where(held, summed * self._epoch_scale + self.penalty(weights)[0], math.nan)
+
+    def _gradient_at(self, weights: Floats, wanted: Flags) -> tuple[Floats, Floats]:
+        """Where the gradient is not finite, neither is the loss."""
+        held = self._send(weights)
+        summed, gradient = self._engine.summed_gradient(self._rows, 0, self._row_count, wanted)
+        penalty, pull = self.penalty(weights)
+        gradient = gradient * self._epoch_scale + pull
+        usable = held & np.isfinite(gradient).all(axis=1)
+        return np.where(usable, summed * self._epoch_scale + penalty, math.nan), gradient
+
+    def position(self) -> Position:
+        return self._state.position
+
+    def _set_position(self, position: Position) -> None:
+        self._state = replace(self._state, position=position)
+
+    def weights(self) -> Floats:
+        return self._state.weights
+
+    def state(self) -> RunState:
+        return self._state
+
+    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+        if chosen is None:
+            self._engine_weights = None
+            self._engine.set_weights(state.weights)  # Weights that are too large are refused here.
+            self._state, self._previous = state, state.weights
+        else:
+            self._state, self._previous = state.over(self._state, chosen), picked(chosen, state.weights, self._previous)
+        self._send(self._state.weights)
+
+    def previous_weights(self) -> Floats:
+        return self._previous
+
+    def best(self) -> Best:
+        return self._best
+
+    def _keep(self) -> None:
+        self._before = self._state, self._best if self._watch else None
+
+    def _kept(self) -> tuple[RunState, Best | None]:
+        return self._before
+
+    def _take_aim(self) -> None:
+        pass
+
+    def _look(self, first: bool) -> None:
+        if first:
+            self._best = Best(self._state.weights, self._state.position["iteration"])
+            self._best_loss = np.full(self._members, math.inf)
+        self._watched_loss(self._state.position["stop"] == Stop.RUNNING)
+
+    @np.errstate(all="ignore")
+    def _watched_loss(self, wanted: Flags) -> Floats:
+        watch, weights, position = self._watch, self._state.weights, self._state.position.copy()
+        if watch is None or not wanted.any():
+            return np.full(self._members, math.nan)
+        held = self._send(weights)
+        loss = self._engine.summed_loss(watch.rows, 0, watch.examples.rows, wanted) / watch.examples.terms
+        loss = np.where(wanted & held, loss + (self.penalty(weights)[0] if watch.with_penalty else 0), math.nan)
+        better = loss < self._best_loss
+        best_iteration = np.where(better, position["iteration"], self._best.iteration)
+        best = Best(picked(better, weights, self._best.weights), best_iteration)
+        self._best, self._best_loss = best, np.where(better, loss, self._best_loss)
+        waited = position["iteration"] - best_iteration
+        position["stop"][wanted & (waited >= (watch.patience or math.inf))] = Stop.OUT_OF_PATIENCE
+        self._set_position(position)
+        return loss
+
+    @np.errstate(all="ignore")  # An overflow ends as divergence, which is reported.
+    def _run(self, steps: int, with_history: bool) -> Burst:
+        losses, watched, before = [], [], self._state.position
+        try:
+            for _ in range(steps):
+                if not (self._state.position["stop"] == Stop.RUNNING).any():
+                    break
+                ended, epoch_loss = self._step()
+                if ended.any():
+                    losses.append(np.where(ended, epoch_loss, math.nan))
+                    watched.append(self._watched_loss(ended))
+        finally:
+            self._send(self._state.weights)
+        after, shape = self._state.position, (-1, self._members)
+        counts = after["iteration"] - before["iteration"]
+        return Burst(np.reshape(losses, shape), np.reshape(watched, shape), counts, after["stop"])
+
+    def _step(self) -> tuple[Flags, Floats]:
+        """Take one batch. Return for whom that ended an epoch, and the epoch's loss."""
+        position = self._state.position.copy()
+        running = position["stop"] == Stop.RUNNING
+        loss, gradient = self._look_around(running)
+        position["stop"][running & (self._batches == 1) & (loss <= self._target_loss)] = Stop.REACHED_TARGET
+        position["stop"][running & ~np.isfinite(loss)] = Stop.DIVERGED
+        moving = position["stop"] == Stop.RUNNING
+        move = self._move(loss, gradient, moving)
+
+        after, epoch_loss = position.copy(), position["epoch_loss"] + move.epoch_share
+        ends = position["batch"] + 1 == self._batches
+        after["iteration"] += ends
+        after["steps"] += 1
+        after["last_step_loss"] = move.loss
+        after["batch"], after["epoch_loss"] = np.where(ends, 0, after["batch"] + 1), np.where(ends, 0, epoch_loss)
+        after["stop"][move.converged & (self._goal is not None)] = Stop.CONVERGED
+        after["stop"][ends & (self._batches > 1) & (epoch_loss <= self._target_loss)] = Stop.REACHED_TARGET
+        state = RunState(move.weights, move.rule_state, after).over(replace(self._state, position=position), moving)
+        previous = picked(moving, self._state.weights, self._previous)
+        # One statement with no calls, so that Ctrl-C cannot leave half a step.
+        self._previous, self._state = previous, state
+        return moving & ends, epoch_loss

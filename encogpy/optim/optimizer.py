@@ -1,0 +1,183 @@
+"""What every optimizer offers: bursts of training steps, in which each member stops by itself."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Rows
+from encogpy.model.train_state import Best, Position, Recipe, RunState, Stop, clock_of, fresh_position
+from encogpy.optim.batches import Batches
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.rounding import power_of_two_within
+
+# The host waits for the device this often, which is how soon Ctrl-C and progress bars respond.
+BURST_SECONDS = 0.05
+# The most iterations in a burst, and the most that all members may record in one.
+_LONGEST_BURST = 4096
+_MOST_RECORDS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Watch(Generic[Rows]):
+    """Rows whose loss is measured after each iteration, to keep the best weights and to stop in time."""
+
+    rows: Rows
+    examples: Examples
+    patience: int | None
+    with_penalty: bool
+
+
+@dataclass(frozen=True)
+class Goal(Generic[Rows]):
+    """What stops a member during `fit`. Without a goal, only divergence does."""
+
+    target_loss: float
+    watch: Watch[Rows] | None
+
+
+@dataclass(frozen=True)
+class Burst:
+    """The iterations of one call, as iterations by members. A member has `counts` of them, and then NaN.
+
+    Without history, only the last of each member's `losses` is known.
+    """
+
+    losses: Floats
+    watched: Floats
+    counts: Integers
+    stop: Integers
+
+
+class Optimizer(ABC, Generic[Rows]):
+    """Moves the members' weights by a recipe. Call `restore` for all of them first."""
+
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
+        self._recipe, self._members = recipe, engine.job.members
+        self._everyone = np.ones(self._members, np.bool_)
+        self._penalised = engine.job.topology.penalised()
+        self._row_count, self._ranks = examples.rows, engine.job.ranks
+        self._schedule = Batches(recipe, examples)
+        self._batches = self._schedule.count
+        self._batch_scale = 1 / examples.terms_in_batch(recipe.batch_size or examples.all_rows)
+        self._epoch_scale = 1 / examples.terms
+        records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
+        self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
+        self._in_burst = False
+        self._goal: Goal[Rows] | None = None
+        self._burst_steps = 1
+
+    @property
+    def _target_loss(self) -> float:
+        return self._goal.target_loss if self._goal else -math.inf
+
+    @property
+    def _watch(self) -> Watch[Rows] | None:
+        return self._goal.watch if self._goal else None
+
+    def l2(self) -> Floats:
+        """The L2 penalty that is in force for each member."""
+        return np.broadcast_to(self._recipe.l2, self._members)
+
+    @np.errstate(all="ignore")
+    def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the penalty on these weights, which is NaN if one is not finite, and its gradient."""
+        l1, l2 = np.broadcast_to(self._recipe.l1, self._members)[:, None], self.l2()[:, None]
+        if not (l1.any() or l2.any()):
+            return np.where(np.isfinite(weights).all(axis=1), 0.0, np.nan), np.zeros((self._members, 1))
+        pulled = weights * self._penalised
+        return np.sum(l1 * np.abs(pulled) + 0.5 * l2 * pulled * pulled, axis=1), l1 * np.sign(pulled) + l2 * pulled
+
+    def aim(self, goal: Goal[Rows] | None, best: Best | None = None) -> None:
+        """Set what stops the members. Under a watch, the present weights compete with `best`."""
+        self._goal = goal
+        self._take_aim()
+        if self._watch is None:
+            return
+        if best is not None:
+            current = self.state()
+            try:
+                self.restore(replace(current, weights=best.weights, position=fresh_position(best.iteration)))
+                self._look(first=True)
+            finally:
+                self.restore(current)
+        if best is None or not clock_of(self.position())[1]:  # An unbroken run looks only between epochs.
+            self._look(first=best is None)
+
+    def carry_on(self, chosen: Flags) -> None:
+        """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
+        position = self.position().copy()
+        if np.any(position["stop"][chosen] != Stop.RUNNING):
+            position["iteration"][chosen], position["batch"][chosen] = clock_of(position)
+            position["stop"][chosen] = Stop.RUNNING
+            self._set_position(position)
+
+    def stop(self, chosen: Flags, reason: Stop) -> None:
+        position = self.position().copy()
+        position["stop"][chosen] = reason
+        self._set_position(position)
+
+    def advance(self, iterations: int, *, with_history: bool) -> Burst:
+        """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
+        self._in_burst = False
+        iteration, batch = clock_of(self.position())
+        # A burst ends with the ring of losses, so that its records lie in one piece.
+        room = self._history_length - iteration % self._history_length
+        steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, room) * self._batches - batch)))
+        started = time.perf_counter()
+        self._keep()
+        self._in_burst = True
+        burst = self._run(steps, with_history)
+        affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
+        # The steps after a stop do nothing, so their time says nothing.
+        if (burst.stop == Stop.RUNNING).any() and (steps == self._burst_steps or affordable < steps):
+            self._burst_steps = max(1, min(affordable, 16 * steps))
+        return burst
+
+    def before_burst(self) -> tuple[RunState, Best | None] | None:
+        """After `advance` has failed, the state that it began with. None means that it had changed nothing."""
+        return self._kept() if self._in_burst else None
+
+    @abstractmethod
+    def _keep(self) -> None: ...
+
+    @abstractmethod
+    def _kept(self) -> tuple[RunState, Best | None]: ...
+
+    @abstractmethod
+    def position(self) -> Position: ...
+
+    @abstractmethod
+    def weights(self) -> Floats:
+        """The array may be float32, and holds only until the next call."""
+
+    @abstractmethod
+    def state(self) -> RunState: ...
+
+    @abstractmethod
+    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+        """Let the chosen members, or all, go on from this state. Their best weights are kept."""
+
+    @abstractmethod
+    def previous_weights(self) -> Floats:
+        """The weights before each member's last update."""
+
+    @abstractmethod
+    def best(self) -> Best: ...
+
+    @abstractmethod
+    def _set_position(self, position: Position) -> None: ...
+
+    @abstractmethod
+    def _take_aim(self) -> None: ...
+
+    @abstractmethod
+    def _look(self, first: bool) -> None:
+        """Measure the watched rows. The first look forgets the best so far."""
+
+    @abstractmethod
+    def _run(self, steps: int, with_history: bool) -> Burst: ...

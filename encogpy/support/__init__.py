@@ -1,0 +1,1 @@
+"""Arrays, checks of arguments and the host: what every layer uses."""

@@ -1,0 +1,103 @@
+"""Array types, and the checks that turn users' array-likes into them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from encogpy.errors import DataError
+from encogpy.support.piecewise import Piecewise, fits_in_memory
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# Whatever walks over all rows does so in blocks of this many values, so its memory stays flat.
+BLOCK_VALUES = 1 << 19
+# Kernels count rows in 32-bit integers, which leave a margin for a batch past the end.
+MAX_ROWS = 1 << 30
+# More threads than this only wait for memory.
+_MOST_THREADS = 8
+
+
+def slices(start: int, stop: int, step: int) -> Iterator[slice]:
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) -> Iterator[slice]:
+    """Cut a range of rows into slices of about BLOCK_VALUES values, and a whole `multiple` of rows."""
+    return slices(start, stop, max(1, BLOCK_VALUES // max(1, values_per_row) // multiple) * multiple)
+
+
+def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_order: bool = False) -> None:
+    """Do NumPy work on each block, on several cores if there are many. The first block's error is raised."""
+    listed = list(blocks)
+    threads = min(_MOST_THREADS, os.cpu_count() or 1, len(listed) // 4)
+    if threads < 2 or in_order:
+        for block in listed:
+            work(block)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, listed))
+
+
+def _is_large_and_stored(values: Any) -> bool:
+    """Data sets of h5py and Zarr have chunks."""
+    is_stored = hasattr(type(values), "chunks") and hasattr(values, "nbytes")
+    return isinstance(values, Piecewise) or (is_stored and not fits_in_memory(values.nbytes))
+
+
+def _left_in_its_file(values: Any) -> Any:
+    if isinstance(values, Piecewise):
+        return values
+    return Piecewise(values.shape, values.dtype, lambda rows: np.asarray(values[rows]))
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """Return an array of real numbers, without a copy if `values` already is one."""
+    if np.ma.is_masked(values):
+        raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
+    if hasattr(values, "toarray"):
+        raise DataError(f"{name} is a sparse matrix. Make it dense with toarray().")
+    try:
+        array: NDArray[Any] = _left_in_its_file(values) if _is_large_and_stored(values) else np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} must be numbers, in rows of equal length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}. Convert it first.")
+    return array
+
+
+def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: int = 0) -> str:
+    """Say which value is the first wrong one, and where it stands."""
+    place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    column = place[1] if len(place) > 1 else 0
+    return f"{values[place]} at row {first_row + place[0]}, column {column} (counting from 0)"
+
+
+def require_finite(
+    values: NDArray[Any], name: str, advice: str = "Fill in or drop the values that are not finite"
+) -> None:
+    def check(rows: slice) -> None:
+        finite = np.isfinite(values[rows])
+        if not finite.all():
+            raise DataError(f"{name} has {describe_first(values[rows], ~finite, rows.start)}. {advice}.")
+
+    if values.dtype.kind == "f":
+        in_threads(check, row_blocks(0, len(values), values[:1].size))
+
+
+def as_inputs(x: ArrayLike, inputs: int) -> NDArray[Any]:
+    """Check rows to predict from. A vector is one row, or one column if the network has one input."""
+    array = as_numbers(x, "x")
+    if array.ndim == 1 and inputs in (1, len(array)):
+        array = array.reshape(-1, inputs)
+    if array.ndim != 2 or array.shape[1] != inputs:
+        raise DataError(f"The network has {inputs} inputs, so x needs shape (rows, {inputs}), not {array.shape}.")
+    require_finite(array, "x")
+    return array

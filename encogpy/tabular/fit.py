@@ -1,0 +1,165 @@
+"""`fit`: from a table to a model, with scores on rows that it did not train on."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.formats.atomic import PathLike
+from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
+from encogpy.formats.tables.reader import TableOptions, load_table
+from encogpy.model.activations import Activation
+from encogpy.model.calibration import Calibration
+from encogpy.model.data.table import Table, as_table
+from encogpy.model.ensemble import Ensemble, Model, weights_of
+from encogpy.model.image_losses import ImageLoss
+from encogpy.model.losses import Loss
+from encogpy.model.methods import as_method
+from encogpy.model.network import FlatNetwork, in_own_units
+from encogpy.model.rules import Method
+from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Flags, Integers
+from encogpy.support.checks import whole_number
+from encogpy.tabular import plots, report
+from encogpy.tabular.evaluation import output_names
+from encogpy.tabular.problem import Problem, Roles
+from encogpy.tabular.recipe import HIDDEN, Checkpoints, Plan, Training
+from encogpy.tabular.scores import Predictions
+from encogpy.training.prediction import device_for, raw_outputs
+
+Names: TypeAlias = str | int | Iterable[str | int]
+
+
+def fit(
+    table: Any,
+    target: Names = (),
+    *,
+    task: str | None = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    numeric: Names = (),
+    weight: str | None = None,
+    balanced: bool = False,
+    validation: Any = None,
+    split: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    hidden: int | Iterable[int] = HIDDEN,
+    activation: str | Activation | Iterable[str | Activation] = "tanh",
+    ensemble: int | None = None,
+    restarts: int = 1,
+    seed: int = 0,
+    iterations: int | None = None,
+    patience: int | None = None,
+    target_loss: float | None = None,
+    method: str | Method | None = None,
+    loss: str | Loss | None = None,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    l1: float = 0.0,
+    l2: float | None = None,
+    precision: str = "float32",
+    device: str | Device = "auto",
+    engine: str = "auto",
+    memory_limit: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int = 0,
+    header: bool = True,
+    sheet: str | None = None,
+    plot: PathLike | None = None,
+    verbose: bool = True,
+    progress: bool | None = None,
+    _checkpoints: Checkpoints | None = None,
+) -> Model:
+    """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
+
+    It is an `Ensemble`, or with `ensemble=1` a `FlatNetwork`. It carries its encoding, so it predicts from
+    a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
+    what was decided for each column goes to standard error. docs/tables.md explains the options.
+    """
+    if validation is not None and (split or group or time):
+        raise OptionError("A validation table takes the place of a split. Give one or the other.")
+    split = split or ("group" if group else "time" if time else "random")
+    targets, ignored, labels, numbers = map(_names, (target, ignore, categorical, numeric))
+    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet)
+    if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
+        table = _table(table, "the table", reading, ())
+        targets = targets or [name for name in table.names if name.startswith("y")]
+        weight = weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
+    roles = Roles(targets, ignored, labels, numbers, task, weight, balanced, split, group, time)
+    layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
+    plan = Plan(
+        layers, activation, ensemble, restarts, method and as_method(method), batch_size, l2, iterations, patience
+    )
+    seed = whole_number("seed", seed, at_least=0)
+    if isinstance(loss, ImageLoss):
+        raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
+    if plot is not None:
+        plots.require_plottable(plot)
+
+    def say(text: str) -> None:
+        if verbose:
+            print(text, file=sys.stderr, flush=True)
+
+    labelled = [*roles.categorical, *(roles.targets if task == "classification" else ())]
+    held_out = None if validation is None else _table(validation, "the validation table", reading, labelled)
+    problem = Problem(_table(table, "the table", reading, labelled), held_out, roles)
+    plan = plan.completed(len(problem))
+    problem.prepare(plan.members or 1, seed, np.float64 if precision == "float64" else np.float32)
+    options = {"loss": loss, "shuffle": shuffle, "l1": l1, "precision": precision, "device": device, "engine": engine}
+    training = Training(plan, problem, seed, _checkpoints, memory_limit=memory_limit, **options)
+    say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets), training.describe()]))
+
+    with training.kept_on_interruption():
+        trained = training.run(target_loss, progress if verbose or progress else False)
+        model: Model = trained.nets[0] if plan.members == 1 else Ensemble(trained.nets)
+        predictions, parts = _held_out_predictions(
+            problem, trained.scored, model, training.trainer.device, memory_limit
+        )
+    training.trainer.close()
+    model.scores = {
+        "rows": len(parts),
+        "split": problem.split.description,
+        **predictions.scores(),
+        "spread": predictions.spread(parts),
+        "baseline": predictions.baseline(problem.encoding),
+    }
+    if not predictions.classifies:
+        residuals = predictions.truth - predictions.outputs
+        model._calibration = Calibration.of(residuals, predictions.weights, weights_of(model))
+    say(trained.describe())
+    if plot is not None:
+        plots.draw(plot, predictions, "held out", trained.results)
+    return model
+
+
+def _names(names: Names) -> list[str]:
+    return [str(name) for name in ([names] if isinstance(names, str) or not isinstance(names, Iterable) else names)]
+
+
+def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]) -> Table:
+    if isinstance(table, str | os.PathLike):
+        if is_data_file(table, options != TableOptions()):
+            return table_of(load_data(table), table)
+        return load_table(table, options, verbatim)
+    return table if isinstance(table, Table) else replace(as_table(table), source=role, decimal=options.decimal)
+
+
+def _held_out_predictions(
+    problem: Problem, scored: list[tuple[FlatNetwork, Flags]], model: Model, device: Device, memory_limit: int | None
+) -> tuple[Predictions, Integers]:
+    """Predict each row by the networks that did not train on it. Return those rows' parts too."""
+    sums, counts = np.zeros((len(problem.data), model.sizes[-1])), np.zeros(len(problem.data))
+    for net, rows in scored:
+        x = problem.data.x[rows]
+        where = device if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
+        sums[rows] += in_own_units(net, raw_outputs(net, x, where, "float32", "auto", memory_limit=memory_limit)[0])
+        counts += rows
+    everything = Predictions(sums / np.maximum(counts, 1)[:, None], problem.truth, problem.weights, output_names(model))
+    return everything.of(counts > 0), problem.split.parts[counts > 0]

@@ -1,0 +1,41 @@
+"""The GPU kernels on Oclgrind's simulated device, which reports races and bad accesses."""
+
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT
+from places import needs_oclgrind
+
+pytestmark = needs_oclgrind
+
+
+def simulate(spawn, root, *selection, device=(), check=True):
+    checks = ("--data-races", "--uniform-writes", *device)
+    tests = ("-m", "pytest", "-q", "-p", "no:cacheprovider", root / "tests", "-m", "simulated", *selection)
+    return spawn("oclgrind", *checks, sys.executable, *tests, check=check, PYTHONPATH=root)
+
+
+@pytest.mark.parametrize("selection", ["general", "fused_cpu", "fused_gpu", "layered", "around_training"])
+def test_kernels_have_no_race_or_bad_access(spawn, selection):
+    summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2")).stdout.splitlines()[-1]
+    assert "passed" in summary
+    assert "skipped" not in summary
+
+
+@pytest.mark.parametrize("device", [("--max-wgsize", "1"), ("--max-wgsize", "8", "--local-mem-size", "4096")], ids=str)
+def test_kernels_on_a_very_small_device(spawn, device):
+    assert "passed" in simulate(spawn, ROOT, "-k", "not fused_cpu and not published", device=device).stdout
+
+
+def test_planted_race_fails(spawn, tmp_path):
+    for name in ("cl", "encogpy", "tests"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    # The second write changes no result, so only the simulator can notice it.
+    kernel = tmp_path / "cl" / "fused/fused_gpu.cl"
+    kernel.write_text(kernel.read_text().replace("if (ITEM == 0) losses[", "if (ITEM < 2) losses["))
+    done = simulate(spawn, tmp_path, "-x", "-k", "fused_gpu", check=False)
+    assert done.returncode == 1
+    assert "Oclgrind reported" in done.stdout
+    assert "data race" in done.stdout
