@@ -38,6 +38,6 @@ INLINE bool relabel(__global int *labels, int row, int label) {
     return is_new;
 }
 
-INLINE void note_change(bool changed, __global State *state, __local real *room) {
-    if (group_sum(changed, room) > 0 && ITEM == 0) atomic_or(&state->changed, 1);
+INLINE void note_change(bool changed, __global State *state, __local real *scratch) {
+    if (group_sum(changed, scratch) > 0 && ITEM == 0) atomic_or(&state->changed, 1);
 }

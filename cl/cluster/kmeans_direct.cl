@@ -10,7 +10,7 @@
 #define ROW(p) (start + (p) * GROUP_SIZE + ITEM)
 
 GROUP_KERNEL assign_direct(ASSIGN_ARGUMENTS) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     if (state->stop) return;
     bool changed = false;
     const int rows = POINTS * GROUP_SIZE;
@@ -39,5 +39,5 @@ GROUP_KERNEL assign_direct(ASSIGN_ARGUMENTS) {
         }
         FOR_POINTS(p) if (ROW(p) < count) changed |= relabel(labels, ROW(p), nearest[p]);
     }
-    note_change(changed, state, room);
+    note_change(changed, state, scratch);
 }

@@ -22,22 +22,22 @@ INLINE real pack(real value, __global half *packed, int cluster, int j, int widt
 GROUP_KERNEL move_centres(__global real *centres, __global real *previous, const int dimensions, const int width,
                           __global const State *state, __global real *norms, __global half *packed, const int parts,
                           __global const real *sums, __global const real *masses, __global real *mass_and_shift) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     if (state->stop) return;
     const int cluster = get_group_id(0), clusters = get_num_groups(0);
     real mass = 0, shift = 0, norm = 0;
     for (int part = ITEM; part < parts; part += GROUP_SIZE) mass += masses[part * clusters + cluster];
-    mass = group_sum(mass, room);
+    mass = group_sum(mass, scratch);
     for (int first = 0; first < dimensions; first += LANES) {
         const int j = first + ITEM % LANES;
         real sum = 0;
         _Pragma("unroll 8")
         for (int part = j < dimensions ? ITEM / LANES : parts; part < parts; part += GROUP_SIZE / LANES)
             sum += sums[(size_t)(part * clusters + cluster) * width + j];
-        room[ITEM] = sum;
+        scratch[ITEM] = sum;
         local_barrier();
         if (ITEM < LANES && j < dimensions) {
-            for (int i = LANES; i < GROUP_SIZE; i += LANES) sum += room[ITEM + i];
+            for (int i = LANES; i < GROUP_SIZE; i += LANES) sum += scratch[ITEM + i];
             const real before = centres[cluster * width + j], after = mass > 0 ? before + sum / mass : before;
             previous[cluster * width + j] = before, centres[cluster * width + j] = after;
             const real seen = pack(after, packed, cluster, j, width);
@@ -45,7 +45,7 @@ GROUP_KERNEL move_centres(__global real *centres, __global real *previous, const
         }
         local_barrier();
     }
-    shift = group_sum(shift, room), norm = group_sum(norm, room);
+    shift = group_sum(shift, scratch), norm = group_sum(norm, scratch);
     if (ITEM > 0) return;
     norms[cluster] = norm / 2, mass_and_shift[cluster] = mass, mass_and_shift[clusters + cluster] = shift;
 }
@@ -53,10 +53,10 @@ GROUP_KERNEL move_centres(__global real *centres, __global real *previous, const
 // One group ends an iteration.
 GROUP_KERNEL judge(__global State *state, const int clusters, __global const real *mass_and_shift,
                    __global const real *tolerance) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     real empty = 0, shift = 0;
     FOR_SHARE(i, clusters) empty += mass_and_shift[i] == 0, shift += mass_and_shift[clusters + i];
-    empty = group_sum(empty, room), shift = group_sum(shift, room);
+    empty = group_sum(empty, scratch), shift = group_sum(shift, scratch);
     if (ITEM > 0 || state->stop) return;
     state->stop = empty > 0 ? EMPTY_CLUSTER : !state->changed || shift <= *tolerance ? CONVERGED : RUNNING;
     state->iterations++, state->changed = 0;
@@ -71,7 +71,7 @@ GROUP_KERNEL judge(__global State *state, const int clusters, __global const rea
 // there is one trial: a point's own centre.
 GROUP_KERNEL measure(POINT_ARGUMENTS, const int by_label, const int kept, __global real *distances,
                      __global real *block_sums) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     const int start = get_group_id(0) * BLOCK_ROWS, trials = by_label ? 1 : clusters;
     real totals[MOST_TRIALS] = {0};
     Lanes columns;
@@ -94,7 +94,7 @@ GROUP_KERNEL measure(POINT_ARGUMENTS, const int by_label, const int kept, __glob
         }
     }
     UNROLL for (int t = 0; t < MOST_TRIALS; t++) {
-        const real total = group_sum(totals[t], room);
+        const real total = group_sum(totals[t], scratch);
         if (ITEM == 0) block_sums[get_group_id(0) * MOST_TRIALS + t] = total;
     }
 }

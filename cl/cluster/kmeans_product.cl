@@ -8,31 +8,31 @@
 #define SLICES (GROUP_SIZE / TILE_VECTORS)
 
 GROUP_KERNEL assign_product(ASSIGN_ARGUMENTS, __global const stored *packed) {
-    __local real4 room[ROOM_VECTORS] __attribute__((aligned(128)));
-    __local real change_room[GROUP_SIZE];
+    __local real4 scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    __local real change_scratch[GROUP_SIZE];
     if (state->stop) return;
     bool changed = false;
     KEEP_LOOP for (int n = get_group_id(0) * TILE_N; n < count; n += get_num_groups(0) * TILE_N) {
         real4 best = -INFINITY, nearest = 0;
         KEEP_LOOP for (int m = 0; m < clusters; m += TILE_M) {
-            product(room, (Matrix){packed, clusters, width, false}, (Matrix){points, count, width, false},
+            product(scratch, (Matrix){packed, clusters, width, false}, (Matrix){points, count, width, false},
                     (Tile){m, n, 0, width}, false);
             for (int i = ITEM / TILE_VECTORS; i < min(TILE_M, clusters - m); i += SLICES) {
-                const real4 score = RESULT(room, i, ITEM % TILE_VECTORS) - norms[m + i];
+                const real4 score = RESULT(scratch, i, ITEM % TILE_VECTORS) - norms[m + i];
                 nearest = score > best ? (real4)(m + i) : nearest;
                 best = score > best ? score : best;
             }
         }
         local_barrier();
-        room[ITEM] = best, room[GROUP_SIZE + ITEM] = nearest;
+        scratch[ITEM] = best, scratch[GROUP_SIZE + ITEM] = nearest;
         local_barrier();
         FOR_SHARE(p, min(TILE_N, count - n)) {
-            __local const real *scores = (__local const real *)room + p, *indices = scores + 4 * GROUP_SIZE;
+            __local const real *scores = (__local const real *)scratch + p, *indices = scores + 4 * GROUP_SIZE;
             int won = 0;
             for (int i = TILE_N; i < SLICES * TILE_N; i += TILE_N)
                 if (scores[i] > scores[won] || (scores[i] == scores[won] && indices[i] < indices[won])) won = i;
             changed |= relabel(labels, n + p, indices[won]);
         }
     }
-    note_change(changed, state, change_room);
+    note_change(changed, state, change_scratch);
 }

@@ -36,7 +36,7 @@ INLINE int best_of_lanes(Best own) {
 }
 
 GROUP_KERNEL assign_tensor(ASSIGN_ARGUMENTS, __global const Fragment *fragments) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     if (state->stop) return;
     bool changed = false;
     const int rows = 16 * BLOCKS, all_rows = get_num_groups(0) * WARPS * rows;
@@ -81,5 +81,5 @@ GROUP_KERNEL assign_tensor(ASSIGN_ARGUMENTS, __global const Fragment *fragments)
             if (LANE % 4 < 2 && row < count) changed |= relabel(labels, row, LANE % 2 ? lower : upper);
         }
     }
-    note_change(changed, state, room);
+    note_change(changed, state, scratch);
 }

@@ -25,21 +25,21 @@ INLINE int2 cell_of(int unit, int across, int down) {
     return (int2)(cell % (across / 2) * 2 + (unit & 1), cell / (across / 2) * 2 + (unit >> 1 & 1));
 }
 
-// Every item calls this and gets the sum. `room` holds GROUP_SIZE values, and is free again afterwards.
-INLINE real group_sum(real value, __local real *room) {
+// Every item calls this and gets the sum. `scratch` holds GROUP_SIZE values, and is free again afterwards.
+INLINE real group_sum(real value, __local real *scratch) {
 #if GROUP_SIZE == 1
     return value;
 #else
     const int runs = min(GROUP_SIZE, 16);
-    room[ITEM] = value;
+    scratch[ITEM] = value;
     local_barrier();
     if (ITEM < runs) {
-        for (int i = runs; i < GROUP_SIZE; i += runs) value += room[ITEM + i];
-        room[ITEM] = value;
+        for (int i = runs; i < GROUP_SIZE; i += runs) value += scratch[ITEM + i];
+        scratch[ITEM] = value;
     }
     local_barrier();
     real sum = 0;
-    for (int i = 0; i < runs; i++) sum += room[i];
+    for (int i = 0; i < runs; i++) sum += scratch[i];
     local_barrier();
     return sum;
 #endif

@@ -2,7 +2,7 @@
 
 #include "common/real.cl"
 
-// Brings the largest delta of the output layer to between 4 and 8. That leaves room for 8,000-fold growth
+// Brings the largest delta of the output layer to between 4 and 8. That allows 8,000-fold growth
 // on the way down the layers, past which the gradient is infinite and the run reports divergence.
 INLINE float scale_for(float largest) {
     const int exponent = (int)(as_uint(largest) >> 23) - 127;

@@ -15,7 +15,7 @@
 #include "nn/row_ops.cl"
 #include "fused/vector_products.cl"
 
-// `weights` and the places in scratch are counted in vectors. `spare` holds the sums if the slope needs
+// `weights` and the places in scratch are counted in vectors. `spare` holds the sums if the derivative needs
 // them, or a softmax's incoming derivatives. `narrow` is the place of the last `narrow_outputs` outputs'
 // gradient, if there are too few of those to be worth a panel.
 typedef struct {

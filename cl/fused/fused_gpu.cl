@@ -22,7 +22,7 @@
 #define WEIGHT_SPACE __global
 #endif
 
-// `spare` holds the sums if the slope needs them, or a softmax's incoming derivatives. In a product, an item
+// `spare` holds the sums if the derivative needs them, or a softmax's incoming derivatives. In a product, an item
 // takes one quad of `rows_each` rows. A patch of the gradient is `patch_quads` quads of inputs by one of
 // outputs, over one of `splits` shares of the rows. It lies at `held` among the registers, or that is -1.
 typedef struct {
@@ -40,11 +40,11 @@ typedef struct {
 #define DEPTH_LOOP _Pragma("unroll 4")
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 
-INLINE real4 activation4(const Layer layer, bool slope, real4 x) {
-    return (real4)(activation(layer.kind, slope, x.x, layer.parameters),
-                   activation(layer.kind, slope, x.y, layer.parameters),
-                   activation(layer.kind, slope, x.z, layer.parameters),
-                   activation(layer.kind, slope, x.w, layer.parameters));
+INLINE real4 activation4(const Layer layer, bool derivative, real4 x) {
+    return (real4)(activation(layer.kind, derivative, x.x, layer.parameters),
+                   activation(layer.kind, derivative, x.y, layer.parameters),
+                   activation(layer.kind, derivative, x.z, layer.parameters),
+                   activation(layer.kind, derivative, x.w, layer.parameters));
 }
 
 INLINE void load_tile(__local real4 *tile, __global const real4 *x, Span span, int start) {
@@ -153,9 +153,9 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
         }
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
             const int i = (own.y + r * row_groups) * STRIDE(layer.outputs) + own.x;
-            const int kept = needs_sum(layer.kind) ? layer.spare : layer.to;
+            const int source = needs_sum(layer.kind) ? layer.spare : layer.to;
             if (layer.kind == SOFTMAX) tile[layer.spare + i] = sums[r];
-            else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[kept + i]);
+            else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[source + i]);
         }
     }
     local_barrier();

@@ -26,7 +26,7 @@ INLINE float row_max(float x) { x = fmax(x, from_lane(x, 1)); return fmax(x, fro
 INLINE float row_sum(float x) { x += from_lane(x, 1); return x + from_lane(x, 2); }
 #include "nn/row_ops.cl"
 
-// `weights`, `biases` and the places in a slab count blocks. `deltas` first holds the slopes, if those need
+// `weights`, `biases` and the places in a slab count blocks. `deltas` first holds the derivatives, if those need
 // the sums. A patch is `patch_outputs` by `patch_inputs` blocks, summed over one of `splits` shares of the
 // slabs and held from `held` on. Warps take a layer's patches in turn, from `first_warp`.
 typedef struct {
@@ -48,10 +48,10 @@ typedef struct {
     __local uint4 *weights, *tile, *own;
     __local const float4 *biases;
     int x_at;
-} Room;
+} WarpContext;
 
-#define OWN(room, s, block) (room.own + ((s) * SLAB_BLOCKS + (block)) * 32)
-#define INPUTS_AT(layer, room) (layer.index == 0 ? room.x_at : layer.from)
+#define OWN(context, s, block) (context.own + ((s) * SLAB_BLOCKS + (block)) * 32)
+#define INPUTS_AT(layer, context) (layer.index == 0 ? context.x_at : layer.from)
 
 typedef union {
     Sums sums;
@@ -66,32 +66,33 @@ typedef union {
 #include "fused/tensor_rows.cl"
 #include "fused/tensor_patches.cl"
 
-INLINE void start_loading(Room room, int x_at, __global const uint4 *x, Span span, int first_row) {
+INLINE void start_loading(WarpContext context, int x_at, __global const uint4 *x, Span span, int first_row) {
     FOR_SLABS(s) {
         const size_t row = row_at(span, first_row + 16 * s + LANE % 16);
         __global const uint4 *own = x + row / 16 * (32 * BLOCKS(INPUTS)) + row % 16 + LANE / 16 * 16;
-        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(OWN(room, s, x_at + k), own + 32 * k, true);
+        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(OWN(context, s, x_at + k), own + 32 * k, true);
     }
     end_batch_of_copies();
 }
 
-INLINE Sums activation8(const Layer layer, bool slope, Sums x) {
+INLINE Sums activation8(const Layer layer, bool derivative, Sums x) {
     Elements values = {x};
-    UNROLL for (int e = 0; e < 8; e++) values.at[e] = activation(layer.kind, slope, values.at[e], layer.parameters);
+    UNROLL for (int e = 0; e < 8; e++)
+        values.at[e] = activation(layer.kind, derivative, values.at[e], layer.parameters);
     return values.sums;
 }
 
 // Takes a layer's inputs in `values`. Leaves a hidden layer's outputs there, and the last layer's sums in `sums`.
-INLINE void forward(const Layer layer, Room room, bool keeps, Block values[SLABS][MOST_BLOCKS],
+INLINE void forward(const Layer layer, WarpContext context, bool keeps, Block values[SLABS][MOST_BLOCKS],
                     Sums sums[SLABS][MOST_BLOCKS]) {
     if (layer.index == 0)
-        FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_block(OWN(room, s, room.x_at + k));
+        FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_block(OWN(context, s, context.x_at + k));
     // Blocks are finished one by one, so that one's activation overlaps the next one's products.
     FOR_BLOCKS(o, layer.outputs) {
-        const float4 bias = room.biases[(layer.biases + o) * 4];
+        const float4 bias = context.biases[(layer.biases + o) * 4];
         FOR_SLABS(s) sums[s][o] = (Sums)(bias.xyxy, bias.zwzw);
         FOR_BLOCKS(k, layer.inputs) {
-            const Block w = load_block(room.weights - LANE + SWAPPED_LANE + WEIGHT_BLOCK(layer, o, k) * 32);
+            const Block w = load_block(context.weights - LANE + SWAPPED_LANE + WEIGHT_BLOCK(layer, o, k) * 32);
             FOR_SLABS(s) sums[s][o] = add_product(sums[s][o], values[s][k], w, layer.outputs - 16 * o);
         }
     }
@@ -100,37 +101,38 @@ INLINE void forward(const Layer layer, Room room, bool keeps, Block values[SLABS
         if (layer.kind == SOFTMAX) softmax_of_slab(layer, sums[s]);
         FOR_BLOCKS(o, layer.outputs) {
             values[s][o] = to_block(activation8(layer, false, sums[s][o]));
-            if (keeps) store_block(OWN(room, s, layer.to + o), values[s][o]);
+            if (keeps) store_block(OWN(context, s, layer.to + o), values[s][o]);
             if (keeps && needs_sum(layer.kind))
-                store_block(OWN(room, s, layer.deltas + o), to_block(activation8(layer, true, sums[s][o])));
+                store_block(OWN(context, s, layer.deltas + o), to_block(activation8(layer, true, sums[s][o])));
         }
     }
 }
 
-INLINE void keep_deltas(const Layer layer, Room room, float scale, Sums sums[SLABS][MOST_BLOCKS],
+INLINE void keep_deltas(const Layer layer, WarpContext context, float scale, Sums sums[SLABS][MOST_BLOCKS],
                         Block values[SLABS][MOST_BLOCKS]) {
     FOR_SLABS(s) FOR_BLOCKS(o, layer.outputs) {
         values[s][o] = to_block(sums[s][o] * scale);
-        store_block(OWN(room, s, layer.deltas + o), values[s][o]);
+        store_block(OWN(context, s, layer.deltas + o), values[s][o]);
     }
 }
 
 // Takes the deltas of the layer `above` in `values`, and leaves those of `layer` there.
-INLINE void backward(const Layer layer, const Layer above, Room room, Block values[SLABS][MOST_BLOCKS]) {
-    Sums sums[SLABS][MOST_BLOCKS], kept[SLABS][MOST_BLOCKS];
+INLINE void backward(const Layer layer, const Layer above, WarpContext context, Block values[SLABS][MOST_BLOCKS]) {
+    Sums sums[SLABS][MOST_BLOCKS], stashed[SLABS][MOST_BLOCKS];
     FOR_BLOCKS(k, layer.outputs) {
         FOR_SLABS(s) {
-            kept[s][k] = from_block(load_block(OWN(room, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k)));
+            stashed[s][k] =
+                from_block(load_block(OWN(context, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k)));
             sums[s][k] = 0;
         }
         FOR_BLOCKS(o, above.outputs) {
-            const Block w = load_turned(room.weights + WEIGHT_BLOCK(above, o, k) * 32);
+            const Block w = load_turned(context.weights + WEIGHT_BLOCK(above, o, k) * 32);
             FOR_SLABS(s) sums[s][k] = add_product(sums[s][k], values[s][o], w, layer.outputs - 16 * k);
         }
-        FOR_SLABS(s) sums[s][k] *= needs_sum(layer.kind) ? kept[s][k] : activation8(layer, true, kept[s][k]);
+        FOR_SLABS(s) sums[s][k] *= needs_sum(layer.kind) ? stashed[s][k] : activation8(layer, true, stashed[s][k]);
     }
-    if (layer.kind == SOFTMAX) FOR_SLABS(s) pull_back_slab(layer, kept[s], sums[s]);
-    keep_deltas(layer, room, 1, sums, values);
+    if (layer.kind == SOFTMAX) FOR_SLABS(s) pull_back_slab(layer, stashed[s], sums[s]);
+    keep_deltas(layer, context, 1, sums, values);
 }
 
 // The largest of the group's values. The barrier also publishes the forward pass's blocks.
@@ -156,13 +158,14 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
     __local float warp_values[WARPS] __attribute__((aligned(16)));
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
-    Room room = {.weights = memory + LANE, .tile = memory + WEIGHT_BLOCKS * 32 + CEIL_DIV(BIAS_BLOCKS, 2) * 8 + LANE};
-    room.biases = (__local const float4 *)(memory + WEIGHT_BLOCKS * 32) + LANE % 4;
-    room.own = room.tile + WARP * SLABS * SLAB_BLOCKS * 32;
+    WarpContext context = {.weights = memory + LANE,
+                           .tile = memory + WEIGHT_BLOCKS * 32 + CEIL_DIV(BIAS_BLOCKS, 2) * 8 + LANE};
+    context.biases = (__local const float4 *)(memory + WEIGHT_BLOCKS * 32) + LANE % 4;
+    context.own = context.tile + WARP * SLABS * SLAB_BLOCKS * 32;
 
     const int own_row = WARP * SLABS * 16, stride = get_num_groups(0) * TILE_ROWS;
     int start = get_group_id(0) * TILE_ROWS;
-    if (start < span.count) start_loading(room, 0, x, span, start + own_row);
+    if (start < span.count) start_loading(context, 0, x, span, start + own_row);
     load_weights(memory, weights + MEMBER * (PACKED_SIZE / 4));
 
     Held held;
@@ -170,17 +173,18 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
     UNROLL for (int i = 0; i < LAYER_COUNT; i++) held.biases[i] = 0;
     float loss = 0, scale = scale_for(0);
 
-    for (; start < span.count; start += stride, room.x_at = BLOCKS(INPUTS) - room.x_at) {
+    for (; start < span.count; start += stride, context.x_at = BLOCKS(INPUTS) - context.x_at) {
         const int first_row = start + own_row;
         Targets targets;
         if (mode != OUTPUTS) targets = load_targets(last, y, span, first_row);
         await_copies(0);
         warp_barrier();
-        if (start + stride < span.count) start_loading(room, BLOCKS(INPUTS) - room.x_at, x, span, first_row + stride);
+        if (start + stride < span.count)
+            start_loading(context, BLOCKS(INPUTS) - context.x_at, x, span, first_row + stride);
 
         Block values[SLABS][MOST_BLOCKS];
         Sums sums[SLABS][MOST_BLOCKS];
-#define FORWARD(layer) forward(layer, room, mode == GRADIENT, values, sums);
+#define FORWARD(layer) forward(layer, context, mode == GRADIENT, values, sums);
         LAYERS(FORWARD)
         if (mode == OUTPUTS) {
             FOR_SLABS(s) write_outputs(last, sums[s], y, span, first_row + 16 * s);
@@ -197,11 +201,11 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
             UNROLL for (int i = 0; i < LAYER_COUNT; i++) held.biases[i] *= needed / scale;
             scale = needed;
         }
-        keep_deltas(last, room, scale, sums, values);
-#define BACKWARD(layer, above) backward(layer, above, room, values);
+        keep_deltas(last, context, scale, sums, values);
+#define BACKWARD(layer, above) backward(layer, above, context, values);
         HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         local_barrier();
-#define ADD(layer) add_gradient(layer, room, &held);
+#define ADD(layer) add_gradient(layer, context, &held);
         LAYERS(ADD)
         local_barrier();
     }

@@ -85,22 +85,22 @@ INLINE real4 sum_of_splits(__local const real4 *first, int splits, int step) {
     return sum;
 }
 
-// `room` is the tile, which is free by now and has 9 · GROUP_SIZE quads if a layer's rows are split.
-INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gradient, __local real4 *room) {
+// `scratch` is the tile, which is free by now and has 9 · GROUP_SIZE quads if a layer's rows are split.
+INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gradient, __local real4 *scratch) {
     const uint patches = PATCHES(layer), quads = QUADS(layer.outputs);
     const bool split = layer.held >= 0 && layer.splits > 1;
-    __local real4 *patch_room = room + GROUP_SIZE;
-    if (layer.held_bias >= 0) room[ITEM] = held[layer.held_bias];
-    if (split) FOR_PATCH(i, layer) patch_room[i * GROUP_SIZE + ITEM] = held[layer.held + i];
+    __local real4 *patch_sums = scratch + GROUP_SIZE;
+    if (layer.held_bias >= 0) scratch[ITEM] = held[layer.held_bias];
+    if (split) FOR_PATCH(i, layer) patch_sums[i * GROUP_SIZE + ITEM] = held[layer.held + i];
     local_barrier();
 
     if (layer.held_bias >= 0 && ITEM < quads)
-        gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(room + ITEM, BIAS_SPLITS(layer), quads);
+        gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(scratch + ITEM, BIAS_SPLITS(layer), quads);
     if (split) {
         FOR_SHARE(unit, patches * PATCH_SIZE(layer)) {
             const int i = unit / patches, patch = unit - i * patches;
             const int place = place_of(layer, patch_of(layer, patch), i);
-            if (place >= 0) gradient[place] = sum_of_splits(patch_room + i * GROUP_SIZE + patch, layer.splits, patches);
+            if (place >= 0) gradient[place] = sum_of_splits(patch_sums + i * GROUP_SIZE + patch, layer.splits, patches);
         }
     } else if (layer.held >= 0) {
         FOR_ROUNDS(round, layer) FOR_PATCH(i, layer) {

@@ -24,11 +24,11 @@ INLINE Patch patch_of(const Layer layer) {
 }
 
 // A patch that reaches past the layer's edge sums whatever blocks lie there, and those are never stored.
-INLINE void add_gradient(const Layer layer, Room room, Held *held) {
+INLINE void add_gradient(const Layer layer, WarpContext context, Held *held) {
     const Patch patch = patch_of(layer);
     if (patch.split >= layer.splits) return;
-    __local const uint4 *first_slab = room.tile + patch.split * SLAB_BLOCKS * 32;
-    __local const uint4 *inputs = first_slab + (INPUTS_AT(layer, room) + patch.input) * 32;
+    __local const uint4 *first_slab = context.tile + patch.split * SLAB_BLOCKS * 32;
+    __local const uint4 *inputs = first_slab + (INPUTS_AT(layer, context) + patch.input) * 32;
     __local const uint4 *deltas = first_slab + (layer.deltas + patch.output) * 32 - LANE + SWAPPED_LANE;
     _Pragma("unroll 4")
     for (int slab = 0; slab < TILE_SLABS; slab += layer.splits) {

@@ -69,7 +69,7 @@ INLINE void forward_product(__global vreal *to, __global const vreal *from, __gl
 }
 
 INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __global const vreal *panels, int inputs,
-                           int outputs, int kind, real4 parameters, __global const vreal *slope_from,
+                           int outputs, int kind, real4 parameters, __global const vreal *derivative_from,
                            int k, int count) {
     vreal sums[NEURON_BLOCK][ROW_VECTORS];
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) sums[n][r] = 0;
@@ -80,14 +80,15 @@ INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __g
 #undef PANEL
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) {
         const int i = (k + n) * ROW_VECTORS + r;
-        to[i] = sums[n][r] * slope_at(kind, slope_from[i], parameters);
+        to[i] = sums[n][r] * derivative_at(kind, derivative_from[i], parameters);
     }
 }
 
-// to[k] = slope_from[k]'s slope · Σ over outputs j of deltas[j] · weight(k, j)
+// to[k] = derivative_from[k]'s derivative · Σ over outputs j of deltas[j] · weight(k, j)
 INLINE void backward_product(__global vreal *to, __global const vreal *deltas, __global const vreal *panels,
-                             int inputs, int outputs, int kind, real4 parameters, __global const vreal *slope_from) {
-#define BLOCK(k, count) backward_block(to, deltas, panels, inputs, outputs, kind, parameters, slope_from, k, count)
+                             int inputs, int outputs, int kind, real4 parameters,
+                             __global const vreal *derivative_from) {
+#define BLOCK(k, count) backward_block(to, deltas, panels, inputs, outputs, kind, parameters, derivative_from, k, count)
     IN_BLOCKS(inputs, NEURON_BLOCK, BLOCK)
 #undef BLOCK
 }

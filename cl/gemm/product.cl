@@ -1,8 +1,8 @@
 // One tile of a matrix product, by one work group. Three schedules stand behind the same call:
 //
-//     product(room, a, b, tile, with_column_sums)
+//     product(scratch, a, b, tile, with_column_sums)
 //
-// leaves the TILE_M by TILE_N sums over k of a(m, k) · b(k, n) in RESULT(room, m, v), where v counts vreals.
+// leaves the TILE_M by TILE_N sums over k of a(m, k) · b(k, n) in RESULT(scratch, m, v), where v counts vreals.
 // With `with_column_sums`, row TILE_M gets the sums of b's columns. Results past a matrix's edge mean
 // nothing. All items make the call, and the results are theirs to read when it returns.
 //
@@ -42,7 +42,7 @@ INLINE __global const stored *row_of(Matrix matrix, int row) {
 INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.columns : matrix.rows; }
 
 #define TILE_VECTORS (TILE_N / VECTOR)
-#define RESULT(room, m, v) (room)[(m) * RESULT_STRIDE + (v)]
+#define RESULT(scratch, m, v) (scratch)[(m) * RESULT_STRIDE + (v)]
 #define RESULT_VECTORS ((TILE_M + 1) * RESULT_STRIDE)
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 

@@ -13,7 +13,7 @@
 #define B_AT (RESULT_VECTORS + TILE_M * A_STRIDE)
 // A spare line keeps the strips, like the rows of a, from falling on the same sets of the cache.
 #define STRIP_LINES (TILE_K + 1)
-#define ROOM_VECTORS (B_AT + STRIP_LINES * TILE_VECTORS)
+#define TILE_SCRATCH_VECTORS (B_AT + STRIP_LINES * TILE_VECTORS)
 
 #define PACKED(line, v) \
     packed[is_b ? (v) / STRIP * (STRIP_LINES * STRIP) + (line) * STRIP + (v) % STRIP : (line) * A_STRIDE + (v)]
@@ -76,11 +76,11 @@ INLINE void add_strip(vreal *results, const real *a, const vreal *b, int rows, i
     }
 }
 
-INLINE void product(vreal *room, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
+INLINE void product(vreal *scratch, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
     const int rows = min(TILE_M, extent_of(a) - tile.m), columns = min(TILE_N, extent_of(b) - tile.n);
     const int vectors = CEIL_DIV(columns, VECTOR);
-    vreal *packed_a = room + RESULT_VECTORS, *packed_b = room + B_AT;
-    for (int v = 0; v < vectors; v++) RESULT(room, TILE_M, v) = 0;
+    vreal *packed_a = scratch + RESULT_VECTORS, *packed_b = scratch + B_AT;
+    for (int v = 0; v < vectors; v++) RESULT(scratch, TILE_M, v) = 0;
     int k = tile.first_k;
     do {
         const int depth = min(TILE_K, tile.end_k - k);
@@ -95,7 +95,7 @@ INLINE void product(vreal *room, Matrix a, Matrix b, Tile tile, bool with_column
         for (int v = 0; v < vectors; v += STRIP) {
             const vreal *strip = packed_b + v * STRIP_LINES;
 #define ADD_STRIP(count) \
-    add_strip(room + v, (const real *)packed_a, strip, rows, depth, count, k == tile.first_k, &coming)
+    add_strip(scratch + v, (const real *)packed_a, strip, rows, depth, count, k == tile.first_k, &coming)
             if (STRIP > 2 && vectors - v > 2) ADD_STRIP(STRIP);
             else if (vectors - v > 1) ADD_STRIP(2);
             else ADD_STRIP(1);
@@ -103,7 +103,7 @@ INLINE void product(vreal *room, Matrix a, Matrix b, Tile tile, bool with_column
             if (!with_column_sums) continue;
             vreal sums[STRIP] = {0};
             for (int i = 0; i < depth; i++) UNROLL for (int j = 0; j < STRIP; j++) sums[j] += strip[i * STRIP + j];
-            UNROLL for (int j = 0; j < STRIP; j++) RESULT(room, TILE_M, v + j) += sums[j];
+            UNROLL for (int j = 0; j < STRIP; j++) RESULT(scratch, TILE_M, v + j) += sums[j];
         }
         k += TILE_K;
     } while (k < tile.end_k);

@@ -11,7 +11,7 @@
 #define STAGE_STRIDE(side) ((side) / 4 + 1)
 #define B_AT (TILE_K * STAGE_STRIDE(TILE_M))
 #define STAGE_VECTORS (B_AT + TILE_K * STAGE_STRIDE(TILE_N))
-#define ROOM_VECTORS LARGER(RESULT_VECTORS, 2 * STAGE_VECTORS)
+#define TILE_SCRATCH_VECTORS LARGER(RESULT_VECTORS, 2 * STAGE_VECTORS)
 
 #define FETCHES(side) CEIL_DIV((side) * TILE_K / 4, GROUP_SIZE)
 #define MOST_FETCHES FETCHES(LARGER(TILE_M, TILE_N))
@@ -44,7 +44,7 @@ INLINE void put(__local real4 *stage, const real4 *fetched, Matrix matrix, int s
 
 #define FOR_QUADS(i, count) UNROLL for (int i = 0; i < (count); i++)
 
-INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
+INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
     const int2 own = cell_of(ITEM, ITEMS_N, ITEMS_M);
     real4 sums[4 * QUADS_M][QUADS_N], column_sums[QUADS_N], next_a[MOST_FETCHES], next_b[MOST_FETCHES];
     FOR_QUADS(j, QUADS_N) {
@@ -56,7 +56,7 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
     local_barrier();
 
     for (int k = tile.first_k, turn = 0; k < tile.end_k; k += TILE_K, turn = 1 - turn) {
-        __local real4 *stage = room + turn * STAGE_VECTORS;
+        __local real4 *stage = scratch + turn * STAGE_VECTORS;
         put(stage, next_a, a, TILE_M);
         put(stage + B_AT, next_b, b, TILE_N);
         local_barrier();
@@ -79,8 +79,9 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
 
     local_barrier();
     FOR_QUADS(j, QUADS_N) {
-        if (own.y == 0) RESULT(room, TILE_M, own.x + j * ITEMS_N) = column_sums[j];
-        FOR_QUADS(i, 4 * QUADS_M) RESULT(room, 4 * (own.y + i / 4 * ITEMS_M) + i % 4, own.x + j * ITEMS_N) = sums[i][j];
+        if (own.y == 0) RESULT(scratch, TILE_M, own.x + j * ITEMS_N) = column_sums[j];
+        FOR_QUADS(i, 4 * QUADS_M)
+            RESULT(scratch, 4 * (own.y + i / 4 * ITEMS_M) + i % 4, own.x + j * ITEMS_N) = sums[i][j];
     }
     local_barrier();
 }

@@ -21,7 +21,7 @@
 #define STAGE_CHUNKS(side) ((side) * TILE_K / CHUNK)
 #define B_AT STAGE_CHUNKS(TILE_M)
 #define BOTH_CHUNKS (B_AT + STAGE_CHUNKS(TILE_N))
-#define ROOM_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS)
+#define TILE_SCRATCH_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS)
 
 #define COPIES_EACH(side) ((side) * TILE_K / CHUNK / GROUP_SIZE)
 #define MOST_COPIES COPIES_EACH(LARGER(TILE_M, TILE_N))
@@ -143,8 +143,8 @@ INLINE float whole_row(float sum) {
 }
 #endif
 
-INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
-    __local uint4 *stages = (__local uint4 *)room;
+INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
+    __local uint4 *stages = (__local uint4 *)scratch;
     const int m = WARP % WARPS_M * BLOCKS_M * 16, n = WARP / WARPS_M * BLOCKS_N * 16;
     const bool has_work = tile.m + m < extent_of(a) && tile.n + n < extent_of(b);
     // The last warp down the tile is the likeliest to have time for the column sums.
@@ -195,14 +195,14 @@ INLINE void product(__local real4 *room, Matrix a, Matrix b, Tile tile, bool wit
 
     await_copies(0);
     local_barrier();
-    __local float2 *own = (__local float2 *)&RESULT(room, m + LANE / 4, n / 4) + LANE % 4;
+    __local float2 *own = (__local float2 *)&RESULT(scratch, m + LANE / 4, n / 4) + LANE % 4;
     if (has_work) FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, BLOCKS_N) {
         __local float2 *block = own + 32 * i * RESULT_STRIDE + 8 * j;
         block[0] = sums[0][i][j].s01, block[16 * RESULT_STRIDE] = sums[0][i][j].s23;
         block[4] = sums[0][i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[0][i][j].s67;
     }
     if (sums_columns) FOR_BLOCKS(j, BLOCKS_N) {
-        __local float *block = (__local float *)&RESULT(room, TILE_M, n / 4) + 16 * j + LANE / 4;
+        __local float *block = (__local float *)&RESULT(scratch, TILE_M, n / 4) + 16 * j + LANE / 4;
         const float upper = whole_row(column_sums[j].x), lower = whole_row(column_sums[j].z);
         if (LANE % 4 == 0) block[0] = upper, block[8] = lower;
     }

@@ -4,15 +4,15 @@
 
 GROUP_KERNEL tiled_product(const int count, const int rows, const int depth, const int vectors, __global const real *a,
                            __global const real *b, __global vreal *c) {
-    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
+    TILE_SPACE vreal scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
     const int across = CEIL_DIV(vectors, TILE_VECTORS), down = CEIL_DIV(rows, TILE_M), group = get_group_id(0);
     const int matrix = group / across / down, columns = vectors * VECTOR;
     const Tile tile = {group / across % down * TILE_M, group % across * TILE_N, 0, depth};
-    product(room, (Matrix){a + matrix * rows * depth, rows, depth, false},
+    product(scratch, (Matrix){a + matrix * rows * depth, rows, depth, false},
             (Matrix){b + matrix * depth * columns, depth, columns, true}, tile, false);
     c += (matrix * rows + tile.m) * vectors + tile.n / VECTOR;
     FOR_SHARE(i, min(TILE_M, rows - tile.m) * TILE_VECTORS) {
         const int m = i / TILE_VECTORS, v = i % TILE_VECTORS;
-        if (tile.n / VECTOR + v < vectors) c[m * vectors + v] = RESULT(room, m, v);
+        if (tile.n / VECTOR + v < vectors) c[m * vectors + v] = RESULT(scratch, m, v);
     }
 }

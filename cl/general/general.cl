@@ -20,7 +20,7 @@ INLINE void add_gradient(Layer layer, __global real *gradient, __global const vr
 GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int layer_count, __global const Layer *layers,
                      __global const real4 *parameters, const int packed_size, const int neurons,
                      const int columns, __global vreal *scratch) {
-    __local real room[GROUP_SIZE];
+    __local real local_scratch[GROUP_SIZE];
     const Span span = BEGIN_PASS();
     const Layer last = layers[layer_count - 1];
     const int rows = columns * VECTOR;
@@ -53,6 +53,6 @@ GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int layer_count
             if (l > 0) backward(layers[l], layers[l - 1], parameters[l - 1], weights, tile, columns, 0);
         }
     }
-    const real group_loss = group_sum(sum_of_lanes(loss), room);
+    const real group_loss = group_sum(sum_of_lanes(loss), local_scratch);
     if (ITEM == 0) losses[GROUP_SLOT] = group_loss;
 }

@@ -66,7 +66,7 @@ INLINE void through_activation(Layer layer, __global const int *kinds, __global 
     FOR_SHARE(i, kind < 0 ? 0 : layer.outputs * columns) {
         const int slot = layer.to + i / columns;
         const vreal at = needs_sum(kinds[slot]) ? SUM(layer.to)[i] : VALUE(layer.to)[i];
-        DELTA(layer.to)[i] *= slope_at(kinds[slot], at, parameters[slot]);
+        DELTA(layer.to)[i] *= derivative_at(kinds[slot], at, parameters[slot]);
     }
     FOR_SHARE(column, kind < 0 ? columns : 0) {
         const Row values = ROW(layer.to, layer.outputs, column), sums = ROW(slots + layer.to, layer.outputs, column);
@@ -107,7 +107,7 @@ GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int is_st
                            __global const int *kinds, __global const real4 *parameters, __global const int2 *feeds,
                            __global real *carried, const int packed_size, const int neurons, const int columns,
                            __global vreal *scratch) {
-    __local real room[GROUP_SIZE];
+    __local real local_scratch[GROUP_SIZE];
     const Span span = BEGIN_PASS();
     const int rows = columns * VECTOR, outputs = layers[layer_count - 1].outputs, first_input = layers[0].from;
     __global vreal *tile = scratch + GROUP_SLOT * neurons * columns;
@@ -146,6 +146,6 @@ GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int is_st
             global_barrier();
         }
     }
-    const real group_loss = group_sum(sum_of_lanes(loss), room);
+    const real group_loss = group_sum(sum_of_lanes(loss), local_scratch);
     if (ITEM == 0) losses[GROUP_SLOT] = group_loss;
 }

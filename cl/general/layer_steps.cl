@@ -34,7 +34,7 @@ INLINE void backward(Layer layer, Layer below, real4 p, __global const real *wei
         for (int j = 0; j < layer.outputs; j++) sum += outgoing[j * (layer.inputs + 1)] * deltas[j * columns];
         if (below.kind == SOFTMAX) PLACE(below.sums)[i] = sum;
         else PLACE(below.to + shift)[i] =
-            sum * slope_at(below.kind, PLACE(needs_sum(below.kind) ? below.sums : below.to)[i], p);
+            sum * derivative_at(below.kind, PLACE(needs_sum(below.kind) ? below.sums : below.to)[i], p);
     }
     global_barrier();
     FOR_SHARE(column, below.kind == SOFTMAX ? columns : 0)

@@ -29,7 +29,7 @@ INLINE vreal column_of(int v) {
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
 
 // `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward
-// stage leaves the slopes if they need the sums, and what a backward stage takes its slopes from.
+// stage leaves the derivatives if they need the sums, and what a backward stage takes its derivatives from.
 typedef struct {
     int step, kind, neurons, width, depth, weights, from, to, other;
 } Stage;
@@ -44,20 +44,20 @@ INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
 // Scratch is bounded, so 32 bits reach all of one matrix.
 #define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
 
-// Replaces a batch of values with an activation's values or slopes. Choosing it once lets the rows overlap.
+// Replaces a batch of values with an activation's values or derivatives. Choosing it once lets the rows overlap.
 #define APPLY(number, name, needs_sum) \
-    if (kind == number && !(slope && needs_sum)) \
-        FOR_UP_TO(i, count, 16) values[i] = activation_##name(slope, values[i], p);
-INLINE void apply(int kind, real4 p, bool slope, vreal *values, int count) { ACTIVATIONS(APPLY) }
+    if (kind == number && !(derivative && needs_sum)) \
+        FOR_UP_TO(i, count, 16) values[i] = activation_##name(derivative, values[i], p);
+INLINE void apply(int kind, real4 p, bool derivative, vreal *values, int count) { ACTIVATIONS(APPLY) }
 
 #define FORWARD_BATCH BATCH_OF(4)
 #define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
 
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
-                           TILE_SPACE const vreal *room, __global const vreal *biases) {
+                           TILE_SPACE const vreal *tile_scratch, __global const vreal *biases) {
     FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
         vreal sums[FORWARD_BATCH];
-        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(room, m, v) + biases[v];
+        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(tile_scratch, m, v) + biases[v];
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
             FOR_BATCH(i, m, first, FORWARD_BATCH)
@@ -66,27 +66,28 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int
             continue;
         }
         if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
-            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), slope_at(stage.kind, sums[i], p));
+            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivative_at(stage.kind, sums[i], p));
         apply(stage.kind, p, false, sums, FORWARD_BATCH);
         FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
     }
 }
 
 INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
-                            TILE_SPACE const vreal *room) {
+                            TILE_SPACE const vreal *tile_scratch) {
     FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
         if (stage.step == BACKWARD_SUMS) {
             FOR_BATCH(i, m, first, BACKWARD_BATCH)
-                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(room, m, v);
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(tile_scratch, m, v);
             continue;
         }
         // Rows past the end repeat the batch's first, so that no branch stands between the loads.
-        vreal slopes[BACKWARD_BATCH];
+        vreal derivatives[BACKWARD_BATCH];
         FOR_BATCH(i, m, first, BACKWARD_BATCH)
-            slopes[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
-        apply(stage.kind, p, true, slopes, BACKWARD_BATCH);
-        FOR_BATCH(i, m, first, BACKWARD_BATCH) slopes[i] *= RESULT(room, m, v);
-        FOR_BATCH(i, m, first, BACKWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), slopes[i]);
+            derivatives[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
+        apply(stage.kind, p, true, derivatives, BACKWARD_BATCH);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) derivatives[i] *= RESULT(tile_scratch, m, v);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH)
+            if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), derivatives[i]);
     }
 }
 
@@ -133,8 +134,8 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
 
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
                      const int first_stage, const int end_stage, const int spread) {
-    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
-    __local real loss_room[GROUP_SIZE];
+    TILE_SPACE vreal tile_scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    __local real local_scratch[GROUP_SIZE];
     BEGIN_LAYERED();
     const int first_row = get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
 
@@ -148,20 +149,20 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
                 const Tile tile = {first_row, n, 0, stage.depth};
                 const int vectors = min(TILE_N, stage.width - n) / VECTOR;
                 if (stage.step <= FORWARD_SUMS) {
-                    product(room, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
+                    product(tile_scratch, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
                     __global const real *biases = weights + stage.weights + stage.depth * stage.width + n;
-                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, room,
+                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch,
                                    (__global const vreal *)biases);
                 } else {
-                    product(room, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
-                    finish_backward(stage, parameters[s], scratch, tile, rows, vectors, room);
+                    product(tile_scratch, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
+                    finish_backward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch);
                 }
             }
         } else if (stage.step == LOSS_ROWS) {
             real largest;
             real loss =
                 finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
-            loss = group_sum(loss, loss_room);
+            loss = group_sum(loss, local_scratch);
             if (ITEM == 0) losses[GROUP_SLOT] = loss;
 #if HALF
             // A maximum is the same in any order. Most items see at once that they cannot raise it.

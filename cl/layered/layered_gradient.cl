@@ -16,7 +16,7 @@ typedef struct {
 #define TILES_OF(layer) (CEIL_DIV(layer.inputs, TILE_M) * CEIL_DIV(layer.outputs, TILE_N))
 
 GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, const int parts) {
-    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
+    TILE_SPACE vreal tile_scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
     BEGIN_LAYERED();
     const int tiles = get_num_groups(0) / parts, part = get_group_id(0) / tiles;
     int index = get_group_id(0) % tiles;
@@ -34,7 +34,7 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
 
     KEEP_LOOP do {
         tile.end_k = min(tile.first_k + SEGMENT, stop);
-        product(room, rows_at(layer.from, layer.inputs, true, scratch, x, span),
+        product(tile_scratch, rows_at(layer.from, layer.inputs, true, scratch, x, span),
                 rows_at(layer.deltas, layer.outputs, true, scratch, x, span), tile, tile.m == 0);
         const bool fresh = tile.first_k == start;
         FOR_RESULTS(first, v, rows, vectors, BATCH) {
@@ -42,11 +42,11 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
             FOR_BATCH(i, m, first, BATCH)
                 before[i] = fresh || m >= rows ? (vreal)0 : gradient[(tile.m + m) * stride + v];
             FOR_BATCH(i, m, first, BATCH)
-                if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(room, m, v) * unscale;
+                if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(tile_scratch, m, v) * unscale;
         }
         FOR_SHARE(v, tile.m == 0 ? vectors : 0) {
             __global vreal *bias = gradient + layer.inputs * stride + v;
-            *bias = (fresh ? (vreal)0 : *bias) + RESULT(room, TILE_M, v) * unscale;
+            *bias = (fresh ? (vreal)0 : *bias) + RESULT(tile_scratch, TILE_M, v) * unscale;
         }
         tile.first_k = tile.end_k;
     } while (tile.first_k < stop);

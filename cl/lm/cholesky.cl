@@ -59,7 +59,7 @@ INLINE real finish_row(__global vreal *system, int stride, int top, int i) {
 GROUP_KERNEL cholesky(const int count, __global const real *a, __global const real *ridges, const int width,
                       __global const real *b, const int size, const int stride, __global vreal *system,
                       __global real *x) {
-    __local real room[GROUP_SIZE];
+    __local real scratch[GROUP_SIZE];
     system += get_group_id(0) * size * stride;
     x += get_group_id(0) * size;
     build(system, size, stride, count, a, ridges + get_group_id(0) * count, width, b);
@@ -74,7 +74,7 @@ GROUP_KERNEL cholesky(const int count, __global const real *a, __global const re
     for (int i = size - 1; i >= 0; i--) {
         real known = 0;
         for (int j = i + 1 + ITEM; j < size; j += GROUP_SIZE) known += ENTRY(i, j) * x[j];
-        known = group_sum(known, room);
+        known = group_sum(known, scratch);
         if (ITEM == 0) x[i] *= ENTRY(i, size) - known;
         global_barrier();
     }

@@ -24,10 +24,10 @@ INLINE void start_deltas(Layer last, real4 p, int output, __global vreal *tile, 
     FOR_SHARE(i, last.outputs * COLUMNS) {
         const int j = i / COLUMNS, column = i % COLUMNS;
         const vreal own = PLACE((needs_sum(last.kind) ? last.sums : last.to) + output)[column];
-        const vreal slope = last.kind == SOFTMAX ? own : slope_at(last.kind, own, p);
+        const vreal derivative = last.kind == SOFTMAX ? own : derivative_at(last.kind, own, p);
         const vreal unit = (real)(j == output) - (last.kind == SOFTMAX ? PLACE(last.to)[i] : (vreal)0);
         PLACE(last.to + SHIFT(output))[i] =
-            (LOSS_FROM_SUMS ? sqrt(R(0.5) * slope) : slope) * unit * PLACE(neurons - 1)[column];
+            (LOSS_FROM_SUMS ? sqrt(R(0.5) * derivative) : derivative) * unit * PLACE(neurons - 1)[column];
     }
     global_barrier();
 }

@@ -12,19 +12,19 @@ typedef struct {
 GROUP_KERNEL curvature_products(const int patch_count, __global const Patch *patches, const int depth,
                                 const int capacity, __global const real *factor_rows, const int size,
                                 __global real *results) {
-    TILE_SPACE vreal room[ROOM_VECTORS] __attribute__((aligned(128)));
+    TILE_SPACE vreal scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
     const int parts = get_num_groups(0) / patch_count, part = get_group_id(0) / patch_count;
     const Patch patch = patches[get_group_id(0) - part * patch_count];
     const int share = CEIL_DIV(CEIL_DIV(depth, parts), 16) * 16, start = min(part * share, depth);
 
     const Matrix left = {factor_rows + (size_t)patch.left * capacity, patch.rows, capacity, false};
     const Matrix right = {factor_rows + (size_t)patch.right * capacity, patch.columns, capacity, false};
-    product(room, left, right, (Tile){0, 0, start, min(start + share, depth)}, false);
+    product(scratch, left, right, (Tile){0, 0, start, min(start + share, depth)}, false);
 
     __global vreal *to = (__global vreal *)(results + (size_t)part * size + patch.to);
     const int vectors = CEIL_DIV(patch.columns, VECTOR);
     FOR_SHARE(i, patch.rows * vectors) {
         const int m = i / vectors, v = i - m * vectors;
-        to[m * (patch.stride / VECTOR) + v] = RESULT(room, m, v);
+        to[m * (patch.stride / VECTOR) + v] = RESULT(scratch, m, v);
     }
 }

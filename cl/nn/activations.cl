@@ -1,6 +1,6 @@
 // Activation functions, the twins of encogpy/model/formulas.py.
 //
-// Each returns its value at the sum x, or with `slope` its derivative. For the derivative, x is the
+// Each returns its value at the sum x, or with `derivative` its derivative. For the derivative, x is the
 // function's output, or the sum if the Python table says `needs_sum`. p holds the parameters.
 //
 // Defines: ACTIVATIONS(X), which calls X(kind, name, needs_sum) for each elementwise function in use.
@@ -42,64 +42,68 @@ INLINE vreal quick_tanh(vreal x) {
 }
 #endif
 
-INLINE vreal activation_linear(bool slope, vreal x, real4 p) { return slope ? (vreal)1 : x; }
+INLINE vreal activation_linear(bool derivative, vreal x, real4 p) { return derivative ? (vreal)1 : x; }
 
-INLINE vreal activation_sigmoid(bool slope, vreal x, real4 p) { return slope ? x * (R(1.0) - x) : logistic(x); }
+INLINE vreal activation_sigmoid(bool derivative, vreal x, real4 p) {
+    return derivative ? x * (R(1.0) - x) : logistic(x);
+}
 
-INLINE vreal activation_tanh(bool slope, vreal x, real4 p) { return slope ? R(1.0) - x * x : quick_tanh(x); }
+INLINE vreal activation_tanh(bool derivative, vreal x, real4 p) { return derivative ? R(1.0) - x * x : quick_tanh(x); }
 
-INLINE vreal activation_relu(bool slope, vreal x, real4 p) {
-    if (slope) return x > R(0.0) ? (vreal)1 : (vreal)0;
+INLINE vreal activation_relu(bool derivative, vreal x, real4 p) {
+    if (derivative) return x > R(0.0) ? (vreal)1 : (vreal)0;
     return at_least(x, 0);
 }
 
-INLINE vreal activation_leaky_relu(bool slope, vreal x, real4 p) {
-    if (slope) return x > R(0.0) ? (vreal)1 : (vreal)p.x;
+INLINE vreal activation_leaky_relu(bool derivative, vreal x, real4 p) {
+    if (derivative) return x > R(0.0) ? (vreal)1 : (vreal)p.x;
     return x > R(0.0) ? x : p.x * x;
 }
 
-INLINE vreal activation_softplus(bool slope, vreal x, real4 p) {
-    return slope ? -expm1(-x) : at_least(x, 0) + log1p(exp(-fabs(x)));
+INLINE vreal activation_softplus(bool derivative, vreal x, real4 p) {
+    return derivative ? -expm1(-x) : at_least(x, 0) + log1p(exp(-fabs(x)));
 }
 
-INLINE vreal activation_gelu(bool slope, vreal x, real4 p) {
+INLINE vreal activation_gelu(bool derivative, vreal x, real4 p) {
     const vreal share = R(0.5) * erfc(R(-0.7071067811865476) * x);
-    return slope ? share + R(0.3989422804014327) * x * exp(R(-0.5) * x * x) : x * share;
+    return derivative ? share + R(0.3989422804014327) * x * exp(R(-0.5) * x * x) : x * share;
 }
 
-INLINE vreal activation_silu(bool slope, vreal x, real4 p) {
+INLINE vreal activation_silu(bool derivative, vreal x, real4 p) {
     const vreal share = logistic(x);
-    return slope ? share * (R(1.0) + x * (R(1.0) - share)) : x * share;
+    return derivative ? share * (R(1.0) + x * (R(1.0) - share)) : x * share;
 }
 
-INLINE vreal activation_log(bool slope, vreal x, real4 p) {
-    return slope ? exp(-fabs(x)) : copysign(log1p(fabs(x)), x);
+INLINE vreal activation_log(bool derivative, vreal x, real4 p) {
+    return derivative ? exp(-fabs(x)) : copysign(log1p(fabs(x)), x);
 }
 
-INLINE vreal activation_sin(bool slope, vreal x, real4 p) { return slope ? p.x * cos(p.x * x) : sin(p.x * x); }
+INLINE vreal activation_sin(bool derivative, vreal x, real4 p) {
+    return derivative ? p.x * cos(p.x * x) : sin(p.x * x);
+}
 
-INLINE vreal activation_gaussian(bool slope, vreal x, real4 p) {
+INLINE vreal activation_gaussian(bool derivative, vreal x, real4 p) {
     const vreal u = p.x * x, bell = exp(-u * u);
-    return slope ? R(-2.0) * p.x * u * bell : bell;
+    return derivative ? R(-2.0) * p.x * u * bell : bell;
 }
 
-INLINE vreal activation_elliott_symmetric(bool slope, vreal x, real4 p) {
+INLINE vreal activation_elliott_symmetric(bool derivative, vreal x, real4 p) {
     const vreal gap = R(1.0) - fabs(x);
-    return slope ? p.x * gap * gap : p.x * x / (R(1.0) + fabs(p.x * x));
+    return derivative ? p.x * gap * gap : p.x * x / (R(1.0) + fabs(p.x * x));
 }
 
-INLINE vreal activation_elliott(bool slope, vreal x, real4 p) {
+INLINE vreal activation_elliott(bool derivative, vreal x, real4 p) {
     const vreal gap = fmin(x, R(1.0) - x);
-    return slope ? R(2.0) * p.x * gap * gap : R(0.5) + R(0.5) * activation_elliott_symmetric(false, x, p);
+    return derivative ? R(2.0) * p.x * gap * gap : R(0.5) + R(0.5) * activation_elliott_symmetric(false, x, p);
 }
 
 #include "nn/legacy_activations.cl"
 
-INLINE vreal activation(int kind, bool slope, vreal x, real4 p) {
-#define CASE(number, name, needs_sum) if (kind == number) return activation_##name(slope, x, p);
+INLINE vreal activation(int kind, bool derivative, vreal x, real4 p) {
+#define CASE(number, name, needs_sum) if (kind == number) return activation_##name(derivative, x, p);
     ACTIVATIONS(CASE)
 #undef CASE
-    return slope ? (vreal)1 : x;  // a function of the whole row passes through, to be applied later
+    return derivative ? (vreal)1 : x;  // a function of the whole row passes through, to be applied later
 }
 
 INLINE bool needs_sum(int kind) {
@@ -110,4 +114,4 @@ INLINE bool needs_sum(int kind) {
 }
 
 #define activate(kind, sum, p) activation(kind, false, sum, p)
-#define slope_at(kind, sum_or_output, p) activation(kind, true, sum_or_output, p)
+#define derivative_at(kind, sum_or_output, p) activation(kind, true, sum_or_output, p)

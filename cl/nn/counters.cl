@@ -2,7 +2,7 @@
 // The twin is in encogpy/engines/structs.py.
 //
 // Each member has two copies, because the groups of one launch cannot wait for each other. A pass reads
-// LATEST and copies it to SEEN. The update or watch that follows reads SEEN and writes LATEST.
+// LATEST and copies it to SEEN. The update or validation that follows reads SEEN and writes LATEST.
 
 #include "common/real.cl"
 
@@ -13,7 +13,7 @@ typedef struct {
     long iteration, steps, best_iteration;
     int batch, stop;
     real last_loss, last_step_loss, epoch_loss, epoch_loss_carry, best_loss;
-} Progress;
+} Counters;
 
 #define MEMBER ((size_t)get_group_id(1))
 #define IS_LEADER (get_global_id(0) == 0)

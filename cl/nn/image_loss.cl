@@ -51,7 +51,7 @@ INLINE vreal channel_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *
     const vreal mean_x = mean_y[WIDEST] + mean_e[WIDEST];
     const vreal brightness = mean_x * mean_x + mean_y[WIDEST] * mean_y[WIDEST] + c1;
     const vreal dimness = mean_e[WIDEST] * mean_e[WIDEST] / brightness;
-    // Each factor's slope takes the product of the others, since dividing by its own would fail at 0.
+    // Each factor's derivative takes the product of the others, since dividing by its own would fail at 0.
     vreal shortfall = dimness, others[SCALES], before = 1;
     FOR_SCALES(s) {
         both[s] = row_sum(both[s]) + c2, lack[s] = row_sum(lack[s]) / both[s];
@@ -64,11 +64,13 @@ INLINE vreal channel_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *
 
     ALONG(j, row) {
         READ_PIXEL(j);
-        vreal slope = windows[WIDEST] * (by_mean + (R(1.0) - alpha) * sign_of(e));
-        FOR_SCALES(s) slope += windows[s] * others[s] * (e - mean_e[s] - lack[s] * (y - mean_y[s] + (e - mean_e[s])));
-        slope = weighted(slope * slope_at(kind, needs_sum(kind) ? AT(row, j) : x, p), row_weight / CHANNELS);
+        vreal derivative = windows[WIDEST] * (by_mean + (R(1.0) - alpha) * sign_of(e));
+        FOR_SCALES(s)
+            derivative += windows[s] * others[s] * (e - mean_e[s] - lack[s] * (y - mean_y[s] + (e - mean_e[s])));
+        derivative *= derivative_at(kind, needs_sum(kind) ? AT(row, j) : x, p);
         const vreal pixel = floor((column_of(j) + R(0.5)) * (R(1.0) / CHANNELS));
-        AT(row, j) = column_of(j) - pixel * CHANNELS == (real)channel ? slope : AT(row, j);
+        AT(row, j) = column_of(j) - pixel * CHANNELS == (real)channel
+                   ? weighted(derivative, row_weight / CHANNELS) : AT(row, j);
     }
     return alpha * shortfall + (R(1.0) - alpha) * row_sum(absolute);
 }

@@ -6,54 +6,56 @@
 #define EITHER(condition, yes, no) ((condition) ? (vreal)(yes) : x == x ? (vreal)(no) : x)
 #define ONE_IF(condition) EITHER(condition, 1, 0)
 
-INLINE vreal activation_flat_spot_sigmoid(bool slope, vreal x, real4 p) {
-    return slope ? x * (R(1.0) - x) + p.x : logistic(x);
+INLINE vreal activation_flat_spot_sigmoid(bool derivative, vreal x, real4 p) {
+    return derivative ? x * (R(1.0) - x) + p.x : logistic(x);
 }
 
-INLINE vreal activation_encog_steepened_sigmoid(bool slope, vreal x, real4 p) {
-    return slope ? R(4.9) * x * (R(1.0) - x) : logistic(R(4.9) * x);
+INLINE vreal activation_encog_steepened_sigmoid(bool derivative, vreal x, real4 p) {
+    return derivative ? R(4.9) * x * (R(1.0) - x) : logistic(R(4.9) * x);
 }
 
-INLINE vreal activation_encog_bipolar_steepened_sigmoid(bool slope, vreal x, real4 p) {
-    return slope ? R(2.45) * (R(1.0) - x * x) : quick_tanh(R(2.45) * x);
+INLINE vreal activation_encog_bipolar_steepened_sigmoid(bool derivative, vreal x, real4 p) {
+    return derivative ? R(2.45) * (R(1.0) - x * x) : quick_tanh(R(2.45) * x);
 }
 
-INLINE vreal activation_encog_clipped_linear(bool slope, vreal x, real4 p) {
-    return slope ? ONE_IF(fabs(x) < R(1.0)) : within(x, 1);
+INLINE vreal activation_encog_clipped_linear(bool derivative, vreal x, real4 p) {
+    return derivative ? ONE_IF(fabs(x) < R(1.0)) : within(x, 1);
 }
 
-INLINE vreal activation_encog_relu(bool slope, vreal x, real4 p) { return slope ? ONE_IF(x > p.x) : at_least(x, p.x); }
+INLINE vreal activation_encog_relu(bool derivative, vreal x, real4 p) {
+    return derivative ? ONE_IF(x > p.x) : at_least(x, p.x);
+}
 
-INLINE vreal activation_encog_ramp(bool slope, vreal x, real4 p) {
+INLINE vreal activation_encog_ramp(bool derivative, vreal x, real4 p) {
     const real rise = (p.x - p.y) / (p.z - p.w);
-    return slope ? EITHER(x >= p.y && x <= p.x, rise, 0) : x < p.y ? (vreal)p.w : x > p.x ? (vreal)p.z : rise * x;
+    return derivative ? EITHER(x >= p.y && x <= p.x, rise, 0) : x < p.y ? (vreal)p.w : x > p.x ? (vreal)p.z : rise * x;
 }
 
-INLINE vreal activation_encog_step(bool slope, vreal x, real4 p) {
-    return slope ? (vreal)0 : EITHER(x < p.x, p.y, p.z);
+INLINE vreal activation_encog_step(bool derivative, vreal x, real4 p) {
+    return derivative ? (vreal)0 : EITHER(x < p.x, p.y, p.z);
 }
 
-INLINE vreal activation_encog_bipolar(bool slope, vreal x, real4 p) {
-    return slope ? (vreal)0 : EITHER(x > R(0.0), 1, -1);
+INLINE vreal activation_encog_bipolar(bool derivative, vreal x, real4 p) {
+    return derivative ? (vreal)0 : EITHER(x > R(0.0), 1, -1);
 }
 
 // FANN's symmetric stepwise function: three lines on each side of 0, and then a jump to 1.
-INLINE vreal stepwise(bool slope, vreal x) {
+INLINE vreal stepwise(bool derivative, vreal x) {
     const real first = R(0.5493062), second = R(1.4722194), third = R(2.6466527);
     const vreal size = fabs(x);
     const vreal rise = size < first    ? (vreal)(R(0.5) / first)
                        : size < second ? (vreal)(R(0.4) / (second - first))
                                        : EITHER(size < third, R(0.09) / (third - second), 0);
     const vreal height = size < second ? R(0.5) + (size - first) * rise : R(0.9) + (size - second) * rise;
-    return slope ? rise : size < first ? x * rise : copysign(size >= third ? (vreal)1 : height, x);
+    return derivative ? rise : size < first ? x * rise : copysign(size >= third ? (vreal)1 : height, x);
 }
 
 // A function of x, which is the sum times the steepness, clipped to 150 over the steepness.
-#define FANN(name, value, derivative)                                                  \
-    INLINE vreal activation_fann_##name(bool slope, vreal sum, real4 p) {              \
+#define FANN(name, value, by_x)                                                        \
+    INLINE vreal activation_fann_##name(bool derivative, vreal sum, real4 p) {         \
         const real limit = R(150.0) / (p.x > 0 ? p.x : R(1.0));                        \
         const vreal x = within(p.x * sum, limit);                                      \
-        return slope ? (fabs(x) < limit ? p.x * (vreal)(derivative) : (vreal)0) : (value); \
+        return derivative ? (fabs(x) < limit ? p.x * (vreal)(by_x) : (vreal)0) : (value); \
     }
 
 FANN(linear, x, 1)

@@ -5,32 +5,32 @@
 
 #include "nn/activations.cl"
 
-INLINE vreal loss_mse(vreal x, vreal target, real4 p, vreal *slope) {
+INLINE vreal loss_mse(vreal x, vreal target, real4 p, vreal *derivative) {
     const vreal error = x - target;
-    *slope = R(2.0) * error;
+    *derivative = R(2.0) * error;
     return error * error;
 }
 
-INLINE vreal loss_l1(vreal x, vreal target, real4 p, vreal *slope) {
-    *slope = sign_of(x - target);
+INLINE vreal loss_l1(vreal x, vreal target, real4 p, vreal *derivative) {
+    *derivative = sign_of(x - target);
     return fabs(x - target);
 }
 
-INLINE vreal loss_huber(vreal x, vreal target, real4 p, vreal *slope) {
-    *slope = within(x - target, p.x);
-    return *slope * (x - target - R(0.5) * *slope);
+INLINE vreal loss_huber(vreal x, vreal target, real4 p, vreal *derivative) {
+    *derivative = within(x - target, p.x);
+    return *derivative * (x - target - R(0.5) * *derivative);
 }
 
-INLINE vreal loss_arctangent(vreal x, vreal target, real4 p, vreal *slope) {
+INLINE vreal loss_arctangent(vreal x, vreal target, real4 p, vreal *derivative) {
     const vreal error = x - target;
-    *slope = R(2.0) * atan(error);
-    return error * *slope - log1p(error * error);
+    *derivative = R(2.0) * atan(error);
+    return error * *derivative - log1p(error * error);
 }
 
-INLINE vreal loss_binary_cross_entropy(vreal x, vreal target, real4 p, vreal *slope) {
+INLINE vreal loss_binary_cross_entropy(vreal x, vreal target, real4 p, vreal *derivative) {
     // 1 - logistic(x) would cancel for a confident and right answer, so the far side is mirrored.
     const vreal small = exp(-fabs(x)), tail = small / (R(1.0) + small);
-    *slope = x > R(0.0) ? (R(1.0) - target) - tail : tail - target;
+    *derivative = x > R(0.0) ? (R(1.0) - target) - tail : tail - target;
     return at_least(x, 0) - target * x + log1p(small);
 }
 
@@ -41,10 +41,10 @@ INLINE vreal weighted(vreal x, vreal row_weight) { return row_weight > R(0.0) ? 
 // Takes one sum of the output layer, and leaves the weighted derivative by it. Returns the weighted loss.
 INLINE vreal element_loss(int kind, real4 p, vreal *value, vreal target, vreal row_weight) {
     const vreal sum = *value, output = LOSS_FROM_SUMS ? sum : activate(kind, sum, p);
-    vreal slope;
-    const vreal loss = JOIN(loss_, LOSS)(output, target, LOSS_PARAMETERS, &slope);
-    if (!LOSS_FROM_SUMS) slope *= slope_at(kind, needs_sum(kind) ? sum : output, p);
-    *value = weighted(slope, row_weight);
+    vreal derivative;
+    const vreal loss = JOIN(loss_, LOSS)(output, target, LOSS_PARAMETERS, &derivative);
+    if (!LOSS_FROM_SUMS) derivative *= derivative_at(kind, needs_sum(kind) ? sum : output, p);
+    *value = weighted(derivative, row_weight);
     return weighted(loss, row_weight);
 }
 #endif

@@ -13,12 +13,12 @@ enum { OUTPUTS, LOSS_ONLY, GRADIENT };
 // others reach the same buffers.
 #define PASS_ARGUMENTS(input_type, weight_type, alone)                                            \
     const int mode, const int first, const int count, const int batch_rows, const int end,        \
-    const int shuffled, const int weight_sets, __global Progress *progress,                       \
+    const int shuffled, const int weight_sets, __global Counters *counters,                       \
     __global const int *alone order, __global const input_type *alone x, __global real *alone y,  \
     __global const real *alone row_weights, __global const weight_type *alone weights,            \
     __global real *alone losses, __global real *alone gradients
 #define PASS_NAMES                                                                                \
-    mode, first, count, batch_rows, end, shuffled, weight_sets, progress, order, x, y, row_weights, \
+    mode, first, count, batch_rows, end, shuffled, weight_sets, counters, order, x, y, row_weights, \
     weights, losses, gradients
 
 typedef struct {
@@ -28,14 +28,14 @@ typedef struct {
     int shuffled, weighted;
 } Span;
 
-#define BEGIN_PASS() begin_pass(progress, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
+#define BEGIN_PASS() begin_pass(counters, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
 
-INLINE Span begin_pass(__global Progress *progress, int first, int count, int batch_rows, int end, int shuffled,
+INLINE Span begin_pass(__global Counters *counters, int first, int count, int batch_rows, int end, int shuffled,
                        int weight_sets, __global const int *order, __global const real *row_weights) {
-    progress += MEMBER * COPIES;
-    if (IS_LEADER) progress[SEEN] = progress[LATEST];
-    first += progress[LATEST].batch * batch_rows;
-    count = progress[LATEST].stop == RUNNING ? clamp(end - first, 0, count) : 0;
+    counters += MEMBER * COPIES;
+    if (IS_LEADER) counters[SEEN] = counters[LATEST];
+    first += counters[LATEST].batch * batch_rows;
+    count = counters[LATEST].stop == RUNNING ? clamp(end - first, 0, count) : 0;
     return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
 }
 

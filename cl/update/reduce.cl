@@ -31,7 +31,7 @@
 
 // All items call this. The first slice's items get element block + ITEM of the sum.
 INLINE vreal sum_of_parts(__global const vreal *gradients, int parts, int vectors, int block, int slices,
-                          __local vreal *room) {
+                          __local vreal *scratch) {
     const int lanes = LANES_PER_SLICE, index = block + (ITEM & (lanes - 1));
     vreal sum = 0;
 #if GROUP_SIZE == 1
@@ -45,10 +45,10 @@ INLINE vreal sum_of_parts(__global const vreal *gradients, int parts, int vector
         UNROLL for (int i = 0; i < PART_BATCH; i++) sum += batch[i];
     }
     if (slices == 1) return sum;
-    room[ITEM] = sum;
+    scratch[ITEM] = sum;
     local_barrier();
     if (ITEM < lanes)
-        for (int slice = 1; slice < slices; slice++) sum += room[slice * lanes + ITEM];
+        for (int slice = 1; slice < slices; slice++) sum += scratch[slice * lanes + ITEM];
     local_barrier();
 #endif
     return sum;
@@ -61,8 +61,8 @@ INLINE void add_exactly(real *sum, real *carry, real term) {
     *sum = next;
 }
 
-INLINE real sum_of_values(__global const real *values, int count, __local vreal *room) {
+INLINE real sum_of_values(__global const real *values, int count, __local vreal *scratch) {
     real sum = 0, carry = 0;
     for (int i = ITEM; i < count; i += GROUP_SIZE) add_exactly(&sum, &carry, values[i]);
-    return group_sum(sum, (__local real *)room);
+    return group_sum(sum, (__local real *)scratch);
 }

@@ -28,15 +28,15 @@ GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Sett
                       __global const Roles *roles, __global real *penalties, __global real *history,
                       __global vreal *previous, __global vreal *state, __global int *finished, const int steps) {
     ENGINE_LOCALS;
-    __local vreal room[GROUP_SIZE];
+    __local vreal local_scratch[GROUP_SIZE];
     for (int step = 0; step < steps; step++) {
         RUN_PASS();
 #if RESIDENT > 1
-        if (!finishes_last(finished + MEMBER, (__local int *)room)) return;
+        if (!finishes_last(finished + MEMBER, (__local int *)local_scratch)) return;
 #endif
         global_barrier();
-        take_step(vectors, 1, settings, progress, roles, (__global vreal *)weights, penalties, history, previous, state,
-                  RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, room);
+        take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous, state,
+                  RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, local_scratch);
         global_barrier();
     }
 }

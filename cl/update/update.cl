@@ -10,7 +10,7 @@
 #include "update/reduce.cl"
 #include "update/rules.cl"
 
-// Resuming must give the same bits, so `weigh` and `update` have to round the penalty alike.
+// Resuming must give the same bits, so `compute_penalty` and `update` have to round the penalty alike.
 #pragma OPENCL FP_CONTRACT OFF
 
 enum { PADDING, WEIGHT, BIAS };
@@ -18,8 +18,8 @@ enum { PADDING, WEIGHT, BIAS };
 // The twin is in encogpy/engines/structs.py.
 typedef struct {
     long patience;
-    int batches, watches_penalty;
-    real l1, l2, target_loss, batch_scale, epoch_scale, watch_scale;
+    int batches, monitors_penalty;
+    real l1, l2, target_loss, batch_scale, epoch_scale, monitor_scale;
     real rule[8];
 } Settings;
 
@@ -34,7 +34,7 @@ typedef JOIN(uchar, VECTOR) Roles;
 // Penalties alternate between two places, by the parity of the step count.
 #define PENALTIES(steps) (penalties + (MEMBER * 2 + ((steps) & 1)) * GROUPS)
 
-// The ring of losses is [HISTORY][members], with the loss of an iteration and the watched one after it.
+// The ring of losses is [HISTORY][members], with the loss of an iteration and the monitored one after it.
 #define LOSSES_OF(iteration) (history + 2 * ((iteration) % HISTORY * get_num_groups(1) + MEMBER))
 
 INLINE vreal penalised(vreal weight, vreal role) { return role == (real)WEIGHT ? weight : R(0.0) * weight; }
@@ -43,11 +43,11 @@ INLINE vreal penalty_of(vreal weight, const Settings *settings) {
     return settings->l1 * fabs(weight) + R(0.5) * settings->l2 * weight * weight;
 }
 
-INLINE bool epoch_is_on_target(Progress now, const Settings *settings) {
+INLINE bool epoch_is_on_target(Counters now, const Settings *settings) {
     return settings->batches > 1 && now.last_loss <= settings->target_loss;
 }
 
-INLINE Progress after_step(Progress now, const Settings *settings, real summed_loss, real penalty, real loss,
+INLINE Counters after_step(Counters now, const Settings *settings, real summed_loss, real penalty, real loss,
                            __global real *history) {
     // An epoch can have millions of batches.
     add_exactly(&now.epoch_loss, &now.epoch_loss_carry,
@@ -56,8 +56,8 @@ INLINE Progress after_step(Progress now, const Settings *settings, real summed_l
     now.steps++;
     if (++now.batch == settings->batches) {
         LOSSES_OF(now.iteration++)[0] = now.last_loss = now.epoch_loss;
-        // A stop would skip the watch, so where there is one, it makes this decision.
-        if (settings->watch_scale == 0 && epoch_is_on_target(now, settings)) now.stop = REACHED_TARGET;
+        // A stop would skip the validation, so where there is one, it makes this decision.
+        if (settings->monitor_scale == 0 && epoch_is_on_target(now, settings)) now.stop = REACHED_TARGET;
         now.batch = 0;
         now.epoch_loss = now.epoch_loss_carry = 0;
     }
@@ -66,23 +66,23 @@ INLINE Progress after_step(Progress now, const Settings *settings, real summed_l
 
 #define RUN_ARGUMENTS                                                                             \
     const int vectors, const int slices, __global const Settings *all_settings,                   \
-    __global Progress *progress, __global const Roles *roles, __global vreal *weights, __global real *penalties
+    __global Counters *counters, __global const Roles *roles, __global vreal *weights, __global real *penalties
 
 #define STEP_ARGUMENTS                                                                     \
     RUN_ARGUMENTS, __global real *history, __global vreal *previous, __global vreal *state, \
     const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients
 
-INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
-    progress += MEMBER * COPIES;
+INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
+    counters += MEMBER * COPIES;
     weights += MEMBER * vectors;
     previous += MEMBER * vectors;
     state += MEMBER * RULE_STATES * vectors;
     gradients += MEMBER * parts * vectors;
     const Settings settings = all_settings[MEMBER];
-    const Progress now = progress[SEEN];
+    const Counters now = counters[SEEN];
 
-    const real summed_loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, room);
-    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, room);
+    const real summed_loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, scratch);
+    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, scratch);
     const real loss = summed_loss * settings.batch_scale + penalty;
     int stop = now.stop;
     if (stop == RUNNING && !isfinite(loss)) stop = DIVERGED;
@@ -95,11 +95,11 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
 
     vreal next_penalty = 0;
     FOR_EACH_BLOCK(block) {
-        const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, room);
+        const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
         const int i = block + ITEM;
         if (moves && ITEM < LANES_PER_SLICE && i < vectors) {
-            const vreal role = roles_as_reals(roles[i]), weight = weights[i], pulled = penalised(weight, role);
-            vreal gradient = sum * settings.batch_scale + settings.l1 * sign_of(pulled) + settings.l2 * pulled;
+            const vreal role = roles_as_reals(roles[i]), weight = weights[i], charged = penalised(weight, role);
+            vreal gradient = sum * settings.batch_scale + settings.l1 * sign_of(charged) + settings.l2 * charged;
             gradient = role == (real)PADDING ? (vreal)0 : gradient;
 
             vreal own_state[RULE_STATES + 1];  // C has no empty arrays
@@ -112,24 +112,24 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *room) {
         }
     }
 
-    const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)room);
+    const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)scratch);
     if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
     if (OWN_GROUP == 0 && ITEM == 0) {
-        if (moves) progress[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history);
-        else progress[LATEST].stop = stop;
+        if (moves) counters[LATEST] = after_step(now, &settings, summed_loss, penalty, loss, history);
+        else counters[LATEST].stop = stop;
     }
 }
 
 #ifndef RESIDENT
 GROUP_KERNEL update(STEP_ARGUMENTS) {
-    __local vreal room[GROUP_SIZE];
-    take_step(vectors, slices, all_settings, progress, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, room);
+    __local vreal scratch[GROUP_SIZE];
+    take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
+              losses, parts, gradients, scratch);
 }
 
 // Sets the penalty of weights that the host wrote.
-GROUP_KERNEL weigh(RUN_ARGUMENTS) {
-    __local real room[GROUP_SIZE];
+GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
+    __local real scratch[GROUP_SIZE];
     const Settings settings = all_settings[MEMBER];
     vreal penalty = 0;
     FOR_EACH_BLOCK(block) {
@@ -137,39 +137,39 @@ GROUP_KERNEL weigh(RUN_ARGUMENTS) {
         if (ITEM < LANES_PER_SLICE && i < vectors)
             penalty += penalty_of(penalised(weights[MEMBER * vectors + i], roles_as_reals(roles[i])), &settings);
     }
-    const real share = group_sum(sum_of_lanes(penalty), room);
-    if (ITEM == 0) PENALTIES(progress[MEMBER * COPIES + LATEST].steps)[OWN_GROUP] = share;
+    const real share = group_sum(sum_of_lanes(penalty), scratch);
+    if (ITEM == 0) PENALTIES(counters[MEMBER * COPIES + LATEST].steps)[OWN_GROUP] = share;
 }
 
-// Before a burst of steps, copies what the host needs to begin it again: `kept` is weights, best and state.
+// Before a burst of steps, copies what the host needs to begin it again: `saved` is weights, best and state.
 // The serial number shows the host which burst they belong to.
-GROUP_KERNEL keep(RUN_ARGUMENTS, __global const vreal *state, __global const vreal *best, __global vreal *kept,
-                  const int serial, __global int *kept_serial) {
+GROUP_KERNEL snapshot(RUN_ARGUMENTS, __global const vreal *state, __global const vreal *best, __global vreal *saved,
+                  const int serial, __global int *saved_serial) {
     const size_t size = vectors;
-    kept += MEMBER * (RULE_STATES + 2) * size;
+    saved += MEMBER * (RULE_STATES + 2) * size;
     FOR_EACH_BLOCK(block) {
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors) {
-            kept[i] = weights[MEMBER * size + i];
-            kept[size + i] = best[MEMBER * size + i];
+            saved[i] = weights[MEMBER * size + i];
+            saved[size + i] = best[MEMBER * size + i];
             for (int s = 0; s < RULE_STATES; s++)
-                kept[(s + 2) * size + i] = state[(MEMBER * RULE_STATES + s) * size + i];
+                saved[(s + 2) * size + i] = state[(MEMBER * RULE_STATES + s) * size + i];
         }
     }
-    if (IS_LEADER) kept_serial[MEMBER] = serial;
+    if (IS_LEADER) saved_serial[MEMBER] = serial;
 }
 
-// Follows a pass over the watched rows: keeps the best weights, and stops the run when patience ends.
-GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
+// Follows a pass over the monitored rows: keeps the best weights, and stops the run when patience ends.
+GROUP_KERNEL validate(RUN_ARGUMENTS, __global real *history, __global vreal *best,
                    const int loss_parts, __global const real *losses) {
-    __local vreal room[GROUP_SIZE];
-    progress += MEMBER * COPIES;
+    __local vreal scratch[GROUP_SIZE];
+    counters += MEMBER * COPIES;
     const Settings settings = all_settings[MEMBER];
-    Progress now = progress[SEEN];
+    Counters now = counters[SEEN];
 
-    real loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, room) * settings.watch_scale;
-    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, room);
-    loss += settings.watches_penalty * penalty;
+    real loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, scratch) * settings.monitor_scale;
+    const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, scratch);
+    loss += settings.monitors_penalty * penalty;
     if (now.stop != RUNNING) return;
 
     if (loss < now.best_loss) {
@@ -182,7 +182,7 @@ GROUP_KERNEL watch(RUN_ARGUMENTS, __global real *history, __global vreal *best,
     if (now.iteration - now.best_iteration >= settings.patience) now.stop = OUT_OF_PATIENCE;
     if (IS_LEADER) {
         LOSSES_OF(now.iteration + HISTORY - 1)[1] = loss;
-        progress[LATEST] = now;
+        counters[LATEST] = now;
     }
 }
 #endif

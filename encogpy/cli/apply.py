@@ -102,7 +102,7 @@ def evaluate(options: Options) -> None:
     if options.plot is not None:
         plots.require_plottable(options.plot)
     data = examples_for(model, options, options.data)
-    loss = as_loss(options.loss or (checkpoint.recipe.loss if checkpoint else None), model.activations[-1])
+    loss = as_loss(options.loss or (checkpoint.config.loss if checkpoint else None), model.activations[-1])
     mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)
     shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
     baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding._by_name else {}

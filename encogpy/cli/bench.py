@@ -46,4 +46,4 @@ def bench(options: Options) -> None:
             else:
                 speed = rows * operations_per_row / timing.seconds / 1e9
                 result = f"{timing.precision:10}{1e3 * timing.seconds:14.3f}{speed:10.1f}"
-            print(f"{device.id:8}{timing.engine + ' *' * timing.chosen:18}{result}", flush=True)
+            print(f"{device.id:8}{timing.engine + (' *' if timing.chosen else ''):18}{result}", flush=True)

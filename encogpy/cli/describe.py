@@ -47,16 +47,16 @@ def info(options: Options) -> None:
         lines["classes"] = listed(encoding._targets[0].categories, 100) or None
     if checkpoint:
         planned, best = checkpoint.planned_iterations, checkpoint.best
-        lines["diverged"] = int((checkpoint.state.position["stop"] == Stop.DIVERGED).sum()) or None
+        lines["diverged"] = int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None
         lines["iterations"] = f"{checkpoint.iteration}" + (f" of {planned}" if planned else "")
         lines.update(best_iteration=best and span(best.iteration), rows=checkpoint.rows)
-        recipe = checkpoint.recipe
-        l2 = checkpoint.state.rule_state.get("l2", recipe.l2)
-        lines.update(recipe.as_options(), loss=recipe.loss.name, l1=span(recipe.l1), l2=span(l2))
+        config = checkpoint.config
+        l2 = checkpoint.state.rule_state.get("l2", config.l2)
+        lines.update(config.as_options(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
         lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
         lines["unfinished"] = "encogpy fit" if checkpoint.origin else None
-        lines["flat_spot"] = recipe.flat_spot or None
-        if checkpoint.recipe.batch_size is None:
+        lines["flat_spot"] = config.flat_spot or None
+        if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)
     for name, value in lines.items():
         if value is not None:

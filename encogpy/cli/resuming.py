@@ -33,11 +33,11 @@ def kept_if_refused(output: str, keep: Callable[[str], None]) -> Iterator[None]:
 
 def note_how_to_go_on(options: Options, data: str, output: str, iteration: int, with_reading: bool) -> None:
     state = hdf5_beside(output)
-    words = ["encogpy", "train", state, data, *["-o", output] * (state != output)]
-    for name in (*_PLACES, *_READING * with_reading):
+    words = ["encogpy", "train", state, data, *([] if state == output else ["-o", output])]
+    for name in _PLACES + _READING if with_reading else _PLACES:
         given = getattr(options, name)
         values = given if isinstance(given, list) else [given]
         words += [f"--{name.replace('_', '-')}={value}" for value in values if value and value != "auto"]
-    words += ["--no-header"] * (with_reading and not options.header) + ["--mpi"] * options.mpi
-    launcher = f"mpiexec -n {options.ranks.size} " * options.mpi
+    words += [flag for flag, on in (("--no-header", with_reading and not options.header), ("--mpi", options.mpi)) if on]
+    launcher = f"mpiexec -n {options.ranks.size} " if options.mpi else ""
     note(f"interrupted after iteration {iteration}, and saved. To go on, run: {launcher}{shlex.join(words)}")

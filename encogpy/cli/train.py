@@ -67,7 +67,9 @@ def add_commands(commands: Commands) -> None:
     stopping.add_argument("--patience", type=int, metavar="N", help="stop after N iterations with no new best")
 
     group = add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
-    group.add_argument("--flat-spot", type=float, metavar="X", help="added to the slope of sigmoids (Encog adds 0.1)")
+    group.add_argument(
+        "--flat-spot", type=float, metavar="X", help="added to the derivative of sigmoids (Encog adds 0.1)"
+    )
     add_plain_columns(parser, with_target=True)
 
 
@@ -103,7 +105,8 @@ def train(options: Options) -> None:
         vars(start.stopping) | given(options, ("target_loss", "patience", "checkpoint_every")),
     )
     if not options.quiet:
-        how = ", in slices" * trainer.streaming + f", on each of {options.ranks.size} ranks" * options.mpi
+        how = ", in slices" if trainer.streaming else ""
+        how += f", on each of {options.ranks.size} ranks" if options.mpi else ""
         note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}{how}")
     iterations = start.iterations if options.iterations is None else options.iterations
     keeps_state = state in (output, options.model) or told["checkpoint_every"] is not None
@@ -154,10 +157,10 @@ def _start(
 ) -> _Start:
     kind: Any = EnsembleTrainer if isinstance(net, Ensemble) else Trainer
     where = given(options, ("device", "engine", "memory_limit")) | {"profile": options.profile is not None}
-    stored = checkpoint.recipe.as_options() if checkpoint else {}
+    stored = checkpoint.config.as_options() if checkpoint else {}
     method = chosen_method(options, stored.get("method")) or "irprop+"
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot")), "method": method}
-    if options.loss and not (checkpoint and checkpoint.recipe.loss.name == options.loss):
+    if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 
     if checkpoint:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.cluster.lloyd import BLOCK_ROWS, MOST_TRIALS, Lloyd, Stop
+from encogpy.cluster.lloyd import BLOCK_ROWS, MOST_TRIALS, Lloyd, LloydStop
 from encogpy.cluster.points import Points
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch, Queue
 from encogpy.runtime.reals import real_type
@@ -34,7 +34,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Layout:
+class PointLayout:
     """cl/cluster/kmeans.cl and cl/cluster/kmeans_move.cl explain these. `parts` is the number of partial sums."""
 
     vector: int
@@ -46,7 +46,7 @@ class Layout:
 
 
 class DeviceLloyd(Lloyd):
-    def __init__(self, queue: Queue, points: Points, clusters: int, precision: str, layout: Layout) -> None:
+    def __init__(self, queue: Queue, points: Points, clusters: int, precision: str, layout: PointLayout) -> None:
         super().__init__(points, clusters)
         self.device, self.precision, self._queue, self._layout = queue.device, precision, queue, layout
         self._real, half = real_type(precision), precision == "half"
@@ -130,17 +130,17 @@ class DeviceLloyd(Lloyd):
 
     def _start_from(self, centres: Floats) -> None:
         self._queue.write(self._centres, self._padded(centres))
-        self._queue.write(self._state, np.array([Stop.RUNNING, 0, True]))
+        self._queue.write(self._state, np.array([LloydStop.RUNNING, 0, True]))
         self._queue.run([self._moving(0)])
 
-    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, Stop]:
+    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, LloydStop]:
         self._queue.write(self._tolerance, np.array([min(tolerance, 1e38)]))
         self._start_from(centres)
-        stop, done = Stop.RUNNING, 0
-        while stop == Stop.RUNNING and done < iterations:
+        stop, done = LloydStop.RUNNING, 0
+        while stop == LloydStop.RUNNING and done < iterations:
             self._queue.run(self._iteration * min(self._burst, iterations - done))
             stop, done, _ = self._queue.read(self._state).tolist()
-        return done, Stop(stop)
+        return done, LloydStop(stop)
 
     def last_move(self) -> tuple[Floats, Floats, Floats]:
         before, after = (

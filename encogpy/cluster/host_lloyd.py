@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from encogpy.cluster.lloyd import BLOCK_ROWS, Lloyd, Stop
+from encogpy.cluster.lloyd import BLOCK_ROWS, Lloyd, LloydStop
 from encogpy.cluster.points import Points
 from encogpy.runtime.devices import NUMPY
 from encogpy.support.arrays import Floats, Integers, row_blocks
@@ -27,7 +27,7 @@ class HostLloyd(Lloyd):
         self._labels = np.zeros(len(points), np.int32)
         self._trials: Floats = np.empty((0, len(points)))
 
-    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, Stop]:
+    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, LloydStop]:
         for done in range(1, iterations + 1):
             earlier = self.labels()
             self.assign(centres)
@@ -39,10 +39,10 @@ class HostLloyd(Lloyd):
             shifts = sums.reshape(centres.shape) / np.where(masses > 0, masses, 1)[:, None]
             self._move = centres, (centres := centres + shifts), masses.astype(float)
             if not masses.all():
-                return done, Stop.EMPTY_CLUSTER
+                return done, LloydStop.EMPTY_CLUSTER
             if np.square(shifts).sum() <= tolerance or (done > 1 and np.array_equal(earlier, self._labels)):
-                return done, Stop.CONVERGED
-        return iterations, Stop.RUNNING
+                return done, LloydStop.CONVERGED
+        return iterations, LloydStop.RUNNING
 
     def last_move(self) -> tuple[Floats, Floats, Floats]:
         return self._move

@@ -15,7 +15,7 @@ from encogpy.support.arrays import Floats, Integers
 BLOCK_ROWS, MOST_TRIALS = 1024, 8
 
 
-class Stop(enum.IntEnum):
+class LloydStop(enum.IntEnum):
     RUNNING = 0
     CONVERGED = 1
     EMPTY_CLUSTER = 2
@@ -32,7 +32,7 @@ class Lloyd(ABC):
         self.points, self.clusters = points, clusters
 
     @abstractmethod
-    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, Stop]:
+    def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, LloydStop]:
         """Assign and move until no label changes, the squared shifts sum to `tolerance`, or a cluster is empty."""
 
     @abstractmethod
@@ -118,7 +118,7 @@ def converge(lloyd: Lloyd, centres: Floats, iterations: int, tolerance: float) -
         more, stop = lloyd.iterate(centres, iterations - done, tolerance)
         done += more
         before, centres, masses = lloyd.last_move()
-        if stop != Stop.EMPTY_CLUSTER or not _fill_empty_clusters(lloyd, before, centres, masses):
+        if stop != LloydStop.EMPTY_CLUSTER or not _fill_empty_clusters(lloyd, before, centres, masses):
             break
     return labelled(lloyd, centres, done)
 

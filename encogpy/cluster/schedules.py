@@ -1,6 +1,6 @@
 """Which k-means kernels run on a CPU and on a GPU, and in what shape."""
 
-from encogpy.cluster.device_lloyd import PART_ROWS, Chunk, DeviceLloyd, Layout
+from encogpy.cluster.device_lloyd import PART_ROWS, Chunk, DeviceLloyd, PointLayout
 from encogpy.cluster.points import Points
 from encogpy.errors import OptionError
 from encogpy.runtime.gemm import cheapest, cpu_strip, gpu_tiles, tensor_tiles
@@ -41,7 +41,7 @@ class CpuLloyd(DeviceLloyd):
         vector, strip = vector_width(limits.vector_width, real_type(precision)), cpu_strip(limits.vector_width)
         # A part has to have enough points to outweigh its copy of the sums.
         parts = max(min(4 * limits.compute_units, len(points) // (8 * clusters)), ceil_div(len(points), PART_ROWS))
-        layout = Layout(vector, 1, points.dimensions, round_up(points.dimensions, vector), parts)
+        layout = PointLayout(vector, 1, points.dimensions, round_up(points.dimensions, vector), parts)
         super().__init__(queue, points, clusters, precision, layout)
         self._kernel = self._built(
             "cluster/kmeans_cpu.cl", "assign_and_sum", 1, STRIP=strip, EXPANDED=kernel == "product"
@@ -62,15 +62,15 @@ class GpuLloyd(DeviceLloyd):
         width = round_up(points.dimensions, 8 if precision == "half" else 4)
         steps = ceil_div(width, 16) if kernel == "tensor" and width <= 16 * _MOST_STEPS else 0
 
-        room = min(memory - 256, _SUMS_BYTES) // real_bytes
-        items = min(group_size, max(64, power_of_two_within(room // (2 * clusters))))
+        budget = min(memory - 256, _SUMS_BYTES) // real_bytes
+        items = min(group_size, max(64, power_of_two_within(budget // (2 * clusters))))
         lanes = min(items, power_of_two_within(2 * width - 1))
-        band = min(round_up(clusters, 16), room // (items + items // lanes) - 1)
+        band = min(round_up(clusters, 16), budget // (items + items // lanes) - 1)
         self._cuts = ceil_div(width, lanes) * ceil_div(clusters, band)
         sharing = max(1, min(memory // ((band + 1) * (items + items // lanes) * real_bytes + 1024), 1024 // items))
         busy = min(limits.compute_units * sharing // self._cuts, len(points) // (2 * band))
         parts = max(busy, ceil_div(len(points), PART_ROWS))
-        super().__init__(queue, points, clusters, precision, Layout(4, group_size, width, width, parts, steps))
+        super().__init__(queue, points, clusters, precision, PointLayout(4, group_size, width, width, parts, steps))
         shape = {"LANES": lanes, "BAND": band, "WIDTH": width, "IS_WEIGHTED": points.weights is not None}
         # Few items need long batches to hide the memory's latency, and many have no registers for them.
         batch = 32 if items * sharing <= 256 else 8

@@ -31,7 +31,7 @@ def _real4(parameters: Sequence[float]) -> str:
 
 
 def needs_spare(layer: Layer) -> bool:
-    """Whether a hidden layer needs room beside its outputs: for its sums, or for a softmax's derivatives."""
+    """Whether a hidden layer needs scratch beside its outputs: for its sums, or for a softmax's derivatives."""
     return needs_sum(layer.activation) or needs_row(layer.activation)
 
 

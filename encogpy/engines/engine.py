@@ -33,12 +33,12 @@ class Job:
     ranks: Ranks = ALONE
     # The bytes that must never be passed, and those that the rows and the scratch are planned to take together.
     memory_limit: int | None = None
-    room: int = 1 << 62
+    memory_budget: int = 1 << 62
 
     @property
     def workspace(self) -> int:
         """The bytes for any one kind of scratch."""
-        return self.room // 8
+        return self.memory_budget // 8
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:

@@ -11,26 +11,26 @@ from encogpy.support.host import host_memory
 
 # The weights, their state, the best and the kept ones, and the sums: about this many copies in all.
 _WEIGHT_COPIES = 12
-_LEAST_ROOM = 1 << 13
+_LEAST_BUDGET = 1 << 13
 # One failure alone is no reason for slices so small that they crawl.
 _LEAST_FIRST_CUT = 1 << 23
 
 
-def with_room(job: Job, device: Device) -> Job:
+def with_budget(job: Job, device: Device) -> Job:
     if device == NUMPY:
         return job
-    memory = min(limits_of(device).memory, job.memory_limit or job.room)
+    memory = min(limits_of(device).memory, job.memory_limit or job.memory_budget)
     if device.kind == "cpu":
         memory = min(memory, host_memory() // 2)  # The data itself may lie in the other half.
-    return replace(job, room=min(job.room, max(memory - _weight_bytes(job), memory // 8)))
+    return replace(job, memory_budget=min(job.memory_budget, max(memory - _weight_bytes(job), memory // 8)))
 
 
-def with_less_room(job: Job, engine: Engine[Any] | None) -> Job | None:
+def with_smaller_budget(job: Job, engine: Engine[Any] | None) -> Job | None:
     """Plan for half of what the failed engine asked for. None means that there is nothing left to try."""
-    demand = engine.queue.demand if isinstance(engine, OpenCLEngine) else job.room // 32
-    room = min(job.room, max(demand, _LEAST_FIRST_CUT)) // 2
+    demand = engine.queue.demand if isinstance(engine, OpenCLEngine) else job.memory_budget // 32
+    budget = min(job.memory_budget, max(demand, _LEAST_FIRST_CUT)) // 2
     # Once the rows take next to nothing beside the weights, still fewer cannot help.
-    return replace(job, room=room) if room >= max(_LEAST_ROOM, _weight_bytes(job) // 256) else None
+    return replace(job, memory_budget=budget) if budget >= max(_LEAST_BUDGET, _weight_bytes(job) // 256) else None
 
 
 def _weight_bytes(job: Job) -> int:

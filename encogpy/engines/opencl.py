@@ -17,7 +17,7 @@ from encogpy.engines.data.stream import Stream
 from encogpy.engines.engine import Declined, Engine, Job
 from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
-from encogpy.engines.structs import PROGRESS_COPIES, Mode, progress_type
+from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type
 from encogpy.model.train_state import Stop
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
@@ -52,7 +52,7 @@ class Pass:
     rows: DeviceRows
     first: int
     count: int
-    progress: Buffer
+    counters: Buffer
     batch_rows: int = 0
     order: Buffer | None = None
     # Whether it begins with the first row of the data, where a context is cleared.
@@ -139,20 +139,20 @@ class OpenCLEngine(Engine[LoadedRows]):
         return min(self._chunk_rows, round_up(ceil_div(rows, ceil_div(rows, self._chunk_rows)), 256), rows)
 
     @cached_property
-    def _idle_progress(self) -> Buffer:
-        return self.queue.allocate(self.job.members * PROGRESS_COPIES, progress_type(self.real))
+    def _idle_counters(self) -> Buffer:
+        return self.queue.allocate(self.job.members * COUNTER_COPIES, counters_type(self.real))
 
     @cached_property
     def _some_idle(self) -> Buffer:
         """Counters that stop the members whose sums are not wanted."""
-        return self.queue.allocate(self._idle_progress.count, self._idle_progress.dtype)
+        return self.queue.allocate(self._idle_counters.count, self._idle_counters.dtype)
 
     def _arguments(self, work: Pass, sums: Sums) -> tuple[Argument, ...]:
         """PASS_ARGUMENTS of cl/nn/pass.cl."""
         rows = work.rows
         return (
             *(work.mode, work.first, work.count, work.batch_rows, rows.count),
-            *(work.order is not None, rows.weight_sets, work.progress),
+            *(work.order is not None, rows.weight_sets, work.counters),
             *(work.order or self._absent, rows.x, rows.y, rows.row_weights or self._absent),
             *(self.weights, sums.losses, sums.gradients),
         )
@@ -186,10 +186,10 @@ class OpenCLEngine(Engine[LoadedRows]):
             )
         ]
 
-    def totalled(self, mode: Mode, segments: Iterable[Segment], progress: Buffer) -> Iterator[Launch]:
+    def totalled(self, mode: Mode, segments: Iterable[Segment], counters: Buffer) -> Iterator[Launch]:
         """Yield launches, to be queued as they come, that leave their sums in the reduction's totals."""
         for index, own in enumerate(segments):
-            work = Pass(mode, own.rows, own.first, own.count, progress, 0, own.order, own.is_start)
+            work = Pass(mode, own.rows, own.first, own.count, counters, 0, own.order, own.is_start)
             yield from self.plan(work, folded=True, restart=index == 0)[0]
 
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
@@ -201,20 +201,20 @@ class OpenCLEngine(Engine[LoadedRows]):
         return self._form.allocate(1)
 
     def tried_out(self) -> Self:
-        self.queue.run(self._chunk(Pass(Mode.GRADIENT, self._one_row, 0, 1, self._idle_progress))[0])
+        self.queue.run(self._chunk(Pass(Mode.GRADIENT, self._one_row, 0, 1, self._idle_counters))[0])
         self.queue.wait()
         return self
 
     def load(self, examples: Examples, same_data: LoadedRows | None = None) -> LoadedRows:
-        """Rows stay on the device if there is room, and are streamed if not."""
+        """Rows stay on the device if they fit the budget, and are streamed if not."""
         same_data = same_data if isinstance(same_data, DeviceRows) else None
         sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
-        spare = self.job.room - min(2 * self.job.workspace, _MOST_SCRATCH)
+        spare = self.job.memory_budget - min(2 * self.job.workspace, _MOST_SCRATCH)
         spare -= sum(buffer.count * buffer.dtype.itemsize for buffer in self._row_buffers)
         if limit := self.job.memory_limit:
             rows_at_once = max(1, min(examples.rows, self._chunk_rows))
             # Planning a pass allocates its scratch. The optimizer's buffers are still to come.
-            self.plan(Pass(Mode.GRADIENT, self._one_row, 0, rows_at_once, self._idle_progress), folded=True)
+            self.plan(Pass(Mode.GRADIENT, self._one_row, 0, rows_at_once, self._idle_counters), folded=True)
             coming = _OPTIMIZER_COPIES * self.weights.count * self.real.itemsize + self.job.workspace
             spare = min(spare, limit - self.queue.held - coming)
         # The four bytes are for a shuffled order.
@@ -223,7 +223,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         if fits or not examples.rows:
             rows = self._form.upload(examples, same_data)
         else:
-            rows = Stream(self._form, examples, max(3 * spare // 4, self.job.room // 32))
+            rows = Stream(self._form, examples, max(3 * spare // 4, self.job.memory_budget // 32))
         self._row_buffers.update(rows.buffers)
         return rows
 
@@ -255,14 +255,14 @@ class OpenCLEngine(Engine[LoadedRows]):
     def _sums(
         self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
     ) -> tuple[Floats, Floats | None]:
-        progress = self._idle_progress
+        counters = self._idle_counters
         if wanted is not None and not wanted.all():
-            progress = self._some_idle
-            counters = np.zeros(progress.count, progress.dtype)
-            counters["stop"] = np.where(wanted, Stop.RUNNING, Stop.CONVERGED).repeat(PROGRESS_COPIES)
-            self.queue.write(progress, counters)
+            counters = self._some_idle
+            values = np.zeros(counters.count, counters.dtype)
+            values["stop"] = np.where(wanted, Stop.RUNNING, Stop.CONVERGED).repeat(COUNTER_COPIES)
+            self.queue.write(counters, values)
         mode, totals = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY, self.reduction.totals
-        self.queue.run(self.totalled(mode, self.segments(rows, start, stop, order), progress))
+        self.queue.run(self.totalled(mode, self.segments(rows, start, stop, order), counters))
         loss = self.queue.read(totals.losses).astype(np.float64)
         return loss, self._unpacked(totals.gradients) if with_gradient else None
 
@@ -270,7 +270,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         assert self.job.members == 1
         inputs, outputs = self.job.topology.sizes[0], self.job.topology.sizes[-1]
         result, device_turn = np.empty((len(x), outputs)), threading.Lock()
-        values = min(_PREDICTION_VALUES, self.job.room // 16)
+        values = min(_PREDICTION_VALUES, self.job.memory_budget // 16)
         rows = self._form.allocate(max(1, min(len(x), self._chunk_rows, values // (inputs + outputs))))
 
         def predict(block: slice) -> None:
@@ -278,7 +278,7 @@ class OpenCLEngine(Engine[LoadedRows]):
             prepared, count = self._form.x.prepared(x[block], block.start), block.stop - block.start
             with device_turn:
                 self.queue.write(rows.x, prepared)
-                self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_progress))[0])
+                self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_counters))[0])
                 padded = self.queue.read(rows.y, 0, count * self._form.y.width)
             result[block] = padded.reshape(count, -1)[:, :outputs]
 

@@ -32,7 +32,7 @@ class Reduction:
         self._losses = self._gradients = queue.allocate(0, real)
 
     def partial_sums(self, loss_parts: int, parts: int) -> Sums:
-        """Return room for a pass's sums, which the next pass may reuse."""
+        """Return buffers for a pass's sums, which the next pass may reuse."""
         self._losses = self._queue.at_least(self._losses, self._members * loss_parts)
         self._gradients = self._queue.at_least(self._gradients, self._members * parts * self._packed_size)
         return Sums(self._losses, loss_parts, self._gradients, parts)

@@ -9,7 +9,7 @@ from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
 from encogpy.engines.general.engine import GeneralEngine
 from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
-from encogpy.engines.memory_budget import with_less_room, with_room
+from encogpy.engines.memory_budget import with_budget, with_smaller_budget
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
@@ -69,7 +69,7 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
 def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """Plan with less memory each time that the device runs out."""
     require_precision(device, job.precision)
-    attempt: Job | None = with_room(job, device)
+    attempt: Job | None = with_budget(job, device)
     failures: list[OpenCLError] = []
     while attempt:
         engine = None
@@ -83,7 +83,7 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
                 if isinstance(error, MemoryError)
                 else without_frames(error)
             )
-            attempt = with_less_room(attempt, engine)
+            attempt = with_smaller_budget(attempt, engine)
             continue
         if failures:
             warn_of_shortage(failures[0])

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from encogpy.model.rules import MAX_RULE_PARAMETERS
 
-# Copies of Progress for each member: see cl/nn/counters.cl. The host reads and writes the first.
-PROGRESS_COPIES = 2
+# Copies of Counters for each member: see cl/nn/counters.cl. The host reads and writes the first.
+COUNTER_COPIES = 2
 
 
 class Mode(enum.IntEnum):
@@ -30,7 +30,7 @@ def _struct(*groups: tuple[DTypeLike, str]) -> np.dtype[Any]:
     return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
-def progress_type(real: DTypeLike) -> np.dtype[Any]:
+def counters_type(real: DTypeLike) -> np.dtype[Any]:
     return _struct(
         (np.int64, "iteration steps best_iteration"),
         (np.int32, "batch stop"),
@@ -41,7 +41,7 @@ def progress_type(real: DTypeLike) -> np.dtype[Any]:
 def settings_type(real: DTypeLike) -> np.dtype[Any]:
     return _struct(
         (np.int64, "patience"),
-        (np.int32, "batches watches_penalty"),
-        (real, "l1 l2 target_loss batch_scale epoch_scale watch_scale"),
+        (np.int32, "batches monitors_penalty"),
+        (real, "l1 l2 target_loss batch_scale epoch_scale monitor_scale"),
         (np.dtype((real, MAX_RULE_PARAMETERS)), "rule"),
     )

@@ -80,7 +80,7 @@ def load_share(path: PathLike, ranks: Ranks) -> Dataset:
     try:
         return marked(Dataset(**arrays), mark)
     except DataError as error:
-        raise DataError(f"In {path}{f' from row {first_row:,} on' * bool(first_row)}, {error}") from error
+        raise DataError(f"In {path}{f' from row {first_row:,} on' if first_row else ''}, {error}") from error
 
 
 def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:

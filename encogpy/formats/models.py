@@ -36,7 +36,7 @@ def _checked_suffix(path: PathLike) -> str:
 
 def require_checkpoint_suffix(path: PathLike) -> None:
     if suffix_of(path) not in hdf5.SUFFIXES:
-        other = " For the network alone, use encogpy.save." * (suffix_of(path) in MODEL_SUFFIXES)
+        other = " For the network alone, use encogpy.save." if suffix_of(path) in MODEL_SUFFIXES else ""
         raise ModelFileError(
             f"{path} is not named as a checkpoint. Its suffix must be one of: {', '.join(hdf5.SUFFIXES)}.{other}"
         )
@@ -95,4 +95,4 @@ def load_with_checkpoint(path: PathLike) -> tuple[Model, Checkpoint | None]:
 
 def predictor_of(model: Model, checkpoint: Checkpoint | None) -> Model:
     """What `load` gives for the same file."""
-    return without(model, checkpoint.state.position["stop"] == Stop.DIVERGED) if checkpoint else model
+    return without(model, checkpoint.state.counters["stop"] == Stop.DIVERGED) if checkpoint else model

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError
 from encogpy.linalg.operands import Array, Stack, as_array, broadcast, run, solving_type
-from encogpy.linalg.systems import Solver, solve_all
+from encogpy.linalg.systems import SystemKernel, solve_all
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
@@ -58,7 +58,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile:
 
     def on_queue(queue: Queue) -> None:
         columns = unknowns + sides
-        solver = Solver(
+        solver = SystemKernel(
             "linalg/least_squares.cl", "least_squares", real, (rows + 2) * columns, rows * columns * (unknowns + 4)
         )
         solve_all(queue, solver, stacks, [ok, x], rows, unknowns, sides, queue.upload(np.array([limit], real)))

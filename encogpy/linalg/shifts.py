@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from encogpy.errors import DataError
 from encogpy.linalg.operands import Array, Stack, as_array, run, solving_type
 from encogpy.linalg.pairings import MAX_FRAMES
-from encogpy.linalg.systems import Solver, solve_all
+from encogpy.linalg.systems import SystemKernel, solve_all
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
@@ -86,7 +86,7 @@ def solve_shifts(
 
     def on_queue(queue: Queue) -> None:
         scratch = (len(ends) + frames) * (axes + 1) + frames * (frames + 1) // 2
-        solver = Solver(
+        solver = SystemKernel(
             "linalg/shifts.cl",
             "solve_shifts",
             real,

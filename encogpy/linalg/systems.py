@@ -19,7 +19,7 @@ _CPU_MULTIPLICATIONS, _GPU_MULTIPLICATIONS = 1 << 28, 1 << 21
 
 
 @dataclass(frozen=True)
-class Solver:
+class SystemKernel:
     """A kernel, and what it needs for each system."""
 
     file: str
@@ -30,20 +30,20 @@ class Solver:
 
 
 def solve_all(
-    queue: Queue, solver: Solver, inputs: Sequence[Stack], outputs: Sequence[Array], *arguments: Argument
+    queue: Queue, solver: SystemKernel, inputs: Sequence[Stack], outputs: Sequence[Array], *arguments: Argument
 ) -> None:
     """Fill `outputs`, the first of which is the systems' flags."""
     limits, on_cpu, real, count = queue.limits, queue.device.kind == "cpu", solver.real, len(outputs[0])
     if solver.multiplications > (most := _CPU_MULTIPLICATIONS if on_cpu else _GPU_MULTIPLICATIONS):
         raise OptionError(f"Each system is too large for {queue.device}, which is for many small ones. Use 'numpy'.")
-    vector, room = vector_width(limits.vector_width, real) if on_cpu else 1, buffer_values(queue)
+    vector, budget = vector_width(limits.vector_width, real) if on_cpu else 1, buffer_values(queue)
     kernel = item_kernel(queue, solver.file, solver.name, {"DOUBLE": real == np.float64, "VECTOR": vector}, 32)
     abreast, sizes = vector * kernel.group_size, [math.prod(own.shape[1:]) for own in inputs]
     largest = max(*sizes, *(math.prod(own.shape[1:]) for own in outputs))
     busy = limits.compute_units * (4 if on_cpu else 32)
-    groups = max(1, min(ceil_div(count, abreast), busy, room // (abreast * solver.scratch)))
+    groups = max(1, min(ceil_div(count, abreast), busy, budget // (abreast * solver.scratch)))
     turns = max(1, most // 16 // solver.multiplications)
-    step = max(1, min(count, room // largest, groups * abreast * turns))
+    step = max(1, min(count, budget // largest, groups * abreast * turns))
 
     scratch = queue.allocate(groups * abreast * solver.scratch, real)
     copies = [] if on_cpu else [queue.allocate(step * size, real) for size in sizes]

@@ -74,7 +74,7 @@ class PerNeuron(Activation):
         return f"<Activation: {self}>"
 
     def __str__(self) -> str:
-        return f"per_neuron[{', '.join(map(str, list(self.groups)[:5]))}{', ...' * (len(self.groups) > 5)}]"
+        return f"per_neuron[{', '.join(map(str, list(self.groups)[:5]))}{', ...' if len(self.groups) > 5 else ''}]"
 
     @cached_property
     def groups(self) -> dict[Activation, list[int]]:
@@ -133,5 +133,5 @@ def pull_back(activation: Activation, sums: Floats, outputs: Floats, by_output: 
         return by_sum
     formula = FORMULAS[activation.name]
     if formula.needs_row:
-        return formula.slope(sums, outputs, by_output, *activation.parameters)
-    return by_output * formula.slope(sums if formula.needs_sum else outputs, *activation.parameters)
+        return formula.derivative(sums, outputs, by_output, *activation.parameters)
+    return by_output * formula.derivative(sums if formula.needs_sum else outputs, *activation.parameters)

@@ -81,7 +81,7 @@ def rows_text(count: int) -> str:
 
 def _warn(notes: Sequence[str]) -> None:
     if notes:
-        warn(" ".join(notes[:10]) + " And so on." * (len(notes) > 10))
+        warn(" ".join(notes[:10]) + (" And so on." if len(notes) > 10 else ""))
 
 
 @dataclass(frozen=True, repr=False)
@@ -237,10 +237,10 @@ class Encoding:
         center, scale = self._scaling
         return outputs if self.classes is not None else outputs * scale + (0 if is_difference else center)
 
-    def _unscaled_slopes(self, slopes: Floats) -> Floats:
+    def _unscaled_jacobian(self, jacobian: Floats) -> Floats:
         """Take rows by outputs by the network's inputs, and keep the numeric ones."""
         scales = np.array([column.scale for column, _ in self._numeric], np.float64)
-        by_columns = slopes[..., [place for _, place in self._numeric]] / scales
+        by_columns = jacobian[..., [place for _, place in self._numeric]] / scales
         return self._unscaled(by_columns.swapaxes(1, 2), is_difference=True).swapaxes(1, 2)
 
     def _outside(self, x: Floats) -> dict[str, Flags]:

@@ -15,13 +15,13 @@ erfc = np.frompyfunc(math.erfc, 1, 1)
 class Formula:
     """A function of the weighted sum, and its derivative.
 
-    `slope` takes the function's output, or the sum if `needs_sum`. For a function that `needs_row`, it takes
+    `derivative` takes the function's output, or the sum if `needs_sum`. For a function that `needs_row`, it takes
     sums, outputs and derivatives by the outputs, and returns those by the sums. A rectifier gets He's starting
     weights, any other Glorot's. The exports trace an elementwise `value`: see formats/export/expression.py.
     """
 
     value: Callable[..., Floats]
-    slope: Callable[..., Floats]
+    derivative: Callable[..., Floats]
     defaults: Mapping[str, float] = field(default_factory=dict)
     needs_sum: bool = False
     needs_row: bool = False

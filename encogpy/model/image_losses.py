@@ -84,18 +84,18 @@ class ImageLoss(Loss):
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         (alpha, c1, c2), channels, widest = self.parameters, self.shape[2], self.windows[-1]
         x, y = (own.reshape(len(own), -1, channels).swapaxes(1, 2).astype(float) for own in (values, targets))
-        factors, slopes = [], []
+        factors, derivatives = [], []
         for window in self.windows:
             mean_x, mean_y = x @ window[:, None], y @ window[:, None]
             dx, dy = x - mean_x, y - mean_y
             both = (dx * dx + dy * dy) @ window[:, None] + c2
             factors.append((2 * (dx * dy) @ window[:, None] + c2) / both)
-            slopes.append(2 * window * (dy - factors[-1] * dx) / both)
+            derivatives.append(2 * window * (dy - factors[-1] * dx) / both)
         brightness = mean_x**2 + mean_y**2 + c1
         factors.append((2 * mean_x * mean_y + c1) / brightness)
-        slopes.append(2 * widest * (mean_y - factors[-1] * mean_x) / brightness)
+        derivatives.append(2 * widest * (mean_y - factors[-1] * mean_x) / brightness)
 
-        by_x = sum(slope * math.prod(factors[:i] + factors[i + 1 :]) for i, slope in enumerate(slopes))
+        by_x = sum(own * math.prod(factors[:i] + factors[i + 1 :]) for i, own in enumerate(derivatives))
         terms = widest * (alpha * (1 - math.prod(factors)) + (1 - alpha) * np.abs(x - y))
         derivative = (1 - alpha) * widest * np.sign(x - y) - alpha * by_x
         terms, derivative = (own.swapaxes(1, 2).reshape(values.shape) / channels for own in (terms, derivative))

@@ -24,7 +24,7 @@ def _ramp(z: Floats, threshold_high: float, threshold_low: float, high: float, l
     return np.where(z < threshold_low, low, np.where(z > threshold_high, high, line))
 
 
-def _ramp_slope(z: Floats, threshold_high: float, threshold_low: float, high: float, low: float) -> Floats:
+def _ramp_derivative(z: Floats, threshold_high: float, threshold_low: float, high: float, low: float) -> Floats:
     return ((z >= threshold_low) & (z <= threshold_high)) * ((threshold_high - threshold_low) / (high - low))
 
 
@@ -70,10 +70,10 @@ ENCOG: Mapping[str, Formula] = {
     ),
     "encog_ramp": Formula(
         _ramp,
-        _ramp_slope,
+        _ramp_derivative,
         {"threshold_high": 1.0, "threshold_low": 0.0, "high": 1.0, "low": 0.0},
         needs_sum=True,
-        objection=lambda _, __, high, low: "high and low must differ" * (high == low),
+        objection=lambda _, __, high, low: "high and low must differ" if high == low else "",
     ),
     "encog_step": Formula(
         _step,
@@ -87,11 +87,11 @@ ENCOG: Mapping[str, Formula] = {
         _competitive_pull_back,
         {"winners": 1.0},
         needs_row=True,
-        objection=lambda winners: "winners must be a whole number of at least 1" * (winners < 1 or winners % 1 > 0),
+        objection=lambda winners: "winners must be a whole number of at least 1" if winners < 1 or winners % 1 else "",
     ),
 }
 
-# For training alone: a sigmoid whose slope never falls below `flat_spot`.
+# For training alone: a sigmoid whose derivative never falls below `flat_spot`.
 FLAT_SPOT_SIGMOID = "flat_spot_sigmoid"
 TRAINING: Mapping[str, Formula] = {
     FLAT_SPOT_SIGMOID: Formula(lambda z, _: sigmoid(z), lambda a, spot: a * (1 - a) + spot, {"flat_spot": 0.1})
@@ -104,11 +104,11 @@ def _fann(shape: Callable[[Floats], Floats], derivative: Callable[[Floats], Floa
         x: Floats = np.minimum(np.maximum(steepness * z, -limit), limit)
         return x
 
-    def slope(z: Floats, steepness: float) -> Floats:
+    def by_sum(z: Floats, steepness: float) -> Floats:
         x = clipped(z, steepness)
         return np.where(x == steepness * z, steepness * derivative(x), 0.0)
 
-    return Formula(lambda z, steepness: shape(clipped(z, steepness)), slope, {"steepness": 0.5}, needs_sum=True)
+    return Formula(lambda z, steepness: shape(clipped(z, steepness)), by_sum, {"steepness": 0.5}, needs_sum=True)
 
 
 def _stepwise(x: Floats) -> Floats:
@@ -118,11 +118,11 @@ def _stepwise(x: Floats) -> Floats:
     return value
 
 
-def _stepwise_slope(x: Floats) -> Floats:
-    slope = np.zeros_like(x)
+def _stepwise_derivative(x: Floats) -> Floats:
+    derivative = np.zeros_like(x)
     for (left, low), (right, high) in pairwise(_KNOTS_ALL):
-        slope[(x >= left) & (x < right)] = (high - low) / (right - left)
-    return slope
+        derivative[(x >= left) & (x < right)] = (high - low) / (right - left)
+    return derivative
 
 
 # In the order of FANN's codes.
@@ -131,9 +131,9 @@ FANN: Mapping[str, Formula] = {
     "fann_threshold": _fann(lambda x: np.where(x < 0, 0.0, 1.0), np.zeros_like),
     "fann_threshold_symmetric": _fann(lambda x: np.where(x < 0, -1.0, 1.0), np.zeros_like),
     "fann_sigmoid": _fann(lambda x: sigmoid(2 * x), lambda x: 2 * sigmoid(2 * x) * sigmoid(-2 * x)),
-    "fann_sigmoid_stepwise": _fann(lambda x: 0.5 + 0.5 * _stepwise(x), lambda x: 0.5 * _stepwise_slope(x)),
+    "fann_sigmoid_stepwise": _fann(lambda x: 0.5 + 0.5 * _stepwise(x), lambda x: 0.5 * _stepwise_derivative(x)),
     "fann_sigmoid_symmetric": _fann(np.tanh, lambda x: 1 - np.tanh(x) ** 2),
-    "fann_sigmoid_symmetric_stepwise": _fann(_stepwise, _stepwise_slope),
+    "fann_sigmoid_symmetric_stepwise": _fann(_stepwise, _stepwise_derivative),
     "fann_gaussian": _fann(lambda x: np.exp(-x * x), lambda x: -2 * x * np.exp(-x * x)),
     "fann_gaussian_symmetric": _fann(lambda x: 2 * np.exp(-x * x) - 1, lambda x: -4 * x * np.exp(-x * x)),
     # FANN has a code for it, and always gives 0.

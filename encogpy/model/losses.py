@@ -96,8 +96,8 @@ class Huber(Loss):
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         error = values - targets
-        slope = np.clip(error, -self.delta, self.delta)
-        return slope * (error - 0.5 * slope), slope
+        derivative = np.clip(error, -self.delta, self.delta)
+        return derivative * (error - 0.5 * derivative), derivative
 
 
 @dataclass(frozen=True)

@@ -44,14 +44,14 @@ class Predictor(ABC):
         if self._topology.is_recurrent:
             raise OptionError("A network with context layers has no Jacobian for one row: earlier rows act on it too.")
         inputs, weights = self._encoded(x), self._finite_weights()
-        slopes = reference.jacobian(self._topology, weights[0], inputs)
+        jacobian = reference.jacobian(self._topology, weights[0], inputs)
         for own in weights[1:]:
-            slopes += reference.jacobian(self._topology, own, inputs)
-        slopes /= len(weights)
-        slopes = self.encoding._unscaled_slopes(slopes) if self.encoding else slopes
-        flat = slopes.reshape(len(slopes), slopes.shape[1] * slopes.shape[2])
+            jacobian += reference.jacobian(self._topology, own, inputs)
+        jacobian /= len(weights)
+        jacobian = self.encoding._unscaled_jacobian(jacobian) if self.encoding else jacobian
+        flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
-        return slopes
+        return jacobian
 
     def predict_interval(self, x: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Return the low and the high ends, between which a target lies with the probability `level`.

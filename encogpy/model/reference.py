@@ -46,11 +46,11 @@ class _Trace:
         for index in reversed(range(1, len(layers))):
             layer, below = layers[index], layers[index - 1]
             yield layer, delta
-            pull = (layer.matrix(self._weights)[:, : layer.columns if shortcut else layer.inputs].T @ delta.T).T
+            by_outputs = (layer.matrix(self._weights)[:, : layer.columns if shortcut else layer.inputs].T @ delta.T).T
             if shortcut:
-                pull += 0 if skipping is None else skipping
-                pull, skipping = pull[:, : below.outputs], pull[:, below.outputs :]
-            delta = pull_back(below.activation, self.sums[index - 1], self.slots[:, below.neurons], pull)
+                by_outputs += 0 if skipping is None else skipping
+                by_outputs, skipping = by_outputs[:, : below.outputs], by_outputs[:, below.outputs :]
+            delta = pull_back(below.activation, self.sums[index - 1], self.slots[:, below.neurons], by_outputs)
         yield layers[0], delta
 
 

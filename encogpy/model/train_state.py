@@ -22,7 +22,7 @@ PRECISIONS = ("float32", "half", "float64")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     """The options that decide which weights a run arrives at. A penalty is a number, or one for each member."""
 
     method: Method
@@ -55,7 +55,7 @@ class Recipe:
                 raise OptionError(f"{name} must be a number, or one for each network: {members}, not {len(value)}.")
 
     def as_options(self) -> dict[str, Any]:
-        """The arguments that give a trainer this recipe."""
+        """The arguments that give a trainer this config."""
         return dict(vars(self))
 
     def batch_rows(self, rows: int) -> int:
@@ -91,23 +91,23 @@ class Stop(enum.IntEnum):
 
 
 # Each member's counters. An interrupted epoch has a `batch` above 0, and its loss so far.
-POSITION = np.dtype(
+COUNTERS = np.dtype(
     [(name, np.int64) for name in ("iteration", "steps", "batch", "stop")]
     + [(name, np.float64) for name in ("last_step_loss", "epoch_loss", "epoch_loss_carry")]
 )
-Position: TypeAlias = NDArray[np.void]
+Counters: TypeAlias = NDArray[np.void]
 
 
-def fresh_position(iterations: Integers) -> Position:
-    position = np.zeros(len(iterations), POSITION)
-    position["iteration"], position["last_step_loss"] = iterations, math.inf
-    return position
+def fresh_counters(iterations: Integers) -> Counters:
+    counters = np.zeros(len(iterations), COUNTERS)
+    counters["iteration"], counters["last_step_loss"] = iterations, math.inf
+    return counters
 
 
-def clock_of(position: Position) -> tuple[int, int]:
+def clock_of(counters: Counters) -> tuple[int, int]:
     """The iteration and batch of the members that are furthest. All that are running stand there."""
-    iteration = position["iteration"].max()
-    return int(iteration), int(position["batch"][position["iteration"] == iteration].max())
+    iteration = counters["iteration"].max()
+    return int(iteration), int(counters["batch"][counters["iteration"] == iteration].max())
 
 
 def picked(chosen: Flags, values: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
@@ -116,28 +116,28 @@ def picked(chosen: Flags, values: NDArray[Any], others: NDArray[Any]) -> NDArray
 
 
 @dataclass(frozen=True)
-class RunState:
+class TrainState:
     weights: Floats
     rule_state: RuleState
-    position: Position
+    counters: Counters
 
     @classmethod
-    def fresh(cls, method: Method, weights: Floats, iterations: Integers) -> "RunState":
+    def fresh(cls, method: Method, weights: Floats, iterations: Integers) -> "TrainState":
         arrays = {name: np.full(weights.shape, value) for name, value in method._start().items()}
         scalars = {name: np.full(len(weights), value) for name, value in method._start_scalars().items()}
-        return cls(weights, arrays | scalars, fresh_position(iterations))
+        return cls(weights, arrays | scalars, fresh_counters(iterations))
 
-    def over(self, other: "RunState", chosen: Flags) -> "RunState":
+    def over(self, other: "TrainState", chosen: Flags) -> "TrainState":
         """This state for the chosen members, and the other for the rest."""
         arrays = {name: picked(chosen, values, other.rule_state[name]) for name, values in self.rule_state.items()}
-        return RunState(
-            picked(chosen, self.weights, other.weights), arrays, picked(chosen, self.position, other.position)
+        return TrainState(
+            picked(chosen, self.weights, other.weights), arrays, picked(chosen, self.counters, other.counters)
         )
 
 
 @dataclass(frozen=True)
 class Best:
-    """The weights with the lowest watched loss so far, and the iteration after which they stood."""
+    """The weights with the lowest monitored loss so far, and the iteration after which they stood."""
 
     weights: Floats
     iteration: Integers

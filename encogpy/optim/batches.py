@@ -3,17 +3,17 @@
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.model.train_state import Recipe
+from encogpy.model.train_state import TrainingConfig
 from encogpy.support.arrays import Integers
 
 
 class Batches:
     """Ranks follow the order that one process would, and each takes the rows of a batch that are its own."""
 
-    def __init__(self, recipe: Recipe, examples: Examples) -> None:
-        self._recipe, self._examples = recipe, examples
-        self.rows, self.count = recipe.batch_rows(examples.all_rows), recipe.batch_count(examples.all_rows)
-        self.shuffles = recipe.shuffles(examples.all_rows)
+    def __init__(self, config: TrainingConfig, examples: Examples) -> None:
+        self._config, self._examples = config, examples
+        self.rows, self.count = config.batch_rows(examples.all_rows), config.batch_count(examples.all_rows)
+        self.shuffles = config.shuffles(examples.all_rows)
         self._epoch: tuple[int, Integers, Integers] | None = None
 
     def span(self, epoch: int, batch: int) -> tuple[int, int, Integers | None]:
@@ -21,7 +21,7 @@ class Batches:
         if not self.shuffles:
             return *self._examples.own_range(batch * self.rows, (batch + 1) * self.rows), None
         if self._epoch is None or self._epoch[0] != epoch:
-            order = self._recipe.order(self._examples.all_rows, epoch) - self._examples.first_row
+            order = self._config.order(self._examples.all_rows, epoch) - self._examples.first_row
             is_own = (order >= 0) & (order < self._examples.rows)
             counts = np.add.reduceat(is_own, np.arange(0, len(order), self.rows), dtype=np.int64)
             self._epoch = epoch, order[is_own], np.append(0, np.cumsum(counts))

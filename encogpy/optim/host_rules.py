@@ -10,16 +10,18 @@ from encogpy.support.arrays import Flags, Floats
 
 
 class HostRuleOptimizer(HostOptimizer[Rows]):
-    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
-        start, stop, order = self._schedule.span(*clock_of(self._state.position))
+    def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
+        start, stop, order = self._schedule.span(*clock_of(self._state.counters))
         held = self._send(self._state.weights)
         summed, gradient = self._engine.summed_gradient(self._rows, start, stop, running, order)
-        penalty, pull = self.penalty(self._state.weights)
+        penalty, penalty_gradient = self.penalty(self._state.weights)
         self._epoch_share = summed * self._epoch_scale + penalty / self._batches
-        return np.where(held, summed * self._batch_scale + penalty, np.nan), gradient * self._batch_scale + pull
+        return np.where(
+            held, summed * self._batch_scale + penalty, np.nan
+        ), gradient * self._batch_scale + penalty_gradient
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        rule, now, state = self._recipe.method, self._state.position[:, None], dict(self._state.rule_state)
+        rule, now, state = self._config.method, self._state.counters[:, None], dict(self._state.rule_state)
         assert isinstance(rule, Rule)
         change = rule._step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
         weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)

@@ -12,23 +12,23 @@ from numpy.typing import ArrayLike, NDArray
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.rows import DeviceRows, Segment
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
-from encogpy.engines.structs import PROGRESS_COPIES, Mode, progress_type, settings_type
+from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type, settings_type
 from encogpy.errors import OpenCLError
 from encogpy.model.rules import Rule
-from encogpy.model.train_state import POSITION, Best, Position, Recipe, RunState, clock_of, picked
+from encogpy.model.train_state import COUNTERS, Best, Counters, TrainingConfig, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst, Optimizer
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
 from encogpy.support.arrays import Flags, Floats
 
-_POSITION_FIELDS = POSITION.names or ()
+_COUNTER_FIELDS = COUNTERS.names or ()
 
 
-def _position_in(counters: NDArray[Any]) -> Position:
-    position = np.empty(len(counters), POSITION)
-    for name in _POSITION_FIELDS:
-        position[name] = counters[name]
-    return position
+def _counters_in(stored: NDArray[Any]) -> Counters:
+    counters = np.empty(len(stored), COUNTERS)
+    for name in _COUNTER_FIELDS:
+        counters[name] = stored[name]
+    return counters
 
 
 class DeviceOptimizer(Optimizer[LoadedRows]):
@@ -38,19 +38,19 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     the host to drive each step.
     """
 
-    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, recipe: Recipe) -> None:
-        super().__init__(engine, examples, rows, recipe)
-        assert isinstance(recipe.method, Rule)
-        self._engine, self._queue, self._rule = engine, engine.queue, recipe.method
+    def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, config: TrainingConfig) -> None:
+        super().__init__(engine, examples, rows, config)
+        assert isinstance(config.method, Rule)
+        self._engine, self._queue, self._rule = engine, engine.queue, config.method
         allocate, members = self._queue.allocate, self._members
         self._state_names = list(self._rule._start())
         self._rule_state = allocate(len(self._state_names) * engine.weights.count, engine.real)
         self._previous = allocate(engine.weights.count, engine.real)
         self._history = allocate(self._history_length * members * 2, engine.real)
-        self._progress = allocate(members * PROGRESS_COPIES, progress_type(engine.real))
+        self._counter_buffer = allocate(members * COUNTER_COPIES, counters_type(engine.real))
         self._settings = allocate(members, settings_type(engine.real))
-        self._kept_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
-        self._serial, self._kept_serial = 0, allocate(members, np.int32)
+        self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
+        self._serial, self._saved_serial = 0, allocate(members, np.int32)
         self._rows, self._is_driven = rows, self._needs_driving(rows)
         self._order = allocate(rows.count, np.int32) if self._schedule.shuffles and not self._is_driven else None
         self._ordered_epoch: int | None = None
@@ -62,21 +62,23 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             "HISTORY": self._history_length,
         }
         if isinstance(rows, DeviceRows) and not self._is_driven:
-            batch = Pass(Mode.GRADIENT, rows, 0, self._schedule.rows, self._progress, self._schedule.rows, self._order)
+            batch = Pass(
+                Mode.GRADIENT, rows, 0, self._schedule.rows, self._counter_buffer, self._schedule.rows, self._order
+            )
             (launches, sums), self._resident = engine.plan(batch), engine.resident(batch, self._defines)
         else:
             launches, sums, self._resident = [], engine.reduction.totals, None
         self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
         vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
         penalties = allocate(members * 2 * self._groups, engine.real)
-        self._run_arguments = (vectors, slices, self._settings, self._progress, roles, engine.weights, penalties)
+        self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
         self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
-        self._weigh = self._launch(self._kernel("weigh"))
-        self._keep_kernel = self._kernel("keep")
-        self._watching: list[Launch] = []
+        self._compute_penalty = self._launch(self._kernel("compute_penalty"))
+        self._snapshot_kernel = self._kernel("snapshot")
+        self._validation_launches: list[Launch] = []
         self._write_settings()
 
     def _needs_driving(self, rows: LoadedRows) -> bool:
@@ -89,8 +91,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return kernel.launch(self._groups, self._members, *self._run_arguments, *arguments)
 
     @cached_property
-    def _watch_kernel(self) -> Kernel:
-        return self._kernel("watch")
+    def _validate_kernel(self) -> Kernel:
+        return self._kernel("validate")
 
     @cached_property
     def _best(self) -> Buffer:
@@ -101,13 +103,13 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         values = {
             "patience": (watch and watch.patience) or np.iinfo(np.int64).max,
             "batches": self._batches,
-            "watches_penalty": bool(watch and watch.with_penalty),
-            "l1": self._recipe.l1,
-            "l2": self._recipe.l2,
+            "monitors_penalty": bool(watch and watch.with_penalty),
+            "l1": self._config.l1,
+            "l2": self._config.l2,
             "target_loss": self._target_loss,
             "batch_scale": self._batch_scale,
             "epoch_scale": self._epoch_scale,
-            "watch_scale": 1 / watch.examples.terms if watch else 0,
+            "monitor_scale": 1 / watch.examples.terms if watch else 0,
         }
         settings, parameters = np.zeros(self._members, self._settings.dtype), self._rule._parameters()
         with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
@@ -116,19 +118,19 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 settings[name] = value
         self._queue.write(self._settings, settings)
 
-    def _counters(self) -> NDArray[Any]:
+    def _device_counters(self) -> NDArray[Any]:
         if self._last_read is None:
-            self._last_read = self._queue.read(self._progress)[::PROGRESS_COPIES]
+            self._last_read = self._queue.read(self._counter_buffer)[::COUNTER_COPIES]
         return self._last_read
 
-    def _set_counters(self, **values: ArrayLike) -> None:
-        counters = self._counters().copy()
+    def _write_counters(self, **values: ArrayLike) -> None:
+        stored = self._device_counters().copy()
         with np.errstate(over="ignore"):
             for name, value in values.items():
-                counters[name] = value
+                stored[name] = value
         self._last_read = None
-        self._queue.write(self._progress, counters.repeat(PROGRESS_COPIES))
-        self._last_read = counters
+        self._queue.write(self._counter_buffer, stored.repeat(COUNTER_COPIES))
+        self._last_read = stored
 
     def _unpacked(self, buffer: Buffer) -> Floats:
         """Return members by arrays by weights."""
@@ -136,20 +138,20 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         packed = self._queue.read(buffer)
         return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
 
-    def position(self) -> Position:
-        return _position_in(self._counters())
+    def counters(self) -> Counters:
+        return _counters_in(self._device_counters())
 
-    def _set_position(self, position: Position) -> None:
-        self._set_counters(**{name: position[name] for name in _POSITION_FIELDS})
+    def _set_counters(self, counters: Counters) -> None:
+        self._write_counters(**{name: counters[name] for name in _COUNTER_FIELDS})
 
     def weights(self) -> Floats:
         return self._engine.get_weights()
 
-    def state(self) -> RunState:
+    def state(self) -> TrainState:
         rule_state = dict(zip(self._state_names, self._unpacked(self._rule_state).swapaxes(0, 1), strict=True))
-        return RunState(self._unpacked(self._engine.weights)[:, 0], rule_state, self.position())
+        return TrainState(self._unpacked(self._engine.weights)[:, 0], rule_state, self.counters())
 
-    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+    def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         engine, chosen = self._engine, self._everyone if chosen is None else chosen
         arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
         packed = engine.packing.pack(arrays[chosen], engine.real)
@@ -159,44 +161,44 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 merged = self._queue.read(buffer).reshape(self._members, *values.shape[1:])
                 merged[chosen], values = values, merged
             self._queue.write(buffer, values)
-        self._set_position(picked(chosen, state.position, self.position()))
-        self._queue.run([self._weigh])
+        self._set_counters(picked(chosen, state.counters, self.counters()))
+        self._queue.run([self._compute_penalty])
 
     def previous_weights(self) -> Floats:
         return self._unpacked(self._previous)[:, 0]
 
     def best(self) -> Best:
-        return Best(self._unpacked(self._best)[:, 0], self._counters()["best_iteration"].copy())
+        return Best(self._unpacked(self._best)[:, 0], self._device_counters()["best_iteration"].copy())
 
-    def _keep(self) -> None:
-        self._kept_counters, self._serial = self._counters(), self._serial % 2**30 + 1
-        arrays = (self._rule_state, self._best if self._watch else self._previous, self._kept_arrays)
-        self._queue.run([self._launch(self._keep_kernel, *arrays, self._serial, self._kept_serial)])
+    def _take_snapshot(self) -> None:
+        self._saved_counters, self._serial = self._device_counters(), self._serial % 2**30 + 1
+        arrays = (self._rule_state, self._best if self._watch else self._previous, self._saved_arrays)
+        self._queue.run([self._launch(self._snapshot_kernel, *arrays, self._serial, self._saved_serial)])
 
-    def _kept(self) -> tuple[RunState, Best | None]:
-        if np.any(self._queue.read(self._kept_serial) != self._serial):
+    def _snapshot(self) -> tuple[TrainState, Best | None]:
+        if np.any(self._queue.read(self._saved_serial) != self._serial):
             raise OpenCLError("The device did not keep the state.")
-        (weights, best, *arrays), counters = self._unpacked(self._kept_arrays).swapaxes(0, 1), self._kept_counters
-        state = RunState(weights, dict(zip(self._state_names, arrays, strict=True)), _position_in(counters))
-        return state, Best(best, counters["best_iteration"]) if self._watch else None
+        (weights, best, *arrays), stored = self._unpacked(self._saved_arrays).swapaxes(0, 1), self._saved_counters
+        state = TrainState(weights, dict(zip(self._state_names, arrays, strict=True)), _counters_in(stored))
+        return state, Best(best, stored["best_iteration"]) if self._watch else None
 
     def _take_aim(self) -> None:
-        self._watching = []
+        self._validation_launches = []
         self._write_settings()
-        self._set_counters(last_loss=math.inf)
+        self._write_counters(last_loss=math.inf)
         if not self._watch:
             return
         rows = self._watch.rows
         if isinstance(rows, DeviceRows) and not self._needs_driving(rows):
-            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._progress))
+            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._counter_buffer))
         else:
             launches, sums = [], self._engine.reduction.totals
-        watch = self._launch(self._watch_kernel, self._history, self._best, sums.loss_parts, sums.losses)
-        self._watching = [*launches, watch]
+        watch = self._launch(self._validate_kernel, self._history, self._best, sums.loss_parts, sums.losses)
+        self._validation_launches = [*launches, watch]
 
     def _driven_pass(self, mode: Mode, segments: Iterable[Segment]) -> Iterator[Launch]:
         """Leave the sums of all ranks in the totals."""
-        yield from self._engine.totalled(mode, segments, self._progress)
+        yield from self._engine.totalled(mode, segments, self._counter_buffer)
         if self._ranks.size == 1:
             return
         totals = self._engine.reduction.totals
@@ -205,17 +207,17 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         for buffer, values in zip(buffers, np.split(summed, [self._members]), strict=False):
             self._queue.write(buffer, values)
 
-    def _watched(self) -> Iterator[Launch]:
+    def _validation_pass(self) -> Iterator[Launch]:
         if (watch := self._watch) and self._needs_driving(watch.rows):
             yield from self._driven_pass(Mode.LOSS_ONLY, self._engine.segments(watch.rows, 0, watch.rows.count))
-        yield from self._watching
+        yield from self._validation_launches
 
-    def _look(self, first: bool) -> None:
+    def _validate(self, first: bool) -> None:
         if first:
             self._queue.copy(self._best, self._engine.weights)
-            self._set_counters(best_loss=math.inf, best_iteration=self._counters()["iteration"])
+            self._write_counters(best_loss=math.inf, best_iteration=self._device_counters()["iteration"])
         self._last_read = None
-        self._queue.run(self._watched())
+        self._queue.run(self._validation_pass())
 
     def _steps(self, count: int) -> Iterable[Launch]:
         if not self._resident:
@@ -227,13 +229,13 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return repeat(kernel.launch(groups, self._members, *arguments), launches)
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
-        if not (self._order or self._watching or self._is_driven):
+        if not (self._order or self._validation_launches or self._is_driven):
             yield from self._steps(steps)
             return
         while steps:
             if self._order and epoch != self._ordered_epoch:
                 self._ordered_epoch = None
-                self._queue.write(self._order, self._recipe.order(self._row_count, epoch))
+                self._queue.write(self._order, self._config.order(self._row_count, epoch))
                 self._ordered_epoch = epoch
             count = min(steps, self._batches - batch)
             for index in range(batch, batch + count) if self._is_driven else ():
@@ -241,21 +243,21 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
             yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:
-                yield from self._watched()
+                yield from self._validation_pass()
             epoch, batch, steps = epoch + 1, 0, steps - count
 
     def _run(self, steps: int, with_history: bool) -> Burst:
-        before = self.position()
+        before = self.counters()
         epoch, batch = clock_of(before)
         self._last_read = None
         self._queue.run(self._launches(epoch, batch, steps))
-        counters = self._counters()
-        counts = counters["iteration"] - before["iteration"]
+        stored = self._device_counters()
+        counts = stored["iteration"] - before["iteration"]
         history = np.full((counts.max(), self._members, 2), math.nan)
         if with_history:
             first = epoch % self._history_length * self._members * 2
             recorded = np.arange(len(history))[:, None] < counts
             history[recorded] = self._queue.read(self._history, first, history.size).reshape(history.shape)[recorded]
         moved = np.flatnonzero(counts)
-        history[counts[moved] - 1, moved, 0] = counters["last_loss"][moved]
-        return Burst(history[..., 0], history[..., 1], counts, counters["stop"].copy())
+        history[counts[moved] - 1, moved, 0] = stored["last_loss"][moved]
+        return Burst(history[..., 0], history[..., 1], counts, stored["stop"].copy())

@@ -9,7 +9,7 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.model.rules import RuleState
-from encogpy.model.train_state import Best, Position, Recipe, RunState, Stop, picked
+from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, picked
 from encogpy.optim.optimizer import Burst, Optimizer
 from encogpy.support.arrays import Flags, Floats
 
@@ -26,20 +26,20 @@ class Move:
 
 
 class HostOptimizer(Optimizer[Rows]):
-    """The counters, stops and watch of cl/update/update.cl, around a subclass's `_look_around` and `_move`."""
+    """The counters, stops and watch of cl/update/update.cl, around a subclass's `_loss_and_gradient` and `_move`."""
 
-    _state: RunState
+    _state: TrainState
     _previous: Floats
     _best: Best
 
-    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
-        super().__init__(engine, examples, rows, recipe)
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
+        super().__init__(engine, examples, rows, config)
         self._engine, self._rows = engine, rows
         self._limits = np.finfo(np.float64 if engine.precision == "float64" else np.float32)
         self._engine_weights: Floats | None = None
 
     @abstractmethod
-    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
+    def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
         """Return the loss and its gradient at the present weights."""
 
     @abstractmethod
@@ -63,24 +63,24 @@ class HostOptimizer(Optimizer[Rows]):
         """Where the gradient is not finite, neither is the loss."""
         held = self._send(weights)
         summed, gradient = self._engine.summed_gradient(self._rows, 0, self._row_count, wanted)
-        penalty, pull = self.penalty(weights)
-        gradient = gradient * self._epoch_scale + pull
+        penalty, penalty_gradient = self.penalty(weights)
+        gradient = gradient * self._epoch_scale + penalty_gradient
         usable = held & np.isfinite(gradient).all(axis=1)
         return np.where(usable, summed * self._epoch_scale + penalty, math.nan), gradient
 
-    def position(self) -> Position:
-        return self._state.position
+    def counters(self) -> Counters:
+        return self._state.counters
 
-    def _set_position(self, position: Position) -> None:
-        self._state = replace(self._state, position=position)
+    def _set_counters(self, counters: Counters) -> None:
+        self._state = replace(self._state, counters=counters)
 
     def weights(self) -> Floats:
         return self._state.weights
 
-    def state(self) -> RunState:
+    def state(self) -> TrainState:
         return self._state
 
-    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+    def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         if chosen is None:
             self._engine_weights = None
             self._engine.set_weights(state.weights)  # Weights that are too large are refused here.
@@ -95,74 +95,74 @@ class HostOptimizer(Optimizer[Rows]):
     def best(self) -> Best:
         return self._best
 
-    def _keep(self) -> None:
+    def _take_snapshot(self) -> None:
         self._before = self._state, self._best if self._watch else None
 
-    def _kept(self) -> tuple[RunState, Best | None]:
+    def _snapshot(self) -> tuple[TrainState, Best | None]:
         return self._before
 
     def _take_aim(self) -> None:
         pass
 
-    def _look(self, first: bool) -> None:
+    def _validate(self, first: bool) -> None:
         if first:
-            self._best = Best(self._state.weights, self._state.position["iteration"])
+            self._best = Best(self._state.weights, self._state.counters["iteration"])
             self._best_loss = np.full(self._members, math.inf)
-        self._watched_loss(self._state.position["stop"] == Stop.RUNNING)
+        self._monitored_loss(self._state.counters["stop"] == Stop.RUNNING)
 
     @np.errstate(all="ignore")
-    def _watched_loss(self, wanted: Flags) -> Floats:
-        watch, weights, position = self._watch, self._state.weights, self._state.position.copy()
+    def _monitored_loss(self, wanted: Flags) -> Floats:
+        watch, weights, counters = self._watch, self._state.weights, self._state.counters.copy()
         if watch is None or not wanted.any():
             return np.full(self._members, math.nan)
         held = self._send(weights)
         loss = self._engine.summed_loss(watch.rows, 0, watch.examples.rows, wanted) / watch.examples.terms
         loss = np.where(wanted & held, loss + (self.penalty(weights)[0] if watch.with_penalty else 0), math.nan)
         better = loss < self._best_loss
-        best_iteration = np.where(better, position["iteration"], self._best.iteration)
+        best_iteration = np.where(better, counters["iteration"], self._best.iteration)
         best = Best(picked(better, weights, self._best.weights), best_iteration)
         self._best, self._best_loss = best, np.where(better, loss, self._best_loss)
-        waited = position["iteration"] - best_iteration
-        position["stop"][wanted & (waited >= (watch.patience or math.inf))] = Stop.OUT_OF_PATIENCE
-        self._set_position(position)
+        waited = counters["iteration"] - best_iteration
+        counters["stop"][wanted & (waited >= (watch.patience or math.inf))] = Stop.OUT_OF_PATIENCE
+        self._set_counters(counters)
         return loss
 
     @np.errstate(all="ignore")  # An overflow ends as divergence, which is reported.
     def _run(self, steps: int, with_history: bool) -> Burst:
-        losses, watched, before = [], [], self._state.position
+        losses, monitored, before = [], [], self._state.counters
         try:
             for _ in range(steps):
-                if not (self._state.position["stop"] == Stop.RUNNING).any():
+                if not (self._state.counters["stop"] == Stop.RUNNING).any():
                     break
                 ended, epoch_loss = self._step()
                 if ended.any():
                     losses.append(np.where(ended, epoch_loss, math.nan))
-                    watched.append(self._watched_loss(ended))
+                    monitored.append(self._monitored_loss(ended))
         finally:
             self._send(self._state.weights)
-        after, shape = self._state.position, (-1, self._members)
+        after, shape = self._state.counters, (-1, self._members)
         counts = after["iteration"] - before["iteration"]
-        return Burst(np.reshape(losses, shape), np.reshape(watched, shape), counts, after["stop"])
+        return Burst(np.reshape(losses, shape), np.reshape(monitored, shape), counts, after["stop"])
 
     def _step(self) -> tuple[Flags, Floats]:
         """Take one batch. Return for whom that ended an epoch, and the epoch's loss."""
-        position = self._state.position.copy()
-        running = position["stop"] == Stop.RUNNING
-        loss, gradient = self._look_around(running)
-        position["stop"][running & (self._batches == 1) & (loss <= self._target_loss)] = Stop.REACHED_TARGET
-        position["stop"][running & ~np.isfinite(loss)] = Stop.DIVERGED
-        moving = position["stop"] == Stop.RUNNING
+        counters = self._state.counters.copy()
+        running = counters["stop"] == Stop.RUNNING
+        loss, gradient = self._loss_and_gradient(running)
+        counters["stop"][running & (self._batches == 1) & (loss <= self._target_loss)] = Stop.REACHED_TARGET
+        counters["stop"][running & ~np.isfinite(loss)] = Stop.DIVERGED
+        moving = counters["stop"] == Stop.RUNNING
         move = self._move(loss, gradient, moving)
 
-        after, epoch_loss = position.copy(), position["epoch_loss"] + move.epoch_share
-        ends = position["batch"] + 1 == self._batches
+        after, epoch_loss = counters.copy(), counters["epoch_loss"] + move.epoch_share
+        ends = counters["batch"] + 1 == self._batches
         after["iteration"] += ends
         after["steps"] += 1
         after["last_step_loss"] = move.loss
         after["batch"], after["epoch_loss"] = np.where(ends, 0, after["batch"] + 1), np.where(ends, 0, epoch_loss)
         after["stop"][move.converged & (self._goal is not None)] = Stop.CONVERGED
         after["stop"][ends & (self._batches > 1) & (epoch_loss <= self._target_loss)] = Stop.REACHED_TARGET
-        state = RunState(move.weights, move.rule_state, after).over(replace(self._state, position=position), moving)
+        state = TrainState(move.weights, move.rule_state, after).over(replace(self._state, counters=counters), moving)
         previous = picked(moving, self._state.weights, self._previous)
         # One statement with no calls, so that Ctrl-C cannot leave half a step.
         self._previous, self._state = previous, state

@@ -10,7 +10,7 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
-from encogpy.model.train_state import Best, Position, Recipe, RunState, Stop, clock_of, fresh_position
+from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, clock_of, fresh_counters
 from encogpy.optim.batches import Batches
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.rounding import power_of_two_within
@@ -48,22 +48,22 @@ class Burst:
     """
 
     losses: Floats
-    watched: Floats
+    monitored: Floats
     counts: Integers
     stop: Integers
 
 
 class Optimizer(ABC, Generic[Rows]):
-    """Moves the members' weights by a recipe. Call `restore` for all of them first."""
+    """Moves the members' weights by a config. Call `restore` for all of them first."""
 
-    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
-        self._recipe, self._members = recipe, engine.job.members
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
+        self._config, self._members = config, engine.job.members
         self._everyone = np.ones(self._members, np.bool_)
         self._penalised = engine.job.topology.penalised()
         self._row_count, self._ranks = examples.rows, engine.job.ranks
-        self._schedule = Batches(recipe, examples)
+        self._schedule = Batches(config, examples)
         self._batches = self._schedule.count
-        self._batch_scale = 1 / examples.terms_in_batch(recipe.batch_size or examples.all_rows)
+        self._batch_scale = 1 / examples.terms_in_batch(config.batch_size or examples.all_rows)
         self._epoch_scale = 1 / examples.terms
         records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
         self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
@@ -81,16 +81,18 @@ class Optimizer(ABC, Generic[Rows]):
 
     def l2(self) -> Floats:
         """The L2 penalty that is in force for each member."""
-        return np.broadcast_to(self._recipe.l2, self._members)
+        return np.broadcast_to(self._config.l2, self._members)
 
     @np.errstate(all="ignore")
     def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the penalty on these weights, which is NaN if one is not finite, and its gradient."""
-        l1, l2 = np.broadcast_to(self._recipe.l1, self._members)[:, None], self.l2()[:, None]
+        l1, l2 = np.broadcast_to(self._config.l1, self._members)[:, None], self.l2()[:, None]
         if not (l1.any() or l2.any()):
             return np.where(np.isfinite(weights).all(axis=1), 0.0, np.nan), np.zeros((self._members, 1))
-        pulled = weights * self._penalised
-        return np.sum(l1 * np.abs(pulled) + 0.5 * l2 * pulled * pulled, axis=1), l1 * np.sign(pulled) + l2 * pulled
+        penalised = weights * self._penalised
+        return np.sum(l1 * np.abs(penalised) + 0.5 * l2 * penalised * penalised, axis=1), l1 * np.sign(
+            penalised
+        ) + l2 * penalised
 
     def aim(self, goal: Goal[Rows] | None, best: Best | None = None) -> None:
         """Set what stops the members. Under a watch, the present weights compete with `best`."""
@@ -101,35 +103,35 @@ class Optimizer(ABC, Generic[Rows]):
         if best is not None:
             current = self.state()
             try:
-                self.restore(replace(current, weights=best.weights, position=fresh_position(best.iteration)))
-                self._look(first=True)
+                self.restore(replace(current, weights=best.weights, counters=fresh_counters(best.iteration)))
+                self._validate(first=True)
             finally:
                 self.restore(current)
-        if best is None or not clock_of(self.position())[1]:  # An unbroken run looks only between epochs.
-            self._look(first=best is None)
+        if best is None or not clock_of(self.counters())[1]:  # An unbroken run looks only between epochs.
+            self._validate(first=best is None)
 
     def carry_on(self, chosen: Flags) -> None:
         """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
-        position = self.position().copy()
-        if np.any(position["stop"][chosen] != Stop.RUNNING):
-            position["iteration"][chosen], position["batch"][chosen] = clock_of(position)
-            position["stop"][chosen] = Stop.RUNNING
-            self._set_position(position)
+        counters = self.counters().copy()
+        if np.any(counters["stop"][chosen] != Stop.RUNNING):
+            counters["iteration"][chosen], counters["batch"][chosen] = clock_of(counters)
+            counters["stop"][chosen] = Stop.RUNNING
+            self._set_counters(counters)
 
     def stop(self, chosen: Flags, reason: Stop) -> None:
-        position = self.position().copy()
-        position["stop"][chosen] = reason
-        self._set_position(position)
+        counters = self.counters().copy()
+        counters["stop"][chosen] = reason
+        self._set_counters(counters)
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
         self._in_burst = False
-        iteration, batch = clock_of(self.position())
+        iteration, batch = clock_of(self.counters())
         # A burst ends with the ring of losses, so that its records lie in one piece.
-        room = self._history_length - iteration % self._history_length
-        steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, room) * self._batches - batch)))
+        ring_left = self._history_length - iteration % self._history_length
+        steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, ring_left) * self._batches - batch)))
         started = time.perf_counter()
-        self._keep()
+        self._take_snapshot()
         self._in_burst = True
         burst = self._run(steps, with_history)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
@@ -138,28 +140,28 @@ class Optimizer(ABC, Generic[Rows]):
             self._burst_steps = max(1, min(affordable, 16 * steps))
         return burst
 
-    def before_burst(self) -> tuple[RunState, Best | None] | None:
+    def before_burst(self) -> tuple[TrainState, Best | None] | None:
         """After `advance` has failed, the state that it began with. None means that it had changed nothing."""
-        return self._kept() if self._in_burst else None
+        return self._snapshot() if self._in_burst else None
 
     @abstractmethod
-    def _keep(self) -> None: ...
+    def _take_snapshot(self) -> None: ...
 
     @abstractmethod
-    def _kept(self) -> tuple[RunState, Best | None]: ...
+    def _snapshot(self) -> tuple[TrainState, Best | None]: ...
 
     @abstractmethod
-    def position(self) -> Position: ...
+    def counters(self) -> Counters: ...
 
     @abstractmethod
     def weights(self) -> Floats:
         """The array may be float32, and holds only until the next call."""
 
     @abstractmethod
-    def state(self) -> RunState: ...
+    def state(self) -> TrainState: ...
 
     @abstractmethod
-    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+    def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         """Let the chosen members, or all, go on from this state. Their best weights are kept."""
 
     @abstractmethod
@@ -170,14 +172,14 @@ class Optimizer(ABC, Generic[Rows]):
     def best(self) -> Best: ...
 
     @abstractmethod
-    def _set_position(self, position: Position) -> None: ...
+    def _set_counters(self, counters: Counters) -> None: ...
 
     @abstractmethod
     def _take_aim(self) -> None: ...
 
     @abstractmethod
-    def _look(self, first: bool) -> None:
-        """Measure the watched rows. The first look forgets the best so far."""
+    def _validate(self, first: bool) -> None:
+        """Measure the monitored rows. The first look forgets the best so far."""
 
     @abstractmethod
     def _run(self, steps: int, with_history: bool) -> Burst: ...

@@ -22,16 +22,16 @@ def _dot(a: Floats, b: Floats) -> Floats:
 class ConjugateOptimizer(HostOptimizer[Rows]):
     """The state's `curvature` is Møller's δ without its damping, which takes the place of his λ-bar."""
 
-    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
-        position, gradient = self._state.position, self._state.rule_state["gradient"]
-        fresh = running & (position["steps"] == 0)
+    def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
+        counters, gradient = self._state.counters, self._state.rule_state["gradient"]
+        fresh = running & (counters["steps"] == 0)
         if not fresh.any():
-            return position["last_step_loss"], gradient
+            return counters["last_step_loss"], gradient
         loss, first_gradient = self._gradient_at(self._state.weights, fresh)
-        return np.where(fresh, loss, position["last_step_loss"]), picked(fresh, first_gradient, gradient)
+        return np.where(fresh, loss, counters["last_step_loss"]), picked(fresh, first_gradient, gradient)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        weights, state, steps = self._state.weights, self._state.rule_state, self._state.position["steps"]
+        weights, state, steps = self._state.weights, self._state.rule_state, self._state.counters["steps"]
         direction = picked(steps == 0, -gradient, state["direction"])
         length, slope = _dot(direction, direction), -_dot(direction, gradient)
         trying = moving & (state["damping"] < _MAX_DAMPING) & (length > 0)

@@ -9,7 +9,7 @@ from encogpy.errors import OptionError, warn
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.rules import Rule
 from encogpy.model.topology import Topology
-from encogpy.model.train_state import Recipe
+from encogpy.model.train_state import TrainingConfig
 from encogpy.optim.host_rules import HostRuleOptimizer
 from encogpy.optim.lm.optimizer import MarquardtOptimizer, require_suitable
 from encogpy.optim.on_device import DeviceOptimizer
@@ -17,32 +17,32 @@ from encogpy.optim.optimizer import Optimizer
 from encogpy.optim.scg import ConjugateOptimizer
 
 
-def checked_precision(recipe: Recipe, topology: Topology) -> str:
+def checked_precision(config: TrainingConfig, topology: Topology) -> str:
     """Refuse what the method cannot do, and return the precision that it will run in."""
-    method = recipe.method
-    if topology.is_recurrent and recipe.batch_size is not None:
+    method = config.method
+    if topology.is_recurrent and config.batch_size is not None:
         raise OptionError("A network with context layers takes all its rows as one sequence. Leave batch_size out.")
     if isinstance(method, Rule):
-        return recipe.precision
-    if recipe.flat_spot:
+        return config.precision
+    if config.flat_spot:
         raise OptionError(f"{method.name} needs the true gradient. Leave flat_spot at 0, or use method 'irprop+'.")
-    if recipe.batch_size is not None:
+    if config.batch_size is not None:
         raise OptionError(f"{method.name} needs all rows at every step. Leave batch_size out, or use method 'adam'.")
     if isinstance(method, LevenbergMarquardt):
-        require_suitable(method, recipe, topology)
-    if recipe.precision != "half":
-        return recipe.precision
+        require_suitable(method, config, topology)
+    if config.precision != "half":
+        return config.precision
     warn(f"Running in float32: half precision is too coarse for {method.name}.")
     return "float32"
 
 
 def optimizer_for(
-    engine: Engine[Any], examples: Examples, rows: Any, recipe: Recipe, on_host: bool = False
+    engine: Engine[Any], examples: Examples, rows: Any, config: TrainingConfig, on_host: bool = False
 ) -> Optimizer[Any]:
-    if isinstance(recipe.method, LevenbergMarquardt):
-        return MarquardtOptimizer(engine, examples, rows, recipe)
-    if isinstance(recipe.method, ScaledConjugateGradient):
-        return ConjugateOptimizer(engine, examples, rows, recipe)
+    if isinstance(config.method, LevenbergMarquardt):
+        return MarquardtOptimizer(engine, examples, rows, config)
+    if isinstance(config.method, ScaledConjugateGradient):
+        return ConjugateOptimizer(engine, examples, rows, config)
     if isinstance(engine, OpenCLEngine) and not on_host:
-        return DeviceOptimizer(engine, examples, rows, recipe)
-    return HostRuleOptimizer(engine, examples, rows, recipe)
+        return DeviceOptimizer(engine, examples, rows, config)
+    return HostRuleOptimizer(engine, examples, rows, config)

@@ -59,6 +59,6 @@ def shape_of(what: str, value: object, with_channels: bool = False) -> tuple[int
     sides = tuple(value) if is_list(value) else (value, value)
     if not 2 <= len(sides) <= 2 + with_channels:
         raise OptionError(
-            f"{what} must be (rows, columns){' or (rows, columns, channels)' * with_channels}, not {value!r}."
+            f"{what} must be (rows, columns){' or (rows, columns, channels)' if with_channels else ''}, not {value!r}."
         )
     return tuple(whole_number(f"Each side of {what}", side, at_least=1) for side in sides)

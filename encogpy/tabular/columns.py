@@ -167,7 +167,7 @@ def _category_column(
     categories = tuple(texts[group[0]] for group in groups)
     shares = np.array([masses[group].sum() for group in groups])
     if respelt := [f"{shown(texts[code])} as {shown(texts[group[0]])}" for group in groups for code in group[1:]]:
-        remarks.append(f"read {', '.join(respelt[:3])}" + " and so on" * (len(respelt) > 3))
+        remarks.append(f"read {', '.join(respelt[:3])}" + (" and so on" if len(respelt) > 3 else ""))
     column = Column(table.names[index], CATEGORY, categories=categories, shares=tuple((shares / shares.sum()).tolist()))
     return Decision(column, "; ".join([listed(categories, 6), *remarks]))
 

@@ -14,7 +14,7 @@ from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.problem import Problem, Roles
 from encogpy.tabular.recipe import LARGE_TABLE, Plan, Trained, Training
-from encogpy.tabular.splits import FOLDS, Judges
+from encogpy.tabular.splits import FOLDS, ScoringFolds
 
 # Rows that are too few to hold some out are repeated until there are this many.
 _ROWS_WHEN_REPEATED = 100
@@ -68,7 +68,7 @@ def fit_matrix(
     problem = _MatrixProblem(table, None, roles)
     plan = plan.completed(len(problem))
     problem.prepare(plan.members or 1, seed, np.float64 if options["precision"] == "float64" else np.float32)
-    problem.judges = Judges(*(rows[:0] for rows in problem.judges))  # Nothing is scored.
+    problem.scoring_folds = ScoringFolds(*(rows[:0] for rows in problem.scoring_folds))  # Nothing is scored.
     if alpha is not None:
         # scikit-learn halves its squared error, sums it over the targets, and spreads the penalty over a batch.
         rows = min(plan.batch_size or len(problem), len(problem))

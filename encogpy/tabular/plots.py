@@ -92,7 +92,7 @@ def _importance(axis: Any, importance: Importance) -> None:
     axis.barh(places, importance.rises[:_MOST_BARS], xerr=importance.spreads[:_MOST_BARS], error_kw={"linewidth": 0.8})
     axis.set_yticks(places, names)
     axis.invert_yaxis()
-    top = f", the top {len(names)} of {len(importance.names):,}" * (len(importance.names) > len(names))
+    top = f", the top {len(names)} of {len(importance.names):,}" if len(importance.names) > len(names) else ""
     axis.set(title=f"Importance{top}", xlabel="rise of the loss when shuffled")
 
 

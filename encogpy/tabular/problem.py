@@ -190,7 +190,7 @@ class Problem:
         else:
             x = self._append(self._validation, self.encoding._encoded(table, dtype)[0], weights, members)
         groups = None if groups is None else groups[self.split.order]
-        self.judges = self.split.judges(self.truth if self._kind == CATEGORY else None, groups)
+        self.scoring_folds = self.split.scoring_folds(self.truth if self._kind == CATEGORY else None, groups)
         y = self.encoding._scaled(self.truth)
         self.data = marked(Dataset(x, y, sample_weight=self._training_weights()), self.encoding._digest)
 

@@ -106,7 +106,7 @@ class Training:
         self, plan: Plan, problem: Problem, seed: int, checkpoints: Checkpoints | None = None, **options: Any
     ) -> None:
         self._plan, self._problem, self._checkpoints = plan, problem, checkpoints
-        held_out, judges = problem.split.held_out, problem.judges
+        held_out, judges = problem.split.held_out, problem.scoring_folds
         self._stopping = np.vstack([held_out, judges.stopping])
         self._penalties = _penalties(plan, problem)
         tries = plan.restarts * len(self._stopping)
@@ -195,7 +195,7 @@ class Training:
 
         chosen = best_tries(np.arange(members))
         scored = [(trainer.nets[index], self._stopping[slot]) for slot, index in chosen]
-        if len(rows := self._problem.judges.scored):
+        if len(rows := self._problem.scoring_folds.scored):
             # The judges of one half choose without those of the other, whose stopping rows they are scored on.
             halves = (best_tries(np.arange(members + half, len(self._stopping), 2)) for half in (0, 1))
             scored = [(trainer.nets[index], rows[slot - members]) for half in halves for slot, index in half]

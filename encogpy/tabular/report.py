@@ -55,7 +55,7 @@ def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -
             (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else _short(own) for own in cells))
         )
     is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(shown)
-    return _aligned(rows, ">" * len(rows[0])) + "\n--centers writes all the clusters and columns." * is_cut
+    return _aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
 
 
 def scores_text(scores: dict[str, Any]) -> str:

@@ -18,7 +18,7 @@ FOLDS = 5
 _ROWS_THAT_DO_NOT_FLATTER = 1000
 
 
-class Judges(NamedTuple):
+class ScoringFolds(NamedTuple):
     """For each network, the rows that stop it and those that score it. It trains on all the others."""
 
     stopping: Flags
@@ -36,7 +36,7 @@ class Split:
     parts: Integers
     description: str
 
-    def judges(self, strata: Integers | None, groups: Integers | None) -> "Judges":
+    def scoring_folds(self, strata: Integers | None, groups: Integers | None) -> "ScoringFolds":
         """Plan networks that exist only to be scored. The arrays are in the split's order.
 
         Stopping at the best of many iterations flatters the rows that choose it, and the more so the fewer they
@@ -51,7 +51,7 @@ class Split:
             half = _half_of(rows, strata, groups)
             stopping += [half, rows & ~half]
             scored += [rows & ~half, half]
-        return Judges(*(np.array(masks, np.bool_).reshape(-1, len(self.order)) for masks in (stopping, scored)))
+        return ScoringFolds(*(np.array(masks, np.bool_).reshape(-1, len(self.order)) for masks in (stopping, scored)))
 
 
 def _half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
@@ -126,7 +126,7 @@ def times_of(table: Table, index: int) -> Floats:
 
 def _seconds(text: str) -> float:
     try:
-        moment = datetime.fromisoformat(text.replace("/", "-") + "-01" * (len(text) == len("2024-12")))
+        moment = datetime.fromisoformat(text.replace("/", "-") + ("-01" if len(text) == len("2024-12") else ""))
     except ValueError:
         return np.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -23,7 +23,7 @@ from encogpy.model.losses import Loss, OutputError, as_loss
 from encogpy.model.methods import as_method
 from encogpy.model.network import topology_of
 from encogpy.model.rules import Method
-from encogpy.model.train_state import Recipe, clock_of
+from encogpy.model.train_state import TrainingConfig, clock_of
 from encogpy.optim.select import checked_precision
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
@@ -32,7 +32,7 @@ from encogpy.support.arrays import Floats
 from encogpy.support.checks import real_number, whole_number
 from encogpy.support.ranks import Ranks
 from encogpy.training.fit_loop import Fit
-from encogpy.training.recovery import SturdyOptimizer
+from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run
 
@@ -58,8 +58,8 @@ def _never(progress: EnsembleProgress) -> bool:
 class _Closed:
     """What still describes a trainer that is closed."""
 
-    optimizer: SturdyOptimizer
-    recipe: Recipe
+    optimizer: Recovery
+    config: TrainingConfig
 
 
 class BaseTrainer:
@@ -87,23 +87,23 @@ class BaseTrainer:
         with ranks.together():
             members, topology = len(members_of(model)), topology_of(members_of(model)[0])
             seed = ranks.first(secrets.randbits(63) if seed is None else seed)
-            recipe = Recipe(as_method(method), as_loss(loss, topology.activations[-1]), seed=seed, **options)
-            recipe.require_members(members)
-            precision = checked_precision(recipe, topology)
-            self._require_one_problem(model, recipe, sample_weight is not None)
-            self._given_data, examples = data, self._examples(model, data, recipe.loss, sample_weight, "sample_weight")
+            config = TrainingConfig(as_method(method), as_loss(loss, topology.activations[-1]), seed=seed, **options)
+            config.require_members(members)
+            precision = checked_precision(config, topology)
+            self._require_one_problem(model, config, sample_weight is not None)
+            self._given_data, examples = data, self._examples(model, data, config.loss, sample_weight, "sample_weight")
 
             self._recorder = Recorder() if profile else None
-            trained = topology.with_flat_spot(recipe.flat_spot, on_output=isinstance(recipe.loss, OutputError))
-            rows = recipe.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
-            job = Job.over(examples.data.x, trained, recipe.loss, precision, rows)
+            trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
+            rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
+            job = Job.over(examples.data.x, trained, config.loss, precision, rows)
             limit = None if memory_limit is None else whole_number("memory_limit", memory_limit, at_least=1)
             job = replace(job, largest_input=max(ranks.gathered(job.largest_input)), memory_limit=limit)
             job = replace(job, recorder=self._recorder, members=members, ranks=ranks)
-            optimizer = SturdyOptimizer(examples, recipe, job, ranks.device_for(device), engine)
-            self._state: Run | _Closed = Run(model, examples, recipe, optimizer)
+            optimizer = Recovery(examples, config, job, ranks.device_for(device), engine)
+            self._state: Run | _Closed = Run(model, examples, config, optimizer)
 
-    def _require_one_problem(self, model: Model, recipe: Recipe, has_member_weights: bool) -> None:
+    def _require_one_problem(self, model: Model, config: TrainingConfig, has_member_weights: bool) -> None:
         ranks, net = self._ranks, members_of(model)[0]
         if ranks.size == 1:
             return
@@ -112,7 +112,7 @@ class BaseTrainer:
         ranks.require_same("network", net._topology)
         ranks.require_same("encoding", net.encoding)
         ranks.require_same("number of networks", len(members_of(model)))
-        ranks.require_same("options", recipe)
+        ranks.require_same("options", config)
         ranks.require_same("use of sample_weight", has_member_weights)
 
     def _examples(self, model: Model, data: Any, loss: Loss, weights: ArrayLike | None, name: str) -> Examples:
@@ -131,7 +131,7 @@ class BaseTrainer:
         """Give back the device's memory now. The network keeps its weights."""
         if isinstance(self._state, Run):
             self._state.optimizer.close()
-            self._state, self._given_data = _Closed(self._state.optimizer, self._state.recipe), None
+            self._state, self._given_data = _Closed(self._state.optimizer, self._state.config), None
 
     def __enter__(self) -> Self:
         return self
@@ -141,7 +141,7 @@ class BaseTrainer:
 
     def __repr__(self) -> str:
         where = f"{self.device}, {self.engine} engine, {self.precision}"
-        return f"<{type(self).__name__}: {self._state.recipe.method.name} on {where}>"
+        return f"<{type(self).__name__}: {self._state.config.method.name} on {where}>"
 
     @property
     def device(self) -> Device:
@@ -166,7 +166,7 @@ class BaseTrainer:
     @property
     def iteration(self) -> int:
         """The iterations done so far, those before a resumed checkpoint included."""
-        return clock_of(self._state.optimizer.position())[0]
+        return clock_of(self._state.optimizer.counters())[0]
 
     @property
     def profile(self) -> Profile | None:
@@ -223,7 +223,7 @@ class BaseTrainer:
             raise OptionError("checkpoint_every needs a file to write to: pass checkpoint= as well.")
         if callback is not None and not callable(callback):
             raise OptionError(f"callback must be a function, not {callback!r}.")
-        if patience is not None and validation is None and getattr(self._run.recipe.method, "bayesian", False):
+        if patience is not None and validation is None and getattr(self._run.config.method, "bayesian", False):
             raise OptionError(
                 "Bayesian regularisation keeps changing the training loss, so patience needs validation rows. "
                 "It also stops by itself without either."
@@ -249,7 +249,7 @@ class BaseTrainer:
         self._ranks.require_same("use of validation_weight", member_weights is not None)
         try:
             data = run.examples.data if data is self._given_data else data
-            return self._examples(run.model, data, run.recipe.loss, member_weights, "validation_weight")
+            return self._examples(run.model, data, run.config.loss, member_weights, "validation_weight")
         except DataError as error:
             raise DataError(f"In the validation data, {error}") from error
 
@@ -299,7 +299,7 @@ class BaseTrainer:
 
     @classmethod
     def _restored(cls, model: Model, checkpoint: Checkpoint, data: Dataset | None, ranks: Ranks, **where: Any) -> Self:
-        options = checkpoint.recipe.as_options() | own_weights(checkpoint, data, ranks)
+        options = checkpoint.config.as_options() | own_weights(checkpoint, data, ranks)
         trainer = cls(model, data, comm=ranks, **where, **options)
         run = trainer._run
         run.best, run.planned_iterations, run.stopping = (

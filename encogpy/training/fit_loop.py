@@ -48,7 +48,7 @@ class Fit:
             with run.moving():
                 self._start()
                 called_off = self._loop(bursts)
-            ended = run.optimizer.position()
+            ended = run.optimizer.counters()
         finally:
             with suppress(OpenCLError):  # If the device has failed, that error is already on its way.
                 run.best = run.optimizer.best() if run.watching else run.best
@@ -95,7 +95,7 @@ class Fit:
 
     @property
     def _has_batches(self) -> bool:
-        return self.run.recipe.batch_count(self.run.examples.all_rows) > 1
+        return self.run.config.batch_count(self.run.examples.all_rows) > 1
 
     def _until_next_pause(self, done: int) -> int:
         # A member that is sent back to work after its epoch must not have fallen behind the others.
@@ -108,7 +108,7 @@ class Fit:
         run = self.run
         claims = run.stopped(Stop.REACHED_TARGET)
         if not always:
-            claims &= self._has_batches & (run.optimizer.position()["iteration"] == run.iteration)
+            claims &= self._has_batches & (run.optimizer.counters()["iteration"] == run.iteration)
         if claims.any():
             run.publish()
             short = run.loss() > (-math.inf if self.target_loss is None else self.target_loss)
@@ -116,10 +116,10 @@ class Fit:
 
     def _after_iterations(self, burst: Burst, done: int, bar: "tqdm[Any]") -> bool:
         """Report the latest iteration. Return whether the callback wants the run to stop."""
-        run, loss, watched = self.run, burst.losses[-1], burst.watched[-1] if self.validation else None
+        run, loss, monitored = self.run, burst.losses[-1], burst.monitored[-1] if self.validation else None
         if not bar.disable:
             active = burst.counts == len(burst.losses)
-            shown = {"loss": loss, **({} if watched is None else {"validation": watched})}
+            shown = {"loss": loss, **({} if monitored is None else {"validation": monitored})}
             parts = [f"{name} {np.median(values[active]):.4g}" for name, values in shown.items()]
             bar.set_postfix_str(", ".join(parts + [f"{active.sum()} running"] * (len(active) > 1)), refresh=False)
             bar.update(len(burst.losses))
@@ -129,7 +129,7 @@ class Fit:
         if self.callback is None:
             return False
         run.publish()
-        stops = self.callback(EnsembleProgress(run.iteration, loss, watched))
+        stops = self.callback(EnsembleProgress(run.iteration, loss, monitored))
         run.take_edits()
         return any(run.ranks.gathered(bool(stops)))
 
@@ -139,7 +139,7 @@ class Fit:
         held_out = run.optimizer.mean_loss(self.validation) if self.validation else None
         records = {"loss": [burst.losses for burst in bursts]}
         if held_out is not None:
-            records["validation_loss"] = [burst.watched for burst in bursts]
+            records["validation_loss"] = [burst.monitored for burst in bursts]
         tables = {name: np.concatenate([np.empty((0, len(losses))), *parts]).T for name, parts in records.items()}
 
         results = []

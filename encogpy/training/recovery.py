@@ -11,12 +11,12 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.stream import Stream
 from encogpy.engines.engine import Engine, Job
-from encogpy.engines.memory_budget import with_less_room
+from encogpy.engines.memory_budget import with_smaller_budget
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.select import run_on, warn_of_shortage
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
 from encogpy.model.methods import LevenbergMarquardt
-from encogpy.model.train_state import Best, Position, Recipe, RunState, Stop, fresh_position
+from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, fresh_counters
 from encogpy.optim.optimizer import Burst, Goal, Optimizer, Watch
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
@@ -24,12 +24,12 @@ from encogpy.runtime.placing import without_frames
 from encogpy.support.arrays import Flags, Floats
 
 Result = TypeVar("Result")
-Saved: TypeAlias = tuple[RunState, Best | None]
+Saved: TypeAlias = tuple[TrainState, Best | None]
 
 
 @dataclass(frozen=True)
 class Aim:
-    """A goal, without the device's rows. With patience alone, the training rows are watched."""
+    """A goal, without the device's rows. With patience alone, the training rows are monitored."""
 
     target_loss: float
     validation: Examples | None
@@ -48,25 +48,25 @@ class Parts:
     validation: tuple[Examples, Any] | None = None
 
 
-class SturdyOptimizer:
+class Recovery:
     """It has Optimizer's methods. While it is `_stranded`, the run is on the host, waiting for a device."""
 
-    def __init__(self, examples: Examples, recipe: Recipe, job: Job, device: str | Device, engine: str) -> None:
-        self._examples, self._recipe, self._choice, self._job = examples, recipe, engine, job
+    def __init__(self, examples: Examples, config: TrainingConfig, job: Job, device: str | Device, engine: str) -> None:
+        self._examples, self._config, self._choice, self._job = examples, config, engine, job
         self._aim: Aim | None = None
         self._stranded: Saved | None = None
         self._lost: OpenCLError | None = None
-        if isinstance(recipe.method, LevenbergMarquardt):
+        if isinstance(config.method, LevenbergMarquardt):
             _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
         self._parts: Parts | None = self._placed(device, job)
         # The same sums give the same weights only if all ranks round alike. The host's float64 does.
         if len(set(job.ranks.gathered(_arithmetic_of(self.parts.engine)))) > 1:
-            self.parts.optimizer = optimizer_for(self.parts.engine, examples, self.parts.rows, recipe, on_host=True)
+            self.parts.optimizer = optimizer_for(self.parts.engine, examples, self.parts.rows, config, on_host=True)
 
     def _placed(self, device: str | Device, job: Job) -> Parts:
         def build(engine: Engine[Any]) -> Parts:
             rows = engine.load(self._examples)
-            return Parts(engine, rows, optimizer_for(engine, self._examples, rows, self._recipe))
+            return Parts(engine, rows, optimizer_for(engine, self._examples, rows, self._config))
 
         parts = run_on(device, self._choice, job, build)
         self.device, self.engine_name, self.precision = parts.engine.device, parts.engine.name, parts.engine.precision
@@ -90,7 +90,7 @@ class SturdyOptimizer:
         self._take_aim(parts, self._stranded[1])
         self._parts, self._stranded = parts, None
 
-    def _surviving(
+    def retry(
         self, work: Callable[[Parts], Result], rescue: Callable[[], Saved] | None = None, writes: bool = False
     ) -> Result:
         """`rescue` returns the state from before the work, if the work cannot simply be done again."""
@@ -115,41 +115,41 @@ class SturdyOptimizer:
     def _leave_device(self, failure: OpenCLError, rescue: Callable[[], Saved] | None, job: Job | None) -> Job | None:
         """Return the job to try next."""
         if self._parts is None:
-            return job and with_less_room(job, None)
+            return job and with_smaller_budget(job, None)
         try:
             self._stranded = rescue() if rescue else self._present()
         except OpenCLError:
             self._lost = failure
             return None
         engine, self._parts = self._parts.engine, None
-        return with_less_room(engine.job, engine)
+        return with_smaller_budget(engine.job, engine)
 
     def _present(self) -> Saved:
         optimizer = self.parts.optimizer
         return optimizer.state(), optimizer.best() if self._aim and self._aim.watches else None
 
     def close(self) -> None:
-        """Keep nothing but the position."""
-        position = fresh_position(np.zeros(1, np.int64))
+        """Keep nothing but the counters."""
+        counters = fresh_counters(np.zeros(1, np.int64))
         with suppress(OpenCLError):
-            position = self.position()
-        self._stranded, self._parts, self._aim = (RunState(np.empty(0), {}, position), None), None, None
+            counters = self.counters()
+        self._stranded, self._parts, self._aim = (TrainState(np.empty(0), {}, counters), None), None, None
         del self._examples
 
-    def position(self) -> Position:
-        return self._stranded[0].position if self._stranded else self._surviving(lambda p: p.optimizer.position())
+    def counters(self) -> Counters:
+        return self._stranded[0].counters if self._stranded else self.retry(lambda p: p.optimizer.counters())
 
     def weights(self) -> Floats:
-        return self._stranded[0].weights if self._stranded else self._surviving(lambda p: p.optimizer.weights())
+        return self._stranded[0].weights if self._stranded else self.retry(lambda p: p.optimizer.weights())
 
-    def state(self) -> RunState:
-        return self._stranded[0] if self._stranded else self._surviving(lambda p: p.optimizer.state())
+    def state(self) -> TrainState:
+        return self._stranded[0] if self._stranded else self.retry(lambda p: p.optimizer.state())
 
     def best(self) -> Best:
-        return (self._stranded and self._stranded[1]) or self._surviving(lambda p: p.optimizer.best())
+        return (self._stranded and self._stranded[1]) or self.retry(lambda p: p.optimizer.best())
 
     def previous_weights(self) -> Floats:
-        return self._surviving(lambda p: p.optimizer.previous_weights())
+        return self.retry(lambda p: p.optimizer.previous_weights())
 
     def l2(self) -> Floats:
         return self.parts.optimizer.l2()
@@ -157,18 +157,18 @@ class SturdyOptimizer:
     def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
         return self.parts.optimizer.penalty(weights)
 
-    def restore(self, state: RunState, chosen: Flags | None = None) -> None:
+    def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         whole = None if chosen is not None or self._aim else lambda: (state, None)
-        self._surviving(lambda p: p.optimizer.restore(state, chosen), whole, writes=True)
+        self.retry(lambda p: p.optimizer.restore(state, chosen), whole, writes=True)
 
     def carry_on(self, chosen: Flags) -> None:
-        self._surviving(lambda p: p.optimizer.carry_on(chosen))
+        self.retry(lambda p: p.optimizer.carry_on(chosen))
 
     def stop(self, chosen: Flags, reason: Stop) -> None:
-        self._surviving(lambda p: p.optimizer.stop(chosen, reason))
+        self.retry(lambda p: p.optimizer.stop(chosen, reason))
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
-        return self._surviving(
+        return self.retry(
             lambda p: p.optimizer.advance(iterations, with_history=with_history),
             lambda: self.parts.optimizer.before_burst() or self._present(),
             writes=True,
@@ -178,11 +178,11 @@ class SturdyOptimizer:
         state = self.state() if aim else None
         self._aim = aim
         if state:
-            self._surviving(lambda p: self._take_aim(p, best), lambda: (state, best), writes=True)
+            self.retry(lambda p: self._take_aim(p, best), lambda: (state, best), writes=True)
         elif self._stranded:
             self._stranded = self._stranded[0], None
         else:
-            self._surviving(lambda p: self._take_aim(p, None))
+            self.retry(lambda p: self._take_aim(p, None))
 
     def _take_aim(self, parts: Parts, best: Best | None) -> None:
         aim, watch = self._aim, None
@@ -206,12 +206,12 @@ class SturdyOptimizer:
 
     def mean_loss(self, examples: Examples) -> Floats:
         """Of the training or the validation rows, without the penalty."""
-        summed = self._surviving(lambda p: p.engine.summed_loss(self._rows_of(p, examples), 0, examples.rows))
+        summed = self.retry(lambda p: p.engine.summed_loss(self._rows_of(p, examples), 0, examples.rows))
         return summed / examples.terms
 
     def summed_gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
         own = self._examples.own_range(start, stop)
-        return self._surviving(lambda p: p.engine.summed_gradient(p.rows, *own))
+        return self.retry(lambda p: p.engine.summed_gradient(p.rows, *own))
 
 
 def _arithmetic_of(engine: Engine[Any]) -> object:

@@ -15,17 +15,17 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
-from encogpy.model.train_state import Best, Recipe, RunState, Stop, Stopping, clock_of, picked
+from encogpy.model.train_state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst
 from encogpy.support.arrays import Flags, Floats
-from encogpy.training.recovery import SturdyOptimizer
+from encogpy.training.recovery import Recovery
 
 
 class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
-    def __init__(self, model: Model, examples: Examples, recipe: Recipe, optimizer: SturdyOptimizer) -> None:
-        self.model, self.examples, self.recipe, self.optimizer = model, examples, recipe, optimizer
+    def __init__(self, model: Model, examples: Examples, config: TrainingConfig, optimizer: Recovery) -> None:
+        self.model, self.examples, self.config, self.optimizer = model, examples, config, optimizer
         self.ranks, self.members = examples.ranks, len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
         self.planned_iterations: int | None = None
@@ -36,18 +36,18 @@ class Run:
         # The arguments of the command that this run is one stage of, if it is.
         self.origin: tuple[str, ...] = ()
         weights = self.ranks.first(weights_of(model))
-        self.restore(RunState.fresh(recipe.method, weights, np.zeros(self.members, np.int64)))
+        self.restore(TrainState.fresh(config.method, weights, np.zeros(self.members, np.int64)))
 
     @property
     def iteration(self) -> int:
-        return clock_of(self.optimizer.position())[0]
+        return clock_of(self.optimizer.counters())[0]
 
     def stopped(self, *reasons: Stop) -> Flags:
-        stop = self.optimizer.position()["stop"]
+        stop = self.optimizer.counters()["stop"]
         flags: Flags = np.logical_or.reduce([stop == reason for reason in reasons])
         return flags
 
-    def restore(self, state: RunState) -> None:
+    def restore(self, state: TrainState) -> None:
         require_finite_weights(state.weights)
         self.optimizer.restore(state)
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
@@ -56,8 +56,8 @@ class Run:
     def restart(self, weights: Floats, chosen: Flags) -> None:
         """Let the chosen members go on from these weights, with no memory of earlier steps."""
         now = self.optimizer.state()
-        fresh = RunState.fresh(self.recipe.method, weights, now.position["iteration"])
-        fresh.position["stop"] = now.position["stop"]
+        fresh = TrainState.fresh(self.config.method, weights, now.counters["iteration"])
+        fresh.counters["stop"] = now.counters["stop"]
         # A penalty that the method has found belongs to the problem, not to the path.
         kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
         self.optimizer.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
@@ -66,7 +66,7 @@ class Run:
     def _show(self, weights: Floats) -> None:
         for net, own in zip(members_of(self.model), weights, strict=True):
             net.weights[:] = own
-        self._published, self._published_steps = weights.copy(), self.optimizer.position()["steps"].copy()
+        self._published, self._published_steps = weights.copy(), self.optimizer.counters()["steps"].copy()
 
     def take_edits(self) -> None:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
@@ -79,7 +79,7 @@ class Run:
             return
         edited, weights = edits[0]
         require_finite_weights(weights)
-        if isinstance(self.recipe.method, Rule):
+        if isinstance(self.config.method, Rule):
             self.optimizer.restore(replace(self.optimizer.state(), weights=weights), edited)
             self._show(weights)
         else:
@@ -88,12 +88,12 @@ class Run:
         if self.best is None or edited.all():
             self.best = None
         else:
-            iteration = np.where(edited, self.optimizer.position()["iteration"], self.best.iteration)
+            iteration = np.where(edited, self.optimizer.counters()["iteration"], self.best.iteration)
             self.best = Best(picked(edited, weights, self.best.weights), iteration)
 
     def publish(self) -> None:
         """Bring the networks up to date with the device."""
-        if not np.array_equal(self.optimizer.position()["steps"], self._published_steps):
+        if not np.array_equal(self.optimizer.counters()["steps"], self._published_steps):
             weights = self.optimizer.weights()
             if np.isfinite(weights).all():
                 self._show(weights)
@@ -132,13 +132,13 @@ class Run:
         # A member whose last step overflowed has not been noticed yet.
         failed = failed | ~np.isfinite(now.weights).all(axis=1)
         self.optimizer.stop(failed, Stop.DIVERGED)
-        self.restart(picked(now.position["steps"] > 0, self.optimizer.previous_weights(), self._published), failed)
+        self.restart(picked(now.counters["steps"] > 0, self.optimizer.previous_weights(), self._published), failed)
         self.diverged = self.diverged | failed
         if not self.diverged.all():
             return
         self._revive(self.diverged)
         advice = "Scale the inputs and targets to about 1"
-        if now.position["steps"].any() and isinstance(self.recipe.method, Rule):
+        if now.counters["steps"].any() and isinstance(self.config.method, Rule):
             advice = f"Lower the learning rate or the largest step. {advice} if they are not"
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
@@ -149,7 +149,7 @@ class Run:
     def warn_of_divergence(self) -> None:
         failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
         if failed:
-            listed = ", ".join(map(str, failed[:10])) + ", ..." * (len(failed) > 10)
+            listed = ", ".join(map(str, failed[:10])) + (", ..." if len(failed) > 10 else "")
             message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
             warn(message)
 
@@ -172,13 +172,13 @@ class Run:
     def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
         terms = self._terms(start, stop)
         loss, gradient = self.optimizer.summed_gradient(start, stop)
-        penalty, pull = self.optimizer.penalty(weights_of(self.model))
+        penalty, penalty_gradient = self.optimizer.penalty(weights_of(self.model))
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.optimizer.precision} at these weights. "
                 "Scale the inputs and targets to about 1, or raise the precision."
             )
-        return loss / terms + penalty, gradient / terms[:, None] + pull
+        return loss / terms + penalty, gradient / terms[:, None] + penalty_gradient
 
     def save(self, path: PathLike) -> None:
         best = self.optimizer.best() if self.watching else self.best
@@ -188,7 +188,7 @@ class Run:
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
         unfinished = (best, self.planned_iterations, stopping, self.origin)
         checkpoint = Checkpoint(
-            self.recipe, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
+            self.config, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
         )
         with self.ranks.together():
             if self.ranks.rank == 0:

@@ -24,7 +24,7 @@ class Trainer(BaseTrainer):
     "auto" falls back to another. `method` and `loss` are names or objects; the default loss is
     cross-entropy for a softmax output and otherwise mse. With a `batch_size`, an iteration is one
     epoch, in an order that depends only on `seed` and the epoch. Training minimises
-    loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the slope of hidden
+    loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the derivative of hidden
     sigmoid layers, as Encog adds 0.1. `memory_limit` caps the bytes taken on the device, and data that does
     not fit is streamed. With `comm`, an mpi4py communicator, each rank gives its own rows.
     docs/training.md has the details.

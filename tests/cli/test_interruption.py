@@ -56,7 +56,7 @@ def signalled(monkeypatch):
 
         def advancing(self, *arguments, **options):
             self._burst_steps = 1
-            if self.position()["steps"].max() >= steps and armed and armed.pop():
+            if self.counters()["steps"].max() >= steps and armed and armed.pop():
                 signal.raise_signal(number)
             return advance(self, *arguments, **options)
 

@@ -28,7 +28,7 @@ from encogpy.engines.engine import Variant
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.layered import engine as layered
 from encogpy.engines.layered import plan as layered_plan
-from encogpy.engines.layered.plan import Plan
+from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.runtime.gemm import cpu_tiles
 from encogpy.runtime.queue import Queue
 
@@ -177,14 +177,14 @@ def launches_of(action, monkeypatch):
 def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
     trainer = eg.Trainer(*regression(rows=50_000), device=device)
     launched = launches_of(lambda: trainer.iterate(50), monkeypatch)
-    assert [name for name in launched if name != "keep"] == [trainer.engine, "update"] * 50
+    assert [name for name in launched if name != "snapshot"] == [trainer.engine, "update"] * 50
 
 
 @on_every_opencl_device
 def test_small_steps_share_a_launch(device, monkeypatch):
     trainer = eg.Trainer(*regression(), device=device, batch_size=10, shuffle=False)
     launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
-    assert set(launched) == {"keep", "resident"}
+    assert set(launched) == {"snapshot", "resident"}
     assert len(launched) < 100
 
 
@@ -204,12 +204,12 @@ def test_auto_goes_layer_by_layer_on_a_wide_network(device):
 @pytest.mark.parametrize("shape", range(5))
 def test_every_shape_of_tile(shape, place, monkeypatch):
     def with_one_shape(device, job, offered, half=False):
-        plan, tiles = Plan(device, job, offered, half), offered[shape % len(offered)]
+        plan, tiles = LaunchPlan(device, job, offered, half), offered[shape % len(offered)]
         plan.runs = plan._cut_stages([tiles], job.rows)[1]
         plan.gradient_tiles = tiles if tiles.m >= 32 else plan.gradient_tiles
         return plan
 
-    monkeypatch.setattr(layered, "Plan", with_one_shape)
+    monkeypatch.setattr(layered, "LaunchPlan", with_one_shape)
     case = Case((139, 261, 35, 131), ["gelu", "softmax"], rows=2100, weighted=True)
     for precision in ("float32", "half")[: 1 + ("tensor" in place["engine"])]:
         check_case(case, place, precision)

@@ -180,15 +180,15 @@ def test_folds_are_stratified_and_cover_every_row_once():
     assert_array_equal(made.split.held_out.sum(axis=0), 2)
     assert not np.array_equal(made.split.held_out[:5], made.split.held_out[5:])
     assert np.ptp([made.truth[rows].sum() for rows in made.split.held_out]) <= 1
-    assert_array_equal(made.judges.scored.sum(axis=0), 1)
-    assert not (made.judges.scored & made.judges.stopping).any()
+    assert_array_equal(made.scoring_folds.scored.sum(axis=0), 1)
+    assert not (made.scoring_folds.scored & made.scoring_folds.stopping).any()
 
 
 def test_a_group_is_never_on_both_sides():
     frame = table().assign(site=np.arange(120) % 17).iloc[:, ::-1].assign(y=np.arange(120.5, 240))
     made = problem(frame, split="group", group="site")
     groups = frame["site"].to_numpy()[made.split.order]
-    for rows in (*made.split.held_out, *made.judges.scored):
+    for rows in (*made.split.held_out, *made.scoring_folds.scored):
         assert not set(groups[rows]) & set(groups[~rows])
     assert "site" not in made.encoding.inputs
 

@@ -65,7 +65,7 @@ class FusedCpuEngine(SingleKernelEngine):
         super().__init__(device, job, Packing(topology, places, packed * vector))
         copy_bytes = max(packed, scratch) * vector * real.itemsize
         # However little the workspace, it should not leave cores idle.
-        workspace = max(job.workspace, min(limits.compute_units * copy_bytes, job.room // 2))
+        workspace = max(job.workspace, min(limits.compute_units * copy_bytes, job.memory_budget // 2))
         copies = min(_GRADIENT_BYTES, limits.largest_buffer, workspace) // copy_bytes
         self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
         self._scratch_size = scratch * vector

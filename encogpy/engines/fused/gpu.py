@@ -48,8 +48,8 @@ class FusedGpuEngine(SingleKernelEngine):
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = min(limits.largest_buffer // 4, job.workspace) // (self.packing.size * self.real.itemsize)
-        room = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
-        self._most_groups = max(1, min(copies, room) // job.members)
+        resident_groups = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
+        self._most_groups = max(1, min(copies, resident_groups) // job.members)
         defines = {
             "VECTOR": 1,
             "TILE_ROWS": tiling.tile_rows,

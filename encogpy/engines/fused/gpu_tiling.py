@@ -91,8 +91,8 @@ def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool
         source, local = local, local + size * (1 + (needs_spare(layer) and layer is not topology.layers[-1]))
 
     # At the end, the same memory serves to add up the items' shares.
-    room = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)
-    local_quads = max(room, local + near_weights * 4 * ceil_div(weights, 4))
+    scratch = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)
+    local_quads = max(scratch, local + near_weights * 4 * ceil_div(weights, 4))
     if not near_weights:
         # With few rows in a tile, nothing hides the wait for each weight.
         cycles = 1.5 * cycles + topology.weight_count * min(1.2, 20 / tile_rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from encogpy.engines.defines import function_defines, padded_parameters
 from encogpy.engines.engine import Declined, Job, Variant
-from encogpy.engines.layered.plan import Plan
+from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores, takes_half
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
@@ -28,16 +28,18 @@ class LayeredEngine(OpenCLEngine):
         _require_plannable(job)
         limits, real = limits_of(device), real_type(job.precision)
         if device.kind == "cpu":
-            yield cls._variant(device, job, Plan(device, job, cpu_tiles(limits.vector_width, real)))
+            yield cls._variant(device, job, LaunchPlan(device, job, cpu_tiles(limits.vector_width, real)))
             return
         for memory, group_size in limits.attempts():
-            yield cls._variant(device, job, Plan(device, job, gpu_tiles(limits, real, memory, group_size)), memory)
+            yield cls._variant(
+                device, job, LaunchPlan(device, job, gpu_tiles(limits, real, memory, group_size)), memory
+            )
 
     @classmethod
-    def _variant(cls, device: Device, job: Job, plan: Plan, local_memory: int | None = None) -> Variant:
+    def _variant(cls, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None = None) -> Variant:
         return Variant(partial(cls, device, job, plan, local_memory), plan.cycles)
 
-    def __init__(self, device: Device, job: Job, plan: Plan, local_memory: int | None) -> None:
+    def __init__(self, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None) -> None:
         self._plan, layout, half = plan, plan.layout, plan.half
         x_width, y_width = layout.layers[0].inputs, layout.layers[-1].outputs
         super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
@@ -105,7 +107,9 @@ class LayeredTensorEngine(LayeredEngine):
         _require_plannable(job)
         require_tensor_cores(device, job)
         limits, half = limits_of(device), takes_half(job)
-        yield cls._variant(device, job, Plan(device, job, tensor_tiles(limits, half), half), limits.hidden_local_memory)
+        yield cls._variant(
+            device, job, LaunchPlan(device, job, tensor_tiles(limits, half), half), limits.hidden_local_memory
+        )
 
 
 def _require_plannable(job: Job) -> None:

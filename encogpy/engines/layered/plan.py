@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from encogpy.engines.engine import Job
-from encogpy.engines.layered.stages import Layout, Stage, Step
+from encogpy.engines.layered.stages import Stage, StageLayout, Step
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles
 from encogpy.runtime.reals import real_type
@@ -40,7 +40,7 @@ class StageRun:
     spread: int
 
 
-class Plan:
+class LaunchPlan:
     def __init__(self, device: Device, job: Job, offered: Sequence[Tiles], half: bool = False) -> None:
         limits, real_bytes, on_cpu = limits_of(device), real_type(job.precision).itemsize, device.kind == "cpu"
         self.half, self._units, self._machine = half, limits.compute_units, _CPU if on_cpu else _GPU
@@ -48,7 +48,7 @@ class Plan:
         stored_bytes = 2 if half else real_bytes
         # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
         multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
-        self.layout = Layout(job.topology, multiples, half)
+        self.layout = StageLayout(job.topology, multiples, half)
 
         budget = min(self._machine.scratch_bytes, job.workspace, limits.largest_buffer // 2) // job.members
         self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
@@ -106,8 +106,8 @@ class Plan:
         """Return the cycles of the gradient's launch with the best number of parts, and that number."""
         count, layers = self._tile_count(tiles), self.layout.layers
         # The best choices fill a whole number of waves of groups.
-        rooms = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
-        fitting = (room // (count * self._members) for room in rooms)
+        wave_groups = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
+        fitting = (groups // (count * self._members) for groups in wave_groups)
         candidates = {max(1, min(parts, self._most_parts, ceil_div(rows, tiles.k))) for parts in (1, 2, 4, 8, *fitting)}
 
         def cycles(parts: int) -> float:

@@ -57,7 +57,7 @@ def _padded(width: int, multiples: Sequence[int]) -> int:
     return max(option for option in options if option == options[0] or option <= 1.125 * width)
 
 
-class Layout:
+class StageLayout:
     """Where everything lies, and the stages in order. Widths are padded to one of the `multiples`."""
 
     def __init__(self, topology: Topology, multiples: Sequence[int], half: bool) -> None:
@@ -93,8 +93,8 @@ class Layout:
                 down += self._rounding(base._replace(step=Step.ROUND), by_output, deltas)
             else:
                 up = [product._replace(to=outputs, other=deltas)]
-                slopes = deltas if needs_sum(layer.activation) else outputs
-                down = [base._replace(step=Step.BACKWARD, to=deltas, other=slopes)]
+                derivatives = deltas if needs_sum(layer.activation) else outputs
+                down = [base._replace(step=Step.BACKWARD, to=deltas, other=derivatives)]
             if index:
                 # The product that opens the way down through the layer below reads this layer's deltas.
                 pending[0] = pending[0]._replace(depth=width, weights=self.packed_size, source=deltas)

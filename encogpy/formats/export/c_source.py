@@ -64,7 +64,7 @@ class _Source:
     def __init__(self, export: Export, function: str, precision: str) -> None:
         self._export, self._dtype, self._sizes = export, np.dtype(precision), export.topology.sizes
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
-        self._member = "[m]" * (export.members > 1)
+        self._member = "[m]" if export.members > 1 else ""
         arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
         self._signature = f"void {function}({arguments})"
         require_scales_fit((*export.inputs, *export.targets), precision)
@@ -84,7 +84,7 @@ class _Source:
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
         yield "Inputs" + (". NAN, or any other code, is a gap and takes the training mean:" if export.imputes else ":")
         for index, column in enumerate(export.inputs):
-            yield f"    x[{index}]  {_quoted(column.name)}" + ", as a code:" * (column.kind != NUMBER)
+            yield f"    x[{index}]  {_quoted(column.name)}" + ("" if column.kind == NUMBER else ", as a code:")
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
         yield ""
         yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
@@ -139,7 +139,7 @@ class _Source:
         for index, column in enumerate(self._export.inputs):
             x = f"x[{index}]"
             if column.kind == NUMBER:
-                gap = f"isnan({x}) ? 0 : " * self._export.imputes
+                gap = f"isnan({x}) ? 0 : " if self._export.imputes else ""
                 # What rounding takes from a large center would show beside a small scale.
                 rest = column.center - float(rounded(column.center, self._dtype))
                 shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
@@ -156,7 +156,7 @@ class _Source:
         body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
         for source in reversed(range(0 if self._export.shortcut else number - 1, number)):
             values = f"layer_{source}" if source or self._export.is_scaled else "x"
-            weight = f"weights_{number}{self._member}[j][{f'{column} + ' * bool(column)}k]"
+            weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
             body.append(f"{_for('k', self._sizes[source])} z += {weight} * {values}[k];")
             column += self._sizes[source]
         yield f"/* Layer {number}: {activation} */"

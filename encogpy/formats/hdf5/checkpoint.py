@@ -12,19 +12,19 @@ from encogpy.model.image_losses import IMAGE_LOSSES
 from encogpy.model.losses import Loss, as_loss
 from encogpy.model.methods import METHODS
 from encogpy.model.topology import Topology
-from encogpy.model.train_state import POSITION, Best, Position, Recipe, RunState, Stop, Stopping, clock_of
+from encogpy.model.train_state import COUNTERS, Best, Counters, Stop, Stopping, TrainingConfig, TrainState, clock_of
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 
-_COUNTERS = [name for name in POSITION.names or () if name != "stop"]
+_COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """A trainer's part of a file. If there is a `best`, its weights are those of the file's network."""
 
-    recipe: Recipe
-    state: RunState
+    config: TrainingConfig
+    state: TrainState
     rows: int
     member_weights: Floats | None
     best: Best | None
@@ -36,16 +36,16 @@ class Checkpoint:
 
     @property
     def iteration(self) -> int:
-        return clock_of(self.state.position)[0]
+        return clock_of(self.state.counters)[0]
 
 
 def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> None:
-    recipe, state, best = checkpoint.recipe, checkpoint.state, checkpoint.best
+    config, state, best = checkpoint.config, checkpoint.state, checkpoint.best
     group.attrs.update(
-        precision=text(recipe.precision),
-        batch_size=recipe.batch_size or 0,
-        shuffle=int(recipe.shuffle),
-        seed=recipe.seed,
+        precision=text(config.precision),
+        batch_size=config.batch_size or 0,
+        shuffle=int(config.shuffle),
+        seed=config.seed,
         rows=checkpoint.rows,
         planned_iterations=checkpoint.planned_iterations or 0,
     )
@@ -53,14 +53,14 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
     if checkpoint.origin:
         put_array(group, "origin", text(json.dumps(checkpoint.origin))[None])
-    if recipe.flat_spot:
-        group.attrs["flat_spot"] = recipe.flat_spot
-    for name, penalty in (("l1", recipe.l1), ("l2", recipe.l2)):
+    if config.flat_spot:
+        group.attrs["flat_spot"] = config.flat_spot
+    for name, penalty in (("l1", config.l1), ("l2", config.l2)):
         if isinstance(penalty, tuple):
             put_array(group, name, np.array(penalty))
         else:
             group.attrs[name] = penalty
-    for name, choice in (("method", recipe.method), ("loss", recipe.loss)):
+    for name, choice in (("method", config.method), ("loss", config.loss)):
         own = group.create_group(name)
         own.attrs["name"] = text(choice.name)
         for key, value in asdict(choice).items():
@@ -72,12 +72,12 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
         put_array(group, "sample_weight", checkpoint.member_weights)
 
     put_array(group, "weights", state.weights)
-    arrays, counters = group.create_group("state"), group.create_group("position")
+    arrays, stored = group.create_group("state"), group.create_group("position")
     for name, values in state.rule_state.items():
         put_array(arrays, name, values)
-    for name in [*_COUNTERS, *["stop"] * is_ensemble]:
-        put_array(counters, name, state.position[name])
-    put_array(counters, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
+    for name in [*_COUNTERS, "stop"] if is_ensemble else _COUNTERS:
+        put_array(stored, name, state.counters[name])
+    put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
 
 
 def read_diverged(group: Any, members: int) -> Flags:
@@ -106,12 +106,12 @@ def _read_loss(parent: Any, topology: Topology) -> Loss:
     return IMAGE_LOSSES[name](**arguments)
 
 
-def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:
+def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig:
     def penalty(name: str) -> Any:
         return get_array(group, name, "f", (members,)) if name in group else get_attribute(group, name, "f")
 
     method, method_settings = _named_settings(group, "method")
-    return Recipe(
+    return TrainingConfig(
         method=METHODS[one_of("method", method, METHODS)](**method_settings),
         loss=_read_loss(group, topology),
         precision=get_attribute(group, "precision", "S"),
@@ -124,37 +124,37 @@ def _read_recipe(group: Any, topology: Topology, members: int) -> Recipe:
     )
 
 
-def _is_consistent(position: Position, best_iteration: Any, batches: int) -> bool:
-    running = position[position["stop"] == Stop.RUNNING]
-    iteration, batch = clock_of(position)
+def _is_consistent(counters: Counters, best_iteration: Any, batches: int) -> bool:
+    running = counters[counters["stop"] == Stop.RUNNING]
+    iteration, batch = clock_of(counters)
     return bool(
-        np.all((position["batch"] >= 0) & (position["batch"] < batches) & (position["steps"] >= 0))
-        and np.all(position["iteration"] >= np.maximum(0, best_iteration))
-        and np.isfinite([position["epoch_loss"], position["epoch_loss_carry"]]).all()
-        and np.isin(position["stop"], list(Stop)).all()
-        and np.any(position["stop"] != Stop.DIVERGED)
+        np.all((counters["batch"] >= 0) & (counters["batch"] < batches) & (counters["steps"] >= 0))
+        and np.all(counters["iteration"] >= np.maximum(0, best_iteration))
+        and np.isfinite([counters["epoch_loss"], counters["epoch_loss_carry"]]).all()
+        and np.isin(counters["stop"], list(Stop)).all()
+        and np.any(counters["stop"] != Stop.DIVERGED)
         and np.all((running["iteration"] == iteration) & (running["batch"] == batch))
     )
 
 
 def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> Checkpoint:
     members, rows = len(network_weights), _count(group, "rows", at_least=1)
-    recipe = _read_recipe(group, topology, members)
+    config = _read_config(group, topology, members)
 
-    counters, position = get_group(group, "position"), np.zeros(members, POSITION)
-    for name in [*_COUNTERS, *["stop"] * ("stop" in counters)]:
-        position[name] = get_array(counters, name, POSITION[name].kind, (members,))
-    best_iteration = get_array(counters, "best_iteration", "i", (members,))
-    if not _is_consistent(position, best_iteration, recipe.batch_count(rows)):
+    stored, counters = get_group(group, "position"), np.zeros(members, COUNTERS)
+    for name in [*_COUNTERS, "stop"] if "stop" in stored else _COUNTERS:
+        counters[name] = get_array(stored, name, COUNTERS[name].kind, (members,))
+    best_iteration = get_array(stored, "best_iteration", "i", (members,))
+    if not _is_consistent(counters, best_iteration, config.batch_count(rows)):
         raise Unreadable("its counters contradict each other")
 
     arrays, shape = get_group(group, "state"), network_weights.shape
-    rule_state = {name: get_finite(arrays, name, shape) for name in recipe.method._start()}
-    for name in recipe.method._start_scalars():
+    rule_state = {name: get_finite(arrays, name, shape) for name in config.method._start()}
+    for name in config.method._start_scalars():
         rule_state[name] = get_finite(arrays, name, (members,))
     if np.any(rule_state.get("damping", 1) <= 0) or np.any(rule_state.get("l2", 0) < 0):
         raise Unreadable("its damping or penalty is out of range")
-    state = RunState(get_finite(group, "weights", shape), rule_state, position)
+    state = TrainState(get_finite(group, "weights", shape), rule_state, counters)
     member_weights = get_array(group, "sample_weight", "biuf", (members, rows)) if "sample_weight" in group else None
     best = None if best_iteration.min() < 0 else Best(network_weights, best_iteration)
     planned = _count(group, "planned_iterations") or None
@@ -165,4 +165,4 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
     target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
     stopping = Stopping(target_loss, patience, validation, every)
     origin = tuple(map(str, json.loads(get_texts(group, "origin", 1)[0]))) if "origin" in group else ()
-    return Checkpoint(recipe, state, rows, member_weights, best, planned, stopping, origin, fingerprint)
+    return Checkpoint(config, state, rows, member_weights, best, planned, stopping, origin, fingerprint)

@@ -46,8 +46,8 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             put_array(held_out, "row_weights", calibration.row_weights)
         if checkpoint is not None:
             write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
-            features += [_FLAT_SPOT] * bool(checkpoint.recipe.flat_spot)
-            features += [_IMAGE_LOSS] * isinstance(checkpoint.recipe.loss, ImageLoss)
+            features += [_FLAT_SPOT] * bool(checkpoint.config.flat_spot)
+            features += [_IMAGE_LOSS] * isinstance(checkpoint.config.loss, ImageLoss)
         file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
         file.attrs["written_by"] = text(f"encogpy {__version__}")
 

@@ -97,7 +97,7 @@ def _tuples(entries: Mapping[str, str], key: str, width: int, count: int) -> lis
     if rest := _TUPLE.sub("", entries[key]).strip():
         raise Unreadable(f"its {what} are damaged at {shown(rest)}")
     if odd := [own for own in found if own.count(",") != width - 1]:
-        hint = ". Decimals need a point, not a comma" * (odd[0].count(",") == width)
+        hint = ". Decimals need a point, not a comma" if odd[0].count(",") == width else ""
         raise Unreadable(f"one of its {what}, {shown(odd[0])}, is not {width} numbers{hint}")
     words = ",".join(found).split(",") if found else []
     return [words[column::width] for column in range(width)]

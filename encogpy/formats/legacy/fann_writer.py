@@ -78,7 +78,7 @@ def _training_settings(net: FlatNetwork) -> Iterator[str]:
         value = net._settings.get(layout.SETTING + key, default)
         if not re.fullmatch(r"[-+.\deE ]*", value, re.ASCII):
             raise Unwritable(f"its {key} is {shown(value)}, which FANN could not read")
-        yield f"{key}={value}" + " " * key.endswith(("functions", "steepnesses"))
+        yield f"{key}={value}" + (" " if key.endswith(("functions", "steepnesses")) else "")
 
 
 def _scaling_lines(scaling: Scaling) -> Iterator[str]:

@@ -38,7 +38,7 @@ def real_numbers(words: Iterable[str], what: str) -> Floats:
             try:
                 yield float(word.replace("_", "?"))  # Python would skip an underscore.
             except ValueError:
-                hint = ". Decimals need a point, not a comma" * bool(re.fullmatch(r"[-+]?\d+,\d+\S*", word))
+                hint = ". Decimals need a point, not a comma" if re.fullmatch(r"[-+]?\d+,\d+\S*", word) else ""
                 raise Unreadable(f"{what} has {shown(word)}, which is not a number{hint}") from None
 
     return np.fromiter(parsed(), np.float64)

@@ -23,7 +23,7 @@ import numpy as np
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
-from encogpy.formats.tables.sniff import BLANKS, Layout, Record, find_layout, records, too_many_cells
+from encogpy.formats.tables.sniff import BLANKS, Record, TextLayout, find_layout, records, too_many_cells
 from encogpy.model.data import cells
 from encogpy.model.data.table import MAX_COLUMNS, Table, as_table
 from encogpy.support.arrays import Flags
@@ -189,7 +189,7 @@ class _Rows:
     """The rows under the header, as the file has them. Only messages need this second, slower look."""
 
     opened: Opener
-    layout: Layout
+    layout: TextLayout
 
     def __iter__(self) -> Iterator[Record]:
         with self.opened() as file:

@@ -42,7 +42,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """The rows start after `skipped` lines. A column with no name has the empty one."""
 
     separator: str
@@ -121,7 +121,7 @@ def _is_units(row: Record, columns: list[list[str]]) -> bool:
     return is_new and (len(units) > 1 or len(units) == len(filled) == 1 < len(columns))
 
 
-def find_layout(lines: list[str], first_line: int, separator: str | None, has_header: bool) -> Layout:
+def find_layout(lines: list[str], first_line: int, separator: str | None, has_header: bool) -> TextLayout:
     if lines and (named := _SEPARATOR_LINE.fullmatch(lines[0])):
         lines, first_line, separator = lines[1:], first_line + 1, separator or named[1]
     separator = separator or _find_separator(lines)
@@ -155,7 +155,7 @@ def find_layout(lines: list[str], first_line: int, separator: str | None, has_he
     decimal = cells.decimal_mark_of(cell for record in body for cell in record.cells)
     first_row = body[0].cells if body else []
     text_columns = [i for i, cell in enumerate(first_row) if cell not in cells.GAPS and not cells.is_number(cell)]
-    return Layout(separator, names, skipped, decimal, text_columns, notes)
+    return TextLayout(separator, names, skipped, decimal, text_columns, notes)
 
 
 def too_many_cells(record: Record, width: int) -> str:

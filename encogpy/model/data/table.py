@@ -100,7 +100,7 @@ class Table:
             close = difflib.get_close_matches(name, self.names, n=1)
             hint = f" Did you mean {shown(close[0])}?" if close else ""
             from_text = not close and self.place is not _row_number
-            advice = " If those are not its names, pass --no-header, --skip-rows or --separator." * from_text
+            advice = " If those are not its names, pass --no-header, --skip-rows or --separator." if from_text else ""
             raise DataError(
                 f"There is no column {shown(name)} in {self.source}.{hint} "
                 f"Its columns are {listed(self.names)}.{advice}"

@@ -14,7 +14,7 @@ from encogpy.errors import OptionError
 from encogpy.model.losses import SquaredError
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.topology import Topology
-from encogpy.model.train_state import Recipe
+from encogpy.model.train_state import TrainingConfig
 from encogpy.optim.lm.curvature import curvature_for
 from encogpy.optim.lm.solvers import solver_for
 from encogpy.optim.on_host import HostOptimizer, Move
@@ -32,31 +32,31 @@ _FIRST_PENALTY_SHARE, _PENALTY_GROWTH = 1e-4, 1.25
 _HELD_VALUES = 1 << 25
 
 
-def require_suitable(method: LevenbergMarquardt, recipe: Recipe, topology: Topology) -> None:
+def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topology: Topology) -> None:
     others = "Use method 'scg' or 'irprop+'."
     if topology.weight_count > MAX_WEIGHTS or len(topology.layers) > MAX_LAYERS:
         raise OptionError(
             f"Levenberg-Marquardt takes at most {MAX_WEIGHTS:,} weights in {MAX_LAYERS} layers, and this network has "
             f"{topology.weight_count:,} in {len(topology.layers)}. {others}"
         )
-    squares = isinstance(recipe.loss, SquaredError)
-    if not (squares or recipe.loss.from_sums):
-        raise OptionError(f"Levenberg-Marquardt minimises mse or cross_entropy, not {recipe.loss.name}. {others}")
-    if np.any(recipe.l1):
+    squares = isinstance(config.loss, SquaredError)
+    if not (squares or config.loss.from_sums):
+        raise OptionError(f"Levenberg-Marquardt minimises mse or cross_entropy, not {config.loss.name}. {others}")
+    if np.any(config.l1):
         raise OptionError(f"Levenberg-Marquardt takes an l2 penalty, but not l1. {others}")
     if method.bayesian and not squares:
-        raise OptionError(f"Bayesian regularisation needs the loss mse, not {recipe.loss.name}.")
-    if method.bayesian and np.any(recipe.l2):
+        raise OptionError(f"Bayesian regularisation needs the loss mse, not {config.loss.name}.")
+    if method.bayesian and np.any(config.l2):
         raise OptionError("Bayesian regularisation sets l2 itself. Leave l2 at 0, or turn bayesian off.")
 
 
 class MarquardtOptimizer(HostOptimizer[Rows]):
     """The equations are those of the summed squares, with row weights of mean 1."""
 
-    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, recipe: Recipe) -> None:
-        super().__init__(engine, examples, rows, recipe)
-        assert isinstance(recipe.method, LevenbergMarquardt)
-        self._method, self._curvature = recipe.method, curvature_for(engine, examples, rows)
+    def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
+        super().__init__(engine, examples, rows, config)
+        assert isinstance(config.method, LevenbergMarquardt)
+        self._method, self._curvature = config.method, curvature_for(engine, examples, rows)
         self._solver = solver_for(engine)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
@@ -70,7 +70,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def l2(self) -> Floats:
         return self._state.rule_state.get("l2", super().l2())
 
-    def _look_around(self, running: Flags) -> tuple[Floats, Floats]:
+    def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
         return self._gradient_at(self._state.weights, running)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
@@ -112,7 +112,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                     self._reweigh(member, matrix, move)
 
     def _factor(self, member: int) -> float:
-        return _COARSE_FACTOR if self._state.position["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
+        return _COARSE_FACTOR if self._state.counters["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
 
     def _steps(self, member: int, matrix: Floats, gradient: Floats) -> Iterator[Floats]:
         """Yield the step for the present damping, and then for each larger one."""
