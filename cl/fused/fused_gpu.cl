@@ -114,7 +114,7 @@ INLINE void write_outputs(const Layer last, __local real4 *tile, __global real *
 
 // Replaces the last layer's sums with its deltas. A row is shared between items unless it is needed whole.
 INLINE real tile_loss(const Layer last, __local real4 *tile, __global const real *y, Span span, int start) {
-    const int piece = last.kind == SOFTMAX ? last.outputs : min(last.outputs, 4);
+    const int piece = LOSS_NEEDS_ROW || last.kind == SOFTMAX ? last.outputs : min(last.outputs, 4);
     const int pieces = CEIL_DIV(last.outputs, piece);
     real loss = 0;
     FOR_SHARE(i, TILE_ROWS * pieces) {

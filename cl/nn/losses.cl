@@ -1,7 +1,11 @@
 // Losses, the twins of encogpy/model/losses.py. Each returns its value, and sets its derivative by x.
 //
 // Defines: LOSS (its name), LOSS_PARAMETERS, LOSS_FROM_SUMS (x is the output layer's sum, not its
-// output) and LOSS_NEEDS_ROW (the function is in row_ops.cl).
+// output), LOSS_NEEDS_ROW, and for a loss of whole rows LOSS_OUTPUTS. Such a loss is written here as
+//
+//     INLINE vreal loss_NAME(const vreal *x, const vreal *targets, real4 p, vreal *derivatives)
+//
+// with arrays of LOSS_OUTPUTS. The categorical cross-entropy and the image loss work in place instead: see row_ops.cl.
 
 #include "nn/activations.cl"
 

@@ -73,9 +73,42 @@ INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_S
 #include "nn/image_loss.cl"
 #endif
 
+#if LOSS_OUTPUTS
+// Where lanes share a row, each takes all of it.
+#ifdef ROW_IS_SHARED
+#define ELEMENT(space, values, j) ((space real *)(values))[j]
+#define PUT(j, value) ELEMENT(ROW_SPACE, row.values, j) = ((Lanes){value}).lane[0]
+#else
+#define ELEMENT(space, values, j) (values)[(j) * row.stride]
+#define PUT(j, value) AT(row, j) = (value)
+#endif
+
+// Hands a loss of whole rows plain arrays, so that it need not know any engine's layout or the activation.
+INLINE vreal whole_row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
+    kind = LOSS_FROM_SUMS ? COMPETITIVE : kind;  // which passes through
+    if (kind == SOFTMAX) softmax(row);
+    vreal x[LOSS_OUTPUTS], own_targets[LOSS_OUTPUTS], derivatives[LOSS_OUTPUTS], mean = 0;
+    for (int j = 0; j < LOSS_OUTPUTS; j++) {
+        x[j] = activate(kind, ELEMENT(ROW_SPACE, row.values, j), p);
+        own_targets[j] = ELEMENT(TARGET_SPACE const, targets, j);
+    }
+    const vreal loss = JOIN(loss_, LOSS)(x, own_targets, LOSS_PARAMETERS, derivatives);
+    for (int j = 0; j < LOSS_OUTPUTS; j++) {
+        derivatives[j] *= derivative_at(kind, needs_sum(kind) ? (vreal)ELEMENT(ROW_SPACE, row.values, j) : x[j], p);
+        mean += x[j] * derivatives[j];
+    }
+    ALONG(j, row) AT(row, j) = 0;
+    for (int j = 0; j < LOSS_OUTPUTS; j++)
+        PUT(j, weighted(kind == SOFTMAX ? x[j] * (derivatives[j] - mean) : derivatives[j], row_weight));
+    return weighted(loss / row_sum((vreal)1), row_weight);
+}
+#endif
+
 // Replaces the output layer's sums with its deltas, and returns the weighted loss. Targets have the row's stride.
 INLINE vreal row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
-#if LOSS_NEEDS_ROW
+#if LOSS_OUTPUTS
+    return whole_row_loss(kind, p, row, targets, row_weight);
+#elif LOSS_NEEDS_ROW
     return JOIN(loss_, LOSS)(kind, p, row, targets, row_weight);
 #else
     vreal loss = 0, mean = 0;

@@ -37,7 +37,7 @@ def info(options: Options) -> None:
         "activations": ", ".join(map(str, net.activations)),
         "weights": net.weights.size,
         "missing_links": len(topology_of(net).missing) or None,
-        "wiring": topology_of(net).oddity or None,
+        "wiring": next(iter(topology_of(net).features), None),
         "held_out_residuals": model._calibration and len(model._calibration.residuals),
     }
     if (encoding := model.encoding) and not encoding._by_name:

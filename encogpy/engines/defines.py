@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from encogpy.engines.engine import Declined, Job
 from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
-from encogpy.model.image_losses import ImageLoss
+from encogpy.model.features import Feature
 from encogpy.model.topology import Layer
 from encogpy.runtime.programs import Defines
 
@@ -44,22 +44,9 @@ def function_defines(job: Job, activations: Iterable[Activation]) -> Defines:
         "LOSS_PARAMETERS": _real4(job.loss.parameters),
         "LOSS_FROM_SUMS": job.loss.from_sums,
         "LOSS_NEEDS_ROW": job.loss.needs_row,
-        **(_image_defines(job.loss) if isinstance(job.loss, ImageLoss) else {}),
+        "LOSS_OUTPUTS": job.topology.sizes[-1] if Feature.ROW_LOSS in job.features else 0,
+        **{name: own if isinstance(own, int) else _reals(own) for name, own in job.loss.constants.items()},
     }
-
-
-def _image_defines(loss: ImageLoss) -> Defines:
-    return {
-        **dict(zip(("PATCH_ROWS", "PATCH_COLUMNS", "CHANNELS"), loss.shape, strict=True)),
-        "SCALES": len(loss.sigmas),
-        "DECAYS": _reals(loss.decays),
-        "PEAKS": _reals(loss.windows.max(axis=1)),
-    }
-
-
-def require_shareable_loss(job: Job) -> None:
-    if isinstance(job.loss, ImageLoss):
-        raise Declined("shares a row among work items, which an image loss does not allow")
 
 
 def require_compilable(job: Job) -> None:

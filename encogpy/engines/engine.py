@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
+from encogpy.model.features import Feature
 from encogpy.model.losses import Loss
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
@@ -40,6 +41,10 @@ class Job:
         """The bytes for any one kind of scratch."""
         return self.memory_budget // 8
 
+    @property
+    def features(self) -> list[Feature]:
+        return [*self.topology.features, *self.loss.features(self.topology.sizes[-1])]
+
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
         blocks = (x[own] for own in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
@@ -67,8 +72,7 @@ class Engine(ABC, Generic[Rows]):
     """
 
     name: ClassVar[str]
-    # Whether it runs more than plain stacks of dense layers: see Topology.oddity.
-    runs_any_wiring: ClassVar[bool] = False
+    supports: ClassVar[frozenset[Feature]] = frozenset()
     device: Device
     precision: str
 

@@ -8,6 +8,7 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job, Variant
 from encogpy.model import reference
+from encogpy.model.features import Feature
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Floats, Integers, row_blocks
@@ -25,7 +26,7 @@ def inputs_of(topology: Topology, weights: Floats, rows: Examples, stop: int) ->
 
 class NumpyEngine(Engine[Examples]):
     name = "numpy"
-    runs_any_wiring = True
+    supports = frozenset(Feature)
     precision = "float64"
     _weights: Floats
 

@@ -123,19 +123,21 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
 
 
 def _variants(kind: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
-    if job.topology.oddity and not kind.runs_any_wiring:
-        raise Declined(f"does not run networks with {job.topology.oddity}")
+    if lacking := [feature for feature in job.features if feature not in kind.supports]:
+        raise Declined(f"does not support {lacking[0]}")
     return list(kind.variants(device, job))
 
 
 def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
     """The variants of each engine that can run a job, with the engine that should be fastest first."""
     offers = {}
-    for kind in engines_for(device):
+    for kind in (kinds := engines_for(device)):
         try:
             offers[kind.name] = _variants(kind, device, job)
         except Declined as reason:
             pass_over(job.recorder, f"the {kind.name} engine", f"it {reason}")
+            if kind is kinds[-1] and not offers:
+                raise OptionError(f"Even the {kind.name} engine {reason}. Use device 'numpy'.") from None
 
     def rank(name: str) -> tuple[bool, bool, bool, float]:
         in_half = takes_half(job) and name in (FusedTensorEngine.name, LayeredTensorEngine.name)

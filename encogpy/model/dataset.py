@@ -1,6 +1,5 @@
 """Rows of inputs and targets."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError
 from encogpy.support.arrays import as_numbers, describe_first, require_finite
+from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
 
 
@@ -60,19 +60,13 @@ def marked(data: Dataset, mark: bytes | None) -> Dataset:
     return data
 
 
-def _may_be_a_share() -> bool:
-    """One of several MPI ranks may have nothing to learn from. A trainer checks that they have something together."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    return bool(mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.Get_size() > 1)
-
-
 def _table(values: ArrayLike, name: str) -> NDArray[Any]:
     array = as_numbers(values, name)
     if array.ndim not in (1, 2):
         raise DataError(
             f"{name} must be rows by columns, but its shape is {array.shape}. Flatten each example into one row."
         )
-    if array.size == 0 and (len(array) or not _may_be_a_share()):
+    if array.size == 0 and (len(array) or not has_peers()):
         raise DataError(f"{name} has no {'columns' if len(array) else 'rows'}: its shape is {array.shape}.")
     require_finite(array, name)
     return array
@@ -86,6 +80,6 @@ def as_row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
     require_finite(weights, "sample_weight")
     if weights.min(initial=0) < 0:
         raise DataError(f"sample_weight has {describe_first(weights, weights < 0)}. It must not be negative.")
-    if not (np.any(weights) or _may_be_a_share()):
+    if not (np.any(weights) or has_peers()):
         raise DataError("Every sample_weight is zero, which leaves no rows to learn from.")
     return weights

@@ -6,7 +6,7 @@ and MS-SSIM = l·∏cs. The twin is cl/nn/image_loss.cl.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, needs_row
+from encogpy.model.features import Feature
 from encogpy.model.losses import Loss
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import is_list, real_number, shape_of
@@ -60,6 +61,14 @@ class ImageLoss(Loss):
     @property
     def parameters(self) -> tuple[float, ...]:
         return self._alpha, (0.01 * self.data_range) ** 2, (0.03 * self.data_range) ** 2
+
+    @property
+    def constants(self) -> Mapping[str, int | Sequence[float]]:
+        sides = dict(zip(("PATCH_ROWS", "PATCH_COLUMNS", "CHANNELS"), self.shape, strict=True))
+        return {**sides, "SCALES": len(self.sigmas), "DECAYS": self.decays, "PEAKS": self.windows.max(axis=1).tolist()}
+
+    def features(self, outputs: int) -> list[Feature]:
+        return [Feature.IMAGE_LOSS]
 
     @property
     def decays(self) -> list[float]:

@@ -1,6 +1,7 @@
 """Losses. Each has a twin in cl/nn/losses.cl, named by its `kernel`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import ClassVar
 
@@ -8,21 +9,24 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation
+from encogpy.model.features import Feature
 from encogpy.model.formulas import log_softmax, sigmoid
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of, real_number
 
 # A probability that has rounded to 0 counts as this.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+# A kernel holds a whole row's outputs, targets and derivatives in private memory.
+_MOST_ROW_OUTPUTS = 1024
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
     name: ClassVar[str]
     kernel: ClassVar[str]
-    # Computed from the output layer's sums, which stays exact where its outputs round to 0 or 1.
+    # It takes the output layer's sums, not its outputs.
     from_sums: ClassVar[bool] = False
-    # A row is one term of the mean. Otherwise each output is.
+    # It takes whole rows, and a row is one term of the mean. Otherwise each output is.
     needs_row: ClassVar[bool] = False
 
     @abstractmethod
@@ -31,14 +35,27 @@ class Loss(ABC):
 
     def of_outputs(self, outputs: Floats, targets: Floats) -> Floats:
         """Return each element's share of the loss where there are no sums, as for the mean of several networks."""
-        if not self.from_sums:
-            return self.measure(outputs, targets)[0]
-        loss: Floats = -targets * np.log(np.maximum(outputs, LEAST_PROBABILITY))
-        return loss if self.needs_row else loss - (1 - targets) * np.log(np.maximum(1 - outputs, LEAST_PROBABILITY))
+        return self.measure(outputs, targets)[0]
 
     @property
     def parameters(self) -> tuple[float, ...]:
         return astuple(self)
+
+    @property
+    def constants(self) -> Mapping[str, int | Sequence[float]]:
+        """Further defines for its kernel."""
+        return {}
+
+    def target_width(self, outputs: int) -> int:
+        """The columns of y. Only a loss that `needs_row` may have others than the outputs."""
+        return outputs
+
+    def features(self, outputs: int) -> list[Feature]:
+        """What it needs of an engine."""
+        if not self.needs_row and self.target_width(outputs) == outputs:
+            return []
+        fits = self.needs_row and self.target_width(outputs) <= outputs <= _MOST_ROW_OUTPUTS
+        return [Feature.ROW_LOSS if fits else Feature.LARGE_ROW_LOSS]
 
     def require_suitable(self, outputs: int, activation: Activation) -> None:  # noqa: B027
         """Refuse an output layer that this loss cannot measure."""
@@ -101,10 +118,23 @@ class Huber(Loss):
 
 
 @dataclass(frozen=True)
-class BinaryCrossEntropy(Loss):
+class CrossEntropy(Loss):
+    """Its targets are probabilities. Taken from the sums, it stays exact where the outputs round to 0 or 1."""
+
     name = "cross_entropy"
-    kernel = "binary_cross_entropy"
     from_sums = True
+
+    def of_outputs(self, outputs: Floats, targets: Floats) -> Floats:
+        loss: Floats = -targets * np.log(np.maximum(outputs, LEAST_PROBABILITY))
+        return loss if self.needs_row else loss - (1 - targets) * np.log(np.maximum(1 - outputs, LEAST_PROBABILITY))
+
+    def features(self, outputs: int) -> list[Feature]:
+        return []  # Every engine has a softmax's row whole.
+
+
+@dataclass(frozen=True)
+class BinaryCrossEntropy(CrossEntropy):
+    kernel = "binary_cross_entropy"
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         loss = np.maximum(values, 0) - targets * values + np.log1p(np.exp(-np.abs(values)))
@@ -112,10 +142,8 @@ class BinaryCrossEntropy(Loss):
 
 
 @dataclass(frozen=True)
-class CategoricalCrossEntropy(Loss):
-    name = "cross_entropy"
+class CategoricalCrossEntropy(CrossEntropy):
     kernel = "categorical_cross_entropy"
-    from_sums = True
     needs_row = True
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -133,7 +161,7 @@ LOSS_NAMES = (*_OF_OUTPUTS, "cross_entropy")
 def as_loss(loss: str | Loss | None, output: Activation, **settings: float) -> Loss:
     """Return the loss that `loss` means for a network with this output activation."""
     if isinstance(loss, Loss):
-        if not loss.from_sums:
+        if not isinstance(loss, CrossEntropy):
             return loss
         loss = loss.name
     if loss is None:

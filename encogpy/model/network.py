@@ -60,7 +60,7 @@ class FlatNetwork(Predictor):
     def __repr__(self) -> str:
         *hidden, output = (a if a.parameters else a.name for a in self.activations)
         text = f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
-        extra = self._topology.oddity or "missing links" * bool(self._topology.missing_bits)
+        extra = next(iter(self._topology.features), "missing links" if self._topology.missing_bits else "")
         return f"<{text} with {extra}>" if extra else text
 
     def _draw_weights(self, seed: int | None) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from encogpy.model.activations import activate, pull_back
-from encogpy.model.losses import Loss
+from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks
 
@@ -132,7 +132,7 @@ def curvature(topology: Topology, loss: Loss, weights: Floats, x: Floats, row_we
         delta = trace.by_sums(unit)
         if loss.needs_row:
             delta = np.sqrt(trace.outputs[:, [output]] / 2) * (unit - trace.outputs)
-        elif loss.from_sums:
+        elif isinstance(loss, CrossEntropy):
             delta = np.sqrt(delta / 2)
         if row_weights is not None:
             delta = delta * np.sqrt(row_weights)[:, None]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
+from encogpy.model.features import Feature
 from encogpy.model.wiring import Slots, Wiring
 from encogpy.support.arrays import Flags, Floats, Integers
 
@@ -105,17 +106,17 @@ class Topology:
     def is_recurrent(self) -> bool:
         return self.wiring.context is not None
 
-    @cached_property
-    def oddity(self) -> str:
-        """What makes this more than a plain stack of dense layers, or the empty text. Missing links do not."""
+    @property
+    def features(self) -> list[Feature]:
+        """What makes this more than a plain stack of dense layers. Missing links do not."""
         found = {
-            "context layers": self.is_recurrent,
-            "shortcut connections": self.wiring.shortcut,
-            "a layer with no bias, or with a bias other than 1": any(bias != 1 for bias in self.wiring.biases[:-1]),
-            "activations for each neuron": any(isinstance(a, PerNeuron) for a in self.activations),
-            "a competitive layer": any(needs_row(a) and a.name != "softmax" for a in self.activations),
+            Feature.CONTEXT: self.is_recurrent,
+            Feature.SHORTCUT: self.wiring.shortcut,
+            Feature.OTHER_BIAS: any(bias != 1 for bias in self.wiring.biases[:-1]),
+            Feature.PER_NEURON: any(isinstance(a, PerNeuron) for a in self.activations),
+            Feature.COMPETITIVE: any(needs_row(a) and a.name != "softmax" for a in self.activations),
         }
-        return next((name for name, present in found.items() if present), "")
+        return [feature for feature, present in found.items() if present]
 
     @cached_property
     def missing(self) -> Integers:

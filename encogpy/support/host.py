@@ -1,6 +1,7 @@
-"""How much memory this process may use."""
+"""The surroundings of this process: how much memory it may use, and whether it works alone."""
 
 import os
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,3 +23,9 @@ def host_memory() -> int:
                     with suppress(OSError, ValueError):
                         limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
     return min(limits)
+
+
+def has_peers() -> bool:
+    """Whether this is one of several MPI ranks. One of those may have no rows, if the others have some."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return bool(mpi and mpi.Is_initialized() and not mpi.Is_finalized() and mpi.COMM_WORLD.Get_size() > 1)

@@ -14,7 +14,7 @@ from encogpy.model.data.table import plain_names
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.losses import Loss
+from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.network import in_own_units, labels_of, topology_of
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.tabular.scores import Predictions
@@ -50,7 +50,7 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
-    elif loss.from_sums and model.sizes[-1] == 1:
+    elif isinstance(loss, CrossEntropy) and model.sizes[-1] == 1:
         outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
     else:
         outputs, truth = in_own_units(first, outputs), in_own_units(first, y.astype(np.float64))

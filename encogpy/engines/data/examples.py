@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.model.dataset import Dataset
-from encogpy.model.losses import Loss
+from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Topology
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
@@ -29,9 +29,9 @@ class Examples:
         if not isinstance(data, Dataset):
             raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
         self.rows, self.data, self.member_weights, self.ranks = len(data), data, member_weights, ranks
-        self._outputs = topology.sizes[-1]
-        loss.require_suitable(self._outputs, topology.activations[-1])
-        self._terms_per_row = loss.terms_per_row(self._outputs)
+        outputs = topology.sizes[-1]
+        loss.require_suitable(outputs, topology.activations[-1])
+        self._terms_per_row, self._targets = loss.terms_per_row(outputs), loss.target_width(outputs)
         if self.rows:
             self._require_suitable(topology, loss)
 
@@ -56,16 +56,17 @@ class Examples:
         self._y = data.y.reshape(self.rows, -1)
         if data.x.shape[1] != inputs:
             raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
-        softmax = topology.activations[-1].name == "softmax"
-        self._class_indices = softmax and self._y.shape[1] == 1 and (self._outputs > 1 or data.y.ndim == 1)
-        if not self._class_indices and self._y.shape[1] != self._outputs:
+        softmax = topology.activations[-1].name == "softmax" and self._targets == topology.sizes[-1]
+        self._class_indices = softmax and self._y.shape[1] == 1 and (self._targets > 1 or data.y.ndim == 1)
+        if not self._class_indices and self._y.shape[1] != self._targets:
             hint = " Class indices need output='softmax'." if self._y.shape[1] == 1 else ""
-            raise DataError(
-                f"y has {self._y.shape[1]} columns, but the {topology} network has {self._outputs} outputs.{hint}"
-            )
+            has = f"has {self._targets} outputs.{hint}"
+            if self._targets != topology.sizes[-1]:
+                has = f"takes {self._targets} under the loss {loss.name}."
+            raise DataError(f"y has {self._y.shape[1]} columns, but the {topology} network {has}")
         if self._class_indices:
-            self._require_targets(self._outputs - 1, f"a class index from 0 to {self._outputs - 1}")
-        elif loss.from_sums:
+            self._require_targets(self._targets - 1, f"a class index from 0 to {self._targets - 1}")
+        elif isinstance(loss, CrossEntropy):
             self._require_targets(1, "a probability from 0 to 1, as cross_entropy needs")
 
     def _require_targets(self, largest: int, meaning: str) -> None:
@@ -91,7 +92,7 @@ class Examples:
 
     def y(self, rows: slice | Integers) -> Floats:
         y: Floats = self._y[rows]
-        return (y == np.arange(self._outputs)).astype(np.float32) if self._class_indices else y
+        return (y == np.arange(self._targets)).astype(np.float32) if self._class_indices else y
 
     def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
         if not self.weight_sets:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from encogpy.engines.defines import require_compilable, require_shareable_loss, shape_defines
+from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div
@@ -24,11 +25,11 @@ _LAUNCH_CYCLES = 16_000
 
 class FusedGpuEngine(SingleKernelEngine):
     name = "fused_gpu"
+    supports = frozenset({Feature.ROW_LOSS})
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
-        require_shareable_loss(job)
         if device.kind == "cpu":
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
             raise Declined("runs only on GPUs")

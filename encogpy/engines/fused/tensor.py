@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.engines.data.rows import UPLOAD_ROWS
-from encogpy.engines.defines import require_compilable, require_shareable_loss, shape_defines
+from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.tensor_tiling import TensorTiling, block_counts, blocks, tile
 from encogpy.engines.opencl import require_tensor_cores, takes_half
@@ -27,7 +27,6 @@ class FusedTensorEngine(SingleKernelEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
-        require_shareable_loss(job)
         require_tensor_cores(device, job)
         if not takes_half(job):
             raise Declined("runs only in half precision, on inputs within its range")

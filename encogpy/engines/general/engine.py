@@ -11,6 +11,7 @@ from encogpy.engines.general.slot_table import SlotTable
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import vector_width
@@ -23,7 +24,7 @@ _WORKSPACE_BYTES = 1 << 28
 
 class GeneralEngine(SingleKernelEngine):
     name = "general"
-    runs_any_wiring = True
+    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS}
     _operations_per_cycle = 4
 
     @classmethod
@@ -41,7 +42,7 @@ class GeneralEngine(SingleKernelEngine):
         super().__init__(device, job, Packing(topology, places, topology.weight_count))
         limits, on_cpu = self.queue.limits, device.kind == "cpu"
 
-        table = SlotTable(topology, job.members) if topology.oddity else LayerTable(topology)
+        table = SlotTable(topology, job.members) if topology.features else LayerTable(topology)
         neurons = table.neurons + topology.sizes[-1] + 1
         # A recurrent network's rows have to follow each other: one in a tile, and all in one group.
         abreast = not topology.is_recurrent

@@ -11,6 +11,7 @@ from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores, takes_half
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
+from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles
 from encogpy.runtime.queue import Kernel, Launch
@@ -22,6 +23,7 @@ _MAX_LAYERS = 256
 
 class LayeredEngine(OpenCLEngine):
     name = "layered"
+    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:

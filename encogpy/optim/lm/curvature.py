@@ -38,7 +38,7 @@ _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
     topology, on_host = engine.job.topology, partial(_on_host, engine.job, examples)
-    is_plain = examples.rows and not topology.oddity
+    is_plain = examples.rows and not topology.features
     dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else on_host
 
     def curvature(weights: Floats, member: int) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.errors import OptionError
-from encogpy.model.losses import SquaredError
+from encogpy.model.losses import CrossEntropy, SquaredError
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.topology import Topology
 from encogpy.model.train_state import TrainingConfig
@@ -40,7 +40,7 @@ def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topolog
             f"{topology.weight_count:,} in {len(topology.layers)}. {others}"
         )
     squares = isinstance(config.loss, SquaredError)
-    if not (squares or config.loss.from_sums):
+    if not (squares or isinstance(config.loss, CrossEntropy)):
         raise OptionError(f"Levenberg-Marquardt minimises mse or cross_entropy, not {config.loss.name}. {others}")
     if np.any(config.l1):
         raise OptionError(f"Levenberg-Marquardt takes an l2 penalty, but not l1. {others}")

@@ -1,0 +1,14 @@
+"""What a job may need beyond a plain stack of dense layers. An engine supports a feature, or declines it by name."""
+
+import enum
+
+
+class Feature(enum.StrEnum):
+    CONTEXT = "context layers"
+    SHORTCUT = "shortcut connections"
+    OTHER_BIAS = "a layer with no bias, or with a bias other than 1"
+    PER_NEURON = "activations for each neuron"
+    COMPETITIVE = "a competitive layer"
+    ROW_LOSS = "a loss of whole rows"
+    LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs, or with more targets than outputs"
+    IMAGE_LOSS = "an image loss"
