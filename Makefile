@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling every installed module takes a minute, so only those that are imported get compiled, and then kept.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test test-all lint bench setup
 
 demo: setup  ## fit a model to a table, and predict from it
 	@mkdir -p build
 	$(BIN)/encogpy fit examples/houses.csv --target price -o build/houses.h5
 	$(BIN)/encogpy predict build/houses.h5 examples/new-houses.csv --keep id
 
-test: setup .venv/.dev  ## run the tests
-	@for tool in oclgrind gcc fann; do scripts/system-packages.sh $$tool; done
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+test: SELECTION := -m "not sweep"
+test test-all: setup .venv/.dev  ## run the tests, or with test-all the long sweeps too
+	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
 
 lint: .venv/.dev  ## check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -27,9 +31,9 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml
 	@scripts/system-packages.sh venv $(PYTHON)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(INSTALL) .
 	@touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.installed
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(INSTALL) '.[$*]'
 	@touch $@

@@ -118,7 +118,7 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
     net = workload.network()
     peer = make_peer(workload.network(), x, y, device)
     trainer = eg.Trainer(net, eg.Dataset(x, y), method="lm", precision=precision, device=device)
-    accumulate = partial(trainer._run.optimizer.parts.optimizer._curvature, net.weights.copy(), 0)
+    accumulate = partial(trainer._recovery.optimizer._curvature, net.weights.copy(), 0)
     square, (peer_square, gradient, _) = accumulate(), peer.accumulate(peer.weights)
     if not np.abs(square - np.asarray(peer_square)).max() <= 1e-4 * np.abs(square).max():
         raise SystemExit(f"{sizes}: the two matrices differ.")
@@ -129,7 +129,7 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
         device,
         lambda: (accumulate(), trainer.evaluate()),
         partial(
-            trainer._run.optimizer.parts.optimizer._solver.solve,
+            trainer._recovery.optimizer._solver.solve,
             square,
             np.ones((1, len(square))),
             np.ones(len(square)),
@@ -150,10 +150,9 @@ def mebibytes_beyond_the_data(rows: int, device: str) -> tuple[float, float]:
     x, y = workload.data()
     trainer = eg.Trainer(workload.network(), eg.Dataset(x, y), method="lm", device=device)
     trainer.iterate()
-    copy = {trainer._run.optimizer.parts.rows.x, trainer._run.optimizer.parts.rows.y}
+    copy = {trainer._recovery.optimizer.rows.x, trainer._recovery.optimizer.rows.y}
     held = sum(
-        buffer.count * buffer.dtype.itemsize
-        for buffer in set(trainer._run.optimizer.parts.engine.queue._buffers) - copy
+        buffer.count * buffer.dtype.itemsize for buffer in set(trainer._recovery.optimizer.engine.queue._buffers) - copy
     )
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - (x.nbytes + y.nbytes) * (1 + (device == "cpu"))
     return peak / 2**20, held / 2**20

@@ -1,6 +1,7 @@
 """Fast training of dense neural networks on any OpenCL device.
 
-Only the names exported here are public. Importing the package touches no OpenCL driver.
+The names that this package and its modules `cluster`, `linalg` and `sklearn` export are public. Importing it
+touches no OpenCL driver.
 """
 
 from encogpy._version import __version__

@@ -26,7 +26,7 @@ from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import real_number
 from encogpy.tabular.matrices import fit_matrix
-from encogpy.tabular.recipe import HIDDEN, Plan
+from encogpy.tabular.settings import HIDDEN, FitSettings
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 
@@ -83,26 +83,27 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _plan(self) -> Plan:
+    def _settings(self, task: str) -> FitSettings:
         method = None if self.solver == "auto" else as_method(_ours(self.solver))
         if self.learning_rate_init is not None:
             method = method or as_method("adam")
             if not hasattr(method, "learning_rate"):
                 raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
             method = replace(method, learning_rate=self.learning_rate_init)  # type: ignore[call-arg]
-        sizes: Any = self.hidden_layer_sizes
-        batch_size: Any = None if self.batch_size == "auto" else self.batch_size
-        hidden = tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)
-        stopping = self.max_iter, self.n_iter_no_change
-        return Plan(hidden, _ours(self.activation), self.ensemble, 1, method, batch_size, None, *stopping)
+        return FitSettings.of(
+            **{name: getattr(self, name) for name in ("ensemble", "shuffle", "precision")},
+            **{"task": task, "method": method, "hidden": self.hidden_layer_sizes, "activation": _ours(self.activation)},
+            batch_size=None if self.batch_size == "auto" else self.batch_size,
+            iterations=self.max_iter,
+            patience=self.n_iter_no_change,
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+        )
 
     def _fit(self, x: Any, y: NDArray[Any], weights: Floats | None, task: str) -> Self:
         alpha = None if self.alpha is None else real_number("alpha", self.alpha, at_least=0)
         names = list(getattr(self, "feature_names_in_", plain_names("x", x.shape[1])))
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        options = {name: getattr(self, name) for name in ("shuffle", "device", "precision", "engine")}
-        plan, targets = self._plan(), y.reshape(len(y), -1)
-        trained = fit_matrix(_dense(x), targets, weights, names, task, plan, alpha, seed, bool(self.verbose), **options)
+        problem = (_dense(x), y.reshape(len(y), -1), weights, names, self._settings(task), alpha)
+        trained = fit_matrix(*problem, bool(self.verbose), device=self.device, engine=self.engine)
         self.model_ = trained.nets[0] if self.ensemble == 1 else Ensemble(trained.nets)
         self.n_iter_ = max(result.iterations for result in trained.results)
         self.loss_ = float(np.mean([result.loss for result in trained.results]))

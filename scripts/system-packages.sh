@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs a system package that is missing, where that takes no password. Otherwise it prints the
-# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind | gcc | fann
+# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind | gcc | clang | fann
 set -u
 
 # Arguments: the package's name for apt, dnf and pacman, and what happens without it.
@@ -41,6 +41,8 @@ case "$1" in
         install_package oclgrind oclgrind oclgrind "Without Oclgrind, the simulated GPU tests are skipped." ;;
     gcc) command -v gcc >/dev/null ||
         install_package "gcc libc6-dev" gcc gcc "Without gcc, the tests of the C export are skipped." ;;
+    clang) command -v clang >/dev/null ||
+        install_package clang clang clang "Without clang, the tensor kernels are compiled only on an NVIDIA GPU." ;;
     fann) .venv/bin/python -c 'import ctypes.util; raise SystemExit(not ctypes.util.find_library("floatfann"))' ||
         install_package libfann-dev fann fann "Without FANN, the tests that run our files in it are skipped." ;;
 esac

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 import encogpy as eg
 from encogpy.model.activations import activate
@@ -82,6 +83,12 @@ def random_cases(count, widest, most_rows, seed):
         yield Case(tuple(sizes.tolist()), hidden, output, loss, rows, weighted=index % 2 == 1)
 
 
+def swept(cases, *usual):
+    """Parameters of which `make test` runs those at the `usual` places, and `make test-all` the rest too."""
+    rows = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*row, marks=() if index in usual else pytest.mark.sweep) for index, row in enumerate(rows)]
+
+
 def assert_close(actual, expected, tolerance):
     """Within `tolerance` of the largest expected entry. A NaN fails."""
     assert np.shape(actual) == np.shape(expected)
@@ -118,7 +125,7 @@ def check_case(case, place, precision="float32"):
     net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))
     trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
     assert trainer.precision == precision
-    assert_close(trainer._run.optimizer.parts.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
+    assert_close(trainer._recovery.optimizer.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
 
 
 def regression(rows=60, seed=0):

@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pytest
+from cases import swept
 from conftest import DATA, ROOT
 from places import needs
 
@@ -34,7 +35,8 @@ NETWORK_CASES = [case for case in CASES if case["kind"] != "data"]
 
 
 def on_cases(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case['library']}-{case['name']}")
+    own = [index for index, case in enumerate(cases) if DATA in case["path"].parents]
+    return pytest.mark.parametrize("case", swept(cases, *own), ids=lambda case: f"{case['library']}-{case['name']}")
 
 
 def assert_within(actual, expected, tolerance):

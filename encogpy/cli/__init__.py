@@ -31,8 +31,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    options = _parser().parse_args(arguments, argparse.Namespace(arguments=arguments))
+    options = _parser().parse_args(arguments)
     if options.no_cache:
         os.environ[NO_CACHE] = "1"
     with ExitStack() as stack:

@@ -46,7 +46,7 @@ def info(options: Options) -> None:
         lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
         lines["classes"] = listed(encoding._targets[0].categories, 100) or None
     if checkpoint:
-        planned, best = checkpoint.planned_iterations, checkpoint.best
+        planned, best = checkpoint.stopping.last_iteration, checkpoint.best
         lines["diverged"] = int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None
         lines["iterations"] = f"{checkpoint.iteration}" + (f" of {planned}" if planned else "")
         lines.update(best_iteration=best and span(best.iteration), rows=checkpoint.rows)
@@ -54,7 +54,7 @@ def info(options: Options) -> None:
         l2 = checkpoint.state.rule_state.get("l2", config.l2)
         lines.update(config.as_options(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
         lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
-        lines["unfinished"] = "encogpy fit" if checkpoint.origin else None
+        lines["unfinished"] = "encogpy fit" if checkpoint.fit_settings else None
         lines["flat_spot"] = config.flat_spot or None
         if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)

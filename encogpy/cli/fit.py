@@ -4,7 +4,7 @@ import argparse
 import io
 import json
 from contextlib import redirect_stderr
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from functools import partial
 
 from encogpy.cli.arguments import (
@@ -17,25 +17,21 @@ from encogpy.cli.arguments import (
     note_columns,
     require_not_an_input,
 )
-from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
+from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options
 from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
-from encogpy.cli.training_options import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
 from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
+from encogpy.formats.tables.reader import TableOptions
 from encogpy.model.activations import NAMES
 from encogpy.model.ensemble import Model, members_of
-from encogpy.tabular import fit as fitting
+from encogpy.model.methods import as_method
 from encogpy.tabular import report
-from encogpy.tabular.problem import TASKS
+from encogpy.tabular.fit import fit_table
 from encogpy.tabular.recipe import Checkpoints
+from encogpy.tabular.settings import TASKS, FitSettings
 from encogpy.tabular.splits import SPLITS
-
-_PASSED_ON = (
-    *("task", "ignore", "categorical", "numeric", "weight", "balanced", "validation", "split", "group", "time"),
-    *("hidden", "activation", "ensemble", "restarts", "iterations", "patience", "target_loss", "loss"),
-    *("device", "engine", "memory_limit", "plot", *PLAIN_OPTIONS),
-)
 
 
 def _sizes(text: str) -> list[int]:
@@ -88,57 +84,68 @@ def _add_options(parser: Parser) -> None:
 
 def fit(options: Options) -> None:
     """Make a new model from a table, and score it on held-out rows."""
-    _fit(options, tuple(options.arguments[options.arguments.index("fit") + 1 :]))
+    _fit(options, _record_of(options))
 
 
-def resume_fit(given_now: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
-    """Finish a fit with its stored options. No file or device that they name is used."""
-    changed = given(given_now, (*PLAIN_OPTIONS, "loss", "flat_spot", "target_loss", "patience"))
-    if changed or chosen_method(given_now, None) or given_now.mpi:
+def _record_of(options: Options) -> FitRecord:
+    """The settings as a checkpoint stores them. They name no file and no device."""
+    record = given(options, tuple(field.name for field in (*fields(FitSettings), *fields(TableOptions))))
+    if method := chosen_method(options, None):
+        record["method"] = {"name": method.name, **asdict(method)}
+    if suffix_of(options.output) in LEGACY_SUFFIXES:
+        record.setdefault("ensemble", 1)
+    return record | {"validation": options.validation is not None, "json": options.json}
+
+
+def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
+    keywords, reading = (
+        {f.name: record[f.name] for f in fields(kind) if f.name in record} for kind in (FitSettings, TableOptions)
+    )
+    if method := dict(keywords.get("method", {})):
+        keywords["method"] = replace(as_method(method.pop("name")), **method)
+    return FitSettings.of(**keywords), TableOptions(**reading)
+
+
+def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
+    """Finish a fit with its stored settings."""
+    changed = given(options, (*PLAIN_OPTIONS, "loss", "flat_spot", "target_loss", "patience"))
+    if changed or chosen_method(options, None) or options.mpi:
         raise OptionError(
-            f"{given_now.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
+            f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
             "Leave the others out, or add --restart to train all its networks as they are."
         )
-    _add_options(parser := Parser(add_help=False, allow_abbrev=False))
+    record = checkpoint.fit_settings or {}
     try:
-        with redirect_stderr(io.StringIO()):
-            options = parser.parse_args(checkpoint.origin)
-        if (options.ensemble or 1) * (options.restarts or 1) > len(members_of(model)):
-            raise SystemExit
-    except SystemExit:
-        raise ModelFileError(f"Cannot read {given_now.model}: its options for `encogpy fit` are damaged.") from None
-    if options.validation and not given_now.validation:
-        raise OptionError(f"{given_now.model} is an unfinished `encogpy fit`. Give --validation as before.")
-    kept = ("validation", "device", "engine", "memory_limit", "quiet", "mpi", "ranks")
-    vars(options).update({name: getattr(given_now, name) for name in kept} | given(given_now, ("checkpoint_every",)))
-    options.table, options.output, options.plot = given_now.data, output, None
-    _fit(options, checkpoint.origin, (model, checkpoint), given_now.iterations)
+        if "arguments" in record:
+            _add_options(parser := Parser(add_help=False, allow_abbrev=False))
+            with redirect_stderr(io.StringIO()):
+                record = _record_of(parser.parse_args(record["arguments"]))
+        settings = _settings_in(record)[0]
+        if (settings.ensemble or 1) * settings.restarts > len(members_of(model)):
+            raise ValueError
+    except (SystemExit, KeyError, TypeError, ValueError):
+        raise ModelFileError(f"Cannot read {options.model}: its options for `encogpy fit` are damaged.") from None
+    if record.get("validation") and not options.validation:
+        raise OptionError(f"{options.model} is an unfinished `encogpy fit`. Give --validation as before.")
+    options.table, options.output, options.plot = options.data, output, None
+    if options.checkpoint_every is None:
+        options.checkpoint_every = checkpoint.stopping.checkpoint_every
+    _fit(options, record, (model, checkpoint), options.iterations)
 
 
 def _fit(
-    options: Options,
-    origin: tuple[str, ...],
-    resumed: tuple[Model, Checkpoint] | None = None,
-    further: int | None = None,
+    options: Options, record: FitRecord, resumed: tuple[Model, Checkpoint] | None = None, further: int | None = None
 ) -> None:
     state = hdf5_beside(options.output)
     require_model_destination(options.output)
     for path in (options.output, state):
         require_not_an_input(path, options.table, options.validation)
     on_saved = partial(note_how_to_go_on, options, options.table, options.output, with_reading=False)
-    if suffix_of(options.output) in LEGACY_SUFFIXES and options.ensemble is None:
-        options.ensemble = 1
-    model = fitting.fit(
-        options.table,
-        options.target,
-        method=chosen_method(options, None),
-        verbose=not options.quiet,
-        _checkpoints=Checkpoints(state, options.checkpoint_every, origin, on_saved, resumed, further),
-        **given(options, _PASSED_ON),
-        **asdict(table_options(options)),
-    )
+    checkpoints = Checkpoints(state, options.checkpoint_every, record, on_saved, resumed, further)
+    tables, placement = (options.table, options.validation), given(options, PLACEMENT)
+    model = fit_table(*tables, *_settings_in(record), placement, options.plot, not options.quiet, None, checkpoints)
     with kept_if_refused(options.output, partial(save, model)):
         save(model, options.output)
     note_columns(model, options.output)
     assert model.scores is not None
-    print(json.dumps(model.scores) if options.json else report.scores_text(model.scores))
+    print(json.dumps(model.scores) if record.get("json") else report.scores_text(model.scores))

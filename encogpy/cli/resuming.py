@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from encogpy.cli.arguments import Options, note
+from encogpy.cli.training_options import PLACEMENT
 from encogpy.errors import ModelFileError
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.models import suffix_of
 
 # A checkpoint names no file to read, and no device, so these options must be given again.
-_PLACES = ("validation", "device", "engine", "memory_limit")
+_PLACES = ("validation", *PLACEMENT)
 _READING = ("separator", "decimal", "encoding", "skip_rows", "sheet", "target", "ignore")
 
 

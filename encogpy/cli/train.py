@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from encogpy.cli.arguments import (
@@ -18,7 +18,7 @@ from encogpy.cli.arguments import (
 from encogpy.cli.fit import resume_fit
 from encogpy.cli.inputs import add_plain_columns, examples_for
 from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
-from encogpy.cli.training_options import PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
@@ -28,11 +28,10 @@ from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, without
 from encogpy.model.losses import as_loss
-from encogpy.model.train_state import Stopping
 from encogpy.runtime.profile import STATISTICS
-from encogpy.training.base_trainer import own_weights
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
+from encogpy.training.resuming import Resumption
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
@@ -73,22 +72,13 @@ def add_commands(commands: Commands) -> None:
     add_plain_columns(parser, with_target=True)
 
 
-@dataclass(frozen=True)
-class _Start:
-    """A trainer, and what it is told unless the options say otherwise."""
-
-    trainer: Trainer | EnsembleTrainer
-    iterations: int = _DEFAULT_ITERATIONS
-    stopping: Stopping = Stopping()  # noqa: RUF009
-
-
 def train(options: Options) -> None:
     """Go on training a saved network or ensemble, or resume a checkpoint."""
     output = options.model if options.output is None else options.output
     net, checkpoint = load_with_checkpoint(options.model)
     if options.restart:
         net, checkpoint = predictor_of(net, checkpoint), None
-    if checkpoint and checkpoint.origin:
+    if checkpoint and checkpoint.fit_settings:
         resume_fit(options, output, net, checkpoint)
         return
     state, is_first = hdf5_beside(output), options.ranks.rank == 0
@@ -99,33 +89,32 @@ def train(options: Options) -> None:
     data = _own_share(net, options, options.data)
     validation = None if options.validation is None else _own_share(net, options, options.validation)
 
-    start = _start(options, net, data, validation, checkpoint)
-    trainer, told = (
-        start.trainer,
-        vars(start.stopping) | given(options, ("target_loss", "patience", "checkpoint_every")),
-    )
+    resumption = Resumption(net, checkpoint, data, options.ranks) if checkpoint else None
+    trainer = _trainer(options, net, data, validation, resumption)
+    told = replace(trainer._run.stopping, **given(options, ("target_loss", "patience", "checkpoint_every")))
     if not options.quiet:
         how = ", in slices" if trainer.streaming else ""
         how += f", on each of {options.ranks.size} ranks" if options.mpi else ""
         note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}{how}")
-    iterations = start.iterations if options.iterations is None else options.iterations
-    keeps_state = state in (output, options.model) or told["checkpoint_every"] is not None
+    lacking = checkpoint.lacking_iterations if checkpoint and told.last_iteration else _DEFAULT_ITERATIONS
+    iterations = lacking if options.iterations is None else options.iterations
+    keeps_state = state in (output, options.model) or told.checkpoint_every is not None
     try:
         result = trainer.fit(
             iterations,
-            told["target_loss"],
+            told.target_loss,
             validation,
-            told["patience"],
+            told.patience,
             progress=False if options.quiet else None,
             checkpoint=state if keeps_state else None,
-            checkpoint_every=told["checkpoint_every"],
+            checkpoint_every=told.checkpoint_every,
         )
         if state != output:
             with kept_if_refused(output, trainer.save), options.ranks.together():
                 if is_first:
                     save(without(net, trainer._run.diverged), output)
     except KeyboardInterrupt:
-        if trainer._run.planned_iterations is not None:
+        if trainer._run.stopping.last_iteration is not None:
             trainer.save(state)
             note_how_to_go_on(options, options.data, output, trainer.iteration, with_reading=True)
         raise
@@ -152,38 +141,35 @@ def _print_results(results: list[FitResult]) -> None:
         print(f"validation_loss: {span(held_out, '.6g')}")
 
 
-def _start(
-    options: Options, net: Model, data: Dataset, validation: Dataset | None, checkpoint: Checkpoint | None
-) -> _Start:
+def _trainer(
+    options: Options, net: Model, data: Dataset, validation: Dataset | None, resumption: Resumption | None
+) -> Any:
     kind: Any = EnsembleTrainer if isinstance(net, Ensemble) else Trainer
-    where = given(options, ("device", "engine", "memory_limit")) | {"profile": options.profile is not None}
+    placement = given(options, PLACEMENT) | {"profile": options.profile is not None}
+    checkpoint = resumption.checkpoint if resumption else None
     stored = checkpoint.config.as_options() if checkpoint else {}
     method = chosen_method(options, stored.get("method")) or "irprop+"
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot")), "method": method}
     if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 
-    if checkpoint:
-        planned, rows = checkpoint.planned_iterations, sum(options.ranks.gathered(len(data)))
-        is_same = rows == checkpoint.rows and checkpoint.fingerprint in (None, fingerprint_of(data, options.ranks))
-        if planned and not is_same:
-            other = "other values" if rows == checkpoint.rows else rows
+    if resumption:
+        checkpoint = resumption.checkpoint
+        if checkpoint.stopping.last_iteration and not resumption.has_same_data:
+            other = "other values" if resumption.rows == checkpoint.rows else resumption.rows
             raise DataError(
                 f"{options.model} is an unfinished run on {checkpoint.rows} rows, and {options.data} has "
                 f"{other}. Give the same data, or add --restart."
             )
-        if wanted == stored and is_same:
-            _require_same_watch(options, validation, checkpoint)
-            trainer = kind._restored(net, checkpoint, data, options.ranks, **where)
-            lacking = max(0, planned - trainer.iteration) if planned else _DEFAULT_ITERATIONS
-            return _Start(trainer, lacking, checkpoint.stopping)
+        if wanted == stored and resumption.has_same_data:
+            _require_same_validation(options, validation, checkpoint)
+            return kind._resumed(resumption, **placement)
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
-        if rows == checkpoint.rows:
-            wanted |= own_weights(checkpoint, data, options.ranks)
-    return _Start(kind(net, data, comm=options.ranks, **where, **wanted))
+        wanted |= resumption.member_weights
+    return kind(net, data, comm=options.ranks, **placement, **wanted)
 
 
-def _require_same_watch(options: Options, validation: Dataset | None, checkpoint: Checkpoint) -> None:
+def _require_same_validation(options: Options, validation: Dataset | None, checkpoint: Checkpoint) -> None:
     stopping, anew = checkpoint.stopping, "or add --restart to go on from those weights."
     unfinished = f"{options.model} is an unfinished run that keeps its best weights"
     if stopping.validation is None:

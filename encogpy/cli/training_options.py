@@ -13,6 +13,7 @@ from encogpy.model.train_state import PRECISIONS
 
 _NUMERIC_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step", "max_growth", "damping")
 _SETTINGS = (*_NUMERIC_SETTINGS, "bayesian")
+PLACEMENT = ("device", "engine", "memory_limit")
 PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
 
 

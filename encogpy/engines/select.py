@@ -13,9 +13,9 @@ from encogpy.engines.memory_budget import with_budget, with_smaller_budget
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
-from encogpy.runtime.devices import NUMPY, Device, find_device, limits_of
+from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
-from encogpy.runtime.placing import first_working, on_best_device, pass_over, require_precision, without_frames
+from encogpy.runtime.placing import first_working, on_device, pass_over, without_frames
 from encogpy.runtime.queue import OverLimit
 from encogpy.support.checks import one_of
 
@@ -53,22 +53,20 @@ def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[An
     """Return what `use` makes of the best engine that works. Only "auto" moves on to another device."""
     if engine != PRECOMPILED:
         one_of("engine", engine, ENGINE_NAMES)
-    if device != "auto" or engine == NumpyEngine.name:
-        named = NUMPY if device == "auto" else find_device(device)
-        if engine not in _AUTOMATIC and (engine == NumpyEngine.name) != (named == NUMPY):
-            raise OptionError(f"The {engine} engine does not run on {named}. Leave one of the two at 'auto'.")
-        return _fitted(named, engine, job, use)
+    if device == "auto" and engine == NumpyEngine.name:
+        device = NUMPY
 
     def candidates(found: list[Device]) -> list[Device]:
         found.sort(key=lambda device: engine == FusedCpuEngine.name and device.kind != "cpu")
         return [*found, NUMPY] if engine in _AUTOMATIC else found
 
-    return on_best_device(lambda candidate: _fitted(candidate, engine, job, use), job.recorder, candidates)
+    return on_device(device, job.precision, job.recorder, lambda own: _fitted(own, engine, job, use), candidates)
 
 
 def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """Plan with less memory each time that the device runs out."""
-    require_precision(device, job.precision)
+    if name not in _AUTOMATIC and (name == NumpyEngine.name) != (device == NUMPY):
+        raise OptionError(f"The {name} engine does not run on {device}. Leave one of the two at 'auto'.")
     attempt: Job | None = with_budget(job, device)
     failures: list[OpenCLError] = []
     while attempt:

@@ -145,9 +145,14 @@ class Best:
 
 @dataclass(frozen=True)
 class Stopping:
-    """What an unfinished `fit` was told. `validation` is the fingerprint of its validation rows."""
+    """The stopping criteria of an unfinished `fit`. `validation` is the fingerprint of its rows, once that is saved."""
 
+    last_iteration: int | None = None
     target_loss: float | None = None
     patience: int | None = None
     validation: int | None = None
     checkpoint_every: int | None = None
+
+    @property
+    def target(self) -> float:
+        return -math.inf if self.target_loss is None else self.target_loss

@@ -13,7 +13,7 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
         start, stop, order = self._schedule.span(*clock_of(self._state.counters))
         held = self._send(self._state.weights)
-        summed, gradient = self._engine.summed_gradient(self._rows, start, stop, running, order)
+        summed, gradient = self.engine.summed_gradient(self.rows, start, stop, running, order)
         penalty, penalty_gradient = self.penalty(self._state.weights)
         self._epoch_share = summed * self._epoch_scale + penalty / self._batches
         return np.where(

@@ -15,7 +15,7 @@ from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type, settings_type
 from encogpy.errors import OpenCLError
 from encogpy.model.rules import Rule
-from encogpy.model.train_state import COUNTERS, Best, Counters, TrainingConfig, TrainState, clock_of, picked
+from encogpy.model.train_state import COUNTERS, Best, Counters, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst, Optimizer
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
@@ -38,10 +38,12 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     the host to drive each step.
     """
 
+    engine: OpenCLEngine
+
     def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
         assert isinstance(config.method, Rule)
-        self._engine, self._queue, self._rule = engine, engine.queue, config.method
+        self._queue, self._rule = engine.queue, config.method
         allocate, members = self._queue.allocate, self._members
         self._state_names = list(self._rule._start())
         self._rule_state = allocate(len(self._state_names) * engine.weights.count, engine.real)
@@ -51,7 +53,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._settings = allocate(members, settings_type(engine.real))
         self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
         self._serial, self._saved_serial = 0, allocate(members, np.int32)
-        self._rows, self._is_driven = rows, self._needs_driving(rows)
+        self._is_driven = self._needs_driving(rows)
         self._order = allocate(rows.count, np.int32) if self._schedule.shuffles and not self._is_driven else None
         self._ordered_epoch: int | None = None
         self._last_read: NDArray[Any] | None = None
@@ -85,7 +87,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return not isinstance(rows, DeviceRows) or self._ranks.size > 1
 
     def _kernel(self, name: str) -> Kernel:
-        return self._engine.reduction.kernel("update/update.cl", name, self._defines)
+        return self.engine.reduction.kernel("update/update.cl", name, self._defines)
 
     def _launch(self, kernel: Kernel, *arguments: Argument) -> Launch:
         return kernel.launch(self._groups, self._members, *self._run_arguments, *arguments)
@@ -96,20 +98,20 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     @cached_property
     def _best(self) -> Buffer:
-        return self._queue.allocate(self._previous.count, self._engine.real)
+        return self._queue.allocate(self._previous.count, self.engine.real)
 
     def _write_settings(self) -> None:
-        watch = self._watch
+        monitored, stopping = self.monitored, self._stopping or Stopping()
         values = {
-            "patience": (watch and watch.patience) or np.iinfo(np.int64).max,
+            "patience": stopping.patience or np.iinfo(np.int64).max,
             "batches": self._batches,
-            "monitors_penalty": bool(watch and watch.with_penalty),
+            "monitors_penalty": monitored is self._examples,
             "l1": self._config.l1,
             "l2": self._config.l2,
-            "target_loss": self._target_loss,
+            "target_loss": stopping.target,
             "batch_scale": self._batch_scale,
             "epoch_scale": self._epoch_scale,
-            "monitor_scale": 1 / watch.examples.terms if watch else 0,
+            "monitor_scale": 1 / monitored.terms if monitored else 0,
         }
         settings, parameters = np.zeros(self._members, self._settings.dtype), self._rule._parameters()
         with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
@@ -134,7 +136,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     def _unpacked(self, buffer: Buffer) -> Floats:
         """Return members by arrays by weights."""
-        packing = self._engine.packing
+        packing = self.engine.packing
         packed = self._queue.read(buffer)
         return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
 
@@ -145,14 +147,14 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._write_counters(**{name: counters[name] for name in _COUNTER_FIELDS})
 
     def weights(self) -> Floats:
-        return self._engine.get_weights()
+        return self.engine.get_weights()
 
     def state(self) -> TrainState:
         rule_state = dict(zip(self._state_names, self._unpacked(self._rule_state).swapaxes(0, 1), strict=True))
-        return TrainState(self._unpacked(self._engine.weights)[:, 0], rule_state, self.counters())
+        return TrainState(self._unpacked(self.engine.weights)[:, 0], rule_state, self.counters())
 
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
-        engine, chosen = self._engine, self._everyone if chosen is None else chosen
+        engine, chosen = self.engine, self._everyone if chosen is None else chosen
         arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
         packed = engine.packing.pack(arrays[chosen], engine.real)
         targets = ((engine.weights, packed[:, :1]), (self._previous, packed[:, :1]), (self._rule_state, packed[:, 1:]))
@@ -172,7 +174,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     def _take_snapshot(self) -> None:
         self._saved_counters, self._serial = self._device_counters(), self._serial % 2**30 + 1
-        arrays = (self._rule_state, self._best if self._watch else self._previous, self._saved_arrays)
+        arrays = (self._rule_state, self._best if self.monitored else self._previous, self._saved_arrays)
         self._queue.run([self._launch(self._snapshot_kernel, *arrays, self._serial, self._saved_serial)])
 
     def _snapshot(self) -> tuple[TrainState, Best | None]:
@@ -180,41 +182,41 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             raise OpenCLError("The device did not keep the state.")
         (weights, best, *arrays), stored = self._unpacked(self._saved_arrays).swapaxes(0, 1), self._saved_counters
         state = TrainState(weights, dict(zip(self._state_names, arrays, strict=True)), _counters_in(stored))
-        return state, Best(best, stored["best_iteration"]) if self._watch else None
+        return state, Best(best, stored["best_iteration"]) if self.monitored else None
 
-    def _take_aim(self) -> None:
+    def _take_stopping(self) -> None:
         self._validation_launches = []
         self._write_settings()
         self._write_counters(last_loss=math.inf)
-        if not self._watch:
+        if not self.monitored:
             return
-        rows = self._watch.rows
+        rows = self.rows_of(self.monitored)
         if isinstance(rows, DeviceRows) and not self._needs_driving(rows):
-            launches, sums = self._engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._counter_buffer))
+            launches, sums = self.engine.plan(Pass(Mode.LOSS_ONLY, rows, 0, rows.count, self._counter_buffer))
         else:
-            launches, sums = [], self._engine.reduction.totals
-        watch = self._launch(self._validate_kernel, self._history, self._best, sums.loss_parts, sums.losses)
-        self._validation_launches = [*launches, watch]
+            launches, sums = [], self.engine.reduction.totals
+        validate = self._launch(self._validate_kernel, self._history, self._best, sums.loss_parts, sums.losses)
+        self._validation_launches = [*launches, validate]
 
     def _driven_pass(self, mode: Mode, segments: Iterable[Segment]) -> Iterator[Launch]:
         """Leave the sums of all ranks in the totals."""
-        yield from self._engine.totalled(mode, segments, self._counter_buffer)
+        yield from self.engine.totalled(mode, segments, self._counter_buffer)
         if self._ranks.size == 1:
             return
-        totals = self._engine.reduction.totals
+        totals = self.engine.reduction.totals
         buffers = [totals.losses, totals.gradients] if mode == Mode.GRADIENT else [totals.losses]
         summed = self._ranks.total(np.concatenate([self._queue.read(buffer) for buffer in buffers]))
         for buffer, values in zip(buffers, np.split(summed, [self._members]), strict=False):
             self._queue.write(buffer, values)
 
     def _validation_pass(self) -> Iterator[Launch]:
-        if (watch := self._watch) and self._needs_driving(watch.rows):
-            yield from self._driven_pass(Mode.LOSS_ONLY, self._engine.segments(watch.rows, 0, watch.rows.count))
+        if self.monitored and self._needs_driving(rows := self.rows_of(self.monitored)):
+            yield from self._driven_pass(Mode.LOSS_ONLY, self.engine.segments(rows, 0, rows.count))
         yield from self._validation_launches
 
     def _validate(self, first: bool) -> None:
         if first:
-            self._queue.copy(self._best, self._engine.weights)
+            self._queue.copy(self._best, self.engine.weights)
             self._write_counters(best_loss=math.inf, best_iteration=self._device_counters()["iteration"])
         self._last_read = None
         self._queue.run(self._validation_pass())
@@ -239,7 +241,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 self._ordered_epoch = epoch
             count = min(steps, self._batches - batch)
             for index in range(batch, batch + count) if self._is_driven else ():
-                segments = self._engine.segments(self._rows, *self._schedule.span(epoch, index))
+                segments = self.engine.segments(self.rows, *self._schedule.span(epoch, index))
                 yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
             yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:

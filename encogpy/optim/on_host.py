@@ -9,7 +9,7 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.model.rules import RuleState
-from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, picked
+from encogpy.model.train_state import Best, Counters, Stop, Stopping, TrainingConfig, TrainState, picked
 from encogpy.optim.optimizer import Burst, Optimizer
 from encogpy.support.arrays import Flags, Floats
 
@@ -26,7 +26,7 @@ class Move:
 
 
 class HostOptimizer(Optimizer[Rows]):
-    """The counters, stops and watch of cl/update/update.cl, around a subclass's `_loss_and_gradient` and `_move`."""
+    """The counters and stops of cl/update/update.cl, around a subclass's `_loss_and_gradient` and `_move`."""
 
     _state: TrainState
     _previous: Floats
@@ -34,7 +34,6 @@ class HostOptimizer(Optimizer[Rows]):
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
-        self._engine, self._rows = engine, rows
         self._limits = np.finfo(np.float64 if engine.precision == "float64" else np.float32)
         self._engine_weights: Floats | None = None
 
@@ -50,19 +49,19 @@ class HostOptimizer(Optimizer[Rows]):
         held: Flags = np.abs(weights).max(axis=1) <= self._limits.max
         if weights is not self._engine_weights:
             self._engine_weights = None
-            self._engine.set_weights(picked(held, weights, np.zeros_like(weights)))
+            self.engine.set_weights(picked(held, weights, np.zeros_like(weights)))
             self._engine_weights = weights
         return held
 
     def _loss_at(self, weights: Floats, wanted: Flags) -> Floats:
         held = self._send(weights)
-        summed = self._engine.summed_loss(self._rows, 0, self._row_count, wanted)
+        summed = self.engine.summed_loss(self.rows, 0, self._row_count, wanted)
         return np.where(held, summed * self._epoch_scale + self.penalty(weights)[0], math.nan)
 
     def _gradient_at(self, weights: Floats, wanted: Flags) -> tuple[Floats, Floats]:
         """Where the gradient is not finite, neither is the loss."""
         held = self._send(weights)
-        summed, gradient = self._engine.summed_gradient(self._rows, 0, self._row_count, wanted)
+        summed, gradient = self.engine.summed_gradient(self.rows, 0, self._row_count, wanted)
         penalty, penalty_gradient = self.penalty(weights)
         gradient = gradient * self._epoch_scale + penalty_gradient
         usable = held & np.isfinite(gradient).all(axis=1)
@@ -83,7 +82,7 @@ class HostOptimizer(Optimizer[Rows]):
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         if chosen is None:
             self._engine_weights = None
-            self._engine.set_weights(state.weights)  # Weights that are too large are refused here.
+            self.engine.set_weights(state.weights)  # Weights that are too large are refused here.
             self._state, self._previous = state, state.weights
         else:
             self._state, self._previous = state.over(self._state, chosen), picked(chosen, state.weights, self._previous)
@@ -96,12 +95,12 @@ class HostOptimizer(Optimizer[Rows]):
         return self._best
 
     def _take_snapshot(self) -> None:
-        self._before = self._state, self._best if self._watch else None
+        self._before = self._state, self._best if self.monitored else None
 
     def _snapshot(self) -> tuple[TrainState, Best | None]:
         return self._before
 
-    def _take_aim(self) -> None:
+    def _take_stopping(self) -> None:
         pass
 
     def _validate(self, first: bool) -> None:
@@ -112,18 +111,22 @@ class HostOptimizer(Optimizer[Rows]):
 
     @np.errstate(all="ignore")
     def _monitored_loss(self, wanted: Flags) -> Floats:
-        watch, weights, counters = self._watch, self._state.weights, self._state.counters.copy()
-        if watch is None or not wanted.any():
+        monitored, weights, counters = self.monitored, self._state.weights, self._state.counters.copy()
+        if monitored is None or not wanted.any():
             return np.full(self._members, math.nan)
         held = self._send(weights)
-        loss = self._engine.summed_loss(watch.rows, 0, watch.examples.rows, wanted) / watch.examples.terms
-        loss = np.where(wanted & held, loss + (self.penalty(weights)[0] if watch.with_penalty else 0), math.nan)
+        loss = self.mean_loss(monitored, wanted)
+        loss = np.where(
+            wanted & held, loss + (self.penalty(weights)[0] if monitored is self._examples else 0), math.nan
+        )
         better = loss < self._best_loss
         best_iteration = np.where(better, counters["iteration"], self._best.iteration)
         best = Best(picked(better, weights, self._best.weights), best_iteration)
         self._best, self._best_loss = best, np.where(better, loss, self._best_loss)
         waited = counters["iteration"] - best_iteration
-        counters["stop"][wanted & (waited >= (watch.patience or math.inf))] = Stop.OUT_OF_PATIENCE
+        counters["stop"][wanted & (waited >= ((self._stopping and self._stopping.patience) or math.inf))] = (
+            Stop.OUT_OF_PATIENCE
+        )
         self._set_counters(counters)
         return loss
 
@@ -147,9 +150,9 @@ class HostOptimizer(Optimizer[Rows]):
     def _step(self) -> tuple[Flags, Floats]:
         """Take one batch. Return for whom that ended an epoch, and the epoch's loss."""
         counters = self._state.counters.copy()
-        running = counters["stop"] == Stop.RUNNING
+        running, target = counters["stop"] == Stop.RUNNING, (self._stopping or Stopping()).target
         loss, gradient = self._loss_and_gradient(running)
-        counters["stop"][running & (self._batches == 1) & (loss <= self._target_loss)] = Stop.REACHED_TARGET
+        counters["stop"][running & (self._batches == 1) & (loss <= target)] = Stop.REACHED_TARGET
         counters["stop"][running & ~np.isfinite(loss)] = Stop.DIVERGED
         moving = counters["stop"] == Stop.RUNNING
         move = self._move(loss, gradient, moving)
@@ -160,8 +163,8 @@ class HostOptimizer(Optimizer[Rows]):
         after["steps"] += 1
         after["last_step_loss"] = move.loss
         after["batch"], after["epoch_loss"] = np.where(ends, 0, after["batch"] + 1), np.where(ends, 0, epoch_loss)
-        after["stop"][move.converged & (self._goal is not None)] = Stop.CONVERGED
-        after["stop"][ends & (self._batches > 1) & (epoch_loss <= self._target_loss)] = Stop.REACHED_TARGET
+        after["stop"][move.converged & (self._stopping is not None)] = Stop.CONVERGED
+        after["stop"][ends & (self._batches > 1) & (epoch_loss <= target)] = Stop.REACHED_TARGET
         state = TrainState(move.weights, move.rule_state, after).over(replace(self._state, counters=counters), moving)
         previous = picked(moving, self._state.weights, self._previous)
         # One statement with no calls, so that Ctrl-C cannot leave half a step.

@@ -1,6 +1,5 @@
 """What every optimizer offers: bursts of training steps, in which each member stops by itself."""
 
-import math
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,7 +9,16 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
-from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, clock_of, fresh_counters
+from encogpy.model.train_state import (
+    Best,
+    Counters,
+    Stop,
+    Stopping,
+    TrainingConfig,
+    TrainState,
+    clock_of,
+    fresh_counters,
+)
 from encogpy.optim.batches import Batches
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.rounding import power_of_two_within
@@ -20,24 +28,6 @@ BURST_SECONDS = 0.05
 # The most iterations in a burst, and the most that all members may record in one.
 _LONGEST_BURST = 4096
 _MOST_RECORDS = 1 << 22
-
-
-@dataclass(frozen=True)
-class Watch(Generic[Rows]):
-    """Rows whose loss is measured after each iteration, to keep the best weights and to stop in time."""
-
-    rows: Rows
-    examples: Examples
-    patience: int | None
-    with_penalty: bool
-
-
-@dataclass(frozen=True)
-class Goal(Generic[Rows]):
-    """What stops a member during `fit`. Without a goal, only divergence does."""
-
-    target_loss: float
-    watch: Watch[Rows] | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +47,7 @@ class Optimizer(ABC, Generic[Rows]):
     """Moves the members' weights by a config. Call `restore` for all of them first."""
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
+        self.engine, self.rows, self._examples = engine, rows, examples
         self._config, self._members = config, engine.job.members
         self._everyone = np.ones(self._members, np.bool_)
         self._penalised = engine.job.topology.penalised()
@@ -68,16 +59,29 @@ class Optimizer(ABC, Generic[Rows]):
         records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
         self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
         self._in_burst = False
-        self._goal: Goal[Rows] | None = None
         self._burst_steps = 1
+        # Without criteria, only divergence stops a member.
+        self._stopping: Stopping | None = None
+        # The rows whose loss is measured after each iteration, to keep the best weights and to stop in time.
+        self.monitored: Examples | None = None
+        self._validation: tuple[Examples, Rows] | None = None
 
-    @property
-    def _target_loss(self) -> float:
-        return self._goal.target_loss if self._goal else -math.inf
+    def rows_of(self, examples: Examples) -> Rows:
+        """The training or the validation rows, as the engine has them."""
+        if examples is self._examples:
+            return self.rows
+        if self._validation is None or self._validation[0] is not examples:
+            self._validation = None
+            same_data = self.rows if examples.data is self._examples.data else None
+            self._validation = examples, self.engine.load(examples, same_data)
+        return self._validation[1]
 
-    @property
-    def _watch(self) -> Watch[Rows] | None:
-        return self._goal.watch if self._goal else None
+    def drop_validation(self) -> None:
+        self._validation = None
+
+    def mean_loss(self, examples: Examples, wanted: Flags | None = None) -> Floats:
+        """Without the penalty."""
+        return self.engine.summed_loss(self.rows_of(examples), 0, examples.rows, wanted) / examples.terms
 
     def l2(self) -> Floats:
         """The L2 penalty that is in force for each member."""
@@ -94,11 +98,12 @@ class Optimizer(ABC, Generic[Rows]):
             penalised
         ) + l2 * penalised
 
-    def aim(self, goal: Goal[Rows] | None, best: Best | None = None) -> None:
-        """Set what stops the members. Under a watch, the present weights compete with `best`."""
-        self._goal = goal
-        self._take_aim()
-        if self._watch is None:
+    def set_stopping(self, stopping: Stopping | None, validation: Examples | None, best: Best | None) -> None:
+        """With patience alone, the training rows are monitored. The present weights then compete with `best`."""
+        self._stopping = stopping
+        self.monitored = validation or (self._examples if stopping and stopping.patience else None)
+        self._take_stopping()
+        if self.monitored is None:
             return
         if best is not None:
             current = self.state()
@@ -107,7 +112,7 @@ class Optimizer(ABC, Generic[Rows]):
                 self._validate(first=True)
             finally:
                 self.restore(current)
-        if best is None or not clock_of(self.counters())[1]:  # An unbroken run looks only between epochs.
+        if best is None or not clock_of(self.counters())[1]:  # An unbroken run validates only between epochs.
             self._validate(first=best is None)
 
     def carry_on(self, chosen: Flags) -> None:
@@ -175,11 +180,11 @@ class Optimizer(ABC, Generic[Rows]):
     def _set_counters(self, counters: Counters) -> None: ...
 
     @abstractmethod
-    def _take_aim(self) -> None: ...
+    def _take_stopping(self) -> None: ...
 
     @abstractmethod
     def _validate(self, first: bool) -> None:
-        """Measure the monitored rows. The first look forgets the best so far."""
+        """Measure the monitored rows. The first time, forget the best so far."""
 
     @abstractmethod
     def _run(self, steps: int, with_history: bool) -> Burst: ...

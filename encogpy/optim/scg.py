@@ -38,7 +38,7 @@ class ConjugateOptimizer(HostOptimizer[Rows]):
 
         curvature, damping = state["curvature"], state["damping"]
         if (probing := trying & (state["succeeded"] != 0)).any():
-            reach = _PROBE_LENGTH[self._engine.precision] / np.sqrt(length)
+            reach = _PROBE_LENGTH[self.engine.precision] / np.sqrt(length)
             probed = self._gradient_at(weights + reach[:, None] * direction, probing)[1]
             measured = _dot(direction, probed - gradient) / reach
             curvature = np.where(probing, np.where(np.isfinite(measured), measured, 0), curvature)

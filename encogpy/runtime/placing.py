@@ -25,29 +25,32 @@ def run_anywhere(
 ) -> Result:
     """Run a job that has a NumPy twin."""
 
-    def attempt(chosen: Device) -> Result:
-        if chosen == NUMPY:
-            return on_host()
-        require_precision(chosen, precision)
-        return on_queue(open_queue(chosen, None, recorder))
-
-    return on_best_device(attempt, recorder) if device == "auto" else attempt(find_device(device))
+    return on_device(
+        device,
+        precision,
+        recorder,
+        lambda own: on_host() if own == NUMPY else on_queue(open_queue(own, None, recorder)),
+    )
 
 
 def open_queue(device: Device, memory_limit: int | None, recorder: Recorder | None) -> Queue:
     return TimedQueue(device, memory_limit, recorder) if recorder else Queue(device, memory_limit)
 
 
-def require_precision(device: Device, precision: str) -> None:
-    if precision == "float64" and not device.has_float64:
-        raise OptionError(f"{device} has no float64. Use precision 'float32', or another device such as 'numpy'.")
-
-
-def on_best_device(
-    attempt: Callable[[Device], Result],
+def on_device(
+    device: str | Device,
+    precision: str,
     recorder: Recorder | None,
+    work: Callable[[Device], Result],
     candidates_among: Callable[[list[Device]], list[Device]] = lambda found: [*found, NUMPY],
 ) -> Result:
+    def attempt(chosen: Device) -> Result:
+        if precision == "float64" and not chosen.has_float64:
+            raise OptionError(f"{chosen} has no float64. Use precision 'float32', or another device such as 'numpy'.")
+        return work(chosen)
+
+    if device != "auto":
+        return attempt(find_device(device))
     failures: dict[str, Exception] = {}
     try:
         if not (found := devices()[:-1]):

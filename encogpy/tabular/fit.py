@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +16,18 @@ from encogpy.model.activations import Activation
 from encogpy.model.calibration import Calibration
 from encogpy.model.data.table import Table, as_table
 from encogpy.model.ensemble import Ensemble, Model, weights_of
-from encogpy.model.image_losses import ImageLoss
 from encogpy.model.losses import Loss
-from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork, in_own_units
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Integers
-from encogpy.support.checks import whole_number
 from encogpy.tabular import plots, report
 from encogpy.tabular.evaluation import output_names
-from encogpy.tabular.problem import Problem, Roles
-from encogpy.tabular.recipe import HIDDEN, Checkpoints, Plan, Training
+from encogpy.tabular.problem import Problem
+from encogpy.tabular.recipe import Checkpoints, Training
 from encogpy.tabular.scores import Predictions
+from encogpy.tabular.settings import HIDDEN, FitSettings, Names
 from encogpy.training.prediction import device_for, raw_outputs
-
-Names: TypeAlias = str | int | Iterable[str | int]
 
 
 def fit(
@@ -75,7 +71,6 @@ def fit(
     plot: PathLike | None = None,
     verbose: bool = True,
     progress: bool | None = None,
-    _checkpoints: Checkpoints | None = None,
 ) -> Model:
     """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
 
@@ -83,23 +78,31 @@ def fit(
     a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
     what was decided for each column goes to standard error. docs/tables.md explains the options.
     """
-    if validation is not None and (split or group or time):
-        raise OptionError("A validation table takes the place of a split. Give one or the other.")
-    split = split or ("group" if group else "time" if time else "random")
-    targets, ignored, labels, numbers = map(_names, (target, ignore, categorical, numeric))
+    given = locals()
+    settings = FitSettings.of(**{field.name: given[field.name] for field in fields(FitSettings)})
     reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet)
+    placement = {"device": device, "engine": engine, "memory_limit": memory_limit}
+    return fit_table(table, validation, settings, reading, placement, plot, verbose, progress)
+
+
+def fit_table(
+    table: Any,
+    validation: Any,
+    settings: FitSettings,
+    reading: TableOptions,
+    placement: dict[str, Any],
+    plot: PathLike | None,
+    verbose: bool,
+    progress: bool | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> Model:
+    if validation is not None and (settings.split or settings.group or settings.time):
+        raise OptionError("A validation table takes the place of a split. Give one or the other.")
     if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
         table = _table(table, "the table", reading, ())
-        targets = targets or [name for name in table.names if name.startswith("y")]
-        weight = weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
-    roles = Roles(targets, ignored, labels, numbers, task, weight, balanced, split, group, time)
-    layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
-    plan = Plan(
-        layers, activation, ensemble, restarts, method and as_method(method), batch_size, l2, iterations, patience
-    )
-    seed = whole_number("seed", seed, at_least=0)
-    if isinstance(loss, ImageLoss):
-        raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
+        target = settings.target or tuple(name for name in table.names if name.startswith("y"))
+        weight = settings.weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
+        settings = replace(settings, target=target, weight=weight)
     if plot is not None:
         plots.require_plottable(plot)
 
@@ -107,20 +110,17 @@ def fit(
         if verbose:
             print(text, file=sys.stderr, flush=True)
 
-    labelled = [*roles.categorical, *(roles.targets if task == "classification" else ())]
+    labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
     held_out = None if validation is None else _table(validation, "the validation table", reading, labelled)
-    problem = Problem(_table(table, "the table", reading, labelled), held_out, roles)
-    plan = plan.completed(len(problem))
-    problem.prepare(plan.members or 1, seed, np.float64 if precision == "float64" else np.float32)
-    options = {"loss": loss, "shuffle": shuffle, "l1": l1, "precision": precision, "device": device, "engine": engine}
-    training = Training(plan, problem, seed, _checkpoints, memory_limit=memory_limit, **options)
+    problem = Problem(_table(table, "the table", reading, labelled), held_out, settings)
+    training = Training(problem, checkpoints, **placement)
     say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets), training.describe()]))
 
     with training.kept_on_interruption():
-        trained = training.run(target_loss, progress if verbose or progress else False)
-        model: Model = trained.nets[0] if plan.members == 1 else Ensemble(trained.nets)
+        trained = training.run(progress if verbose or progress else False)
+        model: Model = trained.nets[0] if settings.ensemble == 1 else Ensemble(trained.nets)
         predictions, parts = _held_out_predictions(
-            problem, trained.scored, model, training.trainer.device, memory_limit
+            problem, trained.scored, model, training.trainer.device, placement.get("memory_limit")
         )
     training.trainer.close()
     model.scores = {
@@ -137,10 +137,6 @@ def fit(
     if plot is not None:
         plots.draw(plot, predictions, "held out", trained.results)
     return model
-
-
-def _names(names: Names) -> list[str]:
-    return [str(name) for name in ([names] if isinstance(names, str) or not isinstance(names, Iterable) else names)]
 
 
 def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]) -> Table:

@@ -12,8 +12,9 @@ from encogpy.model.encoding import IGNORED, NUMBER, Column
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
-from encogpy.tabular.problem import Problem, Roles
-from encogpy.tabular.recipe import LARGE_TABLE, Plan, Trained, Training
+from encogpy.tabular.problem import Problem
+from encogpy.tabular.recipe import Trained, Training
+from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS, ScoringFolds
 
 # Rows that are too few to hold some out are repeated until there are this many.
@@ -49,12 +50,10 @@ def fit_matrix(
     y: NDArray[Any],
     weights: Floats | None,
     names: Sequence[str],
-    task: str,
-    plan: Plan,
+    settings: FitSettings,
     alpha: float | None,
-    seed: int,
     progress: bool,
-    **options: Any,
+    **placement: Any,
 ) -> Trained:
     """y is rows by targets. `alpha` is the L2 penalty on scikit-learn's scale."""
     x, y, weights = _canonical(x, y, weights)
@@ -64,16 +63,15 @@ def fit_matrix(
     *targets, weight = own
     more = {} if weights is None else {weight: weights}
     table = Table([*names, *targets, *more], [*x.T, *y.T, *more.values()], "X")
-    roles = Roles(targets, (), (), (), task, weight if more else None, False, "random", None, None)
-    problem = _MatrixProblem(table, None, roles)
-    plan = plan.completed(len(problem))
-    problem.prepare(plan.members or 1, seed, np.float64 if options["precision"] == "float64" else np.float32)
+    problem = _MatrixProblem(table, None, replace(settings, target=tuple(targets), weight=weight if more else None))
     problem.scoring_folds = ScoringFolds(*(rows[:0] for rows in problem.scoring_folds))  # Nothing is scored.
     if alpha is not None:
         # scikit-learn halves its squared error, sums it over the targets, and spreads the penalty over a batch.
-        rows = min(plan.batch_size or len(problem), len(problem))
-        plan = replace(plan, l2=alpha / rows * (2 / y.shape[1] if task == "regression" else 1))
-    return Training(plan, problem, seed, loss=None, l1=0.0, **options).run(None, progress)
+        rows = min(problem.settings.batch_size or len(problem), len(problem))
+        problem.settings = replace(
+            problem.settings, l2=alpha / rows * (2 / y.shape[1] if settings.task == "regression" else 1)
+        )
+    return Training(problem, **placement).run(progress)
 
 
 def _canonical(x: NDArray[Any], y: NDArray[Any], weights: Floats | None) -> tuple[Any, Any, Floats | None]:

@@ -1,7 +1,6 @@
 """A table made ready to learn from: its rows split, its columns decided, and both encoded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,43 +11,15 @@ from encogpy.errors import DataError, OptionError
 from encogpy.model.data.table import Table, shown
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
+from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.support.checks import one_of
 from encogpy.tabular import columns, splits
 from encogpy.tabular.columns import Decision
-from encogpy.tabular.splits import FOLDS, SPLITS, Split
+from encogpy.tabular.settings import FitSettings
+from encogpy.tabular.splits import FOLDS, Split
 
-TASKS = ("regression", "classification")
 # The most numbers that the encoded inputs may hold.
 MAX_VALUES = 1 << 32
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user has said of the columns, by name."""
-
-    targets: Sequence[str]
-    ignore: Sequence[str]
-    categorical: Sequence[str]
-    numeric: Sequence[str]
-    task: str | None
-    weight: str | None
-    balanced: bool
-    split: str
-    group: str | None
-    time: str | None
-
-    def __post_init__(self) -> None:
-        one_of("split", self.split, SPLITS)
-        if self.task is not None:
-            one_of("task", self.task, TASKS)
-        if not self.targets:
-            raise OptionError("Name the column to predict with --target.")
-        if self.split == "group" and self.group is None:
-            raise OptionError("A split by groups needs their column. Name it with --group.")
-        for name, column in (("group", self.group), ("time", self.time)):
-            if column is not None and self.split != name:
-                raise OptionError(f"--{name} is for --split {name}, not --split {self.split}.")
 
 
 def indices_of(table: Table, names: Sequence[str]) -> list[int]:
@@ -93,10 +64,12 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
 class Problem:
     """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
 
-    def __init__(self, table: Table, validation: Table | None, roles: Roles) -> None:
+    def __init__(self, table: Table, validation: Table | None, settings: FitSettings) -> None:
+        if not settings.target:
+            raise OptionError("Name the column to predict with --target.")
         self.notes = [*table.notes, *(validation.notes if validation else ())]
-        self._roles, self._validation = roles, validation
-        self._targets = indices_of(table, roles.targets)
+        self.settings, self._validation = settings, validation
+        self._targets = indices_of(table, settings.target)
         self._given = self._given_kinds(table)
         self._kind = self._target_kind(table)
         self._table = self._usable_rows(table)
@@ -104,14 +77,18 @@ class Problem:
             raise DataError(
                 f"There are {len(self._table)} usable rows in {table.source}, and fit needs {2 * FOLDS} at least."
             )
+        self.settings = settings.completed(len(self))
+        self._prepare(self.settings.ensemble or 1, settings.seed, real_type(settings.precision))
 
     def __len__(self) -> int:
         return len(self._table)
 
     def _given_kinds(self, table: Table) -> dict[int, tuple[str, str]]:
-        roles = self._roles
-        given = given_kinds(table, roles.ignore, roles.categorical, roles.numeric, roles.weight, self._targets)
-        for name, reason in ((roles.group, "the groups"), (roles.time, "the order of the rows")):
+        settings = self.settings
+        given = given_kinds(
+            table, settings.ignore, settings.categorical, settings.numeric, settings.weight, self._targets
+        )
+        for name, reason in ((settings.group, "the groups"), (settings.time, "the order of the rows")):
             if name is not None:
                 given.setdefault(table.find(name), (IGNORED, reason))
         if len(set(self._targets)) < len(self._targets):
@@ -119,7 +96,7 @@ class Problem:
         return given
 
     def _target_kind(self, table: Table) -> str:
-        first, task = self._targets[0], self._roles.task
+        first, task = self._targets[0], self.settings.task
         if len(self._targets) > 1:
             labelled = [i for i in self._targets if table.kind(i) != "b" and not columns.holds_numbers(table, i)]
             if labelled or task == "classification":
@@ -129,14 +106,14 @@ class Problem:
             kind = (NUMBER if task == "regression" else CATEGORY) if task else self._given[first][0]
         else:
             kind = CATEGORY if columns.looks_like_classes(table, first) else NUMBER
-        if self._roles.balanced and kind == NUMBER:
+        if self.settings.balanced and kind == NUMBER:
             raise OptionError(
                 "--balanced weighs classes, and this is a regression. Add --task classification if it is not."
             )
         return kind
 
     def _weights_in(self, table: Table) -> Floats | None:
-        return row_weights(table, table.find(self._roles.weight)) if self._roles.weight else None
+        return row_weights(table, table.find(self.settings.weight)) if self.settings.weight else None
 
     def _usable_rows(self, table: Table) -> Table:
         table, notes = without_missing_targets(
@@ -147,10 +124,10 @@ class Problem:
         return table if weights is None or weights.all() else table.take(np.flatnonzero(weights))
 
     def _split(self, members: int, seed: int, groups: Integers | None) -> Split:
-        table, roles, random = self._table, self._roles, np.random.default_rng([seed, 0])
-        if roles.split == "time":
+        table, settings, random = self._table, self.settings, np.random.default_rng([seed, 0])
+        if settings.split_kind == "time":
             dated = [index for index in range(len(table.names)) if columns.holds_dates(table, index)]
-            index = table.find(roles.time) if roles.time else dated[0] if len(dated) == 1 else None
+            index = table.find(settings.time) if settings.time else dated[0] if len(dated) == 1 else None
             times = np.arange(len(table)) if index is None else splits.times_of(table, index)
             order = np.argsort(times, kind="stable")
             # Rows of one moment stay on one side.
@@ -160,7 +137,7 @@ class Problem:
             by = "in the table" if index is None else f"by {shown(table.names[index])}"
             return splits.last_rows(order, count, members, f"the last fifth {by}")
         if groups is not None:
-            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(str(roles.group))}"
+            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(str(settings.group))}"
             return splits.cross_validation(partial(splits.group_folds, groups, random), members, description)
         classes = None
         if self._kind == CATEGORY:
@@ -169,10 +146,10 @@ class Problem:
         draw = partial(splits.random_folds, len(table), classes, random)
         return splits.cross_validation(draw, members, f"{FOLDS} random folds")
 
-    def prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
+    def _prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
         table, weights = self._table, self._weights_in(self._table)
         training: Flags | slice = slice(None)
-        groups = None if self._roles.group is None else splits.groups_of(table, table.find(self._roles.group))
+        groups = None if self.settings.group is None else splits.groups_of(table, table.find(self.settings.group))
         if self._validation is None:
             self.split = self._split(members, seed, groups)
             if (never := self.split.held_out.all(axis=0)).any():
@@ -203,7 +180,7 @@ class Problem:
         self.inputs, self.targets = self._decisions(training, weights)
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
-        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self._roles.weight or "", ranges)
+        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self.settings.weight or "", ranges)
         require_encodable(table, self.encoding)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
@@ -223,7 +200,7 @@ class Problem:
         return np.concatenate([x, more_x])
 
     def _training_weights(self) -> Floats | None:
-        if not self._roles.balanced:
+        if not self.settings.balanced:
             return self.weights
         shares = np.array(self.encoding._targets[0].shares)
         balance: Floats = (1 / np.where(shares > 0, shares, shares[shares > 0].min()) / len(shares))[self.truth]

@@ -2,8 +2,8 @@
 
 import math
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -14,26 +14,23 @@ from encogpy.engines.data.examples import Examples, as_member_weights
 from encogpy.engines.engine import Job
 from encogpy.errors import DataError, ModelFileError, OptionError, warn
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import Loss, OutputError, as_loss
 from encogpy.model.methods import as_method
 from encogpy.model.network import topology_of
-from encogpy.model.rules import Method
-from encogpy.model.train_state import TrainingConfig, clock_of
+from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
 from encogpy.optim.select import checked_precision
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import real_number, whole_number
-from encogpy.support.ranks import Ranks
-from encogpy.training.fit_loop import Fit
+from encogpy.training.fit_loop import FitLoop
 from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
+from encogpy.training.resuming import Resumption, own_share
 from encogpy.training.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,54 +51,35 @@ def _never(progress: EnsembleProgress) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class _Closed:
-    """What still describes a trainer that is closed."""
-
-    optimizer: Recovery
-    config: TrainingConfig
-
-
 class BaseTrainer:
     """Everything here has a row or an entry for each member."""
 
     _trains_ensembles: ClassVar[bool]
 
-    def __init__(
-        self,
-        model: Model,
-        data: Dataset | None,
-        *,
-        device: str | Device,
-        engine: str,
-        profile: bool,
-        method: str | Method,
-        loss: str | Loss | None,
-        seed: int | None,
-        memory_limit: int | None,
-        comm: Any,
-        sample_weight: ArrayLike | None = None,
-        **options: Any,
-    ) -> None:
-        self._ranks = ranks = ranks_of(comm)
+    def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
+        """`keywords` has the arguments of a subclass, by name."""
+        self._ranks = ranks = ranks_of(keywords["comm"])
+        sample_weight, memory_limit = keywords.get("sample_weight"), keywords["memory_limit"]
         with ranks.together():
             members, topology = len(members_of(model)), topology_of(members_of(model)[0])
-            seed = ranks.first(secrets.randbits(63) if seed is None else seed)
-            config = TrainingConfig(as_method(method), as_loss(loss, topology.activations[-1]), seed=seed, **options)
+            options = {field.name: keywords[field.name] for field in fields(TrainingConfig)}
+            options["seed"] = ranks.first(secrets.randbits(63) if options["seed"] is None else options["seed"])
+            options.update(method=as_method(options["method"]), loss=as_loss(options["loss"], topology.activations[-1]))
+            config = TrainingConfig(**options)
             config.require_members(members)
             precision = checked_precision(config, topology)
             self._require_one_problem(model, config, sample_weight is not None)
             self._given_data, examples = data, self._examples(model, data, config.loss, sample_weight, "sample_weight")
 
-            self._recorder = Recorder() if profile else None
+            self._recorder = Recorder() if keywords["profile"] else None
             trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
             rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
             job = Job.over(examples.data.x, trained, config.loss, precision, rows)
             limit = None if memory_limit is None else whole_number("memory_limit", memory_limit, at_least=1)
             job = replace(job, largest_input=max(ranks.gathered(job.largest_input)), memory_limit=limit)
             job = replace(job, recorder=self._recorder, members=members, ranks=ranks)
-            optimizer = Recovery(examples, config, job, ranks.device_for(device), engine)
-            self._state: Run | _Closed = Run(model, examples, config, optimizer)
+            self._recovery = Recovery(examples, config, job, ranks.device_for(keywords["device"]), keywords["engine"])
+            self._open_run: Run | None = Run(model, examples, self._recovery)
 
     def _require_one_problem(self, model: Model, config: TrainingConfig, has_member_weights: bool) -> None:
         ranks, net = self._ranks, members_of(model)[0]
@@ -116,22 +94,20 @@ class BaseTrainer:
         ranks.require_same("use of sample_weight", has_member_weights)
 
     def _examples(self, model: Model, data: Any, loss: Loss, weights: ArrayLike | None, name: str) -> Examples:
-        if data is None and self._ranks.size > 1:
-            data = Dataset(np.empty((0, 1)), np.empty(0))
-        data, members = encoded_for(model.encoding, data), len(members_of(model))
+        data, members = own_share(model, data, self._ranks), len(members_of(model))
         return Examples(data, model._topology, loss, as_member_weights(weights, name, members, data), self._ranks)
 
     @property
     def _run(self) -> Run:
-        if isinstance(self._state, _Closed):
+        if self._open_run is None:
             raise OptionError("This trainer is closed. Make a new one to go on: the network has its weights.")
-        return self._state
+        return self._open_run
 
     def close(self) -> None:
         """Give back the device's memory now. The network keeps its weights."""
-        if isinstance(self._state, Run):
-            self._state.optimizer.close()
-            self._state, self._given_data = _Closed(self._state.optimizer, self._state.config), None
+        if self._open_run:
+            self._recovery.close()
+            self._open_run = self._given_data = None
 
     def __enter__(self) -> Self:
         return self
@@ -141,32 +117,32 @@ class BaseTrainer:
 
     def __repr__(self) -> str:
         where = f"{self.device}, {self.engine} engine, {self.precision}"
-        return f"<{type(self).__name__}: {self._state.config.method.name} on {where}>"
+        return f"<{type(self).__name__}: {self._recovery.config.method.name} on {where}>"
 
     @property
     def device(self) -> Device:
         """Where the training runs."""
-        return self._state.optimizer.device
+        return self._recovery.device
 
     @property
     def engine(self) -> str:
         """The name of the engine that runs."""
-        return self._state.optimizer.engine_name
+        return self._recovery.engine_name
 
     @property
     def precision(self) -> str:
         """The precision in use, which is never lower than the one asked for."""
-        return self._state.optimizer.precision
+        return self._recovery.precision
 
     @property
     def streaming(self) -> bool:
         """Whether the training rows pass through the device in slices, because they do not fit there."""
-        return self._state.optimizer.streams
+        return self._recovery.streams
 
     @property
     def iteration(self) -> int:
         """The iterations done so far, those before a resumed checkpoint included."""
-        return clock_of(self._state.optimizer.counters())[0]
+        return clock_of(self._recovery.counters())[0]
 
     @property
     def profile(self) -> Profile | None:
@@ -179,7 +155,7 @@ class BaseTrainer:
         self._ranks.require_same("number of iterations", remaining)
         with run.moving():
             run.best = None
-            run.lift_stops()
+            run.carry_on(~run.diverged)
             while remaining:
                 burst = run.advance(remaining, with_history=False)
                 remaining -= len(burst.losses)
@@ -228,17 +204,14 @@ class BaseTrainer:
                 "Bayesian regularisation keeps changing the training loss, so patience needs validation rows. "
                 "It also stops by itself without either."
             )
-        results = Fit(
-            self._run,
-            whole_number("iterations", iterations, at_least=0),
+        stopping = Stopping(
+            self.iteration + whole_number("iterations", iterations, at_least=0),
             None if target_loss is None else real_number("target_loss", target_loss),
-            validation,
             None if patience is None else whole_number("patience", patience, at_least=1),
-            progress,
-            callback,
-            checkpoint,
+            None,
             None if checkpoint_every is None else whole_number("checkpoint_every", checkpoint_every, at_least=1),
-        )()
+        )
+        results = FitLoop(self._run, stopping, validation, progress, callback, checkpoint)()
         self._run.warn_of_divergence()
         return results
 
@@ -282,42 +255,23 @@ class BaseTrainer:
                 raise ModelFileError(f"{path} holds weights but no training state. {anew[0].upper()}{anew[1:]}")
             if isinstance(model, Ensemble) != cls._trains_ensembles:
                 raise ModelFileError(f"{path} was saved by the other kind of trainer. Use {kind}.resume.")
-            rows = sum(ranks.gathered(len(data) if isinstance(data, Dataset) else 0))
-            if rows and rows != checkpoint.rows:
+            resumption = Resumption(model, checkpoint, data, ranks)
+            if resumption.rows not in (0, checkpoint.rows):
                 raise DataError(
-                    f"{path} was trained on {checkpoint.rows} rows, and this data has {rows}. "
+                    f"{path} was trained on {checkpoint.rows} rows, and this data has {resumption.rows}. "
                     f"To train on other data, {anew}"
                 )
-            where = {"device": device, "engine": engine, "profile": profile, "memory_limit": memory_limit}
-            trainer = cls._restored(model, checkpoint, data, ranks, **where)
-            if trainer._has_other_data(checkpoint):
-                message = (
-                    f"{path} was trained on other data, so its update state may not suit. If that is meant, {anew}"
-                )
-                warn(message)
+            trainer = cls._resumed(resumption, device=device, engine=engine, profile=profile, memory_limit=memory_limit)
+            if not resumption.has_same_data:
+                warn(f"{path} was trained on other data, so its update state may not suit. If that is meant, {anew}")
             return trainer
 
     @classmethod
-    def _restored(cls, model: Model, checkpoint: Checkpoint, data: Dataset | None, ranks: Ranks, **where: Any) -> Self:
-        options = checkpoint.config.as_options() | own_weights(checkpoint, data, ranks)
-        trainer = cls(model, data, comm=ranks, **where, **options)
+    def _resumed(cls, resumption: Resumption, **placement: Any) -> Self:
+        checkpoint = resumption.checkpoint
+        options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
+        trainer = cls(resumption.model, resumption.data, **placement, **options)
         run = trainer._run
-        run.best, run.planned_iterations, run.stopping = (
-            checkpoint.best,
-            checkpoint.planned_iterations,
-            checkpoint.stopping,
-        )
+        run.best, run.stopping, run.examples.fingerprint = checkpoint.best, checkpoint.stopping, resumption.fingerprint
         run.restore(checkpoint.state)
         return trainer
-
-    def _has_other_data(self, checkpoint: Checkpoint) -> bool:
-        return checkpoint.fingerprint is not None and checkpoint.fingerprint != self._run.examples.fingerprint
-
-
-def own_weights(checkpoint: Checkpoint, data: Dataset | None, ranks: Ranks) -> dict[str, Any]:
-    """The argument that gives the members this rank's share of their stored row weights, if they have any."""
-    if checkpoint.member_weights is None:
-        return {}
-    counts = ranks.gathered(len(data) if isinstance(data, Dataset) else 0)
-    first = sum(counts[: ranks.rank])
-    return {"sample_weight": checkpoint.member_weights[:, first : first + counts[ranks.rank]]}

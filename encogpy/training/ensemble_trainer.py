@@ -53,25 +53,7 @@ class EnsembleTrainer(BaseTrainer):
         self._all = Ensemble(nets)
         if len({id(net) for net in self._all}) < len(self._all):
             raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
-        super().__init__(
-            self._all,
-            data,
-            device=device,
-            engine=engine,
-            profile=profile,
-            memory_limit=memory_limit,
-            comm=comm,
-            method=method,
-            loss=loss,
-            precision=precision,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            l1=l1,
-            l2=l2,
-            flat_spot=flat_spot,
-            sample_weight=sample_weight,
-        )
+        super().__init__(self._all, data, locals())
 
     @property
     def nets(self) -> tuple[FlatNetwork, ...]:
@@ -91,7 +73,7 @@ class EnsembleTrainer(BaseTrainer):
     @property
     def l2(self) -> Floats:
         """Each network's L2 penalty: the one given, or the one that Bayesian regularisation has found."""
-        return self._run.optimizer.l2().copy()
+        return self._run.recovery.optimizer.l2().copy()
 
     def iterate(self, n: int = 1) -> Floats:
         """Run `n` iterations, and return each network's loss as `Trainer` does, or NaN if it has diverged."""

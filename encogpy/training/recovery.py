@@ -1,9 +1,9 @@
-"""An optimizer with its engine and rows, which starts again in smaller slices when the device runs out."""
+"""Recovery from a failing device: the optimizer is built again with less memory, and the work retried."""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,202 +16,149 @@ from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.select import run_on, warn_of_shortage
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
 from encogpy.model.methods import LevenbergMarquardt
-from encogpy.model.train_state import Best, Counters, Stop, TrainingConfig, TrainState, fresh_counters
-from encogpy.optim.optimizer import Burst, Goal, Optimizer, Watch
+from encogpy.model.train_state import Best, Counters, Stopping, TrainingConfig, TrainState, fresh_counters
+from encogpy.optim.optimizer import Burst, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import without_frames
 from encogpy.support.arrays import Flags, Floats
 
 Result = TypeVar("Result")
-Saved: TypeAlias = tuple[TrainState, Best | None]
-
-
-@dataclass(frozen=True)
-class Aim:
-    """A goal, without the device's rows. With patience alone, the training rows are monitored."""
-
-    target_loss: float
-    validation: Examples | None
-    patience: int | None
-
-    @property
-    def watches(self) -> bool:
-        return bool(self.validation or self.patience)
-
-
-@dataclass
-class Parts:
-    engine: Engine[Any]
-    rows: Any
-    optimizer: Optimizer[Any]
-    validation: tuple[Examples, Any] | None = None
+Snapshot: TypeAlias = tuple[TrainState, Best | None]
 
 
 class Recovery:
-    """It has Optimizer's methods. While it is `_stranded`, the run is on the host, waiting for a device."""
+    """Holds an optimizer. While there is none, the run is `_stranded` on the host, and can still be read and saved."""
 
     def __init__(self, examples: Examples, config: TrainingConfig, job: Job, device: str | Device, engine: str) -> None:
-        self._examples, self._config, self._choice, self._job = examples, config, engine, job
-        self._aim: Aim | None = None
-        self._stranded: Saved | None = None
+        self._examples, self.config, self._choice, self._job = examples, config, engine, job
+        self._criteria: tuple[Stopping | None, Examples | None] = None, None
+        self._stranded: Snapshot | None = None
         self._lost: OpenCLError | None = None
         if isinstance(config.method, LevenbergMarquardt):
             _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
-        self._parts: Parts | None = self._placed(device, job)
+        placed = self._placed(device, job)
         # The same sums give the same weights only if all ranks round alike. The host's float64 does.
-        if len(set(job.ranks.gathered(_arithmetic_of(self.parts.engine)))) > 1:
-            self.parts.optimizer = optimizer_for(self.parts.engine, examples, self.parts.rows, config, on_host=True)
+        if len(set(job.ranks.gathered(_arithmetic_of(placed.engine)))) > 1:
+            placed = optimizer_for(placed.engine, examples, placed.rows, config, on_host=True)
+        self._optimizer: Optimizer[Any] | None = placed
 
-    def _placed(self, device: str | Device, job: Job) -> Parts:
-        def build(engine: Engine[Any]) -> Parts:
-            rows = engine.load(self._examples)
-            return Parts(engine, rows, optimizer_for(engine, self._examples, rows, self._config))
-
-        parts = run_on(device, self._choice, job, build)
-        self.device, self.engine_name, self.precision = parts.engine.device, parts.engine.name, parts.engine.precision
-        self.streams = isinstance(parts.rows, Stream)
-        return parts
+    def _placed(self, device: str | Device, job: Job) -> Optimizer[Any]:
+        examples, config = self._examples, self.config
+        placed = run_on(device, self._choice, job, lambda own: optimizer_for(own, examples, own.load(examples), config))
+        self.device, self.engine_name, self.precision = (
+            placed.engine.device,
+            placed.engine.name,
+            placed.engine.precision,
+        )
+        self.streams = isinstance(placed.rows, Stream)
+        return placed
 
     @property
-    def parts(self) -> Parts:
+    def optimizer(self) -> Optimizer[Any]:
+        return self._on_device(self._job)
+
+    def _on_device(self, job: Job) -> Optimizer[Any]:
         if self._lost:
             message = f"The trainer lost its state on {self.device}. Make a new one, or resume a checkpoint."
             raise type(self._lost)(f"{message} {self._lost}", self._lost.code)
-        if self._parts is None:
-            self._return_to_device(self._job)
-        assert self._parts is not None
-        return self._parts
-
-    def _return_to_device(self, job: Job) -> None:
-        assert self._stranded is not None
-        parts = self._placed(self.device, job)
-        parts.optimizer.restore(self._stranded[0])
-        self._take_aim(parts, self._stranded[1])
-        self._parts, self._stranded = parts, None
+        if self._optimizer is None:
+            assert self._stranded is not None
+            placed = self._placed(self.device, job)
+            placed.restore(self._stranded[0])
+            placed.set_stopping(*self._criteria, self._stranded[1])
+            self._optimizer, self._stranded = placed, None
+        return self._optimizer
 
     def retry(
-        self, work: Callable[[Parts], Result], rescue: Callable[[], Saved] | None = None, writes: bool = False
+        self,
+        work: Callable[[Optimizer[Any]], Result],
+        rescue: Callable[[], Snapshot] | None = None,
+        writes: bool = False,
     ) -> Result:
         """`rescue` returns the state from before the work, if the work cannot simply be done again."""
         job: Job | None = self._job
         while True:
             try:
-                if self._parts is None and not self._lost and job:
-                    self._return_to_device(job)
-                return work(self.parts)
+                return work(self._on_device(job or self._job))
             except OpenCLError as error:
                 # One rank cannot go back while the others go on.
                 is_short = isinstance(error, OutOfOpenCLResources) and self._job.ranks.size == 1
-                if self._lost or not (is_short or (self._parts and rescue and self._job.ranks.size == 1)):
-                    self._lost = self._lost or (error if self._parts and writes else None)
+                if self._lost or not (is_short or (self._optimizer and rescue and self._job.ranks.size == 1)):
+                    self._lost = self._lost or (error if self._optimizer and writes else None)
                     raise
                 failure = without_frames(error)
-            job = self._leave_device(failure, rescue, job)
+            job = self._leave_device(failure, rescue or self._present, job)
             if job is None or not is_short:
                 raise failure
             warn_of_shortage(failure)
 
-    def _leave_device(self, failure: OpenCLError, rescue: Callable[[], Saved] | None, job: Job | None) -> Job | None:
+    def _leave_device(self, failure: OpenCLError, rescue: Callable[[], Snapshot], job: Job | None) -> Job | None:
         """Return the job to try next."""
-        if self._parts is None:
+        if self._optimizer is None:
             return job and with_smaller_budget(job, None)
         try:
-            self._stranded = rescue() if rescue else self._present()
+            self._stranded = rescue()
         except OpenCLError:
             self._lost = failure
             return None
-        engine, self._parts = self._parts.engine, None
+        engine, self._optimizer = self._optimizer.engine, None
         return with_smaller_budget(engine.job, engine)
 
-    def _present(self) -> Saved:
-        optimizer = self.parts.optimizer
-        return optimizer.state(), optimizer.best() if self._aim and self._aim.watches else None
+    def _present(self) -> Snapshot:
+        return self.optimizer.state(), self.optimizer.best() if self.monitors else None
+
+    @property
+    def monitors(self) -> bool:
+        stopping, validation = self._criteria
+        return bool(validation or (stopping and stopping.patience))
 
     def close(self) -> None:
         """Keep nothing but the counters."""
         counters = fresh_counters(np.zeros(1, np.int64))
         with suppress(OpenCLError):
             counters = self.counters()
-        self._stranded, self._parts, self._aim = (TrainState(np.empty(0), {}, counters), None), None, None
+        self._stranded, self._optimizer, self._criteria = (
+            (TrainState(np.empty(0), {}, counters), None),
+            None,
+            (None, None),
+        )
         del self._examples
 
     def counters(self) -> Counters:
-        return self._stranded[0].counters if self._stranded else self.retry(lambda p: p.optimizer.counters())
+        return self._stranded[0].counters if self._stranded else self.retry(lambda own: own.counters())
 
     def weights(self) -> Floats:
-        return self._stranded[0].weights if self._stranded else self.retry(lambda p: p.optimizer.weights())
+        return self._stranded[0].weights if self._stranded else self.retry(lambda own: own.weights())
 
     def state(self) -> TrainState:
-        return self._stranded[0] if self._stranded else self.retry(lambda p: p.optimizer.state())
+        return self._stranded[0] if self._stranded else self.retry(lambda own: own.state())
 
     def best(self) -> Best:
-        return (self._stranded and self._stranded[1]) or self.retry(lambda p: p.optimizer.best())
-
-    def previous_weights(self) -> Floats:
-        return self.retry(lambda p: p.optimizer.previous_weights())
-
-    def l2(self) -> Floats:
-        return self.parts.optimizer.l2()
-
-    def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
-        return self.parts.optimizer.penalty(weights)
+        return (self._stranded and self._stranded[1]) or self.retry(lambda own: own.best())
 
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
-        whole = None if chosen is not None or self._aim else lambda: (state, None)
-        self.retry(lambda p: p.optimizer.restore(state, chosen), whole, writes=True)
-
-    def carry_on(self, chosen: Flags) -> None:
-        self.retry(lambda p: p.optimizer.carry_on(chosen))
-
-    def stop(self, chosen: Flags, reason: Stop) -> None:
-        self.retry(lambda p: p.optimizer.stop(chosen, reason))
+        whole = None if chosen is not None or self._criteria[0] else lambda: (state, None)
+        self.retry(lambda own: own.restore(state, chosen), whole, writes=True)
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         return self.retry(
-            lambda p: p.optimizer.advance(iterations, with_history=with_history),
-            lambda: self.parts.optimizer.before_burst() or self._present(),
+            lambda own: own.advance(iterations, with_history=with_history),
+            lambda: self.optimizer.before_burst() or self._present(),
             writes=True,
         )
 
-    def aim(self, aim: Aim | None, best: Best | None = None) -> None:
-        state = self.state() if aim else None
-        self._aim = aim
-        if state:
-            self.retry(lambda p: self._take_aim(p, best), lambda: (state, best), writes=True)
-        elif self._stranded:
+    def start_fit(self, stopping: Stopping, validation: Examples | None, best: Best | None) -> None:
+        state = self.state()
+        self._criteria = stopping, validation
+        self.retry(lambda own: own.set_stopping(stopping, validation, best), lambda: (state, best), writes=True)
+
+    def end_fit(self) -> None:
+        self._criteria = None, None
+        if self._stranded:
             self._stranded = self._stranded[0], None
         else:
-            self.retry(lambda p: self._take_aim(p, None))
-
-    def _take_aim(self, parts: Parts, best: Best | None) -> None:
-        aim, watch = self._aim, None
-        if aim and aim.watches:
-            examples = aim.validation or self._examples
-            watch = Watch(self._rows_of(parts, examples), examples, aim.patience, with_penalty=not aim.validation)
-        parts.optimizer.aim(Goal(aim.target_loss, watch) if aim else None, best)
-
-    def _rows_of(self, parts: Parts, examples: Examples) -> Any:
-        if examples is self._examples:
-            return parts.rows
-        if parts.validation is None or parts.validation[0] is not examples:
-            parts.validation = None
-            same_data = parts.rows if examples.data is self._examples.data else None
-            parts.validation = examples, parts.engine.load(examples, same_data)
-        return parts.validation[1]
-
-    def drop_validation(self) -> None:
-        if self._parts:
-            self._parts.validation = None
-
-    def mean_loss(self, examples: Examples) -> Floats:
-        """Of the training or the validation rows, without the penalty."""
-        summed = self.retry(lambda p: p.engine.summed_loss(self._rows_of(p, examples), 0, examples.rows))
-        return summed / examples.terms
-
-    def summed_gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
-        own = self._examples.own_range(start, stop)
-        return self.retry(lambda p: p.engine.summed_gradient(p.rows, *own))
+            self.retry(lambda own: own.set_stopping(None, None, None))
 
 
 def _arithmetic_of(engine: Engine[Any]) -> object:

@@ -11,11 +11,11 @@ from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
-from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
-from encogpy.model.train_state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
+from encogpy.model.train_state import Best, Stop, Stopping, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst
 from encogpy.support.arrays import Flags, Floats
 from encogpy.training.recovery import Recovery
@@ -24,49 +24,48 @@ from encogpy.training.recovery import Recovery
 class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
-    def __init__(self, model: Model, examples: Examples, config: TrainingConfig, optimizer: Recovery) -> None:
-        self.model, self.examples, self.config, self.optimizer = model, examples, config, optimizer
+    def __init__(self, model: Model, examples: Examples, recovery: Recovery) -> None:
+        self.model, self.examples, self.config, self.recovery = model, examples, recovery.config, recovery
         self.ranks, self.members = examples.ranks, len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
-        self.planned_iterations: int | None = None
         self.stopping = Stopping()
         self.validation: Examples | None = None
         self.best: Best | None = None
-        self.watching = False
-        # The arguments of the command that this run is one stage of, if it is.
-        self.origin: tuple[str, ...] = ()
+        self.monitoring = False
+        # The settings of the `encogpy fit` that this run is one stage of, if it is.
+        self.fit_settings: FitRecord | None = None
         weights = self.ranks.first(weights_of(model))
-        self.restore(TrainState.fresh(config.method, weights, np.zeros(self.members, np.int64)))
+        self.restore(TrainState.fresh(self.config.method, weights, np.zeros(self.members, np.int64)))
 
     @property
     def iteration(self) -> int:
-        return clock_of(self.optimizer.counters())[0]
+        return clock_of(self.recovery.counters())[0]
 
     def stopped(self, *reasons: Stop) -> Flags:
-        stop = self.optimizer.counters()["stop"]
+        stop = self.recovery.counters()["stop"]
         flags: Flags = np.logical_or.reduce([stop == reason for reason in reasons])
         return flags
 
     def restore(self, state: TrainState) -> None:
         require_finite_weights(state.weights)
-        self.optimizer.restore(state)
+        self.recovery.restore(state)
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
         self._show(state.weights)
 
     def restart(self, weights: Floats, chosen: Flags) -> None:
         """Let the chosen members go on from these weights, with no memory of earlier steps."""
-        now = self.optimizer.state()
+        now = self.recovery.state()
         fresh = TrainState.fresh(self.config.method, weights, now.counters["iteration"])
         fresh.counters["stop"] = now.counters["stop"]
         # A penalty that the method has found belongs to the problem, not to the path.
         kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
-        self.optimizer.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
+        self.recovery.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
         self._show(picked(chosen, weights, now.weights))
 
     def _show(self, weights: Floats) -> None:
         for net, own in zip(members_of(self.model), weights, strict=True):
             net.weights[:] = own
-        self._published, self._published_steps = weights.copy(), self.optimizer.counters()["steps"].copy()
+        self._published, self._published_steps = weights.copy(), self.recovery.counters()["steps"].copy()
 
     def take_edits(self) -> None:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
@@ -80,7 +79,7 @@ class Run:
         edited, weights = edits[0]
         require_finite_weights(weights)
         if isinstance(self.config.method, Rule):
-            self.optimizer.restore(replace(self.optimizer.state(), weights=weights), edited)
+            self.recovery.restore(replace(self.recovery.state(), weights=weights), edited)
             self._show(weights)
         else:
             self.restart(weights, edited)  # The state of the others describes the old weights.
@@ -88,13 +87,13 @@ class Run:
         if self.best is None or edited.all():
             self.best = None
         else:
-            iteration = np.where(edited, self.optimizer.counters()["iteration"], self.best.iteration)
+            iteration = np.where(edited, self.recovery.counters()["iteration"], self.best.iteration)
             self.best = Best(picked(edited, weights, self.best.weights), iteration)
 
     def publish(self) -> None:
         """Bring the networks up to date with the device."""
-        if not np.array_equal(self.optimizer.counters()["steps"], self._published_steps):
-            weights = self.optimizer.weights()
+        if not np.array_equal(self.recovery.counters()["steps"], self._published_steps):
+            weights = self.recovery.weights()
             if np.isfinite(weights).all():
                 self._show(weights)
             else:
@@ -115,24 +114,25 @@ class Run:
             raise EncogError("The ranks' weights have drifted apart. Resume a checkpoint on machines of one kind.")
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
-        burst = self.optimizer.advance(iterations, with_history=with_history)
+        burst = self.recovery.advance(iterations, with_history=with_history)
         if (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
             self._set_aside(failed)
         return burst
 
-    def lift_stops(self) -> None:
-        self.optimizer.carry_on(~self.diverged)
+    def carry_on(self, chosen: Flags) -> None:
+        self.recovery.retry(lambda own: own.carry_on(chosen))
 
     def _revive(self, chosen: Flags) -> None:
         self.diverged, self._reported = self.diverged & ~chosen, self._reported & ~chosen
-        self.optimizer.carry_on(chosen)
+        self.carry_on(chosen)
 
     def _set_aside(self, failed: Flags) -> None:
-        now = self.optimizer.state()
+        now = self.recovery.state()
         # A member whose last step overflowed has not been noticed yet.
         failed = failed | ~np.isfinite(now.weights).all(axis=1)
-        self.optimizer.stop(failed, Stop.DIVERGED)
-        self.restart(picked(now.counters["steps"] > 0, self.optimizer.previous_weights(), self._published), failed)
+        self.recovery.retry(lambda own: own.stop(failed, Stop.DIVERGED))
+        previous = self.recovery.retry(lambda own: own.previous_weights())
+        self.restart(picked(now.counters["steps"] > 0, previous, self._published), failed)
         self.diverged = self.diverged | failed
         if not self.diverged.all():
             return
@@ -143,7 +143,7 @@ class Run:
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
             f"Training diverged after {self.iteration} iterations: the loss or a weight is no longer finite "
-            f"in {self.optimizer.precision}. {kept} last finite weights. {advice}."
+            f"in {self.recovery.precision}. {kept} last finite weights. {advice}."
         )
 
     def warn_of_divergence(self) -> None:
@@ -160,9 +160,12 @@ class Run:
             raise DataError(f"Rows {start} to {stop - 1} all have sample_weight 0{whose}, so they have no mean loss.")
         return terms
 
+    def mean_loss(self, examples: Examples) -> Floats:
+        return self.recovery.retry(lambda own: own.mean_loss(examples))
+
     def loss(self) -> Floats:
         """The training loss of the published weights. A member for which it is not finite has diverged."""
-        loss: Floats = self.optimizer.mean_loss(self.examples) + self.optimizer.penalty(weights_of(self.model))[0]
+        loss: Floats = self.mean_loss(self.examples) + self.recovery.optimizer.penalty(weights_of(self.model))[0]
         if (failed := ~np.isfinite(loss) & ~self.diverged).any():
             self._set_aside(failed)
             return self.loss()
@@ -170,23 +173,23 @@ class Run:
 
     @np.errstate(all="ignore")
     def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
-        terms = self._terms(start, stop)
-        loss, gradient = self.optimizer.summed_gradient(start, stop)
-        penalty, penalty_gradient = self.optimizer.penalty(weights_of(self.model))
+        terms, own_range = self._terms(start, stop), self.examples.own_range(start, stop)
+        loss, gradient = self.recovery.retry(lambda own: own.engine.summed_gradient(own.rows, *own_range))
+        penalty, penalty_gradient = self.recovery.optimizer.penalty(weights_of(self.model))
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
-                f"The loss or its gradient overflows {self.optimizer.precision} at these weights. "
+                f"The loss or its gradient overflows {self.recovery.precision} at these weights. "
                 "Scale the inputs and targets to about 1, or raise the precision."
             )
         return loss / terms + penalty, gradient / terms[:, None] + penalty_gradient
 
     def save(self, path: PathLike) -> None:
-        best = self.optimizer.best() if self.watching else self.best
-        state = replace(self.optimizer.state(), weights=weights_of(self.model))
+        best = self.recovery.best() if self.monitoring else self.best
+        state = replace(self.recovery.state(), weights=weights_of(self.model))
         examples, shares = self.examples, self.examples.member_weights
         member_weights = None if shares is None else np.hstack(self.ranks.gathered(shares))
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
-        unfinished = (best, self.planned_iterations, stopping, self.origin)
+        unfinished = (best, stopping, self.fit_settings)
         checkpoint = Checkpoint(
             self.config, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
         )

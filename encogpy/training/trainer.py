@@ -55,25 +55,8 @@ class Trainer(BaseTrainer):
         if not isinstance(net, FlatNetwork):
             hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
             raise OptionError(f"Expected a FlatNetwork, not a {type(net).__name__}.{hint}")
-        self._net = net
-        super().__init__(
-            net,
-            data,
-            device=device,
-            engine=engine,
-            profile=profile,
-            memory_limit=memory_limit,
-            comm=comm,
-            method=method,
-            loss=loss,
-            precision=precision,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            l1=real_number("l1", l1),
-            l2=real_number("l2", l2),
-            flat_spot=flat_spot,
-        )
+        self._net, l1, l2 = net, real_number("l1", l1), real_number("l2", l2)
+        super().__init__(net, data, locals())
 
     @property
     def net(self) -> FlatNetwork:
@@ -82,7 +65,7 @@ class Trainer(BaseTrainer):
     @property
     def l2(self) -> float:
         """The L2 penalty in force: the one given, or the one that Bayesian regularisation has found."""
-        return float(self._run.optimizer.l2()[0])
+        return float(self._run.recovery.optimizer.l2()[0])
 
     def iterate(self, n: int = 1) -> float:
         """Run `n` iterations, and return the last one's loss: before its update, or for SCG and LM after it."""
@@ -118,7 +101,5 @@ class Trainer(BaseTrainer):
             held_out = None if progress.validation_loss is None else float(progress.validation_loss[0])
             return callback is not None and callback(Progress(progress.iteration, float(progress.loss[0]), held_out))
 
-        held_out, reporter = (validation, None), report if callable(callback) else callback
-        return self._fit(iterations, target_loss, held_out, patience, progress, reporter, checkpoint, checkpoint_every)[
-            0
-        ]
+        reporter, saving = report if callable(callback) else callback, (checkpoint, checkpoint_every)
+        return self._fit(iterations, target_loss, (validation, None), patience, progress, reporter, *saving)[0]

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from places import needs_opencl, on_all_devices
 
 import encogpy as eg
-from encogpy.training.fit_loop import Fit
+from encogpy.training.fit_loop import FitLoop
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_interrupted_run_is_saved_and_completed(cli, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Fit, "_after_iterations", interrupt)
+        patch.setattr(FitLoop, "_after_iterations", interrupt)
         assert "To go on" in cli("train model.h5 data.npz --iterations 30 --device numpy", 130).err
     assert "iterations: 1 of 30" in cli("info model.h5").out
     eg.save_data(regression(rows=9)[1], "other.npz")

@@ -164,20 +164,29 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, sign
     assert_array_equal(resumed.predict_interval([0, 0, 0]), unbroken.predict_interval([0, 0, 0]))
 
 
-def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(command, signalled, tmp_path):
-    signalled(signal.SIGINT, 2)
-    command("fit table.csv --target u --hidden 3 --iterations 5 --device numpy -o stopped.h5", status=130)
-    for more, status in (
-        (',"--plot=x.png","-o","y.h5","--hidden=9999,9999"', 0),
-        (',"--ensemble=9999"', 2),
-        (',"-h"', 2),
-    ):
-        shutil.copy("stopped.h5", "model.h5")
-        with h5py.File("model.h5", "r+") as file:
-            stored = file["trainer"].pop("origin")[0]
-            file["trainer/origin"] = np.array([stored[:-1] + more.encode() + b"]"])
-        command("train model.h5 table.csv --device numpy", status)
-        assert eg.load("model.h5").sizes[1] == 3
+@pytest.mark.parametrize(
+    ("name", "more", "status"),
+    [
+        ("origin", ',"--plot=x.png","-o","y.h5","--hidden=9999,9999"]', 0),
+        ("origin", ',"--ensemble=9999"]', 2),
+        ("origin", ',"-h"]', 2),
+        ("fit_settings", ',"plot":"x.png","output":"y.h5","hidden":[9999,9999]}', 0),
+        ("fit_settings", ',"ensemble":9999}', 2),
+        ("fit_settings", ',"method":{"name":"adam","beta9":1}}', 2),
+        ("fit_settings", ',"seed":"one"}', 2),
+    ],
+)
+def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(name, more, status, command, signalled, tmp_path):
+    shutil.copy(DATA / "releases" / "0.3.0" / "unfinished-fit.h5", "model.h5")
+    shutil.copy(DATA / "plants.csv", ".")
+    if name == "fit_settings":
+        signalled(signal.SIGINT, 2)
+        command("fit plants.csv --target flow --hidden 4 --iterations 5 --device numpy -o model.h5", status=130)
+    with h5py.File("model.h5", "r+") as file:
+        file[f"trainer/{name}"] = np.array([file["trainer"].pop(name)[0][:-1] + more.encode()])
+        assert (b"fit_settings" in file.attrs["requires"].tolist()) == (name == "fit_settings")
+    command("train model.h5 plants.csv --device numpy", status)
+    assert eg.load("model.h5").sizes[1] == 4
     assert not list(tmp_path.glob("[xy].*"))
 
 

@@ -12,6 +12,7 @@ from cases import (
     check_case,
     random_cases,
     regression,
+    swept,
 )
 from numpy.testing import assert_array_equal
 from places import (
@@ -43,7 +44,7 @@ def test_sweep_covers_what_it_claims():
 
 
 @on_opencl_engines
-@pytest.mark.parametrize("case", SWEEP, ids=str)
+@pytest.mark.parametrize("case", swept(SWEEP, 1, 2, 6, 13), ids=str)
 def test_random_shapes(case, place):
     check_case(case, place)
 
@@ -51,15 +52,18 @@ def test_random_shapes(case, place):
 @on_opencl_engines
 @pytest.mark.parametrize(
     "case",
-    [
-        Case((64, 64, 64, 64, 16), rows=40_000),
-        Case((300, 300, 300, 7), "relu", "softmax", rows=3000, weighted=True),
-        Case(
-            (5, 33, 17, 2),
-            [eg.Activation("sin", frequency=2), eg.Activation("elliott", steepness=3)],
-            loss=eg.Huber(0.3),
-        ),
-    ],
+    swept(
+        [
+            Case((64, 64, 64, 64, 16), rows=40_000),
+            Case((300, 300, 300, 7), "relu", "softmax", rows=3000, weighted=True),
+            Case(
+                (5, 33, 17, 2),
+                [eg.Activation("sin", frequency=2), eg.Activation("elliott", steepness=3)],
+                loss=eg.Huber(0.3),
+            ),
+        ],
+        1,
+    ),
     ids=str,
 )
 def test_chosen_shapes(case, place):
@@ -67,7 +71,7 @@ def test_chosen_shapes(case, place):
 
 
 @on_opencl_engines
-@pytest.mark.parametrize("case", SWEEP[:16:3], ids=str)
+@pytest.mark.parametrize("case", swept(SWEEP[:16:3], 0), ids=str)
 def test_float64(case, place):
     if "tensor" in place.get("engine", ""):
         pytest.skip("tensor engines have no float64")
@@ -77,14 +81,14 @@ def test_float64(case, place):
 @pytest.mark.simulated
 @pytest.mark.skipif(not SIMULATED, reason="runs under Oclgrind, from test_oclgrind.py")
 @on_opencl_engines
-@pytest.mark.parametrize("case", list(random_cases(12, widest=13, most_rows=35, seed=2)), ids=str)
+@pytest.mark.parametrize("case", swept(random_cases(12, widest=13, most_rows=35, seed=2), 1, 2, 6), ids=str)
 def test_small_shapes(case, place):
     check_case(case, place)
 
 
 @needs_pocl
 @pytest.mark.parametrize(
-    ("native_width", "precision"), [(4, "float32"), (4, "float64"), (8, "float32"), (16, "float32")]
+    ("native_width", "precision"), swept([(4, "float32"), (4, "float64"), (8, "float32"), (16, "float32")], 3)
 )
 def test_cpu_kernels_for_other_processors(native_width, precision, monkeypatch):
     def variants(device, job):
@@ -201,7 +205,7 @@ def test_auto_goes_layer_by_layer_on_a_wide_network(device):
 
 
 @on_layered_engines
-@pytest.mark.parametrize("shape", range(5))
+@pytest.mark.parametrize("shape", swept(range(5), 2))
 def test_every_shape_of_tile(shape, place, monkeypatch):
     def with_one_shape(device, job, offered, half=False):
         plan, tiles = LaunchPlan(device, job, offered, half), offered[shape % len(offered)]
@@ -220,7 +224,7 @@ def test_scratch_is_bounded_whatever_the_rows(place, monkeypatch):
     for machine in ("_CPU", "_GPU"):
         monkeypatch.setattr(layered_plan, machine, replace(getattr(layered_plan, machine), scratch_bytes=100_000))
     trainer = assert_matches_float64(*regression(rows=20_000), place)
-    assert 0 < 4 * trainer._run.optimizer.parts.engine._scratch.count < 110_000
+    assert 0 < 4 * trainer._recovery.optimizer.engine._scratch.count < 110_000
 
 
 @on_every_opencl_device

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_close, assert_matches_float64
+from cases import assert_close, assert_matches_float64, swept
 from conftest import DATA
 from numpy.testing import assert_array_equal
 from places import NUMPY, OPENCL, on_all_devices, on_layered_engines
@@ -36,7 +36,7 @@ def patch_pairs(shape):
 
 
 @on_all_devices
-@pytest.mark.parametrize(("sigma", "channels", "data_range"), [(0.5, 1, 1), (1.5, 3, 255), (8, 1, 1)])
+@pytest.mark.parametrize(("sigma", "channels", "data_range"), swept([(0.5, 1, 1), (1.5, 3, 255), (8, 1, 1)], 1))
 def test_one_scale_matches_scikit_image(sigma, channels, data_range, place):
     shape = (*[2 * int(3.5 * sigma + 0.5) + 1] * 2, channels)
     options = {"gaussian_weights": True, "sigma": sigma, "use_sample_covariance": False, "channel_axis": 2}
@@ -92,7 +92,7 @@ def test_engines_match_float64(place):
 
 
 @on_layered_engines
-@pytest.mark.parametrize("precision", ["float32", "float64", "half"])
+@pytest.mark.parametrize("precision", swept(["float32", "float64", "half"], 0))
 def test_a_full_sized_patch(precision, place):
     if precision == ("float64" if "tensor" in place["engine"] else "half"):
         pytest.skip("the engine lacks this precision")

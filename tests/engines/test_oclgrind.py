@@ -1,28 +1,43 @@
 """The GPU kernels on Oclgrind's simulated device, which reports races and bad accesses."""
 
+import re
 import shutil
 import sys
 
 import pytest
+from cases import swept
 from conftest import ROOT
 from places import needs_oclgrind
 
 pytestmark = needs_oclgrind
 
-
-def simulate(spawn, root, *selection, device=(), check=True):
-    checks = ("--data-races", "--uniform-writes", *device)
-    tests = ("-m", "pytest", "-q", "-p", "no:cacheprovider", root / "tests", "-m", "simulated", *selection)
-    return spawn("oclgrind", *checks, sys.executable, *tests, check=check, PYTHONPATH=root)
+_KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "around_training"]
+_MARK = re.compile(r"mark\.simulated")
 
 
-@pytest.mark.parametrize("selection", ["general", "fused_cpu", "fused_gpu", "layered", "around_training"])
-def test_kernels_have_no_race_or_bad_access(spawn, selection):
-    summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2")).stdout.splitlines()[-1]
+def simulate(spawn, root, *selection, device=(), check=True, sweep=None):
+    """Only the files with such tests are given, because importing the others would take longer than running these."""
+    files = [path for path in (root / "tests").glob("*/test_*.py") if _MARK.search(path.read_text())]
+    marks = "simulated" + {None: "", True: " and sweep", False: " and not sweep"}[sweep]
+    tests = ("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-m", marks, *selection)
+    return spawn(
+        "oclgrind", "--data-races", "--uniform-writes", *device, sys.executable, *tests, check=check, PYTHONPATH=root
+    )
+
+
+@pytest.mark.parametrize(
+    ("selection", "sweep"),
+    swept([(" or ".join(_KERNELS[1:]), False), (_KERNELS[0], False), (" or ".join(_KERNELS), True)], 0, 1),
+)
+def test_kernels_have_no_race_or_bad_access(spawn, selection, sweep):
+    summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2"), sweep=sweep).stdout.splitlines()[
+        -1
+    ]
     assert "passed" in summary
     assert "skipped" not in summary
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("device", [("--max-wgsize", "1"), ("--max-wgsize", "8", "--local-mem-size", "4096")], ids=str)
 def test_kernels_on_a_very_small_device(spawn, device):
     assert "passed" in simulate(spawn, ROOT, "-k", "not fused_cpu and not published", device=device).stdout

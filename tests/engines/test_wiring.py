@@ -67,7 +67,7 @@ def test_kernel_matches_float64(kind, place):
     data = rows_for(net, 9 if SIMULATED else 141)
     trainer = assert_matches_float64(net, data, place, slices=[(0, None), (3, 5)], l1=0.01, l2=0.02)
     for _ in range(2):
-        assert_close(trainer._run.optimizer.parts.engine.outputs(data.x), net.predict(data.x), 1e-5)
+        assert_close(trainer._recovery.optimizer.engine.outputs(data.x), net.predict(data.x), 1e-5)
 
 
 @pytest.mark.parametrize("place", OPENCL)
@@ -81,7 +81,7 @@ def test_every_engine_has_the_functions_of_encog_and_fann(place):
         net = wired([3, *[12] * (len(layers) - 1), 2], layers, seed=turn)
         trainer = assert_matches_float64(net, rows_for(net), place)
         x = regression()[1].x
-        assert_close(trainer._run.optimizer.parts.engine.outputs(x), net.predict(x), 1e-5)
+        assert_close(trainer._recovery.optimizer.engine.outputs(x), net.predict(x), 1e-5)
 
 
 @on_all_engines
@@ -94,7 +94,7 @@ def test_missing_links_stay_missing(method, place):
     result = trainer.fit(20)
     assert result.loss < before
     # The device's weights, since the network would hide a stray one.
-    assert not trainer._run.optimizer.weights()[0, missing].any()
+    assert not trainer._recovery.weights()[0, missing].any()
     assert result.loss == pytest.approx(eg.Trainer(net, data, device="numpy", l2=1e-3).evaluate()[0], rel=1e-5)
 
 

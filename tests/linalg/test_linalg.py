@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_close
+from cases import assert_close, swept
 from numpy.testing import assert_array_equal
 from places import on_each_device, on_every_opencl_device, only_simulated
 
@@ -32,7 +32,7 @@ def assert_product(a, b, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, "float32", "float64"])
+@pytest.mark.parametrize("dtype", swept(["bool", *INTEGERS, "float32", "float64"], 0, 1, 4, 9, 10))
 def test_add_and_matmul_in_every_type(dtype, device):
     for rows, depth, columns in SIZES:
         a, b, c = drawn((rows, depth), dtype), drawn((depth, columns), dtype, 1), drawn((depth,), dtype)

@@ -82,10 +82,10 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
         check_curvature(Case((3, 9, 2), rows=rows, weighted=True), place)
         net, data = regression(rows)
         trainer = eg.Trainer(net, data, method="lm", **place)
-        queue = trainer._run.optimizer.parts.engine.queue
+        queue = trainer._recovery.optimizer.engine.queue
         before = set(queue._buffers)
         made = curvature.curvature_for(
-            trainer._run.optimizer.parts.engine, trainer._run.examples, trainer._run.optimizer.parts.rows
+            trainer._recovery.optimizer.engine, trainer._run.examples, trainer._recovery.optimizer.rows
         )
         made(net.weights, 0)
         return sum(buffer.count for buffer in set(queue._buffers) - before)
@@ -99,7 +99,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
 @pytest.mark.parametrize("inputs", [1, 7, 26 if SIMULATED else 300])
 def test_the_damped_solve(inputs, place):
     trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
-    solver, random = trainer._run.optimizer.parts.optimizer._solver, np.random.default_rng(0)
+    solver, random = trainer._recovery.optimizer._solver, np.random.default_rng(0)
     root, ridge, right = random.normal(size=(inputs + 1, 3)), *random.uniform(0.1, 1, (2, inputs + 1))
     assert (type(solver) is Solver) == (place["device"] == "numpy")
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from cases import swept
 from conftest import ROOT
 from places import needs_gcc, needs_opencl
 
@@ -21,7 +22,7 @@ print(kernel_folder())
 
 
 @needs_opencl
-@pytest.mark.parametrize("route", ["wheel", "sdist", "git", "editable"])
+@pytest.mark.parametrize("route", swept(["wheel", "sdist", "git", "editable"], 0, 3))
 def test_installed_copy_trains(route, spawn, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
@@ -49,6 +50,7 @@ def test_xor_example(spawn):
     assert re.findall(r"\[(\d)\.", spawn(sys.executable, ROOT / "examples" / "xor.py").stdout) == list("0110")
 
 
+@pytest.mark.sweep
 def test_regression_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "regression.py").stdout
     assert float(re.search(r"new rows: (\d\.\d+)", out)[1]) < 0.06
@@ -66,6 +68,7 @@ def test_palette_example(spawn, tmp_path):
     assert (tmp_path / "palette.png").exists()
 
 
+@pytest.mark.sweep
 def test_burst_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "align_burst.py").stdout
     naive, solved = map(float, re.findall(r"off by (\S+)", out))
@@ -73,6 +76,7 @@ def test_burst_example(spawn):
 
 
 @needs_opencl
+@pytest.mark.sweep
 def test_denoising_example(spawn):
     options = ("--patches", "30000", "--epochs", "3")
     out = spawn(sys.executable, ROOT / "examples" / "denoise.py", *options).stdout
@@ -83,19 +87,25 @@ def test_denoising_example(spawn):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "docs/training.md",
-        "docs/file-format.md",
-        "docs/ensembles.md",
-        "docs/methods.md",
-        "docs/tutorial.md",
-        "docs/using-a-model.md",
-        "docs/migrating.md",
-        "docs/long-runs.md",
-        "docs/clustering.md",
-        "docs/linear-algebra.md",
-    ],
+    swept(
+        [
+            "README.md",
+            "docs/training.md",
+            "docs/file-format.md",
+            "docs/ensembles.md",
+            "docs/methods.md",
+            "docs/tutorial.md",
+            "docs/using-a-model.md",
+            "docs/migrating.md",
+            "docs/long-runs.md",
+            "docs/clustering.md",
+            "docs/linear-algebra.md",
+        ],
+        0,
+        1,
+        2,
+        4,
+    ),
 )
 def test_python_in_the_docs_runs(page, python, spawn, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)

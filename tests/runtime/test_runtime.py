@@ -9,7 +9,6 @@ from conftest import ROOT
 from places import HAS_GPU, OPENCL_DEVICES, needs_opencl, needs_pocl
 
 import encogpy as eg
-from encogpy.engines import select
 from encogpy.runtime import placing, programs, queue
 from encogpy.runtime.driver import opencl
 from encogpy.runtime.failures import error_for
@@ -88,7 +87,7 @@ def test_general_stands_in_for_a_tuned_engine_that_fails(broken_kernels):
 def test_device_without_float64(monkeypatch):
     lacking = replace(OPENCL_DEVICES[0], has_float64=False)
     monkeypatch.setattr(placing, "devices", lambda: [lacking, eg.devices()[-1]])
-    monkeypatch.setattr(select, "find_device", lambda _: lacking)
+    monkeypatch.setattr(placing, "find_device", lambda _: lacking)
     with pytest.raises(eg.OptionError, match="has no float64"):
         eg.Trainer(*regression(), device=lacking, precision="float64")
     with pytest.warns(eg.EncogWarning, match="has no float64"):

@@ -18,8 +18,9 @@ from sklearn import metrics
 
 import encogpy as eg
 from encogpy.model.data.table import as_table
-from encogpy.tabular.problem import Problem, Roles
+from encogpy.tabular.problem import Problem
 from encogpy.tabular.scores import Predictions
+from encogpy.tabular.settings import FitSettings
 
 QUICK = {"device": "numpy", "hidden": 6, "iterations": 40, "verbose": False}
 FLAGS = "--device numpy --hidden 6 --iterations 40"
@@ -39,10 +40,8 @@ def classes(labels=("low", "high"), rows=120):
 
 
 def problem(frame, members=5, **given):
-    nothing = {"task": None, "weight": None, "balanced": False, "split": "random", "group": None, "time": None}
-    made = Problem(as_table(frame), None, Roles([frame.columns[-1]], [], [], [], **{**nothing, **given}))
-    made.prepare(members, 0, np.float64)
-    return made
+    settings = FitSettings.of(target=frame.columns[-1], ensemble=members, precision="float64", **given)
+    return Problem(as_table(frame), None, settings)
 
 
 @pytest.fixture(scope="module")

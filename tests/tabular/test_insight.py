@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, swept
 from legacy import DATA, EVERY_ACTIVATION, ODD_NETWORKS, wired
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_friedman1
@@ -64,14 +64,15 @@ def noisy_problem(index, rows, random):
     return pd.DataFrame(x).assign(y=100 * (np.sin((1 + index / 4) * x[:, 0]) * x[:, 1] + (0.05 + index / 30) * noise))
 
 
-def test_intervals_cover_fresh_targets():
+@pytest.mark.parametrize(("problems", "low", "high"), swept([(3, 0.85, 0.96), (10, 0.87, 0.94)], 0))
+def test_intervals_cover_fresh_targets(problems, low, high):
     random, covered = np.random.default_rng(0), []
-    for index in range(10):
+    for index in range(problems):
         model = eg.fit(noisy_problem(index, 150 + 50 * index, random), "y", verbose=False)
         fresh = noisy_problem(index, 2000, random)
-        low, high = model.predict_interval(fresh, 0.9)
-        covered.append(np.mean((low[:, 0] <= fresh["y"]) & (fresh["y"] <= high[:, 0])))
-    assert 0.87 <= np.mean(covered) <= 0.94
+        ends = model.predict_interval(fresh, 0.9)
+        covered.append(np.mean((ends[0][:, 0] <= fresh["y"]) & (fresh["y"] <= ends[1][:, 0])))
+    assert low <= np.mean(covered) <= high
 
 
 def test_interval_is_the_conformal_quantile_and_respects_row_weights():

@@ -32,6 +32,7 @@ def test_scikit_learns_checks(estimator, check):
         (MLPClassifier, lambda: make_classification(300, 2, n_redundant=0, class_sep=2, random_state=0)),
     ],
 )
+@pytest.mark.sweep
 def test_grid_search_over_a_pipeline_in_two_processes(estimator, make):
     pipeline, parameter = make_pipeline(StandardScaler(), estimator(16, random_state=0)), estimator.__name__.lower()
     search = GridSearchCV(pipeline, {f"{parameter}__alpha": [1e4, 0.1]}, cv=2, n_jobs=2, error_score="raise")

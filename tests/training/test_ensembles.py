@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from cases import METHODS, RULES, TOLERANCES, Case, assert_close, regression
+from cases import METHODS, RULES, TOLERANCES, Case, assert_close, regression, swept
 from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines, on_half_engines, on_opencl_engines
 
@@ -55,7 +55,7 @@ def test_members_match_numpy(place):
 
 
 @on_all_engines
-@pytest.mark.parametrize("method", RULES)
+@pytest.mark.parametrize("method", swept(RULES, 0, 5))
 def test_a_member_matches_the_network_trained_alone(method, place):
     data = regression()[1]
     assert_gradients_match(*together_and_alone(data, bootstraps(60), method=method, **place), 1e-5)

@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, swept
 from numpy.testing import assert_array_equal
 from places import OPENCL_DEVICES, needs_opencl, on_all_devices, on_opencl_devices
 
@@ -81,13 +81,17 @@ def whole_run(net, place, rows=60, **options):
 @on_opencl_devices
 @pytest.mark.parametrize(
     ("options", "code"),
-    [
-        ({"method": "adam", "batch_size": 25}, -4),
-        ({"method": "adam", "batch_size": 25}, -36),
-        ({"method": "backprop", "rows": 1500, "memory_limit": 70_000}, -5),
-        ({"method": "scg"}, -6),
-        ({"method": "lm"}, -5),
-    ],
+    swept(
+        [
+            ({"method": "adam", "batch_size": 25}, -4),
+            ({"method": "adam", "batch_size": 25}, -36),
+            ({"method": "backprop", "rows": 1500, "memory_limit": 70_000}, -5),
+            ({"method": "scg"}, -6),
+            ({"method": "lm"}, -5),
+        ],
+        0,
+        1,
+    ),
     ids=str,
 )
 def test_one_failure_at_each_call(options, code, place, faults):
@@ -178,7 +182,7 @@ def test_a_long_pass_is_queued_in_bounded_parts(place, monkeypatch):
 def test_closing(place):
     with eg.Trainer(*regression(), **place) as trainer:
         trainer.iterate(2)
-        engine, weights = weakref.ref(trainer._run.optimizer.parts.engine), trainer.net.weights.copy()
+        engine, weights = weakref.ref(trainer._recovery.optimizer.engine), trainer.net.weights.copy()
     trainer.close()
     assert engine() is None
     assert (trainer.iteration, trainer.engine) == (2, place["engine"])
@@ -196,7 +200,7 @@ def test_a_dropped_trainer_frees_its_buffers_without_the_collector(options, plac
     try:
         trainer = eg.Trainer(*regression(4000), **place, **options)
         trainer.fit(2, validation=regression()[1])
-        buffers = trainer._run.optimizer.parts.engine.queue._buffers
+        buffers = trainer._recovery.optimizer.engine.queue._buffers
         assert len(buffers) > 5
         del trainer
         assert not buffers
@@ -205,6 +209,7 @@ def test_a_dropped_trainer_frees_its_buffers_without_the_collector(options, plac
 
 
 @on_opencl_devices
+@pytest.mark.sweep
 def test_making_and_dropping_trainers_takes_no_more_memory(place):
     held = []
     tracemalloc.start()
@@ -227,7 +232,7 @@ def test_iterating_takes_no_more_memory(place):
     try:
         for _ in range(3):
             trainer.iterate(40)
-            held.append((tracemalloc.get_traced_memory()[0], trainer._run.optimizer.parts.engine.queue.demand))
+            held.append((tracemalloc.get_traced_memory()[0], trainer._recovery.optimizer.engine.queue.demand))
     finally:
         tracemalloc.stop()
     assert held[2][0] - held[1][0] < 20_000

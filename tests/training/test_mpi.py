@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, swept
 from conftest import environment
 from places import OPENCL_DEVICES, needs
 
@@ -35,7 +35,7 @@ TRAIN = (sys.executable, "-m", "encogpy", "train", "--mpi", "--engine", "general
 @needs_mpi
 @pytest.mark.parametrize(
     ("ranks", "devices"),
-    [(2, ["numpy"]), *((ranks, [kind]) for kind in KINDS for ranks in (2, 3)), (3, ["numpy", *KINDS])],
+    swept([(2, ["numpy"]), *((ranks, [kind]) for kind in KINDS for ranks in (2, 3)), (3, ["numpy", *KINDS])], 1),
     ids=str,
 )
 def test_trainers(ranks, devices, spawn, tmp_path):

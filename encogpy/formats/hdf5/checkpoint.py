@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from encogpy.model.train_state import COUNTERS, Best, Counters, Stop, Stopping, 
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 
+# The keywords of `fit`. Release 0.3.0 stored the command's arguments, which are read as the keyword "arguments".
+FitRecord: TypeAlias = dict[str, Any]
+
+TRAINER_FEATURES = ("flat_spot", "image_loss", "fit_settings")
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
@@ -28,18 +32,22 @@ class Checkpoint:
     rows: int
     member_weights: Floats | None
     best: Best | None
-    planned_iterations: int | None
     stopping: Stopping
-    # The arguments of `encogpy fit`, if that command has yet to choose among these networks.
-    origin: tuple[str, ...]
+    # If `encogpy fit` has yet to choose among these networks.
+    fit_settings: FitRecord | None
     fingerprint: int | None
 
     @property
     def iteration(self) -> int:
         return clock_of(self.state.counters)[0]
 
+    @property
+    def lacking_iterations(self) -> int:
+        return max(0, (self.stopping.last_iteration or 0) - self.iteration)
 
-def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> None:
+
+def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> list[str]:
+    """Return the features that a reader needs."""
     config, state, best = checkpoint.config, checkpoint.state, checkpoint.best
     group.attrs.update(
         precision=text(config.precision),
@@ -47,12 +55,12 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
         shuffle=int(config.shuffle),
         seed=config.seed,
         rows=checkpoint.rows,
-        planned_iterations=checkpoint.planned_iterations or 0,
+        planned_iterations=checkpoint.stopping.last_iteration or 0,
     )
-    optional = asdict(checkpoint.stopping) | {"fingerprint": checkpoint.fingerprint}
+    optional = asdict(checkpoint.stopping) | {"fingerprint": checkpoint.fingerprint, "last_iteration": None}
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
-    if checkpoint.origin:
-        put_array(group, "origin", text(json.dumps(checkpoint.origin))[None])
+    if checkpoint.fit_settings:
+        put_array(group, "fit_settings", text(json.dumps(checkpoint.fit_settings))[None])
     if config.flat_spot:
         group.attrs["flat_spot"] = config.flat_spot
     for name, penalty in (("l1", config.l1), ("l2", config.l2)):
@@ -78,6 +86,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> N
     for name in [*_COUNTERS, "stop"] if is_ensemble else _COUNTERS:
         put_array(stored, name, state.counters[name])
     put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
+    used = (config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.fit_settings)
+    return [name for name, is_used in zip(TRAINER_FEATURES, used, strict=True) if is_used]
 
 
 def read_diverged(group: Any, members: int) -> Flags:
@@ -163,6 +173,9 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         for name in ("patience", "validation", "checkpoint_every", "fingerprint")
     )
     target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
-    stopping = Stopping(target_loss, patience, validation, every)
-    origin = tuple(map(str, json.loads(get_texts(group, "origin", 1)[0]))) if "origin" in group else ()
-    return Checkpoint(config, state, rows, member_weights, best, planned, stopping, origin, fingerprint)
+    stopping, fit_settings = Stopping(planned, target_loss, patience, validation, every), None
+    if "fit_settings" in group:
+        fit_settings = dict(json.loads(get_texts(group, "fit_settings", 1)[0]))
+    elif "origin" in group:
+        fit_settings = {"arguments": list(map(str, json.loads(get_texts(group, "origin", 1)[0])))}
+    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, fingerprint)

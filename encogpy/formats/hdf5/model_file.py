@@ -8,12 +8,17 @@ from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import network_group
-from encogpy.formats.hdf5.checkpoint import Checkpoint, read_checkpoint, read_diverged, write_checkpoint
+from encogpy.formats.hdf5.checkpoint import (
+    TRAINER_FEATURES,
+    Checkpoint,
+    read_checkpoint,
+    read_diverged,
+    write_checkpoint,
+)
 from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
 from encogpy.model.calibration import Calibration, digest_of
 from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
-from encogpy.model.image_losses import ImageLoss
 from encogpy.model.network import network_of, topology_of
 from encogpy.model.scaling import Scaling
 from encogpy.support.arrays import Floats
@@ -21,9 +26,8 @@ from encogpy.support.arrays import Floats
 FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT = "ensemble", "encoding", "scaling", "flat_spot"
-_IMAGE_LOSS = "image_loss"
-_KNOWN_FEATURES = frozenset({_ENSEMBLE, _ENCODING, _SCALING, _FLAT_SPOT, _IMAGE_LOSS, *network_group.FEATURES})
+_FEATURES = _ENSEMBLE, _ENCODING, _SCALING = "ensemble", "encoding", "scaling"
+_KNOWN_FEATURES = frozenset({*_FEATURES, *network_group.FEATURES, *TRAINER_FEATURES})
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -31,7 +35,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
     weights = checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
         group = file.create_group("network")
-        features = [_ENSEMBLE] * is_ensemble + network_group.write_topology(group, topology_of(first))
+        features = ([_ENSEMBLE] if is_ensemble else []) + network_group.write_topology(group, topology_of(first))
         network_group.write_settings(group, first._settings)
         put_array(group, "weights", weights)
         if isinstance(model.encoding, Scaling):
@@ -45,9 +49,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             put_array(held_out, "residuals", calibration.residuals)
             put_array(held_out, "row_weights", calibration.row_weights)
         if checkpoint is not None:
-            write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
-            features += [_FLAT_SPOT] * bool(checkpoint.config.flat_spot)
-            features += [_IMAGE_LOSS] * isinstance(checkpoint.config.loss, ImageLoss)
+            features += write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
         file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
         file.attrs["written_by"] = text(f"encogpy {__version__}")
 

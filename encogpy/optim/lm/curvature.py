@@ -1,7 +1,6 @@
 """JᵀJ for Levenberg-Marquardt, summed over the rows a chunk at a time, so that memory does not grow with them."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -15,10 +14,10 @@ from encogpy.engines.general.layer_table import any_network_defines
 from encogpy.engines.numpy_engine import inputs_of
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine
 from encogpy.engines.reduction import Reduction
-from encogpy.errors import OpenCLError
 from encogpy.model import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
+from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Launch
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
@@ -57,10 +56,7 @@ def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     sizes = [size for size in (256, 64) if size <= limits.group_size] or [1]
     offers = [(gpu_tiles(limits, engine.real, limits.local_memory, size), size) for size in sizes]
     attempts = [(next(tiles for tiles in offered if tiles.m <= 64), size) for offered, size in offers]
-    for tiles, size in attempts[:-1]:
-        with suppress(OpenCLError):
-            return _DeviceCurvature(engine, rows, tiles, size)
-    return _DeviceCurvature(engine, rows, *attempts[-1])
+    return first_working(attempts, lambda attempt: _DeviceCurvature(engine, rows, *attempt))
 
 
 def _on_host(job: Job, rows: Examples, weights: Floats, member: int) -> Floats:

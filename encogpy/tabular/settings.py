@@ -1,0 +1,100 @@
+"""The keywords of `fit` that decide which model it makes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+from encogpy.errors import OptionError
+from encogpy.model.activations import Activation
+from encogpy.model.image_losses import ImageLoss
+from encogpy.model.losses import Loss
+from encogpy.model.methods import as_method
+from encogpy.model.rules import Adam, Backprop, Method
+from encogpy.support.checks import one_of, whole_number
+from encogpy.tabular.splits import SPLITS
+
+Names: TypeAlias = str | int | Iterable[str | int]
+
+TASKS = ("regression", "classification")
+HIDDEN = (64, 32)
+# From this many rows on, mini-batches get there sooner, and more members add little.
+LARGE_TABLE = 10_000
+_MOST_TRIES = 10_000
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """What is None is settled by the table, or by `completed`."""
+
+    target: tuple[str, ...] = ()
+    task: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    weight: str | None = None
+    balanced: bool = False
+    split: str | None = None
+    group: str | None = None
+    time: str | None = None
+    hidden: tuple[int, ...] = HIDDEN
+    activation: str | Activation | Iterable[str | Activation] = "tanh"
+    ensemble: int | None = None
+    restarts: int = 1
+    seed: int = 0
+    iterations: int | None = None
+    patience: int | None = None
+    target_loss: float | None = None
+    method: Method | None = None
+    loss: str | Loss | None = None
+    batch_size: int | None = None
+    shuffle: bool = True
+    l1: float = 0.0
+    l2: float | None = None
+    precision: str = "float32"
+
+    @classmethod
+    def of(cls, **keywords: Any) -> Self:
+        """Take the keywords in any of the forms that users may give them in."""
+        for name in keywords.keys() & {"target", "ignore", "categorical", "numeric", "hidden"}:
+            given = keywords[name]
+            listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            keywords[name] = tuple(listed if name == "hidden" else map(str, listed))
+        keywords["method"] = as_method(keywords["method"]) if keywords.get("method") else None
+        return cls(**keywords)
+
+    def __post_init__(self) -> None:
+        split = one_of("split", self.split_kind, SPLITS)
+        if self.task is not None:
+            one_of("task", self.task, TASKS)
+        if split == "group" and self.group is None:
+            raise OptionError("A split by groups needs their column. Name it with --group.")
+        for name, column in (("group", self.group), ("time", self.time)):
+            if column is not None and split != name:
+                raise OptionError(f"--{name} is for --split {name}, not --split {split}.")
+        whole_number("seed", self.seed, at_least=0)
+        for name, least in (("ensemble", 1), ("restarts", 1), ("iterations", 0), ("patience", 1)):
+            if (value := getattr(self, name)) is not None:
+                whole_number(name, value, at_least=least)
+        if (self.ensemble or 5) * self.restarts > _MOST_TRIES:
+            raise OptionError(f"ensemble times restarts must be at most {_MOST_TRIES:,}.")
+        if isinstance(self.loss, ImageLoss):
+            raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
+
+    @property
+    def split_kind(self) -> str:
+        return self.split or ("group" if self.group else "time" if self.time else "random")
+
+    def completed(self, rows: int) -> Self:
+        large = rows >= LARGE_TABLE
+        method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))
+        takes_batches = large and isinstance(method, Adam | Backprop)
+        batch_size = self.batch_size or (max(200, min(2000, rows // 250)) if takes_batches else None)
+        most_iterations, patience = (200, 10) if batch_size and large else (1000, 50)
+        return replace(
+            self,
+            ensemble=self.ensemble or (2 if large else 5),
+            method=method,
+            batch_size=batch_size,
+            iterations=most_iterations if self.iterations is None else self.iterations,
+            patience=self.patience or patience,
+        )

@@ -1,0 +1,43 @@
+"""A checkpoint beside the data that it is to go on with."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from encogpy.engines.data.fingerprint import fingerprint_of
+from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import encoded_for
+from encogpy.model.ensemble import Model
+from encogpy.support.ranks import ALONE, Ranks
+
+
+def own_share(model: Model, data: Any, ranks: Ranks) -> Dataset:
+    """This rank's rows, encoded. One of several may give None."""
+    return (
+        Dataset(np.empty((0, 1)), np.empty(0)) if data is None and ranks.size > 1 else encoded_for(model.encoding, data)
+    )
+
+
+class Resumption:
+    def __init__(self, model: Model, checkpoint: Checkpoint, data: Dataset | None, ranks: Ranks = ALONE) -> None:
+        self.model, self.checkpoint, self.data, self.ranks = model, checkpoint, own_share(model, data, ranks), ranks
+        self._counts = ranks.gathered(len(data) if isinstance(data, Dataset) else 0)
+        self.rows = sum(self._counts)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        return fingerprint_of(self.data, self.ranks)
+
+    @property
+    def has_same_data(self) -> bool:
+        return self.rows == self.checkpoint.rows and self.checkpoint.fingerprint in (None, self.fingerprint)
+
+    @property
+    def member_weights(self) -> dict[str, Any]:
+        """The argument that gives the members this rank's share of their stored row weights, if they have any."""
+        if self.checkpoint.member_weights is None or self.rows != self.checkpoint.rows:
+            return {}
+        first = sum(self._counts[: self.ranks.rank])
+        return {"sample_weight": self.checkpoint.member_weights[:, first : first + self._counts[self.ranks.rank]]}
