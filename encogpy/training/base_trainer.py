@@ -270,7 +270,8 @@ class BaseTrainer:
     def _resumed(cls, resumption: Resumption, **placement: Any) -> Self:
         checkpoint = resumption.checkpoint
         options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
-        trainer = cls(resumption.model, resumption.data, **placement, **options)
+        kind: Callable[..., Self] = cls
+        trainer = kind(resumption.model, resumption.data, **placement, **options)
         run = trainer._run
         run.best, run.stopping, run.examples.fingerprint = checkpoint.best, checkpoint.stopping, resumption.fingerprint
         run.restore(checkpoint.state)
