@@ -14,7 +14,7 @@ demo: setup  ## fit a model to a table, and predict from it
 test: SELECTION := -m "not sweep"
 test test-all: setup .venv/.dev  ## run the tests, or with test-all the long sweeps too
 	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
 
 lint: .venv/.dev  ## check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -31,7 +31,7 @@ H100 = SimpleNamespace(
     compute_capability_major_nv=9,
     compute_capability_minor_nv=0,
 )
-CLANG = "clang -x cl -cl-std=CL1.2 -Xclang -finclude-default-header -target nvptx64-nvidia-nvcl -march=sm_80 -O1 -w"
+CLANG = "clang -x cl -cl-std=CL1.2 -cl-no-stdinc -include opencl-c.h -target nvptx64-nvidia-nvcl -march=sm_80 -O1 -w"
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def gpu(monkeypatch):
 
     def compiled(queue, files, name, defines, group_size, local_memory=None):
         source = programs.source_of(files, {"CAPABILITY": queue.limits.nvidia_capability, **defines})
-        done = subprocess.run([*CLANG.split(), "-S", "-o-", "-"], input=source, capture_output=True, text=True)
+        done = subprocess.run([*CLANG.split(), "-Dasm=__asm__", "-S", "-o-", "-"], input=source, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[:3000]
         ptx[name] = done.stdout
         return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))

@@ -91,7 +91,7 @@ def test_every_kind_of_step_trains_as_with_resident_data(options, place, monkeyp
         )
 
     expected = trained(None)
-    monkeypatch.setattr("encogpy.engines.choice.with_budget", lambda job, _: replace(job, room=50 * rows))
+    monkeypatch.setattr("encogpy.engines.select.with_budget", lambda job, _: replace(job, memory_budget=50 * rows))
     assert_close(trained(10**9), expected, 1e-8)
 
 

@@ -22,7 +22,7 @@ SHAPES = [
 
 def curvature_of(net, data, **options):
     run = eg.Trainer(net, data, method="lm", **options)._run
-    return run.optimizer.parts.optimizer._curvature(net.weights, 0)
+    return run.recovery.optimizer._curvature(net.weights, 0)
 
 
 def check_curvature(case, place, precision="float32"):
