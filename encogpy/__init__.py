@@ -22,6 +22,7 @@ from encogpy.formats.models import load, save
 from encogpy.formats.tables.reader import read_table
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
+from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.image_losses import MSSSIM, MixLoss
@@ -29,6 +30,7 @@ from encogpy.model.losses import Huber
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
+from encogpy.model.schedules import Cosine
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
 from encogpy.tabular.fit import fit
@@ -42,11 +44,13 @@ __all__ = [
     "Activation",
     "Adam",
     "Backprop",
+    "Cosine",
     "DataError",
     "Dataset",
     "Device",
     "DeviceNotFoundError",
     "DivergenceError",
+    "Embedding",
     "Encoding",
     "EncogError",
     "EncogWarning",

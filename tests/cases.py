@@ -120,6 +120,10 @@ def rows_cancel(net, data, loss, slices):
 
 def check_case(case, place, precision="float32"):
     """Compare the loss and gradient, whole and over a slice, and the outputs."""
+    if "epoch" in place.get("engine", "") and "softmax" in case.hidden:
+        with pytest.raises(eg.OptionError, match="does not support a hidden softmax layer"):
+            eg.Trainer(*case.build(), **place)
+        return
     slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
     builds = (case.build(seed, precision) for seed in range(20))
     net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))

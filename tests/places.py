@@ -20,9 +20,9 @@ def has_tensor_cores(device):
 
 def engines_of(device):
     if SIMULATED:
-        return ["general", "fused_cpu", "fused_gpu", "layered"]
+        return ["general", "fused_cpu", "fused_gpu", "layered", "epoch_cpu"]
     if device.kind == "cpu":
-        return ["general", "fused_cpu", "layered"]
+        return ["general", "fused_cpu", "layered", "epoch_cpu"]
     return ["general", "fused_gpu", "layered", *["layered_tensor"] * has_tensor_cores(device)]
 
 
@@ -56,6 +56,7 @@ on_opencl_engines = pytest.mark.parametrize("place", OPENCL)
 on_all_engines = pytest.mark.parametrize("place", [NUMPY, *OPENCL])
 on_opencl_devices = pytest.mark.parametrize("place", DEVICES)
 on_all_devices = pytest.mark.parametrize("place", [NUMPY, *DEVICES])
+on_epoch_engines = pytest.mark.parametrize("place", [p for p in OPENCL if "epoch" in p.id])
 on_layered_engines = pytest.mark.parametrize("place", [p for p in OPENCL if "layered" in p.id])
 on_each_device = pytest.mark.parametrize("device", ["numpy", *(device.id for device in OPENCL_DEVICES)])
 only_simulated = pytest.mark.skipif(not SIMULATED, reason="for Oclgrind")

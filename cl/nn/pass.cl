@@ -7,10 +7,10 @@
 
 enum { OUTPUTS, LOSS_ONLY, GRADIENT };
 
-// A launch covers up to `count` positions from first + batch · batch_rows, and none from `end` on. If
-// `shuffled`, order[position] is the row. row_weights is [weight_sets][end], with no set, one that all members
-// share, or one for each. OUTPUTS mode writes y, and takes one member. `alone` is `restrict`, or nothing where
-// others reach the same buffers.
+// A launch covers up to `count` positions from first + batch · batch_rows, and none from `end` on. `order` is a ring
+// of `shuffled` epochs, a power of two or 0, and gives the row at each position. row_weights is [weight_sets][end],
+// with no set, one that all members share, or one for each. OUTPUTS mode writes y, and takes one member. `alone` is
+// `restrict`, or nothing where others reach the same buffers.
 #define PASS_ARGUMENTS(input_type, weight_type, alone)                                            \
     const int mode, const int first, const int count, const int batch_rows, const int end,        \
     const int shuffled, const int weight_sets, __global Counters *counters,                       \
@@ -35,6 +35,7 @@ INLINE Span begin_pass(__global Counters *counters, int first, int count, int ba
     counters += MEMBER * COPIES;
     if (IS_LEADER) counters[SEEN] = counters[LATEST];
     first += counters[LATEST].batch * batch_rows;
+    if (shuffled > 1) order += (counters[LATEST].iteration & (shuffled - 1)) * end;
     count = counters[LATEST].stop == RUNNING ? clamp(end - first, 0, count) : 0;
     return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
 }

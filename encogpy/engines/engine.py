@@ -32,6 +32,11 @@ class Job:
     recorder: Recorder | None = None
     members: int = 1
     ranks: Ranks = ALONE
+    # Whether the passes are the mini-batches of an epoch.
+    is_batched: bool = False
+    # For all members or for each, in the passes that are given a step.
+    dropout: float | tuple[float, ...] = 0.0
+    seed: int = 0
     # The bytes that must never be passed, and those that the rows and the scratch are planned to take together.
     memory_limit: int | None = None
     memory_budget: int = 1 << 62
@@ -42,14 +47,33 @@ class Job:
         return self.memory_budget // 8
 
     @property
+    def drops(self) -> bool:
+        return bool(np.any(self.dropout))
+
+    @property
     def features(self) -> list[Feature]:
-        return [*self.topology.features, *self.loss.features(self.topology.sizes[-1])]
+        dropout = [Feature.DROPOUT] if self.drops else []
+        return [*self.topology.features, *dropout, *self.loss.features(self.topology.sizes[-1])]
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
         blocks = (x[own] for own in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
         largest = max((max(float(block.max()), -float(block.min())) for block in blocks), default=0.0)
         return cls(topology, loss, precision, max(1, rows), largest)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a pass covers: this rank's positions from `start` to `stop`, which `order` may map to rows.
+
+    Only the `wanted` members' results mean anything. With each member's count of `steps`, dropout is on.
+    """
+
+    start: int
+    stop: int
+    wanted: Flags | None = None
+    order: Integers | None = None
+    steps: Integers | None = None
 
 
 @dataclass(frozen=True)
@@ -67,8 +91,7 @@ class Declined(Exception):
 class Engine(ABC, Generic[Rows]):
     """Runs passes with a set of weights for each member.
 
-    All that goes in and out is float64 in weight order, with a row for each member. Where only some
-    members are `wanted`, the results of the others mean nothing.
+    All that goes in and out is float64 in weight order, with a row for each member.
     """
 
     name: ClassVar[str]
@@ -97,18 +120,14 @@ class Engine(ABC, Generic[Rows]):
     def set_weights(self, weights: Floats) -> None: ...
 
     @abstractmethod
-    def _sums(
-        self, rows: Rows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
-    ) -> tuple[Floats, Floats | None]:
-        """The loss and the gradient over this rank's positions from start to stop, which `order` maps to rows."""
+    def _sums(self, rows: Rows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+        """This rank's loss and gradient."""
 
-    def summed_loss(self, rows: Rows, start: int, stop: int, wanted: Flags | None = None) -> Floats:
-        return self.job.ranks.total(self._sums(rows, start, stop, wanted, None, False)[0])
+    def summed_loss(self, rows: Rows, chosen: Selection) -> Floats:
+        return self.job.ranks.total(self._sums(rows, chosen, False)[0])
 
-    def summed_gradient(
-        self, rows: Rows, start: int, stop: int, wanted: Flags | None = None, order: Integers | None = None
-    ) -> tuple[Floats, Floats]:
-        loss, gradient = self._sums(rows, start, stop, wanted, order, True)
+    def summed_gradient(self, rows: Rows, chosen: Selection) -> tuple[Floats, Floats]:
+        loss, gradient = self._sums(rows, chosen, True)
         assert gradient is not None
         gradient[:, self.job.topology.missing] = 0
         if self.job.ranks.size == 1:

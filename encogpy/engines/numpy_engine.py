@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.engines.engine import Engine, Job, Variant
+from encogpy.engines.engine import Engine, Job, Selection, Variant
 from encogpy.model import reference
 from encogpy.model.features import Feature
+from encogpy.model.hashing import dropout_key, dropout_masks
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Flags, Floats, Integers, row_blocks
+from encogpy.support.arrays import Floats, Integers, row_blocks
 
 # Narrow networks take their rows in blocks as short as a network this wide would, which stay in the cache.
 _LEAST_WIDTH = 1024
@@ -40,22 +41,33 @@ class NumpyEngine(Engine[Examples]):
     def set_weights(self, weights: Floats) -> None:
         self._weights = weights.copy()
 
-    def _sums(
-        self, rows: Examples, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
-    ) -> tuple[Floats, Floats | None]:
+    def _sums(self, rows: Examples, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         started, totals = time.perf_counter(), np.zeros(self.job.members)
         gradient = np.zeros_like(self._weights) if with_gradient else None
-        topology = self.job.topology
-        for member in range(len(totals)) if wanted is None else np.flatnonzero(wanted).tolist():
+        topology, loss = self.job.topology, self.job.loss
+        for member in range(len(totals)) if chosen.wanted is None else np.flatnonzero(chosen.wanted).tolist():
             weights, own = self._weights[member], None if gradient is None else gradient[member]
-            x = inputs_of(topology, weights, rows, stop)
-            for positions in row_blocks(start, stop, max(sum(topology.sizes), _LEAST_WIDTH)):
-                chosen = positions if order is None else order[positions]
-                block = (x(chosen), rows.y(chosen), rows.row_weights(chosen, member))
-                totals[member] += reference.summed_loss(topology, self.job.loss, weights, block, own)
+            x = inputs_of(topology, weights, rows, chosen.stop)
+            for positions in row_blocks(chosen.start, chosen.stop, max(sum(topology.widths), _LEAST_WIDTH)):
+                block = positions if chosen.order is None else chosen.order[positions]
+                if (row_weights := rows.row_weights(block, member)) is not None and not row_weights.all():
+                    block = (rows.numbers(block) - rows.first_row)[row_weights > 0]
+                    if not len(row_weights := row_weights[row_weights > 0]):
+                        continue
+                masks = None if chosen.steps is None else self._masks(member, int(chosen.steps[member]), rows, block)
+                values = x(block), rows.y(block), row_weights
+                totals[member] += reference.summed_loss(topology, loss, weights, values, own, masks)
         if self.job.recorder:
             self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
         return totals, gradient
+
+    def _masks(self, member: int, step: int, rows: Examples, block: slice | Integers) -> Floats | None:
+        job, rate = self.job, float(np.broadcast_to(self.job.dropout, self.job.members)[member])
+        if not rate:
+            return None
+        return dropout_masks(
+            rate, dropout_key(job.seed, member), step, rows.numbers(block), sum(job.topology.sizes[1:-1])
+        )
 
     def outputs(self, x: Floats) -> Floats:
         return reference.outputs(self.job.topology, self._weights[0], x)

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakSet
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.rows import DeviceRows, RowForm, Segment, Side
 from encogpy.engines.data.stream import Stream
-from encogpy.engines.engine import Declined, Engine, Job
+from encogpy.engines.engine import Declined, Engine, Job, Selection
 from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type
@@ -24,7 +25,7 @@ from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
 from encogpy.runtime.reals import real_type
-from encogpy.support.arrays import Flags, Floats, Integers, in_threads, slices
+from encogpy.support.arrays import Floats, Integers, in_threads, slices
 from encogpy.support.rounding import ceil_div, round_up
 
 # More rows than this in one group's float32 sums would begin to cost digits.
@@ -57,15 +58,34 @@ class Pass:
     order: Buffer | None = None
     # Whether it begins with the first row of the data, where a context is cleared.
     is_start: bool = True
+    # Whether dropout is on.
+    is_training: bool = False
 
 
 @dataclass(frozen=True)
 class Resident:
-    """The kernel of cl/update/resident.cl, and the arguments of its pass."""
+    """A kernel that does both the pass and the update, here that of cl/update/resident.cl, and its pass's arguments."""
 
     kernel: Kernel
     groups: int
+    members: int
     arguments: tuple[Argument, ...]
+
+    @property
+    def update_groups(self) -> int:
+        """How many groups share a member's update, and so leave a share of its penalty."""
+        return 1
+
+    def steps(self, update_arguments: tuple[Argument, ...], count: int) -> Iterable[Launch]:
+        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
+        steps, launches = (count, 1) if self.groups == 1 else (1, count)
+        return repeat(
+            self.kernel.launch(self.groups, self.members, *self.arguments, *update_arguments, steps), launches
+        )
+
+    def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch | None:
+        """The launch that takes the place of `compute_penalty`, if it adds the weights up in another order."""
+        return None
 
 
 def takes_half(job: Job) -> bool:
@@ -143,8 +163,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         return self.queue.allocate(self.job.members * COUNTER_COPIES, counters_type(self.real))
 
     @cached_property
-    def _some_idle(self) -> Buffer:
-        """Counters that stop the members whose sums are not wanted."""
+    def _given_counters(self) -> Buffer:
+        """Counters that the host sets: they stop the members whose sums are not wanted."""
         return self.queue.allocate(self._idle_counters.count, self._idle_counters.dtype)
 
     def _arguments(self, work: Pass, sums: Sums) -> tuple[Argument, ...]:
@@ -152,7 +172,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         rows = work.rows
         return (
             *(work.mode, work.first, work.count, work.batch_rows, rows.count),
-            *(work.order is not None, rows.weight_sets, work.counters),
+            *(max(1, work.order.count // rows.count) if work.order else 0, rows.weight_sets, work.counters),
             *(work.order or self._absent, rows.x, rows.y, rows.row_weights or self._absent),
             *(self.weights, sums.losses, sums.gradients),
         )
@@ -186,10 +206,12 @@ class OpenCLEngine(Engine[LoadedRows]):
             )
         ]
 
-    def totalled(self, mode: Mode, segments: Iterable[Segment], counters: Buffer) -> Iterator[Launch]:
+    def totalled(
+        self, mode: Mode, segments: Iterable[Segment], counters: Buffer, is_training: bool
+    ) -> Iterator[Launch]:
         """Yield launches, to be queued as they come, that leave their sums in the reduction's totals."""
         for index, own in enumerate(segments):
-            work = Pass(mode, own.rows, own.first, own.count, counters, 0, own.order, own.is_start)
+            work = Pass(mode, own.rows, own.first, own.count, counters, 0, own.order, own.is_start, is_training)
             yield from self.plan(work, folded=True, restart=index == 0)[0]
 
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
@@ -207,6 +229,7 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def load(self, examples: Examples, same_data: LoadedRows | None = None) -> LoadedRows:
         """Rows stay on the device if they fit the budget, and are streamed if not."""
+        examples = examples.numbered() if self.job.drops else examples
         same_data = same_data if isinstance(same_data, DeviceRows) else None
         sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
         spare = self.job.memory_budget - min(2 * self.job.workspace, _MOST_SCRATCH)
@@ -252,17 +275,18 @@ class OpenCLEngine(Engine[LoadedRows]):
         gather = kernel.launch(groups, self.job.members, *arguments)
         return gather, ordered, np.empty((self.job.members, places.count), self.real)
 
-    def _sums(
-        self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
-    ) -> tuple[Floats, Floats | None]:
-        counters = self._idle_counters
-        if wanted is not None and not wanted.all():
-            counters = self._some_idle
-            values = np.zeros(counters.count, counters.dtype)
-            values["stop"] = np.where(wanted, Stop.RUNNING, Stop.CONVERGED).repeat(COUNTER_COPIES)
-            self.queue.write(counters, values)
+    def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+        counters, is_training = self._idle_counters, chosen.steps is not None and self.job.drops
+        if is_training or not (chosen.wanted is None or chosen.wanted.all()):
+            counters, values = self._given_counters, np.zeros(self.job.members, counters.dtype)
+            values["stop"] = (
+                Stop.RUNNING if chosen.wanted is None else np.where(chosen.wanted, Stop.RUNNING, Stop.CONVERGED)
+            )
+            values["steps"] = 0 if chosen.steps is None else chosen.steps
+            self.queue.write(counters, values.repeat(COUNTER_COPIES))
         mode, totals = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY, self.reduction.totals
-        self.queue.run(self.totalled(mode, self.segments(rows, start, stop, order), counters))
+        segments = self.segments(rows, chosen.start, chosen.stop, chosen.order)
+        self.queue.run(self.totalled(mode, segments, counters, is_training))
         loss = self.queue.read(totals.losses).astype(np.float64)
         return loss, self._unpacked(totals.gradients) if with_gradient else None
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from encogpy.engines.structs import Role
 from encogpy.errors import DataError
-from encogpy.model.topology import Topology
+from encogpy.model.topology import Role, Topology
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import round_up
 
@@ -19,10 +18,11 @@ _WIDEST_VECTOR = 16
 class Packing:
     """`places` gives for each layer, in the shape of its matrix, where each weight goes among `size`."""
 
-    def __init__(self, topology: Topology, places: Iterable[Integers], size: int) -> None:
+    def __init__(self, topology: Topology, places: Iterable[Integers], size: int, stage_places: ArrayLike = ()) -> None:
         self.size = round_up(size, _WIDEST_VECTOR)
         self._topology = topology
         self.places = np.empty(topology.weight_count, dtype=np.intp)
+        self.places[topology.layer_weight_count :] = stage_places
         for layer, matrix in zip(topology.layers, places, strict=True):
             layer.matrix(self.places)[:] = matrix
 
@@ -43,6 +43,6 @@ class Packing:
 
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
-        roles[self.places] = np.where(self._topology.penalised(), Role.WEIGHT, Role.BIAS)
+        roles[self.places] = self._topology.roles()
         roles[self.places[self._topology.missing]] = Role.PADDING
         return roles

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import Declined, Engine, Job, Variant
+from encogpy.engines.epoch.cpu import EpochCpuEngine
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
@@ -28,6 +29,7 @@ ENGINES: dict[str, type[Engine[Any]]] = {
         NumpyEngine,
         FusedCpuEngine,
         FusedGpuEngine,
+        EpochCpuEngine,
         FusedTensorEngine,
         LayeredEngine,
         LayeredTensorEngine,
@@ -44,9 +46,15 @@ def engines_for(device: Device) -> list[type[Engine[Any]]]:
     if device == NUMPY:
         return [NumpyEngine]
     if device.kind == "cpu":
-        return [FusedCpuEngine, LayeredEngine, GeneralEngine]
+        return [FusedCpuEngine, LayeredEngine, GeneralEngine, EpochCpuEngine]
     tensor: list[type[Engine[Any]]] = [FusedTensorEngine, LayeredTensorEngine]
-    return [*(tensor if limits_of(device).has_tensor_cores else []), FusedGpuEngine, LayeredEngine, GeneralEngine]
+    return [
+        *(tensor if limits_of(device).has_tensor_cores else []),
+        FusedGpuEngine,
+        LayeredEngine,
+        GeneralEngine,
+        EpochCpuEngine,
+    ]
 
 
 def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:

@@ -18,20 +18,12 @@ class Mode(enum.IntEnum):
     GRADIENT = 2
 
 
-class Role(enum.IntEnum):
-    """What an element of an engine's packed weights is."""
-
-    PADDING = 0
-    WEIGHT = 1
-    BIAS = 2
-
-
-def _struct(*groups: tuple[DTypeLike, str]) -> np.dtype[Any]:
+def struct_type(*groups: tuple[DTypeLike, str]) -> np.dtype[Any]:
     return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
 def counters_type(real: DTypeLike) -> np.dtype[Any]:
-    return _struct(
+    return struct_type(
         (np.int64, "iteration steps best_iteration"),
         (np.int32, "batch stop"),
         (real, "last_loss last_step_loss epoch_loss epoch_loss_carry best_loss"),
@@ -39,9 +31,14 @@ def counters_type(real: DTypeLike) -> np.dtype[Any]:
 
 
 def settings_type(real: DTypeLike) -> np.dtype[Any]:
-    return _struct(
+    return struct_type(
         (np.int64, "patience"),
-        (np.int32, "batches monitors_penalty"),
+        (np.int32, "batches monitors_penalty by_others history_length"),
         (real, "l1 l2 target_loss batch_scale epoch_scale monitor_scale"),
+        (real, "weight_decay wave_rate gate_rate schedule_length warmup final_share"),
         (np.dtype((real, MAX_RULE_PARAMETERS)), "rule"),
     )
+
+
+def dropout_type(real: DTypeLike) -> np.dtype[Any]:
+    return struct_type((real, "threshold scale"), (np.uint32, "key"))

@@ -34,7 +34,7 @@ DATA_SUFFIXES = (*hdf5.SUFFIXES, ".npz", *_READERS)
 LARGE_ARRAY = 1 << 28
 WEIGHT_COLUMN = "sample_weight"
 # The array that marks a data set as encoded, and says for which model.
-_MARK = "encoded_for"
+_MARK, _GAPS = "encoded_for", "allow_gaps"
 _NPZ_FAULTS = (
     ValueError,
     EOFError,
@@ -75,10 +75,13 @@ def load_data(path: PathLike) -> Dataset:
 
 
 def load_share(path: PathLike, ranks: Ranks) -> Dataset:
-    arrays, first_row = _read(path, ("x", "y"), ("sample_weight", _MARK), ranks)
+    arrays, first_row = _read(path, ("x", "y"), ("sample_weight", _MARK, _GAPS), ranks)
     mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
-        return marked(Dataset(**arrays), mark)
+        return marked(
+            Dataset(arrays["x"], arrays["y"], sample_weight=arrays.get("sample_weight"), allow_gaps=_GAPS in arrays),
+            mark,
+        )
     except DataError as error:
         raise DataError(f"In {path}{f' from row {first_row:,} on' if first_row else ''}, {error}") from error
 
@@ -99,6 +102,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
         arrays["sample_weight"] = data.sample_weight
     if data._mark:
         arrays[_MARK] = np.frombuffer(data._mark, np.uint8)
+    if data._allows_gaps:
+        arrays[_GAPS] = np.ones(1, np.uint8)
     if suffix in hdf5.SUFFIXES:
         with hdf5.writing(path, DataError) as file:
             for name, values in arrays.items():
@@ -109,6 +114,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
             np.savez(stream, **arrays)
         elif data._mark:
             raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
+        elif data._allows_gaps and np.isnan(data.x).any():
+            raise Unwritable(f"these rows have gaps, which a data set keeps only as HDF5 or .npz, not as {suffix}")
         elif suffix == ".csv":
             table = table_of(data, path)
             stream.writelines(csv_blocks(table.names, table.columns))
@@ -136,10 +143,14 @@ def _read(
         with while_reading(path, DataError):
             arrays = _read_npz(path, required, optional) if suffix == ".npz" else _READERS[suffix](path)
 
-    rows = {len(values) for name, values in arrays.items() if name != _MARK and values.ndim}
+    rows = {len(values) for name, values in arrays.items() if name not in (_MARK, _GAPS) and values.ndim}
     if ranks.size > 1 and len(rows) == 1:  # Arrays that differ in length are refused whole.
         share = ranks.share_of(*rows)
-        arrays |= {name: rows_of(values, share) for name, values in arrays.items() if name != _MARK and values.ndim}
+        arrays |= {
+            name: rows_of(values, share)
+            for name, values in arrays.items()
+            if name not in (_MARK, _GAPS) and values.ndim
+        }
     for name, values in arrays.items():
         if isinstance(values, Piecewise | np.memmap) and (name not in ("x", "y") or values.nbytes <= LARGE_ARRAY):
             arrays[name] = np.array(values[:])

@@ -16,11 +16,16 @@ class Dataset:
 
     `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
     a single column of whole numbers holds class indices. A row of weight 2 counts as two rows.
-    Arrays are checked but not copied: leave them unchanged while a trainer uses them.
+    Arrays are checked but not copied: leave them unchanged while a trainer uses them. With `allow_gaps`, x may hold
+    NaN, which only a network with an embedding takes.
     """
 
-    def __init__(self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> None:
-        inputs = _table(x, "x")
+    _allows_gaps = False
+
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
+    ) -> None:
+        inputs, self._allows_gaps = _table(x, "x", allow_gaps), bool(allow_gaps)
         self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
         self._y = _table(y, "y")
         if len(self._y) != len(self._x):
@@ -40,7 +45,8 @@ class Dataset:
         """Return some of the rows, chosen by a slice, indices or a mask. If this is encoded, so are they."""
         chosen: Any = rows
         weights = None if self._sample_weight is None else self._sample_weight[chosen]
-        return marked(Dataset(rows_of(self._x, chosen), rows_of(self._y, chosen), sample_weight=weights), self._mark)
+        x, y = rows_of(self._x, chosen), rows_of(self._y, chosen)
+        return marked(Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps), self._mark)
 
     @property
     def x(self) -> NDArray[Any]:
@@ -60,7 +66,7 @@ def marked(data: Dataset, mark: bytes | None) -> Dataset:
     return data
 
 
-def _table(values: ArrayLike, name: str) -> NDArray[Any]:
+def _table(values: ArrayLike, name: str, allow_gaps: bool = False) -> NDArray[Any]:
     array = as_numbers(values, name)
     if array.ndim not in (1, 2):
         raise DataError(
@@ -68,7 +74,7 @@ def _table(values: ArrayLike, name: str) -> NDArray[Any]:
         )
     if array.size == 0 and (len(array) or not has_peers()):
         raise DataError(f"{name} has no {'columns' if len(array) else 'rows'}: its shape is {array.shape}.")
-    require_finite(array, name)
+    require_finite(array, name, allow_gaps=allow_gaps)
     return array
 
 

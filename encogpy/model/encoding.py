@@ -21,6 +21,8 @@ from encogpy.support.piecewise import mapped
 NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")
+# The source of a table whose columns came by their order.
+ARRAY = "x"
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,25 @@ class Column:
     scale: float = 1.0
     categories: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
+    keeps_gaps: ClassVar[bool] = False
+    _unseen_as: ClassVar[str] = "the mean of the known ones"
 
     @property
     def width(self) -> int:
         return 1 if self.kind == NUMBER else len(self.categories)
 
-    def codes(self, table: Table, index: int) -> Integers:
-        """Each row's index among the categories, or -1."""
+    @cached_property
+    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
+        """By the exact text, and by what its spellings share."""
         exact = {category: code for code, category in enumerate(self.categories)}
         by_share = sorted(zip(self.shares, exact.items(), strict=True))
-        similar = {cells.key_of(category): code for _, (category, code) in by_share}
-        codes, texts = table.labels(index)
-        known: Integers = np.array([exact.get(text, similar.get(cells.key_of(text), -1)) for text in texts])[codes]
-        return known
+        return exact, {cells.key_of(category): code for _, (category, code) in by_share}
+
+    def codes(self, table: Table, index: int) -> Integers:
+        """Each row's index among the categories, or -1."""
+        (exact, similar), (codes, texts) = self._codes, table.labels(index)
+        known = [exact[text] if text in exact else similar.get(cells.key_of(text), -1) for text in texts]
+        return np.array(known).take(codes)
 
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
         """Return the values or the codes, and add notes of what will be imputed."""
@@ -61,18 +69,28 @@ class Column:
             gaps = (values < 0) & (labels.codes == labels.texts.index(""))
             if (unseen := (values < 0) & ~gaps).any():
                 notes.append(_unseen_note(table, index, self, unseen))
-        if count := int(np.count_nonzero(gaps)):
-            notes.append(f"{shown(self.name)} has a gap in {rows_text(count)}, imputed with its mean.")
+        self._note_gaps(gaps, "median" if self.keeps_gaps else "mean", notes)
         return values
+
+    def _note_gaps(self, gaps: Flags, filling: str, notes: list[str]) -> None:
+        if count := int(np.count_nonzero(gaps)):
+            notes.append(f"{shown(self.name)} has a gap in {rows_text(count)}, imputed with its {filling}.")
 
     def encode(self, values: NDArray[Any], out: Floats) -> None:
         """Write what `read` gave as inputs by rows."""
         if self.kind == NUMBER:
             np.divide(values - self.center, self.scale, out=out[0])
-            out[0, np.isnan(out[0])] = 0
+            out[0, np.isnan(out[0])] = np.nan if self.keeps_gaps else 0
         else:
             np.equal(np.arange(self.width)[:, None], values, out=out, casting="unsafe")
             out[:, values < 0] = np.array(self.shares)[:, None]
+
+
+@dataclass(frozen=True)
+class RobustColumn(Column):
+    """A number by its median and interquartile range. A gap stays NaN, for the network's embedding to fill and flag."""
+
+    keeps_gaps = True
 
 
 def rows_text(count: int) -> str:
@@ -158,7 +176,11 @@ class Encoding:
         _warn([*notes, *more])
         weighted = self._weight and table.matches(self._weight)
         weights = row_weights(table, table.find(self._weight)) if weighted else None
-        return marked(Dataset(x, self._scaled(self._truth(table)), sample_weight=weights), self._digest)
+        return self._marked(x, self._scaled(self._truth(table)), weights)
+
+    def _marked(self, x: Any, y: Any, weights: Floats | None) -> Dataset:
+        allow_gaps = any(column.keeps_gaps for column in self._used)
+        return marked(Dataset(x, y, sample_weight=weights, allow_gaps=allow_gaps), self._digest)
 
     def _applied(self, data: Dataset) -> Dataset:
         """Encode a data set of the original columns. For labels that are text, its y holds their indices."""
@@ -169,7 +191,7 @@ class Encoding:
             y = mapped(y, lambda rows: self._truth(Table([target.name], [rows.ravel()], "y")))
         elif target.kind == NUMBER:
             y = mapped(y, lambda rows: self._scaled(rows.reshape(len(rows), -1)))
-        return marked(Dataset(mapped(data.x, self._inputs), y, sample_weight=data.sample_weight), self._digest)
+        return self._marked(mapped(data.x, self._inputs), y, data.sample_weight)
 
     def _inputs(self, values: Any) -> Floats:
         """Encode a table by its names, or an array by the order of its columns."""
@@ -195,7 +217,7 @@ class Encoding:
                 f"The model needs a DataFrame, or an array with the columns {listed(self.inputs)}. "
                 f"This array's shape is {array.shape}."
             )
-        return Table(names[array.shape[1]], list(array.T), "x")
+        return Table(names[array.shape[1]], list(array.T), ARRAY)
 
     def _encoded(self, table: Table, dtype: DTypeLike, places: Integers | None = None) -> tuple[Floats, list[str]]:
         """Return the network's inputs, with row i at places[i], and notes of what had to be filled in."""
@@ -263,7 +285,7 @@ def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bo
     new = [labels.texts[code] for code in np.unique(labels.codes[unseen])]
     return (
         f"{shown(column.name)} has an unseen category in {rows_text(unseen.sum())} ({listed(new, 3)}), "
-        "taken as the mean of the known ones."
+        f"taken as {column._unseen_as}."
     )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from encogpy.errors import OptionError
 from encogpy.model import reference
 from encogpy.model.activations import Activation
+from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
 from encogpy.model.network import (
     FlatNetwork,
@@ -44,8 +45,8 @@ class Ensemble(Predictor):
         for index, net in enumerate(self._members):
             if topology_of(net) != self._topology:
                 raise OptionError(
-                    f"An ensemble's networks need the same layers and activations, but number {index} is {net!r} "
-                    f"and number 0 is {first!r}."
+                    f"An ensemble's networks need the same layers, activations and embedding, but number {index} is "
+                    f"{net!r} and number 0 is {first!r}."
                 )
             if net.encoding is not first.encoding and net.encoding != first.encoding:
                 raise OptionError(f"An ensemble's networks need the same encoding, but number {index} has another.")
@@ -80,6 +81,11 @@ class Ensemble(Predictor):
     def encoding(self) -> Encoding | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
         return self._members[0].encoding
+
+    @property
+    def embedding(self) -> Embedding | None:
+        """The input stage, if there is one. Each member has its own parameters for it."""
+        return self._members[0].embedding
 
     def copy(self) -> "Ensemble":
         """Return an ensemble of copies of the networks."""

@@ -1,11 +1,11 @@
 """Every training method by name, and the settings of those that step along the whole gradient at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from encogpy.errors import OptionError
-from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, Rprop
+from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, Rprop, Rule
 from encogpy.support.checks import one_of
 
 
@@ -56,6 +56,16 @@ METHODS: Mapping[str, Callable[..., Method]] = {
         kind._name: kind for kind in (Backprop, Adam, Manhattan, Quickprop, ScaledConjugateGradient, LevenbergMarquardt)
     },
 }
+
+
+def as_methods(method: str | Method | Iterable[str | Method]) -> Method | tuple[Method, ...]:
+    """One for all members, or a rule of one kind for each."""
+    if isinstance(method, str) or not isinstance(method, Iterable):
+        return as_method(method)
+    listed = tuple(map(as_method, method))
+    if len(set(listed)) > 1 and (len({own.name for own in listed}) > 1 or not isinstance(listed[0], Rule)):
+        raise OptionError("Members may differ in the settings of one elementwise rule, such as Adam, but no further.")
+    return listed
 
 
 def as_method(method: str | Method) -> Method:

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.model import reference
 from encogpy.model.activations import Activation, as_activation, is_rectifier
+from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
+from encogpy.model.input_stage import InputStage
 from encogpy.model.predictor import Predictor
 from encogpy.model.topology import Topology
 from encogpy.model.wiring import Wiring
@@ -24,7 +26,8 @@ class FlatNetwork(Predictor):
     `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
     with an entry for each; `output` is the last layer's. Weights start from He's normal
     distribution before a rectifier and from Glorot's uniform one elsewhere, and biases from 0,
-    unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`.
+    unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`. With an `embedding`,
+    `sizes[0]` is still the number of columns, and its parameters follow the layers' in `weights`.
 
     >>> FlatNetwork([21, 16, 3], seed=0).weights.shape
     (403,)
@@ -43,17 +46,21 @@ class FlatNetwork(Predictor):
         seed: int | None = None,
         weights: ArrayLike | None = None,
         encoding: Encoding | None = None,
+        embedding: Embedding | None = None,
     ) -> None:
         listed = list(sizes) if isinstance(sizes, Iterable) else []
         if len(listed) < 2:
             raise OptionError(f"sizes must list the inputs, any hidden layers and the outputs, not {sizes!r}.")
         widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
         activations = (*_hidden(activation, len(widths) - 2), as_activation(output))
-        self._topology = Topology(widths, activations, Wiring.usual(len(widths)))
+        self._topology = Topology(widths, activations, Wiring.usual(len(widths)), stage=_stage_of(embedding, widths[0]))
         self._weights = np.zeros(self._topology.weight_count)
         self.encoding = encoding
         if weights is None:
-            self._draw_weights(None if seed is None else whole_number("seed", seed, at_least=0))
+            random = np.random.default_rng(None if seed is None else whole_number("seed", seed, at_least=0))
+            self._draw_weights(random)
+            if embedding:
+                embedding._stage.draw(self._weights, embedding._frequency, random)
         else:
             self.weights = weights
 
@@ -63,8 +70,7 @@ class FlatNetwork(Predictor):
         extra = next(iter(self._topology.features), "missing links" if self._topology.missing_bits else "")
         return f"<{text} with {extra}>" if extra else text
 
-    def _draw_weights(self, seed: int | None) -> None:
-        random = np.random.default_rng(seed)
+    def _draw_weights(self, random: np.random.Generator) -> None:
         for layer in self._topology.layers:
             matrix = layer.matrix(self._weights)[:, :-1]
             if is_rectifier(layer.activation):
@@ -124,9 +130,14 @@ class FlatNetwork(Predictor):
         self._encoding = encoding
 
     @property
+    def embedding(self) -> Embedding | None:
+        """The input stage, if there is one."""
+        return Embedding._of(self._topology.stage) if self._topology.stage else None
+
+    @property
     def layer_feed_counts(self) -> list[int]:
         """Encog's table of the neurons in each layer, output first."""
-        return list(reversed(self.sizes))
+        return list(reversed(self._topology.widths))
 
     @property
     def layer_counts(self) -> list[int]:
@@ -141,7 +152,7 @@ class FlatNetwork(Predictor):
     @property
     def weight_index(self) -> list[int]:
         """Encog's table of where the weights into each layer start, output first, then the weight count."""
-        return [*(layer.offset for layer in reversed(self._topology.layers)), self._weights.size]
+        return [*(layer.offset for layer in reversed(self._topology.layers)), self._topology.layer_weight_count]
 
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
@@ -168,6 +179,16 @@ class FlatNetwork(Predictor):
         That is the index of the largest output, or for a lone output 1 above 0.5.
         """
         return as_labels(self, self.predict(x))
+
+
+def _stage_of(embedding: Embedding | None, columns: int) -> InputStage | None:
+    if embedding is None:
+        return None
+    if not isinstance(embedding, Embedding):
+        raise OptionError(f"Expected an Embedding, not a {type(embedding).__name__}. Use Embedding(x).")
+    if (own := len(embedding._stage.centers)) != columns:
+        raise OptionError(f"The embedding takes {own} columns, so sizes must start with {own}, not {columns}.")
+    return embedding._stage
 
 
 def _hidden(activation: str | Activation | Iterable[str | Activation], count: int) -> list[Activation]:

@@ -33,7 +33,10 @@ class Predictor(ABC):
         """Members by weights."""
 
     def _encoded(self, x: Any) -> Floats:
-        return as_inputs(self.encoding._inputs(x) if self.encoding else x, self._topology.sizes[0])
+        return self._checked(self.encoding._inputs(x) if self.encoding else x)
+
+    def _checked(self, inputs: Any) -> Floats:
+        return as_inputs(inputs, self._topology.sizes[0], allow_gaps=self._topology.stage is not None)
 
     @np.errstate(all="ignore")
     def jacobian(self, x: Any) -> Floats:
@@ -70,7 +73,7 @@ class Predictor(ABC):
                 raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
             data = self.encoding.dataset(data)
         data, topology, weights = encoded_for(self.encoding, data), self._topology, self._finite_weights()
-        x, y = as_inputs(data.x, topology.sizes[0]), data.y.reshape(len(data), -1)
+        x, y = self._checked(data.x), data.y.reshape(len(data), -1)
         if y.shape[1] != topology.sizes[-1]:
             raise DataError(f"y has {y.shape[1]} columns, but the {topology} network has {topology.sizes[-1]} outputs.")
         residuals = y - sum(reference.outputs(topology, own, x) for own in weights) / len(weights)

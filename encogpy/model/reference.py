@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from encogpy.model.activations import activate, pull_back
+from encogpy.model.input_stage import Expansion
 from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks
@@ -18,20 +19,27 @@ _MOST_SLOTS = 1 << 13
 
 
 class _Trace:
-    """A forward pass over a block of rows. `slots` is rows by slots."""
+    """A forward pass over a block of rows. `slots` is rows by slots, and dropout's `masks` rows by hidden units."""
 
-    def __init__(self, topology: Topology, weights: Floats, x: Floats) -> None:
+    def __init__(self, topology: Topology, weights: Floats, x: Floats, masks: Floats | None = None) -> None:
         self._topology, self._weights = topology, weights
-        places, inputs = topology.slots, topology.sizes[0]
+        self._masks = [] if masks is None else np.split(masks, np.cumsum(topology.sizes[1:-2], dtype=int), axis=1)
+        self.expansion = Expansion(topology.stage, weights, x) if topology.stage else None
+        places, inputs = topology.slots, topology.widths[0]
+        x = self.expansion.features if self.expansion else x
         # With a slot's rows together, what a layer reads and what it writes each lie in one piece.
         self.slots = slots = np.empty((len(x), places.total), order="F")
         slots[:, topology.input_slots], slots[:, places.biases] = x[:, :inputs], places.bias_values
         if topology.is_recurrent:
             slots[:, places.context] = x[:, inputs:]
         self.sums: list[Floats] = []
-        for layer in topology.layers:
+        self._undropped: list[Floats] = []
+        for index, layer in enumerate(topology.layers):
             self.sums.append((layer.matrix(weights) @ slots[:, layer.sources].T).T)
-            slots[:, layer.neurons] = activate(layer.activation, self.sums[-1])
+            slots[:, layer.neurons] = values = activate(layer.activation, self.sums[-1])
+            if self._masks and index < len(topology.layers) - 1:
+                slots[:, layer.neurons] *= self._masks[index]
+                self._undropped.append(values)
         self.outputs: Floats = slots[:, : topology.sizes[-1]]
 
     def by_sums(self, by_outputs: Floats) -> Floats:
@@ -50,12 +58,15 @@ class _Trace:
             if shortcut:
                 by_outputs += 0 if skipping is None else skipping
                 by_outputs, skipping = by_outputs[:, : below.outputs], by_outputs[:, below.outputs :]
-            delta = pull_back(below.activation, self.sums[index - 1], self.slots[:, below.neurons], by_outputs)
+            values: Floats = self.slots[:, below.neurons]
+            if self._masks:
+                values, by_outputs = self._undropped[index - 1], by_outputs * self._masks[index - 1]
+            delta = pull_back(below.activation, self.sums[index - 1], values, by_outputs)
         yield layers[0], delta
 
 
 def _blocks(topology: Topology, rows: int) -> Iterator[slice]:
-    return row_blocks(0, rows, max(*topology.sizes, min(topology.slots.total, _MOST_SLOTS)))
+    return row_blocks(0, rows, max(*topology.widths, min(topology.slots.total, _MOST_SLOTS)))
 
 
 @np.errstate(all="ignore")  # Callers check the result, and can say what an overflow means.
@@ -90,7 +101,8 @@ def jacobian(topology: Topology, weights: Floats, x: Floats) -> Floats:
             for layer, delta in trace.deltas(trace.by_sums(np.eye(1, count, output))):
                 if layer.sources.stop >= inputs.stop:
                     own = slice(inputs.start - layer.first_source, inputs.stop - layer.first_source)
-                    result[rows, output] += delta @ layer.matrix(weights)[:, own]
+                    by_inputs = delta @ layer.matrix(weights)[:, own]
+                    result[rows, output] += trace.expansion.by_columns(by_inputs) if trace.expansion else by_inputs
     return result
 
 
@@ -101,10 +113,11 @@ def summed_loss(
     weights: Floats,
     block: tuple[Floats, Floats, Floats | None],
     gradient: Floats | None = None,
+    masks: Floats | None = None,
 ) -> float:
     """Return the loss summed over a block of (x, y, row weights), and add its derivative to `gradient`."""
     x, y, row_weights = block
-    trace = _Trace(topology, weights, x)
+    trace = _Trace(topology, weights, x, masks)
     terms, delta = loss.measure(trace.sums[-1] if loss.from_sums else trace.outputs, y)
     if row_weights is not None:
         # A row of weight 0 is absent, even if its loss overflows.
@@ -114,6 +127,8 @@ def summed_loss(
     if gradient is not None:
         for layer, deltas in trace.deltas(delta if loss.from_sums else trace.by_sums(delta)):
             layer.matrix(gradient)[:] += deltas.T @ trace.slots[:, layer.sources]
+        if trace.expansion and topology.weight_count > topology.layer_weight_count:
+            trace.expansion.add_gradient(deltas @ layer.matrix(weights)[:, :-1], gradient)
     return float(terms.sum())
 
 

@@ -12,6 +12,8 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from encogpy.errors import OptionError
+from encogpy.model.schedules import Cosine
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.checks import one_of, real_number
 
@@ -55,6 +57,32 @@ class Rule(Method, ABC):
     @abstractmethod
     def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         """Return the change of the weights in step number `count`, from 1, and replace the state's arrays."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RateRule(Rule, ABC):
+    """A rule whose first parameter is a learning rate, which a `schedule` may change at every step.
+
+    Each step also takes rate · `weight_decay` · weight away, biases excluded, as in Loshchilov and Hutter (2019).
+    """
+
+    # How much faster than the weights an input stage's waves and gate learn.
+    _STAGE_RATES: ClassVar = (1.0, 1.0)
+
+    learning_rate: float
+    weight_decay: float = 0.0
+    schedule: Cosine | None = None
+
+    def __post_init__(self) -> None:
+        self._check("learning_rate", at_least=0)
+        self._check("weight_decay", at_least=0)
+        if not isinstance(self.schedule, Cosine | None):
+            raise OptionError(f"schedule must be a schedule such as Cosine(iterations), not {self.schedule!r}.")
+
+    def __repr__(self) -> str:
+        shown = {name: value for name, value in vars(self).items() if name not in ("weight_decay", "schedule")}
+        shown |= {name: value for name in ("weight_decay", "schedule") if (value := getattr(self, name))}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
 @dataclass(frozen=True)
@@ -105,8 +133,8 @@ class Rprop(Rule):
         return np.where(undo, last_sign * last_step, -sign * step)
 
 
-@dataclass(frozen=True)
-class Backprop(Rule):
+@dataclass(frozen=True, repr=False)
+class Backprop(RateRule):
     """Gradient descent with momentum: change = momentum · last change - learning_rate · gradient.
 
     Rumelhart, Hinton and Williams (1986).
@@ -118,7 +146,7 @@ class Backprop(Rule):
     momentum: float = 0.9
 
     def __post_init__(self) -> None:
-        self._check("learning_rate", at_least=0)
+        super().__post_init__()
         self._check("momentum", at_least=0, below=1)
 
     def _start(self) -> Mapping[str, float]:
@@ -132,14 +160,16 @@ class Backprop(Rule):
         return state["change"]
 
 
-@dataclass(frozen=True)
-class Adam(Rule):
+@dataclass(frozen=True, repr=False)
+class Adam(RateRule):
     """Adam: change = -learning_rate · m / (√v + epsilon). Kingma and Ba (2015), algorithm 1.
 
-    m and v are running means of the gradient and of its square, corrected for their start at 0.
+    m and v are running means of the gradient and of its square, corrected for their start at 0. With
+    `weight_decay`, this is AdamW.
     """
 
     _name = "adam"
+    _STAGE_RATES = (3.0, 6.0)
 
     learning_rate: float = 0.001
     _: KW_ONLY
@@ -148,7 +178,7 @@ class Adam(Rule):
     epsilon: float = 1e-8
 
     def __post_init__(self) -> None:
-        self._check("learning_rate", at_least=0)
+        super().__post_init__()
         self._check("beta1", at_least=0, below=1)
         self._check("beta2", at_least=0, below=1)
         self._check("epsilon", above=0)
@@ -170,16 +200,13 @@ class Adam(Rule):
         return np.where(np.isfinite(mean_square), change, np.nan)
 
 
-@dataclass(frozen=True)
-class Manhattan(Rule):
+@dataclass(frozen=True, repr=False)
+class Manhattan(RateRule):
     """The Manhattan rule: every weight moves by `learning_rate`, against the sign of its gradient."""
 
     _name = "manhattan"
 
     learning_rate: float = 0.001
-
-    def __post_init__(self) -> None:
-        self._check("learning_rate", at_least=0)
 
     def _parameters(self) -> tuple[float, ...]:
         return (self.learning_rate,)
@@ -188,8 +215,8 @@ class Manhattan(Rule):
         return -self.learning_rate * np.sign(gradient)
 
 
-@dataclass(frozen=True)
-class Quickprop(Rule):
+@dataclass(frozen=True, repr=False)
+class Quickprop(RateRule):
     """Quickprop: each weight jumps to the bottom of the parabola through its last two gradients.
 
     A jump is at most `max_growth` times the last change. A step of gradient descent is added, unless
@@ -202,7 +229,7 @@ class Quickprop(Rule):
     max_growth: float = 1.75
 
     def __post_init__(self) -> None:
-        self._check("learning_rate", at_least=0)
+        super().__post_init__()
         self._check("max_growth", above=0)
 
     def _start(self) -> Mapping[str, float]:

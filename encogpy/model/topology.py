@@ -1,5 +1,6 @@
 """The shape of a network, and where each weight stands in Encog's flat vector."""
 
+import enum
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,11 +11,22 @@ from numpy.typing import NDArray
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
 from encogpy.model.features import Feature
+from encogpy.model.input_stage import InputStage
 from encogpy.model.wiring import Slots, Wiring
 from encogpy.support.arrays import Flags, Floats, Integers
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
+
+
+class Role(enum.IntEnum):
+    """What an element of the weights is. Only an engine's own layout has padding. The twin is in cl/update/step.cl."""
+
+    PADDING = 0
+    BIAS = 1
+    WAVE = 2
+    WEIGHT = 3
+    GATE = 4
 
 
 @dataclass(frozen=True)
@@ -53,13 +65,15 @@ class Layer:
 class Topology:
     """Layer sizes, input first, and the activation of each layer after the input.
 
-    `missing_bits` has a bit for each weight whose link does not exist, or is empty.
+    `missing_bits` has a bit for each weight whose link does not exist, or is empty. With a `stage`, the first layer
+    reads its features, and its parameters follow the layers' weights.
     """
 
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
     wiring: Wiring
     missing_bits: bytes = b""
+    stage: InputStage | None = None
 
     def __post_init__(self) -> None:
         if len(self.sizes) > MAX_LAYERS:
@@ -75,9 +89,14 @@ class Topology:
     def __str__(self) -> str:
         return "-".join(map(str, self.sizes))
 
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The sizes as the layers see them."""
+        return (self.stage.width, *self.sizes[1:]) if self.stage else self.sizes
+
     @cached_property
     def slots(self) -> Slots:
-        return Slots(self.sizes, self.wiring)
+        return Slots(self.widths, self.wiring)
 
     @cached_property
     def _columns(self) -> list[int]:
@@ -86,21 +105,26 @@ class Topology:
 
     @cached_property
     def weight_count(self) -> int:
+        return self.layer_weight_count + (self.stage.parameter_count if self.stage else 0)
+
+    @property
+    def layer_weight_count(self) -> int:
         return sum(outputs * columns for outputs, columns in zip(self.sizes[1:], self._columns, strict=True))
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         """The layers in the order of the forward pass. Their weights lie in the opposite order."""
-        layers, offset, starts = [], self.weight_count, self.slots.starts
+        layers, offset, starts = [], self.layer_weight_count, self.slots.starts
+        widths = self.widths
         for index, (columns, activation) in enumerate(zip(self._columns, self.activations, strict=True)):
-            inputs, outputs = self.sizes[index : index + 2]
+            inputs, outputs = widths[index : index + 2]
             offset -= outputs * columns
             layers.append(Layer(inputs, outputs, activation, offset, columns, starts[index + 1], starts[index]))
         return tuple(layers)
 
     @property
     def input_slots(self) -> slice:
-        return slice(self.slots.starts[0], self.slots.starts[0] + self.sizes[0])
+        return slice(self.slots.starts[0], self.slots.starts[0] + self.widths[0])
 
     @property
     def is_recurrent(self) -> bool:
@@ -110,6 +134,7 @@ class Topology:
     def features(self) -> list[Feature]:
         """What makes this more than a plain stack of dense layers. Missing links do not."""
         found = {
+            Feature.INPUT_STAGE: self.stage is not None,
             Feature.CONTEXT: self.is_recurrent,
             Feature.SHORTCUT: self.wiring.shortcut,
             Feature.OTHER_BIAS: any(bias != 1 for bias in self.wiring.biases[:-1]),
@@ -142,7 +167,7 @@ class Topology:
     def operations_per_row(self) -> int:
         """Floating-point operations in the products of a forward and a backward pass."""
         products = sum(layer.outputs * max(layer.inputs, layer.columns - 1) for layer in self.layers)
-        return 6 * products - 2 * self.sizes[0] * self.sizes[1]
+        return 6 * products - 2 * self.widths[0] * self.sizes[1]
 
     def bias_of(self, layer: Layer) -> tuple[int, float] | None:
         """The column of a layer's bias weights and the value that they multiply, if it has any."""
@@ -161,10 +186,16 @@ class Topology:
         neurons = layer.columns - 1 if self.wiring.shortcut else layer.inputs
         return matrix[:, :neurons], matrix[:, bias[0]] * bias[1] if bias else np.zeros(layer.outputs)
 
-    def penalised(self) -> Flags:
-        """For each weight, whether L1 and L2 apply to it: they spare the biases."""
-        mask = np.ones(self.weight_count, dtype=np.bool_)
+    def roles(self) -> NDArray[np.uint8]:
+        roles = np.full(self.weight_count, Role.WEIGHT, np.uint8)
         for layer in self.layers:
             if bias := self.bias_of(layer):
-                layer.matrix(mask)[:, bias[0]] = False
-        return mask
+                layer.matrix(roles)[:, bias[0]] = Role.BIAS
+        if self.stage:
+            roles[self.layer_weight_count :] = Role.WAVE
+            roles[self.layer_weight_count :][: self.stage.gate_count] = Role.GATE
+        return roles
+
+    def penalised(self) -> Flags:
+        """For each weight, whether L1 and L2 apply to it: they spare the biases and the waves."""
+        return self.roles() >= Role.WEIGHT

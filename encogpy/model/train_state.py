@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
+from encogpy.model.hashing import shuffled
 from encogpy.model.losses import Loss
 from encogpy.model.rules import Method, RuleState
 from encogpy.support.arrays import Flags, Floats, Integers
@@ -21,27 +22,40 @@ from encogpy.support.checks import one_of, real_number, whole_number
 PRECISIONS = ("float32", "half", "float64")
 
 
+class Shuffle(enum.IntEnum):
+    OFF = 0
+    # The order of release 0.3.0, which its checkpoints go on with. Only the host can make it.
+    BY_NUMPY = 1
+    BY_HASH = 2
+
+
 @dataclass(frozen=True)
 class TrainingConfig:
-    """The options that decide which weights a run arrives at. A penalty is a number, or one for each member."""
+    """The options that decide which weights a run arrives at. A tuple has a value for each member."""
 
-    method: Method
+    method: Method | tuple[Method, ...]
     loss: Loss
     precision: str
     batch_size: int | None
-    shuffle: bool
+    shuffle: Shuffle
     seed: int
     l1: float | tuple[float, ...]
     l2: float | tuple[float, ...]
     flat_spot: float = 0.0
+    dropout: float | tuple[float, ...] = 0.0
 
     def __post_init__(self) -> None:
         checked = {
             "precision": one_of("precision", self.precision, PRECISIONS),
-            "shuffle": bool(self.shuffle),
+            "shuffle": self.shuffle
+            if isinstance(self.shuffle, Shuffle)
+            else Shuffle.BY_HASH
+            if self.shuffle
+            else Shuffle.OFF,
             "seed": whole_number("seed", self.seed, at_least=0),
-            "l1": _penalties("l1", self.l1),
-            "l2": _penalties("l2", self.l2),
+            "l1": _numbers("l1", self.l1),
+            "l2": _numbers("l2", self.l2),
+            "dropout": _numbers("dropout", self.dropout, below=1),
             "flat_spot": real_number("flat_spot", self.flat_spot, at_least=0),
         }
         if self.batch_size is not None:
@@ -50,9 +64,19 @@ class TrainingConfig:
             object.__setattr__(self, name, value)
 
     def require_members(self, members: int) -> None:
-        for name, value in (("l1", self.l1), ("l2", self.l2)):
+        for name, value in vars(self).items():
             if isinstance(value, tuple) and len(value) != members:
-                raise OptionError(f"{name} must be a number, or one for each network: {members}, not {len(value)}.")
+                raise OptionError(f"{name} must be one for all, or one for each network: {members}, not {len(value)}.")
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        """One for all members, or one for each."""
+        return self.method if isinstance(self.method, tuple) else (self.method,)
+
+    @property
+    def first_method(self) -> Method:
+        """All are of its kind."""
+        return self.methods[0]
 
     def as_options(self) -> dict[str, Any]:
         """The arguments that give a trainer this config."""
@@ -65,19 +89,21 @@ class TrainingConfig:
         return -(-rows // self.batch_rows(rows))
 
     def shuffles(self, rows: int) -> bool:
-        return self.shuffle and self.batch_count(rows) > 1
+        return bool(self.shuffle) and self.batch_count(rows) > 1
 
     def order(self, rows: int, epoch: int) -> Integers:
         """The order of the rows in a shuffled epoch."""
+        if self.shuffle == Shuffle.BY_HASH:
+            return shuffled(rows, self.seed, epoch)
         order = np.arange(rows, dtype=np.int32)
         np.random.default_rng([self.seed, epoch]).shuffle(order)
         return order
 
 
-def _penalties(name: str, value: object) -> float | tuple[float, ...]:
+def _numbers(name: str, value: object, below: float = math.inf) -> float | tuple[float, ...]:
     if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "shape", None) != ():
-        return tuple(real_number(name, item, at_least=0) for item in value)
-    return real_number(name, value, at_least=0)
+        return tuple(real_number(name, item, at_least=0, below=below) for item in value)
+    return real_number(name, value, at_least=0, below=below)
 
 
 class Stop(enum.IntEnum):
@@ -122,8 +148,9 @@ class TrainState:
     counters: Counters
 
     @classmethod
-    def fresh(cls, method: Method, weights: Floats, iterations: Integers) -> "TrainState":
-        arrays = {name: np.full(weights.shape, value) for name, value in method._start().items()}
+    def fresh(cls, config: TrainingConfig, weights: Floats, iterations: Integers) -> "TrainState":
+        method, starts = config.first_method, [own._start() for own in config.methods]
+        arrays = {name: np.full(weights.shape, [[own[name]] for own in starts]) for name in method._start()}
         scalars = {name: np.full(len(weights), value) for name, value in method._start_scalars().items()}
         return cls(weights, arrays | scalars, fresh_counters(iterations))
 
@@ -152,6 +179,8 @@ class Stopping:
     patience: int | None = None
     validation: int | None = None
     checkpoint_every: int | None = None
+    # Whether a member's best iteration is the one at which the others did best. Its own rows can then score it.
+    by_others: bool = False
 
     @property
     def target(self) -> float:

@@ -1,9 +1,13 @@
 """The elementwise rules on the host: for the `numpy` engine, and for ranks whose devices differ."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
-from encogpy.engines.engine import Rows
-from encogpy.model.rules import Rule
+from encogpy.engines.engine import Rows, Selection
+from encogpy.model.rules import Method, RateRule, Rule, RuleState
+from encogpy.model.topology import Role
 from encogpy.model.train_state import clock_of
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
@@ -13,7 +17,9 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
         start, stop, order = self._schedule.span(*clock_of(self._state.counters))
         held = self._send(self._state.weights)
-        summed, gradient = self.engine.summed_gradient(self.rows, start, stop, running, order)
+        summed, gradient = self.engine.summed_gradient(
+            self.rows, Selection(start, stop, running, order, self._state.counters["steps"])
+        )
         penalty, penalty_gradient = self.penalty(self._state.weights)
         self._epoch_share = summed * self._epoch_scale + penalty / self._batches
         return np.where(
@@ -21,8 +27,32 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         ), gradient * self._batch_scale + penalty_gradient
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        rule, now, state = self._config.method, self._state.counters[:, None], dict(self._state.rule_state)
-        assert isinstance(rule, Rule)
-        change = rule._step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
+        rules, changes, states = self._config.methods, [], []
+        for index, rule in enumerate(rules):
+            own = slice(None) if len(rules) == 1 else slice(index, index + 1)
+            states.append({name: values[own] for name, values in self._state.rule_state.items()})
+            changes.append(self._change(rule, own, loss[own], gradient[own], states[-1]))
+        change = changes[0] if len(rules) == 1 else np.vstack(changes)
+        state = states[0] if len(rules) == 1 else {name: np.vstack([own[name] for own in states]) for name in states[0]}
         weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)
         return Move(weights, state, loss, self._epoch_share, converged=~self._everyone)
+
+    def _change(self, rule: Method, own: slice, loss: Floats, gradient: Floats, state: RuleState) -> Floats:
+        """The twin of `decide` and `moved_weight` in cl/update/step.cl."""
+        assert isinstance(rule, Rule)
+        now, (iteration, batch) = self._state.counters[own, None], clock_of(self._state.counters)
+        if isinstance(rule, RateRule) and rule.schedule:
+            share = rule.schedule._share(iteration + batch / self._batches)
+            rule = replace(rule, learning_rate=rule.learning_rate * share)
+        change = rule._step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
+        if not isinstance(rule, RateRule):
+            return change
+        if rule.weight_decay:
+            change = change - rule.learning_rate * rule.weight_decay * self._penalised * self._state.weights[own]
+        return change * self._rates if self.engine.job.topology.stage else change
+
+    @cached_property
+    def _rates(self) -> Floats:
+        rule, roles = self._config.first_method, self.engine.job.topology.roles()
+        assert isinstance(rule, RateRule)
+        return np.select([roles == Role.WAVE, roles == Role.GATE], rule._STAGE_RATES, 1.0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import astuple
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -14,12 +15,24 @@ from encogpy.engines.data.rows import DeviceRows, Segment
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type, settings_type
 from encogpy.errors import OpenCLError
-from encogpy.model.rules import Rule
-from encogpy.model.train_state import COUNTERS, Best, Counters, Stopping, TrainingConfig, TrainState, clock_of, picked
+from encogpy.model.rules import MAX_RULE_PARAMETERS, Method, RateRule, Rule
+from encogpy.model.train_state import (
+    COUNTERS,
+    Best,
+    Counters,
+    Shuffle,
+    Stopping,
+    TrainingConfig,
+    TrainState,
+    clock_of,
+    picked,
+)
 from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.optim.orders import Orders
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
 from encogpy.support.arrays import Flags, Floats
+from encogpy.support.rounding import ceil_div
 
 _COUNTER_FIELDS = COUNTERS.names or ()
 
@@ -29,6 +42,21 @@ def _counters_in(stored: NDArray[Any]) -> Counters:
     for name in _COUNTER_FIELDS:
         counters[name] = stored[name]
     return counters
+
+
+def _rule_settings(rule: Method) -> dict[str, Any]:
+    assert isinstance(rule, Rule)
+    parameters = rule._parameters()
+    decay, rates, schedule = (
+        (rule.weight_decay, rule._STAGE_RATES, rule.schedule) if isinstance(rule, RateRule) else (0, (1, 1), None)
+    )
+    return {
+        "rule": [*parameters, *[0.0] * (MAX_RULE_PARAMETERS - len(parameters))],
+        **{"weight_decay": decay, "wave_rate": rates[0], "gate_rate": rates[1]},
+        **dict(
+            zip(("schedule_length", "warmup", "final_share"), astuple(schedule) if schedule else (0, 0, 0), strict=True)
+        ),
+    }
 
 
 class DeviceOptimizer(Optimizer[LoadedRows]):
@@ -42,8 +70,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     def __init__(self, engine: OpenCLEngine, examples: Examples, rows: LoadedRows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
-        assert isinstance(config.method, Rule)
-        self._queue, self._rule = engine.queue, config.method
+        assert isinstance(config.first_method, Rule)
+        self._queue, self._rule = engine.queue, config.first_method
         allocate, members = self._queue.allocate, self._members
         self._state_names = list(self._rule._start())
         self._rule_state = allocate(len(self._state_names) * engine.weights.count, engine.real)
@@ -53,24 +81,22 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._settings = allocate(members, settings_type(engine.real))
         self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
         self._serial, self._saved_serial = 0, allocate(members, np.int32)
-        self._is_driven = self._needs_driving(rows)
-        self._order = allocate(rows.count, np.int32) if self._schedule.shuffles and not self._is_driven else None
-        self._ordered_epoch: int | None = None
+        self._is_driven = self._needs_driving(rows) or (self._schedule.shuffles and config.shuffle == Shuffle.BY_NUMPY)
+        self._orders = None
+        if self._schedule.shuffles and not self._is_driven:
+            self._orders = Orders(self._queue, rows.count, config.seed, engine.job.workspace)
         self._last_read: NDArray[Any] | None = None
 
-        self._defines: Defines = {
-            "RULE": self._rule._name,
-            "RULE_STATES": len(self._state_names),
-            "HISTORY": self._history_length,
-        }
+        self._defines: Defines = {"RULE": self._rule._name, "RULE_STATES": len(self._state_names)}
         if isinstance(rows, DeviceRows) and not self._is_driven:
-            batch = Pass(
-                Mode.GRADIENT, rows, 0, self._schedule.rows, self._counter_buffer, self._schedule.rows, self._order
-            )
+            size, order = self._schedule.rows, self._orders.buffer if self._orders else None
+            batch = Pass(Mode.GRADIENT, rows, 0, size, self._counter_buffer, size, order, is_training=True)
             (launches, sums), self._resident = engine.plan(batch), engine.resident(batch, self._defines)
         else:
             launches, sums, self._resident = [], engine.reduction.totals, None
-        self._groups, slices = (1, 1) if self._resident else engine.reduction.shape(sums.parts)
+        self._groups, slices = (
+            (self._resident.update_groups, 1) if self._resident else engine.reduction.shape(sums.parts)
+        )
         vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
         penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
@@ -78,7 +104,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
-        self._compute_penalty = self._launch(self._kernel("compute_penalty"))
+        own_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
+        self._compute_penalty = own_penalty or self._launch(self._kernel("compute_penalty"))
         self._snapshot_kernel = self._kernel("snapshot")
         self._validation_launches: list[Launch] = []
         self._write_settings()
@@ -102,9 +129,11 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     def _write_settings(self) -> None:
         monitored, stopping = self.monitored, self._stopping or Stopping()
-        values = {
+        values: dict[str, Any] = {
             "patience": stopping.patience or np.iinfo(np.int64).max,
             "batches": self._batches,
+            "by_others": stopping.by_others,
+            "history_length": self._history_length,
             "monitors_penalty": monitored is self._examples,
             "l1": self._config.l1,
             "l2": self._config.l2,
@@ -113,9 +142,10 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             "epoch_scale": self._epoch_scale,
             "monitor_scale": 1 / monitored.terms if monitored else 0,
         }
-        settings, parameters = np.zeros(self._members, self._settings.dtype), self._rule._parameters()
+        rules = [_rule_settings(rule) for rule in self._config.methods]
+        values |= {name: [own[name] for own in rules] for name in rules[0]}
+        settings = np.zeros(self._members, self._settings.dtype)
         with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
-            settings["rule"][:, : len(parameters)] = parameters
             for name, value in values.items():
                 settings[name] = value
         self._queue.write(self._settings, settings)
@@ -200,7 +230,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
     def _driven_pass(self, mode: Mode, segments: Iterable[Segment]) -> Iterator[Launch]:
         """Leave the sums of all ranks in the totals."""
-        yield from self.engine.totalled(mode, segments, self._counter_buffer)
+        yield from self.engine.totalled(mode, segments, self._counter_buffer, mode == Mode.GRADIENT)
         if self._ranks.size == 1:
             return
         totals = self.engine.reduction.totals
@@ -222,31 +252,29 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._queue.run(self._validation_pass())
 
     def _steps(self, count: int) -> Iterable[Launch]:
-        if not self._resident:
-            return chain.from_iterable(repeat(self._step, count))
-        kernel, groups = self._resident.kernel, self._resident.groups
-        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
-        steps, launches = (count, 1) if groups == 1 else (1, count)
-        arguments = (*self._resident.arguments, *self._resident_arguments, steps)
-        return repeat(kernel.launch(groups, self._members, *arguments), launches)
+        if self._resident:
+            return self._resident.steps(self._resident_arguments, count)
+        return chain.from_iterable(repeat(self._step, count))
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
-        if not (self._order or self._validation_launches or self._is_driven):
-            yield from self._steps(steps)
-            return
         while steps:
-            if self._order and epoch != self._ordered_epoch:
-                self._ordered_epoch = None
-                self._queue.write(self._order, self._config.order(self._row_count, epoch))
-                self._ordered_epoch = epoch
-            count = min(steps, self._batches - batch)
+            count = steps
+            if self._orders:
+                yield from self._orders.starting_at(epoch, ceil_div(batch + steps, self._batches))
+                count = min(count, (self._orders.ready.stop - epoch) * self._batches - batch)
+            if self._validation_launches or self._is_driven:
+                count = min(count, self._batches - batch)
             for index in range(batch, batch + count) if self._is_driven else ():
                 segments = self.engine.segments(self.rows, *self._schedule.span(epoch, index))
                 yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
             yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:
                 yield from self._validation_pass()
-            epoch, batch, steps = epoch + 1, 0, steps - count
+            epoch, batch, steps = (
+                epoch + (batch + count) // self._batches,
+                (batch + count) % self._batches,
+                steps - count,
+            )
 
     def _run(self, steps: int, with_history: bool) -> Burst:
         before = self.counters()

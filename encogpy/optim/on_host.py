@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.engines.engine import Engine, Rows
+from encogpy.engines.engine import Engine, Rows, Selection
 from encogpy.model.rules import RuleState
 from encogpy.model.train_state import Best, Counters, Stop, Stopping, TrainingConfig, TrainState, picked
 from encogpy.optim.optimizer import Burst, Optimizer
@@ -55,13 +55,13 @@ class HostOptimizer(Optimizer[Rows]):
 
     def _loss_at(self, weights: Floats, wanted: Flags) -> Floats:
         held = self._send(weights)
-        summed = self.engine.summed_loss(self.rows, 0, self._row_count, wanted)
+        summed = self.engine.summed_loss(self.rows, Selection(0, self._row_count, wanted))
         return np.where(held, summed * self._epoch_scale + self.penalty(weights)[0], math.nan)
 
     def _gradient_at(self, weights: Floats, wanted: Flags) -> tuple[Floats, Floats]:
         """Where the gradient is not finite, neither is the loss."""
         held = self._send(weights)
-        summed, gradient = self.engine.summed_gradient(self.rows, 0, self._row_count, wanted)
+        summed, gradient = self.engine.summed_gradient(self.rows, Selection(0, self._row_count, wanted))
         penalty, penalty_gradient = self.penalty(weights)
         gradient = gradient * self._epoch_scale + penalty_gradient
         usable = held & np.isfinite(gradient).all(axis=1)
@@ -119,14 +119,14 @@ class HostOptimizer(Optimizer[Rows]):
         loss = np.where(
             wanted & held, loss + (self.penalty(weights)[0] if monitored is self._examples else 0), math.nan
         )
-        better = loss < self._best_loss
+        stopping = self._stopping or Stopping()
+        decisive = np.where(wanted, loss[wanted].sum() - loss, math.nan) if stopping.by_others else loss
+        better = decisive < self._best_loss
         best_iteration = np.where(better, counters["iteration"], self._best.iteration)
         best = Best(picked(better, weights, self._best.weights), best_iteration)
-        self._best, self._best_loss = best, np.where(better, loss, self._best_loss)
+        self._best, self._best_loss = best, np.where(better, decisive, self._best_loss)
         waited = counters["iteration"] - best_iteration
-        counters["stop"][wanted & (waited >= ((self._stopping and self._stopping.patience) or math.inf))] = (
-            Stop.OUT_OF_PATIENCE
-        )
+        counters["stop"][wanted & (waited >= (stopping.patience or math.inf))] = Stop.OUT_OF_PATIENCE
         self._set_counters(counters)
         return loss
 

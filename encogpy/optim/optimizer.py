@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.engines.engine import Engine, Rows
+from encogpy.engines.engine import Engine, Rows, Selection
 from encogpy.model.train_state import (
     Best,
     Counters,
@@ -81,7 +81,7 @@ class Optimizer(ABC, Generic[Rows]):
 
     def mean_loss(self, examples: Examples, wanted: Flags | None = None) -> Floats:
         """Without the penalty."""
-        return self.engine.summed_loss(self.rows_of(examples), 0, examples.rows, wanted) / examples.terms
+        return self.engine.summed_loss(self.rows_of(examples), Selection(0, examples.rows, wanted)) / examples.terms
 
     def l2(self) -> Floats:
         """The L2 penalty that is in force for each member."""

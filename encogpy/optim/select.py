@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine
 from encogpy.engines.opencl import OpenCLEngine
@@ -19,11 +21,13 @@ from encogpy.optim.scg import ConjugateOptimizer
 
 def checked_precision(config: TrainingConfig, topology: Topology) -> str:
     """Refuse what the method cannot do, and return the precision that it will run in."""
-    method = config.method
+    method = config.first_method
     if topology.is_recurrent and config.batch_size is not None:
         raise OptionError("A network with context layers takes all its rows as one sequence. Leave batch_size out.")
     if isinstance(method, Rule):
         return config.precision
+    if np.any(config.dropout):
+        raise OptionError(f"{method.name} needs the same loss at every step. Leave dropout at 0, or use method 'adam'.")
     if config.flat_spot:
         raise OptionError(f"{method.name} needs the true gradient. Leave flat_spot at 0, or use method 'irprop+'.")
     if config.batch_size is not None:
@@ -39,9 +43,9 @@ def checked_precision(config: TrainingConfig, topology: Topology) -> str:
 def optimizer_for(
     engine: Engine[Any], examples: Examples, rows: Any, config: TrainingConfig, on_host: bool = False
 ) -> Optimizer[Any]:
-    if isinstance(config.method, LevenbergMarquardt):
+    if isinstance(config.first_method, LevenbergMarquardt):
         return MarquardtOptimizer(engine, examples, rows, config)
-    if isinstance(config.method, ScaledConjugateGradient):
+    if isinstance(config.first_method, ScaledConjugateGradient):
         return ConjugateOptimizer(engine, examples, rows, config)
     if isinstance(engine, OpenCLEngine) and not on_host:
         return DeviceOptimizer(engine, examples, rows, config)

@@ -81,10 +81,13 @@ def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: in
 
 
 def require_finite(
-    values: NDArray[Any], name: str, advice: str = "Fill in or drop the values that are not finite"
+    values: NDArray[Any],
+    name: str,
+    advice: str = "Fill in or drop the values that are not finite",
+    allow_gaps: bool = False,
 ) -> None:
     def check(rows: slice) -> None:
-        finite = np.isfinite(values[rows])
+        finite = ~np.isinf(values[rows]) if allow_gaps else np.isfinite(values[rows])
         if not finite.all():
             raise DataError(f"{name} has {describe_first(values[rows], ~finite, rows.start)}. {advice}.")
 
@@ -92,12 +95,12 @@ def require_finite(
         in_threads(check, row_blocks(0, len(values), values[:1].size))
 
 
-def as_inputs(x: ArrayLike, inputs: int) -> NDArray[Any]:
+def as_inputs(x: ArrayLike, inputs: int, allow_gaps: bool = False) -> NDArray[Any]:
     """Check rows to predict from. A vector is one row, or one column if the network has one input."""
     array = as_numbers(x, "x")
     if array.ndim == 1 and inputs in (1, len(array)):
         array = array.reshape(-1, inputs)
     if array.ndim != 2 or array.shape[1] != inputs:
         raise DataError(f"The network has {inputs} inputs, so x needs shape (rows, {inputs}), not {array.shape}.")
-    require_finite(array, "x")
+    require_finite(array, "x", allow_gaps=allow_gaps)
     return array

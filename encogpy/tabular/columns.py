@@ -4,25 +4,31 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.model.data import cells
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, rows_text
+from encogpy.model.derived_columns import DATE, MEANS, MeansColumn
+from encogpy.model.embedding import center_and_scale
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, rows_text
 from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks
+from encogpy.tabular.derived import date_column
 
 # Each category is an input. Rarer ones than this many count as unseen.
 MAX_CATEGORIES = 200
 MAX_CLASSES = 1000
+FAR_OUTLIERS = "its far outliers"
 # Whole numbers that count up from 0 or 1 are taken for class codes, up to this many.
 _MOST_CLASS_CODES = 20
 # Text is judged by this many rows, so that a million identifiers are never parsed.
 _SAMPLE_ROWS = 2000
 # With this many gaps, being absent is a category of its own.
 _GAPS_FOR_A_CATEGORY = 5
+# A column has far outliers if its range is this many times that of its middle nine tenths.
+_FAR = 100
 
 _IDENTIFIER_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid|guid)|.*[a-z](Id|ID)|(?i:id)[\W_].*")
 _ROW_NAME = re.compile(r"(.*[\W_])?(no|nr|number|key)\.?|index|idx|row|#|unnamed: \d+", re.IGNORECASE)
@@ -36,6 +42,8 @@ class Decision:
     column: Column
     remark: str
     ends: tuple[float, float] | None = None
+    # What of the column a higher effort would use or cope with.
+    needs_effort: str = ""
 
 
 def _sample(table: Table, index: int) -> Table:
@@ -66,6 +74,11 @@ def _text_is_numeric(table: Table, index: int) -> bool:
     return False
 
 
+def _repeat(distinct: int, rows: int) -> bool:
+    """Whether labels come back often enough to say something of their rows."""
+    return 3 * distinct <= rows
+
+
 def _kind_of_numbers(name: str, values: Floats, is_only_input: bool) -> tuple[str, str]:
     is_identifier, numbers_rows = bool(_IDENTIFIER_NAME.fullmatch(name)), bool(_ROW_NAME.fullmatch(name))
     may_count = len(values) >= 10 and values[0] in (0, 1) and values[1] == values[0] + 1
@@ -74,20 +87,23 @@ def _kind_of_numbers(name: str, values: Floats, is_only_input: bool) -> tuple[st
     distinct = len(np.unique(values))
     if is_identifier and 2 * distinct <= len(values) and distinct <= MAX_CATEGORIES:
         return CATEGORY, ""
+    if is_identifier and _repeat(distinct, len(values)):
+        return MEANS, "an identifier; --numeric would use it"
     counts_rows = may_count and not _AXIS_NAME.fullmatch(name) and np.all(np.diff(values) == 1)
     if is_identifier or (numbers_rows and distinct == len(values)) or counts_rows:
         return IGNORED, "an identifier; --numeric would use it"
     return NUMBER, ""
 
 
-def _kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, str]:
+def kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, str]:
+    """The kind, and the reason if that is one that "quick" ignores."""
     name, kind = table.names[index], table.kind(index)
     if not name:
         return IGNORED, "it has no name"
     if kind in "bc":
         return CATEGORY, ""
     if holds_dates(table, index):
-        return IGNORED, "dates; to use them, add columns such as the month or an age"
+        return DATE, "dates"
     if kind in "iuf":
         return _kind_of_numbers(name, table.numbers(index), is_only_input)
     if kind == "m":
@@ -96,10 +112,19 @@ def _kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, 
     filled = np.count_nonzero(labels.codes != labels.texts.index(""))
     mostly_distinct = 2 * (len(labels.texts) - 1) > max(int(filled), 20)
     if mostly_distinct and _IDENTIFIER_NAME.fullmatch(name):
-        return IGNORED, "an identifier"
+        return _kind_of_rare_labels(table, index), "an identifier"
     if _text_is_numeric(table, index):
         return _kind_of_numbers(name, table.numbers(index, _OTHER_USES), is_only_input)
-    return (IGNORED, "an identifier or free text; --categorical would use it") if mostly_distinct else (CATEGORY, "")
+    if mostly_distinct:
+        return _kind_of_rare_labels(table, index), "an identifier or free text; --categorical would use it"
+    return CATEGORY, ""
+
+
+def _kind_of_rare_labels(table: Table, index: int) -> str:
+    """A sample cannot tell thousands of labels from identifiers, but some rows of every label can."""
+    column = table.columns[index]
+    distinct = column.nunique() if hasattr(column, "nunique") else len(set(column.tolist()))
+    return MEANS if _repeat(distinct, len(table)) else IGNORED
 
 
 def _mean(function: Callable[[Floats], Floats], values: Floats, weights: Floats | None) -> float:
@@ -128,6 +153,21 @@ def number_column(name: str, values: Floats, weights: Floats | None) -> Decision
     return Decision(Column(name, NUMBER, size * center, scale or size), remark, (low, high))
 
 
+def robust_column(name: str, values: Floats) -> Decision:
+    plain = number_column(name, values, None)
+    if plain.column.kind == IGNORED:
+        return plain
+    column = RobustColumn(name, NUMBER, *center_and_scale(values[~np.isnan(values)]))
+    return Decision(column, plain.remark.replace("imputed with the mean", "flagged"), plain.ends)
+
+
+def _far_outliers(values: Floats) -> bool:
+    """Whether a few values take up so much of a column's deviation that its usual ones are scaled to nothing."""
+    sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
+    low, high = np.nanquantile(sample / 2, [0.05, 0.95]) if not np.isnan(sample).all() else (0, 0)
+    return bool(0 < _FAR * (high - low) < np.nanmax(values) / 2 - np.nanmin(values) / 2)
+
+
 def _spellings(texts: list[str], counts: Floats) -> list[list[int]]:
     """Group the labels that differ only in case, each group with its most common spelling first."""
     groups: dict[str, list[int]] = defaultdict(list)
@@ -142,7 +182,12 @@ def _spellings(texts: list[str], counts: Floats) -> list[list[int]]:
 
 
 def _category_column(
-    table: Table, index: int, training: Flags | slice, weights: Floats | None, is_target: bool = False
+    table: Table,
+    index: int,
+    training: Flags | slice,
+    weights: Floats | None,
+    is_target: bool = False,
+    takes_means: bool = False,
 ) -> Decision:
     codes, texts = table.labels(index)
     counts, gap = np.bincount(codes[training], minlength=len(texts)).astype(np.float64), texts.index("")
@@ -154,7 +199,9 @@ def _category_column(
     if is_target:
         counts += np.bincount(codes, minlength=len(texts)) > 0  # A class may occur among the held-out rows alone.
     groups = _spellings(texts, counts)
-    if len(groups) > MAX_CATEGORIES and not is_target:
+    is_cut = len(groups) > MAX_CATEGORIES
+    has_means = takes_means and len(groups) > MAX_CATEGORIES
+    if len(groups) > MAX_CATEGORIES and not (is_target or has_means):
         remarks.append(f"{len(groups) - MAX_CATEGORIES:,} rarer ones count as unseen")
         groups = sorted(groups, key=lambda group: -counts[group].sum())[:MAX_CATEGORIES]
     if len(groups) < 2:
@@ -169,7 +216,15 @@ def _category_column(
     if respelt := [f"{shown(texts[code])} as {shown(texts[group[0]])}" for group in groups for code in group[1:]]:
         remarks.append(f"read {', '.join(respelt[:3])}" + (" and so on" if len(respelt) > 3 else ""))
     column = Column(table.names[index], CATEGORY, categories=categories, shares=tuple((shares / shares.sum()).tolist()))
-    return Decision(column, "; ".join([listed(categories, 6), *remarks]))
+    if has_means:
+        # Its values come later, when the targets are encoded.
+        return Decision(
+            MeansColumn(column.name, MEANS, 0, 1, categories, column.shares),
+            f"{len(groups):,} labels, by their targets",
+        )
+    return Decision(
+        column, "; ".join([listed(categories, 6), *remarks]), needs_effort="its rarer labels" if is_cut else ""
+    )
 
 
 def decide_inputs(
@@ -178,27 +233,40 @@ def decide_inputs(
     targets: list[int],
     training: Flags | slice,
     weights: Floats | None,
+    is_rich: bool = False,
 ) -> list[Decision]:
-    """`given` has the kind and the reason for columns that the user has spoken for. Weights are the training rows'."""
+    """`given` has the kind and the reason for columns that the user has spoken for. Weights are the training rows'.
+
+    The columns are for a network with an embedding if `is_rich`.
+    """
     inputs = [index for index in range(len(table.names)) if index not in targets]
     free = [index for index in inputs if given.get(index, (NUMBER,))[0] != IGNORED]
     decided: dict[int, Decision] = {}
 
     def decide(some: slice) -> None:
         for index in inputs[some]:
-            kind, reason = given.get(index) or _kind_of_input(table, index, len(free) == 1)
-            if kind == NUMBER:
-                decided[index] = number_column(table.names[index], table.numbers(index)[training], weights)
-            elif kind == CATEGORY:
-                decided[index] = _category_column(table, index, training, weights)
+            kind, reason = given.get(index) or kind_of_input(table, index, len(free) == 1)
+            name = table.names[index]
+            if kind == NUMBER and is_rich:
+                decided[index] = robust_column(name, table.numbers(index)[training])
+            elif kind == NUMBER:
+                decided[index] = number_column(name, values := table.numbers(index)[training], weights)
+                if decided[index].ends and _far_outliers(values):
+                    decided[index] = replace(decided[index], needs_effort=FAR_OUTLIERS)
+            elif kind == CATEGORY or (kind == MEANS and is_rich):
+                decided[index] = _category_column(table, index, training, weights, takes_means=is_rich)
+            elif kind == DATE and is_rich:
+                decided[index] = Decision(*date_column(table, index, training))
             else:
-                decided[index] = Decision(Column(table.names[index], IGNORED), reason)
+                lost = {DATE: "its dates", MEANS: "its many labels"}.get(kind, "")
+                decided[index] = Decision(Column(name, IGNORED), reason, needs_effort=lost)
 
     in_threads(decide, row_blocks(0, len(inputs), len(table)))
     decisions = [decided[index] for index in inputs]
     if all(decision.column.kind == IGNORED for decision in decisions):
         reasons = "".join(f" {shown(d.column.name)} is ignored: {d.remark}." for d in decisions[:5])
-        raise DataError(f"There is no column to learn from in {table.source}.{reasons}")
+        advice = " --effort good would use more." if any(decision.needs_effort for decision in decisions) else ""
+        raise DataError(f"There is no column to learn from in {table.source}.{reasons}{advice}")
     return decisions
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.engines.data.examples import Examples
-from encogpy.engines.engine import Engine, Job
+from encogpy.engines.engine import Engine, Job, Selection
 from encogpy.engines.select import run_on
 from encogpy.errors import DataError
 from encogpy.model.data.table import plain_names
@@ -39,7 +39,7 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
             return summed_loss(loss, outputs, examples), outputs
         # The kernel has the sums, and so stays exact where probabilities round to 0 or 1.
         chosen.set_weights(weights_of(model))
-        return float(chosen.summed_loss(chosen.load(examples), 0, len(data))[0]), outputs
+        return float(chosen.summed_loss(chosen.load(examples), Selection(0, len(data)))[0]), outputs
 
     job = Job.over(data.x, topology_of(first), loss, "float32", len(data))
     total, outputs = run_on(device_for(model, len(data), device, engine), engine, job, measure)

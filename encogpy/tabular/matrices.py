@@ -26,6 +26,9 @@ _NO_SCALE = 1e-30
 class _MatrixProblem(Problem):
     """Where a table would be refused for having nothing to learn, this learns a constant."""
 
+    def _find_originals(self) -> None:
+        """Rows are repeated on purpose here."""
+
     def _decisions(self, training: Flags | slice, weights: Floats | None) -> tuple[list[Decision], list[Decision]]:
         table = self._table
 

@@ -1,7 +1,9 @@
 """A table made ready to learn from: its rows split, its columns decided, and both encoded."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.data.table import Table, shown
-from encogpy.model.dataset import Dataset, marked
+from encogpy.model.derived_columns import MEANS, MeansColumn
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tabular import columns, splits
+from encogpy.tabular import columns, derived, splits
 from encogpy.tabular.columns import Decision
+from encogpy.tabular.copies import copies_in
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, Split
 
@@ -136,52 +139,103 @@ class Problem:
                 raise DataError("A split by time needs more distinct times: most rows have the earliest one.")
             by = "in the table" if index is None else f"by {shown(table.names[index])}"
             return splits.last_rows(order, count, members, f"the last fifth {by}")
+        count = settings.folds
         if groups is not None:
-            description = f"{min(FOLDS, len(np.unique(groups)))} folds by {shown(str(settings.group))}"
-            return splits.cross_validation(partial(splits.group_folds, groups, random), members, description)
+            description = f"{min(count, len(np.unique(groups)))} folds by {shown(str(settings.group))}"
+            return splits.cross_validation(partial(splits.group_folds, groups, random, count), members, description)
         classes = None
         if self._kind == CATEGORY:
             target = columns.decide_target(table, self._targets[0], CATEGORY, slice(None), None).column
             classes = target.codes(table, self._targets[0])
-        draw = partial(splits.random_folds, len(table), classes, random)
-        return splits.cross_validation(draw, members, f"{FOLDS} random folds")
+        draw = partial(splits.random_folds, len(table), classes, random, count, self._originals)
+        return splits.cross_validation(draw, members, f"{count} random folds")
+
+    def _find_originals(self) -> Integers | None:
+        """Identifiers, which a copy may have got anew, do not count."""
+        table = self._table
+        kinds = (
+            (own, self._given.get(own) or columns.kind_of_input(table, own, False))
+            for own in range(len(table.names))
+            if own not in self._targets
+        )
+        originals = copies_in(table, chain(self._targets, (index for index, (kind, _) in kinds if kind != IGNORED)))
+        if originals is None or (distinct := len(np.unique(originals))) < 2 * self.settings.folds:
+            return None
+        self.notes.append(f"Copies of other rows ({len(table) - distinct:,}) are held out together with those.")
+        return originals
 
     def _prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
-        table, weights = self._table, self._weights_in(self._table)
-        training: Flags | slice = slice(None)
-        groups = None if self.settings.group is None else splits.groups_of(table, table.find(self.settings.group))
+        table, weights, settings = self._table, self._weights_in(self._table), self.settings
+        training = np.ones(len(table), np.bool_)
+        groups = None if settings.group is None else splits.groups_of(table, table.find(settings.group))
+        self._originals = (
+            self._find_originals() if self._validation is None and settings.split_kind == "random" else None
+        )
         if self._validation is None:
             self.split = self._split(members, seed, groups)
-            if (never := self.split.held_out.all(axis=0)).any():
-                training = np.ones(len(table), np.bool_)
-                training[self.split.order[never]] = False
-        self._decide(training, None if weights is None else weights[training] / weights.max())
+            training[self.split.order[self.split.held_out.all(axis=0)]] = False
+        some = slice(None) if training.all() else training
+        self._decide(some, None if weights is None else weights[some] / weights.max())
 
         # The notes of what was imputed are left out, because the decisions say it.
         self.truth: NDArray[Any] = self.encoding._truth(table)
-        if self._validation is None:
-            order, places = self.split.order, np.empty_like(self.split.order)
-            places[order] = np.arange(len(order))
-            x, self.truth = self.encoding._encoded(table, dtype, places)[0], self.truth[order]
-            self.weights = None if weights is None else weights[order]
-        else:
-            x = self._append(self._validation, self.encoding._encoded(table, dtype)[0], weights, members)
-        groups = None if groups is None else groups[self.split.order]
-        self.scoring_folds = self.split.scoring_folds(self.truth if self._kind == CATEGORY else None, groups)
-        y = self.encoding._scaled(self.truth)
-        self.data = marked(Dataset(x, y, sample_weight=self._training_weights()), self.encoding._digest)
+        cross_fit = self._add_means(training * (1.0 if weights is None else weights / weights.mean()))
+        require_encodable(table, self.encoding)
+        order = np.arange(len(table)) if self._validation else self.split.order
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        x, self.truth = self.encoding._encoded(table, dtype, places)[0], self.truth[order]
+        self.weights = None if weights is None else weights[order]
+        self.groups = groups if groups is not None else self._originals
+        self.groups = None if self.groups is None else self.groups[order]
+        cross_fit(x, order)
+        if self._validation is not None:
+            x = self._append(self._validation, x, weights, members)
+        self.data = self.encoding._marked(x, self.encoding._scaled(self.truth), self._training_weights())
+
+    @cached_property
+    def scoring_folds(self) -> splits.ScoringFolds:
+        return self.split.scoring_folds(self.strata, self.groups)
+
+    @property
+    def strata(self) -> Integers | None:
+        return self.truth if self._kind == CATEGORY else None
+
+    def _add_means(self, weights: Floats) -> Callable[[Floats, Integers], None]:
+        """Complete the columns of many labels. Return what then takes each row's own target out of its inputs."""
+        table, encoding = self._table, self.encoding
+        codes = {own.name: own.codes(table, table.find(own.name)) for own in encoding._columns if own.kind == MEANS}
+        if not codes:
+            return lambda *_: None
+        y = derived.mean_targets(encoding._scaled(self.truth), encoding._targets[0])
+        completed = (
+            derived.with_means(own, codes[own.name], y, weights) if own.kind == MEANS else own
+            for own in encoding._columns
+        )
+        self.encoding = replace(encoding, _columns=tuple(completed))
+
+        def cross_fit(x: Floats, order: Integers) -> None:
+            has_folds = not self._validation and self.settings.split_kind != "time" and len(self.split.held_out) > 1
+            folds = (
+                self.split.parts if has_folds else (np.arange(len(x)) if self.groups is None else self.groups) % FOLDS
+            )
+            for column, place in zip(self.encoding._used, self.encoding._places, strict=True):
+                if isinstance(column, MeansColumn):
+                    derived.cross_fit(column, codes[column.name][order], y[order], weights[order], folds, x[:, place])
+
+        return cross_fit
 
     def _decisions(self, training: Flags | slice, weights: Floats | None) -> tuple[list[Decision], list[Decision]]:
         targets = [columns.decide_target(self._table, index, self._kind, training, weights) for index in self._targets]
-        return columns.decide_inputs(self._table, self._given, self._targets, training, weights), targets
+        return columns.decide_inputs(
+            self._table, self._given, self._targets, training, weights, self.settings.effort != "quick"
+        ), targets
 
     def _decide(self, training: Flags | slice, weights: Floats | None) -> None:
-        table = self._table
         self.inputs, self.targets = self._decisions(training, weights)
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
         self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self.settings.weight or "", ranges)
-        require_encodable(table, self.encoding)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
         validation, notes = without_missing_targets(validation, self.encoding._targets)

@@ -110,7 +110,7 @@ class Training:
     def describe(self) -> str:
         trainer, settings = self.trainer, self._settings
         count, shape, members = len(trainer.nets), topology_of(trainer.nets[0]), settings.ensemble
-        how = trainer._run.config.method.name + (
+        how = trainer._run.config.first_method.name + (
             f" in batches of {settings.batch_size:,}" if settings.batch_size else ""
         )
         rest = "" if count == members else f" The model takes {members}; the others serve to compare and to score."

@@ -11,15 +11,17 @@ from encogpy.model.losses import Loss
 from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Backprop, Method
 from encogpy.support.checks import one_of, whole_number
-from encogpy.tabular.splits import SPLITS
+from encogpy.tabular.splits import FOLDS, SPLITS
 
 Names: TypeAlias = str | int | Iterable[str | int]
 
 TASKS = ("regression", "classification")
+EFFORTS = ("quick", "good", "best")
 HIDDEN = (64, 32)
 # From this many rows on, mini-batches get there sooner, and more members add little.
 LARGE_TABLE = 10_000
-_MOST_TRIES = 10_000
+_MOST_TRIES, _MOST_FOLDS = 10_000, 16
+_MEMBERS = {"good": 6, "best": 8}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FitSettings:
     l1: float = 0.0
     l2: float | None = None
     precision: str = "float32"
+    effort: str = "quick"
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:
@@ -64,6 +67,7 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         split = one_of("split", self.split_kind, SPLITS)
+        one_of("effort", self.effort, EFFORTS)
         if self.task is not None:
             one_of("task", self.task, TASKS)
         if split == "group" and self.group is None:
@@ -84,7 +88,13 @@ class FitSettings:
     def split_kind(self) -> str:
         return self.split or ("group" if self.group else "time" if self.time else "random")
 
+    @property
+    def folds(self) -> int:
+        return FOLDS if self.effort == "quick" else min(max(self.ensemble or 0, FOLDS), _MOST_FOLDS)
+
     def completed(self, rows: int) -> Self:
+        if self.effort != "quick":
+            return replace(self, ensemble=self.ensemble or min(_MEMBERS[self.effort], rows // 2))
         large = rows >= LARGE_TABLE
         method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))
         takes_batches = large and isinstance(method, Adam | Backprop)

@@ -48,13 +48,13 @@ class Split:
             if rows.sum() < 2 or (rows & seen).any():
                 continue
             seen |= rows
-            half = _half_of(rows, strata, groups)
+            half = half_of(rows, strata, groups)
             stopping += [half, rows & ~half]
             scored += [rows & ~half, half]
         return ScoringFolds(*(np.array(masks, np.bool_).reshape(-1, len(self.order)) for masks in (stopping, scored)))
 
 
-def _half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
+def half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
     members, half = np.flatnonzero(rows), np.zeros(len(rows), np.bool_)
     if groups is not None and len(distinct := np.unique(groups[members])) > 1:
         half[members] = np.isin(groups[members], distinct[::2])
@@ -80,21 +80,29 @@ def last_rows(order: Integers, count: int, members: int, description: str) -> Sp
     return Split(order, np.tile(from_the_cut >= 0, (members, 1)), from_the_cut * FOLDS // count, description)
 
 
-def random_folds(rows: int, classes: Integers | None, random: np.random.Generator) -> Integers:
-    """With classes, every fold gets its share of each."""
+def random_folds(
+    rows: int,
+    classes: Integers | None,
+    random: np.random.Generator,
+    count: int = FOLDS,
+    originals: Integers | None = None,
+) -> Integers:
+    """With classes, every fold gets its share of each. A row that is a copy goes with its original."""
     order = random.permutation(rows)
+    if originals is not None:
+        order = order[originals[order] == order]
     if classes is not None:
         order = order[np.argsort(classes[order].astype(np.int16), kind="stable")]
     folds = np.empty(rows, np.int8)
-    folds[order] = np.arange(rows) % FOLDS
-    return folds
+    folds[order] = np.arange(len(order)) % count
+    return folds if originals is None else folds[originals]
 
 
-def group_folds(groups: Integers, random: np.random.Generator) -> Integers:
+def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLDS) -> Integers:
     """Whole groups go to the emptiest fold, largest first."""
     sizes = np.bincount(groups)
     order = random.permutation(np.flatnonzero(sizes))
-    loads, fold_of = [0] * min(FOLDS, len(order)), np.zeros(len(sizes), np.int8)
+    loads, fold_of = [0] * min(count, len(order)), np.zeros(len(sizes), np.int8)
     for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
         fold_of[group] = fold = loads.index(min(loads))
         loads[fold] += int(sizes[group])

@@ -18,7 +18,7 @@ from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suff
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import Loss, OutputError, as_loss
-from encogpy.model.methods import as_method
+from encogpy.model.methods import as_methods
 from encogpy.model.network import topology_of
 from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
 from encogpy.optim.select import checked_precision
@@ -64,7 +64,9 @@ class BaseTrainer:
             members, topology = len(members_of(model)), topology_of(members_of(model)[0])
             options = {field.name: keywords[field.name] for field in fields(TrainingConfig)}
             options["seed"] = ranks.first(secrets.randbits(63) if options["seed"] is None else options["seed"])
-            options.update(method=as_method(options["method"]), loss=as_loss(options["loss"], topology.activations[-1]))
+            options.update(
+                method=as_methods(options["method"]), loss=as_loss(options["loss"], topology.activations[-1])
+            )
             config = TrainingConfig(**options)
             config.require_members(members)
             precision = checked_precision(config, topology)
@@ -77,7 +79,14 @@ class BaseTrainer:
             job = Job.over(examples.data.x, trained, config.loss, precision, rows)
             limit = None if memory_limit is None else whole_number("memory_limit", memory_limit, at_least=1)
             job = replace(job, largest_input=max(ranks.gathered(job.largest_input)), memory_limit=limit)
-            job = replace(job, recorder=self._recorder, members=members, ranks=ranks)
+            job = replace(
+                job,
+                recorder=self._recorder,
+                members=members,
+                ranks=ranks,
+                is_batched=config.batch_count(examples.all_rows) > 1,
+            )
+            job = replace(job, dropout=config.dropout if len(topology.layers) > 1 else 0.0, seed=config.seed)
             self._recovery = Recovery(examples, config, job, ranks.device_for(keywords["device"]), keywords["engine"])
             self._open_run: Run | None = Run(model, examples, self._recovery)
 
@@ -117,7 +126,7 @@ class BaseTrainer:
 
     def __repr__(self) -> str:
         where = f"{self.device}, {self.engine} engine, {self.precision}"
-        return f"<{type(self).__name__}: {self._recovery.config.method.name} on {where}>"
+        return f"<{type(self).__name__}: {self._recovery.config.first_method.name} on {where}>"
 
     @property
     def device(self) -> Device:
@@ -160,6 +169,7 @@ class BaseTrainer:
                 burst = run.advance(remaining, with_history=False)
                 remaining -= len(burst.losses)
         run.warn_of_divergence()
+        run.warn_of_idle_steps()
         return np.where(run.diverged, math.nan, burst.losses[-1])
 
     @_together
@@ -184,6 +194,7 @@ class BaseTrainer:
         callback: Callable[[EnsembleProgress], object] | None,
         checkpoint: PathLike | None,
         checkpoint_every: int | None,
+        by_others: bool = False,
     ) -> list[FitResult]:
         ranks, validation = self._ranks, self._validation(*held_out)
         ranks.require_same("iterations, target_loss and patience", (iterations, target_loss, patience))
@@ -199,7 +210,7 @@ class BaseTrainer:
             raise OptionError("checkpoint_every needs a file to write to: pass checkpoint= as well.")
         if callback is not None and not callable(callback):
             raise OptionError(f"callback must be a function, not {callback!r}.")
-        if patience is not None and validation is None and getattr(self._run.config.method, "bayesian", False):
+        if patience is not None and validation is None and getattr(self._run.config.first_method, "bayesian", False):
             raise OptionError(
                 "Bayesian regularisation keeps changing the training loss, so patience needs validation rows. "
                 "It also stops by itself without either."
@@ -210,9 +221,11 @@ class BaseTrainer:
             None if patience is None else whole_number("patience", patience, at_least=1),
             None,
             None if checkpoint_every is None else whole_number("checkpoint_every", checkpoint_every, at_least=1),
+            by_others,
         )
         results = FitLoop(self._run, stopping, validation, progress, callback, checkpoint)()
         self._run.warn_of_divergence()
+        self._run.warn_of_idle_steps()
         return results
 
     def _validation(self, data: Dataset | None, member_weights: ArrayLike | None) -> Examples | None:

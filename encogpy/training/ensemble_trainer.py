@@ -21,7 +21,8 @@ from encogpy.training.results import EnsembleProgress, FitResult
 class EnsembleTrainer(BaseTrainer):
     """Trains networks of one shape in place, in the same launches and on one copy of the data.
 
-    It takes `Trainer`'s options. `l1` and `l2` may list a penalty for each network. `sample_weight` is
+    It takes `Trainer`'s options. `l1`, `l2` and `dropout` may list a value for each network, and `method` a rule of
+    one kind with its own settings. `sample_weight` is
     networks by rows and multiplies the data's own weights: zeros and ones make folds, and counts make
     bootstraps. A network that diverges is set aside with a warning, and the others go on.
     docs/ensembles.md has the details.
@@ -35,7 +36,7 @@ class EnsembleTrainer(BaseTrainer):
         data: Dataset | None,
         *,
         device: str | Device = "auto",
-        method: str | Method = "irprop+",
+        method: str | Method | Iterable[str | Method] = "irprop+",
         loss: str | Loss | None = None,
         precision: str = "float32",
         engine: str = "auto",
@@ -45,6 +46,7 @@ class EnsembleTrainer(BaseTrainer):
         l1: float | Iterable[float] = 0.0,
         l2: float | Iterable[float] = 0.0,
         flat_spot: float = 0.0,
+        dropout: float | Iterable[float] = 0.0,
         sample_weight: ArrayLike | None = None,
         profile: bool = False,
         memory_limit: int | None = None,

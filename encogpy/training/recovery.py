@@ -35,7 +35,7 @@ class Recovery:
         self._criteria: tuple[Stopping | None, Examples | None] = None, None
         self._stranded: Snapshot | None = None
         self._lost: OpenCLError | None = None
-        if isinstance(config.method, LevenbergMarquardt):
+        if isinstance(config.first_method, LevenbergMarquardt):
             _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
         placed = self._placed(device, job)
         # The same sums give the same weights only if all ranks round alike. The host's float64 does.

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
@@ -35,7 +36,7 @@ class Run:
         # The settings of the `encogpy fit` that this run is one stage of, if it is.
         self.fit_settings: FitRecord | None = None
         weights = self.ranks.first(weights_of(model))
-        self.restore(TrainState.fresh(self.config.method, weights, np.zeros(self.members, np.int64)))
+        self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
     @property
     def iteration(self) -> int:
@@ -55,7 +56,7 @@ class Run:
     def restart(self, weights: Floats, chosen: Flags) -> None:
         """Let the chosen members go on from these weights, with no memory of earlier steps."""
         now = self.recovery.state()
-        fresh = TrainState.fresh(self.config.method, weights, now.counters["iteration"])
+        fresh = TrainState.fresh(self.config, weights, now.counters["iteration"])
         fresh.counters["stop"] = now.counters["stop"]
         # A penalty that the method has found belongs to the problem, not to the path.
         kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
@@ -78,7 +79,7 @@ class Run:
             return
         edited, weights = edits[0]
         require_finite_weights(weights)
-        if isinstance(self.config.method, Rule):
+        if isinstance(self.config.first_method, Rule):
             self.recovery.restore(replace(self.recovery.state(), weights=weights), edited)
             self._show(weights)
         else:
@@ -138,13 +139,22 @@ class Run:
             return
         self._revive(self.diverged)
         advice = "Scale the inputs and targets to about 1"
-        if now.counters["steps"].any() and isinstance(self.config.method, Rule):
+        if now.counters["steps"].any() and isinstance(self.config.first_method, Rule):
             advice = f"Lower the learning rate or the largest step. {advice} if they are not"
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
             f"Training diverged after {self.iteration} iterations: the loss or a weight is no longer finite "
             f"in {self.recovery.precision}. {kept} last finite weights. {advice}."
         )
+
+    def warn_of_idle_steps(self) -> None:
+        schedules = (getattr(method, "schedule", None) for method in self.config.methods)
+        ends = [own.iterations for own in schedules if own and own.final == 0]
+        if ends and self.iteration > min(ends):
+            warn(
+                f"The schedule ended after {min(ends):,} iterations at a learning rate of 0, so later ones change "
+                "nothing. Give it more iterations, or a `final` share above 0."
+            )
 
     def warn_of_divergence(self) -> None:
         failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
@@ -174,7 +184,7 @@ class Run:
     @np.errstate(all="ignore")
     def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
         terms, own_range = self._terms(start, stop), self.examples.own_range(start, stop)
-        loss, gradient = self.recovery.retry(lambda own: own.engine.summed_gradient(own.rows, *own_range))
+        loss, gradient = self.recovery.retry(lambda own: own.engine.summed_gradient(own.rows, Selection(*own_range)))
         penalty, penalty_gradient = self.recovery.optimizer.penalty(weights_of(self.model))
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(

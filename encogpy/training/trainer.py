@@ -8,6 +8,7 @@ from encogpy.formats.atomic import PathLike
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.losses import Loss
+from encogpy.model.methods import as_method
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
@@ -25,7 +26,8 @@ class Trainer(BaseTrainer):
     cross-entropy for a softmax output and otherwise mse. With a `batch_size`, an iteration is one
     epoch, in an order that depends only on `seed` and the epoch. Training minimises
     loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the derivative of hidden
-    sigmoid layers, as Encog adds 0.1. `memory_limit` caps the bytes taken on the device, and data that does
+    sigmoid layers, as Encog adds 0.1. `dropout` is the share of the hidden units that each training step
+    leaves out of each row. `memory_limit` caps the bytes taken on the device, and data that does
     not fit is streamed. With `comm`, an mpi4py communicator, each rank gives its own rows.
     docs/training.md has the details.
     """
@@ -48,6 +50,7 @@ class Trainer(BaseTrainer):
         l1: float = 0.0,
         l2: float = 0.0,
         flat_spot: float = 0.0,
+        dropout: float = 0.0,
         profile: bool = False,
         memory_limit: int | None = None,
         comm: Any = None,
@@ -56,6 +59,7 @@ class Trainer(BaseTrainer):
             hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
             raise OptionError(f"Expected a FlatNetwork, not a {type(net).__name__}.{hint}")
         self._net, l1, l2 = net, real_number("l1", l1), real_number("l2", l2)
+        method, dropout = as_method(method), real_number("dropout", dropout)
         super().__init__(net, data, locals())
 
     @property

@@ -45,7 +45,9 @@ def gpu(monkeypatch):
 
     def compiled(queue, files, name, defines, group_size, local_memory=None):
         source = programs.source_of(files, {"CAPABILITY": queue.limits.nvidia_capability, **defines})
-        done = subprocess.run([*CLANG.split(), "-Dasm=__asm__", "-S", "-o-", "-"], input=source, capture_output=True, text=True)
+        done = subprocess.run(
+            [*CLANG.split(), "-Dasm=__asm__", "-S", "-o-", "-"], input=source, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr[:3000]
         ptx[name] = done.stdout
         return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))

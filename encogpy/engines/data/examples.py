@@ -1,8 +1,9 @@
 """A data set as one network and loss see it."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.model.dataset import Dataset
+from encogpy.model.hashing import DRAWS
 from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Topology
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
@@ -22,6 +24,8 @@ class Examples:
     `member_weights` comes from `as_member_weights`, and multiplies the data's own row weights. Of several `ranks`, this
     one serves its own `rows`, from `first_row` on among `all_rows`. Means and totals are over them all.
     """
+
+    _is_numbered = False
 
     def __init__(
         self, data: Dataset, topology: Topology, loss: Loss, member_weights: Floats | None = None, ranks: Ranks = ALONE
@@ -56,6 +60,8 @@ class Examples:
         self._y = data.y.reshape(self.rows, -1)
         if data.x.shape[1] != inputs:
             raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
+        if data._allows_gaps and not topology.stage:
+            require_finite(data.x, "x", "Only a network with an embedding takes gaps")
         softmax = topology.activations[-1].name == "softmax" and self._targets == topology.sizes[-1]
         self._class_indices = softmax and self._y.shape[1] == 1 and (self._targets > 1 or data.y.ndim == 1)
         if not self._class_indices and self._y.shape[1] != self._targets:
@@ -92,7 +98,20 @@ class Examples:
 
     def y(self, rows: slice | Integers) -> Floats:
         y: Floats = self._y[rows]
-        return (y == np.arange(self._targets)).astype(np.float32) if self._class_indices else y
+        y = (y == np.arange(self._targets)).astype(np.float32) if self._class_indices else y
+        return np.column_stack([self.numbers(rows) % DRAWS, y]) if self._is_numbered else y
+
+    def numbers(self, rows: slice | Integers) -> Integers:
+        """These rows' places among those of all ranks."""
+        return self.first_row + (
+            np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows.astype(np.int64)
+        )
+
+    def numbered(self) -> Self:
+        """The same rows, with each one's number before its targets. So it follows the row through any stream."""
+        twin = copy(self)
+        twin._is_numbered = True
+        return twin
 
     def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
         if not self.weight_sets:

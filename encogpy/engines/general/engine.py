@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.engine import Job, Variant
+from encogpy.engines.engine import Job, Selection, Variant
 from encogpy.engines.general.layer_table import LayerTable, any_network_defines
 from encogpy.engines.general.slot_table import SlotTable
 from encogpy.engines.opencl import LoadedRows, Pass
@@ -15,7 +15,7 @@ from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import vector_width
-from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.arrays import Floats
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # What the groups' scratch and partial gradients may take together.
@@ -24,7 +24,7 @@ _WORKSPACE_BYTES = 1 << 28
 
 class GeneralEngine(SingleKernelEngine):
     name = "general"
-    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS}
+    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS, Feature.INPUT_STAGE, Feature.DROPOUT}
     _operations_per_cycle = 4
 
     @classmethod
@@ -63,12 +63,10 @@ class GeneralEngine(SingleKernelEngine):
     def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         return (work.is_start, *self._tables) if isinstance(self._table, SlotTable) else self._tables
 
-    def _sums(
-        self, rows: LoadedRows, start: int, stop: int, wanted: Flags | None, order: Integers | None, with_gradient: bool
-    ) -> tuple[Floats, Floats | None]:
-        if start and self.job.topology.is_recurrent:
-            super()._sums(rows, 0, start, wanted, None, False)  # It leaves the context that the slice meets.
-        return super()._sums(rows, start, stop, wanted, order, with_gradient)
+    def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+        if chosen.start and self.job.topology.is_recurrent:
+            super()._sums(rows, Selection(0, chosen.start, chosen.wanted), False)  # It leaves the slice its context.
+        return super()._sums(rows, chosen, with_gradient)
 
     def outputs(self, x: Floats) -> Floats:
         if isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context):

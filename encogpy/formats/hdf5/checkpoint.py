@@ -10,16 +10,29 @@ from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.image_losses import IMAGE_LOSSES
 from encogpy.model.losses import Loss, as_loss
-from encogpy.model.methods import METHODS
+from encogpy.model.methods import METHODS, as_methods
+from encogpy.model.rules import Method
+from encogpy.model.schedules import Cosine
 from encogpy.model.topology import Topology
-from encogpy.model.train_state import COUNTERS, Best, Counters, Stop, Stopping, TrainingConfig, TrainState, clock_of
+from encogpy.model.train_state import (
+    COUNTERS,
+    Best,
+    Counters,
+    Shuffle,
+    Stop,
+    Stopping,
+    TrainingConfig,
+    TrainState,
+    clock_of,
+)
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 
 # The keywords of `fit`. Release 0.3.0 stored the command's arguments, which are read as the keyword "arguments".
 FitRecord: TypeAlias = dict[str, Any]
 
-TRAINER_FEATURES = ("flat_spot", "image_loss", "fit_settings")
+TRAINER_FEATURES = ("flat_spot", "image_loss", "fit_settings", "hashed_order", "dropout", "member_methods", "decay")
+_SCHEDULE = "cosine_"
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
@@ -46,6 +59,22 @@ class Checkpoint:
         return max(0, (self.stopping.last_iteration or 0) - self.iteration)
 
 
+def _settings_of(method: Method) -> dict[str, Any]:
+    """A rule that has no decay and no schedule is stored as it was before there were any."""
+    settings = {name: value for name, value in asdict(method).items() if not isinstance(value, str)}
+    schedule, decay = settings.pop("schedule", None) or {}, settings.pop("weight_decay", 0)
+    return (
+        settings | ({"weight_decay": decay} if decay else {}) | {_SCHEDULE + key: own for key, own in schedule.items()}
+    )
+
+
+def _method_of(name: str, settings: dict[str, Any]) -> Method:
+    schedule = {key.removeprefix(_SCHEDULE): settings.pop(key) for key in list(settings) if key.startswith(_SCHEDULE)}
+    if schedule.get("iterations"):
+        settings["schedule"] = Cosine(int(schedule.pop("iterations")), **schedule)
+    return METHODS[one_of("method", name, METHODS)](**settings)
+
+
 def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> list[str]:
     """Return the features that a reader needs."""
     config, state, best = checkpoint.config, checkpoint.state, checkpoint.best
@@ -57,24 +86,33 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         rows=checkpoint.rows,
         planned_iterations=checkpoint.stopping.last_iteration or 0,
     )
-    optional = asdict(checkpoint.stopping) | {"fingerprint": checkpoint.fingerprint, "last_iteration": None}
+    optional = asdict(checkpoint.stopping) | {
+        "fingerprint": checkpoint.fingerprint,
+        "last_iteration": None,
+        "by_others": None,
+    }
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
     if checkpoint.fit_settings:
         put_array(group, "fit_settings", text(json.dumps(checkpoint.fit_settings))[None])
     if config.flat_spot:
         group.attrs["flat_spot"] = config.flat_spot
-    for name, penalty in (("l1", config.l1), ("l2", config.l2)):
-        if isinstance(penalty, tuple):
-            put_array(group, name, np.array(penalty))
+    for name in ("l1", "l2", "dropout"):
+        if isinstance(value := getattr(config, name), tuple):
+            put_array(group, name, np.array(value))
         else:
-            group.attrs[name] = penalty
-    for name, choice in (("method", config.method), ("loss", config.loss)):
-        own = group.create_group(name)
-        own.attrs["name"] = text(choice.name)
-        for key, value in asdict(choice).items():
+            group.attrs[name] = value
+    method_settings = [_settings_of(method) for method in config.methods]
+    if isinstance(config.method, tuple):
+        names = dict.fromkeys(name for own in method_settings for name in own)
+        method_settings = [{name: tuple(own.get(name, 0.0) for own in method_settings) for name in names}]
+    named = (("method", config.first_method.name, method_settings[0]), ("loss", config.loss.name, asdict(config.loss)))
+    for part, name, settings in named:
+        own = group.create_group(part)
+        own.attrs["name"] = text(name)
+        for key, value in settings.items():
             if isinstance(value, tuple):
                 put_array(own, key, np.array(value))
-            elif not isinstance(value, str):
+            else:
                 own.attrs[key] = float(value)
     if checkpoint.member_weights is not None:
         put_array(group, "sample_weight", checkpoint.member_weights)
@@ -86,7 +124,10 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     for name in [*_COUNTERS, "stop"] if is_ensemble else _COUNTERS:
         put_array(stored, name, state.counters[name])
     put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
-    used = (config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.fit_settings)
+    is_hashed = config.shuffle == Shuffle.BY_HASH and config.shuffles(checkpoint.rows)
+    decays = any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings[0])
+    used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.fit_settings]
+    used += [is_hashed, np.any(config.dropout), isinstance(config.method, tuple), decays]
     return [name for name, is_used in zip(TRAINER_FEATURES, used, strict=True) if is_used]
 
 
@@ -117,19 +158,22 @@ def _read_loss(parent: Any, topology: Topology) -> Loss:
 
 
 def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig:
-    def penalty(name: str) -> Any:
+    def for_members(name: str) -> Any:
         return get_array(group, name, "f", (members,)) if name in group else get_attribute(group, name, "f")
 
-    method, method_settings = _named_settings(group, "method")
+    name, settings = _named_settings(group, "method")
+    each = {key: get_array(group["method"], key, "fi", (members,)).tolist() for key in group["method"]}
+    methods = [_method_of(name, dict(zip(each, own, strict=True))) for own in zip(*each.values(), strict=True)]
     return TrainingConfig(
-        method=METHODS[one_of("method", method, METHODS)](**method_settings),
+        method=as_methods(methods) if methods else _method_of(name, settings),
         loss=_read_loss(group, topology),
         precision=get_attribute(group, "precision", "S"),
         batch_size=_count(group, "batch_size") or None,
-        shuffle=bool(_count(group, "shuffle")),
+        shuffle=Shuffle(_count(group, "shuffle")),
         seed=_count(group, "seed"),
-        l1=penalty("l1"),
-        l2=penalty("l2"),
+        l1=for_members("l1"),
+        l2=for_members("l2"),
+        dropout=for_members("dropout") if "dropout" in group or "dropout" in group.attrs else 0.0,
         flat_spot=get_attribute(group, "flat_spot", "f") if "flat_spot" in group.attrs else 0.0,
     )
 
@@ -159,8 +203,8 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         raise Unreadable("its counters contradict each other")
 
     arrays, shape = get_group(group, "state"), network_weights.shape
-    rule_state = {name: get_finite(arrays, name, shape) for name in config.method._start()}
-    for name in config.method._start_scalars():
+    rule_state = {name: get_finite(arrays, name, shape) for name in config.first_method._start()}
+    for name in config.first_method._start_scalars():
         rule_state[name] = get_finite(arrays, name, (members,))
     if np.any(rule_state.get("damping", 1) <= 0) or np.any(rule_state.get("l2", 0) < 0):
         raise Unreadable("its damping or penalty is out of range")

@@ -8,12 +8,15 @@ import numpy as np
 
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, text
+from encogpy.formats.hdf5.stage_group import read_stage, write_stage
 from encogpy.model.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
 from encogpy.model.topology import MAX_LAYERS, Topology
 from encogpy.model.wiring import Context, Wiring
 from encogpy.support.checks import whole_number
 
-FEATURES = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
+_WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
+_STAGE = "input_stage"
+FEATURES = (*_WIRINGS, _STAGE)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
 
 
@@ -27,11 +30,14 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _CONTEXT: topology.is_recurrent,
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
+        _STAGE: topology.stage is not None,
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
     _write_activations(group, topology.activations)
     if used[_PER_NEURON]:
         _write_activations(group.create_group("neurons"), neurons)
+    if topology.stage:
+        write_stage(group.create_group(_STAGE), topology.stage)
     if used[_MASK]:
         put_array(group, "missing", np.frombuffer(topology.missing_bits, np.uint8))
     if used[_BIAS]:
@@ -49,7 +55,10 @@ def read_topology(group: Any, features: Collection[str]) -> Topology:
     if not 2 <= len(stored) <= MAX_LAYERS:
         raise Unreadable(f"its network has {len(stored):,} layers, and must have from 2 to {MAX_LAYERS:,}")
     sizes = tuple(whole_number("A layer's size", size, at_least=1) for size in stored)
-    topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features))
+    stage = read_stage(get_group(group, _STAGE), sizes[0]) if _STAGE in features else None
+    if stage and any(name in features for name in _WIRINGS):
+        raise Unreadable("it has an input stage, which only a plain stack of layers can have")
+    topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features), stage=stage)
     if _MASK not in features:
         return topology
     bits = get_array(group, "missing", "u", (-(-topology.weight_count // 8),))

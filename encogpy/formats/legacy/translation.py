@@ -75,6 +75,8 @@ def lone_network(model: Model, library: str) -> FlatNetwork:
             f"{library} has no ensembles, and this is one of {len(members)} networks. Fit with --ensemble 1, or save "
             "each of its members"
         )
+    if members[0].embedding:
+        raise Unwritable(f"{library} has no input stage, and this model has one. Fit with --effort quick")
     return members[0]
 
 

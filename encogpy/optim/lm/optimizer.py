@@ -11,6 +11,7 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.errors import OptionError
+from encogpy.model.features import Feature
 from encogpy.model.losses import CrossEntropy, SquaredError
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.topology import Topology
@@ -34,6 +35,8 @@ _HELD_VALUES = 1 << 25
 
 def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topology: Topology) -> None:
     others = "Use method 'scg' or 'irprop+'."
+    if topology.stage:
+        raise OptionError(f"Levenberg-Marquardt does not support {Feature.INPUT_STAGE}. {others}")
     if topology.weight_count > MAX_WEIGHTS or len(topology.layers) > MAX_LAYERS:
         raise OptionError(
             f"Levenberg-Marquardt takes at most {MAX_WEIGHTS:,} weights in {MAX_LAYERS} layers, and this network has "
@@ -55,8 +58,8 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
-        assert isinstance(config.method, LevenbergMarquardt)
-        self._method, self._curvature = config.method, curvature_for(engine, examples, rows)
+        assert isinstance(config.first_method, LevenbergMarquardt)
+        self._method, self._curvature = config.first_method, curvature_for(engine, examples, rows)
         self._solver = solver_for(engine)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.

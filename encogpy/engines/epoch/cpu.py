@@ -1,0 +1,75 @@
+"""The `epoch_cpu` engine: the host's side of cl/epoch/epoch_cpu.cl."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from encogpy.engines.engine import Job, Variant
+from encogpy.engines.epoch import shared
+from encogpy.engines.epoch.cpu_layout import TILE_ROWS, CpuLayout
+from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
+from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.model.features import Feature
+from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.gemm import cpu_strip
+from encogpy.runtime.queue import Argument
+from encogpy.runtime.reals import real_type, vector_width
+from encogpy.support.rounding import ceil_div
+
+# Every group has its own scratch and copy of the gradient. All together may take this much.
+_MOST_BYTES = 1 << 30
+# What a step costs beside its rows, in operations: two launches, and for each weight and each group that shares it.
+_LAUNCH_OPERATIONS, _WEIGHT_OPERATIONS = 3_000_000, 40
+
+
+class EpochCpuEngine(SingleKernelEngine):
+    name = "epoch_cpu"
+    supports = shared.FEATURES | {Feature.ROW_LOSS, Feature.IMAGE_LOSS}
+    _operations_per_cycle = 16
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        shared.require_elementwise_layers(job)
+        # For full batches, the engines that compile the shape in are faster.
+        is_meant = device.kind == "cpu" and job.is_batched
+        yield Variant(partial(cls, device, job, limits_of(device).vector_width), -1 if is_meant else math.inf)
+
+    def __init__(self, device: Device, job: Job, native_width: int) -> None:
+        limits, real, topology = limits_of(device), real_type(job.precision), job.topology
+        vector, strip = vector_width(native_width, real), cpu_strip(native_width)
+        layout = CpuLayout(topology, real, vector, strip)
+        super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
+        self._scratch_size = layout.scratch_vectors * vector
+        group_bytes = max(self._scratch_size, self.packing.size) * real.itemsize
+        # However little the workspace, it should not leave cores idle.
+        workspace = max(job.workspace, min(limits.compute_units * group_bytes, job.memory_budget // 2))
+        copies = min(_MOST_BYTES, limits.largest_buffer, workspace) // group_bytes
+        self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
+        self._tile_rows = 6
+        network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
+        network += [self.packing.size // vector, layout.scratch_vectors, layout.loss_rows, layout.accumulated]
+        tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
+        self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
+        self._scratch = self.queue.allocate(0, real)
+        defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
+        self._build("epoch/epoch_cpu.cl", defines, 1)
+        self._resident_groups = int(self._groups_for(job.rows) == 1)
+
+    def _groups_for(self, rows: int) -> int:
+        """A member that keeps to one core needs no launches between its steps, and finds its weights in the cache."""
+        job, cores = self.job, self.queue.limits.compute_units
+        work, upkeep = rows * job.topology.operations_per_row, _WEIGHT_OPERATIONS * job.topology.weight_count
+
+        def operations(groups: int) -> float:
+            turns = ceil_div(groups * job.members, cores)
+            return turns * (work / groups + upkeep) + (_LAUNCH_OPERATIONS if groups > 1 else 0)
+
+        threads = min(range(1, cores + 1), key=operations)
+        # With several groups for each thread, a core that is slower or busy takes fewer.
+        return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
+
+    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
+        return (work.is_training and self.job.drops, *self._tables, self._scratch)

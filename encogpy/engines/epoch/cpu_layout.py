@@ -1,0 +1,169 @@
+"""A network as the tables of cl/epoch/epoch_cpu.cl and cl/epoch/stage_cpu.cl, and where its weights lie."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.defines import kind_of
+from encogpy.engines.packing import Packing
+from encogpy.engines.structs import struct_type
+from encogpy.model.input_stage import MIXES, InputStage
+from encogpy.model.topology import Topology
+from encogpy.support.arrays import Integers
+from encogpy.support.rounding import ceil_div, round_up
+
+# A multiple of a block's six rows and of the widest vector. Two tiles hold a batch of 256.
+TILE_ROWS = 144
+
+
+class PanelLayer(NamedTuple):
+    inputs: int
+    neurons: int
+    strip: int
+    strips: int
+    height: int = 0
+    weights: int = 0
+    biases: int = 0
+    turned: int = 0
+    to: int = 0
+    deltas: int = 0
+    stride: int = 0
+    kind: int = 0
+    first_unit: int = 0
+
+    @property
+    def vectors(self) -> int:
+        return self.strip * self.strips
+
+
+class _Places:
+    def __init__(self, end: int = 0) -> None:
+        self.end = end
+
+    def take(self, count: int) -> int:
+        self.end += count
+        return self.end - count
+
+
+class CpuLayout:
+    def __init__(self, topology: Topology, real: np.dtype[Any], vector: int, widest_strip: int) -> None:
+        self._real, self._vector, self._widest, stage = real, vector, widest_strip, topology.stage
+        self._weights, self._scratch = _Places(), _Places(widest_strip)
+        dense = np.arange(topology.sizes[0]) if stage is None else _dense_features(stage)
+        self.layers = [self._input_layer(len(dense), MIXES * len(stage.waved) if stage else 0)]
+        for layer in topology.layers:
+            self.layers.append(self._layer(layer.outputs, kind_of(layer.activation)))
+        self.accumulated = self._weights.end
+        self.layers[1:] = [layer._replace(biases=self._weights.take(layer.vectors)) for layer in self.layers[1:]]
+        self.loss_rows = self._scratch.take(2 * topology.sizes[-1])
+
+        places = [self._panel_places(layer) for layer in self.layers[1:]]
+        self.stage_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 4
+        stage_places: Integers = np.empty(0, np.intp)
+        if stage:
+            places[0], stage_places = self._add_stage(stage, dense, places[0])
+        self.packing = Packing(topology, places, self._weights.end * vector, stage_places)
+        self.scratch_vectors = self._scratch.end
+
+    def _strips_for(self, neurons: int) -> tuple[int, int]:
+        """Wide strips use the registers better, and narrow ones need less padding."""
+        vectors, costs = (
+            ceil_div(neurons, self._vector),
+            {self._widest: 1.0, 2: 1.0 if self._widest == 2 else 1.15, 1: 1.8},
+        )
+        strip = min(costs, key=lambda strip: costs[strip] * round_up(vectors, strip))
+        return strip, ceil_div(vectors, strip)
+
+    def _with_rows(self, layer: PanelLayer, vectors: int) -> PanelLayer:
+        # An odd count of cache lines keeps the rows from falling on the same sets.
+        line = max(1, 64 // (self._vector * self._real.itemsize))
+        stride = vectors if vectors <= line else (ceil_div(vectors, line) | 1) * line
+        self._scratch.take(-self._scratch.end % line)
+        to, deltas = self._scratch.take(TILE_ROWS * stride), self._scratch.take(TILE_ROWS * stride)
+        return layer._replace(to=to, deltas=deltas, stride=stride)
+
+    def _input_layer(self, features: int, mixes: int) -> PanelLayer:
+        """Of all the inputs, only the waves' mixes need derivatives, so only they have strips."""
+        layer = PanelLayer(0, features, *self._strips_for(mixes))
+        return self._with_rows(layer, max(layer.vectors, ceil_div(features, self._vector)))
+
+    def _layer(self, neurons: int, kind: int) -> PanelLayer:
+        below, vector = self.layers[-1], self._vector
+        height = max(below.vectors * vector, round_up(below.neurons, 2))
+        first_unit = sum(layer.neurons for layer in self.layers[1:])
+        layer = PanelLayer(below.neurons, neurons, *self._strips_for(neurons), height, kind=kind, first_unit=first_unit)
+        turned = self._scratch.take(below.vectors * layer.vectors * vector)
+        layer = layer._replace(weights=self._weights.take(height * layer.vectors), turned=turned)
+        return self._with_rows(layer, layer.vectors)
+
+    def _panel_places(self, layer: PanelLayer) -> Integers:
+        j, k = np.ogrid[: layer.neurons, : layer.inputs + 1]
+        width = layer.strip * self._vector
+        in_panel = layer.weights * self._vector + (j // width * layer.height + k) * width + j % width
+        return np.where(k < layer.inputs, in_panel, layer.biases * self._vector + j)
+
+    def _add_stage(self, stage: InputStage, dense: Integers, panel_places: Integers) -> tuple[Integers, Integers]:
+        """Return the places of the first layer's weights, and those of the stage's parameters."""
+        first, vector, count = self.layers[1], self._vector, len(stage.centers)
+        is_sparse = _looked_up(stage)
+        ramps = np.bincount(stage.ramp_columns, minlength=count)
+        # The ramps' lines come first, so that the running sums need no others.
+        order = np.argsort(is_sparse, kind="stable")
+        lines, lengths = np.zeros(count, np.intp), np.where(is_sparse, 1, ramps + (ramps > 0))
+        lines[order] = np.cumsum(lengths[order]) - lengths[order]
+        rank = np.full(stage.width, -1)
+        rank[dense] = np.arange(len(dense))
+
+        columns = np.zeros(count, struct_type((self._real, "center inverse_scale"), (np.int32, _COLUMN_FIELDS)))
+        with np.errstate(over="ignore"):
+            columns["center"], columns["inverse_scale"] = stage.centers, 1 / stage.scales
+        columns["source"], columns["feature"], columns["line"] = np.arange(count), rank[:count], lines
+        columns["first_ramp"], columns["ramps"], columns["flag"], columns["wave"] = (
+            np.cumsum(ramps) - ramps,
+            ramps,
+            -1,
+            -1,
+        )
+        columns["flag"][stage.flagged] = rank[count : stage.wave_features.start]
+        columns["wave"][stage.waved] = np.arange(len(stage.waved))
+
+        table = self._weights.take(int(lengths.sum()) * first.vectors)
+        gate = self._weights.take(ceil_div(stage.gate_count, vector))
+        waves = self._weights.take(ceil_div(stage.parameter_count - stage.gate_count, vector))
+        dense_count = int(np.sum(~is_sparse))
+        sizes = [(first.height + 1) * first.vectors, int(lengths[~is_sparse].sum()) * first.vectors]
+        sizes += (dense_count * TILE_ROWS // vector, ceil_div(count + 1, vector))
+        counts = (dense_count, count - dense_count, len(stage.waved), stage.waves, stage.has_gate)
+        ramp_table = [stage.ramp_lows, 1 / (stage.ramp_highs - stage.ramp_lows), stage.ramp_gains, stage.ramp_means]
+        self.stage_tables = [
+            np.array([*counts, table, gate, waves, *map(self._scratch.take, sizes)], np.int32),
+            columns[order],
+            np.column_stack(ramp_table).astype(self._real),
+            stage.columns[dense].astype(np.int32),
+        ]
+
+        feature_lines = lines[stage.columns]
+        feature_lines[stage.wave_features.stop :] += (
+            1 + np.arange(ramps.sum()) - columns["first_ramp"][stage.ramp_columns]
+        )
+        places = np.empty((first.neurons, stage.width + 1), np.intp)
+        places[:, :-1] = (table + feature_lines * first.vectors) * vector + np.arange(first.neurons)[:, None]
+        places[:, np.append(dense, -1)] = panel_places
+        own = np.arange(stage.parameter_count)
+        return places, np.where(own < stage.gate_count, gate * vector + own, waves * vector + own - stage.gate_count)
+
+
+_COLUMN_FIELDS = "source feature flag wave first_ramp ramps line"
+
+
+def _looked_up(stage: InputStage) -> NDArray[np.bool_]:
+    """The sparse columns that have no feature but their z, which is 0 at 0."""
+    return np.asarray(stage.sparse & (stage.centers == 0) & (np.bincount(stage.columns) == 1))
+
+
+def _dense_features(stage: InputStage) -> Integers:
+    features, mixes = np.arange(stage.width), stage.wave_features
+    return np.concatenate(
+        [features[mixes], np.flatnonzero(~_looked_up(stage)), features[len(stage.centers) : mixes.start]]
+    )

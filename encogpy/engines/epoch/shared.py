@@ -1,0 +1,49 @@
+"""What both epoch engines need of a job."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.defines import function_defines, padded_parameters
+from encogpy.engines.engine import Declined, Job
+from encogpy.engines.structs import dropout_type
+from encogpy.model.activations import Activation, needs_row
+from encogpy.model.features import Feature
+from encogpy.model.hashing import DRAWS, dropout_key
+from encogpy.model.losses import SquaredError, as_loss
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.reals import real_type
+from encogpy.support.arrays import Floats
+
+FEATURES = frozenset({Feature.INPUT_STAGE, Feature.DROPOUT})
+# These are always compiled in, so that the usual networks share one build.
+_USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh")]
+
+
+def require_elementwise_layers(job: Job) -> None:
+    if whole_row := [own.name for own in job.topology.activations[:-1] if needs_row(own)]:
+        raise Declined(f"does not support a hidden {whole_row[0]} layer")
+
+
+def shared_defines(job: Job) -> Defines:
+    """A regression and a classifier with their default losses share a build too."""
+    defines = dict(function_defines(job, [*_USUAL, *job.topology.activations]))
+    if job.loss == as_loss(None, job.topology.activations[-1]):
+        defines.update(LOSS=SquaredError.kernel, LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False, SOFTMAX_CLASSIFIES=True)
+    return defines | {"HAS_STAGE": job.topology.stage is not None}
+
+
+def activation_parameters(job: Job) -> Floats:
+    """The first stands for the inputs."""
+    listed = [padded_parameters(own.parameters) for own in (_USUAL[0], *job.topology.activations)]
+    return np.array(listed, real_type(job.precision))
+
+
+def dropout_table(job: Job) -> NDArray[np.void]:
+    rates, table = (
+        np.broadcast_to(job.dropout, job.members),
+        np.zeros(job.members, dropout_type(real_type(job.precision))),
+    )
+    table["threshold"], table["scale"] = np.rint(rates * DRAWS), 1 / (1 - rates)
+    if job.drops:
+        table["key"] = [dropout_key(job.seed, member) for member in range(job.members)]
+    return table

@@ -1,0 +1,101 @@
+"""Dates and times as days since 1970, on the clock that they were written in: a time zone is left out."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+
+from encogpy.model.data.table import Table
+from encogpy.support.arrays import Floats
+
+# How a date that does not start with its year is read. With the empty order, only where one way fits.
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+ORDERS = ("", DAY_FIRST, MONTH_FIRST)
+
+_MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
+_TIME = r"(?:,?[ t](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_FORMS = [
+    re.compile(form + _TIME, re.IGNORECASE)
+    for form in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?",
+        rf"(?P<first>\d\d?)[-/.](?P<then>\d\d?)[-/.]{_YEAR}",
+        rf"(?P<day>\d\d?)[- ](?P<month>[a-z]{{3,9}})\.?[- ]{_YEAR}",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+_EPOCH = date(1970, 1, 1).toordinal()
+# As POSIX reads a year of two digits.
+_FIRST_SHORT_YEAR = 1969
+
+
+def _days(text: str, order: str) -> float:
+    """NaN for what is no date, and for one that reads two ways."""
+    if not (found := next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)):
+        return math.nan
+    parts = found.groupdict()
+    if "first" in parts:
+        first, then = int(parts["first"]), int(parts["then"])
+        if not order and first != then and max(first, then) <= 12:
+            return math.nan
+        day, month = (first, then) if order == DAY_FIRST or (not order and first > 12) else (then, first)
+    else:
+        name, day = parts["month"].lower(), int(parts["day"] or 1)
+        month = (
+            int(name) if name.isdigit() else next((n for n, own in enumerate(_MONTHS, 1) if own.startswith(name)), 0)
+        )
+    year = int(parts["year"])
+    year = year if len(parts["year"]) == 4 else _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
+    hour, minute, second = (float(parts[name] or 0) for name in ("hour", "minute", "second"))
+    if parts["half"]:
+        hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
+    try:
+        whole = date(year, month, day).toordinal() - _EPOCH
+    except ValueError:
+        return math.nan
+    return (
+        whole + (3600 * hour + 60 * minute + second) / 86400 if hour <= 24 and max(minute, second) <= 60 else math.nan
+    )
+
+
+def order_of(texts: Iterable[str]) -> str:
+    """The one order that these dates allow, or the empty one."""
+    pairs = [(int(found["first"]), int(found["then"])) for text in texts if (found := _FORMS[1].fullmatch(text))]
+    day_first, month_first = (any(pair[place] > 12 for pair in pairs) for place in (0, 1))
+    return "" if day_first == month_first else DAY_FIRST if day_first else MONTH_FIRST
+
+
+def days_of(table: Table, index: int, order: str) -> Floats:
+    """NaN at the gaps. Any other cell that is no date is an error."""
+    column = table.columns[index]
+    if table.kind(index) == "M":
+        local = column.dt.tz_localize(None) if hasattr(column, "dt") else column
+        days: Floats = (np.asarray(local, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return days
+    codes, texts = table.labels(index)
+    read = np.array([_days(text, order) for text in texts])
+    if (wrong := np.isnan(read) & np.array([bool(text) for text in texts])).any():
+        row = int(np.argmax(wrong[codes]))
+        is_open = not order and not math.isnan(_days(texts[codes[row]], DAY_FIRST))
+        problem = (
+            "could have the day or the month first"
+            if is_open
+            else f"is not a date{f' with the {order}' if order else ''}"
+        )
+        raise table.fault(index, row, f"{problem}. Write it as in 2024-12-31.")
+    return read[codes]
