@@ -7,23 +7,9 @@
 
 #include "layered/layered_common.cl"
 
-// A vreal's lanes are neighbouring columns of one row.
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
-#define ROW_IS_SHARED
-INLINE vreal row_sum(vreal x) { return sum_of_lanes(x); }
-INLINE vreal row_max(vreal x) {
-    const Lanes values = {x};
-    real largest = values.lane[0];
-    UNROLL for (int i = 1; i < VECTOR; i++) largest = fmax(largest, values.lane[i]);
-    return largest;
-}
-INLINE vreal column_of(int v) {
-    Lanes columns;
-    UNROLL for (int i = 0; i < VECTOR; i++) columns.lane[i] = i;
-    return columns.vector + (real)(v * VECTOR);
-}
-#include "nn/row_ops.cl"
+#include "nn/row_lanes.cl"
 
 // The twins are in encogpy/engines/layered/stages.py. Products ending in _SUMS leave reals, for a step on rows.
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
@@ -35,11 +21,6 @@ typedef struct {
 } Stage;
 
 #define REALS(place) ((__global vreal *)PLACE(place))
-
-// For each lane of vector v of a row: `inside` if it is a neuron, `outside` if it is padding.
-INLINE vreal by_lane(Stage stage, int v, vreal inside, real outside) {
-    return column_of(0) < (real)(stage.neurons - v * VECTOR) ? inside : (vreal)outside;
-}
 
 // Scratch is bounded, so 32 bits reach all of one matrix.
 #define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
@@ -62,7 +43,8 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
             FOR_BATCH(i, m, first, FORWARD_BATCH)
                 if (m < rows)
-                    REALS(stage.to)[OFFSET(m, v) / VECTOR] = by_lane(stage, tile.n / VECTOR + v, sums[i], padding);
+                    REALS(stage.to)[OFFSET(m, v) / VECTOR] =
+                        by_lane(stage.neurons, tile.n / VECTOR + v, sums[i], padding);
             continue;
         }
         if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
@@ -109,7 +91,8 @@ INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span sp
         } else {
             // A whole row's padding has no share in a softmax and no weight in a window, so it needs no mask.
             const vreal row_weight = weight_at(span, row);
-            loss += row_loss(stage.kind, p, piece, targets, is_whole ? row_weight : by_lane(stage, v, row_weight, 0));
+            loss += row_loss(stage.kind, p, piece, targets,
+                             is_whole ? row_weight : by_lane(stage.neurons, v, row_weight, 0));
             if (HALF) ALONG(j, piece) largest_deltas = fmax(largest_deltas, fabs(AT(piece, j)));
         }
     }

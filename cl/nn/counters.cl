@@ -6,7 +6,7 @@
 
 #include "common/real.cl"
 
-enum { RUNNING, REACHED_TARGET, OUT_OF_PATIENCE, DIVERGED, CONVERGED };
+enum { RUNNING, REACHED_TARGET, OUT_OF_PATIENCE, DIVERGED, CONVERGED, STALLED };
 enum { LATEST, SEEN, COPIES };
 
 typedef struct {

@@ -30,14 +30,20 @@ typedef struct {
 
 #define BEGIN_PASS() begin_pass(counters, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
 
+INLINE Span span_at(long iteration, int batch, int stop, int first, int count, int batch_rows, int end, int shuffled,
+                    int weight_sets, __global const int *order, __global const real *row_weights) {
+    first += batch * batch_rows;
+    count = stop == RUNNING ? clamp(end - first, 0, count) : 0;
+    if (shuffled > 1) order += (iteration & (shuffled - 1)) * end;
+    return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
+}
+
 INLINE Span begin_pass(__global Counters *counters, int first, int count, int batch_rows, int end, int shuffled,
                        int weight_sets, __global const int *order, __global const real *row_weights) {
     counters += MEMBER * COPIES;
     if (IS_LEADER) counters[SEEN] = counters[LATEST];
-    first += counters[LATEST].batch * batch_rows;
-    if (shuffled > 1) order += (counters[LATEST].iteration & (shuffled - 1)) * end;
-    count = counters[LATEST].stop == RUNNING ? clamp(end - first, 0, count) : 0;
-    return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
+    return span_at(counters[LATEST].iteration, counters[LATEST].batch, counters[LATEST].stop, first, count, batch_rows,
+                   end, shuffled, weight_sets, order, row_weights);
 }
 
 // A tile that reaches past the span repeats the last row, with weight 0.

@@ -53,19 +53,22 @@ INLINE real scheduled_share(Counters now, const Settings *settings) {
     return settings->final_share + (1 - settings->final_share) * root * root;
 }
 
-INLINE Decision decide(Counters now, const Settings *settings, real summed_loss, real penalty) {
-    const real loss = summed_loss * settings->batch_scale + penalty;
-    Decision decision = {.summed_loss = summed_loss, .penalty = penalty, .loss = loss, .stop = now.stop};
-    if (decision.stop == RUNNING && !isfinite(loss)) decision.stop = DIVERGED;
-    if (decision.stop == RUNNING && settings->batches == 1 && loss <= settings->target_loss)
-        decision.stop = REACHED_TARGET;
-    decision.step.loss_rose = loss > now.last_step_loss;
-    for (int i = 0; i < 8; i++) decision.step.p[i] = settings->rule[i];
+// What can be decided before the loss is known.
+INLINE void plan_step(Decision *decision, Counters now, const Settings *settings) {
+    decision->stop = now.stop;
+    for (int i = 0; i < 8; i++) decision->step.p[i] = settings->rule[i];
     // Only a rule whose first parameter is its learning rate has a schedule or a decay.
-    decision.step.p[0] *= scheduled_share(now, settings);
-    decision.decay = decision.step.p[0] * settings->weight_decay;
-    JOIN(prepare_, RULE)(&decision.step, now.steps + 1);
-    return decision;
+    decision->step.p[0] *= scheduled_share(now, settings);
+    decision->decay = decision->step.p[0] * settings->weight_decay;
+    JOIN(prepare_, RULE)(&decision->step, now.steps + 1);
+}
+
+INLINE void decide(Decision *decision, real last_loss, const Settings *settings, real summed_loss, real penalty) {
+    const real loss = decision->loss = summed_loss * settings->batch_scale + penalty;
+    decision->summed_loss = summed_loss, decision->penalty = penalty, decision->step.loss_rose = loss > last_loss;
+    if (decision->stop == RUNNING && !isfinite(loss)) decision->stop = DIVERGED;
+    if (decision->stop == RUNNING && settings->batches == 1 && loss <= settings->target_loss)
+        decision->stop = REACHED_TARGET;
 }
 
 INLINE vreal penalised(vreal weight, vreal role) { return role >= (real)WEIGHT ? weight : R(0.0) * weight; }

@@ -23,7 +23,9 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
 
     const real summed_loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, scratch);
     const real penalty = sum_of_values(PENALTIES(now.steps), GROUPS, scratch);
-    const Decision decision = decide(now, &settings, summed_loss, penalty);
+    Decision decision = {0};
+    plan_step(&decision, now, &settings);
+    decide(&decision, now.last_step_loss, &settings, summed_loss, penalty);
     const bool moves = decision.stop == RUNNING;
 
     vreal next_penalty = 0;

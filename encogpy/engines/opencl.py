@@ -70,6 +70,8 @@ class Resident:
     groups: int
     members: int
     arguments: tuple[Argument, ...]
+    # The weights in one of its vectors.
+    vector: int
 
     @property
     def update_groups(self) -> int:
@@ -86,6 +88,10 @@ class Resident:
     def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch | None:
         """The launch that takes the place of `compute_penalty`, if it adds the weights up in another order."""
         return None
+
+    def without_barriers(self) -> "Resident":
+        """What takes the same steps to the same bits, if its groups waited for each other in vain."""
+        return self
 
 
 def takes_half(job: Job) -> bool:

@@ -1,10 +1,12 @@
 """Which device and engine get a job."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import Declined, Engine, Job, Variant
 from encogpy.engines.epoch.cpu import EpochCpuEngine
+from encogpy.engines.epoch.gpu import EpochGpuEngine
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
@@ -30,6 +32,7 @@ ENGINES: dict[str, type[Engine[Any]]] = {
         FusedCpuEngine,
         FusedGpuEngine,
         EpochCpuEngine,
+        EpochGpuEngine,
         FusedTensorEngine,
         LayeredEngine,
         LayeredTensorEngine,
@@ -39,6 +42,7 @@ ENGINE_NAMES = ("auto", *ENGINES)
 # As "auto", but with the kernel that serves all shapes first: for jobs that end sooner than a tuned one compiles.
 PRECOMPILED = "auto, general first"
 _AUTOMATIC = ("auto", PRECOMPILED)
+_TENSOR_NAMES = (FusedTensorEngine.name, LayeredTensorEngine.name)
 
 
 def engines_for(device: Device) -> list[type[Engine[Any]]]:
@@ -47,14 +51,9 @@ def engines_for(device: Device) -> list[type[Engine[Any]]]:
         return [NumpyEngine]
     if device.kind == "cpu":
         return [FusedCpuEngine, LayeredEngine, GeneralEngine, EpochCpuEngine]
-    tensor: list[type[Engine[Any]]] = [FusedTensorEngine, LayeredTensorEngine]
-    return [
-        *(tensor if limits_of(device).has_tensor_cores else []),
-        FusedGpuEngine,
-        LayeredEngine,
-        GeneralEngine,
-        EpochCpuEngine,
-    ]
+    tensor: list[type[Engine[Any]]]
+    tensor = [FusedTensorEngine, LayeredTensorEngine] if limits_of(device).has_tensor_cores else []
+    return [*tensor, FusedGpuEngine, LayeredEngine, GeneralEngine, EpochGpuEngine, EpochCpuEngine]
 
 
 def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
@@ -145,11 +144,14 @@ def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
             if kind is kinds[-1] and not offers:
                 raise OptionError(f"Even the {kind.name} engine {reason}. Use device 'numpy'.") from None
 
-    def rank(name: str) -> tuple[bool, bool, bool, float]:
-        in_half = takes_half(job) and name in (FusedTensorEngine.name, LayeredTensorEngine.name)
+    def rank(name: str) -> tuple[bool, bool, bool, bool, float]:
+        cycles, has_tensor_cores = offers[name][0].cycles, LayeredTensorEngine.name in offers
+        # Outside mini-batches, the epoch engines are there for what no other supports.
+        is_last_resort = name in (EpochCpuEngine.name, EpochGpuEngine.name) and cycles == math.inf
+        in_half = takes_half(job) and (name in _TENSOR_NAMES or (name == EpochGpuEngine.name and has_tensor_cores))
         # Where there are tensor cores, their products beat the portable ones at every size.
-        stands_in = name == LayeredEngine.name and LayeredTensorEngine.name in offers
-        return name == GeneralEngine.name, not in_half, stands_in, offers[name][0].cycles
+        stands_in = name == LayeredEngine.name and has_tensor_cores
+        return is_last_resort, name == GeneralEngine.name, not in_half, stands_in, cycles
 
     return {name: offers[name] for name in sorted(offers, key=rank)}
 

@@ -52,4 +52,4 @@ class SingleKernelEngine(OpenCLEngine):
             {**self._defines, **update_defines, "RESIDENT": groups},
         )
         kernel = self.queue.kernel(files, "resident", defines, self._kernel.group_size, self._local_memory)
-        return Resident(kernel, groups, self.job.members, self._pass_in(groups, work)[0])
+        return Resident(kernel, groups, self.job.members, self._pass_in(groups, work)[0], reduction.vector)

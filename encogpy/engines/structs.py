@@ -10,6 +10,8 @@ from encogpy.model.rules import MAX_RULE_PARAMETERS
 
 # Copies of Counters for each member: see cl/nn/counters.cl. The host reads and writes the first.
 COUNTER_COPIES = 2
+# The stop of a member whose groups waited for each other in vain. It never leaves the device's optimizer.
+STALLED = 5
 
 
 class Mode(enum.IntEnum):

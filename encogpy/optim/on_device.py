@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.rows import DeviceRows, Segment
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
-from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type, settings_type
+from encogpy.engines.structs import COUNTER_COPIES, STALLED, Mode, counters_type, settings_type
 from encogpy.errors import OpenCLError
 from encogpy.model.rules import MAX_RULE_PARAMETERS, Method, RateRule, Rule
 from encogpy.model.train_state import (
@@ -101,7 +101,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
-        self._resident_arguments = (vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
+        own_vectors = engine.packing.size // self._resident.vector if self._resident else 0
+        self._resident_arguments = (own_vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
         own_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
@@ -214,6 +215,13 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         state = TrainState(weights, dict(zip(self._state_names, arrays, strict=True)), _counters_in(stored))
         return state, Best(best, stored["best_iteration"]) if self.monitored else None
 
+    def _go_back(self) -> None:
+        """To the snapshot."""
+        (state, best), self._last_read = self._snapshot(), self._saved_counters
+        if best:
+            self._queue.write(self._best, self.engine.packing.pack(best.weights, self.engine.real))
+        self.restore(state)
+
     def _take_stopping(self) -> None:
         self._validation_launches = []
         self._write_settings()
@@ -282,6 +290,10 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._last_read = None
         self._queue.run(self._launches(epoch, batch, steps))
         stored = self._device_counters()
+        if self._resident and (stored["stop"] == STALLED).any():
+            self._resident = self._resident.without_barriers()
+            self._go_back()
+            return self._run(steps, with_history)
         counts = stored["iteration"] - before["iteration"]
         history = np.full((counts.max(), self._members, 2), math.nan)
         if with_history:

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from encogpy.model.data.table import Table
 from encogpy.support.arrays import Integers
 
-# Equal rows count as copies if a table of independent columns would have fewer than this many like them. Tables of a few
-# labels repeat their rows by nature, and new rows will repeat them too.
+# Equal rows count as copies if a table of independent columns would have fewer than this many like them. Tables of
+# a few labels repeat their rows by nature, and new rows will repeat them too.
 _BY_CHANCE = 0.01
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _values(table: Table, index: int) -> NDArray[np.uint64]:
     if table.kind(index) in "biuf":
-        return np.nan_to_num(table.reading(index).values + 0.0, nan=math.inf).view(np.uint64)
+        return np.asarray(np.nan_to_num(table.reading(index).values + 0.0, nan=math.inf)).view(np.uint64)
     return table.labels(index).codes.astype(np.uint64)
 
 

@@ -67,6 +67,8 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
 class Problem:
     """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
 
+    encoding: Encoding
+
     def __init__(self, table: Table, validation: Table | None, settings: FitSettings) -> None:
         if not settings.target:
             raise OptionError("Name the column to predict with --target.")

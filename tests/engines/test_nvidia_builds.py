@@ -64,6 +64,7 @@ def gpu(monkeypatch):
         ("layered_tensor", "half", "layered_gradient", "f16.f16"),
         ("layered_tensor", "float32", "layered", "tf32"),
         ("fused_gpu", "float32", "resident", "membar.gl"),
+        ("epoch_gpu", "half", "epoch_gpu", "red.release.gpu"),
     ],
 )
 def test_training_kernels_compile(engine, precision, kernel, instruction, gpu):

@@ -11,7 +11,7 @@ from places import needs_oclgrind
 
 pytestmark = needs_oclgrind
 
-_KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "around_training"]
+_KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "around_training"]
 _MARK = re.compile(r"mark\.simulated")
 
 
@@ -40,7 +40,10 @@ def test_kernels_have_no_race_or_bad_access(spawn, selection, sweep):
 @pytest.mark.sweep
 @pytest.mark.parametrize("device", [("--max-wgsize", "1"), ("--max-wgsize", "8", "--local-mem-size", "4096")], ids=str)
 def test_kernels_on_a_very_small_device(spawn, device):
-    assert "passed" in simulate(spawn, ROOT, "-k", "not fused_cpu and not published", device=device).stdout
+    assert (
+        "passed"
+        in simulate(spawn, ROOT, "-k", "not fused_cpu and not epoch_gpu and not published", device=device).stdout
+    )
 
 
 def test_planted_race_fails(spawn, tmp_path):

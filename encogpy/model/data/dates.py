@@ -28,7 +28,8 @@ _MONTHS = (
     "november",
     "december",
 )
-_TIME = r"(?:,?[ t](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+_TIME = r"(?:,?[ t](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+_TIME += r" ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _FORMS = [
     re.compile(form + _TIME, re.IGNORECASE)

@@ -1,0 +1,104 @@
+"""Set `fit` beside CatBoost and LightGBM, all with their defaults, on a folder of tables.
+
+Each CSV file has a column `target`, and a target of text is a classification. The first three quarters of its rows
+train, and the last is scored, by RMSE or by log loss.
+"""
+
+import argparse
+import importlib.util
+import json
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import encogpy as eg
+from benchmarks.workloads import Array
+
+# Takes the training table and the rows to predict. Probabilities are in the order of the sorted labels.
+Contender = Callable[[pd.DataFrame, pd.DataFrame], Array]
+_LEAST_PROBABILITY = 1e-7
+
+
+def _classifies(table: pd.DataFrame) -> bool:
+    return table["target"].dtype.kind not in "if"
+
+
+def _labels_of(table: pd.DataFrame) -> list[str]:
+    return [name for name, column in table.items() if column.dtype.kind not in "ifb" and name != "target"]
+
+
+def ours(effort: str, device: str, train: pd.DataFrame, rows: pd.DataFrame) -> Array:
+    task = "classification" if _classifies(train) else "regression"
+    model = eg.fit(train, "target", task=task, effort=effort, device=device, verbose=False)
+    outputs = eg.predict(model, rows, device) if effort != "quick" else model.predict(rows)
+    return outputs[:, np.argsort(model.encoding.classes)] if _classifies(train) else outputs[:, 0]
+
+
+def _fitted(kinds: tuple[Any, Any], train: pd.DataFrame, rows: pd.DataFrame, **options: Any) -> Array:
+    model = kinds[_classifies(train)](**options).fit(train.drop(columns="target"), train["target"])
+    return model.predict_proba(rows) if _classifies(train) else model.predict(rows)
+
+
+def catboost(train: pd.DataFrame, rows: pd.DataFrame) -> Array:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    filled = (table.fillna(dict.fromkeys(_labels_of(train), "")) for table in (train, rows))
+    options = {"cat_features": _labels_of(train), "verbose": False, "allow_writing_files": False}
+    return _fitted((CatBoostRegressor, CatBoostClassifier), *filled, **options)
+
+
+def lightgbm(train: pd.DataFrame, rows: pd.DataFrame) -> Array:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    types = {name: pd.CategoricalDtype(train[name].dropna().unique()) for name in _labels_of(train)}
+    return _fitted((LGBMRegressor, LGBMClassifier), train.astype(types), rows.astype(types), verbose=-1)
+
+
+def error_and_seconds(contender: Contender, table: pd.DataFrame) -> tuple[float, float]:
+    train, test = table[: len(table) * 3 // 4], table[len(table) * 3 // 4 :]
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        outputs = contender(train, test.drop(columns="target"))
+    seconds, truth = time.perf_counter() - started, test["target"].to_numpy()
+    if not _classifies(table):
+        return float(np.sqrt(np.mean((outputs - truth) ** 2))), seconds
+    right = np.sum(outputs * (truth[:, None] == np.unique(train["target"])), axis=1)
+    return float(-np.log(np.maximum(right, _LEAST_PROBABILITY)).mean()), seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--efforts", nargs="*", default=["quick", "good", "best"])
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--json", type=Path, help="also write each error and time here")
+    options = parser.parse_args()
+    peers = [] if options.alone else [own for own in (catboost, lightgbm) if importlib.util.find_spec(own.__name__)]
+    contenders = {own.__name__: own for own in peers} | {
+        own: partial(ours, own, options.device) for own in options.efforts
+    }
+
+    print(f"Errors, and seconds in brackets.\n\n| Table | {' | '.join(contenders)} |\n|---|{'---|' * len(contenders)}")
+    results = {}
+    for path in sorted(options.folder.glob("*.csv*")):
+        table, name = pd.read_csv(path, keep_default_na=False, na_values=[""]), path.name.partition(".")[0]
+        results[name] = {own: error_and_seconds(contender, table) for own, contender in contenders.items()}
+        cells = (f"{error:.5g} ({seconds:.1f})" for error, seconds in results[name].values())
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    errors, seconds = np.array([list(row.values()) for row in results.values()]).T
+    means = np.exp(np.log(errors / errors[0]).mean(axis=1))
+    cells = (f"{mean:.3f} ({total:.1f})" for mean, total in zip(means, seconds.sum(axis=1), strict=True))
+    print(f"| geometric mean over {next(iter(contenders))}'s | {' | '.join(cells)} |")
+    if options.json:
+        options.json.write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

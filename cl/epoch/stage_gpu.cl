@@ -1,0 +1,101 @@
+// The input stage in epoch_gpu.cl, which includes this file. All features are written out, in the order of
+// encogpy/model/input_stage.py. Here a vector's lanes are four of a tile's rows.
+
+enum { CLIPPED, FLAG, MIX, RAMP };
+
+// The twins are in encogpy/engines/epoch/gpu_layout.py. `index` counts the mixes.
+typedef struct {
+    real center, inverse_scale, low, inverse_width, gain, mean;
+    int kind, source, index;
+} Feature;
+
+// Where a column's features are, beside its z: its flag, its mixes and its ramps, each as a first one and a count.
+typedef struct {
+    int2 runs[3];
+} Column;
+
+// `ungated` is a place in scratch.
+typedef struct {
+    int features, columns, waved, waves, gate_count, first_mix, ungated;
+} Stage;
+
+INLINE vreal column_of_rows(__global const real *x, int width, __local const int *rows, int source) {
+    Lanes values;
+    UNROLL for (int i = 0; i < 4; i++) values.lane[i] = x[(size_t)rows[i] * width + source];
+    return values.vector;
+}
+
+// `features` and `ungated` have rows of `width` reals, and so has `near` if they fit in it.
+INLINE void expand(Stage stage, __global const Feature *table, __global const real *own, __global const real *x,
+                   __local const int *rows, int width, __global real *features, __global real *ungated,
+                   __local real *near) {
+    const int all_waves = stage.waved * stage.waves;
+    FOR_SHARE(i, width * (ROWS / 4)) {
+        const int k = i % width, first = i / width * 4;
+        const Feature feature = table[min(k, stage.features - 1)];
+        const vreal raw = column_of_rows(x, stage.columns, rows + first, feature.source);
+        const vreal u = scaled(raw, feature.center, feature.inverse_scale), z = clipped(u);
+        Lanes value = {feature.kind == CLIPPED ? z : (vreal)0};
+        if (feature.kind == FLAG) value.vector = raw == raw ? (vreal)0 : (vreal)1;
+        if (feature.kind == RAMP)
+            value.vector = feature.gain * (ramp_at(u, feature.low, feature.inverse_width) - feature.mean);
+        __global const real *frequencies = own + stage.gate_count + feature.index / MIXES * stage.waves;
+        __global const real *mixes = own + stage.gate_count + 2 * all_waves + feature.index * stage.waves;
+        _Pragma("unroll 4")
+        for (int w = 0; w < (feature.kind == MIX ? stage.waves : 0); w++)
+            value.vector += mixes[w] * cos_of(frequencies[w] * z + frequencies[all_waves + w] * (R(1.0) / TURN));
+        const real gate = k >= stage.features ? 0 : stage.gate_count ? own[feature.source] : 1;
+        UNROLL for (int r = 0; r < 4; r++) {
+            ungated[(first + r) * width + k] = value.lane[r];
+            features[(first + r) * width + k] = gate * value.lane[r];
+            if (width <= 4 * NEAR) near[(first + r) * 4 * NEAR + k] = gate * value.lane[r];
+        }
+    }
+}
+
+INLINE vreal four_rows(__global const real *values, int width) {
+    return (vreal)(values[0], values[width], values[2 * width], values[3 * width]);
+}
+
+// Leaves a tile's sums for the stage's parameters. The first row of `ungated` is used up.
+INLINE void stage_gradient(Stage stage, __global const Feature *table, __global const Column *columns,
+                           __global const real *own, int width, __global const real *by_features,
+                           __global real *ungated, __global real *sums) {
+    const int all_waves = stage.waved * stage.waves;
+    FOR_SHARE(i, all_waves) {
+        const int wave = i / stage.waves, k = stage.first_mix + MIXES * wave, source = table[k].source;
+        const int frequency = stage.gate_count + i, phase = frequency + all_waves;
+        const int mix = phase + all_waves + (MIXES - 1) * wave * stage.waves;
+        const real gate = stage.gate_count ? own[source] : 1;
+        vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
+        UNROLL for (int r = 0; r < ROWS; r += 4) {
+            const vreal z = four_rows(ungated + r * width + source, width);
+            const vreal turns = own[frequency] * z + own[phase] * (R(1.0) / TURN);
+            vreal by_cosine = 0;
+            UNROLL for (int m = 0; m < MIXES; m++) {
+                const vreal by_mixed = gate * four_rows(by_features + r * width + k + m, width);
+                by_mix[m] += by_mixed * cos_of(turns), by_cosine += by_mixed * own[mix + m * stage.waves];
+            }
+            const vreal by_angle = -sin_of(turns) * by_cosine;
+            by_phase += by_angle, by_frequency += by_angle * z;
+        }
+        sums[frequency] = TURN * sum_of_lanes(by_frequency), sums[phase] = sum_of_lanes(by_phase);
+        UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * stage.waves] = sum_of_lanes(by_mix[m]);
+    }
+    global_barrier();
+    FOR_SHARE(k, stage.gate_count ? stage.features : 0) {
+        real sum = 0;
+        FOR_ROWS(r) sum += by_features[r * width + k] * ungated[r * width + k];
+        ungated[k] = sum;
+    }
+    global_barrier();
+    FOR_SHARE(c, stage.gate_count) {
+        real sum = ungated[c];
+        UNROLL for (int n = 0; n < 3; n++) {
+            const int2 run = columns[c].runs[n];
+            _Pragma("unroll 8")
+            for (int k = run.x; k < run.x + run.y; k++) sum += ungated[k];
+        }
+        sums[c] = sum;
+    }
+}

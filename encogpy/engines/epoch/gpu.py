@@ -1,0 +1,213 @@
+"""The `epoch_gpu` engine: the host's side of cl/epoch/epoch_gpu.cl."""
+
+import enum
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, product, repeat
+
+import numpy as np
+
+from encogpy.engines.engine import Declined, Job, Variant
+from encogpy.engines.epoch import shared
+from encogpy.engines.epoch.gpu_layout import GpuLayout, tile_counts
+from encogpy.engines.opencl import OpenCLEngine, Pass, Resident, takes_half
+from encogpy.engines.reduction import Sums
+from encogpy.engines.structs import Mode
+from encogpy.model.features import Feature
+from encogpy.runtime.devices import Device, Limits, limits_of
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Kernel, Launch
+from encogpy.runtime.reals import real_type
+from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
+
+MOST_LAYERS = 30
+# A group gives a barrier up after asking this often, which takes a good part of a second.
+SPINS = 1 << 20
+_SCRATCH_BYTES = 1 << 30
+# The most rows whose gradient one group sums: with the update, and in a part of a longer pass.
+_MOST_BATCH_ROWS, _PART_ROWS = 8192, 1024
+# On an H100, in cycles: a product or a tile however small, a barrier across the groups, and a launch.
+_PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2500, 17_000
+
+
+class Phase(enum.IntEnum):
+    ROWS = 1
+    WEIGHTS = 2
+    BOTH = 3
+
+
+@dataclass(frozen=True)
+class EpochShape:
+    """The kernel's defines, the groups that a member has, and the cycles of a step."""
+
+    group_size: int
+    rows: int
+    block: int
+    near: int
+    target_quads: int
+    groups: int
+    local_memory: int
+    cycles: float
+
+
+def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Iterator[EpochShape]:
+    topology, quad_bytes = job.topology, 4 * real_type(job.precision).itemsize
+    target_quads = power_of_two_within(2 * ceil_div(topology.sizes[-1], 4) - 1)
+    widest = min(256, max(64, power_of_two_within(2 * ceil_div(max(topology.widths), 4) - 1)))
+    units, layers = max(1, limits.compute_units // job.members), len(topology.layers)
+    # Going backward, the first layer is left out unless a stage lies before it.
+    read = 2 * topology.layer_weight_count - (0 if topology.stage else topology.layers[0].weight_count)
+    for rows, block in product((4, 8, 16), repeat=2):
+        fixed = group_size * max(rows, block + 1) + rows * target_quads + 256
+        near = min(widest, power_of_two_within((local_memory // quad_bytes - fixed) // (2 * rows)))
+        if (
+            (fixed + 2 * rows * near) * quad_bytes > local_memory
+            or near < max(4, target_quads)
+            or max(rows, block) * quad_bytes > 256
+        ):
+            continue
+        row_tiles, tiles = ceil_div(job.rows, rows), sum(tile_counts(topology, block))
+        groups = min(units, max(row_tiles, tiles))
+        # A unit reads about 40 bytes in a cycle, and all together 2,500.
+        reading = quad_bytes / 4 / min(40, 2500 / (job.members * min(groups, row_tiles)))
+        first = ceil_div(row_tiles, groups) * (read * max(reading, (rows + 2) / 100) + 2 * layers * _PRODUCT_CYCLES)
+        second = ceil_div(tiles, groups) * (job.rows * (block + 4) * 1.3 + _TILE_CYCLES)
+        between = 0 if groups == 1 else _BARRIER_CYCLES if _shares_launches(limits) else _LAUNCH_CYCLES
+        cycles = ceil_div(job.members, limits.compute_units) * (first + second) + 2 * between
+        yield EpochShape(group_size, rows, block, near, target_quads, groups, local_memory, cycles)
+
+
+def _shares_launches(limits: Limits) -> bool:
+    return limits.nvidia_capability >= 70
+
+
+class EpochGpuEngine(OpenCLEngine):
+    name = "epoch_gpu"
+    supports = shared.FEATURES | {Feature.ROW_LOSS}
+    _operations_per_cycle = 16
+
+    @classmethod
+    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        shared.require_elementwise_layers(job)
+        if device.kind == "cpu":
+            raise Declined("runs only on GPUs")
+        if len(job.topology.layers) > MOST_LAYERS:
+            raise Declined(f"takes at most {MOST_LAYERS} layers")
+        limits = limits_of(device)
+        attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
+        attempts += [(limits.local_memory, size) for size in (256, 128, 64, 32)]
+        offered = (_shapes(job, limits, size, memory) for memory, size in attempts if size <= limits.group_size)
+        shapes = list(filter(None, (min(own, key=lambda shape: shape.cycles, default=None) for own in offered)))
+        if not shapes:
+            raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
+        is_meant = job.is_batched and job.rows <= _MOST_BATCH_ROWS
+        for shape in shapes:
+            yield Variant(partial(cls, device, job, shape), shape.cycles if is_meant else math.inf)
+
+    def __init__(self, device: Device, job: Job, shape: EpochShape) -> None:
+        topology, real = job.topology, real_type(job.precision)
+        self._shape, self._layout = shape, (layout := GpuLayout(topology, real, shape.block))
+        super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
+        if takes_half(job) and self.queue.limits.has_tensor_cores:
+            self.precision = "half"
+        network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
+        network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
+        tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
+        self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
+        self._scratch = self.queue.allocate(0, real)
+        self._kernel = self._built({"HALF_WEIGHTS": False})
+
+    def _built(self, more: Defines) -> Kernel:
+        shape = self._shape
+        defines = {
+            **{
+                "DOUBLE": self.real == np.float64,
+                "VECTOR": 4,
+                "GROUP_SIZE": shape.group_size,
+                "MOST_LAYERS": MOST_LAYERS,
+            },
+            **{"ROWS": shape.rows, "BLOCK": shape.block, "NEAR": shape.near, "TARGET_QUADS": shape.target_quads},
+            **shared.shared_defines(self.job),
+            **more,
+        }
+        return self.queue.kernel("epoch/epoch_gpu.cl", "epoch_gpu", defines, shape.group_size, shape.local_memory)
+
+    @property
+    def _most_rows(self) -> int:
+        budget = min(_SCRATCH_BYTES, self.job.workspace, self.queue.limits.largest_buffer // 2) // self.job.members
+        by_parts = budget // (self.packing.size * self.real.itemsize) * _PART_ROWS
+        return max(
+            self._shape.rows,
+            min(budget // (4 * self._layout.scratch_quads * self.real.itemsize), max(by_parts, _PART_ROWS)),
+        )
+
+    def _pass_arguments(self, work: Pass, sums: Sums, phase: Phase) -> tuple[Argument, ...]:
+        capacity = round_up(work.count, self._shape.rows)
+        self._scratch = self.queue.at_least(self._scratch, self.job.members * capacity * 4 * self._layout.scratch_quads)
+        own: tuple[Argument, ...] = (
+            phase,
+            sums.parts,
+            capacity,
+            work.is_training and self.job.drops,
+            *self._tables,
+            self._scratch,
+        )
+        return (*self._arguments(work, sums), *own)
+
+    def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        members = self.job.members
+        most_groups = ceil_div(4 * self.queue.limits.compute_units, members)
+        groups = min(ceil_div(work.count, self._shape.rows), most_groups)
+        sums = self.reduction.partial_sums(
+            groups, ceil_div(work.count, _PART_ROWS) if work.mode == Mode.GRADIENT else 0
+        )
+        counts = {Phase.ROWS: groups, Phase.WEIGHTS: min(self._layout.tiles * sums.parts, most_groups)}
+        launches = [
+            self._kernel.launch(own, members, *self._pass_arguments(work, sums, phase))
+            for phase, own in counts.items()
+            if own
+        ]
+        return launches, sums
+
+    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
+        if work.count > min(self._chunk_rows, _MOST_BATCH_ROWS):
+            return None
+        half, groups = self.precision == "half", self._shape.groups
+        kernel = self._built({**update_defines, "HALF_WEIGHTS": half})
+        sums, halves = (
+            self.reduction.partial_sums(groups, 0),
+            self.queue.allocate(self.weights.count if half else 0, np.float16),
+        )
+        rows, weights, both = ((*self._pass_arguments(work, sums, phase), halves, SPINS) for phase in Phase)
+        can_wait = groups == 1 or _shares_launches(self.queue.limits)
+        return _Phases(kernel, groups, self.job.members, both if can_wait else (), 4, rows, weights)
+
+
+@dataclass(frozen=True)
+class _Phases(Resident):
+    """Without `arguments` for both phases, each is a launch."""
+
+    rows: tuple[Argument, ...]
+    weights: tuple[Argument, ...]
+
+    @property
+    def update_groups(self) -> int:
+        return self.groups
+
+    def _launch(self, own: tuple[Argument, ...], update_arguments: tuple[Argument, ...], steps: int) -> Launch:
+        return self.kernel.launch(self.groups, self.members, *own, *update_arguments, steps)
+
+    def steps(self, update_arguments: tuple[Argument, ...], count: int) -> Iterable[Launch]:
+        if self.arguments:
+            return [self._launch(self.arguments, update_arguments, count)]
+        return chain.from_iterable(
+            repeat([self._launch(own, update_arguments, 1) for own in (self.rows, self.weights)], count)
+        )
+
+    def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch:
+        return self._launch(self.weights, update_arguments, 0)
+
+    def without_barriers(self) -> Resident:
+        return replace(self, arguments=())
