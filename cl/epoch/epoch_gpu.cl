@@ -85,7 +85,7 @@ INLINE void fetch_near(__global const void *value) {}
 GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const int parts, const int capacity,
                        const int drops, __global const Dropout *dropouts, __global const Network *network,
                        __global const Layer *all_layers, __global const real4 *all_parameters,
-                       __global const Stage *stage, __global const Feature *features, __global const Column *columns,
+                       __global const Stage *stage, __global const Feature *features,
                        __global vreal *scratch UPDATE_ARGUMENTS) {
     __local vreal partial[PARTIAL_QUADS];
     __local Tile tile;
@@ -159,7 +159,7 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                     backward(layers[l], layers[l - 1], l == 1, side, matrices, scratch, capacity, first_row, &tile, partial);
 #if HAS_STAGE
                 if (extra.quads)
-                    stage_gradient(*stage, features, columns, own_stage, 4 * input.quads,
+                    stage_gradient(*stage, features, own_stage, 4 * input.quads,
                                    (__global real *)TILE_AT(input.deltas, input.quads), ungated,
                                    (__global real *)(scratch + extra.deltas * (size_t)capacity + first_row / ROWS * extra.quads));
 #endif

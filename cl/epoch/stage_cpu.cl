@@ -15,20 +15,20 @@ typedef struct {
 
 // `columns` has the `dense` ones, and then the `sparse`. Places in the weights and in scratch are counted in vectors.
 typedef struct {
-    int dense, sparse, waved, waves, has_gate, table, gate, wave_parameters, gated, running, places, lookups;
+    int dense, sparse, waved, waves, has_gate, ramp_features, table, gate, wave_parameters, gated, running, places, lookups;
 } Stage;
 
 typedef struct {
     __global const Stage *stage;
     __global const Column *columns;
     __global const real4 *ramps;  // low, inverse width, gain and mean
-    __global const int *sources;  // the column of each dense feature
+    __global const int *sources;  // the place of each dense feature among all
 } StageTables;
 
 #define FOR_COLUMNS(column, first, count) \
     KEEP_LOOP for (__global const Column *column = tables.columns + (first), *end = column + (count); column < end; column++)
 #define FOR_OUTPUTS(v) for (int v = 0; v < vectors; v++)
-#define GATE_OF(source) (stage.has_gate ? ((__global const real *)(weights + stage.gate))[source] : R(1.0))
+#define GATE_OF(feature) (stage.has_gate ? ((__global const real *)(weights + stage.gate))[feature] : R(1.0))
 #define LINE(table, line) ((table) + (size_t)(line) * vectors)
 #define ROW_VECTORS (TILE_ROWS / VECTOR)
 
@@ -45,7 +45,7 @@ INLINE void prepare_stage(StageTables tables, Layer first, __global const vreal 
     FOR_OUTPUTS(v) biases[v] = weights[first.biases + v];
     FOR_COLUMNS(column, 0, stage.dense) KEEP_LOOP for (int i = 0; i < column->ramps; i++) {
         const real4 ramp = tables.ramps[column->first_ramp + i];
-        const real factor = GATE_OF(column->source) * ramp.z;
+        const real factor = GATE_OF(stage.ramp_features + column->first_ramp + i) * ramp.z;
         __global const vreal *own = LINE(weights + stage.table, column->line + i + 1);
         __global vreal *running = LINE(tile + stage.running, column->line + i);
         FOR_OUTPUTS(v) {
@@ -171,24 +171,25 @@ INLINE void finish_stage(StageTables tables, Layer first, __global const vreal *
             const int at = first.weights + (s * first.height + k) * first.strip;
             KEEP_LOOP for (int v = at; v < at + first.strip; v++) sum += gradient[v] * weights[v], gradient[v] *= gate;
         }
-        by_gate[tables.sources[k]] += sum_of_lanes(sum);
+        by_gate[tables.sources[k]] = sum_of_lanes(sum);
     }
     // The gated biases are no longer needed.
     __global vreal *above = tile + stage.gated + first.height * vectors;
     FOR_COLUMNS(column, 0, stage.dense + stage.sparse) {
         const bool is_sparse = column >= tables.columns + stage.dense;
-        const real gate = GATE_OF(column->source);
-        vreal sum = 0;
         FOR_OUTPUTS(v) above[v] = 0;
         KEEP_LOOP for (int i = is_sparse ? 1 : column->ramps; i > 0; i--) {
             const real4 ramp = is_sparse ? (real4)(0, 0, 1, 0) : tables.ramps[column->first_ramp + i - 1];
             const size_t line = stage.table + (column->line + i - is_sparse) * (size_t)vectors;
+            const int feature = is_sparse ? column->source : stage.ramp_features + column->first_ramp + i - 1;
+            const real gate = GATE_OF(feature);
+            vreal sum = 0;
             FOR_OUTPUTS(v) {
                 above[v] += gradient[line + v];
                 const vreal ungated = ramp.z * (above[v] - ramp.w * gradient[first.biases + v]);
                 sum += ungated * weights[line + v], gradient[line + v] = gate * ungated;
             }
+            if (stage.has_gate) by_gate[feature] = sum_of_lanes(sum);
         }
-        if (stage.has_gate) by_gate[column->source] += sum_of_lanes(sum);
     }
 }

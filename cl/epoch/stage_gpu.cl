@@ -9,11 +9,6 @@ typedef struct {
     int kind, source, index;
 } Feature;
 
-// Where a column's features are, beside its z: its flag, its mixes and its ramps, each as a first one and a count.
-typedef struct {
-    int2 runs[3];
-} Column;
-
 // `ungated` is a place in scratch.
 typedef struct {
     int features, columns, waved, waves, gate_count, first_mix, ungated;
@@ -44,7 +39,7 @@ INLINE void expand(Stage stage, __global const Feature *table, __global const re
         _Pragma("unroll 4")
         for (int w = 0; w < (feature.kind == MIX ? stage.waves : 0); w++)
             value.vector += mixes[w] * cos_of(frequencies[w] * z + frequencies[all_waves + w] * (R(1.0) / TURN));
-        const real gate = k >= stage.features ? 0 : stage.gate_count ? own[feature.source] : 1;
+        const real gate = k >= stage.features ? 0 : stage.gate_count ? own[k] : 1;
         UNROLL for (int r = 0; r < 4; r++) {
             ungated[(first + r) * width + k] = value.lane[r];
             features[(first + r) * width + k] = gate * value.lane[r];
@@ -57,22 +52,21 @@ INLINE vreal four_rows(__global const real *values, int width) {
     return (vreal)(values[0], values[width], values[2 * width], values[3 * width]);
 }
 
-// Leaves a tile's sums for the stage's parameters. The first row of `ungated` is used up.
-INLINE void stage_gradient(Stage stage, __global const Feature *table, __global const Column *columns,
-                           __global const real *own, int width, __global const real *by_features,
-                           __global real *ungated, __global real *sums) {
+// Leaves a tile's sums for the stage's parameters.
+INLINE void stage_gradient(Stage stage, __global const Feature *table, __global const real *own, int width,
+                           __global const real *by_features, __global const real *ungated, __global real *sums) {
     const int all_waves = stage.waved * stage.waves;
     FOR_SHARE(i, all_waves) {
         const int wave = i / stage.waves, k = stage.first_mix + MIXES * wave, source = table[k].source;
         const int frequency = stage.gate_count + i, phase = frequency + all_waves;
         const int mix = phase + all_waves + (MIXES - 1) * wave * stage.waves;
-        const real gate = stage.gate_count ? own[source] : 1;
         vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
         UNROLL for (int r = 0; r < ROWS; r += 4) {
             const vreal z = four_rows(ungated + r * width + source, width);
             const vreal turns = own[frequency] * z + own[phase] * (R(1.0) / TURN);
             vreal by_cosine = 0;
             UNROLL for (int m = 0; m < MIXES; m++) {
+                const real gate = stage.gate_count ? own[k + m] : 1;
                 const vreal by_mixed = gate * four_rows(by_features + r * width + k + m, width);
                 by_mix[m] += by_mixed * cos_of(turns), by_cosine += by_mixed * own[mix + m * stage.waves];
             }
@@ -82,20 +76,9 @@ INLINE void stage_gradient(Stage stage, __global const Feature *table, __global 
         sums[frequency] = TURN * sum_of_lanes(by_frequency), sums[phase] = sum_of_lanes(by_phase);
         UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * stage.waves] = sum_of_lanes(by_mix[m]);
     }
-    global_barrier();
-    FOR_SHARE(k, stage.gate_count ? stage.features : 0) {
+    FOR_SHARE(k, stage.gate_count) {
         real sum = 0;
         FOR_ROWS(r) sum += by_features[r * width + k] * ungated[r * width + k];
-        ungated[k] = sum;
-    }
-    global_barrier();
-    FOR_SHARE(c, stage.gate_count) {
-        real sum = ungated[c];
-        UNROLL for (int n = 0; n < 3; n++) {
-            const int2 run = columns[c].runs[n];
-            _Pragma("unroll 8")
-            for (int k = run.x; k < run.x + run.y; k++) sum += ungated[k];
-        }
-        sums[c] = sum;
+        sums[k] = sum;
     }
 }

@@ -79,7 +79,7 @@ INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_S
 #define ELEMENT(space, values, j) ((space real *)(values))[j]
 #define PUT(j, value) ELEMENT(ROW_SPACE, row.values, j) = ((Lanes){value}).lane[0]
 #else
-#define ELEMENT(space, values, j) (values)[(j) * row.stride]
+#define ELEMENT(space, values, j) values[(j) * row.stride]  // clang 14 and 15 crash on `(values)[j]`
 #define PUT(j, value) AT(row, j) = (value)
 #endif
 

@@ -23,7 +23,7 @@ class Embedding:
     Each column of `x` is scaled by its median and interquartile range, and clipped smoothly at ±3. NaN is a gap: it
     becomes the median, with a flag if `x` has gaps there. A column with more than two values also gets up to `ramps`
     fixed ramps between its quantiles, for sharp detail, and `waves` learned cosines, mixed into three. Their
-    frequencies start with the deviation `frequency`. `gate` is a learned factor on each column. Columns of zeros and
+    frequencies start with the deviation `frequency`. `gate` is a learned factor on each feature. Columns of zeros and
     ones are not scaled. After Gorishniy, Rubachev and Babenko (2022), and Holzmüller, Grinsztajn and Steinwart (2024).
 
     >>> Embedding([[1.0, 0], [2.0, 1], [4.0, 0]], ramps=8, waves=4).width

@@ -7,7 +7,7 @@ A column x is scaled to u = (x - center) / scale, where a gap is 0. The features
 - for each `waved` column, MIXES sums of mix · cos(2π · frequency · z + phase) over its waves;
 - the ramps: gain · (clip((u - low) / (high - low), 0, 1) - mean), for each pair of a column's neighbouring edges.
 
-With a gate, each is multiplied by its column's factor. The parameters are the gate, the frequencies, the phases and the
+With a gate, each is multiplied by its own factor. The parameters are the gate, the frequencies, the phases and the
 mixes. The twins are in cl/epoch/.
 """
 
@@ -28,7 +28,7 @@ FARTHEST = 1e9
 
 
 class Parameters(NamedTuple):
-    """Views of a vector: one for each column or none, waved columns by waves twice, and those by MIXES by waves."""
+    """Views of a vector: one for each feature or none, waved columns by waves twice, and those by MIXES by waves."""
 
     gate: Floats
     frequencies: Floats
@@ -92,7 +92,7 @@ class InputStage:
 
     @property
     def gate_count(self) -> int:
-        return len(self.centers) if self.has_gate else 0
+        return self.width if self.has_gate else 0
 
     @property
     def parameter_count(self) -> int:
@@ -135,7 +135,7 @@ class Expansion:
         ramps -= stage.ramp_means
         ramps *= stage.ramp_gains
         self._ungated = np.hstack([z, gaps[:, stage.flagged], mixed, ramps])
-        self._factors = self._own.gate[stage.columns] if stage.has_gate else np.ones(stage.width)
+        self._factors = self._own.gate if stage.has_gate else np.ones(stage.width)
         self.features: Floats = self._ungated * self._factors
 
     def _through_waves(self, by_features: Floats) -> tuple[Floats, Floats]:
@@ -147,7 +147,7 @@ class Expansion:
     def add_gradient(self, by_features: Floats, gradient: Floats) -> None:
         stage, own = self._stage, self._stage.parameters(gradient)
         if stage.has_gate:
-            own.gate[:] += np.bincount(stage.columns, np.einsum("ij,ij->j", by_features, self._ungated))
+            own.gate[:] += np.einsum("ij,ij->j", by_features, self._ungated)
         if len(stage.waved):
             by_mixed, by_angles = self._through_waves(by_features)
             own.mixes[:] += by_mixed.swapaxes(1, 2) @ self._cosines

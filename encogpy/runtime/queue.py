@@ -125,6 +125,8 @@ class Queue:
             kernel = Kernel(program.take_kernel(name), name, group_size)
             items = kernel.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)
             local_bytes = kernel.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
+        # NVIDIA reports 256 for every kernel, though it fits one that names its size into the registers.
+        items = self.limits.group_size if self.limits.nvidia_capability else items
         for needed, limit, what in (
             (group_size, items, "work items in a group"),
             (local_bytes, local_memory or self.limits.local_memory, "bytes of local memory"),

@@ -39,7 +39,7 @@ def test_features_follow_the_formulas():
     embedding = eg.Embedding(x, ramps=4, waves=2)
     assert embedding.width == 1 + 1 + 3 + 4
     net = eg.FlatNetwork([1, 9], embedding=embedding)
-    gate, frequencies, phases, mixes = 0.7, np.array([0.3, -1]), np.array([1.0, 2]), np.arange(6.0).reshape(3, 2)
+    gate, frequencies, phases, mixes = np.linspace(0.5, 1, 9), np.array([0.3, -1]), np.array([1.0, 2]), np.arange(6.0).reshape(3, 2)
     net.weights = np.hstack([np.eye(9, 10).ravel(), gate, frequencies, phases, mixes.ravel()])
     filled = np.nan_to_num(x, nan=2)
     z = (filled - 2) / 3 / np.sqrt(1 + ((filled - 2) / 9) ** 2)
@@ -47,7 +47,7 @@ def test_features_follow_the_formulas():
     waves = np.cos(2 * np.pi * frequencies * z + phases) @ mixes.T
     expected = np.hstack([z, np.isnan(x), waves, (ramps - ramps.mean(axis=0)) * 2 / np.sqrt(5)])
     assert_allclose(net.predict(x), gate * expected, atol=1e-12)
-    assert np.abs(net.predict([[1e300], [-1e300]])[:, 0] / gate) == pytest.approx(3)
+    assert np.abs(net.predict([[1e300], [-1e300]])[:, 0] / gate[0]) == pytest.approx(3)
 
 
 def test_a_common_value_takes_one_ramp_and_leaves_the_rest_to_the_others():

@@ -55,7 +55,7 @@ class GpuLayout:
                 places.append(4 * (packed + np.where(k < below.neurons, k, 4 * below.quads) * quads) + j)
                 packed, unit = packed + (4 * below.quads + 1) * quads, unit + width
         self.packing = Packing(topology, places, 4 * packed + widths[-1], 4 * packed + np.arange(widths[-1]))
-        self.stage_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 3
+        self.stage_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 2
         if topology.stage:
             self.stage_tables = _stage_tables(topology.stage, real, ungated=self.scratch_quads)
             self.scratch_quads += self.layers[0].quads
@@ -74,9 +74,5 @@ def _stage_tables(stage: InputStage, real: np.dtype[Any], ungated: int) -> list[
     features["index"][mixes], ramps = np.arange(lengths[2]), features[mixes.stop :]
     ramps["low"], ramps["inverse_width"] = stage.ramp_lows, 1 / (stage.ramp_highs - stage.ramp_lows)
     ramps["gain"], ramps["mean"] = stage.ramp_gains, stage.ramp_means
-    runs = []
-    for start, stop in pairwise(np.cumsum(lengths)):
-        counts = np.bincount(stage.columns[start:stop], minlength=count)
-        runs += [start + np.cumsum(counts) - counts, counts]
     header = [stage.width, count, len(stage.waved), stage.waves, stage.gate_count, mixes.start, ungated]
-    return [np.array(header, np.int32), features, np.column_stack(runs).astype(np.int32)]
+    return [np.array(header, np.int32), features]
