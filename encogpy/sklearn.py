@@ -1,4 +1,4 @@
-"""Estimators for scikit-learn, which train by the default recipe of `encogpy.fit`."""
+"""Estimators for scikit-learn, which train as `encogpy.fit` does."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -43,6 +43,8 @@ def _dense(matrix: Any) -> NDArray[Any]:
 
 
 class _MLP(BaseEstimator):  # type: ignore[misc]
+    effort = "quick"  # for pickles that have none
+
     def __init__(
         self,
         hidden_layer_sizes: int | Iterable[int] = HIDDEN,
@@ -57,6 +59,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         shuffle: bool = True,
         random_state: Any = None,
         verbose: bool = False,
+        effort: str = "quick",
         ensemble: int | None = None,
         device: str | Device = "auto",
         precision: str = "float32",
@@ -73,6 +76,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.shuffle = shuffle
         self.random_state = random_state
         self.verbose = verbose
+        self.effort = effort
         self.ensemble = ensemble
         self.device = device
         self.precision = precision
@@ -90,9 +94,12 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             if not hasattr(method, "learning_rate"):
                 raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
             method = replace(method, learning_rate=self.learning_rate_init)  # type: ignore[call-arg]
+        # Left at their defaults, these are for the effort to choose.
+        hidden = None if np.array_equal(self.hidden_layer_sizes, HIDDEN) else self.hidden_layer_sizes  # type: ignore[arg-type]
+        activation = None if self.activation == "tanh" else _ours(self.activation)
         return FitSettings.of(
-            **{name: getattr(self, name) for name in ("ensemble", "shuffle", "precision")},
-            **{"task": task, "method": method, "hidden": self.hidden_layer_sizes, "activation": _ours(self.activation)},
+            **{name: getattr(self, name) for name in ("effort", "ensemble", "shuffle", "precision")},
+            **{"task": task, "method": method, "hidden": hidden, "activation": activation},
             batch_size=None if self.batch_size == "auto" else self.batch_size,
             iterations=self.max_iter,
             patience=self.n_iter_no_change,

@@ -30,7 +30,7 @@ def pytest_runtest_makereport():
 
 def environment(**variables):
     """This checkout is importable. A variable set to None is removed."""
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
     merged = {**os.environ, "PYTHONPATH": path, **variables}
     return {name: str(value) for name, value in merged.items() if value is not None}
 

@@ -76,8 +76,8 @@ INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_S
 #if LOSS_OUTPUTS
 // Where lanes share a row, each takes all of it.
 #ifdef ROW_IS_SHARED
-#define ELEMENT(space, values, j) ((space real *)(values))[j]
-#define PUT(j, value) ELEMENT(ROW_SPACE, row.values, j) = ((Lanes){value}).lane[0]
+#define ELEMENT(space, values, j) (*((space real *)values + j))
+#define PUT(j, value) { const Lanes put = {value}; ELEMENT(ROW_SPACE, row.values, j) = put.lane[0]; }
 #else
 #define ELEMENT(space, values, j) values[(j) * row.stride]  // clang 14 and 15 crash on `(values)[j]`
 #define PUT(j, value) AT(row, j) = (value)

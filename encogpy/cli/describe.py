@@ -5,6 +5,8 @@ import platform
 from dataclasses import asdict
 from importlib import metadata
 
+import numpy as np
+
 from encogpy._version import __version__
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note, span
 from encogpy.errors import OpenCLError
@@ -37,7 +39,8 @@ def info(options: Options) -> None:
         "activations": ", ".join(map(str, net.activations)),
         "weights": net.weights.size,
         "missing_links": len(topology_of(net).missing) or None,
-        "wiring": next(iter(topology_of(net).features), None),
+        "input_stage": topology_of(net).stage,
+        "wiring": None if net.embedding else next(iter(topology_of(net).features), None),
         "held_out_residuals": model._calibration and len(model._calibration.residuals),
     }
     if (encoding := model.encoding) and not encoding._by_name:
@@ -55,7 +58,8 @@ def info(options: Options) -> None:
         lines.update(config.as_options(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
         lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
         lines["unfinished"] = "encogpy fit" if checkpoint.fit_settings else None
-        lines["flat_spot"] = config.flat_spot or None
+        lines.update(flat_spot=config.flat_spot or None, shuffle=bool(config.shuffle))
+        lines["dropout"] = span(config.dropout) if np.any(config.dropout) else None
         if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)
     for name, value in lines.items():

@@ -29,9 +29,9 @@ from encogpy.model.ensemble import Model, members_of
 from encogpy.model.methods import as_method
 from encogpy.tabular import report
 from encogpy.tabular.fit import fit_table
-from encogpy.tabular.recipe import Checkpoints
-from encogpy.tabular.settings import TASKS, FitSettings
+from encogpy.tabular.settings import EFFORTS, TASKS, FitSettings
 from encogpy.tabular.splits import SPLITS
+from encogpy.tabular.table_training import Checkpoints
 
 
 def _sizes(text: str) -> list[int]:
@@ -53,6 +53,7 @@ def _add_options(parser: Parser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="MODEL", required=True, help="where to save it: .h5, or as `convert` can"
     )
+    parser.add_argument("--effort", choices=EFFORTS, help="quick (default), or good and best for better models")
     parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
@@ -69,7 +70,9 @@ def _add_options(parser: Parser) -> None:
     held_out.add_argument("--time", metavar="COL", help="default: the one column of dates, or else the rows' order")
     held_out.add_argument("--validation", metavar="TABLE", help="in place of a split")
 
-    model = parser.add_argument_group("model")
+    model = parser.add_argument_group(
+        "model", "The defaults are those of --effort quick. The other efforts choose what is not given."
+    )
     model.add_argument("--hidden", type=_sizes, metavar="N[,N]", help="the hidden layers, or 0 (default: 64,32)")
     model.add_argument("--activation", choices=NAMES, metavar="NAME", help="default: tanh")
     model.add_argument("--ensemble", type=int, metavar="N", help="networks to average (default: 5, or 2 if large)")
@@ -90,9 +93,13 @@ def fit(options: Options) -> None:
 def _record_of(options: Options) -> FitRecord:
     """The settings as a checkpoint stores them. They name no file and no device."""
     record = given(options, tuple(field.name for field in (*fields(FitSettings), *fields(TableOptions))))
-    if method := chosen_method(options, None):
+    if method := chosen_method(options, None, "irprop+" if options.effort in (None, "quick") else "adam"):
         record["method"] = {"name": method.name, **asdict(method)}
     if suffix_of(options.output) in LEGACY_SUFFIXES:
+        if options.effort not in (None, "quick"):
+            raise OptionError(
+                f"{options.output} cannot hold the input stage of --effort {options.effort}. Save it as .h5."
+            )
         record.setdefault("ensemble", 1)
     return record | {"validation": options.validation is not None, "json": options.json}
 
@@ -108,7 +115,7 @@ def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
 
 def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
     """Finish a fit with its stored settings."""
-    changed = given(options, (*PLAIN_OPTIONS, "loss", "flat_spot", "target_loss", "patience"))
+    changed = given(options, (*PLAIN_OPTIONS, "loss", "flat_spot", "dropout", "target_loss", "patience"))
     if changed or chosen_method(options, None) or options.mpi:
         raise OptionError(
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
@@ -121,7 +128,7 @@ def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoi
             with redirect_stderr(io.StringIO()):
                 record = _record_of(parser.parse_args(record["arguments"]))
         settings = _settings_in(record)[0]
-        if (settings.ensemble or 1) * settings.restarts > len(members_of(model)):
+        if (settings.ensemble or 1) * (settings.restarts if settings.effort == "quick" else 1) > len(members_of(model)):
             raise ValueError
     except (SystemExit, KeyError, TypeError, ValueError):
         raise ModelFileError(f"Cannot read {options.model}: its options for `encogpy fit` are damaged.") from None

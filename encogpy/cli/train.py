@@ -69,6 +69,7 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--flat-spot", type=float, metavar="X", help="added to the derivative of sigmoids (Encog adds 0.1)"
     )
+    group.add_argument("--dropout", type=float, metavar="SHARE", help="of the hidden units, in training alone")
     add_plain_columns(parser, with_target=True)
 
 
@@ -148,8 +149,12 @@ def _trainer(
     placement = given(options, PLACEMENT) | {"profile": options.profile is not None}
     checkpoint = resumption.checkpoint if resumption else None
     stored = checkpoint.config.as_options() if checkpoint else {}
-    method = chosen_method(options, stored.get("method")) or "irprop+"
-    wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot")), "method": method}
+    method: Any = stored.get("method")
+    if isinstance(method, tuple):
+        method = tuple(chosen_method(options, own) for own in method)
+    else:
+        method = chosen_method(options, method) or "irprop+"
+    wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot", "dropout")), "method": method}
     if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
 

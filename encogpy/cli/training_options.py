@@ -11,7 +11,7 @@ from encogpy.model.methods import METHODS, as_method
 from encogpy.model.rules import Method
 from encogpy.model.train_state import PRECISIONS
 
-_NUMERIC_SETTINGS = ("learning_rate", "momentum", "initial_step", "max_step", "max_growth", "damping")
+_NUMERIC_SETTINGS = ("learning_rate", "weight_decay", "momentum", "initial_step", "max_step", "max_growth", "damping")
 _SETTINGS = (*_NUMERIC_SETTINGS, "bayesian")
 PLACEMENT = ("device", "engine", "memory_limit")
 PLAIN_OPTIONS = ("precision", "batch_size", "shuffle", "seed", "l1", "l2")
@@ -38,12 +38,12 @@ def given(options: Options, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def chosen_method(options: Options, stored: Method | None) -> Method | None:
+def chosen_method(options: Options, stored: Method | None, default: str = "irprop+") -> Method | None:
     """None means that neither the options nor a checkpoint say anything about it."""
     settings = given(options, _SETTINGS)
     if not (stored or settings or options.method):
         return None
-    method = stored if stored and options.method in (None, stored.name) else as_method(options.method or "irprop+")
+    method = stored if stored and options.method in (None, stored.name) else as_method(options.method or default)
     if foreign := sorted(settings.keys() - {field.name for field in fields(method)}):
         raise OptionError(
             f"--{foreign[0].replace('_', '-')} does not apply to {method.name}. Choose a --method that has it."

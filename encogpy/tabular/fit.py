@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.errors import OptionError
+from encogpy.errors import OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.formats.tables.reader import TableOptions, load_table
 from encogpy.model.activations import Activation
 from encogpy.model.calibration import Calibration
-from encogpy.model.data.table import Table, as_table
+from encogpy.model.data.table import Table, as_table, listed
 from encogpy.model.ensemble import Ensemble, Model, weights_of
 from encogpy.model.losses import Loss
 from encogpy.model.network import FlatNetwork, in_own_units
@@ -22,11 +22,14 @@ from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Integers
 from encogpy.tabular import plots, report
+from encogpy.tabular.columns import FAR_OUTLIERS
 from encogpy.tabular.evaluation import output_names
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.recipe import Checkpoints, Training
+from encogpy.tabular.quick import QuickTraining
 from encogpy.tabular.scores import Predictions
-from encogpy.tabular.settings import HIDDEN, FitSettings, Names
+from encogpy.tabular.search import Search
+from encogpy.tabular.settings import FitSettings, Names
+from encogpy.tabular.table_training import Checkpoints, TableTraining
 from encogpy.training.prediction import device_for, raw_outputs
 
 
@@ -34,6 +37,7 @@ def fit(
     table: Any,
     target: Names = (),
     *,
+    effort: str = "quick",
     task: str | None = None,
     ignore: Names = (),
     categorical: Names = (),
@@ -44,8 +48,8 @@ def fit(
     split: str | None = None,
     group: str | None = None,
     time: str | None = None,
-    hidden: int | Iterable[int] = HIDDEN,
-    activation: str | Activation | Iterable[str | Activation] = "tanh",
+    hidden: int | Iterable[int] | None = None,
+    activation: str | Activation | Iterable[str | Activation] | None = None,
     ensemble: int | None = None,
     restarts: int = 1,
     seed: int = 0,
@@ -73,6 +77,9 @@ def fit(
     progress: bool | None = None,
 ) -> Model:
     """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
+
+    The `effort` "quick" trains plain networks. "good" gives them an input stage, uses dates and labels with many
+    levels, and keeps the best of a few recipes. "best" tries more and larger ones.
 
     It is an `Ensemble`, or with `ensemble=1` a `FlatNetwork`. It carries its encoding, so it predicts from
     a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
@@ -113,16 +120,25 @@ def fit_table(
     labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
     held_out = None if validation is None else _table(validation, "the validation table", reading, labelled)
     problem = Problem(_table(table, "the table", reading, labelled), held_out, settings)
-    training = Training(problem, checkpoints, **placement)
+    if settings.effort == "quick" and (
+        outlying := [own.column.name for own in problem.inputs if own.needs_effort == FAR_OUTLIERS]
+    ):
+        warn(
+            f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."
+        )
+    training = training_for(problem, checkpoints, **placement)
     say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets), training.describe()]))
 
     with training.kept_on_interruption():
-        trained = training.run(progress if verbose or progress else False)
+        trained = training.run(progress if verbose or progress else False, say)
         model: Model = trained.nets[0] if settings.ensemble == 1 else Ensemble(trained.nets)
         predictions, parts = _held_out_predictions(
-            problem, trained.scored, model, training.trainer.device, placement.get("memory_limit")
+            problem,
+            trained.scored,
+            model,
+            training.trainer.device if training.trainer else placement["device"],
+            placement.get("memory_limit"),
         )
-    training.trainer.close()
     model.scores = {
         "rows": len(parts),
         "split": problem.split.description,
@@ -133,10 +149,16 @@ def fit_table(
     if not predictions.classifies:
         residuals = predictions.truth - predictions.outputs
         model._calibration = Calibration.of(residuals, predictions.weights, weights_of(model))
-    say(trained.describe())
+    say(trained.summary)
+    if settings.effort == "quick":
+        say(report.effort_advice(problem.inputs, len(problem)))
     if plot is not None:
         plots.draw(plot, predictions, "held out", trained.results)
     return model
+
+
+def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> TableTraining:
+    return (QuickTraining if problem.settings.effort == "quick" else Search)(problem, checkpoints, **placement)
 
 
 def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]) -> Table:
@@ -148,7 +170,11 @@ def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]
 
 
 def _held_out_predictions(
-    problem: Problem, scored: list[tuple[FlatNetwork, Flags]], model: Model, device: Device, memory_limit: int | None
+    problem: Problem,
+    scored: list[tuple[FlatNetwork, Flags]],
+    model: Model,
+    device: str | Device,
+    memory_limit: int | None,
 ) -> tuple[Predictions, Integers]:
     """Predict each row by the networks that did not train on it. Return those rows' parts too."""
     sums, counts = np.zeros((len(problem.data), model.sizes[-1])), np.zeros(len(problem.data))

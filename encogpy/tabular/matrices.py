@@ -1,4 +1,4 @@
-"""The default recipe for a matrix of numbers, whose columns are taken as they are."""
+"""`fit` for a matrix of numbers, whose columns are taken as they are."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +12,11 @@ from encogpy.model.encoding import IGNORED, NUMBER, Column
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
+from encogpy.tabular.fit import training_for
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.recipe import Trained, Training
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS, ScoringFolds
+from encogpy.tabular.table_training import Trained
 
 # Rows that are too few to hold some out are repeated until there are this many.
 _ROWS_WHEN_REPEATED = 100
@@ -33,7 +34,9 @@ class _MatrixProblem(Problem):
         table = self._table
 
         def number(index: int) -> Decision:
-            return columns.number_column(table.names[index], table.numbers(index)[training], weights)
+            name, values = table.names[index], table.numbers(index)[training]
+            is_robust = self.settings.effort != "quick" and index not in self._targets
+            return columns.robust_column(name, values) if is_robust else columns.number_column(name, values, weights)
 
         def constant(index: int, scale: float) -> Decision:
             value = float(table.numbers(index)[training][0])
@@ -74,7 +77,7 @@ def fit_matrix(
         problem.settings = replace(
             problem.settings, l2=alpha / rows * (2 / y.shape[1] if settings.task == "regression" else 1)
         )
-    return Training(problem, **placement).run(progress)
+    return training_for(problem, **placement).run(progress, lambda _: None)
 
 
 def _canonical(x: NDArray[Any], y: NDArray[Any], weights: Floats | None) -> tuple[Any, Any, Floats | None]:

@@ -111,6 +111,11 @@ class Problem:
             kind = (NUMBER if task == "regression" else CATEGORY) if task else self._given[first][0]
         else:
             kind = CATEGORY if columns.looks_like_classes(table, first) else NUMBER
+            if kind == CATEGORY and columns.holds_numbers(table, first) and len(table.labels(first).texts) > 3:
+                self.notes.append(
+                    f"The whole numbers in {shown(table.names[first])} are taken for classes. If they are counts or "
+                    "ratings, --task regression predicts a number."
+                )
         if self.settings.balanced and kind == NUMBER:
             raise OptionError(
                 "--balanced weighs classes, and this is a regression. Add --task classification if it is not."

@@ -5,7 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from encogpy.model.encoding import CATEGORY
+from encogpy.model.data.table import shown
+from encogpy.model.encoding import CATEGORY, IGNORED
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision
 
@@ -47,14 +48,14 @@ def _short(value: float) -> str:
 
 
 def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -> str:
-    shown = centres[:_MOST_CENTRE_COLUMNS]
-    rows = [("cluster", "rows", *(printable(name) for name, _ in shown))]
+    listed = centres[:_MOST_CENTRE_COLUMNS]
+    rows = [("cluster", "rows", *(printable(name) for name, _ in listed))]
     for index, size in enumerate(sizes[:_MOST_CLUSTERS]):
-        cells = (own[index] for _, own in shown)
+        cells = (own[index] for _, own in listed)
         rows.append(
             (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else _short(own) for own in cells))
         )
-    is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(shown)
+    is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(listed)
     return _aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
 
 
@@ -72,3 +73,11 @@ def scores_text(scores: dict[str, Any]) -> str:
             (printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
         )
     return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}):\n{_aligned(rows, '<>>>')}"
+
+
+def effort_advice(inputs: Sequence[Decision], rows: int) -> str:
+    """What ends the report of the effort "quick"."""
+    needs = [f"{shown(own.column.name)} needs it for {own.needs_effort}." for own in inputs if own.needs_effort]
+    if 2 * (used := sum(own.column.kind != IGNORED for own in inputs)) > rows:
+        needs.insert(0, f"With {used:,} columns for {rows:,} rows, the few that matter are hard to find without it.")
+    return " ".join(["--effort good takes longer, and usually makes a better model.", *needs[:5]])

@@ -38,8 +38,8 @@ class FitSettings:
     split: str | None = None
     group: str | None = None
     time: str | None = None
-    hidden: tuple[int, ...] = HIDDEN
-    activation: str | Activation | Iterable[str | Activation] = "tanh"
+    hidden: tuple[int, ...] | None = None
+    activation: str | Activation | Iterable[str | Activation] | None = None
     ensemble: int | None = None
     restarts: int = 1
     seed: int = 0
@@ -59,9 +59,12 @@ class FitSettings:
     def of(cls, **keywords: Any) -> Self:
         """Take the keywords in any of the forms that users may give them in."""
         for name in keywords.keys() & {"target", "ignore", "categorical", "numeric", "hidden"}:
-            given = keywords[name]
+            if (given := keywords[name]) is None and name == "hidden":
+                continue
             listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
             keywords[name] = tuple(listed if name == "hidden" else map(str, listed))
+        if isinstance(activation := keywords.get("activation"), Iterable) and not isinstance(activation, str):
+            keywords["activation"] = tuple(activation)
         keywords["method"] = as_method(keywords["method"]) if keywords.get("method") else None
         return cls(**keywords)
 

@@ -52,7 +52,8 @@ class FitLoop:
 
         # Stopped from here on, the run lacks no iteration.
         run.stopping = replace(self.stopping, last_iteration=run.iteration)
-        if run.best and (outdone := run.best.iteration != ended["iteration"]).any():
+        run.kept_iterations = run.best.iteration if run.best else ended["iteration"]
+        if run.best and (outdone := run.kept_iterations != ended["iteration"]).any():
             run.restart(run.best.weights, outdone)
         run.best = None
         run.carry_on(~run.diverged)

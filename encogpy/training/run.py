@@ -12,13 +12,13 @@ from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
+from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, Outcome
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
 from encogpy.model.train_state import Best, Stop, Stopping, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.training.recovery import Recovery
 
 
@@ -35,6 +35,9 @@ class Run:
         self.monitoring = False
         # The settings of the `encogpy fit` that this run is one stage of, if it is.
         self.fit_settings: FitRecord | None = None
+        self.finished: tuple[Outcome, ...] = ()
+        # The iteration whose weights the last `fit` left to each member.
+        self.kept_iterations: Integers = np.zeros(self.members, np.int64)
         weights = self.ranks.first(weights_of(model))
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
@@ -199,7 +202,7 @@ class Run:
         examples, shares = self.examples, self.examples.member_weights
         member_weights = None if shares is None else np.hstack(self.ranks.gathered(shares))
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
-        unfinished = (best, stopping, self.fit_settings)
+        unfinished = (best, stopping, self.fit_settings, self.finished)
         checkpoint = Checkpoint(
             self.config, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
         )

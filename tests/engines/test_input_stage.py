@@ -39,7 +39,12 @@ def test_features_follow_the_formulas():
     embedding = eg.Embedding(x, ramps=4, waves=2)
     assert embedding.width == 1 + 1 + 3 + 4
     net = eg.FlatNetwork([1, 9], embedding=embedding)
-    gate, frequencies, phases, mixes = np.linspace(0.5, 1, 9), np.array([0.3, -1]), np.array([1.0, 2]), np.arange(6.0).reshape(3, 2)
+    gate, frequencies, phases, mixes = (
+        np.linspace(0.5, 1, 9),
+        np.array([0.3, -1]),
+        np.array([1.0, 2]),
+        np.arange(6.0).reshape(3, 2),
+    )
     net.weights = np.hstack([np.eye(9, 10).ravel(), gate, frequencies, phases, mixes.ravel()])
     filled = np.nan_to_num(x, nan=2)
     z = (filled - 2) / 3 / np.sqrt(1 + ((filled - 2) / 9) ** 2)

@@ -134,7 +134,14 @@ class CpuLayout:
         dense_count = int(np.sum(~is_sparse))
         sizes = [(first.height + 1) * first.vectors, int(lengths[~is_sparse].sum()) * first.vectors]
         sizes += (dense_count * TILE_ROWS // vector, ceil_div(count + 1, vector))
-        counts = (dense_count, count - dense_count, len(stage.waved), stage.waves, stage.has_gate, stage.wave_features.stop)
+        counts = (
+            dense_count,
+            count - dense_count,
+            len(stage.waved),
+            stage.waves,
+            stage.has_gate,
+            stage.wave_features.stop,
+        )
         ramp_table = [stage.ramp_lows, 1 / (stage.ramp_highs - stage.ramp_lows), stage.ramp_gains, stage.ramp_means]
         self.stage_tables = [
             np.array([*counts, table, gate, waves, *map(self._scratch.take, sizes)], np.int32),

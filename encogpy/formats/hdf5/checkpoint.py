@@ -25,7 +25,7 @@ from encogpy.model.train_state import (
     TrainState,
     clock_of,
 )
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.checks import one_of, whole_number
 
 # The keywords of `fit`. Release 0.3.0 stored the command's arguments, which are read as the keyword "arguments".
@@ -34,6 +34,15 @@ FitRecord: TypeAlias = dict[str, Any]
 TRAINER_FEATURES = ("flat_spot", "image_loss", "fit_settings", "hashed_order", "dropout", "member_methods", "decay")
 _SCHEDULE = "cosine_"
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A recipe that `fit` has finished: for each member its weights, its held-out loss and the iteration of both."""
+
+    weights: Floats
+    losses: Floats
+    iterations: Integers
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Checkpoint:
     stopping: Stopping
     # If `encogpy fit` has yet to choose among these networks.
     fit_settings: FitRecord | None
+    finished: tuple[Outcome, ...]
     fingerprint: int | None
 
     @property
@@ -94,6 +104,9 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
     if checkpoint.fit_settings:
         put_array(group, "fit_settings", text(json.dumps(checkpoint.fit_settings))[None])
+    for index, outcome in enumerate(checkpoint.finished):
+        for name, values in vars(outcome).items():
+            put_array(group.require_group(f"finished/{index}"), name, values)
     if config.flat_spot:
         group.attrs["flat_spot"] = config.flat_spot
     for name in ("l1", "l2", "dropout"):
@@ -222,4 +235,15 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         fit_settings = dict(json.loads(get_texts(group, "fit_settings", 1)[0]))
     elif "origin" in group:
         fit_settings = {"arguments": list(map(str, json.loads(get_texts(group, "origin", 1)[0])))}
-    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, fingerprint)
+    finished = _read_finished(get_group(group, "finished"), members) if "finished" in group else ()
+    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, finished, fingerprint)
+
+
+def _read_finished(parent: Any, members: int) -> tuple[Outcome, ...]:
+    return tuple(
+        Outcome(
+            get_finite(group, "weights", (members, None)),
+            *(get_array(group, name, kind, (members,)) for name, kind in (("losses", "f"), ("iterations", "i"))),
+        )
+        for group in (get_group(parent, str(index)) for index in range(len(parent)))
+    )

@@ -9,20 +9,33 @@ import numpy as np
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.data.cells import is_plain_number
-from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding
+from encogpy.model.data.dates import ORDERS
+from encogpy.model.derived_columns import DATE, MEANS, DateColumn, MeansColumn
+from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding, RobustColumn
 from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
 
+RICH_COLUMNS = "rich_columns"
 _SIDES = ("inputs", "outputs")
 
 
-def write_encoding(group: Any, encoding: Encoding) -> None:
+def write_encoding(group: Any, encoding: Encoding) -> list[str]:
+    """Return the further features that a reader needs."""
     group.attrs["label_type"] = text(encoding._label_type)
     put_array(group, "weight", text([encoding._weight]))
     _write_columns(group.create_group("columns"), encoding._columns)
     _write_columns(group.create_group("targets"), encoding._targets)
     if encoding._ranges:
         put_array(group, "ranges", np.array(encoding._ranges))
+    if all(type(column) is Column for column in encoding._columns):
+        return []
+    own, columns = group["columns"], encoding._columns
+    lists = [getattr(column, "periods", None) or getattr(column, "values", ()) for column in columns]
+    put_array(own, "keeps_gaps", np.array([column.keeps_gaps for column in columns], np.uint8))
+    put_array(own, "date_orders", text([getattr(column, "order", "") for column in columns]))
+    put_array(own, "number_counts", np.array([len(numbers) for numbers in lists]))
+    put_array(own, "numbers", np.concatenate(lists, dtype=np.float64))
+    return [RICH_COLUMNS]
 
 
 def _write_columns(group: Any, columns: Sequence[Column]) -> None:
@@ -38,6 +51,8 @@ def _write_columns(group: Any, columns: Sequence[Column]) -> None:
 def read_encoding(group: Any) -> Encoding:
     columns, targets = (_read_columns(get_group(group, name)) for name in ("columns", "targets"))
     label_type = one_of("label type", get_attribute(group, "label_type", "S"), LABEL_TYPES)
+    if "keeps_gaps" in group["columns"] or any(column.kind in (DATE, MEANS) for column in columns):
+        columns = _enriched(group["columns"], columns)
     kinds = [target.kind for target in targets]
     if set(kinds) != {NUMBER} and kinds != [CATEGORY]:
         raise Unreadable("its targets are neither numbers nor one column of classes")
@@ -60,7 +75,7 @@ def read_scaling(group: Any) -> Encoding:
 
 def _read_columns(group: Any) -> tuple[Column, ...]:
     names = get_texts(group, "names", None)
-    kinds = [one_of("kind of column", kind, KINDS) for kind in get_texts(group, "kinds", len(names))]
+    kinds = [one_of("kind of column", kind, (*KINDS, DATE, MEANS)) for kind in get_texts(group, "kinds", len(names))]
     centers, scales = (get_finite(group, name, (len(names),)).tolist() for name in ("centers", "scales"))
     counts = get_array(group, "category_counts", "iu", (len(names),)).tolist()
     categories, shares = (
@@ -72,8 +87,30 @@ def _read_columns(group: Any) -> tuple[Column, ...]:
         names, kinds, centers, scales, counts, accumulate(counts), strict=True
     ):
         own = slice(end - count, end)
-        fits = count == 0 if kind in (NUMBER, IGNORED) else 0 < count == len(set(categories[own]))
+        fits = count == 0 if kind in (NUMBER, IGNORED, DATE) else 0 < count == len(set(categories[own]))
         if scale <= 0 or not fits:
             raise Unreadable(f"the encoding of its column {name!r} contradicts itself")
         columns.append(Column(name, kind, center, scale, tuple(categories[own]), tuple(shares[own])))
     return tuple(columns)
+
+
+def _enriched(group: Any, columns: Sequence[Column]) -> tuple[Column, ...]:
+    keeps_gaps, counts = (
+        get_array(group, name, "iu", (len(columns),)).tolist() for name in ("keeps_gaps", "number_counts")
+    )
+    orders, numbers = (
+        get_texts(group, "date_orders", len(columns)),
+        get_finite(group, "numbers", (sum(counts),)).tolist(),
+    )
+    found: list[Column] = []
+    for column, keeps, order, count, end in zip(columns, keeps_gaps, orders, counts, accumulate(counts), strict=True):
+        own, plain = tuple(numbers[end - count : end]), vars(column)
+        if column.kind == DATE and min(own, default=1) > 0:
+            found.append(DateColumn(**plain, periods=own, order=one_of("order of a date", order, ORDERS)))
+        elif column.kind == MEANS and own and len(own) % len(column.categories) == 0:
+            found.append(MeansColumn(**plain, values=own))
+        elif column.kind in (DATE, MEANS):
+            raise Unreadable(f"the encoding of its column {column.name!r} contradicts itself")
+        else:
+            found.append(RobustColumn(**plain) if keeps and column.kind == NUMBER else column)
+    return tuple(found)

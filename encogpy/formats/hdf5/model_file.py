@@ -15,7 +15,7 @@ from encogpy.formats.hdf5.checkpoint import (
     read_diverged,
     write_checkpoint,
 )
-from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
+from encogpy.formats.hdf5.encoding_group import RICH_COLUMNS, read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
 from encogpy.model.calibration import Calibration, digest_of
 from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
@@ -27,7 +27,7 @@ FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
 _FEATURES = _ENSEMBLE, _ENCODING, _SCALING = "ensemble", "encoding", "scaling"
-_KNOWN_FEATURES = frozenset({*_FEATURES, *network_group.FEATURES, *TRAINER_FEATURES})
+_KNOWN_FEATURES = frozenset({*_FEATURES, RICH_COLUMNS, *network_group.FEATURES, *TRAINER_FEATURES})
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -42,8 +42,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             write_scaling(file.create_group(_SCALING), model.encoding)
             features.append(_SCALING)
         elif model.encoding is not None:
-            write_encoding(file.create_group(_ENCODING), model.encoding)
-            features.append(_ENCODING)
+            features += [_ENCODING, *write_encoding(file.create_group(_ENCODING), model.encoding)]
         if calibration := model._calibration_for(weights):
             held_out = file.create_group("calibration")
             put_array(held_out, "residuals", calibration.residuals)

@@ -1,23 +1,20 @@
-"""The default recipe: which networks to train on a table, and which of them to keep."""
+"""The effort "quick": which networks to train on a table, and which of them to keep."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from encogpy.engines.select import PRECOMPILED
-from encogpy.errors import DataError, DivergenceError
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
-from encogpy.model.ensemble import Model, members_of
+from encogpy.errors import DivergenceError
+from encogpy.model.ensemble import members_of
 from encogpy.model.network import FlatNetwork, topology_of
 from encogpy.support.arrays import Flags, Integers
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.settings import LARGE_TABLE
+from encogpy.tabular.settings import HIDDEN, LARGE_TABLE
+from encogpy.tabular.table_training import Checkpoints, TableTraining, Trained
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
-from encogpy.training.resuming import Resumption
 
 # The L2 penalty is one of these over the training rows. The weak one suits data with little noise.
 _STRONG_PENALTY, _WEAK_PENALTY = 2.0, 0.02
@@ -26,40 +23,13 @@ _SMALL_JOB = 2 * 10**8
 _TRAINER_OPTIONS = ("method", "loss", "batch_size", "shuffle", "seed", "l1", "precision")
 
 
-@dataclass(frozen=True)
-class Trained:
-    """The members, and the networks to score, each with its rows. One whose every try diverged is left out."""
-
-    nets: list[FlatNetwork]
-    results: list[FitResult]
-    scored: list[tuple[FlatNetwork, Flags]]
-    l2: float
-
-    def describe(self) -> str:
-        counts = [result.iterations for result in self.results]
-        span = f"{min(counts):,} to {max(counts):,}" if min(counts) < max(counts) else f"{min(counts):,}"
-        unfinished = sum(result.reason == "iterations" for result in self.results)
-        hint = f" {unfinished} had not stopped improving; more --iterations may help." if unfinished else ""
-        return f"Kept {len(counts)} with l2 = {self.l2:.3g}, after {span} iterations.{hint}"
-
-
-@dataclass(frozen=True)
-class Checkpoints:
-    """How the command line keeps a fit's work. `on_saved` gets the iteration at which it was interrupted."""
-
-    path: str
-    every: int | None
-    fit_settings: FitRecord
-    on_saved: Callable[[int], None]
-    resumed: tuple[Model, Checkpoint] | None = None
-    further_iterations: int | None = None
-
-
-class Training:
+class QuickTraining(TableTraining):
     """All tries at once: each member and each scoring fold, with each penalty, from each start."""
 
+    trainer: EnsembleTrainer
+
     def __init__(self, problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> None:
-        self._settings, self._problem, self._checkpoints = problem.settings, problem, checkpoints
+        super().__init__(problem, checkpoints, placement)
         settings, held_out, folds = problem.settings, problem.split.held_out, problem.scoring_folds
         self._stopping = np.vstack([held_out, folds.stopping])
         self._penalties = _penalties(problem)
@@ -71,12 +41,7 @@ class Training:
         if placement["engine"] == "auto" and is_small and settings.precision != "half":
             placement["engine"] = PRECOMPILED
         if resumed:
-            is_same = (len(nets), nets[0].encoding) == (tries * len(self._penalties), problem.encoding)
-            if not (is_same and (resumption := Resumption(*resumed, problem.data)).has_same_data):
-                raise DataError(
-                    "The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew."
-                )
-            self.trainer = EnsembleTrainer._resumed(resumption, **placement)
+            self.trainer = self._resumed(tries * len(self._penalties))
             return
         self.trainer = EnsembleTrainer(
             nets,
@@ -88,21 +53,15 @@ class Training:
         )
 
     def _drawn(self, seed: int, tries: int) -> Sequence[FlatNetwork]:
-        encoding, activation = self._problem.encoding, self._settings.activation
-        sizes = [encoding._widths[0], *self._settings.hidden, encoding._widths[1]]
+        encoding, activation = self._problem.encoding, self._settings.activation or "tanh"
+        sizes = [
+            encoding._widths[0],
+            *(HIDDEN if self._settings.hidden is None else self._settings.hidden),
+            encoding._widths[1],
+        ]
         output = "linear" if encoding.classes is None else "softmax"
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=tries).tolist() * len(self._penalties)
         return [FlatNetwork(sizes, activation=activation, output=output, seed=s, encoding=encoding) for s in seeds]
-
-    @contextmanager
-    def kept_on_interruption(self) -> Iterator[None]:
-        try:
-            yield
-        except KeyboardInterrupt:
-            if self._checkpoints and self.trainer._run.stopping.last_iteration is not None:
-                self.trainer.save(self._checkpoints.path)
-                self._checkpoints.on_saved(self.trainer.iteration)
-            raise
 
     def _for_each_try(self, rows: Flags) -> Flags:
         return np.tile(rows, (len(self._penalties) * self._settings.restarts, 1))
@@ -116,7 +75,7 @@ class Training:
         rest = "" if count == members else f" The model takes {members}; the others serve to compare and to score."
         return f"Training {count} network{'s' if count > 1 else ''} of {shape} by {how}, on {trainer.device}.{rest}"
 
-    def run(self, progress: bool | None) -> Trained:
+    def run(self, progress: bool | None, say: Callable[[str], None]) -> Trained:
         settings, trainer, members = self._settings, self.trainer, len(self._problem.split.held_out)
         iterations, options = (
             settings.iterations or 0,
@@ -150,8 +109,16 @@ class Training:
         if not (chosen and scored):
             raise DivergenceError("No network has a finite loss on its held-out rows. Look for extreme values in them.")
         indices = [index for _, index in chosen]
-        nets = [trainer.nets[index] for index in indices]
-        return Trained(nets, [results[index] for index in indices], scored, float(np.median(trainer.l2[indices])))
+        nets, results = [trainer.nets[index] for index in indices], [results[index] for index in indices]
+        return Trained(nets, results, scored, _summary(results, float(np.median(trainer.l2[indices]))))
+
+
+def _summary(results: list[FitResult], l2: float) -> str:
+    counts = [result.iterations for result in results]
+    span = f"{min(counts):,} to {max(counts):,}" if min(counts) < max(counts) else f"{min(counts):,}"
+    unfinished = sum(result.reason == "iterations" for result in results)
+    hint = f" {unfinished} had not stopped improving; more --iterations may help." if unfinished else ""
+    return f"Kept {len(counts)} with l2 = {l2:.3g}, after {span} iterations.{hint}"
 
 
 def _penalties(problem: Problem) -> list[float]:

@@ -1,0 +1,198 @@
+"""The efforts "good" and "best": train a few recipes on the same folds, and keep the one with the least held-out loss.
+
+Rows that score a network choose neither its epoch nor its recipe. With folds, the other members' rows choose both.
+Where all members hold out the same rows, each is stopped by one half of them and scored on the other.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.errors import DivergenceError, OptionError
+from encogpy.formats.hdf5.checkpoint import Outcome
+from encogpy.model.embedding import Embedding, stage_for
+from encogpy.model.encoding import CATEGORY
+from encogpy.model.ensemble import members_of, weights_of
+from encogpy.model.input_stage import InputStage
+from encogpy.model.network import FlatNetwork
+from encogpy.model.rules import Adam, RateRule
+from encogpy.model.schedules import Cosine
+from encogpy.model.train_state import Stopping
+from encogpy.tabular.problem import Problem
+from encogpy.tabular.recipes import Recipe, TableSize, next_recipe
+from encogpy.tabular.splits import half_of
+from encogpy.tabular.table_training import Checkpoints, TableTraining, Trained
+from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.results import FitResult
+
+_WARMUP, _BETA2 = 0.02, 0.95
+
+
+class Search(TableTraining):
+    def __init__(self, problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> None:
+        super().__init__(problem, checkpoints, placement)
+        settings, encoding, held_out = problem.settings, problem.encoding, problem.split.held_out
+        if not isinstance(settings.method, RateRule | None):
+            needed = "a method with a learning rate, such as adam"
+            raise OptionError(f"--effort {settings.effort} needs {needed}, not {settings.method.name}.")
+        if checkpoints and checkpoints.further_iterations is not None:
+            raise OptionError(
+                f"A fit at --effort {settings.effort} has its iterations planned. Leave --iterations out."
+            )
+        # A member that stops early would drop out of the others' choice.
+        stops_early = settings.patience is not None or settings.target_loss is not None
+        self._by_others = not (held_out.all(axis=0).any() or stops_early)
+        self._monitored = self._scored = held_out
+        if not self._by_others:
+            halves = np.array([half_of(rows, problem.strata, problem.groups) for rows in held_out])
+            halves[1::2] = held_out[1::2] & ~halves[1::2]
+            is_whole = ~(halves.any(axis=1, keepdims=True) & (held_out & ~halves).any(axis=1, keepdims=True))
+            self._monitored, self._scored = held_out & (halves | is_whole), held_out & (~halves | is_whole)
+        self._indicators = np.repeat([c.kind == CATEGORY for c in encoding._used], [c.width for c in encoding._used])
+        self._size = TableSize(len(problem.data), int(np.sum(~self._indicators)), len(held_out))
+        self._stages: dict[tuple[int, int], InputStage] = {}
+        self._tried: list[tuple[Recipe, Outcome]] = []
+        self._results: dict[int, list[FitResult]] = {}
+
+    def describe(self) -> str:
+        return f"Trying recipes, each with {self._size.members} network{'s' if self._size.members > 1 else ''}."
+
+    def _next(self) -> Recipe | None:
+        """With the user's options in the place of its own."""
+        settings, tried = (
+            self._settings,
+            [(recipe, _mean_loss(own), _lateness(recipe, own)) for recipe, own in self._tried],
+        )
+        starts = settings.restarts
+        if len(tried) % starts:
+            return tried[-1][0]
+        firsts = [min(tried[first : first + starts], key=lambda own: own[1]) for first in range(0, len(tried), starts)]
+        if not (recipe := next_recipe(settings.effort, self._size, firsts)):
+            return None
+        given: dict[str, Any] = {
+            "hidden": settings.hidden,
+            "activation": settings.activation,
+            "epochs": settings.iterations,
+        }
+        given |= {"batch_size": settings.batch_size, "l1": settings.l1 or None}
+        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+
+    def _networks(self, recipe: Recipe, start: int) -> list[FlatNetwork]:
+        encoding, key = self._problem.encoding, (recipe.ramps, recipe.waves)
+        if key not in self._stages:
+            self._stages[key] = stage_for(self._problem.data.x, *key, True, self._indicators)
+        sizes, random = (
+            [encoding._widths[0], *recipe.hidden, encoding._widths[1]],
+            np.random.default_rng([self._settings.seed, 1, start]),
+        )
+        options: dict[str, Any] = {
+            "activation": recipe.activation,
+            "output": "linear" if encoding.classes is None else "softmax",
+        }
+        options.update(encoding=encoding, embedding=Embedding._of(self._stages[key], recipe.frequency))
+        nets = [
+            FlatNetwork(sizes, seed=int(seed), **options) for seed in random.integers(2**62, size=self._size.members)
+        ]
+        for net in nets:
+            # Smaller than He's, and at first blind to the ramps, so that a network starts smooth.
+            for layer in reversed(net._topology.layers):
+                matrix = layer.matrix(net.weights)[:, :-1]
+                matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
+            matrix[:, self._stages[key].wave_features.stop :] = 0
+        return nets
+
+    def _trainer_for(self, recipe: Recipe, nets: list[FlatNetwork]) -> EnsembleTrainer:
+        settings, method = self._settings, self._settings.method or Adam(recipe.learning_rate, beta2=_BETA2)
+        assert isinstance(method, RateRule)
+        schedule = method.schedule or Cosine(max(1, recipe.epochs), _WARMUP)
+        return EnsembleTrainer(
+            nets,
+            self._problem.data,
+            method=replace(method, weight_decay=method.weight_decay or recipe.weight_decay, schedule=schedule),
+            **{name: getattr(recipe, name) for name in ("batch_size", "dropout", "l1")},
+            **{name: getattr(settings, name) for name in ("loss", "shuffle", "seed", "precision")},
+            l2=settings.l2 or 0.0,
+            sample_weight=~self._problem.split.held_out,
+            **self._placement,
+        )
+
+    def _train(self, recipe: Recipe, progress: bool | None) -> Outcome:
+        index, saving = len(self._tried), self._checkpoints
+        nets, resumed = self._networks(recipe, index), saving and saving.resumed
+        if resumed and (resumed[1].fit_settings or {}).get("recipe") == index:
+            trainer = self._resumed(len(nets), members_of(resumed[0])[0]._topology == nets[0]._topology)
+        else:
+            trainer = self._trainer_for(recipe, nets)
+            trainer._run.stopping = Stopping(recipe.epochs)
+        if saving:
+            trainer._run.fit_settings = saving.fit_settings | {"recipe": index}
+            trainer._run.finished = tuple(outcome for _, outcome in self._tried)
+        earlier, self.trainer = self.trainer, trainer
+        if earlier:
+            earlier.close()
+
+        settings, held_out = self._settings, (self._problem.data, self._monitored)
+        stopping = (max(0, recipe.epochs - trainer.iteration), settings.target_loss, held_out, settings.patience)
+        path, every = (saving.path, saving.every) if saving else (None, None)
+        try:
+            self._results[index] = results = trainer._fit(*stopping, progress, None, path, every, self._by_others)
+        except DivergenceError:
+            return Outcome(weights_of(trainer._all), np.full(len(nets), math.inf), np.zeros(len(nets), np.int64))
+        losses = np.array([math.inf if own.reason == "diverged" else own.validation_loss for own in results])
+        outcome = Outcome(
+            weights_of(trainer._all), np.nan_to_num(losses, nan=math.inf, posinf=math.inf), trainer._run.kept_iterations
+        )
+        trainer._run.finished += (outcome,)
+        return outcome
+
+    def run(self, progress: bool | None, say: Callable[[str], None]) -> Trained:
+        resumed = self._checkpoints.resumed if self._checkpoints else None
+        finished = resumed[1].finished if resumed else ()
+        if resumed:
+            self._require_same_rows(self._size.members)
+        while recipe := self._next():
+            outcome = finished[len(self._tried)] if len(self._tried) < len(finished) else self._train(recipe, progress)
+            self._tried.append((recipe, outcome))
+            say(
+                f"  {recipe}: held-out loss {_mean_loss(outcome):.4g}, at epoch {_epochs(outcome)} of {recipe.epochs:,}"
+            )
+        return self._chosen()
+
+    def _trained_networks(self, index: int) -> list[FlatNetwork]:
+        recipe, outcome = self._tried[index]
+        nets = self._networks(recipe, index)
+        for net, weights in zip(nets, outcome.weights, strict=True):
+            net.weights = weights
+        return nets
+
+    def _chosen(self) -> Trained:
+        losses = np.array([outcome.losses for _, outcome in self._tried])
+        if not np.isfinite(totals := losses.sum(axis=1)).any():
+            raise DivergenceError("No recipe has a finite loss on its held-out rows. Look for extreme values in them.")
+        winner, scored = int(totals.argmin()), []
+        nets = {winner: self._trained_networks(winner)}
+        for member, rows in enumerate(self._scored[: self._settings.folds]):
+            unrelated = ~(self._monitored & rows).any(axis=1)
+            own = np.where(np.isfinite(totals), losses[:, unrelated].sum(axis=1), math.inf)
+            index = int(own.argmin()) if unrelated.any() else winner
+            if index not in nets:
+                nets[index] = self._trained_networks(index)
+            scored.append((nets[index][member], rows))
+        recipe, outcome = self._tried[winner]
+        summary = f"The recipe {recipe.name} won, at epoch {_epochs(outcome)} of {recipe.epochs:,}."
+        return Trained(nets[winner], self._results.get(winner, []), scored, summary)
+
+
+def _mean_loss(outcome: Outcome) -> float:
+    return float(outcome.losses.mean())
+
+
+def _lateness(recipe: Recipe, outcome: Outcome) -> float:
+    return float(np.median(outcome.iterations)) / max(1, recipe.epochs)
+
+
+def _epochs(outcome: Outcome) -> str:
+    return f"{round(float(np.median(outcome.iterations))):,}"

@@ -1,0 +1,78 @@
+"""What the training of a table has in common at every effort: its result, and how its work is kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from encogpy.errors import DataError
+from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
+from encogpy.model.ensemble import Model, members_of
+from encogpy.model.network import FlatNetwork
+from encogpy.support.arrays import Flags
+from encogpy.tabular.problem import Problem
+from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.results import FitResult
+from encogpy.training.resuming import Resumption
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The members, and the networks to score, each with its rows. One whose every try diverged is left out."""
+
+    nets: list[FlatNetwork]
+    results: list[FitResult]
+    scored: list[tuple[FlatNetwork, Flags]]
+    summary: str
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """How the command line keeps a fit's work. `on_saved` gets the iteration at which it was interrupted."""
+
+    path: str
+    every: int | None
+    fit_settings: FitRecord
+    on_saved: Callable[[int], None]
+    resumed: tuple[Model, Checkpoint] | None = None
+    further_iterations: int | None = None
+
+
+class TableTraining(ABC):
+    trainer: EnsembleTrainer | None = None
+
+    def __init__(self, problem: Problem, checkpoints: Checkpoints | None, placement: dict[str, Any]) -> None:
+        self._settings, self._problem = problem.settings, problem
+        self._checkpoints, self._placement = checkpoints, placement
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def run(self, progress: bool | None, say: Callable[[str], None]) -> Trained: ...
+
+    def _require_same_rows(self, members: int, has_same_shape: bool = True) -> Resumption:
+        assert self._checkpoints
+        assert self._checkpoints.resumed
+        model, checkpoint = self._checkpoints.resumed
+        is_same = has_same_shape and (len(members_of(model)), model.encoding) == (members, self._problem.encoding)
+        if not (is_same and (resumption := Resumption(model, checkpoint, self._problem.data)).has_same_data):
+            raise DataError("The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew.")
+        return resumption
+
+    def _resumed(self, members: int, has_same_shape: bool = True) -> EnsembleTrainer:
+        return EnsembleTrainer._resumed(self._require_same_rows(members, has_same_shape), **self._placement)
+
+    @contextmanager
+    def kept_on_interruption(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            if self._checkpoints and self.trainer and self.trainer._run.stopping.last_iteration is not None:
+                self.trainer.save(self._checkpoints.path)
+                self._checkpoints.on_saved(self.trainer.iteration)
+            raise
+        finally:
+            if self.trainer:
+                self.trainer.close()
