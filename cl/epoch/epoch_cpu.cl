@@ -154,9 +154,11 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
             const Numbers from = INPUTS_OF(l);
             multiply(sums, is_fresh ? ZEROS : sums, false, (Numbers){from.values, from.depth_step, from.row_step},
                      ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips);
-            KEEP_LOOP for (int i = 0; i < count; i++)
-                KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++)
-                    gradient[layer.biases + v] += tile[layer.deltas + i * layer.stride + v];
+            KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++) {
+                vreal sum = 0;
+                for (int i = 0; i < count; i++) sum += tile[layer.deltas + i * layer.stride + v];
+                gradient[layer.biases + v] += sum;
+            }
             multiply(ROWS_AT(below.deltas, below), ZEROS, l > 1, NUMBERS(layer.deltas, layer), TURNED(layer, below),
                      count, layer.neurons, below.strip, below.strips);
         }

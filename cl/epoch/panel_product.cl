@@ -21,13 +21,12 @@ typedef struct {
 INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows, int depth,
                            const int strip) {
     KEEP_LOOP for (int m = 0; m < rows; m += BLOCK_ROWS) {
-        // Rows past the end repeat the last.
+        // Rows past the end repeat the last. The start is added last, so that a large one rounds the sum only once.
         vreal sums[BLOCK_ROWS][STRIP];
         __global const real *left[BLOCK_ROWS];
         UNROLL for (int i = 0; i < BLOCK_ROWS; i++) {
-            const long row = min(m + i, rows - 1);
-            left[i] = a.values + row * a.row_step;
-            FOR_UP_TO(v, strip, STRIP) sums[i][v] = start.values[row * start.row_step + v];
+            left[i] = a.values + (long)min(m + i, rows - 1) * a.row_step;
+            FOR_UP_TO(v, strip, STRIP) sums[i][v] = 0;
         }
         __global const vreal *right = b.values;
         _Pragma("unroll 2")
@@ -36,12 +35,13 @@ INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vec
         }
         FOR_UP_TO(i, rows - m, BLOCK_ROWS) {
             __global vreal *result = c.values + (m + i) * c.row_step;
-            FOR_UP_TO(v, strip, STRIP) result[v] = scales ? sums[i][v] * result[v] : sums[i][v];
+            __global const vreal *first = start.values + (m + i) * start.row_step;
+            FOR_UP_TO(v, strip, STRIP) result[v] = scales ? sums[i][v] * result[v] : sums[i][v] + first[v];
         }
     }
 }
 
-// c = start + a·b, or if it `scales`, that times what c held. One copy of this code serves every call.
+// c = start + a·b, or if it `scales`, a·b times what c held. One copy of this code serves every call.
 static __attribute__((noinline)) void multiply(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows,
                                                int depth, int strip, int strips) {
     KEEP_LOOP for (int s = 0; s < strips; s++) {
