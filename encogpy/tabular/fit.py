@@ -15,9 +15,9 @@ from encogpy.formats.tables.reader import TableOptions, load_table
 from encogpy.model.activations import Activation
 from encogpy.model.calibration import Calibration
 from encogpy.model.data.table import Table, as_table, listed
-from encogpy.model.ensemble import Ensemble, Model, weights_of
+from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
 from encogpy.model.losses import Loss
-from encogpy.model.network import FlatNetwork, in_own_units
+from encogpy.model.network import in_own_units
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Integers
@@ -171,7 +171,7 @@ def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]
 
 def _held_out_predictions(
     problem: Problem,
-    scored: list[tuple[FlatNetwork, Flags]],
+    scored: Sequence[tuple[Model, Flags]],
     model: Model,
     device: str | Device,
     memory_limit: int | None,
@@ -181,7 +181,8 @@ def _held_out_predictions(
     for net, rows in scored:
         x = problem.data.x[rows]
         where = device if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
-        sums[rows] += in_own_units(net, raw_outputs(net, x, where, "float32", "auto", memory_limit=memory_limit)[0])
+        outputs = raw_outputs(net, x, where, "float32", "auto", memory_limit=memory_limit)[0]
+        sums[rows] += in_own_units(members_of(net)[0], outputs)
         counts += rows
     everything = Predictions(sums / np.maximum(counts, 1)[:, None], problem.truth, problem.weights, output_names(model))
     return everything.of(counts > 0), problem.split.parts[counts > 0]

@@ -1,4 +1,4 @@
-"""The efforts "good" and "best": train a few recipes on the same folds, and keep the one with the least held-out loss.
+"""The efforts "good" and "best": train a few recipes on the same folds, and keep what has the least held-out loss.
 
 Rows that score a network choose neither its epoch nor its recipe. With folds, the other members' rows choose both.
 Where all members hold out the same rows, each is stopped by one half of them and scored on the other.
@@ -7,28 +7,36 @@ Where all members hold out the same rows, each is stopped by one half of them an
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from encogpy.errors import DivergenceError, OptionError
 from encogpy.formats.hdf5.checkpoint import Outcome
+from encogpy.model.data.table import listed
 from encogpy.model.embedding import Embedding, stage_for
 from encogpy.model.encoding import CATEGORY
-from encogpy.model.ensemble import members_of, weights_of
+from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
 from encogpy.model.input_stage import InputStage
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, RateRule
 from encogpy.model.schedules import Cosine
 from encogpy.model.train_state import Stopping
+from encogpy.support.arrays import Flags, Floats
+from encogpy.tabular.blending import can_blend, widened
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.recipes import Recipe, TableSize, next_recipe
+from encogpy.tabular.recipes import RECIPES, Recipe, TableSize
+from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import half_of
 from encogpy.tabular.table_training import Checkpoints, TableTraining, Trained
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 
 _WARMUP, _BETA2 = 0.02, 0.95
+# The most recipes that one model is made of, and how many times the winner's loss the others may have.
+_BLENDED, _BLENDED_LOSS = {"good": 1, "best": 4}, 2.0
 
 
 class Search(TableTraining):
@@ -52,33 +60,16 @@ class Search(TableTraining):
             is_whole = ~(halves.any(axis=1, keepdims=True) & (held_out & ~halves).any(axis=1, keepdims=True))
             self._monitored, self._scored = held_out & (halves | is_whole), held_out & (~halves | is_whole)
         self._indicators = np.repeat([c.kind == CATEGORY for c in encoding._used], [c.width for c in encoding._used])
-        self._size = TableSize(len(problem.data), int(np.sum(~self._indicators)), len(held_out))
+        self._members, size = len(held_out), TableSize(len(problem.data), int(np.sum(~self._indicators)))
+        own = [_with_options(recipe.fitted_to(size), settings) for recipe in RECIPES[settings.effort]]
+        self._recipes = [recipe for recipe in own for _ in range(settings.restarts)]
         self._stages: dict[tuple[int, int], InputStage] = {}
         self._tried: list[tuple[Recipe, Outcome]] = []
         self._results: dict[int, list[FitResult]] = {}
 
     def describe(self) -> str:
-        return f"Trying recipes, each with {self._size.members} network{'s' if self._size.members > 1 else ''}."
-
-    def _next(self) -> Recipe | None:
-        """With the user's options in the place of its own."""
-        settings, tried = (
-            self._settings,
-            [(recipe, _mean_loss(own), _lateness(recipe, own)) for recipe, own in self._tried],
-        )
-        starts = settings.restarts
-        if len(tried) % starts:
-            return tried[-1][0]
-        firsts = [min(tried[first : first + starts], key=lambda own: own[1]) for first in range(0, len(tried), starts)]
-        if not (recipe := next_recipe(settings.effort, self._size, firsts)):
-            return None
-        given: dict[str, Any] = {
-            "hidden": settings.hidden,
-            "activation": settings.activation,
-            "epochs": settings.iterations,
-        }
-        given |= {"batch_size": settings.batch_size, "l1": settings.l1 or None}
-        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+        count = len(RECIPES[self._settings.effort])
+        return f"Trying {count} recipes, each with {self._members} network{'s' if self._members > 1 else ''}."
 
     def _networks(self, recipe: Recipe, start: int) -> list[FlatNetwork]:
         encoding, key = self._problem.encoding, (recipe.ramps, recipe.waves)
@@ -93,9 +84,7 @@ class Search(TableTraining):
             "output": "linear" if encoding.classes is None else "softmax",
         }
         options.update(encoding=encoding, embedding=Embedding._of(self._stages[key], recipe.frequency))
-        nets = [
-            FlatNetwork(sizes, seed=int(seed), **options) for seed in random.integers(2**62, size=self._size.members)
-        ]
+        nets = [FlatNetwork(sizes, seed=int(seed), **options) for seed in random.integers(2**62, size=self._members)]
         for net in nets:
             # Smaller than He's, and at first blind to the ramps, so that a network starts smooth.
             for layer in reversed(net._topology.layers):
@@ -152,13 +141,11 @@ class Search(TableTraining):
         resumed = self._checkpoints.resumed if self._checkpoints else None
         finished = resumed[1].finished if resumed else ()
         if resumed:
-            self._require_same_rows(self._size.members)
-        while recipe := self._next():
-            outcome = finished[len(self._tried)] if len(self._tried) < len(finished) else self._train(recipe, progress)
+            self._require_same_rows(self._members)
+        for index, recipe in enumerate(self._recipes):
+            outcome = finished[index] if index < len(finished) else self._train(recipe, progress)
             self._tried.append((recipe, outcome))
-            say(
-                f"  {recipe}: held-out loss {_mean_loss(outcome):.4g}, at epoch {_epochs(outcome)} of {recipe.epochs:,}"
-            )
+            say(f"  {recipe}: held-out loss {outcome.losses.mean():.4g}, at {_epoch(recipe, outcome)}")
         return self._chosen()
 
     def _trained_networks(self, index: int) -> list[FlatNetwork]:
@@ -169,30 +156,37 @@ class Search(TableTraining):
         return nets
 
     def _chosen(self) -> Trained:
-        losses = np.array([outcome.losses for _, outcome in self._tried])
+        losses, networks = np.array([outcome.losses for _, outcome in self._tried]), cache(self._trained_networks)
         if not np.isfinite(totals := losses.sum(axis=1)).any():
             raise DivergenceError("No recipe has a finite loss on its held-out rows. Look for extreme values in them.")
-        winner, scored = int(totals.argmin()), []
-        nets = {winner: self._trained_networks(winner)}
+
+        def kept_by(own: Floats) -> list[int]:
+            winner, *others = np.argsort(own, kind="stable").tolist()
+            most = _BLENDED[self._settings.effort] if self._members > 1 else 1
+            close = (index for index in others if own[index] <= _BLENDED_LOSS * own[winner])
+            alike = (index for index in close if can_blend(networks(winner)[0], networks(index)[0]))
+            return [winner, *islice(alike, most - 1)]
+
+        scored: list[tuple[Model, Flags]] = []
         for member, rows in enumerate(self._scored[: self._settings.folds]):
             unrelated = ~(self._monitored & rows).any(axis=1)
             own = np.where(np.isfinite(totals), losses[:, unrelated].sum(axis=1), math.inf)
-            index = int(own.argmin()) if unrelated.any() else winner
-            if index not in nets:
-                nets[index] = self._trained_networks(index)
-            scored.append((nets[index][member], rows))
-        recipe, outcome = self._tried[winner]
-        summary = f"The recipe {recipe.name} won, at epoch {_epochs(outcome)} of {recipe.epochs:,}."
-        return Trained(nets[winner], self._results.get(winner, []), scored, summary)
+            indices = kept_by(own if unrelated.any() else totals)
+            scored.append((Ensemble(widened([networks(index)[member] for index in indices])), rows))
+        winner, *others = kept = kept_by(totals)
+        summary = f"The recipe '{self._recipes[winner].name}' won, at {_epoch(*self._tried[winner])}."
+        if others:
+            summary += f" It is averaged with {listed([self._recipes[index].name for index in others])}."
+        nets = widened([net for index in kept for net in networks(index)])
+        return Trained(nets, self._results.get(winner, []), scored, summary)
 
 
-def _mean_loss(outcome: Outcome) -> float:
-    return float(outcome.losses.mean())
+def _with_options(recipe: Recipe, settings: FitSettings) -> Recipe:
+    """What the user has given takes the place of the recipe's own."""
+    given: dict[str, Any] = {name: getattr(settings, name) for name in ("hidden", "activation", "batch_size")}
+    given |= {"epochs": settings.iterations, "l1": settings.l1 or None}
+    return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
 
-def _lateness(recipe: Recipe, outcome: Outcome) -> float:
-    return float(np.median(outcome.iterations)) / max(1, recipe.epochs)
-
-
-def _epochs(outcome: Outcome) -> str:
-    return f"{round(float(np.median(outcome.iterations))):,}"
+def _epoch(recipe: Recipe, outcome: Outcome) -> str:
+    return f"epoch {round(float(np.median(outcome.iterations))):,} of {recipe.epochs:,}"

@@ -1,7 +1,7 @@
 """What the training of a table has in common at every effort: its result, and how its work is kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ class Trained:
 
     nets: list[FlatNetwork]
     results: list[FitResult]
-    scored: list[tuple[FlatNetwork, Flags]]
+    scored: Sequence[tuple[Model, Flags]]
     summary: str
 
 
