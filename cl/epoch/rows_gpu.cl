@@ -21,12 +21,13 @@ INLINE void load_tile(Network net, Span span, int first_row, int inputs, int out
                       __local Tile *tile) {
     // The last items take these, because the first have the inputs to wait for.
     for (int i = GROUP_SIZE - 1 - ITEM; i < ROWS * TARGET_QUADS; i += GROUP_SIZE) {
-        const int r = i / TARGET_QUADS, row = row_at(span, first_row + r);
-        __global const real *own = y + (size_t)row * net.y_width;
+        __global const real *own = y + (size_t)row_at(span, first_row + i / TARGET_QUADS) * net.y_width;
         tile->targets[i] = quad_at(own + net.first_target, outputs, i % TARGET_QUADS);
-        if (i % TARGET_QUADS) continue;
-        tile->rows[r] = row, tile->weights[r] = weight_at(span, first_row + r);
-        if (drops) tile->keys[r] = row_key(dropout, steps, own[0]);
+    }
+    if (ITEM >= GROUP_SIZE - ROWS) {
+        const int r = GROUP_SIZE - 1 - ITEM, row = tile->rows[r] = row_at(span, first_row + r);
+        tile->weights[r] = weight_at(span, first_row + r);
+        if (drops) tile->keys[r] = row_key(dropout, steps, y[(size_t)row * net.y_width]);
     }
     _Pragma("unroll 2")
     for (int i = ITEM; i < (HAS_STAGE ? 0 : ROWS * inputs); i += GROUP_SIZE) {
