@@ -46,8 +46,8 @@ OPENCL = [_place(device.id, engine) for device in OPENCL_DEVICES for engine in e
 # One engine on each device, for what does not depend on the engine.
 DEVICES = [_place(device.id, "general") for device in OPENCL_DEVICES] or _NO_DRIVER
 
-_TENSOR = [device for device in OPENCL_DEVICES if has_tensor_cores(device)]
-HALF = [_place(device.id, engine) for device in _TENSOR for engine in ("fused_tensor", "layered_tensor")]
+TENSOR_DEVICES = [device for device in OPENCL_DEVICES if has_tensor_cores(device)]
+HALF = [_place(device.id, engine) for device in TENSOR_DEVICES for engine in ("fused_tensor", "layered_tensor")]
 
 on_half_engines = pytest.mark.parametrize(
     "place", HALF or [pytest.param({}, marks=pytest.mark.skip(reason="needs NVIDIA's tensor cores"))]

@@ -73,7 +73,8 @@ def _curves(axis: Any, results: Sequence[FitResult]) -> None:
         steps, held_out = np.arange(1, result.iterations + 1), result.history["validation_loss"]
         for name, label, colour in series:
             axis.plot(steps, result.history[name], color=colour, linewidth=1, alpha=0.7, label=None if index else label)
-        axis.plot(steps[np.argmin(held_out)], held_out.min(), "k.", label=None if index else "weights kept", zorder=3)
+        kept = np.argmin(np.abs(held_out - (result.validation_loss or 0)))
+        axis.plot(steps[kept], held_out[kept], "k.", label=None if index else "weights kept", zorder=3)
     axis.set(title="Learning curves", xlabel="iteration", ylabel="loss, in encoded units")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     if axis.lines:

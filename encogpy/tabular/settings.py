@@ -22,6 +22,8 @@ HIDDEN = (64, 32)
 LARGE_TABLE = 10_000
 _MOST_TRIES, _MOST_FOLDS = 10_000, 16
 _MEMBERS = {"good": 6, "best": 8}
+# A smaller table cannot spare many rows, and its networks cost little, so it gets the most folds.
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class FitSettings:
 
     def completed(self, rows: int) -> Self:
         if self.effort != "quick":
-            return replace(self, ensemble=self.ensemble or min(_MEMBERS[self.effort], rows // 2))
+            members = _MOST_FOLDS if rows < _FEW_ROWS else _MEMBERS[self.effort]
+            return replace(self, ensemble=self.ensemble or min(members, rows // 2))
         large = rows >= LARGE_TABLE
         method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))
         takes_batches = large and isinstance(method, Adam | Backprop)

@@ -51,12 +51,12 @@ def started(line, folder, checkpoint):
 def signalled(monkeypatch):
     """Make a signal arrive once some steps are done."""
 
-    def arm(number, steps):
+    def arm(number, steps, after=lambda optimizer: True):
         advance, armed = Optimizer.advance, [True]
 
         def advancing(self, *arguments, **options):
             self._burst_steps = 1
-            if self.counters()["steps"].max() >= steps and armed and armed.pop():
+            if self.counters()["steps"].max() >= steps and after(self) and armed and armed.pop():
                 signal.raise_signal(number)
             return advance(self, *arguments, **options)
 
@@ -162,6 +162,17 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, sign
     resumed, unbroken = eg.load("model.h5"), eg.load("unbroken.h5")
     assert_array_equal(weights_of(resumed), weights_of(unbroken))
     assert_array_equal(resumed.predict_interval([0, 0, 0]), unbroken.predict_interval([0, 0, 0]))
+
+
+def test_a_search_goes_on_from_the_recipe_that_was_interrupted(command, signalled):
+    """The first signal falls in the first recipe, and the second in the next."""
+    line = "fit table.csv --target u --ignore v --effort good --hidden 9 --iterations 10 --json"
+    scores = command(f"{line} -o unbroken.h5").out
+    signalled(signal.SIGINT, 9)
+    advice = advice_in(command(f"{line} -o model.h5", status=130).err)
+    signalled(signal.SIGINT, 2, after=lambda optimizer: optimizer.counters()["steps"].max() < 9)
+    assert command(advice_in(command(advice, status=130).err)).out == scores
+    assert_array_equal(weights_of(eg.load("model.h5")), weights_of(eg.load("unbroken.h5")))
 
 
 @pytest.mark.parametrize(

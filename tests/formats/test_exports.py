@@ -104,6 +104,44 @@ def test_scaling_categories_and_gaps(classifies, offset, ensemble, precision, su
     assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
 
 
+@in_both_formats
+@pytest.mark.parametrize(
+    ("members", "parts", "precision"),
+    [(1, {}, None), (3, {}, "float64"), (2, {"waves": 0}, "float32"), (1, {"ramps": 0, "gate": False}, "float32")],
+)
+def test_an_input_stage(members, parts, precision, suffix, tmp_path):
+    x = np.column_stack([X * [1, 1e4, 1] + [0, 0, 3], X[:, 0] > 0]).astype(np.float32).astype(float)
+    x[::7, 1] = np.nan
+    embedding = eg.Embedding(x, **{"ramps": 6, "waves": 5, **parts})
+    model = eg.Ensemble(eg.FlatNetwork([4, 9, 2], embedding=embedding, seed=seed) for seed in range(members))
+    for seed, net in enumerate(model):
+        net.weights += np.random.default_rng(seed).normal(0, 0.1, net.weights.size)
+    x[1, 0], x[2, 2] = np.nan, 2.0**100
+    assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
+
+
+@in_both_formats
+@in_each_precision
+def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
+    random = np.random.default_rng(0)
+    x = np.column_stack(
+        [random.normal(size=2000), random.integers(8 * 900, size=2000) / 8 + 19_000, np.arange(2000) % 250]
+    )
+    x[:, 0], x[::9, 0] = x[:, 0].astype(np.float32), np.nan
+
+    def table_of(rows):
+        shops = [None if np.isnan(code) else f"shop {code:05.1f}" for code in rows[:, 2]]
+        return pd.DataFrame({"size": rows[:, 0], "day": pd.to_datetime(rows[:, 1], unit="D"), "shop": shops})
+
+    table = table_of(x).assign(y=np.sin(x[:, 1]) + x[:, 2] % 3)
+    model = eg.fit(table, "y", effort="good", hidden=8, ensemble=2, iterations=2, device="numpy", verbose=False)
+    assert [column.width for column in model.encoding._used] == [1, 10, 2]
+    x[:4, 1], x[4:8, 2] = (np.nan, -400.5, 30_000, 19_600), (np.nan, 250, -1, 0.5)
+    with pytest.warns(eg.EncogWarning, match="unseen"):
+        expected = model.predict(table_of(x))
+    assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
+
+
 def test_onnx_takes_float64_where_float32_would_blur_a_column(tmp_path):
     times = 1.7e9 + 60 * X[:, 0]
     model = eg.fit({"time": times, "y": np.sin(X[:, 0])}, "y", iterations=20, device="numpy", verbose=False)

@@ -1,6 +1,7 @@
 """A model as one C99 function."""
 
 import json
+import math
 import re
 import textwrap
 from collections import Counter
@@ -13,8 +14,10 @@ from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
 from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.encoding import NUMBER
+from encogpy.model.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
+from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model
+from encogpy.model.input_stage import CLIP, FARTHEST, MIXES, InputStage
 
 _LINE = 110
 # A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
@@ -33,6 +36,7 @@ _OPERATORS = {
     "divide": (_PRODUCT, "{0} / {1}"),
     "negative": (_SIGN, "-{0}"),
 }
+_STAGE_TABLES = ("centers", "scales", "flagged", "waved", "ramp_columns", "ramp_lows", "ramp_highs")
 _CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 
@@ -65,16 +69,27 @@ class _Source:
         self._export, self._dtype, self._sizes = export, np.dtype(precision), export.topology.sizes
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
         self._member = "[m]" if export.members > 1 else ""
+        self._inputs = "layer_0" if export.is_scaled else "x"
         arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
         self._signature = f"void {function}({arguments})"
         require_scales_fit((*export.inputs, *export.targets), precision)
 
     def lines(self) -> Iterator[str]:
         yield from ("/*", *(f" * {line}".rstrip() for line in self._comment()), " */", "", "#include <math.h>", "")
-        for number, layer in enumerate(self._export.layers, start=1):
-            for name, values in (("weights", layer.weights), ("biases", layer.biases)):
-                yield from self._table(f"{name}_{number}", values if self._member else values[0])
+        for name, values in self._tables().items():
+            if values.size:
+                yield from self._table(name, values)
         yield from (self._signature, "{", *_indented(self._body()), "}")
+
+    def _tables(self) -> dict[str, np.ndarray]:
+        export = self._export
+        shared = {f"means_{i}": own.table for i, own in enumerate(export.inputs) if isinstance(own, MeansColumn)}
+        if stage := export.stage:
+            shared |= {name: getattr(stage, name) for name in _STAGE_TABLES}
+        learned = dict(vars(export.waves)) if export.waves else {}
+        for number, layer in enumerate(export.layers, start=1):
+            learned |= {f"weights_{number}": layer.weights, f"biases_{number}": layer.biases}
+        return shared | {name: values if self._member else values[0] for name, values in learned.items()}
 
     def _comment(self) -> Iterator[str]:
         export = self._export
@@ -82,9 +97,11 @@ class _Source:
         yield from (f"{what} of {export.topology} neurons, from encogpy {__version__}.", "")
         yield from (f"    {self._signature};", "")
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
-        yield "Inputs" + (". NAN, or any other code, is a gap and takes the training mean:" if export.imputes else ":")
+        yield "Inputs" + (". NAN, or any other code, is a gap:" if export.imputes or export.stage else ":")
         for index, column in enumerate(export.inputs):
-            yield f"    x[{index}]  {_quoted(column.name)}" + ("" if column.kind == NUMBER else ", as a code:")
+            yield f"    x[{index}]  {_quoted(column.name)}" + {NUMBER: "", DATE: ", in days since 1970"}.get(
+                column.kind, ", as a code:"
+            )
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
         yield ""
         yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
@@ -98,9 +115,12 @@ class _Source:
         return self._numbers(value)[0]
 
     def _table(self, name: str, values: np.ndarray) -> Iterator[str]:
+        is_whole = values.dtype.kind == "i"
+
         def content(part: np.ndarray) -> Iterator[str]:
             if part.ndim == 1:
-                yield from textwrap.wrap(", ".join(self._numbers(part)), _LINE, break_on_hyphens=False)
+                numbers = map(str, part) if is_whole else self._numbers(part)
+                yield from textwrap.wrap(", ".join(numbers), _LINE, break_on_hyphens=False)
                 return
             for row in part:
                 first, *rest = content(row)
@@ -108,7 +128,8 @@ class _Source:
                 yield from (*lines[:-1], lines[-1].removesuffix(",") + "},")
 
         shape = "".join(f"[{length}]" for length in values.shape)
-        yield from (f"static const {self._real} {name}{shape} = {{", *_indented(content(values)), "};", "")
+        kind = "long" if is_whole else self._real
+        yield from (f"static const {kind} {name}{shape} = {{", *_indented(content(values)), "};", "")
 
     def _body(self) -> Iterator[str]:
         export, last = self._export, len(self._export.layers)
@@ -119,6 +140,9 @@ class _Source:
         if export.is_scaled:
             yield from ("", *self._encoded_inputs())
         layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
+        if export.stage:
+            yield from ("", *self._fixed_features(export.stage))
+            layers = ["", *self._waves(export.stage), *layers] if export.waves else layers
         result = f"layer_{last}[{{}}]"
         if self._member:
             added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
@@ -138,27 +162,71 @@ class _Source:
         place = 0
         for index, column in enumerate(self._export.inputs):
             x = f"x[{index}]"
-            if column.kind == NUMBER:
-                gap = f"isnan({x}) ? 0 : " if self._export.imputes else ""
-                # What rounding takes from a large center would show beside a small scale.
-                rest = column.center - float(rounded(column.center, self._dtype))
-                shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
-                yield f"layer_0[{place}] = {gap}({x}{shift}) / {self._number(column.scale)};"
+            known = f"{x} >= 0 && {x} < {len(column.categories)} && {x} == floor{self._f}({x})"
+            if isinstance(column, DateColumn):
+                yield from ("{", *_indented(self._date(column, x, place)), "}")
+            elif isinstance(column, MeansColumn):
+                row = f"{known} ? (long){x} : {len(column.categories)}"
+                yield f"{_for('k', column.width)} layer_0[{place} + k] = means_{index}[{row}][k];"
+            elif column.kind == NUMBER:
+                yield f"layer_0[{place}] = {self._scaled(column, x)};"
             else:
-                known = f"{x} >= 0 && {x} < {column.width} && {x} == floor{self._f}({x})"
                 yield from _block(f"if ({known})", [f"{_for('k', column.width)} layer_0[{place} + k] = k == {x};"])[:-1]
                 shares = enumerate(self._numbers(column.shares), start=place)
                 yield from _block("} else", (f"layer_0[{slot}] = {share};" for slot, share in shares))
             place += column.width
 
+    def _scaled(self, column: Column, x: str) -> str:
+        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not column.keeps_gaps else ""
+        # What rounding takes from a large center would show beside a small scale.
+        rest = column.center - float(rounded(column.center, self._dtype))
+        shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
+        return f"{gap}({x}{shift}) / {self._number(column.scale)}"
+
+    def _date(self, column: DateColumn, x: str, place: int) -> Iterator[str]:
+        """In double, because a float would lose the time of day."""
+        yield f"const double days = (double){x}, trend = (days - {column.center!r}) / {column.scale!r};"
+        values = ["trend < -1 ? -1 : trend > 1 ? 1 : trend"]
+        for number, period in enumerate(column.periods):
+            turns, part = f"turns_{number}", f"part_{number}"
+            yield f"const double {turns} = (days + {CYCLE_LEAD!r}) / {period!r}, {part} = {turns} - floor({turns});"
+            values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]
+        yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
+
+    def _fixed_features(self, stage: InputStage) -> Iterator[str]:
+        f, x, count, farthest = self._f, self._inputs, len(stage.centers), self._number(FARTHEST)
+        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{stage.width}];")
+        scaled = (
+            f"u[j] = isnan({x}[j]) ? 0 : fmax{f}(fmin{f}(({x}[j] - centers[j]) / scales[j], {farthest}), -{farthest});"
+        )
+        clipped = f"features[j] = u[j] / sqrt{f}(1 + u[j] * u[j] / {self._number(CLIP**2)});"
+        yield from _block(_for("j", count), [scaled, clipped])
+        if len(stage.flagged):
+            yield f"{_for('j', len(stage.flagged))} features[{count} + j] = isnan({x}[flagged[j]]) ? 1 : 0;"
+        if len(stage.ramp_columns):
+            climbed = f"const {self._real} ramp = (u[ramp_columns[j]] - ramp_lows[j]) / (ramp_highs[j] - ramp_lows[j]);"
+            kept = f"features[{stage.wave_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
+            yield from _block(_for("j", len(stage.ramp_columns)), [climbed, kept])
+
+    def _waves(self, stage: InputStage) -> list[str]:
+        own, each_mix = f"{self._member}[j]", _for("i", MIXES)
+        angle = f"frequencies{own}[k] * features[waved[j]] + phases{own}[k]"
+        wave = [f"const {self._real} wave = cos{self._f}({angle});", f"{each_mix} mixed[i] += mixes{own}[i][k] * wave;"]
+        start = [
+            f"{self._real} *mixed = features + {stage.wave_features.start} + {MIXES} * j;",
+            f"{each_mix} mixed[i] = 0;",
+        ]
+        return _block(_for("j", len(stage.waved)), [*start, *_block(_for("k", stage.waves), wave)])
+
     def _layer(self, number: int) -> Iterator[str]:
         activation, size, target = self._export.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
         body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
         for source in reversed(range(0 if self._export.shortcut else number - 1, number)):
-            values = f"layer_{source}" if source or self._export.is_scaled else "x"
+            values = f"layer_{source}" if source else "features" if self._export.stage else self._inputs
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
-            body.append(f"{_for('k', self._sizes[source])} z += {weight} * {values}[k];")
-            column += self._sizes[source]
+            width = self._export.topology.widths[source]
+            body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
+            column += width
         yield f"/* Layer {number}: {activation} */"
         yield from _block(_for("j", size), [*body, *self._activated(activation, f"{target}[j]")])
         if activation.name == "softmax":

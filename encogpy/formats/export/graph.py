@@ -1,5 +1,6 @@
-"""A model as the exports to C and ONNX see it: columns in, affine layers, and columns out."""
+"""A model as the exports to C and ONNX see it: columns in, an input stage, affine layers, and columns out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from encogpy.model.activations import Activation, needs_row
 from encogpy.model.data.table import plain_names
 from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model, weights_of
+from encogpy.model.input_stage import InputStage
 from encogpy.support.arrays import Floats
 
 PRECISIONS = ("float32", "float64")
@@ -24,6 +26,15 @@ class Dense:
     activation: Activation
 
 
+@dataclass(frozen=True)
+class Waves:
+    """Members by waved columns by waves, with the mixes before the waves. Frequencies are in radians."""
+
+    frequencies: Floats
+    phases: Floats
+    mixes: Floats
+
+
 class Export:
     def __init__(self, model: Model, language: str) -> None:
         topology, encoding, weights = model._topology, model.encoding, weights_of(model)
@@ -36,11 +47,23 @@ class Export:
         for layer in topology.layers:
             matrices, biases = zip(*(topology.affine(layer, own) for own in weights), strict=True)
             self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
+        self.stage, self.waves = topology.stage, None
+        if self.stage:
+            gates, frequencies, phases, mixes = map(np.array, zip(*map(self.stage.parameters, weights), strict=True))
+            self.layers[0] = _with_factors(self.layers[0], self.stage, gates)
+            self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.waved) else None
         self.is_scaled = encoding is not None
         self.imputes = encoding is not None and encoding._by_name
         self.inputs = encoding._used if encoding else _unnamed("x", topology.sizes[0])
         self.targets = encoding._targets if encoding else _unnamed("y", topology.sizes[-1])
         self.classes = self.targets[0].categories
+
+
+def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
+    """The first layer takes over the gate, and the ramps' means and gains."""
+    weights, ramps = layer.weights * (gates[:, None] if stage.has_gate else 1), slice(stage.wave_features.stop, None)
+    weights[..., ramps] *= stage.ramp_gains
+    return Dense(weights, layer.biases - weights[..., ramps] @ stage.ramp_means, layer.activation)
 
 
 def _unnamed(letter: str, count: int) -> tuple[Column, ...]:

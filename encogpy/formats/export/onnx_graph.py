@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Term, in_order
-from encogpy.formats.export.graph import Dense, Export, require_scales_fit, rounded
+from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, PerNeuron
+from encogpy.model.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
 from encogpy.model.encoding import NUMBER
 from encogpy.model.ensemble import Model
+from encogpy.model.input_stage import CLIP, FARTHEST, InputStage
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8
@@ -22,7 +25,7 @@ _OPSET, _IR_VERSION = 17, 8
 _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
 _FAR_FROM_ZERO = 100
-_TYPE_CODES = {"float32": 1, "float64": 11}
+_TYPE_CODES = {"float32": 1, "int64": 7, "float64": 11}
 _WHOLE = {"relu": "Relu", "softmax": "Softmax"}
 _OPERATORS = {
     **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "cos", "sign")},
@@ -37,12 +40,16 @@ def render(model: Model, precision: str | None) -> bytes:
     from onnx import helper, numpy_helper
 
     export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
-    is_far = any(abs(column.center) > _FAR_FROM_ZERO * abs(column.scale) for column in export.inputs)
+    is_far = any(own.kind == DATE or abs(own.center) > _FAR_FROM_ZERO * abs(own.scale) for own in export.inputs)
+    if export.stage and not export.is_scaled:
+        is_far = bool(np.any(np.abs(export.stage.centers) > _FAR_FROM_ZERO * export.stage.scales))
     given = np.dtype(precision or ("float64" if is_far else "float32"))
     require_scales_fit(export.inputs, given)
     require_scales_fit(export.targets, graph.dtype)
 
     values = _encoded_inputs(graph, export, given) if export.is_scaled else "x"
+    if export.stage:
+        values = _features(graph, export.stage, export.waves, values, graph.dtype if export.is_scaled else given)
     graph.nodes.append(("Identity", [_outputs(graph, export, values)], "y", {}))
     if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
@@ -68,6 +75,7 @@ def _names(export: Export) -> dict[str, object]:
     return {
         "inputs": [column.name for column in export.inputs],
         "categories": {column.name: column.categories for column in export.inputs if column.categories},
+        **({"dates": dates} if (dates := [column.name for column in export.inputs if column.kind == DATE]) else {}),
         "targets": [column.name for column in export.targets],
         "classes": export.classes,
     }
@@ -98,6 +106,12 @@ class _Graph:
     def columns(self, values: str, indices: ArrayLike) -> str:
         return self.node("Gather", values, self.constant(indices, np.int64), axis=-1)
 
+    def clipped(self, values: str, low: float, high: float, dtype: DTypeLike | None = None) -> str:
+        """Unlike Clip, this keeps a NaN in every runtime."""
+        for comparison, end in (("Less", self.constant(low, dtype)), ("Greater", self.constant(high, dtype))):
+            values = self.node("Where", self.node(comparison, values, end), end, values)
+        return values
+
     def joined(self, parts: Sequence[str], places: Sequence[int]) -> str:
         """Put the parts' columns side by side, each at its place."""
         together = self.node("Concat", *parts, axis=-1) if len(parts) > 1 else parts[0]
@@ -117,15 +131,68 @@ def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
             values = graph.node("Sub", values, graph.constant(share, given))
         values = graph.node("Div", values, graph.constant(scales, given))
         values = values if given == graph.dtype else graph.cast(values, graph.dtype)
-        parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if export.imputes else values)
+        fills = export.imputes and not inputs[numeric[0]].keeps_gaps
+        parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if fills else values)
     for index, column in enumerate(inputs):
-        if column.kind != NUMBER:
+        if column.kind == NUMBER:
+            continue
+        places += range(starts[index], starts[index + 1])
+        if isinstance(column, DateColumn):
+            parts += _date(graph, column, graph.columns("x", [index]))
+        elif isinstance(column, MeansColumn):
+            parts.append(_means(graph, column, graph.columns("x", index), given))
+        else:
             matches = graph.node("Equal", graph.columns("x", [index]), graph.constant(range(column.width), given))
             one_hot = graph.cast(matches, graph.dtype)
             is_gap = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((column.width, 1))))
             parts.append(graph.node("Add", one_hot, graph.node("Mul", is_gap, column.shares)))
-            places += range(starts[index], starts[index + 1])
     return graph.joined(parts, places)
+
+
+def _date(graph: _Graph, column: DateColumn, days: str) -> list[str]:
+    def shifted_and_divided(shift: float, divisor: float) -> str:
+        shifted = graph.node("Add", graph.cast(days, np.float64), graph.constant(shift, np.float64))
+        return graph.node("Div", shifted, graph.constant(divisor, np.float64))
+
+    parts = [graph.clipped(graph.cast(shifted_and_divided(-column.center, column.scale), graph.dtype), -1, 1)]
+    for period in column.periods:
+        turns = shifted_and_divided(CYCLE_LEAD, period)
+        part = graph.cast(graph.node("Sub", turns, graph.node("Floor", turns)), graph.dtype)
+        parts += [part, *(graph.node(wave, graph.node("Mul", part, math.tau)) for wave in ("Cos", "Sin"))]
+    return parts
+
+
+def _means(graph: _Graph, column: MeansColumn, codes: str, given: np.dtype[Any]) -> str:
+    unknown = len(column.categories)
+    is_known = graph.node("Equal", codes, graph.node("Floor", graph.clipped(codes, 0, unknown, given)))
+    rows = graph.cast(graph.node("Where", is_known, codes, graph.constant(unknown, given)), np.int64)
+    return graph.node("Gather", column.table, rows, axis=0)
+
+
+def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, given: np.dtype[Any]) -> str:
+    """With an ensemble's waves, they are members by rows by features."""
+    gaps, centered = graph.node("IsNaN", x), graph.node("Sub", x, graph.constant(stage.centers, given))
+    u = graph.cast(graph.node("Div", centered, graph.constant(stage.scales, given)), graph.dtype)
+    u = graph.node("Where", gaps, 0, graph.clipped(u, -FARTHEST, FARTHEST))
+    z = graph.node(
+        "Div", u, graph.node("Sqrt", graph.node("Add", graph.node("Div", graph.node("Mul", u, u), CLIP**2), 1))
+    )
+    parts = [z, graph.cast(graph.columns(gaps, stage.flagged), graph.dtype)] if len(stage.flagged) else [z]
+    before_waves = len(parts)
+    if len(stage.ramp_columns):
+        climbed = graph.node("Sub", graph.columns(u, stage.ramp_columns), stage.ramp_lows)
+        parts.append(graph.clipped(graph.node("Div", climbed, stage.ramp_highs - stage.ramp_lows), 0, 1))
+    if waves:
+        members = len(waves.phases)
+        # Members by columns by rows by waves.
+        waved = graph.node("Transpose", graph.columns(z, stage.waved[:, None]), perm=[1, 0, 2])
+        angles = graph.node("Add", graph.node("Mul", waved, waves.frequencies[:, :, None]), waves.phases[:, :, None])
+        mixed = graph.node("MatMul", graph.node("Cos", angles), waves.mixes.swapaxes(2, 3))
+        width = stage.wave_features.stop - stage.wave_features.start
+        shape = graph.constant([members, -1, width] if members > 1 else [-1, width], np.int64)
+        parts = [graph.node("Add", part, np.zeros((members, 1, 1))) for part in parts] if members > 1 else parts
+        parts.insert(before_waves, graph.node("Reshape", graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), shape))
+    return graph.node("Concat", *parts, axis=-1)
 
 
 def _outputs(graph: _Graph, export: Export, sources: str) -> str:

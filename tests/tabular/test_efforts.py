@@ -1,0 +1,188 @@
+"""The efforts "good" and "best": what they learn, how honest their scores are, and what their models can do."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import assert_close, swept
+from numpy.testing import assert_array_equal
+from places import needs_opencl
+from sklearn.metrics import r2_score
+
+import encogpy as eg
+from encogpy.model.ensemble import weights_of
+from encogpy.tabular.blending import widened
+from encogpy.tabular.recipes import RECIPES, TableSize
+
+pytestmark = needs_opencl
+# For what does not depend on the recipes' size.
+SMALL = {"hidden": 16, "iterations": 12, "batch_size": 32}
+
+
+def fit(table, effort="good", **options):
+    return eg.fit(table, "y", effort=effort, verbose=False, **options)
+
+
+def r2(model, fresh):
+    return r2_score(fresh["y"], model.predict(fresh.drop(columns="y")))
+
+
+def linear(rows, columns=2, seed=0):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(rows, columns))).add_prefix("x")
+    return table.assign(y=2 * table["x0"] + table["x1"] + random.normal(0, 0.2, rows))
+
+
+def noise(rows, seed=0, share=0.5):
+    return linear(rows, 6, seed).assign(y=np.random.default_rng([seed, 1]).random(rows) < share)
+
+
+def test_far_outliers_are_coped_with_or_named():
+    table = linear(500)
+    table.loc[:1, "x0"] = 99999
+    assert r2(fit(table), linear(2000, seed=1)) > 0.95
+    with pytest.warns(eg.EncogWarning, match="outliers in 'x0'"):
+        fit(table, "quick", iterations=1, device="numpy")
+
+
+@pytest.mark.sweep
+def test_two_useful_columns_among_three_hundred():
+    assert r2(fit(linear(200, 300)), linear(2000, 300, seed=1)) > 0.9
+
+
+def test_two_spirals():
+    def spirals(steps):
+        points = (104 - steps) / 16 * np.exp(1j * np.pi * steps / 16)
+        points = np.append(points, -points)
+        return pd.DataFrame({"a": points.real, "b": points.imag, "y": np.repeat(["one", "other"], len(steps))})
+
+    between = spirals(np.arange(96) + 0.5)
+    assert np.mean(fit(spirals(np.arange(97))).predict_labels(between) == between["y"]) > 0.95
+
+
+def test_quick_says_what_it_cannot_do(command):
+    table = linear(40, 30).assign(day=pd.date_range("2024-01-01", periods=40), y=np.arange(40) % 4)
+    table.to_csv("table.csv", index=False)
+    notes = command("fit table.csv --target y --iterations 1 --device numpy -o model.h5").err
+    for words in ("--task regression", "30 columns for 40 rows", "'day' needs it for its dates"):
+        assert words in notes
+    assert eg.load("model.h5").embedding is None
+
+
+@pytest.mark.parametrize("effort", ["quick", "good"])
+def test_copied_rows_do_not_flatter_the_score(effort):
+    table = noise(600, share=0.15)
+    copied = pd.concat([table, *[table[table["y"]]] * 4]).sample(frac=1, random_state=0)
+    options = {"iterations": 100, "device": "numpy"} if effort == "quick" else {**SMALL, "iterations": 40}
+    assert fit(copied, effort, **options).scores["roc_auc"] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("effort", "split"), swept([("best", "random"), ("best", "time"), ("good", "random")], 0))
+def test_choosing_a_recipe_and_an_epoch_does_not_flatter_the_score(effort, split):
+    scores = [fit(noise(150, seed), effort, split=split, **SMALL).scores["roc_auc"] for seed in range(12)]
+    assert np.mean(scores) < 0.5 + 2 * np.std(scores) / np.sqrt(len(scores))
+
+
+@pytest.mark.parametrize("effort", ["good", "best"])
+def test_intervals_cover_their_level(effort):
+    fresh = linear(5000, seed=1)
+    low, high = fit(linear(1000), effort, **SMALL).predict_interval(fresh, 0.9)
+    assert 0.88 < np.mean((low[:, 0] <= fresh["y"]) & (fresh["y"] <= high[:, 0])) < 0.95
+
+
+def bookings(rows, seed):
+    hours = np.random.default_rng(seed).integers(3 * 365 * 24, size=rows)
+    when = pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, unit="h")
+    y = hours / 2e4 + np.sin(when.day_of_year / 58.1) + (when.day_of_week >= 5) + np.cos(when.hour * np.pi / 12)
+    return pd.DataFrame({"when": when, "y": y})
+
+
+def test_dates_give_a_trend_and_cycles_however_they_are_written():
+    model, fresh = fit(bookings(2000, 0), **SMALL), bookings(500, 1)
+    assert r2(model, fresh) > 0.97
+    for form in ("%Y-%m-%dT%H:%M:%S", "%d %b %Y %I:%M %p"):
+        written = fresh.assign(when=fresh["when"].dt.strftime(form))
+        assert_close(model.predict(written), model.predict(fresh), 1e-6)
+    # The calendar repeats after 400 years, and the trend has stopped.
+    later = pd.DataFrame({"when": ["2030-05-06 07:00", "2430-05-06 07:00"]})
+    assert_close(*model.predict(later), 1e-6)
+
+
+def test_a_date_that_reads_two_ways_is_read_as_in_training_or_refused():
+    table = bookings(300, 0)
+    question = pd.DataFrame({"when": ["03/04/2022 10:00"]})
+    day_first = fit(table.assign(when=table["when"].dt.strftime("%d/%m/%Y %H:%M")), **SMALL)
+    assert day_first.predict(question) == day_first.predict(pd.DataFrame({"when": ["2022-04-03 10:00"]}))
+    with pytest.raises(eg.DataError, match="day or the month first"):
+        fit(table, **SMALL).predict(question)
+
+
+@pytest.mark.parametrize("effect", [1, 0])
+def test_labels_with_many_levels_are_used_and_leak_nothing(effect):
+    def sales(rows, seed):
+        random = np.random.default_rng(seed)
+        shops = random.permutation(rows) % 1000
+        y = effect * np.random.default_rng(9).normal(size=1000)[shops] + random.normal(0, 0.5, rows)
+        return pd.DataFrame({"shop": [f"shop {own}x" for own in shops], "y": y})
+
+    model = fit(sales(10_000, 0), hidden=16, iterations=5)
+    # At best 1 - 0.25 / 1.25, less the error of a mean of ten rows.
+    assert r2(model, sales(10_000, 1)) == pytest.approx(0.78 * effect, abs=0.02)
+    assert model.scores["r2"] == pytest.approx(0.78 * effect, abs=0.02)
+
+
+def test_widening_changes_no_output():
+    x = linear(100).to_numpy()
+    x[::5, 1] = np.nan
+    nets = [
+        eg.FlatNetwork([3, *hidden, 2], activation="sigmoid", embedding=eg.Embedding(x, ramps), seed=ramps)
+        for hidden, ramps in (((5, 9), 0), ((7, 4), 8))
+    ]
+    for net in nets:
+        net.weights += np.random.default_rng(0).normal(0, 0.3, net.weights.size)
+    assert_close(eg.Ensemble(widened(nets)).predict(x), (nets[0].predict(x) + nets[1].predict(x)) / 2, 1e-13)
+
+
+@pytest.mark.parametrize("recipe", [*RECIPES["good"], *RECIPES["best"]], ids=str)
+def test_ten_times_the_rows_are_at_most_ten_times_the_work(recipe):
+    work = [rows * recipe.fitted_to(TableSize(rows, 20)).epochs for rows in 10 ** np.arange(3, 9)]
+    assert np.all(np.divide(work[1:], work[:-1]) <= 10)
+
+
+def test_the_new_models_work_everywhere(command):
+    table = linear(300).assign(when=bookings(300, 0)["when"], shop=[f"shop {own % 3}" for own in range(300)])
+    table.loc[::10, "x1"] = np.nan
+    table.to_csv("table.csv", index=False)
+    line = "fit table.csv --target y --effort best --hidden 16 --iterations 12 --batch-size 32 --ensemble 3"
+    notes = command(f"{line} --plot fit.png -o model.h5").err
+    assert "won, at epoch" in notes
+    assert "averaged with" in notes
+    model, complete = eg.load("model.h5"), table.dropna()
+    assert_array_equal(weights_of(model), weights_of(fit(table, "best", ensemble=3, **SMALL)))
+    expected = model.predict(complete)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(complete), expected)
+    assert_close(eg.predict(model, complete), expected, 1e-5)
+    assert_close(model.predict_spread(complete), np.std([net.predict(complete) for net in model], axis=0), 1e-9)
+    above, below = (model.predict(complete.assign(x0=complete["x0"] + step)) for step in (1e-7, -1e-7))
+    assert np.median(np.abs(model.jacobian(complete)[..., 0] - (above - below) / 2e-7)) < 1e-6
+
+    assert "input_stage: 15 columns" in command("info model.h5").out
+    assert command("evaluate model.h5 table.csv --importance").out.split("importance[")[1].startswith("x0]")
+    assert len(command("predict model.h5 table.csv --spread --interval 0.9").out.splitlines()) == 301
+    command("convert model.h5 copy.h5")
+    assert_array_equal(eg.load("copy.h5").predict(complete), expected)
+    assert "input stage" in command("convert model.h5 model.eg", status=2).err
+    command("train model.h5 table.csv --iterations 3 -o trained.h5")
+    assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))
+    with pytest.warns(eg.EncogWarning, match="gap"):
+        trainer = eg.EnsembleTrainer(model, model.encoding.dataset(table))
+    assert np.all(trainer.iterate() > trainer.iterate(30))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"effort": "most"}, "effort"), ({"method": "scg"}, "a method with a learning rate")]
+)
+def test_refusals(options, words):
+    with pytest.raises(eg.OptionError, match=words):
+        fit(linear(50), **options)
