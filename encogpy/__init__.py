@@ -22,10 +22,10 @@ from encogpy.formats.models import load, save
 from encogpy.formats.tables.reader import read_table
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
-from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.image_losses import MSSSIM, MixLoss
+from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.losses import Huber
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.network import FlatNetwork

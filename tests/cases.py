@@ -7,8 +7,8 @@ import pytest
 
 import encogpy as eg
 from encogpy.model.activations import activate
-from encogpy.model.formulas import STANDARD
 from encogpy.model.network import topology_of
+from encogpy.model.twins.formulas import STANDARD
 
 ACTIVATIONS = list(STANDARD)
 RULES = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam", "manhattan", "quickprop"]

@@ -12,9 +12,9 @@ from places import needs
 
 import encogpy as eg
 from encogpy.model.activations import FORMULAS, NAMES, PerNeuron, needs_row, with_parameters
-from encogpy.model.legacy_formulas import FANN
 from encogpy.model.network import network_of
 from encogpy.model.topology import Topology
+from encogpy.model.twins.legacy_formulas import FANN
 from encogpy.model.wiring import Context, Wiring
 
 SHARED = ROOT.parent / "shared"

@@ -1,4 +1,4 @@
-// Randomness that needs no state. The twin is encogpy/model/hashing.py.
+// Randomness that needs no state. The twin is encogpy/model/twins/hashing.py.
 
 #include "common/real.cl"
 

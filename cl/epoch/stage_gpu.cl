@@ -1,5 +1,5 @@
 // The input stage in epoch_gpu.cl, which includes this file. All features are written out, in the order of
-// encogpy/model/input_stage.py. Here a vector's lanes are four of a tile's rows.
+// encogpy/model/inputs/input_stage.py. Here a vector's lanes are four of a tile's rows.
 
 enum { CLIPPED, FLAG, MIX, RAMP };
 

@@ -18,7 +18,7 @@ typedef struct {
 #define ITEMS_ACROSS (GROUP_SIZE == 1 ? 1 : COLUMNS)
 #define SHIFT(output) (((output) + 1) * neurons)
 
-// Sets the last layer's deltas to the derivatives of one output. See `curvature` in encogpy/model/reference.py.
+// Sets the last layer's deltas to the derivatives of one output. See `curvature` in encogpy/model/twins/reference.py.
 INLINE void start_deltas(Layer last, real4 p, int output, __global vreal *tile, int neurons) {
     const int columns = COLUMNS;
     FOR_SHARE(i, last.outputs * COLUMNS) {

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
-from encogpy.model import reference
 from encogpy.model.activations import Activation
-from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
+from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.network import (
     FlatNetwork,
     as_labels,
@@ -20,6 +19,7 @@ from encogpy.model.network import (
     topology_of,
 )
 from encogpy.model.predictor import Predictor
+from encogpy.model.twins import reference
 from encogpy.support.arrays import Flags, Floats
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.

@@ -10,7 +10,7 @@ import numpy as np
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation
 from encogpy.model.features import Feature
-from encogpy.model.formulas import log_softmax, sigmoid
+from encogpy.model.twins.formulas import log_softmax, sigmoid
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of, real_number
 

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model import reference
 from encogpy.model.activations import Activation, as_activation, is_rectifier
-from encogpy.model.embedding import Embedding
 from encogpy.model.encoding import Encoding
-from encogpy.model.input_stage import InputStage
+from encogpy.model.inputs.embedding import Embedding
+from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.predictor import Predictor
 from encogpy.model.topology import Topology
+from encogpy.model.twins import reference
 from encogpy.model.wiring import Wiring
 from encogpy.support.arrays import Floats, Integers, as_numbers, require_finite
 from encogpy.support.checks import whole_number

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model import reference
 from encogpy.model.calibration import Calibration, digest_of
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding, encoded_for
 from encogpy.model.topology import Topology
+from encogpy.model.twins import reference
 from encogpy.support.arrays import Floats, as_inputs, require_finite
 from encogpy.support.checks import real_number
 

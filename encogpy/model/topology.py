@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
 from encogpy.model.features import Feature
-from encogpy.model.input_stage import InputStage
+from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.wiring import Slots, Wiring
 from encogpy.support.arrays import Flags, Floats, Integers
 

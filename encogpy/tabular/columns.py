@@ -11,9 +11,9 @@ import numpy as np
 from encogpy.errors import DataError
 from encogpy.model.data import cells
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.derived_columns import DATE, MEANS, MeansColumn
-from encogpy.model.embedding import center_and_scale
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, rows_text
+from encogpy.model.inputs.derived_columns import DATE, MEANS, MeansColumn
+from encogpy.model.inputs.embedding import center_and_scale
 from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks
 from encogpy.tabular.derived import date_column
 

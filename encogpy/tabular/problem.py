@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.data.table import Table, shown
-from encogpy.model.derived_columns import MEANS, MeansColumn
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
+from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular import columns, derived, splits

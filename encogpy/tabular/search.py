@@ -16,10 +16,10 @@ import numpy as np
 from encogpy.errors import DivergenceError, OptionError
 from encogpy.formats.hdf5.checkpoint import Outcome
 from encogpy.model.data.table import listed
-from encogpy.model.embedding import Embedding, stage_for
 from encogpy.model.encoding import CATEGORY
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
-from encogpy.model.input_stage import InputStage
+from encogpy.model.inputs.embedding import Embedding, stage_for
+from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, RateRule
 from encogpy.model.schedules import Cosine

@@ -10,7 +10,7 @@ from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_
 import encogpy as eg
 from encogpy.engines.general.engine import GeneralEngine
 from encogpy.model.activations import needs_row
-from encogpy.model.formulas import STANDARD
+from encogpy.model.twins.formulas import STANDARD
 
 on_odd_networks = pytest.mark.parametrize("kind", ODD_NETWORKS)
 on_recurrent_networks = pytest.mark.parametrize("kind", ["elman", "jordan"])

@@ -172,7 +172,8 @@ def test_the_new_models_work_everywhere(command):
     assert len(command("predict model.h5 table.csv --spread --interval 0.9").out.splitlines()) == 301
     command("convert model.h5 copy.h5")
     assert_array_equal(eg.load("copy.h5").predict(complete), expected)
-    assert "input stage" in command("convert model.h5 model.eg", status=2).err
+    with pytest.raises(eg.ModelFileError, match="input stage"):
+        eg.save(model[0], "model.eg")
     command("train model.h5 table.csv --iterations 3 -o trained.h5")
     assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))
     with pytest.warns(eg.EncogWarning, match="gap"):

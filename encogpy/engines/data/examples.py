@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.model.dataset import Dataset
-from encogpy.model.hashing import DRAWS
 from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Topology
+from encogpy.model.twins.hashing import DRAWS
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
 

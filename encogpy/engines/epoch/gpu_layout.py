@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from encogpy.engines.defines import kind_of
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
-from encogpy.model.input_stage import MIXES, InputStage
+from encogpy.model.inputs.input_stage import MIXES, InputStage
 from encogpy.model.topology import Topology
 from encogpy.support.rounding import ceil_div
 

@@ -8,8 +8,8 @@ from encogpy.engines.engine import Declined, Job
 from encogpy.engines.structs import dropout_type
 from encogpy.model.activations import Activation, needs_row
 from encogpy.model.features import Feature
-from encogpy.model.hashing import DRAWS, dropout_key
 from encogpy.model.losses import SquaredError, as_loss
+from encogpy.model.twins.hashing import DRAWS, dropout_key
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats

@@ -7,8 +7,8 @@ import numpy as np
 from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
 from encogpy.engines.engine import Job
 from encogpy.model.activations import Activation, neurons_of
-from encogpy.model.formulas import STANDARD
 from encogpy.model.topology import Topology
+from encogpy.model.twins.formulas import STANDARD
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Queue
 

@@ -14,10 +14,10 @@ from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
 from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
 from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model
-from encogpy.model.input_stage import CLIP, FARTHEST, MIXES, InputStage
+from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
+from encogpy.model.inputs.input_stage import CLIP, FARTHEST, MIXES, InputStage
 
 _LINE = 110
 # A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
@@ -188,8 +188,8 @@ class _Source:
         yield f"const double days = (double){x}, trend = (days - {column.center!r}) / {column.scale!r};"
         values = ["trend < -1 ? -1 : trend > 1 ? 1 : trend"]
         for number, period in enumerate(column.periods):
-            turns, part = f"turns_{number}", f"part_{number}"
-            yield f"const double {turns} = (days + {CYCLE_LEAD!r}) / {period!r}, {part} = {turns} - floor({turns});"
+            part = f"part_{number}"
+            yield f"const double {part} = days / {period!r} - floor((days + {CYCLE_LEAD!r}) / {period!r});"
             values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]
         yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
 

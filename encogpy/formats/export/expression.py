@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from encogpy.model.activations import FORMULAS, Activation
-from encogpy.model.formulas import erfc
+from encogpy.model.twins.formulas import erfc
 
 Operand: TypeAlias = "Term | float"
 

@@ -11,7 +11,7 @@ from encogpy.model.activations import Activation, needs_row
 from encogpy.model.data.table import plain_names
 from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model, weights_of
-from encogpy.model.input_stage import InputStage
+from encogpy.model.inputs.input_stage import InputStage
 from encogpy.support.arrays import Floats
 
 PRECISIONS = ("float32", "float64")

@@ -14,10 +14,10 @@ from encogpy.formats.export.expression import Term, in_order
 from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
 from encogpy.model.encoding import NUMBER
 from encogpy.model.ensemble import Model
-from encogpy.model.input_stage import CLIP, FARTHEST, InputStage
+from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
+from encogpy.model.inputs.input_stage import CLIP, FARTHEST, InputStage
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8
@@ -156,8 +156,8 @@ def _date(graph: _Graph, column: DateColumn, days: str) -> list[str]:
 
     parts = [graph.clipped(graph.cast(shifted_and_divided(-column.center, column.scale), graph.dtype), -1, 1)]
     for period in column.periods:
-        turns = shifted_and_divided(CYCLE_LEAD, period)
-        part = graph.cast(graph.node("Sub", turns, graph.node("Floor", turns)), graph.dtype)
+        whole = graph.node("Floor", shifted_and_divided(CYCLE_LEAD, period))
+        part = graph.cast(graph.node("Sub", shifted_and_divided(0, period), whole), graph.dtype)
         parts += [part, *(graph.node(wave, graph.node("Mul", part, math.tau)) for wave in ("Cos", "Sin"))]
     return parts
 

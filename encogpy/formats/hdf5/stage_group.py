@@ -7,8 +7,8 @@ import numpy as np
 
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, put_array
-from encogpy.model.embedding import MAX_WAVES
-from encogpy.model.input_stage import InputStage
+from encogpy.model.inputs.embedding import MAX_WAVES
+from encogpy.model.inputs.input_stage import InputStage
 from encogpy.support.checks import whole_number
 
 

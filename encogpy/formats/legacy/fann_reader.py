@@ -20,10 +20,10 @@ from encogpy.formats.legacy.fann_layout import (
 from encogpy.formats.legacy.text import lines_of, real_numbers, require_count, required, whole_numbers
 from encogpy.model.activations import Activation, for_layer
 from encogpy.model.data.table import shown
-from encogpy.model.legacy_formulas import FANN
 from encogpy.model.network import FlatNetwork, network_of
 from encogpy.model.scaling import Scaling
 from encogpy.model.topology import Topology
+from encogpy.model.twins.legacy_formulas import FANN
 from encogpy.model.wiring import Wiring
 from encogpy.support.arrays import Floats, Integers
 

@@ -14,9 +14,9 @@ from encogpy.model.activations import neurons_of
 from encogpy.model.data.table import shown
 from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Model
-from encogpy.model.legacy_formulas import FANN
 from encogpy.model.network import FlatNetwork
 from encogpy.model.scaling import Scaling
+from encogpy.model.twins.legacy_formulas import FANN
 
 _CODES = {name: code for code, name in enumerate(FANN)}
 _LAST_RELEASED_CODE = 17

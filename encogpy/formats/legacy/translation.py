@@ -15,9 +15,9 @@ from encogpy.model.activations import Activation, activate, for_layer, neurons_o
 from encogpy.model.data.table import shown
 from encogpy.model.encoding import NUMBER, Encoding
 from encogpy.model.ensemble import Model, members_of
-from encogpy.model.legacy_formulas import FANN, FANN_CLIP
 from encogpy.model.network import FlatNetwork
 from encogpy.model.topology import Layer, Topology
+from encogpy.model.twins.legacy_formulas import FANN, FANN_CLIP
 from encogpy.support.arrays import Floats
 
 # FANN's clip counts as out of reach if no inputs up to this size, after any scaling, can drive a sum to it.

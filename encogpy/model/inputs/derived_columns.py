@@ -44,8 +44,7 @@ class DateColumn(Column):
     def encode(self, values: NDArray[Any], out: Floats) -> None:
         out[0] = np.clip((values - self.center) / self.scale, -1, 1)
         for first, period in zip(range(1, self.width, 3), self.periods, strict=True):
-            place = (values + CYCLE_LEAD) / period % 1
-
+            place = values / period - np.floor((values + CYCLE_LEAD) / period)
             out[first : first + 3] = place, np.cos(2 * math.pi * place), np.sin(2 * math.pi * place)
 
 

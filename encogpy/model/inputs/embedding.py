@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.input_stage import FARTHEST, InputStage
+from encogpy.model.inputs.input_stage import FARTHEST, InputStage
 from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite
 from encogpy.support.checks import real_number, whole_number
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from encogpy.model.activations import activate, pull_back
-from encogpy.model.input_stage import Expansion
+from encogpy.model.inputs.input_stage import Expansion
 from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks

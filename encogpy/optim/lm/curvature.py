@@ -14,7 +14,7 @@ from encogpy.engines.general.layer_table import any_network_defines
 from encogpy.engines.numpy_engine import inputs_of
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine
 from encogpy.engines.reduction import Reduction
-from encogpy.model import reference
+from encogpy.model.twins import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
