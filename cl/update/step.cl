@@ -19,7 +19,7 @@ enum { PADDING, BIAS, WAVE, WEIGHT, GATE };
 typedef struct {
     long patience;
     int batches, monitors_penalty, by_others, history_length;
-    real l1, l2, target_loss, batch_scale, epoch_scale, monitor_scale;
+    real l1, l2, target_loss, batch_scale, epoch_scale, monitor_scale, leeway;
     real weight_decay, wave_rate, gate_rate, schedule_length, warmup, final_share;
     real rule[8];
 } Settings;

@@ -105,10 +105,10 @@ GROUP_KERNEL validate(RUN_ARGUMENTS, __global real *history, __global vreal *bes
     const real decisive = settings.by_others ? others * settings.monitor_scale : loss;
     if (now.stop != RUNNING) return;
 
-    if (decisive < now.best_loss) {
+    if (decisive < now.best_loss * settings.leeway) {
         for (int i = get_global_id(0); i < vectors; i += get_global_size(0))
             best[MEMBER * vectors + i] = weights[MEMBER * vectors + i];
-        now.best_loss = decisive;
+        now.best_loss = fmin(decisive, now.best_loss);
         now.best_iteration = now.iteration;
     }
     if (epoch_is_on_target(now, &settings)) now.stop = REACHED_TARGET;

@@ -168,6 +168,8 @@ class Best:
 
     weights: Floats
     iteration: Integers
+    # Where the other members' losses decide, the least so far. The weights alone cannot give it back.
+    least_loss: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,10 @@ class Stopping:
     checkpoint_every: int | None = None
     # Whether a member's best iteration is the one at which the others did best. Its own rows can then score it.
     by_others: bool = False
+
+    def leeway(self, rows: int) -> float:
+        """The others' luck is not a member's own, so a later iteration wins if its loss is within this factor."""
+        return 1 + self.by_others / math.sqrt(rows)
 
     @property
     def target(self) -> float:

@@ -142,6 +142,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             "batch_scale": self._batch_scale,
             "epoch_scale": self._epoch_scale,
             "monitor_scale": 1 / monitored.terms if monitored else 0,
+            "leeway": stopping.leeway(monitored.all_rows) if monitored else 1,
         }
         rules = [_rule_settings(rule) for rule in self._config.methods]
         values |= {name: [own[name] for own in rules] for name in rules[0]}
@@ -201,7 +202,14 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return self._unpacked(self._previous)[:, 0]
 
     def best(self) -> Best:
-        return Best(self._unpacked(self._best)[:, 0], self._device_counters()["best_iteration"].copy())
+        return self._best_of(self._unpacked(self._best)[:, 0], self._device_counters())
+
+    def _best_of(self, weights: Floats, stored: NDArray[Any]) -> Best:
+        least_loss = stored["best_loss"].astype(np.float64) if self._stopping and self._stopping.by_others else None
+        return Best(weights, stored["best_iteration"].copy(), least_loss)
+
+    def _set_least_loss(self, loss: Floats) -> None:
+        self._write_counters(best_loss=loss)
 
     def _take_snapshot(self) -> None:
         self._saved_counters, self._serial = self._device_counters(), self._serial % 2**30 + 1
@@ -213,7 +221,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             raise OpenCLError("The device did not keep the state.")
         (weights, best, *arrays), stored = self._unpacked(self._saved_arrays).swapaxes(0, 1), self._saved_counters
         state = TrainState(weights, dict(zip(self._state_names, arrays, strict=True)), _counters_in(stored))
-        return state, Best(best, stored["best_iteration"]) if self.monitored else None
+        return state, self._best_of(best, stored) if self.monitored else None
 
     def _go_back(self) -> None:
         """To the snapshot."""

@@ -94,6 +94,9 @@ class HostOptimizer(Optimizer[Rows]):
     def best(self) -> Best:
         return self._best
 
+    def _set_least_loss(self, loss: Floats) -> None:
+        self._best, self._best_loss = replace(self._best, least_loss=loss), loss
+
     def _take_snapshot(self) -> None:
         self._before = self._state, self._best if self.monitored else None
 
@@ -121,10 +124,11 @@ class HostOptimizer(Optimizer[Rows]):
         )
         stopping = self._stopping or Stopping()
         decisive = np.where(wanted, loss[wanted].sum() - loss, math.nan) if stopping.by_others else loss
-        better = decisive < self._best_loss
+        better = decisive < self._best_loss * stopping.leeway(monitored.all_rows)
         best_iteration = np.where(better, counters["iteration"], self._best.iteration)
-        best = Best(picked(better, weights, self._best.weights), best_iteration)
-        self._best, self._best_loss = best, np.where(better, decisive, self._best_loss)
+        least = np.fmin(decisive, self._best_loss)
+        best = Best(picked(better, weights, self._best.weights), best_iteration, least if stopping.by_others else None)
+        self._best, self._best_loss = best, least
         waited = counters["iteration"] - best_iteration
         counters["stop"][wanted & (waited >= (stopping.patience or math.inf))] = Stop.OUT_OF_PATIENCE
         self._set_counters(counters)

@@ -112,6 +112,8 @@ class Optimizer(ABC, Generic[Rows]):
                 self._validate(first=True)
             finally:
                 self.restore(current)
+            if best.least_loss is not None:
+                self._set_least_loss(best.least_loss)
         if best is None or not clock_of(self.counters())[1]:  # An unbroken run validates only between epochs.
             self._validate(first=best is None)
 
@@ -148,6 +150,9 @@ class Optimizer(ABC, Generic[Rows]):
     def before_burst(self) -> tuple[TrainState, Best | None] | None:
         """After `advance` has failed, the state that it began with. None means that it had changed nothing."""
         return self._snapshot() if self._in_burst else None
+
+    @abstractmethod
+    def _set_least_loss(self, loss: Floats) -> None: ...
 
     @abstractmethod
     def _take_snapshot(self) -> None: ...

@@ -13,6 +13,8 @@ _MOST_RAMPS, _MOST_WAVES = 3000, 4800
 _ROWS_FOR_DETAIL = 4
 # Beyond this many rows, a table gets fewer epochs and no more steps.
 _FULL_EPOCH_ROWS = 100_000
+# A smaller table cannot spare many rows and is soon learned, so it gets more folds and fewer steps.
+FEW_ROWS = 500
 
 
 class TableSize(NamedTuple):
@@ -44,7 +46,8 @@ class Recipe:
     def fitted_to(self, size: TableSize) -> "Recipe":
         batch_size = max(1, min(size.rows // 4, max(self.batch_size, min(2048, size.rows // 400))))
         epochs = min(self.epochs, max(2, self.epochs * _FULL_EPOCH_ROWS // size.rows))
-        epochs = max(epochs, ceil_div(self.least_steps, ceil_div(size.rows, batch_size)))
+        least_steps = self.least_steps // 2 if size.rows < FEW_ROWS else self.least_steps
+        epochs = max(epochs, ceil_div(least_steps, ceil_div(size.rows, batch_size)))
         ramps = min(self.ramps, _MOST_RAMPS // max(1, size.numeric_columns))
         waves = self.waves if self.waves * size.numeric_columns <= _MOST_WAVES else 0
         if size.rows < _ROWS_FOR_DETAIL * size.numeric_columns:

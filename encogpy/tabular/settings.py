@@ -11,6 +11,7 @@ from encogpy.model.losses import Loss
 from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Backprop, Method
 from encogpy.support.checks import one_of, whole_number
+from encogpy.tabular.recipes import FEW_ROWS
 from encogpy.tabular.splits import FOLDS, SPLITS
 
 Names: TypeAlias = str | int | Iterable[str | int]
@@ -22,8 +23,6 @@ HIDDEN = (64, 32)
 LARGE_TABLE = 10_000
 _MOST_TRIES, _MOST_FOLDS = 10_000, 16
 _MEMBERS = {"good": 6, "best": 8}
-# A smaller table cannot spare many rows, and its networks cost little, so it gets the most folds.
-_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class FitSettings:
 
     def completed(self, rows: int) -> Self:
         if self.effort != "quick":
-            members = _MOST_FOLDS if rows < _FEW_ROWS else _MEMBERS[self.effort]
+            members = _MOST_FOLDS if rows < FEW_ROWS else _MEMBERS[self.effort]
             return replace(self, ensemble=self.ensemble or min(members, rows // 2))
         large = rows >= LARGE_TABLE
         method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))

@@ -15,7 +15,7 @@ import pytest
 from cases import assert_close, regression
 from conftest import DATA, environment
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_opencl_devices
+from places import on_all_devices, on_each_device, on_opencl_devices
 
 import encogpy as eg
 from encogpy.model.ensemble import weights_of
@@ -164,13 +164,16 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, sign
     assert_array_equal(resumed.predict_interval([0, 0, 0]), unbroken.predict_interval([0, 0, 0]))
 
 
-def test_a_search_goes_on_from_the_recipe_that_was_interrupted(command, signalled):
-    """The first signal falls in the first recipe, and the second in the next."""
-    line = "fit table.csv --target u --ignore v --effort good --hidden 9 --iterations 10 --json"
+@on_each_device
+def test_a_search_goes_on_from_the_recipe_that_was_interrupted(device, command, signalled):
+    """A signal falls in each recipe. The targets are noise, so that the members keep different epochs."""
+    pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6))).add_prefix("c").to_csv("table.csv", index=False)
+    line = "fit table.csv --target c0 --effort good --hidden 9 --ensemble 5 --iterations 30 --json"
+    line += f" --method adam --learning-rate 0.1 --device {device}"
     scores = command(f"{line} -o unbroken.h5").out
-    signalled(signal.SIGINT, 9)
+    signalled(signal.SIGINT, 70)
     advice = advice_in(command(f"{line} -o model.h5", status=130).err)
-    signalled(signal.SIGINT, 2, after=lambda optimizer: optimizer.counters()["steps"].max() < 9)
+    signalled(signal.SIGINT, 41, after=lambda optimizer: optimizer.counters()["steps"].max() < 70)
     assert command(advice_in(command(advice, status=130).err)).out == scores
     assert_array_equal(weights_of(eg.load("model.h5")), weights_of(eg.load("unbroken.h5")))
 

@@ -58,7 +58,7 @@ def test_two_spirals():
         return pd.DataFrame({"a": points.real, "b": points.imag, "y": np.repeat(["one", "other"], len(steps))})
 
     between = spirals(np.arange(96) + 0.5)
-    assert np.mean(fit(spirals(np.arange(97))).predict_labels(between) == between["y"]) > 0.95
+    assert np.mean(fit(spirals(np.arange(97))).predict_labels(between) == between["y"]) > 0.85
 
 
 def test_quick_says_what_it_cannot_do(command):

@@ -137,6 +137,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     for name in [*_COUNTERS, "stop"] if is_ensemble else _COUNTERS:
         put_array(stored, name, state.counters[name])
     put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
+    if best and best.least_loss is not None:
+        put_array(stored, "least_loss", best.least_loss)
     is_hashed = config.shuffle == Shuffle.BY_HASH and config.shuffles(checkpoint.rows)
     decays = any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings[0])
     used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.fit_settings]
@@ -223,7 +225,8 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         raise Unreadable("its damping or penalty is out of range")
     state = TrainState(get_finite(group, "weights", shape), rule_state, counters)
     member_weights = get_array(group, "sample_weight", "biuf", (members, rows)) if "sample_weight" in group else None
-    best = None if best_iteration.min() < 0 else Best(network_weights, best_iteration)
+    least_loss = get_array(stored, "least_loss", "f", (members,)) if "least_loss" in stored else None
+    best = None if best_iteration.min() < 0 else Best(network_weights, best_iteration, least_loss)
     planned = _count(group, "planned_iterations") or None
     patience, validation, every, fingerprint = (
         _count(group, name) if name in group.attrs else None
