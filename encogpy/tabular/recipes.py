@@ -72,6 +72,7 @@ RECIPES = {
         _SHARP,
         replace(_SHARP, name="sharp and sparse", learning_rate=0.02, l1=5e-5, weight_decay=0.1, dropout=0),
         replace(_SHARP, name="sharp, with more dropout", learning_rate=0.02, l1=1e-5, dropout=0.3),
+        Recipe("small sharp", (128, 64, 64), l1=1e-5),
         _LARGE,
         _WAVY,
         replace(_WAVY, name="large smooth", frequency=0.3, dropout=0.25),
