@@ -36,8 +36,6 @@ _MOST_SCRATCH = 5 << 29
 _OPTIMIZER_COPIES = 9
 # Prediction passes its rows through buffers of this many values.
 _PREDICTION_VALUES = 1 << 21
-# More weights than this are put back in order sooner by a kernel than by the host.
-_HOST_UNPACKED_WEIGHTS = 1 << 15
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
 
@@ -261,25 +259,6 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def _unpacked(self, buffer: Buffer) -> Floats:
         return self.packing.unpack(self.queue.read(buffer).reshape(self.job.members, -1))
-
-    def get_weights(self) -> Floats:
-        """The array may be float32, and holds only until the next call."""
-        if self.weights.count <= _HOST_UNPACKED_WEIGHTS:
-            return self._unpacked(self.weights)
-        gather, ordered, host = self._unpacking
-        self.queue.run([gather])
-        self.queue.read_into(host, ordered)
-        return host
-
-    @cached_property
-    def _unpacking(self) -> tuple[Launch, Buffer, Floats]:
-        """The host's array is reused, because the page faults of a new one cost more than the copy."""
-        places = self.queue.upload(self.packing.places.astype(np.int32))
-        ordered = self.queue.allocate(self.job.members * places.count, self.real)
-        arguments = (places.count, self.packing.size, places, self.weights, ordered)
-        kernel, (groups, _) = self.reduction.kernel("update/gather.cl", "gather", {}), self.reduction.shape(1)
-        gather = kernel.launch(groups, self.job.members, *arguments)
-        return gather, ordered, np.empty((self.job.members, places.count), self.real)
 
     def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         counters, is_training = self._idle_counters, chosen.steps is not None and self.job.drops

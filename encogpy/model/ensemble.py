@@ -138,7 +138,7 @@ def without(model: Model, left_out: Flags) -> Model:
 
 def weights_of(model: Model) -> Floats:
     """A copy of the weights, as members by weights."""
-    return np.array([net.weights for net in members_of(model)])
+    return np.array([net._weights for net in members_of(model)])
 
 
 @np.errstate(all="ignore")

@@ -15,8 +15,9 @@ from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.predictor import Predictor
 from encogpy.model.topology import Topology
 from encogpy.model.twins import reference
+from encogpy.model.weight_store import WeightStore
 from encogpy.model.wiring import Wiring
-from encogpy.support.arrays import Floats, Integers, as_numbers, require_finite
+from encogpy.support.arrays import Floats, Integers, all_finite, as_numbers, require_finite
 from encogpy.support.checks import whole_number
 
 
@@ -54,13 +55,13 @@ class FlatNetwork(Predictor):
         widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
         activations = (*_hidden(activation, len(widths) - 2), as_activation(output))
         self._topology = Topology(widths, activations, Wiring.usual(len(widths)), stage=_stage_of(embedding, widths[0]))
-        self._weights = np.zeros(self._topology.weight_count)
+        self._store = WeightStore(np.zeros(self._topology.weight_count))
         self.encoding = encoding
         if weights is None:
             random = np.random.default_rng(None if seed is None else whole_number("seed", seed, at_least=0))
             self._draw_weights(random)
             if embedding:
-                embedding._stage.draw(self._weights, embedding._frequency, random)
+                embedding._stage.draw(self.weights, embedding._frequency, random)
         else:
             self.weights = weights
 
@@ -70,9 +71,14 @@ class FlatNetwork(Predictor):
         extra = next(iter(self._topology.features), "missing links" if self._topology.missing_bits else "")
         return f"<{text} with {extra}>" if extra else text
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_weights" in state:  # From release 0.3.0.
+            self._store = WeightStore(np.array(vars(self).pop("_weights")))
+
     def _draw_weights(self, random: np.random.Generator) -> None:
         for layer in self._topology.layers:
-            matrix = layer.matrix(self._weights)[:, :-1]
+            matrix = layer.matrix(self.weights)[:, :-1]
             if is_rectifier(layer.activation):
                 matrix[:] = random.normal(0, math.sqrt(2 / layer.inputs), matrix.shape)
             else:
@@ -85,9 +91,7 @@ class FlatNetwork(Predictor):
 
         The weight of a link that is missing stays 0, whatever is written to it.
         """
-        if self._topology.missing_bits:
-            self._weights[self._topology.missing] = 0
-        return self._weights
+        return self._without_missing(self._store.lend())
 
     @weights.setter
     def weights(self, values: ArrayLike) -> None:
@@ -98,7 +102,17 @@ class FlatNetwork(Predictor):
                 f"not an array of shape {array.shape}."
             )
         require_finite_weights(array)
-        self._weights[:] = array
+        self.weights[:] = array
+
+    @property
+    def _weights(self) -> Floats:
+        """For reading only, so that a trainer need not look for edits afterwards."""
+        return self._without_missing(self._store.current())
+
+    def _without_missing(self, weights: Floats) -> Floats:
+        if self._topology.missing_bits:
+            weights[self._topology.missing] = 0
+        return weights
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -161,8 +175,8 @@ class FlatNetwork(Predictor):
         return twin
 
     def _finite_weights(self) -> Floats:
-        require_finite_weights(self.weights)
-        return self._weights[None]
+        require_finite_weights(weights := self._weights)
+        return weights[None]
 
     def predict(self, x: Any) -> Floats:
         """Return rows-by-outputs values, computed on the host in float64.
@@ -213,7 +227,8 @@ def network_of(
     topology: Topology, weights: Floats, encoding: Encoding | None = None, settings: Mapping[str, str] | None = None
 ) -> FlatNetwork:
     network = FlatNetwork.__new__(FlatNetwork)
-    network._topology, network._weights, network._settings = topology, np.zeros(topology.weight_count), settings or {}
+    network._topology, network._settings = topology, settings or {}
+    network._store = WeightStore(np.zeros(topology.weight_count))
     network.encoding, network.weights = encoding, weights
     return network
 
@@ -238,9 +253,8 @@ def labels_of(outputs: Floats) -> Integers:
 
 
 def require_finite_weights(weights: Floats) -> None:
-    finite = np.isfinite(weights)
-    if not finite.all():
-        place = np.unravel_index(np.argmin(finite), weights.shape)
+    if not all_finite(weights):
+        place = np.unravel_index(np.argmin(np.isfinite(weights)), weights.shape)
         whose = f" of member {place[0]}" if weights.ndim > 1 and len(weights) > 1 else ""
         raise DataError(f"Weight {place[-1]}{whose} is {weights[place]}. A network's weights must be finite.")
 

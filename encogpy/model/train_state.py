@@ -132,6 +132,8 @@ def fresh_counters(iterations: Integers) -> Counters:
 
 def clock_of(counters: Counters) -> tuple[int, int]:
     """The iteration and batch of the members that are furthest. All that are running stand there."""
+    if len(counters) == 1:
+        return counters["iteration"].item(), counters["batch"].item()
     iteration = counters["iteration"].max()
     return int(iteration), int(counters["batch"][counters["iteration"] == iteration].max())
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -27,7 +27,7 @@ from encogpy.model.train_state import (
     clock_of,
     picked,
 )
-from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.orders import Orders
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
@@ -38,10 +38,13 @@ _COUNTER_FIELDS = COUNTERS.names or ()
 
 
 def _counters_in(stored: NDArray[Any]) -> Counters:
-    counters = np.empty(len(stored), COUNTERS)
-    for name in _COUNTER_FIELDS:
-        counters[name] = stored[name]
+    counters: Counters = stored.view(_view_of_counters(stored.dtype)).astype(COUNTERS)
     return counters
+
+
+@cache
+def _view_of_counters(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return stored[list(_COUNTER_FIELDS)]
 
 
 def _rule_settings(rule: Method) -> dict[str, Any]:
@@ -85,7 +88,11 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._orders = None
         if self._schedule.shuffles and not self._is_driven:
             self._orders = Orders(self._queue, rows.count, config.seed, engine.job.workspace)
+        # What the host knows of the device, and the same counters in the host's type.
         self._last_read: NDArray[Any] | None = None
+        self._last_weights: NDArray[Any] | None = None
+        self._converted: tuple[NDArray[Any] | None, Counters] = None, np.empty(0, COUNTERS)
+        self._planned_steps: tuple[int, list[Launch]] = 0, []
 
         self._defines: Defines = {"RULE": self._rule._name, "RULE_STATES": len(self._state_names)}
         if isinstance(rows, DeviceRows) and not self._is_driven:
@@ -173,13 +180,16 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
 
     def counters(self) -> Counters:
-        return _counters_in(self._device_counters())
+        if (stored := self._device_counters()) is not self._converted[0]:
+            self._converted = stored, _counters_in(stored)
+        return self._converted[1]
 
     def _set_counters(self, counters: Counters) -> None:
         self._write_counters(**{name: counters[name] for name in _COUNTER_FIELDS})
 
-    def weights(self) -> Floats:
-        return self.engine.get_weights()
+    def weights(self) -> HostWeights:
+        packed = self._queue.read(self.engine.weights) if self._last_weights is None else self._last_weights
+        return HostWeights(packed.reshape(self._members, -1), self.engine.packing.unpack)
 
     def state(self) -> TrainState:
         rule_state = dict(zip(self._state_names, self._unpacked(self._rule_state).swapaxes(0, 1), strict=True))
@@ -190,6 +200,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
         packed = engine.packing.pack(arrays[chosen], engine.real)
         targets = ((engine.weights, packed[:, :1]), (self._previous, packed[:, :1]), (self._rule_state, packed[:, 1:]))
+        self._last_weights = None
         for buffer, values in targets:
             if not chosen.all():
                 merged = self._queue.read(buffer).reshape(self._members, *values.shape[1:])
@@ -268,9 +279,11 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._queue.run(self._validation_pass())
 
     def _steps(self, count: int) -> Iterable[Launch]:
-        if self._resident:
-            return self._resident.steps(self._resident_arguments, count)
-        return chain.from_iterable(repeat(self._step, count))
+        if not self._resident:
+            return chain.from_iterable(repeat(self._step, count))
+        if count != self._planned_steps[0]:
+            self._planned_steps = count, list(self._resident.steps(self._resident_arguments, count))
+        return self._planned_steps[1]
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
         while steps:
@@ -292,22 +305,32 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 steps - count,
             )
 
-    def _run(self, steps: int, with_history: bool) -> Burst:
-        before = self.counters()
+    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
+        before, members, weights = self.counters(), self._members, self.engine.weights
         epoch, batch = clock_of(before)
-        self._last_read = None
+        self._last_read = self._last_weights = None
         self._queue.run(self._launches(epoch, batch, steps))
-        stored = self._device_counters()
-        if self._resident and (stored["stop"] == STALLED).any():
-            self._resident = self._resident.without_barriers()
+        wanted = {"counters": (self._counter_buffer, 0, self._counter_buffer.count)}
+        if with_history and (epochs := (batch + steps) // self._batches):
+            wanted["history"] = self._history, epoch % self._history_length * members * 2, epochs * members * 2
+        if is_last:
+            wanted["weights"] = weights, 0, weights.count
+        read = dict(zip(wanted, self._queue.read_together(*wanted.values()), strict=True))
+        stored = read["counters"][::COUNTER_COPIES]
+        self._last_read, self._last_weights = stored, read.get("weights")
+        stop, counts = stored["stop"], stored["iteration"] - before["iteration"]
+        if self._resident and STALLED in stop.tolist():
+            self._resident, self._planned_steps = self._resident.without_barriers(), (0, [])
             self._go_back()
-            return self._run(steps, with_history)
-        counts = stored["iteration"] - before["iteration"]
-        history = np.full((counts.max(), self._members, 2), math.nan)
-        if with_history:
-            first = epoch % self._history_length * self._members * 2
-            recorded = np.arange(len(history))[:, None] < counts
-            history[recorded] = self._queue.read(self._history, first, history.size).reshape(history.shape)[recorded]
-        moved = np.flatnonzero(counts)
-        history[counts[moved] - 1, moved, 0] = stored["last_loss"][moved]
-        return Burst(history[..., 0], history[..., 1], counts, stored["stop"].copy())
+            return self._run(steps, with_history, is_last)
+        shortest, longest = min(listed := counts.tolist()), max(listed)
+        history = np.full((longest, members, 2), math.nan)
+        if "history" in read:
+            recorded = (np.arange(longest)[:, None] < counts)[..., None]
+            np.copyto(history, read["history"].reshape(-1, members, 2)[:longest], where=recorded)
+        if shortest == longest > 0:
+            history[-1, :, 0] = stored["last_loss"]
+        else:
+            moved = np.flatnonzero(counts)
+            history[counts[moved] - 1, moved, 0] = stored["last_loss"][moved]
+        return Burst(history[..., 0], history[..., 1], counts, stop)

@@ -10,7 +10,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows, Selection
 from encogpy.model.rules import RuleState
 from encogpy.model.train_state import Best, Counters, Stop, Stopping, TrainingConfig, TrainState, picked
-from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.support.arrays import Flags, Floats
 
 
@@ -73,8 +73,8 @@ class HostOptimizer(Optimizer[Rows]):
     def _set_counters(self, counters: Counters) -> None:
         self._state = replace(self._state, counters=counters)
 
-    def weights(self) -> Floats:
-        return self._state.weights
+    def weights(self) -> HostWeights:
+        return HostWeights(self._state.weights)
 
     def state(self) -> TrainState:
         return self._state
@@ -135,7 +135,7 @@ class HostOptimizer(Optimizer[Rows]):
         return loss
 
     @np.errstate(all="ignore")  # An overflow ends as divergence, which is reported.
-    def _run(self, steps: int, with_history: bool) -> Burst:
+    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
         losses, monitored, before = [], [], self._state.counters
         try:
             for _ in range(steps):

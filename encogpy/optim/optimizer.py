@@ -2,7 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic
 
 import numpy as np
@@ -20,7 +22,7 @@ from encogpy.model.train_state import (
     fresh_counters,
 )
 from encogpy.optim.batches import Batches
-from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.arrays import Flags, Floats, Integers, all_finite
 from encogpy.support.rounding import power_of_two_within
 
 # The host waits for the device this often, which is how soon Ctrl-C and progress bars respond.
@@ -41,6 +43,25 @@ class Burst:
     monitored: Floats
     counts: Integers
     stop: Integers
+
+
+class HostWeights:
+    """Members by weights on the host, in any layout. They are put into weight order once somebody wants them."""
+
+    def __init__(self, stored: Floats, unpack: Callable[[Floats], Floats] = np.asarray) -> None:
+        self._stored, self._unpack = stored, unpack
+
+    @property
+    def are_finite(self) -> bool:
+        return all_finite(self._stored)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self._unpack(self._stored)
+
+    def of_member(self, index: int) -> Floats:
+        own: Floats = self.values[index]
+        return own
 
 
 class Optimizer(ABC, Generic[Rows]):
@@ -119,8 +140,8 @@ class Optimizer(ABC, Generic[Rows]):
 
     def carry_on(self, chosen: Flags) -> None:
         """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
-        counters = self.counters().copy()
-        if np.any(counters["stop"][chosen] != Stop.RUNNING):
+        if np.count_nonzero(self.counters()["stop"][chosen]):
+            counters = self.counters().copy()
             counters["iteration"][chosen], counters["batch"][chosen] = clock_of(counters)
             counters["stop"][chosen] = Stop.RUNNING
             self._set_counters(counters)
@@ -140,10 +161,10 @@ class Optimizer(ABC, Generic[Rows]):
         started = time.perf_counter()
         self._take_snapshot()
         self._in_burst = True
-        burst = self._run(steps, with_history)
+        burst = self._run(steps, with_history, is_last=steps == iterations * self._batches - batch)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
         # The steps after a stop do nothing, so their time says nothing.
-        if (burst.stop == Stop.RUNNING).any() and (steps == self._burst_steps or affordable < steps):
+        if (steps == self._burst_steps or affordable < steps) and np.count_nonzero(burst.stop) < self._members:
             self._burst_steps = max(1, min(affordable, 16 * steps))
         return burst
 
@@ -164,8 +185,7 @@ class Optimizer(ABC, Generic[Rows]):
     def counters(self) -> Counters: ...
 
     @abstractmethod
-    def weights(self) -> Floats:
-        """The array may be float32, and holds only until the next call."""
+    def weights(self) -> HostWeights: ...
 
     @abstractmethod
     def state(self) -> TrainState: ...
@@ -192,4 +212,5 @@ class Optimizer(ABC, Generic[Rows]):
         """Measure the monitored rows. The first time, forget the best so far."""
 
     @abstractmethod
-    def _run(self, steps: int, with_history: bool) -> Burst: ...
+    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
+        """After the last burst of a call, the weights will be wanted."""

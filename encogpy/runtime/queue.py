@@ -207,6 +207,17 @@ class Queue:
                 self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
                 self._queued_seconds = 0.0
 
+    def read_together(self, *parts: tuple[Buffer, int, int]) -> list[NDArray[Any]]:
+        """Read (buffer, first, count) several times over, with one wait."""
+        hosts, events = [np.empty(count, buffer.dtype) for buffer, _, count in parts], []
+        with translated(self._running):
+            for host, (buffer, first, _) in zip(hosts, parts, strict=True):
+                where = {"src_offset": first * host.itemsize, "is_blocking": host is hosts[-1]}
+                # Dropping an event would wait for its copy.
+                events.append(self._cl.enqueue_copy(self._queue, host, buffer.handle, **where))
+        self._queued_seconds = 0.0
+        return hosts
+
     def copy(self, target: Buffer, source: Buffer) -> None:
         with translated(f"copying on {self.device}"):
             self._cl.enqueue_copy(self._queue, target.handle, source.handle)

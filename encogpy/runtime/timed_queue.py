@@ -54,6 +54,9 @@ class TimedQueue(Queue):
         if buffer in self._last_user:
             self._record(self._last_user[buffer], "download", time.perf_counter() - started)
 
+    def read_together(self, *parts: tuple[Buffer, int, int]) -> list[NDArray[Any]]:
+        return [self.read(*part) for part in parts]
+
     def run(self, launches: Iterable[Launch]) -> None:
         for launch in launches:
             name = launch.kernel.name

@@ -21,6 +21,7 @@ BLOCK_VALUES = 1 << 19
 MAX_ROWS = 1 << 30
 # More threads than this only wait for memory.
 _MOST_THREADS = 8
+_FEW_VALUES = 1 << 16
 
 
 def slices(start: int, stop: int, step: int) -> Iterator[slice]:
@@ -58,6 +59,8 @@ def _left_in_its_file(values: Any) -> Any:
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
     if hasattr(values, "toarray"):
@@ -80,6 +83,11 @@ def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: in
     return f"{values[place]} at row {first_row + place[0]}, column {column} (counting from 0)"
 
 
+def all_finite(values: NDArray[Any]) -> bool:
+    """On a few values, this takes a third of the time of `.all()`."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+
+
 def require_finite(
     values: NDArray[Any],
     name: str,
@@ -91,7 +99,7 @@ def require_finite(
         if not finite.all():
             raise DataError(f"{name} has {describe_first(values[rows], ~finite, rows.start)}. {advice}.")
 
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and not (values.size <= _FEW_VALUES and all_finite(values[:])):
         in_threads(check, row_blocks(0, len(values), values[:1].size))
 
 

@@ -22,6 +22,8 @@ def one_of(what: str, name: object, valid: Collection[str]) -> str:
 
 
 def whole_number(what: str, value: object, *, at_least: int, at_most: int = 2**63 - 1) -> int:
+    if type(value) is int and at_least <= value <= at_most:
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
         raise OptionError(f"{what} must be a whole number of at least {at_least}, not {value!r}.")
     if int(value) > at_most:

@@ -1,7 +1,6 @@
 """The processes that share a training run. Here there is one; runtime/mpi.py has several."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -23,10 +22,9 @@ class Ranks:
     def gathered(self, value: Value) -> list[Value]:
         return [value]
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
+    def together(self) -> AbstractContextManager[None]:
         """An error in the block, on any rank, is raised on all."""
-        yield
+        return nullcontext()
 
     def device_for(self, wanted: Any) -> Any:
         return wanted

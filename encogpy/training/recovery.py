@@ -17,11 +17,11 @@ from encogpy.engines.select import run_on, warn_of_shortage
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.train_state import Best, Counters, Stopping, TrainingConfig, TrainState, fresh_counters
-from encogpy.optim.optimizer import Burst, Optimizer
+from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import without_frames
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Flags
 
 Result = TypeVar("Result")
 Snapshot: TypeAlias = tuple[TrainState, Best | None]
@@ -128,8 +128,8 @@ class Recovery:
     def counters(self) -> Counters:
         return self._stranded[0].counters if self._stranded else self.retry(lambda own: own.counters())
 
-    def weights(self) -> Floats:
-        return self._stranded[0].weights if self._stranded else self.retry(lambda own: own.weights())
+    def weights(self) -> HostWeights:
+        return HostWeights(self._stranded[0].weights) if self._stranded else self.retry(lambda own: own.weights())
 
     def state(self) -> TrainState:
         return self._stranded[0] if self._stranded else self.retry(lambda own: own.state())

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
 from encogpy.model.train_state import Best, Stop, Stopping, TrainState, clock_of, picked
-from encogpy.optim.optimizer import Burst
+from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.training.recovery import Recovery
 
@@ -38,6 +39,9 @@ class Run:
         self.finished: tuple[Outcome, ...] = ()
         # The iteration whose weights the last `fit` left to each member.
         self.kept_iterations: Integers = np.zeros(self.members, np.int64)
+        self._stores = [net._store for net in members_of(model)]
+        schedules = (getattr(method, "schedule", None) for method in self.config.methods)
+        self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
         weights = self.ranks.first(weights_of(model))
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
@@ -54,7 +58,7 @@ class Run:
         require_finite_weights(state.weights)
         self.recovery.restore(state)
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
-        self._show(state.weights)
+        self._show(HostWeights(state.weights))
 
     def restart(self, weights: Floats, chosen: Flags) -> None:
         """Let the chosen members go on from these weights, with no memory of earlier steps."""
@@ -64,27 +68,39 @@ class Run:
         # A penalty that the method has found belongs to the problem, not to the path.
         kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
         self.recovery.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
-        self._show(picked(chosen, weights, now.weights))
+        self._show(HostWeights(picked(chosen, weights, now.weights)))
 
-    def _show(self, weights: Floats) -> None:
-        for net, own in zip(members_of(self.model), weights, strict=True):
-            net.weights[:] = own
-        self._published, self._published_steps = weights.copy(), self.recovery.counters()["steps"].copy()
+    def _show(self, weights: HostWeights) -> None:
+        for index, store in enumerate(self._stores):
+            store.replace(partial(weights.of_member, index))
+        self._published, self._published_steps = weights, self.recovery.counters()["steps"].tolist()
+        self._versions = [store.version for store in self._stores]
+
+    def _edited(self) -> Flags | None:
+        versions = [store.version for store in self._stores]
+        if versions == self._versions and None not in versions:
+            return None
+        nets = members_of(self.model)
+        # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
+        now = nets[0]._weights if len(nets) == 1 else weights_of(self.model)
+        edited: Flags = (now != self._published.values).any(axis=1)
+        if edited.any():
+            return edited
+        self._versions = versions
+        return None
 
     def take_edits(self) -> None:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
-        nets = members_of(self.model)
-        # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
-        edited = ((nets[0].weights if len(nets) == 1 else weights_of(self.model)) != self._published).any(axis=1)
+        own = self._edited()
         # If several ranks have edits, the lowest one's count.
-        edits = list(filter(None, self.ranks.gathered((edited, weights_of(self.model)) if edited.any() else None)))
+        edits = list(filter(None, self.ranks.gathered(None if own is None else (own, weights_of(self.model)))))
         if not edits:
             return
         edited, weights = edits[0]
         require_finite_weights(weights)
         if isinstance(self.config.first_method, Rule):
             self.recovery.restore(replace(self.recovery.state(), weights=weights), edited)
-            self._show(weights)
+            self._show(HostWeights(weights))
         else:
             self.restart(weights, edited)  # The state of the others describes the old weights.
         self._revive(edited & self.diverged)
@@ -96,12 +112,12 @@ class Run:
 
     def publish(self) -> None:
         """Bring the networks up to date with the device."""
-        if not np.array_equal(self.recovery.counters()["steps"], self._published_steps):
+        if self.recovery.counters()["steps"].tolist() != self._published_steps:
             weights = self.recovery.weights()
-            if np.isfinite(weights).all():
+            if weights.are_finite:
                 self._show(weights)
             else:
-                self._set_aside(~np.isfinite(np.abs(weights).max(axis=1)))
+                self._set_aside(~np.isfinite(np.abs(weights.values).max(axis=1)))
 
     @contextmanager
     def moving(self) -> Iterator[None]:
@@ -114,12 +130,12 @@ class Run:
                 self.publish()
             raise
         self.publish()
-        if self.ranks.size > 1 and len(set(self.ranks.gathered(zlib.crc32(self._published.data)))) > 1:
+        if self.ranks.size > 1 and len(set(self.ranks.gathered(zlib.crc32(self._published.values.data)))) > 1:
             raise EncogError("The ranks' weights have drifted apart. Resume a checkpoint on machines of one kind.")
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         burst = self.recovery.advance(iterations, with_history=with_history)
-        if (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
+        if np.count_nonzero(burst.stop) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
             self._set_aside(failed)
         return burst
 
@@ -136,7 +152,7 @@ class Run:
         failed = failed | ~np.isfinite(now.weights).all(axis=1)
         self.recovery.retry(lambda own: own.stop(failed, Stop.DIVERGED))
         previous = self.recovery.retry(lambda own: own.previous_weights())
-        self.restart(picked(now.counters["steps"] > 0, previous, self._published), failed)
+        self.restart(picked(now.counters["steps"] > 0, previous, self._published.values), failed)
         self.diverged = self.diverged | failed
         if not self.diverged.all():
             return
@@ -151,15 +167,15 @@ class Run:
         )
 
     def warn_of_idle_steps(self) -> None:
-        schedules = (getattr(method, "schedule", None) for method in self.config.methods)
-        ends = [own.iterations for own in schedules if own and own.final == 0]
-        if ends and self.iteration > min(ends):
+        if (end := self._schedule_end) and self.iteration > end:
             warn(
-                f"The schedule ended after {min(ends):,} iterations at a learning rate of 0, so later ones change "
+                f"The schedule ended after {end:,} iterations at a learning rate of 0, so later ones change "
                 "nothing. Give it more iterations, or a `final` share above 0."
             )
 
     def warn_of_divergence(self) -> None:
+        if self.diverged is self._reported:
+            return
         failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
         if failed:
             listed = ", ".join(map(str, failed[:10])) + (", ..." if len(failed) > 10 else "")

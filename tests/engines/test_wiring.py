@@ -94,7 +94,7 @@ def test_missing_links_stay_missing(method, place):
     result = trainer.fit(20)
     assert result.loss < before
     # The device's weights, since the network would hide a stray one.
-    assert not trainer._recovery.weights()[0, missing].any()
+    assert not trainer._recovery.weights().values[0, missing].any()
     assert result.loss == pytest.approx(eg.Trainer(net, data, device="numpy", l2=1e-3).evaluate()[0], rel=1e-5)
 
 

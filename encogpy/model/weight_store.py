@@ -1,0 +1,54 @@
+"""A network's weights on the host, kept current at no cost while nobody looks at them."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from encogpy.support.arrays import Floats
+
+_LOCK = threading.RLock()
+
+
+class WeightStore:
+    """A trainer leaves what computes the new weights, and need not look for edits unless they were lent out."""
+
+    def __init__(self, values: Floats) -> None:
+        self._values, self._version = values, 0
+        self._pending: Callable[[], Floats] | None = None
+        self._lent: Callable[[], Floats | None] = lambda: None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WeightStore, (self.current().copy(),)
+
+    @property
+    def version(self) -> int | None:
+        """It differs after any change. None means that a user holds the weights, and may change them at any time."""
+        return self._version if self._lent() is None else None
+
+    def current(self) -> Floats:
+        """For reading only."""
+        if self._pending is not None:
+            with _LOCK:
+                if self._pending is not None:
+                    self._values[:] = self._pending()
+                    self._pending = None
+        return self._values
+
+    def lend(self) -> Floats:
+        with _LOCK:
+            values, self._version = self.current(), self._version + 1
+            if (lent := self._lent()) is None:
+                # Over a buffer, so that every view of it keeps this array alive, and not the one beneath.
+                lent = np.frombuffer(values.data)
+                self._lent = weakref.ref(lent)
+            return lent
+
+    def replace(self, compute: Callable[[], Floats]) -> None:
+        """`compute` must need nothing but the host's memory."""
+        with _LOCK:
+            self._pending, self._version = compute, self._version + 1
+            if self._lent() is not None:
+                self.current()
