@@ -31,7 +31,7 @@ class Encogpy:
     name = "encogpy"
 
     def __init__(self, workload: Workload, x: Array, y: Array, steps: int, device: str, engine: str) -> None:
-        self._batch_size = workload.batch_size
+        self._batch_size, self._is_lone = workload.batch_size, workload.lone
         self._iterations = steps * (workload.batch_size or workload.rows) // workload.rows
         self.trainer = (eg.EnsembleTrainer if workload.members > 1 else eg.Trainer)(
             workload.networks() if workload.members > 1 else workload.network(),
@@ -48,7 +48,8 @@ class Encogpy:
         return np.atleast_2d(self.trainer.evaluate(size=self._batch_size)[1])[-1]
 
     def run(self) -> None:
-        self.trainer.iterate(self._iterations)
+        for _ in range(self._iterations if self._is_lone else 1):
+            self.trainer.iterate(1 if self._is_lone else self._iterations)
 
 
 class NumPy:

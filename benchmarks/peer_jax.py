@@ -28,7 +28,10 @@ class Jax:
         def run(carry: Any, x: Any, y: Any) -> Any:
             return jax.lax.scan(lambda carry, _: (self._step(carry, x, y), None), carry, length=steps)[0]
 
-        self._run = jax.jit(run).lower(self._carry, *self._data).compile()
+        self._calls = steps if workload.lone else 1
+        self._run = (
+            jax.jit(self._step if workload.lone else run, donate_argnums=0).lower(self._carry, *self._data).compile()
+        )
 
     def _start(self, net: eg.FlatNetwork | None = None) -> Any:
         weights = layers_of(net or self._workload.network())
@@ -73,7 +76,10 @@ class Jax:
         return in_weight_order([np.asarray(part) for part in gradient])
 
     def run(self) -> None:
-        self._carry = jax.block_until_ready(self._run(self._carry, *self._data))
+        for _ in range(self._calls):
+            self._carry = self._run(self._carry, *self._data)
+            np.asarray(self._carry[2])  # the loss
+        jax.block_until_ready(self._carry)
 
 
 class JaxEnsemble(Jax):

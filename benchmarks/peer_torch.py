@@ -76,5 +76,7 @@ class PyTorch:
             self._capture()
         for _ in range(self._steps):
             self._step() if self._on_cpu else self._graph.replay()
+            if self._workload.lone:
+                self._last_loss.item()
         if not self._on_cpu:
             torch.cuda.synchronize()

@@ -1,53 +1,84 @@
-"""Time prediction from an array on the host to an array on the host, beside JAX."""
+"""Time prediction from host array to host array beside JAX and PyTorch, and that of one row beside NumPy."""
 
 import argparse
 import os
+import statistics
+import time
 import timeit
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import encogpy as eg
+from benchmarks.contenders import CHUNK_ROWS
 from benchmarks.workloads import Array, layers_of, standard
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+Predict = Callable[[Array], Array]
 
 
-def jax_predictor(net: eg.FlatNetwork, kind: str) -> Any:
+def forward(tanh: Any, weights: list[Any], x: Any) -> Any:
+    for index in range(0, len(weights), 2):
+        x = (tanh(x) if index else x) @ weights[index] + weights[index + 1]
+    return x
+
+
+def jax_predictor(net: eg.FlatNetwork, kind: str) -> Predict:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    weights = jax.device_put(layers_of(net), jax.devices(kind)[0])
+    weights, compiled = jax.device_put(layers_of(net), jax.devices(kind)[0]), jax.jit(partial(forward, jax.numpy.tanh))
+    return lambda x: np.asarray(compiled(weights, x))
 
-    @jax.jit
-    def forward(weights: list[Any], x: Any) -> Any:
-        for index in range(0, len(weights), 2):
-            x = (jax.numpy.tanh(x) if index else x) @ weights[index] + weights[index + 1]
-        return x
+
+def torch_predictor(net: eg.FlatNetwork, kind: str) -> Predict:
+    import torch
+
+    device = "cpu" if kind == "cpu" else "cuda"
+    weights = [torch.from_numpy(array).to(device) for array in layers_of(net)]
 
     def predict(x: Array) -> Array:
-        return np.asarray(forward(weights, x))
+        chunks = torch.from_numpy(x).to(device).split(CHUNK_ROWS if kind == "cpu" else len(x))
+        return torch.cat([forward(torch.tanh, weights, chunk) for chunk in chunks]).cpu().numpy()
 
     return predict
+
+
+def _seconds(predict: Predict, x: Array) -> float:
+    time.sleep(0.1)  # The last contender's threads spin for a while.
+    return timeit.timeit(partial(predict, x), number=3) / 3
+
+
+def many_rows(name: str, net: eg.FlatNetwork, x: Array, device: str) -> str:
+    contenders = partial(eg.predict, net, device=device), jax_predictor(net, device), torch_predictor(net, device)
+    if not all(np.abs(predict(x)[-4096:] - net.predict(x[-4096:])).max() < 1e-4 for predict in contenders):
+        raise SystemExit(f"{name}: the predictions differ.")
+    turns = [[_seconds(predict, x) for predict in contenders] for _ in range(5)]
+    ours, *peers = (1e3 * statistics.median(own) for own in zip(*turns, strict=True))
+    return f"| {name} | {ours:.1f} | {peers[0]:.1f} | {peers[1]:.1f} | {min(peers) / ours:.2f} |"
+
+
+def one_row(name: str, net: eg.FlatNetwork, x: Array) -> str:
+    weights, row = [array.astype(np.float64) for array in layers_of(net)], x[:1].astype(np.float64)
+    ours, plain = (
+        1e6 * min(timeit.repeat(partial(predict, row), number=200, repeat=9)) / 200
+        for predict in (net.predict, partial(forward, np.tanh, weights))
+    )
+    return f"| {name} | {ours:.1f} | {plain:.1f} | {ours / plain:.1f} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default=eg.devices()[0].kind)
-    device = parser.parse_args().device
-    print("| Workload | `eg.predict`, ms | JAX, ms | `net.predict`, ms | Over JAX |\n|---|---|---|---|---|")
+    device, lines = parser.parse_args().device, []
+    print("| Workload | `eg.predict`, ms | JAX | PyTorch | Over the fastest peer |\n|---|---|---|---|---|")
     for workload in standard(device)[1:5]:
-        net, x = workload.network(), workload.data()[0]
-        contenders = partial(eg.predict, net, device=device), jax_predictor(net, device), net.predict
-        exact = net.predict(x[:4096])
-        if not all(np.abs(predict(x)[:4096] - exact).max() < 1e-4 for predict in contenders[:2]):
-            raise SystemExit(f"{workload.name}: the predictions differ.")
-        ours, peer, host = (
-            1e3 * min(timeit.repeat(partial(predict, x), number=1, repeat=repeats))
-            for predict, repeats in zip(contenders, (5, 5, 1), strict=True)
-        )
-        print(f"| {workload.name} | {ours:.1f} | {peer:.1f} | {host:,.0f} | {peer / ours:.2f} |", flush=True)
+        job = workload.name, workload.network(), workload.data()[0]
+        print(many_rows(*job, device), flush=True)
+        lines.append(one_row(*job))
+    print("\n| Workload | One row, µs | NumPy | Times NumPy's |\n|---|---|---|---|", *lines, sep="\n")
 
 
 if __name__ == "__main__":

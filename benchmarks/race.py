@@ -38,6 +38,8 @@ class Outcome:
 
 
 def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
+    if workload.lone:
+        return int(np.clip((2e9 if device == "cpu" else 5e11) / workload.operations, 30, 500))
     if workload.batch_size:
         return workload.rows // workload.batch_size * (1 if device == "cpu" else 4)
     # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
@@ -71,7 +73,8 @@ def race(
     x, y = workload.data()
     steps = _steps_per_call(workload, device, effort)
     # A call of `iterate` ends by copying the weights to the host, which the peers are not asked to do.
-    our_steps = steps if device == "cpu" else min(max(steps, 1200), steps * (32 if workload.precision == "half" else 4))
+    spread_over = min(max(steps, 1200), steps * (32 if workload.precision == "half" else 4))
+    our_steps = steps if device == "cpu" or workload.lone else spread_over
 
     def line_up(rows: int) -> tuple[Encogpy, list[Contender]]:
         job = replace(workload, rows=rows), x[:rows], y[:rows]

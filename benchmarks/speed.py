@@ -7,7 +7,7 @@ import numpy as np
 
 import encogpy as eg
 from benchmarks.race import Outcome, race
-from benchmarks.workloads import standard
+from benchmarks.workloads import calls, standard
 
 HEADER = (
     "| Workload | Engine | Gradient error | µs a step | TFLOP/s | Over the fastest peer | Peers, µs |\n"
@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="timed calls of each contender")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
-    workloads = {workload.name: workload for workload in standard(options.device)}
+    workloads = {workload.name: workload for workload in (*standard(options.device), *calls(options.device))}
     if unknown := set(options.workloads) - set(workloads):
         parser.error(f"unknown workloads {sorted(unknown)}: choose from {', '.join(workloads)}")
 

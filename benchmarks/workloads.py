@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 
 @dataclass(frozen=True)
 class Workload:
-    """One full-batch iRPROP+ iteration, or with a `batch_size` one Adam step."""
+    """One full-batch iRPROP+ iteration, or with a `batch_size` one Adam step. A `lone` one is a call of its own."""
 
     name: str
     sizes: tuple[int, ...]
@@ -24,6 +24,7 @@ class Workload:
     classifies: bool = False
     batch_size: int | None = None
     members: int = 1
+    lone: bool = False
 
     @property
     def operations(self) -> int:
@@ -57,11 +58,24 @@ def standard(device: str) -> list[Workload]:
         "wide": ((512, 1024, 1024, 10), 65_536 if on_gpu else 4096),
     }
     workloads = [Workload(name, *shape) for name, shape in shapes.items()]
-    workloads.append(Workload("adam-step", *shapes["fashion"], batch_size=200))
     workloads.append(Workload("ensemble", *shapes["tiny"], members=1024 if on_gpu else 64))
     if on_gpu:
         workloads += [Workload(f"half-{name}", *shapes[name], "half") for name in list(shapes)[1:]]
     return workloads
+
+
+def calls(device: str) -> list[Workload]:
+    deep = (48, 256, 256, 256, 1)
+    return [
+        Workload("adam-small", (24, 64, 32, 1), 25_600, activation="relu", batch_size=256),
+        Workload("adam-deep", deep, 25_600, activation="relu", batch_size=256),
+        Workload(
+            "adam-deep-8", deep, 2560 if device == "cpu" else 25_600, activation="relu", batch_size=256, members=8
+        ),
+        Workload("adam-fashion", (784, 128, 10), 20_000, activation="relu", batch_size=200),
+        Workload("lone-tiny", (21, 16, 3), 3600, lone=True),
+        Workload("lone-wide", (100, 500, 500, 1), 250 if device == "cpu" else 2000, lone=True),
+    ]
 
 
 def layers_of(net: eg.FlatNetwork) -> list[Array]:

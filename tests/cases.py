@@ -97,6 +97,11 @@ def assert_close(actual, expected, tolerance):
     assert np.max(np.abs(actual - expected)) <= tolerance * largest
 
 
+def outputs_of(trainer, x):
+    """On the trainer's own engine, which saves building another."""
+    return trainer._recovery.optimizer.engine.outputs(x, trainer.net.weights[None])[0]
+
+
 def assert_matches_float64(net, data, place, *, loss=None, precision="float32", slices=((0, None),), **options):
     trainer = eg.Trainer(net, data, loss=loss, precision=precision, **place, **options)
     reference = eg.Trainer(net, data, loss=loss, device="numpy", **options)
@@ -129,7 +134,7 @@ def check_case(case, place, precision="float32"):
     net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))
     trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
     assert trainer.precision == precision
-    assert_close(trainer._recovery.optimizer.engine.outputs(data.x), net.predict(data.x), TOLERANCES[precision])
+    assert_close(outputs_of(trainer, data.x), net.predict(data.x), TOLERANCES[precision])
 
 
 def regression(rows=60, seed=0):

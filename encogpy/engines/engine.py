@@ -136,5 +136,5 @@ class Engine(ABC, Generic[Rows]):
         return both[:, 0], both[:, 1:]
 
     @abstractmethod
-    def outputs(self, x: Floats) -> Floats:
-        """The outputs, as rows by outputs. The job must have one member."""
+    def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        """The mean and the spread of several networks' outputs. The job has one member, whose weights are lost."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job, Selection, Variant
+from encogpy.model.ensemble import mean_and_spread
 from encogpy.model.features import Feature
 from encogpy.model.topology import Topology
 from encogpy.model.twins import reference
@@ -69,5 +70,5 @@ class NumpyEngine(Engine[Examples]):
             rate, dropout_key(job.seed, member), step, rows.numbers(block), sum(job.topology.sizes[1:-1])
         )
 
-    def outputs(self, x: Floats) -> Floats:
-        return reference.outputs(self.job.topology, self._weights[0], x)
+    def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        return mean_and_spread((reference.outputs(self.job.topology, own, x) for own in weights), with_spread)

@@ -1,11 +1,11 @@
 """What the OpenCL engines share: data on the device, and passes cut into launches of bounded length."""
 
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakSet
 
@@ -13,19 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.engines.data.examples import Examples
+from encogpy.engines.data.prediction_rows import PredictionRows
 from encogpy.engines.data.rows import DeviceRows, RowForm, Segment, Side
 from encogpy.engines.data.stream import Stream
 from encogpy.engines.engine import Declined, Engine, Job, Selection
 from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type
+from encogpy.errors import OpenCLError
+from encogpy.model.ensemble import mean_and_spread
 from encogpy.model.train_state import Stop
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
 from encogpy.runtime.reals import real_type
-from encogpy.support.arrays import Floats, Integers, in_threads, slices
+from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import ceil_div, round_up
 
 # More rows than this in one group's float32 sums would begin to cost digits.
@@ -34,8 +37,6 @@ ROWS_PER_GROUP = 1 << 13
 _MOST_SCRATCH = 5 << 29
 # The state, the previous and the best weights, and those that are kept before a burst.
 _OPTIMIZER_COPIES = 9
-# Prediction passes its rows through buffers of this many values.
-_PREDICTION_VALUES = 1 << 21
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
 
@@ -107,6 +108,8 @@ def require_tensor_cores(device: Device, job: Job) -> None:
 class OpenCLEngine(Engine[LoadedRows]):
     # A low estimate of the operations that a compute unit does in a cycle, to bound a launch's length.
     _operations_per_cycle: ClassVar[int] = 32
+    # Whether its kernels take x unpadded and unaligned, as a user's array has it.
+    _reads_in_place: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -131,6 +134,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         self._form = RowForm(self.queue, Side("x", self.x_width, self.stored, arrange), y)
         self._row_buffers = WeakSet[Buffer]()
         self._order: tuple[Integers | None, Buffer] | None = None
+        self._last_packed: tuple[Floats, NDArray[Any]] | None = None
         self.weights = self.queue.allocate(job.members * packing.size, self.real)
         self.reduction = Reduction(self.queue, self.real, packing.size, job.members)
         # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
@@ -275,21 +279,41 @@ class OpenCLEngine(Engine[LoadedRows]):
         loss = self.queue.read(totals.losses).astype(np.float64)
         return loss, self._unpacked(totals.gradients) if with_gradient else None
 
-    def outputs(self, x: Floats) -> Floats:
+    @cached_property
+    def _prediction_rows(self) -> PredictionRows:
+        return PredictionRows(self._form, self._chunk_rows, self.job.memory_budget, self._reads_in_place)
+
+    def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        """A block of x is copied once for all the networks, and the next while the last of them runs."""
         assert self.job.members == 1
-        inputs, outputs = self.job.topology.sizes[0], self.job.topology.sizes[-1]
-        result, device_turn = np.empty((len(x), outputs)), threading.Lock()
-        values = min(_PREDICTION_VALUES, self.job.memory_budget // 16)
-        rows = self._form.allocate(max(1, min(len(x), self._chunk_rows, values // (inputs + outputs))))
+        width, packed = self.job.topology.sizes[-1], self._packed(weights)
+        mean, spread = np.empty((len(x), width)), np.empty((len(x) * with_spread, width))
+        blocks = self._prediction_rows.blocks(x)
+        waiting = [*islice(blocks, 1)]
 
-        def predict(block: slice) -> None:
-            # Converting and copying on the host take longer than a GPU does, so threads overlap them.
-            prepared, count = self._form.x.prepared(x[block], block.start), block.stop - block.start
-            with device_turn:
-                self.queue.write(rows.x, prepared)
-                self.queue.run(self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_counters))[0])
-                padded = self.queue.read(rows.y, 0, count * self._form.y.width)
-            result[block] = padded.reshape(count, -1)[:, :outputs]
+        def of_each(block: slice, rows: DeviceRows) -> Iterator[Floats]:
+            count = block.stop - block.start
+            launches = self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_counters))[0]
+            for index, own in enumerate(packed, start=1):
+                if len(packed) > 1 or not block.start:
+                    self.queue.write(self.weights, own)
+                self.queue.run(launches)
+                if index == len(packed) and block.stop < len(x):
+                    self.queue.flush()
+                    waiting.append(next(blocks))
+                yield self.queue.read(rows.y, 0, count * self._form.y.width).reshape(count, -1)[:, :width]
 
-        in_threads(predict, slices(0, len(x), rows.count), in_order=self.job.topology.is_recurrent)
-        return result
+        try:
+            while waiting:
+                block, rows = waiting.pop()
+                mean[block], spread[block] = mean_and_spread(of_each(block, rows), with_spread)
+        except BaseException:
+            with suppress(OpenCLError):
+                self.queue.wait()  # A kernel may be reading x where it lies.
+            raise
+        return mean, spread
+
+    def _packed(self, weights: Floats) -> NDArray[Any]:
+        if self._last_packed is None or not np.array_equal(weights, self._last_packed[0]):
+            self._last_packed = weights.copy(), self.packing.pack(weights, self.real)
+        return self._last_packed[1]

@@ -1,6 +1,6 @@
 """Networks of one shape that predict together."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,6 @@ from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.network import (
     FlatNetwork,
     as_labels,
-    finite_outputs,
     in_own_units,
     require_finite_weights,
     topology_of,
@@ -116,7 +115,8 @@ class Ensemble(Predictor):
     def _on_host(self, x: Any, with_spread: bool) -> tuple[Floats, Floats]:
         first = self._members[0]
         inputs, topology = self._encoded(x), self._topology
-        mean, spread = mean_and_spread(self, lambda weights: reference.outputs(topology, weights, inputs), with_spread)
+        outputs = (reference.outputs(topology, net._finite_weights()[0], inputs) for net in self._members)
+        mean, spread = mean_and_spread(outputs, with_spread)
         return in_own_units(first, mean), in_own_units(first, spread, is_difference=True)
 
 
@@ -142,16 +142,13 @@ def weights_of(model: Model) -> Floats:
 
 
 @np.errstate(all="ignore")
-def mean_and_spread(model: Model, outputs_for: Callable[[Floats], Floats], with_spread: bool) -> tuple[Floats, Floats]:
+def mean_and_spread(outputs: Iterator[Floats], with_spread: bool) -> tuple[Floats, Floats]:
     """Take the members one at a time, by Welford's method. A spread that was not asked for has no rows."""
-    members = members_of(model)
-    for net in members:
-        require_finite_weights(net.weights)
-    mean = outputs_for(members[0].weights)
-    squares = np.zeros_like(mean[: len(mean) * with_spread])
-    for count, net in enumerate(members[1:], start=2):
-        gap = outputs_for(net.weights) - mean
-        mean += gap / count
+    mean, count = next(outputs), 1
+    squares = np.zeros(mean[: len(mean) * with_spread].shape)
+    for count, own in enumerate(outputs, start=2):
+        gap = np.subtract(own, mean, dtype=np.float64)
+        mean = mean + gap / count
         if with_spread:
             squares += gap * gap * (1 - 1 / count)
-    return finite_outputs(mean), finite_outputs(np.sqrt(squares / len(members)))
+    return mean, np.sqrt(squares / count)

@@ -233,10 +233,11 @@ def network_of(
     return network
 
 
-@np.errstate(over="ignore")
 def in_own_units(network: FlatNetwork, outputs: Floats, *, is_difference: bool = False) -> Floats:
-    encoding = network.encoding
-    return finite_outputs(encoding._unscaled(outputs, is_difference=is_difference) if encoding else outputs)
+    if encoding := network._encoding:
+        with np.errstate(over="ignore"):
+            outputs = encoding._unscaled(outputs, is_difference=is_difference)
+    return finite_outputs(outputs)
 
 
 def as_labels(network: FlatNetwork, outputs: Floats) -> NDArray[Any]:

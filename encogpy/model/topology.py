@@ -144,6 +144,11 @@ class Topology:
         return [feature for feature, present in found.items() if present]
 
     @cached_property
+    def is_stack(self) -> bool:
+        """Whether each layer reads just the one before, and a bias of 1."""
+        return not {Feature.CONTEXT, Feature.SHORTCUT, Feature.OTHER_BIAS} & set(self.features)
+
+    @cached_property
     def missing(self) -> Integers:
         """The indices of the weights whose links do not exist. They are always 0."""
         return np.flatnonzero(np.unpackbits(np.frombuffer(self.missing_bits, np.uint8))[: self.weight_count])

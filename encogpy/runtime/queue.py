@@ -179,6 +179,11 @@ class Queue:
             self._queue.flush()
         return Marker(event, self._running)
 
+    def flush(self) -> None:
+        """Make sure that all that is queued has started."""
+        with translated(self._running):
+            self._queue.flush()
+
     def at_least(self, buffer: Buffer, count: int) -> Buffer:
         """Return the buffer if it has room for `count` elements, or else a new one that has."""
         return buffer if buffer.count >= count else self.allocate(count, buffer.dtype)

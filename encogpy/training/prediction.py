@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from encogpy.engines.engine import Engine, Job
-from encogpy.engines.select import run_on
-from encogpy.model.ensemble import Model, mean_and_spread, members_of
+from encogpy.engines.ready import run_on_ready
+from encogpy.model.ensemble import Model, members_of
 from encogpy.model.losses import as_loss
-from encogpy.model.network import in_own_units, topology_of
+from encogpy.model.network import finite_outputs, in_own_units, topology_of
 from encogpy.model.train_state import PRECISIONS
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
@@ -44,7 +44,7 @@ def raw_outputs(
     # With the default loss, this is the kernel that training has already compiled.
     loss = as_loss(None, topology.activations[-1])
     job = Job.over(inputs, topology, loss, one_of("precision", precision, PRECISIONS), len(inputs))
-    return run_on(
+    return run_on_ready(
         device,
         engine,
         replace(job, memory_limit=memory_limit),
@@ -54,13 +54,10 @@ def raw_outputs(
 
 def device_for(model: Model, rows: int, device: str | Device, engine: str) -> str | Device:
     """Leave a small job of prediction on the host, unless the user has chosen."""
-    work = rows * sum(net.weights.size for net in members_of(model))
+    work = rows * sum(net._topology.weight_count for net in members_of(model))
     return "numpy" if device == engine == "auto" and work <= _HOST_WORK else device
 
 
 def outputs_on(engine: Engine[Any], model: Model, x: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
-    def outputs(weights: Floats) -> Floats:
-        engine.set_weights(weights[None])
-        return engine.outputs(x)
-
-    return mean_and_spread(model, outputs, with_spread)
+    mean, spread = engine.outputs(x, model._finite_weights(), with_spread)
+    return finite_outputs(mean), finite_outputs(spread)

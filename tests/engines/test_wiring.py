@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_close, assert_matches_float64, regression
+from cases import assert_close, assert_matches_float64, outputs_of, regression
 from legacy import EVERY_ACTIVATION, ODD_NETWORKS, wired
 from numpy.testing import assert_array_equal
 from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_all_engines, on_opencl_devices
@@ -67,7 +67,7 @@ def test_kernel_matches_float64(kind, place):
     data = rows_for(net, 9 if SIMULATED else 141)
     trainer = assert_matches_float64(net, data, place, slices=[(0, None), (3, 5)], l1=0.01, l2=0.02)
     for _ in range(2):
-        assert_close(trainer._recovery.optimizer.engine.outputs(data.x), net.predict(data.x), 1e-5)
+        assert_close(outputs_of(trainer, data.x), net.predict(data.x), 1e-5)
 
 
 @pytest.mark.parametrize("place", OPENCL)
@@ -81,7 +81,7 @@ def test_every_engine_has_the_functions_of_encog_and_fann(place):
         net = wired([3, *[12] * (len(layers) - 1), 2], layers, seed=turn)
         trainer = assert_matches_float64(net, rows_for(net), place)
         x = regression()[1].x
-        assert_close(trainer._recovery.optimizer.engine.outputs(x), net.predict(x), 1e-5)
+        assert_close(outputs_of(trainer, x), net.predict(x), 1e-5)
 
 
 @on_all_engines

@@ -28,6 +28,7 @@ class EpochCpuEngine(SingleKernelEngine):
     name = "epoch_cpu"
     supports = shared.FEATURES | {Feature.ROW_LOSS, Feature.IMAGE_LOSS}
     _operations_per_cycle = 16
+    _reads_in_place = True
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:

@@ -27,6 +27,7 @@ _OPERATIONS_PER_THREAD = 1 << 20
 
 class FusedCpuEngine(SingleKernelEngine):
     name = "fused_cpu"
+    _reads_in_place = True
     supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
 
     @classmethod

@@ -11,6 +11,7 @@ from encogpy.engines.general.slot_table import SlotTable
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.model.ensemble import mean_and_spread
 from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
@@ -68,7 +69,10 @@ class GeneralEngine(SingleKernelEngine):
             super()._sums(rows, Selection(0, chosen.start, chosen.wanted), False)  # It leaves the slice its context.
         return super()._sums(rows, chosen, with_gradient)
 
-    def outputs(self, x: Floats) -> Floats:
-        if isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context):
-            self.queue.write(self._table.context, np.array(context.start))
-        return super().outputs(x)
+    def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        if not (isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context)):
+            return super().outputs(x, weights, with_spread)
+        if len(weights) > 1:  # The device holds one context, so the networks cannot take turns.
+            return mean_and_spread((self.outputs(x, own[None])[0] for own in weights), with_spread)
+        self.queue.write(self._table.context, np.array(context.start))
+        return super().outputs(x, weights, with_spread)

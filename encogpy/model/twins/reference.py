@@ -16,6 +16,7 @@ from encogpy.support.arrays import Floats, row_blocks
 
 # However deep a network is, a block has as many rows as it would have with this many slots.
 _MOST_SLOTS = 1 << 13
+_FEW_ROWS = 16
 
 
 class _Trace:
@@ -82,12 +83,25 @@ def with_context(topology: Topology, weights: Floats, x: Floats, start: tuple[fl
 
 @np.errstate(all="ignore")
 def outputs(topology: Topology, weights: Floats, x: Floats) -> Floats:
+    if len(x) <= _FEW_ROWS and topology.is_stack:
+        return _outputs_of_stack(topology, weights, x)
     if context := topology.wiring.context:
         x = with_context(topology, weights, x, context.start)
     result = np.empty((len(x), topology.sizes[-1]))
     for rows in _blocks(topology, len(x)):
         result[rows] = _Trace(topology, weights, x[rows]).outputs
     return result
+
+
+def _outputs_of_stack(topology: Topology, weights: Floats, x: Floats) -> Floats:
+    """For a few rows, laying out the slots would take longer than the layers."""
+    values = Expansion(topology.stage, weights, x).features if topology.stage else x
+    for layer in topology.layers:
+        matrix = layer.matrix(weights)
+        sums = values @ matrix[:, :-1].T
+        sums += matrix[:, -1]
+        values = activate(layer.activation, sums)
+    return values
 
 
 @np.errstate(all="ignore")
