@@ -8,7 +8,7 @@ from encogpy.model.activations import Activation
 from encogpy.support.rounding import ceil_div
 
 # A table's ramps and waves in all.
-_MOST_RAMPS, _MOST_WAVES = 3000, 4800
+_MOST_RAMPS, _MOST_WAVES = 1000, 4800
 # With fewer rows for each numeric column, a table cannot show more than smooth effects.
 _ROWS_FOR_DETAIL = 4
 # Beyond this many rows, a table gets fewer epochs and no more steps.
@@ -63,8 +63,8 @@ _LARGE = Recipe("large", (256,) * 3, learning_rate=0.005, weight_decay=0.3, drop
 _WAVY = replace(_LARGE, name="large wavy", ramps=0, learning_rate=0.004, least_steps=3000)
 RECIPES = {
     "good": (
-        replace(_SMOOTH, hidden=(96,) * 3, l1=7e-5, dropout=0.08, epochs=24),
-        Recipe("sharp", (128, 64), l1=1e-5),
+        replace(_SMOOTH, hidden=(64,) * 3, l1=7e-5, epochs=12, least_steps=2400),
+        Recipe("sharp", (96, 64), l1=1e-5, epochs=40, least_steps=1200),
     ),
     "best": (
         _SMOOTH,

@@ -26,6 +26,7 @@ from encogpy.model.schedules import Cosine
 from encogpy.model.train_state import Stopping
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular.blending import can_blend, widened
+from encogpy.tabular.derived import mean_targets
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.recipes import RECIPES, Recipe, TableSize
 from encogpy.tabular.settings import FitSettings
@@ -74,7 +75,10 @@ class Search(TableTraining):
     def _networks(self, recipe: Recipe, start: int) -> list[FlatNetwork]:
         encoding, key = self._problem.encoding, (recipe.ramps, recipe.waves)
         if key not in self._stages:
-            self._stages[key] = stage_for(self._problem.data.x, *key, True, self._indicators)
+            data, is_unseen = self._problem.data, self._problem.split.held_out.all(axis=0)
+            seen = data.take(np.flatnonzero(~is_unseen)) if is_unseen.any() else data
+            targets = mean_targets(seen.y, encoding._targets[0])
+            self._stages[key] = stage_for(seen.x, *key, True, self._indicators, targets)
         sizes, random = (
             [encoding._widths[0], *recipe.hidden, encoding._widths[1]],
             np.random.default_rng([self._settings.seed, 1, start]),

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.inputs.input_stage import FARTHEST, InputStage
+from encogpy.model.inputs.thresholds import threshold_edges
 from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite
 from encogpy.support.checks import real_number, whole_number
 
@@ -72,20 +73,25 @@ def center_and_scale(values: Floats) -> tuple[float, float]:
     return median, 2 * (upper / 2 - lower / 2) or (greatest / 2 - least / 2) or 1.0
 
 
-def _edges(distinct: Floats, counts: Any, ramps: int) -> Floats:
+def _edges(distinct: Floats, counts: Any, ramps: int, thresholds: Floats) -> Floats:
     """Quantiles at which a common value counts for one ramp at most, so that the others get the rest."""
     if len(distinct) > ramps + 1:
         for _ in range(4):
             counts = np.minimum(counts, max(1, counts.sum() / ramps))
         places = np.cumsum(counts) - counts / 2
         chosen = np.interp(np.linspace(places[0], places[-1], ramps + 1), places, np.arange(len(distinct)))
-        distinct = distinct[np.unique(np.rint(chosen).astype(np.intp))]
+        distinct = np.union1d(distinct[np.rint(chosen).astype(np.intp)], thresholds)
     return distinct.compress(np.append(True, np.diff(distinct) > _LEAST_STEP * np.maximum(np.abs(distinct[1:]), 0.01)))
 
 
 @np.errstate(over="ignore")
-def stage_for(x: Floats, ramps: int, waves: int, gate: bool, indicators: Flags | None = None) -> InputStage:
-    """`indicators` marks the columns that stand for labels. Without it, they are those of zeros and ones alone."""
+def stage_for(
+    x: Floats, ramps: int, waves: int, gate: bool, indicators: Flags | None = None, targets: Floats | None = None
+) -> InputStage:
+    """`indicators` marks the columns that stand for labels. Without it, they are those of zeros and ones alone.
+
+    With `targets`, a column also gets steep ramps where they jump.
+    """
     rows = (
         slice(None) if len(x) <= _SAMPLE_ROWS else np.sort(np.random.default_rng(0).choice(len(x), _SAMPLE_ROWS, False))
     )
@@ -103,7 +109,8 @@ def stage_for(x: Floats, ramps: int, waves: int, gate: bool, indicators: Flags |
         if len(distinct) <= 2:
             continue
         waved.append(column)
-        if ramps and len(edges := _edges(distinct, counts, ramps)) > 2:
+        thresholds = threshold_edges(u, targets[rows]) if ramps and targets is not None else np.empty(0)
+        if ramps and len(edges := _edges(distinct, counts, ramps, thresholds)) > 2:
             # A row's place among the edges is the sum of its ramps.
             places = np.interp(np.nan_to_num(u), edges, np.arange(len(edges)))
             whole = places.astype(np.intp)
