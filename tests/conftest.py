@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from encogpy.cli import main
+from encogpy.engines import ready
 
 # Without it, scikit-learn skips one of its checks.
 os.environ["SCIPY_ARRAY_API"] = "1"
@@ -73,6 +74,12 @@ def command(tmp_path, monkeypatch, capsys):
         return captured
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def no_ready_engines():
+    """One that an earlier test left would bypass what this one has patched."""
+    ready._idle.clear()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -64,8 +64,3 @@ def _keep(key: object, engine: OpenCLEngine) -> None:
         _idle.append((key, engine, size))
         while len(_idle) > MOST_ENGINES or sum(own for _, _, own in _idle) > MOST_BYTES:
             del _idle[0]
-
-
-def release() -> None:
-    with _lock:
-        _idle.clear()

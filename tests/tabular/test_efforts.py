@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 
 import encogpy as eg
 from encogpy.model.ensemble import weights_of
+from encogpy.model.inputs.thresholds import threshold_edges
 from encogpy.tabular.blending import widened
 from encogpy.tabular.recipes import RECIPES, TableSize
 
@@ -130,6 +131,15 @@ def test_labels_with_many_levels_are_used_and_leak_nothing(effect):
     # At best 1 - 0.25 / 1.25, less the error of a mean of ten rows.
     assert r2(model, sales(10_000, 1)) == pytest.approx(0.78 * effect, abs=0.02)
     assert model.scores["r2"] == pytest.approx(0.78 * effect, abs=0.02)
+
+
+def test_a_threshold_gets_its_own_edges_and_noise_gets_none():
+    random = np.random.default_rng(0)
+    values, scatter = random.permutation(2000).astype(float), random.normal(size=(2000, 2))
+    jumps = np.column_stack([values > 30, values > 1234])
+    values[values % 100 == 7] = np.nan
+    assert threshold_edges(values, jumps + 0.01 * scatter).tolist() == [30, 31, 1234, 1235]
+    assert not any(len(threshold_edges(random.permutation(values), scatter)) for _ in range(100))
 
 
 def test_widening_changes_no_output():

@@ -1,0 +1,171 @@
+"""A lone step and a prediction: what they ask of the driver, and what must hold though they ask so little."""
+
+import copy
+import gc
+import pickle
+import weakref
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cases import assert_close, regression
+from numpy.testing import assert_array_equal
+from places import on_all_devices, on_opencl_devices, on_opencl_engines
+
+import encogpy as eg
+from encogpy.engines import ready
+from encogpy.engines.data import prediction_rows
+from encogpy.engines.packing import Packing
+from encogpy.runtime.driver import opencl
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """Count all that a call makes, queues and waits for."""
+    counts, cl = Counter(), opencl()
+
+    def count(owner, name, kinds):
+        function = getattr(owner, name)
+
+        def counted(*arguments, **options):
+            counts.update(kinds(*arguments, **options))
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    def copies(queue, target, source, is_blocking=True, **_):
+        kind = "read" if isinstance(target, np.ndarray) else "write" if isinstance(source, np.ndarray) else "copy"
+        return [kind, *["wait"] * (is_blocking and kind != "copy")]
+
+    count(cl.CommandQueue, "finish", lambda *_: ["wait"])
+    count(cl.Event, "wait", lambda *_: ["wait"])
+    count(Packing, "unpack", lambda *_: ["unpack"])
+    for name in ("Buffer", "Kernel", "CommandQueue", *(name for name in dir(cl) if name.startswith("enqueue_"))):
+        kind = "launch" if name == "enqueue_nd_range_kernel" else name
+        count(cl, name, copies if name == "enqueue_copy" else lambda *_, kind=kind, **__: [kind])
+
+    def during(call):
+        counts.clear()
+        call()
+        return Counter(counts)
+
+    return during
+
+
+@on_opencl_engines
+def test_a_lone_step_waits_once_and_allocates_nothing(place, asked):
+    trainer = eg.Trainer(*regression(), **place)
+    trainer.iterate(3)
+    trainer.net.predict(np.zeros(3))
+    # A snapshot, a pass and an update. The layered engines launch a few kernels for each layer.
+    allowed = Counter(launch=16 if "layered" in place["engine"] else 3, read=2, wait=1)
+    assert Counter(launch=2, wait=1) <= asked(trainer.iterate) <= allowed
+
+
+@on_opencl_devices
+def test_a_callback_adds_one_wait_to_an_iteration(place, asked):
+    trainer = eg.Trainer(*regression(), **place)
+    trainer.fit(1)
+    few, more = (asked(lambda n=n: trainer.fit(n, callback=lambda _: None)) for n in (2, 12))
+    assert more - few == Counter(launch=30, read=30, wait=10)
+
+
+def test_epochs_share_a_launch(asked, monkeypatch):
+    monkeypatch.setattr("encogpy.optim.optimizer.BURST_SECONDS", 1e3)
+    trainer = eg.Trainer(*regression(), method="adam", batch_size=10)
+    trainer.iterate(200)
+    # A snapshot, the orders of the rows, and the steps. The ring of orders may come round once.
+    assert asked(lambda: trainer.iterate(20)) <= Counter(launch=5, read=2, wait=1)
+
+
+@on_all_devices
+@pytest.mark.parametrize("take", [lambda own: own, lambda own: own[2:][:4], memoryview], ids=["all", "view", "buffer"])
+def test_weights_that_were_taken_earlier_stay_current_and_editable(take, place):
+    (net, data), other = regression(), regression()[0]
+    trainer, twin = eg.Trainer(net, data, **place), eg.Trainer(other, data, **place)
+    held = take(net.weights)
+    assert trainer.iterate(2) == twin.iterate(2)
+    assert_array_equal(held, take(other.weights))
+    held[1] = take(other.weights)[1] = 3.0
+    del held
+    assert trainer.iterate() == twin.iterate()
+    assert_array_equal(net.weights, other.weights)
+    assert take(net.weights)[1] == pytest.approx(3, abs=0.1)
+
+
+@on_opencl_devices
+@pytest.mark.parametrize(
+    "look", [copy.copy, copy.deepcopy, eg.FlatNetwork.copy, lambda net: pickle.loads(pickle.dumps(net))]
+)
+def test_weights_that_nobody_has_looked_at_are_current_after_the_trainer_has_gone(look, place):
+    net, data = regression()
+    with eg.Trainer(net, data, **place) as trainer:
+        trainer.iterate(5)
+        loss = trainer._run.mean_loss(trainer._run.examples)[0]
+    assert np.mean((look(net).predict(data.x) - data.y) ** 2) == pytest.approx(loss, rel=1e-5)
+
+
+@on_all_devices
+def test_two_trainers_of_one_network_see_each_others_steps(place):
+    net, data = regression()
+    first, second = (eg.Trainer(net, data, method=eg.Backprop(0.1, 0), **place) for _ in range(2))
+    losses = [trainer.iterate() for trainer in (first, second, first, second)]
+    alone = eg.Trainer(*regression(), method=eg.Backprop(0.1, 0), **place)
+    assert_close(np.array(losses), np.array([alone.iterate() for _ in losses]), 1e-6)
+
+
+@on_opencl_devices
+def test_a_second_prediction_makes_nothing_and_copies_x_once_for_an_ensemble(place, asked):
+    model, x = eg.Ensemble(regression(seed=seed)[0] for seed in range(3)), regression()[1].x
+    eg.predict(model[0], x, **place)
+    model[0].weights[0] += 1
+    assert asked(lambda: eg.predict(model[0], x, **place)) == Counter(write=2, launch=1, read=1, wait=3)
+    assert asked(lambda: eg.predict(model, x, **place)) == Counter(write=4, launch=3, read=3, wait=7)
+    assert_close(eg.predict(model[0], x, **place), model[0].predict(x), 1e-5)
+
+
+@on_opencl_engines
+@pytest.mark.parametrize("pinned_bytes", [0, np.inf])
+def test_blocks_of_any_array_give_the_hosts_answer(pinned_bytes, place, monkeypatch):
+    monkeypatch.setattr(prediction_rows, "BLOCK_VALUES", {"cpu": 2000, "gpu": 2000})
+    monkeypatch.setattr(prediction_rows, "PINNED_BYTES", {"cpu": pinned_bytes, "gpu": pinned_bytes})
+    monkeypatch.setattr(prediction_rows, "_PIECE_BYTES", 1000)
+    model, x = eg.Ensemble(regression(seed=seed)[0] for seed in range(2)), regression(1501)[1].x
+    single = x.astype(np.float32)
+    single.flags.writeable = False
+    for rows in (x, single[1:], single[::-1], np.asfortranarray(single)):
+        for own in (model, model[0]):
+            assert_close(eg.predict(own, rows, **place), own.predict(rows), 1e-5)
+    eg.predict(model, single, **place)
+    kept = weakref.ref(single)
+    del single, rows
+    gc.collect()
+    assert kept() is None
+
+
+@on_opencl_devices
+def test_threads_predict_at_once_and_few_engines_are_kept(place):
+    nets = [eg.FlatNetwork([3, 1 + seed % 12, 2], seed=seed) for seed in range(48)]
+    x = regression()[1].x
+    with ThreadPoolExecutor(6) as pool:
+        for net, outputs in zip(nets, pool.map(lambda own: eg.predict(own, x, **place), nets), strict=True):
+            assert_close(outputs, net.predict(x), 1e-5)
+    assert len(ready._idle) == ready.MOST_ENGINES
+
+
+@on_opencl_devices
+def test_ready_engines_keep_to_their_memory(place, monkeypatch):
+    net, data = regression()
+    eg.predict(net, data.x, **place)
+    monkeypatch.setattr(ready, "MOST_BYTES", 1.5 * ready._idle[0][1].queue.held)
+    eg.predict(eg.FlatNetwork(net.sizes, activation="relu"), data.x, **place)
+    assert [engine.job.topology.activations[0].name for _, engine, _ in ready._idle] == ["relu"]
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_a_few_rows_get_the_answers_that_they_get_among_many(embedded):
+    x = regression()[1].x
+    net = eg.FlatNetwork([3, 7, 4], output="softmax", embedding=eg.Embedding(x) if embedded else None, seed=0)
+    net.weights += 0.1
+    assert_close(net.predict(x[:2]), net.predict(x)[:2], 1e-14)
