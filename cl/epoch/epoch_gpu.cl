@@ -25,18 +25,13 @@ typedef real matrix_real;
 #endif
 
 #define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
-// As many loads are kept in flight as the registers allow.
+// The steps of a product whose loads are in flight together. Tall tiles leave no registers for that.
+#define DEPTH_BATCH (ROWS > 8 ? 1 : DOUBLE ? 2 : 4)
+#define ROW_BATCH (ROWS > 8 ? 1 : BLOCK > 4 ? 2 : 4)
 #if ROWS > 8
-#define DEPTH_LOOP _Pragma("unroll 2")
+#define BATCH_LOOP _Pragma("unroll 2")
 #else
-#define DEPTH_LOOP _Pragma("unroll 4")
-#endif
-#if BLOCK > 8
-#define ROW_LOOP_OF_TILE _Pragma("unroll 2")
-#elif BLOCK > 4
-#define ROW_LOOP_OF_TILE _Pragma("unroll 4")
-#else
-#define ROW_LOOP_OF_TILE _Pragma("unroll 8")
+#define BATCH_LOOP KEEP_LOOP
 #endif
 
 enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };

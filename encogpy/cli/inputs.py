@@ -12,7 +12,7 @@ from encogpy.formats.tables.reader import TableOptions, load_table
 from encogpy.model.data.table import Table, listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Model
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Floats, as_inputs
 from encogpy.tabular.problem import indices_of
 
 
@@ -112,7 +112,7 @@ def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | No
             return model._encoded(x), None
         if mark != model.encoding._digest:
             raise DataError(f"{options.data} was encoded for another model.")
-        return model._checked(x), None
+        return model._checked(as_inputs(x, model.sizes[0])), None
     table = read_table(options, options.data, options.keep)
     if model.encoding is not None and model.encoding._by_name:
         return model._encoded(table), table

@@ -13,7 +13,7 @@ from encogpy.model.losses import Loss
 from encogpy.model.topology import Topology
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Recorder
-from encogpy.support.arrays import Flags, Floats, Integers, row_blocks
+from encogpy.support.arrays import Flags, Floats, Integers, all_finite, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
 
 Rows = TypeVar("Rows")
@@ -137,4 +137,11 @@ class Engine(ABC, Generic[Rows]):
 
     @abstractmethod
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
-        """The mean and the spread of several networks' outputs. The job has one member, whose weights are lost."""
+        """The mean and the spread of several networks' outputs. The job has one member, whose weights are lost.
+
+        x has the right shape, and its values are checked here.
+        """
+
+    def _require_finite(self, x: Floats, rows: slice) -> None:
+        if not all_finite(values := x[rows]) and (self.job.topology.stage is None or np.isinf(values).any()):
+            require_finite(x, "x", allow_gaps=self.job.topology.stage is not None)

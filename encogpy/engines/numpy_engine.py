@@ -13,7 +13,7 @@ from encogpy.model.topology import Topology
 from encogpy.model.twins import reference
 from encogpy.model.twins.hashing import dropout_key, dropout_masks
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Floats, Integers, row_blocks
+from encogpy.support.arrays import Floats, Integers, require_finite, row_blocks
 
 # Narrow networks take their rows in blocks as short as a network this wide would, which stay in the cache.
 _LEAST_WIDTH = 1024
@@ -71,4 +71,5 @@ class NumpyEngine(Engine[Examples]):
         )
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        require_finite(x, "x", allow_gaps=self.job.topology.stage is not None)
         return mean_and_spread((reference.outputs(self.job.topology, own, x) for own in weights), with_spread)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, repeat
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakSet
@@ -28,7 +28,7 @@ from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
 from encogpy.runtime.reals import real_type
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Floats, Integers, copy_in_threads
 from encogpy.support.rounding import ceil_div, round_up
 
 # More rows than this in one group's float32 sums would begin to cost digits.
@@ -288,7 +288,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         assert self.job.members == 1
         width, packed = self.job.topology.sizes[-1], self._packed(weights)
         mean, spread = np.empty((len(x), width)), np.empty((len(x) * with_spread, width))
-        blocks = self._prediction_rows.blocks(x)
+        blocks = self._prediction_rows.blocks(x, partial(self._require_finite, x))
         waiting = [*islice(blocks, 1)]
 
         def of_each(block: slice, rows: DeviceRows) -> Iterator[Floats]:
@@ -306,7 +306,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         try:
             while waiting:
                 block, rows = waiting.pop()
-                mean[block], spread[block] = mean_and_spread(of_each(block, rows), with_spread)
+                own_mean, spread[block] = mean_and_spread(of_each(block, rows), with_spread)
+                copy_in_threads(mean[block], own_mean)
         except BaseException:
             with suppress(OpenCLError):
                 self.queue.wait()  # A kernel may be reading x where it lies.

@@ -175,7 +175,10 @@ class FlatNetwork(Predictor):
         return twin
 
     def _finite_weights(self) -> Floats:
-        require_finite_weights(weights := self._weights)
+        weights, version = self._weights, self._store.version
+        if version is None or version != self._store.finite_version:
+            require_finite_weights(weights)
+            self._store.finite_version = version
         return weights[None]
 
     def predict(self, x: Any) -> Floats:

@@ -33,10 +33,15 @@ class Predictor(ABC):
         """Members by weights."""
 
     def _encoded(self, x: Any) -> Floats:
-        return self._checked(self.encoding._inputs(x) if self.encoding else x)
+        return self._checked(self._shaped(x))
 
-    def _checked(self, inputs: Any) -> Floats:
-        return as_inputs(inputs, self._topology.sizes[0], allow_gaps=self._topology.stage is not None)
+    def _shaped(self, x: Any) -> Floats:
+        """Encoded, with values that are still to be checked."""
+        return as_inputs(encoding._inputs(x) if (encoding := self.encoding) else x, self._topology.sizes[0])
+
+    def _checked(self, inputs: Floats) -> Floats:
+        require_finite(inputs, "x", allow_gaps=self._topology.stage is not None)
+        return inputs
 
     @np.errstate(all="ignore")
     def jacobian(self, x: Any) -> Floats:
@@ -73,7 +78,7 @@ class Predictor(ABC):
                 raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
             data = self.encoding.dataset(data)
         data, topology, weights = encoded_for(self.encoding, data), self._topology, self._finite_weights()
-        x, y = self._checked(data.x), data.y.reshape(len(data), -1)
+        x, y = self._checked(as_inputs(data.x, topology.sizes[0])), data.y.reshape(len(data), -1)
         if y.shape[1] != topology.sizes[-1]:
             raise DataError(f"y has {y.shape[1]} columns, but the {topology} network has {topology.sizes[-1]} outputs.")
         residuals = y - sum(reference.outputs(topology, own, x) for own in weights) / len(weights)

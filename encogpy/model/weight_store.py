@@ -17,6 +17,8 @@ class WeightStore:
 
     def __init__(self, values: Floats) -> None:
         self._values, self._version = values, 0
+        # The last version whose weights were found to be finite.
+        self.finite_version: int | None = None
         self._pending: Callable[[], Floats] | None = None
         self._lent: Callable[[], Floats | None] = lambda: None
 

@@ -1,7 +1,6 @@
 """pyopencl's exceptions as ours. The status code decides, since pyopencl's classes vary by driver."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 
 from encogpy.errors import DeviceNotFoundError, KernelBuildError, OpenCLError, OutOfOpenCLResources
 from encogpy.runtime.driver import INSTALL_HINT, opencl, require_same_process
@@ -41,14 +40,21 @@ def error_for(code: int | None, action: str, detail: str) -> OpenCLError:
     return kind(f"OpenCL failed while {action} (status {code}). {advice}\n{detail.strip()}", code)
 
 
-@contextmanager
-def translated(action: str) -> Iterator[None]:
-    """Turn a failure of the enclosed pyopencl calls into an OpenCLError that says what was going on."""
-    require_same_process()
-    try:
-        yield
-    except opencl().Error as error:
-        raise from_driver(error, action) from error
+class translated(ContextDecorator):
+    """Turn a failure of the enclosed pyopencl calls into an OpenCLError that says what was going on.
+
+    It encloses every launch, and a generator would take three times as long.
+    """
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def __enter__(self) -> None:
+        require_same_process()
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if isinstance(error, Exception) and isinstance(error, opencl().Error):
+            raise from_driver(error, self._action) from error
 
 
 def from_driver(error: Exception, action: str) -> OpenCLError:

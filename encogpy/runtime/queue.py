@@ -29,6 +29,7 @@ _SPARE_BYTES = 128
 _QUEUED_SECONDS = 0.15
 # Work is cut into launches of about this length at most, because display drivers reset one after 2 s.
 LAUNCH_SECONDS = 0.2
+_MOST_PINNED_BYTES = 1 << 24
 
 
 class OverLimit(OutOfOpenCLResources):
@@ -106,6 +107,7 @@ class Queue:
         self._cl = opencl()
         self._context = context_of(device)
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._pinned: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._running = f"running kernels on {device}"
         with translated(f"opening {device}"):
             self._queue = self._cl.CommandQueue(self._context, properties=properties)
@@ -214,14 +216,35 @@ class Queue:
 
     def read_together(self, *parts: tuple[Buffer, int, int]) -> list[NDArray[Any]]:
         """Read (buffer, first, count) several times over, with one wait."""
-        hosts, events = [np.empty(count, buffer.dtype) for buffer, _, count in parts], []
+        sizes = [count * buffer.dtype.itemsize for buffer, _, count in parts]
+        # Into plain memory, a GPU's driver takes longer over a copy that does not block than over one that does.
+        is_staged = self.device.kind != "cpu" and sum(sizes) <= _MOST_PINNED_BYTES
+        hosts, events, start = [], [], 0
         with translated(self._running):
-            for host, (buffer, first, _) in zip(hosts, parts, strict=True):
-                where = {"src_offset": first * host.itemsize, "is_blocking": host is hosts[-1]}
+            if is_staged and len(self._pinned) < (needed := sum(sizes) + len(sizes) * _SPARE_BYTES):
+                self._pinned = self.pinned(2 * needed)
+            for (buffer, first, count), size in zip(parts, sizes, strict=True):
+                host = (
+                    self._pinned[start : start + size].view(buffer.dtype)
+                    if is_staged
+                    else np.empty(count, buffer.dtype)
+                )
+                hosts.append(host)
+                start += size + -size % _SPARE_BYTES
+                where = {"src_offset": first * host.itemsize, "is_blocking": len(hosts) == len(parts)}
                 # Dropping an event would wait for its copy.
                 events.append(self._cl.enqueue_copy(self._queue, host, buffer.handle, **where))
         self._queued_seconds = 0.0
-        return hosts
+        return [host.copy() for host in hosts] if is_staged else hosts
+
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        """Bytes of the host that a GPU can copy to and from by itself."""
+        cl = self._cl
+        with translated(f"allocating {_size_text(size)} on the host"):
+            buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, size)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            host: NDArray[np.uint8] = cl.enqueue_map_buffer(self._queue, buffer, access, 0, (size,), np.uint8)[0]
+        return host
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         with translated(f"copying on {self.device}"):

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.runtime.driver import opencl
 from encogpy.runtime.failures import translated
 from encogpy.runtime.queue import Buffer, Queue
+from encogpy.support.rounding import round_up
 
 _MOST_THREADS, _COPIES_IN_FLIGHT = 12, 4
 _ALIGNMENT = 128
@@ -41,9 +41,7 @@ class Transfer:
         self._pool, stages = ThreadPoolExecutor(self.threads, "encogpy-copy"), self.threads + _COPIES_IN_FLIGHT
         with translated(self._action):
             self._copies = cl.CommandQueue(queue._context)
-            shape = (stages, -(-piece_bytes // _ALIGNMENT) * _ALIGNMENT)
-            pinned = cl.Buffer(queue._context, cl.mem_flags.ALLOC_HOST_PTR, shape[0] * shape[1])
-            self._stages, _ = cl.enqueue_map_buffer(self._copies, pinned, cl.map_flags.WRITE, 0, shape, np.uint8)
+        self._stages = queue.pinned(stages * round_up(piece_bytes, _ALIGNMENT)).reshape(stages, -1)
 
     def copy(self, pieces: Iterable[Piece]) -> None:
         """Return when all are on the device. No kernel may be using their buffers."""

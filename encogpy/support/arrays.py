@@ -45,6 +45,11 @@ def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_orde
         list(pool.map(work, listed))
 
 
+def copy_in_threads(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """The first write to new memory is slow, and threads share that too."""
+    in_threads(lambda rows: np.copyto(target[rows], source[rows]), row_blocks(0, len(source), 4 * source[:1].size))
+
+
 def _is_large_and_stored(values: Any) -> bool:
     """Data sets of h5py and Zarr have chunks."""
     is_stored = hasattr(type(values), "chunks") and hasattr(values, "nbytes")
@@ -103,12 +108,11 @@ def require_finite(
         in_threads(check, row_blocks(0, len(values), values[:1].size))
 
 
-def as_inputs(x: ArrayLike, inputs: int, allow_gaps: bool = False) -> NDArray[Any]:
-    """Check rows to predict from. A vector is one row, or one column if the network has one input."""
+def as_inputs(x: ArrayLike, inputs: int) -> NDArray[Any]:
+    """Shape rows to predict from. A vector is one row, or one column if the network has one input."""
     array = as_numbers(x, "x")
     if array.ndim == 1 and inputs in (1, len(array)):
         array = array.reshape(-1, inputs)
     if array.ndim != 2 or array.shape[1] != inputs:
         raise DataError(f"The network has {inputs} inputs, so x needs shape (rows, {inputs}), not {array.shape}.")
-    require_finite(array, "x", allow_gaps=allow_gaps)
     return array

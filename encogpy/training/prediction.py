@@ -27,7 +27,8 @@ def predict(
 ) -> Floats:
     """Return what `net.predict(x)` does for a network or an ensemble, computed on a device. It pays for many rows."""
     first = members_of(net)[0]
-    return in_own_units(first, raw_outputs(net, net._encoded(x), device, precision, engine)[0])
+    outputs = raw_outputs(net, net._shaped(x), device, precision, engine)[0]
+    return in_own_units(first, outputs) if first.encoding else outputs
 
 
 def raw_outputs(

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from cases import assert_close, regression
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_opencl_devices, on_opencl_engines
+from places import TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
 from encogpy.engines import ready
@@ -53,6 +53,7 @@ def asked(monkeypatch):
     return during
 
 
+@pytest.mark.simulated
 @on_opencl_engines
 def test_a_lone_step_waits_once_and_allocates_nothing(place, asked):
     trainer = eg.Trainer(*regression(), **place)
@@ -137,6 +138,11 @@ def test_blocks_of_any_array_give_the_hosts_answer(pinned_bytes, place, monkeypa
     for rows in (x, single[1:], single[::-1], np.asfortranarray(single)):
         for own in (model, model[0]):
             assert_close(eg.predict(own, rows, **place), own.predict(rows), 1e-5)
+    for row in (0, 1400, 1500):
+        spoilt = single.copy()
+        spoilt[row, 1] = np.inf
+        with pytest.raises(eg.DataError, match=f"inf at row {row}, column 1"):
+            eg.predict(model, spoilt, **place)
     eg.predict(model, single, **place)
     kept = weakref.ref(single)
     del single, rows
@@ -163,9 +169,33 @@ def test_ready_engines_keep_to_their_memory(place, monkeypatch):
     assert [engine.job.topology.activations[0].name for _, engine, _ in ready._idle] == ["relu"]
 
 
+def test_a_weight_that_is_spoilt_after_a_prediction_is_noticed():
+    net, data = regression()
+    net.predict(data.x)
+    net.weights[-1] = np.inf
+    with pytest.raises(eg.DataError, match="must be finite"):
+        net.predict(data.x)
+
+
 @pytest.mark.parametrize("embedded", [False, True])
 def test_a_few_rows_get_the_answers_that_they_get_among_many(embedded):
     x = regression()[1].x
     net = eg.FlatNetwork([3, 7, 4], output="softmax", embedding=eg.Embedding(x) if embedded else None, seed=0)
     net.weights += 0.1
     assert_close(net.predict(x[:2]), net.predict(x)[:2], 1e-14)
+
+
+@pytest.mark.skipif(not TENSOR_DEVICES, reason="needs NVIDIA's barrier across groups")
+def test_two_processes_that_share_a_gpu_get_the_bits_of_one(python):
+    script = """
+        import zlib, encogpy as eg
+        from cases import Case
+        net, data = Case((48, 256, 256, 1), rows=25_600).build()
+        trainer = eg.Trainer(net, data, method="adam", batch_size=256, seed=0, device="gpu")
+        trainer.iterate(800)
+        print(trainer.engine, zlib.crc32(net.weights))
+    """
+    alone = python(script).stdout
+    with ThreadPoolExecutor(2) as pool:
+        assert [done.stdout for done in pool.map(python, [script] * 2)] == [alone] * 2
+    assert alone.startswith("epoch_gpu")

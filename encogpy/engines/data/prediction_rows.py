@@ -1,6 +1,6 @@
 """Rows to predict from, on their way to a device. The buffers are kept for the next call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, cycle
@@ -13,10 +13,10 @@ from encogpy.support.arrays import Floats, slices
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # The most values in a block. A CPU's kernels should find it in the cache.
-BLOCK_VALUES = {"cpu": 1 << 20, "gpu": 1 << 23}
+BLOCK_VALUES = {"cpu": 1 << 20, "gpu": 1 << 25}
 # From this many bytes on, threads and pinned memory beat the driver's own copy.
 PINNED_BYTES = {"cpu": np.inf, "gpu": 1 << 22}
-_PIECE_BYTES = 1 << 21
+_PIECE_BYTES = 1 << 22
 # A kernel may read this far past its last row, so the end of an array is copied and not lent.
 _OVERREACH_BYTES = 128
 
@@ -29,8 +29,8 @@ class PredictionRows:
         self._most_rows = max(1, min(most_rows, values // (form.x.width + form.y.width)))
         self._slots: list[DeviceRows] = []
 
-    def blocks(self, x: Floats) -> Iterator[tuple[slice, DeviceRows]]:
-        """A block stays on the device while the next is copied."""
+    def blocks(self, x: Floats, check: Callable[[slice], None]) -> Iterator[tuple[slice, DeviceRows]]:
+        """A block stays on the device while the next is copied. `check` sees all rows, while they are in the cache."""
         size = min(self._most_rows, power_of_two_within(2 * max(1, len(x)) - 1))
         if not self._slots or self._slots[0].count < size:
             self._slots = []
@@ -38,12 +38,14 @@ class PredictionRows:
         side, lent = self._form.x, self._rows_to_lend(x) if len(x) > size else 0
         for block, slot in zip(chain(slices(0, lent, size), slices(lent, len(x), size)), cycle(self._slots)):
             if block.stop <= lent:
+                check(block)
                 yield block, replace(slot, x=self._form.queue.lend(x[block].reshape(-1)))
                 continue
             if (block.stop - block.start) * self._row_bytes < PINNED_BYTES[self._kind]:
+                check(block)
                 self._form.queue.write(slot.x, side.prepared(x[block], block.start))
             else:
-                self._transfer.copy(self._pieces(x, block, slot))
+                self._transfer.copy(self._pieces(x, block, slot, check))
             yield block, slot
 
     def _rows_to_lend(self, x: Floats) -> int:
@@ -62,8 +64,13 @@ class PredictionRows:
     def _transfer(self) -> Transfer:
         return Transfer(self._form.queue, self._piece_rows * self._row_bytes)
 
-    def _pieces(self, x: Floats, block: slice, slot: DeviceRows) -> Iterator[Piece]:
+    def _pieces(self, x: Floats, block: slice, slot: DeviceRows, check: Callable[[slice], None]) -> Iterator[Piece]:
         side = self._form.x
+
+        def write(rows: slice, flat: Floats) -> None:
+            check(rows)
+            side.write(x[rows], rows.start, flat)
+
         for own in slices(block.start, block.stop, self._piece_rows):
             first, count = (own.start - block.start) * side.width, side.size_of(own.stop - own.start)
-            yield Piece(slot.x, first, count, partial(side.write, x[own], own.start))
+            yield Piece(slot.x, first, count, partial(write, own))
