@@ -1,4 +1,4 @@
-"""Draw docs/speed.png from the tables of ratios in docs/performance.md."""
+"""Draw docs/speed.png and docs/suite.png from the tables in docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -6,32 +6,38 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
-RATIO_COLUMN = "Over the fastest peer"
 
 
-def ratios() -> dict[str, dict[str, float]]:
-    """For each section with such a table, each workload's ratio."""
+def ratios(column: str) -> dict[str, dict[str, float]]:
+    """For each section whose table has this column, each row's figure there."""
     found = {}
     for section in re.split(r"^## ", (DOCS / "performance.md").read_text(encoding="utf-8"), flags=re.MULTILINE):
         rows = [[cell.strip() for cell in line.split("|")[1:]] for line in section.splitlines() if line[:2] == "| "]
-        if rows and RATIO_COLUMN in rows[0]:
-            column = rows[0].index(RATIO_COLUMN)
-            found[section.splitlines()[0]] = {row[0]: float(row[column]) for row in rows[1:]}
+        if rows and column in rows[0]:
+            found[section.splitlines()[0]] = {row[0]: float(row[rows[0].index(column)]) for row in rows[1:]}
     return found
 
 
-def main() -> None:
-    sections = ratios()
-    figure, axes = plt.subplots(1, len(sections), figsize=(10, 3.6), sharex=True, layout="constrained")
-    for axis, (title, values) in zip(axes, sections.items(), strict=True):
-        colours = ["tab:blue" if value >= 1 else "tab:red" for value in values.values()]
-        axis.bar_label(axis.barh(list(values), list(values.values()), color=colours), fmt="%.2f", padding=3)
-        axis.axvline(1, color="black", linewidth=0.8, zorder=0)
-        axis.set(title=title, xlabel="speed over the fastest peer")
+def draw(name: str, panels: dict[str, dict[str, float]], label: str, higher_wins: bool) -> None:
+    height = 0.8 + 0.28 * max(map(len, panels.values()))
+    figure, axes = plt.subplots(1, len(panels), figsize=(10, height), sharex=True, layout="constrained")
+    for axis, (title, values) in zip(axes, panels.items(), strict=True):
+        colours = ["tab:blue" if (value >= 1) == higher_wins else "tab:red" for value in values.values()]
+        bars = axis.barh(list(values), [value - 1 for value in values.values()], left=1, color=colours)
+        axis.bar_label(bars, [f"{value:.2f}" for value in values.values()], padding=3)
+        axis.axvline(1, color="black", linewidth=0.8)
+        axis.set(title=title, xlabel=label)
         axis.invert_yaxis()
-        axis.margins(x=0.12)
+        axis.use_sticky_edges = False
+        axis.margins(x=0.15)
         axis.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "speed.png", dpi=110)
+    figure.savefig(DOCS / name, dpi=110)
+
+
+def main() -> None:
+    draw("speed.png", ratios("Over the fastest peer"), "speed over the fastest peer", higher_wins=True)
+    efforts = {effort: ratios(effort)["Real tables"] for effort in ("good", "best")}
+    draw("suite.png", efforts, "error over CatBoost's", higher_wins=False)
 
 
 if __name__ == "__main__":
