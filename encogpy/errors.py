@@ -16,6 +16,22 @@ class DataError(EncogError, ValueError):
     """The data cannot be read, or does not suit the network."""
 
 
+class RowError(DataError, IndexError):
+    """There is no such row."""
+
+
+class CellTypeError(DataError, TypeError):
+    """An array holds objects that are no numbers."""
+
+
+class AttributeUseError(OptionError, AttributeError):
+    """A trainer cannot be changed in that way."""
+
+
+class CopyError(OptionError, TypeError):
+    """A trainer cannot be copied or pickled."""
+
+
 class ModelFileError(EncogError, ValueError):
     """A model or checkpoint cannot be read or written."""
 

@@ -32,6 +32,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack the letters of a column's name.
     if options.no_cache:
         os.environ[NO_CACHE] = "1"
     with ExitStack() as stack:

@@ -16,7 +16,7 @@ from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
 from encogpy.model.train_state import Stop
 from encogpy.runtime import devices as runtime
-from encogpy.runtime.driver import NO_DRIVER
+from encogpy.runtime.driver import why_no_driver
 from encogpy.training.self_check import check_engines
 
 _DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "ROCR_VISIBLE", "RUSTICL_")
@@ -82,7 +82,7 @@ def devices(options: Options) -> None:
             )
             failures += _checked(device) if options.check else 0
     if found == [runtime.NUMPY]:
-        note(NO_DRIVER)
+        note(why_no_driver())
     if failures:
         raise OpenCLError(f"{failures} of the checks failed. Avoid those engines, and report the output above.")
 

@@ -23,7 +23,7 @@ from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
 from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
-from encogpy.formats.tables.reader import TableOptions
+from encogpy.formats.tables.options import TableOptions
 from encogpy.model.activations import NAMES
 from encogpy.model.ensemble import Model, members_of
 from encogpy.model.methods import as_method
@@ -47,7 +47,7 @@ def add_commands(commands: Commands) -> None:
 
 def _add_options(parser: Parser) -> None:
     parser.add_argument(
-        "table", metavar="TABLE", help="CSV, TSV, Excel, Parquet, a file of arrays, or - for standard input"
+        "table", metavar="TABLE", help="CSV, Excel, Parquet and others, a file of arrays, or - for standard input"
     )
     add_column_list(parser, "--target", "what to predict (default for a file of arrays: its y)")
     parser.add_argument(

@@ -8,7 +8,8 @@ import numpy as np
 from encogpy.cli.arguments import Options, Parser, note
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import is_data_file, load_inputs, load_share
-from encogpy.formats.tables.reader import TableOptions, load_table
+from encogpy.formats.tables.options import TableOptions
+from encogpy.formats.tables.reader import load_table, schema_of
 from encogpy.model.data.table import Table, listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Model
@@ -28,6 +29,10 @@ def add_table_options(parser: Parser) -> None:
     group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines to skip at the top")
     group.add_argument("--no-header", dest="header", action="store_false", help="name the columns 1, 2, 3 and so on")
     group.add_argument("--sheet", metavar="NAME", help="in a workbook (default: the first)")
+    group.add_argument(
+        "--gaps", metavar="TEXT[,TEXT]", help="what counts as a gap beside an empty cell (default: NA, ?, ...)"
+    )
+    group.add_argument("--as-written", action="store_true", help="skip no row under the header, and merge no labels")
 
 
 def add_column_roles(parser: Parser) -> argparse._ArgumentGroup:
@@ -55,8 +60,8 @@ def holds_arrays(options: Options, path: str) -> bool:
     return is_data_file(path, table_options(options) != TableOptions())
 
 
-def read_table(options: Options, path: str, verbatim: list[str]) -> Table:
-    table = load_table(path, table_options(options), verbatim)
+def read_table(options: Options, path: str, verbatim: list[str], model: Model | None = None) -> Table:
+    table = load_table(path, table_options(options), verbatim, schema_of(model))
     for text in table.notes:
         note(text)
     return table
@@ -90,7 +95,7 @@ def examples_for(model: Model, options: Options, path: str) -> Dataset:
 
 
 def _from_table(model: Model, options: Options, path: str) -> Dataset:
-    table = read_table(options, path, [])
+    table = read_table(options, path, [], model)
     if model.encoding is not None and model.encoding._by_name:
         if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:
             raise OptionError(f"The model predicts {listed(model.encoding.targets)}. Leave --target out.")
@@ -113,7 +118,7 @@ def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | No
         if mark != model.encoding._digest:
             raise DataError(f"{options.data} was encoded for another model.")
         return model._checked(as_inputs(x, model.sizes[0])), None
-    table = read_table(options, options.data, options.keep)
+    table = read_table(options, options.data, options.keep, model)
     if model.encoding is not None and model.encoding._by_name:
         return model._encoded(table), table
     others = indices_of(table, options.ignore)

@@ -1,6 +1,8 @@
 """scikit-learn's conventions for an estimator, without needing it."""
 
+import importlib.util
 import inspect
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,7 +40,20 @@ class Estimator:
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_iter_"):
-            raise OptionError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise _not_fitted_error()(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+
+@cache
+def _not_fitted_error() -> type[OptionError]:
+    """Where scikit-learn is installed, the error is also the one that it expects."""
+    if importlib.util.find_spec("sklearn") is None:
+        return OptionError
+    from sklearn.exceptions import NotFittedError
+
+    def reduced(error: Exception) -> tuple[Any, ...]:
+        return OptionError, error.args
+
+    return type("NotFittedError", (OptionError, NotFittedError), {"__reduce__": reduced})
 
 
 def seed_of(random_state: Any) -> int:

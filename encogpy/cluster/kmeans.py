@@ -31,10 +31,16 @@ _HOST_WORK = 10**8
 
 
 def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> NDArray[Any]:
+    """The messages have the words that scikit-learn looks for."""
     x = as_numbers(values, name)
-    if x.ndim != 2 or not 0 < len(x) <= MAX_ROWS or not x.shape[1] or dimensions not in (None, x.shape[1]):
-        raise DataError(f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}.")
-    require_finite(x, name)
+    needs = f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}."
+    if x.ndim != 2 or not 0 < len(x) <= MAX_ROWS:
+        raise DataError(needs + " Reshape your data." * (x.ndim != 2))
+    if not x.shape[1]:
+        raise DataError(f"{needs} It has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required.")
+    if dimensions not in (None, x.shape[1]):
+        raise DataError(f"{needs} X has {x.shape[1]} features, but KMeans is expecting {dimensions} features as input.")
+    require_finite(x, name, "Fill in or drop what is NaN or inf")
     return x
 
 

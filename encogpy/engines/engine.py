@@ -40,6 +40,8 @@ class Job:
     # The bytes that must never be passed, and those that the rows and the scratch are planned to take together.
     memory_limit: int | None = None
     memory_budget: int = 1 << 62
+    # The most items in a group that the kernels around the pass have turned out to allow.
+    largest_group: int = 1 << 30
 
     @property
     def workspace(self) -> int:

@@ -136,7 +136,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         self._order: tuple[Integers | None, Buffer] | None = None
         self._last_packed: tuple[Floats, NDArray[Any]] | None = None
         self.weights = self.queue.allocate(job.members * packing.size, self.real)
-        self.reduction = Reduction(self.queue, self.real, packing.size, job.members)
+        self.reduction = Reduction(self.queue, self.real, packing.size, job.members, job.largest_group)
         # Stands in for the optional arguments, because not every pyopencl passes a null buffer.
         self._absent = self.queue.allocate(1, self.real)
 
@@ -156,6 +156,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         # One group takes all the rows of a recurrent network, and can keep few of its items busy.
         share = 1 / (8 * limits.compute_units) if self.job.topology.is_recurrent else 1
         operations = self.job.members * self.job.topology.operations_per_row
+        share *= limits.float64_share if self.real == np.float64 else 1
         return limits.seconds_for(operations, share * self._operations_per_cycle)
 
     @cached_property

@@ -23,11 +23,11 @@ class Sums:
 
 
 class Reduction:
-    def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int, members: int) -> None:
+    def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int, members: int, largest_group: int) -> None:
         self._queue, self._real, self._packed_size, self._members = queue, real, packed_size, members
         self._on_cpu = queue.device.kind == "cpu"
         self.vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
-        self.group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, 256))
+        self.group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, largest_group, 256))
         self.vectors = packed_size // self.vector
         self._losses = self._gradients = queue.allocate(0, real)
 
@@ -54,7 +54,7 @@ class Reduction:
             return max(1, min(ceil_div(units, self._members), self.vectors * (parts + 8) // 8192)), 1
         most_groups = ceil_div(4 * units, self._members)
         spare_items = most_groups * self.group_size // self.vectors
-        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), self.group_size // 8))
+        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), max(1, self.group_size // 8)))
         return min(most_groups, ceil_div(self.vectors * slices, self.group_size)), slices
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import Declined, Engine, Job, Variant
@@ -19,7 +20,7 @@ from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
 from encogpy.runtime.placing import first_working, on_device, pass_over, without_frames
-from encogpy.runtime.queue import OverLimit
+from encogpy.runtime.queue import GroupLimit, OverLimit
 from encogpy.support.checks import one_of
 
 Result = TypeVar("Result")
@@ -83,6 +84,9 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
         except (OutOfOpenCLResources, MemoryError) as error:
             if device == NUMPY:
                 raise
+            if isinstance(error, GroupLimit) and error.allowed < attempt.largest_group:
+                attempt = replace(attempt, largest_group=error.allowed)
+                continue
             failures.append(
                 error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", "")
                 if isinstance(error, MemoryError)
@@ -130,7 +134,9 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
 def _variants(kind: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
     if lacking := [feature for feature in job.features if feature not in kind.supports]:
         raise Declined(f"does not support {lacking[0]}")
-    return list(kind.variants(device, job))
+    if not (variants := list(kind.variants(device, job))):
+        raise Declined(f"has no plan for {device}")
+    return variants
 
 
 def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encogpy.errors import DataError
+from encogpy.errors import DataError, RowError
 from encogpy.support.arrays import as_numbers, describe_first, require_finite
 from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
@@ -21,6 +21,8 @@ class Dataset:
     """
 
     _allows_gaps = False
+    # Those of the columns of x and of y, if they came with any.
+    _names: tuple[tuple[str, ...], ...] = ((), ())
 
     def __init__(
         self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
@@ -28,6 +30,7 @@ class Dataset:
         inputs, self._allows_gaps = _table(x, "x", allow_gaps), bool(allow_gaps)
         self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
         self._y = _table(y, "y")
+        self._names = tuple(tuple(map(str, getattr(side, "columns", ()))) for side in (x, y))
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
         self._sample_weight = None if sample_weight is None else as_row_weights(sample_weight, len(self._x))
@@ -44,9 +47,14 @@ class Dataset:
     def take(self, rows: slice | ArrayLike) -> "Dataset":
         """Return some of the rows, chosen by a slice, indices or a mask. If this is encoded, so are they."""
         chosen: Any = rows
-        weights = None if self._sample_weight is None else self._sample_weight[chosen]
-        x, y = rows_of(self._x, chosen), rows_of(self._y, chosen)
-        return marked(Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps), self._mark)
+        try:
+            weights = None if self._sample_weight is None else self._sample_weight[chosen]
+            x, y = rows_of(self._x, chosen), rows_of(self._y, chosen)
+        except IndexError as error:
+            raise RowError(f"These rows cannot be taken from {len(self):,}: {error}.") from None
+        taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
+        taken._names = self._names
+        return marked(taken, self._mark)
 
     @property
     def x(self) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, warn
 from encogpy.model.data import cells
+from encogpy.model.data.schema import Notation, Schema
 from encogpy.model.data.table import Table, as_table, has_names, listed, shown
 from encogpy.model.dataset import Dataset, marked
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
@@ -52,10 +54,35 @@ class Column:
         by_share = sorted(zip(self.shares, exact.items(), strict=True))
         return exact, {cells.key_of(category): code for _, (category, code) in by_share}
 
-    def codes(self, table: Table, index: int) -> Integers:
+    @cached_property
+    def _by_value(self) -> dict[float, list[int]]:
+        """The categories that a number may stand for."""
+        found = defaultdict(list)
+        for code, category in enumerate(self.categories):
+            if (value := _value_of(category)) is not None:
+                found[value].append(code)
+        return dict(found)
+
+    def codes(self, table: Table, index: int, notes: list[str] | None = None) -> Integers:
         """Each row's index among the categories, or -1."""
         (exact, similar), (codes, texts) = self._codes, table.labels(index)
-        known = [exact[text] if text in exact else similar.get(cells.key_of(text), -1) for text in texts]
+        # A number has lost its spelling. Text has not, and goes by its value only where all the labels are numbers.
+        has_numbers = bool(self._by_value) and table.has_numbers(index)
+        by_value = has_numbers or sum(map(len, self._by_value.values())) == len(exact.keys() - {""})
+        known, respelt = [], []
+        for place, text in enumerate(texts):
+            fitting = self._by_value.get(value, []) if by_value and (value := _value_of(text)) is not None else []
+            if len(fitting) > 1 and (has_numbers or text not in exact):
+                labels = listed([self.categories[code] for code in fitting])
+                problem = f"fits the labels {labels}. Give the column as text, as read_table(path, model=model) does."
+                raise table.fault(index, int(np.argmax(codes == place)), problem)
+            code = exact.get(text, fitting[0] if fitting else -1)
+            if code < 0 and not table.is_literal and (code := similar.get(cells.key_of(text), -1)) >= 0:
+                respelt.append(f"{shown(text)} as {shown(self.categories[code])}")
+            known.append(code)
+        # A program is warned only where the model tells spellings apart, so that the choice is a guess.
+        if respelt and notes is not None and (table.is_from_text or len(similar) < len(exact)):
+            notes.append(f"In {shown(self.name)}, read {', '.join(respelt[:3])}. --as-written would keep them apart.")
         return np.array(known).take(codes)
 
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
@@ -65,7 +92,7 @@ class Column:
             values = table.numbers(index)
             gaps = np.isnan(values)
         else:
-            values, labels = self.codes(table, index), table.labels(index)
+            values, labels = self.codes(table, index, notes), table.labels(index)
             gaps = (values < 0) & (labels.codes == labels.texts.index(""))
             if (unseen := (values < 0) & ~gaps).any():
                 notes.append(_unseen_note(table, index, self, unseen))
@@ -93,6 +120,14 @@ class RobustColumn(Column):
     keeps_gaps = True
 
 
+def _value_of(label: str) -> float | None:
+    if label.casefold() in ("false", "true"):
+        return float(label.casefold() == "true")
+    number = cells.number_in(label, ",") if label.count(",") == 1 and "." not in label else cells.number_in(label, ".")
+    # Long codes differ in digits that a float does not hold.
+    return number.value if number and not number.symbol and abs(number.value) < 2**53 else None
+
+
 def rows_text(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
@@ -113,6 +148,9 @@ class Encoding:
     _weight: str = ""
     # The least and the greatest training value of each numeric input, if they are known.
     _ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+    # How the numeric columns were written, by name, and the user's own texts for a gap.
+    _notations: tuple[tuple[str, str, str], ...] = field(default=(), compare=False)
+    _gaps: tuple[str, ...] | None = field(default=None, compare=False)
     _by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -147,6 +185,22 @@ class Encoding:
         return tuple(column for column in self._columns if column.kind != IGNORED)
 
     @cached_property
+    def _schema(self) -> Schema:
+        columns, stored = (*self._used, *self._targets), {name: Notation(*rest) for name, *rest in self._notations}
+        numeric = [column for column in columns if column.kind == NUMBER]
+        return Schema(
+            {column.name: stored.get(column.name, Notation()) for column in numeric},
+            {column.name: column.categories for column in columns if column.kind != NUMBER},
+            {column.name: abs(column.center) + abs(column.scale) for column in numeric},
+            frozenset(column.name for column in (*self._columns, *self._targets)),
+            self._gaps,
+        )
+
+    def _known(self, table: Table, with_targets: bool = False) -> Table:
+        """The table as this model reads it."""
+        return self._schema.applied(table, (*self.inputs, *(self.targets if with_targets else ())))
+
+    @cached_property
     def _places(self) -> tuple[slice, ...]:
         """Where each used column lies among the network's inputs."""
         ends = accumulate(column.width for column in self._used)
@@ -171,7 +225,7 @@ class Encoding:
         return self._dataset(as_table(table), np.float64)
 
     def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
-        table, notes = without_missing_targets(table, self._targets)
+        table, notes = without_missing_targets(self._known(table, with_targets=True), self._targets)
         x, more = self._encoded(table, dtype)
         _warn([*notes, *more])
         weighted = self._weight and table.matches(self._weight)
@@ -184,18 +238,26 @@ class Encoding:
 
     def _applied(self, data: Dataset) -> Dataset:
         """Encode a data set of the original columns. For labels that are text, its y holds their indices."""
-        y, target = data.y, self._targets[0]
+        x_names, y_names = data._names if self._by_name else ((), ())
+        x, y, target = self._in_order(data.x, x_names, self.inputs), data.y, self._targets[0]
+        y = self._in_order(y, y_names, self.targets) if len(y_names) > 1 else y
         if target.kind == NUMBER and y.size != len(y) * len(self._targets):
             raise DataError(f"y needs a column for each of {listed(self.targets)}, but its shape is {y.shape}.")
         if target.kind == CATEGORY and self._label_type == "number" and y.size == len(y):
             y = mapped(y, lambda rows: self._truth(Table([target.name], [rows.ravel()], "y")))
         elif target.kind == NUMBER:
             y = mapped(y, lambda rows: self._scaled(rows.reshape(len(rows), -1)))
-        return self._marked(mapped(data.x, self._inputs), y, data.sample_weight)
+        return self._marked(mapped(x, self._inputs), y, data.sample_weight)
+
+    def _in_order(self, values: NDArray[Any], names: Sequence[str], wanted: Sequence[str]) -> NDArray[Any]:
+        """Columns that came with names go by them, unless none of those is the model's."""
+        header = Table(list(names), [], "the data set", reserved=self._schema.names)
+        return values[:, [header.find(name) for name in wanted]] if any(map(header.matches, wanted)) else values
 
     def _inputs(self, values: Any) -> Floats:
         """Encode a table by its names, or an array by the order of its columns."""
-        x, notes = self._encoded(as_table(values) if has_names(values) else self._named(values), np.float64)
+        table = as_table(values) if has_names(values) else self._named(values)
+        x, notes = self._encoded(self._known(table), np.float64)
         _warn(notes)
         return x
 
@@ -303,6 +365,8 @@ def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Ta
     if not missing.any():
         return table, []
     note = f"Left out {rows_text(missing.sum())} with no {names}, the first at {table.place(int(np.argmax(missing)))}."
+    if targets[0].kind == CATEGORY and table.gaps is None:
+        note += " If a text such as NA is a class, say what counts as a gap, as in --gaps ''."
     return table.take(np.flatnonzero(~missing)), [note]
 
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from encogpy.errors import DeviceNotFoundError
-from encogpy.runtime.driver import INSTALL_HINT, device_handles, opencl
+from encogpy.runtime.driver import NVIDIA, device_handles, opencl, why_no_driver
 from encogpy.runtime.failures import translated
 from encogpy.support.checks import unknown
 
 _KINDS = ("gpu", "accelerator", "cpu")
 # The most shared memory for a block, by compute capability, from the CUDA programming guide.
 _NVIDIA_LOCAL_KILOBYTES = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 120: 99}
+# The cards for data centres, whose float64 has half the rate of float32. On others it has as little as 1/64.
+_FULL_FLOAT64 = (60, 70, 80, 90, 100)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Limits:
     vector_width: int
     # NVIDIA's compute capability, as in 90 for 9.0. On other devices 0.
     nvidia_capability: int = 0
+    # A low estimate of its speed in float64, over what `seconds_for` assumes.
+    float64_share: float = 1.0
 
     @property
     def has_tensor_cores(self) -> bool:
@@ -36,7 +40,9 @@ class Limits:
     @property
     def hidden_local_memory(self) -> int:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
-        return max(self.local_memory, 1024 * _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 0))
+        # Every card with tensor cores has had 99 KB at least.
+        kilobytes = _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 99 * self.has_tensor_cores)
+        return max(self.local_memory, 1024 * kilobytes)
 
     def seconds_for(self, operations: float, per_cycle: float = 32) -> float:
         """A high estimate, if each compute unit does at least `per_cycle` operations in a cycle."""
@@ -46,6 +52,7 @@ class Limits:
         """The local memory and group size to plan a GPU kernel for, boldest first."""
         size = 1 << (min(self.group_size, 256).bit_length() - 1)
         plans = [(self.hidden_local_memory, size), (self.local_memory, size), (self.local_memory, min(size, 64))]
+        plans += [] if self.nvidia_capability else [(self.local_memory, min(size, 32))]
         return list(dict.fromkeys(plans))
 
 
@@ -86,7 +93,10 @@ def _described(handles: tuple[Any, ...]) -> dict[Device, Any]:
     with translated("listing the devices"):
         usable = [handle for handle in handles if handle.available and handle.compiler_available]
         # A card of its own comes before graphics built into the processor.
-        usable.sort(key=lambda handle: (bool(handle.host_unified_memory), -handle.max_compute_units))
+        # NVIDIA's own driver comes before another's for the same card.
+        usable.sort(
+            key=lambda own: (bool(own.host_unified_memory), own.platform.name != NVIDIA, -own.max_compute_units)
+        )
         for kind in _KINDS:
             for index, handle in enumerate(handle for handle in usable if _kind(handle) == kind):
                 names = (handle.name.strip(), handle.platform.name, handle.driver_version)
@@ -103,7 +113,9 @@ def _kind(handle: Any) -> str:
 def limits_of(device: Device) -> Limits:
     handle = handle_of(device)
     with translated(f"reading the limits of {device}"):
-        nvidia = "cl_nv_device_attribute_query" in handle.extensions
+        # PoCL answers NVIDIA's queries too, but cannot compile its assembly.
+        is_nvidia = device.platform == NVIDIA and "cl_nv_device_attribute_query" in handle.extensions
+        capability = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv if is_nvidia else 0
         return Limits(
             compute_units=handle.max_compute_units,
             clock_mhz=handle.max_clock_frequency,
@@ -112,9 +124,8 @@ def limits_of(device: Device) -> Limits:
             local_memory=handle.local_mem_size,
             group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             vector_width=handle.native_vector_width_float,
-            nvidia_capability=(
-                10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv if nvidia else 0
-            ),
+            nvidia_capability=capability,
+            float64_share=1 if device.kind == "cpu" or capability in _FULL_FLOAT64 else 1 / 32,
         )
 
 
@@ -131,10 +142,7 @@ def find_device(wanted: str | Device) -> Device:
         if device.id == f"{match[1]}:{int(match[2] or 0)}":
             return device
     if not present:
-        raise DeviceNotFoundError(
-            f"No OpenCL driver with a device was found, so there is no {name!r}. {INSTALL_HINT} Or use device 'numpy'.",
-            -1001,
-        )
+        raise DeviceNotFoundError(f"There is no device {name!r}. {why_no_driver()} Or use device 'numpy'.", -1001)
     raise DeviceNotFoundError(
         f"There is no OpenCL device {name!r}. Install its driver, or choose from: {', '.join(map(str, devices()))}.",
         -1,

@@ -17,12 +17,16 @@ from typing import Any
 from encogpy.errors import OpenCLError
 
 INSTALL_HINT = (
-    "Install your GPU vendor's driver, or PoCL for the CPU "
-    "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl`)."
+    # pyopencl's wheel for macOS links Apple's framework, and loads no other driver.
+    "Take pyopencl and PoCL both from conda: `pip uninstall pyopencl; conda install -c conda-forge pyopencl pocl-cpu`."
+    if sys.platform == "darwin"
+    else "Install your GPU vendor's driver, or PoCL for the CPU "
+    "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl-cpu`)."
 )
-NO_DRIVER = f"No OpenCL driver with a device was found. {INSTALL_HINT}"
+_SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 NO_CACHE = "ENCOGPY_NO_CACHE"
-POCL = "Portable Computing Language"
+POCL, NVIDIA = "Portable Computing Language", "NVIDIA CUDA"
+TESTED_PLATFORMS = (POCL, NVIDIA, "Oclgrind")
 
 # SIGFPE stays with PoCL, which needs it to survive a kernel's integer division by zero.
 _GUARDED_SIGNALS = ("INT", "TERM", "HUP", "USR1", "USR2", "QUIT", "PIPE", "XFSZ", "XCPU")
@@ -105,19 +109,47 @@ def _list_handles() -> tuple[Any, ...]:
     return tuple(handle for handles in distinct.values() for handle in handles)
 
 
+def _registered(folder: Path) -> dict[Path, str]:
+    """The library that each vendor file names."""
+    files = (file for file in sorted(folder.glob("*.icd")) if file.is_file() and os.access(file, os.R_OK))
+    return {file: os.fsdecode(file.read_bytes().strip()) for file in files}
+
+
+def _is_pocl(library: str) -> bool:
+    return "pocl" in Path(library).name
+
+
 def _add_conda_drivers() -> None:
     """Show the loader in pyopencl's wheel the drivers of a conda environment, which it overlooks."""
     if "OCL_ICD_VENDORS" in os.environ or "OCL_ICD_FILENAMES" in os.environ:
         return
-    libraries = []
+    folders, libraries = (_SYSTEM_VENDORS, Path(opencl().__file__).with_name(".libs")), []
+    seen = (name for folder in folders for name in _registered(folder).values())
+    has_pocl = any(_is_pocl(name) and (Path(name).exists() or not Path(name).is_absolute()) for name in seen)
     for prefix in dict.fromkeys(filter(None, (sys.prefix, os.environ.get("CONDA_PREFIX")))):
-        for vendor_file in sorted(Path(prefix, "etc", "OpenCL", "vendors").glob("*.icd")):
-            if vendor_file.is_file() and os.access(vendor_file, os.R_OK):
-                name = os.fsdecode(vendor_file.read_bytes().strip())
+        for name in _registered(Path(prefix, "etc", "OpenCL", "vendors")).values():
+            # Two copies of PoCL in one process corrupt its heap.
+            if not (has_pocl and _is_pocl(name)):
                 beside = Path(prefix, "lib", name)
                 libraries.append(str(beside) if beside.exists() else name)
+                has_pocl |= _is_pocl(name)
     if libraries:
         os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
+
+
+def why_no_driver() -> str:
+    """The loader passes over a library that does not load, and says nothing."""
+    entries = {
+        str(file): name
+        for file, name in _registered(Path(os.environ.get("OCL_ICD_VENDORS") or _SYSTEM_VENDORS)).items()
+    }
+    named = filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep))
+    for entry, library in (*entries.items(), *(("OCL_ICD_FILENAMES", name) for name in named)):
+        try:
+            ctypes.CDLL(library)
+        except OSError as error:
+            return f"No OpenCL driver works: {entry} names one that does not load ({error}). Install that one again."
+    return f"No OpenCL driver with a device was found. {INSTALL_HINT}"
 
 
 def _give_pocl_a_cache() -> None:

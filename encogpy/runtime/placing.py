@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from encogpy.errors import DeviceNotFoundError, OpenCLError, OptionError, warn
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device
-from encogpy.runtime.driver import NO_DRIVER
+from encogpy.runtime.driver import why_no_driver
 from encogpy.runtime.profile import Recorder
 from encogpy.runtime.queue import Queue
+from encogpy.runtime.soundness import require_sound
 from encogpy.runtime.timed_queue import TimedQueue
 
 Result = TypeVar("Result")
@@ -34,6 +35,7 @@ def run_anywhere(
 
 
 def open_queue(device: Device, memory_limit: int | None, recorder: Recorder | None) -> Queue:
+    require_sound(device)
     return TimedQueue(device, memory_limit, recorder) if recorder else Queue(device, memory_limit)
 
 
@@ -54,7 +56,7 @@ def on_device(
     failures: dict[str, Exception] = {}
     try:
         if not (found := devices()[:-1]):
-            raise DeviceNotFoundError(NO_DRIVER, -1001)
+            raise DeviceNotFoundError(why_no_driver(), -1001)
     except OpenCLError as error:
         found, failures["OpenCL"] = [], error
     candidates = candidates_among(found)

@@ -22,6 +22,7 @@ from encogpy.runtime.failures import (
     translated,
 )
 from encogpy.runtime.programs import Defines, Files, KernelObject, built, context_of, source_of
+from encogpy.support.arrays import slices
 
 # Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
 _SPARE_BYTES = 128
@@ -29,11 +30,20 @@ _SPARE_BYTES = 128
 _QUEUED_SECONDS = 0.15
 # Work is cut into launches of about this length at most, because display drivers reset one after 2 s.
 LAUNCH_SECONDS = 0.2
+_CHOOSE_ANOTHER = "Choose another engine or device."
 _MOST_PINNED_BYTES = 1 << 24
+# NVIDIA's driver mishandles a fill of 2 GiB or more.
+_MOST_FILL_BYTES = 1 << 30
 
 
 class OverLimit(OutOfOpenCLResources):
     """A buffer was refused here, before the driver saw it."""
+
+
+class GroupLimit(OutOfOpenCLResources):
+    """A built kernel allows fewer items in a group than its device does."""
+
+    allowed = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,16 +139,18 @@ class Queue:
             local_bytes = kernel.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
         # NVIDIA reports 256 for every kernel, though it fits one that names its size into the registers.
         items = self.limits.group_size if self.limits.nvidia_capability else items
-        for needed, limit, what in (
-            (group_size, items, "work items in a group"),
-            (local_bytes, local_memory or self.limits.local_memory, "bytes of local memory"),
-        ):
-            if needed > limit:
-                raise OutOfOpenCLResources(
-                    f"The {name} kernel needs {needed:,} {what}, and {self.device} allows it {limit:,}. "
-                    "Choose another engine or device.",
-                    OUT_OF_RESOURCES,
-                )
+
+        def excess(needed: int, what: str, limit: int) -> str:
+            return (
+                f"The {name} kernel needs {needed:,} {what}, and {self.device} allows it {limit:,}. {_CHOOSE_ANOTHER}"
+            )
+
+        if group_size > items:
+            error = GroupLimit(excess(group_size, "work items in a group", items), OUT_OF_RESOURCES)
+            error.allowed = items
+            raise error
+        if local_bytes > (limit := local_memory or self.limits.local_memory):
+            raise OutOfOpenCLResources(excess(local_bytes, "bytes of local memory", limit), OUT_OF_RESOURCES)
         return kernel
 
     @property
@@ -163,7 +175,11 @@ class Queue:
             flags |= self._cl.mem_flags.ALLOC_HOST_PTR  # Without it, PoCL aborts when memory runs out.
         with translated(f"allocating {_size_text(size)} on {self.device}"):
             handle = self._cl.Buffer(self._context, flags, size)
-            self._cl.enqueue_fill_buffer(self._queue, handle, np.zeros(4, np.uint32), 0, size).wait()
+            for part in slices(0, size, _MOST_FILL_BYTES):
+                # PoCL's CUDA driver aborts on a longer pattern.
+                self._cl.enqueue_fill_buffer(
+                    self._queue, handle, np.uint32(0), part.start, part.stop - part.start
+                ).wait()
         buffer = Buffer(handle, count, dtype)
         self._buffers.add(buffer)
         return buffer

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encogpy.errors import DataError
+from encogpy.errors import CellTypeError, DataError
 from encogpy.support.piecewise import Piecewise, fits_in_memory
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -75,9 +75,11 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise DataError(f"{name} must be numbers, in rows of equal length: {error}") from error
+        kind = CellTypeError if isinstance(error, TypeError) else DataError
+        raise kind(f"{name} must be numbers, in rows of equal length: {error}") from error
     if array.dtype.kind not in "biuf":
-        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}. Convert it first.")
+        advice = "Complex data not supported." if array.dtype.kind == "c" else "Convert it first."
+        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}. {advice}")
     return array
 
 

@@ -13,7 +13,7 @@ from encogpy.model.data.table import Table
 from encogpy.model.encoding import NUMBER, Encoding, row_weights
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision, decide_inputs
-from encogpy.tabular.problem import given_kinds, require_encodable
+from encogpy.tabular.problem import given_kinds, require_encodable, with_dates_as_numbers
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class EncodedTable:
         if weights is not None and not weights.any():
             raise DataError(f"Every row of {table.source} has the weight 0.")
         given = given_kinds(table, ignore, categorical, numeric, weight, [])
+        table = with_dates_as_numbers(table, given)
         present = slice(None) if weights is None else weights > 0
         shares = None if weights is None else weights[present] / weights.max()
         self.decisions: list[Decision] = decide_inputs(table, given, [], present, shares)

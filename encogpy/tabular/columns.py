@@ -27,6 +27,7 @@ _MOST_CLASS_CODES = 20
 _SAMPLE_ROWS = 2000
 # With this many gaps, being absent is a category of its own.
 _GAPS_FOR_A_CATEGORY = 5
+_COMMON_ROWS = 5
 # A column has far outliers if its range is this many times that of its middle nine tenths.
 _FAR = 100
 
@@ -168,16 +169,17 @@ def _far_outliers(values: Floats) -> bool:
     return bool(0 < _FAR * (high - low) < np.nanmax(values) / 2 - np.nanmin(values) / 2)
 
 
-def _spellings(texts: list[str], counts: Floats) -> list[list[int]]:
-    """Group the labels that differ only in case, each group with its most common spelling first."""
+def _spellings(texts: list[str], counts: Floats, is_literal: bool) -> list[list[int]]:
+    """Group each rare spelling of a label with its most common one, which comes first."""
     groups: dict[str, list[int]] = defaultdict(list)
     for code in sorted(np.flatnonzero(counts).tolist(), key=lambda code: (-counts[code], texts[code].swapcase())):
-        groups[cells.key_of(texts[code])].append(code)
-    merged = []
-    for key, group in groups.items():
-        # Short codes that are all common, such as the genotypes AA, Aa and aa, differ on purpose.
-        is_code = len(key) == 2 and key.isalpha() and key != "no" and counts[group].min() >= 0.1 * counts.sum()
-        merged += [[code] for code in group] if is_code else [group]
+        groups[texts[code] if is_literal else cells.key_of(texts[code])].append(code)
+    merged, rows = [], counts.sum()
+    for first, *others in groups.values():
+        # Spellings that are each common, such as the genotypes AA, Aa and aa, may differ on purpose.
+        enough = min(max(_COMMON_ROWS, counts[first] / 5), max(2, rows / 10))
+        merged += [[first, *(code for code in others if counts[code] < enough)]]
+        merged += [[code] for code in others if counts[code] >= enough]
     return merged
 
 
@@ -198,7 +200,7 @@ def _category_column(
         counts[gap] = 0
     if is_target:
         counts += np.bincount(codes, minlength=len(texts)) > 0  # A class may occur among the held-out rows alone.
-    groups = _spellings(texts, counts)
+    groups = _spellings(texts, counts, table.is_literal)
     is_cut = len(groups) > MAX_CATEGORIES
     has_means = takes_means and len(groups) > MAX_CATEGORIES
     if len(groups) > MAX_CATEGORIES and not (is_target or has_means):
@@ -215,6 +217,7 @@ def _category_column(
     shares = np.array([masses[group].sum() for group in groups])
     if respelt := [f"{shown(texts[code])} as {shown(texts[group[0]])}" for group in groups for code in group[1:]]:
         remarks.append(f"read {', '.join(respelt[:3])}" + (" and so on" if len(respelt) > 3 else ""))
+        remarks[-1] += ", which --as-written prevents"
     column = Column(table.names[index], CATEGORY, categories=categories, shares=tuple((shares / shares.sum()).tolist()))
     if has_means:
         # Its values come later, when the targets are encoded.
@@ -239,7 +242,7 @@ def decide_inputs(
 
     The columns are for a network with an embedding if `is_rich`.
     """
-    inputs = [index for index in range(len(table.names)) if index not in targets]
+    inputs = sorted(set(range(len(table.names))) - set(targets))
     free = [index for index in inputs if given.get(index, (NUMBER,))[0] != IGNORED]
     decided: dict[int, Decision] = {}
 
@@ -260,6 +263,8 @@ def decide_inputs(
             else:
                 lost = {DATE: "its dates", MEANS: "its many labels"}.get(kind, "")
                 decided[index] = Decision(Column(name, IGNORED), reason, needs_effort=lost)
+            if kind == NUMBER and table.kind(index) == "O" and table.reading(index).symbol == cells.CLOCK:
+                decided[index] = replace(decided[index], remark=f"a time of day, in hours: {decided[index].remark}")
 
     in_threads(decide, row_blocks(0, len(inputs), len(table)))
     decisions = [decided[index] for index in inputs]

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from encogpy.errors import OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
-from encogpy.formats.tables.reader import TableOptions, load_table
+from encogpy.formats.tables.options import TableOptions
+from encogpy.formats.tables.reader import load_table, with_options
 from encogpy.model.activations import Activation
 from encogpy.model.calibration import Calibration
+from encogpy.model.data.schema import Schema
 from encogpy.model.data.table import Table, as_table, listed
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
 from encogpy.model.losses import Loss
@@ -72,6 +75,8 @@ def fit(
     skip_rows: int = 0,
     header: bool = True,
     sheet: str | None = None,
+    gaps: str | Iterable[str | float] | None = None,
+    as_written: bool = False,
     plot: PathLike | None = None,
     verbose: bool = True,
     progress: bool | None = None,
@@ -87,7 +92,7 @@ def fit(
     """
     given = locals()
     settings = FitSettings.of(**{field.name: given[field.name] for field in fields(FitSettings)})
-    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet)
+    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet, gaps, as_written)
     placement = {"device": device, "engine": engine, "memory_limit": memory_limit}
     return fit_table(table, validation, settings, reading, placement, plot, verbose, progress)
 
@@ -118,7 +123,7 @@ def fit_table(
             print(text, file=sys.stderr, flush=True)
 
     labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
-    held_out = None if validation is None else _table(validation, "the validation table", reading, labelled)
+    held_out = None if validation is None else partial(_table, validation, "the validation table", reading, labelled)
     problem = Problem(_table(table, "the table", reading, labelled), held_out, settings)
     if settings.effort == "quick" and (
         outlying := [own.column.name for own in problem.inputs if own.needs_effort == FAR_OUTLIERS]
@@ -161,12 +166,14 @@ def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **pla
     return (QuickTraining if problem.settings.effort == "quick" else Search)(problem, checkpoints, **placement)
 
 
-def _table(table: Any, role: str, options: TableOptions, verbatim: Sequence[str]) -> Table:
+def _table(
+    table: Any, role: str, options: TableOptions, verbatim: Sequence[str], schema: Schema | None = None
+) -> Table:
     if isinstance(table, str | os.PathLike):
         if is_data_file(table, options != TableOptions()):
             return table_of(load_data(table), table)
-        return load_table(table, options, verbatim)
-    return table if isinstance(table, Table) else replace(as_table(table), source=role, decimal=options.decimal)
+        return load_table(table, options, verbatim, schema)
+    return table if isinstance(table, Table) else with_options(replace(as_table(table), source=role), options)
 
 
 def _held_out_predictions(

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
+from encogpy.model.data.dates import days_of, order_of
+from encogpy.model.data.schema import DAYS, Schema, notation_of
 from encogpy.model.data.table import Table, shown
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
@@ -51,9 +53,19 @@ def given_kinds(
             if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in targets):
                 raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
             given[index] = kind, reason
-    if len(named := [name for name in table.names if name]) > len(set(named)):
-        table.find(next(name for name in named if named.count(name) > 1))
+    for name in filter(None, table.names):
+        table.find(name)  # It refuses twins.
     return given
+
+
+def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
+    """Those that the user calls numeric become days since 1970."""
+    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and columns.holds_dates(table, index)]
+    values, units = list(table.columns), dict(table.units)
+    for index in dated:
+        order = order_of(table.labels(index).texts)
+        values[index], units[table.names[index]] = days_of(table, index, order), DAYS + order
+    return replace(table, columns=values, units=units) if dated else table
 
 
 def require_encodable(table: Table, encoding: Encoding) -> None:
@@ -69,13 +81,15 @@ class Problem:
 
     encoding: Encoding
 
-    def __init__(self, table: Table, validation: Table | None, settings: FitSettings) -> None:
+    def __init__(self, table: Table, validation: Callable[[Schema], Table] | None, settings: FitSettings) -> None:
+        """The `validation` table is read once the columns are known."""
         if not settings.target:
             raise OptionError("Name the column to predict with --target.")
-        self.notes = [*table.notes, *(validation.notes if validation else ())]
+        self.notes = [*table.notes]
         self.settings, self._validation = settings, validation
         self._targets = indices_of(table, settings.target)
         self._given = self._given_kinds(table)
+        table = with_dates_as_numbers(table, self._given)
         self._kind = self._target_kind(table)
         self._table = self._usable_rows(table)
         if len(self._table) < 2 * FOLDS:
@@ -137,6 +151,7 @@ class Problem:
         table, settings, random = self._table, self.settings, np.random.default_rng([seed, 0])
         if settings.split_kind == "time":
             dated = [index for index in range(len(table.names)) if columns.holds_dates(table, index)]
+            dated = [index for index in dated if index not in indices_of(table, settings.ignore)]
             index = table.find(settings.time) if settings.time else dated[0] if len(dated) == 1 else None
             times = np.arange(len(table)) if index is None else splits.times_of(table, index)
             order = np.argsort(times, kind="stable")
@@ -197,7 +212,7 @@ class Problem:
         self.groups = None if self.groups is None else self.groups[order]
         cross_fit(x, order)
         if self._validation is not None:
-            x = self._append(self._validation, x, weights, members)
+            x = self._append(self._validation(self.encoding._schema), x, weights, members)
         self.data = self.encoding._marked(x, self.encoding._scaled(self.truth), self._training_weights())
 
     @cached_property
@@ -242,9 +257,15 @@ class Problem:
         self.inputs, self.targets = self._decisions(training, weights)
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
-        self.encoding = Encoding(inputs, targets, columns.label_type(targets[0]), self.settings.weight or "", ranges)
+        table, numeric = self._table, (own.name for own in (*inputs, *targets) if own.kind == NUMBER)
+        written = ((name, notation_of(table, table.find(name))) for name in numeric)
+        notations = tuple((name, own.decimal, own.unit or "") for name, own in written)
+        label_type, weight = columns.label_type(targets[0]), self.settings.weight or ""
+        self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
+        self.notes += validation.notes
+        validation = self.encoding._known(validation, with_targets=True)
         validation, notes = without_missing_targets(validation, self.encoding._targets)
         own_weights = (
             self._weights_in(validation) if weights is not None and validation.matches(self.encoding._weight) else None

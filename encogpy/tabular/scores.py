@@ -47,17 +47,29 @@ class Predictions:
         """The standard deviation of each score over the parts."""
         each = [self.of(parts == part).scores() for part in np.unique(parts)]
         values = {name: [scores[name] for scores in each if name in scores] for name in self.scores()}
-        return {name: float(np.std(found, ddof=1)) for name, found in values.items() if len(found) > 1}
+        return {name: _deviation(np.array(found)) for name, found in values.items() if len(found) > 1}
+
+
+def _size_of(values: Floats) -> float:
+    """A power of two, by which values divide exactly."""
+    return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
+
+
+def _deviation(values: Floats) -> float:
+    return _size_of(values) * float(np.std(values / _size_of(values), ddof=1))
 
 
 def _regression(predictions: Predictions, weights: Floats) -> Scores:
     scores = {}
     for name, outputs, truth in zip(predictions.names, predictions.outputs.T, predictions.truth.T, strict=True):
+        # Divided first, because the squares of very large or very small values would not fit.
+        size = _size_of(truth)
+        outputs, truth = outputs / size, truth / size
         error = np.average((outputs - truth) ** 2, weights=weights)
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         suffix = f"[{name}]" if len(predictions.names) > 1 else ""
-        scores[f"rmse{suffix}"] = math.sqrt(error)
-        scores[f"mae{suffix}"] = float(np.average(np.abs(outputs - truth), weights=weights))
+        scores[f"rmse{suffix}"] = size * math.sqrt(error)
+        scores[f"mae{suffix}"] = size * float(np.average(np.abs(outputs - truth), weights=weights))
         scores[f"r2{suffix}"] = float(1 - error / variance) if np.ptp(truth[weights > 0]) else math.nan
     return scores
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.model.data.cells import key_of
+from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.table import Table, shown
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tabular.columns import holds_numbers
+from encogpy.tabular.columns import holds_dates, holds_numbers
 
 SPLITS = ("random", "time", "group")
 FOLDS = 5
@@ -120,14 +121,16 @@ def groups_of(table: Table, index: int) -> Integers:
 
 
 def times_of(table: Table, index: int) -> Floats:
-    """Numbers in the order of a column of numbers or of ISO dates."""
+    """Numbers in the order of a column of numbers or of dates."""
     if holds_numbers(table, index):
         times = table.numbers(index)
     else:
         codes, texts = table.labels(index)
         times = np.array([_seconds(text) for text in texts])[codes]
+        if np.isnan(times).any() and holds_dates(table, index):
+            times = days_of(table, index, order_of(texts))
     if np.isnan(times).any():
-        problem = "is not a number or a date such as 2024-12-31. Write it so, or sort the rows and leave --time out."
+        problem = "is not a number or a date. Mend it, or sort the rows, leave --time out and --ignore the column."
         raise table.fault(index, int(np.argmax(np.isnan(times))), problem)
     return times
 

@@ -2,17 +2,18 @@
 
 import math
 import secrets
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.engines.data.examples import Examples, as_member_weights
 from encogpy.engines.engine import Job
-from encogpy.errors import DataError, ModelFileError, OptionError, warn
+from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.model.dataset import Dataset
@@ -35,13 +36,16 @@ from encogpy.training.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SETTINGS = {field.name for field in fields(TrainingConfig)} | {"learning_rate", "momentum", "weight_decay", "data"}
+_SETTINGS |= {"sample_weight", "memory_limit", "comm", "net", "nets", "device", "engine", "precision"}
+
 
 def _together(method: Function) -> Function:
-    """An error in the method, on any rank, is raised on all."""
+    """An error in the method, on any rank, is raised on all. Threads take turns."""
 
     @wraps(method)
     def wrapped(trainer: "BaseTrainer", *arguments: Any, **options: Any) -> Any:
-        with trainer._ranks.together():
+        with trainer._turn, trainer._ranks.together():
             return method(trainer, *arguments, **options)
 
     return cast(Function, wrapped)
@@ -58,6 +62,7 @@ class BaseTrainer:
 
     def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
         """`keywords` has the arguments of a subclass, by name."""
+        self._turn, self._is_fitting = threading.RLock(), False
         self._ranks = ranks = ranks_of(keywords["comm"])
         sample_weight, memory_limit = keywords.get("sample_weight"), keywords["memory_limit"]
         with ranks.together():
@@ -114,9 +119,21 @@ class BaseTrainer:
 
     def close(self) -> None:
         """Give back the device's memory now. The network keeps its weights."""
-        if self._open_run:
-            self._recovery.close()
-            self._open_run = self._given_data = None
+        with self._turn:
+            if self._is_fitting:
+                raise AttributeUseError("A callback cannot close its trainer. Return True to stop the run.")
+            if self._open_run:
+                self._recovery.close()
+                self._open_run = self._given_data = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A user's own subclass may keep what it likes.
+        if name in _SETTINGS and type(self).__module__.startswith("encogpy."):
+            raise AttributeUseError(f"A trainer's {name} is fixed. Make a new trainer for the same network.")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> NoReturn:
+        raise CopyError("A trainer cannot be copied or pickled. Save a checkpoint, and resume that.")
 
     def __enter__(self) -> Self:
         return self
@@ -151,7 +168,12 @@ class BaseTrainer:
     @property
     def iteration(self) -> int:
         """The iterations done so far, those before a resumed checkpoint included."""
-        return clock_of(self._recovery.counters())[0]
+        if not self._turn.acquire(blocking=False):
+            return self._run.last_known_iteration  # Another thread is training.
+        try:
+            return clock_of(self._recovery.counters())[0]
+        finally:
+            self._turn.release()
 
     @property
     def profile(self) -> Profile | None:
@@ -223,7 +245,11 @@ class BaseTrainer:
             None if checkpoint_every is None else whole_number("checkpoint_every", checkpoint_every, at_least=1),
             by_others,
         )
-        results = FitLoop(self._run, stopping, validation, progress, callback, checkpoint)()
+        try:
+            self._is_fitting = True
+            results = FitLoop(self._run, stopping, validation, progress, callback, checkpoint)()
+        finally:
+            self._is_fitting = False
         self._run.warn_of_divergence()
         self._run.warn_of_idle_steps()
         return results

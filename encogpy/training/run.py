@@ -39,6 +39,7 @@ class Run:
         self.finished: tuple[Outcome, ...] = ()
         # The iteration whose weights the last `fit` left to each member.
         self.kept_iterations: Integers = np.zeros(self.members, np.int64)
+        self.last_known_iteration = 0
         self._stores = [net._store for net in members_of(model)]
         schedules = (getattr(method, "schedule", None) for method in self.config.methods)
         self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
@@ -57,6 +58,7 @@ class Run:
     def restore(self, state: TrainState) -> None:
         require_finite_weights(state.weights)
         self.recovery.restore(state)
+        self.last_known_iteration = self.iteration
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
         self._show(HostWeights(state.weights))
 
@@ -135,6 +137,7 @@ class Run:
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         burst = self.recovery.advance(iterations, with_history=with_history)
+        self.last_known_iteration += len(burst.losses)
         if np.count_nonzero(burst.stop) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
             self._set_aside(failed)
         return burst

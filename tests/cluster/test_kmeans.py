@@ -245,3 +245,13 @@ def test_kernels_around_training(kind, kernel, monkeypatch):
     )
     assert_close(*(converge(lloyd, points[:5], 2, 0).centres for lloyd in twins), 1e-5)
     assert_close(*(lloyd.try_out(points[:3], 0) for lloyd in twins), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_estimator_checks():
+    """A seeded start depends on the rows' order and number, so scikit-learn's own KMeans fails that one check too."""
+    from sklearn.utils.estimator_checks import check_estimator
+
+    results = check_estimator(KMeans(2, n_init=2, device="numpy"), on_fail=None)
+    failed = {own["check_name"]: own["exception"] for own in results if own["status"] == "failed"}
+    assert list(failed) == ["check_sample_weight_equivalence_on_dense_data"], failed

@@ -187,19 +187,6 @@ def test_fork_after_use_is_an_error_and_not_a_hang(python):
     """)
 
 
-@needs_pocl
-def test_conda_driver_is_found_and_listed_once(python, tmp_path):
-    vendors = tmp_path / "etc" / "OpenCL" / "vendors"
-    shutil.copytree("/etc/OpenCL/vendors", vendors)
-    script = "import encogpy as eg, os; print(len(eg.devices()), os.environ.get('OCL_ICD_FILENAMES'))"
-    plain, with_conda = (
-        python(script, CONDA_PREFIX=prefix, OCL_ICD_VENDORS=None, OCL_ICD_FILENAMES=None).stdout.split()
-        for prefix in (None, tmp_path)
-    )
-    assert with_conda[0] == plain[0]
-    assert "pocl" in with_conda[1]
-
-
 @needs_opencl
 def test_caches_can_be_switched_off(monkeypatch):
     arguments = eg.FlatNetwork([1, 1]), eg.Dataset([0], [1])

@@ -363,3 +363,14 @@ def test_stored_model_with_an_encoding_predicts_as_it_did():
     stored = DATA
     actual = eg.load(stored / "format-1" / "encoded.h5").predict(eg.read_table(stored / "plants.csv"))
     assert_close(actual, np.loadtxt(stored / "format-1" / "encoded-outputs.txt"), 1e-12)
+
+
+@pytest.mark.parametrize("factor", [2.0**980, 2.0**-1000])
+def test_scores_of_huge_and_tiny_targets(factor, model):
+    frame = table()
+    scores = eg.fit(frame.assign(price=frame["price"] * factor), "price", **QUICK).scores
+    for own, plain in (
+        (scores, model.scores),
+        *((scores[part], model.scores[part]) for part in ("spread", "baseline")),
+    ):
+        assert (own["rmse"] / factor, own["r2"]) == pytest.approx((plain["rmse"], plain["r2"]), abs=1e-9, rel=1e-6)

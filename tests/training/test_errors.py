@@ -1,10 +1,13 @@
 """Bad input gets a typed error that says what to do, and harms nothing."""
 
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from cases import regression
 from numpy.testing import assert_array_equal
-from places import on_all_engines, on_opencl_devices
+from places import on_all_devices, on_all_engines, on_opencl_devices
 
 import encogpy as eg
 
@@ -153,3 +156,31 @@ def test_hierarchy():
         assert issubclass(kind, ValueError)
     for kind in (eg.OpenCLError, eg.DataError, eg.ModelFileError, eg.OptionError, eg.DivergenceError):
         assert issubclass(kind, eg.EncogError)
+
+
+@on_all_devices
+def test_threads_take_turns_at_one_trainer(place):
+    shared, alone = (eg.Trainer(*regression(), **place) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(lambda _: (shared.iterate(2), shared.iteration)[1], range(200)))
+    alone.iterate(400)
+    assert (shared.iteration, min(seen) >= 2) == (400, True)
+    assert np.array_equal(shared.net.weights, alone.net.weights)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "kind"),
+    [
+        (lambda trainer: setattr(trainer, "batch_size", 10), AttributeError),
+        (lambda trainer: setattr(trainer, "method", "adam"), AttributeError),
+        (lambda trainer: trainer.fit(3, callback=lambda _: trainer.close()), AttributeError),
+        (copy.deepcopy, TypeError),
+        (lambda _: regression()[1].take([99_999]), IndexError),
+    ],
+)
+def test_misuse_raises_our_error_of_pythons_kind_and_spoils_nothing(misuse, kind):
+    trainer = eg.Trainer(*regression(), device="numpy")
+    with pytest.raises(kind) as raised:
+        misuse(trainer)
+    assert isinstance(raised.value, eg.EncogError)
+    assert trainer.iterate() > trainer.iterate(20)

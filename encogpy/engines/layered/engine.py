@@ -33,9 +33,8 @@ class LayeredEngine(OpenCLEngine):
             yield cls._variant(device, job, LaunchPlan(device, job, cpu_tiles(limits.vector_width, real)))
             return
         for memory, group_size in limits.attempts():
-            yield cls._variant(
-                device, job, LaunchPlan(device, job, gpu_tiles(limits, real, memory, group_size)), memory
-            )
+            if tiles := gpu_tiles(limits, real, memory, group_size):
+                yield cls._variant(device, job, LaunchPlan(device, job, tiles), memory)
 
     @classmethod
     def _variant(cls, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None = None) -> Variant:
@@ -109,9 +108,8 @@ class LayeredTensorEngine(LayeredEngine):
         _require_plannable(job)
         require_tensor_cores(device, job)
         limits, half = limits_of(device), takes_half(job)
-        yield cls._variant(
-            device, job, LaunchPlan(device, job, tensor_tiles(limits, half), half), limits.hidden_local_memory
-        )
+        if tiles := tensor_tiles(limits, half):
+            yield cls._variant(device, job, LaunchPlan(device, job, tiles, half), limits.hidden_local_memory)
 
 
 def _require_plannable(job: Job) -> None:

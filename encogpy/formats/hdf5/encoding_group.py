@@ -16,6 +16,7 @@ from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
 
 RICH_COLUMNS = "rich_columns"
+_NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 
 
@@ -27,6 +28,11 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     _write_columns(group.create_group("targets"), encoding._targets)
     if encoding._ranges:
         put_array(group, "ranges", np.array(encoding._ranges))
+    if encoding._notations:
+        for name, texts in zip(_NOTATION, zip(*encoding._notations, strict=True), strict=True):
+            put_array(group.require_group("notation"), name, text(list(texts)))
+    if encoding._gaps is not None:
+        put_array(group, "gaps", text(["", *encoding._gaps]))
     if all(type(column) is Column for column in encoding._columns):
         return []
     own, columns = group["columns"], encoding._columns
@@ -58,10 +64,19 @@ def read_encoding(group: Any) -> Encoding:
         raise Unreadable("its targets are neither numbers nor one column of classes")
     numeric = sum(column.kind == NUMBER for column in columns)
     ranges = get_finite(group, "ranges", (numeric, 2)).tolist() if "ranges" in group else []
-    encoding = Encoding(columns, targets, label_type, get_texts(group, "weight", 1)[0], tuple(map(tuple, ranges)))
+    notations = _read_notations(get_group(group, "notation")) if "notation" in group else ()
+    gaps = tuple(get_texts(group, "gaps", None)[1:]) if "gaps" in group else None
+    weight = get_texts(group, "weight", 1)[0]
+    encoding = Encoding(columns, targets, label_type, weight, tuple(map(tuple, ranges)), notations, gaps)
     if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
         raise Unreadable("its labels are said to be numbers, and are not")
     return encoding
+
+
+def _read_notations(group: Any) -> tuple[tuple[str, str, str], ...]:
+    names = get_texts(group, "names", None)
+    decimals = [one_of("decimal mark", mark, ("", ".", ",")) for mark in get_texts(group, "decimals", len(names))]
+    return tuple(zip(names, decimals, get_texts(group, "units", len(names)), strict=True))
 
 
 def write_scaling(group: Any, scaling: Scaling) -> None:

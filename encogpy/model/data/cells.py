@@ -29,6 +29,9 @@ _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][a-z
 _DATE = re.compile(
     rf"({_DAY}|[a-z]{{3,9}}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:\d\d.*)?|\d{{4}}-(0\d|1[0-2])", re.IGNORECASE
 )
+_TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
+# The symbol of a time of day, whose value is in hours.
+CLOCK = ":"
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 
@@ -53,6 +56,11 @@ def key_of(label: str) -> str:
     return whole[1] + whole[2] if whole else label.casefold().removesuffix(".") or label
 
 
+def name_key(name: str) -> str:
+    """What columns' names share that differ only in case, spacing, or the sign of a comment before them."""
+    return cleaned(name).casefold().lstrip("# ") or name
+
+
 def is_gap_among_numbers(text: str) -> bool:
     return text.casefold() in _GAPS_AMONG_NUMBERS
 
@@ -63,6 +71,9 @@ def is_date(text: str) -> bool:
 
 def number_in(text: str, decimal: str) -> Number | None:
     """Read cleaned text, whose thousands may be grouped and whose negatives may stand in brackets."""
+    if ":" in text and (time := _TIME_OF_DAY.fullmatch(text)):
+        hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
+        return Number(hour + int(time[2]) / 60 + float(time[3] or 0) / 3600, CLOCK)
     found = _NUMBERS[decimal].fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if not found or not (found["whole"] or found["fraction"]):
         return None
@@ -81,8 +92,17 @@ def is_plain_number(text: str) -> bool:
     return _PLAIN_NUMBER.fullmatch(text) is not None
 
 
-def decimal_mark_of(texts: Iterable[str]) -> str | None:
-    """The mark that most of these cleaned texts need. 1,234 reads either way, and so has no vote."""
+def reads_two_ways(text: str) -> bool:
+    """As 1,234 and 1.234 do."""
+    readings = [number_in(text, mark) for mark in _NUMBERS] if "," in text or "." in text else [None]
+    return all(readings) and readings[0] != readings[1]
+
+
+def votes_of(texts: Iterable[str]) -> Counter[str]:
+    """How many of these cleaned texts need each decimal mark."""
     readings = ([mark for mark in _NUMBERS if number_in(text, mark)] for text in texts if "," in text or "." in text)
-    votes = Counter(marks[0] for marks in readings if len(marks) == 1)
+    return Counter(marks[0] for marks in readings if len(marks) == 1)
+
+
+def commonest(votes: Counter[str]) -> str | None:
     return max(votes, key=votes.__getitem__, default=None)

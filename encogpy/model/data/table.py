@@ -4,10 +4,11 @@ import difflib
 import math
 import numbers
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ from encogpy.model.data import cells
 from encogpy.support.arrays import Flags, Floats, Integers
 
 MAX_COLUMNS = 100_000
+# The unit of a workbook's column that shows 20% and holds 0.2.
+FRACTION = "fraction"
+# The decimal mark is found from this many of a column's distinct texts.
+_VOTERS = 2000
 
 
 class Labels(NamedTuple):
@@ -35,6 +40,9 @@ class Reading(NamedTuple):
 
     values: Floats
     dirty: Flags
+    is_percent: Flags
+    decimal: str = ""
+    symbol: str = ""
 
 
 def _row_number(row: int) -> str:
@@ -67,9 +75,25 @@ class Table:
     decimal: str | None = None
     likely_decimal: str | None = None
     notes: tuple[str, ...] = ()
+    # The decimal marks in a file's first lines, and whether it comes from where 1.200 is often a whole number.
+    marks: frozenset[str] = frozenset()
+    may_group_by_points: bool = False
+    # The user's own texts for a gap, and whether labels must keep their every difference.
+    gaps: tuple[str, ...] | None = None
+    is_literal: bool = False
+    # By name, where the cells do not show them.
+    units: Mapping[str, str] = field(default_factory=dict)
+    # What a model knows: its columns' names, their labels, and the symbols that may stand beside a number.
+    reserved: frozenset[str] = frozenset()
+    known_labels: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    symbols: frozenset[str] = frozenset()
     _readings: dict[int, Reading] = field(default_factory=dict, init=False, repr=False)
     _numbers: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
     _labels: dict[int, Labels] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def is_from_text(self) -> bool:
+        return self.place is not _row_number
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -79,18 +103,32 @@ class Table:
         return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
 
     def only(self, index: int) -> "Table":
-        return replace(self, names=[self.names[index]], columns=[self.columns[index]])
+        return replace(self, names=[self.names[index]], columns=[self.columns[index]], known_labels={})
+
+    @cached_property
+    def gap_texts(self) -> frozenset[str]:
+        return cells.GAPS if self.gaps is None else frozenset({"", *self.gaps})
 
     def as_written(self, index: int) -> NDArray[np.object_]:
         """The cells, with the empty text for those that are missing."""
         codes, values = self._distinct(index)
         return np.array([*values[:-1], ""], dtype=object)[codes]
 
+    @cached_property
+    def _indices(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        """By name, and by what spellings of a name share. A model's own name never stands in for another of them."""
+        exact, similar = defaultdict(list), defaultdict(list)
+        shared = Counter(map(cells.name_key, self.reserved))
+        for index, name in enumerate(self.names):
+            exact[name].append(index)
+            if name not in self.reserved and shared[key := cells.name_key(name)] < 2:
+                similar[key].append(index)
+        return dict(exact), dict(similar)
+
     def matches(self, name: str) -> list[int]:
         """The columns of this name, or else those whose name differs only in case and spacing."""
-        exact = [index for index, own in enumerate(self.names) if own == name] if name in self.names else []
-        key = cells.cleaned(name).casefold()
-        return exact or [index for index, own in enumerate(self.names) if cells.cleaned(own).casefold() == key]
+        exact, similar = self._indices
+        return exact.get(name) or similar.get(cells.name_key(name), [])
 
     def find(self, name: str) -> int:
         found = self.matches(name)
@@ -99,7 +137,7 @@ class Table:
         if not found:
             close = difflib.get_close_matches(name, self.names, n=1)
             hint = f" Did you mean {shown(close[0])}?" if close else ""
-            from_text = not close and self.place is not _row_number
+            from_text = not close and self.is_from_text
             advice = " If those are not its names, pass --no-header, --skip-rows or --separator." if from_text else ""
             raise DataError(
                 f"There is no column {shown(name)} in {self.source}.{hint} "
@@ -135,7 +173,10 @@ class Table:
         if index not in self._labels:
             codes, values = self._distinct(index)
             seen: dict[str, int] = {}
-            texts = ("" if text in cells.GAPS else text for text in map(_text_of, values))
+            gaps = self.gap_texts - self.known_labels.get(index, frozenset())
+            # A declared category is a label, whatever it is called.
+            gaps = frozenset() if self.kind(index) == "c" and index not in self.known_labels and not self.gaps else gaps
+            texts = ("" if text in gaps else text for text in map(_text_of, values))
             merged = np.array([seen.setdefault(text, len(seen)) for text in texts])
             self._labels[index] = Labels(merged[codes], list(seen))
         return self._labels[index]
@@ -144,35 +185,63 @@ class Table:
         column = self.columns[index]
         if self.kind(index) in "biuf":
             plain = column.to_numpy(np.float64, na_value=math.nan) if hasattr(column, "to_numpy") else column
-            return Reading(np.asarray(plain, dtype=np.float64), np.broadcast_to(False, len(column)))
+            values, none = np.asarray(plain, dtype=np.float64), np.broadcast_to(False, len(column))
+            codes = [float(gap) for gap in self.gaps or () if cells.is_plain_number(gap)]
+            return Reading(np.where(np.isin(values, codes), math.nan, values) if codes else values, none, none)
         if index not in self._readings:
             self._readings[index] = self._read_text(index)
         return self._readings[index]
 
+    def _written(self, index: int) -> list[str]:
+        return [cells.cleaned(value) for value in self._distinct(index)[1] if isinstance(value, str)]
+
+    def votes(self, index: int) -> Counter[str]:
+        """The decimal marks that a column's texts need."""
+        values = self._distinct(index)[1][:_VOTERS]
+        return cells.votes_of(cells.cleaned(value) for value in values if isinstance(value, str))
+
+    def reads_two_ways(self, index: int) -> bool:
+        return any(map(cells.reads_two_ways, self._written(index)))
+
+    def has_numbers(self, index: int) -> bool:
+        """Whether any cell is a number, and not its text."""
+        return any(isinstance(value, numbers.Real) for value in self._distinct(index)[1])
+
+    def _require_one_reading(self, index: int, codes: Integers, values: list[Any]) -> None:
+        """With no mark to go by, a point is a decimal one unless there is a sign that it groups thousands."""
+        written = {place: cells.cleaned(value) for place, value in enumerate(values) if isinstance(value, str)}
+        open_ones = [place for place, text in written.items() if cells.reads_two_ways(text)]
+        # Whatever wrote 950 with no point would not write 1.2 as 1.200.
+        has_whole = any(len(text) > 1 and text.isdigit() for text in written.values())
+        for place in open_ones:
+            if "," in (text := written[place]) or self.may_group_by_points or (has_whole and text.endswith("0")):
+                problem = f"has a {'comma' if ',' in text else 'point'} for decimals or for thousands."
+                advice = "Name the decimal mark with --decimal ',' or --decimal '.'."
+                raise self.fault(index, int(np.argmax(codes == place)), f"{problem} {advice}")
+
     def _read_text(self, index: int) -> Reading:
         codes, values = self._distinct(index)
-        texts = [_text_of(value) for value in values]
-        written = (text for text, value in zip(texts[:2000], values, strict=False) if isinstance(value, str))
-        decimal = self.decimal or cells.decimal_mark_of(written) or self.likely_decimal
-        found = [_number_of(value, text, decimal or ".") for text, value in zip(texts, values, strict=True)]
-        if decimal is None and (open_ones := [i for i, text in enumerate(texts) if found[i] and "," in text]):
-            advice = "Say which with --decimal ',' or --decimal '.'."
-            raise self.fault(
-                index, int(np.argmax(codes == open_ones[0])), f"has a comma for decimals or for thousands. {advice}"
-            )
+        texts = ["" if text in self.gap_texts else text for text in map(_text_of, values)]
+        decimal = self.decimal or cells.commonest(self.votes(index)) or self.likely_decimal
+        if decimal is None:
+            self._require_one_reading(index, codes, values)
+        pairs = zip(texts, values, strict=True)
+        found = [_number_of(value, text, decimal or ".") if text else None for text, value in pairs]
 
         # A lone 5% among plain numbers, or one other currency, is not on their scale.
-        symbols = Counter(number.symbol for number in found if number)
-        usual = max(symbols, key=symbols.__getitem__, default="")
-        read = np.array([number.value if number and number.symbol == usual else math.nan for number in found])
+        symbols = [number.symbol if number else None for number in found]
+        usual = cells.commonest(Counter(symbol for symbol in symbols if symbol is not None)) or ""
+        allowed = self.symbols or {usual}
+        read = np.array([number.value if number and number.symbol in allowed else math.nan for number in found])
         dirty = np.isnan(read) & ~np.array([cells.is_gap_among_numbers(text) for text in texts])
-        return Reading(read[codes], dirty[codes])
+        is_percent = np.array([symbol == "%" for symbol in symbols])
+        return Reading(read[codes], dirty[codes], is_percent[codes], decimal or "", usual)
 
     def numbers(self, index: int, advice: str = "") -> Floats:
         """The column's values, with NaN at its gaps. Any other cell that is no finite number is an error."""
         if index in self._numbers:
             return self._numbers[index]
-        values, dirty = self.reading(index)
+        values, dirty, *_ = self.reading(index)
         if (self.kind(index) not in "biuf" and dirty.any()) or np.isinf(values).any():
             wrong = dirty | np.isinf(values)
             row, others = int(np.argmax(wrong)), int(wrong.sum()) - 1
@@ -213,16 +282,33 @@ def as_table(values: Any) -> Table:
         raise DataError(f"Expected a DataFrame, not the name of a file. Use read_table({str(values)!r}).")
     if not has_names(values):
         raise DataError(f"Expected a DataFrame or a dict of columns, not a {type(values).__name__}.")
+    if hasattr(values, "column_names") and hasattr(values, "to_pandas"):  # Arrow's
+        values = values.to_pandas()
     if (count := len(values if isinstance(values, Mapping) else values.columns)) > MAX_COLUMNS:
         raise DataError(f"A table has at most {MAX_COLUMNS:,} columns, not {count:,}. Give a Trainer arrays instead.")
     named = values.items() if hasattr(values, "items") else ((name, values[name]) for name in values.columns)
     pairs = [(str(name), _as_column(column)) for name, column in named]
+    pairs = _aligned(pairs) if isinstance(values, Mapping) else pairs
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:
         raise DataError("A table's columns must be vectors of one length.")
     return Table([name for name, _ in pairs], [column for _, column in pairs])
 
 
+def _aligned(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Pair Series by their index, as pandas does, in the order of the first."""
+    indices = [column.index for _, column in pairs if hasattr(column, "reindex") and hasattr(column, "index")]
+    if all(index.equals(indices[0]) for index in indices[1:]):
+        return pairs
+    if len(indices) < len(pairs) or not all(index.is_unique for index in indices):
+        raise DataError("These Series have different indices, and cannot be paired by them. Make a DataFrame first.")
+    rows = indices[0].append(indices[1:]).unique()
+    return [(name, column.reindex(rows)) for name, column in pairs]
+
+
 def _as_column(values: Any) -> Any:
+    if np.ma.is_masked(values):
+        is_numeric = values.dtype.kind in "iuf"
+        return np.ma.filled(values.astype(np.float64 if is_numeric else object), math.nan)
     if hasattr(values, "factorize"):
         return values
     # As objects, because NumPy would turn a list of numbers and text into text alone.

@@ -76,7 +76,7 @@ class _DeviceCurvature:
         plan = CurvaturePlan(topology, tiles)
         self._engine, self._queue, self._rows, self._places = engine, queue, rows, plan.places
         largest = min(limits.largest_buffer // 2, engine.job.workspace // 2)
-        self._reduction = Reduction(queue, real, plan.size, members=1)
+        self._reduction = Reduction(queue, real, plan.size, 1, engine.job.largest_group)
         self._weights = queue.allocate(topology.weight_count, real)
 
         workspace = min(_WORKSPACE_BYTES, largest) // real.itemsize

@@ -1,0 +1,207 @@
+"""Delimited text as a table: pandas parses the rows, and those that are no data are set aside with a note."""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.tables.options import BLANKS, KEEP_ADVICE, TableOptions
+from encogpy.formats.tables.sniff import Record, TextLayout, find_layout, records, too_many_cells
+from encogpy.model.data import cells
+from encogpy.model.data.schema import Schema
+from encogpy.model.data.table import MAX_COLUMNS, Table
+from encogpy.support.arrays import Flags
+
+Opener: TypeAlias = Callable[[], IO[str]]
+# The layout is found from this many lines, or characters.
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
+_SUMMARY = re.compile(r"(grand )?totals?|sum|average|mean", re.IGNORECASE)
+
+
+def not_text(options: TableOptions) -> str:
+    return (
+        f"it is not text in {options.encoding or 'UTF-8'}. Name its encoding, as in --encoding cp1252 for Excel's "
+        "CSV or --encoding utf-16 for its Unicode text"
+    )
+
+
+def _head(file: IO[str], options: TableOptions) -> list[str]:
+    lines, length = [], 0
+    for line in islice(file, options.skip_rows, options.skip_rows + _HEAD_LINES):
+        if "\0" in line:
+            raise Unreadable(f"it holds a NUL character, so {not_text(options)}")
+        lines.append(line.rstrip("\n") + "\n")
+        length += len(line)
+        if length > _HEAD_CHARACTERS and len(lines) >= 5:
+            break
+    if lines and max(map(lines[-1].count, ",;\t|")) > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+    return lines
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows under the header. `plain_file` is where the text lies uncompressed in UTF-8, if it does."""
+
+    opened: Opener
+    layout: TextLayout
+    plain_file: Path | None
+
+    def __iter__(self) -> Iterator[Record]:
+        """As the file has them. Only messages need this second, slower look."""
+        with self.opened() as file:
+            yield from records(islice(file, self.layout.skipped, None), self.layout.separator, self.layout.skipped + 1)
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self, row, None)).line}"
+
+    def has_a_point(self) -> bool:
+        with self.opened() as file:
+            rest = islice(file, self.layout.skipped, None)
+            return any("." in line for line in rest)
+
+    def parsed(self, decimal: str, as_text: Collection[int], verbatim: Collection[int], gaps: list[str]) -> list[Any]:
+        import pandas
+
+        layout, width = self.layout, len(self.layout.names)
+        # Between commas, decimal commas are quoted. Such cells stay text here, and are read later.
+        as_text = range(width) if decimal == layout.separator else {*as_text, *verbatim}
+        with self.opened() as file, warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+            warnings.simplefilter("error", pandas.errors.ParserWarning)  # It would drop cells.
+            has_open_quote = [file.readline().count('"') % 2 for _ in range(layout.skipped)]
+            # Given a name, pandas reads on several cores. But it skips rows, not lines, and stumbles over lone CRs.
+            by_name = self.plain_file and not any(has_open_quote) and getattr(file, "newlines", None) in ("\n", "\r\n")
+            try:
+                frame = pandas.read_csv(
+                    self.plain_file if by_name else file,
+                    skiprows=layout.skipped if by_name else 0,
+                    compression=None,
+                    sep=r"\s+" if layout.separator == BLANKS else layout.separator,
+                    decimal="." if decimal == layout.separator else decimal,
+                    names=range(width),
+                    index_col=False,
+                    dtype=dict.fromkeys(as_text, str),
+                    na_values={index: [""] if index in verbatim else gaps for index in range(width)},
+                    keep_default_na=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                )
+            except (pandas.errors.ParserError, pandas.errors.ParserWarning) as error:
+                last = None
+                for last in self:
+                    if len(last.cells) > width:
+                        raise Unreadable(too_many_cells(last, width)) from error
+                raise Unreadable(f"a quote in the row at line {last and last.line} is never closed") from error
+        return [column for _, column in frame.items()]
+
+
+def _is_blank(column: Any, rows: Flags) -> Flags:
+    """Which of these rows are empty in a column. The others come out false."""
+    blank: Flags = rows & column.isna().to_numpy()
+    if column.dtype.kind == "O":
+        blank[rows] |= np.array([isinstance(cell, str) and not cell.strip() for cell in column[rows]], np.bool_)
+    return blank
+
+
+def _lines(found: list[Record]) -> str:
+    return f"Line {found[0].line}" + (f" and {len(found) - 1:,} more" if len(found) > 1 else "")
+
+
+def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, labels: Collection[str]) -> tuple[Flags, list[str]]:
+    """Find the empty rows, the comments and a last row of totals. `labels` are known ones of the first column."""
+    unwanted, width, first = np.zeros(len(table), np.bool_), len(table.columns), table.columns[0]
+    last_named = max(index for index, name in enumerate(table.names) if name)
+    suspect = _is_blank(table.columns[last_named], ~unwanted)
+    # Where whole rows start with #, as order numbers do, a short one that does is no comment.
+    has_hashes = suspect.any() and first.dtype.kind == "O" and first[~suspect].astype(str).str.startswith("#").any()
+    empty, comments, short, last_filled = list[Record](), list[Record](), list[Record](), -1
+    for row, record in enumerate(islice(rows, np.flatnonzero(suspect)[-1] + 1 if suspect.any() else 0)):
+        if not suspect[row]:
+            continue
+        record = record._replace(cells=[cell.strip(" \t\n\x1a\xa0") for cell in record.cells])
+        last_filled = row if record.filled else last_filled
+        is_remark = record.is_comment and not (has_hashes and record.cells[0][1:2].strip())
+        if not record.filled:
+            unwanted[row] = True
+            empty.append(record._replace(end=row))
+        elif is_remark and len(record.cells) < width and not (keeps_all or record.cells[0] in labels):
+            unwanted[row] = True
+            comments.append(record)
+        elif len(record.cells) <= last_named:
+            short.append(record)
+    last_filled = max(last_filled, np.flatnonzero(~suspect).max(initial=-1))
+    empty = [record for record in empty if record.end < last_filled or (keeps_all and len(record.cells) > 1)]
+    # In a table of one column, an empty line is the only way to write a gap.
+    if keeps_all or width == 1:
+        unwanted[[record.end for record in empty]], empty = False, []
+    kinds = ((empty, "empty"), (comments, "a comment"))
+    notes = [f"{_lines(found)}: skipped as {what}. {KEEP_ADVICE}" for found, what in kinds if found]
+    if short:
+        more = f", and so do {len(short) - 1:,} more" if len(short) > 1 else ""
+        notes.append(f"Line {short[0].line} ends after {len(short[0].cells)} cells{more}. The rest count as gaps.")
+
+    kept = np.flatnonzero(~unwanted)
+    label = first.iloc[kept[-1]] if len(kept) > 2 and not keeps_all else None
+    is_summary = isinstance(label, str) and _SUMMARY.fullmatch(label.strip(" :")) and (first == label).sum() == 1
+    if is_summary and cells.key_of(cells.cleaned(str(label))) not in map(cells.key_of, labels):
+        unwanted[kept[-1]] = True
+        notes.append(f"The last row was skipped as a summary: it starts with {label!r}. {KEEP_ADVICE}")
+    return unwanted, notes
+
+
+def _columns(rows: _Rows, header: Table, options: TableOptions, verbatim: Collection[str], schema: Schema) -> list[Any]:
+    """pandas reads a column as numbers only where that cannot lose a label's spelling or mistake a point."""
+    from pandas.api.types import infer_dtype
+
+    layout, decimal = rows.layout, options.decimal or rows.layout.decimal
+    wanted = {*schema.labels, *verbatim, *(name for entry in verbatim for name in entry.split(","))}
+    as_written = {index for name in wanted for index in header.matches(name)}
+    disputed = schema.numbers if len(layout.marks) > 1 and not options.decimal else ()
+    as_text = {*layout.text_columns, *(index for name in disputed for index in header.matches(name))}
+    gaps = sorted(header.gap_texts)
+    columns = rows.parsed(decimal or ".", as_text, as_written, gaps)
+    # pandas types a long file piece by piece, and where the first lines show no mark, 1.200 may be a whole number.
+    mixed = {i for i, own in enumerate(columns) if own.dtype == object and infer_dtype(own).startswith("mixed")}
+    pointed = [] if decimal else [index for index, own in enumerate(columns) if own.dtype.kind == "f"]
+    if mixed or (pointed and rows.has_a_point()):
+        again = rows.parsed(decimal or ".", {*as_text, *mixed, *pointed}, as_written, gaps)
+        for index in (*mixed, *(own for own in pointed if again[own].str.contains(".", regex=False).any())):
+            columns[index] = again[index]
+    return columns
+
+
+def read_delimited(
+    opened: Opener,
+    source: str,
+    options: TableOptions,
+    verbatim: Collection[str],
+    schema: Schema,
+    plain_file: Path | None = None,
+) -> Table:
+    with opened() as file:
+        layout = find_layout(_head(file, options), options, schema)
+    rows = _Rows(opened, layout, plain_file)
+    gaps = schema.gaps if options.gaps is None else options.gaps
+    header = Table(layout.names, [], source, rows.place, options.decimal, layout.decimal, gaps=gaps)
+    header = replace(header, reserved=schema.names, marks=layout.marks, may_group_by_points=layout.separator == ";")
+    columns = _columns(rows, header, options, verbatim, schema)
+    table = replace(header, columns=columns)
+    if not (options.decimal or layout.decimal):
+        texts = (index for index in range(len(columns)) if table.kind(index) == "O")
+        marks = frozenset().union(*(table.votes(index) for index in texts))
+        table = replace(table, likely_decimal=next(iter(marks)) if len(marks) == 1 else None)
+
+    labels = next((own for name, own in schema.labels.items() if table.matches(name) == [0]), ())
+    unwanted, notes = _unwanted_rows(table, rows, options.as_written, labels)
+    present = [
+        i for i, name in enumerate(layout.names) if name or not _is_blank(columns[i], ~unwanted)[~unwanted].all()
+    ]
+    names, columns = [layout.names[index] for index in present], [columns[index] for index in present]
+    table = replace(table, names=names, columns=columns, notes=(*layout.notes, *notes))
+    return table.take(np.flatnonzero(~unwanted)) if unwanted.any() else table

@@ -1,0 +1,133 @@
+"""Drivers that are broken, doubled, unknown or narrower than they say."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cases import assert_matches_float64, regression
+from places import OPENCL_DEVICES, needs_opencl
+
+import encogpy as eg
+from encogpy.engines import select
+from encogpy.engines.engine import Job
+from encogpy.model.losses import as_loss
+from encogpy.runtime import devices, driver, programs, queue, soundness
+
+pytestmark = needs_opencl
+
+
+def register(folder, **libraries):
+    folder.mkdir(parents=True)
+    for name, library in libraries.items():
+        (folder / f"{name}.icd").write_text(f"{library}\n")
+    return folder
+
+
+@pytest.mark.parametrize(("system", "added"), [("libpocl.so.2", ["other.so"]), ("gpu.so", ["other.so", "libpocl.so"])])
+def test_conda_adds_its_drivers_but_never_a_second_pocl(system, added, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"CONDA_PREFIX": str(tmp_path)})
+    monkeypatch.setattr(driver, "_SYSTEM_VENDORS", register(tmp_path / "system", only=system))
+    register(tmp_path / "etc" / "OpenCL" / "vendors", other="other.so", pocl="libpocl.so", twin="/old/libpocl.so")
+    driver._add_conda_drivers()
+    assert os.environ["OCL_ICD_FILENAMES"].split(os.pathsep) == added
+
+
+def test_a_driver_that_does_not_load_is_named(python, no_driver):
+    (no_driver["OCL_ICD_VENDORS"] / "gone.icd").write_text("/absent/libgone.so\n")
+    notes = python("import encogpy.cli; encogpy.cli.main(['devices'])", **no_driver).stderr
+    assert "gone.icd names one that does not load (/absent/libgone.so" in notes
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_an_untested_driver_is_refused_if_it_cuts_loops_short(is_cut_short, monkeypatch):
+    def source_of(*given):
+        return programs.source_of(*given).replace(
+            "i < rounds;", "i < min(rounds, 65535);" if is_cut_short else "i < rounds;"
+        )
+
+    monkeypatch.setattr(queue, "source_of", source_of)
+    monkeypatch.setattr(soundness, "TESTED_PLATFORMS", ())
+    monkeypatch.setattr(soundness, "_ends_loops", soundness._ends_loops.__wrapped__)
+    with pytest.raises(eg.OpenCLError, match="cuts long loops") if is_cut_short else nullcontext():
+        assert eg.Trainer(*regression(), device=OPENCL_DEVICES[0], engine="general").iterate() > 0
+
+
+class Card(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """List one NVIDIA card under each of these platforms."""
+
+    def present(capability, *platforms):
+        facts = {"available": True, "compiler_available": True, "host_unified_memory": False, "type": 4}
+        facts |= {"name": f"card {capability}", "driver_version": "1", "max_compute_units": 48}
+        facts |= {"extensions": "cl_khr_fp64 cl_nv_device_attribute_query", "max_clock_frequency": 1500}
+        facts |= {"global_mem_size": 1 << 34, "max_mem_alloc_size": 1 << 32, "local_mem_size": 48 << 10}
+        facts |= {"max_work_group_size": 1024, "max_work_item_sizes": [1024] * 3, "native_vector_width_float": 1}
+        facts |= {"compute_capability_major_nv": capability // 10, "compute_capability_minor_nv": capability % 10}
+        handles = tuple(Card(platform=SimpleNamespace(name=name), **facts) for name in platforms)
+        monkeypatch.setattr(devices, "device_handles", lambda: handles)
+        return eg.devices()[:-1]
+
+    return present
+
+
+def test_nvidias_code_is_for_its_own_driver_which_comes_first(cards):
+    found = cards(90, driver.POCL, "NVIDIA CUDA")
+    assert [(own.platform, devices.limits_of(own).nvidia_capability) for own in found] == [
+        ("NVIDIA CUDA", 90),
+        (driver.POCL, 0),
+    ]
+
+
+@pytest.mark.parametrize("precision", ["float32", "half"])
+@pytest.mark.parametrize("kilobytes", [None, 48])
+def test_an_unknown_card_gets_plans(kilobytes, precision, cards, monkeypatch):
+    """With only 48 KB, the tensor engine has no tiles, and must decline."""
+    if kilobytes:
+        monkeypatch.setitem(devices._NVIDIA_LOCAL_KILOBYTES, 121, kilobytes)
+    net = eg.FlatNetwork([3, 8, 1])
+    job = Job(net._topology, as_loss(None, net.activations[-1]), precision, 1000)
+    offers = select._auto_offers(cards(121, "NVIDIA CUDA")[0], job)
+    assert {"fused_gpu", "layered", "general", *["layered_tensor"] * (not kilobytes)} <= set(offers)
+
+
+def test_launches_in_float64_are_shorter_where_it_is_slow(cards, monkeypatch):
+    shares = [devices.limits_of(cards(capability, "NVIDIA CUDA")[0]).float64_share for capability in (90, 89)]
+    assert shares == [1, 1 / 32]
+    monkeypatch.undo()
+
+    def row_seconds(share):
+        limits = replace(devices.limits_of(OPENCL_DEVICES[0]), float64_share=share)
+        monkeypatch.setattr(queue, "limits_of", lambda _: limits)
+        trainer = eg.Trainer(*regression(), precision="float64", engine="general")
+        return trainer._recovery.optimizer.engine._row_seconds
+
+    assert row_seconds(1 / 32) == pytest.approx(32 * row_seconds(1))
+
+
+@pytest.mark.simulated
+def test_kernels_that_allow_small_groups_only_run_in_general(monkeypatch):
+    """The name puts it among Oclgrind's tests of that engine, whose device is a GPU."""
+    cl, asked = driver.opencl(), driver.opencl().Kernel.get_work_group_info
+
+    def at_most_32(kernel, what, device):
+        return min(asked(kernel, what, device), 32 if what == cl.kernel_work_group_info.WORK_GROUP_SIZE else 1 << 40)
+
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", at_most_32)
+    trainer = assert_matches_float64(*regression(20), {"device": OPENCL_DEVICES[0], "engine": "general"})
+    assert trainer.iterate() > trainer.iterate(3)
+
+
+def test_a_buffer_is_filled_in_slices_with_a_short_pattern(monkeypatch):
+    cl, fills, fill = driver.opencl(), [], driver.opencl().enqueue_fill_buffer
+    monkeypatch.setattr(queue, "_MOST_FILL_BYTES", 1024)
+    monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *own: fills.append((own[2].nbytes, *own[3:])) or fill(*own))
+    own = queue.Queue(OPENCL_DEVICES[0])
+    assert not own.read(own.allocate(512, np.float32)).any()
+    assert fills == [(4, 0, 1024), (4, 1024, 1024), (4, 2048, 128)]
