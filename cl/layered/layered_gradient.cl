@@ -32,7 +32,9 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
         (__global vreal *)(gradients + (MEMBER * parts + part) * packed_size + layer.weights + tile.n);
     const real unscale = 1 / DELTA_SCALE;
 
-    // With a pragma on this loop, rusticl aborts.
+#if CAPABILITY
+    KEEP_LOOP  // rusticl aborts on this pragma
+#endif
     do {
         tile.end_k = min(tile.first_k + SEGMENT, stop);
         product(tile_scratch, rows_at(layer.from, layer.inputs, true, scratch, x, span),

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import DivergenceError, OptionError
-from encogpy.formats.hdf5.checkpoint import Outcome
+from encogpy.formats.hdf5.checkpoint import RecipeOutcome
 from encogpy.model.data.table import listed
 from encogpy.model.encoding import CATEGORY
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
@@ -65,7 +65,7 @@ class Search(TableTraining):
         own = [_with_options(recipe.fitted_to(size), settings) for recipe in RECIPES[settings.effort]]
         self._recipes = [recipe for recipe in own for _ in range(settings.restarts)]
         self._stages: dict[tuple[int, int], InputStage] = {}
-        self._tried: list[tuple[Recipe, Outcome]] = []
+        self._tried: list[tuple[Recipe, RecipeOutcome]] = []
         self._results: dict[int, list[FitResult]] = {}
 
     def describe(self) -> str:
@@ -112,7 +112,7 @@ class Search(TableTraining):
             **self._placement,
         )
 
-    def _train(self, recipe: Recipe, progress: bool | None) -> Outcome:
+    def _train(self, recipe: Recipe, progress: bool | None) -> RecipeOutcome:
         index, saving = len(self._tried), self._checkpoints
         nets, resumed = self._networks(recipe, index), saving and saving.resumed
         if resumed and (resumed[1].fit_settings or {}).get("recipe") == index:
@@ -133,9 +133,9 @@ class Search(TableTraining):
         try:
             self._results[index] = results = trainer._fit(*stopping, progress, None, path, every, self._by_others)
         except DivergenceError:
-            return Outcome(weights_of(trainer._all), np.full(len(nets), math.inf), np.zeros(len(nets), np.int64))
+            return RecipeOutcome(weights_of(trainer._all), np.full(len(nets), math.inf), np.zeros(len(nets), np.int64))
         losses = np.array([math.inf if own.reason == "diverged" else own.validation_loss for own in results])
-        outcome = Outcome(
+        outcome = RecipeOutcome(
             weights_of(trainer._all), np.nan_to_num(losses, nan=math.inf, posinf=math.inf), trainer._run.kept_iterations
         )
         trainer._run.finished += (outcome,)
@@ -192,5 +192,5 @@ def _with_options(recipe: Recipe, settings: FitSettings) -> Recipe:
     return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
 
-def _epoch(recipe: Recipe, outcome: Outcome) -> str:
+def _epoch(recipe: Recipe, outcome: RecipeOutcome) -> str:
     return f"epoch {round(float(np.median(outcome.iterations))):,} of {recipe.epochs:,}"

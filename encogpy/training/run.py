@@ -13,7 +13,7 @@ from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, Outcome
+from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
@@ -36,7 +36,7 @@ class Run:
         self.monitoring = False
         # The settings of the `encogpy fit` that this run is one stage of, if it is.
         self.fit_settings: FitRecord | None = None
-        self.finished: tuple[Outcome, ...] = ()
+        self.finished: tuple[RecipeOutcome, ...] = ()
         # The iteration whose weights the last `fit` left to each member.
         self.kept_iterations: Integers = np.zeros(self.members, np.int64)
         self.last_known_iteration = 0

@@ -38,7 +38,7 @@ CLANG = "clang -x cl -cl-std=CL1.2 -cl-no-stdinc -include opencl-c.h -target nvp
 def gpu(monkeypatch):
     """Returns the device, whose buffers are a real one's, and the PTX of each kernel that is built for it."""
     real, ptx = OPENCL_DEVICES[0], {}
-    device, handle = replace(real, id="gpu:9", kind="gpu"), devices.handle_of(real)
+    device, handle = replace(real, id="gpu:9", kind="gpu", platform="NVIDIA CUDA"), devices.handle_of(real)
     monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: H100})
     devices.limits_of(device)
     monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})

@@ -115,8 +115,12 @@ def test_a_date_that_reads_two_ways_is_read_as_in_training_or_refused():
     question = pd.DataFrame({"when": ["03/04/2022 10:00"]})
     day_first = fit(table.assign(when=table["when"].dt.strftime("%d/%m/%Y %H:%M")), **SMALL)
     assert day_first.predict(question) == day_first.predict(pd.DataFrame({"when": ["2022-04-03 10:00"]}))
+    model = fit(table, **SMALL)
     with pytest.raises(eg.DataError, match="day or the month first"):
-        fit(table, **SMALL).predict(question)
+        model.predict(question)
+    assert_close(
+        *(model.predict({"when": own}) for own in (["03/04/2022", "13/04/2022"], ["2022-04-03", "2022-04-13"])), 1e-12
+    )
 
 
 @pytest.mark.parametrize("effect", [1, 0])

@@ -37,7 +37,7 @@ _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecipeOutcome:
     """A recipe that `fit` has finished: for each member its weights, its held-out loss and the iteration of both."""
 
     weights: Floats
@@ -57,7 +57,7 @@ class Checkpoint:
     stopping: Stopping
     # If `encogpy fit` has yet to choose among these networks.
     fit_settings: FitRecord | None
-    finished: tuple[Outcome, ...]
+    finished: tuple[RecipeOutcome, ...]
     fingerprint: int | None
 
     @property
@@ -242,9 +242,9 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
     return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, finished, fingerprint)
 
 
-def _read_finished(parent: Any, members: int) -> tuple[Outcome, ...]:
+def _read_finished(parent: Any, members: int) -> tuple[RecipeOutcome, ...]:
     return tuple(
-        Outcome(
+        RecipeOutcome(
             get_finite(group, "weights", (members, None)),
             *(get_array(group, name, kind, (members,)) for name, kind in (("losses", "f"), ("iterations", "i"))),
         )

@@ -21,6 +21,8 @@ from encogpy.support.arrays import Flags
 Opener: TypeAlias = Callable[[], IO[str]]
 # The layout is found from this many lines, or characters.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
+# pandas would cut a wider table into pieces of a few rows, and pay for every column in each.
+_WIDE = 2000
 _SUMMARY = re.compile(r"(grand )?totals?|sum|average|mean", re.IGNORECASE)
 
 
@@ -87,7 +89,10 @@ class _Rows:
                     names=range(width),
                     index_col=False,
                     dtype=dict.fromkeys(as_text, str),
-                    na_values={index: [""] if index in verbatim else gaps for index in range(width)},
+                    na_values={index: [""] if index in verbatim else gaps for index in range(width)}
+                    if verbatim
+                    else gaps,
+                    low_memory=width <= _WIDE,
                     keep_default_na=False,
                     skipinitialspace=True,
                     skip_blank_lines=False,

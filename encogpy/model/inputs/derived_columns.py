@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.dates import days_of
+from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.table import Table
 from encogpy.model.encoding import ARRAY, Column
 from encogpy.support.arrays import Floats
@@ -37,7 +37,8 @@ class DateColumn(Column):
 
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
         has_days = table.source == ARRAY and table.kind(index) != "M" and not table.reading(index).dirty.any()
-        days = table.numbers(index) if has_days else days_of(table, index, self.order)
+        order = self.order or ("" if has_days or table.kind(index) == "M" else order_of(table.labels(index).texts))
+        days = table.numbers(index) if has_days else days_of(table, index, order)
         self._note_gaps(np.isnan(days), "median", notes)
         return days
 
