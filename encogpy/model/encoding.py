@@ -222,7 +222,7 @@ class Encoding:
 
     def dataset(self, table: Any) -> Dataset:
         """Encode a DataFrame that has the targets too. A trainer knows not to encode the result again."""
-        return self._dataset(as_table(table), np.float64)
+        return self._dataset(as_table(table, self._schema.names), np.float64)
 
     def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
         table, notes = without_missing_targets(self._known(table, with_targets=True), self._targets)
@@ -256,7 +256,7 @@ class Encoding:
 
     def _inputs(self, values: Any) -> Floats:
         """Encode a table by its names, or an array by the order of its columns."""
-        table = as_table(values) if has_names(values) else self._named(values)
+        table = as_table(values, self._schema.names) if has_names(values) else self._named(values)
         x, notes = self._encoded(self._known(table), np.float64)
         _warn(notes)
         return x

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 
@@ -313,4 +314,5 @@ def label_type(target: Column) -> str:
     if set(target.categories) == {"False", "True"}:
         return "boolean"
     are_numbers = all(cells.is_plain_number(label) and not re.match(r"0\d", label) for label in target.categories)
-    return "number" if target.categories and are_numbers else "text"
+    are_distinct = are_numbers and len(set(map(Decimal, target.categories))) == len(target.categories)
+    return "number" if target.categories and are_distinct else "text"

@@ -124,6 +124,13 @@ def test_booleans_take_zeros_and_ones(answers):
     model = fitted(rows_of("on,y", "True,{n}.5", "False,0"))
     assert_answers(answers("on\n0\n1\nTRUE\n"), model, on=[False, True, True])
     assert_answers(model.predict([0, 1])[:, 0], model, on=[False, True])
+    model = fitted(rows_of("on,y", "1,{n}.5", "0,0"))
+    assert_answers(answers("on\nTRUE\nFalse\n"), model, on=[1, 0])
+
+
+def test_classes_that_are_one_number_stay_text():
+    model = fitted(rows_of("x,y", "{n}.5,3.1", "{n}.5,3.10"), task="classification")
+    assert model.encoding.classes.tolist() == ["3.1", "3.10"]
 
 
 def test_na_can_be_a_label(command, answers):
@@ -196,6 +203,7 @@ def test_columns_go_by_name_and_rows_by_index():
     model = fitted(frame)
     with pytest.raises(eg.DataError, match="no column 'T'"):
         model.predict(frame[["t"]])
+    assert_array_equal(model.predict(frame.set_index("T")), model.predict(frame))
     losses = [
         eg.Trainer(model, eg.Dataset(frame[own], frame["y"]), device="numpy").evaluate()[0]
         for own in (["t", "T"], ["T", "t"])

@@ -16,6 +16,7 @@ from encogpy.support.arrays import Floats
 DAYS = "days, "
 # A column whose values are about this large holds no fractions of 1.
 _PERCENTAGES = 5.0
+_TRUTHS = {"false": 0.0, "true": 1.0, "": np.nan}
 
 
 class Notation(NamedTuple):
@@ -57,6 +58,9 @@ class Schema:
         learned, unit = self.numbers[name]
         if unit and unit.startswith(DAYS):
             return table.numbers(index) if table.has_numbers(index) else days_of(table, index, unit.removeprefix(DAYS))
+        codes, texts = table.labels(index)
+        if all(text.casefold() in _TRUTHS for text in texts):
+            return np.array([_TRUTHS[text.casefold()] for text in texts])[codes]
         own = table.votes(index)
         # Only a cell such as 1,200 reads two ways. It follows the model, unless the whole table says otherwise.
         if len(marks) == 1 or (len(own) == 1 and not table.reads_two_ways(index)):

@@ -274,8 +274,8 @@ def has_names(values: object) -> bool:
     return isinstance(values, Table | Mapping) or hasattr(values, "columns")
 
 
-def as_table(values: Any) -> Table:
-    """Take a DataFrame, or a mapping from names to columns."""
+def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
+    """Take a DataFrame, or a mapping from names to columns. An index with a `wanted` name is a column too."""
     if isinstance(values, Table):
         return values
     if isinstance(values, str | os.PathLike):
@@ -284,6 +284,9 @@ def as_table(values: Any) -> Table:
         raise DataError(f"Expected a DataFrame or a dict of columns, not a {type(values).__name__}.")
     if hasattr(values, "column_names") and hasattr(values, "to_pandas"):  # Arrow's
         values = values.to_pandas()
+    levels = getattr(getattr(values, "index", None), "names", ())
+    if in_index := [name for name in levels if name in wanted and name not in values.columns]:
+        values = values.reset_index(in_index)
     if (count := len(values if isinstance(values, Mapping) else values.columns)) > MAX_COLUMNS:
         raise DataError(f"A table has at most {MAX_COLUMNS:,} columns, not {count:,}. Give a Trainer arrays instead.")
     named = values.items() if hasattr(values, "items") else ((name, values[name]) for name in values.columns)
