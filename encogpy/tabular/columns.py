@@ -212,7 +212,7 @@ def _category_column(
 
     as_numbers = all(cells.is_plain_number(texts[group[0]]) for group in groups)
     groups.sort(
-        key=lambda group: float(texts[group[0]]) if as_numbers else (texts[group[0]].casefold(), texts[group[0]])
+        key=lambda group: (float(texts[group[0]]) if as_numbers else texts[group[0]].casefold(), texts[group[0]])
     )
     categories = tuple(texts[group[0]] for group in groups)
     shares = np.array([masses[group].sum() for group in groups])
