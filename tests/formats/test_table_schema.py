@@ -86,6 +86,19 @@ def test_a_number_is_read_as_the_model_learned_unless_the_file_plainly_differs(a
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict({"a": ["1.200"], "b": [3]}), model.predict([1200, 3]))
 
 
+def test_the_models_mark_serves_other_columns_but_not_a_comma_between_semicolons():
+    german = fitted(rows_of("a;y", "{n},5;{n},25"))
+    assert eg.read_table(file("a;y\n1.200;2.000\n"), model=german).iloc[0].tolist() == [1200, 2000]
+    with pytest.raises(eg.DataError, match="--decimal"):
+        eg.read_table(file("a;z\n1,200;3\n"), model=fitted(rows_of("a,y", "{n}.5,{n}.25")))
+
+
+def test_a_row_of_data_is_not_taken_for_the_numbers_that_name_a_models_columns():
+    model = eg.fit(file("1,2.5,a\n2,3.5,b\n" * 9), "2", header=False, **QUICK)
+    with pytest.raises(eg.DataError, match="--no-header"):
+        eg.read_table(file("5,2.5,a\n1,3,b\n4,1,a\n"), model=model)
+
+
 def test_labels_keep_their_spelling(answers):
     model = fitted(rows_of("v,y", "3.1,{n}", "3.10,{n}.5", "x,0"), categorical="v")
     assert model.predict({"v": ["3.1"]}) != model.predict({"v": ["3.10"]})
@@ -183,6 +196,9 @@ def test_an_empty_row_is_named_and_can_be_kept(graded, answers, command):
     file("quality,a\nGood,1\n,\nPoor,2\n\n")
     assert "Line 3: skipped as empty. --as-written" in command("predict model.h5 new.csv").err
     assert_answers(answers("new.csv", "--as-written"), graded, quality=["Good", None, "Poor"], a=[1, None, 2])
+    assert (
+        "Line 3: skipped" in command(f"predict model.h5 {file('quality,a' + chr(10) + 'Good,1' + chr(10) + ',')}").err
+    )
 
 
 def test_a_short_row_that_starts_with_a_hash(graded, answers, command):

@@ -118,8 +118,9 @@ def _lines(found: list[Record]) -> str:
     return f"Line {found[0].line}" + (f" and {len(found) - 1:,} more" if len(found) > 1 else "")
 
 
-def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, labels: Collection[str]) -> tuple[Flags, list[str]]:
-    """Find the empty rows, the comments and a last row of totals. `labels` are known ones of the first column."""
+def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, schema: Schema) -> tuple[Flags, list[str]]:
+    """Find the empty rows, the comments and a last row of totals."""
+    labels = next((own for name, own in schema.labels.items() if table.matches(name) == [0]), ())
     unwanted, width, first = np.zeros(len(table), np.bool_), len(table.columns), table.columns[0]
     last_named = max(index for index, name in enumerate(table.names) if name)
     suspect = _is_blank(table.columns[last_named], ~unwanted)
@@ -141,7 +142,9 @@ def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, labels: Collectio
         elif len(record.cells) <= last_named:
             short.append(record)
     last_filled = max(last_filled, np.flatnonzero(~suspect).max(initial=-1))
-    empty = [record for record in empty if record.end < last_filled or (keeps_all and len(record.cells) > 1)]
+    # Empty cells at the end are a spreadsheet's leftovers, unless each row is to get an answer.
+    counts_last = keeps_all or bool(schema.names)
+    empty = [record for record in empty if record.end < last_filled or (counts_last and len(record.cells) > 1)]
     # In a table of one column, an empty line is the only way to write a gap.
     if keeps_all or width == 1:
         unwanted[[record.end for record in empty]], empty = False, []
@@ -202,8 +205,7 @@ def read_delimited(
         marks = frozenset().union(*(table.votes(index) for index in texts))
         table = replace(table, likely_decimal=next(iter(marks)) if len(marks) == 1 else None)
 
-    labels = next((own for name, own in schema.labels.items() if table.matches(name) == [0]), ())
-    unwanted, notes = _unwanted_rows(table, rows, options.as_written, labels)
+    unwanted, notes = _unwanted_rows(table, rows, options.as_written, schema)
     present = [
         i for i, name in enumerate(layout.names) if name or not _is_blank(columns[i], ~unwanted)[~unwanted].all()
     ]

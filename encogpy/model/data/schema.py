@@ -1,5 +1,6 @@
 """What a model knows of its columns, so that new rows are read as the training rows were, whatever stands near them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -52,7 +53,8 @@ class Schema:
         for name, index in written.items():
             columns[index], units[name] = self._numbers(table, index, name, marks), self.numbers[name].unit or ""
         labels = {index: frozenset(self.labels[name]) for name, index in found.items() if name in self.labels}
-        return replace(table, columns=columns, known_labels=labels, units=units)
+        likely = table.likely_decimal or cells.commonest(Counter(own.decimal for own in self.numbers.values())) or None
+        return replace(table, columns=columns, known_labels=labels, units=units, likely_decimal=likely)
 
     def _numbers(self, table: Table, index: int, name: str, marks: frozenset[str]) -> Floats:
         learned, unit = self.numbers[name]
@@ -65,6 +67,8 @@ class Schema:
         # Only a cell such as 1,200 reads two ways. It follows the model, unless the whole table says otherwise.
         if len(marks) == 1 or (len(own) == 1 and not table.reads_two_ways(index)):
             learned = next(iter(own or marks))
+        elif learned == "." and table.may_group_by_points and not marks and table.holds(index, ","):
+            learned = ""  # Between semicolons, 1,200 is too likely to be 1.2 for the model's mark to settle it.
         one = replace(table.only(index), decimal=table.decimal or learned or None)
         if unit:
             one = replace(one, symbols=frozenset({"", "%" if unit == FRACTION else unit}))
@@ -81,7 +85,9 @@ class Schema:
 
     @cached_property
     def _keys(self) -> frozenset[str]:
-        return frozenset(map(cells.name_key, self.names)) - {""}
+        """Without the names that a table with no header gets, which any row might hold."""
+        counted = {str(number + 1) for number in range(len(self.names))}
+        return frozenset(map(cells.name_key, self.names)) - counted - {""}
 
 
 def notation_of(table: Table, index: int) -> Notation:

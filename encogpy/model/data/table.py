@@ -203,6 +203,9 @@ class Table:
     def reads_two_ways(self, index: int) -> bool:
         return any(map(cells.reads_two_ways, self._written(index)))
 
+    def holds(self, index: int, character: str) -> bool:
+        return any(character in text for text in self._written(index))
+
     def has_numbers(self, index: int) -> bool:
         """Whether any cell is a number, and not its text."""
         return any(isinstance(value, numbers.Real) for value in self._distinct(index)[1])
