@@ -26,7 +26,7 @@ from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Ensemble
 from encogpy.model.image_losses import MSSSIM, MixLoss
 from encogpy.model.inputs.embedding import Embedding
-from encogpy.model.losses import Huber
+from encogpy.model.losses import Huber, Quantile
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.model.network import FlatNetwork
 from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
@@ -70,6 +70,7 @@ __all__ = [
     "OutOfOpenCLResources",
     "Profile",
     "Progress",
+    "Quantile",
     "Quickprop",
     "Rprop",
     "ScaledConjugateGradient",

@@ -10,6 +10,8 @@
 // The kinds of the activations that need their whole row: see row_ops.cl and general_slots.cl.
 #define SOFTMAX (-1)
 #define COMPETITIVE (-2)
+// A linear output under the loss of that name: see losses.cl.
+#define LOG_DEVIATION (-3)
 
 INLINE vreal logistic(vreal x) { return R(1.0) / (R(1.0) + exp(-x)); }
 

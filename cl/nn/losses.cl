@@ -1,7 +1,8 @@
 // Losses, the twins of encogpy/model/losses.py. Each returns its value, and sets its derivative by x.
 //
 // Defines: LOSS (its name), LOSS_PARAMETERS, LOSS_FROM_SUMS (x is the output layer's sum, not its
-// output), LOSS_NEEDS_ROW, and for a loss of whole rows LOSS_OUTPUTS. Such a loss is written here as
+// output), LOSS_NEEDS_ROW, LOSS_BY_KIND (the last layer's kind may select another), and for a loss of whole rows
+// LOSS_OUTPUTS. Such a loss is written here as
 //
 //     INLINE vreal loss_NAME(const vreal *x, const vreal *targets, real4 p, vreal *derivatives)
 //
@@ -38,6 +39,44 @@ INLINE vreal loss_binary_cross_entropy(vreal x, vreal target, real4 p, vreal *de
     return at_least(x, 0) - target * x + log1p(small);
 }
 
+INLINE vreal loss_log_deviation(vreal x, vreal target, real4 p, vreal *derivative) {
+    const vreal z = target * exp(-x);
+    *derivative = R(1.0) - z * z;
+    return x + R(0.5) * z * z;
+}
+
+// A missing target, which is NaN, has no share in the loss.
+INLINE vreal if_present(vreal x, vreal target) { return target == target ? x : (vreal)0; }
+
+#if LOSS_OUTPUTS > 1
+INLINE vreal loss_gaussian(const vreal *x, const vreal *targets, real4 p, vreal *derivatives) {
+    const real share = R(1.0) / (LOSS_OUTPUTS / 2), half_log_two_pi = R(0.918938533204672742);
+    vreal loss = 0;
+    for (int j = 0; j < LOSS_OUTPUTS / 2; j++) {
+        const vreal precision = exp(-x[2 * j + 1]), z = (x[2 * j] - targets[j]) * precision;
+        derivatives[2 * j] = if_present(share * z * precision, targets[j]);
+        derivatives[2 * j + 1] = if_present(share * (R(1.0) - z * z), targets[j]);
+        loss += if_present(x[2 * j + 1] + R(0.5) * z * z + half_log_two_pi, targets[j]);
+    }
+    return share * loss;
+}
+#endif
+
+#ifdef LEVEL_COUNT
+__constant real levels[] = {LEVELS};
+
+INLINE vreal loss_quantile(const vreal *x, const vreal *targets, real4 p, vreal *derivatives) {
+    vreal loss = 0;
+    for (int j = 0; j < LOSS_OUTPUTS; j++) {
+        const vreal target = targets[j / LEVEL_COUNT];
+        const vreal slope = ((x[j] > target ? (vreal)1 : (vreal)0) - levels[j % LEVEL_COUNT]) / (real)LOSS_OUTPUTS;
+        derivatives[j] = if_present(slope, target);
+        loss += if_present(slope * (x[j] - target), target);
+    }
+    return loss;
+}
+#endif
+
 // A row of weight 0 is absent, even if its loss overflows.
 INLINE vreal weighted(vreal x, vreal row_weight) { return row_weight > R(0.0) ? row_weight * x : (vreal)0; }
 
@@ -46,7 +85,11 @@ INLINE vreal weighted(vreal x, vreal row_weight) { return row_weight > R(0.0) ? 
 INLINE vreal element_loss(int kind, real4 p, vreal *value, vreal target, vreal row_weight) {
     const vreal sum = *value, output = LOSS_FROM_SUMS ? sum : activate(kind, sum, p);
     vreal derivative;
-    const vreal loss = JOIN(loss_, LOSS)(output, target, LOSS_PARAMETERS, &derivative);
+    vreal loss = JOIN(loss_, LOSS)(output, target, LOSS_PARAMETERS, &derivative);
+#ifdef LOSS_BY_KIND
+    if (kind == LOG_DEVIATION) loss = loss_log_deviation(output, target, LOSS_PARAMETERS, &derivative);
+#endif
+    row_weight = if_present(row_weight, target);
     if (!LOSS_FROM_SUMS) derivative *= derivative_at(kind, needs_sum(kind) ? sum : output, p);
     *value = weighted(derivative, row_weight);
     return weighted(loss, row_weight);

@@ -112,7 +112,7 @@ INLINE vreal row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targ
     return JOIN(loss_, LOSS)(kind, p, row, targets, row_weight);
 #else
     vreal loss = 0, mean = 0;
-#ifdef SOFTMAX_CLASSIFIES
+#ifdef LOSS_BY_KIND
     if (kind == SOFTMAX) return loss_categorical_cross_entropy(kind, p, row, targets, row_weight);
 #endif
     if (kind == SOFTMAX) {

@@ -5,7 +5,7 @@
 // weight that is not finite makes that share NaN, which the next step reports as divergence.
 //
 // Arrays are [members][vectors], in the engine's layout; `state` is [members][RULE_STATES][vectors].
-// Defines: RULE, RULE_STATES.
+// Defines: RULE, RULE_STATES, and KEEPS_SIGNS for a monotonic network.
 
 #include "update/reduce.cl"
 #include "update/rules.cl"
@@ -14,7 +14,7 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 // The twins are in encogpy/model/topology.py and encogpy/engines/structs.py.
-enum { PADDING, BIAS, WAVE, WEIGHT, GATE };
+enum { PADDING, BIAS, WAVE, WEIGHT, GATE, POSITIVE_GATE, POSITIVE, NEGATIVE };
 
 typedef struct {
     long patience;
@@ -87,7 +87,12 @@ INLINE vreal moved_weight(vreal weight, vreal role, vreal sum, vreal *state, con
     vreal change = JOIN(rule_, RULE)(role == (real)PADDING ? (vreal)0 : gradient, state, &decision->step);
     change -= decision->decay * charged;
     const vreal rate = role == (real)WAVE ? (vreal)settings->wave_rate : (vreal)1;
+#ifdef KEEPS_SIGNS
+    weight += change * (role == (real)GATE || role == (real)POSITIVE_GATE ? (vreal)settings->gate_rate : rate);
+    return role == (real)NEGATIVE ? at_most(weight, 0) : role >= (real)POSITIVE_GATE ? at_least(weight, 0) : weight;
+#else
     return weight + change * (role == (real)GATE ? (vreal)settings->gate_rate : rate);
+#endif
 }
 
 INLINE bool epoch_is_on_target(Counters now, const Settings *settings) {

@@ -115,7 +115,7 @@ def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
 
 def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
     """Finish a fit with its stored settings."""
-    changed = given(options, (*PLAIN_OPTIONS, "loss", "flat_spot", "dropout", "target_loss", "patience"))
+    changed = given(options, (*PLAIN_OPTIONS, "loss", "quantiles", "flat_spot", "dropout", "target_loss", "patience"))
     if changed or chosen_method(options, None) or options.mpi:
         raise OptionError(
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "

@@ -1,5 +1,6 @@
 """`encogpy train`."""
 
+import argparse
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -27,7 +28,7 @@ from encogpy.formats.tables.reader import STANDARD_INPUT
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, without
-from encogpy.model.losses import as_loss
+from encogpy.model.losses import Quantile, as_loss
 from encogpy.runtime.profile import STATISTICS
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
@@ -35,6 +36,13 @@ from encogpy.training.resuming import Resumption
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
+
+
+def _levels(text: str) -> list[float]:
+    try:
+        return [float(level) for level in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of levels, such as 0.1,0.5,0.9") from None
 
 
 def add_commands(commands: Commands) -> None:
@@ -70,6 +78,9 @@ def add_commands(commands: Commands) -> None:
         "--flat-spot", type=float, metavar="X", help="added to the derivative of sigmoids (Encog adds 0.1)"
     )
     group.add_argument("--dropout", type=float, metavar="SHARE", help="of the hidden units, in training alone")
+    group.add_argument(
+        "--quantiles", type=_levels, metavar="Q[,Q]", help="the levels of the loss quantile (default: 0.05,0.5,0.95)"
+    )
     add_plain_columns(parser, with_target=True)
 
 
@@ -157,6 +168,10 @@ def _trainer(
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot", "dropout")), "method": method}
     if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
+    if options.quantiles:
+        if options.loss not in (None, Quantile.name):
+            raise OptionError(f"--quantiles is for --loss quantile, not --loss {options.loss}.")
+        wanted["loss"] = Quantile(options.quantiles)
 
     if resumption:
         checkpoint = resumption.checkpoint

@@ -114,7 +114,7 @@ def save_data(data: Dataset, path: PathLike) -> None:
             np.savez(stream, **arrays)
         elif data._mark:
             raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
-        elif data._allows_gaps and np.isnan(data.x).any():
+        elif data._lacks_targets or (data._allows_gaps and np.isnan(data.x).any()):
             raise Unwritable(f"these rows have gaps, which a data set keeps only as HDF5 or .npz, not as {suffix}")
         elif suffix == ".csv":
             table = table_of(data, path)

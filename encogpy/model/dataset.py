@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, RowError
-from encogpy.support.arrays import as_numbers, describe_first, require_finite
+from encogpy.support.arrays import as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
 
@@ -16,8 +16,8 @@ class Dataset:
 
     `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
     a single column of whole numbers holds class indices. A row of weight 2 counts as two rows.
-    Arrays are checked but not copied: leave them unchanged while a trainer uses them. With `allow_gaps`, x may hold
-    NaN, which only a network with an embedding takes.
+    Arrays are checked but not copied: leave them unchanged while a trainer uses them. With `allow_gaps`, NaN is a
+    gap. In y it has no share in the loss, and in x only a network with an embedding takes it.
     """
 
     _allows_gaps = False
@@ -29,7 +29,7 @@ class Dataset:
     ) -> None:
         inputs, self._allows_gaps = _table(x, "x", allow_gaps), bool(allow_gaps)
         self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
-        self._y = _table(y, "y")
+        self._y = _table(y, "y", allow_gaps)
         self._names = tuple(tuple(map(str, getattr(side, "columns", ()))) for side in (x, y))
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
@@ -55,6 +55,11 @@ class Dataset:
         taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
         taken._names = self._names
         return marked(taken, self._mark)
+
+    @property
+    def _lacks_targets(self) -> bool:
+        blocks = row_blocks(0, len(self._y), self._y[:1].size)
+        return self._allows_gaps and any(np.isnan(self._y[rows]).any() for rows in blocks)
 
     @property
     def x(self) -> NDArray[Any]:

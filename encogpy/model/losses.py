@@ -1,9 +1,10 @@
 """Losses. Each has a twin in cl/nn/losses.cl, named by its `kernel`."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +37,19 @@ class Loss(ABC):
     def of_outputs(self, outputs: Floats, targets: Floats) -> Floats:
         """Return each element's share of the loss where there are no sums, as for the mean of several networks."""
         return self.measure(outputs, targets)[0]
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether a target may be missing, as NaN."""
+        return not self.needs_row
+
+    def where_present(self, values: Floats, targets: Floats) -> Floats:
+        """Shares or derivatives with 0 for each missing target. A loss of whole rows sees to that itself."""
+        return values if self.needs_row else np.where(np.isnan(targets), 0.0, values)
+
+    def estimates(self, outputs: Floats) -> Floats:
+        """What the outputs say of each target."""
+        return outputs
 
     @property
     def parameters(self) -> tuple[float, ...]:
@@ -151,14 +165,111 @@ class CategoricalCrossEntropy(CrossEntropy):
         return -targets * logarithms, np.exp(logarithms) * targets.sum(axis=-1, keepdims=True) - targets
 
 
+@dataclass(frozen=True)
+class LogDeviation(Loss):
+    """The Gaussian loss of residuals, whose mean is 0. An output is the logarithm of their deviation."""
+
+    name = kernel = "log_deviation"
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        squares = np.square(targets * np.exp(-values))
+        return values + squares / 2, 1 - squares
+
+
+@dataclass(frozen=True)
+class _Distribution(Loss, ABC):
+    """Each target has several outputs, side by side. A row's loss is the mean over its targets."""
+
+    needs_row = True
+
+    @property
+    @abstractmethod
+    def _outputs_per_target(self) -> int: ...
+
+    @abstractmethod
+    def _of_groups(self, groups: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """Take rows by targets by their outputs, and return the losses and their derivatives."""
+
+    @property
+    def takes_gaps(self) -> bool:
+        return True
+
+    def target_width(self, outputs: int) -> int:
+        return outputs // self._outputs_per_target
+
+    def require_suitable(self, outputs: int, activation: Activation) -> None:
+        if outputs % self._outputs_per_target or activation.name == "softmax":
+            raise OptionError(
+                f"The loss {self.name} needs {self._outputs_per_target} outputs for each target, with no softmax. "
+                f"This network has {outputs} of {activation}."
+            )
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        both = self._of_groups(values.reshape(*targets.shape, self._outputs_per_target), targets[..., None])
+        losses, derivatives = (np.where(np.isnan(targets[..., None]), 0.0, own) / targets.shape[1] for own in both)
+        return losses.sum(axis=2), derivatives.reshape(values.shape)
+
+
+@dataclass(frozen=True)
+class Gaussian(_Distribution):
+    """The negative log-likelihood of a normal distribution, given as its mean and the logarithm of its deviation."""
+
+    name = kernel = "gaussian"
+    _outputs_per_target = 2
+
+    def _of_groups(self, groups: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        mean, logarithm = np.split(groups, 2, axis=2)
+        precision = np.exp(-logarithm)
+        z = (mean - targets) * precision
+        return logarithm + z * z / 2 + math.log(math.tau) / 2, np.dstack([z * precision, 1 - z * z])
+
+    def estimates(self, outputs: Floats) -> Floats:
+        return outputs[:, ::2]
+
+
+@dataclass(frozen=True, init=False)
+class Quantile(_Distribution):
+    """The pinball loss, averaged over the `levels`. Each target has an output for each, which learns that quantile."""
+
+    name = kernel = "quantile"
+    levels: tuple[float, ...]
+
+    def __init__(self, levels: float | Iterable[float] = (0.05, 0.5, 0.95)) -> None:
+        listed = levels if isinstance(levels, Iterable) and not isinstance(levels, str) else [levels]
+        checked = tuple(real_number("A quantile's level", level, above=0, below=1) for level in listed)
+        if not 0 < len(checked) == len(set(checked)):
+            raise OptionError(f"Quantile needs one level at least, and each only once, not {list(checked)}.")
+        object.__setattr__(self, "levels", checked)
+
+    @property
+    def _outputs_per_target(self) -> int:
+        return len(self.levels)
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return ()
+
+    @property
+    def constants(self) -> Mapping[str, int | Sequence[float]]:
+        return {"LEVEL_COUNT": len(self.levels), "LEVELS": self.levels}
+
+    def _of_groups(self, groups: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        slopes = ((groups > targets) - np.array(self.levels)) / len(self.levels)
+        return slopes * (groups - targets), slopes
+
+    def estimates(self, outputs: Floats) -> Floats:
+        """Those of the level nearest to the median."""
+        return outputs[:, np.argmin(np.abs(np.array(self.levels) - 0.5)) :: len(self.levels)]
+
+
 _OF_OUTPUTS: dict[str, type[Loss]] = {
-    loss.name: loss for loss in (SquaredError, AbsoluteError, Huber, AtanError, OutputError)
+    loss.name: loss for loss in (SquaredError, AbsoluteError, Huber, AtanError, OutputError, Gaussian, Quantile)
 }
 _CROSS_ENTROPIES: dict[str, type[Loss]] = {"softmax": CategoricalCrossEntropy, "sigmoid": BinaryCrossEntropy}
 LOSS_NAMES = (*_OF_OUTPUTS, "cross_entropy")
 
 
-def as_loss(loss: str | Loss | None, output: Activation, **settings: float) -> Loss:
+def as_loss(loss: str | Loss | None, output: Activation, **settings: Any) -> Loss:
     """Return the loss that `loss` means for a network with this output activation."""
     if isinstance(loss, Loss):
         if not isinstance(loss, CrossEntropy):

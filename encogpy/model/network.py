@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from encogpy.model.encoding import Encoding
 from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.predictor import Predictor
-from encogpy.model.topology import Topology
+from encogpy.model.topology import Monotonicity, Topology
 from encogpy.model.twins import reference
 from encogpy.model.weight_store import WeightStore
 from encogpy.model.wiring import Wiring
@@ -234,6 +235,15 @@ def network_of(
     network._store = WeightStore(np.zeros(topology.weight_count))
     network.encoding, network.weights = encoding, weights
     return network
+
+
+def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> FlatNetwork:
+    """A network with these weights, turned to the signs that they will keep."""
+    if monotonicity is None:
+        return network
+    topology = replace(network._topology, monotonicity=monotonicity)
+    signs, weights = topology.signs(), network._weights
+    return network_of(topology, np.where(signs, signs * np.abs(weights), weights), network.encoding)
 
 
 def in_own_units(network: FlatNetwork, outputs: Floats, *, is_difference: bool = False) -> Floats:

@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from encogpy.support.arrays import Flags, Floats, Integers
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
+RISING_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid", "softplus", "linear")
 
 
 class Role(enum.IntEnum):
@@ -27,6 +28,21 @@ class Role(enum.IntEnum):
     WAVE = 2
     WEIGHT = 3
     GATE = 4
+    # These never change their sign.
+    POSITIVE_GATE = 5
+    POSITIVE = 6
+    NEGATIVE = 7
+
+
+class Monotonicity(NamedTuple):
+    """Where an input's direction is not 0, each output moves by the product of the two as that input grows.
+
+    Hidden neurons rise and fall in turn, and each weight keeps the sign that takes its source's direction to its
+    neuron's. Rectifiers of both directions let a network bend either way.
+    """
+
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,7 @@ class Topology:
     wiring: Wiring
     missing_bits: bytes = b""
     stage: InputStage | None = None
+    monotonicity: Monotonicity | None = None
 
     def __post_init__(self) -> None:
         if len(self.sizes) > MAX_LAYERS:
@@ -85,6 +102,19 @@ class Topology:
         for size, activation in zip(self.sizes[1:], self.activations, strict=True):
             if isinstance(activation, PerNeuron) and len(activation.neurons) != size:
                 raise OptionError(f"{activation} is for {len(activation.neurons)} neurons, and its layer has {size}.")
+        if self.monotonicity:
+            self._require_monotonic(self.monotonicity)
+
+    def _require_monotonic(self, monotonicity: Monotonicity) -> None:
+        *hidden, last = self.activations
+        wavy = [own for own in (*hidden, *[last] * (last.name != "softmax")) if own.name not in RISING_ACTIVATIONS]
+        if wavy:
+            names = ", ".join(RISING_ACTIVATIONS)
+            raise OptionError(f"A monotonic model needs an activation that never falls, not {wavy[0]}: {names}.")
+        has_waves = self.stage and np.take(monotonicity.inputs, self.stage.waved).any()
+        has_classes = last.name == "softmax" and sorted(monotonicity.outputs) != [-1, 1]
+        if has_waves or has_classes or not self.is_stack:
+            raise OptionError("This network's layers or input stage cannot be monotonic.")
 
     def __str__(self) -> str:
         return "-".join(map(str, self.sizes))
@@ -199,7 +229,26 @@ class Topology:
         if self.stage:
             roles[self.layer_weight_count :] = Role.WAVE
             roles[self.layer_weight_count :][: self.stage.gate_count] = Role.GATE
+        if self.monotonicity:
+            is_gate, signs = roles == Role.GATE, self.signs()
+            roles[signs > 0], roles[signs < 0] = Role.POSITIVE, Role.NEGATIVE
+            roles[is_gate & (signs > 0)] = Role.POSITIVE_GATE
         return roles
+
+    def signs(self) -> NDArray[np.int8]:
+        """For each weight, the sign that monotonicity holds it to, or 0."""
+        signs = np.zeros(self.weight_count, np.int8)
+        if not self.monotonicity:
+            return signs
+        sources, stage = np.array(self.monotonicity.inputs), self.stage
+        if stage:
+            sources = sources[stage.columns]
+            sources[len(stage.centers) : stage.wave_features.stop] = 0  # A gap is neither more nor less.
+            signs[self.layer_weight_count :][: stage.gate_count] = np.abs(sources)[: stage.gate_count]
+        for layer in self.layers:
+            directions = np.resize(self.monotonicity.outputs if layer is self.layers[-1] else (1, -1), layer.outputs)
+            layer.matrix(signs)[:, :-1], sources = np.outer(directions, sources), directions
+        return signs
 
     def penalised(self) -> Flags:
         """For each weight, whether L1 and L2 apply to it: they spare the biases and the waves."""

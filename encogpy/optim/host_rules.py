@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encogpy.engines.engine import Rows, Selection
 from encogpy.model.rules import Method, RateRule, Rule, RuleState
@@ -35,6 +36,8 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         change = changes[0] if len(rules) == 1 else np.vstack(changes)
         state = states[0] if len(rules) == 1 else {name: np.vstack([own[name] for own in states]) for name in states[0]}
         weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)
+        if self.engine.job.topology.monotonicity:
+            weights[weights * self._signs < 0] = 0
         return Move(weights, state, loss, self._epoch_share, converged=~self._everyone)
 
     def _change(self, rule: Method, own: slice, loss: Floats, gradient: Floats, state: RuleState) -> Floats:
@@ -52,7 +55,11 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         return change * self._rates if self.engine.job.topology.stage else change
 
     @cached_property
+    def _signs(self) -> NDArray[np.int8]:
+        return self.engine.job.topology.signs()
+
+    @cached_property
     def _rates(self) -> Floats:
         rule, roles = self._config.first_method, self.engine.job.topology.roles()
         assert isinstance(rule, RateRule)
-        return np.select([roles == Role.WAVE, roles == Role.GATE], rule._STAGE_RATES, 1.0)
+        return np.select([roles == Role.WAVE, np.isin(roles, (Role.GATE, Role.POSITIVE_GATE))], rule._STAGE_RATES, 1.0)

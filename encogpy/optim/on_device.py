@@ -95,6 +95,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._planned_steps: tuple[int, list[Launch]] = 0, []
 
         self._defines: Defines = {"RULE": self._rule._name, "RULE_STATES": len(self._state_names)}
+        if engine.job.topology.monotonicity:
+            self._defines = {**self._defines, "KEEPS_SIGNS": True}
         if isinstance(rows, DeviceRows) and not self._is_driven:
             size, order = self._schedule.rows, self._orders.buffer if self._orders else None
             batch = Pass(Mode.GRADIENT, rows, 0, size, self._counter_buffer, size, order, is_training=True)

@@ -26,6 +26,8 @@ def checked_precision(config: TrainingConfig, topology: Topology) -> str:
         raise OptionError("A network with context layers takes all its rows as one sequence. Leave batch_size out.")
     if isinstance(method, Rule):
         return config.precision
+    if topology.monotonicity:
+        raise OptionError(f"{method.name} cannot keep a model monotonic. Use method 'adam' or 'irprop+'.")
     if np.any(config.dropout):
         raise OptionError(f"{method.name} needs the same loss at every step. Leave dropout at 0, or use method 'adam'.")
     if config.flat_spot:

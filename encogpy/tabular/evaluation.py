@@ -61,6 +61,7 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
 def summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
     total = 0.0
     for rows in row_blocks(0, examples.rows, outputs.shape[1]):
-        losses, weights = loss.of_outputs(outputs[rows], examples.y(rows)).sum(axis=1), examples.row_weights(rows)
+        y, weights = examples.y(rows), examples.row_weights(rows)
+        losses = loss.where_present(loss.of_outputs(outputs[rows], y), y).sum(axis=1)
         total += float(losses.sum() if weights is None else weights[weights > 0] @ losses[weights > 0])
     return total

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation
 from encogpy.model.image_losses import ImageLoss
-from encogpy.model.losses import Loss
+from encogpy.model.losses import Gaussian, Loss, Quantile
 from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Backprop, Method
 from encogpy.support.checks import one_of, whole_number
@@ -87,6 +87,11 @@ class FitSettings:
             raise OptionError(f"ensemble times restarts must be at most {_MOST_TRIES:,}.")
         if isinstance(self.loss, ImageLoss):
             raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
+        if getattr(self.loss, "name", self.loss) in (Gaussian.name, Quantile.name):
+            raise OptionError(
+                "fit gives each target one output, and this loss needs several. Use a Trainer, or the effort 'good' "
+                "and predict_interval."
+            )
 
     @property
     def split_kind(self) -> str:

@@ -23,6 +23,7 @@ class Examples:
 
     `member_weights` comes from `as_member_weights`, and multiplies the data's own row weights. Of several `ranks`, this
     one serves its own `rows`, from `first_row` on among `all_rows`. Means and totals are over them all.
+    In those, a row counts by the share of its targets that are present.
     """
 
     _is_numbered = False
@@ -36,12 +37,14 @@ class Examples:
         outputs = topology.sizes[-1]
         loss.require_suitable(outputs, topology.activations[-1])
         self._terms_per_row, self._targets = loss.terms_per_row(outputs), loss.target_width(outputs)
+        self.lacks_targets = data._lacks_targets
         if self.rows:
             self._require_suitable(topology, loss)
 
         largest = 1.0 if data.sample_weight is None else float(data.sample_weight.max(initial=0))
         scales = np.ones(1) if member_weights is None else member_weights.max(axis=1, initial=0).astype(float)
-        own = (self.rows, data.sample_weight is not None, largest if self.rows else 0.0, scales)
+        is_weighted = data.sample_weight is not None or self.lacks_targets
+        own = (self.rows, is_weighted, largest if self.rows else 0.0, scales)
         counts, weighted, all_largest, all_scales = zip(*ranks.gathered(own), strict=True)
         self.all_rows, self.first_row, self.most_rows = sum(counts), sum(counts[: ranks.rank]), max(counts)
         if not 0 < self.all_rows <= MAX_ROWS:
@@ -53,7 +56,8 @@ class Examples:
         self._mean_weights = np.ones(max(1, self.weight_sets))
         self._mean_weights = self._total_weights(0, self.all_rows) / self.all_rows
         if not self._mean_weights.all():
-            raise DataError(f"Member {np.argmin(self._mean_weights)} has no row whose weight is above 0.")
+            lacking = "with a target and a weight above 0" if self.lacks_targets else "whose weight is above 0"
+            raise DataError(f"Member {np.argmin(self._mean_weights)} has no row {lacking}.")
 
     def _require_suitable(self, topology: Topology, loss: Loss) -> None:
         data, inputs = self.data, topology.sizes[0]
@@ -70,6 +74,8 @@ class Examples:
             if self._targets != topology.sizes[-1]:
                 has = f"takes {self._targets} under the loss {loss.name}."
             raise DataError(f"y has {self._y.shape[1]} columns, but the {topology} network {has}")
+        if self.lacks_targets and (self._class_indices or not loss.takes_gaps):
+            require_finite(data.y, "y", "This loss needs whole rows of targets. Leave such rows out")
         if self._class_indices:
             self._require_targets(self._targets - 1, f"a class index from 0 to {self._targets - 1}")
         elif isinstance(loss, CrossEntropy):
@@ -125,15 +131,16 @@ class Examples:
         return weights / float(self._mean_weights[member])
 
     def _over_weights(self, start: int, stop: int, measure: Callable[[Floats], Any]) -> Floats:
-        """Add a measure up over the blocks of each set of row weights."""
+        """Add a measure of each row's weight up, for each set of row weights."""
         totals = np.zeros(self.weight_sets)
-        for member in range(self.weight_sets):
-            blocks = (self.row_weights(rows, member) for rows in row_blocks(*self.own_range(start, stop), 1))
-            totals[member] = sum(measure(block) for block in blocks if block is not None)
+        for rows in row_blocks(*self.own_range(start, stop), 1):
+            present = 1 - np.isnan(self._y[rows]).mean(axis=1) if self.lacks_targets else 1.0
+            for member in range(self.weight_sets):
+                totals[member] += np.sum(measure(np.asarray(self.row_weights(rows, member))) * present)
         return self.ranks.total(totals)
 
     def _total_weights(self, start: int, stop: int) -> Floats:
-        return self._over_weights(start, stop, np.sum) if self.weight_sets else np.full(1, float(stop - start))
+        return self._over_weights(start, stop, np.asarray) if self.weight_sets else np.full(1, float(stop - start))
 
     @np.errstate(over="ignore")
     def given_mean_weights(self) -> Floats:
@@ -146,7 +153,7 @@ class Examples:
         """How many rows weigh more than 0, for each set."""
         if not self.weight_sets:
             return np.full(1, float(self.all_rows))
-        return self._over_weights(0, self.all_rows, np.count_nonzero)
+        return self._over_weights(0, self.all_rows, np.sign)
 
     @property
     def terms(self) -> int:

@@ -40,7 +40,7 @@ class EpochCpuEngine(SingleKernelEngine):
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology
         vector, strip = vector_width(native_width, real), cpu_strip(native_width)
-        layout = CpuLayout(topology, real, vector, strip)
+        layout = CpuLayout(topology, shared.layer_kinds(job), real, vector, strip)
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
         self._scratch_size = layout.scratch_vectors * vector
         group_bytes = max(self._scratch_size, self.packing.size) * real.itemsize

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.defines import kind_of
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
 from encogpy.model.inputs.input_stage import MIXES, InputStage
@@ -47,13 +46,15 @@ class _Places:
 
 
 class CpuLayout:
-    def __init__(self, topology: Topology, real: np.dtype[Any], vector: int, widest_strip: int) -> None:
+    def __init__(
+        self, topology: Topology, kinds: list[int], real: np.dtype[Any], vector: int, widest_strip: int
+    ) -> None:
         self._real, self._vector, self._widest, stage = real, vector, widest_strip, topology.stage
         self._weights, self._scratch = _Places(), _Places(widest_strip)
         dense = np.arange(topology.sizes[0]) if stage is None else _dense_features(stage)
         self.layers = [self._input_layer(len(dense), MIXES * len(stage.waved) if stage else 0)]
-        for layer in topology.layers:
-            self.layers.append(self._layer(layer.outputs, kind_of(layer.activation)))
+        for layer, kind in zip(topology.layers, kinds, strict=True):
+            self.layers.append(self._layer(layer.outputs, kind))
         self.accumulated = self._weights.end
         self.layers[1:] = [layer._replace(biases=self._weights.take(layer.vectors)) for layer in self.layers[1:]]
         self.loss_rows = self._scratch.take(2 * topology.sizes[-1])

@@ -108,7 +108,7 @@ class EpochGpuEngine(OpenCLEngine):
 
     def __init__(self, device: Device, job: Job, shape: EpochShape) -> None:
         topology, real = job.topology, real_type(job.precision)
-        self._shape, self._layout = shape, (layout := GpuLayout(topology, real, shape.block))
+        self._shape, self._layout = shape, (layout := GpuLayout(topology, shared.layer_kinds(job), real, shape.block))
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
         if takes_half(job) and self.queue.limits.has_tensor_cores:
             self.precision = "half"

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.defines import kind_of
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
 from encogpy.model.inputs.input_stage import MIXES, InputStage
@@ -39,9 +38,9 @@ def tile_counts(topology: Topology, block: int) -> list[int]:
 
 
 class GpuLayout:
-    def __init__(self, topology: Topology, real: np.dtype[Any], block: int) -> None:
+    def __init__(self, topology: Topology, kinds: list[int], real: np.dtype[Any], block: int) -> None:
         widths = (*topology.widths, topology.weight_count - topology.layer_weight_count)
-        kinds, tiles = [0, *map(kind_of, topology.activations), 0], [0, *tile_counts(topology, block)]
+        kinds, tiles = [0, *kinds, 0], [0, *tile_counts(topology, block)]
         self.layers: list[QuadLayer] = []
         self.scratch_quads = self.tiles = packed = unit = 0
         places = []

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.defines import function_defines, padded_parameters
+from encogpy.engines.defines import function_defines, kind_of, padded_parameters
 from encogpy.engines.engine import Declined, Job
 from encogpy.engines.structs import dropout_type
 from encogpy.model.activations import Activation, needs_row
 from encogpy.model.features import Feature
-from encogpy.model.losses import SquaredError, as_loss
+from encogpy.model.losses import LogDeviation, SquaredError, as_loss
 from encogpy.model.twins.hashing import DRAWS, dropout_key
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
@@ -17,6 +17,8 @@ from encogpy.support.arrays import Floats
 FEATURES = frozenset({Feature.INPUT_STAGE, Feature.DROPOUT})
 # These are always compiled in, so that the usual networks share one build.
 _USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh")]
+# The twin is in cl/nn/activations.cl.
+_LOG_DEVIATION = -3
 
 
 def require_elementwise_layers(job: Job) -> None:
@@ -24,11 +26,20 @@ def require_elementwise_layers(job: Job) -> None:
         raise Declined(f"does not support a hidden {whole_row[0]} layer")
 
 
+def _learns_deviations(job: Job) -> bool:
+    return job.loss == LogDeviation() and job.topology.activations[-1].name == "linear"
+
+
+def layer_kinds(job: Job) -> list[int]:
+    *hidden, last = map(kind_of, job.topology.activations)
+    return [*hidden, _LOG_DEVIATION if _learns_deviations(job) else last]
+
+
 def shared_defines(job: Job) -> Defines:
-    """A regression and a classifier with their default losses share a build too."""
+    """The losses that `fit` uses share a build too, and the last layer's kind chooses among them."""
     defines = dict(function_defines(job, [*_USUAL, *job.topology.activations]))
-    if job.loss == as_loss(None, job.topology.activations[-1]):
-        defines.update(LOSS=SquaredError.kernel, LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False, SOFTMAX_CLASSIFIES=True)
+    if job.loss == as_loss(None, job.topology.activations[-1]) or _learns_deviations(job):
+        defines.update(LOSS=SquaredError.kernel, LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False, LOSS_BY_KIND=True)
     return defines | {"HAS_STAGE": job.topology.stage is not None}
 
 

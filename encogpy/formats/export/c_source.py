@@ -199,7 +199,9 @@ class _Source:
         scaled = (
             f"u[j] = isnan({x}[j]) ? 0 : fmax{f}(fmin{f}(({x}[j] - centers[j]) / scales[j], {farthest}), -{farthest});"
         )
-        clipped = f"features[j] = u[j] / sqrt{f}(1 + u[j] * u[j] / {self._number(CLIP**2)});"
+        # In this form, rounding never makes it fall.
+        clip = f"{self._number(CLIP)} / sqrt{f}(1 + {self._number(CLIP**2)} / (u[j] * u[j]))"
+        clipped = f"features[j] = u[j] * u[j] > 0 ? copysign{f}({clip}, u[j]) : 0;"
         yield from _block(_for("j", count), [scaled, clipped])
         if len(stage.flagged):
             yield f"{_for('j', len(stage.flagged))} features[{count} + j] = isnan({x}[flagged[j]]) ? 1 : 0;"

@@ -174,9 +174,9 @@ def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, giv
     gaps, centered = graph.node("IsNaN", x), graph.node("Sub", x, graph.constant(stage.centers, given))
     u = graph.cast(graph.node("Div", centered, graph.constant(stage.scales, given)), graph.dtype)
     u = graph.node("Where", gaps, 0, graph.clipped(u, -FARTHEST, FARTHEST))
-    z = graph.node(
-        "Div", u, graph.node("Sqrt", graph.node("Add", graph.node("Div", graph.node("Mul", u, u), CLIP**2), 1))
-    )
+    # In this form, rounding never makes it fall.
+    root = graph.node("Sqrt", graph.node("Add", graph.node("Div", CLIP**2, graph.node("Mul", u, u)), 1))
+    z = graph.node("Mul", graph.node("Sign", u), graph.node("Div", CLIP, root))
     parts = [z, graph.cast(graph.columns(gaps, stage.flagged), graph.dtype)] if len(stage.flagged) else [z]
     before_waves = len(parts)
     if len(stage.ramp_columns):

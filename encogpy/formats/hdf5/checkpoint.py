@@ -165,10 +165,10 @@ def _count(group: Any, name: str, at_least: int = 0) -> int:
 
 def _read_loss(parent: Any, topology: Topology) -> Loss:
     name, settings = _named_settings(parent, "loss")
-    if name not in IMAGE_LOSSES:
-        return as_loss(name, topology.activations[-1], **settings)
-    lists = {key: get_array(parent["loss"], key, "if", (None,)).tolist() for key in ("patch_shape", "sigmas")}
+    lists = {key: get_array(parent["loss"], key, "if", (None,)).tolist() for key in parent["loss"]}
     arguments: dict[str, Any] = settings | lists
+    if name not in IMAGE_LOSSES:
+        return as_loss(name, topology.activations[-1], **arguments)
     return IMAGE_LOSSES[name](**arguments)
 
 

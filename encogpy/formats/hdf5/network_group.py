@@ -1,6 +1,7 @@
 """The `network` group of a model file, but for its weights. docs/file-format.md describes the layout."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,13 +11,13 @@ from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, text
 from encogpy.formats.hdf5.stage_group import read_stage, write_stage
 from encogpy.model.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
-from encogpy.model.topology import MAX_LAYERS, Topology
+from encogpy.model.topology import MAX_LAYERS, Monotonicity, Topology
 from encogpy.model.wiring import Context, Wiring
 from encogpy.support.checks import whole_number
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
-_STAGE = "input_stage"
-FEATURES = (*_WIRINGS, _STAGE)
+_STAGE, _MONOTONIC = "input_stage", "monotonic"
+FEATURES = (*_WIRINGS, _STAGE, _MONOTONIC)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
 
 
@@ -31,6 +32,7 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
         _STAGE: topology.stage is not None,
+        _MONOTONIC: topology.monotonicity is not None,
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
     _write_activations(group, topology.activations)
@@ -38,6 +40,8 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _write_activations(group.create_group("neurons"), neurons)
     if topology.stage:
         write_stage(group.create_group(_STAGE), topology.stage)
+    if topology.monotonicity:
+        put_array(group, "directions", np.concatenate(topology.monotonicity).astype(np.int8))
     if used[_MASK]:
         put_array(group, "missing", np.frombuffer(topology.missing_bits, np.uint8))
     if used[_BIAS]:
@@ -59,6 +63,12 @@ def read_topology(group: Any, features: Collection[str]) -> Topology:
     if stage and any(name in features for name in _WIRINGS):
         raise Unreadable("it has an input stage, which only a plain stack of layers can have")
     topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features), stage=stage)
+    if _MONOTONIC in features:
+        directions = get_array(group, "directions", "i", (sizes[0] + sizes[-1],)).tolist()
+        inputs, outputs = tuple(directions[: sizes[0]]), tuple(directions[sizes[0] :])
+        if not (set(inputs) <= {-1, 0, 1} and set(outputs) <= {-1, 1}):
+            raise Unreadable("the directions of its monotonic inputs are out of range")
+        topology = replace(topology, monotonicity=Monotonicity(inputs, outputs))
     if _MASK not in features:
         return topology
     bits = get_array(group, "missing", "u", (-(-topology.weight_count // 8),))

@@ -120,8 +120,8 @@ class Expansion:
         self._stage, self._own = stage, stage.parameters(weights)
         gaps = np.isnan(x)
         self._u = u = np.where(gaps, 0, np.clip((x - stage.centers) / stage.scales, -FARTHEST, FARTHEST))
-        self._shrinkage = 1 / np.sqrt(1 + np.square(u / CLIP))
-        z = u * self._shrinkage
+        with np.errstate(divide="ignore", over="ignore"):
+            z = np.copysign(CLIP / np.sqrt(1 + np.square(CLIP / u)), u)  # In this form, rounding never makes it fall.
         # Waved columns by rows by waves.
         self._z = z.T[stage.waved, :, None]
         self._angles = self._z * (2 * math.pi * self._own.frequencies[:, None]) + self._own.phases[:, None]
@@ -161,7 +161,7 @@ class Expansion:
         if len(stage.waved):
             by_angles = self._through_waves(by_features)[1]
             by_z[:, stage.waved] += 2 * math.pi * (by_angles * self._own.frequencies[:, None]).sum(axis=2).T
-        by_u, u = by_z * self._shrinkage**3, self._u[:, stage.ramp_columns]
+        by_u, u = by_z * (1 + np.square(self._u / CLIP)) ** -1.5, self._u[:, stage.ramp_columns]
         inside = (np.sign(u - stage.ramp_lows) + np.sign(stage.ramp_highs - u)) / 2
         steepness = self._factors[ramps] * stage.ramp_gains / (stage.ramp_highs - stage.ramp_lows)
         np.add.at(by_u.T, stage.ramp_columns, (by_features[:, ramps] * inside * steepness).T)

@@ -133,6 +133,8 @@ def summed_loss(
     x, y, row_weights = block
     trace = _Trace(topology, weights, x, masks)
     terms, delta = loss.measure(trace.sums[-1] if loss.from_sums else trace.outputs, y)
+    if np.isnan(y).any():
+        terms, delta = loss.where_present(terms, y), loss.where_present(delta, y)
     if row_weights is not None:
         # A row of weight 0 is absent, even if its loss overflows.
         column = row_weights[:, None]
@@ -147,14 +149,15 @@ def summed_loss(
 
 
 @np.errstate(all="ignore")
-def curvature(topology: Topology, loss: Loss, weights: Floats, x: Floats, row_weights: Floats | None) -> Floats:
+def curvature(topology: Topology, loss: Loss, weights: Floats, block: tuple[Floats, Floats, Floats | None]) -> Floats:
     """Return JᵀJ over a block of rows, where J has the derivatives of every output by the weights.
 
     That is half the Gauss-Newton matrix of the summed squared error. For a cross-entropy, J is
     scaled so that the same holds.
     """
+    x, y, row_weights = block
     if row_weights is not None:
-        x, row_weights = x[row_weights > 0], row_weights[row_weights > 0]
+        x, y, row_weights = x[row_weights > 0], y[row_weights > 0], row_weights[row_weights > 0]
     trace = _Trace(topology, weights, x)
     total, by_weights = np.zeros((len(weights), len(weights))), np.empty((len(x), len(weights)))
     for output, unit in enumerate(np.eye(topology.sizes[-1])):
@@ -164,7 +167,7 @@ def curvature(topology: Topology, loss: Loss, weights: Floats, x: Floats, row_we
         elif isinstance(loss, CrossEntropy):
             delta = np.sqrt(delta / 2)
         if row_weights is not None:
-            delta = delta * np.sqrt(row_weights)[:, None]
+            delta = delta * np.sqrt(row_weights * ~np.isnan(y[:, output]))[:, None]
         for layer, deltas in trace.deltas(delta):
             products = deltas[:, :, None] * trace.slots[:, None, layer.sources]
             by_weights[:, layer.offset : layer.offset + layer.weight_count] = products.reshape(-1, layer.weight_count)

@@ -37,7 +37,7 @@ _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
     topology, on_host = engine.job.topology, partial(_on_host, engine.job, examples)
-    is_plain = examples.rows and not topology.features
+    is_plain = examples.rows and not (topology.features or examples.lacks_targets)
     dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else on_host
 
     def curvature(weights: Floats, member: int) -> Floats:
@@ -63,7 +63,8 @@ def _on_host(job: Job, rows: Examples, weights: Floats, member: int) -> Floats:
     total, x = np.zeros((len(weights), len(weights))), inputs_of(job.topology, weights, rows, rows.rows)
     # A block has a thousand rows at least, or adding up the blocks would take longer than their products.
     for block in row_blocks(0, rows.rows, min(len(weights), 512)):
-        total += reference.curvature(job.topology, job.loss, weights, x(block), rows.row_weights(block, member))
+        values = x(block), rows.y(block), rows.row_weights(block, member)
+        total += reference.curvature(job.topology, job.loss, weights, values)
     return total
 
 
