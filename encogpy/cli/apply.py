@@ -17,8 +17,8 @@ from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import LOSS_NAMES, as_loss
 from encogpy.model.network import in_own_units, labels_of
 from encogpy.support.arrays import Floats
-from encogpy.tabular import evaluation, plots
-from encogpy.tabular.importance import importance
+from encogpy.tabular.insight import evaluation, plots
+from encogpy.tabular.insight.importance import importance
 from encogpy.tabular.report import printable
 from encogpy.training.prediction import device_for, raw_outputs
 

@@ -29,9 +29,9 @@ from encogpy.model.ensemble import Model, members_of
 from encogpy.model.methods import as_method
 from encogpy.tabular import report
 from encogpy.tabular.fit import fit_table
+from encogpy.tabular.learning.table_training import Checkpoints
 from encogpy.tabular.settings import EFFORTS, TASKS, FitSettings
 from encogpy.tabular.splits import SPLITS
-from encogpy.tabular.table_training import Checkpoints
 
 
 def _sizes(text: str) -> list[int]:

@@ -24,15 +24,16 @@ from encogpy.model.network import in_own_units
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Integers
-from encogpy.tabular import plots, report
+from encogpy.tabular import report
 from encogpy.tabular.columns import FAR_OUTLIERS
-from encogpy.tabular.evaluation import output_names
+from encogpy.tabular.insight import plots
+from encogpy.tabular.insight.evaluation import output_names
+from encogpy.tabular.insight.scores import Predictions
+from encogpy.tabular.learning.quick import QuickTraining
+from encogpy.tabular.learning.search import Search
+from encogpy.tabular.learning.table_training import Checkpoints, TableTraining
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.quick import QuickTraining
-from encogpy.tabular.scores import Predictions
-from encogpy.tabular.search import Search
 from encogpy.tabular.settings import FitSettings, Names
-from encogpy.tabular.table_training import Checkpoints, TableTraining
 from encogpy.training.prediction import device_for, raw_outputs
 
 

@@ -13,10 +13,10 @@ from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.fit import training_for
+from encogpy.tabular.learning.table_training import Trained
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS, ScoringFolds
-from encogpy.tabular.table_training import Trained
 
 # Rows that are too few to hold some out are repeated until there are this many.
 _ROWS_WHEN_REPEATED = 100

@@ -11,7 +11,7 @@ from encogpy.model.losses import Gaussian, Loss, Quantile
 from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Backprop, Method
 from encogpy.support.checks import one_of, whole_number
-from encogpy.tabular.recipes import FEW_ROWS
+from encogpy.tabular.learning.recipes import FEW_ROWS
 from encogpy.tabular.splits import FOLDS, SPLITS
 
 Names: TypeAlias = str | int | Iterable[str | int]

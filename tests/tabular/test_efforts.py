@@ -13,8 +13,8 @@ from sklearn.metrics import r2_score
 import encogpy as eg
 from encogpy.model.ensemble import weights_of
 from encogpy.model.inputs.thresholds import threshold_edges
-from encogpy.tabular.blending import widened
-from encogpy.tabular.recipes import RECIPES, TableSize
+from encogpy.tabular.learning.blending import widened
+from encogpy.tabular.learning.recipes import RECIPES, TableSize
 
 pytestmark = needs_opencl
 # For what does not depend on the recipes' size.

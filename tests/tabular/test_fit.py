@@ -18,8 +18,8 @@ from sklearn import metrics
 
 import encogpy as eg
 from encogpy.model.data.table import as_table
+from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.scores import Predictions
 from encogpy.tabular.settings import FitSettings
 
 QUICK = {"device": "numpy", "hidden": 6, "iterations": 40, "verbose": False}

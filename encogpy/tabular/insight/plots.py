@@ -10,8 +10,8 @@ import numpy as np
 
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
-from encogpy.tabular.importance import Importance
-from encogpy.tabular.scores import Predictions
+from encogpy.tabular.insight.importance import Importance
+from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.results import FitResult
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")

@@ -17,7 +17,7 @@ from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.losses import CrossEntropy, Loss
 from encogpy.model.network import in_own_units, labels_of, topology_of
 from encogpy.support.arrays import Floats, row_blocks
-from encogpy.tabular.scores import Predictions
+from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
 
 

@@ -10,9 +10,9 @@ from encogpy.errors import DivergenceError
 from encogpy.model.ensemble import members_of
 from encogpy.model.network import FlatNetwork, topology_of
 from encogpy.support.arrays import Flags, Integers
+from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import HIDDEN, LARGE_TABLE
-from encogpy.tabular.table_training import Checkpoints, TableTraining, Trained
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 

@@ -15,7 +15,7 @@ from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model
 from encogpy.model.losses import Loss
 from encogpy.support.arrays import Floats
-from encogpy.tabular.evaluation import summed_loss
+from encogpy.tabular.insight.evaluation import summed_loss
 from encogpy.training.prediction import device_for, outputs_on
 
 REPEATS = 5

@@ -25,13 +25,13 @@ from encogpy.model.rules import Adam, RateRule
 from encogpy.model.schedules import Cosine
 from encogpy.model.train_state import Stopping
 from encogpy.support.arrays import Flags, Floats
-from encogpy.tabular.blending import can_blend, widened
 from encogpy.tabular.derived import mean_targets
+from encogpy.tabular.learning.blending import can_blend, widened
+from encogpy.tabular.learning.recipes import RECIPES, Recipe, TableSize
+from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
 from encogpy.tabular.problem import Problem
-from encogpy.tabular.recipes import RECIPES, Recipe, TableSize
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import half_of
-from encogpy.tabular.table_training import Checkpoints, TableTraining, Trained
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 

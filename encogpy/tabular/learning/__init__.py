@@ -1,0 +1,1 @@
+"""Which networks `fit` trains on a table, and which of them it keeps."""
