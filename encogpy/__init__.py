@@ -20,6 +20,7 @@ from encogpy.errors import (
 from encogpy.formats.data import load_data, save_data
 from encogpy.formats.models import load, save
 from encogpy.formats.tables.reader import read_table
+from encogpy.model import predictor as _predictor
 from encogpy.model.activations import Activation
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding
@@ -34,10 +35,16 @@ from encogpy.model.schedules import Cosine
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
 from encogpy.tabular.fit import fit
+from encogpy.tabular.insight import questions as _questions
+from encogpy.tabular.retraining import refit as _refit
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
+
+_predictor.Predictor._table_work = _predictor.TableWork(
+    _questions.score, _questions.importance, _questions.partial_dependence, _questions.explain, _refit
+)
 
 __all__ = [
     "MSSSIM",

@@ -1,21 +1,18 @@
 """`encogpy predict` and `encogpy evaluate`."""
 
+import argparse
 import json
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data, note
-from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table
-from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data
+from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table, note_rows_outside
+from encogpy.cli.outputs import Columns, add_csv_output, kept_columns, require_csv_destination, write_csv
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
-from encogpy.model.data.table import Table, listed
-from encogpy.model.encoding import rows_text
-from encogpy.model.ensemble import Ensemble, Model, members_of
+from encogpy.model.ensemble import Ensemble, Model
 from encogpy.model.losses import LOSS_NAMES, as_loss
-from encogpy.model.network import in_own_units, labels_of
+from encogpy.model.predictor import labels_of
 from encogpy.support.arrays import Floats
 from encogpy.tabular.insight import evaluation, plots
 from encogpy.tabular.insight.importance import importance
@@ -23,11 +20,21 @@ from encogpy.tabular.report import printable
 from encogpy.training.prediction import device_for, raw_outputs
 
 
+def _threshold(text: str) -> float | str:
+    try:
+        return text if text == "f1" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a probability nor f1") from None
+
+
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, predict)
     add_model_and_data(parser)
     add_csv_output(parser)
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
+    parser.add_argument(
+        "--threshold", type=_threshold, metavar="P", help="call the positive class from this probability on, or f1"
+    )
     parser.add_argument("--spread", action="store_true", help="add the deviation between an ensemble's members")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.9")
     parser.add_argument("--calibration", metavar="DATA", help="base the interval on these rows, not on those of fit")
@@ -56,42 +63,35 @@ def predict(options: Options) -> None:
             raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
         model.calibrate(examples_for(model, options, options.calibration))
     half_widths = None if options.interval is None else model._half_widths(options.interval)
+    threshold = model._threshold(options.threshold)
 
     x, table = inputs_and_table(model, options)
-    _note_rows_outside(model, x, table)
+    note_rows_outside(model, x, table)
     kept = kept_columns(table, options.keep)
     device = device_for(model, len(x), options.device, options.engine)
-    mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread)
-    columns = _predicted_columns(model, mean, spread, options)
+    mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread or half_widths is not None)
+    columns = _predicted_columns(model, mean, spread, threshold, options)
     if half_widths is not None:
-        for (name, values), width in zip(columns[: len(half_widths)], half_widths, strict=True):
-            columns += [(f"{name}_low", values - width), (f"{name}_high", values + width)]
+        lows, highs = model._interval(half_widths, x, mean, spread)
+        for name, low, high in zip(evaluation.column_names(model), lows.T, highs.T, strict=True):
+            columns += [(f"{name}_low", low), (f"{name}_high", high)]
     write_csv(options.output, kept, columns, "_predicted")
 
 
-def _note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:
-    if not (outside := model.encoding._outside(x) if model.encoding else {}):
-        return
-    rows = np.flatnonzero(np.logical_or.reduce(list(outside.values())))
-    first = table.place(int(rows[0])) if table else f"row {rows[0]} (counting from 0)"
-    note(
-        f"{rows_text(len(rows))} {'lies' if len(rows) == 1 else 'lie'} outside the training range of "
-        f"{listed(list(outside), 5)}, the first at {first}. Predictions and intervals are less sure there."
-    )
-
-
-def _predicted_columns(model: Model, mean: Floats, spread: Floats, options: Options) -> list[tuple[str, NDArray[Any]]]:
-    first, encoding, names = members_of(model)[0], model.encoding, evaluation.output_names(model)
-    columns: list[tuple[str, NDArray[Any]]] = []
+def _predicted_columns(
+    model: Model, mean: Floats, spread: Floats, threshold: float | None, options: Options
+) -> Columns:
+    encoding, names = model.encoding, evaluation.column_names(model)
+    columns: Columns = []
     if encoding is not None and encoding.classes is not None:
-        columns.append((encoding.targets[0], np.array(names, dtype=object)[labels_of(mean)]))
-        names = [f"{encoding.targets[0]}_{label}" for label in names]
+        labels = np.array(evaluation.output_names(model), dtype=object)
+        columns.append((encoding.targets[0], labels[labels_of(mean, model._positive, threshold)]))
+    elif threshold is not None:
+        columns.append(("label", labels_of(mean, model._positive, threshold)))
     if not columns or options.proba or options.spread:
-        columns += zip(names, in_own_units(first, mean).T, strict=True)
+        columns += zip(names, model._in_own_units(mean).T, strict=True)
     if options.spread:
-        columns += zip(
-            [f"{name}_spread" for name in names], in_own_units(first, spread, is_difference=True).T, strict=True
-        )
+        columns += zip([f"{name}_spread" for name in names], model._spread_in_own_units(mean, spread).T, strict=True)
     return columns
 
 
@@ -99,12 +99,13 @@ def evaluate(options: Options) -> None:
     """Print a model's loss and scores on rows that have their targets."""
     stored, checkpoint = load_with_checkpoint(options.model)
     model = predictor_of(stored, checkpoint)
-    if options.plot is not None:
-        plots.require_plottable(options.plot)
+    plots.require_plottable(options.plot)
     data = examples_for(model, options, options.data)
     loss = as_loss(options.loss or (checkpoint.config.loss if checkpoint else None), model.activations[-1])
     mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)
     shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
+    if predictions.has_two_classes:
+        shown |= {"threshold": predictions.threshold, "positive": model.encoding.positive if model.encoding else 1}
     baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding._by_name else {}
     ranking = importance(model, data, loss, options.device, options.engine) if options.importance else None
     if options.plot is not None:

@@ -68,10 +68,10 @@ def add_long_run(parser: Parser) -> None:
     parser.add_argument("--memory-limit", type=_bytes, metavar="SIZE", help="on the device: bytes, or as in 500M or 2G")
 
 
-def add_model_and_data(parser: Parser) -> None:
+def add_model_and_data(parser: Parser, with_engine: bool = True) -> None:
     parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint: .h5, .eg or .net")
     parser.add_argument("data", metavar="DATA", help="a table, - for standard input, or .h5, .npz, .egb, .data or .dt")
-    add_device(parser)
+    add_device(parser, with_engine)
 
 
 def require_not_an_input(output: str, *inputs: str | None, role: str = "data") -> None:

@@ -10,7 +10,7 @@ from encogpy.formats.models import MODEL_SUFFIXES, load_with_checkpoint, predict
 from encogpy.model.data.table import listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import row_weights
-from encogpy.tabular.problem import indices_of
+from encogpy.tabular.roles import indices_of
 
 
 def add_commands(commands: Commands) -> None:

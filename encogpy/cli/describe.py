@@ -48,6 +48,13 @@ def info(options: Options) -> None:
     elif encoding:
         lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
         lines["classes"] = listed(encoding._targets[0].categories, 100) or None
+        lines["positive"] = encoding.positive
+        lines["logarithms"] = (
+            listed([c.name for c in (*encoding._used, *encoding._targets) if c.is_logarithmic]) or None
+        )
+    if made := model._provenance:
+        lines.update(effort=made.settings.get("effort"), monotonic=made.settings.get("monotonic") or None)
+    lines |= {f"held_out_{name}": f"{own:.6g}" for name, own in (model.scores or {}).items() if isinstance(own, float)}
     if checkpoint:
         planned, best = checkpoint.stopping.last_iteration, checkpoint.best
         lines["diverged"] = int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None

@@ -1,10 +1,11 @@
-"""`encogpy fit`."""
+"""`encogpy fit` and `encogpy refit`."""
 
 import argparse
 import io
 import json
+import re
 from contextlib import redirect_stderr
-from dataclasses import asdict, fields, replace
+from dataclasses import fields
 from functools import partial
 
 from encogpy.cli.arguments import (
@@ -17,20 +18,20 @@ from encogpy.cli.arguments import (
     note_columns,
     require_not_an_input,
 )
-from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options
+from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
 from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
 from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
-from encogpy.formats.models import LEGACY_SUFFIXES, require_model_destination, save, suffix_of
+from encogpy.formats.models import LEGACY_SUFFIXES, load, require_model_destination, save, suffix_of
 from encogpy.formats.tables.options import TableOptions
 from encogpy.model.activations import NAMES
 from encogpy.model.ensemble import Model, members_of
-from encogpy.model.methods import as_method
-from encogpy.tabular import report
+from encogpy.tabular import report, retraining
 from encogpy.tabular.fit import fit_table
 from encogpy.tabular.learning.table_training import Checkpoints
-from encogpy.tabular.settings import EFFORTS, TASKS, FitSettings
+from encogpy.tabular.records import recorded, settings_in
+from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
 from encogpy.tabular.splits import SPLITS
 
 
@@ -41,8 +42,29 @@ def _sizes(text: str) -> list[int]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of sizes, such as 32,16") from None
 
 
+def _directions(text: str) -> list[tuple[str, int]]:
+    if not re.fullmatch(r"(.+?[=:][-+]?1)(,.+?[=:][-+]?1)*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a column with its direction, such as area=+1 or age=-1")
+    return [(name, int(direction)) for name, direction in re.findall(r"(.+?)[=:]([-+]?1)(?:,|$)", text)]
+
+
 def add_commands(commands: Commands) -> None:
     _add_options(add_command(commands, fit))
+
+    parser = add_command(commands, refit)
+    parser.add_argument("model", metavar="MODEL", help="a model that fit has made")
+    parser.add_argument("table", metavar="TABLE", help="with all the columns that it uses")
+    parser.add_argument("-o", "--output", metavar="NEW", required=True, help="where to save the new model")
+    parser.add_argument("--validation", metavar="TABLE", help="in place of a split")
+    _add_reporting(parser)
+    add_device(parser)
+    add_table_options(parser)
+
+
+def _add_reporting(parser: Parser) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
+    parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
 
 
 def _add_options(parser: Parser) -> None:
@@ -54,15 +76,27 @@ def _add_options(parser: Parser) -> None:
         "-o", "--output", metavar="MODEL", required=True, help="where to save it: .h5, or as `convert` can"
     )
     parser.add_argument("--effort", choices=EFFORTS, help="quick (default), or good and best for better models")
-    parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
-    parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
+    _add_reporting(parser)
     add_long_run(parser)
     add_device(parser)
 
     columns = add_column_roles(parser)
     columns.add_argument("--task", choices=TASKS, help="default: classification for labels and for codes such as 0/1")
     columns.add_argument("--balanced", action="store_true", help="let every class weigh the same in training")
+    columns.add_argument("--positive", metavar="LABEL", help="of two classes (default: 1 or True, or else the rarer)")
+    columns.add_argument(
+        "--transform",
+        choices=TRANSFORMS,
+        help="log learns a positive target's logarithm (default: auto, none if quick)",
+    )
+    columns.add_argument(
+        "--monotonic",
+        action="append",
+        default=[],
+        type=_directions,
+        metavar="COL=+1",
+        help="the prediction never falls as this column grows, or with -1 never rises",
+    )
 
     held_out = parser.add_argument_group("held-out rows", "They stop the training, and give the scores.")
     held_out.add_argument("--split", choices=SPLITS, help="default: random")
@@ -94,23 +128,23 @@ def _record_of(options: Options) -> FitRecord:
     """The settings as a checkpoint stores them. They name no file and no device."""
     record = given(options, tuple(field.name for field in (*fields(FitSettings), *fields(TableOptions))))
     if method := chosen_method(options, None, "irprop+" if options.effort in (None, "quick") else "adam"):
-        record["method"] = {"name": method.name, **asdict(method)}
+        record["method"] = recorded(method)
+    record["monotonic"] = dict(pair for pairs in options.monotonic for pair in pairs)
     if suffix_of(options.output) in LEGACY_SUFFIXES:
         if options.effort not in (None, "quick"):
             raise OptionError(
                 f"{options.output} cannot hold the input stage of --effort {options.effort}. Save it as .h5."
             )
+        if options.transform == "log":
+            raise OptionError(f"{options.output} cannot hold the logarithm of --transform log. Save it as .h5.")
         record.setdefault("ensemble", 1)
     return record | {"validation": options.validation is not None, "json": options.json}
 
 
 def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
-    keywords, reading = (
-        {f.name: record[f.name] for f in fields(kind) if f.name in record} for kind in (FitSettings, TableOptions)
+    return settings_in(record), TableOptions(
+        **{f.name: record[f.name] for f in fields(TableOptions) if f.name in record}
     )
-    if method := dict(keywords.get("method", {})):
-        keywords["method"] = replace(as_method(method.pop("name")), **method)
-    return FitSettings.of(**keywords), TableOptions(**reading)
 
 
 def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
@@ -151,8 +185,25 @@ def _fit(
     checkpoints = Checkpoints(state, options.checkpoint_every, record, on_saved, resumed, further)
     tables, placement = (options.table, options.validation), given(options, PLACEMENT)
     model = fit_table(*tables, *_settings_in(record), placement, options.plot, not options.quiet, None, checkpoints)
+    _save_and_report(model, options, bool(record.get("json")))
+
+
+def refit(options: Options) -> None:
+    """Make a new model from a table, by the settings and the column roles of an earlier one."""
+    require_model_destination(options.output)
+    for path in (options.output, hdf5_beside(options.output)):
+        require_not_an_input(path, options.table, options.validation)
+    reading = {
+        name: value for name, value in vars(table_options(options)).items() if value != getattr(TableOptions(), name)
+    }
+    keywords = reading | given(options, ("validation", "plot", "device", "engine"))
+    model = retraining.refit(load(options.model), options.table, verbose=not options.quiet, **keywords)
+    _save_and_report(model, options, options.json)
+
+
+def _save_and_report(model: Model, options: Options, as_json: bool) -> None:
     with kept_if_refused(options.output, partial(save, model)):
         save(model, options.output)
     note_columns(model, options.output)
     assert model.scores is not None
-    print(json.dumps(model.scores) if record.get("json") else report.scores_text(model.scores))
+    print(json.dumps(model.scores) if as_json else report.scores_text(model.scores))

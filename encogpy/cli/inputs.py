@@ -14,7 +14,7 @@ from encogpy.model.data.table import Table, listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Model
 from encogpy.support.arrays import Floats, as_inputs
-from encogpy.tabular.problem import indices_of
+from encogpy.tabular.roles import indices_of
 
 
 def add_column_list(group: argparse._ActionsContainer, flag: str, help: str) -> None:
@@ -107,8 +107,13 @@ def _from_table(model: Model, options: Options, path: str) -> Dataset:
     return Dataset(x, y)
 
 
+def note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:
+    if model.encoding and (text := model.encoding._range_note(x, place=table.place if table else None)):
+        note(text)
+
+
 def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | None]:
-    """The encoded inputs of `predict`, and their table if they came from one."""
+    """The encoded inputs of DATA, and their table if they came from one."""
     if holds_arrays(options, options.data):
         if options.keep:
             raise OptionError(f"--keep needs a table, and {options.data} holds arrays.")

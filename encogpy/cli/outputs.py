@@ -12,7 +12,7 @@ from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.models import suffix_of
 from encogpy.formats.tables.csv_writer import csv_blocks
 from encogpy.model.data.table import Table
-from encogpy.tabular.problem import indices_of
+from encogpy.tabular.roles import indices_of
 
 Columns: TypeAlias = list[tuple[str, NDArray[Any]]]
 

@@ -27,15 +27,22 @@ from encogpy.formats.models import load_with_checkpoint, predictor_of, require_m
 from encogpy.formats.tables.reader import STANDARD_INPUT
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
-from encogpy.model.ensemble import Ensemble, Model, without
+from encogpy.model.ensemble import Ensemble, Model, weights_of, without
 from encogpy.model.losses import Quantile, as_loss
+from encogpy.model.rules import Rule
 from encogpy.runtime.profile import STATISTICS
+from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 from encogpy.training.resuming import Resumption
 from encogpy.training.trainer import Trainer
 
 _DEFAULT_ITERATIONS = 1000
+_EARLY_STOPPING = (
+    "this model is from fit, so it keeps its training options, and a fifth of the rows is held out to stop it early. "
+    "--no-early-stopping trains on all of them, and `encogpy refit` starts anew"
+)
+_NO_STOPPING = "there are too few rows to hold some out, so nothing stops this model from overfitting them"
 
 
 def _levels(text: str) -> list[float]:
@@ -72,6 +79,12 @@ def add_commands(commands: Commands) -> None:
     stopping.add_argument("--target-loss", type=float, metavar="LOSS", help="stop at this training loss")
     stopping.add_argument("--validation", metavar="FILE", help="keep the weights that do best on this data")
     stopping.add_argument("--patience", type=int, metavar="N", help="stop after N iterations with no new best")
+    stopping.add_argument(
+        "--no-early-stopping",
+        dest="early_stopping",
+        action="store_false",
+        help="train a model of fit on all the rows, with none held out to stop it",
+    )
 
     group = add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
     group.add_argument(
@@ -100,10 +113,21 @@ def train(options: Options) -> None:
             require_not_an_input(path, options.data, options.validation)
     data = _own_share(net, options, options.data)
     validation = None if options.validation is None else _own_share(net, options, options.validation)
+    stored, patience = _stored_options(net, checkpoint, sum(options.ranks.gathered(len(data))))
+    # A run that began on all these rows goes on with them.
+    is_begun = patience and checkpoint and Resumption(net, checkpoint, data, options.ranks).has_same_data
+    if not options.early_stopping or (is_begun and validation is None):
+        patience = None
+    if patience and validation is None:
+        data, validation = retraining.with_a_fifth_held_out(data, options.ranks)
+        if not options.quiet:
+            note(_NO_STOPPING if validation is None else _EARLY_STOPPING)
 
     resumption = Resumption(net, checkpoint, data, options.ranks) if checkpoint else None
-    trainer = _trainer(options, net, data, validation, resumption)
+    trainer = _trainer(options, net, data, validation, resumption, stored)
     told = replace(trainer._run.stopping, **given(options, ("target_loss", "patience", "checkpoint_every")))
+    if validation is not None and not (told.patience or told.last_iteration):
+        told = replace(told, patience=patience)
     if not options.quiet:
         how = ", in slices" if trainer.streaming else ""
         how += f", on each of {options.ranks.size} ranks" if options.mpi else ""
@@ -130,11 +154,17 @@ def train(options: Options) -> None:
             trainer.save(state)
             note_how_to_go_on(options, options.data, output, trainer.iteration, with_reading=True)
         raise
-    if net._calibration and not options.quiet:
+    if net._calibration and not net._calibration_for(weights_of(net)) and not options.quiet:
         note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
     _print_results(result if isinstance(result, list) else [result])
     if trainer.profile:
         print(trainer.profile.table(options.profile), file=sys.stderr)
+
+
+def _stored_options(net: Model, checkpoint: Checkpoint | None, rows: int) -> tuple[dict[str, Any], int | None]:
+    """Those of the checkpoint, or else of `fit`. A model of `fit` has a patience too."""
+    options, patience = retraining.further_options(net, rows) if retraining.is_fitted(net) else ({}, None)
+    return checkpoint.config.as_options() if checkpoint else options, patience
 
 
 def _own_share(net: Model, options: Options, path: str) -> Dataset:
@@ -154,18 +184,28 @@ def _print_results(results: list[FitResult]) -> None:
 
 
 def _trainer(
-    options: Options, net: Model, data: Dataset, validation: Dataset | None, resumption: Resumption | None
+    options: Options,
+    net: Model,
+    data: Dataset,
+    validation: Dataset | None,
+    resumption: Resumption | None,
+    stored: dict[str, Any],
 ) -> Any:
     kind: Any = EnsembleTrainer if isinstance(net, Ensemble) else Trainer
     placement = given(options, PLACEMENT) | {"profile": options.profile is not None}
     checkpoint = resumption.checkpoint if resumption else None
-    stored = checkpoint.config.as_options() if checkpoint else {}
     method: Any = stored.get("method")
     if isinstance(method, tuple):
         method = tuple(chosen_method(options, own) for own in method)
     else:
         method = chosen_method(options, method) or "irprop+"
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot", "dropout")), "method": method}
+    if not checkpoint and stored.get("method") and not isinstance(method, Rule):
+        # What only a rule can take is dropped, unless it was asked for.
+        wanted = {name: own for name, own in wanted.items() if name not in ("batch_size", "dropout", "l1")}
+        wanted |= given(options, ("batch_size", "dropout", "l1"))
+    if not checkpoint and getattr(method, "bayesian", False):
+        wanted["l2"] = options.l2 or 0.0
     if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
     if options.quantiles:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.errors import OptionError
+from encogpy.model.fitted.spread import Spread
 from encogpy.support.arrays import Floats
 
 # With this many residuals, a 90% interval's coverage is known to a fifth of a point.
-_MOST_RESIDUALS = 20_000
+MOST_RESIDUALS = 20_000
 
 
 def digest_of(weights: Floats) -> bytes:
@@ -19,32 +20,40 @@ def digest_of(weights: Floats) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Targets less predictions, as rows by targets, with their row weights. They hold for the weights of `digest`."""
+    """Targets less predictions, as rows by targets, with their row weights. They hold for the weights of `digest`.
+
+    They are between logarithms where the model learns those, NaN where the target was missing, and divided by the
+    row's deviation if there is a `spread`.
+    """
 
     residuals: Floats
     row_weights: Floats
     digest: bytes
+    spread: Spread | None = None
 
     @classmethod
-    def of(cls, residuals: Floats, row_weights: Floats | None, weights: Floats) -> "Calibration":
+    def of(
+        cls, residuals: Floats, row_weights: Floats | None, weights: Floats, spread: Spread | None = None
+    ) -> "Calibration":
         row_weights = np.ones(len(residuals)) if row_weights is None else np.asarray(row_weights, np.float64)
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(row_weights))[:_MOST_RESIDUALS]
-        return cls(residuals[rows], row_weights[rows] / row_weights[rows].max(), digest_of(weights))
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(row_weights))[:MOST_RESIDUALS]
+        return cls(residuals[rows], row_weights[rows] / row_weights[rows].max(), digest_of(weights), spread)
 
     def half_widths(self, level: float) -> Floats:
         """For each target, the size that a new residual stays within with this probability."""
-        weights = self.row_weights
-        # The new row counts as one more residual, which could be the largest. Unequal weights make the rows fewer.
-        rows = weights.sum() ** 2 / (weights @ weights)
-        share = level * (rows + 1) / rows - 1e-9
-        if share > 1:
-            raise OptionError(
-                f"An interval of {level:g} needs {math.ceil(level / (1 - level) - 1e-6):,} held-out rows, and this "
-                f"model has {rows:,.0f}. Its highest level is {math.floor(1e5 * rows / (rows + 1)) / 1e5:g}."
-            )
-        widths = []
-        for sizes in np.abs(self.residuals.T):
-            order = np.argsort(sizes)
-            covered = np.cumsum(weights[order])
-            widths.append(sizes[order[np.searchsorted(covered, share * covered[-1])]])
-        return np.array(widths)
+        present = ~np.isnan(self.residuals)
+        pairs = zip(np.abs(self.residuals.T), present.T, strict=True)
+        return np.array([_conformal_quantile(sizes[own], self.row_weights[own], level) for sizes, own in pairs])
+
+
+def _conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
+    # The new row counts as one more residual, which could be the largest. Unequal weights make the rows fewer.
+    rows = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
+    if level * (rows + 1) - 1e-9 * rows > rows:
+        raise OptionError(
+            f"An interval of {level:g} needs {math.ceil(level / (1 - level) - 1e-6):,} held-out rows, and this "
+            f"model has {rows:,.0f}. Its highest level is {math.floor(1e5 * rows / (rows + 1)) / 1e5:g}."
+        )
+    order = np.argsort(sizes)
+    covered = np.cumsum(weights[order])
+    return float(sizes[order[np.searchsorted(covered, (level * (rows + 1) / rows - 1e-9) * covered[-1])]])

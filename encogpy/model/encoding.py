@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,11 +41,17 @@ class Column:
     categories: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     keeps_gaps: ClassVar[bool] = False
+    is_logarithmic: ClassVar[bool] = False
     _unseen_as: ClassVar[str] = "the mean of the known ones"
 
     @property
     def width(self) -> int:
         return 1 if self.kind == NUMBER else len(self.categories)
+
+    @property
+    def usual(self) -> float:
+        """What a model that knew nothing of a row would predict for this number."""
+        return self.center
 
     @cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -112,6 +118,14 @@ class Column:
             np.equal(np.arange(self.width)[:, None], values, out=out, casting="unsafe")
             out[:, values < 0] = np.array(self.shares)[:, None]
 
+    def decoded(self, encoded: Floats) -> Floats:
+        """The numbers whose first input has these values."""
+        return encoded * self.scale + self.center
+
+    def slopes(self, encoded: Floats) -> Floats:
+        """The derivative of a number's encoding, where it has these values."""
+        return np.full(len(encoded), 1 / self.scale)
+
 
 @dataclass(frozen=True)
 class RobustColumn(Column):
@@ -151,6 +165,8 @@ class Encoding:
     # How the numeric columns were written, by name, and the user's own texts for a gap.
     _notations: tuple[tuple[str, str, str], ...] = field(default=(), compare=False)
     _gaps: tuple[str, ...] | None = field(default=None, compare=False)
+    # The index of the positive class, if the user chose it.
+    _chosen_positive: int | None = field(default=None, compare=False)
     _by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -180,6 +196,22 @@ class Encoding:
             return labels if self._label_type == "text" else np.equal(labels, "True")
         return np.array([int(label) if label.lstrip("-").isdigit() else float(label) for label in labels])
 
+    @property
+    def positive(self) -> Any:
+        """Of two classes, the label that precision, recall, thresholds and explanations speak of. Otherwise None."""
+        return None if self._positive is None or self.classes is None else self.classes.tolist()[self._positive]
+
+    @cached_property
+    def _positive(self) -> int | None:
+        target = self._targets[0]
+        if len(target.categories) != 2:
+            return None
+        if self._chosen_positive is not None:
+            return self._chosen_positive
+        values = [_value_of(label) for label in target.categories]
+        is_flag = set(values) in ({0, 1}, {-1, 1})
+        return values.index(1) if is_flag else int(target.shares[1] <= target.shares[0])
+
     @cached_property
     def _used(self) -> tuple[Column, ...]:
         return tuple(column for column in self._columns if column.kind != IGNORED)
@@ -191,7 +223,7 @@ class Encoding:
         return Schema(
             {column.name: stored.get(column.name, Notation()) for column in numeric},
             {column.name: column.categories for column in columns if column.kind != NUMBER},
-            {column.name: abs(column.center) + abs(column.scale) for column in numeric},
+            {column.name: abs(column.usual) + abs(column.scale) * (not column.is_logarithmic) for column in numeric},
             frozenset(column.name for column in (*self._columns, *self._targets)),
             self._gaps,
         )
@@ -232,8 +264,9 @@ class Encoding:
         weights = row_weights(table, table.find(self._weight)) if weighted else None
         return self._marked(x, self._scaled(self._truth(table)), weights)
 
-    def _marked(self, x: Any, y: Any, weights: Floats | None) -> Dataset:
-        allow_gaps = any(column.keeps_gaps for column in self._used)
+    def _marked(self, x: Any, y: Any, weights: Floats | None, allow_gaps: bool = False) -> Dataset:
+        allow_gaps |= any(column.keeps_gaps for column in self._used)
+        allow_gaps |= len(self._targets) > 1 and isinstance(y, np.ndarray) and bool(np.isnan(y).any())
         return marked(Dataset(x, y, sample_weight=weights, allow_gaps=allow_gaps), self._digest)
 
     def _applied(self, data: Dataset) -> Dataset:
@@ -247,7 +280,7 @@ class Encoding:
             y = mapped(y, lambda rows: self._truth(Table([target.name], [rows.ravel()], "y")))
         elif target.kind == NUMBER:
             y = mapped(y, lambda rows: self._scaled(rows.reshape(len(rows), -1)))
-        return self._marked(mapped(x, self._inputs), y, data.sample_weight)
+        return self._marked(mapped(x, self._inputs), y, data.sample_weight, data._allows_gaps)
 
     def _in_order(self, values: NDArray[Any], names: Sequence[str], wanted: Sequence[str]) -> NDArray[Any]:
         """Columns that came with names go by them, unless none of those is the model's."""
@@ -302,6 +335,9 @@ class Encoding:
         """The targets in the user's units, or the class indices."""
         indices = [table.find(column.name) for column in self._targets]
         if self.classes is None:
+            for column, index in zip(self._targets, indices, strict=True):
+                if column.is_logarithmic:
+                    require_positive(table, index)
             return np.column_stack([table.numbers(index) for index in indices])
         codes = self._targets[0].codes(table, indices[0])
         if codes.min() < 0:
@@ -309,32 +345,81 @@ class Encoding:
             raise table.fault(indices[0], int(np.argmin(codes)), f"is not among the model's classes: {known}.")
         return codes
 
-    @property
+    @cached_property
     def _scaling(self) -> tuple[Floats, Floats]:
         return np.array([c.center for c in self._targets]), np.array([c.scale for c in self._targets])
 
+    @cached_property
+    def _logarithmic(self) -> list[int]:
+        """The targets that the network learns the logarithm of."""
+        return [index for index, column in enumerate(self._targets) if column.is_logarithmic]
+
     def _scaled(self, truth: NDArray[Any]) -> NDArray[Any]:
+        if self._targets[0].kind == CATEGORY:
+            return truth
         center, scale = self._scaling
-        return truth if self.classes is not None else (truth - center) / scale
+        if logged := self._logarithmic:
+            truth = truth.astype(np.float64)
+            if (truth[:, logged] <= 0).any():
+                raise DataError("The model learns the logarithm of its target, so y must be above 0.")
+            truth[:, logged] = np.log(truth[:, logged])
+        return np.asarray((truth - center) / scale)
 
-    def _unscaled(self, outputs: Floats, *, is_difference: bool = False) -> Floats:
+    @np.errstate(over="ignore")  # What overflows is refused further on.
+    def _unscaled(self, outputs: Floats) -> Floats:
+        if self._targets[0].kind == CATEGORY:
+            return outputs
         center, scale = self._scaling
-        return outputs if self.classes is not None else outputs * scale + (0 if is_difference else center)
+        values: Floats = outputs * scale + center
+        if logged := self._logarithmic:
+            values[..., logged] = np.maximum(np.exp(values[..., logged]), np.finfo(np.float64).tiny)
+        return values
 
-    def _unscaled_jacobian(self, jacobian: Floats) -> Floats:
-        """Take rows by outputs by the network's inputs, and keep the numeric ones."""
-        scales = np.array([column.scale for column, _ in self._numeric], np.float64)
-        by_columns = jacobian[..., [place for _, place in self._numeric]] / scales
-        return self._unscaled(by_columns.swapaxes(1, 2), is_difference=True).swapaxes(1, 2)
+    def _slopes(self, outputs: Floats) -> Floats:
+        """The derivative of `_unscaled` at these outputs."""
+        if self._targets[0].kind == CATEGORY:
+            return np.ones(outputs.shape)
+        is_logged = [column.is_logarithmic for column in self._targets]
+        return self._scaling[1] * np.where(is_logged, self._unscaled(outputs), 1)
 
-    def _outside(self, x: Floats) -> dict[str, Flags]:
-        """For each column in which some encoded rows leave the training range, which rows those are."""
-        found = {}
-        for (column, place), ends in zip(self._numeric, self._ranges, strict=False):
-            low, high = (np.array(ends) - column.center) / column.scale
-            margin = 1e-6 * (high - low)  # for rounding
-            found[column.name] = (x[:, place] < low - margin) | (x[:, place] > high + margin)
-        return {name: rows for name, rows in found.items() if rows.any()}
+    def _by_columns(self, jacobian: Floats, x: Floats) -> Floats:
+        """Take rows by outputs by the network's inputs, and return the derivatives by the numeric columns."""
+        slopes = np.array([column.slopes(x[:, place]) for column, place in self._numeric]).reshape(-1, len(x))
+        by_columns: Floats = jacobian[..., [place for _, place in self._numeric]] * slopes.T[:, None]
+        return by_columns
+
+    @cached_property
+    def _encoded_ranges(self) -> tuple[list[int], Floats]:
+        """The numeric inputs' places, and their least and their greatest values there."""
+        ends = np.empty((len(self._ranges), 2))
+        for index, ((column, _), own) in enumerate(zip(self._numeric, self._ranges, strict=False)):
+            column.encode(np.array(own), ends[index : index + 1])
+        return [place for _, place in self._numeric][: len(ends)], ends.T
+
+    def _range_note(self, x: Floats, margin: float = 1e-6, place: Callable[[int], str] | None = None) -> str:
+        """Of the encoded rows that leave the training range by more than this share of it, if there are any."""
+        places, (low, high) = self._encoded_ranges
+        low, high = low - margin * (high - low), high + margin * (high - low)
+        rows, columns = np.zeros(len(x), np.bool_), np.zeros(len(places), np.bool_)
+        for block in row_blocks(0, len(x), len(places)) if places else ():
+            values = x[block][:, places]
+            outside = (values < low) | (values > high)
+            rows[block], columns = outside.any(axis=1), columns | outside.any(axis=0)
+        if not (count := int(np.count_nonzero(rows))):
+            return ""
+        names, first = list(compress(self.numeric_inputs, columns)), int(rows.argmax())
+        return (
+            f"{rows_text(count)} {'lies' if count == 1 else 'lie'} outside the training range of "
+            f"{listed(names, 5)}, the first at "
+            f"{place(first) if place else f'row {first} (counting from 0)'}. "
+            "Predictions and intervals are less sure there."
+        )
+
+
+def require_positive(table: Table, index: int) -> None:
+    if (wrong := table.numbers(index) <= 0).any():
+        problem = "has no logarithm. A model with the transform 'log' needs targets above 0."
+        raise table.fault(index, int(np.argmax(wrong)), problem)
 
 
 def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bool_]) -> str:
@@ -352,13 +437,14 @@ def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bo
 
 
 def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Table, list[str]]:
-    missing = np.zeros(len(table), np.bool_)
+    """Leave out the rows that have none of the targets."""
+    missing = np.ones(len(table), np.bool_)
     for column in targets:
         index = table.find(column.name)
         if column.kind == NUMBER:
-            missing |= np.isnan(table.numbers(index))
+            missing &= np.isnan(table.numbers(index))
         else:
-            missing |= table.labels(index).codes == table.labels(index).texts.index("")
+            missing &= table.labels(index).codes == table.labels(index).texts.index("")
     names = " or ".join(shown(column.name) for column in targets)
     if missing.all():
         raise DataError(f"There are no rows with a value for {names} in {table.source}.")

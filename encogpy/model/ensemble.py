@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
 from encogpy.model.activations import Activation
@@ -12,13 +11,10 @@ from encogpy.model.encoding import Encoding
 from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.network import (
     FlatNetwork,
-    as_labels,
-    in_own_units,
     require_finite_weights,
     topology_of,
 )
 from encogpy.model.predictor import Predictor
-from encogpy.model.twins import reference
 from encogpy.support.arrays import Flags, Floats
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
@@ -89,8 +85,7 @@ class Ensemble(Predictor):
     def copy(self) -> "Ensemble":
         """Return an ensemble of copies of the networks."""
         twin = Ensemble(net.copy() for net in self._members)
-        twin._calibration = self._calibration
-        return twin
+        return twin._knowing(self)
 
     def _finite_weights(self) -> Floats:
         weights = weights_of(self)
@@ -99,25 +94,17 @@ class Ensemble(Predictor):
 
     def predict(self, x: Any) -> Floats:
         """Return the mean of the members' outputs, computed on the host in float64."""
-        return self._on_host(x, with_spread=False)[0]
+        return self._predicted(self._in_range(self._encoded(x)))
 
     def predict_spread(self, x: Any) -> Floats:
         """Return the standard deviation of the members' outputs.
 
         It shows where the data leaves the model open. It leaves out the noise, so it is no prediction interval.
         """
-        return self._on_host(x, with_spread=True)[1]
+        return self._spread_in_own_units(*self._outputs(self._encoded(x), with_spread=True))
 
-    def predict_labels(self, x: Any) -> NDArray[Any]:
-        """Return each row's class as a network does, by the mean outputs."""
-        return as_labels(self._members[0], self.predict(x))
-
-    def _on_host(self, x: Any, with_spread: bool) -> tuple[Floats, Floats]:
-        first = self._members[0]
-        inputs, topology = self._encoded(x), self._topology
-        outputs = (reference.outputs(topology, net._finite_weights()[0], inputs) for net in self._members)
-        mean, spread = mean_and_spread(outputs, with_spread)
-        return in_own_units(first, mean), in_own_units(first, spread, is_difference=True)
+    def _each_weights(self) -> Iterable[Floats]:
+        return (net._finite_weights()[0] for net in self._members)
 
 
 Model: TypeAlias = FlatNetwork | Ensemble
@@ -139,16 +126,3 @@ def without(model: Model, left_out: Flags) -> Model:
 def weights_of(model: Model) -> Floats:
     """A copy of the weights, as members by weights."""
     return np.array([net._weights for net in members_of(model)])
-
-
-@np.errstate(all="ignore")
-def mean_and_spread(outputs: Iterator[Floats], with_spread: bool) -> tuple[Floats, Floats]:
-    """Take the members one at a time, by Welford's method. A spread that was not asked for has no rows."""
-    mean, count = next(outputs), 1
-    squares = np.zeros(mean[: len(mean) * with_spread].shape)
-    for count, own in enumerate(outputs, start=2):
-        gap = np.subtract(own, mean, dtype=np.float64)
-        mean = mean + gap / count
-        if with_spread:
-            squares += gap * gap * (1 - 1 / count)
-    return mean, np.sqrt(squares / count)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.activations import Activation, as_activation, is_rectifier
@@ -18,7 +18,7 @@ from encogpy.model.topology import Monotonicity, Topology
 from encogpy.model.twins import reference
 from encogpy.model.weight_store import WeightStore
 from encogpy.model.wiring import Wiring
-from encogpy.support.arrays import Floats, Integers, all_finite, as_numbers, require_finite
+from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.checks import whole_number
 
 
@@ -172,8 +172,7 @@ class FlatNetwork(Predictor):
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
         twin = network_of(self._topology, self.weights, self._encoding, self._settings)
-        twin._calibration = self._calibration
-        return twin
+        return twin._knowing(self)
 
     def _finite_weights(self) -> Floats:
         weights, version = self._weights, self._store.version
@@ -189,14 +188,8 @@ class FlatNetwork(Predictor):
         targets' own units, or are class probabilities. A recurrent network takes the rows in order, and starts
         every call from its stored context.
         """
-        return in_own_units(self, reference.outputs(self._topology, self._finite_weights()[0], self._encoded(x)))
-
-    def predict_labels(self, x: Any) -> NDArray[Any]:
-        """Return each row's class: its label if there is an encoding, and otherwise its index.
-
-        That is the index of the largest output, or for a lone output 1 above 0.5.
-        """
-        return as_labels(self, self.predict(x))
+        inputs = self._in_range(self._encoded(x))
+        return self._in_own_units(reference.outputs(self._topology, self._finite_weights()[0], inputs))
 
 
 def _stage_of(embedding: Embedding | None, columns: int) -> InputStage | None:
@@ -246,33 +239,8 @@ def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> F
     return network_of(topology, np.where(signs, signs * np.abs(weights), weights), network.encoding)
 
 
-def in_own_units(network: FlatNetwork, outputs: Floats, *, is_difference: bool = False) -> Floats:
-    if encoding := network._encoding:
-        with np.errstate(over="ignore"):
-            outputs = encoding._unscaled(outputs, is_difference=is_difference)
-    return finite_outputs(outputs)
-
-
-def as_labels(network: FlatNetwork, outputs: Floats) -> NDArray[Any]:
-    if network.encoding is None:
-        return labels_of(outputs)
-    if network.encoding.classes is None:
-        raise OptionError("This model predicts numbers, not classes. Use predict.")
-    return network.encoding.classes[labels_of(outputs)]
-
-
-def labels_of(outputs: Floats) -> Integers:
-    labels: Integers = outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(np.intp)
-    return labels
-
-
 def require_finite_weights(weights: Floats) -> None:
     if not all_finite(weights):
         place = np.unravel_index(np.argmin(np.isfinite(weights)), weights.shape)
         whose = f" of member {place[0]}" if weights.ndim > 1 and len(weights) > 1 else ""
         raise DataError(f"Weight {place[-1]}{whose} is {weights[place]}. A network's weights must be finite.")
-
-
-def finite_outputs(outputs: Floats) -> Floats:
-    require_finite(outputs, "The network overflows: its output", "Scale the inputs down")
-    return outputs

@@ -38,6 +38,7 @@ def real_number(
     at_least: float = -math.inf,
     above: float = -math.inf,
     below: float = math.inf,
+    at_most: float = math.inf,
 ) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise OptionError(f"{what} must be a finite number, not {value!r}.")
@@ -45,6 +46,7 @@ def real_number(
     for holds, bound in (
         (number >= at_least, f"at least {at_least:g}"),
         (number > above, f"above {above:g}"),
+        (number <= at_most, f"at most {at_most:g}"),
         (number < below, f"below {below:g}"),
     ):
         if not holds:

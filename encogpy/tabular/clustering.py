@@ -13,7 +13,8 @@ from encogpy.model.data.table import Table
 from encogpy.model.encoding import NUMBER, Encoding, row_weights
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision, decide_inputs
-from encogpy.tabular.problem import given_kinds, require_encodable, with_dates_as_numbers
+from encogpy.tabular.problem import require_encodable
+from encogpy.tabular.roles import given_kinds, with_dates_as_numbers
 
 
 @dataclass(frozen=True)

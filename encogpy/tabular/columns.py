@@ -12,8 +12,8 @@ import numpy as np
 from encogpy.errors import DataError
 from encogpy.model.data import cells
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, rows_text
-from encogpy.model.inputs.derived_columns import DATE, MEANS, MeansColumn
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, require_positive, rows_text
+from encogpy.model.inputs.derived_columns import DATE, MEANS, LogColumn, MeansColumn
 from encogpy.model.inputs.embedding import center_and_scale
 from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks
 from encogpy.tabular.derived import date_column
@@ -163,6 +163,13 @@ def robust_column(name: str, values: Floats) -> Decision:
     return Decision(column, plain.remark.replace("imputed with the mean", "flagged"), plain.ends)
 
 
+def log_column(name: str, values: Floats, weights: Floats | None) -> Decision:
+    """The values must be above 0, and vary."""
+    plain, logged = number_column(name, values, weights), number_column(name, np.log(values), weights).column
+    column = LogColumn(name, NUMBER, logged.center, logged.scale, mean=plain.column.center)
+    return replace(plain, column=column, remark=f"{plain.remark}; by its logarithm")
+
+
 def _far_outliers(values: Floats) -> bool:
     """Whether a few values take up so much of a column's deviation that its usual ones are scaled to nothing."""
     sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
@@ -293,14 +300,21 @@ def looks_like_classes(table: Table, index: int) -> bool:
     return bool(len(distinct) == 2 or are_codes)
 
 
-def decide_target(table: Table, index: int, kind: str, training: Flags | slice, weights: Floats | None) -> Decision:
+def decide_target(
+    table: Table, index: int, kind: str, training: Flags | slice, weights: Floats | None, is_logged: bool = False
+) -> Decision:
     name = shown(table.names[index])
     if kind == NUMBER:
-        decision = number_column(table.names[index], table.numbers(index)[training], weights)
+        decision = number_column(table.names[index], values := table.numbers(index)[training], weights)
+        if is_logged and decision.ends:
+            require_positive(table, index)
+            decision = log_column(table.names[index], values, weights)
+        decision = replace(decision, remark=decision.remark.replace("imputed with the mean", "left out of the loss"))
     else:
         decision = _category_column(table, index, training, weights, is_target=True)
     if decision.column.kind == IGNORED:
-        raise DataError(f"The target {name} has the same value in every training row, which leaves nothing to learn.")
+        value = "no value in any" if decision.remark == "empty" else "the same value in every"
+        raise DataError(f"The target {name} has {value} training row, which leaves nothing to learn.")
     classes = len(decision.column.categories)
     if classes > MAX_CLASSES or 2 * classes > max(len(table), 20):
         raise DataError(

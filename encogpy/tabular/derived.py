@@ -45,7 +45,7 @@ def date_column(table: Table, index: int, training: Flags | slice) -> tuple[Colu
 def mean_targets(y: NDArray[Any], target: Column) -> Floats:
     """Rows by what a label gets the means of: scaled targets, or the commonest classes less their shares."""
     if not target.categories:
-        return np.asarray(y[:, :_MOST_MEANS], np.float64)
+        return np.nan_to_num(np.asarray(y[:, :_MOST_MEANS], np.float64))  # A missing one counts as its mean.
     shares = np.array(target.shares)
     classes = np.argsort(-shares, kind="stable")[: 1 if len(shares) == 2 else _MOST_MEANS]
     return np.asarray((y[:, None] == classes) - shares[classes])

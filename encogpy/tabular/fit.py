@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -15,24 +15,28 @@ from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_o
 from encogpy.formats.tables.options import TableOptions
 from encogpy.formats.tables.reader import load_table, with_options
 from encogpy.model.activations import Activation
-from encogpy.model.calibration import Calibration
+from encogpy.model.calibration import digest_of
 from encogpy.model.data.schema import Schema
 from encogpy.model.data.table import Table, as_table, listed
-from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.model.ensemble import Ensemble, Model, weights_of
+from encogpy.model.fitted.provenance import Provenance
 from encogpy.model.losses import Loss
-from encogpy.model.network import in_own_units
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Flags, Integers
+from encogpy.support.arrays import Integers
 from encogpy.tabular import report
 from encogpy.tabular.columns import FAR_OUTLIERS
 from encogpy.tabular.insight import plots
+from encogpy.tabular.insight.background import background_of
 from encogpy.tabular.insight.evaluation import output_names
 from encogpy.tabular.insight.scores import Predictions
+from encogpy.tabular.learning.intervals import calibration_of
 from encogpy.tabular.learning.quick import QuickTraining
 from encogpy.tabular.learning.search import Search
-from encogpy.tabular.learning.table_training import Checkpoints, TableTraining
+from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
+from encogpy.tabular.learning.transform import better_as_logarithms
 from encogpy.tabular.problem import Problem
+from encogpy.tabular.records import recorded
 from encogpy.tabular.settings import FitSettings, Names
 from encogpy.training.prediction import device_for, raw_outputs
 
@@ -48,6 +52,9 @@ def fit(
     numeric: Names = (),
     weight: str | None = None,
     balanced: bool = False,
+    positive: object = None,
+    transform: str | None = None,
+    monotonic: Mapping[str, int] | None = None,
     validation: Any = None,
     split: str | None = None,
     group: str | None = None,
@@ -87,6 +94,10 @@ def fit(
     The `effort` "quick" trains plain networks. "good" gives them an input stage, uses dates and labels with many
     levels, and keeps the best of a few recipes. "best" tries more and larger ones.
 
+    `transform` is "log" to learn the logarithm of a positive target, "none", or "auto", the default from "good" on.
+    `monotonic` gives columns a direction, +1 or -1, that the prediction never goes against. `positive` names the one
+    of two classes that scores and thresholds speak of.
+
     It is an `Ensemble`, or with `ensemble=1` a `FlatNetwork`. It carries its encoding, so it predicts from
     a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
     what was decided for each column goes to standard error. docs/tables.md explains the options.
@@ -112,50 +123,37 @@ def fit_table(
     if validation is not None and (settings.split or settings.group or settings.time):
         raise OptionError("A validation table takes the place of a split. Give one or the other.")
     if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
-        table = _table(table, "the table", reading, ())
+        table = read_any(table, "the table", reading, ())
         target = settings.target or tuple(name for name in table.names if name.startswith("y"))
         weight = settings.weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
         settings = replace(settings, target=target, weight=weight)
-    if plot is not None:
-        plots.require_plottable(plot)
+    plots.require_plottable(plot)
 
     def say(text: str) -> None:
         if verbose:
             print(text, file=sys.stderr, flush=True)
 
     labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
-    held_out = None if validation is None else partial(_table, validation, "the validation table", reading, labelled)
-    problem = Problem(_table(table, "the table", reading, labelled), held_out, settings)
+    held_out = None if validation is None else partial(read_any, validation, "the validation table", reading, labelled)
+    problem = Problem(read_any(table, "the table", reading, labelled), held_out, settings)
     if settings.effort == "quick" and (
         outlying := [own.column.name for own in problem.inputs if own.needs_effort == FAR_OUTLIERS]
     ):
         warn(
             f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."
         )
+    problem = transformed(problem, checkpoints, placement)
     training = training_for(problem, checkpoints, **placement)
-    say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets), training.describe()]))
+    decisions = report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic))
+    say("\n".join([*problem.notes, decisions, training.describe()]))
 
     with training.kept_on_interruption():
         trained = training.run(progress if verbose or progress else False, say)
-        model: Model = trained.nets[0] if settings.ensemble == 1 else Ensemble(trained.nets)
-        predictions, parts = _held_out_predictions(
-            problem,
-            trained.scored,
-            model,
-            training.trainer.device if training.trainer else placement["device"],
-            placement.get("memory_limit"),
-        )
-    model.scores = {
-        "rows": len(parts),
-        "split": problem.split.description,
-        **predictions.scores(),
-        "spread": predictions.spread(parts),
-        "baseline": predictions.baseline(problem.encoding),
-    }
-    if not predictions.classifies:
-        residuals = predictions.truth - predictions.outputs
-        model._calibration = Calibration.of(residuals, predictions.weights, weights_of(model))
-    say(trained.summary)
+        say(trained.summary)
+        device = training.trainer.device if training.trainer else placement["device"]
+        model, predictions = _finished(trained, {**placement, "device": device, "engine": "auto"}, reading, say)
+    if settings.balanced:
+        say(report.balance_note(predictions))
     if settings.effort == "quick":
         say(report.effort_advice(problem.inputs, len(problem)))
     if plot is not None:
@@ -163,11 +161,51 @@ def fit_table(
     return model
 
 
+def transformed(problem: Problem, checkpoints: Checkpoints | None, placement: dict[str, Any]) -> Problem:
+    """Settle the transform "auto". A run that is resumed has done so already."""
+    if problem.settings.transform_kind != "auto":
+        return problem
+    if checkpoints and checkpoints.resumed and (encoding := checkpoints.resumed[0].encoding):
+        logged = [own.name for own in encoding._targets if own.is_logarithmic]
+    else:
+        logged = better_as_logarithms(problem, placement | {"engine": "auto"})
+    return problem.with_logarithms(logged) if logged else problem
+
+
+def _finished(
+    scored: Trained, placement: dict[str, Any], reading: TableOptions, say: Callable[[str], None]
+) -> tuple[Model, Predictions]:
+    """Return the model with all that it keeps of its fit, and the held-out predictions that this rests on."""
+    problem, trained, threshold = scored.problem, scored, None
+    predictions, rows = _held_out_predictions(scored, placement)
+    parts = problem.split.parts[rows]
+    if problem.settings.split_kind == "time":
+        say("Training again, on the newest rows too.")
+        trained = scored.again(problem.on_all_rows())
+        rows = np.argsort(trained.problem.split.order)[problem.split.order[rows]]
+    if predictions.has_two_classes:
+        threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
+    model = model_of(trained, threshold, as_written=reading.as_written)
+    model.scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
+    if not predictions.classifies:
+        model._calibration = calibration_of(model, trained.problem, rows, predictions, parts, placement)
+    return model, predictions
+
+
+def model_of(trained: Trained, threshold: float | None, **reading: Any) -> Model:
+    problem = trained.problem
+    model: Model = trained.nets[0] if problem.given.ensemble == 1 else Ensemble(trained.nets)
+    background = background_of(problem.data.x, problem.weights, problem.encoding._places)
+    keywords, digest = recorded(problem.given) | reading, digest_of(weights_of(model))
+    model._provenance = Provenance(keywords, recorded(trained.options), background, threshold, digest)
+    return model
+
+
 def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> TableTraining:
     return (QuickTraining if problem.settings.effort == "quick" else Search)(problem, checkpoints, **placement)
 
 
-def _table(
+def read_any(
     table: Any, role: str, options: TableOptions, verbatim: Sequence[str], schema: Schema | None = None
 ) -> Table:
     if isinstance(table, str | os.PathLike):
@@ -177,20 +215,15 @@ def _table(
     return table if isinstance(table, Table) else with_options(replace(as_table(table), source=role), options)
 
 
-def _held_out_predictions(
-    problem: Problem,
-    scored: Sequence[tuple[Model, Flags]],
-    model: Model,
-    device: str | Device,
-    memory_limit: int | None,
-) -> tuple[Predictions, Integers]:
-    """Predict each row by the networks that did not train on it. Return those rows' parts too."""
-    sums, counts = np.zeros((len(problem.data), model.sizes[-1])), np.zeros(len(problem.data))
-    for net, rows in scored:
+def _held_out_predictions(trained: Trained, placement: dict[str, Any]) -> tuple[Predictions, Integers]:
+    """Predict each row by the networks that did not train on it. Return which rows those are too."""
+    problem, first = trained.problem, trained.nets[0]
+    sums, counts = np.zeros((len(problem.data), first.sizes[-1])), np.zeros(len(problem.data))
+    for net, rows in trained.scored:
         x = problem.data.x[rows]
-        where = device if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
-        outputs = raw_outputs(net, x, where, "float32", "auto", memory_limit=memory_limit)[0]
-        sums[rows] += in_own_units(members_of(net)[0], outputs)
+        where = placement["device"] if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
+        sums[rows] += raw_outputs(net, x, where, "float32", "auto", memory_limit=placement.get("memory_limit"))[0]
         counts += rows
-    everything = Predictions(sums / np.maximum(counts, 1)[:, None], problem.truth, problem.weights, output_names(model))
-    return everything.of(counts > 0), problem.split.parts[counts > 0]
+    outputs = first._in_own_units(sums / np.maximum(counts, 1)[:, None])
+    everything = Predictions(outputs, problem.truth, problem.weights, output_names(first), first._positive)
+    return everything.of(counts > 0), np.flatnonzero(counts)

@@ -1,17 +1,17 @@
 """A table made ready to learn from: its rows split, its columns decided, and both encoded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.schema import DAYS, Schema, notation_of
+from encogpy.model.data.schema import Schema, notation_of
 from encogpy.model.data.table import Table, shown
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
@@ -20,52 +20,19 @@ from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular import columns, derived, splits
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.copies import copies_in
+from encogpy.tabular.roles import (
+    given_kinds,
+    indices_of,
+    monotonic_columns,
+    monotonicity_of,
+    positive_index,
+    with_dates_as_numbers,
+)
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, Split
 
 # The most numbers that the encoded inputs may hold.
 MAX_VALUES = 1 << 32
-
-
-def indices_of(table: Table, names: Sequence[str]) -> list[int]:
-    """An entry may list several names between commas, unless a column has that very name."""
-    listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
-    return [table.find(name) for name in listed]
-
-
-def given_kinds(
-    table: Table,
-    ignore: Sequence[str],
-    categorical: Sequence[str],
-    numeric: Sequence[str],
-    weight: str | None,
-    targets: list[int],
-) -> dict[int, tuple[str, str]]:
-    """The kind of each column that the user has spoken for, and the reason."""
-    given: dict[int, tuple[str, str]] = {}
-    for names, kind, reason in (
-        (ignore, IGNORED, "by --ignore"),
-        (categorical, CATEGORY, "by --categorical"),
-        (numeric, NUMBER, "by --numeric"),
-        ([weight] if weight else [], IGNORED, "the row weights"),
-    ):
-        for index in indices_of(table, names):
-            if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in targets):
-                raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
-            given[index] = kind, reason
-    for name in filter(None, table.names):
-        table.find(name)  # It refuses twins.
-    return given
-
-
-def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
-    """Those that the user calls numeric become days since 1970."""
-    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and columns.holds_dates(table, index)]
-    values, units = list(table.columns), dict(table.units)
-    for index in dated:
-        order = order_of(table.labels(index).texts)
-        values[index], units[table.names[index]] = days_of(table, index, order), DAYS + order
-    return replace(table, columns=values, units=units) if dated else table
 
 
 def require_encodable(table: Table, encoding: Encoding) -> None:
@@ -80,16 +47,21 @@ class Problem:
     """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
 
     encoding: Encoding
+    # None for the inputs that suit the effort. Otherwise they are plain, and these are taken by their logarithms.
+    _logged_inputs: Collection[str] | None = None
 
     def __init__(self, table: Table, validation: Callable[[Schema], Table] | None, settings: FitSettings) -> None:
         """The `validation` table is read once the columns are known."""
         if not settings.target:
             raise OptionError("Name the column to predict with --target.")
         self.notes = [*table.notes]
+        # `settings` is completed below. `given` stays as the user gave it, with the columns that it ignores spelt out.
         self.settings, self._validation = settings, validation
+        self.given = replace(settings, ignore=tuple(table.names[own] for own in indices_of(table, settings.ignore)))
         self._targets = indices_of(table, settings.target)
-        self._given = self._given_kinds(table)
-        table = with_dates_as_numbers(table, self._given)
+        self._directions = monotonic_columns(table, settings.monotonic, self._targets)
+        self._kinds = self._spoken_kinds(table)
+        table = with_dates_as_numbers(table, self._kinds)
         self._kind = self._target_kind(table)
         self._table = self._usable_rows(table)
         if len(self._table) < 2 * FOLDS:
@@ -97,16 +69,42 @@ class Problem:
                 f"There are {len(self._table)} usable rows in {table.source}, and fit needs {2 * FOLDS} at least."
             )
         self.settings = settings.completed(len(self))
-        self._prepare(self.settings.ensemble or 1, settings.seed, real_type(settings.precision))
+        self._logged_targets = set(self._targets if settings.transform == "log" else ())
+        self._divide()
+        self._encode()
+
+    def _variant(self, **changes: Any) -> Self:
+        variant = copy(self)
+        vars(variant).update(changes, notes=list(self.notes))
+        return variant
+
+    def with_logarithms(self, targets: Collection[str]) -> Self:
+        """The same rows and folds, with these targets taken by their logarithms."""
+        variant = self._variant(_logged_targets={self._table.find(name) for name in targets})
+        variant._encode(None if any(own.kind == MEANS for own in self.encoding._used) else self.data.x)
+        return variant
+
+    def with_plain_inputs(self, logged: Collection[str]) -> Self:
+        """The same rows and folds, encoded for a network with no input stage."""
+        variant = self._variant(_logged_inputs=logged)
+        variant._encode()
+        return variant
+
+    def on_all_rows(self) -> Self:
+        """The same table in random folds, of which nothing is kept back from the model."""
+        variant = self._variant(settings=replace(self.settings, split=None, time=None, positive=self.encoding.positive))
+        vars(variant).pop("scoring_folds", None)
+        variant._divide()
+        variant._encode()
+        return variant
 
     def __len__(self) -> int:
         return len(self._table)
 
-    def _given_kinds(self, table: Table) -> dict[int, tuple[str, str]]:
+    def _spoken_kinds(self, table: Table) -> dict[int, tuple[str, str]]:
         settings = self.settings
-        given = given_kinds(
-            table, settings.ignore, settings.categorical, settings.numeric, settings.weight, self._targets
-        )
+        numeric = (*settings.numeric, *self._directions)
+        given = given_kinds(table, settings.ignore, settings.categorical, numeric, settings.weight, self._targets)
         for name, reason in ((settings.group, "the groups"), (settings.time, "the order of the rows")):
             if name is not None:
                 given.setdefault(table.find(name), (IGNORED, reason))
@@ -121,8 +119,8 @@ class Problem:
             if labelled or task == "classification":
                 raise OptionError("Several targets must all be numbers. Fit a model for each column of classes.")
             kind = NUMBER
-        elif task or first in self._given:
-            kind = (NUMBER if task == "regression" else CATEGORY) if task else self._given[first][0]
+        elif task or first in self._kinds:
+            kind = (NUMBER if task == "regression" else CATEGORY) if task else self._kinds[first][0]
         else:
             kind = CATEGORY if columns.looks_like_classes(table, first) else NUMBER
             if kind == CATEGORY and columns.holds_numbers(table, first) and len(table.labels(first).texts) > 3:
@@ -134,6 +132,8 @@ class Problem:
             raise OptionError(
                 "--balanced weighs classes, and this is a regression. Add --task classification if it is not."
             )
+        if self.settings.transform == "log" and kind != NUMBER:
+            raise OptionError("--transform log is for numbers, and these are classes. Add --task regression if not.")
         return kind
 
     def _weights_in(self, table: Table) -> Floats | None:
@@ -176,7 +176,7 @@ class Problem:
         """Identifiers, which a copy may have got anew, do not count."""
         table = self._table
         kinds = (
-            (own, self._given.get(own) or columns.kind_of_input(table, own, False))
+            (own, self._kinds.get(own) or columns.kind_of_input(table, own, False))
             for own in range(len(table.names))
             if own not in self._targets
         )
@@ -186,18 +186,21 @@ class Problem:
         self.notes.append(f"Copies of other rows ({len(table) - distinct:,}) are held out together with those.")
         return originals
 
-    def _prepare(self, members: int, seed: int, dtype: DTypeLike) -> None:
-        table, weights, settings = self._table, self._weights_in(self._table), self.settings
-        training = np.ones(len(table), np.bool_)
-        groups = None if settings.group is None else splits.groups_of(table, table.find(settings.group))
+    def _divide(self) -> None:
+        table, settings = self._table, self.settings
+        self._training = np.ones(len(table), np.bool_)
+        self._groups = None if settings.group is None else splits.groups_of(table, table.find(settings.group))
         self._originals = (
             self._find_originals() if self._validation is None and settings.split_kind == "random" else None
         )
         if self._validation is None:
-            self.split = self._split(members, seed, groups)
-            training[self.split.order[self.split.held_out.all(axis=0)]] = False
+            self.split = self._split(settings.ensemble or 1, settings.seed, self._groups)
+            self._training[self.split.order[self.split.held_out.all(axis=0)]] = False
+
+    def _encode(self, same_x: Floats | None = None) -> None:
+        table, weights, training, groups = self._table, self._weights_in(self._table), self._training, self._groups
         some = slice(None) if training.all() else training
-        self._decide(some, None if weights is None else weights[some] / weights.max())
+        self._decide(some, None if weights is None else weights[some] / weights.max(), same_x is not None)
 
         # The notes of what was imputed are left out, because the decisions say it.
         self.truth: NDArray[Any] = self.encoding._truth(table)
@@ -206,18 +209,33 @@ class Problem:
         order = np.arange(len(table)) if self._validation else self.split.order
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        x, self.truth = self.encoding._encoded(table, dtype, places)[0], self.truth[order]
+        dtype, self.truth = real_type(self.settings.precision), self.truth[order]
+        x = self.encoding._encoded(table, dtype, places)[0] if same_x is None else same_x[: len(table)]
         self.weights = None if weights is None else weights[order]
         self.groups = groups if groups is not None else self._originals
         self.groups = None if self.groups is None else self.groups[order]
         cross_fit(x, order)
         if self._validation is not None:
-            x = self._append(self._validation(self.encoding._schema), x, weights, members)
+            x = self._append(self._validation_table, x, weights, self.settings.ensemble or 1)
         self.data = self.encoding._marked(x, self.encoding._scaled(self.truth), self._training_weights())
+
+    @cached_property
+    def _validation_table(self) -> Table:
+        assert self._validation
+        return self._validation(self.encoding._schema)
+
+    @property
+    def indicators(self) -> Flags:
+        """Which inputs stand for labels."""
+        used = self.encoding._used
+        return np.repeat([own.kind == CATEGORY for own in used], [own.width for own in used])
 
     @cached_property
     def scoring_folds(self) -> splits.ScoringFolds:
         return self.split.scoring_folds(self.strata, self.groups)
+
+    def score_nothing(self) -> None:
+        self.scoring_folds = splits.ScoringFolds(*(rows[:0] for rows in self.scoring_folds))
 
     @property
     def strata(self) -> Integers | None:
@@ -247,31 +265,42 @@ class Problem:
 
         return cross_fit
 
-    def _decisions(self, training: Flags | slice, weights: Floats | None) -> tuple[list[Decision], list[Decision]]:
-        targets = [columns.decide_target(self._table, index, self._kind, training, weights) for index in self._targets]
-        return columns.decide_inputs(
-            self._table, self._given, self._targets, training, weights, self.settings.effort != "quick"
-        ), targets
+    def _input_decisions(self, training: Flags | slice, weights: Floats | None, is_rich: bool) -> list[Decision]:
+        return columns.decide_inputs(self._table, self._kinds, self._targets, training, weights, is_rich)
 
-    def _decide(self, training: Flags | slice, weights: Floats | None) -> None:
-        self.inputs, self.targets = self._decisions(training, weights)
+    def _target_decision(self, index: int, training: Flags | slice, weights: Floats | None) -> Decision:
+        return columns.decide_target(self._table, index, self._kind, training, weights, index in self._logged_targets)
+
+    def _decide(self, training: Flags | slice, weights: Floats | None, keeps_inputs: bool) -> None:
+        table, logged = self._table, self._logged_inputs
+        self.targets = [self._target_decision(index, training, weights) for index in self._targets]
+        if not keeps_inputs:
+            self.inputs = [
+                columns.log_column(own.column.name, table.numbers(table.find(own.column.name))[training], weights)
+                if own.column.name in (logged or ())
+                else own
+                for own in self._input_decisions(training, weights, self.settings.effort != "quick" and logged is None)
+            ]
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
-        table, numeric = self._table, (own.name for own in (*inputs, *targets) if own.kind == NUMBER)
+        numeric = (own.name for own in (*inputs, *targets) if own.kind == NUMBER)
         written = ((name, notation_of(table, table.find(name))) for name in numeric)
         notations = tuple((name, own.decimal, own.unit or "") for name, own in written)
         label_type, weight = columns.label_type(targets[0]), self.settings.weight or ""
-        self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps)
+        positive = None if self.settings.positive is None else positive_index(targets[0], self.settings.positive)
+        self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps, positive)
+        self.monotonicity = monotonicity_of(self.encoding, self._directions)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
-        self.notes += validation.notes
+        first_notes = validation.notes
         validation = self.encoding._known(validation, with_targets=True)
         validation, notes = without_missing_targets(validation, self.encoding._targets)
         own_weights = (
             self._weights_in(validation) if weights is not None and validation.matches(self.encoding._weight) else None
         )
         more_x, more_notes = self.encoding._encoded(validation, x.dtype)
-        self.notes += [f"In {validation.source}: {note}" for note in (*notes, *more_notes)]
+        own_notes = [*first_notes, *(f"In {validation.source}: {note}" for note in (*notes, *more_notes))]
+        self.notes += [note for note in own_notes if note not in self.notes]
         self.truth = np.concatenate([self.truth, self.encoding._truth(validation)])
         self.weights = (
             None

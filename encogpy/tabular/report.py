@@ -1,14 +1,16 @@
 """What `fit` and `cluster` decided and found, as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.model.data.table import shown
 from encogpy.model.encoding import CATEGORY, IGNORED
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision
+from encogpy.tabular.insight.scores import Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
@@ -28,13 +30,18 @@ def printable(name: str) -> str:
     return name if name.isprintable() and name else repr(name)
 
 
-def decisions_text(inputs: Sequence[Decision], targets: Sequence[Decision]) -> str:
+def decisions_text(
+    inputs: Sequence[Decision], targets: Sequence[Decision], directions: Mapping[str, int] | None = None
+) -> str:
     rows, plain = [("column", "used as", "")], 0
     for decision in inputs:
-        is_plain = decision.column.kind == "number" and "gap" not in decision.remark
+        trend = {1: "; the prediction never falls with it", -1: "; the prediction never rises with it", 0: ""}[
+            (directions or {}).get(decision.column.name, 0)
+        ]
+        is_plain = decision.column.kind == "number" and "gap" not in decision.remark and not trend
         plain += is_plain
         if not is_plain or plain <= _MOST_PLAIN_LINES:
-            rows.append((printable(decision.column.name), decision.column.kind, decision.remark))
+            rows.append((printable(decision.column.name), decision.column.kind, decision.remark + trend))
     if plain > _MOST_PLAIN_LINES:
         rows.append((f"({plain - _MOST_PLAIN_LINES:,} more)", "number", ""))
     for decision in targets:
@@ -72,7 +79,19 @@ def scores_text(scores: dict[str, Any]) -> str:
         rows.append(
             (printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
         )
-    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}):\n{_aligned(rows, '<>>>')}"
+    positive = f", with {shown(str(scores['positive']))} as the positive class" if "positive" in scores else ""
+    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}:\n{_aligned(rows, '<>>>')}"
+
+
+def balance_note(predictions: Predictions) -> str:
+    shares = np.bincount(predictions.truth, predictions.shares, len(predictions.names)) / predictions.shares.sum()
+    rarest = int(np.argmin(np.where(shares > 0, shares, 1)))
+    mean = np.average(predictions.outputs[:, rarest], weights=predictions.shares)
+    advice = "leave it out, and label with --threshold f1" if predictions.has_two_classes else "leave it out"
+    return (
+        f"--balanced changes the probabilities: their mean for {shown(predictions.names[rarest])} is {mean:.2g}, where "
+        f"its true rate is {shares[rarest]:.2g}. To keep them true, {advice}."
+    )
 
 
 def effort_advice(inputs: Sequence[Decision], rows: int) -> str:

@@ -1,7 +1,8 @@
 """The keywords of `fit` that decide which model it makes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Self, TypeAlias
 
 from encogpy.errors import OptionError
@@ -17,6 +18,7 @@ from encogpy.tabular.splits import FOLDS, SPLITS
 Names: TypeAlias = str | int | Iterable[str | int]
 
 TASKS = ("regression", "classification")
+TRANSFORMS = ("none", "log", "auto")
 EFFORTS = ("quick", "good", "best")
 HIDDEN = (64, 32)
 # From this many rows on, mini-batches get there sooner, and more members add little.
@@ -55,6 +57,9 @@ class FitSettings:
     l2: float | None = None
     precision: str = "float32"
     effort: str = "quick"
+    transform: str | None = None
+    monotonic: tuple[tuple[str, int], ...] = ()
+    positive: object = None
 
     @classmethod
     def of(cls, **keywords: Any) -> Self:
@@ -66,6 +71,7 @@ class FitSettings:
             keywords[name] = tuple(listed if name == "hidden" else map(str, listed))
         if isinstance(activation := keywords.get("activation"), Iterable) and not isinstance(activation, str):
             keywords["activation"] = tuple(activation)
+        keywords["monotonic"] = _directions(keywords.get("monotonic"))
         keywords["method"] = as_method(keywords["method"]) if keywords.get("method") else None
         return cls(**keywords)
 
@@ -74,6 +80,8 @@ class FitSettings:
         one_of("effort", self.effort, EFFORTS)
         if self.task is not None:
             one_of("task", self.task, TASKS)
+        if self.transform is not None:
+            one_of("transform", self.transform, TRANSFORMS)
         if split == "group" and self.group is None:
             raise OptionError("A split by groups needs their column. Name it with --group.")
         for name, column in (("group", self.group), ("time", self.time)):
@@ -98,6 +106,10 @@ class FitSettings:
         return self.split or ("group" if self.group else "time" if self.time else "random")
 
     @property
+    def transform_kind(self) -> str:
+        return self.transform or ("none" if self.effort == "quick" else "auto")
+
+    @property
     def folds(self) -> int:
         return FOLDS if self.effort == "quick" else min(max(self.ensemble or 0, FOLDS), _MOST_FOLDS)
 
@@ -118,3 +130,12 @@ class FitSettings:
             iterations=most_iterations if self.iterations is None else self.iterations,
             patience=self.patience or patience,
         )
+
+
+def _directions(monotonic: Any) -> tuple[tuple[str, int], ...]:
+    if not isinstance(monotonic, Mapping | None):
+        raise OptionError(f"monotonic takes a direction for each column, as in {{'area': +1}}, not {monotonic!r}.")
+    for name, direction in (monotonic or {}).items():
+        if not isinstance(direction, Real) or isinstance(direction, bool) or direction not in (-1, 0, 1):
+            raise OptionError(f"The direction of {name!r} must be +1 or -1, not {direction!r}.")
+    return tuple((str(name), int(direction)) for name, direction in (monotonic or {}).items() if direction)

@@ -52,7 +52,7 @@ class EnsembleTrainer(BaseTrainer):
         memory_limit: int | None = None,
         comm: Any = None,
     ) -> None:
-        self._all = Ensemble(nets)
+        self._all = Ensemble(nets)._knowing(nets) if isinstance(nets, Ensemble) else Ensemble(nets)
         if len({id(net) for net in self._all}) < len(self._all):
             raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
         super().__init__(self._all, data, locals())

@@ -7,7 +7,8 @@ from encogpy.engines.engine import Engine, Job
 from encogpy.engines.ready import run_on_ready
 from encogpy.model.ensemble import Model, members_of
 from encogpy.model.losses import as_loss
-from encogpy.model.network import finite_outputs, in_own_units, topology_of
+from encogpy.model.network import topology_of
+from encogpy.model.predictor import finite_outputs
 from encogpy.model.train_state import PRECISIONS
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
@@ -26,9 +27,9 @@ def predict(
     engine: str = "auto",
 ) -> Floats:
     """Return what `net.predict(x)` does for a network or an ensemble, computed on a device. It pays for many rows."""
-    first = members_of(net)[0]
-    outputs = raw_outputs(net, net._shaped(x), device, precision, engine)[0]
-    return in_own_units(first, outputs) if first.encoding else outputs
+    encoding = members_of(net)[0].encoding
+    outputs = raw_outputs(net, net._in_range(net._shaped(x)), device, precision, engine)[0]
+    return net._in_own_units(outputs) if encoding else outputs
 
 
 def raw_outputs(

@@ -11,8 +11,8 @@ from encogpy.engines.general.slot_table import SlotTable
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.ensemble import mean_and_spread
 from encogpy.model.features import Feature
+from encogpy.model.twins.reference import mean_and_spread
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import vector_width

@@ -16,7 +16,7 @@ from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.model.activations import Activation, PerNeuron
 from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model
-from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
+from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 from encogpy.model.inputs.input_stage import CLIP, FARTHEST, MIXES, InputStage
 
 _LINE = 110
@@ -153,7 +153,8 @@ class _Source:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
             return
         for index, column in enumerate(export.targets):
-            yield f"y[{index}] = {result.format(index)} * {self._number(column.scale)}{self._plus(column.center)};"
+            value = f"{result.format(index)} * {self._number(column.scale)}{self._plus(column.center)}"
+            yield f"y[{index}] = {f'exp{self._f}({value})' if column.is_logarithmic else value};"
 
     def _plus(self, value: float) -> str:
         return f" {'-' if value < 0 else '+'} {self._number(abs(value))}"
@@ -178,6 +179,10 @@ class _Source:
 
     def _scaled(self, column: Column, x: str) -> str:
         gap = f"isnan({x}) ? 0 : " if self._export.imputes and not column.keeps_gaps else ""
+        if column.is_logarithmic:
+            scaled = f"(log{self._f}({x}){self._plus(-column.center)}) / {self._number(column.scale)}"
+            least = self._number(LEAST_LOGARITHM)
+            return f"{gap}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
         # What rounding takes from a large center would show beside a small scale.
         rest = column.center - float(rounded(column.center, self._dtype))
         shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))

@@ -16,7 +16,7 @@ from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, PerNeuron
 from encogpy.model.encoding import NUMBER
 from encogpy.model.ensemble import Model
-from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, DateColumn, MeansColumn
+from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 from encogpy.model.inputs.input_stage import CLIP, FARTHEST, InputStage
 
 # Old enough for the runtimes that are in use.
@@ -125,12 +125,18 @@ def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
     places = starts[numeric].tolist()
     if numeric:
         values = graph.columns("x", numeric) if len(numeric) < len(inputs) else "x"
+        if any(logged := [inputs[index].is_logarithmic for index in numeric]):
+            logarithms = graph.node("Log", graph.clipped(values, 0, float(np.finfo(given).max), given))
+            values = graph.node("Where", graph.constant(logged, np.bool_), logarithms, values)
         centers, scales = np.array([(inputs[index].center, inputs[index].scale) for index in numeric]).T
         # What rounding takes from a large center would show beside a small scale.
         for share in (centers, *[centers - rounded(centers, given)] * (given == np.float32)):
             values = graph.node("Sub", values, graph.constant(share, given))
         values = graph.node("Div", values, graph.constant(scales, given))
         values = values if given == graph.dtype else graph.cast(values, graph.dtype)
+        if any(logged):
+            is_low = graph.node("And", graph.constant(logged, np.bool_), graph.node("Less", values, LEAST_LOGARITHM))
+            values = graph.node("Where", is_low, LEAST_LOGARITHM, values)
         fills = export.imputes and not inputs[numeric[0]].keeps_gaps
         parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if fills else values)
     for index, column in enumerate(inputs):
@@ -208,7 +214,10 @@ def _outputs(graph: _Graph, export: Export, sources: str) -> str:
     if export.classes or not export.is_scaled:
         return values
     centers, scales = np.array([(column.center, column.scale) for column in export.targets]).T
-    return graph.node("Add", graph.node("Mul", values, scales), centers)
+    values = graph.node("Add", graph.node("Mul", values, scales), centers)
+    if any(logged := [column.is_logarithmic for column in export.targets]):
+        return graph.node("Where", graph.constant(logged, np.bool_), graph.node("Exp", values), values)
+    return values
 
 
 def _dense(graph: _Graph, layer: Dense, sources: str) -> str:

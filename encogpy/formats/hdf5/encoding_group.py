@@ -11,11 +11,11 @@ from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_gr
 from encogpy.model.data.cells import is_plain_number
 from encogpy.model.data.dates import ORDERS
 from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding, RobustColumn
-from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, MeansColumn
+from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, LogColumn, MeansColumn
 from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
 
-RICH_COLUMNS = "rich_columns"
+FEATURES = _RICH_COLUMNS, _LOGARITHMS = "rich_columns", "logarithms"
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 
@@ -33,15 +33,18 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
             put_array(group.require_group("notation"), name, text(list(texts)))
     if encoding._gaps is not None:
         put_array(group, "gaps", text(["", *encoding._gaps]))
-    if all(type(column) is Column for column in encoding._columns):
-        return []
+    if encoding._chosen_positive is not None:
+        group.attrs["positive"] = encoding._chosen_positive
+    features = [_LOGARITHMS] * any(column.is_logarithmic for column in (*encoding._columns, *encoding._targets))
+    if all(type(column) in (Column, LogColumn) for column in encoding._columns):
+        return features
     own, columns = group["columns"], encoding._columns
     lists = [getattr(column, "periods", None) or getattr(column, "values", ()) for column in columns]
     put_array(own, "keeps_gaps", np.array([column.keeps_gaps for column in columns], np.uint8))
     put_array(own, "date_orders", text([getattr(column, "order", "") for column in columns]))
     put_array(own, "number_counts", np.array([len(numbers) for numbers in lists]))
     put_array(own, "numbers", np.concatenate(lists, dtype=np.float64))
-    return [RICH_COLUMNS]
+    return [*features, _RICH_COLUMNS]
 
 
 def _write_columns(group: Any, columns: Sequence[Column]) -> None:
@@ -52,6 +55,8 @@ def _write_columns(group: Any, columns: Sequence[Column]) -> None:
     put_array(group, "category_counts", np.array([len(column.categories) for column in columns]))
     put_array(group, "categories", text([category for column in columns for category in column.categories]))
     put_array(group, "shares", np.array([share for column in columns for share in column.shares], np.float64))
+    if any(column.is_logarithmic for column in columns):
+        put_array(group, "log_means", np.array([column.usual if column.is_logarithmic else 0.0 for column in columns]))
 
 
 def read_encoding(group: Any) -> Encoding:
@@ -67,7 +72,10 @@ def read_encoding(group: Any) -> Encoding:
     notations = _read_notations(get_group(group, "notation")) if "notation" in group else ()
     gaps = tuple(get_texts(group, "gaps", None)[1:]) if "gaps" in group else None
     weight = get_texts(group, "weight", 1)[0]
-    encoding = Encoding(columns, targets, label_type, weight, tuple(map(tuple, ranges)), notations, gaps)
+    positive = get_attribute(group, "positive", "iu") if "positive" in group.attrs else None
+    if positive not in (None, 0, 1):
+        raise Unreadable("its positive class is neither of two")
+    encoding = Encoding(columns, targets, label_type, weight, tuple(map(tuple, ranges)), notations, gaps, positive)
     if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
         raise Unreadable("its labels are said to be numbers, and are not")
     return encoding
@@ -106,7 +114,11 @@ def _read_columns(group: Any) -> tuple[Column, ...]:
         if scale <= 0 or not fits:
             raise Unreadable(f"the encoding of its column {name!r} contradicts itself")
         columns.append(Column(name, kind, center, scale, tuple(categories[own]), tuple(shares[own])))
-    return tuple(columns)
+    means = get_finite(group, "log_means", (len(names),)).tolist() if "log_means" in group else [0] * len(names)
+    return tuple(
+        LogColumn(**vars(column), mean=mean) if mean > 0 and column.kind == NUMBER else column
+        for column, mean in zip(columns, means, strict=True)
+    )
 
 
 def _enriched(group: Any, columns: Sequence[Column]) -> tuple[Column, ...]:
@@ -127,5 +139,7 @@ def _enriched(group: Any, columns: Sequence[Column]) -> tuple[Column, ...]:
         elif column.kind in (DATE, MEANS):
             raise Unreadable(f"the encoding of its column {column.name!r} contradicts itself")
         else:
-            found.append(RobustColumn(**plain) if keeps and column.kind == NUMBER else column)
+            found.append(
+                RobustColumn(**plain) if keeps and type(column) is Column and column.kind == NUMBER else column
+            )
     return tuple(found)

@@ -6,8 +6,8 @@ from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
-from encogpy.formats.hdf5 import network_group
 from encogpy.formats.hdf5.checkpoint import (
     TRAINER_FEATURES,
     Checkpoint,
@@ -15,19 +15,20 @@ from encogpy.formats.hdf5.checkpoint import (
     read_diverged,
     write_checkpoint,
 )
-from encogpy.formats.hdf5.encoding_group import RICH_COLUMNS, read_encoding, read_scaling, write_encoding, write_scaling
+from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
-from encogpy.model.calibration import Calibration, digest_of
+from encogpy.model.calibration import digest_of
 from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
 from encogpy.model.network import network_of, topology_of
 from encogpy.model.scaling import Scaling
-from encogpy.support.arrays import Floats
 
 FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
 _FEATURES = _ENSEMBLE, _ENCODING, _SCALING = "ensemble", "encoding", "scaling"
-_KNOWN_FEATURES = frozenset({*_FEATURES, RICH_COLUMNS, *network_group.FEATURES, *TRAINER_FEATURES})
+_KNOWN_FEATURES = frozenset(
+    _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
+)
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -44,9 +45,11 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
         elif model.encoding is not None:
             features += [_ENCODING, *write_encoding(file.create_group(_ENCODING), model.encoding)]
         if calibration := model._calibration_for(weights):
-            held_out = file.create_group("calibration")
-            put_array(held_out, "residuals", calibration.residuals)
-            put_array(held_out, "row_weights", calibration.row_weights)
+            features += fitted_groups.write_calibration(file.create_group("calibration"), calibration)
+        if provenance := model._provenance:
+            fitted_groups.write_provenance(
+                file.create_group("provenance"), provenance, model.scores, digest_of(weights)
+            )
         if checkpoint is not None:
             features += write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
         file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
@@ -93,13 +96,10 @@ def _read_model(file: Any) -> Model:
     nets = [network_of(topology, own, encoding, settings) for own in weights]
     model: Model = Ensemble(nets) if _ENSEMBLE in features else nets[0]
     if "calibration" in file:
-        model._calibration = _read_calibration(get_group(file, "calibration"), topology.sizes[-1], weights)
+        model._calibration = fitted_groups.read_calibration(
+            get_group(file, "calibration"), topology, digest_of(weights)
+        )
+    if "provenance" in file:
+        stored = fitted_groups.read_provenance(get_group(file, "provenance"), topology, digest_of(weights))
+        model._provenance, model.scores = stored
     return model
-
-
-def _read_calibration(group: Any, outputs: int, weights: Floats) -> Calibration:
-    residuals = get_finite(group, "residuals", (None, outputs))
-    row_weights = get_finite(group, "row_weights", (len(residuals),))
-    if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
-        raise Unreadable("the row weights of its residuals are out of range")
-    return Calibration(residuals, row_weights, digest_of(weights))

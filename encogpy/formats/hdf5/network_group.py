@@ -16,8 +16,8 @@ from encogpy.model.wiring import Context, Wiring
 from encogpy.support.checks import whole_number
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
-_STAGE, _MONOTONIC = "input_stage", "monotonic"
-FEATURES = (*_WIRINGS, _STAGE, _MONOTONIC)
+STAGE, _MONOTONIC = "input_stage", "monotonic"
+FEATURES = (*_WIRINGS, STAGE, _MONOTONIC)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
 
 
@@ -31,7 +31,7 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _CONTEXT: topology.is_recurrent,
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
-        _STAGE: topology.stage is not None,
+        STAGE: topology.stage is not None,
         _MONOTONIC: topology.monotonicity is not None,
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
@@ -39,7 +39,7 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
     if used[_PER_NEURON]:
         _write_activations(group.create_group("neurons"), neurons)
     if topology.stage:
-        write_stage(group.create_group(_STAGE), topology.stage)
+        write_stage(group.create_group(STAGE), topology.stage)
     if topology.monotonicity:
         put_array(group, "directions", np.concatenate(topology.monotonicity).astype(np.int8))
     if used[_MASK]:
@@ -59,7 +59,7 @@ def read_topology(group: Any, features: Collection[str]) -> Topology:
     if not 2 <= len(stored) <= MAX_LAYERS:
         raise Unreadable(f"its network has {len(stored):,} layers, and must have from 2 to {MAX_LAYERS:,}")
     sizes = tuple(whole_number("A layer's size", size, at_least=1) for size in stored)
-    stage = read_stage(get_group(group, _STAGE), sizes[0]) if _STAGE in features else None
+    stage = read_stage(get_group(group, STAGE), sizes[0]) if STAGE in features else None
     if stage and any(name in features for name in _WIRINGS):
         raise Unreadable("it has an input stage, which only a plain stack of layers can have")
     topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features), stage=stage)

@@ -137,6 +137,8 @@ class Translation:
             yield layer, [float(sums.max())] * layer.outputs
 
     def fold_targets(self, encoding: Encoding) -> None:
+        if logged := [own.name for own in (*encoding._targets, *encoding._used) if own.is_logarithmic]:
+            raise Unwritable(f"the format has no logarithms, and the model takes that of {shown(logged[0])}")
         center, scale = encoding._scaling
         if encoding.classes is not None or not (center.any() or (scale != 1).any()):
             return

@@ -1,4 +1,4 @@
-"""Columns that become several numbers each: dates, and labels with many levels."""
+"""Columns that need more than scaling: dates, labels with many levels, and numbers taken by their logarithm."""
 
 import math
 from dataclasses import dataclass
@@ -18,6 +18,31 @@ DATE, MEANS = "date", "means"
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 # A cycle starts this many days early, so that rounding cannot send midnight to the end of the one before.
 CYCLE_LEAD = 2.0**-20
+# What a scaled logarithm is at least, and so what a number that has none becomes.
+LEAST_LOGARITHM = -30.0
+
+
+@dataclass(frozen=True)
+class LogColumn(Column):
+    """A positive number is stored as (log(value) - center) / scale. `mean` is that of the values themselves."""
+
+    mean: float = 1.0
+    is_logarithmic = True
+
+    @property
+    def usual(self) -> float:
+        return self.mean
+
+    @np.errstate(divide="ignore")
+    def encode(self, values: NDArray[Any], out: Floats) -> None:
+        super().encode(np.log(np.maximum(values, 0)), out)
+        np.maximum(out, LEAST_LOGARITHM, out=out)
+
+    def decoded(self, encoded: Floats) -> Floats:
+        return np.exp(super().decoded(encoded))
+
+    def slopes(self, encoded: Floats) -> Floats:
+        return np.where(encoded > LEAST_LOGARITHM, np.exp(-encoded * self.scale - self.center) / self.scale, 0)
 
 
 @dataclass(frozen=True)

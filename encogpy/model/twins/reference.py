@@ -173,3 +173,16 @@ def curvature(topology: Topology, loss: Loss, weights: Floats, block: tuple[Floa
             by_weights[:, layer.offset : layer.offset + layer.weight_count] = products.reshape(-1, layer.weight_count)
         total += by_weights.T @ by_weights
     return total
+
+
+@np.errstate(all="ignore")
+def mean_and_spread(outputs: Iterator[Floats], with_spread: bool) -> tuple[Floats, Floats]:
+    """Take the members one at a time, by Welford's method. A spread that was not asked for has no rows."""
+    mean, count = next(outputs), 1
+    squares = np.zeros(mean[: len(mean) * with_spread].shape)
+    for count, own in enumerate(outputs, start=2):
+        gap = np.subtract(own, mean, dtype=np.float64)
+        mean = mean + gap / count
+        if with_spread:
+            squares += gap * gap * (1 - 1 / count)
+    return mean, np.sqrt(squares / count)

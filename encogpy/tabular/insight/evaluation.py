@@ -15,7 +15,8 @@ from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.losses import CrossEntropy, Loss
-from encogpy.model.network import in_own_units, labels_of, topology_of
+from encogpy.model.network import topology_of
+from encogpy.model.predictor import labels_of
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
@@ -26,6 +27,12 @@ def output_names(model: Model) -> list[str]:
     if model.encoding is not None:
         return list(model.encoding._targets[0].categories or model.encoding.targets)
     return plain_names("y", model.sizes[-1])
+
+
+def column_names(model: Model) -> list[str]:
+    """For a table of the outputs, in which a class's label follows the target's name."""
+    names, encoding = output_names(model), model.encoding
+    return [f"{encoding.targets[0]}_{name}" for name in names] if encoding and encoding.classes is not None else names
 
 
 def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> tuple[float, Predictions]:
@@ -46,15 +53,23 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
     if not math.isfinite(total):
         raise DataError("The loss overflows on this data. Scale the inputs and targets down.")
 
-    y, names = data.y.reshape(len(data), -1), output_names(model)
+    return total / examples.terms, predictions_of(model, outputs, data, loss)
+
+
+def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> Predictions:
+    """Set the outputs for some encoded rows beside their targets."""
+    y, names, threshold = data.y.reshape(len(data), -1), output_names(model), model._chosen_threshold
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
     elif isinstance(loss, CrossEntropy) and model.sizes[-1] == 1:
         outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
     else:
-        outputs, truth = in_own_units(first, outputs), in_own_units(first, y.astype(np.float64))
-    return total / examples.terms, Predictions(outputs, truth, examples.row_weights(slice(None)), names)
+        outputs, truth = model._in_own_units(loss.estimates(outputs)), y.astype(np.float64)
+        truth = model.encoding._unscaled(truth) if model.encoding else truth
+        names = names if model.encoding else plain_names("y", truth.shape[1])
+    weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
+    return Predictions(outputs, truth, weights, names, model._positive, 0.5 if threshold is None else threshold)
 
 
 @np.errstate(all="ignore")

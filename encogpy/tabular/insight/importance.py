@@ -14,6 +14,7 @@ from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Model
 from encogpy.model.losses import Loss
+from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.tabular.insight.evaluation import summed_loss
 from encogpy.training.prediction import device_for, outputs_on
@@ -31,7 +32,7 @@ class Importance:
     spreads: list[float]
 
 
-def importance(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> Importance:
+def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, engine: str) -> Importance:
     """The inputs that a column of categories becomes are shuffled together."""
     data, random, inputs = encoded_for(model.encoding, data), np.random.default_rng(0), model.sizes[0]
     rows = np.arange(len(data)) if data.sample_weight is None else np.flatnonzero(data.sample_weight)

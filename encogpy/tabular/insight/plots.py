@@ -1,18 +1,23 @@
-"""Pictures of a fit: learning curves, predictions against the truth, and the importance of columns."""
+"""Pictures of a model: learning curves, predictions against the truth, and what its columns do."""
 
 import importlib.util
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.support.arrays import Floats
 from encogpy.tabular.insight.importance import Importance
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.results import FitResult
+
+_Panel: TypeAlias = Callable[[Any], None]
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_BARS = 5000, 8, 25, 20, 20
@@ -20,7 +25,9 @@ _MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_BARS = 500
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
-def require_plottable(path: PathLike) -> None:
+def require_plottable(path: PathLike | None) -> None:
+    if path is None:
+        return
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise OptionError(f"{path} is not named as a picture. Its suffix must be one of: {', '.join(_SUFFIXES)}.")
     if importlib.util.find_spec("matplotlib") is None:
@@ -35,29 +42,81 @@ def draw(
     results: Sequence[FitResult] = (),
     importance: Importance | None = None,
 ) -> None:
+    panels: list[_Panel] = [partial(_curves, results[:_MOST_CURVES])] if results else []
+    if predictions.classifies:
+        panels.append(partial(_confusion, predictions, title))
+    else:
+        panels += [partial(_against_actual, predictions, own, title) for own in range(len(predictions.names))][
+            :_MOST_TARGETS
+        ]
+    if predictions.has_two_classes and predictions.curve().has_both_classes:
+        panels.append(partial(_precision_and_recall, predictions))
+    _draw_panels(path, panels + ([partial(_importance, importance)] if importance else []))
+
+
+def draw_importance(path: PathLike, importance: Importance) -> None:
+    _draw_panels(path, [partial(_importance, importance)])
+
+
+def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]]) -> None:
+    (name, values), *outputs = columns
+
+    def panel(output: str, means: Floats, axis: Any) -> None:
+        if any(isinstance(value, str) for value in values.tolist()):
+            labels = [_short(str(value), 24) for value in values[:_MOST_BARS]]
+            axis.plot(means[:_MOST_BARS], range(len(labels)), "o")
+            axis.set_yticks(range(len(labels)), labels)
+            axis.set(xlabel=f"mean of {_short(output, 30)}", ylabel=_short(name, 30))
+        else:
+            axis.plot(values, means, marker=".")
+            axis.set(xlabel=_short(name, 30), ylabel=f"mean of {_short(output, 30)}")
+            axis.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
+        axis.set_title("Partial dependence")
+
+    _draw_panels(path, [partial(panel, *own) for own in outputs[:_MOST_TARGETS]])
+
+
+def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: Floats, output: str) -> None:
+    """Bars for one row, and for more a dot for each."""
+    largest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:_MOST_BARS]
+    shown, places = values[:_MOST_POINTS, largest], np.arange(len(largest))
+
+    def panel(axis: Any) -> None:
+        if len(shown) == 1:
+            axis.barh(places, shown[0], color=np.where(shown[0] < 0, "tab:orange", "tab:blue"))
+        else:
+            axis.scatter(shown, places + np.random.default_rng(0).uniform(-0.25, 0.25, shown.shape), s=5, alpha=0.4)
+        axis.axvline(0, color="grey", linewidth=0.8)
+        axis.set_yticks(places, [_short(names[index], 24) for index in largest])
+        axis.invert_yaxis()
+        axis.set(title="Shapley values", xlabel=f"added to {_short(output, 24)}, from {base:.4g}")
+
+    _draw_panels(path, [panel])
+
+
+def _draw_panels(path: PathLike, panels: Sequence[_Panel]) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    panels = (
-        bool(results) + bool(importance) + (1 if predictions.classifies else min(len(predictions.names), _MOST_TARGETS))
-    )
-    across = min(panels, 3)
-    down = -(-panels // across)
+    across = min(len(panels), 3)
+    down = -(-len(panels) // across)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(5 * across, 4.4 * down), layout="constrained")
-        axes = [figure.add_subplot(down, across, index + 1) for index in range(panels)]
-        if results:
-            _curves(axes.pop(0), results[:_MOST_CURVES])
-        if importance:
-            _importance(axes.pop(), importance)
-        for target, axis in enumerate(axes):
-            if predictions.classifies:
-                _confusion(axis, predictions, title)
-            else:
-                _against_actual(axis, predictions, target, title)
+        for number, panel in enumerate(panels, start=1):
+            panel(figure.add_subplot(down, across, number))
         with replacing(path, DataError) as file:
             figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
+
+
+def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
+    curve, scores = predictions.curve(), predictions.scores()
+    axis.step(curve.hits / curve.hits[-1], curve.precision)
+    axis.axhline(curve.precision[-1], color="grey", linewidth=0.8, label="by chance")
+    axis.plot(scores["recall"], scores["precision"], "ko", label=f"threshold {np.median(predictions.threshold):.2g}")
+    title = f"Precision and recall of {_short(predictions.names[predictions.positive], 20)}"
+    axis.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
+    axis.legend(frameon=False)
 
 
 def _short(name: str, length: int) -> str:
@@ -65,15 +124,18 @@ def _short(name: str, length: int) -> str:
     return name if len(name) <= length else name[: length - 1] + "…"
 
 
-def _curves(axis: Any, results: Sequence[FitResult]) -> None:
+def _curves(results: Sequence[FitResult], axis: Any) -> None:
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     series = (("loss", "training, with the penalty", "tab:blue"), ("validation_loss", "held out", "tab:orange"))
     for index, result in enumerate(result for result in results if result.iterations):
-        steps, held_out = np.arange(1, result.iterations + 1), result.history["validation_loss"]
-        for name, label, colour in series:
+        steps = np.arange(1, result.iterations + 1)
+        for name, label, colour in series[: 1 if result.validation_loss is None else 2]:
             axis.plot(steps, result.history[name], color=colour, linewidth=1, alpha=0.7, label=None if index else label)
-        kept = np.argmin(np.abs(held_out - (result.validation_loss or 0)))
+        if result.validation_loss is None:
+            continue
+        held_out = result.history["validation_loss"]
+        kept = np.argmin(np.abs(held_out - result.validation_loss))
         axis.plot(steps[kept], held_out[kept], "k.", label=None if index else "weights kept", zorder=3)
     axis.set(title="Learning curves", xlabel="iteration", ylabel="loss, in encoded units")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -87,7 +149,7 @@ def _curves(axis: Any, results: Sequence[FitResult]) -> None:
         axis.legend(frameon=False)
 
 
-def _importance(axis: Any, importance: Importance) -> None:
+def _importance(importance: Importance, axis: Any) -> None:
     names = [_short(name, 24) for name in importance.names[:_MOST_BARS]]
     places = range(len(names))
     axis.barh(places, importance.rises[:_MOST_BARS], xerr=importance.spreads[:_MOST_BARS], error_kw={"linewidth": 0.8})
@@ -97,16 +159,16 @@ def _importance(axis: Any, importance: Importance) -> None:
     axis.set(title=f"Importance{top}", xlabel="rise of the loss when shuffled")
 
 
-def _against_actual(axis: Any, predictions: Predictions, target: int, title: str) -> None:
-    rows = np.random.default_rng(0).permutation(len(predictions.truth))[:_MOST_POINTS]
+def _against_actual(predictions: Predictions, target: int, title: str, axis: Any) -> None:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(predictions.truth[:, target])))[:_MOST_POINTS]
     actual, predicted = predictions.truth[rows, target], predictions.outputs[rows, target]
-    ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
+    ends = [end(np.append(actual, predicted)) for end in (np.min, np.max)] if len(rows) else []
     axis.plot(ends, ends, color="grey", linewidth=0.8)
     axis.scatter(actual, predicted, s=16 if len(rows) < 500 else 5, alpha=0.6 if len(rows) < 500 else 0.3, linewidths=0)
     axis.set(title=f"{_short(predictions.names[target], 30)}, {title}", xlabel="actual", ylabel="predicted")
 
 
-def _confusion(axis: Any, predictions: Predictions, title: str) -> None:
+def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
     count = len(predictions.names)
     cells = predictions.truth * count + predictions.outputs.argmax(axis=1)
     matrix = np.bincount(cells, minlength=count * count).reshape(count, count)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,37 +17,106 @@ Scores: TypeAlias = dict[str, float]
 
 @dataclass(frozen=True)
 class Predictions:
-    """Values beside their targets, or probabilities beside class indices. `names` are the targets or the classes."""
+    """Values beside their targets, or probabilities beside class indices. `names` are the targets or the classes.
+
+    A target that is missing is NaN. Of two classes, a row is called `positive` where that one's probability reaches
+    the `threshold`, of which each row may have its own.
+    """
 
     outputs: Floats
     truth: NDArray[Any]
     weights: Floats | None
     names: Sequence[str]
+    positive: int = 1
+    threshold: float | Floats = 0.5
 
     @property
     def classifies(self) -> bool:
         return self.truth.ndim == 1
 
+    @property
+    def has_two_classes(self) -> bool:
+        return self.classifies and self.outputs.shape[1] == 2
+
+    @property
+    def shares(self) -> Floats:
+        """The row weights, at a size whose sums fit."""
+        return np.ones(len(self.truth)) if self.weights is None else self.weights / (self.weights.max() or 1)
+
     def of(self, rows: Flags) -> "Predictions":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, outputs=self.outputs[rows], truth=self.truth[rows], weights=weights)
+        threshold = self.threshold[rows] if isinstance(self.threshold, np.ndarray) else self.threshold
+        return replace(self, outputs=self.outputs[rows], truth=self.truth[rows], weights=weights, threshold=threshold)
 
     @np.errstate(all="ignore")
     def scores(self) -> Scores:
-        weights = np.ones(len(self.truth)) if self.weights is None else self.weights / self.weights.max()
-        found = _classification(self, weights) if self.classifies else _regression(self, weights)
+        found = _classification(self) if self.classifies else _regression(self)
         return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
     def baseline(self, encoding: Encoding) -> Scores:
-        """The scores of always predicting the training rows' mean, or their shares of the classes."""
-        constant = encoding._targets[0].shares or encoding._scaling[0]
-        return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape)).scores()
+        """The scores of always predicting the training rows' mean or shares, and of calling every row positive."""
+        constant = encoding._targets[0].shares or [own.usual for own in encoding._targets]
+        return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape), threshold=0.0).scores()
 
     def spread(self, parts: Integers) -> Scores:
         """The standard deviation of each score over the parts."""
         each = [self.of(parts == part).scores() for part in np.unique(parts)]
         values = {name: [scores[name] for scores in each if name in scores] for name in self.scores()}
         return {name: _deviation(np.array(found)) for name, found in values.items() if len(found) > 1}
+
+    def curve(self) -> "ThresholdCurve":
+        """Lower the threshold through the distinct probabilities. Rows that tie pass it together."""
+        confidence, weights, is_positive = self.outputs[:, self.positive], self.shares, self.truth == self.positive
+        order = np.argsort(-confidence, kind="stable")
+        order = order[weights[order] > 0]
+        ends = np.flatnonzero(np.diff(confidence[order], append=-math.inf))
+        hits, alarms = (np.cumsum((weights * side)[order])[ends] for side in (is_positive, ~is_positive))
+        return ThresholdCurve(confidence[order][ends], hits, alarms)
+
+    def with_thresholds_by_others(self, parts: Integers) -> "Predictions":
+        """Give each part the threshold that the other parts choose, so that its scores are not flattered."""
+        thresholds = np.empty(len(parts))
+        for part in np.unique(parts):
+            others = parts != part
+            thresholds[~others] = self.of(others).curve().best_threshold() if others.any() else 0.5
+        return replace(self, threshold=thresholds)
+
+    def summary(
+        self, split: str, parts: Integers, encoding: Encoding | None, threshold: float | None
+    ) -> dict[str, Any]:
+        """A model's `scores`."""
+        found: dict[str, Any] = {"rows": len(parts), "split": split, **self.scores()}
+        if self.has_two_classes:
+            found["threshold"] = 0.5 if threshold is None else threshold
+            found["positive"] = encoding.positive if encoding else self.positive
+        has_baseline = encoding is not None and encoding._by_name
+        return found | {
+            "spread": self.spread(parts),
+            "baseline": self.baseline(encoding) if encoding and has_baseline else {},
+        }
+
+
+class ThresholdCurve(NamedTuple):
+    """The weight of the positive rows and of the others that reach each threshold, from the highest down."""
+
+    thresholds: Floats
+    hits: Floats
+    alarms: Floats
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(len(self.hits) and self.hits[-1] and self.alarms[-1])
+
+    @property
+    def precision(self) -> Floats:
+        return self.hits / (self.hits + self.alarms)
+
+    def best_threshold(self) -> float:
+        """By F1, and halfway to the next probability below."""
+        if not self.has_both_classes:
+            return 0.5
+        best = int(np.argmax(self.hits / (self.hits + self.alarms + self.hits[-1])))
+        return float(np.append(self.thresholds, 0)[best : best + 2].mean())
 
 
 def _size_of(values: Floats) -> float:
@@ -59,40 +128,51 @@ def _deviation(values: Floats) -> float:
     return _size_of(values) * float(np.std(values / _size_of(values), ddof=1))
 
 
-def _regression(predictions: Predictions, weights: Floats) -> Scores:
-    scores = {}
+def _median(values: Floats, weights: Floats) -> float:
+    """As if each value were repeated by its weight."""
+    order = np.argsort(values)
+    covered = np.cumsum(weights[order])
+    middle = np.searchsorted(covered, covered[-1] / 2 * (1 + np.array([-1e-12, 1e-12])))
+    return float(values[order[middle]].mean())
+
+
+def _regression(predictions: Predictions) -> Scores:
+    scores, shares = {}, predictions.shares
     for name, outputs, truth in zip(predictions.names, predictions.outputs.T, predictions.truth.T, strict=True):
+        if not (present := ~np.isnan(truth) & (shares > 0)).any():
+            continue
         # Divided first, because the squares of very large or very small values would not fit.
-        size = _size_of(truth)
-        outputs, truth = outputs / size, truth / size
+        size = _size_of(truth[present])
+        outputs, truth, weights = outputs[present] / size, truth[present] / size, shares[present]
         error = np.average((outputs - truth) ** 2, weights=weights)
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         suffix = f"[{name}]" if len(predictions.names) > 1 else ""
         scores[f"rmse{suffix}"] = size * math.sqrt(error)
         scores[f"mae{suffix}"] = size * float(np.average(np.abs(outputs - truth), weights=weights))
-        scores[f"r2{suffix}"] = float(1 - error / variance) if np.ptp(truth[weights > 0]) else math.nan
+        scores[f"r2{suffix}"] = float(1 - error / variance) if np.ptp(truth) else math.nan
+        if truth.min() > 0:
+            scores[f"median_relative_error{suffix}"] = _median(np.abs(outputs - truth) / truth, weights)
     return scores
 
 
-def _classification(predictions: Predictions, weights: Floats) -> Scores:
-    outputs, truth = predictions.outputs, predictions.truth
+def _classification(predictions: Predictions) -> Scores:
+    outputs, truth, weights = predictions.outputs, predictions.truth, predictions.shares
     right = np.clip(outputs[np.arange(len(truth)), truth], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     scores = {
         "accuracy": float(np.average(outputs.argmax(axis=1) == truth, weights=weights)),
         "log_loss": float(np.average(-np.log(right), weights=weights)),
     }
-    return scores | _ranking(outputs[:, 1], truth == 1, weights) if outputs.shape[1] == 2 else scores
-
-
-def _ranking(confidence: Floats, positive: Flags, weights: Floats) -> Scores:
-    """Lower the threshold through the distinct confidences. Rows that tie pass it together."""
-    order = np.argsort(-confidence, kind="stable")
-    order = order[weights[order] > 0]
-    ends = np.append(np.flatnonzero(np.diff(confidence[order])), len(order) - 1)
-    hits, alarms = (np.append(0, np.cumsum((weights * side)[order])[ends]) for side in (positive, ~positive))
-    if not (hits[-1] and alarms[-1]):
-        return {}
-    return {
+    if not predictions.has_two_classes or not (curve := predictions.curve()).has_both_classes:
+        return scores
+    (hits, alarms), is_called = (
+        (np.append(0, own) for own in curve[1:]),
+        outputs[:, predictions.positive] >= predictions.threshold,
+    )
+    found, called = weights @ (is_called & (truth == predictions.positive)), weights @ is_called
+    return scores | {
         "roc_auc": np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * alarms[-1]),
-        "average_precision": np.diff(hits) @ (hits[1:] / (hits[1:] + alarms[1:])) / hits[-1],
+        "average_precision": np.diff(hits) @ curve.precision / hits[-1],
+        "precision": found / called if called else 0.0,
+        "recall": found / hits[-1],
+        "f1": 2 * found / (called + hits[-1]),
     }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from encogpy.model.activations import needs_row
-from encogpy.model.network import FlatNetwork
+from encogpy.model.network import FlatNetwork, made_monotonic
 
 
 def can_blend(net: FlatNetwork, other: FlatNetwork) -> bool:
@@ -21,6 +21,7 @@ def widened(nets: Sequence[FlatNetwork]) -> list[FlatNetwork]:
     *hidden, output = nets[0].activations
     empty = FlatNetwork(sizes, activation=hidden, output=output, encoding=nets[0].encoding, embedding=embedding)
     empty.weights[:] = 0
+    empty = made_monotonic(empty, nets[0]._topology.monotonicity)
     copies = [empty.copy() for _ in nets]
     for net, wide in zip(nets, copies, strict=True):
         for layer, wider in zip(net._topology.layers, wide._topology.layers, strict=True):

@@ -1,6 +1,8 @@
 """The effort "quick": which networks to train on a table, and which of them to keep."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DivergenceError
 from encogpy.model.ensemble import members_of
-from encogpy.model.network import FlatNetwork, topology_of
+from encogpy.model.network import FlatNetwork, made_monotonic, topology_of
 from encogpy.support.arrays import Flags, Integers
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
 from encogpy.tabular.problem import Problem
@@ -17,7 +19,7 @@ from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 
 # The L2 penalty is one of these over the training rows. The weak one suits data with little noise.
-_STRONG_PENALTY, _WEAK_PENALTY = 2.0, 0.02
+STRONG_PENALTY, _WEAK_PENALTY = 2.0, 0.02
 # Up to this many operations in an iteration, training on the general kernel ends before another would be compiled.
 _SMALL_JOB = 2 * 10**8
 _TRAINER_OPTIONS = ("method", "loss", "batch_size", "shuffle", "seed", "l1", "precision")
@@ -61,7 +63,8 @@ class QuickTraining(TableTraining):
         ]
         output = "linear" if encoding.classes is None else "softmax"
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=tries).tolist() * len(self._penalties)
-        return [FlatNetwork(sizes, activation=activation, output=output, seed=s, encoding=encoding) for s in seeds]
+        nets = (FlatNetwork(sizes, activation=activation, output=output, seed=s, encoding=encoding) for s in seeds)
+        return [made_monotonic(net, self._problem.monotonicity) for net in nets]
 
     def _for_each_try(self, rows: Flags) -> Flags:
         return np.tile(rows, (len(self._penalties) * self._settings.restarts, 1))
@@ -110,7 +113,16 @@ class QuickTraining(TableTraining):
             raise DivergenceError("No network has a finite loss on its held-out rows. Look for extreme values in them.")
         indices = [index for _, index in chosen]
         nets, results = [trainer.nets[index] for index in indices], [results[index] for index in indices]
-        return Trained(nets, results, scored, _summary(results, float(np.median(trainer.l2[indices]))))
+        l2, kept = float(np.median(trainer.l2[indices])), ("method", "loss", "batch_size", "l1", "patience")
+        options = {name: getattr(settings, name) for name in kept}
+        options["l2"] = 0.0 if getattr(settings.method, "bayesian", False) else l2
+        return Trained(self._problem, nets, results, scored, _summary(results, l2), options, partial(self._again, l2))
+
+    def _again(self, l2: float, problem: Problem) -> Trained:
+        if not getattr(problem.settings.method, "bayesian", False):
+            problem.settings = replace(problem.settings, l2=l2)
+        problem.score_nothing()
+        return QuickTraining(problem, None, **self._placement).quietly()
 
 
 def _summary(results: list[FitResult], l2: float) -> str:
@@ -125,7 +137,7 @@ def _penalties(problem: Problem) -> list[float]:
     settings = problem.settings
     if settings.l2 is not None or getattr(settings.method, "bayesian", False):
         return [0.0 if settings.l2 is None else settings.l2]
-    strengths = [_STRONG_PENALTY, _WEAK_PENALTY] if problem.encoding.classes is None else [_STRONG_PENALTY]
+    strengths = [STRONG_PENALTY, _WEAK_PENALTY] if problem.encoding.classes is None else [STRONG_PENALTY]
     if settings.batch_size and len(problem) >= LARGE_TABLE:
         strengths = [_WEAK_PENALTY]
     training_rows = len(problem.data) - problem.split.held_out.sum(axis=1).mean()

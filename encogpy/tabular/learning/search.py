@@ -5,7 +5,7 @@ Where all members hold out the same rows, each is stopped by one half of them an
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -16,16 +16,17 @@ import numpy as np
 from encogpy.errors import DivergenceError, OptionError
 from encogpy.formats.hdf5.checkpoint import RecipeOutcome
 from encogpy.model.data.table import listed
-from encogpy.model.encoding import CATEGORY
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
 from encogpy.model.inputs.embedding import Embedding, stage_for
 from encogpy.model.inputs.input_stage import InputStage
-from encogpy.model.network import FlatNetwork
+from encogpy.model.network import FlatNetwork, made_monotonic
 from encogpy.model.rules import Adam, RateRule
 from encogpy.model.schedules import Cosine
+from encogpy.model.topology import RISING_ACTIVATIONS
 from encogpy.model.train_state import Stopping
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular.derived import mean_targets
+from encogpy.tabular.learning import marquardt
 from encogpy.tabular.learning.blending import can_blend, widened
 from encogpy.tabular.learning.recipes import RECIPES, Recipe, TableSize
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
@@ -36,14 +37,19 @@ from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 
 _WARMUP, _BETA2 = 0.02, 0.95
+# Further training has no schedule, and goes on at this share of the recipe's learning rate.
+_LATER_RATE, _LATER_PATIENCE = 0.1, 10
 # The most recipes that one model is made of, and how many times the winner's loss the others may have.
 _BLENDED, _BLENDED_LOSS = {"good": 1, "best": 4}, 2.0
 
 
 class Search(TableTraining):
-    def __init__(self, problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> None:
+    def __init__(
+        self, problem: Problem, checkpoints: Checkpoints | None = None, only: Collection[str] = (), **placement: Any
+    ) -> None:
+        """`only` names the recipes to train, once an earlier search has chosen them."""
         super().__init__(problem, checkpoints, placement)
-        settings, encoding, held_out = problem.settings, problem.encoding, problem.split.held_out
+        settings, held_out, self._only = problem.settings, problem.split.held_out, only
         if not isinstance(settings.method, RateRule | None):
             needed = "a method with a learning rate, such as adam"
             raise OptionError(f"--effort {settings.effort} needs {needed}, not {settings.method.name}.")
@@ -60,10 +66,10 @@ class Search(TableTraining):
             halves[1::2] = held_out[1::2] & ~halves[1::2]
             is_whole = ~(halves.any(axis=1, keepdims=True) & (held_out & ~halves).any(axis=1, keepdims=True))
             self._monitored, self._scored = held_out & (halves | is_whole), held_out & (~halves | is_whole)
-        self._indicators = np.repeat([c.kind == CATEGORY for c in encoding._used], [c.width for c in encoding._used])
+        self._indicators = problem.indicators
         self._members, size = len(held_out), TableSize(len(problem.data), int(np.sum(~self._indicators)))
         own = [_with_options(recipe.fitted_to(size), settings) for recipe in RECIPES[settings.effort]]
-        self._recipes = [recipe for recipe in own for _ in range(settings.restarts)]
+        self._recipes = [recipe for recipe in own if not only or recipe.name in only for _ in range(settings.restarts)]
         self._stages: dict[tuple[int, int], InputStage] = {}
         self._tried: list[tuple[Recipe, RecipeOutcome]] = []
         self._results: dict[int, list[FitResult]] = {}
@@ -78,7 +84,10 @@ class Search(TableTraining):
             data, is_unseen = self._problem.data, self._problem.split.held_out.all(axis=0)
             seen = data.take(np.flatnonzero(~is_unseen)) if is_unseen.any() else data
             targets = mean_targets(seen.y, encoding._targets[0])
-            self._stages[key] = stage_for(seen.x, *key, True, self._indicators, targets)
+            stage = stage_for(seen.x, *key, True, self._indicators, targets)
+            if monotonicity := self._problem.monotonicity:
+                stage = replace(stage, waved=stage.waved[np.take(monotonicity.inputs, stage.waved) == 0])
+            self._stages[key] = stage
         sizes, random = (
             [encoding._widths[0], *recipe.hidden, encoding._widths[1]],
             np.random.default_rng([self._settings.seed, 1, start]),
@@ -95,19 +104,25 @@ class Search(TableTraining):
                 matrix = layer.matrix(net.weights)[:, :-1]
                 matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
             matrix[:, self._stages[key].wave_features.stop :] = 0
-        return nets
+        return [made_monotonic(net, self._problem.monotonicity) for net in nets]
 
-    def _trainer_for(self, recipe: Recipe, nets: list[FlatNetwork]) -> EnsembleTrainer:
+    def _options(self, recipe: Recipe) -> dict[str, Any]:
         settings, method = self._settings, self._settings.method or Adam(recipe.learning_rate, beta2=_BETA2)
         assert isinstance(method, RateRule)
         schedule = method.schedule or Cosine(max(1, recipe.epochs), _WARMUP)
+        return {
+            "method": replace(method, weight_decay=method.weight_decay or recipe.weight_decay, schedule=schedule),
+            **{name: getattr(recipe, name) for name in ("batch_size", "dropout", "l1")},
+            "loss": settings.loss,
+            "l2": settings.l2 or 0.0,
+        }
+
+    def _trainer_for(self, recipe: Recipe, nets: list[FlatNetwork]) -> EnsembleTrainer:
         return EnsembleTrainer(
             nets,
             self._problem.data,
-            method=replace(method, weight_decay=method.weight_decay or recipe.weight_decay, schedule=schedule),
-            **{name: getattr(recipe, name) for name in ("batch_size", "dropout", "l1")},
-            **{name: getattr(settings, name) for name in ("loss", "shuffle", "seed", "precision")},
-            l2=settings.l2 or 0.0,
+            **self._options(recipe),
+            **{name: getattr(self._settings, name) for name in ("shuffle", "seed", "precision")},
             sample_weight=~self._problem.split.held_out,
             **self._placement,
         )
@@ -150,7 +165,13 @@ class Search(TableTraining):
             outcome = finished[index] if index < len(finished) else self._train(recipe, progress)
             self._tried.append((recipe, outcome))
             say(f"  {recipe}: held-out loss {outcome.losses.mean():.4g}, at {_epoch(recipe, outcome)}")
-        return self._chosen()
+        trained, least = self._chosen(), min((outcome.losses for _, outcome in self._tried), key=np.sum)
+        if self._only or not marquardt.suits(self._problem, least):
+            return trained
+        return (
+            marquardt.Challenge(self._monitored, self._scored, self._placement, say).beating(self._problem, least)
+            or trained
+        )
 
     def _trained_networks(self, index: int) -> list[FlatNetwork]:
         recipe, outcome = self._tried[index]
@@ -182,13 +203,22 @@ class Search(TableTraining):
         if others:
             summary += f" It is averaged with {listed([self._recipes[index].name for index in others])}."
         nets = widened([net for index in kept for net in networks(index)])
-        return Trained(nets, self._results.get(winner, []), scored, summary)
+        options, names = self._options(self._recipes[winner]), [self._recipes[index].name for index in kept]
+        rate = _LATER_RATE * options["method"].learning_rate
+        options.update(method=replace(options["method"], learning_rate=rate, schedule=None), patience=_LATER_PATIENCE)
+
+        def again(problem: Problem) -> Trained:
+            return Search(problem, None, names, **self._placement).quietly()
+
+        return Trained(self._problem, nets, self._results.get(winner, []), scored, summary, options, again)
 
 
 def _with_options(recipe: Recipe, settings: FitSettings) -> Recipe:
     """What the user has given takes the place of the recipe's own."""
     given: dict[str, Any] = {name: getattr(settings, name) for name in ("hidden", "activation", "batch_size")}
     given |= {"epochs": settings.iterations, "l1": settings.l1 or None}
+    if settings.monotonic and str(recipe.activation) not in RISING_ACTIVATIONS:
+        recipe = replace(recipe, activation="relu")
     return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
 

@@ -19,12 +19,19 @@ from encogpy.training.resuming import Resumption
 
 @dataclass(frozen=True)
 class Trained:
-    """The members, and the networks to score, each with its rows. One whose every try diverged is left out."""
+    """The members, and the networks to score, each with its rows. One whose every try diverged is left out.
 
+    `options` has the keywords of a trainer, and the patience, that suit further training. `again` trains the same
+    kind of model on another problem.
+    """
+
+    problem: Problem
     nets: list[FlatNetwork]
     results: list[FitResult]
     scored: Sequence[tuple[Model, Flags]]
     summary: str
+    options: dict[str, Any]
+    again: Callable[[Problem], "Trained"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,10 @@ class TableTraining(ABC):
 
     @abstractmethod
     def run(self, progress: bool | None, say: Callable[[str], None]) -> Trained: ...
+
+    def quietly(self) -> Trained:
+        with self.kept_on_interruption():
+            return self.run(False, lambda _: None)
 
     def _require_same_rows(self, members: int, has_same_shape: bool = True) -> Resumption:
         assert self._checkpoints

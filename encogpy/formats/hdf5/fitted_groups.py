@@ -1,0 +1,80 @@
+"""The `calibration` and `provenance` groups of a model file. docs/file-format.md describes the layout."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import network_group
+from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
+from encogpy.model.calibration import Calibration
+from encogpy.model.fitted.provenance import Provenance
+from encogpy.model.fitted.spread import Spread
+from encogpy.model.topology import Topology
+from encogpy.support.arrays import Floats
+
+FEATURES = _SPREAD, _MISSING_TARGETS = "spread", "missing_targets"
+
+
+def write_calibration(group: Any, calibration: Calibration) -> list[str]:
+    """Return the features that a reader needs."""
+    put_array(group, "residuals", calibration.residuals)
+    put_array(group, "row_weights", calibration.row_weights)
+    if spread := calibration.spread:
+        own = group.create_group(_SPREAD)
+        network_group.write_topology(own, spread.topology)
+        for name, values in (("weights", spread.weights), ("ends", spread.ends), ("deviations", spread.sizes)):
+            put_array(own, name, values)
+    return [name for name, used in zip(FEATURES, (spread, np.isnan(calibration.residuals).any()), strict=True) if used]
+
+
+def _with_gaps(group: Any, name: str, width: int) -> Floats:
+    values = get_array(group, name, "f", (None, width)).astype(np.float64)
+    if np.isinf(values).any() or not len(values):
+        raise Unreadable(f"{group.name}/{name} is empty, or holds numbers that are not finite")
+    return values
+
+
+def read_calibration(group: Any, topology: Topology, digest: bytes) -> Calibration:
+    residuals = _with_gaps(group, "residuals", topology.sizes[-1])
+    row_weights = get_finite(group, "row_weights", (len(residuals),))
+    if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
+        raise Unreadable("the row weights of its residuals are out of range")
+    spread = _read_spread(get_group(group, _SPREAD), topology) if _SPREAD in group else None
+    return Calibration(residuals, row_weights, digest, spread)
+
+
+def _read_spread(group: Any, served: Topology) -> Spread:
+    topology, outputs = network_group.read_topology(group, [network_group.STAGE]), served.sizes[-1]
+    weights = get_finite(group, "weights", (None, topology.weight_count))
+    ends, sizes = get_finite(group, "ends", (2, served.sizes[0] + outputs)), get_finite(group, "deviations", (outputs,))
+    if (topology.sizes[0], topology.sizes[-1]) != (ends.shape[1], outputs) or not len(weights) or sizes.min() <= 0:
+        raise Unreadable("the networks of its intervals do not suit the model")
+    return Spread(topology, weights, ends, sizes)
+
+
+def write_provenance(group: Any, provenance: Provenance, scores: dict[str, Any] | None, digest: bytes) -> None:
+    """What was measured on other weights than those of `digest` is left out."""
+    records = {"settings": provenance.settings, "training": provenance.training}
+    if provenance.digest == digest:
+        records |= {"scores": scores} if scores else {}
+        if provenance.threshold is not None:
+            group.attrs["threshold"] = provenance.threshold
+    for name, record in records.items():
+        put_array(group, name, text(json.dumps(record, default=str))[None])
+    put_array(group, "background", provenance.background)
+
+
+def read_provenance(group: Any, topology: Topology, digest: bytes) -> tuple[Provenance, dict[str, Any] | None]:
+    """Return the scores too."""
+
+    def record(name: str) -> dict[str, Any]:
+        return dict(json.loads(get_texts(group, name, 1)[0]))
+
+    threshold = get_attribute(group, "threshold", "f") if "threshold" in group.attrs else None
+    if not 0 <= (threshold or 0) <= 1:
+        raise Unreadable("its threshold is no probability")
+    background = _with_gaps(group, "background", topology.sizes[0])
+    provenance = Provenance(record("settings"), record("training"), background, threshold, digest)
+    return provenance, record("scores") if "scores" in group else None

@@ -1,0 +1,1 @@
+"""What `fit` leaves with a model beside its weights and its encoding."""

@@ -1,0 +1,183 @@
+"""A model's `score`, `importance`, `partial_dependence` and `explain`: from the user's table to a DataFrame."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.engines.data.examples import Examples
+from encogpy.errors import DataError, OptionError, warn
+from encogpy.formats.atomic import PathLike
+from encogpy.formats.data import is_data_file, load_data
+from encogpy.formats.tables.frames import data_frame
+from encogpy.formats.tables.options import TableOptions
+from encogpy.formats.tables.reader import load_table, schema_of
+from encogpy.model.data.table import Table, as_table, has_names, listed, plain_names, shown
+from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import CATEGORY, NUMBER, Column, encoded_for, row_weights
+from encogpy.model.ensemble import Model
+from encogpy.model.losses import as_loss
+from encogpy.runtime.devices import Device
+from encogpy.support.arrays import Floats, as_inputs
+from encogpy.tabular.insight import dependence, evaluation, plots
+from encogpy.tabular.insight import importance as shuffling
+from encogpy.tabular.insight.background import background_of
+from encogpy.tabular.insight.shapley import shapley_values
+from encogpy.tabular.splits import FOLDS
+from encogpy.training.prediction import device_for, raw_outputs
+
+# More background rows than this are summarised.
+_MOST_BACKGROUND = 100
+
+
+def _read(model: Model, table: Any) -> Any:
+    if not isinstance(table, str | os.PathLike):
+        return table
+    if is_data_file(table):
+        return load_data(table)
+    table = load_table(table, TableOptions(), schema=schema_of(model))
+    for note in table.notes:
+        warn(note)
+    return table
+
+
+def _examples(model: Model, table: Any) -> Dataset:
+    if isinstance(table := _read(model, table), Dataset):
+        return encoded_for(model.encoding, table)
+    if model.encoding is None:
+        raise OptionError(f"Expected a Dataset, not a {type(table).__name__}. Use Dataset(x, y).")
+    return model.encoding.dataset(table)
+
+
+def _inputs(model: Model, table: Any) -> Floats:
+    if isinstance(table := _read(model, table), Dataset):
+        return model._checked(as_inputs(np.asarray(encoded_for(model.encoding, table).x), model.sizes[0]))
+    return model._encoded(table)
+
+
+def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
+    if model._topology.is_recurrent:
+        raise OptionError("A network with context layers has no answer for one row: earlier rows act on it too.")
+    if encoding := model.encoding:
+        return {own.name: (own, place) for own, place in zip(encoding._used, encoding._places, strict=True)}
+    names = plain_names("x", model.sizes[0])
+    return {name: (Column(name, NUMBER), slice(index, index + 1)) for index, name in enumerate(names)}
+
+
+def _unused(name: str, taken: Any) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
+    plots.require_plottable(plot)
+    data, loss = _examples(model, table), as_loss(None, model.activations[-1])
+    Examples(data, model._topology, loss)  # It refuses targets that do not suit.
+    outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
+    predictions = evaluation.predictions_of(model, outputs, data, loss)
+    if plot is not None:
+        plots.draw(plot, predictions, f"{len(data):,} rows")
+    source = str(table) if isinstance(table, str | os.PathLike) else "the table"
+    return predictions.summary(source, np.arange(len(data)) % FOLDS, model.encoding, model._chosen_threshold)
+
+
+def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
+    plots.require_plottable(plot)
+    found = shuffling.importance(model, _examples(model, table), as_loss(None, model.activations[-1]), device, "auto")
+    if plot is not None:
+        plots.draw_importance(plot, found)
+    return data_frame(
+        [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))], found.names, "column"
+    )
+
+
+def dependence_columns(
+    model: Model, x: Floats, table: Any, name: str, values: Any, device: str | Device, plot: PathLike | None
+) -> list[tuple[str, NDArray[Any]]]:
+    """`x` has the table's rows, encoded."""
+    plots.require_plottable(plot)
+    columns, encoding = _columns(model), model.encoding
+    if not (found := Table(list(columns), []).matches(str(name))):
+        raise OptionError(
+            f"The model does not use a column {shown(str(name))}. Its inputs are {listed(list(columns))}."
+        )
+    (column, place), weights = list(columns.values())[found[0]], None
+    if not len(x):
+        raise DataError("Partial dependence is a mean over a table's rows, and this one has none.")
+    if isinstance(table, Dataset):
+        weights = table.sample_weight
+    elif encoding and has_names(table):
+        table = encoding._known(as_table(table, encoding._schema.names))
+        is_weighted = encoding._weight and table.matches(encoding._weight)
+        weights = row_weights(table, table.find(encoding._weight)) if is_weighted else None
+    if values is None:
+        is_named = encoding and isinstance(table, Table) and table.matches(column.name)
+        read = column.read(table, table.find(column.name), []) if is_named else column.decoded(x[:, place.start])
+        values = dependence.usual_values(column, read)
+    given = as_table({column.name: list(values) if isinstance(values, range) else values})
+    if not len(given):
+        raise OptionError("Partial dependence needs one value at least.")
+    notes: list[str] = []
+    encoded, known = np.empty((column.width, len(given))), encoding._known(given) if encoding else given
+    column.encode(column.read(known, 0, notes), encoded)
+    for note in notes:
+        warn(note)
+    means, names = (
+        dependence.mean_predictions(model, x, weights, place, encoded.T, device),
+        evaluation.column_names(model),
+    )
+    shown_outputs = [encoding._positive] if encoding and encoding._positive is not None else range(len(names))
+    result = [(column.name, np.asarray(given.columns[0])), *((names[own], means[:, own]) for own in shown_outputs)]
+    if plot is not None:
+        plots.draw_dependence(plot, result)
+    return result
+
+
+def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: PathLike | None) -> Any:
+    table = _read(model, table)
+    return data_frame(dependence_columns(model, _inputs(model, table), table, name, values, device, plot))
+
+
+def _output_index(model: Model, output: object) -> int:
+    names, encoding = evaluation.output_names(model), model.encoding
+    if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
+        return min(model._positive, len(names) - 1)
+    if output is not None and encoding and encoding.classes is not None:
+        index = int(encoding._targets[0].codes(as_table({"output": [output]}), 0)[0])
+    else:
+        index = names.index(str(output)) if str(output) in names else -1
+    if index < 0:
+        raise OptionError(f"Name the output to explain, as one of {listed(names)}.")
+    return index
+
+
+def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
+    if given is None and model._provenance:
+        return model._provenance.background
+    if given is None and (encoding := model.encoding) and encoding._by_name:
+        return np.concatenate([own.shares if own.kind == CATEGORY else np.zeros(own.width) for own in encoding._used])[
+            None
+        ]
+    rows = x if given is None else given
+    if len(rows) < (2 if given is None else 1):
+        raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")
+    return rows if len(rows) <= _MOST_BACKGROUND else background_of(rows, None, places)
+
+
+def explanation_columns(
+    model: Model, x: Floats, output: object, background: Floats | None, device: str | Device, plot: PathLike | None
+) -> list[tuple[str, NDArray[Any]]]:
+    """The rows are encoded."""
+    plots.require_plottable(plot)
+    columns, index = _columns(model), _output_index(model, output)
+    places = [place for _, place in columns.values()]
+    base, values = shapley_values(model, x, _background(model, background, x, places), places, index, device)
+    if plot is not None:
+        plots.draw_explanation(plot, list(columns), base, values, evaluation.column_names(model)[index])
+    return [(_unused("base", columns), np.full(len(x), base)), *zip(columns, values.T, strict=True)]
+
+
+def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
+    others = None if background is None else _inputs(model, background)
+    columns = explanation_columns(model, model._in_range(_inputs(model, rows)), output, others, device, plot)
+    return data_frame(columns, rows.index if hasattr(rows, "iloc") and has_names(rows) else None)

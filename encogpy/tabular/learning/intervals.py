@@ -1,0 +1,53 @@
+"""The held-out residuals that a model's intervals rest on, and the networks that learn their size at each row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.model.calibration import MOST_RESIDUALS, Calibration
+from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Model, weights_of
+from encogpy.model.fitted.spread import Spread
+from encogpy.model.losses import LogDeviation
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular.insight.scores import Predictions
+from encogpy.tabular.learning.side_networks import SideRecipe
+from encogpy.tabular.problem import Problem
+
+_HEAD = SideRecipe((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
+# Fewer residuals cannot show where the errors are large.
+_LEAST_ROWS = 50
+_MOST_FOLDS = 6
+# In mean sizes of the residuals. Neither an outlier nor an exact fit may take over the head's loss.
+_LEAST_SIZE, _GREATEST_SIZE = 0.01, 10.0
+
+
+def calibration_of(
+    model: Model, problem: Problem, rows: Integers, held_out: Predictions, parts: Integers, placement: dict[str, Any]
+) -> Calibration:
+    """`held_out` has the predictions for these `rows` of the model's problem, and `parts` their folds."""
+    encoding, weights = problem.encoding, weights_of(model)
+    predicted, scales = encoding._scaled(held_out.outputs), encoding._scaling[1]
+    residuals = encoding._scaled(held_out.truth) - predicted
+    if problem.settings.effort == "quick":
+        return Calibration.of(residuals * scales, held_out.weights, weights)
+
+    some = np.random.default_rng(0).permutation(len(rows))[:MOST_RESIDUALS]
+    some = some if held_out.weights is None else some[held_out.weights[some] > 0]
+    residuals, row_weights = residuals[some], None if held_out.weights is None else held_out.weights[some]
+    sizes = np.maximum(np.ma.masked_invalid(np.abs(residuals)).mean(axis=0).filled(1), 1e-12)
+    y = np.clip(np.abs(residuals) / sizes, _LEAST_SIZE, _GREATEST_SIZE)
+    data = Dataset(
+        np.hstack([problem.data.x[rows[some]], predicted[some]]), y, sample_weight=row_weights, allow_gaps=True
+    )
+    folds = np.unique(parts[some], return_inverse=True)[1] % _MOST_FOLDS
+    recipe = _HEAD if len(data) >= _LEAST_ROWS and folds.any() else replace(_HEAD, steps=0)
+    indicators = np.append(problem.indicators, np.zeros(len(sizes), np.bool_))
+    heads, logarithms = recipe.train(data, indicators, folds, int(folds.max()) + 1, problem.settings.seed, placement)
+    spread = Spread(heads._topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)
+    return Calibration.of(residuals * scales / (sizes * np.exp(logarithms)), row_weights, weights, spread)
+
+
+def _ends(values: Floats) -> Floats:
+    return np.nan_to_num(np.array([np.fmin.reduce(values), np.fmax.reduce(values)], np.float64))

@@ -1,0 +1,60 @@
+"""The transform "auto": whether a positive target is better learned by its logarithm.
+
+A small network learns the targets both ways at once, and its held-out errors are compared in the table's units.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from encogpy.model.dataset import Dataset
+from encogpy.model.losses import SquaredError
+from encogpy.support.arrays import Floats
+from encogpy.tabular.learning.side_networks import SideRecipe
+from encogpy.tabular.problem import Problem
+
+_PILOT = SideRecipe((32, 32), SquaredError(), steps=600, learning_rate=0.02, l1=1e-4)
+_MOST_ROWS, _FOLDS = 4096, 4
+# Over a smaller ratio, the logarithm is nearly a straight line.
+_LEAST_RATIO = 4
+
+
+def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[str]:
+    encoding, seed = problem.encoding, problem.settings.seed
+    if encoding.classes is not None:
+        return []
+    least, greatest = np.nanmin(problem.truth, axis=0), np.nanmax(problem.truth, axis=0)
+    tried = np.flatnonzero((least > 0) & (greatest / _LEAST_RATIO > least))
+    seen = np.flatnonzero(~problem.split.held_out.all(axis=0) & ~np.isnan(problem.truth[:, tried]).all(axis=1))
+    if len(seen) < 2 * _FOLDS:
+        return []
+    rows = np.random.default_rng([seed, 4]).permutation(seen)[:_MOST_ROWS]
+    truth = problem.truth[rows][:, tried] / greatest[tried]
+    both = np.ma.masked_invalid(np.hstack([truth, np.log(np.maximum(truth, np.finfo(np.float64).tiny))]))
+    centers, scales = both.mean(axis=0).filled(0), np.maximum(both.std(axis=0).filled(1), 1e-300)
+    weights = None if problem.weights is None else problem.weights[rows]
+    data = Dataset(
+        problem.data.x[rows], (both.filled(np.nan) - centers) / scales, sample_weight=weights, allow_gaps=True
+    )
+    groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
+    if (members := min(_FOLDS, int(groups.max()) + 1)) < 2:
+        return []
+    outputs = _PILOT.train(data, problem.indicators, groups % members, members, seed, placement)[1] * scales + centers
+    plain, logged = np.hsplit(outputs, 2)
+    is_better = _errors(np.exp(np.minimum(logged, 100)), truth, weights) < _errors(plain, truth, weights)
+    import os
+
+    if os.environ.get("SHOW"):
+        for p in (1, 2):
+            print(
+                "pilot",
+                p,
+                (np.mean(np.abs(np.exp(logged) - truth) ** p) / np.mean(np.abs(plain - truth) ** p)) ** (1 / p),
+            )
+    return [encoding.targets[index] for index in tried[is_better]]
+
+
+def _errors(predicted: Floats, truth: Floats, weights: Floats | None) -> Floats:
+    """The product of the mean absolute error and the root mean square, which a few large values may decide alone."""
+    errors, weights = np.nan_to_num(np.abs(predicted - truth)), None if weights is None else weights / weights.max()
+    return np.asarray(np.average(errors, 0, weights) * np.sqrt(np.average(errors**2, 0, weights)))

@@ -1,0 +1,82 @@
+"""A model of `fit` and new rows: make it anew by the same settings, or train it further without ruining it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.formats.tables.options import TableOptions
+from encogpy.model.data.table import Table
+from encogpy.model.dataset import Dataset
+from encogpy.model.encoding import CATEGORY, IGNORED, Encoding
+from encogpy.model.ensemble import Model, members_of
+from encogpy.support.ranks import ALONE, Ranks
+from encogpy.tabular.columns import holds_dates
+from encogpy.tabular.fit import fit, read_any
+from encogpy.tabular.learning.quick import STRONG_PENALTY
+from encogpy.tabular.records import keywords_in
+from encogpy.tabular.settings import FitSettings
+from encogpy.tabular.splits import FOLDS
+
+_READING = tuple(vars(TableOptions()))
+
+
+def is_fitted(model: Model) -> bool:
+    return model.encoding is not None and model.encoding._by_name
+
+
+def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
+    if model._provenance:
+        return keywords_in(model._provenance.settings)
+    # Release 0.3.0 stored none, so they are what the model shows.
+    shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
+    return shape | {"weight": encoding._weight or None}
+
+
+def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[str, list[str]]:
+    """Columns that the model did not use stay out, and so do new ones."""
+    kept = {table.find(own.name) for own in (*encoding._used, *encoding._targets)}
+    if keywords.get("split") == "time" and not keywords.get("time"):
+        # An unused column of dates still orders the rows.
+        unused = (own.name for own in encoding._columns if own.kind == IGNORED and own.name not in keywords["ignore"])
+        kept |= {index for name in unused for index in table.matches(name) if holds_dates(table, index)}
+    return {
+        "ignore": [name for index, name in enumerate(table.names) if name and index not in kept],
+        "categorical": [own.name for own in encoding._used if own.categories],
+        "numeric": list(encoding.numeric_inputs),
+    }
+
+
+def refit(model: Model, table: Any, **options: Any) -> Model:
+    if not (is_fitted(model) and (encoding := model.encoding)):
+        raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
+    keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding._gaps} | options
+    reading = TableOptions(**{name: keywords.pop(name) for name in _READING if name in keywords})
+    rows = read_any(table, "the table", reading, (), encoding._schema)
+    # Numbers are read as the model has learned that they are written.
+    rows = replace(encoding._known(rows, with_targets=True), known_labels={})
+    task = "classification" if encoding._targets[0].kind == CATEGORY else "regression"
+    roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
+    keywords |= vars(reading) | roles | options
+    return fit(rows, **keywords)
+
+
+def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
+    """The keywords of a trainer that goes on as `fit` trained this model, and the patience."""
+    if model._provenance:
+        options = keywords_in(model._provenance.training)
+    else:
+        options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
+    patience = options.pop("patience")
+    return {name: value for name, value in options.items() if value is not None}, patience
+
+
+def with_a_fifth_held_out(data: Dataset, ranks: Ranks = ALONE) -> tuple[Dataset, Dataset | None]:
+    """The same rows at every call, however ranks share them. Of very few rows, none is held out."""
+    counts = ranks.gathered(len(data))
+    if sum(counts) < 2 * FOLDS or min(counts) < FOLDS:
+        return data, None
+    first = sum(counts[: ranks.rank])
+    held_out = np.random.default_rng(0).permutation(sum(counts))[first : first + len(data)] % FOLDS == 0
+    return data.take(~held_out), data.take(held_out)

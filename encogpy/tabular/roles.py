@@ -1,0 +1,89 @@
+"""The roles that a user's options give to a table's columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from encogpy.errors import OptionError
+from encogpy.model.data.dates import days_of, order_of
+from encogpy.model.data.schema import DAYS
+from encogpy.model.data.table import Table, listed, shown
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding
+from encogpy.model.topology import Monotonicity
+from encogpy.tabular import columns
+
+
+def indices_of(table: Table, names: Sequence[str]) -> list[int]:
+    """An entry may list several names between commas, unless a column has that very name."""
+    listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
+    return [table.find(name) for name in listed]
+
+
+def given_kinds(
+    table: Table,
+    ignore: Sequence[str],
+    categorical: Sequence[str],
+    numeric: Sequence[str],
+    weight: str | None,
+    targets: list[int],
+) -> dict[int, tuple[str, str]]:
+    """The kind of each column that the user has spoken for, and the reason."""
+    given: dict[int, tuple[str, str]] = {}
+    for names, kind, reason in (
+        (ignore, IGNORED, "by --ignore"),
+        (categorical, CATEGORY, "by --categorical"),
+        (numeric, NUMBER, "by --numeric"),
+        ([weight] if weight else [], IGNORED, "the row weights"),
+    ):
+        for index in indices_of(table, names):
+            if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in targets):
+                raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
+            given[index] = kind, reason
+    for name in filter(None, table.names):
+        table.find(name)  # It refuses twins.
+    return given
+
+
+def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
+    """Those that the user calls numeric become days since 1970."""
+    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and columns.holds_dates(table, index)]
+    values, units = list(table.columns), dict(table.units)
+    for index in dated:
+        order = order_of(table.labels(index).texts)
+        values[index], units[table.names[index]] = days_of(table, index, order), DAYS + order
+    return replace(table, columns=values, units=units) if dated else table
+
+
+def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], targets: list[int]) -> dict[str, int]:
+    """The directions, by the table's own names."""
+    directions = {}
+    for name, direction in monotonic:
+        index = table.find(name)
+        has_order = table.kind(index) == "b" or columns.holds_dates(table, index) or columns.holds_numbers(table, index)
+        if index in targets or not has_order:
+            fault = "is a target" if index in targets else "holds labels, which have no order"
+            raise OptionError(f"A monotonic column is an input of numbers or dates, and {shown(name)} {fault}.")
+        directions[table.names[index]] = direction
+    return directions
+
+
+def monotonicity_of(encoding: Encoding, directions: dict[str, int]) -> Monotonicity | None:
+    """Of two classes, it is the positive one's probability that follows the directions."""
+    if not directions:
+        return None
+    if encoding.classes is not None and encoding._positive is None:
+        raise OptionError(f"monotonic is for numbers or for two classes, and there are {len(encoding.classes)}.")
+    inputs = tuple(directions.get(own.name, 0) for own in encoding._used for _ in range(own.width))
+    outputs = (1 if encoding._positive in (None, index) else -1 for index in range(encoding._widths[1]))
+    return Monotonicity(inputs, tuple(outputs))
+
+
+def positive_index(target: Column, positive: object) -> int:
+    if len(target.categories) != 2:
+        has = f"has {len(target.categories)}" if target.categories else "is a number"
+        raise OptionError(f"positive names one of two classes, and the target {shown(target.name)} {has}.")
+    index = int(target.codes(Table([target.name], [np.fromiter([positive], object)], "positive"), 0)[0])
+    if index < 0:
+        raise OptionError(f"positive must be one of the classes {listed(target.categories)}, not {positive!r}.")
+    return index
