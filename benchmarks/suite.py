@@ -1,7 +1,7 @@
 """Set `fit` beside CatBoost and LightGBM, all with their defaults, on a folder of tables.
 
 Each CSV file has a column `target`, and a target of text is a classification. The first three quarters of its rows
-train, and the last is scored, by RMSE or by log loss.
+train, and the last is scored, by RMSE or by log loss. --coverage shows instead how often 90% intervals cover it.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import importlib.util
 import json
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,8 +60,17 @@ def lightgbm(train: pd.DataFrame, rows: pd.DataFrame) -> Array:
     return _fitted((LGBMRegressor, LGBMClassifier), train.astype(types), rows.astype(types), verbose=-1)
 
 
+def _tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    for path in sorted(folder.glob("*.csv*")):
+        yield path.name.partition(".")[0], pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def _parts(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return table[: len(table) * 3 // 4], table[len(table) * 3 // 4 :]
+
+
 def error_and_seconds(contender: Contender, table: pd.DataFrame) -> tuple[float, float]:
-    train, test = table[: len(table) * 3 // 4], table[len(table) * 3 // 4 :]
+    train, test = _parts(table)
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         outputs = contender(train, test.drop(columns="target"))
@@ -72,6 +81,19 @@ def error_and_seconds(contender: Contender, table: pd.DataFrame) -> tuple[float,
     return float(-np.log(np.maximum(right, _LEAST_PROBABILITY)).mean()), seconds
 
 
+def coverage(folder: Path, effort: str, device: str) -> None:
+    print("| Table | Rows | Covered | Width over the best constant one |\n|---|---|---|---|")
+    for name, table in _tables(folder):
+        if _classifies(table):
+            continue
+        train, test = _parts(table)
+        with warnings.catch_warnings(action="ignore"):
+            model = eg.fit(train, "target", task="regression", effort=effort, device=device, verbose=False)
+            (low, high), errors = model.predict_interval(test), model.predict(test)[:, 0] - test["target"]
+        covered, constant = test["target"].between(low[:, 0], high[:, 0]).mean(), 2 * errors.abs().quantile(0.9)
+        print(f"| {name} | {len(test):,} | {covered:.1%} | {np.mean(high - low) / constant:.2f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -79,7 +101,11 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--json", type=Path, help="also write each error and time here")
+    parser.add_argument("--coverage", action="store_true", help="check the intervals of the last effort")
     options = parser.parse_args()
+    if options.coverage:
+        coverage(options.folder, options.efforts[-1], options.device)
+        return
     peers = [] if options.alone else [own for own in (catboost, lightgbm) if importlib.util.find_spec(own.__name__)]
     contenders = {own.__name__: own for own in peers} | {
         own: partial(ours, own, options.device) for own in options.efforts
@@ -87,8 +113,7 @@ def main() -> None:
 
     print(f"Errors, and seconds in brackets.\n\n| Table | {' | '.join(contenders)} |\n|---|{'---|' * len(contenders)}")
     results = {}
-    for path in sorted(options.folder.glob("*.csv*")):
-        table, name = pd.read_csv(path, keep_default_na=False, na_values=[""]), path.name.partition(".")[0]
+    for name, table in _tables(options.folder):
         results[name] = {own: error_and_seconds(contender, table) for own, contender in contenders.items()}
         cells = (f"{error:.5g} ({seconds:.1f})" for error, seconds in results[name].values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

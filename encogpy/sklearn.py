@@ -20,9 +20,10 @@ from encogpy.errors import DataError, OptionError
 from encogpy.model.activations import Activation
 from encogpy.model.data.table import Table, as_table, has_names, plain_names
 from encogpy.model.dataset import Dataset, as_row_weights
-from encogpy.model.ensemble import members_of
+from encogpy.model.ensemble import Model, members_of
 from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Method, RateRule, Rule
+from encogpy.model.train_state import TrainState
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.checks import real_number
@@ -158,12 +159,14 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             )
             iterations = _FURTHER_ITERATIONS if settings.iterations is None else settings.iterations
             with EnsembleTrainer(members_of(self.model_), data, **options) as trainer:
-                results = trainer.fit(iterations, None, held_out, held_out and patience, bool(self.verbose))
+                results = trainer.fit(iterations, None, held_out, patience if held_out else None, bool(self.verbose))
         else:
-            placement = {"device": self.device, "engine": self.engine}
-            self.model_, results = fit_matrix(*rows, settings, self._alpha, bool(self.verbose), **placement)
+            problem = (rows.inputs, rows.y, rows.weights, settings, self._alpha)
+            self.model_: Model
+            self.model_, results = fit_matrix(*problem, bool(self.verbose), device=self.device, engine=self.engine)
         self.n_iter_ = max(result.iterations for result in results)
-        self.loss_, self._state = float(np.mean([result.loss for result in results])), None
+        self.loss_ = float(np.mean([result.loss for result in results]))
+        self._state: TrainState | None = None
         return self
 
     def _partial_fit(self, rows: _Rows, settings: FitSettings, classes: int) -> Self:
@@ -175,7 +178,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             table, targets, _ = joined(rows.inputs, rows.y, None)
             self.model_ = untrained(table, len(rows.inputs.names), classes, replace(settings, target=tuple(targets)))
             self.n_iter_ = 0
-        options = self._further_options(rows, replace(settings, batch_size=settings.batch_size or _BATCH_ROWS))[0]
+        batch_size = min(settings.batch_size or _BATCH_ROWS, len(rows.y))
+        options = self._further_options(rows, replace(settings, batch_size=batch_size))[0]
         if not (settings.method or isinstance(options.get("method"), RateRule)):
             options["method"] = Adam()
         self.loss_, self._state = one_pass(self.model_, self._dataset(rows), getattr(self, "_state", None), **options)

@@ -1,51 +1,54 @@
-"""Fit a surrogate of a simulator, find the best launch angle through its Jacobian, and run the result from C."""
+"""Find the lightest hollow beam that bends by at most 5 mm, from noisy tests alone, and run the model from C."""
 
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import minimize
 
 import encogpy as eg
 
-GRAVITY, TIME_STEP = 9.81, 0.002
+# In newtons and millimetres: a steel cantilever, with a load at its tip.
+FORCE, LENGTH, MODULUS, DENSITY, LIMIT = 2000, 1000, 210_000, 7.85e-6, 5.0
+RANGES = {"width": (30, 90), "height": (40, 120), "wall": (2, 8)}
 
 
-def simulate(angle: np.ndarray, speed: np.ndarray, drag: np.ndarray) -> np.ndarray:
-    """How far a ball flies through air, in metres."""
-    velocity = speed * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
-    position, distance = np.zeros_like(velocity), np.full(len(angle), np.nan)
-    while np.isnan(distance).any():
-        velocity -= TIME_STEP * (drag * np.hypot(*velocity) * velocity + [[0], [GRAVITY]])
-        position += TIME_STEP * velocity
-        landed = np.isnan(distance) & (position[1] < 0)
-        distance[landed] = (position[0] - position[1] * velocity[0] / velocity[1])[landed]
-    return distance
+def section(width: np.ndarray, height: np.ndarray, wall: np.ndarray, power: int) -> np.ndarray:
+    return width * height**power - (width - 2 * wall) * (height - 2 * wall) ** power
+
+
+def true_deflection(design: np.ndarray) -> np.ndarray:
+    return 4 * FORCE * LENGTH**3 / (MODULUS * section(*design, 3))
+
+
+def mass(design: np.ndarray) -> np.ndarray:
+    return DENSITY * LENGTH * section(*design, 1)
 
 
 random = np.random.default_rng(0)
-runs = {
-    "angle": random.uniform(10, 80, 800),
-    "speed": random.uniform(10, 40, 800),
-    "drag": random.uniform(0.005, 0.03, 800),
-}
-table = runs | {"distance": simulate(**runs)}
-model = eg.fit(table, "distance", hidden=12, method="lm", l2=0, iterations=150, verbose=False)
-print(f"held-out error: {model.scores['rmse']:.3f} m")
+designs = np.array([random.uniform(*ends, 500) for ends in RANGES.values()])
+measured = true_deflection(designs) * random.lognormal(0, 0.03, 500)
+model = eg.fit(dict(zip(RANGES, designs, strict=True), deflection=measured), "deflection", effort="good", verbose=False)
+print(f"held-out median error: {model.scores['median_relative_error']:.1%}")
 
-# The Jacobian is rows by outputs by inputs, here in metres per degree.
-point = np.array([70.0, 30.0, 0.015])
-for _ in range(100):
-    point[0] += 10 * model.jacobian(point)[0, 0, 0]
-low, high = model.predict_interval(point, 0.9)
-print(f"surrogate: {point[0]:.1f} degrees, {model.predict(point).item():.3f} m ({low.item():.2f} to {high.item():.2f})")
 
-angles = np.arange(10, 80, 0.1)
-distances = simulate(angles, *point[1:])
-print(f"simulator: {angles[distances.argmax()]:.1f} degrees, {distances.max():.3f} m")
+def margin(design: np.ndarray) -> float:
+    """An optimiser seeks out the places where a model errs in its favour, so the limit binds the interval's far end."""
+    return np.log(LIMIT / model.predict_interval(design, 0.95)[1].item())
+
+
+start, constraint = np.mean(list(RANGES.values()), axis=1), {"type": "ineq", "fun": margin}
+best = minimize(mass, start, method="SLSQP", bounds=RANGES.values(), constraints=constraint).x
+low, high = model.predict_interval(best, 0.95)
+print(", ".join(f"{name} {value:.1f}" for name, value in zip(RANGES, best, strict=True)), f"weighs {mass(best):.2f} kg")
+print(f"surrogate: {model.predict(best).item():.3f} mm ({low.item():.2f} to {high.item():.2f})")
+print(f"true: {true_deflection(best):.3f} mm")
+if true_deflection(best) > LIMIT:
+    raise SystemExit("The design breaks the limit. Test more beams near it.")
 
 with tempfile.TemporaryDirectory() as folder:
-    source, program = Path(folder, "flight.c"), Path(folder, "flight")
+    source, program = Path(folder, "beam.c"), Path(folder, "beam")
     eg.save(model, source)
     subprocess.run(["cc", "-std=c99", source, Path(__file__).with_suffix(".c"), "-lm", "-o", program], check=True)
-    print("from C:", subprocess.check_output([program, *map(str, point)], text=True), end="")
+    print("from C:", subprocess.check_output([program, *map(str, best)], text=True), end="")

@@ -143,3 +143,7 @@ def regression(rows=60, seed=0):
     x = random.normal(size=(rows, 3))
     y = np.column_stack([np.sin(x[:, 0]) * x[:, 1], np.tanh(x[:, 2])]) + random.normal(0, 0.1, (rows, 2))
     return eg.FlatNetwork([3, 9, 2], seed=seed), eg.Dataset(x, y)
+
+
+# For tests whose fresh rows may stray beyond the training rows.
+straying = pytest.mark.filterwarnings("ignore:.* outside the training range")

@@ -18,7 +18,7 @@ from encogpy.model.twins import reference
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.checks import one_of, real_number
 
-# Of fresh rows, a few always lie just outside the training range. `predict` warns beyond this share of it.
+# Of fresh rows, a few always lie just outside the training range. Python warns beyond this share of it.
 _RANGE_MARGIN = 0.1
 
 
@@ -71,8 +71,8 @@ class Predictor(ABC):
         require_finite(inputs, "x", allow_gaps=self._topology.stage is not None)
         return inputs
 
-    def _in_range(self, inputs: Floats, margin: float = _RANGE_MARGIN) -> Floats:
-        if (encoding := self.encoding) and (note := encoding._range_note(inputs, margin)):
+    def _in_range(self, inputs: Floats) -> Floats:
+        if (encoding := self.encoding) and (note := encoding._range_note(inputs, _RANGE_MARGIN)):
             warn(note)
         return inputs
 
@@ -154,7 +154,7 @@ class Predictor(ABC):
         That holds on average over rows like the held-out ones of `fit` or `calibrate`, and for each target by itself.
         From the effort "good" on, the width depends on the row.
         """
-        widths, inputs = self._half_widths(level), self._in_range(self._encoded(x), 1e-6)
+        widths, inputs = self._half_widths(level), self._in_range(self._encoded(x))
         return self._interval(widths, inputs, *self._outputs(inputs, with_spread=True))
 
     def _interval(self, widths: Floats, inputs: Floats, mean: Floats, disagreement: Floats) -> tuple[Floats, Floats]:

@@ -60,7 +60,7 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
 
 
 def one_pass(model: Model, data: Dataset, state: TrainState | None, **options: Any) -> tuple[float, TrainState]:
-    """Go on from the state of the last pass, if that was by the same kind of rule. Return the loss and the new state."""
+    """Go on from the state of the last pass, if that had the same kind of rule. Return the loss and the state."""
     with EnsembleTrainer(members_of(model), data, **options) as trainer:
         run = trainer._run
         if state and state.rule_state.keys() == run.recovery.state().rule_state.keys():

@@ -87,7 +87,7 @@ def fit_matrix(
         rows, weights = order
         inputs, y = Table(inputs.names, [column.take(rows) for column in inputs.columns]), y[rows]
     table, targets, weight = joined(inputs, y, weights)
-    problem = _MatrixProblem(table, None, replace(settings, target=tuple(targets), weight=weight))
+    problem: Problem = _MatrixProblem(table, None, replace(settings, target=tuple(targets), weight=weight))
     if lost := [own.column.name for own in problem.inputs if own.column.kind == IGNORED and own.needs_effort]:
         warn(f"The dates or many labels of {listed(lost, 5)} are left out. effort='good' would use them.")
     problem = transformed(problem, None, placement)

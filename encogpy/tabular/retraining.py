@@ -1,11 +1,12 @@
 """A model of `fit` and new rows: make it anew by the same settings, or train it further without ruining it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from encogpy.errors import OptionError
+from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.tables.options import TableOptions
 from encogpy.model.data.table import Table
 from encogpy.model.dataset import Dataset
@@ -20,15 +21,24 @@ from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS
 
 _READING = tuple(vars(TableOptions()))
+_TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
 
 
 def is_fitted(model: Model) -> bool:
     return model.encoding is not None and model.encoding._by_name
 
 
+def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """A model may come from a stranger, so nothing that names a file or a device is taken from it."""
+    try:
+        return keywords_in({name: record[name] for name in names if name in record})
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelFileError("The settings that this model has stored are damaged. Use fit.") from error
+
+
 def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
     if model._provenance:
-        return keywords_in(model._provenance.settings)
+        return _known_keywords(model._provenance.settings, (*vars(FitSettings()), "as_written"))
     # Release 0.3.0 stored none, so they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
     return shape | {"weight": encoding._weight or None}
@@ -39,7 +49,9 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
     kept = {table.find(own.name) for own in (*encoding._used, *encoding._targets)}
     if keywords.get("split") == "time" and not keywords.get("time"):
         # An unused column of dates still orders the rows.
-        unused = (own.name for own in encoding._columns if own.kind == IGNORED and own.name not in keywords["ignore"])
+        unused = (
+            own.name for own in encoding._columns if own.kind == IGNORED and own.name not in keywords.get("ignore", ())
+        )
         kept |= {index for name in unused for index in table.matches(name) if holds_dates(table, index)}
     return {
         "ignore": [name for index, name in enumerate(table.names) if name and index not in kept],
@@ -65,10 +77,10 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
 def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
     """The keywords of a trainer that goes on as `fit` trained this model, and the patience."""
     if model._provenance:
-        options = keywords_in(model._provenance.training)
+        options = _known_keywords(model._provenance.training, _TRAINING)
     else:
         options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
-    patience = options.pop("patience")
+    patience = options.pop("patience", 1)
     return {name: value for name, value in options.items() if value is not None}, patience
 
 

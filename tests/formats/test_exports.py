@@ -8,11 +8,13 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, straying
 from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
 from places import needs_gcc
 
 import encogpy as eg
+from encogpy.model.encoding import Column
+from encogpy.model.inputs.derived_columns import LogColumn
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
@@ -99,6 +101,7 @@ def fitted(classifies, offset=0, ensemble=2):
 @in_both_formats
 @in_each_precision
 @pytest.mark.parametrize(("classifies", "offset", "ensemble"), [(False, 0, 1), (True, 0, 2), (False, 2000, 2)])
+@straying
 def test_scaling_categories_and_gaps(classifies, offset, ensemble, precision, suffix, tmp_path):
     model, x, expected = fitted(classifies, offset, ensemble)
     assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
@@ -177,3 +180,33 @@ def test_mistakes(tmp_path):
         eg.save(net, tmp_path / "model.h5", precision="float32")
     with pytest.raises(eg.ModelFileError, match="only for export"):
         eg.load(tmp_path / "model.c")
+
+
+@in_both_formats
+@in_each_precision
+def test_logarithms_of_inputs_and_targets(precision, suffix, tmp_path):
+    inputs = (LogColumn("a", "number", 0.3, 1.2), Column("b", "number", 1.0, 2.0))
+    targets = (Column("y", "number", -4.0, 3.0), LogColumn("z", "number", -9.0, 0.7))
+    encoding = eg.Encoding(inputs, targets)
+    model = eg.Ensemble(eg.FlatNetwork([2, 5, 2], seed=seed, encoding=encoding) for seed in range(2))
+    x = np.column_stack([np.exp(X[:, 0]), X[:, 1]]).astype(np.float32).astype(float)
+    x[:4, 0] = 0, -2, np.nan, 2.0**-100
+    with pytest.warns(eg.EncogWarning, match="gap"):
+        assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
+    for legacy in ("model.eg", "model.net"):
+        with pytest.raises(eg.ModelFileError, match="has no logarithms"):
+            eg.save(model[0], tmp_path / legacy)
+
+
+@in_both_formats
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_a_monotonic_model_stays_so(precision, suffix, tmp_path):
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=np.exp(np.sin(2 * X[:, 0]) + X[:, 0] * X[:, 2] - X[:, 1]))
+    options = {"hidden": (8, 8), "ensemble": 2, "iterations": 10, "transform": "log", "verbose": False}
+    model, random = eg.fit(table, "y", effort="good", monotonic={"a": 1, "b": -1}, **options), np.random.default_rng(0)
+    x, steps = random.normal(size=(2, 8192, 3)) * 10.0 ** random.integers(-3, 7, (2, 8192, 3))
+    eg.save(model, path := tmp_path / f"model{suffix}", precision=precision)
+    both = np.vstack([x, x + np.abs(steps) * [1, -1, 0]])
+    before, after = np.split((run_onnx if suffix == ".onnx" else run_c)(path, both), 2)
+    assert (after >= before).all()
+    assert (after > before).mean() > 0.3

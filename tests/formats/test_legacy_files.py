@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, straying
 from legacy import (
     DATA,
     NETWORK_CASES,
@@ -151,6 +151,7 @@ def fitted(rows=60, target=None, **columns):
 
 
 @pytest.mark.parametrize("suffix", [".eg", pytest.param(".net", marks=needs_fann)])
+@straying
 def test_scaling_is_folded_into_the_weights(suffix, tmp_path):
     model, x = fitted()
     written = through(model, tmp_path / f"folded{suffix}")
@@ -163,6 +164,7 @@ def test_scaling_is_folded_into_the_weights(suffix, tmp_path):
         assert entries_of(tmp_path / "folded.eg")["encogpy.inputs"] == r'["a", "b", "c\n\""]'
 
 
+@straying
 def test_classifier_keeps_its_labels_in_encogs_parameters(tmp_path):
     model, x = fitted(target=["no", "yes"] * 30)
     assert_close(through(model, tmp_path / "classes.eg").predict(x), model.predict(x), 1e-8)

@@ -176,6 +176,7 @@ def file_answer(path):
     if path.name.startswith("unfinished"):
         data = COMMANDS[path.name].split()[1 if "fit" in path.name else 2]
         status, out = run(f"train {shlex.quote(str(path))} {data} -o finished.h5 --device numpy")
+        out = re.sub(r'"(precision|recall|f1|threshold|positive)": [^,}]+', "", out)  # Release 0.3.0 had none.
         printed = [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", out)]
         found += [status, out[:12], printed, *answer(path.name, eg.load("finished.h5"))]
     return found

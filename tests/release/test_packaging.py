@@ -59,8 +59,9 @@ def test_regression_example(spawn):
 @needs_gcc
 def test_surrogate_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "surrogate.py").stdout
-    surrogate, simulator, from_c = ([*map(float, pair)] for pair in re.findall(r"(\S+) degrees, (\S+) m", out))
-    assert surrogate == from_c == pytest.approx(simulator, rel=0.02)
+    surrogate, true, from_c = map(float, re.findall(r"(\S+) mm", out))
+    assert surrogate == from_c == pytest.approx(true, rel=0.05)
+    assert 4.3 < true < 5
 
 
 def test_palette_example(spawn, tmp_path):

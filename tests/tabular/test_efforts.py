@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, swept
+from cases import assert_close, straying, swept
 from numpy.testing import assert_array_equal
 from places import needs_opencl
 from sklearn.metrics import r2_score
@@ -86,6 +86,7 @@ def test_choosing_a_recipe_and_an_epoch_does_not_flatter_the_score(effort, split
 
 
 @pytest.mark.parametrize("effort", ["good", "best"])
+@straying
 def test_intervals_cover_their_level(effort):
     fresh = linear(5000, seed=1)
     low, high = fit(linear(1000), effort, **SMALL).predict_interval(fresh, 0.9)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close
+from cases import assert_close, straying
 from conftest import DATA
 from numpy.testing import assert_array_equal
 from places import on_all_devices
@@ -200,6 +200,7 @@ def test_a_split_by_time_holds_out_the_latest_rows_and_is_not_scaled_by_them():
     assert made.encoding._targets[0].center == pytest.approx(frame["price"][24:].mean())
 
 
+@straying
 def test_a_validation_table_gives_the_scores_and_no_scaling():
     fitted = eg.fit(table(), "price", validation=table(1500, seed=1), **QUICK)
     truth, each = table(1500, seed=1), fitted.predict(table(1500, seed=1))
@@ -252,6 +253,8 @@ def test_scores_equal_scikit_learns(count, weighted):
     if count == 2:
         expected["roc_auc"] = metrics.roc_auc_score(truth, shares[:, 1], **given)
         expected["average_precision"] = metrics.average_precision_score(truth, shares[:, 1], **given)
+        for name in ("precision", "recall", "f1"):
+            expected[name] = getattr(metrics, f"{name}_score")(truth, shares[:, 1] >= 0.5, **given)
     assert Predictions(shares, truth, *given.values(), "abcd"[:count]).scores() == pytest.approx(expected, rel=1e-12)
 
     measures = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error, "r2": metrics.r2_score}
@@ -259,11 +262,15 @@ def test_scores_equal_scikit_learns(count, weighted):
     for name, measure in measures.items():
         each = [actual[f"{name}[{target}]"] for target in "abcd"[:count]]
         assert each == pytest.approx(measure(votes, shares, multioutput="raw_values", **given), rel=1e-12)
+    repeats = np.rint(given["sample_weight"] / 0.7).astype(int) if weighted else 1
+    relative = np.repeat(np.abs(shares[:, 0] / votes[:, 0] - 1), repeats)
+    assert actual["median_relative_error[a]"] == pytest.approx(np.median(relative))
+    assert "median_relative_error[b]" not in actual
 
 
 def test_evaluate_scores_what_predict_writes(command):
     frame = table().assign(cost=lambda rows: rows["size"] ** 2)
-    frame.loc[5, "price"] = np.nan
+    frame.loc[5, ["price", "cost"]] = np.nan
     frame.to_csv("table.csv", index=False)
     out, err = command(f"fit table.csv --target price,cost -o model.h5 {FLAGS}")
     assert "Left out 1 row with no 'price' or 'cost', the first at line 7" in err

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, regression, swept
+from cases import assert_close, regression, straying, swept
 from legacy import DATA, EVERY_ACTIVATION, ODD_NETWORKS, wired
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_friedman1
@@ -65,6 +65,7 @@ def noisy_problem(index, rows, random):
 
 
 @pytest.mark.parametrize(("problems", "low", "high"), swept([(3, 0.85, 0.96), (10, 0.87, 0.94)], 0))
+@straying
 def test_intervals_cover_fresh_targets(problems, low, high):
     random, covered = np.random.default_rng(0), []
     for index in range(problems):
@@ -86,6 +87,7 @@ def test_interval_is_the_conformal_quantile_and_respects_row_weights():
 
 
 @pytest.mark.parametrize("ensemble", [1, 3])
+@straying
 def test_residuals_are_saved_and_training_outdates_them(ensemble, tmp_path):
     table = noisy_problem(0, 100, np.random.default_rng(0))
     model = eg.fit(table, "y", ensemble=ensemble, **QUICK)
@@ -104,6 +106,7 @@ def test_residuals_are_saved_and_training_outdates_them(ensemble, tmp_path):
     assert np.sum(np.abs(table["y"] - (low + high)[:, 0] / 2) <= (high - low)[:, 0] / 2 + 1e-9) == 91
 
 
+@straying
 def test_interval_command_and_its_note_of_rows_out_of_range(command, tmp_path):
     table = noisy_problem(0, 100, np.random.default_rng(0)).set_axis(["a", "b", "y"], axis=1)
     table.to_csv(tmp_path / "rows.csv", index=False)

@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from cases import assert_close
 from numpy.testing import assert_array_equal
+from places import needs_opencl
 from sklearn import neural_network
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import encogpy as eg
@@ -95,3 +97,71 @@ def test_row_weights_move_the_fit_and_a_class_with_none_is_never_predicted():
 def test_mistakes_are_named(options):
     with pytest.raises(eg.OptionError):
         MLPRegressor(**options).fit(*make_friedman1(20))
+
+
+def mixed(rows, seed=0):
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame({"size": random.normal(size=rows), "site": random.choice(["north", "south"], rows)})
+    x["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 200, rows), "D")
+    y = x["size"] + 2 * (x.site == "north") + x.day.dt.day_of_year / 40
+    x.loc[::17, "size"] = x.loc[::19, "site"] = np.nan
+    return x, y
+
+
+@needs_opencl
+@pytest.mark.filterwarnings("ignore:.*(gap|left out)")
+def test_a_search_tunes_the_effort_on_text_dates_and_gaps():
+    estimator = MLPRegressor(16, max_iter=40, ensemble=2, random_state=0)
+    search = GridSearchCV(estimator, {"effort": ["quick", "good"]}, cv=2, error_score="raise").fit(*mixed(400))
+    assert search.best_params_ == {"effort": "good"}
+    assert pickle.loads(pickle.dumps(search)).score(*mixed(200, 1)) > 0.9
+    with pytest.warns(eg.EncogWarning, match="'day' are left out"):
+        estimator.fit(*mixed(100))
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"no": 1, "yes": 4}])
+def test_class_weights_are_row_weights(class_weight):
+    x, y = make_classification(200, 4, weights=[0.8], flip_y=0, random_state=0)
+    y, options = (
+        np.where(y, "yes", "no"),
+        {"hidden_layer_sizes": 4, "max_iter": 20, "random_state": 0, "device": "numpy"},
+    )
+    by_rows = MLPClassifier(**options).fit(x, y, compute_sample_weight(class_weight, y)).predict_proba(x)
+    assert_close(MLPClassifier(class_weight=class_weight, **options).fit(x, y).predict_proba(x), by_rows, 1e-9)
+    assert by_rows[:, 1].mean() > MLPClassifier(**options).fit(x, y).predict_proba(x)[:, 1].mean()
+
+
+def test_a_warm_start_goes_on_from_the_last_fit():
+    x, y = make_friedman1(300, 5, random_state=0)
+    estimator = MLPRegressor(8, max_iter=10, warm_start=True, ensemble=2, random_state=0, device="numpy")
+    scores = [estimator.fit(x, y).score(x, y) for _ in range(8)]
+    assert scores[-1] > scores[0] + 0.05
+    assert estimator.set_params(warm_start=False).fit(x, y).score(x, y) == scores[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*gap")
+def test_partial_fit_learns_piece_by_piece_and_keeps_its_state_in_a_pickle():
+    x, y = mixed(600)
+    x, y = x.drop(columns="day").assign(late=np.arange(600) // 50 % 2), y - x.day.dt.day_of_year / 40
+    labels = np.where(y + x.late > 1.5, "high", "low")
+    estimator = MLPClassifier(8, learning_rate_init=0.03, random_state=0, device="numpy")
+    with pytest.raises(eg.OptionError, match="classes must be passed"):
+        estimator.partial_fit(x, labels)
+    for first in np.tile(np.arange(0, 600, 50), 8):
+        estimator.partial_fit(x[first : first + 50], labels[first : first + 50], ["low", "high", "never"])
+    assert estimator.score(x, labels) > 0.93
+    twin = pickle.loads(pickle.dumps(estimator))
+    assert_array_equal(*(own.partial_fit(x, labels).predict_proba(x) for own in (estimator, twin)))
+    with pytest.raises(eg.DataError, match=r"label .*other"):
+        estimator.partial_fit(x[:1], ["other"])
+
+
+def test_passes_of_partial_fit_are_a_trainers_iterations():
+    x, y = make_friedman1(100, 5, random_state=0)
+    options = {"random_state": 0, "device": "numpy", "target_transform": "log", "monotonic": {"x3": 1}}
+    net = MLPRegressor(4, learning_rate_init=0, **options).partial_fit(x, y).model_
+    estimator = MLPRegressor(4, **options)
+    for _ in range(5):
+        estimator.partial_fit(x, y)
+    eg.Trainer(net, eg.Dataset(x, y), method="adam", device="numpy").iterate(5)
+    assert_close(estimator.predict(x), net.predict(x)[:, 0], 1e-12)

@@ -7,7 +7,7 @@ import numpy as np
 
 from encogpy.model.calibration import MOST_RESIDUALS, Calibration
 from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model, weights_of
+from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.fitted.spread import Spread
 from encogpy.model.losses import LogDeviation
 from encogpy.support.arrays import Floats, Integers
@@ -15,10 +15,10 @@ from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.learning.side_networks import SideRecipe
 from encogpy.tabular.problem import Problem
 
-_HEAD = SideRecipe((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
+_HEAD = SideRecipe((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=3e-4)
 # Fewer residuals cannot show where the errors are large.
 _LEAST_ROWS = 50
-_MOST_FOLDS = 6
+_MOST_FOLDS, _COMPARED_ROWS = 6, 400
 # In mean sizes of the residuals. Neither an outlier nor an exact fit may take over the head's loss.
 _LEAST_SIZE, _GREATEST_SIZE = 0.01, 10.0
 
@@ -46,7 +46,30 @@ def calibration_of(
     indicators = np.append(problem.indicators, np.zeros(len(sizes), np.bool_))
     heads, logarithms = recipe.train(data, indicators, folds, int(folds.max()) + 1, problem.settings.seed, placement)
     spread = Spread(heads._topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)
-    return Calibration.of(residuals * scales / (sizes * np.exp(logarithms)), row_weights, weights, spread)
+    deviations, few = sizes * np.exp(logarithms), slice(_COMPARED_ROWS)
+    residuals /= deviations
+    if problem.settings.split_kind != "time":
+        residuals *= _gain_of_averaging(model, problem, rows[some[few]], residuals[few], deviations[few])
+    return Calibration.of(residuals * scales, row_weights, weights, spread)
+
+
+def _gain_of_averaging(
+    model: Model, problem: Problem, rows: Integers, residuals: Floats, deviations: Floats
+) -> Floats | float:
+    """The residuals are single members', and their mean errs less by the variance between them.
+
+    That is measured among the members that trained on a row. They agree more than on new rows, so this errs wide.
+    """
+    folds, trained = len(problem.split.held_out), ~problem.split.held_out[:, rows]
+    if trained.sum(axis=0).min() < 2:
+        return 1.0
+    outputs = np.array([net._outputs(problem.data.x[rows])[0] for net in members_of(model)])
+    outputs = outputs.reshape(-1, folds, *deviations.shape).mean(axis=0) / deviations
+    between = np.var(outputs, axis=0, ddof=1, where=trained[..., None]) * (1 - 1 / folds)
+    # Rows with outliers would decide both means alone.
+    between, total = (np.minimum(own, _GREATEST_SIZE) for own in (between, np.square(residuals)))
+    share = between.mean(axis=0) / np.maximum(np.ma.masked_invalid(total).mean(axis=0).filled(np.inf), 1e-12)
+    return np.asarray(np.sqrt(1 - np.minimum(share, 0.5)))
 
 
 def _ends(values: Floats) -> Floats:

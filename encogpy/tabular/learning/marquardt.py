@@ -24,7 +24,7 @@ _HIDDEN, _MOST_INPUTS, _MOST_OUTPUTS, _MOST_CELLS = 16, 16, 8, 5000
 # As a share of the targets' variance.
 _MOST_NOISE = 0.05
 # Rows times iterations, and the bounds of the iterations.
-_WORK, _LEAST_ITERATIONS, _MOST_ITERATIONS = 100_000, 50, 150
+_WORK, _LEAST_ITERATIONS, _MOST_ITERATIONS = 300_000, 60, 150
 # Float32 holds the inputs no closer than this.
 _EXACT = 1e-12
 _METHOD = LevenbergMarquardt(bayesian=True)

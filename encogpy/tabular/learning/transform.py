@@ -17,6 +17,7 @@ _PILOT = SideRecipe((32, 32), SquaredError(), steps=600, learning_rate=0.02, l1=
 _MOST_ROWS, _FOLDS = 4096, 4
 # Over a smaller ratio, the logarithm is nearly a straight line.
 _LEAST_RATIO = 4
+_CLEAR_GAIN = 0.9
 
 
 def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[str]:
@@ -41,20 +42,14 @@ def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[st
         return []
     outputs = _PILOT.train(data, problem.indicators, groups % members, members, seed, placement)[1] * scales + centers
     plain, logged = np.hsplit(outputs, 2)
-    is_better = _errors(np.exp(np.minimum(logged, 100)), truth, weights) < _errors(plain, truth, weights)
-    import os
-
-    if os.environ.get("SHOW"):
-        for p in (1, 2):
-            print(
-                "pilot",
-                p,
-                (np.mean(np.abs(np.exp(logged) - truth) ** p) / np.mean(np.abs(plain - truth) ** p)) ** (1 / p),
-            )
+    (mae, squares), (plain_mae, plain_squares) = (
+        _errors(own, truth, weights) for own in (np.exp(np.minimum(logged, 100)), plain)
+    )
+    # A few large values can decide the squares alone, so a clear gain in the absolute error overrules them.
+    is_better = (mae < plain_mae) & ((squares < plain_squares) | (mae < _CLEAR_GAIN * plain_mae))
     return [encoding.targets[index] for index in tried[is_better]]
 
 
-def _errors(predicted: Floats, truth: Floats, weights: Floats | None) -> Floats:
-    """The product of the mean absolute error and the root mean square, which a few large values may decide alone."""
+def _errors(predicted: Floats, truth: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     errors, weights = np.nan_to_num(np.abs(predicted - truth)), None if weights is None else weights / weights.max()
-    return np.asarray(np.average(errors, 0, weights) * np.sqrt(np.average(errors**2, 0, weights)))
+    return np.average(errors, 0, weights), np.average(errors**2, 0, weights)
