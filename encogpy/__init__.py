@@ -17,8 +17,9 @@ from encogpy.errors import (
     OptionError,
     OutOfOpenCLResources,
 )
+from encogpy.files import load, save
+from encogpy.forecasting.forecaster import Forecaster, fit_forecaster
 from encogpy.formats.data import load_data, save_data
-from encogpy.formats.models import load, save
 from encogpy.formats.tables.reader import read_table
 from encogpy.model import predictor as _predictor
 from encogpy.model.activations import Activation
@@ -66,6 +67,7 @@ __all__ = [
     "EnsembleTrainer",
     "FitResult",
     "FlatNetwork",
+    "Forecaster",
     "Huber",
     "KernelBuildError",
     "LevenbergMarquardt",
@@ -85,6 +87,7 @@ __all__ = [
     "__version__",
     "devices",
     "fit",
+    "fit_forecaster",
     "load",
     "load_data",
     "predict",

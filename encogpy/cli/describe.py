@@ -10,8 +10,9 @@ import numpy as np
 from encogpy._version import __version__
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note, span
 from encogpy.errors import OpenCLError
+from encogpy.forecasting import forecaster_file, report
 from encogpy.formats.models import load_with_checkpoint
-from encogpy.model.data.table import listed
+from encogpy.model.data.table import listed, shown
 from encogpy.model.ensemble import Ensemble, members_of
 from encogpy.model.network import topology_of
 from encogpy.model.train_state import Stop
@@ -30,7 +31,17 @@ def add_commands(commands: Commands) -> None:
 
 
 def info(options: Options) -> None:
-    """Describe a saved network, ensemble or checkpoint."""
+    """Describe a saved network, ensemble, checkpoint or forecaster."""
+    if forecaster := forecaster_file.read(options.model):
+        layout = forecaster._layout
+        print(f"target: {shown(layout.target)}\nhorizon: {forecaster.horizon}\nstep: {layout.clock}")
+        print(f"inputs: {listed(layout.encoding.inputs, 100)}\nknown: {listed(layout.known, 100)}")
+        print(
+            report.model_text(forecaster._model),
+            *(f"{name}: {own}" for name, own in forecaster.scores.items()),
+            sep="\n",
+        )
+        return
     model, checkpoint = load_with_checkpoint(options.model)
     net = members_of(model)[0]
     lines: dict[str, object] = {

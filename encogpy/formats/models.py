@@ -60,11 +60,6 @@ def _rendered(model: Model, path: PathLike, precision: str | None) -> bytes:
 
 
 def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
-    """Write a network or an ensemble as HDF5, for Encog (.eg) or FANN (.net), or as .onnx or .c.
-
-    `precision` is for the last two: "float32" or "float64". What a format cannot hold is refused. If writing
-    fails, an earlier file of the same name is left as it was.
-    """
     suffix = _checked_suffix(path)
     require_finite_weights(weights_of(net))
     if precision is not None and one_of("precision", precision, graph.PRECISIONS) and suffix not in EXPORT_SUFFIXES:
@@ -78,7 +73,6 @@ def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
 
 
 def load(path: PathLike) -> Model:
-    """Read a network or an ensemble from HDF5, .eg or .net. From a checkpoint, this gives the best weights so far."""
     suffix = _checked_suffix(path)
     if suffix in hdf5.SUFFIXES:
         return model_file.read_model(path)

@@ -43,10 +43,10 @@ class Calibration:
         """For each target, the size that a new residual stays within with this probability."""
         present = ~np.isnan(self.residuals)
         pairs = zip(np.abs(self.residuals.T), present.T, strict=True)
-        return np.array([_conformal_quantile(sizes[own], self.row_weights[own], level) for sizes, own in pairs])
+        return np.array([conformal_quantile(sizes[own], self.row_weights[own], level) for sizes, own in pairs])
 
 
-def _conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
+def conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
     # The new row counts as one more residual, which could be the largest. Unequal weights make the rows fewer.
     rows = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
     if level * (rows + 1) - 1e-9 * rows > rows:

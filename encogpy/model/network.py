@@ -30,6 +30,7 @@ class FlatNetwork(Predictor):
     distribution before a rectifier and from Glorot's uniform one elsewhere, and biases from 0,
     unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`. With an `embedding`,
     `sizes[0]` is still the number of columns, and its parameters follow the layers' in `weights`.
+    `context` is "elman" or "jordan" for Encog's recurrent networks, which take their rows as one sequence.
 
     >>> FlatNetwork([21, 16, 3], seed=0).weights.shape
     (403,)
@@ -49,13 +50,17 @@ class FlatNetwork(Predictor):
         weights: ArrayLike | None = None,
         encoding: Encoding | None = None,
         embedding: Embedding | None = None,
+        context: str | None = None,
     ) -> None:
         listed = list(sizes) if isinstance(sizes, Iterable) else []
         if len(listed) < 2:
             raise OptionError(f"sizes must list the inputs, any hidden layers and the outputs, not {sizes!r}.")
         widths = tuple(whole_number("A layer's size", size, at_least=1) for size in listed)
         activations = (*_hidden(activation, len(widths) - 2), as_activation(output))
-        self._topology = Topology(widths, activations, Wiring.usual(len(widths)), stage=_stage_of(embedding, widths[0]))
+        if context is not None and embedding is not None:
+            raise OptionError("A network with a context cannot have an embedding too.")
+        wiring = Wiring.usual(len(widths)) if context is None else Wiring.recurrent(widths, context)
+        self._topology = Topology(widths, activations, wiring, stage=_stage_of(embedding, widths[0]))
         self._store = WeightStore(np.zeros(self._topology.weight_count))
         self.encoding = encoding
         if weights is None:
@@ -79,12 +84,15 @@ class FlatNetwork(Predictor):
 
     def _draw_weights(self, random: np.random.Generator) -> None:
         for layer in self._topology.layers:
-            matrix = layer.matrix(self.weights)[:, :-1]
+            shape = layer.outputs, layer.columns - 1
             if is_rectifier(layer.activation):
-                matrix[:] = random.normal(0, math.sqrt(2 / layer.inputs), matrix.shape)
+                drawn = random.normal(0, math.sqrt(2 / shape[1]), shape)
             else:
-                limit = math.sqrt(6 / (layer.inputs + layer.outputs))
-                matrix[:] = random.uniform(-limit, limit, matrix.shape)
+                limit = math.sqrt(6 / sum(shape))
+                drawn = random.uniform(-limit, limit, shape)
+            matrix = layer.matrix(self.weights)
+            # The bias lies between the neurons and any context.
+            matrix[:, : layer.inputs], matrix[:, layer.inputs + 1 :] = np.hsplit(drawn, [layer.inputs])
 
     @property
     def weights(self) -> Floats:

@@ -6,13 +6,14 @@ vector, and the input layer's last. So what a layer reads lies in one piece, in 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.support.arrays import Integers
+from encogpy.support.checks import one_of
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,18 @@ class Wiring:
     @classmethod
     def usual(cls, layers: int, shortcut: bool = False) -> "Wiring":
         return cls((1.0, *[None if shortcut else 1.0] * (layers - 2), None), shortcut)
+
+    @classmethod
+    def recurrent(cls, sizes: Sequence[int], pattern: str) -> "Wiring":
+        """The tables of Encog's ElmanPattern and JordanPattern."""
+        if len(sizes) != 3:
+            raise OptionError(f"An Elman or a Jordan network has one hidden layer, not {len(sizes) - 2}.")
+        inputs, hidden, outputs = sizes
+        if one_of("context", pattern, ("elman", "jordan")) == "elman":
+            context = Context((hidden, 0, 0), (0, outputs + hidden + inputs + 2, 0), (0, hidden, 0), (0.0,) * hidden)
+        else:
+            context = Context((0, outputs, 0), (outputs + hidden + 1, 0, 0), (outputs, 0, 0), (0.0,) * outputs)
+        return replace(cls.usual(3), context=context)
 
 
 class Slots:

@@ -137,6 +137,10 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _best(self) -> Buffer:
         return self._queue.allocate(self._previous.count, self.engine.real)
 
+    def reconfigure(self, config: TrainingConfig) -> None:
+        super().reconfigure(config)
+        self._write_settings()
+
     def _write_settings(self) -> None:
         monitored, stopping = self.monitored, self._stopping or Stopping()
         values: dict[str, Any] = {

@@ -85,20 +85,25 @@ class Optimizer(ABC, Generic[Rows]):
         self._stopping: Stopping | None = None
         # The rows whose loss is measured after each iteration, to keep the best weights and to stop in time.
         self.monitored: Examples | None = None
-        self._validation: tuple[Examples, Rows] | None = None
+        # Other rows that the engine has.
+        self._others: dict[Examples, Rows] = {}
 
     def rows_of(self, examples: Examples) -> Rows:
-        """The training or the validation rows, as the engine has them."""
+        """The training rows or others, as the engine has them. Those stay there until they are dropped."""
         if examples is self._examples:
             return self.rows
-        if self._validation is None or self._validation[0] is not examples:
-            self._validation = None
+        if examples not in self._others:
             same_data = self.rows if examples.data is self._examples.data else None
-            self._validation = examples, self.engine.load(examples, same_data)
-        return self._validation[1]
+            self._others[examples] = self.engine.load(examples, same_data)
+        return self._others[examples]
 
-    def drop_validation(self) -> None:
-        self._validation = None
+    def drop(self, examples: Examples | None) -> None:
+        if examples:
+            self._others.pop(examples, None)
+
+    def reconfigure(self, config: TrainingConfig) -> None:
+        """Take other settings of the same rule, from the next step on."""
+        self._config = config
 
     def mean_loss(self, examples: Examples, wanted: Flags | None = None) -> Floats:
         """Without the penalty."""

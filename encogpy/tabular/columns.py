@@ -238,13 +238,13 @@ def _category_column(
     )
 
 
-def decide_inputs(
+def decide_each(
     table: Table,
     given: Mapping[int, tuple[str, str]],
     targets: list[int],
     training: Flags | slice,
     weights: Floats | None,
-    is_rich: bool = False,
+    is_rich: bool,
 ) -> list[Decision]:
     """`given` has the kind and the reason for columns that the user has spoken for. Weights are the training rows'.
 
@@ -275,10 +275,24 @@ def decide_inputs(
                 decided[index] = replace(decided[index], remark=f"a time of day, in hours: {decided[index].remark}")
 
     in_threads(decide, row_blocks(0, len(inputs), len(table)))
-    decisions = [decided[index] for index in inputs]
+    return [decided[index] for index in inputs]
+
+
+def decide_inputs(
+    table: Table,
+    given: Mapping[int, tuple[str, str]],
+    targets: list[int],
+    training: Flags | slice,
+    weights: Floats | None,
+    is_rich: bool = False,
+) -> list[Decision]:
+    """As `decide_each`, where some column must be of use."""
+    decisions = decide_each(table, given, targets, training, weights, is_rich)
     if all(decision.column.kind == IGNORED for decision in decisions):
         reasons = "".join(f" {shown(d.column.name)} is ignored: {d.remark}." for d in decisions[:5])
         advice = " --effort good would use more." if any(decision.needs_effort for decision in decisions) else ""
+        if any(holds_dates(table, index) for index in range(len(table.names))):
+            advice += " To predict a series from its own past, use `encogpy forecast` or fit_forecaster."
         raise DataError(f"There is no column to learn from in {table.source}.{reasons}{advice}")
     return decisions
 

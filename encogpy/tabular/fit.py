@@ -187,9 +187,19 @@ def _finished(
         threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
     model = model_of(trained, threshold, as_written=reading.as_written)
     model.scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
+    if problem.settings.split_kind == "time" and not predictions.classifies:
+        model.scores["baseline"] |= _last_value_scores(problem, predictions)
     if not predictions.classifies:
         model._calibration = calibration_of(model, trained.problem, rows, predictions, parts, placement)
     return model, predictions
+
+
+def _last_value_scores(problem: Problem, predictions: Predictions) -> dict[str, float]:
+    """Those of repeating the latest target before each of the last rows."""
+    rows = np.arange(len(problem.truth))[:, None]
+    latest = np.maximum.accumulate(np.where(np.isnan(problem.truth), 0, rows))[-len(predictions.truth) - 1 : -1]
+    scores = replace(predictions, outputs=np.take_along_axis(problem.truth, latest, axis=0)).scores()
+    return {f"last_value_{name}": value for name, value in scores.items() if name.startswith(("rmse", "mae"))}
 
 
 def model_of(trained: Trained, threshold: float | None, **reading: Any) -> Model:

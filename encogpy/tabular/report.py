@@ -17,7 +17,7 @@ _MOST_PLAIN_LINES = 100
 _MOST_CLUSTERS, _MOST_CENTRE_COLUMNS = 20, 8
 
 
-def _aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
+def aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True))
@@ -47,10 +47,10 @@ def decisions_text(
     for decision in targets:
         task = "classification" if decision.column.kind == CATEGORY else "regression"
         rows.append((printable(decision.column.name), "target", f"{task}: {decision.remark}"))
-    return _aligned(rows, "<<<")
+    return aligned(rows, "<<<")
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
@@ -60,10 +60,10 @@ def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -
     for index, size in enumerate(sizes[:_MOST_CLUSTERS]):
         cells = (own[index] for _, own in listed)
         rows.append(
-            (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else _short(own) for own in cells))
+            (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else short(own) for own in cells))
         )
     is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(listed)
-    return _aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
+    return aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
 
 
 def scores_text(scores: dict[str, Any]) -> str:
@@ -72,15 +72,20 @@ def scores_text(scores: dict[str, Any]) -> str:
             return "-"
         # A baseline's r2 is 0 but for rounding.
         value = round(values[name], 12) + 0.0 if name.startswith("r2") else values[name]
-        return _short(value)
+        return short(value)
 
     rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
     for name in (name for name, value in scores.items() if isinstance(value, float)):
         rows.append(
             (printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
         )
+    notes = ""
+    for name in (name for name in scores if name.startswith("rmse") and f"last_value_{name}" in scores["baseline"]):
+        last = scores["baseline"][f"last_value_{name}"]
+        advice = " That beats the model: `encogpy forecast` learns from a series' own past." * (last < scores[name])
+        notes += f"\nRepeating the last value has the {printable(name)} {short(last)}.{advice}"
     positive = f", with {shown(str(scores['positive']))} as the positive class" if "positive" in scores else ""
-    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}:\n{_aligned(rows, '<>>>')}"
+    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}:\n{aligned(rows, '<>>>')}{notes}"
 
 
 def balance_note(predictions: Predictions) -> str:

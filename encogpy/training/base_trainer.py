@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import wraps
+from itertools import cycle
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 
 import numpy as np
@@ -21,13 +22,14 @@ from encogpy.model.ensemble import Ensemble, Model, members_of
 from encogpy.model.losses import Loss, OutputError, as_loss
 from encogpy.model.methods import as_methods
 from encogpy.model.network import topology_of
+from encogpy.model.rules import RateRule
 from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
 from encogpy.optim.select import checked_precision
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import Floats
-from encogpy.support.checks import real_number, whole_number
+from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.training.fit_loop import FitLoop
 from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
@@ -36,7 +38,8 @@ from encogpy.training.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SETTINGS = {field.name for field in fields(TrainingConfig)} | {"learning_rate", "momentum", "weight_decay", "data"}
+_KEPT_DATA_SETS = 4
+_SETTINGS = {field.name for field in fields(TrainingConfig)} | {"momentum", "weight_decay", "data"}
 _SETTINGS |= {"sample_weight", "memory_limit", "comm", "net", "nets", "device", "engine", "precision"}
 
 
@@ -63,6 +66,7 @@ class BaseTrainer:
     def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
         """`keywords` has the arguments of a subclass, by name."""
         self._turn, self._is_fitting = threading.RLock(), False
+        self._evaluated: list[tuple[Dataset | None, Examples]] = []
         self._ranks = ranks = ranks_of(keywords["comm"])
         sample_weight, memory_limit = keywords.get("sample_weight"), keywords["memory_limit"]
         with ranks.together():
@@ -125,10 +129,15 @@ class BaseTrainer:
             if self._open_run:
                 self._recovery.close()
                 self._open_run = self._given_data = None
+                self._evaluated.clear()
+
+    @property
+    def _is_ours(self) -> bool:
+        """A user's own subclass may keep what it likes."""
+        return type(self).__module__.startswith("encogpy.")
 
     def __setattr__(self, name: str, value: object) -> None:
-        # A user's own subclass may keep what it likes.
-        if name in _SETTINGS and type(self).__module__.startswith("encogpy."):
+        if name in _SETTINGS and self._is_ours:
             raise AttributeUseError(f"A trainer's {name} is fixed. Make a new trainer for the same network.")
         super().__setattr__(name, value)
 
@@ -176,6 +185,39 @@ class BaseTrainer:
             self._turn.release()
 
     @property
+    def learning_rate(self) -> Any:
+        """That of the method, before any schedule, or an array with each member's. Set it between iterations."""
+        if "learning_rate" in vars(self):
+            return vars(self)["learning_rate"]
+        rates = [own.learning_rate for own in self._rate_rules()]
+        return np.broadcast_to(rates, self._run.members) if self._trains_ensembles else rates[0]
+
+    @learning_rate.setter
+    def learning_rate(self, rate: ArrayLike) -> None:
+        has_rate = hasattr(self, "_recovery") and isinstance(self._recovery.config.first_method, RateRule)
+        if has_rate or self._is_ours:
+            self._set_learning_rate(rate)
+            vars(self).pop("learning_rate", None)
+        else:
+            vars(self)["learning_rate"] = rate
+
+    def _rate_rules(self) -> list[RateRule]:
+        config = self._recovery.config
+        if not isinstance(config.first_method, RateRule):
+            raise AttributeUseError(f"{config.first_method.name} has no learning_rate. Adam and backprop have one.")
+        return cast(list[RateRule], list(config.methods))
+
+    @_together
+    def _set_learning_rate(self, rate: Any) -> None:
+        run, rules = self._run, self._rate_rules()
+        rates = list(rate) if self._trains_ensembles and is_list(rate) else [rate] * len(rules)
+        if len(rates) not in (len(rules), run.members):
+            raise OptionError(f"learning_rate must be one for all, or one for each of {run.members} networks.")
+        changed = tuple(replace(rule, learning_rate=own) for rule, own in zip(cycle(rules), rates))
+        self._ranks.require_same("learning_rate", changed)
+        run.recovery.reconfigure(replace(run.config, method=changed if len(changed) > 1 else changed[0]))
+
+    @property
     def profile(self) -> Profile | None:
         """The time spent by kernel and device, if the trainer was made with `profile=True`."""
         return Profile(self._recorder) if self._recorder else None
@@ -195,15 +237,32 @@ class BaseTrainer:
         return np.where(run.diverged, math.nan, burst.losses[-1])
 
     @_together
-    def _evaluate(self, start: int, size: int | None) -> tuple[Floats, Floats]:
-        rows = self._run.examples.all_rows
+    def _evaluate(self, start: int, size: int | None, data: Dataset | None) -> tuple[Floats, Floats]:
+        examples = self._other_examples(data)
+        rows = examples.all_rows
         self._ranks.require_same("start and size", (start, size))
         start = whole_number("start", start, at_least=0)
         stop = rows if size is None else start + whole_number("size", size, at_least=1)
         if not start < stop <= rows:
             raise DataError(f"start={start} and size={size} reach past the data, which has {rows} rows.")
         self._run.take_edits()
-        return self._run.gradient(start, stop)
+        return self._run.gradient(examples, start, stop)
+
+    def _other_examples(self, data: Dataset | None) -> Examples:
+        """The latest few data sets stay on the device."""
+        run, ranks = self._run, self._ranks
+        if all(ranks.gathered(data is None or data is self._given_data)):
+            return run.examples
+        place = next((index for index, (own, _) in enumerate(self._evaluated) if own is data), None)
+        if set(ranks.gathered(place)) == {place} and place is not None:
+            entry = self._evaluated.pop(place)
+        else:
+            entry = data, self._examples(run.model, data, run.config.loss, None, "")
+        self._evaluated.append(entry)
+        if len(self._evaluated) > _KEPT_DATA_SETS:
+            oldest = self._evaluated.pop(0)[1]
+            run.recovery.retry(lambda own: own.drop(oldest))
+        return entry[1]
 
     @_together
     def _fit(

@@ -81,9 +81,11 @@ class EnsembleTrainer(BaseTrainer):
         """Run `n` iterations, and return each network's loss as `Trainer` does, or NaN if it has diverged."""
         return self._iterate(n)
 
-    def evaluate(self, start: int = 0, size: int | None = None) -> tuple[Floats, Floats]:
-        """Return each network's loss over a slice of rows, and the gradients as networks by weights."""
-        return self._evaluate(start, size)
+    def evaluate(
+        self, start: int = 0, size: int | None = None, *, data: Dataset | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return each network's loss as `Trainer` does, and the gradients as networks by weights."""
+        return self._evaluate(start, size, data)
 
     def fit(
         self,

@@ -38,6 +38,7 @@ class FitLoop:
     def __call__(self) -> list[FitResult]:
         run = self.run
         bursts: list[Burst] = []
+        run.recovery.retry(lambda own: own.drop(run.validation))  # An interrupted run leaves its own.
         run.stopping, run.validation = self.stopping, self.validation
         try:
             with run.moving():
@@ -58,7 +59,7 @@ class FitLoop:
         run.best = None
         run.carry_on(~run.diverged)
         results = self._results(bursts, ended["stop"], by_callback)
-        run.recovery.optimizer.drop_validation()
+        run.recovery.optimizer.drop(self.validation)
         if not run.fit_settings:
             run.stopping, run.validation = Stopping(), None
             if self.checkpoint is not None:

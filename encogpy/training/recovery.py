@@ -141,6 +141,10 @@ class Recovery:
         whole = None if chosen is not None or self._criteria[0] else lambda: (state, None)
         self.retry(lambda own: own.restore(state, chosen), whole, writes=True)
 
+    def reconfigure(self, config: TrainingConfig) -> None:
+        self.config = config
+        self.retry(lambda own: own.reconfigure(config))
+
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         return self.retry(
             lambda own: own.advance(iterations, with_history=with_history),

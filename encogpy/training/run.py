@@ -17,7 +17,7 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
 from encogpy.model.rules import Rule
-from encogpy.model.train_state import Best, Stop, Stopping, TrainState, clock_of, picked
+from encogpy.model.train_state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.training.recovery import Recovery
@@ -27,7 +27,7 @@ class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
     def __init__(self, model: Model, examples: Examples, recovery: Recovery) -> None:
-        self.model, self.examples, self.config, self.recovery = model, examples, recovery.config, recovery
+        self.model, self.examples, self.recovery = model, examples, recovery
         self.ranks, self.members = examples.ranks, len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
         self.stopping = Stopping()
@@ -45,6 +45,10 @@ class Run:
         self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
         weights = self.ranks.first(weights_of(model))
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
+
+    @property
+    def config(self) -> TrainingConfig:
+        return self.recovery.config
 
     @property
     def iteration(self) -> int:
@@ -185,8 +189,8 @@ class Run:
             message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
             warn(message)
 
-    def _terms(self, start: int, stop: int) -> Floats:
-        terms = self.examples.terms_between(start, stop)
+    def _terms(self, examples: Examples, start: int, stop: int) -> Floats:
+        terms = examples.terms_between(start, stop)
         if not terms.all():
             whose = f" for member {np.argmin(terms)}" if len(terms) > 1 else ""
             raise DataError(f"Rows {start} to {stop - 1} all have sample_weight 0{whose}, so they have no mean loss.")
@@ -204,10 +208,14 @@ class Run:
         return loss
 
     @np.errstate(all="ignore")
-    def gradient(self, start: int, stop: int) -> tuple[Floats, Floats]:
-        terms, own_range = self._terms(start, stop), self.examples.own_range(start, stop)
-        loss, gradient = self.recovery.retry(lambda own: own.engine.summed_gradient(own.rows, Selection(*own_range)))
+    def gradient(self, examples: Examples, start: int, stop: int) -> tuple[Floats, Floats]:
+        terms, own_range = self._terms(examples, start, stop), examples.own_range(start, stop)
+        loss, gradient = self.recovery.retry(
+            lambda own: own.engine.summed_gradient(own.rows_of(examples), Selection(*own_range))
+        )
         penalty, penalty_gradient = self.recovery.optimizer.penalty(weights_of(self.model))
+        if examples is not self.examples:
+            penalty, penalty_gradient = 0 * penalty, 0 * penalty_gradient
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.recovery.precision} at these weights. "

@@ -75,9 +75,12 @@ class Trainer(BaseTrainer):
         """Run `n` iterations, and return the last one's loss: before its update, or for SCG and LM after it."""
         return float(self._iterate(n)[0])
 
-    def evaluate(self, start: int = 0, size: int | None = None) -> tuple[float, Floats]:
-        """Return the loss over a slice of rows, penalty included, and its gradient in weight order."""
-        losses, gradients = self._evaluate(start, size)
+    def evaluate(self, start: int = 0, size: int | None = None, *, data: Dataset | None = None) -> tuple[float, Floats]:
+        """Return the loss over a slice of rows, penalty included, and its gradient in weight order.
+
+        Other `data` is uploaded once, and its loss has no penalty.
+        """
+        losses, gradients = self._evaluate(start, size, data)
         return float(losses[0]), gradients[0]
 
     def fit(

@@ -25,7 +25,7 @@ from encogpy.model.scaling import Scaling
 FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_FEATURES = _ENSEMBLE, _ENCODING, _SCALING = "ensemble", "encoding", "scaling"
+_FEATURES = _ENSEMBLE, _ENCODING, _SCALING, FORECASTER = "ensemble", "encoding", "scaling", "forecaster"
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
 )
@@ -52,8 +52,12 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             )
         if checkpoint is not None:
             features += write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
-        file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
-        file.attrs["written_by"] = text(f"encogpy {__version__}")
+        mark(file, features)
+
+
+def mark(file: Any, features: list[str]) -> None:
+    file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
+    file.attrs["written_by"] = text(f"encogpy {__version__}")
 
 
 def read_model(path: PathLike) -> Model:
@@ -74,7 +78,7 @@ def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
         return model, read_checkpoint(get_group(file, "trainer"), topology_of(members_of(model)[0]), weights_of(model))
 
 
-def _read_model(file: Any) -> Model:
+def features_of(file: Any) -> set[str]:
     named = "format" in file.attrs and file.attrs.get_id("format").dtype.kind == "S"
     if not named or get_attribute(file, "format", "S") != FORMAT:
         hint = ". It looks like a data set" if "x" in file else ""
@@ -84,7 +88,12 @@ def _read_model(file: Any) -> Model:
     features = set(get_attribute(file, "requires", "S", listed=True))
     if unknown := sorted(features - _KNOWN_FEATURES):
         raise Unreadable(f"it requires {', '.join(map(repr, unknown))}, which this release lacks. Upgrade encogpy")
+    return features
 
+
+def _read_model(file: Any) -> Model:
+    if FORECASTER in (features := features_of(file)):
+        raise Unreadable("it holds a forecaster, not a network. Use `encogpy forecast --model`")
     group = get_group(file, "network")
     topology = network_group.read_topology(group, features)
     weights = get_finite(group, "weights", (None if _ENSEMBLE in features else 1, topology.weight_count))

@@ -51,11 +51,11 @@ def draw(
         ]
     if predictions.has_two_classes and predictions.curve().has_both_classes:
         panels.append(partial(_precision_and_recall, predictions))
-    _draw_panels(path, panels + ([partial(_importance, importance)] if importance else []))
+    draw_panels(path, panels + ([partial(_importance, importance)] if importance else []))
 
 
 def draw_importance(path: PathLike, importance: Importance) -> None:
-    _draw_panels(path, [partial(_importance, importance)])
+    draw_panels(path, [partial(_importance, importance)])
 
 
 def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]]) -> None:
@@ -63,17 +63,17 @@ def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]])
 
     def panel(output: str, means: Floats, axis: Any) -> None:
         if any(isinstance(value, str) for value in values.tolist()):
-            labels = [_short(str(value), 24) for value in values[:_MOST_BARS]]
+            labels = [shortened(str(value), 24) for value in values[:_MOST_BARS]]
             axis.plot(means[:_MOST_BARS], range(len(labels)), "o")
             axis.set_yticks(range(len(labels)), labels)
-            axis.set(xlabel=f"mean of {_short(output, 30)}", ylabel=_short(name, 30))
+            axis.set(xlabel=f"mean of {shortened(output, 30)}", ylabel=shortened(name, 30))
         else:
             axis.plot(values, means, marker=".")
-            axis.set(xlabel=_short(name, 30), ylabel=f"mean of {_short(output, 30)}")
+            axis.set(xlabel=shortened(name, 30), ylabel=f"mean of {shortened(output, 30)}")
             axis.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
         axis.set_title("Partial dependence")
 
-    _draw_panels(path, [partial(panel, *own) for own in outputs[:_MOST_TARGETS]])
+    draw_panels(path, [partial(panel, *own) for own in outputs[:_MOST_TARGETS]])
 
 
 def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: Floats, output: str) -> None:
@@ -87,22 +87,22 @@ def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: 
         else:
             axis.scatter(shown, places + np.random.default_rng(0).uniform(-0.25, 0.25, shown.shape), s=5, alpha=0.4)
         axis.axvline(0, color="grey", linewidth=0.8)
-        axis.set_yticks(places, [_short(names[index], 24) for index in largest])
+        axis.set_yticks(places, [shortened(names[index], 24) for index in largest])
         axis.invert_yaxis()
-        axis.set(title="Shapley values", xlabel=f"added to {_short(output, 24)}, from {base:.4g}")
+        axis.set(title="Shapley values", xlabel=f"added to {shortened(output, 24)}, from {base:.4g}")
 
-    _draw_panels(path, [panel])
+    draw_panels(path, [panel])
 
 
-def _draw_panels(path: PathLike, panels: Sequence[_Panel]) -> None:
+def draw_panels(path: PathLike, panels: Sequence[_Panel], is_wide: bool = False) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    across = min(len(panels), 3)
+    across = 1 if is_wide else min(len(panels), 3)
     down = -(-len(panels) // across)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5 * across, 4.4 * down), layout="constrained")
+        figure = Figure(figsize=(10, 3.5 * down) if is_wide else (5 * across, 4.4 * down), layout="constrained")
         for number, panel in enumerate(panels, start=1):
             panel(figure.add_subplot(down, across, number))
         with replacing(path, DataError) as file:
@@ -114,12 +114,12 @@ def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
     axis.step(curve.hits / curve.hits[-1], curve.precision)
     axis.axhline(curve.precision[-1], color="grey", linewidth=0.8, label="by chance")
     axis.plot(scores["recall"], scores["precision"], "ko", label=f"threshold {np.median(predictions.threshold):.2g}")
-    title = f"Precision and recall of {_short(predictions.names[predictions.positive], 20)}"
+    title = f"Precision and recall of {shortened(predictions.names[predictions.positive], 20)}"
     axis.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
     axis.legend(frameon=False)
 
 
-def _short(name: str, length: int) -> str:
+def shortened(name: str, length: int) -> str:
     name = " ".join(name.split())
     return name if len(name) <= length else name[: length - 1] + "…"
 
@@ -150,7 +150,7 @@ def _curves(results: Sequence[FitResult], axis: Any) -> None:
 
 
 def _importance(importance: Importance, axis: Any) -> None:
-    names = [_short(name, 24) for name in importance.names[:_MOST_BARS]]
+    names = [shortened(name, 24) for name in importance.names[:_MOST_BARS]]
     places = range(len(names))
     axis.barh(places, importance.rises[:_MOST_BARS], xerr=importance.spreads[:_MOST_BARS], error_kw={"linewidth": 0.8})
     axis.set_yticks(places, names)
@@ -165,7 +165,7 @@ def _against_actual(predictions: Predictions, target: int, title: str, axis: Any
     ends = [end(np.append(actual, predicted)) for end in (np.min, np.max)] if len(rows) else []
     axis.plot(ends, ends, color="grey", linewidth=0.8)
     axis.scatter(actual, predicted, s=16 if len(rows) < 500 else 5, alpha=0.6 if len(rows) < 500 else 0.3, linewidths=0)
-    axis.set(title=f"{_short(predictions.names[target], 30)}, {title}", xlabel="actual", ylabel="predicted")
+    axis.set(title=f"{shortened(predictions.names[target], 30)}, {title}", xlabel="actual", ylabel="predicted")
 
 
 def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
@@ -178,7 +178,7 @@ def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
     axis.set(title=f"Confusion matrix, {title}", xlabel="predicted", ylabel="actual")
     if count > _MOST_NAMED_CLASSES:
         return
-    names = [_short(name, 16) for name in predictions.names]
+    names = [shortened(name, 16) for name in predictions.names]
     slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if count * max(map(len, names)) > 36 else {}
     axis.set_xticks(range(count), names, **slanted)
     axis.set_yticks(range(count), names)

@@ -1,0 +1,177 @@
+"""The steps of a series' time: found from its rows, counted, and carried on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.model.data.dates import days_of, order_of
+from encogpy.model.data.table import Table
+from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tabular.columns import holds_dates
+
+UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (
+    "number",
+    "millisecond",
+    "business day",
+    "month",
+    "month end",
+)
+# The order of dates that are whole numbers, as in 20241231 or 202412.
+DIGITS = "digits"
+_DAY = 86_400_000
+_LENGTHS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+_YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
+_LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
+# A time may be off by this share of a step.
+_JITTER = 0.05
+
+
+def _from_digits(numbers: Floats) -> Floats | None:
+    """Milliseconds, if all the numbers can be dates."""
+    numbers = numbers * 100 + 1 if np.all(numbers < 1e6) else numbers
+    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    if not np.all(
+        (year > 1600) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)
+    ):
+        return None
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
+    return np.asarray(months.astype("M8[ms]").astype(np.float64) + (day - 1) * _DAY)
+
+
+def _dates(moments: Floats) -> NDArray[np.datetime64]:
+    return moments.astype(np.int64).astype("M8[ms]")
+
+
+def zone_of(table: Table, index: int) -> Any:
+    return getattr(table.columns[index].dtype, "tz", None)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A moment is a plain number, or milliseconds since 1970. A step is `step` of the `unit`."""
+
+    unit: str = NUMBER
+    step: float = 1.0
+    order: str = ""
+
+    def __str__(self) -> str:
+        if self.unit == NUMBER:
+            return f"{self.step:g}"
+        name, count = MONTH if self.unit == MONTH_END else self.unit, round(self.step)
+        if self.unit == MILLISECOND:
+            name, count = next((own, count // length) for own, length in _LENGTHS.items() if count % length == 0)
+        return f"{count:,} {name}{'s' * (count > 1)}"
+
+    @property
+    def ignores_summer_time(self) -> bool:
+        return self.unit == MILLISECOND and self.step < 0.9 * _DAY
+
+    def moments(self, table: Table, index: int) -> Floats:
+        if self.unit == NUMBER and table.kind(index) == "M":
+            raise table.fault(index, 0, "is a date, and the forecaster has learned this column as numbers.")
+        if self.unit == NUMBER or (self.order == DIGITS and not holds_dates(table, index)):
+            moments = table.numbers(index, "A time is a date or a number.")
+            if self.order == DIGITS and not np.isnan(moments).any():
+                if (read := _from_digits(moments)) is None:
+                    raise table.fault(index, 0, "or a later time is not a date such as 20241231.")
+                moments = read
+        else:
+            if zone_of(table, index) and self.ignores_summer_time:
+                table, index = (
+                    Table([table.names[index]], [table.columns[index].dt.tz_convert("UTC")], table.source, table.place),
+                    0,
+                )
+            order = (
+                ""
+                if table.kind(index) == "M"
+                else self.order.replace(DIGITS, "") or order_of(table.labels(index).texts)
+            )
+            moments = np.rint(days_of(table, index, order) * _DAY)
+        if (gaps := np.isnan(moments)).any():
+            raise table.fault(index, int(np.argmax(gaps)), "is no time, and every row needs one.")
+        return moments
+
+    def ticks(self, moments: Floats) -> Floats:
+        """In steps. A moment that the unit does not have, such as a Sunday among business days, lies between two."""
+        if self.unit in (MONTH, MONTH_END):
+            return _dates(moments).astype("M8[M]").astype(np.float64) / self.step
+        if self.unit == BUSINESS_DAY:
+            days = _dates(moments).astype("M8[D]")
+            return np.asarray(np.busday_count(np.datetime64(0, "D"), days) - 0.5 * ~np.is_busday(days), np.float64)
+        return moments / self.step
+
+    def after(self, moments: Floats, steps: Integers) -> NDArray[Any]:
+        """The moments so many steps on, as a table would hold them."""
+        if self.unit == NUMBER:
+            later = moments + steps * self.step
+            return later.astype(np.int64) if np.all((later % 1 == 0) & (np.abs(later) < 2**53)) else later
+        if self.unit == MILLISECOND:
+            return _dates(moments + steps * self.step)
+        dates = _dates(moments)
+        days, months = dates.astype("M8[D]"), dates.astype("M8[M]")
+        if self.unit == BUSINESS_DAY:
+            return np.asarray(np.busday_offset(days, steps) + (dates - days))
+        later_months = months + steps * round(self.step)
+        ends = (later_months + 1).astype("M8[D]") - 1
+        same_days = later_months.astype("M8[D]") + (days - months.astype("M8[D]"))
+        return np.asarray((ends if self.unit == MONTH_END else np.minimum(same_days, ends)) + (dates - days))
+
+    @property
+    def seasons(self) -> list[int]:
+        """Those that the calendar suggests, in steps, and the shortest first."""
+        lengths = {MONTH: [12], MONTH_END: [12], BUSINESS_DAY: [5]}.get(self.unit, [])
+        if self.unit == MILLISECOND:
+            lengths = [_LENGTHS["hour"]] * (self.step < 5 * _LENGTHS["minute"]) + [_DAY, 7 * _DAY]
+            lengths += [52 * 7 * _DAY] * (self.step >= 7 * _DAY)
+        return [
+            round(own / self.step) for own in lengths if own % self.step == 0 and 1 < own / self.step <= _LONGEST_SEASON
+        ]
+
+    @property
+    def cycles(self) -> list[float]:
+        """The calendar's periods that are long enough to be taken as smooth waves, in steps."""
+        lengths = {MILLISECOND: [_DAY, 7 * _DAY, _YEAR], BUSINESS_DAY: [_BUSINESS_YEAR]}.get(self.unit, [])
+        return [own / self.step for own in lengths if own / self.step >= _SHORTEST_CYCLE]
+
+
+def is_between_steps(intervals: Floats) -> Flags:
+    return np.asarray(np.abs(intervals - np.maximum(np.rint(intervals), 1)) > _JITTER)
+
+
+def _with_step(clock: Clock, moments: Floats, is_same_series: Flags) -> Clock:
+    """The usual interval, unless that is itself a run of missing periods."""
+    intervals = np.diff(clock.ticks(moments))[is_same_series]
+    if not len(intervals := intervals[intervals > 0]):
+        return clock
+    steps = np.quantile(intervals, [0.5, 0.1], method="lower").tolist()
+    step = next((own for own in steps if not is_between_steps(intervals / own).any()), steps[0])
+    return replace(clock, step=float(f"{step:.12g}"))
+
+
+def clock_of(table: Table, index: int, series: Integers) -> Clock:
+    clock = Clock()
+    if holds_dates(table, index):
+        clock = Clock(MILLISECOND, order="" if table.kind(index) == "M" else order_of(table.labels(index).texts))
+    elif _from_digits(clock.moments(table, index)) is not None:
+        clock = Clock(MILLISECOND, order=DIGITS)
+    order = np.lexsort([moments := clock.moments(table, index), series])
+    is_same_series = np.diff(series[order]) == 0
+    found = _with_step(clock, moments[order], is_same_series)
+    if found.unit == NUMBER or found.ignores_summer_time:
+        return found
+
+    moments = found.moments(table, index)[order]
+    found, days = _with_step(clock, moments, is_same_series), _dates(moments).astype("M8[D]")
+    if found.step == _DAY and np.is_busday(days).all() and np.ptp(moments) > 14 * _DAY:
+        return replace(clock, unit=BUSINESS_DAY)
+    months = days.astype("M8[M]")
+    are_ends, is_one_day = (
+        np.all((days + 1).astype("M8[M]") != months),
+        len(np.unique(days - months.astype("M8[D]"))) == 1,
+    )
+    is_regular = not np.any(np.diff(moments)[is_same_series] % found.step)
+    if found.step >= 27 * _DAY and (are_ends or is_one_day or not is_regular):
+        return _with_step(replace(clock, unit=MONTH_END if are_ends else MONTH), moments, is_same_series)
+    return found

@@ -1,0 +1,242 @@
+"""How a table holds its series, and how its rows become a `History`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from encogpy.errors import DataError, OptionError
+from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
+from encogpy.forecasting.history import History
+from encogpy.model.data.schema import Schema, notation_of
+from encogpy.model.data.table import Table, listed, shown
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular import columns
+from encogpy.tabular.columns import Decision
+from encogpy.tabular.roles import given_kinds, indices_of
+
+_TIME_NAME = re.compile(r"t|time|timestamp|step|period|date|year|quarter|month|week|day|hour", re.IGNORECASE)
+# With more cells for each row than this, the rows are events rather than a series.
+_MOST_CELLS_PER_ROW = 10
+MAX_VALUES = 1 << 28
+
+
+class Rows(NamedTuple):
+    """A table's series: their `labels` and `names`, and the cell and the moment of each one's last value."""
+
+    history: History
+    labels: NDArray[Any]
+    names: list[str]
+    last_cells: Integers
+    last_moments: Floats
+    # For each cell, whether the table gave its known inputs.
+    has_known: NDArray[np.bool_]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """With no `time`, the rows are in order. `encoding` has the target, and the `known` and the past columns."""
+
+    encoding: Encoding
+    time: str | None
+    series: str | None
+    known: tuple[str, ...]
+    clock: Clock
+
+    @property
+    def target(self) -> str:
+        return self.encoding.targets[0]
+
+    @property
+    def schema(self) -> Schema:
+        """The series' names are labels, even where they look like numbers."""
+        schema = self.encoding._schema
+        return replace(schema, labels={**schema.labels, self.series: ()}) if self.series else schema
+
+    @cached_property
+    def _sides(self) -> tuple[Encoding, Encoding]:
+        """Those of the known columns and of the past ones."""
+        known, past = (
+            tuple(own for own in self.encoding._used if (own.name in self.known) == side) for side in (True, False)
+        )
+        return replace(self.encoding, _columns=known), replace(self.encoding, _columns=past)
+
+    @property
+    def widths(self) -> list[int]:
+        return [side._widths[0] for side in self._sides]
+
+    def _places(self, table: Table) -> tuple[Integers, list[str], Floats]:
+        """Each row's series, the series' names, and each row's moment."""
+        series, names = _series_of(table, self.series)
+        if self.time is not None:
+            return series, names, self.clock.moments(table, table.find(self.time))
+        return series, names, _counted(series).astype(np.float64)
+
+    def _steps(self, table: Table, order: Integers, series: Integers, ticks: Floats) -> Integers:
+        """For rows in this order, a count of steps that runs on through all the series."""
+        intervals = np.where(np.diff(series[order]) == 0, np.diff(ticks[order]), 1)
+        if self.time is not None and (wrong := is_between_steps(intervals)).any():
+            earlier, row = order[int(np.argmax(wrong)) :][:2].tolist()
+            problem = f"is not a whole number of steps of {self.clock} after {table.place(earlier)}. Resample the rows."
+            if ticks[row] == ticks[earlier]:
+                advice = "Keep one row for each time" + (
+                    "" if self.series else ", or name the column of series with --series"
+                )
+                problem = f"is the same time as at {table.place(earlier)}. {advice}."
+            raise table.fault(table.find(self.time), row, problem)
+        if intervals.sum() > _MOST_CELLS_PER_ROW * len(order):
+            raise DataError(
+                f"Nine in ten steps of {self.clock} have no row in {table.source}. Resample it to a longer step."
+            )
+        return np.append(0, np.cumsum(np.rint(intervals))).astype(np.intp)
+
+    def read(self, table: Table, horizon: int) -> Rows:
+        """Rows after a series' last value give only their known inputs."""
+        if not len(table):
+            raise DataError(f"There are no rows in {table.source}.")
+        table = self.encoding._known(table, with_targets=True)
+        (series, names, moments), values = self._places(table), table.numbers(table.find(self.target))
+        order = np.lexsort([ticks := self.clock.ticks(moments), series])
+        steps = np.empty(len(table), np.intp)
+        steps[order] = self._steps(table, order, series, ticks)
+        present = order[~np.isnan(values[order])]
+        if not (counts := np.bincount(series[present], minlength=len(names))).all():
+            whose = f" for {shown(names[int(counts.argmin())])}" if self.series else ""
+            raise DataError(f"There is no value of {shown(self.target)}{whose} in {table.source}.")
+        firsts, lasts = present[np.cumsum(counts) - counts], present[np.cumsum(counts) - 1]
+        spans = steps[lasts] - steps[firsts] + 1
+        lengths, ages = spans + horizon, steps - steps[firsts][series]
+        starts, total = np.cumsum(lengths) - lengths, int(lengths.sum())
+        if total * max(1, self.encoding._widths[0]) > MAX_VALUES:
+            raise DataError(
+                f"The series have {total:,} steps, and may have {MAX_VALUES:,} values. Leave rows or columns out."
+            )
+
+        cells, notes = starts[series] + ages, list[str]()
+        seen, ahead = (
+            np.flatnonzero(own)
+            for own in ((ages >= 0) & (ages < spans[series]), (ages >= spans[series]) & (ages < lengths[series]))
+        )
+        filled = np.full(total, np.nan)
+        filled[cells[seen]] = values[seen]
+        known, past = (np.zeros((total, width)) for width in self.widths)
+        for side, inputs in zip(self._sides, (known, past), strict=True):
+            if side._used:
+                inputs[cells[seen]], more = side._encoded(table.take(seen), np.float64)
+                notes += more
+        times = np.repeat(ticks[firsts] - starts, lengths) + np.arange(total)
+        labels = np.asarray(table.columns[table.find(self.series)])[lasts] if self.series else np.empty(0)
+        history, last_cells = History(lengths, times, filled, known, past), starts + spans - 1
+        rows = Rows(history, labels, names, last_cells, moments[lasts], np.zeros(total, np.bool_), notes)
+        self._add_known(rows, table.take(ahead), cells[ahead])
+        return rows
+
+    def _add_known(self, rows: Rows, table: Table, cells: Integers) -> None:
+        side = self._sides[0]
+        if not (side._used and len(table)):
+            return
+        is_whole = np.ones(len(table), np.bool_)
+        for column in side._used:
+            index = table.find(column.name)
+            if column.kind == NUMBER:
+                is_whole &= ~np.isnan(table.numbers(index))
+            elif "" not in column.categories:
+                is_whole &= table.labels(index).codes != table.labels(index).texts.index("")
+        if is_whole.any():
+            rows.history.known[cells[is_whole]], notes = side._encoded(table.take(np.flatnonzero(is_whole)), np.float64)
+            rows.has_known[cells[is_whole]] = True
+            rows.notes.extend(notes)
+
+    def add_future(self, rows: Rows, future: Table, horizon: int) -> None:
+        """Its rows go by their time, or with no such column follow each series' last value in order."""
+        future = self._sides[0]._known(future)
+        series, names = _series_of(future, self.series)
+        by_name = {name: index for index, name in enumerate(rows.names)}
+        own, steps = np.array([by_name.get(name, -1) for name in names], np.intp)[series], 1.0 + _counted(series)
+        if self.time is not None and future.matches(self.time):
+            ticks = self.clock.ticks(self.clock.moments(future, future.find(self.time)))
+            self._steps(future, np.lexsort([ticks, series]), series, ticks)
+            steps = ticks - self.clock.ticks(rows.last_moments)[own]
+        used = np.flatnonzero((own >= 0) & (steps > 0.5) & (steps < horizon + 0.5) & ~is_between_steps(steps))
+        self._add_known(rows, future.take(used), rows.last_cells[own[used]] + np.rint(steps[used]).astype(np.intp))
+
+
+def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
+    """They are numbered as they first appear."""
+    if name is None:
+        return np.zeros(len(table), np.intp), [""]
+    index = table.find(name)
+    codes, texts = replace(table, gaps=()).labels(index)  # NA may well be a country.
+    if (gaps := codes == texts.index("")).any():
+        raise table.fault(index, int(np.argmax(gaps)), "names no series, and every row needs one.")
+    used, firsts = np.unique(codes, return_index=True)
+    used, numbers = used[np.argsort(firsts)], np.zeros(len(texts), np.intp)
+    numbers[used] = np.arange(len(used))
+    return numbers[codes], [texts[code] for code in used]
+
+
+def _counted(series: Integers) -> Integers:
+    """Each row's number within its series."""
+    order, counts = np.argsort(series, kind="stable"), np.empty(len(series), np.intp)
+    counts[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
+    return counts
+
+
+def _time_index(table: Table, taken: Sequence[int]) -> int | None:
+    free = [index for index in range(len(table.names)) if index not in taken]
+    found = [index for index in free if columns.holds_dates(table, index)]
+    found = found or [index for index in free if _TIME_NAME.fullmatch(table.names[index].strip())]
+    if len(found) > 1:
+        names = listed([table.names[index] for index in found])
+        raise DataError(
+            f"The time could be any of {names}. Name it with --time, or join them into one column of dates."
+        )
+    return (
+        found[0] if found and (columns.holds_dates(table, found[0]) or columns.holds_numbers(table, found[0])) else None
+    )
+
+
+def layout_of(
+    table: Table, target: str, time: str | None, series: str | None, known: Sequence[str], ignore: Sequence[str]
+) -> tuple[Layout, list[Decision]]:
+    """Return what was decided for each column but the target too."""
+    target_index, known_indices = table.find(target), indices_of(table, known)
+    given, series_index = (
+        given_kinds(table, ignore, (), (), None, [target_index]),
+        table.find(series) if series else None,
+    )
+    taken = [target_index, *known_indices, *given, *([] if series_index is None else [series_index])]
+    time_index = _time_index(table, taken) if time is None else table.find(time)
+    if len(set(taken)) < len(taken) or time_index in taken:
+        raise OptionError("The options give a column two uses. The target, the time, the series and the known differ.")
+    if not columns.holds_numbers(table, target_index):
+        raise DataError(f"A forecast is of numbers, and {shown(target)} holds labels.")
+    given |= {
+        index: (IGNORED, use)
+        for index, use in ((time_index, "the time"), (series_index, "the series"))
+        if index is not None
+    }
+    for index in known_indices:
+        if columns.holds_dates(table, index):
+            raise OptionError(f"A known column has numbers or labels, and {shown(table.names[index])} has dates.")
+        given[index] = NUMBER if columns.holds_numbers(table, index) else CATEGORY, ""
+    decisions = columns.decide_each(table, given, [target_index], slice(None), None, False)
+
+    time, series = (None if index is None else table.names[index] for index in (time_index, series_index))
+    used, aim = (
+        tuple(own.column for own in decisions),
+        columns.number_column(table.names[target_index], table.numbers(target_index), None),
+    )
+    aimed = Column(aim.column.name, NUMBER, aim.column.center, aim.column.scale)
+    written = ((own.name, notation_of(table, table.find(own.name))) for own in (*used, aimed) if own.kind == NUMBER)
+    notations = tuple((name, own.decimal, own.unit or "") for name, own in written)
+    encoding = Encoding(used, (aimed,), _notations=notations, _gaps=table.gaps)
+    clock = Clock() if time_index is None else clock_of(table, time_index, _series_of(table, series)[0])
+    names = tuple(name for index in known_indices if (name := table.names[index]) in encoding.inputs)
+    return Layout(encoding, time, series, names, clock), decisions

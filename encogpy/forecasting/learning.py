@@ -1,0 +1,148 @@
+"""The model of windows: the base forecast, ridge regressions, and for long histories networks for what is left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.forecasting.base import Base, base_for, shares_by_error
+from encogpy.forecasting.history import History, at_most
+from encogpy.forecasting.windows import FARTHEST, Windowing, Windows
+from encogpy.model.dataset import Dataset
+from encogpy.model.ensemble import Ensemble
+from encogpy.model.losses import SquaredError
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular.learning.side_networks import SideRecipe
+
+_NETWORKS = SideRecipe((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
+_LEAST_WINDOWS_FOR_NETWORKS, _MOST_WINDOWS, _MOST_VALUES = 500, 40_000, 1 << 23
+# With more windows than this, the networks get more steps and a weaker penalty.
+_FEW_WINDOWS = 6000
+_FOLDS, _MOST_LAGS = 4, 60
+# For each window.
+_PENALTIES = np.geomspace(1e-4, 1e3, 15)
+# A window with a larger error, in units of the usual one, counts as less.
+_FAR = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class WindowModel:
+    """`linear` is inputs by steps. The networks' outputs are added, in units of `network_unit`."""
+
+    base: Base
+    windowing: Windowing
+    linear: Floats
+    networks: Ensemble | None
+    network_unit: float
+    # Values that have never been below 0 are not forecast to be.
+    least: float
+
+    def in_own_units(self, values: Floats) -> Floats:
+        return np.maximum(self.base.unscaled(values), self.least)
+
+    @property
+    def least_steps(self) -> int:
+        return max(self.base.smoothing.season, self.windowing.lags // 2, 2)
+
+    def forecasts(self, history: History, origins: Integers) -> tuple[Floats, Floats]:
+        """Origins by steps in the learned scale, and the volatility at each origin."""
+        windows = self.windowing.at(origins, history, self.base, self.base.smoothed(history))
+        outputs = (inputs := windows.inputs) @ self.linear
+        if self.networks:
+            outputs += self.network_unit * self.networks._outputs(inputs)[0]
+        return windows.anchors + windows.units * outputs, windows.units
+
+
+def _ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floats, Floats]:
+    """Return the coefficients, and each fold's outputs by the others. Penalties are mixed by those outputs' errors."""
+    is_present, roots = ~np.isnan(y), np.sqrt(weights)[:, None]
+    sizes = np.sqrt(np.mean(np.square(x * roots), axis=0))
+    x, y = x / (sizes := np.where(sizes > 1e-9, sizes, np.inf)), np.nan_to_num(y)
+
+    def solutions(rows: Any) -> Floats:
+        """Penalties by inputs by steps. A step's missing targets are made up for by the others."""
+        own = x[rows] * roots[rows]
+        strengths, axes = np.linalg.eigh(own.T @ own / max(len(own), 1))
+        moments = own.T @ (y[rows] * roots[rows]) / np.maximum(is_present[rows].sum(axis=0), 1)
+        return np.asarray(axes @ ((axes.T @ moments) / (np.maximum(strengths, 0)[:, None] + _PENALTIES[:, None, None])))
+
+    each = {fold: solutions(folds != fold) for fold in np.unique(folds).tolist()}
+    squares = np.full(len(_PENALTIES), 1e-20)
+    for fold, solved in each.items():
+        rows = folds == fold
+        squares += [
+            np.sum(np.square((x[rows] @ own - y[rows]) * roots[rows]), where=is_present[rows]) for own in solved
+        ]
+    shares, outputs = shares_by_error(squares, *y.shape), np.empty(y.shape)
+    for fold, solved in each.items():
+        outputs[folds == fold] = x[folds == fold] @ np.tensordot(shares, solved, 1)
+    return np.tensordot(shares, solutions(slice(None)), 1) / sizes[:, None], outputs
+
+
+def _linear(windows: Windows, y: Floats, weights: Floats, folds: Integers) -> Floats:
+    """Mix the base forecast, that with a correction, and a regression on the lags alone. Return inputs by steps."""
+    inputs, horizon, lags = windows.inputs, y.shape[1], windows.lags.shape[1]
+    columns, base = np.arange(inputs.shape[1]), np.eye(inputs.shape[1], horizon)
+    plain, adjusted, others = np.split(columns[horizon:], [lags, 2 * lags])
+    tried = [(base, windows.base)]
+    for start, read in ((base, np.append(adjusted, others)), (0 * base, np.append(plain, others))):
+        coefficients, offsets = start.copy(), inputs @ start
+        solved, outputs = _ridge(inputs[:, read], y - offsets, weights, folds)
+        coefficients[read] += solved
+        tried.append((coefficients, offsets + outputs))
+    squares = np.array([np.nansum(np.square(outputs - y) * weights[:, None]) for _, outputs in tried])
+    shares = shares_by_error(squares + 1e-20, *y.shape)
+    return np.tensordot(shares, [own for own, _ in tried], 1)
+
+
+def _windowing(history: History, season: int, cycles: Sequence[float], horizon: int, lags: int | None) -> Windowing:
+    spans = np.maximum.reduceat(np.where(history.is_present, history.ages + 1, 0), history.starts)
+    usual = int(np.median(spans[spans > 0]))
+    lags = lags or max(1, min(max(2 * season + 1, horizon, 12), max(_MOST_LAGS, season + 1), usual // 3))
+    # A long cycle gets its first two harmonics, once it has been seen twice.
+    periods = tuple(cycle / harmonic for cycle in cycles if 2 * cycle <= spans.max() for harmonic in (1, 2))
+    return Windowing(horizon, lags, max(lags, min(usual // 5, 30 * lags)), periods)
+
+
+def learn(
+    history: History,
+    seasons: Sequence[int],
+    cycles: Sequence[float],
+    horizon: int,
+    lags: int | None,
+    seed: int,
+    placement: dict[str, Any],
+) -> WindowModel:
+    """`seasons` and `cycles` are the calendar's, in steps."""
+    base = base_for(history, seasons, horizon)
+    season, least = base.smoothing.season, 0.0 if np.nanmin(history.values) >= 0 else -np.inf
+    windowing = _windowing(history, season, cycles, horizon, lags)
+    origins = history.origins(max(season + 1, windowing.lags // 2, 2), horizon)
+    origins = at_most(origins, min(_MOST_WINDOWS, _MOST_VALUES // (2 * windowing.lags + horizon)))
+    is_few = len(origins) < 2 * _FOLDS
+    windows = windowing.at(history.starts[:1] if is_few else origins, history, base, base.smoothed(history))
+    if is_few:
+        return WindowModel(base, windowing, np.eye(windows.inputs.shape[1], horizon), None, 0.0, least)
+
+    ahead = base.scaled(history.values)[origins[:, None] + np.arange(1, horizon + 1)]
+    y = np.clip((ahead - windows.anchors) / windows.units, -FARTHEST, FARTHEST)
+    missed = np.sqrt(np.nanmean(np.square(y - windows.base), axis=1))
+    weights = 1 / np.maximum(missed / (_FAR * max(float(np.median(missed)), 1.0)), 1) ** 2
+    # Neighbouring windows share their targets, so a fold is a stretch of time.
+    folds = np.argsort(np.argsort(history.times[origins], kind="stable")) * _FOLDS // len(origins)
+    linear = _linear(windows, y, weights, folds)
+    if len(origins) < _LEAST_WINDOWS_FOR_NETWORKS:
+        return WindowModel(base, windowing, linear, None, 0.0, least)
+
+    left = y - windows.inputs @ linear
+    unit = max(float(np.sqrt(np.nanmean(np.square(left) * weights[:, None]))), 1e-9)
+    data, indicators = (
+        Dataset(windows.inputs, left / unit, sample_weight=weights, allow_gaps=True),
+        np.zeros(len(linear), np.bool_),
+    )
+    plenty = max(1, len(origins) / _FEW_WINDOWS)
+    recipe = replace(_NETWORKS, steps=round(plenty * _NETWORKS.steps), l1=_NETWORKS.l1 / plenty)
+    networks, outputs = recipe.train(data, indicators, folds, _FOLDS, seed, placement)
+    before, after = (np.nansum(np.square(own) * weights[:, None]) for own in (left, left - unit * outputs))
+    return WindowModel(base, windowing, linear, networks if after < before else None, unit, least)
