@@ -39,7 +39,7 @@ def compare(folder: Path) -> None:
         table = pd.read_csv(path)
         target, values, fitted = table.columns[1], table.iloc[:, 1].to_numpy(float), len(table) * 4 // 5
         season = 12 if len(table.iloc[0, 0]) == len("2024-12") else 7
-        origins = np.linspace(fitted, len(table) - season, 12).round().astype(int)
+        origins = np.unique(np.linspace(fitted, len(table) - season, 12).astype(int))
         truth, started = values[origins[:, None] + np.arange(season)], time.perf_counter()
         forecaster = eg.fit_forecaster(table[:fitted], target, season, verbose=False)
         seconds = time.perf_counter() - started

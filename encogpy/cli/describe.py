@@ -34,7 +34,7 @@ def info(options: Options) -> None:
     """Describe a saved network, ensemble, checkpoint or forecaster."""
     if forecaster := forecaster_file.read(options.model):
         layout = forecaster._layout
-        print(f"target: {shown(layout.target)}\nhorizon: {forecaster.horizon}\nstep: {layout.clock}")
+        print(f"target: {shown(layout.target)}\nstep: {layout.clock}")
         print(f"inputs: {listed(layout.encoding.inputs, 100)}\nknown: {listed(layout.known, 100)}")
         print(
             report.model_text(forecaster._model),

@@ -60,7 +60,7 @@ class Backtest:
         def of(forecasts: Floats) -> dict[str, float]:
             return Predictions(forecasts.reshape(-1, 1), truth, None, [""]).scores()
 
-        own, found = of(self.forecasts), {"origins": len(self.origins), "season": season}
+        own, found = of(self.forecasts), {"horizon": horizon, "origins": len(self.origins), "season": season}
         baselines = {
             name: of(history.last_values(self.origins, length, horizon))
             for name, length in (("last_value", 1), ("last_season", season))

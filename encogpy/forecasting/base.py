@@ -29,7 +29,7 @@ class Smoothed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    """With a `floor` above 0 it works on logarithms, and takes smaller values for that one."""
+    """With a `floor` above 0 it works on logarithms, and takes 0 or less for that."""
 
     floor: float
     effects: Floats
@@ -37,7 +37,7 @@ class Base:
     shares: Floats
 
     def scaled(self, values: Floats) -> Floats:
-        return np.log(np.maximum(values, self.floor)) if self.floor else values
+        return np.log(np.where(values <= 0, self.floor, values)) if self.floor else values
 
     def unscaled(self, values: Floats) -> Floats:
         return np.exp(np.minimum(values, 700)) if self.floor else values

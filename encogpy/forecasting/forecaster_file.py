@@ -84,7 +84,8 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     horizon = whole_number("horizon", settings["horizon"], at_least=1, at_most=MAX_HORIZON)
     lags, season = (whole_number(name, settings[name], at_least=1, at_most=MAX_LAGS) for name in ("lags", "season"))
     reach = whole_number("reach", settings["reach"], at_least=lags, at_most=_LONGEST)
-    windowing = Windowing(horizon, lags, reach, tuple(real_number("cycle", own, above=0) for own in settings["cycles"]))
+    cycles = tuple(real_number("cycle", own, above=0) for own in settings["cycles"])
+    windowing = Windowing(horizon, lags, reach, cycles, real_number("volatility", settings["usual_volatility"]))
     (known, past), shares = layout.widths, get_finite(group, "shares", (None,))
     smoothing = Smoothing(season, get_finite(group, "smoothers", (5, len(shares))))
     base = Base(

@@ -98,8 +98,7 @@ class Layout:
 
     def read(self, table: Table, horizon: int) -> Rows:
         """Rows after a series' last value give only their known inputs."""
-        if not len(table):
-            raise DataError(f"There are no rows in {table.source}.")
+        _require_rows(table)
         table = self.encoding._known(table, with_targets=True)
         (series, names, moments), values = self._places(table), table.numbers(table.find(self.target))
         order = np.lexsort([ticks := self.clock.ticks(moments), series])
@@ -167,6 +166,11 @@ class Layout:
         self._add_known(rows, future.take(used), rows.last_cells[own[used]] + np.rint(steps[used]).astype(np.intp))
 
 
+def _require_rows(table: Table) -> None:
+    if not len(table):
+        raise DataError(f"There are no rows in {table.source}.")
+
+
 def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
     """They are numbered as they first appear."""
     if name is None:
@@ -206,6 +210,7 @@ def layout_of(
     table: Table, target: str, time: str | None, series: str | None, known: Sequence[str], ignore: Sequence[str]
 ) -> tuple[Layout, list[Decision]]:
     """Return what was decided for each column but the target too."""
+    _require_rows(table)
     target_index, known_indices = table.find(target), indices_of(table, known)
     given, series_index = (
         given_kinds(table, ignore, (), (), None, [target_index]),

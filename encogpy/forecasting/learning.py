@@ -120,8 +120,10 @@ def learn(
     windowing = _windowing(history, season, cycles, horizon, lags)
     origins = history.origins(max(season + 1, windowing.lags // 2, 2), horizon)
     origins = at_most(origins, min(_MOST_WINDOWS, _MOST_VALUES // (2 * windowing.lags + horizon)))
-    is_few = len(origins) < 2 * _FOLDS
-    windows = windowing.at(history.starts[:1] if is_few else origins, history, base, base.smoothed(history))
+    is_few, smoothed = len(origins) < 2 * _FOLDS, base.smoothed(history)
+    if len(history.lengths) == 1 and not is_few:
+        windowing = replace(windowing, usual_volatility=float(np.median(smoothed.volatility[origins])))
+    windows = windowing.at(history.starts[:1] if is_few else origins, history, base, smoothed)
     if is_few:
         return WindowModel(base, windowing, np.eye(windows.inputs.shape[1], horizon), None, 0.0, least)
 

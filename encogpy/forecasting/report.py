@@ -10,8 +10,8 @@ from encogpy.model.encoding import IGNORED
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.report import aligned, printable, short
 
-# A backtest cannot tell a smaller gain from luck.
-_LEAST_GAIN = 0.02
+# A backtest cannot tell a smaller gain from luck: the first, and the second over the root of its separate horizons.
+_LEAST_GAIN, _LUCK = 0.02, 0.3
 
 
 def reading_text(table: Table, layout: Layout, decisions: Sequence[Decision], rows: Rows) -> str:
@@ -45,8 +45,10 @@ def scores_text(scores: dict[str, Any]) -> str:
     lines = [(name, short(scores[f"{key}rmse"]), short(scores[f"{key}mae"])) for key, name in names.items()]
     best = min(("last_value_", "last_season_"), key=lambda key: scores[f"{key}rmse"])
     own, other = scores["rmse"], scores[f"{best}rmse"]
-    verdict = f"The forecaster shows no gain over {names[best]}."
-    if own < (1 - _LEAST_GAIN) * other:
+    verdict = f"The forecaster shows no gain over {names[best]}" + (
+        " beyond what luck can give." if own < other else "."
+    )
+    if own < (1 - _LEAST_GAIN - _LUCK * (scores["horizon"] / scores["origins"]) ** 0.5) * other:
         verdict = f"Its RMSE is {1 - own / other:.0%} below that of {names[best]}."
     elif own > other:
         verdict = f"The forecaster shows no gain, and loses to {names[best]}: repeating that would have been better."

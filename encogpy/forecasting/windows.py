@@ -39,12 +39,17 @@ class Windows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Windowing:
-    """Beyond the `lags`, ever longer spans are averaged, back to `reach` steps. `cycles` are periods, in steps."""
+    """Beyond the `lags`, ever longer spans are averaged, back to `reach` steps. `cycles` are periods, in steps.
+
+    Among many series, another column's effect goes with each one's volatility. For a lone one it is a fixed amount,
+    in units of its `usual_volatility`, which is otherwise 0.
+    """
 
     horizon: int
     lags: int
     reach: int
     cycles: tuple[float, ...]
+    usual_volatility: float = 0.0
 
     def _edges(self) -> Integers:
         count = math.ceil(math.log(self.reach / self.lags, _GROWTH))
@@ -82,18 +87,15 @@ class Windowing:
         def relative(differences: Floats) -> Floats:
             return np.clip(differences / units, -FARTHEST, FARTHEST)
 
-        others = [
-            relative(spans - anchor),
-            np.cos(angles),
-            np.sin(angles),
-            known,
-            np.clip(history.past[at - np.minimum(past_steps, ages)], -_FARTHEST_PAST, _FARTHEST_PAST),
-        ]
+        past = np.clip(history.past[at - np.minimum(past_steps, ages)], -_FARTHEST_PAST, _FARTHEST_PAST)
+        others = np.hstack([own.reshape(len(origins), -1) for own in (np.cos(angles), np.sin(angles), known, past)])
+        if self.usual_volatility:
+            others *= np.minimum(self.usual_volatility / units, _FARTHEST_PAST)
         return Windows(
             anchor + smoothed.effects[ahead],
             units,
             relative(base.forecasts(smoothed, origins, self.horizon) - anchor),
             relative(values[at - back] - anchor),
             relative(adjusted),
-            np.hstack([own.reshape(len(origins), -1) for own in others]),
+            np.hstack([relative(spans - anchor), others]),
         )

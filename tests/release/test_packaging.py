@@ -101,6 +101,7 @@ def test_denoising_example(spawn):
             "docs/long-runs.md",
             "docs/clustering.md",
             "docs/linear-algebra.md",
+            "docs/forecasting.md",
         ],
         0,
         1,
@@ -114,6 +115,12 @@ def test_python_in_the_docs_runs(page, python, spawn, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     python("\n".join(blocks))
+
+
+def test_own_loop_example(spawn, tmp_path):
+    out = spawn(sys.executable, ROOT / "examples" / "own_loop.py").stdout
+    assert float(re.search(r"(\S+)%", out)[1]) < 3
+    assert "hasContext=t" in (tmp_path / "heater.eg").read_text()
 
 
 def test_the_tutorials_commands_run(command, tmp_path):
