@@ -11,9 +11,10 @@ from encogpy.forecasting.smoothing import Smoothing, States
 from encogpy.support.arrays import Floats, Integers
 
 # Smoothers are compared on the newest steps of some of the series.
-_MOST_STEPS, _MOST_CELLS = 1500, 12_000
+_MOST_STEPS, _MOST_CELLS = 1500, 6000
 _KEPT, _COMPARED_STEPS, _LONGEST_FOUND_SEASON = 12, 6, 100
 _DOUBT = 1.1
+_MOST_BENDS, _VALUES_PER_BEND = 7, 30
 # The size of a series' errors is their mean over this many steps, and so many seasons at least.
 _VOLATILITY_STEPS, _VOLATILITY_SEASONS = 60, 5
 
@@ -29,9 +30,14 @@ class Smoothed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    """With a `floor` above 0 it works on logarithms, and takes 0 or less for that."""
+    """With a `floor` above 0 it works on logarithms, and takes 0 or less for that.
+
+    `effects` are those of the known inputs, and then of their `bends`. Each of those is an input's index and the value
+    above which its slope may change.
+    """
 
     floor: float
+    bends: Floats
     effects: Floats
     smoothing: Smoothing
     shares: Floats
@@ -42,10 +48,14 @@ class Base:
     def unscaled(self, values: Floats) -> Floats:
         return np.exp(np.minimum(values, 700)) if self.floor else values
 
+    def causes(self, history: History) -> Floats:
+        inputs, values = self.bends.T
+        return np.hstack([history.known, np.maximum(history.known[:, inputs.astype(np.intp)] - values, 0)])
+
     def smoothed(self, history: History) -> Smoothed:
-        effects = history.known @ self.effects
+        effects = self.causes(history) @ self.effects
         values = self.scaled(history.values) - effects
-        states = self.smoothing.states(history, values[:, None])
+        states = self.smoothing.states(history, values)
         expected = states.expected @ self.shares
         filled = np.where(history.is_present, values, expected)
         return Smoothed(filled, effects, _volatility(history, filled, expected, self.smoothing.season), states)
@@ -80,10 +90,19 @@ def _sample(history: History, season: int, horizon: int) -> History:
     return history.take(is_chosen[history.series] & has_begun & (history.ages <= ends + horizon))
 
 
+def _bends(history: History) -> Floats:
+    known, found = history.known[history.is_present], [np.empty((0, 2))]
+    count = min(_MOST_BENDS, len(known) // _VALUES_PER_BEND // max(known.shape[1], 1))
+    for index, column in enumerate(known.T):
+        values = np.unique(np.quantile(column, np.linspace(0, 1, count + 2), method="nearest"))[1:-1]
+        found.append(np.column_stack([np.full(len(values), index), values]))
+    return np.vstack(found)
+
+
 def _effects(base: Base, history: History) -> Floats:
     """Regress what the best smoother misses of the values on what it misses of each known input."""
-    best = Smoothing(base.smoothing.season, base.smoothing.settings[:, [int(base.shares.argmax())]])
-    both = np.column_stack([base.scaled(history.values), history.known])
+    both = np.column_stack([base.scaled(history.values), base.causes(history)])
+    best = Smoothing(base.smoothing.season, base.smoothing.settings[:, np.full(both.shape[1], base.shares.argmax())])
     missed = both - best.states(history, both).expected
     cells = history.is_present & (history.ages >= best.season)
     sizes = np.sqrt(
@@ -107,8 +126,8 @@ def _effects(base: Base, history: History) -> Floats:
 
 def _mixed(base: Base, history: History, origins: Integers, horizon: int) -> tuple[Base, float]:
     """Weigh every smoother by its errors over the horizon, and return the mix with its own error."""
-    smoothing, effects = Smoothing.every(base.smoothing.season), history.known @ base.effects
-    states = smoothing.states(history, (base.scaled(history.values) - effects)[:, None])
+    smoothing, effects = Smoothing.every(base.smoothing.season), base.causes(history) @ base.effects
+    states = smoothing.states(history, base.scaled(history.values) - effects)
     centers = np.bincount(history.series, np.nan_to_num(history.values)) / np.bincount(
         history.series, history.is_present
     )
@@ -171,10 +190,12 @@ def base_for(history: History, seasons: Sequence[int], horizon: int) -> Base:
     origins = sample.origins(max(max(seasons), min(max(2 * max(seasons), 4), longest - max(seasons) - 2)), horizon)
     if not len(origins):
         seasons, origins = [1], sample.origins(1, horizon)
-    tried = []
+    tried, bends = [], _bends(sample)
     for season in seasons:
         for floor in (0.0, least / 2) if least > 0 else (0.0,):
-            start = Base(floor, np.zeros(history.known.shape[1]), Smoothing(season, np.empty(0)), np.empty(0))
+            start = Base(
+                floor, bends, np.zeros(history.known.shape[1] + len(bends)), Smoothing(season, np.empty(0)), np.empty(0)
+            )
             base, error = _mixed(start, sample, origins, horizon)
             for _ in range(2 if len(base.effects) else 0):
                 base, error = _mixed(replace(base, effects=_effects(base, sample)), sample, origins, horizon)

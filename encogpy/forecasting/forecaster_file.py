@@ -44,6 +44,7 @@ def write(path: PathLike, forecaster: Forecaster) -> None:
     settings |= {"network_unit": model.network_unit, "is_never_negative": model.least == 0}
     arrays = {
         "effects": base.effects,
+        "bends": base.bends,
         "smoothers": base.smoothing.settings,
         "shares": base.shares,
         "linear": model.linear,
@@ -88,9 +89,13 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     windowing = Windowing(horizon, lags, reach, cycles, real_number("volatility", settings["usual_volatility"]))
     (known, past), shares = layout.widths, get_finite(group, "shares", (None,))
     smoothing = Smoothing(season, get_finite(group, "smoothers", (5, len(shares))))
-    base = Base(
-        real_number("floor", settings["floor"], at_least=0), get_finite(group, "effects", (known,)), smoothing, shares
+    if not np.isin((bends := get_finite(group, "bends", (None, 2)))[:, 0], range(known)).all():
+        raise Unreadable("its bends are of inputs that it does not have")
+    floor, effects = (
+        real_number("floor", settings["floor"], at_least=0),
+        get_finite(group, "effects", (known + len(bends),)),
     )
+    base = Base(floor, bends, effects, smoothing, shares)
 
     # One window of a made-up history shows how many inputs these settings give.
     cells = season + horizon

@@ -1,7 +1,8 @@
 """Exponential smoothing of a level, a damped trend and a season, for many settings and series at once.
 
 Every state follows from earlier values alone. There are no first states to fit: a gain starts at 1 and falls as that
-of a running mean does, until it meets its setting. Holt (1957); Winters (1960); Gardner and McKenzie (1985).
+of a running mean does, until it meets its setting. A steady drift is the regression of a smoother's errors so far on
+those that it makes on a ramp, as in de Jong (1991). Holt (1957); Winters (1960); Gardner and McKenzie (1985).
 """
 
 from dataclasses import dataclass
@@ -11,22 +12,32 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.forecasting.history import History
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Flags, Floats, Integers
 
 _LEVEL_GAINS = (0.02, 0.1, 0.2, 0.35, 0.55, 0.8, 1.0)
-# Damping, gain, and the share of a running mean's gain: no trend, a steady drift, and ever more local ones.
-_TRENDS = ((0, 0, 0), (1, 0, 1), (0.98, 0.03, 1), (0.9, 0.1, 0), (0.8, 0.3, 0))
+# Damping, gain, and whether there is a drift: no trend, a steady drift, and ever more local ones.
+_TRENDS = ((0, 0, 0), (0, 0, 1), (0.98, 0.03, 1), (0.9, 0.1, 0), (0.8, 0.3, 0))
 _SEASON_GAINS = (0.0, 0.15, 0.35)
 # A drift starts as if so many steps had shown none.
 _STEPS_WITHOUT_DRIFT = 8
 
 
-class States(NamedTuple):
+class Filtered(NamedTuple):
     """Cells by settings: the states after each cell, and what was expected of it."""
 
     level: Floats
     trend: Floats
     season: Floats
+    expected: Floats
+
+
+class States(NamedTuple):
+    """`expected` includes the drift. `ramp` and `drift` have only the settings that have one."""
+
+    own: Filtered
+    ramp: Filtered
+    drift: Floats
+    ages: Integers
     expected: Floats
 
 
@@ -42,24 +53,41 @@ class Smoothing:
         listed = product(_LEVEL_GAINS, _TRENDS, _SEASON_GAINS if season > 1 else (0.0,))
         return cls(season, np.array([(level, *trend, own) for level, trend, own in listed], np.float64).T)
 
+    @property
+    def _drifts(self) -> Flags:
+        return np.asarray(self.settings[3] > 0)
+
     def states(self, history: History, values: Floats) -> States:
-        """`values` are cells by settings, or by one column for all. A series' first must be present."""
-        (level_gain, damping, trend_gain, drifts, season_gain), period = self.settings, self.season
-        is_present, shape = history.is_present[:, None], np.broadcast_shapes(values.shape, level_gain.shape)
-        visits = _visits(history, period)[:, None]
+        """`values` has one for each cell, or for each cell and setting. A series' first must be present."""
+        drifts, count, ages = self._drifts, self.settings.shape[1], history.ages[:, None]
+        values = np.broadcast_to(values.reshape(len(values), -1), (len(values), count))
+        inputs = np.hstack([values, np.tile(ages, drifts.sum())])
+        visits = _visits(history, self.season)[:, None]
+        both = self._filtered(history, inputs, np.hstack([self.settings, self.settings[:, drifts]]), visits)
+        own, ramp = (Filtered(*(each[:, part] for each in both)) for part in (slice(count), slice(count, None)))
+        is_told = history.is_present[:, None] & ((visits > 1) | (self.season == 1))
+        missed, behind = np.where(is_told, (values - own.expected)[:, drifts], 0), ages - ramp.expected
+        drift = history.totals(missed * behind) / (history.totals(is_told * behind**2) + _STEPS_WITHOUT_DRIFT)
+        expected = own.expected.copy()
+        expected[1:, drifts] += drift[:-1] * behind[1:]
+        return States(own, ramp, drift, history.ages, expected)
+
+    def _filtered(self, history: History, values: Floats, settings: Floats, visits: Floats) -> Filtered:
+        (level_gain, damping, trend_gain, _, season_gain), period = settings, self.season
+        is_present, shape = history.is_present[:, None], values.shape
         season_gains = np.maximum(season_gain, 1 / np.maximum(visits, 1)) * is_present * (period > 1)
         # The first value at a place in the season says nothing of the level.
         count = history.totals(1.0 * (is_present & ((visits > 1) | (period == 1)))) + (period > 1)
         level_gains = np.maximum(level_gain, 1 / count) * (1 - season_gains) * is_present
-        trend_gains = level_gains * np.maximum(trend_gain, drifts / (count + _STEPS_WITHOUT_DRIFT))
+        trend_gains = level_gains * trend_gain
 
-        found, values = States(*np.zeros((4, *shape))), np.nan_to_num(values)
+        found, values = Filtered(*np.zeros((4, *shape))), np.nan_to_num(values)
         order = np.argsort(-history.lengths, kind="stable")
         starts, running = (
             history.starts[order],
             np.searchsorted(-history.lengths[order], -np.arange(history.lengths.max())),
         )
-        level, trend = np.broadcast_to(values, shape)[starts], np.zeros((len(starts), shape[1]))
+        level, trend = values[starts], np.zeros((len(starts), shape[1]))
         for step, series in enumerate(running.tolist()):
             cells = starts[:series] + step if series > 1 else slice(starts[0] + step, starts[0] + step + 1)
             earlier = (
@@ -79,7 +107,12 @@ class Smoothing:
         """Origins by settings. Each origin must end a whole season."""
         reach = np.sum(self.settings[1] ** np.arange(1, step + 1)[:, None], axis=0)
         same_place = origins + (step - 1) % self.season + 1 - self.season
-        forecast: Floats = states.level[origins] + reach * states.trend[origins] + states.season[same_place]
+
+        def carried_on(filtered: Filtered, reach: Floats) -> Floats:
+            return np.asarray(filtered.level[origins] + reach * filtered.trend[origins] + filtered.season[same_place])
+
+        forecast, ages = carried_on(states.own, reach), states.ages[origins, None] + step
+        forecast[:, self._drifts] += states.drift[origins] * (ages - carried_on(states.ramp, reach[self._drifts]))
         return forecast
 
 

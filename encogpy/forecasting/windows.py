@@ -58,7 +58,7 @@ class Windowing:
     def at(self, origins: Integers, history: History, base: Base, smoothed: Smoothed) -> Windows:
         values, at, ages = smoothed.values, origins[:, None], history.ages[origins, None]
         units, period = smoothed.volatility[at], base.smoothing.season
-        level, season = smoothed.states.level[origins] @ base.shares, smoothed.states.season @ base.shares
+        level, season = smoothed.states.own.level[origins] @ base.shares, smoothed.states.own.season @ base.shares
         # Sums of the values themselves would lose the digits of their differences.
         first = values[history.starts[history.series]]
         totals = history.totals(values - first)
@@ -75,9 +75,7 @@ class Windowing:
         spans = np.hstack([means(edges[:-1], edges[1:]), means(np.zeros(1, np.intp), edges[-1:])])
         angles = history.times[at] * (math.tau / np.array(self.cycles))
         ahead = at + np.arange(1, self.horizon + 1)
-        past_steps = np.arange(
-            min(max(self.horizon, 4), self.lags, max(1, _MOST_OTHER_INPUTS // max(history.past.shape[1], 1)))
-        )
+        past_steps = np.arange(min(self.lags, max(1, _MOST_OTHER_INPUTS // max(history.past.shape[1], 1))))
         known = (
             history.known[ahead]
             if history.known.shape[1] * self.horizon <= _MOST_OTHER_INPUTS

@@ -210,3 +210,12 @@ def test_no_real_series_is_worse_than_both_baselines(name, horizon):
         path := SERIES / f"{name}.csv", pd.read_csv(path).columns[1], horizon, verbose=False
     ).scores
     assert scores["rmse"] < max(scores["last_value_rmse"], scores["last_season_rmse"])
+
+
+def test_a_known_input_may_act_in_a_curve():
+    warmth = noise(400, 1)
+    assert fit(daily(10 * warmth**2 + noise(400), warmth=warmth), known="warmth").scores["rmse"] < 3
+
+
+def test_a_steep_trend_is_not_taken_for_a_part_of_the_season():
+    assert fit(daily(3 * np.arange(42) - 50 + np.resize(10 * noise(7), 42) + noise(42))).scores["rmse"] < 1.6
