@@ -204,7 +204,7 @@ def test_a_monotonic_model_stays_so(precision, suffix, tmp_path):
     table = pd.DataFrame(X, columns=list("abc")).assign(y=np.exp(np.sin(2 * X[:, 0]) + X[:, 0] * X[:, 2] - X[:, 1]))
     options = {"hidden": (8, 8), "ensemble": 2, "iterations": 10, "transform": "log", "verbose": False}
     model, random = eg.fit(table, "y", effort="good", monotonic={"a": 1, "b": -1}, **options), np.random.default_rng(0)
-    x, steps = random.normal(size=(2, 8192, 3)) * 10.0 ** random.integers(-3, 7, (2, 8192, 3))
+    x, steps = random.normal(size=(2, 100_000, 3)) * 10.0 ** random.integers(-3, 7, (2, 100_000, 3))
     eg.save(model, path := tmp_path / f"model{suffix}", precision=precision)
     both = np.vstack([x, x + np.abs(steps) * [1, -1, 0]])
     before, after = np.split((run_onnx if suffix == ".onnx" else run_c)(path, both), 2)
