@@ -136,7 +136,8 @@ def test_weights_keep_their_signs_on_the_device_as_on_the_host(staged, tmp_path)
     assert np.count_nonzero(net.weights == 0) > 3
     slopes = net.jacobian(10 * data.x)
     assert slopes[..., 0].min() >= 0 >= slopes[..., 2].max()
-    assert slopes[..., 0].max() > 0 and slopes[..., 1].any()
+    assert slopes[..., 0].max() > 0
+    assert slopes[..., 1].any()
     eg.save(net, tmp_path / "net.h5")
     assert_array_equal(eg.load(tmp_path / "net.h5")._topology.signs(), net._topology.signs())
     with pytest.raises(eg.OptionError, match="cannot keep a model monotonic"):
