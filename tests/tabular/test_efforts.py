@@ -49,7 +49,9 @@ def test_far_outliers_are_coped_with_or_named():
 
 @pytest.mark.sweep
 def test_two_useful_columns_among_three_hundred():
-    assert r2(fit(linear(200, 300)), linear(2000, 300, seed=1)) > 0.9
+    model = fit(linear(200, 300))
+    with pytest.warns(eg.EncogWarning, match="outside the training range"):
+        assert r2(model, linear(2000, 300, seed=1)) > 0.9
 
 
 def test_two_spirals():
