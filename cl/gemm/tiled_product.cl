@@ -2,17 +2,24 @@
 
 #include "gemm/product.cl"
 
+// A CPU writes into the host's own array, which may not be aligned to a vector.
+#if SCHEDULE == CPU_SCHEDULE
+#define STORE(value, index, c) JOIN(vstore, VECTOR)(value, index, c)
+#else
+#define STORE(value, index, c) (((__global vreal *)(c))[index] = (value))
+#endif
+
 GROUP_KERNEL tiled_product(const int count, const int rows, const int depth, const int vectors, __global const real *a,
-                           __global const real *b, __global vreal *c) {
+                           __global const real *b, __global real *c) {
     TILE_SPACE vreal scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
     const int across = CEIL_DIV(vectors, TILE_VECTORS), down = CEIL_DIV(rows, TILE_M), group = get_group_id(0);
     const int matrix = group / across / down, columns = vectors * VECTOR;
     const Tile tile = {group / across % down * TILE_M, group % across * TILE_N, 0, depth};
     product(scratch, (Matrix){a + matrix * rows * depth, rows, depth, false},
             (Matrix){b + matrix * depth * columns, depth, columns, true}, tile, false);
-    c += (matrix * rows + tile.m) * vectors + tile.n / VECTOR;
+    c += (matrix * rows + tile.m) * columns + tile.n;
     FOR_SHARE(i, min(TILE_M, rows - tile.m) * TILE_VECTORS) {
         const int m = i / TILE_VECTORS, v = i % TILE_VECTORS;
-        if (tile.n / VECTOR + v < vectors) c[m * vectors + v] = RESULT(scratch, m, v);
+        if (tile.n / VECTOR + v < vectors) STORE(RESULT(scratch, m, v), m * vectors + v, c);
     }
 }

@@ -9,7 +9,7 @@ import numpy as np
 from encogpy.linalg.operands import Array, Stack, buffer_values, item_kernel, word_defines, word_of
 from encogpy.runtime.gemm import cheapest, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
-from encogpy.runtime.queue import LAUNCH_SECONDS, Kernel, Queue
+from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer, Kernel, Launch, Queue
 from encogpy.support.arrays import slices
 from encogpy.support.rounding import ceil_div, round_up
 
@@ -17,6 +17,7 @@ from encogpy.support.rounding import ceil_div, round_up
 _LEAST_TILED_SIDE = 16
 # One item walks the whole depth, and a longer float32 sum would lose digits.
 _MOST_DEPTH = 1 << 13
+_MANY_ROWS = 512
 
 
 class _Sizes(NamedTuple):
@@ -37,15 +38,18 @@ class _Multiplier:
     depth_multiple: int
     # Of a multiplication and its addition, counted in those of float32.
     operations: int
+    # Whether it works on the host's own arrays.
+    in_place: bool = False
 
     def padded(self, sizes: _Sizes) -> _Sizes:
         return sizes._replace(
             depth=round_up(sizes.depth, self.depth_multiple), columns=round_up(sizes.columns, self.lanes)
         )
 
-    def groups(self, sizes: _Sizes) -> int:
+    def launch(self, sizes: _Sizes, buffers: list[Buffer]) -> Launch:
         tiles = sizes.matrices * ceil_div(sizes.rows, self.tile[0]) * ceil_div(sizes.columns, self.tile[1])
-        return ceil_div(tiles, self.tiles_per_group)
+        groups = ceil_div(tiles, self.tiles_per_group)
+        return self.kernel.launch(groups, 1, *sizes[:3], sizes.columns // self.lanes, *buffers)
 
 
 def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
@@ -56,7 +60,7 @@ def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
         tiles = cheapest(offered, limits, sizes.rows, sizes.columns, sizes.depth, sizes.matrices)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
         kernel = queue.kernel("gemm/tiled_product.cl", "tiled_product", defines, tiles.group_size, plan[0])
-        return _Multiplier(kernel, (tiles.m, tiles.n), 1, tiles.vector, tiles.vector, real.itemsize // 2)
+        return _Multiplier(kernel, (tiles.m, tiles.n), 1, tiles.vector, tiles.vector, real.itemsize // 2, on_cpu)
 
     return first_working(limits.attempts()[:1] if on_cpu else limits.attempts(), build)
 
@@ -77,23 +81,36 @@ def _counts(sizes: _Sizes) -> list[int]:
 
 
 def _block_of(queue: Queue, multiplier: _Multiplier, whole: _Sizes) -> _Sizes:
-    """Halve the batch, and then the longest side, until a block fits."""
+    """Halve the batch, and then the rows or the longest side, until a block fits."""
     block = whole._replace(depth=min(whole.depth, _MOST_DEPTH))
     while True:
         counts = _counts(multiplier.padded(block))
         seconds = queue.limits.seconds_for(multiplier.operations * counts[1] * block.rows)
         if (max(counts) <= buffer_values(queue) and seconds <= LAUNCH_SECONDS) or max(block) == 1:
             return block
-        side = 0 if block.matrices > 1 else block.index(max(block))
+        # Blocks of whole rows need not be gathered from the operands, nor scattered into the result.
+        by_rows = counts[1] <= buffer_values(queue) and block.rows >= _MANY_ROWS
+        side = 0 if block.matrices > 1 else 1 if by_rows else block.index(max(block))
         block = block._replace(**{block._fields[side]: ceil_div(block[side], 2)})
 
 
 def _padded(values: Array, rows: int, columns: int, word: np.dtype[Any]) -> Array:
     if values.shape[1:] == (rows, columns):
-        return values.astype(word, copy=False)
+        return np.require(values, word, ["C", "A"])
     padded = np.zeros((len(values), rows, columns), word)
     padded[:, : values.shape[1], : values.shape[2]] = values
     return padded
+
+
+def _multiply_in_place(queue: Queue, multiplier: _Multiplier, sizes: _Sizes, a: Array, b: Array, c: Array) -> None:
+    # OpenCL leaves undefined what happens to buffers that overlap.
+    operands = (a.copy() if np.may_share_memory(a, b) else a, b)
+    lent = [*(queue.lend(own.reshape(-1)) for own in operands), queue.lend(c.reshape(-1), for_results=True)]
+    try:
+        queue.run([multiplier.launch(sizes, lent)])
+    finally:
+        queue.wait()  # Even after Ctrl-C, what is lent must outlast the kernel.
+    queue.read_into(c, lent[2])
 
 
 def multiply(
@@ -108,16 +125,29 @@ def multiply(
     is_tiled = word.kind == "f" and min(whole.rows, whole.columns) >= _LEAST_TILED_SIDE
     multiplier = _tiled(queue, word, whole) if is_tiled else _plain(queue, word, counts_bits)
     block = _block_of(queue, multiplier, whole)
-    left, right, product = (queue.allocate(count, word) for count in _counts(multiplier.padded(block)))
+    buffers = (
+        [] if multiplier.in_place else [queue.allocate(count, word) for count in _counts(multiplier.padded(block))]
+    )
 
     cuts = [slices(0, size, step) for size, step in zip(whole, block, strict=True)]
     for matrices, depth, columns, rows in itertools.product(cuts[0], cuts[2], cuts[3], cuts[1]):
         sizes = multiplier.padded(_Sizes(*(cut.stop - cut.start for cut in (matrices, rows, depth, columns))))
         if rows.start == 0:
-            queue.write(right, _padded(b[matrices, depth, columns], sizes.depth, sizes.columns, word))
-        queue.write(left, _padded(a[matrices, rows, depth], sizes.rows, sizes.depth, word))
-        arguments = (*sizes[:3], sizes.columns // multiplier.lanes, left, right, product)
-        queue.run([multiplier.kernel.launch(multiplier.groups(sizes), 1, *arguments)])
-        part = queue.read(product, 0, _counts(sizes)[2]).reshape(sizes.matrices, sizes.rows, -1)
-        result[matrices, rows, columns] += part[..., : columns.stop - columns.start].astype(result_type, copy=False)
+            right = _padded(b[matrices, depth, columns], sizes.depth, sizes.columns, word)
+        left = _padded(a[matrices, rows, depth], sizes.rows, sizes.depth, word)
+        target, shape = result[matrices, rows, columns], (sizes.matrices, sizes.rows, sizes.columns)
+        is_direct = not depth.start and target.shape == shape and target.dtype == word and target.flags.c_contiguous
+        part = target if is_direct else np.empty(shape, word)
+        if multiplier.in_place:
+            _multiply_in_place(queue, multiplier, sizes, left, right, part)
+        else:
+            if rows.start == 0:
+                queue.write(buffers[1], right)
+            queue.write(buffers[0], left)
+            queue.run([multiplier.launch(sizes, buffers)])
+            queue.read_into(part, buffers[2])
+        if depth.start:
+            target += part[..., : target.shape[2]].astype(result_type, copy=False)
+        elif not is_direct:
+            target[...] = part[..., : target.shape[2]]
     return result

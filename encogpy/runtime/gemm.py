@@ -65,16 +65,16 @@ def cpu_strip(native_width: int) -> int:
 def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
     vector = vector_width(native_width, real)
     strip = cpu_strip(native_width)
-    # The largest fills about 400 KB, which suits both the second-level cache and a thread's stack.
-    n, k = 1024 // real.itemsize, 256 // real.itemsize
+    # The copy of b takes 128 KB, to stay in the second-level cache. The largest tile takes 480 KB of a thread's stack.
+    n, k = 512 // real.itemsize, 1024 // real.itemsize
     return [
         Tiles(
             *(m, n, k, 1, vector, {"SCHEDULE": _CPU_SCHEDULE, "STRIP": strip}),
             piece=(6, vector),
-            multiplications_per_cycle=2 * vector / (1 + 8 / m + 8 / n),
+            multiplications_per_cycle=2 * vector / (1 + 12 / m + 4 / n),
             cycles_per_result=8 / vector,
         )
-        for m in (240, 144, 48)
+        for m in (528, 240, 144, 48)
     ]
 
 

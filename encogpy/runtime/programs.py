@@ -29,6 +29,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _building = threading.Lock()
 
 
+@functools.cache
 def kernel_folder() -> Path:
     """cl/ lies inside the package when that was installed from a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parent.parent
@@ -39,20 +40,25 @@ def source_of(files: Files, defines: Defines) -> str:
     header = "".join(
         f"#define {name} {value if isinstance(value, str) else int(value)}\n" for name, value in defines.items()
     )
+    return header + _text_of(kernel_folder(), (files,) if isinstance(files, str) else files)
+
+
+@functools.cache
+def _text_of(folder: Path, files: tuple[str, ...]) -> str:
     seen: set[str] = set()
-    return header + "\n".join(_with_includes(file, seen) for file in ((files,) if isinstance(files, str) else files))
+    return "\n".join(_with_includes(folder, file, seen) for file in files)
 
 
-def _with_includes(file: str, seen: set[str]) -> str:
+def _with_includes(folder: Path, file: str, seen: set[str]) -> str:
     """Paste includes in, once each. Drivers' caches miss edits to included files, and `-I` breaks on spaces."""
     if file in seen:
         return ""
     seen.add(file)
-    text = (kernel_folder() / file).read_text(encoding="utf-8")
+    text = (folder / file).read_text(encoding="utf-8")
 
     def paste(match: re.Match[str]) -> str:
         next_line = text.count("\n", 0, match.start()) + 2
-        return f'{_with_includes(match[1], seen)}\n#line {next_line} "{file}"'
+        return f'{_with_includes(folder, match[1], seen)}\n#line {next_line} "{file}"'
 
     return f'#line 1 "{file}"\n{_INCLUDE.sub(paste, text)}'
 

@@ -184,9 +184,13 @@ class Queue:
         self._buffers.add(buffer)
         return buffer
 
-    def lend(self, values: NDArray[Any]) -> Buffer:
-        """Let a CPU's kernels read a flat array where it lies. Keep the buffer until they have run."""
-        flags = self._cl.mem_flags.READ_ONLY | self._cl.mem_flags.USE_HOST_PTR
+    def lend(self, values: NDArray[Any], for_results: bool = False) -> Buffer:
+        """Let a CPU's kernels read a flat array where it lies. Keep the buffer until they have run.
+
+        Results are certain to be in the array only after `read_into` it, which copies nothing if they are there.
+        """
+        kinds = self._cl.mem_flags
+        flags = kinds.USE_HOST_PTR | (kinds.WRITE_ONLY if for_results else kinds.READ_ONLY)
         with translated(f"copying to {self.device}"):
             return Buffer(self._cl.Buffer(self._context, flags, hostbuf=values), values.size, values.dtype)
 

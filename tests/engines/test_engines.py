@@ -98,6 +98,8 @@ def test_cpu_kernels_for_other_processors(native_width, precision, monkeypatch):
     monkeypatch.setattr(layered, "cpu_tiles", lambda _, real: cpu_tiles(native_width, real))
     for engine in ("fused_cpu", "layered"):
         check_case(Case((19, 83, 3), rows=101), {"device": "cpu", "engine": engine}, precision)
+    # Every side is longer than a tile's, and ends in part of one.
+    check_case(Case((541, 275, 267, 3), rows=1061), {"device": "cpu", "engine": "layered"}, precision)
 
 
 @on_opencl_engines

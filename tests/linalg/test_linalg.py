@@ -64,6 +64,18 @@ def test_vectors_batches_and_blocks(dtype, device, monkeypatch):
 
 
 @on_each_device
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_operands_that_are_read_where_they_lie(dtype, device, monkeypatch):
+    monkeypatch.setattr(block_product, "LAUNCH_SECONDS", 0.002)
+    values = drawn((1100 * 272 + 3,), dtype)
+    values.flags.writeable = False
+    off_a_vector = values[3:].reshape(1100, 272)
+    off_an_element = np.frombuffer(b"." + values[: 272 * 144].tobytes(), dtype, offset=1).reshape(272, 144)
+    assert_product(off_a_vector, off_an_element, device)
+    assert_product(off_a_vector[:272], off_a_vector[:272], device)
+
+
+@on_each_device
 def test_mixed_types_byte_orders_and_infinities(device):
     for left, right in (("int8", "uint8"), ("bool", "int16"), (">i4", "int8"), ("int64", "float32")):
         a, b = drawn((20, 20), left[-2:] if ">" in left else left).astype(left), drawn((20, 20), right)
