@@ -32,6 +32,8 @@ class Limits:
     nvidia_capability: int = 0
     # A low estimate of its speed in float64, over what `seconds_for` assumes.
     float64_share: float = 1.0
+    # The bytes of the last level of the cache.
+    cache: int = 0
 
     @property
     def has_tensor_cores(self) -> bool:
@@ -126,6 +128,7 @@ def limits_of(device: Device) -> Limits:
             vector_width=handle.native_vector_width_float,
             nvidia_capability=capability,
             float64_share=1 if device.kind == "cpu" or capability in _FULL_FLOAT64 else 1 / 32,
+            cache=handle.global_mem_cache_size,
         )
 
 

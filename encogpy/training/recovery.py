@@ -168,5 +168,5 @@ class Recovery:
 def _arithmetic_of(engine: Engine[Any]) -> object:
     if not isinstance(engine, OpenCLEngine) or engine.job.ranks.size == 1:
         return None
-    limits = replace(engine.queue.limits, memory=0, largest_buffer=0, clock_mhz=0)
+    limits = replace(engine.queue.limits, memory=0, largest_buffer=0, clock_mhz=0, cache=0)
     return engine.device.name, engine.device.driver, limits, engine.packing.size, zlib.crc32(engine.packing.places.data)

@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cases import assert_matches_float64, regression
-from places import OPENCL_DEVICES, needs_opencl
+from places import OPENCL_DEVICES, needs_opencl, needs_pocl
 
 import encogpy as eg
 from encogpy.engines import select
 from encogpy.engines.engine import Job
+from encogpy.engines.fused import cpu as fused_cpu
 from encogpy.model.losses import as_loss
 from encogpy.runtime import devices, driver, programs, queue, soundness
 
@@ -70,6 +71,7 @@ def cards(monkeypatch):
         facts |= {"global_mem_size": 1 << 34, "max_mem_alloc_size": 1 << 32, "local_mem_size": 48 << 10}
         facts |= {"max_work_group_size": 1024, "max_work_item_sizes": [1024] * 3, "native_vector_width_float": 1}
         facts |= {"compute_capability_major_nv": capability // 10, "compute_capability_minor_nv": capability % 10}
+        facts |= {"global_mem_cache_size": 1 << 20}
         handles = tuple(Card(platform=SimpleNamespace(name=name), **facts) for name in platforms)
         monkeypatch.setattr(devices, "device_handles", lambda: handles)
         return eg.devices()[:-1]
@@ -95,6 +97,19 @@ def test_an_unknown_card_gets_plans(kilobytes, precision, cards, monkeypatch):
     job = Job(net._topology, as_loss(None, net.activations[-1]), precision, 1000)
     offers = select._auto_offers(cards(121, "NVIDIA CUDA")[0], job)
     assert {"fused_gpu", "layered", "general", *["layered_tensor"] * (not kilobytes)} <= set(offers)
+
+
+@needs_pocl
+@pytest.mark.parametrize(
+    ("cores", "megabytes", "width", "engine"),
+    [(2, 32, 900, "fused_cpu"), (16, 32, 900, "layered"), (2, 300, 1100, "layered"), (2, 0, 500, "fused_cpu")],
+)
+def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monkeypatch):
+    device, net = devices.find_device("cpu"), eg.FlatNetwork([width, width, 1])
+    limits = replace(devices.limits_of(device), compute_units=cores, cache=megabytes << 20)
+    monkeypatch.setattr(fused_cpu, "limits_of", lambda _: limits)
+    job = Job(net._topology, as_loss(None, net.activations[-1]), "float32", 1000)
+    assert next(iter(select._auto_offers(device, job))) == engine
 
 
 def test_launches_in_float64_are_shorter_where_it_is_slow(cards, monkeypatch):

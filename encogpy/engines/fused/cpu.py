@@ -19,8 +19,9 @@ from encogpy.support.rounding import ceil_div
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
-# Each tile reads all the weights and rewrites the gradient. Past this size, going layer by layer is faster.
-_CACHED_WEIGHT_BYTES = 3 << 19
+# Each tile reads all the weights and rewrites its thread's gradient. Once those leave the cache, going layer by layer
+# is faster. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
+_LEAST_CACHED_BYTES, _MOST_CACHED_BYTES = 3 << 19, 1 << 22
 # A pass with less work than this for each thread runs sooner on fewer of them.
 _OPERATIONS_PER_THREAD = 1 << 20
 
@@ -36,8 +37,10 @@ class FusedCpuEngine(SingleKernelEngine):
         weight_bytes = job.topology.weight_count * real_type(job.precision).itemsize
         if weight_bytes * job.members > _GRADIENT_BYTES // 4:
             raise Declined("keeps a gradient for each thread, and this network's is too large")
-        cached = weight_bytes <= _CACHED_WEIGHT_BYTES
-        yield Variant(partial(cls, device, job, limits_of(device).vector_width), 0 if cached else math.inf)
+        limits = limits_of(device)
+        room = limits.cache // 2 // (limits.compute_units + 1)
+        cached = weight_bytes <= min(max(room, _LEAST_CACHED_BYTES), _MOST_CACHED_BYTES)
+        yield Variant(partial(cls, device, job, limits.vector_width), 0 if cached else math.inf)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology
