@@ -196,7 +196,7 @@ def test_small_steps_share_a_launch(device, monkeypatch):
 
 @on_every_opencl_device
 def test_auto_goes_layer_by_layer_on_a_wide_network(device):
-    net, data = Case((300, 700, 700, 5), rows=2000).build()
+    net, data = Case((300, 900, 900, 5), rows=2000).build()
     trainer = assert_matches_float64(net, data, {"device": device})
     assert trainer.engine.startswith("layered")
     # A network of this size has its weights put back in order on the device.

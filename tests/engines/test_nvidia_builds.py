@@ -23,6 +23,7 @@ H100 = SimpleNamespace(
     max_compute_units=132,
     max_clock_frequency=1980,
     global_mem_size=80 << 30,
+    global_mem_cache_size=4 << 20,
     max_mem_alloc_size=20 << 30,
     local_mem_size=48 << 10,
     max_work_group_size=1024,
