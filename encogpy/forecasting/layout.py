@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
 from encogpy.forecasting.history import History
-from encogpy.model.data.schema import Schema, notation_of
+from encogpy.model.data.schema import Schema, notations_of
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding
+from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Encoding
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
@@ -146,7 +146,7 @@ class Layout:
             if column.kind == NUMBER:
                 is_whole &= ~np.isnan(table.numbers(index))
             elif "" not in column.categories:
-                is_whole &= table.labels(index).codes != table.labels(index).texts.index("")
+                is_whole &= ~table.labels(index).gaps()
         if is_whole.any():
             rows.history.known[cells[is_whole]], notes = side._encoded(table.take(np.flatnonzero(is_whole)), np.float64)
             rows.has_known[cells[is_whole]] = True
@@ -176,8 +176,8 @@ def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
     if name is None:
         return np.zeros(len(table), np.intp), [""]
     index = table.find(name)
-    codes, texts = replace(table, gaps=()).labels(index)  # NA may well be a country.
-    if (gaps := codes == texts.index("")).any():
+    codes, texts = labels = replace(table, gaps=()).labels(index)  # NA may well be a country.
+    if (gaps := labels.gaps()).any():
         raise table.fault(index, int(np.argmax(gaps)), "names no series, and every row needs one.")
     used, firsts = np.unique(codes, return_index=True)
     used, numbers = used[np.argsort(firsts)], np.zeros(len(texts), np.intp)
@@ -234,13 +234,11 @@ def layout_of(
     decisions = columns.decide_each(table, given, [target_index], slice(None), None, False)
 
     time, series = (None if index is None else table.names[index] for index in (time_index, series_index))
-    used, aim = (
-        tuple(own.column for own in decisions),
-        columns.number_column(table.names[target_index], table.numbers(target_index), None),
-    )
-    aimed = Column(aim.column.name, NUMBER, aim.column.center, aim.column.scale)
-    written = ((own.name, notation_of(table, table.find(own.name))) for own in (*used, aimed) if own.kind == NUMBER)
-    notations = tuple((name, own.decimal, own.unit or "") for name, own in written)
+    used = tuple(own.column for own in decisions)
+    # A constant series is forecast too, though such an input would be ignored.
+    aimed = columns.number_column(table.names[target_index], table.numbers(target_index), None).column
+    aimed = replace(aimed, kind=NUMBER)
+    notations = notations_of(table, (own.name for own in (*used, aimed) if own.kind == NUMBER))
     encoding = Encoding(used, (aimed,), _notations=notations, _gaps=table.gaps)
     clock = Clock() if time_index is None else clock_of(table, time_index, _series_of(table, series)[0])
     names = tuple(name for index in known_indices if (name := table.names[index]) in encoding.inputs)

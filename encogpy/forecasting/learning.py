@@ -48,9 +48,9 @@ class WindowModel:
     def forecasts(self, history: History, origins: Integers) -> tuple[Floats, Floats]:
         """Origins by steps in the learned scale, and the volatility at each origin."""
         windows = self.windowing.at(origins, history, self.base, self.base.smoothed(history))
-        outputs = (inputs := windows.inputs) @ self.linear
+        outputs = windows.inputs @ self.linear
         if self.networks:
-            outputs += self.network_unit * self.networks._outputs(inputs)[0]
+            outputs += self.network_unit * self.networks._outputs(windows.inputs)[0]
         return windows.anchors + windows.units * outputs, windows.units
 
 

@@ -5,7 +5,7 @@ So neither a trend nor a growing season nor a series of another size leaves the 
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +22,8 @@ _GROWTH = 1.4
 _MOST_OTHER_INPUTS = 200
 
 
-class Windows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Windows:
     """A forecast is `anchors` + `units` · outputs, in the learned scale. The other arrays are inputs, by origins."""
 
     anchors: Floats
@@ -32,9 +33,9 @@ class Windows(NamedTuple):
     adjusted_lags: Floats
     others: Floats
 
-    @property
+    @cached_property
     def inputs(self) -> Floats:
-        return np.hstack(self[2:])
+        return np.hstack([self.base, self.lags, self.adjusted_lags, self.others])
 
 
 @dataclass(frozen=True, eq=False)

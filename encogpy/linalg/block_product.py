@@ -106,10 +106,7 @@ def _multiply_in_place(queue: Queue, multiplier: _Multiplier, sizes: _Sizes, a: 
     # OpenCL leaves undefined what happens to buffers that overlap.
     operands = (a.copy() if np.may_share_memory(a, b) else a, b)
     lent = [*(queue.lend(own.reshape(-1)) for own in operands), queue.lend(c.reshape(-1), for_results=True)]
-    try:
-        queue.run([multiplier.launch(sizes, lent)])
-    finally:
-        queue.wait()  # Even after Ctrl-C, what is lent must outlast the kernel.
+    queue.run_and_wait(multiplier.launch(sizes, lent))
     queue.read_into(c, lent[2])
 
 

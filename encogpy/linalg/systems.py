@@ -54,9 +54,6 @@ def solve_all(
             queue.write(buffer, part)
         given = copies or [queue.lend(part) for part in parts]
         shared = (systems.stop - systems.start, solver.scratch, scratch, ok)
-        try:
-            queue.run([kernel.launch(groups, 1, *shared, *given, *found, *arguments)])
-        finally:
-            queue.wait()  # Even after Ctrl-C, what is lent must outlast the kernel.
+        queue.run_and_wait(kernel.launch(groups, 1, *shared, *given, *found, *arguments))
         for buffer, values in zip((ok, *found), outputs, strict=True):
             queue.read_into(values[systems], buffer)

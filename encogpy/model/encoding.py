@@ -98,8 +98,8 @@ class Column:
             values = table.numbers(index)
             gaps = np.isnan(values)
         else:
-            values, labels = self.codes(table, index, notes), table.labels(index)
-            gaps = (values < 0) & (labels.codes == labels.texts.index(""))
+            values = self.codes(table, index, notes)
+            gaps = (values < 0) & table.labels(index).gaps()
             if (unseen := (values < 0) & ~gaps).any():
                 notes.append(_unseen_note(table, index, self, unseen))
         self._note_gaps(gaps, "median" if self.keeps_gaps else "mean", notes)
@@ -444,7 +444,7 @@ def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Ta
         if column.kind == NUMBER:
             missing &= np.isnan(table.numbers(index))
         else:
-            missing &= table.labels(index).codes == table.labels(index).texts.index("")
+            missing &= table.labels(index).gaps()
     names = " or ".join(shown(column.name) for column in targets)
     if missing.all():
         raise DataError(f"There are no rows with a value for {names} in {table.source}.")

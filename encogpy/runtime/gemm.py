@@ -65,7 +65,7 @@ def cpu_strip(native_width: int) -> int:
 def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
     vector = vector_width(native_width, real)
     strip = cpu_strip(native_width)
-    # The copy of b takes 128 KB, to stay in the second-level cache. The largest tile takes 480 KB of a thread's stack.
+    # The copy of b stays in the second-level cache, and the largest tile within 480 KB of a thread's stack.
     n, k = 512 // real.itemsize, 1024 // real.itemsize
     return [
         Tiles(

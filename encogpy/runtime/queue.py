@@ -289,3 +289,10 @@ class Queue:
         with translated(self._running):
             self._queue.finish()
         self._queued_seconds = 0.0
+
+    def run_and_wait(self, launch: Launch) -> None:
+        """It waits after Ctrl-C too, because what is lent must outlast the kernel."""
+        try:
+            self.run([launch])
+        finally:
+            self.wait()

@@ -111,7 +111,7 @@ def kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, s
     if kind == "m":
         return IGNORED, "durations; to use them, turn them into numbers"
     labels = _sample(table, index).labels(0)
-    filled = np.count_nonzero(labels.codes != labels.texts.index(""))
+    filled = np.count_nonzero(~labels.gaps())
     mostly_distinct = 2 * (len(labels.texts) - 1) > max(int(filled), 20)
     if mostly_distinct and _IDENTIFIER_NAME.fullmatch(name):
         return _kind_of_rare_labels(table, index), "an identifier"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.data.schema import Schema, notation_of
+from encogpy.model.data.schema import Schema, notations_of
 from encogpy.model.data.table import Table, shown
 from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
 from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
@@ -283,9 +283,7 @@ class Problem:
             ]
         inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
         ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
-        numeric = (own.name for own in (*inputs, *targets) if own.kind == NUMBER)
-        written = ((name, notation_of(table, table.find(name))) for name in numeric)
-        notations = tuple((name, own.decimal, own.unit or "") for name, own in written)
+        notations = notations_of(table, (own.name for own in (*inputs, *targets) if own.kind == NUMBER))
         label_type, weight = columns.label_type(targets[0]), self.settings.weight or ""
         positive = None if self.settings.positive is None else positive_index(targets[0], self.settings.positive)
         self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps, positive)

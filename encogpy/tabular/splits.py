@@ -111,8 +111,8 @@ def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLD
 
 
 def groups_of(table: Table, index: int) -> Integers:
-    codes, texts = table.labels(index)
-    if (gaps := codes == texts.index("")).any():
+    codes, texts = labels = table.labels(index)
+    if (gaps := labels.gaps()).any():
         raise table.fault(index, int(np.argmax(gaps)), "is no group. A split by groups needs one in every row.")
     groups = np.unique([key_of(text) for text in texts], return_inverse=True)[1][codes]
     if groups.min() == groups.max():

@@ -90,7 +90,13 @@ class Schema:
         return frozenset(map(cells.name_key, self.names)) - counted - {""}
 
 
-def notation_of(table: Table, index: int) -> Notation:
+def notations_of(table: Table, names: Iterable[str]) -> tuple[tuple[str, str, str], ...]:
+    """Each column's name, decimal mark and unit, as an encoding stores them."""
+    written = ((name, _notation_of(table, table.find(name))) for name in names)
+    return tuple((name, own.decimal, own.unit or "") for name, own in written)
+
+
+def _notation_of(table: Table, index: int) -> Notation:
     decimal, symbol = table.decimal or table.likely_decimal or "", ""
     if table.kind(index) not in "biuf":
         reading = table.reading(index)

@@ -34,6 +34,10 @@ class Labels(NamedTuple):
     def counts(self) -> Integers:
         return np.bincount(self.codes, minlength=len(self.texts))
 
+    def gaps(self) -> Flags:
+        gaps: Flags = self.codes == self.texts.index("")
+        return gaps
+
 
 class Reading(NamedTuple):
     """A column as numbers. The values are NaN at gaps, and at the `dirty` cells that hold something else."""
