@@ -14,7 +14,8 @@ from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
 from encogpy.forecasting.history import History
 from encogpy.model.data.schema import Schema, notations_of
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Encoding
+from encogpy.model.encoding import Encoding
+from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision

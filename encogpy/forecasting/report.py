@@ -6,7 +6,7 @@ from typing import Any
 from encogpy.forecasting.layout import Layout, Rows
 from encogpy.forecasting.learning import WindowModel
 from encogpy.model.data.table import Table
-from encogpy.model.encoding import IGNORED
+from encogpy.model.inputs.column import IGNORED
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.report import aligned, printable, short
 

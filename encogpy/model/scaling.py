@@ -8,7 +8,8 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.model.data.table import plain_names
-from encogpy.model.encoding import NUMBER, Column, Encoding
+from encogpy.model.encoding import Encoding
+from encogpy.model.inputs.column import NUMBER, Column
 from encogpy.support.arrays import Floats, as_inputs
 
 

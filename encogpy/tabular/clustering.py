@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
 from encogpy.model.data.table import Table
-from encogpy.model.encoding import NUMBER, Encoding, row_weights
+from encogpy.model.encoding import Encoding, row_weights
+from encogpy.model.inputs.column import NUMBER
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision, decide_inputs
 from encogpy.tabular.problem import require_encodable

@@ -12,7 +12,8 @@ import numpy as np
 from encogpy.errors import DataError
 from encogpy.model.data import cells
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, require_positive, rows_text
+from encogpy.model.encoding import require_positive
+from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, rows_text
 from encogpy.model.inputs.derived_columns import DATE, MEANS, LogColumn, MeansColumn
 from encogpy.model.inputs.embedding import center_and_scale
 from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError
 from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.table import Table
-from encogpy.model.encoding import IGNORED, Column
+from encogpy.model.inputs.column import IGNORED, Column
 from encogpy.model.inputs.derived_columns import CYCLES, DATE, DateColumn, MeansColumn
 from encogpy.support.arrays import Flags, Floats, Integers
 

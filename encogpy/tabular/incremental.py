@@ -7,8 +7,9 @@ import numpy as np
 
 from encogpy.model.data.table import Table
 from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import CATEGORY, NUMBER, Column, Encoding, require_positive
+from encogpy.model.encoding import Encoding, require_positive
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.model.inputs.column import CATEGORY, NUMBER, Column
 from encogpy.model.inputs.derived_columns import LogColumn
 from encogpy.model.network import FlatNetwork, made_monotonic
 from encogpy.model.train_state import TrainState

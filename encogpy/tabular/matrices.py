@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from encogpy.errors import warn
 from encogpy.model.data.table import Table, listed, plain_names
-from encogpy.model.encoding import IGNORED, NUMBER, Column
 from encogpy.model.ensemble import Model
+from encogpy.model.inputs.column import IGNORED, NUMBER, Column
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision

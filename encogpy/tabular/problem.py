@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.model.data.schema import Schema, notations_of
 from encogpy.model.data.table import Table, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding, row_weights, without_missing_targets
+from encogpy.model.encoding import Encoding, row_weights, without_missing_targets
+from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column
 from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers

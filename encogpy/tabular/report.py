@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.model.data.table import shown
-from encogpy.model.encoding import CATEGORY, IGNORED
+from encogpy.model.inputs.column import CATEGORY, IGNORED
 from encogpy.support.arrays import Integers
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.insight.scores import Predictions

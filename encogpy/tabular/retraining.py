@@ -10,8 +10,9 @@ from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.tables.options import TableOptions
 from encogpy.model.data.table import Table
 from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import CATEGORY, IGNORED, Encoding
+from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Model, members_of
+from encogpy.model.inputs.column import CATEGORY, IGNORED
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tabular.columns import holds_dates
 from encogpy.tabular.fit import fit, read_any

@@ -9,7 +9,8 @@ from encogpy.errors import OptionError
 from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.schema import DAYS
 from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import CATEGORY, IGNORED, NUMBER, Column, Encoding
+from encogpy.model.encoding import Encoding
+from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column
 from encogpy.model.topology import Monotonicity
 from encogpy.tabular import columns
 

@@ -14,8 +14,8 @@ from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
 from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model
+from encogpy.model.inputs.column import NUMBER, Column
 from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 from encogpy.model.inputs.input_stage import CLIP, FARTHEST, MIXES, InputStage
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, needs_row
 from encogpy.model.data.table import plain_names
-from encogpy.model.encoding import NUMBER, Column
 from encogpy.model.ensemble import Model, weights_of
+from encogpy.model.inputs.column import NUMBER, Column
 from encogpy.model.inputs.input_stage import InputStage
 from encogpy.support.arrays import Floats
 

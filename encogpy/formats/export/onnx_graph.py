@@ -14,8 +14,8 @@ from encogpy.formats.export.expression import Term, in_order
 from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.encoding import NUMBER
 from encogpy.model.ensemble import Model
+from encogpy.model.inputs.column import NUMBER
 from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 from encogpy.model.inputs.input_stage import CLIP, FARTHEST, InputStage
 

@@ -10,7 +10,8 @@ from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
 from encogpy.model.data.cells import is_plain_number
 from encogpy.model.data.dates import ORDERS
-from encogpy.model.encoding import CATEGORY, IGNORED, KINDS, LABEL_TYPES, NUMBER, Column, Encoding, RobustColumn
+from encogpy.model.encoding import LABEL_TYPES, Encoding
+from encogpy.model.inputs.column import CATEGORY, IGNORED, KINDS, NUMBER, Column, RobustColumn
 from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, LogColumn, MeansColumn
 from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of

@@ -13,8 +13,9 @@ import numpy as np
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, activate, for_layer, neurons_of
 from encogpy.model.data.table import shown
-from encogpy.model.encoding import NUMBER, Encoding
+from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Model, members_of
+from encogpy.model.inputs.column import NUMBER
 from encogpy.model.network import FlatNetwork
 from encogpy.model.topology import Layer, Topology
 from encogpy.model.twins.legacy_formulas import FANN, FANN_CLIP

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.table import Table
-from encogpy.model.encoding import ARRAY, Column
+from encogpy.model.inputs.column import ARRAY, Column
 from encogpy.support.arrays import Floats
 
 DATE, MEANS = "date", "means"

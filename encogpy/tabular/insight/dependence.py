@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.encoding import Column
 from encogpy.model.ensemble import Model
+from encogpy.model.inputs.column import Column
 from encogpy.model.inputs.derived_columns import DATE
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats

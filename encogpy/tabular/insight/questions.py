@@ -15,8 +15,9 @@ from encogpy.formats.tables.options import TableOptions
 from encogpy.formats.tables.reader import load_table, schema_of
 from encogpy.model.data.table import Table, as_table, has_names, listed, plain_names, shown
 from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import CATEGORY, NUMBER, Column, encoded_for, row_weights
+from encogpy.model.encoding import encoded_for, row_weights
 from encogpy.model.ensemble import Model
+from encogpy.model.inputs.column import CATEGORY, NUMBER, Column
 from encogpy.model.losses import as_loss
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, as_inputs

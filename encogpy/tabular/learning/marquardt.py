@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import DivergenceError
-from encogpy.model.encoding import CATEGORY, NUMBER
+from encogpy.model.inputs.column import CATEGORY, NUMBER
 from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.network import FlatNetwork
 from encogpy.support.arrays import Flags, Floats
