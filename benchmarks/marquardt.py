@@ -118,8 +118,8 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
     net = workload.network()
     peer = make_peer(workload.network(), x, y, device)
     trainer = eg.Trainer(net, eg.Dataset(x, y), method="lm", precision=precision, device=device)
-    accumulate = partial(trainer._recovery.optimizer._curvature, net.weights.copy(), 0)
-    square, (peer_square, gradient, _) = accumulate(), peer.accumulate(peer.weights)
+    accumulate = partial(trainer._recovery.optimizer._curvature, net.weights.copy(), 0, 0)
+    square, (peer_square, gradient, _) = np.asarray(accumulate()), peer.accumulate(peer.weights)
     if not np.abs(square - np.asarray(peer_square)).max() <= 1e-4 * np.abs(square).max():
         raise SystemExit(f"{sizes}: the two matrices differ.")
     trainer.iterate(), peer.iterate(1)
@@ -130,7 +130,7 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
         lambda: (accumulate(), trainer.evaluate()),
         partial(
             trainer._recovery.optimizer._solver.solve,
-            square,
+            accumulate(),
             np.ones((1, len(square))),
             np.ones(len(square)),
         ),

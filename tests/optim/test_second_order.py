@@ -22,7 +22,7 @@ SHAPES = [
 
 def curvature_of(net, data, **options):
     run = eg.Trainer(net, data, method="lm", **options)._run
-    return run.recovery.optimizer._curvature(net.weights, 0)
+    return np.asarray(run.recovery.optimizer._curvature(net.weights, 0, 0))
 
 
 def check_curvature(case, place, precision="float32"):
@@ -87,7 +87,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
         made = curvature.curvature_for(
             trainer._recovery.optimizer.engine, trainer._run.examples, trainer._recovery.optimizer.rows
         )
-        made(net.weights, 0)
+        made(net.weights, 0, 0)
         return sum(buffer.count for buffer in set(queue._buffers) - before)
 
     rows = 20_000 if "gpu" in place["device"] else 2000
@@ -96,7 +96,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
 
 @pytest.mark.simulated
 @on_all_devices
-@pytest.mark.parametrize("inputs", [1, 7, 26 if SIMULATED else 300])
+@pytest.mark.parametrize("inputs", [1, 7, 70 if SIMULATED else 300])
 def test_the_damped_solve(inputs, place):
     trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
     solver, random = trainer._recovery.optimizer._solver, np.random.default_rng(0)

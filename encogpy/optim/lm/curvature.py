@@ -16,14 +16,16 @@ from encogpy.engines.opencl import LoadedRows, OpenCLEngine
 from encogpy.engines.reduction import Reduction
 from encogpy.model.twins import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
+from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
-from encogpy.runtime.queue import LAUNCH_SECONDS, Launch
+from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer, Launch
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
-# Takes one member's weights and its number, and returns weights by weights.
-Curvature: TypeAlias = Callable[[Floats, int], Floats]
+# Takes one member's weights, its number and a slot, and returns weights by weights. Matrices that are needed at the
+# same time must have different slots, and slot 0 must be filled last.
+Curvature: TypeAlias = Callable[[Floats, int, int], Matrix]
 
 # What a chunk's factors should take. A CPU's are read back from its last-level cache.
 _FACTOR_BYTES = {True: 1 << 23, False: 1 << 28}
@@ -36,16 +38,12 @@ _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
-    topology, on_host = engine.job.topology, partial(_on_host, engine.job, examples)
-    is_plain = examples.rows and not (topology.features or examples.lacks_targets)
-    dense = _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else on_host
-
-    def curvature(weights: Floats, member: int) -> Floats:
-        matrix = dense(weights, member)
-        matrix[topology.missing] = matrix[:, topology.missing] = 0
-        return engine.job.ranks.total(matrix)
-
-    return curvature
+    job = engine.job
+    is_plain = examples.rows and not (job.topology.features or examples.lacks_targets)
+    own = (
+        _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else partial(_on_host, job, examples)
+    )
+    return own if job.ranks.size == 1 else lambda *given: job.ranks.total(np.asarray(own(*given)))
 
 
 def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
@@ -59,12 +57,13 @@ def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     return first_working(attempts, lambda attempt: _DeviceCurvature(engine, rows, *attempt))
 
 
-def _on_host(job: Job, rows: Examples, weights: Floats, member: int) -> Floats:
+def _on_host(job: Job, rows: Examples, weights: Floats, member: int, slot: int) -> Floats:
     total, x = np.zeros((len(weights), len(weights))), inputs_of(job.topology, weights, rows, rows.rows)
     # A block has a thousand rows at least, or adding up the blocks would take longer than their products.
     for block in row_blocks(0, rows.rows, min(len(weights), 512)):
         values = x(block), rows.y(block), rows.row_weights(block, member)
         total += reference.curvature(job.topology, job.loss, weights, values)
+    total[job.topology.missing] = total[:, job.topology.missing] = 0
     return total
 
 
@@ -79,6 +78,7 @@ class _DeviceCurvature:
         largest = min(limits.largest_buffer // 2, engine.job.workspace // 2)
         self._reduction = Reduction(queue, real, plan.size, 1, engine.job.largest_group)
         self._weights = queue.allocate(topology.weight_count, real)
+        self._slots: dict[int, Buffer] = {}
 
         workspace = min(_WORKSPACE_BYTES, largest) // real.itemsize
         fitting_rows = min(_FACTOR_BYTES[on_cpu], largest) // (len(plan.factors) * real.itemsize)
@@ -136,10 +136,14 @@ class _DeviceCurvature:
             replace(self._reduction.fold(self._sums, restart=segment.is_start and not first), seconds=self._seconds),
         ]
 
-    def __call__(self, weights: Floats, member: int) -> Floats:
+    def __call__(self, weights: Floats, member: int, slot: int) -> DeviceMatrix:
         self._queue.write(self._weights, weights)
         weight_set = min(member, self._rows.weight_sets - 1)
         for segment in self._engine.segments(self._rows, 0, self._rows.count):
             for first in range(0, segment.count, self._chunk_rows):
                 self._queue.run(self._launches(segment, first, weight_set))
-        return self._queue.read(self._reduction.totals.gradients).astype(np.float64).take(self._places)
+        sums = self._reduction.totals.gradients
+        if slot:
+            self._slots[slot] = self._slots.get(slot) or self._queue.allocate(sums.count, sums.dtype)
+            self._queue.copy(self._slots[slot], sums)
+        return DeviceMatrix(self._queue, self._slots.get(slot, sums), self._places)

@@ -67,6 +67,7 @@ class CurvaturePlan:
             block = self._block(layer, other)
             own, others = (slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other))
             self.places[own, others], self.places[others, own] = block, block.T
+        self.places[topology.missing] = self.places[:, topology.missing] = 0
         self.factors = np.concatenate(self._lists)
 
     def _factors(self, count: int) -> NDArray[Any]:

@@ -17,6 +17,7 @@ from encogpy.model.methods import LevenbergMarquardt
 from encogpy.model.topology import Topology
 from encogpy.model.train_state import TrainingConfig
 from encogpy.optim.lm.curvature import curvature_for
+from encogpy.optim.lm.matrix import Matrix
 from encogpy.optim.lm.solvers import solver_for
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
@@ -80,7 +81,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         state = {name: values.copy() for name, values in self._state.rule_state.items()}
         move = Move(self._state.weights.copy(), state, loss.copy(), loss, converged=self._everyone.copy())
         members = np.flatnonzero(moving & (state["damping"] <= _MAX_DAMPING)).tolist()
-        together = max(1, _HELD_VALUES // gradient.shape[1] ** 2)
+        together = max(1, min(_HELD_VALUES, self.engine.job.workspace // 8) // gradient.shape[1] ** 2)
         for first in range(0, len(members), together):
             self._search(members[first : first + together], gradient, move)
         return replace(move, epoch_share=move.loss)
@@ -88,9 +89,11 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def _search(self, members: list[int], gradient: Floats, move: Move) -> None:
         """Damp each member more until its loss falls or its step vanishes, and record the outcome in `move`."""
         start, damping = self._state.weights, move.rule_state["damping"]
-        matrices = {member: self._curvature(start[member], member) for member in members}
+        slots = reversed(range(len(members)))
+        matrices = {own: self._curvature(start[own], own, slot) for own, slot in zip(members, slots, strict=True)}
         for member in members:
-            if not np.isfinite(matrices[member]).all():
+            # No entry is larger than the diagonal's largest.
+            if not np.isfinite(matrices[member].diagonal()).all():
                 move.weights[member], move.converged[member] = math.nan, False
                 del matrices[member]
         steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
@@ -117,7 +120,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def _factor(self, member: int) -> float:
         return _COARSE_FACTOR if self._state.counters["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
 
-    def _steps(self, member: int, matrix: Floats, gradient: Floats) -> Iterator[Floats]:
+    def _steps(self, member: int, matrix: Matrix, gradient: Floats) -> Iterator[Floats]:
         """Yield the step for the present damping, and then for each larger one."""
         dampings = accumulate(repeat(self._factor(member)), mul, initial=self._state.rule_state["damping"][member])
         while True:
@@ -129,13 +132,13 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         ridge: Floats = self._half_terms * self.l2()[member] * self._penalised
         return ridge
 
-    def _reweigh(self, member: int, matrix: Floats, move: Move) -> None:
+    def _reweigh(self, member: int, matrix: Matrix, move: Move) -> None:
         """MacKay's update of the penalty, from how many of the weights the data determines."""
         squares = float(np.sum((move.weights[member] * self._penalised) ** 2))
         old = self.l2()[member]
         error = move.loss[member] - 0.5 * old * squares
         # Curvature below the rounding of the matrix says nothing.
-        ridge = self._ridge(member) + self._limits.eps * matrix.trace()
+        ridge = self._ridge(member) + self._limits.eps * matrix.diagonal().sum()
         determined = np.clip(1 - ridge * self._solver.inverse_diagonal(matrix, ridge), 0, 1)
         spare = max(self._observations[member] - determined.sum(), 1.0)
         l2 = 2 * determined[self._penalised].sum() * error / (spare * squares)

@@ -1,7 +1,9 @@
 """Solving (matrix + diag(ridge))·x = b in float64, for a symmetric matrix. Where that fails, x is not finite."""
 
 import math
+from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,75 +11,124 @@ import numpy as np
 from encogpy.engines.engine import Engine
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OpenCLError
+from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
+from encogpy.runtime.programs import Defines
+from encogpy.runtime.queue import Argument, Launch
 from encogpy.runtime.reals import vector_width
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Floats, Integers
 from encogpy.support.ranks import Ranks
-from encogpy.support.rounding import round_up
+from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
-# Past this size, LAPACK on all the host's cores beats one work group.
-_LARGEST_IN_A_GROUP = 1200
+# Past this size, one system keeps a GPU busy, and on a CPU LAPACK's threads beat our one.
+_LARGEST_AT_ONCE = 1200
 
 
 class Solver:
     # How many ridges it takes in the time of one.
     at_once = 1
 
-    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
+    def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
         """Return a solution for each ridge."""
         return np.array([_by_lapack(matrix, ridge, right) for ridge in ridges])
 
-    def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
-        return _by_lapack(matrix, ridge, np.eye(len(matrix))).diagonal()
+    def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
+        return _by_lapack(matrix, ridge, np.eye(len(ridge))).diagonal()
 
 
-def _by_lapack(matrix: Floats, ridge: Floats, right: Floats) -> Floats:
+def _by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
     try:
-        return np.linalg.solve(matrix + np.diag(ridge), right)
+        return np.linalg.solve(np.asarray(matrix) + np.diag(ridge), right)
     except np.linalg.LinAlgError:
         return np.full(right.shape, math.nan)
 
 
-class _DeviceSolver(Solver):
-    """The host's side of cl/lm/cholesky.cl.
+class _DeviceSolver(Solver, ABC):
+    """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
-    On a CPU it also avoids LAPACK's threads, which spin after a call and halve the speed of the next kernels.
-    """
-
-    def __init__(self, engine: OpenCLEngine) -> None:
+    def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
         self._queue, self._count = queue, count = engine.queue, engine.job.topology.weight_count
-        on_cpu, group_size = engine.device.kind == "cpu", engine.reduction.group_size
-        self._vector = vector_width(queue.limits.vector_width, np.dtype(np.float64)) if on_cpu else 1
-        rows, self._strip = (4, 3) if on_cpu else (8, 1)
-        self._size, self.at_once = round_up(count, rows), min(queue.limits.compute_units, 3)
-        shape = {"VECTOR": self._vector, "GROUP_SIZE": group_size, "ROWS": rows, "STRIP": self._strip}
-        self._kernel = queue.kernel("lm/cholesky.cl", "cholesky", {"DOUBLE": True, **shape}, group_size)
-        self._matrix, self._right = (queue.allocate(count * count, np.float64) for _ in range(2))
+        self._size, self._column_multiple = round_up(count, block[0]), block[1]
+        self.at_once = min(queue.limits.compute_units, 3) if count <= _LARGEST_AT_ONCE else 1
+        group_size, sum_type = engine.reduction.group_size, "double" if engine.real == np.float64 else "float"
+        defines = {"DOUBLE": True, "SUM": sum_type, "GROUP_SIZE": group_size, **shape}
+        self._kernel = partial(queue.kernel, file, defines=defines, group_size=group_size)
+        self._gather, self._sum_squares = self._kernel("gather_matrix"), self._kernel("sum_squares")
+        self._matrix, self._places = queue.allocate(count * count, np.float64), queue.allocate(count * count, np.int32)
+        self._right = queue.allocate(count, np.float64)
         self._ridges, self._solutions = (queue.allocate(self.at_once * self._size, np.float64) for _ in range(2))
         self._systems = queue.allocate(
             max(self.at_once * self._stride(1), self._stride(count)) * self._size, np.float64
         )
+        # What the buffers of the same names hold.
+        self._held_matrix: Matrix | None = None
+        self._held_places: Integers | None = None
+
+    @abstractmethod
+    def _launches(self, systems: int, width: int) -> list[Launch]: ...
 
     def _stride(self, width: int) -> int:
-        return round_up(self._size + width, self._strip * self._vector)
+        return round_up(self._size + width, self._column_multiple)
 
-    def _factor(self, matrix: Floats, ridges: Floats, right: Floats) -> None:
-        for buffer, values in ((self._matrix, matrix), (self._ridges, ridges), (self._right, right)):
-            self._queue.write(buffer, values)
-        width = right.size // self._count
+    def _arguments(self, width: int) -> tuple[Argument, ...]:
         given = (self._count, self._matrix, self._ridges, width, self._right)
-        work = (self._size, self._stride(width) // self._vector, self._systems, self._solutions)
-        self._queue.run([self._kernel.launch(len(ridges), 1, *given, *work)])
+        return *given, self._size, self._stride(width), self._systems, self._solutions
 
-    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
-        self._factor(matrix, ridges, right)
+    def _take(self, matrix: Matrix, ridges: Floats) -> None:
+        self._queue.write(self._ridges, ridges)
+        if matrix is self._held_matrix:
+            return
+        self._held_matrix = None
+        if isinstance(matrix, DeviceMatrix):
+            if matrix.places is not self._held_places:
+                self._queue.write(self._places, matrix.places)
+                self._held_places = matrix.places
+            self._queue.run([self._gather.launch(self._count, 1, self._count, self._places, matrix.sums, self._matrix)])
+        else:
+            self._queue.write(self._matrix, matrix)
+        self._held_matrix = matrix
+
+    def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
+        self._queue.write(self._right, right)
+        self._take(matrix, ridges)
+        self._queue.run(self._launches(len(ridges), 1))
         return self._queue.read(self._solutions).reshape(-1, self._size)[: len(ridges), : self._count]
 
-    def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
-        count, size = self._count, self._size
-        self._factor(matrix, ridge[None], np.eye(count))
-        system = self._queue.read(self._systems, 0, size * self._stride(count)).reshape(size, -1)
-        diagonal: Floats = np.square(system[:, size : size + count]).sum(axis=0)
-        return diagonal
+    def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
+        count, groups = self._count, ceil_div(self._count, self._sum_squares.group_size)
+        self._take(matrix, ridge)
+        self._queue.run([*self._launches(1, count), self._sum_squares.launch(groups, 1, *self._arguments(count))])
+        return self._queue.read(self._solutions, 0, count)
+
+
+class _CpuSolver(_DeviceSolver):
+    """It also avoids LAPACK's threads, which spin after a call and halve the speed of the next kernels."""
+
+    def __init__(self, engine: OpenCLEngine) -> None:
+        vector, rows, strip = vector_width(engine.queue.limits.vector_width, np.dtype(np.float64)), 4, 3
+        shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
+        super().__init__(engine, "lm/cholesky_cpu.cl", shape, (rows, strip * vector))
+        self._cholesky = self._kernel("cholesky")
+
+    def _launches(self, systems: int, width: int) -> list[Launch]:
+        return [self._cholesky.launch(1, systems, *self._arguments(width))]
+
+
+class _GpuSolver(_DeviceSolver):
+    def __init__(self, engine: OpenCLEngine) -> None:
+        # An item holds four rows of a block.
+        self._side = side = power_of_two_within(
+            min(math.isqrt(4 * engine.reduction.group_size), engine.reduction.group_size)
+        )
+        super().__init__(engine, "lm/cholesky_gpu.cl", {"VECTOR": 1, "SIDE": side}, (side, side))
+        self._factor_band, self._substitute = self._kernel("factor_band"), self._kernel("substitute")
+
+    def _launches(self, systems: int, width: int) -> list[Launch]:
+        arguments, stride = self._arguments(width), self._stride(width)
+        bands = [
+            self._factor_band.launch((stride - top) // self._side, systems, *arguments, top)
+            for top in range(0, self._size, self._side)
+        ]
+        return [*bands, self._substitute.launch(1, systems, *arguments)]
 
 
 class _FirstRankSolver(Solver):
@@ -86,10 +137,10 @@ class _FirstRankSolver(Solver):
     def __init__(self, own: Solver, ranks: Ranks) -> None:
         self._own, self._ranks = own, ranks
 
-    def solve(self, matrix: Floats, ridges: Floats, right: Floats) -> Floats:
+    def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
         return self._ranks.first(right if self._ranks.rank else self._own.solve(matrix, ridges, right))
 
-    def inverse_diagonal(self, matrix: Floats, ridge: Floats) -> Floats:
+    def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
         return self._ranks.first(ridge if self._ranks.rank else self._own.inverse_diagonal(matrix, ridge))
 
 
@@ -99,8 +150,10 @@ def solver_for(engine: Engine[Any]) -> Solver:
 
 
 def _own_solver(engine: Engine[Any]) -> Solver:
-    fits = engine.device.has_float64 and engine.job.topology.weight_count <= _LARGEST_IN_A_GROUP
-    if fits and isinstance(engine, OpenCLEngine):
+    if isinstance(engine, OpenCLEngine) and engine.device.has_float64:
         with suppress(OpenCLError):  # The host's answer is as good.
-            return _DeviceSolver(engine)
+            if engine.device.kind != "cpu":
+                return _GpuSolver(engine)
+            if engine.job.topology.weight_count <= _LARGEST_AT_ONCE:
+                return _CpuSolver(engine)
     return Solver()

@@ -1,0 +1,32 @@
+"""JᵀJ where the device's products left it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from encogpy.runtime.queue import Buffer, Queue
+from encogpy.support.arrays import Floats, Integers
+
+
+@dataclass(eq=False)
+class DeviceMatrix:
+    """Entry (i, j) is at `places[i, j]` among the sums. It lasts until its slot is used again."""
+
+    queue: Queue
+    sums: Buffer
+    places: Integers
+
+    @cached_property
+    def _host_sums(self) -> Floats:
+        return self.queue.read(self.sums)
+
+    def diagonal(self) -> Floats:
+        return self._host_sums.take(self.places.diagonal()).astype(np.float64)
+
+    def __array__(self, *_: Any, **__: Any) -> Floats:
+        return self._host_sums.astype(np.float64).take(self.places)
+
+
+Matrix: TypeAlias = Floats | DeviceMatrix
