@@ -26,7 +26,8 @@ INLINE bool finishes_last(volatile __global int *finished, __local int *place) {
 
 GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
                       __global const Roles *roles, __global real *penalties, __global real *history,
-                      __global vreal *previous, __global vreal *state, __global int *finished, const int steps) {
+                      __global vreal *previous, __global vreal *state, __global int *finished, const int steps,
+                      SAVING_ARGUMENTS) {
     ENGINE_LOCALS;
     __local vreal local_scratch[GROUP_SIZE];
     for (int step = 0; step < steps; step++) {
@@ -36,7 +37,8 @@ GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Sett
 #endif
         global_barrier();
         take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous, state,
-                  RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, local_scratch);
+                  RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, saves, saved, saved_serial,
+                  local_scratch);
         global_barrier();
     }
 }

@@ -8,15 +8,20 @@
     const int vectors, const int slices, __global const Settings *all_settings,                   \
     __global Counters *counters, __global const Roles *roles, __global vreal *weights, __global real *penalties
 
+// A burst of one step takes its own snapshot, if it `saves`. Its serial number is -1 less the steps before it.
+#define SAVING_ARGUMENTS const int saves, __global vreal *saved, __global int *saved_serial
+
 #define STEP_ARGUMENTS                                                                     \
     RUN_ARGUMENTS, __global real *history, __global vreal *previous, __global vreal *state, \
-    const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients
+    const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients, \
+    SAVING_ARGUMENTS
 
 INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
     counters += MEMBER * COPIES;
     weights += MEMBER * vectors;
     previous += MEMBER * vectors;
     state += MEMBER * RULE_STATES * vectors;
+    saved += MEMBER * (RULE_STATES + 2) * vectors;
     gradients += MEMBER * parts * vectors;
     const Settings settings = all_settings[MEMBER];
     const Counters now = counters[SEEN];
@@ -32,28 +37,37 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
     FOR_EACH_BLOCK(block) {
         const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
         const int i = block + ITEM;
-        if (moves && ITEM < LANES_PER_SLICE && i < vectors) {
+        if ((moves || saves) && ITEM < LANES_PER_SLICE && i < vectors) {
             const vreal role = roles_as_reals(roles[i]), weight = weights[i];
             vreal own_state[RULE_STATES + 1];  // C has no empty arrays
             for (int s = 0; s < RULE_STATES; s++) own_state[s] = state[s * (size_t)vectors + i];
-            const vreal moved = moved_weight(weight, role, sum, own_state, &decision, &settings);
-            for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + i] = own_state[s];
-            previous[i] = weight;
-            weights[i] = moved;
-            next_penalty += penalty_of(moved, role, &settings);
+            if (saves) {
+                saved[i] = weight;
+                for (int s = 0; s < RULE_STATES; s++) saved[(s + 2) * (size_t)vectors + i] = own_state[s];
+            }
+            if (moves) {
+                const vreal moved = moved_weight(weight, role, sum, own_state, &decision, &settings);
+                for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + i] = own_state[s];
+                previous[i] = weight;
+                weights[i] = moved;
+                next_penalty += penalty_of(moved, role, &settings);
+            }
         }
     }
 
     const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)scratch);
     if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
-    if (OWN_GROUP == 0 && ITEM == 0) counters[LATEST] = after_step(now, &settings, &decision, true, history);
+    if (OWN_GROUP == 0 && ITEM == 0) {
+        if (saves) saved_serial[MEMBER] = -1 - (int)(counters[LATEST].steps % (1 << 30));
+        counters[LATEST] = after_step(now, &settings, &decision, true, history);
+    }
 }
 
 #ifndef RESIDENT
 GROUP_KERNEL update(STEP_ARGUMENTS) {
     __local vreal scratch[GROUP_SIZE];
     take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, scratch);
+              losses, parts, gradients, saves, saved, saved_serial, scratch);
 }
 
 // Sets the penalty of weights that the host wrote.

@@ -42,6 +42,7 @@ HALF_INPUTS = (2.0**-7, 2.0**12)
 
 
 LoadedRows: TypeAlias = DeviceRows | Stream
+Arguments: TypeAlias = tuple[Argument, ...]
 
 
 @dataclass(frozen=True)
@@ -71,20 +72,22 @@ class Resident:
     arguments: tuple[Argument, ...]
     # The weights in one of its vectors.
     vector: int
+    # Whether it heeds SAVING_ARGUMENTS of cl/update/update.cl.
+    can_save: ClassVar[bool] = True
 
     @property
     def update_groups(self) -> int:
         """How many groups share a member's update, and so leave a share of its penalty."""
         return 1
 
-    def steps(self, update_arguments: tuple[Argument, ...], count: int) -> Iterable[Launch]:
+    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
         # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
         steps, launches = (count, 1) if self.groups == 1 else (1, count)
         return repeat(
-            self.kernel.launch(self.groups, self.members, *self.arguments, *update_arguments, steps), launches
+            self.kernel.launch(self.groups, self.members, *self.arguments, *update_arguments, steps, *saving), launches
         )
 
-    def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch | None:
+    def penalty(self, update_arguments: Arguments) -> Launch | None:
         """The launch that takes the place of `compute_penalty`, if it adds the weights up in another order."""
         return None
 

@@ -49,7 +49,7 @@ class WeightStore:
             return lent
 
     def replace(self, compute: Callable[[], Floats]) -> None:
-        """`compute` must need nothing but the host's memory."""
+        """`compute` must not depend on what a device does from now on."""
         with _LOCK:
             self._pending, self._version = compute, self._version + 1
             if self._lent() is not None:

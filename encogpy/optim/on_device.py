@@ -1,7 +1,7 @@
 """Training steps on an OpenCL device: a pass and an update, queued many times without waiting."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple
 from functools import cache, cached_property
 from itertools import chain, repeat
@@ -29,12 +29,15 @@ from encogpy.model.train_state import (
 )
 from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.orders import Orders
+from encogpy.runtime.mirror import Mirror
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Kernel, Launch
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Flags, Floats, all_finite
 from encogpy.support.rounding import ceil_div
 
 _COUNTER_FIELDS = COUNTERS.names or ()
+# Smaller weights come with the counters for nothing, and larger ones would pin too much of the host's memory.
+_MIRRORED_BYTES = 1 << 16, 1 << 26
 
 
 def _counters_in(stored: NDArray[Any]) -> Counters:
@@ -84,15 +87,17 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._settings = allocate(members, settings_type(engine.real))
         self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
         self._serial, self._saved_serial = 0, allocate(members, np.int32)
+        self._step_saves = self._was_restored = False
         self._is_driven = self._needs_driving(rows) or (self._schedule.shuffles and config.shuffle == Shuffle.BY_NUMPY)
         self._orders = None
         if self._schedule.shuffles and not self._is_driven:
             self._orders = Orders(self._queue, rows.count, config.seed, engine.job.workspace)
         # What the host knows of the device, and the same counters in the host's type.
         self._last_read: NDArray[Any] | None = None
-        self._last_weights: NDArray[Any] | None = None
+        self._last_weights: HostWeights | None = None
         self._converted: tuple[NDArray[Any] | None, Counters] = None, np.empty(0, COUNTERS)
-        self._planned_steps: tuple[int, list[Launch]] = 0, []
+        self._planned_steps: tuple[tuple[int, bool] | None, list[Launch]] = None, []
+        self._is_mirrored = _MIRRORED_BYTES[0] <= engine.weights.count * engine.real.itemsize <= _MIRRORED_BYTES[1]
 
         self._defines: Defines = {"RULE": self._rule._name, "RULE_STATES": len(self._state_names)}
         if engine.job.topology.monotonicity:
@@ -107,13 +112,16 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             (self._resident.update_groups, 1) if self._resident else engine.reduction.shape(sums.parts)
         )
         vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
-        penalties = allocate(members * 2 * self._groups, engine.real)
+        self._penalties = penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
         own_vectors = engine.packing.size // self._resident.vector if self._resident else 0
         self._resident_arguments = (own_vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
-        self._step = [] if self._resident else [*launches, self._launch(self._kernel("update"), *state, *parts)]
+        # Each of these is for a plain step, and for one that takes its own snapshot.
+        self._saving = [(saves, self._saved_arrays, self._saved_serial) for saves in (False, True)]
+        update = None if self._resident else self._kernel("update")
+        self._step = [[*launches, self._launch(update, *state, *parts, *own)] for own in self._saving if update]
         own_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
         self._compute_penalty = own_penalty or self._launch(self._kernel("compute_penalty"))
         self._snapshot_kernel = self._kernel("snapshot")
@@ -165,13 +173,13 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 settings[name] = value
         self._queue.write(self._settings, settings)
 
-    def _device_counters(self) -> NDArray[Any]:
+    def _clocks(self) -> Counters:
         if self._last_read is None:
             self._last_read = self._queue.read(self._counter_buffer)[::COUNTER_COPIES]
         return self._last_read
 
     def _write_counters(self, **values: ArrayLike) -> None:
-        stored = self._device_counters().copy()
+        stored = self._clocks().copy()
         with np.errstate(over="ignore"):
             for name, value in values.items():
                 stored[name] = value
@@ -186,7 +194,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return packing.unpack(packed.reshape(self._members, buffer.count // self._previous.count, packing.size))
 
     def counters(self) -> Counters:
-        if (stored := self._device_counters()) is not self._converted[0]:
+        if (stored := self._clocks()) is not self._converted[0]:
             self._converted = stored, _counters_in(stored)
         return self._converted[1]
 
@@ -194,8 +202,15 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._write_counters(**{name: counters[name] for name in _COUNTER_FIELDS})
 
     def weights(self) -> HostWeights:
-        packed = self._queue.read(self.engine.weights) if self._last_weights is None else self._last_weights
-        return HostWeights(packed.reshape(self._members, -1), self.engine.packing.unpack)
+        return self._last_weights or self._on_host(self._queue.read(self.engine.weights).view)
+
+    def _on_host(self, packed: Callable[[], Floats], known_finite: bool = False) -> HostWeights:
+        shape = self._members, -1
+        return HostWeights(lambda: packed().reshape(shape), self.engine.packing.unpack, known_finite)
+
+    @cached_property
+    def _mirror(self) -> Mirror:
+        return Mirror(self._queue, self.engine.weights)
 
     def state(self) -> TrainState:
         rule_state = dict(zip(self._state_names, self._unpacked(self._rule_state).swapaxes(0, 1), strict=True))
@@ -206,7 +221,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
         packed = engine.packing.pack(arrays[chosen], engine.real)
         targets = ((engine.weights, packed[:, :1]), (self._previous, packed[:, :1]), (self._rule_state, packed[:, 1:]))
-        self._last_weights = None
+        self._last_weights, self._was_restored = None, True
         for buffer, values in targets:
             if not chosen.all():
                 merged = self._queue.read(buffer).reshape(self._members, *values.shape[1:])
@@ -219,7 +234,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return self._unpacked(self._previous)[:, 0]
 
     def best(self) -> Best:
-        return self._best_of(self._unpacked(self._best)[:, 0], self._device_counters())
+        return self._best_of(self._unpacked(self._best)[:, 0], self._clocks())
 
     def _best_of(self, weights: Floats, stored: NDArray[Any]) -> Best:
         least_loss = stored["best_loss"].astype(np.float64) if self._stopping and self._stopping.by_others else None
@@ -228,14 +243,23 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _set_least_loss(self, loss: Floats) -> None:
         self._write_counters(best_loss=loss)
 
-    def _take_snapshot(self) -> None:
-        self._saved_counters, self._serial = self._device_counters(), self._serial % 2**30 + 1
-        arrays = (self._rule_state, self._best if self.monitored else self._previous, self._saved_arrays)
-        self._queue.run([self._launch(self._snapshot_kernel, *arrays, self._serial, self._saved_serial)])
+    def _take_snapshot(self, steps: int) -> None:
+        self._saved_counters = self._clocks()
+        # After a restore, an earlier step's snapshot could bear the same number.
+        can_save = not (self.monitored or self._was_restored) and (not self._resident or self._resident.can_save)
+        self._step_saves, self._was_restored = steps == 1 and can_save, False
+        if not self._step_saves:
+            self._serial = self._serial % 2**30 + 1
+            arrays = (self._rule_state, self._best if self.monitored else self._previous, self._saved_arrays)
+            self._queue.run([self._launch(self._snapshot_kernel, *arrays, self._serial, self._saved_serial)])
 
     def _snapshot(self) -> tuple[TrainState, Best | None]:
-        if np.any(self._queue.read(self._saved_serial) != self._serial):
-            raise OpenCLError("The device did not keep the state.")
+        serial = -1 - self._saved_counters["steps"] % 2**30 if self._step_saves else self._serial
+        if np.any(self._queue.read(self._saved_serial) != serial):
+            if not self._step_saves:
+                raise OpenCLError("The device did not keep the state.")
+            self._last_read = self._saved_counters  # The update never ran, so nothing has changed.
+            return self.state(), None
         (weights, best, *arrays), stored = self._unpacked(self._saved_arrays).swapaxes(0, 1), self._saved_counters
         state = TrainState(weights, dict(zip(self._state_names, arrays, strict=True)), _counters_in(stored))
         return state, self._best_of(best, stored) if self.monitored else None
@@ -280,15 +304,16 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _validate(self, first: bool) -> None:
         if first:
             self._queue.copy(self._best, self.engine.weights)
-            self._write_counters(best_loss=math.inf, best_iteration=self._device_counters()["iteration"])
+            self._write_counters(best_loss=math.inf, best_iteration=self._clocks()["iteration"])
         self._last_read = None
         self._queue.run(self._validation_pass())
 
     def _steps(self, count: int) -> Iterable[Launch]:
         if not self._resident:
-            return chain.from_iterable(repeat(self._step, count))
-        if count != self._planned_steps[0]:
-            self._planned_steps = count, list(self._resident.steps(self._resident_arguments, count))
+            return chain.from_iterable(repeat(self._step[self._step_saves], count))
+        if (key := (count, self._step_saves)) != self._planned_steps[0]:
+            saving = self._saving[self._step_saves]
+            self._planned_steps = key, list(self._resident.steps(self._resident_arguments, count, saving))
         return self._planned_steps[1]
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
@@ -301,7 +326,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
                 count = min(count, self._batches - batch)
             for index in range(batch, batch + count) if self._is_driven else ():
                 segments = self.engine.segments(self.rows, *self._schedule.span(epoch, index))
-                yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._step)
+                yield from chain(self._driven_pass(Mode.GRADIENT, segments), self._steps(1))
             yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:
                 yield from self._validation_pass()
@@ -312,31 +337,40 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             )
 
     def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
-        before, members, weights = self.counters(), self._members, self.engine.weights
+        before, members = self._saved_counters, self._members
         epoch, batch = clock_of(before)
         self._last_read = self._last_weights = None
         self._queue.run(self._launches(epoch, batch, steps))
-        wanted = {"counters": (self._counter_buffer, 0, self._counter_buffer.count)}
-        if with_history and (epochs := (batch + steps) // self._batches):
-            wanted["history"] = self._history, epoch % self._history_length * members * 2, epochs * members * 2
+        wanted = [(self._counter_buffer, 0, self._counter_buffer.count)]
+        if epochs := with_history * ((batch + steps) // self._batches):
+            wanted.append((self._history, epoch % self._history_length * members * 2, epochs * members * 2))
         if is_last:
-            wanted["weights"] = weights, 0, weights.count
-        read = dict(zip(wanted, self._queue.read_together(*wanted.values()), strict=True))
-        stored = read["counters"][::COUNTER_COPIES]
-        self._last_read, self._last_weights = stored, read.get("weights")
-        stop, counts = stored["stop"], stored["iteration"] - before["iteration"]
-        if self._resident and STALLED in stop.tolist():
-            self._resident, self._planned_steps = self._resident.without_barriers(), (0, [])
+            # A weight that is not finite shows in the penalties.
+            last = self._penalties if self._is_mirrored else self.engine.weights
+            wanted.append((last, 0, last.count))
+        read = self._queue.read_together(*wanted)
+        stored = read[0][::COUNTER_COPIES]
+        if self._resident and STALLED in stored["stop"].tolist():
+            self._resident, self._planned_steps = self._resident.without_barriers(), (None, [])
             self._go_back()
             return self._run(steps, with_history, is_last)
-        shortest, longest = min(listed := counts.tolist()), max(listed)
-        history = np.full((longest, members, 2), math.nan)
-        if "history" in read:
-            recorded = (np.arange(longest)[:, None] < counts)[..., None]
-            np.copyto(history, read["history"].reshape(-1, members, 2)[:longest], where=recorded)
-        if shortest == longest > 0:
-            history[-1, :, 0] = stored["last_loss"]
-        else:
-            moved = np.flatnonzero(counts)
-            history[counts[moved] - 1, moved, 0] = stored["last_loss"][moved]
-        return Burst(history[..., 0], history[..., 1], counts, stop)
+        if is_last:
+            packed = self._mirror.copy() if self._is_mirrored else read[-1].view
+            self._last_weights = self._on_host(packed, all_finite(read[-1]))
+        self._last_read = stored
+        return _burst(before, stored, read[1].reshape(-1, members, 2) if epochs else None)
+
+
+def _burst(before: NDArray[Any], after: NDArray[Any], recorded: Floats | None) -> Burst:
+    counts = after["iteration"] - before["iteration"]
+    shortest, longest = min(listed := counts.tolist()), max(listed)
+    history = np.empty((2, longest, len(counts)))
+    history.fill(math.nan)
+    if recorded is not None:
+        np.copyto(history, recorded[:longest].transpose(2, 0, 1), where=np.arange(longest)[:, None] < counts)
+    if shortest == longest > 0:
+        history[0, -1] = after["last_loss"]
+    else:
+        moved = np.flatnonzero(counts)
+        history[0, counts[moved] - 1, moved] = after["last_loss"][moved]
+    return Burst(history[0], history[1], counts, after["stop"])

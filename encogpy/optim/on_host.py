@@ -74,7 +74,7 @@ class HostOptimizer(Optimizer[Rows]):
         self._state = replace(self._state, counters=counters)
 
     def weights(self) -> HostWeights:
-        return HostWeights(self._state.weights)
+        return HostWeights.of(self._state.weights)
 
     def state(self) -> TrainState:
         return self._state
@@ -97,7 +97,7 @@ class HostOptimizer(Optimizer[Rows]):
     def _set_least_loss(self, loss: Floats) -> None:
         self._best, self._best_loss = replace(self._best, least_loss=loss), loss
 
-    def _take_snapshot(self) -> None:
+    def _take_snapshot(self, steps: int) -> None:
         self._before = self._state, self._best if self.monitored else None
 
     def _snapshot(self) -> tuple[TrainState, Best | None]:

@@ -48,16 +48,22 @@ class Burst:
 class HostWeights:
     """Members by weights on the host, in any layout. They are put into weight order once somebody wants them."""
 
-    def __init__(self, stored: Floats, unpack: Callable[[Floats], Floats] = np.asarray) -> None:
-        self._stored, self._unpack = stored, unpack
+    def __init__(
+        self, stored: Callable[[], Floats], unpack: Callable[[Floats], Floats] = np.asarray, known_finite: bool = False
+    ) -> None:
+        self._stored, self._unpack, self._known_finite = stored, unpack, known_finite
+
+    @classmethod
+    def of(cls, values: Floats) -> "HostWeights":
+        return cls(lambda: values)
 
     @property
     def are_finite(self) -> bool:
-        return all_finite(self._stored)
+        return self._known_finite or all_finite(self._stored())
 
     @cached_property
     def values(self) -> Floats:
-        return self._unpack(self._stored)
+        return self._unpack(self._stored())
 
     def of_member(self, index: int) -> Floats:
         own: Floats = self.values[index]
@@ -143,9 +149,17 @@ class Optimizer(ABC, Generic[Rows]):
         if best is None or not clock_of(self.counters())[1]:  # An unbroken run validates only between epochs.
             self._validate(first=best is None)
 
+    def _clocks(self) -> Counters:
+        """The counters in any types, which may save converting them."""
+        return self.counters()
+
+    def steps_taken(self) -> list[int]:
+        steps: list[int] = self._clocks()["steps"].tolist()
+        return steps
+
     def carry_on(self, chosen: Flags) -> None:
         """Lift these members' stops. They rejoin the others, whose order of rows they have to share."""
-        if np.count_nonzero(self.counters()["stop"][chosen]):
+        if any((stop := self._clocks()["stop"]).tolist()) and stop[chosen].any():
             counters = self.counters().copy()
             counters["iteration"][chosen], counters["batch"][chosen] = clock_of(counters)
             counters["stop"][chosen] = Stop.RUNNING
@@ -159,17 +173,17 @@ class Optimizer(ABC, Generic[Rows]):
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
         self._in_burst = False
-        iteration, batch = clock_of(self.counters())
+        iteration, batch = clock_of(self._clocks())
         # A burst ends with the ring of losses, so that its records lie in one piece.
         ring_left = self._history_length - iteration % self._history_length
         steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, ring_left) * self._batches - batch)))
         started = time.perf_counter()
-        self._take_snapshot()
+        self._take_snapshot(steps)
         self._in_burst = True
         burst = self._run(steps, with_history, is_last=steps == iterations * self._batches - batch)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
         # The steps after a stop do nothing, so their time says nothing.
-        if (steps == self._burst_steps or affordable < steps) and np.count_nonzero(burst.stop) < self._members:
+        if (steps == self._burst_steps or affordable < steps) and not all(burst.stop.tolist()):
             self._burst_steps = max(1, min(affordable, 16 * steps))
         return burst
 
@@ -181,7 +195,7 @@ class Optimizer(ABC, Generic[Rows]):
     def _set_least_loss(self, loss: Floats) -> None: ...
 
     @abstractmethod
-    def _take_snapshot(self) -> None: ...
+    def _take_snapshot(self, steps: int) -> None: ...
 
     @abstractmethod
     def _snapshot(self) -> tuple[TrainState, Best | None]: ...

@@ -6,6 +6,7 @@ Limits are checked here before a driver sees them, because some drivers abort th
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ from encogpy.runtime.failures import (
 )
 from encogpy.runtime.programs import Defines, Files, KernelObject, built, context_of, source_of
 from encogpy.support.arrays import slices
+from encogpy.support.rounding import round_up
 
 # Buffers are whole multiples of this, and have this much to spare for a vector load at their end.
 _SPARE_BYTES = 128
@@ -118,6 +120,8 @@ class Queue:
         self._context = context_of(device)
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self._pinned: NDArray[np.uint8] = np.empty(0, np.uint8)
+        # The layout of the last `read_together` through pinned memory, and its arrays there.
+        self._staging: tuple[object, list[NDArray[Any]]] = None, []
         self._running = f"running kernels on {device}"
         with translated(f"opening {device}"):
             self._queue = self._cl.CommandQueue(self._context, properties=properties)
@@ -234,28 +238,38 @@ class Queue:
                 self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
                 self._queued_seconds = 0.0
 
+    def start_reading(self, host: NDArray[Any], buffer: Buffer) -> Marker:
+        """Dropping the marker waits for the copy."""
+        with translated(self._running):
+            event = self._cl.enqueue_copy(self._queue, host, buffer.handle, is_blocking=False)
+            self._queue.flush()
+        return Marker(event, self._running)
+
     def read_together(self, *parts: tuple[Buffer, int, int]) -> list[NDArray[Any]]:
         """Read (buffer, first, count) several times over, with one wait."""
-        sizes = [count * buffer.dtype.itemsize for buffer, _, count in parts]
-        # Into plain memory, a GPU's driver takes longer over a copy that does not block than over one that does.
-        is_staged = self.device.kind != "cpu" and sum(sizes) <= _MOST_PINNED_BYTES
-        hosts, events, start = [], [], 0
+        layout = [(buffer.dtype, count) for buffer, _, count in parts]
         with translated(self._running):
-            if is_staged and len(self._pinned) < (needed := sum(sizes) + len(sizes) * _SPARE_BYTES):
-                self._pinned = self.pinned(2 * needed)
-            for (buffer, first, count), size in zip(parts, sizes, strict=True):
-                host = (
-                    self._pinned[start : start + size].view(buffer.dtype)
-                    if is_staged
-                    else np.empty(count, buffer.dtype)
+            hosts = self._staging[1] if layout == self._staging[0] else self._hosts_for(layout)
+            # Dropping an event would wait for its copy.
+            _ = [
+                self._cl.enqueue_copy(
+                    self._queue, host, buffer.handle, src_offset=first * host.itemsize, is_blocking=host is hosts[-1]
                 )
-                hosts.append(host)
-                start += size + -size % _SPARE_BYTES
-                where = {"src_offset": first * host.itemsize, "is_blocking": len(hosts) == len(parts)}
-                # Dropping an event would wait for its copy.
-                events.append(self._cl.enqueue_copy(self._queue, host, buffer.handle, **where))
+                for host, (buffer, first, _) in zip(hosts, parts, strict=True)
+            ]
         self._queued_seconds = 0.0
-        return [host.copy() for host in hosts] if is_staged else hosts
+        return [host.copy() for host in hosts] if hosts is self._staging[1] else hosts
+
+    def _hosts_for(self, layout: list[tuple[np.dtype[Any], int]]) -> list[NDArray[Any]]:
+        """Into plain memory, a GPU's driver takes longer over a copy that does not block than over one that does."""
+        ends = [*accumulate((round_up(dtype.itemsize * count, _SPARE_BYTES) for dtype, count in layout), initial=0)]
+        if ends[-1] > _MOST_PINNED_BYTES:
+            return [np.empty(count, dtype) for dtype, count in layout]
+        if len(self._pinned) < ends[-1]:
+            self._pinned = self.pinned(2 * ends[-1])
+        hosts = [np.frombuffer(self._pinned, *own, start) for own, start in zip(layout, ends, strict=False)]
+        self._staging = layout, hosts
+        return hosts
 
     def pinned(self, size: int) -> NDArray[np.uint8]:
         """Bytes of the host that a GPU can copy to and from by itself."""

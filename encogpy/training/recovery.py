@@ -128,8 +128,11 @@ class Recovery:
     def counters(self) -> Counters:
         return self._stranded[0].counters if self._stranded else self.retry(lambda own: own.counters())
 
+    def steps_taken(self) -> list[int]:
+        return self.counters()["steps"].tolist() if self._stranded else self.retry(Optimizer.steps_taken)
+
     def weights(self) -> HostWeights:
-        return HostWeights(self._stranded[0].weights) if self._stranded else self.retry(lambda own: own.weights())
+        return HostWeights.of(self._stranded[0].weights) if self._stranded else self.retry(lambda own: own.weights())
 
     def state(self) -> TrainState:
         return self._stranded[0] if self._stranded else self.retry(lambda own: own.state())

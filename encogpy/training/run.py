@@ -64,7 +64,7 @@ class Run:
         self.recovery.restore(state)
         self.last_known_iteration = self.iteration
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
-        self._show(HostWeights(state.weights))
+        self._show(HostWeights.of(state.weights))
 
     def restart(self, weights: Floats, chosen: Flags) -> None:
         """Let the chosen members go on from these weights, with no memory of earlier steps."""
@@ -74,12 +74,12 @@ class Run:
         # A penalty that the method has found belongs to the problem, not to the path.
         kept = {name: values for name, values in now.rule_state.items() if name == "l2"}
         self.recovery.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
-        self._show(HostWeights(picked(chosen, weights, now.weights)))
+        self._show(HostWeights.of(picked(chosen, weights, now.weights)))
 
     def _show(self, weights: HostWeights) -> None:
         for index, store in enumerate(self._stores):
             store.replace(partial(weights.of_member, index))
-        self._published, self._published_steps = weights, self.recovery.counters()["steps"].tolist()
+        self._published, self._published_steps = weights, self.recovery.steps_taken()
         self._versions = [store.version for store in self._stores]
 
     def _edited(self) -> Flags | None:
@@ -106,7 +106,7 @@ class Run:
         require_finite_weights(weights)
         if isinstance(self.config.first_method, Rule):
             self.recovery.restore(replace(self.recovery.state(), weights=weights), edited)
-            self._show(HostWeights(weights))
+            self._show(HostWeights.of(weights))
         else:
             self.restart(weights, edited)  # The state of the others describes the old weights.
         self._revive(edited & self.diverged)
@@ -118,7 +118,7 @@ class Run:
 
     def publish(self) -> None:
         """Bring the networks up to date with the device."""
-        if self.recovery.counters()["steps"].tolist() != self._published_steps:
+        if self.recovery.steps_taken() != self._published_steps:
             weights = self.recovery.weights()
             if weights.are_finite:
                 self._show(weights)
@@ -142,7 +142,7 @@ class Run:
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         burst = self.recovery.advance(iterations, with_history=with_history)
         self.last_known_iteration += len(burst.losses)
-        if np.count_nonzero(burst.stop) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
+        if any(burst.stop.tolist()) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
             self._set_aside(failed)
         return burst
 

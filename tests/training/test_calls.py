@@ -6,10 +6,11 @@ import pickle
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from cases import assert_close, regression
+from cases import Case, assert_close, regression
 from numpy.testing import assert_array_equal
 from places import TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines
 
@@ -18,6 +19,7 @@ from encogpy.engines import ready
 from encogpy.engines.data import prediction_rows
 from encogpy.engines.packing import Packing
 from encogpy.runtime.driver import opencl
+from encogpy.runtime.queue import Marker
 
 
 @pytest.fixture
@@ -59,9 +61,76 @@ def test_a_lone_step_waits_once_and_allocates_nothing(place, asked):
     trainer = eg.Trainer(*regression(), **place)
     trainer.iterate(3)
     trainer.net.predict(np.zeros(3))
-    # A snapshot, a pass and an update. The layered engines launch a few kernels for each layer.
-    allowed = Counter(launch=16 if "layered" in place["engine"] else 3, read=2, wait=1)
-    assert Counter(launch=2, wait=1) <= asked(trainer.iterate) <= allowed
+    # A pass and an update. The layered engines launch a few kernels for each layer, and epoch_gpu a snapshot.
+    allowed = Counter(
+        launch={"layered": 15, "layered_tensor": 15, "epoch_gpu": 3}.get(place["engine"], 2), read=2, wait=1
+    )
+    assert Counter(launch=1, wait=1) <= asked(trainer.iterate) <= allowed
+
+
+@pytest.fixture
+def large():
+    """A network whose weights come to the host in the background."""
+    return Case((3, 150, 150, 2), rows=40).build
+
+
+@on_opencl_devices
+def test_large_weights_are_neither_waited_for_nor_swept(large, place, asked):
+    trainer, twin = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
+    trainer.iterate(3)
+    assert asked(trainer.iterate) == Counter(launch=2, read=3, wait=1)
+    for _ in range(3):
+        trainer.iterate()
+    twin.iterate(7)
+    assert_array_equal(trainer.net.weights, twin._recovery.state().weights[0])
+
+
+@on_opencl_devices
+def test_large_weights_outlive_their_trainer_and_hold_nothing_of_it(large, place):
+    trainer = eg.Trainer(*large(), **place)
+    trainer.iterate(2)
+    net, expected = trainer.net, trainer._recovery.state().weights[0]
+    mirror = trainer._recovery.optimizer._mirror
+    held = [weakref.ref(own) for own in (mirror._blocks[0], mirror._queue)]
+    del trainer, mirror
+    gc.collect()
+    assert [own() for own in held] == [None, None]
+    assert_array_equal(net.weights, expected)
+
+
+@on_opencl_devices
+def test_a_forked_child_finds_large_weights_current(place, python):
+    script = f"""
+        import os, encogpy as eg
+        from cases import Case
+        trainer = eg.Trainer(*Case((3, 150, 150, 2), rows=40).build(), **{place})
+        trainer.iterate(2)
+        expected = trainer._recovery.state().weights[0]
+        if os.fork() == 0:
+            os._exit(7 * int((trainer.net.weights == expected).all()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(script).stdout == "7\n"
+
+
+@on_opencl_engines
+def test_large_weights_that_overflow_in_the_last_step_are_never_shown(large, place):
+    net, data = large()
+    before, data = net.weights.copy(), eg.Dataset(data.x, 1e4 * data.y)
+    with pytest.raises(eg.DivergenceError):
+        eg.Trainer(net, data, method=eg.Backprop(1e37), **place).iterate()
+    assert_close(net.weights, before, 1e-7)
+
+
+@on_opencl_devices
+def test_large_weights_that_are_lost_on_their_way_leave_those_before(large, place, monkeypatch):
+    trainer, twin = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
+    assert trainer.iterate(2) == twin.iterate(2)
+    trainer.iterate()
+    expected = twin.net.weights
+    monkeypatch.setattr(Marker, "wait", Mock(side_effect=eg.OpenCLError("injected")))
+    with pytest.warns(eg.EncogWarning, match="lost with their device"):
+        assert_array_equal(trainer.net.weights, expected)
 
 
 @on_opencl_devices
@@ -69,7 +138,7 @@ def test_a_callback_adds_one_wait_to_an_iteration(place, asked):
     trainer = eg.Trainer(*regression(), **place)
     trainer.fit(1)
     few, more = (asked(lambda n=n: trainer.fit(n, callback=lambda _: None)) for n in (2, 12))
-    assert more - few == Counter(launch=30, read=30, wait=10)
+    assert more - few == Counter(launch=20, read=30, wait=10)
 
 
 def test_epochs_share_a_launch(asked, monkeypatch):

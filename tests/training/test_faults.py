@@ -5,13 +5,14 @@ import tracemalloc
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
 import pytest
 from cases import assert_close, regression, swept
 from numpy.testing import assert_array_equal
-from places import OPENCL_DEVICES, needs_opencl, on_all_devices, on_opencl_devices
+from places import OPENCL_DEVICES, needs_opencl, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
 from encogpy.engines import opencl, select
@@ -126,6 +127,27 @@ def test_a_launch_that_fails_unseen_leaves_no_trace(place, faults):
         if not faults.struck:
             break
     assert number > 30
+
+
+@on_opencl_engines
+@pytest.mark.parametrize("late", [False, True])
+def test_a_lone_step_that_fails_at_any_call_is_taken_once(late, place, faults):
+    """It has no snapshot but the one that its own update takes."""
+    unbroken = eg.Trainer(*regression(), method="adam", **place)
+    unbroken.iterate(3)
+    for number in count():
+        trainer = eg.Trainer(*regression(), method="adam", **place)
+        trainer.iterate(), trainer.iterate()
+        faults.arm(number.__eq__, -5, "enqueue_nd_range_kernel" if late else None, late)
+        # Only a snapshot that is a launch of its own can be lost.
+        with suppress(*[eg.OutOfOpenCLResources] * (place["engine"] == "epoch_gpu" and number == 0)):
+            trainer.iterate()
+            assert trainer.iteration == 3
+            assert_close(trainer.net.weights, unbroken.net.weights, 1e-6)
+        if not faults.struck:
+            break
+        faults.arm(lambda _: False)
+    assert number > (0 if late else 2)
 
 
 @on_opencl_devices

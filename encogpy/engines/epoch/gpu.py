@@ -12,7 +12,7 @@ import numpy as np
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.epoch import shared
 from encogpy.engines.epoch.gpu_layout import GpuLayout, tile_counts
-from encogpy.engines.opencl import OpenCLEngine, Pass, Resident, takes_half
+from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident, takes_half
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.model.features import Feature
@@ -191,6 +191,7 @@ class _Phases(Resident):
 
     rows: tuple[Argument, ...]
     weights: tuple[Argument, ...]
+    can_save = False
 
     @property
     def update_groups(self) -> int:
@@ -199,7 +200,7 @@ class _Phases(Resident):
     def _launch(self, own: tuple[Argument, ...], update_arguments: tuple[Argument, ...], steps: int) -> Launch:
         return self.kernel.launch(self.groups, self.members, *own, *update_arguments, steps)
 
-    def steps(self, update_arguments: tuple[Argument, ...], count: int) -> Iterable[Launch]:
+    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
         if self.arguments:
             return [self._launch(self.arguments, update_arguments, count)]
         return chain.from_iterable(
