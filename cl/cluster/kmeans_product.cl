@@ -8,7 +8,7 @@
 #define SLICES (GROUP_SIZE / TILE_VECTORS)
 
 GROUP_KERNEL assign_product(ASSIGN_ARGUMENTS, __global const stored *packed) {
-    __local real4 scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    TILE_SCRATCH(scratch);
     __local real change_scratch[GROUP_SIZE];
     if (state->stop) return;
     bool changed = false;

@@ -49,9 +49,11 @@ INLINE void store_block(__local uint4 *row, Block b) {
 #endif
 }
 
-#define MMA(instruction, sums, a, b_left, b_right)                                                      \
-    asm("mma.sync.aligned." instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w) : BLOCK_IN(a), "r"(b_left), "r"(b_right))
+// With its result apart from `sums`, one set of biases can start several products without being copied.
+#define MMA(instruction, sums, a, b_left, b_right)                                                          \
+    asm("mma.sync.aligned." instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};" \
+        : "=f"(sums.x), "=f"(sums.y), "=f"(sums.z), "=f"(sums.w)                                            \
+        : BLOCK_IN(a), "r"(b_left), "r"(b_right), "f"(sums.x), "f"(sums.y), "f"(sums.z), "f"(sums.w))
 
 // sums + a·bᵀ, for eight rows of b.
 INLINE float4 add_half_product(float4 sums, Block a, uint2 b) {
@@ -67,6 +69,23 @@ INLINE float4 add_tf32_product(float4 sums, Block a, uint2 b) {
 // sums + a·bᵀ in halves, with b swapped. Columns from `width` on may be left out.
 INLINE Sums add_product(Sums sums, Block a, Block b, int width) {
     return (Sums)(add_half_product(sums.lo, a, b.xy), width > 8 ? add_half_product(sums.hi, a, b.zw) : sums.hi);
+}
+
+// Tensor cores keep 11 bits of a float. So each float is split into a high and a low part, and three
+// products (all but low by low) give float32's accuracy, over all its range.
+typedef struct {
+    Block high, low;
+} Parts;
+
+INLINE Parts parts_from(Block high, Block block) { return (Parts){high, as_uint4(as_float4(block) - as_float4(high))}; }
+INLINE Parts parts_of(Block block) { return parts_from((block + 0x1000u) & 0xffffe000u, block); }
+// Tensor cores drop a float's last bits themselves, so this takes one instruction less, if the block already lies in
+// neighbouring registers. It serves for one operand. With both, the products that are left out would have one sign.
+INLINE Parts cut_parts_of(Block block) { return (Parts){block, parts_from(block & 0xffffe000u, block).low}; }
+
+// sums + a·bᵀ for one part of each, with b swapped.
+INLINE Sums add_parts(Sums sums, Block a, Block b) {
+    return (Sums)(add_tf32_product(sums.lo, a, b.xy), add_tf32_product(sums.hi, a, b.zw));
 }
 
 INLINE uint to_halves(float2 pair) {
@@ -93,6 +112,15 @@ INLINE Sums from_block(Block b) {
 // The value held by the lane whose number differs from this one's in `bits`.
 INLINE float from_lane(float value, int bits) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(bits));
+    return value;
+}
+
+// The largest of the group's values.
+INLINE float group_max(float value, __local float *warp_values) {
+    UNROLL for (int bits = 16; bits > 0; bits /= 2) value = fmax(value, from_lane(value, bits));
+    if (LANE == 0) warp_values[WARP] = value;
+    local_barrier();
+    UNROLL for (int warp = 0; warp < WARPS; warp++) value = fmax(value, warp_values[warp]);
     return value;
 }
 

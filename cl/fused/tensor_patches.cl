@@ -13,6 +13,11 @@ typedef struct {
 
 #define FOR_PATCH_OUTPUTS(o, layer) FOR_UP_TO(o, layer.patch_outputs, MOST_PATCH)
 #define FOR_PATCH_INPUTS(k, layer) FOR_UP_TO(k, layer.patch_inputs, MOST_PATCH)
+#if HALF
+#define UNROLL_SLABS _Pragma("unroll 4")
+#else
+#define UNROLL_SLABS KEEP_LOOP
+#endif
 #define HELD(layer, o, k) held->weights[layer.held + (o) * layer.patch_inputs + (k)]
 
 INLINE Patch patch_of(const Layer layer) {
@@ -27,23 +32,22 @@ INLINE Patch patch_of(const Layer layer) {
 INLINE void add_gradient(const Layer layer, WarpContext context, Held *held) {
     const Patch patch = patch_of(layer);
     if (patch.split >= layer.splits) return;
-    __local const uint4 *first_slab = context.tile + patch.split * SLAB_BLOCKS * 32;
-    __local const uint4 *inputs = first_slab + (INPUTS_AT(layer, context) + patch.input) * 32;
-    __local const uint4 *deltas = first_slab + (layer.deltas + patch.output) * 32 - LANE + SWAPPED_LANE;
-    _Pragma("unroll 4")
-    for (int slab = 0; slab < TILE_SLABS; slab += layer.splits) {
-        Block delta[MOST_PATCH];
-        FOR_PATCH_OUTPUTS(o, layer) delta[o] = load_turned(deltas + (slab * SLAB_BLOCKS + o) * 32);
+    __local const uint4 *first_slab = context.tile + patch.split * SLAB_BLOCKS * BLOCK_CHUNKS;
+    __local const uint4 *inputs = first_slab + (INPUTS_AT(layer, context) + patch.input) * BLOCK_CHUNKS;
+    __local const uint4 *deltas = first_slab + (layer.deltas + patch.output) * BLOCK_CHUNKS;
+    Running running[MOST_PATCH][MOST_PATCH];
+    FOR_PATCH_OUTPUTS(o, layer) FOR_PATCH_INPUTS(k, layer) running[o][k] = start_from(HELD(layer, o, k));
+    UNROLL_SLABS for (int slab = 0; slab < TILE_SLABS; slab += layer.splits) {
+        Values delta[MOST_PATCH];
+        FOR_PATCH_OUTPUTS(o, layer) delta[o] = load_left_turned(deltas + (slab * SLAB_BLOCKS + o) * BLOCK_CHUNKS);
         FOR_PATCH_INPUTS(k, layer) {
-            const Block input = load_turned(inputs + (slab * SLAB_BLOCKS + k) * 32);
-            FOR_PATCH_OUTPUTS(o, layer)
-                HELD(layer, o, k) = add_product(HELD(layer, o, k), delta[o], input, layer.inputs);
+            const Values input = load_right_turned(inputs + (slab * SLAB_BLOCKS + k) * BLOCK_CHUNKS);
+            FOR_PATCH_OUTPUTS(o, layer) running[o][k] = add_block_product(running[o][k], delta[o], input, layer.inputs, 16, GRADIENT_PASS);
         }
         if (patch.input == 0)
-            FOR_PATCH_OUTPUTS(o, layer)
-                held->biases[layer.index] =
-                    add_half_product(held->biases[layer.index], delta[o], (uint2)(LANE / 4 == o ? HALF_ONES : 0));
+            FOR_PATCH_OUTPUTS(o, layer) held->biases[layer.index] = add_row_sums(held->biases[layer.index], delta[o], o);
     }
+    FOR_PATCH_OUTPUTS(o, layer) FOR_PATCH_INPUTS(k, layer) HELD(layer, o, k) = total_of(running[o][k]);
 }
 
 #define SET_OR_ADD(place, value) (place) = split == 0 ? (value) : (place) + (value)
@@ -53,12 +57,8 @@ INLINE void collect_gradient(const Layer layer, const Held *held, int split, __l
     if (patch.split != split || split >= layer.splits) return;
     FOR_PATCH_OUTPUTS(o, layer) if (patch.output + o < BLOCKS(layer.outputs)) {
         FOR_PATCH_INPUTS(k, layer) if (patch.input + k < BLOCKS(layer.inputs)) {
-            __local float2 *block =
-                (__local float2 *)gradient + WEIGHT_BLOCK(layer, patch.output + o, patch.input + k) * 128;
-            SET_OR_ADD(block[LANE], HELD(layer, o, k).s01);
-            SET_OR_ADD(block[LANE + 32], HELD(layer, o, k).s23);
-            SET_OR_ADD(block[LANE + 64], HELD(layer, o, k).s45);
-            SET_OR_ADD(block[LANE + 96], HELD(layer, o, k).s67);
+            __local float *block = gradient + WEIGHT_BLOCK(layer, patch.output + o, patch.input + k) * 256;
+            store_sums(block, split == 0 ? HELD(layer, o, k) : load_sums(block) + HELD(layer, o, k));
         }
         if (patch.input == 0 && LANE % 4 == o / 2) {
             const float4 sums = held->biases[layer.index];

@@ -1,4 +1,4 @@
-// One tile of a matrix product, by one work group. Three schedules stand behind the same call:
+// One tile of a matrix product, by one work group. Four schedules stand behind the same call:
 //
 //     product(scratch, a, b, tile, with_column_sums)
 //
@@ -13,7 +13,9 @@
 #include "common/stored.cl"
 
 #define CPU_SCHEDULE 1
-#define GPU_SCHEDULE 2  // and 3 is for tensor cores
+#define GPU_SCHEDULE 2
+#define TENSOR_SCHEDULE 3
+#define WARPGROUP_SCHEDULE 4
 
 // Row-major, with `columns` a whole number of vreals and of 16 bytes. If `gathered`, row r lies at order[r];
 // only the left operand may be. `depth_is_rows` says which index is k, and must be a constant.
@@ -51,5 +53,14 @@ INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.colum
 #elif SCHEDULE == GPU_SCHEDULE
 #include "gemm/product_gpu.cl"
 #else
+#include "gemm/stage_copies.cl"
+#if SCHEDULE == TENSOR_SCHEDULE
 #include "gemm/product_tensor.cl"
+#else
+#include "gemm/product_warpgroup.cl"
 #endif
+#endif
+
+// wgmma shuffles chunks by the bits of their addresses.
+#define TILE_SCRATCH(name) \
+    TILE_SPACE vreal name[TILE_SCRATCH_VECTORS] __attribute__((aligned(SCHEDULE == WARPGROUP_SCHEDULE ? 1024 : 128)))

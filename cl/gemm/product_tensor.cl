@@ -1,78 +1,11 @@
-// The product on NVIDIA's tensor cores. Asynchronous copies keep STAGES stages of TILE_K of the depth in
-// local memory, each operand as it lies in its matrix, in chunks of 16 bytes. A warp sums BLOCKS_M by
-// BLOCKS_N blocks.
+// The product on NVIDIA's tensor cores, by mma.sync. A warp sums BLOCKS_M by BLOCKS_N blocks.
 //
-// Tensor cores keep 11 bits of a float. So each float is split into a high and a low part, and three
-// products (all but low by low) give float32's accuracy. Tensor cores also round their sums towards zero,
-// which would add up along k, so each stage starts from 0 and is added to the sums outside them.
+// Floats are split into parts (see tensor.cl). Tensor cores round their sums towards zero, which would add up
+// along k, so each stage of floats starts from 0 and is added to the sums outside them.
 //
-// Defines: BLOCKS_M, BLOCKS_N, STAGES. A vreal is a quad.
+// Defines: BLOCKS_M, BLOCKS_N, and those of stage_copies.cl.
 
-#include "common/tensor.cl"
-
-#define TILE_SPACE __local
-#define RESULT_STRIDE (TILE_VECTORS + 2)
 #define WARPS_M (TILE_M / 16 / BLOCKS_M)
-#define CHUNK (HALF ? 8 : 4)
-#define STEP (2 * CHUNK)
-
-// A stage of an operand is lines of this many chunks.
-#define ACROSS(depth_is_rows, side) (((depth_is_rows) ? (side) : TILE_K) / CHUNK)
-#define STAGE_CHUNKS(side) ((side) * TILE_K / CHUNK)
-#define B_AT STAGE_CHUNKS(TILE_M)
-#define BOTH_CHUNKS (B_AT + STAGE_CHUNKS(TILE_N))
-#define TILE_SCRATCH_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS)
-
-#define COPIES_EACH(side) ((side) * TILE_K / CHUNK / GROUP_SIZE)
-#define MOST_COPIES COPIES_EACH(LARGER(TILE_M, TILE_N))
-
-#define LINES_APART(matrix, side) (GROUP_SIZE / ACROSS(matrix.depth_is_rows, side))
-#define FOR_COPIES(i, side) FOR_UP_TO(i, COPIES_EACH(side), MOST_COPIES)
-
-// Chunks are shuffled within a line, so that the lines that a warp reads at once lie in different banks.
-INLINE uint place_of_chunk(Matrix matrix, int side, uint line, uint chunk) {
-    const uint across = ACROSS(matrix.depth_is_rows, side);
-    const uint shuffle = matrix.depth_is_rows && !HALF ? line % 4 * 2 : across >= 8 ? line % 8 : line / 2 % 4;
-    return line * across + (chunk ^ shuffle);
-}
-
-// An item copies the same chunk of every few lines. Offsets count chunks, which keeps them to one register.
-typedef struct {
-    int line, column, place;
-    uint offsets[MOST_COPIES];
-} Copier;
-
-INLINE Copier copier_for(Matrix matrix, int side, int corner) {
-    const uint across = ACROSS(matrix.depth_is_rows, side), line = ITEM / across, chunk = ITEM % across;
-    Copier own = {line, chunk * CHUNK, place_of_chunk(matrix, side, line, chunk)};
-    if (matrix.depth_is_rows) own.column += corner;
-    else own.line += corner;
-    // Gathered rows are looked up once, unless they run along k.
-    FOR_COPIES(i, side)
-        own.offsets[i] =
-            place_of_row(matrix, own.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
-    return own;
-}
-
-INLINE void start_stage(__local uint4 *stage, const Copier *own, Matrix matrix, bool right, int k, int end_k) {
-    const int side = right ? TILE_N : TILE_M, apart = LINES_APART(matrix, side);
-    const int line = own->line + (matrix.depth_is_rows ? k : 0), column = own->column + (matrix.depth_is_rows ? 0 : k);
-    const int lines_left = column >= (matrix.depth_is_rows ? matrix.columns : end_k) ? 0
-                         : (matrix.depth_is_rows ? end_k : matrix.rows) - line;
-    const uint row_chunks = matrix.columns / CHUNK;
-    __global const uint4 *first = (__global const uint4 *)(matrix.values + column);
-    uint offsets[MOST_COPIES];
-    if (!right && !matrix.depth_is_rows) {
-        FOR_COPIES(i, side) offsets[i] = own->offsets[i];
-    } else if (matrix.gathered) {
-        FOR_COPIES(i, side) offsets[i] = place_of_row(matrix, line + i * apart) * row_chunks;
-    } else {
-        FOR_COPIES(i, side) offsets[i] = (line + i * apart) * row_chunks;
-    }
-    stage += own->place;
-    FOR_COPIES(i, side)
-        start_copy(stage + i * GROUP_SIZE, first + offsets[i], i * apart < lines_left);
-}
 
 // The byte of its stage at which a lane starts to read an operand's blocks, from row (or column) `first` on.
 INLINE uint lane_place(Matrix matrix, bool right, int first) {
@@ -94,7 +27,6 @@ INLINE Block block_of(__local const uint4 *stage, uint own, Matrix matrix, bool 
     return right ? block.xzyw : block;
 }
 
-#define FOR_BLOCKS(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define FOR_BOTH(i, j) FOR_BLOCKS(j, BLOCKS_N) FOR_BLOCKS(i, BLOCKS_M)
 
 #if HALF
@@ -108,25 +40,12 @@ INLINE void add_step(Sums sums[][BLOCKS_M][BLOCKS_N], const Block *left, const B
 INLINE float4 add_along_k(float4 sums, Block block) { return add_half_product(sums, block.xzyw, (uint2)HALF_ONES); }
 INLINE float whole_row(float sum) { return sum; }
 #else
-typedef struct {
-    Block high, low;
-} Parts;
-
-INLINE Parts parts_of(Block block) {
-    const Block high = (block + 0x1000u) & 0xffffe000u;
-    return (Parts){high, as_uint4(as_float4(block) - as_float4(high))};
-}
-
-INLINE Sums add_parts(Sums sums, Block a, Block b) {
-    return (Sums)(add_tf32_product(sums.lo, a, b.xy), add_tf32_product(sums.hi, a, b.zw));
-}
-
 // A warp with one block has too few independent sums to hide their latency, so it keeps the three terms apart.
 #define FRESH_SETS (BLOCKS_M * BLOCKS_N == 1 ? 3 : 1)
 
 INLINE void add_step(Sums sums[][BLOCKS_M][BLOCKS_N], const Block *left, const Block *right) {
     FOR_BLOCKS(term, 3) FOR_BOTH(i, j) {
-        const Parts a = parts_of(left[i]), b = parts_of(right[j]);
+        const Parts a = cut_parts_of(left[i]), b = parts_of(right[j]);
         const int set = 1 + term % FRESH_SETS;
         sums[set][i][j] = add_parts(sums[set][i][j], term == 0 ? a.low : a.high, term == 1 ? b.low : b.high);
     }
@@ -157,10 +76,6 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
     FOR_BOTH(i, j) sums[0][i][j] = 0;
     FOR_BLOCKS(j, BLOCKS_N) column_sums[j] = 0;
 
-#define START_STAGE(place, k)                                                                \
-    start_stage(stages + (place) * BOTH_CHUNKS, &copier_a, a, false, k, tile.end_k);         \
-    start_stage(stages + (place) * BOTH_CHUNKS + B_AT, &copier_b, b, true, k, tile.end_k);   \
-    end_batch_of_copies()
 #define LOAD_STEP(step)                                                                      \
     FOR_BLOCKS(i, BLOCKS_M) left[(step) % 2][i] = block_of(stage, own_a, a, false, i, step);        \
     FOR_BLOCKS(j, BLOCKS_N) right[(step) % 2][j] = block_of(stage + B_AT, own_b, b, true, j, step)

@@ -11,7 +11,7 @@
 
 GROUP_KERNEL tiled_product(const int count, const int rows, const int depth, const int vectors, __global const real *a,
                            __global const real *b, __global real *c) {
-    TILE_SPACE vreal scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    TILE_SCRATCH(scratch);
     const int across = CEIL_DIV(vectors, TILE_VECTORS), down = CEIL_DIV(rows, TILE_M), group = get_group_id(0);
     const int matrix = group / across / down, columns = vectors * VECTOR;
     const Tile tile = {group / across % down * TILE_M, group % across * TILE_N, 0, depth};

@@ -117,7 +117,7 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
 
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
                      const int first_stage, const int end_stage, const int spread) {
-    TILE_SPACE vreal tile_scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    TILE_SCRATCH(tile_scratch);
     __local real local_scratch[GROUP_SIZE];
     BEGIN_LAYERED();
     const int first_row = get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
@@ -148,8 +148,9 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
             loss = group_sum(loss, local_scratch);
             if (ITEM == 0) losses[GROUP_SLOT] = loss;
 #if HALF
-            // A maximum is the same in any order. Most items see at once that they cannot raise it.
-            if (as_uint(largest) > *largest_delta) atomic_max(largest_delta, as_uint(largest));
+            // A maximum is the same in any order. Items that all reach for one address would have to queue.
+            largest = group_max(largest, local_scratch);
+            if (ITEM == 0) atomic_max(largest_delta, as_uint(largest));
 #endif
         } else {
             work_on_rows(stage, scratch, first_row, rows, stage.step == ROUND_SCALED ? DELTA_SCALE : 1);

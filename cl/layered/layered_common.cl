@@ -8,7 +8,7 @@
 #define LAYERED_ARGUMENTS                                                                                 \
     PASS_ARGUMENTS(stored, real, restrict), const int packed_size, const int capacity,                    \
     const int scratch_columns,                                                                            \
-    __global stored *all_scratch, __global const stored *matrices, volatile __global uint *largest_delta
+    __global stored *all_scratch, __global const stored *matrices, __global uint *largest_delta
 
 typedef struct {
     __global stored *values;

@@ -16,7 +16,7 @@ typedef struct {
 #define TILES_OF(layer) (CEIL_DIV(layer.inputs, TILE_M) * CEIL_DIV(layer.outputs, TILE_N))
 
 GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, const int parts) {
-    TILE_SPACE vreal tile_scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    TILE_SCRATCH(tile_scratch);
     BEGIN_LAYERED();
     const int tiles = get_num_groups(0) / parts, part = get_group_id(0) / tiles;
     int index = get_group_id(0) % tiles;

@@ -12,7 +12,7 @@ typedef struct {
 GROUP_KERNEL curvature_products(const int patch_count, __global const Patch *patches, const int depth,
                                 const int capacity, __global const real *factor_rows, const int size,
                                 __global real *results) {
-    TILE_SPACE vreal scratch[TILE_SCRATCH_VECTORS] __attribute__((aligned(128)));
+    TILE_SCRATCH(scratch);
     const int parts = get_num_groups(0) / patch_count, part = get_group_id(0) / patch_count;
     const Patch patch = patches[get_group_id(0) - part * patch_count];
     const int share = CEIL_DIV(CEIL_DIV(depth, parts), 16) * 16, start = min(part * share, depth);

@@ -35,12 +35,16 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
 
     vreal next_penalty = 0;
     FOR_EACH_BLOCK(block) {
-        const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
         const int i = block + ITEM;
-        if ((moves || saves) && ITEM < LANES_PER_SLICE && i < vectors) {
-            const vreal role = roles_as_reals(roles[i]), weight = weights[i];
-            vreal own_state[RULE_STATES + 1];  // C has no empty arrays
+        const bool works = (moves || saves) && ITEM < LANES_PER_SLICE && i < vectors;
+        // These arrive while the parts do.
+        vreal role = 0, weight = 0, own_state[RULE_STATES + 1] = {0};  // C has no empty arrays
+        if (works) {
+            role = roles_as_reals(roles[i]), weight = weights[i];
             for (int s = 0; s < RULE_STATES; s++) own_state[s] = state[s * (size_t)vectors + i];
+        }
+        const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
+        if (works) {
             if (saves) {
                 saved[i] = weight;
                 for (int s = 0; s < RULE_STATES; s++) saved[(s + 2) * (size_t)vectors + i] = own_state[s];

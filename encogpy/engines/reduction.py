@@ -11,6 +11,9 @@ from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
 from encogpy.runtime.reals import vector_width
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
+# A GPU's items take large networks' weights in quads, which keeps more of them on their way from memory.
+_LEAST_IN_QUADS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -27,6 +30,8 @@ class Reduction:
         self._queue, self._real, self._packed_size, self._members = queue, real, packed_size, members
         self._on_cpu = queue.device.kind == "cpu"
         self.vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
+        if not self._on_cpu and packed_size >= _LEAST_IN_QUADS and members * packed_size >= 4 * _LEAST_IN_QUADS:
+            self.vector = 4
         self.group_size = 1 if self._on_cpu else power_of_two_within(min(queue.limits.group_size, largest_group, 256))
         self.vectors = packed_size // self.vector
         self._losses = self._gradients = queue.allocate(0, real)

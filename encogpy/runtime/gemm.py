@@ -10,7 +10,7 @@ from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import vector_width
 from encogpy.support.rounding import ceil_div, round_up
 
-_CPU_SCHEDULE, _GPU_SCHEDULE, _TENSOR_SCHEDULE = 1, 2, 3
+_CPU_SCHEDULE, _GPU_SCHEDULE, _TENSOR_SCHEDULE, _WARPGROUP_SCHEDULE = 1, 2, 3, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +128,14 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
             piece = (16 * blocks_m, 16 * blocks_n)
             offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 2000, 150))
     return offered
+
+
+def warpgroup_tiles(limits: Limits) -> list[Tiles]:
+    """For halves. They need `soundness.require_warpgroups`. Tiles twice as large were no faster on an H100."""
+    defines = {"SCHEDULE": _WARPGROUP_SCHEDULE, "BLOCKS_M": 2, "STAGES": 3}
+    return [Tiles(128, 128, 64, 128, 4, defines, (128, 128), 1400, 0.25, 2, 2000, 50)] * (
+        limits.nvidia_capability == 90
+    )
 
 
 def cheapest(offered: list[Tiles], limits: Limits, rows: int, columns: int, depth: int, products: int = 1) -> Tiles:

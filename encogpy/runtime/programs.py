@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from encogpy.runtime.devices import Device, handle_of
-from encogpy.runtime.driver import POCL, cache_home, caches_are_off, opencl
+from encogpy.runtime.driver import NVIDIA, POCL, cache_home, caches_are_off, opencl
 from encogpy.runtime.failures import translated
 
 Defines: TypeAlias = Mapping[str, int | str]
@@ -22,8 +22,10 @@ Files: TypeAlias = str | tuple[str, ...]
 
 # -w: PoCL's harmless warnings would reach the user's terminal.
 _OPTIONS = ["-w"]
-_PLATFORMS_WITH_OWN_CACHE = (POCL, "NVIDIA CUDA", "Oclgrind")
+_PLATFORMS_WITH_OWN_CACHE = (POCL, NVIDIA, "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+# The twin is in cl/gemm/product_warpgroup.cl.
+_HIDDEN = b"/* sm_90a */ // "
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Warning filters and pyopencl's generated code are the whole process's, so one thread at a time may change them.
 _building = threading.Lock()
@@ -117,9 +119,16 @@ def _build(device: Device, source: str, file: Path | None) -> Any:
             with suppress(cl.Error):
                 return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)
         program = cl.Program(context, source).build(_OPTIONS, cache_dir=False)
+        if device.platform == NVIDIA and _HIDDEN in (ptx := program.binaries[0]):
+            program = cl.Program(context, [handle_of(device)], [_for_hopper(ptx)]).build(_OPTIONS)
         if file:
             _store_binary(file, program.binaries[0])
         return program
+
+
+def _for_hopper(ptx: bytes) -> bytes:
+    """NVIDIA's binaries are assembly text. No option makes its compiler target sm_90a, but its loader takes that."""
+    return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx).replace(_HIDDEN, b"")
 
 
 def _cache_file(device: Device, source: str) -> Path:

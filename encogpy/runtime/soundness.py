@@ -1,4 +1,4 @@
-"""A driver that we have not tested must first show that it runs a kernel to its end."""
+"""Trial launches with known answers, for what we cannot take a driver's word on."""
 
 import functools
 
@@ -7,9 +7,12 @@ import numpy as np
 from encogpy.errors import OpenCLError
 from encogpy.runtime.devices import Device
 from encogpy.runtime.driver import TESTED_PLATFORMS
+from encogpy.runtime.gemm import warpgroup_tiles
 from encogpy.runtime.queue import Queue
 
 _ROUNDS = 70_000
+# Deep enough for every stage of a product to be used twice.
+_TRIAL_SIDE = 512
 
 
 def require_sound(device: Device) -> None:
@@ -25,3 +28,27 @@ def _ends_loops(device: Device) -> bool:
     for index in range(_ROUNDS):
         expected = (expected * 69069 + index) % 2**32
     return int(queue.read(result)[0]) == expected
+
+
+def require_warpgroups(device: Device) -> None:
+    """`wgmma` rests on an edit of the driver's assembly, which a later driver may refuse or undo."""
+    if not _multiplies_by_warpgroups(device):
+        raise OpenCLError(f"The driver of {device} does not run wgmma.")
+
+
+@functools.cache
+def _multiplies_by_warpgroups(device: Device) -> bool:
+    queue = Queue(device)
+    tiles = warpgroup_tiles(queue.limits)[0]
+    # The sums of small whole numbers are exact.
+    square = np.random.default_rng(0).integers(-4, 5, (_TRIAL_SIDE, _TRIAL_SIDE)).astype(np.float32)
+    pairs = (square, square), (square, square.T), (square.T, square)
+    expected = np.ravel([left[: tiles.m] @ right[:, : tiles.n] for left, right in pairs])
+    values, results = queue.upload(square.astype(np.float16)), queue.allocate(len(expected), np.float32)
+    defines, memory = {"DOUBLE": False, "HALF": True, **tiles.defines}, queue.limits.hidden_local_memory
+    try:
+        kernel = queue.kernel("gemm/product_trial.cl", "product_trial", defines, tiles.group_size, memory)
+        queue.run([kernel.launch(1, 1, _TRIAL_SIDE, values, results)])
+        return np.array_equal(queue.read(results), expected)
+    except OpenCLError:
+        return False

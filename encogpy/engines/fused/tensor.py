@@ -10,14 +10,23 @@ from numpy.typing import NDArray
 from encogpy.engines.data.rows import UPLOAD_ROWS
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
-from encogpy.engines.fused.tensor_tiling import TensorTiling, block_counts, blocks, tile
+from encogpy.engines.fused.tensor_tiling import GroupShape, TensorTiling, block_counts, blocks, tile
 from encogpy.engines.opencl import require_tensor_cores, takes_half
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.runtime.devices import Device, limits_of
+from encogpy.support.arrays import Integers
+from encogpy.support.rounding import ceil_div
 
-# Warps in a group, slabs for each, and groups on a compute unit: fastest first, for many rows.
-_GROUP_SHAPES = ((4, 2, 3), (4, 1, 3), (4, 1, 2), (8, 1, 1), (6, 1, 1), (4, 1, 1))
+# In half and in float32: fastest first, for many rows.
+_GROUP_SHAPES = {
+    True: ((4, 2, 3), (4, 1, 3), (4, 1, 2), (8, 1, 1), (6, 1, 1), (4, 1, 1)),
+    False: ((4, 1, 3), (4, 1, 3, True), (4, 1, 2), (4, 1, 2, True), (8, 1, 1), (8, 1, 1, True), (4, 1, 1, True)),
+}
+# What a compute unit takes for a product of two blocks of floats, and for a slab besides; and what a launch takes.
+_PRODUCT_CYCLES, _SLAB_CYCLES, _LAUNCH_CYCLES = 35, 100, 15_000
+# The twin is in cl/fused/tensor_operands.cl.
+_IN_PAIRS = {"tanh": 1, "relu": 2}
 
 
 class FusedTensorEngine(SingleKernelEngine):
@@ -28,50 +37,67 @@ class FusedTensorEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         require_tensor_cores(device, job)
-        if not takes_half(job):
-            raise Declined("runs only in half precision, on inputs within its range")
-        limits = limits_of(device)
-        for warps, slabs, groups in _GROUP_SHAPES:
-            has_rows = slabs == 1 or job.members * job.rows >= 16 * warps * slabs * groups * limits.compute_units
-            if has_rows and (fitted := tile(job.topology, warps, slabs, groups, limits.hidden_local_memory)):
-                yield Variant(partial(cls, device, job, fitted))
+        limits, half = limits_of(device), takes_half(job)
+        for shape in (GroupShape(*own) for own in _GROUP_SHAPES[half]):
+            card_rows = 16 * shape.warps * shape.slabs * shape.groups_per_unit * limits.compute_units
+            has_rows = shape.slabs == 1 or job.members * job.rows >= card_rows
+            if has_rows and (fitted := tile(job.topology, shape, half, limits.hidden_local_memory)):
+                yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits.compute_units))
                 return
         raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
 
     def __init__(self, device: Device, job: Job, fitted: TensorTiling) -> None:
-        topology = job.topology
-        weight_blocks, bias_blocks, slab_blocks = block_counts(topology)
-        fields, places, shares = [], [], fitted.sharing.layers
-        weights = biases = source = 0
-        place = 2 * blocks(topology.sizes[0])
-        for index, (layer, patches) in enumerate(zip(topology.layers, shares, strict=True)):
+        topology, shape, half = job.topology, fitted.shape, fitted.half
+        (weight_blocks, bias_blocks), x_width = block_counts(topology), 16 * blocks(topology.sizes[0])
+        fields, places, weights, biases = [], [], 0, 0
+        for index, (layer, tiled) in enumerate(zip(topology.layers, fitted.layers, strict=True)):
             down, across = blocks(layer.outputs), blocks(layer.inputs)
             j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
-            quarter = j // 8 % 2 + k // 8 % 2 * 2
-            in_block = (weights + j // 16 * across + k // 16) * 256 + quarter * 64 + j % 8 * 8 + k % 8
+            in_block = (weights + j // 16 * across + k // 16) * 256 + _place_in_block(j % 16, k % 16, half, index == 0)
             as_bias = weight_blocks * 256 + (biases + j // 16) * 16 + j % 8 // 2 * 4 + j // 8 % 2 * 2 + j % 2
             places.append(np.where(k < layer.inputs, in_block, as_bias))
-            fields.append({"index": index, "weights": weights, "biases": biases, **patches})
-            fields[-1].update({"from": source, "deltas": place, "to": place + down})
+            fields.append({"index": index, "weights": weights, "biases": biases, **tiled})
+            fields[-1]["in_pairs"] = _IN_PAIRS.get(layer.activation.name, 0)
             weights, biases = weights + down * across, biases + down
-            source, place = place + down, place + 2 * down
+        if not half:
+            fields[0]["inputs"] = x_width  # The kernel finds the columns of x all over a block.
 
         packing = Packing(topology, places, weight_blocks * 256 + bias_blocks * 16)
-        super().__init__(device, job, packing, half=True, x_width=16 * blocks(topology.sizes[0]), arrange=_arranged)
+        super().__init__(device, job, packing, half=half, x_width=x_width, arrange=_arranged if half else None)
         limits, copies = self.queue.limits, job.workspace // (packing.size * self.real.itemsize)
-        self._tile_rows = 16 * fitted.warps * fitted.slabs
-        self._most_groups = max(1, min(limits.compute_units * fitted.groups_per_unit, copies) // job.members)
+        self._tile_rows = 16 * shape.warps * shape.slabs
+        self._most_groups = max(1, min(limits.compute_units * shape.groups_per_unit, copies) // job.members)
         defines = {
-            **{"HALF": 1, "VECTOR": 1},
-            **{"SLABS": fitted.slabs, "LOCAL_ROWS": fitted.local_bytes // 16},
+            **{"HALF": half, "VECTOR": 1, "IN_TURN": shape.in_turn},
+            **{"SLABS": shape.slabs, "LOCAL_CHUNKS": fitted.local_bytes // 16},
             **{"PACKED_SIZE": packing.size, "WEIGHT_BLOCKS": weight_blocks, "BIAS_BLOCKS": bias_blocks},
-            **{"SLAB_BLOCKS": slab_blocks, "HELD_BLOCKS": max(fitted.sharing.held), "LAYER_COUNT": len(fields)},
+            **{"SLAB_BLOCKS": fitted.slab_blocks, "HELD_BLOCKS": fitted.held_blocks, "LAYER_COUNT": len(fields)},
             "MOST_BLOCKS": max(map(blocks, topology.sizes)),
-            "MOST_PATCH": max(max(share["patch_outputs"], share["patch_inputs"]) for share in shares),
-            "MOST_SPLITS": max(share["splits"] for share in shares),
+            "MOST_PATCH": max(max(own["patch_outputs"], own["patch_inputs"]) for own in fields),
+            "MOST_SPLITS": max(own["splits"] for own in fields),
             **shape_defines(job, fields),
         }
-        self._build("fused/fused_tensor.cl", defines, 32 * fitted.warps, limits.hidden_local_memory)
+        self._build("fused/fused_tensor.cl", defines, 32 * shape.warps, limits.hidden_local_memory)
+
+
+def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
+    """As measured on an H100. In half precision no other engine that fits is faster."""
+    if fitted.half:
+        return 0
+    shape, sizes = fitted.shape, list(map(blocks, job.topology.sizes))
+    products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
+    tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
+    # With fewer than eight warps, a unit has nothing to do while they wait.
+    crowding = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
+    passing = tiles_per_unit * shape.warps * shape.slabs * (_PRODUCT_CYCLES * products + _SLAB_CYCLES) * crowding
+    return 2 * _LAUNCH_CYCLES + passing + job.topology.weight_count
+
+
+def _place_in_block(row: Integers, column: Integers, half: bool, reads_x: bool) -> Integers:
+    """The twin is cl/fused/tensor_operands.cl."""
+    if half:
+        return (row // 8 + column // 8 * 2) * 64 + row % 8 * 8 + column % 8
+    return (16 * row + (column if reads_x else column % 8 * 2 + column // 8)) ^ (row // 2 % 4 * 8)
 
 
 def _arranged(x: NDArray[Any]) -> NDArray[Any]:

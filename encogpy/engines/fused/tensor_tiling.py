@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
+from encogpy.model.activations import needs_sum
 from encogpy.model.topology import Layer, Topology
 from encogpy.support.rounding import ceil_div
 
-_BLOCK_BYTES = 512
 _MOST_PATCH = 8
+# While it is summed, a block of floats takes three sets of registers.
+_MOST_FLOAT_PATCH = 2
 # An item has 255 registers. The estimate below leaves this many for addresses and the like.
 _SPARE_REGISTERS = 36
 _SEARCH_WIDTH = 24
@@ -18,11 +21,29 @@ def blocks(width: int) -> int:
     return ceil_div(width, 16)
 
 
-def block_counts(topology: Topology) -> tuple[int, int, int]:
-    """The blocks of weights, of biases, and in a slab."""
-    sizes = list(map(blocks, topology.sizes))
+class GroupShape(NamedTuple):
+    warps: int
+    slabs: int
+    groups_per_unit: int
+    # Whether the gradient is summed layer by layer, which halves the local memory of a slab.
+    in_turn: bool = False
+
+
+def block_counts(topology: Topology) -> tuple[int, int]:
+    """The blocks of weights and of biases."""
     weights = sum(blocks(layer.inputs) * blocks(layer.outputs) for layer in topology.layers)
-    return weights, sum(sizes[1:]), 2 * sum(sizes) - sizes[-1]
+    return weights, sum(map(blocks, topology.sizes[1:]))
+
+
+def _slab_places(topology: Topology, in_turn: bool) -> tuple[list[dict[str, int]], int]:
+    """Where each layer's inputs, outputs and deltas lie in a slab, and its blocks in all."""
+    places, source, end = [], 0, 2 * blocks(topology.sizes[0])
+    for layer in topology.layers:
+        is_shared = layer is topology.layers[-1] or (in_turn and not needs_sum(layer.activation))
+        deltas = end + (not is_shared) * blocks(layer.outputs)
+        places.append({"from": source, "to": end, "deltas": deltas})
+        source, end = end, deltas + blocks(layer.outputs)
+    return places, end
 
 
 @dataclass(frozen=True)
@@ -37,16 +58,17 @@ class Sharing:
     # The blocks that all warps read for each slab.
     loads: int
 
-    @property
-    def cycles(self) -> float:
-        """Local memory serves a block in 4 cycles. The busiest warp keeps the others waiting."""
-        return 4 * self.loads + 4 * max(self.products)
+    def cycles(self, half: bool) -> float:
+        """Local memory serves a block of halves in 4 cycles. The busiest warp keeps the others waiting."""
+        return 4 * self.loads + 4 * max(self.products) if half else 8 * self.loads + 40 * max(self.products)
 
-    def extended(self, layer: Layer, tile_slabs: int) -> Iterator["Sharing"]:
+    def extended(self, layer: Layer, shape: GroupShape, half: bool) -> Iterator["Sharing"]:
         warps, down, across = len(self.held), blocks(layer.outputs), blocks(layer.inputs)
         for outputs, inputs in product(_even_cuts(down), _even_cuts(across)):
+            if not half and outputs * inputs > _MOST_FLOAT_PATCH:
+                continue
             count = ceil_div(down, outputs) * ceil_div(across, inputs)
-            for splits in (n for n in range(1, warps // count + 1) if tile_slabs % n == 0):
+            for splits in (n for n in range(1, warps // count + 1) if warps * shape.slabs % n == 0):
                 windows = ([(first + i) % warps for i in range(count * splits)] for first in range(warps))
                 taken = min(windows, key=lambda window: max((self.held[w], self.products[w]) for w in window))
                 start = max(self.held[warp] for warp in taken)
@@ -54,6 +76,8 @@ class Sharing:
                 for warp in taken:
                     held[warp] = start + outputs * inputs
                     products[warp] += outputs * (inputs + 1) / splits
+                if shape.in_turn:
+                    products = [max(products)] * warps
                 fields = {"patch_outputs": outputs, "patch_inputs": inputs, "splits": splits}
                 fields.update(held=start, first_warp=taken[0])
                 loads = self.loads + count * (outputs + inputs)
@@ -66,31 +90,36 @@ def _even_cuts(length: int) -> list[int]:
 
 @dataclass(frozen=True)
 class TensorTiling:
-    warps: int
-    slabs: int
-    groups_per_unit: int
+    shape: GroupShape
+    half: bool
     local_bytes: int
-    sharing: Sharing
+    slab_blocks: int
+    held_blocks: int
+    # For each layer, these fields of its struct in the kernel.
+    layers: tuple[dict[str, int], ...]
 
 
-def tile(topology: Topology, warps: int, slabs: int, groups_per_unit: int, local_memory: int) -> TensorTiling | None:
+def tile(topology: Topology, shape: GroupShape, half: bool, local_memory: int) -> TensorTiling | None:
     """Fit a network into this shape of group, with the fewest loads that the registers allow."""
-    weights, biases, slab = block_counts(topology)
-    # A patch at a layer's edge reads past the last slab.
-    working = (weights + warps * slabs * slab + _MOST_PATCH) * _BLOCK_BYTES + (biases + 1) * 64
-    local_bytes = max(working, weights * 2 * _BLOCK_BYTES + biases * 64)
+    (weights, biases), (places, slab) = block_counts(topology), _slab_places(topology, shape.in_turn)
+    warps, slabs, groups_per_unit, _ = shape
+    # A patch at a layer's edge reads past the last slab. At the end, the same memory holds the gradient.
+    working = (warps * slabs * slab + max(weights, _MOST_PATCH)) * (512 if half else 1024)
+    local_bytes = max(working, weights * 1024) + biases * 64
     if groups_per_unit * (local_bytes + 1152) > local_memory + 1024:
         return None
 
     sizes = list(map(blocks, topology.sizes))
-    in_flight = slabs * (12 * max(*sizes[1:], sizes[0] // 2) + 8 * sizes[-1]) + 4 * len(topology.layers)
+    widest = 12 * max(*sizes[1:], sizes[0] // 2) if half else 20 * max(sizes)
+    in_flight = slabs * (widest + 8 * sizes[-1]) + 4 * len(topology.layers) + (0 if half else 24)
     most_held = (min(255, 65536 // (32 * warps * groups_per_unit)) - in_flight - _SPARE_REGISTERS) // 8
     # A beam search, in which registers are priced ever higher until all the layers fit.
     for price in (0.1, 1, 100):
         beam = [Sharing((), (0,) * warps, (0.0,) * warps, 0)]
         for layer in topology.layers:
-            grown = (new for old in beam for new in old.extended(layer, warps * slabs) if max(new.held) <= most_held)
-            beam = sorted(grown, key=lambda sharing: sharing.cycles + price * sum(sharing.held))[:_SEARCH_WIDTH]
+            grown = (new for old in beam for new in old.extended(layer, shape, half) if max(new.held) <= most_held)
+            beam = sorted(grown, key=lambda sharing: sharing.cycles(half) + price * sum(sharing.held))[:_SEARCH_WIDTH]
         if beam:
-            return TensorTiling(warps, slabs, groups_per_unit, local_bytes, beam[0])
+            layers = tuple(place | patches for place, patches in zip(places, beam[0].layers, strict=True))
+            return TensorTiling(shape, half, local_bytes, slab, max(beam[0].held), layers)
     return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.model.features import Feature
 from encogpy.runtime.devices import Device, limits_of
-from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles
+from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warpgroup_tiles
 from encogpy.runtime.queue import Kernel, Launch
 from encogpy.runtime.reals import real_type
+from encogpy.runtime.soundness import require_warpgroups
 from encogpy.support.rounding import ceil_div, round_up
 
 _MAX_LAYERS = 256
@@ -57,9 +59,8 @@ class LayeredEngine(OpenCLEngine):
             functions = function_defines(job, job.topology.activations) if file == "layered/layered.cl" else {}
             return queue.kernel(file, name, {**defines, **functions}, tiles.group_size, local_memory)
 
-        self._kernels = {
-            tiles: build("layered/layered.cl", "layered", tiles) for tiles in {run.tiles for run in plan.runs}
-        }
+        # With a kernel of its own, a launch finds its arguments still set.
+        self._kernels = [build("layered/layered.cl", "layered", run.tiles) for run in plan.runs]
         # Half's own rounding is far above what a long float32 sum adds.
         segment = 1 << 14 if half else 2048 if device.kind == "cpu" else 1024
         self._gradient = build("layered/layered_gradient.cl", "layered_gradient", plan.gradient_tiles, SEGMENT=segment)
@@ -89,11 +90,11 @@ class LayeredEngine(OpenCLEngine):
         )
 
         launches = list(self._prelude)
-        for run in plan.runs:
+        for run, kernel in zip(plan.runs, self._kernels, strict=True):
             if run.first < end:
                 groups = ceil_div(work.count, run.tiles.m) * run.spread
                 arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread)
-                launches.append(self._kernels[run.tiles].launch(groups, self.job.members, *arguments))
+                launches.append(kernel.launch(groups, self.job.members, *arguments))
         if learns:
             launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
         return launches, sums
@@ -108,8 +109,18 @@ class LayeredTensorEngine(LayeredEngine):
         _require_plannable(job)
         require_tensor_cores(device, job)
         limits, half = limits_of(device), takes_half(job)
-        if tiles := tensor_tiles(limits, half):
-            yield cls._variant(device, job, LaunchPlan(device, job, tiles, half), limits.hidden_local_memory)
+        tiles, memory = tensor_tiles(limits, half), limits.hidden_local_memory
+        if half and (bolder := warpgroup_tiles(limits)):
+            plan = LaunchPlan(device, job, [*tiles, *bolder], half)
+            if plan.tiles.intersection(bolder):
+                yield Variant(partial(cls._on_warpgroups, device, job, plan, memory), plan.cycles)
+        if tiles:
+            yield cls._variant(device, job, LaunchPlan(device, job, tiles, half), memory)
+
+    @classmethod
+    def _on_warpgroups(cls, device: Device, job: Job, plan: LaunchPlan, local_memory: int) -> Self:
+        require_warpgroups(device)
+        return cls(device, job, plan, local_memory)
 
 
 def _require_plannable(job: Job) -> None:

@@ -62,6 +62,10 @@ class LaunchPlan:
         gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
         self.cycles = chunks * (stage_cycles + gradient_cycles)
 
+    @property
+    def tiles(self) -> set[Tiles]:
+        return {self.gradient_tiles, *(run.tiles for run in self.runs)}
+
     def gradient_launch(self, rows: int) -> tuple[int, int]:
         """Return the groups that sum the gradient of these rows, and the parts into which they cut them."""
         parts = self._cut_rows(self.gradient_tiles, rows)[1]

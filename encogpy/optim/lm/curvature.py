@@ -83,7 +83,7 @@ class _DeviceCurvature:
         workspace = min(_WORKSPACE_BYTES, largest) // real.itemsize
         fitting_rows = min(_FACTOR_BYTES[on_cpu], largest) // (len(plan.factors) * real.itemsize)
         scratch_per_row = plan.neurons * (topology.sizes[-1] + 1)
-        vector = self._reduction.vector
+        vector = self._reduction.vector if on_cpu else 1
         tile_rows = max(16, power_of_two_within(min(8 * vector if on_cpu else 32, workspace // scratch_per_row)))
         self._tile_rows, units = tile_rows, limits.compute_units
         self._most_groups = max(1, min(4 * units, workspace // (scratch_per_row * tile_rows)))
