@@ -128,13 +128,14 @@ def check_case(case, place, precision="float32"):
     if "epoch" in place.get("engine", "") and "softmax" in case.hidden:
         with pytest.raises(eg.OptionError, match="does not support a hidden softmax layer"):
             eg.Trainer(*case.build(), **place)
-        return
+        return None
     slices = [(0, None), *([(3, case.rows - 5)] if case.rows > 10 else [])]
     builds = (case.build(seed, precision) for seed in range(20))
     net, data = next(built for built in builds if precision != "half" or not rows_cancel(*built, case.loss, slices))
     trainer = assert_matches_float64(net, data, place, loss=case.loss, precision=precision, slices=slices)
     assert trainer.precision == precision
     assert_close(outputs_of(trainer, data.x), net.predict(data.x), TOLERANCES[precision])
+    return trainer
 
 
 def regression(rows=60, seed=0):

@@ -52,6 +52,8 @@ HALF = [_place(device.id, engine) for device in TENSOR_DEVICES for engine in ("f
 on_half_engines = pytest.mark.parametrize(
     "place", HALF or [pytest.param({}, marks=pytest.mark.skip(reason="needs NVIDIA's tensor cores"))]
 )
+# fused_tensor declines wide networks.
+on_narrow_engines = pytest.mark.parametrize("place", [*OPENCL, *(p for p in HALF if "fused" in p.id)])
 on_opencl_engines = pytest.mark.parametrize("place", OPENCL)
 on_all_engines = pytest.mark.parametrize("place", [NUMPY, *OPENCL])
 on_opencl_devices = pytest.mark.parametrize("place", DEVICES)

@@ -20,6 +20,7 @@ from places import (
     needs_pocl,
     on_every_opencl_device,
     on_layered_engines,
+    on_narrow_engines,
     on_opencl_engines,
 )
 
@@ -102,7 +103,7 @@ def test_cpu_kernels_for_other_processors(native_width, precision, monkeypatch):
     check_case(Case((541, 275, 267, 3), rows=1061), {"device": "cpu", "engine": "layered"}, precision)
 
 
-@on_opencl_engines
+@on_narrow_engines
 def test_rounding_does_not_grow_with_the_rows(place):
     """Equal rows are the worst case: every addition rounds the same way."""
     net, _ = regression()
@@ -114,7 +115,7 @@ def test_rounding_does_not_grow_with_the_rows(place):
 
 
 @pytest.mark.simulated
-@on_opencl_engines
+@on_narrow_engines
 def test_pass_in_several_launches(place, monkeypatch):
     monkeypatch.setattr(opencl.OpenCLEngine, "_chunk_rows", 11)
     net, data = regression()
@@ -126,7 +127,24 @@ def test_pass_in_several_launches(place, monkeypatch):
     assert_close(eg.predict(net, data.x, **place), net.predict(data.x), 1e-5)
 
 
-@on_opencl_engines
+@on_narrow_engines
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_columns_and_targets_of_any_scale(scale, place):
+    """Each weight's gradient is judged on its own column's scale, where a small one cannot hide behind the others."""
+    net, data = Case((9, 20, 20, 3), "tanh", "linear", rows=700).build()
+    columns, first = np.geomspace(1e-10, 1e10, 9), slice(net.weight_index[-2], None)
+    units = np.ones_like(net.weights)
+    units[first].reshape(20, 10)[:, :9] = columns
+    net.weights /= units
+    net.weights[: net.weight_index[1]] *= scale
+    units[: net.weight_index[1]] = 1 / scale
+    data = eg.Dataset(data.x * columns, data.y * scale)
+    (loss, gradient), exact = (eg.Trainer(net, data, **own).evaluate() for own in (place, {"device": "numpy"}))
+    assert_close(loss, exact[0], 1e-5)
+    assert_close(gradient / units, exact[1] / units, 1e-5)
+
+
+@on_narrow_engines
 def test_confident_answers_keep_their_gradient(place):
     for output, y, weights in (("softmax", [0], [20, 0, 0, 0]), ("sigmoid", [[1, 0]], [20, 0, -21, 0])):
         net = eg.FlatNetwork([1, 2], output=output, weights=weights)
@@ -136,7 +154,7 @@ def test_confident_answers_keep_their_gradient(place):
         assert_close(gradient, exact[1], 1e-5)
 
 
-@on_opencl_engines
+@on_narrow_engines
 def test_tanh_over_its_range(place):
     sums = np.concatenate([np.linspace(-12, 12, 4001), np.geomspace(1e-30, 1e30, 500)]).astype(np.float32)
     outputs = eg.predict(eg.FlatNetwork([1, 1], output="tanh", weights=[1, 0]), sums, **place)[:, 0]
@@ -144,7 +162,7 @@ def test_tanh_over_its_range(place):
     assert np.abs(outputs).max() <= 1
 
 
-@on_opencl_engines
+@on_narrow_engines
 def test_same_bits_every_time(place):
     runs = []
     for _ in range(2):
@@ -153,7 +171,7 @@ def test_same_bits_every_time(place):
     assert_array_equal(*runs)
 
 
-@on_opencl_engines
+@on_narrow_engines
 def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
     net, data = regression()
     y, weights = data.y.copy(), np.ones(len(data))
@@ -207,7 +225,7 @@ def test_auto_goes_layer_by_layer_on_a_wide_network(device):
 
 
 @on_layered_engines
-@pytest.mark.parametrize("shape", swept(range(5), 2))
+@pytest.mark.parametrize("shape", swept(range(6), 2))
 def test_every_shape_of_tile(shape, place, monkeypatch):
     def with_one_shape(device, job, offered, half=False):
         plan, tiles = LaunchPlan(device, job, offered, half), offered[shape % len(offered)]

@@ -1,5 +1,6 @@
 """NVIDIA's kernels, planned for an H100 and compiled by clang: a check that needs no GPU, and runs nothing."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -62,6 +63,7 @@ def gpu(monkeypatch):
     ("engine", "precision", "kernel", "instruction"),
     [
         ("fused_tensor", "half", "fused_tensor", "mma.sync"),
+        ("fused_tensor", "float32", "fused_tensor", "tf32"),
         ("layered_tensor", "half", "layered_gradient", "f16.f16"),
         ("layered_tensor", "float32", "layered", "tf32"),
         ("fused_gpu", "float32", "resident", "membar.gl"),
@@ -72,6 +74,18 @@ def test_training_kernels_compile(engine, precision, kernel, instruction, gpu):
     net, data = Case((21, 16, 3), "silu", "softmax", rows=3600).build()
     eg.Trainer(net, data, device=gpu[0], engine=engine, precision=precision)
     assert instruction in gpu[1][kernel]
+
+
+def test_wgmma_is_passed_over_after_a_wrong_trial_and_the_edit_uncovers_it(gpu):
+    """Nothing runs here, so the trial's answer is wrong."""
+    net, data = Case((256, 256, 3), rows=20_000).build()
+    eg.Trainer(net, data, device=gpu[0], engine="layered_tensor", precision="half")
+    assert "wgmma" not in gpu[1]["layered"] + gpu[1]["layered_gradient"]
+    ptx = gpu[1]["product_trial"].replace("sm_80", "sm_90").encode()
+    instruction = re.compile(rb"^\s*wgmma", re.MULTILINE)
+    assert not instruction.search(ptx)
+    assert len(instruction.findall(edited := programs._for_hopper(ptx))) == ptx.count(b"wgmma") > 0
+    assert b".target sm_90a" in edited
 
 
 @pytest.mark.parametrize(("dimensions", "kernel"), [(16, "assign_tensor"), (300, "assign_product")])
