@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from encogpy.cli import main
-from encogpy.engines import ready
+from encogpy.engines import ready, tuned
 
 # Without it, scikit-learn skips one of its checks.
 os.environ["SCIPY_ARRAY_API"] = "1"
@@ -80,6 +80,12 @@ def command(tmp_path, monkeypatch, capsys):
 def no_ready_engines():
     """One that an earlier test left would bypass what this one has patched."""
     ready._idle.clear()
+
+
+@pytest.fixture(autouse=True)
+def untuned(monkeypatch, tmp_path):
+    """What `encogpy tune` has found on this machine must not choose the tests' engines."""
+    monkeypatch.setattr(tuned, "cache_home", lambda: tmp_path / "cache")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -42,6 +42,8 @@ class Job:
     memory_budget: int = 1 << 62
     # The most items in a group that the kernels around the pass have turned out to allow.
     largest_group: int = 1 << 30
+    # See tuned.py. With None, the one that was found for such a job is taken.
+    setting: str | None = ""
 
     @property
     def workspace(self) -> int:
@@ -105,6 +107,11 @@ class Engine(ABC, Generic[Rows]):
     @abstractmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         """Yield the ways to run a job, best first. Raise Declined if there is none."""
+
+    @classmethod
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        """Ways to run a job that `variants` accepts, for `encogpy tune` to try: by name, the likeliest first."""
+        return {}
 
     def __init__(self, device: Device, job: Job) -> None:
         self.device = device

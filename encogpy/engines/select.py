@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.memory_budget import with_budget, with_smaller_budget
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
+from encogpy.engines.tuned import Sample, setting_for, setting_name, winners_on
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
@@ -105,7 +107,35 @@ def warn_of_shortage(failure: OpenCLError) -> None:
         warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
+def settings_of(kind: type[Engine[Any]], device: Device, job: Job) -> dict[str, list[Variant]]:
+    """An engine's own choice, and then its tilings. There are none if it declines the job."""
+    try:
+        own = {setting_name(device, kind.name): _variants(kind, device, job)}
+    except Declined:
+        return {}
+    return own | {setting_name(device, kind.name, name): [one] for name, one in kind.tilings(device, job).items()}
+
+
+def sample_of(device: Device, job: Job) -> Sample:
+    return Sample.of(job, next(iter(_auto_offers(device, replace(job, recorder=None)))))
+
+
 def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
+    if job.setting is None:
+        winners = winners_on(device) if name == "auto" and device != NUMPY else []
+        job = replace(job, setting=setting_for(sample_of(device, job), winners) if winners else "")
+    if job.setting and job.setting.endswith(device.name):
+        tuned = ENGINES.get(job.setting.partition(" ")[0])
+        # A setting of another device, or one that does not fit this job or its memory, leaves the default.
+        if tuned and name in ("auto", tuned.name) and (variants := settings_of(tuned, device, job).get(job.setting)):
+            with suppress(OpenCLError):
+                engine = first_working(variants, lambda variant: variant.make().tried_out())
+                pass_over(job.recorder, "the default engine", f"`encogpy tune` chose {job.setting}")
+                return engine
+    return _default_engine(device, name, replace(job, setting=""))
+
+
+def _default_engine(device: Device, name: str, job: Job) -> Engine[Any]:
     try:
         offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
     except Declined as reason:

@@ -32,6 +32,18 @@ class Tiles:
     start_cycles: float = 0
     stage_cycles: float = 0
 
+    def __str__(self) -> str:
+        return f"tiles of {self.m} by {self.n}{' by wgmma' * self.needs_warpgroups}"
+
+    @property
+    def needs_warpgroups(self) -> bool:
+        return self.extra_defines["SCHEDULE"] == _WARPGROUP_SCHEDULE
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether its left operand can be read across, for which tensor cores need 32 values in a line."""
+        return self.m >= min(32, self.n)
+
     @property
     def defines(self) -> Defines:
         sizes = {"TILE_M": self.m, "TILE_N": self.n, "TILE_K": self.k}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from encogpy.engines.tuned import pinned
 from encogpy.errors import OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
@@ -109,6 +110,8 @@ def fit(
     return fit_table(table, validation, settings, reading, placement, plot, verbose, progress)
 
 
+# A checkpoint holds one of its trainers, and those that follow must not depend on when the device was tuned.
+@pinned("")
 def fit_table(
     table: Any,
     validation: Any,

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.data.examples import Examples, as_member_weights
 from encogpy.engines.engine import Job
+from encogpy.engines.tuned import pinned, pinned_setting
 from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
@@ -93,6 +94,8 @@ class BaseTrainer:
                 recorder=self._recorder,
                 members=members,
                 ranks=ranks,
+                # Each node may have been tuned to something else.
+                setting=pinned_setting() if ranks.size == 1 else "",
                 is_batched=config.batch_count(examples.all_rows) > 1,
             )
             job = replace(job, dropout=config.dropout if len(topology.layers) > 1 else 0.0, seed=config.seed)
@@ -369,7 +372,8 @@ class BaseTrainer:
         checkpoint = resumption.checkpoint
         options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
         kind: Callable[..., Self] = cls
-        trainer = kind(resumption.model, resumption.data, **placement, **options)
+        with pinned(checkpoint.setting):
+            trainer = kind(resumption.model, resumption.data, **placement, **options)
         run = trainer._run
         run.best, run.stopping, run.examples.fingerprint = checkpoint.best, checkpoint.stopping, resumption.fingerprint
         run.restore(checkpoint.state)

@@ -51,6 +51,8 @@ class Recovery:
             placed.engine.name,
             placed.engine.precision,
         )
+        self.setting = placed.engine.job.setting or ""
+        self._job = replace(self._job, setting=self.setting)
         self.streams = isinstance(placed.rows, Stream)
         return placed
 

@@ -231,7 +231,13 @@ class Run:
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
         unfinished = (best, stopping, self.fit_settings, self.finished)
         checkpoint = Checkpoint(
-            self.config, state, examples.all_rows, member_weights, *unfinished, examples.fingerprint
+            self.config,
+            state,
+            examples.all_rows,
+            member_weights,
+            *unfinished,
+            examples.fingerprint,
+            self.recovery.setting,
         )
         with self.ranks.together():
             if self.ranks.rank == 0:

@@ -59,18 +59,18 @@ def time_engines(net: Model, data: Dataset, device: Device, precision: str, batc
     for engine in engines_for(device):
         try:
             running = trainer(engine.name)
-            yield Timing(device, engine.name, engine.name == chosen, running.precision, _iteration_seconds(running))
+            yield Timing(device, engine.name, engine.name == chosen, running.precision, iteration_seconds(running))
         except EncogError as error:
             yield Timing(device, engine.name, problem=str(error))
 
 
-def _iteration_seconds(trainer: EnsembleTrainer) -> float:
+def iteration_seconds(trainer: EnsembleTrainer, about: float = _SECONDS) -> float:
     trainer.iterate()
     count = 1
     while True:
         started = time.perf_counter()
         trainer.iterate(count)
         seconds = time.perf_counter() - started
-        if seconds >= _SECONDS / 3:
+        if seconds >= about / 3:
             return seconds / count
-        count = min(100 * count, round(count * _SECONDS / seconds))
+        count = min(100 * count, round(count * about / seconds))

@@ -43,5 +43,5 @@ def test_wgmma_is_used_only_where_its_trial_is_right(edit, works, device, monkey
     request.addfinalizer(forget)
     monkeypatch.setattr(programs, "_for_hopper", edit)
     trainer = check_case(Case((300, 520, 270, 5), rows=20_001), {"device": device, "engine": "layered_tensor"}, "half")
-    schedules = {tiles.extra_defines["SCHEDULE"] for tiles in trainer._recovery.optimizer.engine._plan.tiles}
-    assert (4 in schedules) == (works and limits_of(device).nvidia_capability == 90)
+    used = trainer._recovery.optimizer.engine._plan.tiles
+    assert any(tiles.needs_warpgroups for tiles in used) == (works and limits_of(device).nvidia_capability == 90)

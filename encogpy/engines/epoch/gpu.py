@@ -79,6 +79,13 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
         yield EpochShape(group_size, rows, block, near, target_quads, groups, local_memory, cycles)
 
 
+def _shapes_by_size(job: Job, limits: Limits) -> list[list[EpochShape]]:
+    """For each size of group, the boldest first."""
+    attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
+    attempts += [(limits.local_memory, size) for size in (256, 128, 64, 32)]
+    return [list(_shapes(job, limits, size, memory)) for memory, size in attempts if size <= limits.group_size]
+
+
 def _shares_launches(limits: Limits) -> bool:
     return limits.nvidia_capability >= 70
 
@@ -95,16 +102,23 @@ class EpochGpuEngine(OpenCLEngine):
             raise Declined("runs only on GPUs")
         if len(job.topology.layers) > MOST_LAYERS:
             raise Declined(f"takes at most {MOST_LAYERS} layers")
-        limits = limits_of(device)
-        attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
-        attempts += [(limits.local_memory, size) for size in (256, 128, 64, 32)]
-        offered = (_shapes(job, limits, size, memory) for memory, size in attempts if size <= limits.group_size)
+        offered = _shapes_by_size(job, limits_of(device))
         shapes = list(filter(None, (min(own, key=lambda shape: shape.cycles, default=None) for own in offered)))
         if not shapes:
             raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
         is_meant = job.is_batched and job.rows <= _MOST_BATCH_ROWS
         for shape in shapes:
             yield Variant(partial(cls, device, job, shape), shape.cycles if is_meant else math.inf)
+
+    @classmethod
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        shapes = chain.from_iterable(_shapes_by_size(job, limits_of(device))[:2])
+        return {
+            f"{own.rows} rows for {own.group_size} items, blocks of {own.block}": Variant(
+                partial(cls, device, job, own)
+            )
+            for own in sorted(shapes, key=lambda shape: shape.cycles)
+        }
 
     def __init__(self, device: Device, job: Job, shape: EpochShape) -> None:
         topology, real = job.topology, real_type(job.precision)

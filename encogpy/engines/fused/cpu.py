@@ -42,13 +42,18 @@ class FusedCpuEngine(SingleKernelEngine):
         cached = weight_bytes <= min(max(room, _LEAST_CACHED_BYTES), _MOST_CACHED_BYTES)
         yield Variant(partial(cls, device, job, limits.vector_width), 0 if cached else math.inf)
 
-    def __init__(self, device: Device, job: Job, native_width: int) -> None:
+    @classmethod
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        width = limits_of(device).vector_width
+        return {"tiles of 2 vectors": Variant(partial(cls, device, job, width, 2))} if device.kind == "cpu" else {}
+
+    def __init__(self, device: Device, job: Job, native_width: int, most_row_vectors: int = 3) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology
         vector = vector_width(native_width, real)
         # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
         sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
         rows_per_thread = ceil_div(job.rows, self._threads(job, job.rows, limits.compute_units))
-        row_vectors = min(3, ceil_div(rows_per_thread, vector))
+        row_vectors = min(most_row_vectors, ceil_div(rows_per_thread, vector))
         self._tile_rows = row_vectors * vector
 
         fields, places = [], []

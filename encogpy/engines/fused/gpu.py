@@ -44,6 +44,16 @@ class FusedGpuEngine(SingleKernelEngine):
                 yield Variant(partial(cls, device, job, small, memory), cycles)
             yield Variant(partial(cls, device, job, tiling, memory), cycles)
 
+    @classmethod
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        limits = limits_of(device)
+        memory, sizes = limits.hidden_local_memory, [size for size in (256, 128, 64) if size <= limits.group_size]
+        fitting = [tiling for size in sizes for tiling in _tilings(job, memory, size)]
+        return {
+            str(own): Variant(partial(cls, device, job, own, memory))
+            for own in sorted(fitting, key=lambda tiling: _schedule(tiling, job, limits, memory)[0])
+        }
+
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
         limits = self.queue.limits
@@ -100,14 +110,18 @@ def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tu
     return cycles + 0.01 * passing, groups
 
 
-def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
+def _tilings(job: Job, local_memory: int, group_size: int) -> list[Tiling]:
     candidates = (
         tile(job.topology, group_size, tile_rows, near_weights, _HELD_BYTES // _quad_bytes(job))
         for tile_rows in (4, 8, 16, 32, 64, 128, 256)
         for near_weights in (True, False)
     )
     spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
-    fitting = [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
+    return [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
+
+
+def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
+    fitting = _tilings(job, local_memory, group_size)
     return min(fitting, key=lambda tiling: _schedule(tiling, job, limits, local_memory)[0], default=None)
 
 

@@ -54,6 +54,11 @@ class Tiling:
     # An estimate of the cycles that a group takes for a tile, if it has a compute unit to itself.
     cycles: float
 
+    def __str__(self) -> str:
+        return (
+            f"{self.tile_rows} rows for {self.group_size} items{', weights in local memory' * (self.weights_at >= 0)}"
+        )
+
 
 def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool, register_quads: int) -> Tiling:
     """Lay a network out for these choices. An item may hold `register_quads` quads of the gradient."""

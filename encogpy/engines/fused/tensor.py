@@ -37,14 +37,20 @@ class FusedTensorEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         require_tensor_cores(device, job)
-        limits, half = limits_of(device), takes_half(job)
-        for shape in (GroupShape(*own) for own in _GROUP_SHAPES[half]):
-            card_rows = 16 * shape.warps * shape.slabs * shape.groups_per_unit * limits.compute_units
-            has_rows = shape.slabs == 1 or job.members * job.rows >= card_rows
-            if has_rows and (fitted := tile(job.topology, shape, half, limits.hidden_local_memory)):
-                yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits.compute_units))
+        units = limits_of(device).compute_units
+        for fitted in _fitting(device, job):
+            shape = fitted.shape
+            if (
+                shape.slabs == 1
+                or job.members * job.rows >= 16 * shape.warps * shape.slabs * shape.groups_per_unit * units
+            ):
+                yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, units))
                 return
         raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
+
+    @classmethod
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        return {str(own.shape): Variant(partial(cls, device, job, own)) for own in _fitting(device, job)}
 
     def __init__(self, device: Device, job: Job, fitted: TensorTiling) -> None:
         topology, shape, half = job.topology, fitted.shape, fitted.half
@@ -80,6 +86,11 @@ class FusedTensorEngine(SingleKernelEngine):
         self._build("fused/fused_tensor.cl", defines, 32 * shape.warps, limits.hidden_local_memory)
 
 
+def _fitting(device: Device, job: Job) -> Iterator[TensorTiling]:
+    half, memory = takes_half(job), limits_of(device).hidden_local_memory
+    return filter(None, (tile(job.topology, GroupShape(*shape), half, memory) for shape in _GROUP_SHAPES[half]))
+
+
 def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
     """As measured on an H100. In half precision no other engine that fits is faster."""
     if fitted.half:
@@ -88,7 +99,7 @@ def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
     products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
     # With fewer than eight warps, a unit has nothing to do while they wait.
-    crowding = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
+    crowding: float = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
     passing = tiles_per_unit * shape.warps * shape.slabs * (_PRODUCT_CYCLES * products + _SLAB_CYCLES) * crowding
     return 2 * _LAUNCH_CYCLES + passing + job.topology.weight_count
 

@@ -28,6 +28,9 @@ class GroupShape(NamedTuple):
     # Whether the gradient is summed layer by layer, which halves the local memory of a slab.
     in_turn: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.groups_per_unit} groups of {self.warps} warps by {self.slabs} slabs{', in turn' * self.in_turn}"
+
 
 def block_counts(topology: Topology) -> tuple[int, int]:
     """The blocks of weights and of biases."""

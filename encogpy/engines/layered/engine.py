@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -26,23 +25,36 @@ _MAX_LAYERS = 256
 class LayeredEngine(OpenCLEngine):
     name = "layered"
     supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
+    _has_half = False
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        _require_plannable(job)
-        limits, real = limits_of(device), real_type(job.precision)
-        if device.kind == "cpu":
-            yield cls._variant(device, job, LaunchPlan(device, job, cpu_tiles(limits.vector_width, real)))
-            return
-        for memory, group_size in limits.attempts():
-            if tiles := gpu_tiles(limits, real, memory, group_size):
-                yield cls._variant(device, job, LaunchPlan(device, job, tiles), memory)
+        if len(job.topology.layers) > _MAX_LAYERS:
+            raise Declined(f"plans at most {_MAX_LAYERS} layers")
+        return (cls._variant(device, job, tiles, memory) for tiles, memory in cls._offers(device, job) if tiles)
 
     @classmethod
-    def _variant(cls, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None = None) -> Variant:
+    def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
+        offered, memory = next(offer for offer in cls._offers(device, job) if offer[0])
+        alone = {str(tiles): cls._variant(device, job, [tiles], memory) for tiles in offered if tiles.is_upright}
+        return dict(sorted(alone.items(), key=lambda item: item[1].cycles))
+
+    @classmethod
+    def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
+        """The tiles to plan with and the local memory that they assume, boldest first."""
+        limits, real = limits_of(device), real_type(job.precision)
+        if device.kind == "cpu":
+            return [(cpu_tiles(limits.vector_width, real), None)]
+        return [(gpu_tiles(limits, real, memory, group_size), memory) for memory, group_size in limits.attempts()]
+
+    @classmethod
+    def _variant(cls, device: Device, job: Job, offered: list[Tiles], local_memory: int | None) -> Variant:
+        plan = LaunchPlan(device, job, offered, cls._has_half and takes_half(job))
         return Variant(partial(cls, device, job, plan, local_memory), plan.cycles)
 
     def __init__(self, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None) -> None:
+        if any(tiles.needs_warpgroups for tiles in plan.tiles):
+            require_warpgroups(device)
         self._plan, layout, half = plan, plan.layout, plan.half
         x_width, y_width = layout.layers[0].inputs, layout.layers[-1].outputs
         super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
@@ -103,26 +115,11 @@ class LayeredEngine(OpenCLEngine):
 class LayeredTensorEngine(LayeredEngine):
     name = "layered_tensor"
     _operations_per_cycle = 128
+    _has_half = True
 
     @classmethod
-    def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        _require_plannable(job)
+    def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         require_tensor_cores(device, job)
         limits, half = limits_of(device), takes_half(job)
-        tiles, memory = tensor_tiles(limits, half), limits.hidden_local_memory
-        if half and (bolder := warpgroup_tiles(limits)):
-            plan = LaunchPlan(device, job, [*tiles, *bolder], half)
-            if plan.tiles.intersection(bolder):
-                yield Variant(partial(cls._on_warpgroups, device, job, plan, memory), plan.cycles)
-        if tiles:
-            yield cls._variant(device, job, LaunchPlan(device, job, tiles, half), memory)
-
-    @classmethod
-    def _on_warpgroups(cls, device: Device, job: Job, plan: LaunchPlan, local_memory: int) -> Self:
-        require_warpgroups(device)
-        return cls(device, job, plan, local_memory)
-
-
-def _require_plannable(job: Job) -> None:
-    if len(job.topology.layers) > _MAX_LAYERS:
-        raise Declined(f"plans at most {_MAX_LAYERS} layers")
+        tiles, bolder = tensor_tiles(limits, half), warpgroup_tiles(limits) if half else []
+        return [(own, limits.hidden_local_memory) for own in [*[tiles + bolder] * bool(bolder), tiles]]

@@ -56,8 +56,7 @@ class LaunchPlan:
         chunks = ceil_div(job.rows, self.most_rows)
         rows = ceil_div(job.rows, chunks)
         stage_cycles, self.runs = self._cut_stages(offered, rows)
-        # The gradient reads its left operand across, and tensor cores need 32 values of that in a line.
-        upright = [tiles for tiles in offered if tiles.m >= min(32, tiles.n)]
+        upright = [tiles for tiles in offered if tiles.is_upright]
         self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
         gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
         self.cycles = chunks * (stage_cycles + gradient_cycles)

@@ -59,6 +59,8 @@ class Checkpoint:
     fit_settings: FitRecord | None
     finished: tuple[RecipeOutcome, ...]
     fingerprint: int | None
+    # The engine and tiling that `encogpy tune` had chosen, if it had.
+    setting: str
 
     @property
     def iteration(self) -> int:
@@ -107,6 +109,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     for index, outcome in enumerate(checkpoint.finished):
         for name, values in vars(outcome).items():
             put_array(group.require_group(f"finished/{index}"), name, values)
+    if checkpoint.setting:
+        group.attrs["setting"] = text(checkpoint.setting)
     if config.flat_spot:
         group.attrs["flat_spot"] = config.flat_spot
     for name in ("l1", "l2", "dropout"):
@@ -239,7 +243,8 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
     elif "origin" in group:
         fit_settings = {"arguments": list(map(str, json.loads(get_texts(group, "origin", 1)[0])))}
     finished = _read_finished(get_group(group, "finished"), members) if "finished" in group else ()
-    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, finished, fingerprint)
+    setting = get_attribute(group, "setting", "S") if "setting" in group.attrs else ""
+    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, finished, fingerprint, setting)
 
 
 def _read_finished(parent: Any, members: int) -> tuple[RecipeOutcome, ...]:
