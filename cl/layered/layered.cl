@@ -31,16 +31,14 @@ typedef struct {
         FOR_UP_TO(i, count, 16) values[i] = activation_##name(derivative, values[i], p);
 INLINE void apply(int kind, real4 p, bool derivative, vreal *values, int count) { ACTIVATIONS(APPLY) }
 
-// In half precision the products are so quick that this work counts, and only long batches keep its few warps busy.
-#define FORWARD_BATCH BATCH_OF(HALF ? 16 : 4)
+#define FORWARD_BATCH BATCH_OF(4)
 #define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
 
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
                            TILE_SPACE const vreal *tile_scratch, __global const vreal *biases) {
     FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
         vreal sums[FORWARD_BATCH];
-        const vreal bias = biases[v];
-        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(tile_scratch, m, v) + bias;
+        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(tile_scratch, m, v) + biases[v];
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
             FOR_BATCH(i, m, first, FORWARD_BATCH)
@@ -75,67 +73,32 @@ INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, in
     }
 }
 
-// The derivatives have left the cache since the way up, and can come back while the product runs.
-INLINE void fetch_derivatives(Stage stage, Scratch scratch, Tile tile, int rows, int vectors) {
-#if CAPABILITY
-    if (stage.step == BACKWARD) FOR_SHARE(m, rows)
-        fetch_early((__global const real *)(PLACE(stage.other) + OFFSET(m, 0)), vectors * VECTOR >> HALF);
-#endif
-}
-
-// An item takes this many vectors of rows at a time, and loads them all before it stores any.
-#define ROW_BATCH (GROUP_SIZE == 1 ? 1 : 4)
-#define FOR_ROW_BATCHES(first, total) KEEP_LOOP for (int first = ITEM; first < (total); first += ROW_BATCH * GROUP_SIZE)
-#define FOR_ROW_BATCH(n, i, first, total) \
-    UNROLL for (int n = 0, i = first; n < ROW_BATCH; n++, i += GROUP_SIZE) if (i < (total))
-
 #define ROW(place, row) ((Row){REALS(place) + (size_t)(row) * vectors, vectors, 1})
 
-// Turns the output layer's sums into outputs in y, or into deltas. An item takes a whole row.
-INLINE vreal finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
-                         __global vreal *y, vreal *largest) {
-    const int vectors = stage.width / VECTOR;
-    vreal loss = 0;
-    FOR_SHARE(i, rows) {
-        const Row row = ROW(stage.from, first_row + i);
-        __global vreal *targets = y + row_at(span, first_row + i) * vectors;
+// Turns the output layer's sums into outputs in y, or into deltas. An item takes a vector, or a whole row.
+INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
+                        __global vreal *y, real *largest) {
+    const bool is_whole = LOSS_NEEDS_ROW || stage.kind == SOFTMAX;
+    const int vectors = stage.width / VECTOR, pieces = is_whole ? 1 : vectors;
+    vreal loss = 0, largest_deltas = 0;
+    FOR_SHARE(i, rows * pieces) {
+        const int row = first_row + i / pieces, v = i % pieces;
+        const Row piece = {ROW(stage.from, row).values + v, is_whole ? vectors : 1, 1};
+        __global vreal *targets = y + row_at(span, row) * vectors + v;
         if (mode == OUTPUTS) {
-            if (stage.kind == SOFTMAX) softmax(row);
-            ALONG(j, row) targets[j] = activate(stage.kind, AT(row, j), p);
+            if (stage.kind == SOFTMAX) softmax(piece);
+            ALONG(j, piece) targets[j] = activate(stage.kind, AT(piece, j), p);
         } else {
-            // Padding has no share in a softmax and no weight in a window, so it needs no mask.
-            loss += row_loss(stage.kind, p, row, targets, weight_at(span, first_row + i));
-            if (HALF) ALONG(j, row) *largest = fmax(*largest, fabs(AT(row, j)));
+            // A whole row's padding has no share in a softmax and no weight in a window, so it needs no mask.
+            const vreal row_weight = weight_at(span, row);
+            loss += row_loss(stage.kind, p, piece, targets,
+                             is_whole ? row_weight : by_lane(stage.neurons, v, row_weight, 0));
+            if (HALF) ALONG(j, piece) largest_deltas = fmax(largest_deltas, fabs(AT(piece, j)));
         }
     }
-    return loss;
+    *largest = ((Lanes){row_max(largest_deltas)}).lane[0];
+    return sum_of_lanes(loss);
 }
-
-#if LOSS_NEEDS_ROW
-#define finish_vectors finish_rows
-#else
-// The same where each output stands alone, and an item can take any vectors.
-INLINE vreal finish_vectors(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
-                            __global vreal *y, vreal *largest) {
-    const int vectors = stage.width / VECTOR;
-    __global vreal *sums = ROW(stage.from, first_row).values;
-    vreal loss = 0;
-#define TARGET(i) y[row_at(span, first_row + i / vectors) * vectors + i % vectors]
-    if (mode == OUTPUTS) FOR_SHARE(i, rows * vectors) TARGET(i) = activate(stage.kind, sums[i], p);
-    else FOR_ROW_BATCHES(first, rows * vectors) {
-        vreal deltas[ROW_BATCH], targets[ROW_BATCH];
-        real row_weights[ROW_BATCH];
-        FOR_ROW_BATCH(n, i, first, rows * vectors)
-            deltas[n] = sums[i], targets[n] = TARGET(i), row_weights[n] = weight_at(span, first_row + i / vectors);
-        FOR_ROW_BATCH(n, i, first, rows * vectors) {
-            loss += element_loss(stage.kind, p, deltas + n, targets[n], by_lane(stage.neurons, i % vectors, row_weights[n], 0));
-            sums[i] = deltas[n];
-            if (HALF) *largest = fmax(*largest, fabs(deltas[n]));
-        }
-    }
-    return loss;
-}
-#endif
 
 INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, real scale) {
     const int vectors = stage.width / VECTOR;
@@ -146,12 +109,9 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
             softmax_pull_back(ROW(stage.other, first_row + i), ROW(stage.to, first_row + i),
                               ROW(stage.to, first_row + i));
     } else {
-        FOR_ROW_BATCHES(first, rows * vectors) {
-            vreal values[ROW_BATCH];
-            FOR_ROW_BATCH(n, i, first, rows * vectors) values[n] = AT(ROW(stage.from, first_row), i);
-            FOR_ROW_BATCH(n, i, first, rows * vectors)
-                store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR, values[n] * scale);
-        }
+        FOR_SHARE(i, rows * vectors)
+            store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR,
+                         AT(ROW(stage.from, first_row), i) * scale);
     }
 }
 
@@ -177,21 +137,20 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
                     finish_forward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch,
                                    (__global const vreal *)biases);
                 } else {
-                    fetch_derivatives(stage, scratch, tile, rows, vectors);
                     product(tile_scratch, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
                     finish_backward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch);
                 }
             }
         } else if (stage.step == LOSS_ROWS) {
-            vreal largest = 0;
-#define FINISH(how) how(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest)
-            const vreal own = LOSS_NEEDS_ROW || stage.kind == SOFTMAX ? FINISH(finish_rows) : FINISH(finish_vectors);
-            const real loss = group_sum(sum_of_lanes(own), local_scratch);
+            real largest;
+            real loss =
+                finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
+            loss = group_sum(loss, local_scratch);
             if (ITEM == 0) losses[GROUP_SLOT] = loss;
 #if HALF
             // A maximum is the same in any order. Items that all reach for one address would have to queue.
-            const float most = group_max(row_max(largest).x, local_scratch);
-            if (ITEM == 0) atomic_max(largest_delta, as_uint(most));
+            largest = group_max(largest, local_scratch);
+            if (ITEM == 0) atomic_max(largest_delta, as_uint(largest));
 #endif
         } else {
             work_on_rows(stage, scratch, first_row, rows, stage.step == ROUND_SCALED ? DELTA_SCALE : 1);

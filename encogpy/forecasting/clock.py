@@ -21,6 +21,7 @@ UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (
 # The order of dates that are whole numbers, as in 20241231 or 202412.
 DIGITS = "digits"
 _DAY = 86_400_000
+_ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _LENGTHS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 _YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
 _LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
@@ -113,8 +114,8 @@ class Clock:
         days, months = dates.astype("M8[D]"), dates.astype("M8[M]")
         if self.unit == BUSINESS_DAY:
             return np.asarray(np.busday_offset(days, steps) + (dates - days))
-        later_months = months + steps * round(self.step)
-        ends = (later_months + 1).astype("M8[D]") - 1
+        later_months = months + steps * round(self.step) * _ONE_MONTH
+        ends = (later_months + _ONE_MONTH).astype("M8[D]") - _ONE_DAY
         same_days = later_months.astype("M8[D]") + (days - months.astype("M8[D]"))
         return np.asarray((ends if self.unit == MONTH_END else np.minimum(same_days, ends)) + (dates - days))
 
@@ -168,7 +169,7 @@ def clock_of(table: Table, index: int, series: Integers) -> Clock:
         return replace(clock, unit=BUSINESS_DAY)
     months = days.astype("M8[M]")
     are_ends, is_one_day = (
-        np.all((days + 1).astype("M8[M]") != months),
+        np.all((days + _ONE_DAY).astype("M8[M]") != months),
         len(np.unique(days - months.astype("M8[D]"))) == 1,
     )
     is_regular = not np.any(np.diff(moments)[is_same_series] % found.step)

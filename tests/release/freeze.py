@@ -80,7 +80,8 @@ def interface():
             for base in value.__mro__:
                 for member in vars(base) if base.__module__.startswith("encogpy") else ():
                     own = getattr(value, member, None)
-                    if not member.startswith("_") and getattr(own, "__module__", "encogpy").startswith("encogpy"):
+                    is_foreign = callable(own) and not getattr(own, "__module__", "encogpy").startswith("encogpy")
+                    if not (member.startswith("_") or is_foreign):
                         found[f"{path}.{member}"] = _arguments(own) if callable(own) else []
     for command in re.findall(r"^    (\w+) ", run("--help")[1], re.MULTILINE):
         usage, flags = run(f"{command} --help")[1].partition("\n\n")[::2]
