@@ -39,9 +39,11 @@ class Outcome:
 
 def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     if workload.lone:
-        return int(np.clip((2e9 if device == "cpu" else 5e11) / workload.operations, 30, 500))
+        return int(np.clip((3e10 if device == "cpu" else 5e11) / workload.operations, 30, 500))
     if workload.batch_size:
-        return workload.rows // workload.batch_size * (1 if device == "cpu" else 4)
+        # After a pause, a CPU's threads take some milliseconds to find a core each.
+        batches = workload.rows // workload.batch_size
+        return batches * (max(1, round(1e10 / (batches * workload.operations))) if device == "cpu" else 4)
     # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
     fewest = np.clip(effort * 4e11 / workload.operations, 1, 8) if device == "cpu" else 8
     return int(np.clip(effort * (2e9 if device == "cpu" else 5e11) / workload.operations, fewest, 1000 * effort))

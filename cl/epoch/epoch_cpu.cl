@@ -84,17 +84,17 @@ INLINE vreal finish_rows(int mode, Network net, Layer last, real4 p, const size_
     __global const Network *network, __global const Layer *layers, __global const real4 *parameters,             \
     __global const Stage *stage, __global const Column *columns, __global const real4 *ramps,                    \
     __global const int *sources, __global vreal *scratch
-#define ENGINE_LOCALS
-#define RUN_PASS() run_pass(PASS_NAMES, drops, dropouts, network, layers, parameters, stage, columns, ramps, sources, scratch)
+#define RUN_PASS(group) \
+    run_pass(group, PASS_NAMES, drops, dropouts, network, layers, parameters, stage, columns, ramps, sources, scratch)
 
-INLINE void run_pass(ENGINE_ARGUMENTS()) {
-    const Span span = BEGIN_PASS();
+INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
+    const Span span = BEGIN_PASS_AS(group == 0);
     const Network net = *network;
     const StageTables tables = {stage, columns, ramps, sources};
     const Dropout dropout = dropouts[MEMBER];
     const bool learns = mode == GRADIENT;
-    __global vreal *tile = scratch + GROUP_SLOT * net.scratch_vectors;
-    __global vreal *gradient = (__global vreal *)gradients + GROUP_SLOT * net.packed_vectors;
+    __global vreal *tile = scratch + SLOT_OF(group) * net.scratch_vectors;
+    __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * net.packed_vectors;
     __global vreal *own = (__global vreal *)weights + MEMBER * net.packed_vectors;
     const Layer input = layers[0], first_layer = layers[1];
     __global vreal *gated = HAS_STAGE ? tile + stage->gated : 0;
@@ -107,8 +107,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
     }
     vreal loss = 0;
     bool is_fresh = true;
-    const int stop = span.count * (get_group_id(0) + 1L) / get_num_groups(0);
-    for (int next = span.count * (long)get_group_id(0) / get_num_groups(0); next < stop;) {
+    const int stop = span.count * (group + 1L) / get_num_groups(0);
+    for (int next = span.count * (long)group / get_num_groups(0); next < stop;) {
         size_t rows[TILE_ROWS];
         Lanes row_weights[ROW_VECTORS];
         uint keys[TILE_ROWS];
@@ -168,11 +168,11 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
         }
         is_fresh = false;
     }
-    losses[GROUP_SLOT] = sum_of_lanes(loss);
+    losses[SLOT_OF(group)] = sum_of_lanes(loss);
     if (learns && is_fresh) for (int i = 0; i < net.packed_vectors; i++) gradient[i] = 0;
     else if (learns && HAS_STAGE) finish_stage(tables, first_layer, own, gradient, tile);
 }
 
 #ifndef RESIDENT
-GROUP_KERNEL epoch_cpu(ENGINE_ARGUMENTS()) { RUN_PASS(); }
+GROUP_KERNEL epoch_cpu(ENGINE_ARGUMENTS()) { RUN_PASS(get_group_id(0)); }
 #endif

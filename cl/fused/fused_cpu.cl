@@ -73,13 +73,12 @@ INLINE bool is_absent(Span span, int start) {
 }
 
 #define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real, vreal, alone), __global vreal *alone scratch
-#define ENGINE_LOCALS
-#define RUN_PASS() run_pass(PASS_NAMES, scratch)
+#define RUN_PASS(group) run_pass(group, PASS_NAMES, scratch)
 
-INLINE void run_pass(ENGINE_ARGUMENTS()) {
-    const Span span = BEGIN_PASS();
-    __global vreal *tile = scratch + GROUP_SLOT * SCRATCH_VECTORS;
-    __global vreal *gradient = (__global vreal *)gradients + GROUP_SLOT * (PACKED_SIZE / VECTOR);
+INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
+    const Span span = BEGIN_PASS_AS(group == 0);
+    __global vreal *tile = scratch + SLOT_OF(group) * SCRATCH_VECTORS;
+    __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * (PACKED_SIZE / VECTOR);
     weights += MEMBER * (PACKED_SIZE / VECTOR);
     const Layer last = LAST_LAYER;
 
@@ -89,8 +88,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
     }
     vreal loss = 0;
     const long tiles = CEIL_DIV(span.count, TILE_ROWS);
-    const int stop = tiles * (get_group_id(0) + 1) / get_num_groups(0) * TILE_ROWS;
-    for (int start = tiles * get_group_id(0) / get_num_groups(0) * TILE_ROWS; start < stop; start += TILE_ROWS) {
+    const int stop = tiles * (group + 1) / get_num_groups(0) * TILE_ROWS;
+    for (int start = tiles * group / get_num_groups(0) * TILE_ROWS; start < stop; start += TILE_ROWS) {
         if (span.weighted && is_absent(span, start)) continue;
         size_t rows[TILE_ROWS];
         for (int i = 0; i < TILE_ROWS; i++) rows[i] = row_at(span, start + i);
@@ -126,7 +125,7 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
             HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         }
     }
-    losses[GROUP_SLOT] = sum_of_lanes(loss);
+    losses[SLOT_OF(group)] = sum_of_lanes(loss);
     if (mode == GRADIENT) {
 #define COLLECT(layer) collect_narrow(layer, gradient, tile);
         LAYERS(COLLECT)
@@ -134,5 +133,5 @@ INLINE void run_pass(ENGINE_ARGUMENTS()) {
 }
 
 #ifndef RESIDENT
-GROUP_KERNEL fused_cpu(ENGINE_ARGUMENTS(restrict)) { RUN_PASS(); }
+GROUP_KERNEL fused_cpu(ENGINE_ARGUMENTS(restrict)) { RUN_PASS(get_group_id(0)); }
 #endif

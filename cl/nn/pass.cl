@@ -28,7 +28,9 @@ typedef struct {
     int shuffled, weighted;
 } Span;
 
-#define BEGIN_PASS() begin_pass(counters, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
+#define BEGIN_PASS() BEGIN_PASS_AS(IS_LEADER)
+#define BEGIN_PASS_AS(leads) \
+    begin_pass(leads, counters, first, count, batch_rows, end, shuffled, weight_sets, order, row_weights)
 
 INLINE Span span_at(long iteration, int batch, int stop, int first, int count, int batch_rows, int end, int shuffled,
                     int weight_sets, __global const int *order, __global const real *row_weights) {
@@ -38,10 +40,10 @@ INLINE Span span_at(long iteration, int batch, int stop, int first, int count, i
     return (Span){first, count, order, row_weights + (weight_sets > 1 ? MEMBER * end : 0), shuffled, weight_sets != 0};
 }
 
-INLINE Span begin_pass(__global Counters *counters, int first, int count, int batch_rows, int end, int shuffled,
-                       int weight_sets, __global const int *order, __global const real *row_weights) {
+INLINE Span begin_pass(bool leads, __global Counters *counters, int first, int count, int batch_rows, int end,
+                       int shuffled, int weight_sets, __global const int *order, __global const real *row_weights) {
     counters += MEMBER * COPIES;
-    if (IS_LEADER) counters[SEEN] = counters[LATEST];
+    if (leads) counters[SEEN] = counters[LATEST];
     return span_at(counters[LATEST].iteration, counters[LATEST].batch, counters[LATEST].stop, first, count, batch_rows,
                    end, shuffled, weight_sets, order, row_weights);
 }
@@ -57,4 +59,5 @@ INLINE real weight_at(Span span, int index) {
     return span.weighted ? span.row_weights[row_at(span, index)] : 1;
 }
 
-#define GROUP_SLOT (MEMBER * get_num_groups(0) + get_group_id(0))
+#define SLOT_OF(group) (MEMBER * get_num_groups(0) + (group))
+#define GROUP_SLOT SLOT_OF(get_group_id(0))

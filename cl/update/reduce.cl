@@ -6,27 +6,26 @@
 #include "common/group.cl"
 #include "nn/counters.cl"
 
-// In resident.cl, one group does all of this, however many shared the pass.
-#ifdef RESIDENT
-#define OWN_GROUP 0
+// In resident_gpu.cl, one group does all of this, however many shared the pass.
+#if defined(RESIDENT) && !defined(HAS_TEAMS)
 #define GROUPS 1
 #define PART_BATCH (RESIDENT < 32 ? RESIDENT : 32)
 #else
-#define OWN_GROUP ((int)get_group_id(0))
 #define GROUPS ((int)get_num_groups(0))
 #define PART_BATCH 8
 #endif
+#define OWN_GROUP ((int)get_group_id(0))
 
 #define LANES_PER_SLICE (GROUP_SIZE / slices)
 
 // A GPU's groups take turns along the weights. A CPU's lone items each take one unbroken stretch.
 #if GROUP_SIZE == 1
-#define FOR_EACH_BLOCK(block)                                                                                  \
-    for (int share = CEIL_DIV(vectors, GROUPS), block = OWN_GROUP * share, stop = min(block + share, vectors); \
+#define FOR_EACH_BLOCK(block, group)                                                                       \
+    for (int share = CEIL_DIV(vectors, GROUPS), block = (group) * share, stop = min(block + share, vectors); \
          block < stop; block++)
 #else
-#define FOR_EACH_BLOCK(block) \
-    for (int block = OWN_GROUP * LANES_PER_SLICE; block < vectors; block += GROUPS * LANES_PER_SLICE)
+#define FOR_EACH_BLOCK(block, group) \
+    for (int block = (group) * LANES_PER_SLICE; block < vectors; block += GROUPS * LANES_PER_SLICE)
 #endif
 
 // All items call this. The first slice's items get element block + ITEM of the sum.

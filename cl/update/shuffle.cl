@@ -5,7 +5,7 @@
 #include "common/hashing.cl"
 
 INLINE uint moved(uint key, uint by, uint place, uint size) {
-    place += mul_hi(hashed(key, by), size);
+    place += (ulong)hashed(key, by) * size >> 32;
     return place >= size ? place - size : place;
 }
 

@@ -16,7 +16,7 @@
     const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients, \
     SAVING_ARGUMENTS
 
-INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
+INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
     counters += MEMBER * COPIES;
     weights += MEMBER * vectors;
     previous += MEMBER * vectors;
@@ -34,7 +34,7 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
     const bool moves = decision.stop == RUNNING;
 
     vreal next_penalty = 0;
-    FOR_EACH_BLOCK(block) {
+    FOR_EACH_BLOCK(block, group) {
         const int i = block + ITEM;
         const bool works = (moves || saves) && ITEM < LANES_PER_SLICE && i < vectors;
         // These arrive while the parts do.
@@ -60,8 +60,8 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
     }
 
     const real share = group_sum(sum_of_lanes(next_penalty), (__local real *)scratch);
-    if (moves && ITEM == 0) PENALTIES(now.steps + 1)[OWN_GROUP] = share;
-    if (OWN_GROUP == 0 && ITEM == 0) {
+    if (moves && ITEM == 0) PENALTIES(now.steps + 1)[group] = share;
+    if (group == 0 && ITEM == 0) {
         if (saves) saved_serial[MEMBER] = -1 - (int)(counters[LATEST].steps % (1 << 30));
         counters[LATEST] = after_step(now, &settings, &decision, true, history);
     }
@@ -71,7 +71,7 @@ INLINE void take_step(STEP_ARGUMENTS, __local vreal *scratch) {
 GROUP_KERNEL update(STEP_ARGUMENTS) {
     __local vreal scratch[GROUP_SIZE];
     take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, saves, saved, saved_serial, scratch);
+              losses, parts, gradients, saves, saved, saved_serial, OWN_GROUP, scratch);
 }
 
 // Sets the penalty of weights that the host wrote.
@@ -79,7 +79,7 @@ GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
     __local real scratch[GROUP_SIZE];
     const Settings settings = all_settings[MEMBER];
     vreal penalty = 0;
-    FOR_EACH_BLOCK(block) {
+    FOR_EACH_BLOCK(block, OWN_GROUP) {
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors)
             penalty += penalty_of(weights[MEMBER * vectors + i], roles_as_reals(roles[i]), &settings);
@@ -94,7 +94,7 @@ GROUP_KERNEL snapshot(RUN_ARGUMENTS, __global const vreal *state, __global const
                   const int serial, __global int *saved_serial) {
     const size_t size = vectors;
     saved += MEMBER * (RULE_STATES + 2) * size;
-    FOR_EACH_BLOCK(block) {
+    FOR_EACH_BLOCK(block, OWN_GROUP) {
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors) {
             saved[i] = weights[MEMBER * size + i];

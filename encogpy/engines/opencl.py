@@ -64,7 +64,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Resident:
-    """A kernel that does both the pass and the update, here that of cl/update/resident.cl, and its pass's arguments."""
+    """A kernel that does both the pass and the update, here cl/update/resident_gpu.cl, and its pass's arguments."""
 
     kernel: Kernel
     groups: int
@@ -78,6 +78,11 @@ class Resident:
     @property
     def update_groups(self) -> int:
         """How many groups share a member's update, and so leave a share of its penalty."""
+        return 1
+
+    @property
+    def meeting_size(self) -> int:
+        """The whole numbers, zero at first, by which a member's groups keep in step."""
         return 1
 
     def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:

@@ -1,13 +1,22 @@
 """Engines whose pass is one kernel, in which each group loops over tiles of rows."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import PurePath
 
-from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass, Resident
+from encogpy.engines.opencl import ROWS_PER_GROUP, Arguments, OpenCLEngine, Pass, Resident
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
+from encogpy.runtime.driver import POCL
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Launch
+from encogpy.runtime.queue import Argument, Kernel, Launch
 from encogpy.support.rounding import ceil_div
+
+_LINE = 32
+# A group of a team looks this often for the others before it leaves, which takes about a millisecond.
+_SPINS = 1 << 21
+# A group that has left its team comes back with the next launch, so each has about this much work in one.
+_TEAM_OPERATIONS = 200_000_000
 
 
 class SingleKernelEngine(OpenCLEngine):
@@ -47,9 +56,43 @@ class SingleKernelEngine(OpenCLEngine):
         same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
         if not (same_shape and work.count <= min(self._chunk_rows, groups * ROWS_PER_GROUP)):
             return None
-        files, defines = (
-            (self._file, "update/resident.cl"),
-            {**self._defines, **update_defines, "RESIDENT": groups},
-        )
-        kernel = self.queue.kernel(files, "resident", defines, self._kernel.group_size, self._local_memory)
-        return Resident(kernel, groups, self.job.members, self._pass_in(groups, work)[0], reduction.vector)
+        given = groups, self.job.members, self._pass_in(groups, work)[0], reduction.vector
+
+        def built(file: str, own: Defines) -> Kernel:
+            defines = {**self._defines, **update_defines, **own}
+            return self.queue.kernel((self._file, file), "resident", defines, reduction.group_size, self._local_memory)
+
+        if self.device.kind != "cpu":
+            return Resident(built("update/resident_gpu.cl", {"RESIDENT": groups}), *given)
+        kernel = built("update/resident_cpu.cl", {"RESIDENT": 1, "HAS_TEAMS": self.device.platform == POCL})
+        most_steps = groups * _TEAM_OPERATIONS // (work.count * self.job.topology.operations_per_row)
+        return _Team(kernel, *given, max(1, most_steps))
+
+    def _can_team(self, groups: int) -> bool:
+        """Whether a CPU's resident kernel suits a member with this many groups, which needs a core for each."""
+        has_cores = self.device.platform == POCL and groups * self.job.members <= self.queue.limits.compute_units
+        return self.device.kind == "cpu" and (groups == 1 or has_cores)
+
+
+@dataclass(frozen=True)
+class _Team(Resident):
+    """The host's side of cl/update/resident_cpu.cl."""
+
+    most_steps: int
+
+    @property
+    def update_groups(self) -> int:
+        return self.groups
+
+    @property
+    def meeting_size(self) -> int:
+        return (2 + self.groups) * _LINE
+
+    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
+        def launch(steps: int) -> Launch:
+            return self.kernel.launch(
+                self.groups, self.members, *self.arguments, *update_arguments, steps, _SPINS, *saving
+            )
+
+        whole, rest = divmod(count, self.most_steps) if self.groups > 1 else (0, count)
+        return [launch(self.most_steps)] * whole + [launch(rest)] * bool(rest)

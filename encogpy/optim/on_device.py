@@ -116,7 +116,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
         own_vectors = engine.packing.size // self._resident.vector if self._resident else 0
-        self._resident_arguments = (own_vectors, self._settings, roles, penalties, *state, allocate(members, np.int32))
+        meeting = allocate(members * self._resident.meeting_size if self._resident else 0, np.int32)
+        self._resident_arguments = (own_vectors, self._settings, roles, penalties, *state, meeting)
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         # Each of these is for a plain step, and for one that takes its own snapshot.
         self._saving = [(saves, self._saved_arrays, self._saved_serial) for saves in (False, True)]

@@ -25,7 +25,7 @@ from places import (
 )
 
 import encogpy as eg
-from encogpy.engines import opencl
+from encogpy.engines import opencl, select, single_kernel
 from encogpy.engines.engine import Variant
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.layered import engine as layered
@@ -259,3 +259,25 @@ def test_steps_that_several_groups_share(device, batch_size):
     assert_close(first.net.weights, exact.net.weights, 1e-4)
     assert first.iterate(3000) == again.iterate(3200)
     assert_array_equal(first.net.weights, again.net.weights)
+
+
+@needs_pocl
+@pytest.mark.parametrize("engine", ["fused_cpu", "epoch_cpu"])
+def test_a_team_of_threads_gets_the_same_bits_whoever_takes_its_tasks(engine, monkeypatch):
+    """Groups that never wait leave at once, and more groups than threads cannot all run together."""
+
+    def run(spins):
+        with monkeypatch.context() as patch:
+            patch.setattr(single_kernel, "_SPINS", spins)
+            patch.setattr(select.ENGINES[engine], "_groups_for", lambda *_: 3)
+            patch.setattr(select.ENGINES[engine], "_can_team", lambda *_: True)
+            trainer = eg.Trainer(*regression(rows=900), device="cpu", engine=engine, **options)
+            assert set(launches_of(lambda: trainer.iterate(100), monkeypatch)) == {"snapshot", "order_rows", "resident"}
+        return trainer.net.weights
+
+    options = {"method": eg.Backprop(0.05), "batch_size": 250, "seed": 0, "l2": 0.01}
+    exact = eg.Trainer(*regression(rows=900), device="numpy", **options)
+    exact.iterate(100)
+    assert_close(patient := run(1 << 21), exact.net.weights, 1e-4)
+    for spins in (0, 100, 1 << 21):
+        assert_array_equal(run(spins), patient)

@@ -20,8 +20,11 @@ from encogpy.support.rounding import ceil_div
 
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
-# What a step costs beside its rows, in operations: two launches, and for each weight and each group that shares it.
-_LAUNCH_OPERATIONS, _WEIGHT_OPERATIONS = 3_000_000, 40
+# These and their gradient fill a second-level cache, through which fused_cpu's small tiles each take them again.
+_MANY_WEIGHTS = 1 << 16
+# What a step costs beside its rows, in operations: two launches, or each further group of a team; and for each weight
+# and each group that shares it.
+_LAUNCH_OPERATIONS, _MEETING_OPERATIONS, _WEIGHT_OPERATIONS = 3_000_000, 300_000, 40
 
 
 class EpochCpuEngine(SingleKernelEngine):
@@ -33,8 +36,10 @@ class EpochCpuEngine(SingleKernelEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_elementwise_layers(job)
-        # For full batches, the engines that compile the shape in are faster.
-        is_meant = device.kind == "cpu" and job.is_batched
+        # For full batches, the engines that compile the shape in are faster, unless many weights meet few rows.
+        rows_per_thread = job.rows / ceil_div(limits_of(device).compute_units, job.members)
+        is_short = rows_per_thread <= TILE_ROWS and job.topology.weight_count >= _MANY_WEIGHTS
+        is_meant = device.kind == "cpu" and (job.is_batched or is_short)
         yield Variant(partial(cls, device, job, limits_of(device).vector_width), -1 if is_meant else math.inf)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
@@ -56,7 +61,8 @@ class EpochCpuEngine(SingleKernelEngine):
         self._scratch = self.queue.allocate(0, real)
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
         self._build("epoch/epoch_cpu.cl", defines, 1)
-        self._resident_groups = int(self._groups_for(job.rows) == 1)
+        groups = self._groups_for(job.rows)
+        self._resident_groups = groups * self._can_team(groups)
 
     def _groups_for(self, rows: int) -> int:
         """A member that keeps to one core needs no launches between its steps, and finds its weights in the cache."""
@@ -65,7 +71,10 @@ class EpochCpuEngine(SingleKernelEngine):
 
         def operations(groups: int) -> float:
             turns = ceil_div(groups * job.members, cores)
-            return turns * (work / groups + upkeep) + (_LAUNCH_OPERATIONS if groups > 1 else 0)
+            meeting = (
+                (groups - 1) * _MEETING_OPERATIONS if groups == 1 or self._can_team(groups) else _LAUNCH_OPERATIONS
+            )
+            return turns * (work / groups + upkeep) + meeting
 
         threads = min(range(1, cores + 1), key=operations)
         # With several groups for each thread, a core that is slower or busy takes fewer.

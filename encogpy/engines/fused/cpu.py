@@ -94,7 +94,8 @@ class FusedCpuEngine(SingleKernelEngine):
             "NARROW_AT": narrow_at,
         }
         self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields)}, 1)
-        self._resident_groups = int(self._groups_for(job.rows) == 1 and self.reduction.shape(1) == (1, 1))
+        groups = self._groups_for(job.rows)
+        self._resident_groups = groups * (self._can_team(groups) and self.reduction.shape(groups)[0] <= groups)
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:

@@ -86,7 +86,7 @@ def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
 
 
 def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tuple[float, int]:
-    """Return the cycles of a step done the best way, and its groups if that is cl/update/resident.cl, or else 0."""
+    """Return the cycles of a step done the best way, and its groups if that is cl/update/resident_gpu.cl, or else 0."""
     tiles, units = ceil_div(job.rows, tiling.tile_rows), limits.compute_units
     most_sharing = _groups_per_unit(tiling, job, local_memory)
 

@@ -3,7 +3,7 @@
 // A lone group takes any number of steps. On NVIDIA, several groups can share one step: the last to finish
 // the pass does the update, so none waits for another.
 //
-// This file follows a fused engine's, which supplies ENGINE_ARGUMENTS, ENGINE_LOCALS and RUN_PASS().
+// This file follows fused_gpu.cl, which supplies ENGINE_ARGUMENTS, ENGINE_LOCALS and RUN_PASS().
 // Defines: RESIDENT, the number of groups; and those of update.cl.
 
 #include "update/update.cl"
@@ -38,7 +38,7 @@ GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Sett
         global_barrier();
         take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous, state,
                   RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, saves, saved, saved_serial,
-                  local_scratch);
+                  0, local_scratch);
         global_barrier();
     }
 }
