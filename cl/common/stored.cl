@@ -1,11 +1,11 @@
 // Matrices in memory: reals, or with HALF halves that are read as quads of floats.
 
-#include "common/real.cl"
+#include "common/halves.cl"
 
 #if HALF
 typedef ushort stored;
-#define load_stored(pointer) vloada_half4(0, (__global const half *)(pointer))
-#define store_stored(pointer, value) vstorea_half4(value, 0, (__global half *)(pointer))
+#define load_stored load_half_quad
+#define store_stored store_half_quad
 #else
 typedef real stored;
 #define load_stored(pointer) (*(__global const vreal *)(pointer))

@@ -7,6 +7,7 @@
 // with its two middle quarters swapped, and is loaded so, since swapping registers costs instructions.
 
 #include "common/group.cl"
+#include "common/halves.cl"
 
 typedef uint4 Block;
 typedef float8 Sums;
@@ -86,19 +87,6 @@ INLINE Parts cut_parts_of(Block block) { return (Parts){block, parts_from(block 
 // sums + a·bᵀ for one part of each, with b swapped.
 INLINE Sums add_parts(Sums sums, Block a, Block b) {
     return (Sums)(add_tf32_product(sums.lo, a, b.xy), add_tf32_product(sums.hi, a, b.zw));
-}
-
-INLINE uint to_halves(float2 pair) {
-    uint halves;
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(pair.x), "f"(pair.y));
-    return halves;
-}
-
-INLINE float2 from_halves(uint halves) {
-    float low, high;
-    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-        : "=f"(low), "=f"(high) : "r"(halves));
-    return (float2)(low, high);
 }
 
 INLINE Block to_block(Sums s) {

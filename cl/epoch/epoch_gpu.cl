@@ -12,13 +12,14 @@
 // local memory holds; MOST_LAYERS; HAS_STAGE; HALF_WEIGHTS (the products read a copy in halves); and those of step.cl.
 
 #include "epoch/epoch_common.cl"
+#include "common/halves.cl"
 #define ROW_SPACE __local
 #define TARGET_SPACE __local
 #include "nn/row_lanes.cl"
 
 #if HALF_WEIGHTS
-typedef half matrix_real;
-#define load_weights(matrix, quad) vloada_half4(quad, matrix)
+typedef ushort matrix_real;
+#define load_weights(matrix, quad) load_half_quad((__global const uint2 *)(matrix) + (quad))
 #else
 typedef real matrix_real;
 #define load_weights(matrix, quad) ((__global const vreal *)(matrix))[quad]
@@ -223,7 +224,7 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                 }
                 penalty += penalty_of(weight, role, &settings);
 #if HALF_WEIGHTS
-                vstorea_half4(weight, at, matrices);
+                store_half_quad((__global uint2 *)matrices + at, weight);
 #endif
 #else
                 ((__global vreal *)gradients)[(MEMBER * parts + part) * net.packed_quads + at] = sum;

@@ -16,7 +16,7 @@ typedef struct {
 #if HALF
 #define UNROLL_SLABS _Pragma("unroll 4")
 #else
-#define UNROLL_SLABS KEEP_LOOP
+#define UNROLL_SLABS _Pragma("unroll 2")
 #endif
 #define HELD(layer, o, k) held->weights[layer.held + (o) * layer.patch_inputs + (k)]
 

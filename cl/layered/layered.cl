@@ -31,7 +31,7 @@ typedef struct {
         FOR_UP_TO(i, count, 16) values[i] = activation_##name(derivative, values[i], p);
 INLINE void apply(int kind, real4 p, bool derivative, vreal *values, int count) { ACTIVATIONS(APPLY) }
 
-#define FORWARD_BATCH BATCH_OF(4)
+#define FORWARD_BATCH BATCH_OF(HALF ? 8 : 4)
 #define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
 
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
@@ -120,14 +120,14 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
     TILE_SCRATCH(tile_scratch);
     __local real local_scratch[GROUP_SIZE];
     BEGIN_LAYERED();
-    const int first_row = get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
+    const int first_row = (int)get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
 
     KEEP_LOOP for (int s = first_stage; s < end_stage; s++) {
         const Stage stage = stages[s];
         if (stage.step <= BACKWARD_SUMS) {
             const Matrix from = rows_at(stage.from, stage.depth, false, scratch, x, span);
             __global const stored *matrix = matrices + stage.weights;
-            const int first_n = get_group_id(0) % spread * TILE_N;
+            const int first_n = (int)get_group_id(0) % spread * TILE_N;
             KEEP_LOOP for (int n = first_n; n < stage.width && rows > 0; n += spread * TILE_N) {
                 const Tile tile = {first_row, n, 0, stage.depth};
                 const int vectors = min(TILE_N, stage.width - n) / VECTOR;

@@ -18,8 +18,8 @@ typedef struct {
 GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, const int parts) {
     TILE_SCRATCH(tile_scratch);
     BEGIN_LAYERED();
-    const int tiles = get_num_groups(0) / parts, part = get_group_id(0) / tiles;
-    int index = get_group_id(0) % tiles;
+    const int tiles = (int)get_num_groups(0) / parts, part = (int)get_group_id(0) / tiles;
+    int index = (int)get_group_id(0) % tiles;
     for (; index >= TILES_OF((*layers)); layers++) index -= TILES_OF((*layers));
     const Layer layer = *layers;
 

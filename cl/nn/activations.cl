@@ -37,7 +37,13 @@ INLINE vreal quick_tanh(vreal x) {
     // A quotient would take three more instructions, to care for a range that `below` never reaches.
     Lanes inverse = {below};
     UNROLL for (int i = 0; i < VECTOR; i++) asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(inverse.lane[i]));
-    return within(x * above * inverse.vector, 1.0f);
+    Lanes result = {x * above * inverse.vector};
+#if CAPABILITY >= 86  // which has `within` as one instruction
+    UNROLL for (int i = 0; i < VECTOR; i++) asm("min.NaN.xorsign.abs.f32 %0, %0, 0f3F800000;" : "+f"(result.lane[i]));
+    return result.vector;
+#else
+    return within(result.vector, 1.0f);
+#endif
 #else
     return within(x * above / below, 1.0f);
 #endif
