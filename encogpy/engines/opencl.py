@@ -35,6 +35,8 @@ from encogpy.support.rounding import ceil_div, round_up
 ROWS_PER_GROUP = 1 << 13
 # No engine takes more scratch than this.
 _MOST_SCRATCH = 5 << 29
+# With more than this beside its blocks of x, an engine would be too large to be kept ready.
+_PREDICTION_SCRATCH = 3 << 26
 # The state, the previous and the best weights, and those that are kept before a burst.
 _OPTIMIZER_COPIES = 9
 # The range in which the largest input must lie for a job to run in half precision.
@@ -118,6 +120,8 @@ class OpenCLEngine(Engine[LoadedRows]):
     _operations_per_cycle: ClassVar[int] = 32
     # Whether its kernels take x unpadded and unaligned, as a user's array has it.
     _reads_in_place: ClassVar[bool] = False
+    # The bytes of scratch that each row of a chunk takes.
+    _row_scratch = 1
 
     def __init__(
         self,
@@ -290,7 +294,8 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     @cached_property
     def _prediction_rows(self) -> PredictionRows:
-        return PredictionRows(self._form, self._chunk_rows, self.job.memory_budget, self._reads_in_place)
+        most_rows = min(self._chunk_rows, _PREDICTION_SCRATCH // self._row_scratch)
+        return PredictionRows(self._form, most_rows, self.job.memory_budget, self._reads_in_place)
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         """A block of x is copied once for all the networks, and the next while the last of them runs."""

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, regression
 from numpy.testing import assert_array_equal
-from places import TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines
+from places import HAS_GPU, TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
 from encogpy.engines import ready
@@ -236,6 +236,14 @@ def test_ready_engines_keep_to_their_memory(place, monkeypatch):
     monkeypatch.setattr(ready, "MOST_BYTES", 1.5 * ready._idle[0][1].queue.held)
     eg.predict(eg.FlatNetwork(net.sizes, activation="relu"), data.x, **place)
     assert [engine.job.topology.activations[0].name for _, engine, _ in ready._idle] == ["relu"]
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU, whose engines take much scratch")
+@pytest.mark.parametrize("engine", ["auto", "epoch_gpu"])
+def test_a_wide_networks_engine_is_kept_ready_too(engine):
+    net, data = Case((512, 1024, 1024, 10), rows=70_000).build()
+    assert_close(eg.predict(net, data.x, "gpu", engine=engine)[::70], net.predict(data.x[::70]), 1e-5)
+    assert len(ready._idle) == 1
 
 
 def test_a_weight_that_is_spoilt_after_a_prediction_is_noticed():

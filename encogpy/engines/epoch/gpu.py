@@ -130,7 +130,7 @@ class EpochGpuEngine(OpenCLEngine):
         network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
         tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
         self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
-        self._scratch = self.queue.allocate(0, real)
+        self._scratch, self._row_scratch = self.queue.allocate(0, real), 4 * layout.scratch_quads * real.itemsize
         self._kernel = self._built({"HALF_WEIGHTS": False})
 
     def _built(self, more: Defines) -> Kernel:
@@ -154,7 +154,7 @@ class EpochGpuEngine(OpenCLEngine):
         by_parts = budget // (self.packing.size * self.real.itemsize) * _PART_ROWS
         return max(
             self._shape.rows,
-            min(budget // (4 * self._layout.scratch_quads * self.real.itemsize), max(by_parts, _PART_ROWS)),
+            min(budget // self._row_scratch, max(by_parts, _PART_ROWS)),
         )
 
     def _pass_arguments(self, work: Pass, sums: Sums, phase: Phase) -> tuple[Argument, ...]:

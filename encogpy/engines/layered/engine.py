@@ -59,7 +59,7 @@ class LayeredEngine(OpenCLEngine):
         x_width, y_width = layout.layers[0].inputs, layout.layers[-1].outputs
         super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
         queue = self.queue
-        self._scratch = queue.allocate(0, self.stored)
+        self._scratch, self._row_scratch = queue.allocate(0, self.stored), layout.columns * self.stored.itemsize
         self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
         self._largest_delta = queue.allocate(self.job.members, np.uint32)
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
