@@ -28,8 +28,8 @@ SPINS = 1 << 20
 _SCRATCH_BYTES = 1 << 30
 # The most rows whose gradient one group sums: with the update, and in a part of a longer pass.
 _MOST_BATCH_ROWS, _PART_ROWS = 8192, 1024
-# On an H100, in cycles: a product or a tile however small, a barrier across the groups, and a launch.
-_PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2500, 17_000
+# On an H100, in cycles: a product or a tile however small, a barrier across few groups, and a launch.
+_PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2100, 17_000
 
 
 class Phase(enum.IntEnum):
@@ -70,11 +70,11 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
             continue
         row_tiles, tiles = ceil_div(job.rows, rows), sum(tile_counts(topology, block))
         groups = min(units, max(row_tiles, tiles))
-        # A unit reads about 40 bytes in a cycle, and all together 2,500.
+        # A unit reads about 40 bytes in a cycle, and all together 2,500. Its 128 multiplications a cycle hide none of that.
         reading = quad_bytes / 4 / min(40, 2500 / (job.members * min(groups, row_tiles)))
-        first = ceil_div(row_tiles, groups) * (read * max(reading, (rows + 2) / 100) + 2 * layers * _PRODUCT_CYCLES)
+        first = ceil_div(row_tiles, groups) * (read * (reading + rows / 128) + 2 * layers * _PRODUCT_CYCLES)
         second = ceil_div(tiles, groups) * (job.rows * (block + 4) * 1.3 + _TILE_CYCLES)
-        between = 0 if groups == 1 else _BARRIER_CYCLES if _shares_launches(limits) else _LAUNCH_CYCLES
+        between = 0 if groups == 1 else _BARRIER_CYCLES + 4 * groups if _shares_launches(limits) else _LAUNCH_CYCLES
         cycles = ceil_div(job.members, limits.compute_units) * (first + second) + 2 * between
         yield EpochShape(group_size, rows, block, near, target_quads, groups, local_memory, cycles)
 
