@@ -70,7 +70,7 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
             continue
         row_tiles, tiles = ceil_div(job.rows, rows), sum(tile_counts(topology, block))
         groups = min(units, max(row_tiles, tiles))
-        # A unit reads about 40 bytes in a cycle, and all together 2,500. Its 128 multiplications a cycle hide none of that.
+        # A unit reads about 40 bytes in a cycle, and all together 2,500. It multiplies only afterwards.
         reading = quad_bytes / 4 / min(40, 2500 / (job.members * min(groups, row_tiles)))
         first = ceil_div(row_tiles, groups) * (read * (reading + rows / 128) + 2 * layers * _PRODUCT_CYCLES)
         second = ceil_div(tiles, groups) * (job.rows * (block + 4) * 1.3 + _TILE_CYCLES)
