@@ -13,8 +13,8 @@ from encogpy.runtime.queue import Argument, Kernel, Launch
 from encogpy.support.rounding import ceil_div
 
 _LINE = 32
-# A group of a team looks this often for the others before it leaves, which takes about a millisecond.
-_SPINS = 1 << 21
+# A group of a team looks this often for the others before it leaves, which takes about 0.2 ms.
+_SPINS = 1 << 19
 # A group that has left its team comes back with the next launch, so each has about this much work in one.
 _TEAM_OPERATIONS = 200_000_000
 
