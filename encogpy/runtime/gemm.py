@@ -144,10 +144,10 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
 
 def warpgroup_tiles(limits: Limits) -> list[Tiles]:
     """For halves. They need `soundness.require_warpgroups`. Tiles twice as large were no faster on an H100."""
+    if limits.nvidia_capability != 90:
+        return []
     defines = {"SCHEDULE": _WARPGROUP_SCHEDULE, "BLOCKS_M": 2, "STAGES": 3}
-    return [Tiles(128, 128, 64, 128, 4, defines, (128, 128), 1400, 0.25, 2, 2000, 50)] * (
-        limits.nvidia_capability == 90
-    )
+    return [Tiles(128, 128, 64, 128, 4, defines, (128, 128), 1400, 0.25, 2, 2000, 50)]
 
 
 def cheapest(offered: list[Tiles], limits: Limits, rows: int, columns: int, depth: int, products: int = 1) -> Tiles:

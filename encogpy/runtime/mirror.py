@@ -50,7 +50,7 @@ class Mirror:
     def copy(self) -> Copy:
         """The queue must have been waited for since the last one."""
         earlier, block = self._blocks
-        _settle(self._copies[:-1])
+        _settle(self._copies[:-1])  # Its block is about to be filled again.
         copy = Copy(block, self._queue.start_reading(block, self._buffer), earlier)
         self._blocks, self._copies[:] = [block, earlier], [*self._copies[-1:], weakref.ref(copy)]
         return copy

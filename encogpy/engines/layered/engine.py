@@ -122,4 +122,5 @@ class LayeredTensorEngine(LayeredEngine):
         require_tensor_cores(device, job)
         limits, half = limits_of(device), takes_half(job)
         tiles, bolder = tensor_tiles(limits, half), warpgroup_tiles(limits) if half else []
-        return [(own, limits.hidden_local_memory) for own in [*[tiles + bolder] * bool(bolder), tiles]]
+        offers = [tiles + bolder, tiles] if bolder else [tiles]
+        return [(own, limits.hidden_local_memory) for own in offers]
