@@ -11,6 +11,8 @@
 #include "common/transpose.cl"
 
 #define TILE_ROWS (ROW_VECTORS * VECTOR)
+// A layer with more weights than this leaves a core's own cache between tiles.
+#define NEAR_BYTES (1 << 17)
 #define FOR_ROW_VECTORS(r) UNROLL for (int r = 0; r < ROW_VECTORS; r++)
 
 typedef vreal __attribute__((aligned(sizeof(real)))) unaligned_vreal;
@@ -68,14 +70,21 @@ INLINE void forward_product(__global vreal *to, __global const vreal *from, __gl
 #undef BLOCK
 }
 
+INLINE void add_panel(vreal sums[NEURON_BLOCK][ROW_VECTORS], int count, __global const vreal *deltas, int depth,
+                      __global const vreal *weights, bool is_far) {
+    // A block takes a little of every panel, in strides that the hardware does not foresee.
+    if (is_far) fetch_early((__global const real *)(weights + 2 * NEURON_BLOCK), NEURON_BLOCK * VECTOR);
+    add_products(sums, count, deltas, depth, (__global const real *)weights, 1, VECTOR);
+}
+
 INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __global const vreal *panels, int inputs,
                            int outputs, int kind, real4 parameters, __global const vreal *derivative_from,
                            int k, int count) {
+    const bool is_far = inputs * outputs > NEAR_BYTES / sizeof(real);
     vreal sums[NEURON_BLOCK][ROW_VECTORS];
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) sums[n][r] = 0;
-#define PANEL(j, depth)                                             \
-    add_products(sums, count, deltas + (j) * ROW_VECTORS, depth,    \
-                 (__global const real *)(panels + (j) / VECTOR * (inputs + 1) + k), 1, VECTOR)
+#define PANEL(j, depth) \
+    add_panel(sums, count, deltas + (j) * ROW_VECTORS, depth, panels + (j) / VECTOR * (inputs + 1) + k, is_far)
     IN_BLOCKS(outputs, VECTOR, PANEL)
 #undef PANEL
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) {
