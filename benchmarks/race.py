@@ -18,6 +18,8 @@ _KINK_ALLOWANCE = {"float32": 3e-3, "half": 3e-2}
 # A step of more operations than this, at full effort, is checked on a sample of its rows.
 _LONG_STEP = 1e12
 _SAMPLE_ROWS = 20_000
+# After a pause, a CPU's threads take some milliseconds to find a core each, so a call must be much longer.
+_CPU_CALL_OPERATIONS = 1e10
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,13 @@ def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     if workload.lone:
         return int(np.clip((3e10 if device == "cpu" else 5e11) / workload.operations, 30, 500))
     if workload.batch_size:
-        # After a pause, a CPU's threads take some milliseconds to find a core each.
         batches = workload.rows // workload.batch_size
-        return batches * (max(1, round(1e10 / (batches * workload.operations))) if device == "cpu" else 4)
+        epochs = max(1, round(_CPU_CALL_OPERATIONS / (batches * workload.operations))) if device == "cpu" else 4
+        return batches * epochs
     # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
     fewest = np.clip(effort * 4e11 / workload.operations, 1, 8) if device == "cpu" else 8
-    return int(np.clip(effort * (2e9 if device == "cpu" else 5e11) / workload.operations, fewest, 1000 * effort))
+    operations = _CPU_CALL_OPERATIONS if device == "cpu" else effort * 5e11
+    return int(np.clip(operations / workload.operations, fewest, 1000 * effort))
 
 
 def _timed(contender: Contender, device: str) -> float:
@@ -87,14 +90,15 @@ def race(
     checked, checked_peers = line_up(_SAMPLE_ROWS) if is_long else (ours, others)
     rows = _SAMPLE_ROWS if is_long else workload.rows
     error = _checked_error(workload, x[:rows], y[:rows], [checked, *checked_peers])
-    # Seconds of work need neither a warm-up nor repeats, once the sample has had the kernels built.
-    once = is_long and device == "cpu"
-    for contender in (checked,) if once else (ours, *others):
+    # Seconds of work need no warm-up, once the sample has had the kernels built, and the longest need no repeats.
+    takes_seconds = is_long and device == "cpu"
+    rounds = int(np.clip(_LONG_STEP / workload.operations, 1, rounds)) if takes_seconds else rounds
+    for contender in (checked,) if takes_seconds else (ours, *others):
         contender.run()
 
     turns = [
         [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)]
-        for _ in range(1 if once else rounds)
+        for _ in range(rounds)
     ]
     seconds, *rest = map(statistics.median, zip(*turns, strict=True))
     peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}

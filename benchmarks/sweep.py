@@ -38,12 +38,16 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default=eg.devices()[0].kind)
     parser.add_argument("--depths", type=int, default=4, help="how many of the four to try for each width and rows")
     parser.add_argument("--most-operations", type=float, default=float("inf"), help="leave out longer steps")
+    parser.add_argument("--widths", type=int, nargs="+", choices=WIDTHS, default=WIDTHS)
+    parser.add_argument("--rows", type=int, nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
     print(HEADER)
     outcomes = []
-    for workload in sample(workloads(options.most_operations), options.depths):
+    cases = workloads(options.most_operations)
+    chosen = [case for case in cases if case.sizes[0] in options.widths and case.rows in options.rows]
+    for workload in sample(chosen, options.depths):
         outcomes.append(race(workload, options.device, "auto", options.rounds, effort=0.1))
         print(row(outcomes[-1]), flush=True)
     outcomes.sort(key=lambda outcome: outcome.ratio)
