@@ -97,8 +97,7 @@ def race(
         contender.run()
 
     turns = [
-        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)]
-        for _ in range(rounds)
+        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)] for _ in range(rounds)
     ]
     seconds, *rest = map(statistics.median, zip(*turns, strict=True))
     peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}

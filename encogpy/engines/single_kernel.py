@@ -13,10 +13,16 @@ from encogpy.runtime.queue import Argument, Kernel, Launch
 from encogpy.support.rounding import ceil_div
 
 _LINE = 32
-# A group of a team looks this often for the others before it leaves, which takes about 0.2 ms.
-_SPINS = 1 << 19
 # A group that has left its team comes back with the next launch, so each has about this much work in one.
 _TEAM_OPERATIONS = 200_000_000
+
+
+def _spins_after(operations: int) -> int:
+    """How often a group looks for its team before it leaves: for about 0.2 ms, and twice the time of its own task.
+
+    With less patience, a core that is merely slower would be left with all the work.
+    """
+    return (1 << 19) + min(operations, 4 * _TEAM_OPERATIONS) // 16
 
 
 class SingleKernelEngine(OpenCLEngine):
@@ -65,8 +71,8 @@ class SingleKernelEngine(OpenCLEngine):
         if self.device.kind != "cpu":
             return Resident(built("update/resident_gpu.cl", {"RESIDENT": groups}), *given)
         kernel = built("update/resident_cpu.cl", {"RESIDENT": 1, "HAS_TEAMS": self.device.platform == POCL})
-        most_steps = groups * _TEAM_OPERATIONS // (work.count * self.job.topology.operations_per_row)
-        return _Team(kernel, *given, max(1, most_steps))
+        task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
+        return _Team(kernel, *given, max(1, _TEAM_OPERATIONS // task), _spins_after(task))
 
     def _can_team(self, groups: int) -> bool:
         """Whether a CPU's resident kernel suits a member with this many groups, which needs a core for each."""
@@ -79,6 +85,7 @@ class _Team(Resident):
     """The host's side of cl/update/resident_cpu.cl."""
 
     most_steps: int
+    spins: int
 
     @property
     def update_groups(self) -> int:
@@ -91,7 +98,7 @@ class _Team(Resident):
     def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
         def launch(steps: int) -> Launch:
             return self.kernel.launch(
-                self.groups, self.members, *self.arguments, *update_arguments, steps, _SPINS, *saving
+                self.groups, self.members, *self.arguments, *update_arguments, steps, self.spins, *saving
             )
 
         whole, rest = divmod(count, self.most_steps) if self.groups > 1 else (0, count)
