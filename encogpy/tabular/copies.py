@@ -21,17 +21,40 @@ def _values(table: Table, index: int) -> NDArray[np.uint64]:
     return table.labels(index).codes.astype(np.uint64)
 
 
+def _may_repeat(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Marks all repeated keys, and the few others that share their leading bits: to be exact would need an argsort."""
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    bits = len(repeated).bit_length() + 4
+    marks, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
+    marks[(repeated >> shift).view(np.int64)] = True
+    return np.asarray(marks[(keys >> shift).view(np.int64)])
+
+
+def _beyond_chance(table: Table, indices: list[int], firsts: Integers, sizes: Integers) -> NDArray[np.bool_]:
+    """Which groups of equal rows are copies. A column can only make a group less likely, so a few often settle all."""
+    expected, unsettled = np.full(len(sizes), math.log(len(table))), np.flatnonzero(sizes > 1)
+    for index in indices:
+        if not len(unsettled):
+            break
+        values = _values(table, index)
+        distinct, counts = np.unique(values, return_counts=True)
+        # A value's share is taken without the row's own copies, which would make any value look common.
+        others = counts[np.searchsorted(distinct, values[firsts[unsettled]])] - sizes[unsettled]
+        expected[unsettled] += np.log((others + 1) / (len(table) - sizes[unsettled] + 1))
+        unsettled = unsettled[expected[unsettled] >= math.log(_BY_CHANCE)]
+    return expected < math.log(_BY_CHANCE)
+
+
 def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
     """Each row's first copy, by these columns, or None if there is none. Most tables show that within a few columns."""
     rows, keys, used = np.arange(len(table)), np.zeros(len(table), np.uint64), list[int]()
 
     def narrow() -> bool:
         nonlocal rows, keys
-        ordered = np.sort(keys)
-        if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-            shared = np.isin(keys, repeated)
-            rows, keys = rows[shared], keys[shared]
-        return bool(len(repeated))
+        shared = _may_repeat(keys)
+        rows, keys = rows[shared], keys[shared]
+        return bool(len(rows))
 
     for index in indices:
         keys = (keys ^ _values(table, index)[rows]) * _MIXER
@@ -41,12 +64,9 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
             return None
     if not narrow():
         return None
-    _, firsts, groups, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    # A value's share is taken without the row's own copies, which would make any value look common.
-    expected = np.full(len(rows), math.log(len(table)))
-    for index in used:
-        _, codes, counts = np.unique(_values(table, index), return_inverse=True, return_counts=True)
-        expected += np.log((counts[codes[rows]] - sizes[groups] + 1) / (len(table) - sizes[groups] + 1))
-    is_copy, originals = expected < math.log(_BY_CHANCE), np.arange(len(table))
-    originals[rows[is_copy]] = rows[firsts[groups[is_copy]]]
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    firsts = np.full(len(sizes), len(table))
+    np.minimum.at(firsts, groups, rows)
+    is_copy, originals = _beyond_chance(table, used, firsts, sizes)[groups], np.arange(len(table))
+    originals[rows[is_copy]] = firsts[groups[is_copy]]
     return originals if is_copy.any() else None

@@ -182,7 +182,7 @@ class Problem:
             if own not in self._targets
         )
         originals = copies_in(table, chain(self._targets, (index for index, (kind, _) in kinds if kind != IGNORED)))
-        if originals is None or (distinct := len(np.unique(originals))) < 2 * self.settings.folds:
+        if originals is None or (distinct := np.count_nonzero(np.bincount(originals))) < 2 * self.settings.folds:
             return None
         self.notes.append(f"Copies of other rows ({len(table) - distinct:,}) are held out together with those.")
         return originals
