@@ -49,7 +49,9 @@ def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
     fewest = np.clip(effort * 4e11 / workload.operations, 1, 8) if device == "cpu" else 8
     operations = _CPU_CALL_OPERATIONS if device == "cpu" else effort * 5e11
-    return int(np.clip(operations / workload.operations, fewest, 1000 * effort))
+    # However narrow the network, a row's activations and loss take a CPU as long as some hundreds of operations.
+    cost = max(workload.operations, 1000 * workload.rows) if device == "cpu" else workload.operations
+    return int(np.clip(operations / cost, fewest, 1000 * effort))
 
 
 def _timed(contender: Contender, device: str) -> float:
