@@ -12,6 +12,14 @@ from places import needs_oclgrind
 pytestmark = needs_oclgrind
 
 _KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "around_training"]
+# Slow when simulated, so left to `make test-all`. The usual run has them on the real devices.
+_SLOW = "(own_settings or published or every_kind_of_step)"
+_SELECTIONS = [
+    (f"({' or '.join(_KERNELS[1:])}) and not {_SLOW}", False),
+    (f"{_KERNELS[0]} and not {_SLOW}", False),
+    (f"({' or '.join(_KERNELS)}) and {_SLOW}", False),
+    (" or ".join(_KERNELS), True),
+]
 _MARK = re.compile(r"mark\.simulated")
 
 
@@ -25,10 +33,7 @@ def simulate(spawn, root, *selection, device=(), check=True, sweep=None):
     )
 
 
-@pytest.mark.parametrize(
-    ("selection", "sweep"),
-    swept([(" or ".join(_KERNELS[1:]), False), (_KERNELS[0], False), (" or ".join(_KERNELS), True)], 0, 1),
-)
+@pytest.mark.parametrize(("selection", "sweep"), swept(_SELECTIONS, 0, 1))
 def test_kernels_have_no_race_or_bad_access(spawn, selection, sweep):
     summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2"), sweep=sweep).stdout.splitlines()[
         -1
