@@ -12,12 +12,15 @@ import re
 import shlex
 import shutil
 import tempfile
+import warnings
 from dataclasses import astuple, is_dataclass
 from importlib import import_module
+from itertools import accumulate
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 
 import encogpy as eg
 from encogpy import cluster, linalg
@@ -27,9 +30,23 @@ from encogpy.sklearn import MLPClassifier, MLPRegressor
 DATA = Path(__file__).parent.parent / "data"
 PUBLIC_MODULES = ("encogpy", "encogpy.cluster", "encogpy.linalg", "encogpy.sklearn")
 TABLE = eg.read_table(DATA / "plants.csv")
+PARCELS = eg.read_table(DATA / "parcels.csv")
+_DAYS = np.arange(420)
+# A logistic map, which only the networks of a forecaster can follow.
+_CHAOS = list(accumulate(range(2 * len(_DAYS) - 1), lambda last, _: 3.9 * last * (1 - last), initial=0.3))
+SALES = pd.DataFrame(
+    {
+        "day": np.tile(pd.date_range("2024-01-01", periods=len(_DAYS)), 2),
+        "shop": np.repeat(["north", "south"], len(_DAYS)),
+        "offer": np.tile(_DAYS % 11 == 0, 2),
+        "sales": 50 + 20 * np.array(_CHAOS),
+    }
+)
+SALES.loc[SALES["day"] >= SALES["day"].iloc[-3], "sales"] = np.nan
 X = np.sin(np.arange(120.0).reshape(40, 3) ** 2)
 Y = np.column_stack([X[:, 0] * X[:, 1], np.tanh(X[:, 2])])
 IMAGES = np.sin(np.arange(4 * 64.0).reshape(4, 8, 8) ** 2)
+_QUIETLY = {"device": "numpy", "verbose": False}
 _FIT = "--hidden 4 --iterations 12 --device numpy"
 # For each stored file, the command that writes it. An unfinished one is interrupted at its first checkpoint.
 COMMANDS = {
@@ -39,6 +56,20 @@ COMMANDS = {
     "--iterations 12 --checkpoint-every 4 --device numpy",
     "unfinished-fit.h5": "fit plants.csv --target grade --ignore site --method adam --learning-rate 0.05 --balanced "
     f"--ensemble 2 --seed 3 --json --checkpoint-every 4 {_FIT}",
+    "quick-log.h5": f"fit parcels.csv --target cost --ignore town,late,fuel --transform log --ensemble 2 {_FIT}",
+    "good-log.h5": "fit parcels.csv --target cost --ignore late,fuel --effort good --ensemble 2 "
+    f"--transform log {_FIT}",
+    "good-classes.h5": f"fit parcels.csv --target late --ignore cost,fuel --effort good --ensemble 1 {_FIT}",
+    "best.h5": "fit parcels.csv --target cost,fuel --ignore late,town,shipped --effort best --ensemble 2 "
+    f"--transform none --monotonic distance=+1 {_FIT}",
+    "forecaster.h5": "forecast sales.csv --target sales --horizon 3 --series shop --known offer --lags 3 "
+    "-o next.csv --device numpy",
+    "unfinished-dropout.h5": "train embedded.h5 rows.npz --method adam --batch-size 16 --seed 1 --dropout 0.1 "
+    "--iterations 12 --checkpoint-every 4 --device numpy",
+    "unfinished-good-fit.h5": "fit parcels.csv --target late --ignore cost,fuel,town --effort good --ensemble 2 "
+    f"--json --checkpoint-every 4 {_FIT}",
+    "unfinished-log-fit.h5": "fit parcels.csv --target cost --ignore late,fuel,town --effort good --ensemble 2 "
+    f"--transform log --json --checkpoint-every 4 {_FIT}",
 }
 
 
@@ -105,7 +136,7 @@ def _objects():
     def net(seed=0):
         return eg.FlatNetwork([3, 4, 2], activation=eg.Activation("leaky_relu", slope=0.2), seed=seed)
 
-    quick = {"hidden": 4, "iterations": 12, "ensemble": 2, "device": "numpy", "verbose": False}
+    quick = {"hidden": 4, "iterations": 12, "ensemble": 2, **_QUIETLY}
     regression, seen = eg.fit(TABLE, "flow", **quick), []
     result = _trainer(eg.Trainer, net()).fit(2, validation=eg.Dataset(X, Y), callback=seen.append)
     _trainer(eg.EnsembleTrainer, [net(), net(1)]).fit(1, callback=seen.append)
@@ -113,6 +144,10 @@ def _objects():
     errors = [value for value in vars(eg).values() if inspect.isclass(value) and issubclass(value, Exception)]
     legacy = ("encog/elman_saved_state.eg", "fann/per_neuron.net", "fann/scaled.net", "fann/sparse.net")
     methods = (eg.Adam(0.02, beta2=0.9), eg.Backprop(0.1), eg.Manhattan(), eg.Quickprop(), eg.Rprop("rprop-"))
+    good = quick | {"effort": "good"}
+    costs = eg.fit(PARCELS, "cost", ignore=["late", "fuel"], transform="log", **good)
+    smooth = PARCELS[["weight", "distance", "fuel"]].dropna()[:80]
+    good_estimator = estimator | {"effort": "good", "ensemble": 2}
     return {
         "network": net(),
         "regression": regression,
@@ -133,12 +168,53 @@ def _objects():
         "Shifts": linalg.solve_shifts(linalg.shift_pairs(3), Y[None, :3], device="numpy"),
         "MLPRegressor": MLPRegressor(**estimator).fit(X, Y),
         "MLPClassifier": MLPClassifier(**estimator).fit(X, Y[:, 0] > 0),
+        "good regression": costs,
+        "good classifier": eg.fit(PARCELS, "late", ignore=["cost", "fuel"], **good),
+        "marquardt regression": eg.fit(smooth, "fuel", effort="good", ensemble=2, **_QUIETLY),
+        "good encoding": costs.encoding,
+        "encoded dataset": costs.encoding.dataset(PARCELS[:8]),
+        "embedded network": _embedded(),
+        "embedding": eg.Embedding(X, ramps=4, waves=2),
+        "method cosine": eg.Adam(0.02, weight_decay=0.1, schedule=eg.Cosine(8, 0.25)),
+        "loss quantile": eg.Quantile(0.8),
+        "forecaster": eg.fit_forecaster(SALES, "sales", 3, lags=3, known="offer", series="shop", **_QUIETLY),
+        "good MLPRegressor": MLPRegressor(**good_estimator).fit(X, np.exp(3 * Y[:, 0])),
+        "good MLPClassifier": MLPClassifier(**good_estimator).fit(X, Y[:, 0] > 0),
     }
+
+
+def _embedded():
+    return eg.FlatNetwork([3, 4, 2], embedding=eg.Embedding(X, ramps=4, waves=2), seed=0)
+
+
+def _parcel_answers(model):
+    """All that a model from `fit` can be asked."""
+    rows, targets = PARCELS[:6].assign(weight=[np.nan, 1, 2, 3, 4, 5]), model.encoding.targets
+    found = [model.predict(rows), model.copy().predict(rows), model.jacobian(rows)]
+    found.append(model.explain(rows[:2], output=targets[0] if len(targets) > 1 else None, device="numpy").to_numpy())
+    if model.scores is None:
+        return found
+    found.append([model.scores[name] for name in ("rmse", "rmse[cost]", "log_loss") if name in model.scores])
+    if model.encoding.classes is None:
+        return [*found, model.predict_interval(rows)]
+    return [*found, " ".join(model.predict_labels(rows, threshold="f1"))]
 
 
 def answer(name, thing):
     """What using an object gives: a list of arrays and texts."""
+    with warnings.catch_warnings(action="ignore", category=eg.EncogWarning):  # Some rows have missing values.
+        return _answer(name, thing)
+
+
+def _answer(name, thing):
+    if isinstance(thing, eg.Forecaster):
+        table = thing.forecast(SALES, interval=0.8)
+        return [table.filter(like="sales").to_numpy(), " ".join(table["day"].astype(str)), thing.scores["rmse"]]
+    if isinstance(thing, eg.Embedding):
+        return [eg.FlatNetwork([3, 2], embedding=thing, seed=0).predict(X[:5])]
     if isinstance(thing, eg.FlatNetwork | eg.Ensemble):
+        if thing.encoding and "distance" in thing.encoding.inputs:
+            return _parcel_answers(thing)
         named = thing.encoding and set(thing.encoding.inputs) <= set(TABLE)
         rows = TABLE[:5] if named else np.resize(X, (5, thing.sizes[0]))
         more = [thing.predict_interval(rows), thing.jacobian(rows)] if named and thing.sizes[-1] == 1 else []
@@ -147,7 +223,8 @@ def answer(name, thing):
         data, net = eg.Dataset(X, np.resize(Y**2, (40, 9))), eg.FlatNetwork([3, 9], seed=0)
         return [eg.Trainer(net, data, device="numpy", **{name.split()[0]: thing}).iterate(4)]
     if isinstance(thing, eg.Encoding | eg.Dataset):
-        data = thing.dataset(TABLE) if isinstance(thing, eg.Encoding) else thing
+        is_encoding = isinstance(thing, eg.Encoding)
+        data = thing.dataset(PARCELS if "distance" in thing.inputs else TABLE) if is_encoding else thing
         return [data.take([1, 2]).x, data.take([1, 2]).y, repr(data)]
     if isinstance(thing, eg.Activation):
         return [eg.FlatNetwork([3, 1], output=thing, seed=0).predict(X[:5])]
@@ -166,7 +243,10 @@ def answer(name, thing):
 
 def lay_out_inputs():
     """Write the files that the commands read, in the working folder."""
-    shutil.copy(DATA / "plants.csv", ".")
+    for name in ("plants.csv", "parcels.csv"):
+        shutil.copy(DATA / name, ".")
+    SALES.to_csv("sales.csv", index=False)
+    eg.save(_embedded(), "embedded.h5")
     eg.save(eg.FlatNetwork([3, 4, 2], seed=0), "start.h5")
     eg.save_data(eg.Dataset(X, Y), "rows.npz")
 
@@ -178,9 +258,17 @@ def file_answer(path):
         data = COMMANDS[path.name].split()[1 if "fit" in path.name else 2]
         status, out = run(f"train {shlex.quote(str(path))} {data} -o finished.h5 --device numpy")
         out = re.sub(r'"(precision|recall|f1|threshold|positive)": [^,}]+', "", out)  # Release 0.3.0 had none.
+        if data == "parcels.csv":  # Rounding decides how its copies of rows rank among themselves.
+            out = re.sub(r'"(roc_auc|average_precision)": [^,}]+', "", out)
         printed = [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", out)]
         found += [status, out[:12], printed, *answer(path.name, eg.load("finished.h5"))]
     return found
+
+
+def encoded_rows_answer(folder):
+    """A stored data set is still known to be encoded for the model that was stored with it."""
+    model, data = eg.load(folder / "good-log.h5"), eg.load_data(folder / "encoded-rows.h5")
+    return [eg.EnsembleTrainer(model, data, method="adam", device="numpy").evaluate()[0]]
 
 
 def _interrupting_once():
@@ -204,8 +292,12 @@ def freeze(folder):
         for name, line in COMMANDS.items():
             unfinished = name.startswith("unfinished")
             with _interrupting_once() if unfinished else contextlib.nullcontext():
-                assert run(f"{line} -o {name}")[0] == (130 if unfinished else 0)
+                assert run(f"{line} {'--save' if line.startswith('forecast') else '-o'} {name}")[0] == (
+                    130 if unfinished else 0
+                )
             answers[name] = file_answer(Path(shutil.copy(name, folder)))
+        eg.save_data(eg.load("good-log.h5").encoding.dataset(PARCELS[:8]), folder / "encoded-rows.h5")
+        answers["encoded-rows.h5"] = encoded_rows_answer(folder)
     for name, content in (("answers", answers), ("interface", interface())):
         lines = (f"{json.dumps(key)}: {json.dumps(own, default=np.ndarray.tolist)}" for key, own in content.items())
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

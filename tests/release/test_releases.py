@@ -4,7 +4,7 @@ import json
 import pickle
 
 import pytest
-from freeze import COMMANDS, DATA, answer, file_answer, interface, lay_out_inputs
+from freeze import COMMANDS, DATA, answer, encoded_rows_answer, file_answer, interface, lay_out_inputs
 from numpy.testing import assert_allclose
 
 from encogpy import Encoding
@@ -52,11 +52,23 @@ def test_a_pickle_opens_and_answers_as_it_did(release, name):
     assert_same(answer(name, again), expected)
 
 
-@on_releases
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        pytest.param(release, name, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name in COMMANDS
+        if name in stored(release, "answers")
+    ],
+)
 def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out_inputs()
-    # Release 0.3.0 scored the second class, however common it was.
-    monkeypatch.setattr(Encoding, "_positive", property(lambda own: None if own.classes is None else 1))
+    if release.name == "0.3.0":  # It scored the second class, however common that was.
+        monkeypatch.setattr(Encoding, "_positive", property(lambda own: None if own.classes is None else 1))
     assert_same(file_answer(release / name), stored(release, "answers")[name])
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
+def test_stored_encoded_rows_are_not_encoded_again(release):
+    assert_same(encoded_rows_answer(release), stored(release, "answers")["encoded-rows.h5"])
