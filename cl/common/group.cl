@@ -7,7 +7,7 @@
 // The remainder changes nothing, but tells the compiler the range.
 #define ITEM ((int)((uint)get_local_id(0) % GROUP_SIZE))
 #define FOR_SHARE(i, total) KEEP_LOOP for (int i = ITEM; i < (total); i += GROUP_SIZE)
-#define GROUP_KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define GROUP_KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) WHOLE_VECTORS void
 
 #if GROUP_SIZE == 1
 #define local_barrier()

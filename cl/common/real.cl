@@ -23,6 +23,17 @@ typedef real vreal;
 typedef JOIN(REAL, VECTOR) vreal;
 #endif
 
+// On AVX-512, LLVM splits vectors into 256-bit halves, and runs out of registers, in any function that neither passes
+// a whole vector by value nor asks for whole ones.
+#define WHOLE_VECTORS
+#if defined(__x86_64__) && defined(__has_attribute)
+#if __has_attribute(min_vector_width)
+#undef WHOLE_VECTORS
+#define WHOLE_VECTORS __attribute__((min_vector_width(512)))
+#endif
+#endif
+
+#define OUT_OF_LINE static __attribute__((noinline)) WHOLE_VECTORS
 // Tuned kernels pass their constants as arguments, and count on inlining to fold them in.
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")

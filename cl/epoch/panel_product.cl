@@ -42,8 +42,8 @@ INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vec
 }
 
 // c = start + a·b, or if it `scales`, a·b times what c held. One copy of this code serves every call.
-static __attribute__((noinline)) void multiply(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows,
-                                               int depth, int strip, int strips) {
+OUT_OF_LINE void multiply(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows, int depth, int strip,
+                          int strips) {
     KEEP_LOOP for (int s = 0; s < strips; s++) {
         if (STRIP > 2 && strip == STRIP) multiply_strip(c, start, scales, a, b, rows, depth, STRIP);
         else if (strip == 2) multiply_strip(c, start, scales, a, b, rows, depth, 2);

@@ -87,9 +87,9 @@ INLINE void expand(StageTables tables, __global const real *x, int width, const 
 }
 
 // Adds each row's looked-up lines to its `sums`. Or with a `gradient`, takes those as deltas and adds them to the lines.
-static __attribute__((noinline)) void look_up(StageTables tables, Layer first, __global const real *x, int width,
-                                              const size_t *rows, int count, __global const vreal *weights,
-                                              __global vreal *sums, __global vreal *gradient, __global vreal *tile) {
+OUT_OF_LINE void look_up(StageTables tables, Layer first, __global const real *x, int width, const size_t *rows,
+                         int count, __global const vreal *weights, __global vreal *sums, __global vreal *gradient,
+                         __global vreal *tile) {
     const Stage stage = *tables.stage;
     const int vectors = VECTORS(first);
     __global int *present = (__global int *)(tile + stage.lookups);
