@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +11,9 @@ from encogpy.errors import OptionError
 from encogpy.model.twins.formulas import STANDARD, Formula
 from encogpy.model.twins.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
 from encogpy.support.arrays import Floats
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number, unknown
+from encogpy.support.subclasses import require_preset
 
 MAX_PARAMETERS = 4
 # Those that a network may have, and those that a kernel may be asked for.
@@ -20,7 +21,7 @@ NAMES = (*STANDARD, *ENCOG, *FANN)
 FORMULAS: Mapping[str, Formula] = {**STANDARD, **ENCOG, **FANN, **TRAINING}
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@frozen(init=False, repr=False)
 class Activation:
     """An activation function with its parameters, as in `Activation("leaky_relu", slope=0.2)`."""
 
@@ -58,7 +59,7 @@ class FlatSpotSigmoid(Activation):
         self._become(FLAT_SPOT_SIGMOID, (flat_spot,))
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@frozen(init=False, repr=False)
 class PerNeuron(Activation):
     """A layer whose neurons differ in their elementwise function or its parameters, as FANN's can."""
 
@@ -86,7 +87,10 @@ class PerNeuron(Activation):
 
 
 def as_activation(activation: str | Activation) -> Activation:
-    return activation if isinstance(activation, Activation) else Activation(activation)
+    if not isinstance(activation, Activation):
+        return Activation(activation)
+    require_preset(activation, "activation", f"Choose from: {', '.join(STANDARD)}.")
+    return activation
 
 
 def with_parameters(name: str, parameters: Sequence[float]) -> Activation:

@@ -7,7 +7,7 @@ and MS-SSIM = l·∏cs. The twin is cl/nn/image_loss.cl.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from encogpy.model.activations import Activation, needs_row
 from encogpy.model.features import Feature
 from encogpy.model.losses import Loss
 from encogpy.support.arrays import Floats
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import is_list, real_number, shape_of
 
 # The kernel counts outputs in float32, and keeps each window's moments in registers.
@@ -26,7 +27,7 @@ _SIGMAS = (0.5, 1.0, 2.0, 4.0, 8.0)
 _LEAST_EXPONENT = -36.0
 
 
-@dataclass(frozen=True)
+@frozen()
 class ImageLoss(Loss):
     kernel = "image"
     needs_row = True
@@ -111,7 +112,7 @@ class ImageLoss(Loss):
         return terms, derivative
 
 
-@dataclass(frozen=True)
+@frozen()
 class MSSSIM(ImageLoss):
     """1 - MS-SSIM at the centre of the patch, as a mean over rows and channels.
 
@@ -122,7 +123,7 @@ class MSSSIM(ImageLoss):
     name = "ms_ssim"
 
 
-@dataclass(frozen=True)
+@frozen()
 class MixLoss(ImageLoss):
     """alpha·(1 - MS-SSIM) + (1 - alpha)·L1, where L1 is weighted by the widest window. See `MSSSIM`."""
 

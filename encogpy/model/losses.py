@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,9 @@ from encogpy.model.activations import Activation
 from encogpy.model.features import Feature
 from encogpy.model.twins.formulas import log_softmax, sigmoid
 from encogpy.support.arrays import Floats
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number
+from encogpy.support.subclasses import require_preset
 
 # A probability that has rounded to 0 counts as this.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -21,7 +23,7 @@ LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _MOST_ROW_OUTPUTS = 1024
 
 
-@dataclass(frozen=True)
+@frozen()
 class Loss(ABC):
     name: ClassVar[str]
     kernel: ClassVar[str]
@@ -78,7 +80,7 @@ class Loss(ABC):
         return 1 if self.needs_row else outputs
 
 
-@dataclass(frozen=True)
+@frozen()
 class SquaredError(Loss):
     name = kernel = "mse"
 
@@ -87,14 +89,14 @@ class SquaredError(Loss):
         return error * error, 2 * error
 
 
-@dataclass(frozen=True)
+@frozen()
 class OutputError(SquaredError):
     """Encog's `output` error function: mse, with the flat-spot term on the output layer too."""
 
     name = "output"
 
 
-@dataclass(frozen=True)
+@frozen()
 class AtanError(Loss):
     """The loss whose derivative is Encog's `atan` error function, scaled to equal mse for small errors."""
 
@@ -106,7 +108,7 @@ class AtanError(Loss):
         return 2 * error * np.arctan(error) - np.log1p(error * error), 2 * np.arctan(error)
 
 
-@dataclass(frozen=True)
+@frozen()
 class AbsoluteError(Loss):
     name = kernel = "l1"
 
@@ -115,7 +117,7 @@ class AbsoluteError(Loss):
         return np.abs(error), np.sign(error)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Huber(Loss):
     """Huber's loss: e²/2 for an error e within `delta`, and delta·(abs(e) - delta/2) beyond it."""
 
@@ -131,7 +133,7 @@ class Huber(Loss):
         return derivative * (error - 0.5 * derivative), derivative
 
 
-@dataclass(frozen=True)
+@frozen()
 class CrossEntropy(Loss):
     """Its targets are probabilities. Taken from the sums, it stays exact where the outputs round to 0 or 1."""
 
@@ -146,7 +148,7 @@ class CrossEntropy(Loss):
         return []  # Every engine has a softmax's row whole.
 
 
-@dataclass(frozen=True)
+@frozen()
 class BinaryCrossEntropy(CrossEntropy):
     kernel = "binary_cross_entropy"
 
@@ -155,7 +157,7 @@ class BinaryCrossEntropy(CrossEntropy):
         return loss, sigmoid(values) - targets
 
 
-@dataclass(frozen=True)
+@frozen()
 class CategoricalCrossEntropy(CrossEntropy):
     kernel = "categorical_cross_entropy"
     needs_row = True
@@ -165,7 +167,7 @@ class CategoricalCrossEntropy(CrossEntropy):
         return -targets * logarithms, np.exp(logarithms) * targets.sum(axis=-1, keepdims=True) - targets
 
 
-@dataclass(frozen=True)
+@frozen()
 class LogDeviation(Loss):
     """The Gaussian loss of residuals, whose mean is 0. An output is the logarithm of their deviation."""
 
@@ -176,7 +178,7 @@ class LogDeviation(Loss):
         return values + squares / 2, 1 - squares
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Distribution(Loss, ABC):
     """Each target has several outputs, side by side. A row's loss is the mean over its targets."""
 
@@ -210,7 +212,7 @@ class _Distribution(Loss, ABC):
         return losses.sum(axis=2), derivatives.reshape(values.shape)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Gaussian(_Distribution):
     """The negative log-likelihood of a normal distribution, given as its mean and the logarithm of its deviation."""
 
@@ -227,7 +229,7 @@ class Gaussian(_Distribution):
         return outputs[:, ::2]
 
 
-@dataclass(frozen=True, init=False)
+@frozen(init=False)
 class Quantile(_Distribution):
     """The pinball loss, averaged over the `levels`. Each target has an output for each, which learns that quantile."""
 
@@ -272,6 +274,7 @@ LOSS_NAMES = (*_OF_OUTPUTS, "cross_entropy")
 def as_loss(loss: str | Loss | None, output: Activation, **settings: Any) -> Loss:
     """Return the loss that `loss` means for a network with this output activation."""
     if isinstance(loss, Loss):
+        require_preset(loss, "loss", "Use a built-in one: Quantile and sample_weight make some errors count for more.")
         if not isinstance(loss, CrossEntropy):
             return loss
         loss = loss.name

@@ -1,15 +1,17 @@
 """Every training method by name, and the settings of those that step along the whole gradient at once."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from functools import partial
 
 from encogpy.errors import OptionError
-from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, Rprop, Rule
+from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, RateRule, Rprop, Rule
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of
+from encogpy.support.subclasses import require_preset
 
 
-@dataclass(frozen=True)
+@frozen()
 class ScaledConjugateGradient(Method):
     """Scaled conjugate gradient: conjugate directions, with a step from the curvature along each.
 
@@ -25,7 +27,7 @@ class ScaledConjugateGradient(Method):
         return {"damping": 1e-6, "curvature": 0.0, "succeeded": 1.0}
 
 
-@dataclass(frozen=True)
+@frozen()
 class LevenbergMarquardt(Method):
     """Levenberg-Marquardt: solve (JᵀJ + damping·I)·change = -Jᵀr, and damp more until the loss falls.
 
@@ -69,4 +71,9 @@ def as_methods(method: str | Method | Iterable[str | Method]) -> Method | tuple[
 
 
 def as_method(method: str | Method) -> Method:
-    return method if isinstance(method, Method) else METHODS[one_of("method", method, METHODS)]()
+    if not isinstance(method, Method):
+        return METHODS[one_of("method", method, METHODS)]()
+    require_preset(method, "method", "For a step of your own, move net.weights by the gradient of trainer.evaluate().")
+    if isinstance(method, RateRule) and method.schedule is not None:
+        require_preset(method.schedule, "schedule", "For a schedule of your own, set trainer.learning_rate in a loop.")
+    return method

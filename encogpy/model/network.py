@@ -20,6 +20,10 @@ from encogpy.model.weight_store import WeightStore
 from encogpy.model.wiring import Wiring
 from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.checks import whole_number
+from encogpy.support.subclasses import require_no_override, require_preset
+
+# Trainers, ensembles and files go to the layers and weights themselves, and not through these.
+_READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
 
 
 class FlatNetwork(Predictor):
@@ -205,6 +209,7 @@ def _stage_of(embedding: Embedding | None, columns: int) -> InputStage | None:
         return None
     if not isinstance(embedding, Embedding):
         raise OptionError(f"Expected an Embedding, not a {type(embedding).__name__}. Use Embedding(x).")
+    require_preset(embedding, "embedding", "Compute features of your own beforehand, as columns of x.")
     if (own := len(embedding._stage.centers)) != columns:
         raise OptionError(f"The embedding takes {own} columns, so sizes must start with {own}, not {columns}.")
     return embedding._stage
@@ -225,6 +230,7 @@ def _hidden(activation: str | Activation | Iterable[str | Activation], count: in
 def topology_of(network: FlatNetwork) -> Topology:
     if not isinstance(network, FlatNetwork):
         raise OptionError(f"Expected a FlatNetwork, not a {type(network).__name__}.")
+    require_no_override(network, "network", _READ_DIRECTLY, "Put that code in a method of another name.")
     return network._topology
 
 

@@ -7,7 +7,7 @@ weight order, so a run can be saved on one device and resumed on another.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -15,15 +15,17 @@ import numpy as np
 from encogpy.errors import OptionError
 from encogpy.model.schedules import Cosine
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number
 
 RuleState: TypeAlias = dict[str, Floats]
 
 MAX_RULE_PARAMETERS = 8
 RPROP_VARIANTS = ("irprop+", "irprop-", "rprop+", "rprop-")
+_RATE_ADVICE = "To change the rate of a running trainer, set trainer.learning_rate."
 
 
-@dataclass(frozen=True)
+@frozen()
 class Method:
     """A way to train. Users see only its settings, so the rest is underscored."""
 
@@ -46,7 +48,7 @@ class Method:
         object.__setattr__(self, name, real_number(name, getattr(self, name), **bounds))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Rule(Method, ABC):
     """A method that moves each weight by its own gradient and state. `_start` is in the kernel's order."""
 
@@ -59,7 +61,7 @@ class Rule(Method, ABC):
         """Return the change of the weights in step number `count`, from 1, and replace the state's arrays."""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@frozen(_RATE_ADVICE, kw_only=True, repr=False)
 class RateRule(Rule, ABC):
     """A rule whose first parameter is a learning rate, which a `schedule` may change at every step.
 
@@ -85,7 +87,7 @@ class RateRule(Rule, ABC):
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
-@dataclass(frozen=True)
+@frozen()
 class Rprop(Rule):
     """Resilient propagation: each weight has its own step, and only the gradient's sign is used.
 
@@ -133,7 +135,7 @@ class Rprop(Rule):
         return np.where(undo, last_sign * last_step, -sign * step)
 
 
-@dataclass(frozen=True, repr=False)
+@frozen(_RATE_ADVICE, repr=False)
 class Backprop(RateRule):
     """Gradient descent with momentum: change = momentum · last change - learning_rate · gradient.
 
@@ -160,7 +162,7 @@ class Backprop(RateRule):
         return state["change"]
 
 
-@dataclass(frozen=True, repr=False)
+@frozen(_RATE_ADVICE, repr=False)
 class Adam(RateRule):
     """Adam: change = -learning_rate · m / (√v + epsilon). Kingma and Ba (2015), algorithm 1.
 
@@ -200,7 +202,7 @@ class Adam(RateRule):
         return np.where(np.isfinite(mean_square), change, np.nan)
 
 
-@dataclass(frozen=True, repr=False)
+@frozen(_RATE_ADVICE, repr=False)
 class Manhattan(RateRule):
     """The Manhattan rule: every weight moves by `learning_rate`, against the sign of its gradient."""
 
@@ -215,7 +217,7 @@ class Manhattan(RateRule):
         return -self.learning_rate * np.sign(gradient)
 
 
-@dataclass(frozen=True, repr=False)
+@frozen(_RATE_ADVICE, repr=False)
 class Quickprop(RateRule):
     """Quickprop: each weight jumps to the bottom of the parabola through its last two gradients.
 

@@ -1,13 +1,14 @@
 """How a learning rate changes over a run. The twin is in cl/update/step.cl."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 
 from encogpy.errors import OptionError
+from encogpy.support.attributes import frozen
 from encogpy.support.checks import real_number, whole_number
 
 
-@dataclass(frozen=True)
+@frozen()
 class Cosine:
     """The rate rises in a line from 0 over the share `warmup` of the `iterations`, and then falls by half a cosine.
 

@@ -31,6 +31,7 @@ from encogpy.runtime.mpi import ranks_of
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import is_list, real_number, whole_number
+from encogpy.support.subclasses import is_ours
 from encogpy.training.fit_loop import FitLoop
 from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
@@ -137,7 +138,7 @@ class BaseTrainer:
     @property
     def _is_ours(self) -> bool:
         """A user's own subclass may keep what it likes."""
-        return type(self).__module__.startswith("encogpy.")
+        return is_ours(type(self))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _SETTINGS and self._is_ours:

@@ -13,6 +13,7 @@ from encogpy.model.train_state import PRECISIONS
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of
+from encogpy.support.subclasses import require_no_override
 
 # Up to this many multiplications, NumPy has finished before a kernel would be compiled.
 _HOST_WORK = 10**10
@@ -28,6 +29,7 @@ def predict(
 ) -> Floats:
     """Return what `net.predict(x)` does for a network or an ensemble, computed on a device. It pays for many rows."""
     encoding = members_of(net)[0].encoding
+    require_no_override(net, "model", ["predict"], "Call its own predict, which runs on the host.")
     outputs = raw_outputs(net, net._in_range(net._shaped(x)), device, precision, engine)[0]
     return net._in_own_units(outputs) if encoding else outputs
 

@@ -27,6 +27,7 @@ INLINE vreal loss_projection(const vreal *x, const vreal *targets, real4 p, vrea
 class Projection(Loss):
     """(Σ (j + 1)·output j - Σ targets)², which no part of a row can compute, and which minds the order."""
 
+    __module__ = Loss.__module__  # A loss from outside the package is refused.
     name = kernel = "projection"
     needs_row = True
     targets: float
@@ -41,6 +42,7 @@ class Projection(Loss):
 
 
 class ProjectionOfSums(Projection):
+    __module__ = Loss.__module__
     from_sums = True
 
 

@@ -16,6 +16,10 @@ from encogpy.model.topology import Topology
 from encogpy.model.twins.hashing import DRAWS
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
+from encogpy.support.subclasses import require_no_override
+
+# A device takes its rows once, so a subclass cannot serve them anew for each step.
+_READ_ONCE = ("x", "y", "sample_weight", "__getitem__", "__iter__", "__len__")
 
 
 class Examples:
@@ -33,6 +37,7 @@ class Examples:
     ) -> None:
         if not isinstance(data, Dataset):
             raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
+        require_no_override(data, "data set", _READ_ONCE, "Compute the rows first, and make a Dataset of them.")
         self.rows, self.data, self.member_weights, self.ranks = len(data), data, member_weights, ranks
         outputs = topology.sizes[-1]
         loss.require_suitable(outputs, topology.activations[-1])
