@@ -27,6 +27,7 @@ from encogpy.model.train_state import TrainState
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.checks import real_number
+from encogpy.support.frames import as_pandas
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.retraining import further_options, with_a_fifth_held_out
@@ -120,6 +121,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return Table(list(getattr(self, "feature_names_in_", plain_names("x", len(columns)))), columns, "X")
 
     def _validated(self, X: Any, y: Any, sample_weight: Any, reset: bool, **checks: bool) -> _Rows:
+        X, y = as_pandas(X), as_pandas(y)
         if _has_labels(X):
             x = validate_data(self, X, y, reset=reset, skip_check_array=True)[0]
             y = check_X_y(np.zeros((len(x), 1)), y, estimator=self, **checks)[1]
@@ -189,6 +191,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> Floats:
         """As is usual in scikit-learn, rows outside the training range get no warning."""
         check_is_fitted(self, "model_")
+        X = as_pandas(X)
         x = validate_data(self, X, reset=False, **({"skip_check_array": True} if _has_labels(X) else _ACCEPTED))
         return self.model_._predicted(self.model_._encoded(self._table_of(x)))
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -10,13 +10,24 @@ from decimal import Decimal
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model.data import cells
-from encogpy.model.data.table import Table, listed, shown
+from encogpy.model.data import cells, spellings
+from encogpy.model.data.dates import starts_with_a_day
+from encogpy.model.data.durations import hours_in
+from encogpy.model.data.table import Labels, Table, listed, shown
 from encogpy.model.encoding import require_positive
-from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column, RobustColumn, rows_text
+from encogpy.model.inputs.column import (
+    CASE_MATTERS,
+    CATEGORY,
+    IGNORED,
+    NUMBER,
+    TICK_BOX_SHARES,
+    Column,
+    RobustColumn,
+    rows_text,
+)
 from encogpy.model.inputs.derived_columns import DATE, MEANS, LogColumn, MeansColumn
 from encogpy.model.inputs.embedding import center_and_scale
-from encogpy.support.arrays import Flags, Floats, in_threads, row_blocks
+from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.tabular.derived import date_column
 
 # Each category is an input. Rarer ones than this many count as unseen.
@@ -29,7 +40,8 @@ _MOST_CLASS_CODES = 20
 _SAMPLE_ROWS = 2000
 # With this many gaps, being absent is a category of its own.
 _GAPS_FOR_A_CATEGORY = 5
-_COMMON_ROWS = 5
+# Fewer different numbers or dates than this, in less than this share of the rows, are strays among labels.
+_MANY_VALUES, _STRAY_SHARE = 10, 0.05
 # A column has far outliers if its range is this many times that of its middle nine tenths.
 _FAR = 100
 
@@ -49,32 +61,71 @@ class Decision:
     needs_effort: str = ""
 
 
+def _spread_rows(count: int) -> Integers:
+    return np.unique(np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.intp))
+
+
 def _sample(table: Table, index: int) -> Table:
-    rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLE_ROWS).astype(np.intp))
-    return table.only(index).take(rows)
+    """Of a column that is nearly empty, the rows that are not."""
+    sample = table.only(index).take(_spread_rows(len(table)))
+    if len(sample) == len(table) or np.mean(~sample.labels(0).gaps()) > _STRAY_SHARE:
+        return sample
+    filled = np.flatnonzero(~table.labels(index).gaps())
+    return table.only(index).take(filled[_spread_rows(len(filled))]) if len(filled) else sample
+
+
+def _are_present(labels: Labels) -> Flags:
+    return np.array([not cells.is_gap_among_numbers(text) for text in labels.texts])
+
+
+def _prevail(labels: Labels, chosen: Flags) -> bool:
+    """Whether the chosen texts are what a column is meant to hold, by their rows or by their variety."""
+    counts, others = labels.counts(), _are_present(labels) & ~chosen
+    rows, other_rows = counts[chosen].sum(), counts[others].sum()
+    are_strays = chosen.sum() < _MANY_VALUES and rows < _STRAY_SHARE * other_rows
+    return bool(rows >= max(1, other_rows) or (chosen.sum() > max(others.sum(), 2) and not are_strays))
 
 
 def holds_dates(table: Table, index: int) -> bool:
+    """Whether a column is meant to hold dates, however dirty."""
     if table.kind(index) != "O":
         return table.kind(index) == "M"
-    texts = [text for text in _sample(table, index).labels(0).texts if text]
-    return 2 * sum(map(cells.is_date, texts)) > len(texts)
+    labels = _sample(table, index).labels(0)
+    return _prevail(labels, np.array([starts_with_a_day(text) for text in labels.texts]))
 
 
 def _text_is_numeric(table: Table, index: int) -> bool:
     """Whether a column is meant to hold numbers, however dirty. Read as labels, it would be silently wrong."""
     sample = _sample(table, index)
-    (codes, texts), counts = sample.labels(0), sample.labels(0).counts()
-    present = np.array([not cells.is_gap_among_numbers(text) for text in texts])
+    codes, texts = labels = sample.labels(0)
     is_number = np.array([cells.is_number(text) for text in texts])
-    other = present & ~is_number
-    if counts[is_number].sum() >= max(1, counts[other].sum()) or is_number.sum() > max(other.sum(), 2):
+    is_duration = np.array([hours_in(text) is not None for text in texts])
+    other = _are_present(labels) & ~is_number & ~is_duration
+    # "30 days", "60 days" and "1 year" are a menu of labels.
+    is_menu = other.any() and len(texts) <= _MANY_VALUES and not any(":" in text for text in texts)
+    if _prevail(labels, is_number if is_menu else is_number | is_duration):
         return True
     units = Counter(found[1] for text in texts if (found := _QUANTITY.fullmatch(text)))
     if units and 2 * max(units.values()) > max(other.sum(), 20):
         problem = f"is a number with a unit. Keep the unit in the header only. {_OTHER_USES}"
         raise sample.fault(0, int(np.argmax(other[codes])), problem)
     return False
+
+
+def _is_in_hours(table: Table, index: int) -> bool:
+    """For a column that holds numbers."""
+    return table.kind(index) not in "biuf" and table.reading(index).symbol == cells.CLOCK
+
+
+def _are_durations(table: Table, index: int) -> bool:
+    return _is_in_hours(table, index) and table.holds_durations(index)
+
+
+def _with_unit(decision: Decision, table: Table, index: int) -> Decision:
+    if decision.column.kind != NUMBER or not _is_in_hours(table, index):
+        return decision
+    meaning = "a duration" if table.holds_durations(index) else "a time of day"
+    return replace(decision, remark=f"{meaning}, in hours: {decision.remark}")
 
 
 def _repeat(distinct: int, rows: int) -> bool:
@@ -110,14 +161,15 @@ def kind_of_input(table: Table, index: int, is_only_input: bool) -> tuple[str, s
     if kind in "iuf":
         return _kind_of_numbers(name, table.numbers(index), is_only_input)
     if kind == "m":
-        return IGNORED, "durations; to use them, turn them into numbers"
+        return NUMBER, ""
     labels = _sample(table, index).labels(0)
     filled = np.count_nonzero(~labels.gaps())
     mostly_distinct = 2 * (len(labels.texts) - 1) > max(int(filled), 20)
     if mostly_distinct and _IDENTIFIER_NAME.fullmatch(name):
         return _kind_of_rare_labels(table, index), "an identifier"
     if _text_is_numeric(table, index):
-        return _kind_of_numbers(name, table.numbers(index, _OTHER_USES), is_only_input)
+        values = table.numbers(index, _OTHER_USES)
+        return (NUMBER, "") if _are_durations(table, index) else _kind_of_numbers(name, values, is_only_input)
     if mostly_distinct:
         return _kind_of_rare_labels(table, index), "an identifier or free text; --categorical would use it"
     return CATEGORY, ""
@@ -178,18 +230,21 @@ def _far_outliers(values: Floats) -> bool:
     return bool(0 < _FAR * (high - low) < np.nanmax(values) / 2 - np.nanmin(values) / 2)
 
 
-def _spellings(texts: list[str], counts: Floats, is_literal: bool) -> list[list[int]]:
-    """Group each rare spelling of a label with its most common one, which comes first."""
-    groups: dict[str, list[int]] = defaultdict(list)
-    for code in sorted(np.flatnonzero(counts).tolist(), key=lambda code: (-counts[code], texts[code].swapcase())):
-        groups[texts[code] if is_literal else cells.key_of(texts[code])].append(code)
-    merged, rows = [], counts.sum()
-    for first, *others in groups.values():
-        # Spellings that are each common, such as the genotypes AA, Aa and aa, may differ on purpose.
-        enough = min(max(_COMMON_ROWS, counts[first] / 5), max(2, rows / 10))
-        merged += [[first, *(code for code in others if counts[code] < enough)]]
-        merged += [[code] for code in others if counts[code] >= enough]
-    return merged
+def or_tick_box(decision: Decision, table: Table, index: int, training: Flags | slice) -> Decision:
+    """A column with one value is no constant if some of its cells are blank: being filled in is what it says."""
+    if decision.column.kind != IGNORED or decision.remark != "constant":
+        return decision
+    codes, texts = table.labels(index)
+    counts = np.bincount(codes[training], minlength=len(texts))
+    is_blank = np.array([not text for text in texts])
+    # Among numbers and dates a dash is a blank too, but a dash may also be the one label.
+    if counts[is_present := _are_present(Labels(codes, texts))].any():
+        is_blank = ~is_present
+    if not counts[is_blank].any():
+        return decision
+    tick = texts[int(np.argmax(counts * ~is_blank))]
+    column = Column(table.names[index], CATEGORY, categories=("", tick), shares=TICK_BOX_SHARES)
+    return Decision(column, f"{shown(tick)} or blank")
 
 
 def _category_column(
@@ -204,19 +259,22 @@ def _category_column(
     counts, gap = np.bincount(codes[training], minlength=len(texts)).astype(np.float64), texts.index("")
     masses = counts.copy() if weights is None else np.bincount(codes[training], weights, len(texts))
     remarks = []
+    if is_target:
+        counts = table.labels(index).counts().astype(np.float64)  # A class may occur among the held-out rows alone.
     if 0 < counts[gap] < _GAPS_FOR_A_CATEGORY:
         remarks.append(f"a gap in {rows_text(int(counts[gap]))}, imputed with the mean")
         counts[gap] = 0
-    if is_target:
-        counts += np.bincount(codes, minlength=len(texts)) > 0  # A class may occur among the held-out rows alone.
-    groups = _spellings(texts, counts, table.is_literal)
+    if table.is_literal:
+        groups = [[code] for code in np.flatnonzero(counts).tolist()]
+    else:
+        groups = spellings.grouped(texts, counts, are_classes=is_target)
     is_cut = len(groups) > MAX_CATEGORIES
     has_means = takes_means and len(groups) > MAX_CATEGORIES
     if len(groups) > MAX_CATEGORIES and not (is_target or has_means):
         remarks.append(f"{len(groups) - MAX_CATEGORIES:,} rarer ones count as unseen")
         groups = sorted(groups, key=lambda group: -counts[group].sum())[:MAX_CATEGORIES]
-    if len(groups) < 2:
-        return Decision(Column(table.names[index], IGNORED), "constant" if groups else "empty")
+    if sum(group != [gap] for group in groups) < 2:
+        return Decision(Column(table.names[index], IGNORED), "constant" if groups and groups != [[gap]] else "empty")
 
     as_numbers = all(cells.is_plain_number(texts[group[0]]) for group in groups)
     groups.sort(
@@ -227,11 +285,15 @@ def _category_column(
     if respelt := [f"{shown(texts[code])} as {shown(texts[group[0]])}" for group in groups for code in group[1:]]:
         remarks.append(f"read {', '.join(respelt[:3])}" + (" and so on" if len(respelt) > 3 else ""))
         remarks[-1] += ", which --as-written prevents"
-    column = Column(table.names[index], CATEGORY, categories=categories, shares=tuple((shares / shares.sum()).tolist()))
+    has_merged_symbols = any(
+        spellings.are_different_symbols(texts[code], texts[usual]) for usual, *slips in groups for code in slips
+    )
+    center = CASE_MATTERS if spellings.show_that_case_matters(categories) and not has_merged_symbols else 0.0
+    column = Column(table.names[index], CATEGORY, center, 1.0, categories, tuple((shares / shares.sum()).tolist()))
     if has_means:
         # Its values come later, when the targets are encoded.
         return Decision(
-            MeansColumn(column.name, MEANS, 0, 1, categories, column.shares),
+            MeansColumn(column.name, MEANS, center, 1.0, categories, column.shares),
             f"{len(groups):,} labels, by their targets",
         )
     return Decision(
@@ -268,12 +330,11 @@ def decide_each(
             elif kind == CATEGORY or (kind == MEANS and is_rich):
                 decided[index] = _category_column(table, index, training, weights, takes_means=is_rich)
             elif kind == DATE and is_rich:
-                decided[index] = Decision(*date_column(table, index, training))
+                decided[index] = Decision(*date_column(table, index, training, _OTHER_USES))
             else:
                 lost = {DATE: "its dates", MEANS: "its many labels"}.get(kind, "")
                 decided[index] = Decision(Column(name, IGNORED), reason, needs_effort=lost)
-            if kind == NUMBER and table.kind(index) == "O" and table.reading(index).symbol == cells.CLOCK:
-                decided[index] = replace(decided[index], remark=f"a time of day, in hours: {decided[index].remark}")
+            decided[index] = _with_unit(or_tick_box(decided[index], table, index, training), table, index)
 
     in_threads(decide, row_blocks(0, len(inputs), len(table)))
     return [decided[index] for index in inputs]
@@ -299,13 +360,15 @@ def decide_inputs(
 
 
 def holds_numbers(table: Table, index: int) -> bool:
-    return table.kind(index) in "iuf" or (table.kind(index) == "O" and _text_is_numeric(table, index))
+    return table.kind(index) in "iufm" or (table.kind(index) == "O" and _text_is_numeric(table, index))
 
 
 def looks_like_classes(table: Table, index: int) -> bool:
     if not holds_numbers(table, index):
         return True
     values = table.numbers(index, "If the column holds labels, pass --task classification.")
+    if _are_durations(table, index):
+        return False
     if np.any(values[:100] % 1 > 0) or len(np.unique(values[:1000])) > _MOST_CLASS_CODES + 1:
         return False
     distinct = np.unique(values[~np.isnan(values)])
@@ -325,6 +388,7 @@ def decide_target(
             require_positive(table, index)
             decision = log_column(table.names[index], values, weights)
         decision = replace(decision, remark=decision.remark.replace("imputed with the mean", "left out of the loss"))
+        decision = _with_unit(decision, table, index)
     else:
         decision = _category_column(table, index, training, weights, is_target=True)
     if decision.column.kind == IGNORED:

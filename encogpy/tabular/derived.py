@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.errors import DataError
 from encogpy.model.data.dates import days_of, order_of
 from encogpy.model.data.table import Table
 from encogpy.model.inputs.column import IGNORED, Column
@@ -15,18 +14,20 @@ from encogpy.support.arrays import Flags, Floats, Integers
 
 # A label gets the means of at most this many targets or classes.
 _MOST_MEANS = 8
+# A date is a stray if it lies beyond the middle nine tenths by this many times their span.
+_STRAY = 5
 
 
-def date_column(table: Table, index: int, training: Flags | slice) -> tuple[Column, str]:
+def date_column(table: Table, index: int, training: Flags | slice, advice: str = "") -> tuple[Column, str]:
     name = table.names[index]
     order = "" if table.kind(index) == "M" else order_of(table.labels(index).texts)
-    try:
-        days = days_of(table, index, order)[training]
-    except DataError as error:
-        return Column(name, IGNORED), f"dates that cannot be read: {str(error).partition(': ')[2]}"
+    days = days_of(table, index, order, advice)[training]
     distinct = np.unique(days[~np.isnan(days)])
     if len(distinct) < 2:
         return Column(name, IGNORED), "constant" if len(distinct) else "empty"
+    # One 9999-12-31 would squeeze the trend of all other rows into a point.
+    low, high = np.quantile(distinct, [0.05, 0.95], method="nearest")
+    distinct = distinct[(distinct >= low - _STRAY * (high - low)) & (distinct <= high + _STRAY * (high - low))]
     span, step = float(distinct[-1] - distinct[0]), float(np.median(np.diff(distinct)))
 
     def is_seen(period: float) -> bool:

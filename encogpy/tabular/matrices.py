@@ -46,7 +46,7 @@ class _MatrixProblem(Problem):
             name, values = table.names[index], table.numbers(index)[training]
             return columns.robust_column(name, values) if is_rich else columns.number_column(name, values, weights)
 
-        inputs = [number(index) for index in indices]
+        inputs = [columns.or_tick_box(number(index), table, index, training) for index in indices]
         if all(decision.column.kind == IGNORED for decision in inputs):
             inputs[0] = self._constant(0, training, 1.0)
         return inputs

@@ -5,6 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from encogpy.support.frames import as_pandas
+
 
 def data_frame(columns: Sequence[tuple[str, NDArray[Any]]], index: Any = None, index_name: str | None = None) -> Any:
     import pandas
@@ -25,6 +27,7 @@ def with_times_as_a_column(table: Any, wanted: Sequence[str]) -> Any:
     """An index of times, or with a wanted name, becomes a column. Periods become their first moments."""
     import pandas
 
+    table = as_pandas(table)
     frame = table.to_frame() if isinstance(table, pandas.Series) else table
     if not isinstance(frame, pandas.DataFrame):
         return table

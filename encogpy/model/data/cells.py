@@ -16,7 +16,13 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 # The minus sign, and the full-width letters and digits of East Asian keyboards.
 _TO_ASCII = {0x2212: ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 
-_SYMBOL = "[$€£¥%]"
+_CURRENCY = r"(?:US|[ACR]|AU|CA|HK|NZ)?\$|[€£¥₹₩₽₺₪₫₱₦₴฿\uffe5]"
+_SYMBOL = f"{_CURRENCY}|%"
+# Where these stand before an amount, decimals follow a point.
+_POINT_CURRENCIES = frozenset({"$", "US$", "£", "¥", "\uffe5", "₹", "₩"})
+# A spreadsheet's accounting format puts the currency before the bracket, and writes 0 as a dash.
+_ACCOUNTING = re.compile(rf"(?P<symbol>{_CURRENCY}) ?(?:\((?P<amount>[\d.,]+)\)|-)")
+_GROUPED_AMOUNT = re.compile(rf"[-+(\u2212]*(?P<symbol>{_CURRENCY})[-( ]*(?P<thousands>[1-9]\d{{0,2}}),\d{{3}}\)?")
 _NUMBERS = {
     mark: re.compile(
         rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<before>{_SYMBOL}) ?(?P<late_sign>-?))?"
@@ -30,7 +36,7 @@ _DATE = re.compile(
     rf"({_DAY}|[a-z]{{3,9}}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:\d\d.*)?|\d{{4}}-(0\d|1[0-2])", re.IGNORECASE
 )
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
-# The symbol of a time of day, whose value is in hours.
+# The symbol of a time of day or a duration, whose value is in hours.
 CLOCK = ":"
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
@@ -74,6 +80,8 @@ def number_in(text: str, decimal: str) -> Number | None:
     if ":" in text and (time := _TIME_OF_DAY.fullmatch(text)):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         return Number(hour + int(time[2]) / 60 + float(time[3] or 0) / 3600, CLOCK)
+    if text.endswith((")", "-")) and (booked := _ACCOUNTING.fullmatch(text)):
+        text = f"({booked['symbol']}{booked['amount']})" if booked["amount"] else f"{booked['symbol']}0"
     found = _NUMBERS[decimal].fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if not found or not (found["whole"] or found["fraction"]):
         return None
@@ -96,6 +104,12 @@ def reads_two_ways(text: str) -> bool:
     """As 1,234 and 1.234 do."""
     readings = [number_in(text, mark) for mark in _NUMBERS] if "," in text or "." in text else [None]
     return all(readings) and readings[0] != readings[1]
+
+
+def are_grouped_amounts(texts: Iterable[str]) -> bool:
+    """Whether money such as $67,349 shows that commas group thousands. €1,789 alone may be the price of a litre."""
+    amounts = filter(None, map(_GROUPED_AMOUNT.fullmatch, texts))
+    return any(amount["symbol"] in _POINT_CURRENCIES or len(amount["thousands"]) > 1 for amount in amounts)
 
 
 def votes_of(texts: Iterable[str]) -> Counter[str]:

@@ -7,8 +7,9 @@ from datetime import date
 
 import numpy as np
 
-from encogpy.model.data.table import Table
-from encogpy.support.arrays import Floats
+from encogpy.model.data import cells
+from encogpy.model.data.table import Labels, Table
+from encogpy.support.arrays import Flags, Floats
 
 # How a date that does not start with its year is read. With the empty order, only where one way fits.
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -40,6 +41,7 @@ _FORMS = [
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+_START_OF_TIME = re.compile(r",?[ t]\d\d?:", re.IGNORECASE)
 _EPOCH = date(1970, 1, 1).toordinal()
 # As POSIX reads a year of two digits.
 _FIRST_SHORT_YEAR = 1969
@@ -74,29 +76,52 @@ def _days(text: str, order: str) -> float:
     )
 
 
+def _orders_that_fit(text: str) -> list[str]:
+    return [order for order in (DAY_FIRST, MONTH_FIRST) if not math.isnan(_days(text, order))]
+
+
+def starts_with_a_day(text: str) -> bool:
+    """Whether it names a day of the calendar, whatever time follows. A code such as 20-45-77 does not."""
+    return cells.is_date(text) and bool(_orders_that_fit(_START_OF_TIME.split(text)[0]))
+
+
+def _needed_order(text: str) -> str:
+    """Empty for a date that reads either way, and for what is no date."""
+    if not (found := _FORMS[1].fullmatch(text)):
+        return ""
+    first, then = int(found["first"]), int(found["then"])
+    return DAY_FIRST if 1 <= then <= 12 < first <= 31 else MONTH_FIRST if 1 <= first <= 12 < then <= 31 else ""
+
+
 def order_of(texts: Iterable[str]) -> str:
     """The one order that these dates allow, or the empty one."""
-    pairs = [(int(found["first"]), int(found["then"])) for text in texts if (found := _FORMS[1].fullmatch(text))]
-    day_first, month_first = (any(pair[place] > 12 for pair in pairs) for place in (0, 1))
-    return "" if day_first == month_first else DAY_FIRST if day_first else MONTH_FIRST
+    needed = set(map(_needed_order, texts)) - {""}
+    return needed.pop() if len(needed) == 1 else ""
 
 
-def days_of(table: Table, index: int, order: str) -> Floats:
+def _odd_cells(labels: Labels, unread: Flags, order: str) -> tuple[Flags, str]:
+    """The texts that are to blame for those that could not be read, and why."""
+    if order:
+        return unread, f"is not a date with the {order}"
+    if (no_dates := unread & np.array([not _orders_that_fit(text) for text in labels.texts])).any():
+        return no_dates, "is not a date"
+    needed = np.array([_needed_order(text) for text in labels.texts])
+    rarer, usual = sorted((DAY_FIRST, MONTH_FIRST), key=lambda order: labels.counts()[needed == order].sum())
+    if (needed == rarer).any():
+        return needed == rarer, f"has the {rarer}, and other cells have the {usual}"
+    return unread, "could have the day or the month first"
+
+
+def days_of(table: Table, index: int, order: str, advice: str = "") -> Floats:
     """NaN at the gaps. Any other cell that is no date is an error."""
     column = table.columns[index]
     if table.kind(index) == "M":
-        local = column.dt.tz_localize(None) if hasattr(column, "dt") else column
+        local = getattr(column, "dt", column).tz_localize(None) if getattr(column.dtype, "tz", None) else column
         days: Floats = (np.asarray(local, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         return days
-    codes, texts = table.labels(index)
+    codes, texts = labels = table.labels(index)
     read = np.array([_days(text, order) for text in texts])
-    if (wrong := np.isnan(read) & np.array([bool(text) for text in texts])).any():
-        row = int(np.argmax(wrong[codes]))
-        is_open = not order and not math.isnan(_days(texts[codes[row]], DAY_FIRST))
-        problem = (
-            "could have the day or the month first"
-            if is_open
-            else f"is not a date{f' with the {order}' if order else ''}"
-        )
-        raise table.fault(index, row, f"{problem}. Write it as in 2024-12-31.")
+    if (unread := np.isnan(read) & np.array([not cells.is_gap_among_numbers(text) for text in texts])).any():
+        odd, problem = _odd_cells(labels, unread, order)
+        raise table.fault(index, int(np.argmax(odd[codes])), f"{problem}. Write it as in 2024-12-31. {advice}".rstrip())
     return read[codes]

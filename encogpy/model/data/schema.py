@@ -60,7 +60,12 @@ class Schema:
         learned, unit = self.numbers[name]
         if unit and unit.startswith(DAYS):
             return table.numbers(index) if table.has_numbers(index) else days_of(table, index, unit.removeprefix(DAYS))
-        codes, texts = table.labels(index)
+        if unit == cells.CLOCK and table.kind(index) == "m":
+            return table.numbers(index)
+        codes, texts = labels = table.labels(index)
+        if unit != cells.CLOCK and table.holds_durations(index) and not labels.gaps().all():
+            problem = f"is a duration, and the model learned {shown(name)} from plain numbers. Write it as those were."
+            raise table.fault(index, int(np.argmin(labels.gaps())), problem)
         if all(text.casefold() in _TRUTHS for text in texts):
             return np.array([_TRUTHS[text.casefold()] for text in texts])[codes]
         own = table.votes(index)

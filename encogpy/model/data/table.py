@@ -7,6 +7,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,13 +17,16 @@ from numpy.typing import NDArray
 
 from encogpy.errors import DataError
 from encogpy.model.data import cells
+from encogpy.model.data.durations import hours_in, hours_of
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.frames import as_pandas
 
 MAX_COLUMNS = 100_000
 # The unit of a workbook's column that shows 20% and holds 0.2.
 FRACTION = "fraction"
 # The decimal mark is found from this many of a column's distinct texts.
 _VOTERS = 2000
+_DURATIONS = (timedelta, np.timedelta64)
 
 
 class Labels(NamedTuple):
@@ -165,13 +169,17 @@ class Table:
         try:
             if hasattr(column, "factorize"):
                 codes, values = column.factorize()
-                return np.where(codes < 0, len(values), codes), [*values.tolist(), None]
-            seen: dict[Any, int] = {}
-            codes = [seen.setdefault(None if _is_nan(value) else value, len(seen)) for value in column.tolist()]
+                codes, values = np.where(codes < 0, len(values), codes), values.tolist()
+            else:
+                seen: dict[Any, int] = {}
+                codes = [seen.setdefault(None if _is_nan(value) else value, len(seen)) for value in column.tolist()]
+                values = list(seen)
         except TypeError as error:
             name = shown(self.names[index])
             raise DataError(f"Column {name} of {self.source} must hold one number or label in each cell.") from error
-        return np.array(codes, dtype=np.intp), [*seen, None]
+        known = self.known_labels.get(index, frozenset())
+        decoded = (_decoded(value, known) if isinstance(value, bytes) else value for value in values)
+        return np.asarray(codes, dtype=np.intp), [*decoded, None]
 
     def labels(self, index: int) -> Labels:
         if index not in self._labels:
@@ -192,6 +200,9 @@ class Table:
             values, none = np.asarray(plain, dtype=np.float64), np.broadcast_to(False, len(column))
             codes = [float(gap) for gap in self.gaps or () if cells.is_plain_number(gap)]
             return Reading(np.where(np.isin(values, codes), math.nan, values) if codes else values, none, none)
+        if self.kind(index) == "m":
+            none = np.broadcast_to(False, len(column))
+            return Reading(hours_of(column), none, none, symbol=cells.CLOCK)
         if index not in self._readings:
             self._readings[index] = self._read_text(index)
         return self._readings[index]
@@ -214,24 +225,42 @@ class Table:
         """Whether any cell is a number, and not its text."""
         return any(isinstance(value, numbers.Real) for value in self._distinct(index)[1])
 
-    def _require_one_reading(self, index: int, codes: Integers, values: list[Any]) -> None:
+    def holds_durations(self, index: int) -> bool:
+        """Whether any cell is a length of time that cannot be taken for a time of day."""
+        if self.kind(index) in "biufmM":
+            return self.kind(index) == "m"
+        values = self._distinct(index)[1]
+        return any(isinstance(value, _DURATIONS) or hours_in(_text_of(value)) is not None for value in values)
+
+    @cached_property
+    def _has_grouped_amounts(self) -> bool:
+        """Whoever wrote $67,349 in one column meant thousands by 1,200 in the next."""
+        texts = (self._written(index) for index in range(len(self.columns)) if self.kind(index) in "Oc")
+        return not self.may_group_by_points and any(map(cells.are_grouped_amounts, texts))
+
+    def _unspoken_decimal(self, index: int, codes: Integers, values: list[Any]) -> str | None:
         """With no mark to go by, a point is a decimal one unless there is a sign that it groups thousands."""
         written = {place: cells.cleaned(value) for place, value in enumerate(values) if isinstance(value, str)}
-        open_ones = [place for place, text in written.items() if cells.reads_two_ways(text)]
-        # Whatever wrote 950 with no point would not write 1.2 as 1.200.
+        open_ones = {place: text for place, text in written.items() if cells.reads_two_ways(text)}
+        if not open_ones:
+            return None
+        if any("," in text for text in open_ones.values()) and self._has_grouped_amounts:
+            return "."
+        # Whatever wrote 950 with no point would not write 1.2 as 1.200, nor $1.234 beside $950.
         has_whole = any(len(text) > 1 and text.isdigit() for text in written.values())
-        for place in open_ones:
-            if "," in (text := written[place]) or self.may_group_by_points or (has_whole and text.endswith("0")):
+        has_whole_amount = any(_is_amount(text) and not {".", ","} & set(text) for text in written.values())
+        for place, text in open_ones.items():
+            if "," in text or self.may_group_by_points or has_whole_amount or (has_whole and text.endswith("0")):
                 problem = f"has a {'comma' if ',' in text else 'point'} for decimals or for thousands."
                 advice = "Name the decimal mark with --decimal ',' or --decimal '.'."
                 raise self.fault(index, int(np.argmax(codes == place)), f"{problem} {advice}")
+        return None
 
     def _read_text(self, index: int) -> Reading:
         codes, values = self._distinct(index)
         texts = ["" if text in self.gap_texts else text for text in map(_text_of, values)]
         decimal = self.decimal or cells.commonest(self.votes(index)) or self.likely_decimal
-        if decimal is None:
-            self._require_one_reading(index, codes, values)
+        decimal = decimal or self._unspoken_decimal(index, codes, values)
         pairs = zip(texts, values, strict=True)
         found = [_number_of(value, text, decimal or ".") if text else None for text, value in pairs]
 
@@ -263,10 +292,26 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, float) and math.isnan(value)
 
 
+def _is_amount(text: str) -> bool:
+    """Of money, and of 10 at least."""
+    number = cells.number_in(text, ".")
+    return number is not None and number.symbol not in ("", "%", cells.CLOCK) and abs(number.value) >= 10
+
+
 def _number_of(value: object, text: str, decimal: str) -> cells.Number | None:
-    if isinstance(value, numbers.Real | Decimal):
+    # NumPy counts its timedeltas among the whole numbers.
+    if isinstance(value, numbers.Real | Decimal) and not isinstance(value, np.timedelta64):
         return cells.Number(float(value), "")
-    return cells.number_in(text, decimal)
+    if number := cells.number_in(text, decimal):
+        return number
+    return None if (hours := hours_in(text)) is None else cells.Number(hours, cells.CLOCK)
+
+
+def _decoded(value: object, known: frozenset[str]) -> str:
+    """Bytes as text. Models of 0.4.0 and before know a name or a label as "b'oak'", and go on getting that."""
+    if isinstance(value, bytes) and cells.cleaned(str(value)) not in known:
+        return value.decode(errors="backslashreplace")
+    return str(value)
 
 
 def _text_of(value: object) -> str:
@@ -274,11 +319,14 @@ def _text_of(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
+    if isinstance(value, np.timedelta64):
+        return _text_of(value.astype("m8[us]").item())
     return cells.cleaned(str(value))
 
 
 def has_names(values: object) -> bool:
-    return isinstance(values, Table | Mapping) or hasattr(values, "columns")
+    # The class is asked first, because a LazyFrame warns if it has to work its columns out.
+    return isinstance(values, Table | Mapping) or hasattr(type(values), "columns") or hasattr(values, "columns")
 
 
 def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
@@ -289,16 +337,17 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
         raise DataError(f"Expected a DataFrame, not the name of a file. Use read_table({str(values)!r}).")
     if not has_names(values):
         raise DataError(f"Expected a DataFrame or a dict of columns, not a {type(values).__name__}.")
-    if hasattr(values, "column_names") and hasattr(values, "to_pandas"):  # Arrow's
-        values = values.to_pandas()
+    values = as_pandas(values)
     levels = getattr(getattr(values, "index", None), "names", ())
     if in_index := [name for name in levels if name in wanted and name not in values.columns]:
         values = values.reset_index(in_index)
     if (count := len(values if isinstance(values, Mapping) else values.columns)) > MAX_COLUMNS:
         raise DataError(f"A table has at most {MAX_COLUMNS:,} columns, not {count:,}. Give a Trainer arrays instead.")
     named = values.items() if hasattr(values, "items") else ((name, values[name]) for name in values.columns)
-    pairs = [(str(name), _as_column(column)) for name, column in named]
-    pairs = _aligned(pairs) if isinstance(values, Mapping) else pairs
+    pairs = [(_decoded(name, wanted), column) for name, column in named]
+    if isinstance(values, Mapping):
+        pairs = [(name, as_pandas(column)) for name, column in _aligned(pairs)]
+    pairs = [(name, _as_column(column)) for name, column in pairs]
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:
         raise DataError("A table's columns must be vectors of one length.")
     return Table([name for name, _ in pairs], [column for _, column in pairs])

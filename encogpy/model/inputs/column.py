@@ -8,13 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data import cells
+from encogpy.model.data import cells, spellings
 from encogpy.model.data.table import Table, listed, shown
 from encogpy.support.arrays import Flags, Floats, Integers
 
 NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
 # The source of a table whose columns came by their order.
 ARRAY = "x"
+# Labels have no center. In its place, this says that case tells their symbols apart, as it does mW from MW.
+CASE_MATTERS = 1.0
+# A tick box has the blank and one other label. Whatever is missing is the blank, in the exports too.
+TICK_BOX_SHARES = (1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Column:
         """What a model that knew nothing of a row would predict for this number."""
         return self.center
 
+    @property
+    def is_tick_box(self) -> bool:
+        return self.shares == TICK_BOX_SHARES and not self.categories[0]
+
     @cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
         """By the exact text, and by what its spellings share."""
@@ -59,6 +67,23 @@ class Column:
                 found[value].append(code)
         return dict(found)
 
+    def _code_by_spelling(self, text: str) -> int:
+        code = self._codes[1].get(cells.key_of(text), -1)
+        if code >= 0 and self.center == CASE_MATTERS and spellings.are_different_symbols(text, self.categories[code]):
+            return -1
+        return code
+
+    def _code_of_tick(self, text: str, notes: list[str] | None) -> int:
+        """Training saw one way to tick the box and one to leave it, and new rows may have others."""
+        if spellings.is_negative(text):
+            return 0
+        # In a column of "no" or blank, a new "yes" is certainly not the "no".
+        code = int(not spellings.is_negative(self.categories[1]))
+        if notes is not None and not (code and value_of(text) == 1):
+            taken_as = shown(self.categories[1]) if code else "a blank"
+            notes.append(f"{shown(self.name)} has the unseen value {shown(text)}, taken as {taken_as}.")
+        return code
+
     def codes(self, table: Table, index: int, notes: list[str] | None = None) -> Integers:
         """Each row's index among the categories, or -1."""
         (exact, similar), (codes, texts) = self._codes, table.labels(index)
@@ -73,8 +98,10 @@ class Column:
                 problem = f"fits the labels {labels}. Give the column as text, as read_table(path, model=model) does."
                 raise table.fault(index, int(np.argmax(codes == place)), problem)
             code = exact.get(text, fitting[0] if fitting else -1)
-            if code < 0 and not table.is_literal and (code := similar.get(cells.key_of(text), -1)) >= 0:
+            if code < 0 and not table.is_literal and (code := self._code_by_spelling(text)) >= 0:
                 respelt.append(f"{shown(text)} as {shown(self.categories[code])}")
+            if code < 0 and self.is_tick_box:
+                code = self._code_of_tick(text, notes)
             known.append(code)
         # A program is warned only where the model tells spellings apart, so that the choice is a guess.
         if respelt and notes is not None and (table.is_from_text or len(similar) < len(exact)):
