@@ -16,8 +16,8 @@ class Dataset:
 
     `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
     a single column of whole numbers holds class indices. A row of weight 2 counts as two rows.
-    Arrays are checked but not copied: leave them unchanged while a trainer uses them. With `allow_gaps`, NaN is a
-    gap. In y it has no share in the loss, and in x only a network with an embedding takes it.
+    Arrays are checked but not copied. If you refill one between a trainer's calls, it takes the new rows. With
+    `allow_gaps`, NaN is a gap. In y it has no share in the loss, and in x only a network with an embedding takes it.
     """
 
     _allows_gaps = False
@@ -55,6 +55,13 @@ class Dataset:
         taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
         taken._names = self._names
         return marked(taken, self._mark)
+
+    def _check_values(self) -> None:
+        """Check the arrays again, after an edit."""
+        require_finite(self._x, "x", allow_gaps=self._allows_gaps)
+        require_finite(self._y, "y", allow_gaps=self._allows_gaps)
+        if self._sample_weight is not None:
+            as_row_weights(self._sample_weight, len(self))
 
     @property
     def _lacks_targets(self) -> bool:

@@ -33,6 +33,11 @@ class Piecewise(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
+    @property
+    def in_memory(self) -> NDArray[Any] | None:
+        """The whole array, if something has needed it whole."""
+        return self._whole
+
     def __getitem__(self, key: Any) -> Any:
         rows, *rest = key if isinstance(key, tuple) and key else (key,)
         if self._whole is None and isinstance(rows, slice) and rows.step in (None, 1):

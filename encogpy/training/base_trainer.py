@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from encogpy.engines.data.examples import Examples, as_member_weights
+from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Job
 from encogpy.engines.tuned import pinned, pinned_setting
 from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
@@ -20,7 +20,7 @@ from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble, Model, members_of
-from encogpy.model.losses import Loss, OutputError, as_loss
+from encogpy.model.losses import OutputError, as_loss
 from encogpy.model.methods import as_methods
 from encogpy.model.network import topology_of
 from encogpy.model.rules import RateRule
@@ -33,9 +33,10 @@ from encogpy.support.arrays import Floats
 from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.support.subclasses import is_ours
 from encogpy.training.fit_loop import FitLoop
+from encogpy.training.given_rows import GivenRows
 from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
-from encogpy.training.resuming import Resumption, own_share
+from encogpy.training.resuming import Resumption
 from encogpy.training.run import Run
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -68,7 +69,9 @@ class BaseTrainer:
     def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
         """`keywords` has the arguments of a subclass, by name."""
         self._turn, self._is_fitting = threading.RLock(), False
-        self._evaluated: list[tuple[Dataset | None, Examples]] = []
+        self._evaluated: list[GivenRows] = []
+        # The training rows, and during `fit` any validation rows.
+        self._given: list[GivenRows] = []
         self._ranks = ranks = ranks_of(keywords["comm"])
         sample_weight, memory_limit = keywords.get("sample_weight"), keywords["memory_limit"]
         with ranks.together():
@@ -82,7 +85,8 @@ class BaseTrainer:
             config.require_members(members)
             precision = checked_precision(config, topology)
             self._require_one_problem(model, config, sample_weight is not None)
-            self._given_data, examples = data, self._examples(model, data, config.loss, sample_weight, "sample_weight")
+            self._given = [GivenRows(model, config.loss, ranks, data, sample_weight, "sample_weight")]
+            self._given_data, examples = data, self._given[0].examples
 
             self._recorder = Recorder() if keywords["profile"] else None
             trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
@@ -115,9 +119,16 @@ class BaseTrainer:
         ranks.require_same("options", config)
         ranks.require_same("use of sample_weight", has_member_weights)
 
-    def _examples(self, model: Model, data: Any, loss: Loss, weights: ArrayLike | None, name: str) -> Examples:
-        data, members = own_share(model, data, self._ranks), len(members_of(model))
-        return Examples(data, model._topology, loss, as_member_weights(weights, name, members, data), self._ranks)
+    def _follow_data(self, *, thorough: bool = False) -> None:
+        """Honour any change that the user made to the arrays. NumPy would see it, and so every device must."""
+        run = self._run
+        if not any(given.has_changed(thorough=thorough) for given in self._given):
+            return
+        try:
+            for given in self._given:  # Validation may share the training rows, so all are renewed.
+                given.renew()
+        finally:
+            run.take_new_rows()
 
     @property
     def _run(self) -> Run:
@@ -133,7 +144,7 @@ class BaseTrainer:
             if self._open_run:
                 self._recovery.close()
                 self._open_run = self._given_data = None
-                self._evaluated.clear()
+                self._given, self._evaluated = [], []
 
     @property
     def _is_ours(self) -> bool:
@@ -234,6 +245,7 @@ class BaseTrainer:
             run.best = None
             run.carry_on(~run.diverged)
             while remaining:
+                self._follow_data()
                 burst = run.advance(remaining, with_history=False)
                 remaining -= len(burst.losses)
         run.warn_of_divergence()
@@ -242,7 +254,7 @@ class BaseTrainer:
 
     @_together
     def _evaluate(self, start: int, size: int | None, data: Dataset | None) -> tuple[Floats, Floats]:
-        examples = self._other_examples(data)
+        examples = self._examples_of(data, thorough=size is None)
         rows = examples.all_rows
         self._ranks.require_same("start and size", (start, size))
         start = whole_number("start", start, at_least=0)
@@ -252,21 +264,24 @@ class BaseTrainer:
         self._run.take_edits()
         return self._run.gradient(examples, start, stop)
 
-    def _other_examples(self, data: Dataset | None) -> Examples:
-        """The latest few data sets stay on the device."""
+    def _examples_of(self, data: Dataset | None, *, thorough: bool) -> Examples:
+        """Beside the training rows, the latest few data sets stay on the device."""
         run, ranks = self._run, self._ranks
         if all(ranks.gathered(data is None or data is self._given_data)):
+            self._follow_data()
             return run.examples
-        place = next((index for index, (own, _) in enumerate(self._evaluated) if own is data), None)
+        place = next((index for index, given in enumerate(self._evaluated) if given.data is data), None)
         if set(ranks.gathered(place)) == {place} and place is not None:
-            entry = self._evaluated.pop(place)
+            self._evaluated.append(given := self._evaluated.pop(place))
+            if given.has_changed(thorough=thorough):
+                run.recovery.retry(lambda own: own.drop(given.examples))
+                given.renew()
         else:
-            entry = data, self._examples(run.model, data, run.config.loss, None, "")
-        self._evaluated.append(entry)
+            self._evaluated.append(given := GivenRows(run.model, run.config.loss, ranks, data))
         if len(self._evaluated) > _KEPT_DATA_SETS:
-            oldest = self._evaluated.pop(0)[1]
+            oldest = self._evaluated.pop(0).examples
             run.recovery.retry(lambda own: own.drop(oldest))
-        return entry[1]
+        return given.examples
 
     @_together
     def _fit(
@@ -281,6 +296,7 @@ class BaseTrainer:
         checkpoint_every: int | None,
         by_others: bool = False,
     ) -> list[FitResult]:
+        self._follow_data(thorough=True)
         ranks, validation = self._ranks, self._validation(*held_out)
         ranks.require_same("iterations, target_loss and patience", (iterations, target_loss, patience))
         checkpoint, checkpoint_every = ranks.first((checkpoint, checkpoint_every))
@@ -308,23 +324,32 @@ class BaseTrainer:
             None if checkpoint_every is None else whole_number("checkpoint_every", checkpoint_every, at_least=1),
             by_others,
         )
+
+        def call_back(report: EnsembleProgress) -> object:
+            stops = callback and callback(report)
+            self._follow_data()
+            return stops
+
+        examples = validation.examples if validation else None
         try:
-            self._is_fitting = True
-            results = FitLoop(self._run, stopping, validation, progress, callback, checkpoint)()
+            self._is_fitting, self._given[1:] = True, [validation] if validation else []
+            results = FitLoop(self._run, stopping, examples, progress, call_back if callback else None, checkpoint)()
         finally:
-            self._is_fitting = False
+            self._is_fitting, self._given[1:] = False, []
         self._run.warn_of_divergence()
         self._run.warn_of_idle_steps()
         return results
 
-    def _validation(self, data: Dataset | None, member_weights: ArrayLike | None) -> Examples | None:
+    def _validation(self, data: Dataset | None, member_weights: ArrayLike | None) -> GivenRows | None:
         if not any(self._ranks.gathered(data is not None)):
             return None
         run = self._run
         self._ranks.require_same("use of validation_weight", member_weights is not None)
+        same_data = self._given[0] if data is self._given_data else None
         try:
-            data = run.examples.data if data is self._given_data else data
-            return self._examples(run.model, data, run.config.loss, member_weights, "validation_weight")
+            return GivenRows(
+                run.model, run.config.loss, self._ranks, data, member_weights, "validation_weight", same_data
+            )
         except DataError as error:
             raise DataError(f"In the validation data, {error}") from error
 

@@ -35,17 +35,16 @@ class Recovery:
         self._criteria: tuple[Stopping | None, Examples | None] = None, None
         self._stranded: Snapshot | None = None
         self._lost: OpenCLError | None = None
-        if isinstance(config.first_method, LevenbergMarquardt):
-            _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
-        placed = self._placed(device, job)
-        # The same sums give the same weights only if all ranks round alike. The host's float64 does.
-        if len(set(job.ranks.gathered(_arithmetic_of(placed.engine)))) > 1:
-            placed = optimizer_for(placed.engine, examples, placed.rows, config, on_host=True)
-        self._optimizer: Optimizer[Any] | None = placed
+        self._optimizer: Optimizer[Any] | None = self._placed(device, job)
 
     def _placed(self, device: str | Device, job: Job) -> Optimizer[Any]:
         examples, config = self._examples, self.config
+        if isinstance(config.first_method, LevenbergMarquardt):
+            _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
         placed = run_on(device, self._choice, job, lambda own: optimizer_for(own, examples, own.load(examples), config))
+        # The same sums give the same weights only if all ranks round alike. The host's float64 does.
+        if len(set(job.ranks.gathered(_arithmetic_of(placed.engine)))) > 1:
+            placed = optimizer_for(placed.engine, examples, placed.rows, config, on_host=True)
         self.device, self.engine_name, self.precision = (
             placed.engine.device,
             placed.engine.name,
@@ -106,6 +105,14 @@ class Recovery:
             return None
         engine, self._optimizer = self._optimizer.engine, None
         return with_smaller_budget(engine.job, engine)
+
+    def reload(self) -> None:
+        """Leave the device, so that the next work builds the optimizer on the examples as they then are."""
+        if not self._stranded:
+            self._stranded, self._optimizer = self.retry(lambda _: self._present()), None
+        job = self._job
+        largest = Job.over(self._examples.data.x, job.topology, job.loss, job.precision, job.rows).largest_input
+        self._job = replace(job, largest_input=max(job.ranks.gathered(largest)))
 
     def _present(self) -> Snapshot:
         return self.optimizer.state(), self.optimizer.best() if self.monitors else None

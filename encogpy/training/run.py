@@ -116,6 +116,14 @@ class Run:
             iteration = np.where(edited, self.recovery.counters()["iteration"], self.best.iteration)
             self.best = Best(picked(edited, weights, self.best.weights), iteration)
 
+    def take_new_rows(self) -> None:
+        """Go on with examples that have changed. A rule keeps its state, as it does from one batch to the next."""
+        self.recovery.reload()
+        self.take_edits()
+        if not isinstance(self.config.first_method, Rule):
+            # The state of the others describes the old rows.
+            self.restart(self.recovery.state().weights, ~self.diverged)
+
     def publish(self) -> None:
         """Bring the networks up to date with the device."""
         if self.recovery.steps_taken() != self._published_steps:

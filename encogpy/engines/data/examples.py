@@ -95,6 +95,10 @@ class Examples:
             if wrong.any():
                 raise DataError(f"y has {describe_first(y, wrong, rows.start)}, which is not {meaning}.")
 
+    def become(self, other: "Examples") -> None:
+        """Take the other's rows, and all that follows from them. Whoever holds this one then has those."""
+        self.__dict__ = other.__dict__
+
     def own_range(self, start: int, stop: int) -> tuple[int, int]:
         """This rank's part of a range of all the rows."""
         start, stop = (min(max(end - self.first_row, 0), self.rows) for end in (start, stop))
