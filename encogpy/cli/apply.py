@@ -5,9 +5,10 @@ import json
 
 import numpy as np
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data
+from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data, require_separate
 from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table, note_rows_outside
 from encogpy.cli.outputs import Columns, add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
 from encogpy.model.ensemble import Ensemble, Model
@@ -52,12 +53,14 @@ def add_commands(commands: Commands) -> None:
 
 def predict(options: Options) -> None:
     """Write a model's predictions as CSV, one row for each row in."""
+    require_finished(options.model)
     model = load(options.model)
     if options.spread and not isinstance(model, Ensemble):
         raise OptionError(f"--spread needs an ensemble, and {options.model} holds one network.")
     if options.proba and model.activations[-1].name != "softmax":
         raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
-    require_csv_destination(options.output, options.data, options.calibration)
+    require_csv_destination(options.output)
+    require_separate([options.output], [options.data, options.calibration])
     if options.calibration is not None:
         if options.interval is None:
             raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
@@ -97,9 +100,11 @@ def _predicted_columns(
 
 def evaluate(options: Options) -> None:
     """Print a model's loss and scores on rows that have their targets."""
+    require_finished(options.model)
     stored, checkpoint = load_with_checkpoint(options.model)
     model = predictor_of(stored, checkpoint)
     plots.require_plottable(options.plot)
+    require_separate([options.plot], [options.data])
     data = examples_for(model, options, options.data)
     loss = as_loss(options.loss or (checkpoint.config.loss if checkpoint else None), model.activations[-1])
     mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)

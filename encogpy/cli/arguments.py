@@ -1,9 +1,10 @@
 """What several commands have in common."""
 
 import argparse
+import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from encogpy.engines.select import ENGINE_NAMES
 from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
+from encogpy.formats.tables.reader import STANDARD_INPUT
 from encogpy.model.data.table import listed
 from encogpy.model.ensemble import Model
 
@@ -74,6 +76,13 @@ def add_model_and_data(parser: Parser, with_engine: bool = True) -> None:
     add_device(parser, with_engine)
 
 
-def require_not_an_input(output: str, *inputs: str | None, role: str = "data") -> None:
-    if Path(output).exists() and any(path and Path(path).exists() and Path(output).samefile(path) for path in inputs):
-        raise OptionError(f"{output} is the {role}. Choose another name for the output.")
+def require_separate(outputs: Sequence[str | None], inputs: Sequence[str | None], role: str = "data") -> None:
+    """No output may be an input or another output, by whatever name or link."""
+    sources = [Path("/dev/stdin" if path == STANDARD_INPUT else path) for path in inputs if path]
+    taken: set[str] = set()
+    for output in filter(None, outputs):
+        if Path(output).exists() and any(source.exists() and source.samefile(output) for source in sources):
+            raise OptionError(f"{output} is the {role}. Choose another name for the output.")
+        if (target := os.path.normcase(os.path.realpath(output))) in taken:
+            raise OptionError(f"Two outputs cannot both go to {output}.")
+        taken.add(target)

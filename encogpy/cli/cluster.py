@@ -1,14 +1,12 @@
 """`encogpy cluster`."""
 
-from pathlib import Path
-
 import numpy as np
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_device, note
+from encogpy.cli.arguments import Commands, Options, add_command, add_device, note, require_separate
 from encogpy.cli.inputs import add_column_roles, add_table_options, holds_arrays, read_table
 from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
 from encogpy.cluster import KMeans
-from encogpy.errors import DataError, OptionError
+from encogpy.errors import DataError
 from encogpy.formats.data import load_inputs
 from encogpy.model.data.table import Table, plain_names
 from encogpy.model.train_state import PRECISIONS
@@ -39,9 +37,8 @@ def cluster(options: Options) -> None:
     for name, least in (("clusters", 1), ("restarts", 1), ("iterations", 1), ("seed", 0)):
         whole_number(f"--{name}", getattr(options, name), at_least=least)
     for path in (options.output, options.centers):
-        require_csv_destination(path, options.table)
-    if options.output and options.centers and Path(options.output).resolve() == Path(options.centers).resolve():
-        raise OptionError(f"The labels and the centres cannot both go to {options.output}.")
+        require_csv_destination(path)
+    require_separate([options.output, options.centers], [options.table])
 
     table = _table_of(options)
     kept = kept_columns(table, options.keep)

@@ -1,12 +1,27 @@
 """`encogpy convert`."""
 
-from encogpy.cli.arguments import Commands, Options, add_command, note, note_columns, require_not_an_input
+from encogpy.cli.arguments import Commands, Options, add_command, note, note_columns, require_separate
 from encogpy.cli.inputs import add_column_list, add_table_options, holds_arrays, plain_numbers, read_table
+from encogpy.cli.resuming import require_finished
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.data import DATA_SUFFIXES, WEIGHT_COLUMN, holds_a_data_set, load_data, save_data
+from encogpy.formats.data import (
+    DATA_SUFFIXES,
+    WEIGHT_COLUMN,
+    holds_a_data_set,
+    load_data,
+    require_data_destination,
+    save_data,
+)
 from encogpy.formats.export.graph import PRECISIONS
 from encogpy.formats.hdf5 import io as hdf5
-from encogpy.formats.models import MODEL_SUFFIXES, load_with_checkpoint, predictor_of, save, suffix_of
+from encogpy.formats.models import (
+    MODEL_SUFFIXES,
+    load_with_checkpoint,
+    predictor_of,
+    require_model_destination,
+    save,
+    suffix_of,
+)
 from encogpy.model.data.table import listed
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import row_weights
@@ -29,9 +44,10 @@ def add_commands(commands: Commands) -> None:
 
 def convert(options: Options) -> None:
     """Write a model or a data set in another format, which the suffix picks."""
+    require_finished(options.source)
     source, wanted = suffix_of(options.source), suffix_of(options.output)
     is_model = source in MODEL_SUFFIXES and not (source in hdf5.SUFFIXES and holds_a_data_set(options.source))
-    require_not_an_input(options.output, options.source, role="input")
+    require_separate([options.output], [options.source], role="input")
     if wanted not in hdf5.SUFFIXES and wanted in (DATA_SUFFIXES if is_model else MODEL_SUFFIXES):
         has, names = ("a model", "a data set") if is_model else ("data", "a model")
         raise OptionError(f"{options.source} is taken for {has}, and {options.output} is named as {names}.")
@@ -42,12 +58,14 @@ def convert(options: Options) -> None:
     elif options.precision:
         raise OptionError("--precision is for exporting a model, not for data.")
     else:
+        require_data_destination(options.output)
         save_data(
             load_data(options.source) if holds_arrays(options, options.source) else _numbers(options), options.output
         )
 
 
 def _convert_model(options: Options) -> None:
+    require_model_destination(options.output)
     stored, checkpoint = load_with_checkpoint(options.source)
     model = predictor_of(stored, checkpoint)
     save(model, options.output, precision=options.precision)

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data
+from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data, require_separate
 from encogpy.cli.inputs import add_plain_columns, inputs_and_table, note_rows_outside
 from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load
 from encogpy.tabular.insight import questions
@@ -24,8 +25,10 @@ def add_commands(commands: Commands) -> None:
 
 def explain(options: Options) -> None:
     """Write what each column adds to each row's prediction, as CSV."""
+    require_finished(options.model)
     model = load(options.model)
-    require_csv_destination(options.output, options.data, options.background)
+    require_csv_destination(options.output)
+    require_separate([options.output, options.plot], [options.data, options.background])
     x, table = inputs_and_table(model, options)
     if options.dependence is not None:
         if options.of or options.background or options.keep:

@@ -4,9 +4,11 @@ import argparse
 import io
 import json
 import re
+from collections.abc import Iterator
 from contextlib import redirect_stderr
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 
 from encogpy.cli.arguments import (
     Commands,
@@ -15,20 +17,30 @@ from encogpy.cli.arguments import (
     add_command,
     add_device,
     add_long_run,
+    note,
     note_columns,
-    require_not_an_input,
+    require_separate,
 )
 from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
-from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
+from encogpy.cli.keeping import Destination, new_name_beside, unfinished_beside
+from encogpy.cli.resuming import note_how_to_go_on, require_finished
 from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
-from encogpy.errors import ModelFileError, OptionError
+from encogpy.errors import DataError, ModelFileError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
-from encogpy.formats.models import LEGACY_SUFFIXES, load, require_model_destination, save, suffix_of
+from encogpy.formats.models import (
+    LEGACY_SUFFIXES,
+    load,
+    load_with_checkpoint,
+    require_model_destination,
+    save,
+    suffix_of,
+)
 from encogpy.formats.tables.options import TableOptions
 from encogpy.model.activations import NAMES
 from encogpy.model.ensemble import Model, members_of
 from encogpy.tabular import report, retraining
 from encogpy.tabular.fit import fit_table
+from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.table_training import Checkpoints
 from encogpy.tabular.records import recorded, settings_in
 from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
@@ -121,7 +133,38 @@ def _add_options(parser: Parser) -> None:
 
 def fit(options: Options) -> None:
     """Make a new model from a table, and score it on held-out rows."""
-    _fit(options, _record_of(options))
+    record = _record_of(options)
+    _require_destinations(options)
+    for path, resumed in _interrupted_alike(options, record):
+        note(f"going on with the same fit, which was interrupted, from {path}")
+        try:
+            _fit(options, record, Destination(options.output, path), resumed)
+        except DataError:
+            note(f"{path} does not suit this table, and is left as it is")
+        else:
+            return
+    _fit(options, record, Destination(options.output, new_name_beside(options.output)))
+
+
+def _require_destinations(options: Options) -> None:
+    require_separate([options.output, options.plot], [options.table, options.validation])
+    require_model_destination(options.output)
+    require_plottable(options.plot)
+
+
+def _interrupted_alike(options: Options, record: FitRecord) -> Iterator[tuple[str, tuple[Model, Checkpoint]]]:
+    """The unfinished fits for this output that have the same settings, so that a job that is run again goes on."""
+    # A pipe cannot be read a second time, as it must be if its rows turn out to be others.
+    if not all(Path(table).is_file() for table in (options.table, options.validation) if table):
+        return
+    for path in unfinished_beside(options.output):
+        try:
+            model, checkpoint = load_with_checkpoint(path)
+        except ModelFileError:
+            continue
+        stored = checkpoint.fit_settings or {} if checkpoint else {}
+        if checkpoint and stored | {"recipe": None} == json.loads(json.dumps(record)) | {"recipe": None}:
+            yield path, (model, checkpoint)
 
 
 def _record_of(options: Options) -> FitRecord:
@@ -147,7 +190,7 @@ def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
     )
 
 
-def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoint) -> None:
+def resume_fit(options: Options, destination: Destination, model: Model, checkpoint: Checkpoint) -> None:
     """Finish a fit with its stored settings."""
     changed = given(options, (*PLAIN_OPTIONS, "loss", "quantiles", "flat_spot", "dropout", "target_loss", "patience"))
     if changed or chosen_method(options, None) or options.mpi:
@@ -168,42 +211,41 @@ def resume_fit(options: Options, output: str, model: Model, checkpoint: Checkpoi
         raise ModelFileError(f"Cannot read {options.model}: its options for `encogpy fit` are damaged.") from None
     if record.get("validation") and not options.validation:
         raise OptionError(f"{options.model} is an unfinished `encogpy fit`. Give --validation as before.")
-    options.table, options.output, options.plot = options.data, output, None
+    options.table, options.output, options.plot = options.data, destination.output, None
+    _require_destinations(options)
     if options.checkpoint_every is None:
         options.checkpoint_every = checkpoint.stopping.checkpoint_every
-    _fit(options, record, (model, checkpoint), options.iterations)
+    _fit(options, record, destination, (model, checkpoint), options.iterations)
 
 
 def _fit(
-    options: Options, record: FitRecord, resumed: tuple[Model, Checkpoint] | None = None, further: int | None = None
+    options: Options,
+    record: FitRecord,
+    destination: Destination,
+    resumed: tuple[Model, Checkpoint] | None = None,
+    further: int | None = None,
 ) -> None:
-    state = hdf5_beside(options.output)
-    require_model_destination(options.output)
-    for path in (options.output, state):
-        require_not_an_input(path, options.table, options.validation)
-    on_saved = partial(note_how_to_go_on, options, options.table, options.output, with_reading=False)
-    checkpoints = Checkpoints(state, options.checkpoint_every, record, on_saved, resumed, further)
+    on_saved = partial(note_how_to_go_on, options, destination, options.table, with_reading=False)
+    checkpoints = Checkpoints(destination.checkpoint, options.checkpoint_every, record, on_saved, resumed, further)
     tables, placement = (options.table, options.validation), given(options, PLACEMENT)
     model = fit_table(*tables, *_settings_in(record), placement, options.plot, not options.quiet, None, checkpoints)
-    _save_and_report(model, options, bool(record.get("json")))
+    _save_and_report(model, destination, as_json=bool(record.get("json")))
 
 
 def refit(options: Options) -> None:
     """Make a new model from a table, by the settings and the column roles of an earlier one."""
-    require_model_destination(options.output)
-    for path in (options.output, hdf5_beside(options.output)):
-        require_not_an_input(path, options.table, options.validation)
+    require_finished(options.model)
+    _require_destinations(options)
     reading = {
         name: value for name, value in vars(table_options(options)).items() if value != getattr(TableOptions(), name)
     }
     keywords = reading | given(options, ("validation", "plot", "device", "engine"))
     model = retraining.refit(load(options.model), options.table, verbose=not options.quiet, **keywords)
-    _save_and_report(model, options, options.json)
+    _save_and_report(model, Destination(options.output), as_json=options.json)
 
 
-def _save_and_report(model: Model, options: Options, as_json: bool) -> None:
-    with kept_if_refused(options.output, partial(save, model)):
-        save(model, options.output)
-    note_columns(model, options.output)
+def _save_and_report(model: Model, destination: Destination, *, as_json: bool) -> None:
+    destination.save(partial(save, model))
+    note_columns(model, destination.output)
     assert model.scores is not None
     print(json.dumps(model.scores) if as_json else report.scores_text(model.scores))

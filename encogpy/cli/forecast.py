@@ -1,17 +1,19 @@
 """`encogpy forecast`."""
 
 import sys
+from functools import partial
 
 import numpy as np
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_device, require_not_an_input
+from encogpy.cli.arguments import Commands, Options, add_command, add_device, require_separate
 from encogpy.cli.inputs import add_column_list, add_table_options, table_options
+from encogpy.cli.keeping import Destination
 from encogpy.cli.outputs import require_csv_destination, write_csv
 from encogpy.cli.training_options import given
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.forecasting import forecaster_file, report
 from encogpy.forecasting.forecaster import Forecaster, fit_forecaster
-from encogpy.formats.atomic import require_writable
+from encogpy.formats.models import require_model_destination
 from encogpy.formats.tables.reader import load_table
 from encogpy.model.data.table import Table
 from encogpy.tabular.insight.plots import require_plottable
@@ -45,7 +47,8 @@ def add_commands(commands: Commands) -> None:
 
 def forecast(options: Options) -> None:
     """Forecast a time series as CSV, and report a backtest."""
-    require_csv_destination(options.output, options.table, options.future)
+    require_separate([options.output, options.plot, options.save], [options.table, options.future])
+    require_csv_destination(options.output)
     require_plottable(options.plot)
     forecaster, history = _fitted(options) if options.model is None else (_saved(options), options.table)
     columns = forecaster._columns(history, options.future, options.interval, options.plot, table_options(options))
@@ -70,13 +73,12 @@ def _fitted(options: Options) -> tuple[Forecaster, Table]:
         raise OptionError("Name the column to forecast with --target, or a saved forecaster with --model.")
     if options.save is not None:
         forecaster_file.require_suffix(options.save)
-        require_writable(options.save, ModelFileError)
-        require_not_an_input(options.save, options.table, options.future)
+        require_model_destination(options.save)
     table = load_table(options.table, table_options(options), [options.series] if options.series else [])
     keywords = given(options, (*_OF_THE_FIT, "known", "ignore", "device"))
     forecaster = fit_forecaster(table, verbose=not options.quiet, **keywords)
     if options.quiet:
         print(report.scores_text(forecaster.scores), file=sys.stderr)
     if options.save is not None:
-        forecaster_file.write(options.save, forecaster)
+        Destination(options.save).save(partial(forecaster_file.write, forecaster=forecaster))
     return forecaster, table

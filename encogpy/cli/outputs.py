@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from encogpy.cli.arguments import Parser, require_not_an_input
+from encogpy.cli.arguments import Parser
 from encogpy.cli.inputs import add_column_list
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
@@ -22,13 +22,12 @@ def add_csv_output(parser: Parser) -> None:
     add_column_list(parser, "--keep", "columns to copy to the output")
 
 
-def require_csv_destination(path: str | None, *inputs: str | None) -> None:
+def require_csv_destination(path: str | None) -> None:
     if path is None:
         return
     if suffix_of(path) != ".csv":
         raise OptionError(f"Results are written as CSV, so {path} must end in .csv.")
     require_writable(path, DataError)
-    require_not_an_input(path, *inputs)
 
 
 def kept_columns(table: Table | None, names: list[str]) -> Columns:

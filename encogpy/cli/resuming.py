@@ -1,44 +1,74 @@
-"""What `fit` and `train` do so that long work is not lost."""
+"""Finding a run that was interrupted, and saying how it goes on."""
 
+import os
+import re
 import shlex
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+from pathlib import Path
 
 from encogpy.cli.arguments import Options, note
+from encogpy.cli.keeping import Destination, unfinished_beside
 from encogpy.cli.training_options import PLACEMENT
 from encogpy.errors import ModelFileError
-from encogpy.formats.hdf5 import io as hdf5
-from encogpy.formats.models import suffix_of
+from encogpy.formats.hdf5.model_file import Stage
+from encogpy.formats.models import stage_of
 
 # A checkpoint names no file to read, and no device, so these options must be given again.
 _PLACES = ("validation", *PLACEMENT)
-_READING = ("separator", "decimal", "encoding", "skip_rows", "sheet", "target", "ignore")
+_READING = ("separator", "decimal", "encoding", "skip_rows", "sheet", "gaps", "target", "ignore")
 
 
-def hdf5_beside(output: str) -> str:
-    """Where checkpoints go, which only HDF5 can hold."""
-    return output if suffix_of(output) in hdf5.SUFFIXES else f"{output}.h5"
+def command_line(*words: str) -> str:
+    """Quoted for this system's shell."""
+    return " ".join(map(_quoted_for_windows if sys.platform == "win32" else shlex.quote, ("encogpy", *words)))
 
 
-@contextmanager
-def kept_if_refused(output: str, keep: Callable[[str], None]) -> Iterator[None]:
-    """If another format cannot hold the result of long work, save it as HDF5."""
-    try:
-        yield
-    except ModelFileError as error:
-        if hdf5_beside(output) == output:
-            raise
-        keep(hdf5_beside(output))
-        raise ModelFileError(f"{error} The trained model is in {hdf5_beside(output)}.") from error
+def _quoted_for_windows(word: str) -> str:
+    if re.fullmatch(r"[\w./\\:=-]+", word):
+        return word
+    # Backslashes are escapes only before a quotation mark, the closing one included.
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') + '"'
 
 
-def note_how_to_go_on(options: Options, data: str, output: str, iteration: int, with_reading: bool) -> None:
-    state = hdf5_beside(output)
-    words = ["encogpy", "train", state, data, *([] if state == output else ["-o", output])]
+def note_how_to_go_on(
+    options: Options, destination: Destination, data: str, iteration: int, *, with_reading: bool
+) -> None:
+    checkpoint, output = destination.checkpoint, destination.output
+    # Without -o, `train` finds the checkpoint beside the model, and keeps a copy of the model that it replaces.
+    needs_no_option = checkpoint == output or destination.keeps_copy
+    words = ["train", output, data] if needs_no_option else ["train", checkpoint, data, "-o", output]
     for name in _PLACES + _READING if with_reading else _PLACES:
         given = getattr(options, name)
         values = given if isinstance(given, list) else [given]
-        words += [f"--{name.replace('_', '-')}={value}" for value in values if value and value != "auto"]
-    words += [flag for flag, on in (("--no-header", with_reading and not options.header), ("--mpi", options.mpi)) if on]
+        words += [f"--{name.replace('_', '-')}={value}" for value in values if value not in (None, 0, "auto")]
+    flags = {"--no-header": not options.header, "--as-written": options.as_written} if with_reading else {}
+    words += [flag for flag, is_set in (flags | {"--mpi": options.mpi}).items() if is_set]
     launcher = f"mpiexec -n {options.ranks.size} " if options.mpi else ""
-    note(f"interrupted after iteration {iteration}, and saved. To go on, run: {launcher}{shlex.join(words)}")
+    note(f"interrupted after iteration {iteration}, and saved. To go on, run: {launcher}{command_line(*words)}")
+
+
+def require_finished(model: str) -> None:
+    """An unfinished fit has yet to train its networks and to choose among them, so its answers mean nothing."""
+    finish = f"To finish it, run `{command_line('train', model, 'TABLE')}` with the table that it began on."
+    if stage_of(model) == Stage.UNFINISHED_FIT:
+        raise ModelFileError(f"{model} is an unfinished `encogpy fit`. {finish}")
+    if not os.path.lexists(model) and (waiting := unfinished_beside(model)):
+        raise ModelFileError(f"There is no {model} yet, only the unfinished run in {waiting[0]}. {finish}")
+
+
+def source_for_training(options: Options) -> str:
+    """MODEL, or the checkpoint of a run that was to replace it and has been interrupted since it was written."""
+    model, waiting = Path(options.model), unfinished_beside(options.model)
+    if not waiting:
+        return str(options.model)
+    latest = waiting[0]
+    if not model.exists():
+        note(f"going on with the unfinished run in {latest}")
+        return latest
+    if options.restart or model.stat().st_mtime_ns > Path(latest).stat().st_mtime_ns:
+        return str(options.model)
+    if options.output not in (None, options.model):
+        note(f"training {model} itself, and not the unfinished run in {latest}")
+        return str(options.model)
+    note(f"going on with the unfinished run in {latest}. --restart trains {model} itself")
+    return latest

@@ -1,10 +1,14 @@
 """`encogpy train`."""
 
 import argparse
+import os
 import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from encogpy.cli.arguments import (
     Commands,
@@ -13,12 +17,13 @@ from encogpy.cli.arguments import (
     add_long_run,
     add_model_and_data,
     note,
-    require_not_an_input,
+    require_separate,
     span,
 )
 from encogpy.cli.fit import resume_fit
 from encogpy.cli.inputs import add_plain_columns, examples_for
-from encogpy.cli.resuming import hdf5_beside, kept_if_refused, note_how_to_go_on
+from encogpy.cli.keeping import Destination, hdf5_beside, lies_beside, new_name_beside
+from encogpy.cli.resuming import note_how_to_go_on, source_for_training
 from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
@@ -30,7 +35,9 @@ from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, weights_of, without
 from encogpy.model.losses import Quantile, as_loss
 from encogpy.model.rules import Rule
+from encogpy.model.train_state import Stopping
 from encogpy.runtime.profile import STATISTICS
+from encogpy.support.arrays import Floats
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
@@ -55,7 +62,9 @@ def _levels(text: str) -> list[float]:
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, train)
     add_model_and_data(parser)
-    parser.add_argument("-o", "--output", metavar="OUT", help="where to save (default: replace MODEL)")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", help="where to save (default: MODEL, with a copy kept if fit made it)"
+    )
     add_long_run(parser)
     parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
     parser.add_argument("--mpi", action="store_true", help="under mpiexec or srun: share the rows among the ranks")
@@ -99,18 +108,18 @@ def add_commands(commands: Commands) -> None:
 
 def train(options: Options) -> None:
     """Go on training a saved network or ensemble, or resume a checkpoint."""
-    output = options.model if options.output is None else options.output
+    ranks, named = options.ranks, options.model
+    options.model = ranks.first(source_for_training(options))
     net, checkpoint = load_with_checkpoint(options.model)
+    destination = replace(ranks.first(_destination(options, named, net, checkpoint)), ranks=ranks)
     if options.restart:
         net, checkpoint = predictor_of(net, checkpoint), None
     if checkpoint and checkpoint.fit_settings:
-        resume_fit(options, output, net, checkpoint)
+        resume_fit(options, destination, net, checkpoint)
         return
-    state, is_first = hdf5_beside(output), options.ranks.rank == 0
-    if is_first:
-        require_model_destination(output, net)
-        for path in (output, state):
-            require_not_an_input(path, options.data, options.validation)
+    if ranks.rank == 0:
+        require_separate([destination.output], [options.data, options.validation])
+        require_model_destination(destination.output, net)
     data = _own_share(net, options, options.data)
     validation = None if options.validation is None else _own_share(net, options, options.validation)
     stored, patience = _stored_options(net, checkpoint, sum(options.ranks.gathered(len(data))))
@@ -134,31 +143,88 @@ def train(options: Options) -> None:
         note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}{how}")
     lacking = checkpoint.lacking_iterations if checkpoint and told.last_iteration else _DEFAULT_ITERATIONS
     iterations = lacking if options.iterations is None else options.iterations
-    keeps_state = state in (output, options.model) or told.checkpoint_every is not None
-    try:
-        result = trainer.fit(
-            iterations,
-            told.target_loss,
-            validation,
-            told.patience,
-            progress=False if options.quiet else None,
-            checkpoint=state if keeps_state else None,
-            checkpoint_every=told.checkpoint_every,
-        )
-        if state != output:
-            with kept_if_refused(output, trainer.save), options.ranks.together():
-                if is_first:
-                    save(without(net, trainer._run.diverged), output)
-    except KeyboardInterrupt:
-        if trainer._run.stopping.last_iteration is not None:
-            trainer.save(state)
-            note_how_to_go_on(options, options.data, output, trainer.iteration, with_reading=True)
-        raise
+    first_weights, is_resumed = weights_of(net).copy(), bool(told.last_iteration)
+    results = _train_and_save(options, trainer, iterations, told, validation, destination)
+    _note_if_unimproved(trainer, first_weights, results, is_resumed=is_resumed)
     if net._calibration and not net._calibration_for(weights_of(net)) and not options.quiet:
         note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
-    _print_results(result if isinstance(result, list) else [result])
+    _print_results(results)
     if trainer.profile:
         print(trainer.profile.table(options.profile), file=sys.stderr)
+
+
+def _destination(options: Options, named: str, net: Model, checkpoint: Checkpoint | None) -> Destination:
+    """Checkpoints replace only what this run goes on from, and not even that if it is a finished model of `fit`."""
+    source, output = options.model, named if options.output is None else options.output
+    is_unfinished = checkpoint and (checkpoint.fit_settings or checkpoint.stopping.last_iteration)
+    is_precious = retraining.is_fitted(net) and not is_unfinished
+    keeps_copy = options.output is None and (is_precious or source != named)
+    usual = hdf5_beside(output)
+    if lies_beside(source, output) and is_unfinished and not options.restart:
+        return Destination(output, source, keeps_copy=keeps_copy)
+    if Path(usual).exists() and Path(usual).samefile(source):
+        is_free = not is_precious and (usual == output or checkpoint is not None)
+    else:
+        is_free = not (os.path.lexists(usual) or (checkpoint and checkpoint.fit_settings))
+    return Destination(output, usual if is_free else new_name_beside(output), keeps_copy=keeps_copy)
+
+
+def _train_and_save(
+    options: Options,
+    trainer: Any,
+    iterations: int,
+    stopping: Stopping,
+    validation: Dataset | None,
+    destination: Destination,
+) -> list[FitResult]:
+    run, output, every = trainer._run, destination.output, stopping.checkpoint_every
+    # Beside a file of another format, this one keeps the state of a finished run too.
+    is_lasting = destination.checkpoint == hdf5_beside(output)
+    keeps_state = every is not None or (is_lasting and destination.checkpoint in (output, options.model))
+    first_iteration = trainer.iteration
+    _ = run.examples.fingerprint  # Now, so that a checkpoint after a signal is quick.
+
+    def write(path: str) -> None:
+        if path == hdf5_beside(path):
+            trainer.save(path)
+            return
+        with options.ranks.together():
+            if options.ranks.rank == 0:
+                save(without(run.model, run.diverged), path)
+
+    with destination.kept_if_refused(write):
+        try:
+            result = trainer.fit(
+                iterations,
+                stopping.target_loss,
+                validation,
+                stopping.patience,
+                progress=False if options.quiet else None,
+                checkpoint=destination.checkpoint if keeps_state else None,
+                checkpoint_every=every,
+            )
+        except KeyboardInterrupt:
+            if run.stopping.last_iteration is not None:
+                trainer.save(destination.checkpoint)
+                note_how_to_go_on(options, destination, options.data, trainer.iteration, with_reading=True)
+            elif trainer.iteration > first_iteration:  # The run had ended, and was being saved.
+                destination.replace_output(write)
+            raise
+        if destination.checkpoint != output:
+            destination.replace_output(write)
+    return result if isinstance(result, list) else [result]
+
+
+def _note_if_unimproved(trainer: Any, first_weights: Floats, results: list[FitResult], *, is_resumed: bool) -> None:
+    is_unchanged = np.all(weights_of(trainer._run.model) == first_weights, axis=1)
+    if is_resumed:  # Its best weights may be from before the interruption.
+        is_unchanged &= trainer._run.kept_iterations == 0
+    if not (is_unchanged.any() and any(result.iterations for result in results)):
+        return
+    if is_unchanged.all():
+        note("training found nothing better than the weights that it started from, so the saved model still has those")
+    else:
+        note(f"{is_unchanged.sum()} of {len(results)} networks found nothing better than their weights, and keep them")
 
 
 def _stored_options(net: Model, checkpoint: Checkpoint | None, rows: int) -> tuple[dict[str, Any], int | None]:

@@ -1,4 +1,7 @@
-"""Writing a file so that readers, and a crash, see either the old one or the whole new one."""
+"""Writing a file so that readers, and a crash, see either the old one or the whole new one.
+
+A file is replaced only by one of its kind, and never if it is write-protected.
+"""
 
 import glob
 import os
@@ -11,10 +14,14 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from encogpy.errors import EncogError
+from encogpy.formats.contents import Content, content_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _ABANDONED_SECONDS = 600
+_WRITE_BITS = 0o222
+# Windows refuses a rename while another process has either file open, as virus scanners do for a moment.
+_RENAME_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.5, 1.0)
 
 
 def _draft_beside(target: Path) -> Path:
@@ -34,12 +41,31 @@ def _resolved(path: PathLike, error_type: type[EncogError]) -> Path:
     target = Path(os.path.realpath(path))  # Replace what a link points to, not the link.
     if target.exists() and not target.is_file():
         raise error_type(f"Cannot write {path}: it is a folder or a device, not a file.")
+    # A rename asks only for the folder's permission, and root has every permission.
+    if target.exists() and not (target.stat().st_mode & _WRITE_BITS and os.access(target, os.W_OK)):
+        raise error_type(f"Cannot write {path}: it is write-protected. Choose another name.")
     return target
 
 
-def require_writable(path: PathLike, error_type: type[EncogError]) -> None:
-    """Fail before long work, rather than after it."""
+def _require_same_kind(path: PathLike, content: Content, error_type: type[EncogError]) -> None:
+    target, suffix = _resolved(path, error_type), Path(path).suffix.lower()
+    if not (target.exists() and target.stat().st_size):
+        return
+    found, advice = content_of(target, suffix), "Choose another name, or remove that file first."
+    if found != content:
+        is_known = found in (Content.MODEL, Content.DATA_SET)
+        what = found.value if is_known else "something that encogpy did not write, or is damaged"
+        new = "results" if content == Content.OTHER else content.value
+        raise error_type(f"Cannot write {path}: it holds {what}, and would be lost to {new}. {advice}")
+    # Tables and pictures are known by their names alone.
+    if found == Content.OTHER and target.suffix.lower() != suffix:
+        raise error_type(f"Cannot write {path}: it is a link to {target}, which is another kind of file. {advice}")
+
+
+def require_writable(path: PathLike, error_type: type[EncogError], content: Content = Content.OTHER) -> None:
+    """Fail before long work, rather than after it. `content` is what the new file will hold."""
     with _reported(path, error_type):
+        _require_same_kind(path, content, error_type)
         draft = _draft_beside(_resolved(path, error_type))
         draft.touch(exist_ok=False)
         draft.unlink()
@@ -61,8 +87,24 @@ def replacing(path: PathLike, error_type: type[EncogError]) -> Iterator[IO[bytes
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            with suppress(FileNotFoundError):
+            if target.exists():
+                _require_same_kind(path, content_of(draft, Path(path).suffix.lower()), error_type)
                 shutil.copymode(target, draft)
-            draft.replace(target)
+            _rename_patiently(draft, target)
         finally:
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _rename_patiently(draft: Path, target: Path) -> None:
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)
+
+
+def is_refusal_of_access(error: EncogError) -> bool:
+    """Whether a write failed as it does on Windows while another process has the file open, which may pass."""
+    return isinstance(error.__cause__, PermissionError)

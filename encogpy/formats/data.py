@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.atomic import PathLike, replacing
+from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.formats.contents import FANN_DATA_SUFFIXES, Content
 from encogpy.formats.faults import Unreadable, Unwritable, while_reading, while_writing
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.stored_array import OpenFile
@@ -22,13 +23,12 @@ from encogpy.model.dataset import Dataset, marked
 from encogpy.support.piecewise import Piecewise, rows_of
 from encogpy.support.ranks import ALONE, Ranks
 
-_FANN_SUFFIXES = (".data", ".train", ".test")
 _READERS = {
     ".egb": legacy_data.read_egb,
     ".dt": legacy_data.read_proben,
-    **dict.fromkeys(_FANN_SUFFIXES, legacy_data.read_fann_data),
+    **dict.fromkeys(FANN_DATA_SUFFIXES, legacy_data.read_fann_data),
 }
-_WRITERS = {".egb": legacy_data.egb_blocks, **dict.fromkeys(_FANN_SUFFIXES, legacy_data.fann_data_blocks)}
+_WRITERS = {".egb": legacy_data.egb_blocks, **dict.fromkeys(FANN_DATA_SUFFIXES, legacy_data.fann_data_blocks)}
 DATA_SUFFIXES = (*hdf5.SUFFIXES, ".npz", *_READERS)
 # An array of more bytes than this stays in its file.
 LARGE_ARRAY = 1 << 28
@@ -49,7 +49,7 @@ _NPZ_FAULTS = (
 def is_data_file(path: PathLike, has_table_options: bool = False) -> bool:
     """Whether a file holds arrays rather than a table. The suffixes of FANN's are common for both."""
     suffix = Path(path).suffix.lower()
-    if suffix in _FANN_SUFFIXES:
+    if suffix in FANN_DATA_SUFFIXES:
         return not has_table_options and legacy_data.starts_as_fann_data(path)
     return suffix in DATA_SUFFIXES
 
@@ -92,11 +92,21 @@ def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:
     return arrays["x"], arrays[_MARK].tobytes() if _MARK in arrays else None
 
 
+def require_data_destination(path: PathLike) -> None:
+    suffix = _checked_suffix(path, (*hdf5.SUFFIXES, ".npz", *_WRITERS, ".csv"))
+    require_writable(path, DataError, Content.OTHER if suffix == ".csv" else Content.DATA_SET)
+
+
 def save_data(data: Dataset, path: PathLike) -> None:
-    """Write a data set as HDF5, .npz, .egb, .data or .csv. If that fails, an earlier file is left as it was."""
+    """Write a data set as HDF5, .npz, .egb, .data or .csv.
+
+    It replaces only a data set, or as .csv a table, and nothing that is write-protected. If writing fails, an earlier
+    file is left as it was.
+    """
     if not isinstance(data, Dataset):
         raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
-    suffix = _checked_suffix(path, (*hdf5.SUFFIXES, ".npz", *_WRITERS, ".csv"))
+    require_data_destination(path)
+    suffix = Path(path).suffix.lower()
     arrays: dict[str, Any] = {"x": data.x, "y": data.y}
     if data.sample_weight is not None:
         arrays["sample_weight"] = data.sample_weight

@@ -1,15 +1,18 @@
 """Saving and loading networks. The file's suffix picks the format."""
 
+import os
 import warnings
 from pathlib import Path
 
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.formats.contents import Content
 from encogpy.formats.export import c_source, graph, onnx_graph
 from encogpy.formats.faults import while_reading, while_writing
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.formats.hdf5.model_file import Stage
 from encogpy.formats.legacy import encog_reader, encog_writer, fann_reader, fann_writer
 from encogpy.model.ensemble import Model, weights_of, without
 from encogpy.model.network import require_finite_weights
@@ -47,7 +50,23 @@ def require_model_destination(path: PathLike, model: Model | None = None) -> Non
     if _checked_suffix(path) not in hdf5.SUFFIXES and model is not None:
         with warnings.catch_warnings(action="ignore"):
             _rendered(model, path, None)
-    require_writable(path, ModelFileError)
+    require_writable(path, ModelFileError, Content.MODEL)
+
+
+def require_no_fitted_model(checkpoint: PathLike) -> None:
+    """Checkpoints of a run that may never end must not take the place of a finished model."""
+    path = Path(checkpoint)
+    if path.is_file() and path.stat().st_size and model_file.holds_a_result_of_fit(path):
+        raise ModelFileError(
+            f"{checkpoint} holds a finished model, which the first checkpoint would replace. "
+            "Choose another name for the checkpoints, and save the model once the run has ended."
+        )
+
+
+def stage_of(path: PathLike) -> Stage:
+    """Only an HDF5 file that is there can be unfinished."""
+    is_hdf5 = suffix_of(path) in hdf5.SUFFIXES and os.path.lexists(path)
+    return model_file.read_stage(path) if is_hdf5 else Stage.FINISHED
 
 
 def _rendered(model: Model, path: PathLike, precision: str | None) -> bytes:

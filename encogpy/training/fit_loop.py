@@ -9,8 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from encogpy.engines.data.examples import Examples
-from encogpy.errors import OpenCLError
-from encogpy.formats.atomic import PathLike
+from encogpy.errors import ModelFileError, OpenCLError, warn
+from encogpy.formats.atomic import PathLike, is_refusal_of_access
+from encogpy.formats.models import require_no_fitted_model
 from encogpy.model.train_state import Stop, Stopping
 from encogpy.optim.optimizer import Burst
 from encogpy.training.results import EnsembleProgress, FitResult
@@ -37,6 +38,8 @@ class FitLoop:
 
     def __call__(self) -> list[FitResult]:
         run = self.run
+        if self.checkpoint is not None and self.stopping.checkpoint_every and run.ranks.rank == 0:
+            require_no_fitted_model(self.checkpoint)
         bursts: list[Burst] = []
         run.recovery.retry(lambda own: own.drop(run.validation))  # An interrupted run leaves its own.
         run.stopping, run.validation = self.stopping, self.validation
@@ -122,14 +125,22 @@ class FitLoop:
             )
             bar.update(len(burst.losses))
         if self.checkpoint is not None and (every := self.stopping.checkpoint_every) and done % every == 0:
-            run.publish()
-            run.save(self.checkpoint)
+            self._save_on_the_way(self.checkpoint)
         if self.callback is None:
             return False
         run.publish()
         stops = self.callback(EnsembleProgress(run.iteration, loss, monitored))
         run.take_edits()
         return any(run.ranks.gathered(bool(stops)))
+
+    def _save_on_the_way(self, checkpoint: PathLike) -> None:
+        self.run.publish()
+        try:
+            self.run.save(checkpoint)
+        except ModelFileError as error:
+            if not any(self.run.ranks.gathered(is_refusal_of_access(error))):
+                raise
+            warn(f"{error} Another program may have it open. The run goes on, and tries again at its next checkpoint.")
 
     def _results(self, bursts: list[Burst], stops: Any, by_callback: bool) -> list[FitResult]:
         run = self.run

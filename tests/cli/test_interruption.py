@@ -1,6 +1,7 @@
 """Commands that are stopped by a signal, or killed, and then go on."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -153,7 +154,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, sign
     scores = command(f"{line} -o unbroken.h5").out
     signalled(signal.SIGINT, 9)
     notes = command(f"{line} -o model.h5", status=130).err
-    assert "unfinished: encogpy fit" in command("info model.h5").out
+    assert "unfinished: encogpy fit" in command(f"info {advice_in(notes).split()[1]}").out
     pd.read_csv("table.csv").iloc[::-1].to_csv("other.csv", index=False)
     assert "other rows" in command(advice_in(notes).replace("table.csv", "other.csv", 1), status=2).err
     assert "its own options" in command(f"{advice_in(notes)} --method scg", status=2).err
@@ -195,12 +196,13 @@ def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(name, more, 
     shutil.copy(DATA / "plants.csv", ".")
     if name == "fit_settings":
         signalled(signal.SIGINT, 2)
-        command("fit plants.csv --target flow --hidden 4 --iterations 5 --device numpy -o model.h5", status=130)
+        command("fit plants.csv --target flow --hidden 4 --iterations 5 --device numpy -o new.h5", status=130)
+        next(tmp_path.glob("new.unfinished-*.h5")).replace("model.h5")
     with h5py.File("model.h5", "r+") as file:
         file[f"trainer/{name}"] = np.array([file["trainer"].pop(name)[0][:-1] + more.encode()])
         assert (b"fit_settings" in file.attrs["requires"].tolist()) == (name == "fit_settings")
     command("train model.h5 plants.csv --device numpy", status)
-    assert eg.load("model.h5").sizes[1] == 4
+    assert re.search(r"^layers: \d+-4-", command("info model.h5").out, re.MULTILINE)
     assert not list(tmp_path.glob("[xy].*"))
 
 

@@ -253,7 +253,9 @@ def lay_out_inputs():
 
 def file_answer(path):
     """What a stored file predicts, and for an unfinished one what it goes on to."""
-    found = answer(path.name, eg.load(path))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is an unfinished `encogpy fit`")
+        found = answer(path.name, eg.load(path))
     if path.name.startswith("unfinished"):
         data = COMMANDS[path.name].split()[1 if "fit" in path.name else 2]
         status, out = run(f"train {shlex.quote(str(path))} {data} -o finished.h5 --device numpy")
@@ -295,7 +297,8 @@ def freeze(folder):
                 assert run(f"{line} {'--save' if line.startswith('forecast') else '-o'} {name}")[0] == (
                     130 if unfinished else 0
                 )
-            answers[name] = file_answer(Path(shutil.copy(name, folder)))
+            written = next(Path().glob(f"{Path(name).stem}.unfinished-*"), name)
+            answers[name] = file_answer(Path(shutil.copy(written, folder / name)))
         eg.save_data(eg.load("good-log.h5").encoding.dataset(PARCELS[:8]), folder / "encoded-rows.h5")
         answers["encoded-rows.h5"] = encoded_rows_answer(folder)
     for name, content in (("answers", answers), ("interface", interface())):

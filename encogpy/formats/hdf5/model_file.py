@@ -1,10 +1,12 @@
 """Networks, ensembles and checkpoints in HDF5. docs/file-format.md describes the layout."""
 
+from enum import Enum, auto
 from typing import Any
 
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.atomic import PathLike
+from encogpy.formats.contents import FORMAT
 from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
@@ -22,13 +24,20 @@ from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, wei
 from encogpy.model.network import network_of, topology_of
 from encogpy.model.scaling import Scaling
 
-FORMAT = "encogpy"
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
 _FEATURES = _ENSEMBLE, _ENCODING, _SCALING, FORECASTER = "ensemble", "encoding", "scaling", "forecaster"
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
 )
+
+
+class Stage(Enum):
+    """How far the run that wrote a file had come."""
+
+    UNFINISHED_FIT = auto()
+    UNFINISHED_TRAINING = auto()
+    FINISHED = auto()
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
@@ -76,6 +85,22 @@ def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
         if "trainer" not in file:
             return model, None
         return model, read_checkpoint(get_group(file, "trainer"), topology_of(members_of(model)[0]), weights_of(model))
+
+
+def read_stage(path: PathLike) -> Stage:
+    with hdf5.reading(path, ModelFileError) as file:
+        if "trainer" not in file:
+            return Stage.FINISHED
+        trainer = get_group(file, "trainer")
+        if "fit_settings" in trainer or "origin" in trainer:
+            return Stage.UNFINISHED_FIT
+        return Stage.UNFINISHED_TRAINING if get_attribute(trainer, "planned_iterations", "iu") else Stage.FINISHED
+
+
+def holds_a_result_of_fit(path: PathLike) -> bool:
+    """Whether it is a model of a table or a forecaster, as opposed to a plain network or any checkpoint."""
+    with hdf5.reading(path, ModelFileError) as file:
+        return "trainer" not in file and (_ENCODING in file or FORECASTER in file)
 
 
 def features_of(file: Any) -> set[str]:
