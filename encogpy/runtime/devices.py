@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from encogpy.errors import DeviceNotFoundError
-from encogpy.runtime.driver import NVIDIA, device_handles, opencl, why_no_driver
+from encogpy.runtime.driver import NVIDIA, cpu_threads, device_handles, opencl, why_no_driver
 from encogpy.runtime.failures import translated
 from encogpy.support.checks import unknown
+from encogpy.support.rounding import power_of_two_within
 
 _KINDS = ("gpu", "accelerator", "cpu")
+# Software that runs on the CPU, and may call itself a GPU or an accelerator: Intel's FPGA emulator, Oclgrind, and the
+# renderers of Mesa, Google and Windows.
+_EMULATORS = re.compile("emulat|simulat|oclgrind|llvmpipe|swiftshader|basic render", re.IGNORECASE)
 # The most shared memory for a block, by compute capability, from the CUDA programming guide.
 _NVIDIA_LOCAL_KILOBYTES = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 120: 99}
 # The cards for data centres, whose float64 has half the rate of float32. On others it has as little as 1/64.
@@ -50,12 +54,17 @@ class Limits:
         """A high estimate, if each compute unit does at least `per_cycle` operations in a cycle."""
         return operations / (1e6 * per_cycle * self.compute_units * max(self.clock_mhz, 500))
 
-    def attempts(self) -> list[tuple[int, int]]:
+    def fast_attempts(self, largest_group: int = 256) -> list[tuple[int, int]]:
         """The local memory and group size to plan a GPU kernel for, boldest first."""
-        size = 1 << (min(self.group_size, 256).bit_length() - 1)
+        size = power_of_two_within(min(self.group_size, largest_group, 256))
         plans = [(self.hidden_local_memory, size), (self.local_memory, size), (self.local_memory, min(size, 64))]
         plans += [] if self.nvidia_capability else [(self.local_memory, min(size, 32))]
         return list(dict.fromkeys(plans))
+
+    def attempts(self) -> list[tuple[int, int]]:
+        """For a kernel that no other can stand in for, these go on to the smallest group that a driver may allow it."""
+        smallest = [] if self.nvidia_capability else [(self.local_memory, size) for size in (8, 1)]
+        return self.fast_attempts() + [plan for plan in smallest if plan[1] < self.fast_attempts()[-1][1]]
 
 
 @dataclass(frozen=True)
@@ -77,8 +86,16 @@ NUMPY = Device("numpy", "numpy", "NumPy on the host", "NumPy", "", has_float64=T
 
 
 def devices() -> list[Device]:
-    """List the devices in the order that `device="auto"` tries them: GPUs, OpenCL CPUs, then NumPy."""
+    """List the devices in the order that `device="auto"` tries them: GPUs, OpenCL CPUs, emulators, then NumPy."""
     return [*_opencl_devices(), NUMPY]
+
+
+def is_emulated(device: Device) -> bool:
+    return _names_emulator(device.name, device.platform)
+
+
+def _names_emulator(*names: str) -> bool:
+    return any(map(_EMULATORS.search, names))
 
 
 def handle_of(device: Device) -> Any:
@@ -91,19 +108,27 @@ def _opencl_devices() -> dict[Device, Any]:
 
 @functools.cache
 def _described(handles: tuple[Any, ...]) -> dict[Device, Any]:
-    described = {}
+    described: dict[Device, Any] = {}
     with translated("listing the devices"):
         usable = [handle for handle in handles if handle.available and handle.compiler_available]
-        # A card of its own comes before graphics built into the processor.
-        # NVIDIA's own driver comes before another's for the same card.
-        usable.sort(
-            key=lambda own: (bool(own.host_unified_memory), own.platform.name != NVIDIA, -own.max_compute_units)
-        )
-        for kind in _KINDS:
-            for index, handle in enumerate(handle for handle in usable if _kind(handle) == kind):
-                names = (handle.name.strip(), handle.platform.name, handle.driver_version)
-                described[Device(f"{kind}:{index}", kind, *names, "cl_khr_fp64" in handle.extensions)] = handle
+        for handle in sorted(usable, key=_rank):
+            kind = _kind(handle)
+            index = sum(device.kind == kind for device in described)
+            names = (handle.name.strip(), handle.platform.name, handle.driver_version)
+            described[Device(f"{kind}:{index}", kind, *names, "cl_khr_fp64" in handle.extensions)] = handle
     return described
+
+
+def _rank(handle: Any) -> tuple[int, ...]:
+    return (
+        _names_emulator(handle.name, handle.platform.name),
+        _KINDS.index(_kind(handle)),
+        # A card of its own comes before graphics built into the processor.
+        bool(handle.host_unified_memory),
+        # NVIDIA's own driver comes before another's for the same card.
+        handle.platform.name != NVIDIA,
+        -handle.max_compute_units,
+    )
 
 
 def _kind(handle: Any) -> str:
@@ -118,8 +143,10 @@ def limits_of(device: Device) -> Limits:
         # PoCL answers NVIDIA's queries too, but cannot compile its assembly.
         is_nvidia = device.platform == NVIDIA and "cl_nv_device_attribute_query" in handle.extensions
         capability = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv if is_nvidia else 0
+        # A CPU's driver may count cores that this process cannot use.
+        units = min(handle.max_compute_units, cpu_threads()) if device.kind == "cpu" else handle.max_compute_units
         return Limits(
-            compute_units=handle.max_compute_units,
+            compute_units=units,
             clock_mhz=handle.max_clock_frequency,
             memory=handle.global_mem_size,
             largest_buffer=handle.max_mem_alloc_size,

@@ -2,38 +2,41 @@
 
 import atexit
 import ctypes
-import functools
 import os
 import shutil
 import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from encogpy.errors import OpenCLError
+from encogpy.runtime.once import MadeOnce
+from encogpy.runtime.vendors import all_drivers_shown, named_libraries
+from encogpy.support.host import environment_with, usable_cores
 
 INSTALL_HINT = (
-    # pyopencl's wheel for macOS links Apple's framework, and loads no other driver.
-    "Take pyopencl and PoCL both from conda: `pip uninstall pyopencl; conda install -c conda-forge pyopencl pocl-cpu`."
+    # pyopencl's wheel for macOS loads only Apple's driver, and conda's build loads that only through the wrapper.
+    "Take pyopencl and PoCL both from conda: "
+    "`pip uninstall pyopencl; conda install -c conda-forge pyopencl pocl-cpu ocl_icd_wrapper_apple`."
     if sys.platform == "darwin"
     else "Install your GPU vendor's driver, or PoCL for the CPU "
     "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl-cpu`)."
 )
-_SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 NO_CACHE = "ENCOGPY_NO_CACHE"
 POCL, NVIDIA = "Portable Computing Language", "NVIDIA CUDA"
 TESTED_PLATFORMS = (POCL, NVIDIA, "Oclgrind")
+# PoCL 3 knows only the first. Later ones let it win over the second, but their TBB driver knows only the second.
+_THREAD_SETTINGS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
 
 # SIGFPE stays with PoCL, which needs it to survive a kernel's integer division by zero.
 _GUARDED_SIGNALS = ("INT", "TERM", "HUP", "USR1", "USR2", "QUIT", "PIPE", "XFSZ", "XCPU")
 _SIGACTION_BYTES = 512  # more than the struct takes on any system
 
-_first_contact = threading.Lock()
 _forked_after_use = False
+_share_of_cores = 1 << 30
 
 
 def _note_fork() -> None:
@@ -50,18 +53,14 @@ def require_same_process() -> None:
         )
 
 
-@functools.cache
+@MadeOnce
 def opencl() -> Any:
     """Import pyopencl, with its disk caches off: a locked or damaged one would stall or fail a build."""
-    was_set = "PYOPENCL_NO_CACHE" in os.environ
-    os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
     try:
-        import pyopencl
+        with environment_with(PYOPENCL_NO_CACHE=os.environ.get("PYOPENCL_NO_CACHE", "1")):
+            import pyopencl
     except ImportError as error:
         raise OpenCLError(f"pyopencl cannot be imported ({error}). Reinstall it with pip.") from error
-    finally:
-        if not was_set:
-            os.environ.pop("PYOPENCL_NO_CACHE", None)
     return pyopencl
 
 
@@ -74,14 +73,30 @@ def cache_home() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
 
 
+def chosen_threads() -> int | None:
+    """The number of threads that the user has set for PoCL."""
+    values = (os.environ.get(name, "").strip() for name in _THREAD_SETTINGS)
+    return next((int(value) for value in values if value.isdecimal() and int(value)), None)
+
+
+def cpu_threads() -> int:
+    """How many threads a CPU's kernels should have."""
+    return chosen_threads() or min(usable_cores(), _share_of_cores)
+
+
+def share_cores(share: int) -> None:
+    """Leave the other cores to processes beside this one."""
+    global _share_of_cores
+    _share_of_cores = share
+
+
 def device_handles() -> tuple[Any, ...]:
     """Return pyopencl's object for every device, once each."""
     require_same_process()
-    with _first_contact:
-        return _list_handles()
+    return _list_handles()
 
 
-@functools.cache
+@MadeOnce
 def _list_handles() -> tuple[Any, ...]:
     cl = opencl()
     if hasattr(os, "register_at_fork"):
@@ -89,11 +104,12 @@ def _list_handles() -> tuple[Any, ...]:
     if "OCL_ICD_FILENAMES" in os.environ:
         # Khronos's loader cuts this list short in C's environment, and MPI may have run that loader already.
         os.putenv("OCL_ICD_FILENAMES", os.environ["OCL_ICD_FILENAMES"])
-    _add_conda_drivers()
     _give_pocl_a_cache()
     if caches_are_off():
         os.environ.update(POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
-    with _signal_handlers_kept():
+    # Left alone, PoCL starts a thread for each of the machine's cores, whatever the affinity and the quota.
+    threads = dict.fromkeys(_THREAD_SETTINGS, str(cpu_threads()))
+    with all_drivers_shown(Path(cl.__file__).parent), environment_with(**threads), _signal_handlers_kept():
         try:
             platforms = cl.get_platforms()
         except cl.Error:
@@ -109,42 +125,9 @@ def _list_handles() -> tuple[Any, ...]:
     return tuple(handle for handles in distinct.values() for handle in handles)
 
 
-def _registered(folder: Path) -> dict[Path, str]:
-    """The library that each vendor file names."""
-    files = (file for file in sorted(folder.glob("*.icd")) if file.is_file() and os.access(file, os.R_OK))
-    return {file: os.fsdecode(file.read_bytes().strip()) for file in files}
-
-
-def _is_pocl(library: str) -> bool:
-    return "pocl" in Path(library).name
-
-
-def _add_conda_drivers() -> None:
-    """Show the loader in pyopencl's wheel the drivers of a conda environment, which it overlooks."""
-    if "OCL_ICD_VENDORS" in os.environ or "OCL_ICD_FILENAMES" in os.environ:
-        return
-    folders, libraries = (_SYSTEM_VENDORS, Path(opencl().__file__).with_name(".libs")), []
-    seen = (name for folder in folders for name in _registered(folder).values())
-    has_pocl = any(_is_pocl(name) and (Path(name).exists() or not Path(name).is_absolute()) for name in seen)
-    for prefix in dict.fromkeys(filter(None, (sys.prefix, os.environ.get("CONDA_PREFIX")))):
-        for name in _registered(Path(prefix, "etc", "OpenCL", "vendors")).values():
-            # Two copies of PoCL in one process corrupt its heap.
-            if not (has_pocl and _is_pocl(name)):
-                beside = Path(prefix, "lib", name)
-                libraries.append(str(beside) if beside.exists() else name)
-                has_pocl |= _is_pocl(name)
-    if libraries:
-        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
-
-
 def why_no_driver() -> str:
     """The loader passes over a library that does not load, and says nothing."""
-    entries = {
-        str(file): name
-        for file, name in _registered(Path(os.environ.get("OCL_ICD_VENDORS") or _SYSTEM_VENDORS)).items()
-    }
-    named = filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep))
-    for entry, library in (*entries.items(), *(("OCL_ICD_FILENAMES", name) for name in named)):
+    for entry, library in named_libraries():
         try:
             ctypes.CDLL(library)
         except OSError as error:

@@ -4,7 +4,6 @@ A rank that fails would leave the others waiting for ever. So every exchange ope
 all are well, and a rank that is not joins that instead.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -13,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import EncogError, OpenCLError, OptionError
-from encogpy.runtime.devices import devices
+from encogpy.runtime.devices import devices, is_emulated
+from encogpy.runtime.driver import share_cores
+from encogpy.support.host import allowed_cores, core_quota
 from encogpy.support.ranks import ALONE, Ranks
 
 Value = TypeVar("Value")
@@ -45,19 +46,20 @@ class MpiRanks(Ranks):
         self._comm, self._in_place = comm, _mpi().IN_PLACE
         self.rank, self.size = comm.Get_rank(), comm.Get_size()
         node = comm.Split_type(_mpi().COMM_TYPE_SHARED, key=self.rank)
-        self._local_rank, self._neighbours = node.Get_rank(), node.Get_size()
+        self._local_rank = node.Get_rank()
+        self._cores_of_neighbours: list[set[int]] = node.allgather(allowed_cores())
         node.Free()
         # A signal handler leaves it here, and all ranks raise it at their next exchange.
         self.interruption: BaseException | None = None
 
     def device_for(self, wanted: Any) -> Any:
         """The ranks of a node take its GPUs in turn, or share out its cores."""
-        cores = (os.cpu_count() or 1) // self._neighbours
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
-        os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(max(1, min(cores, allowed))))
+        cores = min(len(set().union(*self._cores_of_neighbours)), core_quota())
+        share_cores(max(1, cores // len(self._cores_of_neighbours)))
         if wanted not in ("auto", "gpu", "accelerator"):
             return wanted
-        offered = [device for device in devices() if device.kind == ("gpu" if wanted == "auto" else wanted)]
+        kind = "gpu" if wanted == "auto" else wanted
+        offered = [device for device in devices() if device.kind == kind and not is_emulated(device)]
         return offered[self._local_rank % len(offered)] if len(offered) > 1 else wanted
 
     def total(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -7,8 +7,8 @@ import re
 import tempfile
 import threading
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from encogpy.runtime.devices import Device, handle_of
 from encogpy.runtime.driver import NVIDIA, POCL, cache_home, caches_are_off, opencl
 from encogpy.runtime.failures import translated
+from encogpy.runtime.once import MadeOnce
 
 Defines: TypeAlias = Mapping[str, int | str]
 Files: TypeAlias = str | tuple[str, ...]
@@ -29,6 +30,14 @@ _HIDDEN = b"/* sm_90a */ // "
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Warning filters and pyopencl's generated code are the whole process's, so one thread at a time may change them.
 _building = threading.Lock()
+
+
+@contextmanager
+def _generating_code() -> Iterator[None]:
+    """pyopencl writes Python code for each kernel. Release 2024.3 reuses its name, at which later pytools warn."""
+    with _building, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Overwriting existing generated code")
+        yield
 
 
 @functools.cache
@@ -65,7 +74,7 @@ def _with_includes(folder: Path, file: str, seen: set[str]) -> str:
     return f'#line 1 "{file}"\n{_INCLUDE.sub(paste, text)}'
 
 
-@functools.cache
+@MadeOnce
 def context_of(device: Device) -> Any:
     with translated(f"opening {device}"):
         return opencl().Context([handle_of(device)])
@@ -79,9 +88,10 @@ class Program:
         self._idle: dict[str, list[KernelObject]] = {}
 
     def take_kernel(self, name: str) -> "KernelObject":
-        with _building:
-            idle = self._idle.setdefault(name, [])
-            return idle.pop() if idle else KernelObject(opencl().Kernel(self._handle, name), idle)
+        with suppress(IndexError):
+            return self._idle.setdefault(name, []).pop()
+        with _generating_code():
+            return KernelObject(opencl().Kernel(self._handle, name), self._idle[name])
 
 
 @dataclass
@@ -93,7 +103,7 @@ class KernelObject:
     def declare(self, types: list[Any]) -> None:
         """Told the types of the arguments, pyopencl sets a number fifty times faster."""
         if not self._is_typed:
-            with _building:
+            with _generating_code():
                 self.handle.set_scalar_arg_dtypes(types)
             self._is_typed = True
 
@@ -102,7 +112,8 @@ class KernelObject:
 
 
 def built(device: Device, source: str) -> Program:
-    return Program(_build(device, source, None)) if caches_are_off() else _cached_build(device, source)
+    with _building:  # Threads that want the same program wait for one build.
+        return Program(_build(device, source, None)) if caches_are_off() else _cached_build(device, source)
 
 
 @functools.lru_cache(maxsize=64)
@@ -113,7 +124,7 @@ def _cached_build(device: Device, source: str) -> Program:
 
 def _build(device: Device, source: str, file: Path | None) -> Any:
     cl, context = opencl(), context_of(device)
-    with _building, warnings.catch_warnings(), translated(f"building a kernel for {device}"):
+    with warnings.catch_warnings(), translated(f"building a kernel for {device}"):
         warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty.
         if file and (binary := _stored_binary(file)):
             with suppress(cl.Error):

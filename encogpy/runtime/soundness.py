@@ -1,13 +1,12 @@
 """Trial launches with known answers, for what we cannot take a driver's word on."""
 
-import functools
-
 import numpy as np
 
 from encogpy.errors import OpenCLError
 from encogpy.runtime.devices import Device
 from encogpy.runtime.driver import TESTED_PLATFORMS
 from encogpy.runtime.gemm import warpgroup_tiles
+from encogpy.runtime.once import MadeOnce
 from encogpy.runtime.queue import Queue
 
 _ROUNDS = 70_000
@@ -20,7 +19,7 @@ def require_sound(device: Device) -> None:
         raise OpenCLError(f"The driver of {device} cuts long loops short, and would give wrong results. Use another.")
 
 
-@functools.cache
+@MadeOnce
 def _ends_loops(device: Device) -> bool:
     queue, expected = Queue(device), 1
     result = queue.allocate(1, np.uint32)
@@ -36,7 +35,7 @@ def require_warpgroups(device: Device) -> None:
         raise OpenCLError(f"The driver of {device} does not run wgmma.")
 
 
-@functools.cache
+@MadeOnce
 def _multiplies_by_warpgroups(device: Device) -> bool:
     queue = Queue(device)
     tiles = warpgroup_tiles(queue.limits)[0]

@@ -1,6 +1,5 @@
 """Copying to a GPU through pinned memory, while its kernels go on."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from encogpy.runtime.driver import opencl
 from encogpy.runtime.failures import translated
 from encogpy.runtime.queue import Buffer, Queue
+from encogpy.support.host import usable_cores
 from encogpy.support.rounding import round_up
 
 _MOST_THREADS, _COPIES_IN_FLIGHT = 12, 4
@@ -37,7 +37,7 @@ class Transfer:
 
     def __init__(self, queue: Queue, piece_bytes: int) -> None:
         self._cl, self._action, cl = opencl(), f"copying to {queue.device}", opencl()
-        self.threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        self.threads = min(usable_cores(), _MOST_THREADS)
         self._pool, stages = ThreadPoolExecutor(self.threads, "encogpy-copy"), self.threads + _COPIES_IN_FLIGHT
         with translated(self._action):
             self._copies = cl.CommandQueue(queue._context)

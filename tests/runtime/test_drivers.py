@@ -1,8 +1,11 @@
 """Drivers that are broken, doubled, unknown or narrower than they say."""
 
 import os
+import sys
+import warnings
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +18,7 @@ from encogpy.engines import select
 from encogpy.engines.engine import Job
 from encogpy.engines.fused import cpu as fused_cpu
 from encogpy.model.losses import as_loss
-from encogpy.runtime import devices, driver, programs, queue, soundness
+from encogpy.runtime import devices, driver, programs, queue, soundness, vendors
 
 pytestmark = needs_opencl
 
@@ -27,13 +30,29 @@ def register(folder, **libraries):
     return folder
 
 
-@pytest.mark.parametrize(("system", "added"), [("libpocl.so.2", ["other.so"]), ("gpu.so", ["other.so", "libpocl.so"])])
-def test_conda_adds_its_drivers_but_never_a_second_pocl(system, added, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", {"CONDA_PREFIX": str(tmp_path)})
-    monkeypatch.setattr(driver, "_SYSTEM_VENDORS", register(tmp_path / "system", only=system))
-    register(tmp_path / "etc" / "OpenCL" / "vendors", other="other.so", pocl="libpocl.so", twin="/old/libpocl.so")
-    driver._add_conda_drivers()
-    assert os.environ["OCL_ICD_FILENAMES"].split(os.pathsep) == added
+@pytest.mark.parametrize(
+    ("pyopencl_from", "system", "shown"),
+    [
+        ("wheel", {"a": "libpocl.so.2"}, ["libpocl.so.2", "other.so"]),
+        ("wheel", {"a": "gpu.so"}, ["gpu.so", "other.so", "libpocl.so"]),
+        ("conda", {"a": "gpu.so", "b": "libpocl.so.2"}, ["other.so", "libpocl.so", "gpu.so"]),
+    ],
+)
+def test_the_loader_sees_the_systems_drivers_and_condas_but_one_pocl(
+    pyopencl_from, system, shown, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    monkeypatch.setattr(vendors, "_SYSTEM_VENDORS", register(tmp_path / "system", **system))
+    register(tmp_path / "etc" / "OpenCL" / "vendors", other="other.so", pocl="libpocl.so", twin="libpocl.so.3")
+    if pyopencl_from == "conda":
+        (register(tmp_path / "conda-meta") / "pyopencl-2026.1-0.json").touch()
+    with vendors.all_drivers_shown(tmp_path):
+        assert [file.read_text().strip() for file in sorted(Path(os.environ["OCL_ICD_VENDORS"]).iterdir())] == shown
+    assert os.environ == {}
+    os.environ["OCL_ICD_VENDORS"] = "the user's"
+    with vendors.all_drivers_shown(tmp_path):
+        assert os.environ == {"OCL_ICD_VENDORS": "the user's"}
 
 
 def test_a_driver_that_does_not_load_is_named(python, no_driver):
@@ -85,6 +104,37 @@ def test_nvidias_code_is_for_its_own_driver_which_comes_first(cards):
         ("NVIDIA CUDA", 90),
         (driver.POCL, 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "platform", "kind", "emulator"),
+    [
+        ("Intel(R) FPGA Emulation Device", "Intel(R) FPGA Emulation Platform for OpenCL(TM)", 8, "accelerator:0"),
+        ("Oclgrind Simulator", "Oclgrind", 15, "gpu:1"),
+        ("Microsoft Basic Render Driver", "OpenCLOn12", 4, "gpu:1"),
+        ("llvmpipe (LLVM 15.0.6, 256 bits)", "clvk", 2, "cpu:1"),
+    ],
+)
+def test_an_emulator_comes_after_every_real_device(name, platform, kind, emulator, monkeypatch):
+    def handle(name, platform, kind, units):
+        facts = {"available": True, "compiler_available": True, "host_unified_memory": True, "extensions": ""}
+        facts |= {"name": name, "type": kind, "max_compute_units": units, "driver_version": "1"}
+        return Card(platform=SimpleNamespace(name=platform), **facts)
+
+    handles = handle(name, platform, kind, 64), handle("Xeon", driver.POCL, 2, 8), handle("Iris", "Intel", 4, 24)
+    monkeypatch.setattr(devices, "device_handles", lambda: handles)
+    found = [(device.id, device.name) for device in eg.devices()[:-1]]
+    assert found == [("gpu:0", "Iris"), ("cpu:0", "Xeon"), (emulator, name)]
+
+
+def test_the_warning_that_pyopencl_2024_3_draws_from_pytools_is_not_shown(monkeypatch):
+    def warn(*_):
+        warnings.warn("Overwriting existing generated code in linecache: 'update'.", Warning, stacklevel=1)
+
+    monkeypatch.setattr(driver.opencl(), "Kernel", lambda *_: warn() or SimpleNamespace(set_scalar_arg_dtypes=warn))
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        programs.Program(None).take_kernel("update").declare([])
+    assert not shown
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])
