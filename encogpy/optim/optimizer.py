@@ -86,7 +86,8 @@ class Optimizer(ABC, Generic[Rows]):
         records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
         self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
         self._in_burst = False
-        self._burst_steps = 1
+        # The steps that fill a burst, while this many members are running.
+        self._burst_steps, self._timed_members = 1, self._members
         # Without criteria, only divergence stops a member.
         self._stopping: Stopping | None = None
         # The rows whose loss is measured after each iteration, to keep the best weights and to stop in time.
@@ -137,6 +138,7 @@ class Optimizer(ABC, Generic[Rows]):
         self._take_stopping()
         if self.monitored is None:
             return
+        self._burst_steps = 1  # Validation may take far longer than the steps that were timed.
         if best is not None:
             current = self.state()
             try:
@@ -173,7 +175,11 @@ class Optimizer(ABC, Generic[Rows]):
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run towards `iterations` more for about BURST_SECONDS. The burst may end inside an epoch."""
         self._in_burst = False
-        iteration, batch = clock_of(self._clocks())
+        iteration, batch = clock_of(clocks := self._clocks())
+        # Stopped members cost nothing, so a step takes longer once they carry on or are restored.
+        if (running := clocks["stop"].tolist().count(Stop.RUNNING)) > self._timed_members:
+            self._burst_steps = max(1, self._burst_steps * self._timed_members // running)
+            self._timed_members = running
         # A burst ends with the ring of losses, so that its records lie in one piece.
         ring_left = self._history_length - iteration % self._history_length
         steps = min(self._ranks.gathered(min(self._burst_steps, min(iterations, ring_left) * self._batches - batch)))
@@ -183,8 +189,9 @@ class Optimizer(ABC, Generic[Rows]):
         burst = self._run(steps, with_history, is_last=steps == iterations * self._batches - batch)
         affordable = int(steps * BURST_SECONDS / max(time.perf_counter() - started, 1e-6))
         # The steps after a stop do nothing, so their time says nothing.
-        if (steps == self._burst_steps or affordable < steps) and not all(burst.stop.tolist()):
-            self._burst_steps = max(1, min(affordable, 16 * steps))
+        running = burst.stop.tolist().count(Stop.RUNNING)
+        if (steps == self._burst_steps or affordable < steps) and running:
+            self._burst_steps, self._timed_members = max(1, min(affordable, 16 * steps)), running
         return burst
 
     def before_burst(self) -> tuple[TrainState, Best | None] | None:
