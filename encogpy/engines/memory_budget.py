@@ -26,11 +26,20 @@ def with_budget(job: Job, device: Device) -> Job:
 
 
 def with_smaller_budget(job: Job, engine: Engine[Any] | None) -> Job | None:
-    """Plan for half of what the failed engine asked for. None means that there is nothing left to try."""
+    """Plan for half of what the failed engine asked for. None means that there is nothing left to try.
+
+    If it failed because a kernel allows only smaller groups, those shrink instead.
+    """
+    if isinstance(engine, OpenCLEngine) and (allowed := engine.queue.group_limit):
+        return with_smaller_groups(job, allowed)
     demand = engine.queue.demand if isinstance(engine, OpenCLEngine) else job.memory_budget // 32
     budget = min(job.memory_budget, max(demand, _LEAST_FIRST_CUT)) // 2
     # Once the rows take next to nothing beside the weights, still fewer cannot help.
     return replace(job, memory_budget=budget) if budget >= max(_LEAST_BUDGET, _weight_bytes(job) // 256) else None
+
+
+def with_smaller_groups(job: Job, allowed: int) -> Job | None:
+    return replace(job, largest_group=allowed) if allowed < job.largest_group else None
 
 
 def _weight_bytes(job: Job) -> int:

@@ -14,7 +14,7 @@ from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
 from encogpy.engines.general.engine import GeneralEngine
 from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
-from encogpy.engines.memory_budget import with_budget, with_smaller_budget
+from encogpy.engines.memory_budget import with_budget, with_smaller_budget, with_smaller_groups
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.tuned import Sample, setting_for, setting_name, winners_on
@@ -83,12 +83,13 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
         engine = None
         try:
             result = use(engine := _engine_on(device, name, attempt))
+        except GroupLimit as error:
+            if not (attempt := with_smaller_groups(attempt, error.allowed)):
+                raise
+            continue
         except (OutOfOpenCLResources, MemoryError) as error:
             if device == NUMPY:
                 raise
-            if isinstance(error, GroupLimit) and error.allowed < attempt.largest_group:
-                attempt = replace(attempt, largest_group=error.allowed)
-                continue
             failures.append(
                 error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", "")
                 if isinstance(error, MemoryError)
@@ -98,12 +99,15 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
             continue
         if failures:
             warn_of_shortage(failures[0])
+        # Whether epoch_gpu takes halves is known only once it has its rows.
+        if job.precision == "half" and engine.precision != "half":
+            warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
         return result
     raise failures[-1]
 
 
 def warn_of_shortage(failure: OpenCLError) -> None:
-    if not isinstance(failure, OverLimit):
+    if not isinstance(failure, OverLimit | GroupLimit):
         warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
@@ -149,14 +153,14 @@ def _default_engine(device: Device, name: str, job: Job) -> Engine[Any]:
         try:
             engine = first_working(variants, lambda variant: variant.make().tried_out())
         except OpenCLError as error:
+            if isinstance(error, GroupLimit) and error.allowed < job.largest_group:
+                raise  # The job is planned again, for smaller groups.
             failures[offered] = without_frames(error)
             continue
         for other in (other for other in offers if other != offered):
             pass_over(job.recorder, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
         for failed, failure in failures.items():
             warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
-        if job.precision == "half" and engine.precision != "half":
-            warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
         return engine
     raise list(failures.values())[-1]
 
@@ -184,7 +188,8 @@ def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
         cycles, has_tensor_cores = offers[name][0].cycles, LayeredTensorEngine.name in offers
         # Outside mini-batches, the epoch engines are there for what no other supports.
         is_last_resort = name in (EpochCpuEngine.name, EpochGpuEngine.name) and cycles == math.inf
-        in_half = takes_half(job) and (name in _TENSOR_NAMES or (name == EpochGpuEngine.name and has_tensor_cores))
+        epoch_in_half = name == EpochGpuEngine.name and has_tensor_cores and job.ranks.size == 1
+        in_half = takes_half(job) and (name in _TENSOR_NAMES or epoch_in_half)
         # Where there are tensor cores, their products beat the portable ones at every size.
         stands_in = name == LayeredEngine.name and has_tensor_cores
         return is_last_resort, name == GeneralEngine.name, not in_half, stands_in, cycles
@@ -193,6 +198,11 @@ def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
 
 
 def _why_not_half(engine: Engine[Any], job: Job) -> str:
+    if takes_half(job) and isinstance(engine, EpochGpuEngine) and engine.queue.limits.has_tensor_cores:
+        return (
+            f"the {engine.name} engine has half precision only for training in one process, with all rows on the "
+            f"device, and at most {engine.most_batch_rows:,} in a step"
+        )
     if takes_half(job):
         return f"the {engine.name} engine on {engine.device} has no half precision"
     low, high = HALF_INPUTS

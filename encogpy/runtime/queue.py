@@ -113,6 +113,8 @@ class Queue:
         self._memory_limit = memory_limit
         # The most bytes that were held or asked for at one time.
         self.demand = 0
+        # If the last kernel was refused for the size of its group, the size that it allows.
+        self.group_limit: int | None = None
         self._queued_seconds = 0.0
         self.device = device
         self.limits = limits_of(device)
@@ -134,7 +136,10 @@ class Queue:
         group_size: int,
         local_memory: int | None = None,
     ) -> Kernel:
-        """Build a kernel and check that the device can run it. `local_memory` overrides the stated limit."""
+        """Build a kernel and check that the device can run it. `local_memory` overrides the stated limit.
+
+        A kernel that is not built for one GROUP_SIZE gets smaller groups if it must.
+        """
         program = built(self.device, source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines}))
         info, device = self._cl.kernel_work_group_info, handle_of(self.device)
         with translated(f"loading the {name} kernel"):
@@ -143,13 +148,16 @@ class Queue:
             local_bytes = kernel.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device)
         # NVIDIA reports 256 for every kernel, though it fits one that names its size into the registers.
         items = self.limits.group_size if self.limits.nvidia_capability else items
+        if "GROUP_SIZE" not in defines:
+            kernel.group_size = min(group_size, items)
+        self.group_limit = items if kernel.group_size > items else None
 
         def excess(needed: int, what: str, limit: int) -> str:
             return (
                 f"The {name} kernel needs {needed:,} {what}, and {self.device} allows it {limit:,}. {_CHOOSE_ANOTHER}"
             )
 
-        if group_size > items:
+        if self.group_limit:
             error = GroupLimit(excess(group_size, "work items in a group", items), OUT_OF_RESOURCES)
             error.allowed = items
             raise error

@@ -3,31 +3,17 @@
 import re
 import shutil
 import subprocess
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from cases import Case
-from places import OPENCL_DEVICES, needs, needs_opencl
+from mock_devices import instead_of_building, mock_device
+from places import needs, needs_opencl
 
 import encogpy as eg
-from encogpy.runtime import devices, programs
-from encogpy.runtime.queue import Launch, Queue
+from encogpy.runtime import programs
 
 pytestmark = [needs_opencl, needs(shutil.which("clang"), "clang")]
 
-XEON = SimpleNamespace(
-    extensions="",
-    max_compute_units=2,
-    max_clock_frequency=3000,
-    global_mem_size=8 << 30,
-    global_mem_cache_size=32 << 20,
-    max_mem_alloc_size=2 << 30,
-    local_mem_size=1 << 20,
-    max_work_group_size=4096,
-    max_work_item_sizes=[4096],
-    native_vector_width_float=16,
-)
 # PoCL 3.1 takes this target for AMD's Zen 4 and 5 too. LLVM prefers 256-bit registers on it.
 CLANG = "clang -x cl -cl-std=CL1.2 -target x86_64-linux-gnu -march=skylake-avx512 -O1 -w -S -o- -"
 FUNCTION = re.compile(r"^(\w+):.*?^\.Lfunc_end", re.MULTILINE | re.DOTALL)
@@ -37,22 +23,13 @@ PACKED_MULTIPLY_ADD = re.compile(r"vfn?m(?:add|sub)\d+p[sd]\s.*%([xyz]mm)\d+")
 @pytest.fixture
 def sources_of(monkeypatch):
     """Returns a function that makes a trainer on the device, and gives the source of each kernel that it asks for."""
-    real, sources = OPENCL_DEVICES[0], {}
-    device, handle = replace(real, id="cpu:9", kind="cpu"), devices.handle_of(real)
-    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: XEON})
-    devices.limits_of(device)
-    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})
-
-    def recorded(_queue, files, name, defines, group_size, *_):
-        sources[name] = programs.source_of(files, {"CAPABILITY": 0, **defines})
-        return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))
+    device, sources = mock_device(monkeypatch, "AVX-512"), {}
+    instead_of_building(monkeypatch, sources.__setitem__)
 
     def plan(**options):
         eg.Trainer(*Case((21, 64, 3), rows=600).build(), device=device, method="adam", **options)
         return sources
 
-    monkeypatch.setattr(Queue, "kernel", recorded)
-    monkeypatch.setattr(Queue, "run", lambda *_: None)
     return plan
 
 

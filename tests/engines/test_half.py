@@ -1,10 +1,12 @@
 """Half precision on tensor cores, and what stands in for it elsewhere."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64, check_case, random_cases, regression
 from numpy.testing import assert_array_equal
-from places import OPENCL_DEVICES, has_tensor_cores, on_every_opencl_device, on_half_engines
+from places import OPENCL_DEVICES, TENSOR_DEVICES, has_tensor_cores, on_every_opencl_device, on_half_engines
 
 import encogpy as eg
 
@@ -87,3 +89,19 @@ def test_inputs_outside_its_range_run_in_float32(device, scale):
 def test_other_devices_run_float32_and_say_so(device):
     with pytest.warns(eg.EncogWarning, match="Running in float32.*no half precision"):
         assert eg.Trainer(*regression(), device=device, precision="half").precision == "float32"
+
+
+@pytest.mark.parametrize("device", TENSOR_DEVICES, ids=str)
+@pytest.mark.parametrize(("rows", "memory_limit"), [(8192, None), (8193, None), (200_000, 1 << 21)])
+def test_epoch_gpu_rounds_as_the_precision_that_it_reports(rows, memory_limit, device):
+    (net, data), (exact, _) = regression(rows), regression(rows)
+    start, precision = net.weights.copy(), "half" if rows == 8192 else "float32"
+    options = {"method": eg.Backprop(0.1), "batch_size": 8000 if memory_limit else None, "seed": 0}
+    place = {"device": device, "engine": "epoch_gpu", "precision": "half", "memory_limit": memory_limit}
+    with nullcontext() if precision == "half" else pytest.warns(eg.EncogWarning, match="Running in float32"):
+        trainer = eg.Trainer(net, data, **place, **options)
+    trainer.iterate()
+    eg.Trainer(exact, data, device="numpy", **options).iterate()
+    error = np.abs(net.weights - exact.weights).max() / np.abs(exact.weights - start).max()
+    assert trainer.precision == precision
+    assert 1e-5 < error < 3e-3 if precision == "half" else error < 1e-5

@@ -3,60 +3,44 @@
 import re
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cases import Case
-from places import OPENCL_DEVICES, needs, needs_opencl
+from cases import Case, regression
+from mock_devices import instead_of_building, mock_device
+from places import needs, needs_opencl
 
 import encogpy as eg
 from encogpy.cluster.points import Points
 from encogpy.cluster.schedules import lloyd_on
-from encogpy.runtime import devices, programs
-from encogpy.runtime.queue import Launch, Queue
+from encogpy.engines import select
+from encogpy.engines.engine import Job
+from encogpy.model.losses import as_loss
+from encogpy.runtime import programs
+from encogpy.runtime.queue import Queue
 
 pytestmark = [needs_opencl, needs(shutil.which("clang"), "clang")]
 
-H100 = SimpleNamespace(
-    extensions="cl_nv_device_attribute_query",
-    max_compute_units=132,
-    max_clock_frequency=1980,
-    global_mem_size=80 << 30,
-    global_mem_cache_size=4 << 20,
-    max_mem_alloc_size=20 << 30,
-    local_mem_size=48 << 10,
-    max_work_group_size=1024,
-    max_work_item_sizes=[1024],
-    native_vector_width_float=1,
-    compute_capability_major_nv=9,
-    compute_capability_minor_nv=0,
-)
 CLANG = "clang -x cl -cl-std=CL1.2 -cl-no-stdinc -include opencl-c.h -target nvptx64-nvidia-nvcl -march=sm_80 -O1 -w"
 
 
 @pytest.fixture
 def gpu(monkeypatch):
-    """Returns the device, whose buffers are a real one's, and the PTX of each kernel that is built for it."""
-    real, ptx = OPENCL_DEVICES[0], {}
-    device, handle = replace(real, id="gpu:9", kind="gpu", platform="NVIDIA CUDA"), devices.handle_of(real)
-    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: H100})
-    devices.limits_of(device)
-    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})
+    """Returns the device, and the PTX of each kernel that is built for it."""
+    ptx = {}
 
-    def compiled(queue, files, name, defines, group_size, local_memory=None):
-        source = programs.source_of(files, {"CAPABILITY": queue.limits.nvidia_capability, **defines})
+    def compile_kernel(name, source):
         done = subprocess.run(
             [*CLANG.split(), "-Dasm=__asm__", "-S", "-o-", "-"], input=source, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr[:3000]
         ptx[name] = done.stdout
-        return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))
 
-    monkeypatch.setattr(Queue, "kernel", compiled)
-    monkeypatch.setattr(Queue, "run", lambda *_: None)
-    return device, ptx
+    instead_of_building(monkeypatch, compile_kernel)
+    return mock_device(monkeypatch, "H100"), ptx
 
 
 @pytest.mark.parametrize(
@@ -93,3 +77,30 @@ def test_clustering_kernels_compile(dimensions, kernel, gpu):
     points = np.random.default_rng(0).normal(size=(500, dimensions))
     lloyd_on(Queue(gpu[0]), Points.framed(points, None)[0], 20, "tensor", "half")
     assert "mma.sync" in gpu[1][kernel]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "precision"),
+    [
+        (2000, {"batch_size": 256}, "half"),
+        (9000, {}, "float32"),
+        (200_000, {"batch_size": 256, "memory_limit": 1 << 21}, "float32"),
+    ],
+    ids=["on the device", "long steps", "streamed"],
+)
+def test_epoch_gpu_reports_half_only_if_a_kernel_reads_halves(rows, options, precision, monkeypatch):
+    sources = []
+    instead_of_building(monkeypatch, lambda _, source: sources.append(source))
+    place = {"device": mock_device(monkeypatch, "H100"), "engine": "epoch_gpu", "precision": "half"}
+    with nullcontext() if precision == "half" else pytest.warns(eg.EncogWarning, match="Running in float32.*epoch_gpu"):
+        trainer = eg.Trainer(*regression(rows), method="adam", **place, **options)
+    assert trainer.precision == precision
+    assert any("#define HALF_WEIGHTS 1" in source for source in sources) == (precision == "half")
+
+
+@pytest.mark.parametrize(("ranks", "engine"), [(1, "epoch_gpu"), (2, "layered_tensor")])
+def test_under_mpi_half_goes_to_an_engine_that_has_it(ranks, engine, monkeypatch):
+    net = eg.FlatNetwork([48, 256, 256, 1])
+    job = Job(net._topology, as_loss(None, net.activations[-1]), "half", 256, is_batched=True)
+    offers = select._auto_offers(mock_device(monkeypatch, "H100"), replace(job, ranks=SimpleNamespace(size=ranks)))
+    assert next(iter(offers)) == engine

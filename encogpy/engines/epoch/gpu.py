@@ -83,7 +83,8 @@ def _shapes_by_size(job: Job, limits: Limits) -> list[list[EpochShape]]:
     """For each size of group, the boldest first."""
     attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
     attempts += [(limits.local_memory, size) for size in (256, 128, 64, 32)]
-    return [list(_shapes(job, limits, size, memory)) for memory, size in attempts if size <= limits.group_size]
+    largest = min(limits.group_size, job.largest_group)
+    return [list(_shapes(job, limits, size, memory)) for memory, size in attempts if size <= largest]
 
 
 def _shares_launches(limits: Limits) -> bool:
@@ -124,8 +125,6 @@ class EpochGpuEngine(OpenCLEngine):
         topology, real = job.topology, real_type(job.precision)
         self._shape, self._layout = shape, (layout := GpuLayout(topology, shared.layer_kinds(job), real, shape.block))
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
-        if takes_half(job) and self.queue.limits.has_tensor_cores:
-            self.precision = "half"
         network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
         network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
         tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
@@ -185,11 +184,19 @@ class EpochGpuEngine(OpenCLEngine):
         ]
         return launches, sums
 
+    @property
+    def most_batch_rows(self) -> int:
+        """The most rows in a step that shares its kernel with the update."""
+        return min(self._chunk_rows, _MOST_BATCH_ROWS)
+
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
-        if work.count > min(self._chunk_rows, _MOST_BATCH_ROWS):
+        if work.count > self.most_batch_rows:
             return None
-        half, groups = self.precision == "half", self._shape.groups
+        # The update writes the copy of the weights in halves, so no other pass has one.
+        half, groups = takes_half(self.job) and self.queue.limits.has_tensor_cores, self._shape.groups
         kernel = self._built({**update_defines, "HALF_WEIGHTS": half})
+        if half:
+            self.precision = "half"
         sums, halves = (
             self.reduction.partial_sums(groups, 0),
             self.queue.allocate(self.weights.count if half else 0, np.float16),

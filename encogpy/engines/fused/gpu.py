@@ -34,7 +34,8 @@ class FusedGpuEngine(SingleKernelEngine):
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
             raise Declined("runs only on GPUs")
         limits = limits_of(device)
-        fitted = ((_best_tiling(job, limits, memory, size), memory) for memory, size in limits.attempts())
+        attempts = limits.fast_attempts(job.largest_group)
+        fitted = ((_best_tiling(job, limits, memory, size), memory) for memory, size in attempts)
         tilings = [(tiling, memory) for tiling, memory in fitted if tiling]
         if not tilings:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")

@@ -45,7 +45,8 @@ class LayeredEngine(OpenCLEngine):
         limits, real = limits_of(device), real_type(job.precision)
         if device.kind == "cpu":
             return [(cpu_tiles(limits.vector_width, real), None)]
-        return [(gpu_tiles(limits, real, memory, group_size), memory) for memory, group_size in limits.attempts()]
+        attempts = limits.fast_attempts(job.largest_group)
+        return [(gpu_tiles(limits, real, memory, group_size), memory) for memory, group_size in attempts]
 
     @classmethod
     def _variant(cls, device: Device, job: Job, offered: list[Tiles], local_memory: int | None) -> Variant:

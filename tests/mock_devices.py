@@ -1,0 +1,57 @@
+"""Devices that this machine lacks. Jobs are planned for their limits, get a real device's buffers, and never run."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+from places import OPENCL_DEVICES
+
+from encogpy.runtime import devices, programs
+from encogpy.runtime.queue import Launch, Queue
+
+_PLAIN = {
+    "extensions": "",
+    "max_compute_units": 2,
+    "max_clock_frequency": 1980,
+    "global_mem_size": 8 << 30,
+    "global_mem_cache_size": 4 << 20,
+    "max_mem_alloc_size": 2 << 30,
+    "local_mem_size": 48 << 10,
+    "max_work_group_size": 1024,
+    "max_work_item_sizes": [1024],
+    "native_vector_width_float": 1,
+}
+_H100 = {
+    "extensions": "cl_nv_device_attribute_query",
+    "max_compute_units": 132,
+    "global_mem_size": 80 << 30,
+    "max_mem_alloc_size": 20 << 30,
+    "compute_capability_major_nv": 9,
+    "compute_capability_minor_nv": 0,
+}
+# The kind, the platform, and how the driver's answers differ from the plain ones.
+_MODELS = {
+    "H100": ("gpu", "NVIDIA CUDA", _H100),
+    "plain GPU": ("gpu", "Oclgrind", {"max_compute_units": 16}),
+    "AVX-512": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 16}),
+}
+
+
+def mock_device(monkeypatch, model):
+    kind, platform, facts = _MODELS[model]
+    device = replace(OPENCL_DEVICES[0], id=f"{kind}:9", kind=kind, name=model, platform=platform)
+    handle = devices.handle_of(OPENCL_DEVICES[0])
+    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: SimpleNamespace(**_PLAIN | facts)})
+    devices.limits_of(device)
+    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})
+    monkeypatch.setattr(Queue, "run", lambda _, launches: list(launches))
+    return device
+
+
+def instead_of_building(monkeypatch, take):
+    """Give `take` the name and the source of each kernel that is asked for."""
+
+    def kernel(queue, files, name, defines, group_size, *_):
+        take(name, programs.source_of(files, {"CAPABILITY": queue.limits.nvidia_capability, **defines}))
+        return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))
+
+    monkeypatch.setattr(Queue, "kernel", kernel)
