@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ except ImportError as error:
 
 from encogpy.errors import DataError, OptionError
 from encogpy.model.activations import Activation
+from encogpy.model.data.durations import hours_of
 from encogpy.model.data.table import Table, as_table, has_names, plain_names
 from encogpy.model.dataset import Dataset, as_row_weights
 from encogpy.model.ensemble import Model, members_of
@@ -31,7 +32,7 @@ from encogpy.support.frames import as_pandas
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.retraining import further_options, with_a_fifth_held_out
-from encogpy.tabular.settings import HIDDEN, FitSettings
+from encogpy.tabular.settings import FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
@@ -44,6 +45,15 @@ _ACCEPTED = {
 }
 # Those of scikit-learn, for training that goes on.
 _BATCH_ROWS, _FURTHER_ITERATIONS, _PATIENCE = 200, 200, 10
+# The settings that make a model what it is, which training that goes on cannot change, by the parameters' names.
+_STRUCTURE = {
+    "hidden_layer_sizes": "hidden",
+    "activation": "activation",
+    "effort": "effort",
+    "ensemble": "ensemble",
+    "monotonic": "monotonic",
+    "target_transform": "transform",
+}
 
 
 class _Rows(NamedTuple):
@@ -60,6 +70,10 @@ def _dense(matrix: Any) -> NDArray[Any]:
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
 
 
+def _are_durations(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind == "m"
+
+
 def _has_labels(X: Any) -> bool:
     """Whether it is a DataFrame with more than numbers."""
     return has_names(X) and hasattr(X, "dtypes") and any(getattr(own, "kind", "f") not in "biuf" for own in X.dtypes)
@@ -68,8 +82,8 @@ def _has_labels(X: Any) -> bool:
 # As a dataclass, each estimator has all its parameters in its own signature, which is where scikit-learn looks.
 @dataclass(eq=False, repr=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
-    hidden_layer_sizes: int | Iterable[int] = HIDDEN
-    activation: str | Activation = "tanh"
+    hidden_layer_sizes: int | Iterable[int] | None = None
+    activation: str | Activation | None = None
     _: KW_ONLY
     solver: str | Method = "auto"
     alpha: float | None = None
@@ -88,6 +102,10 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     precision: str = "float32"
     engine: str = "auto"
 
+    # What the present model was made with. Estimators from 0.4.0 and before have neither.
+    _made_with = cast(FitSettings | None, None)
+    _has_learned_hours = False
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
@@ -100,12 +118,9 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             if not hasattr(method, "learning_rate"):
                 raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
             method = replace(method, learning_rate=self.learning_rate_init)  # type: ignore[call-arg]
-        # Left at their defaults, these are for the effort to choose.
-        hidden = None if np.array_equal(self.hidden_layer_sizes, HIDDEN) else self.hidden_layer_sizes  # type: ignore[arg-type]
-        activation = None if self.activation == "tanh" else _ours(self.activation)
         return FitSettings.of(
             **{name: getattr(self, name) for name in ("effort", "ensemble", "shuffle", "precision", "monotonic")},
-            **{"method": method, "hidden": hidden, "activation": activation, **own},
+            **{"method": method, "hidden": self.hidden_layer_sizes, "activation": _ours(self.activation), **own},
             batch_size=None if self.batch_size == "auto" else self.batch_size,
             iterations=self.max_iter,
             patience=self.n_iter_no_change,
@@ -120,8 +135,21 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         columns = as_table(x).columns if _has_labels(x) else list(_dense(x).T)
         return Table(list(getattr(self, "feature_names_in_", plain_names("x", len(columns)))), columns, "X")
 
+    def _converted(self, X: Any) -> Any:
+        """scikit-learn would take an array of timedeltas by its ticks, whose unit may differ in new rows."""
+        return hours_of(X) if self._has_learned_hours and _are_durations(X) else as_pandas(X)
+
+    def _require_same_structure(self, settings: FitSettings) -> None:
+        for parameter, name in _STRUCTURE.items():
+            if self._made_with and getattr(settings, name) != getattr(self._made_with, name):
+                raise OptionError(
+                    f"{parameter} cannot change while training goes on. Set it back, or fit with warm_start=False."
+                )
+
     def _validated(self, X: Any, y: Any, sample_weight: Any, reset: bool, **checks: bool) -> _Rows:
-        X, y = as_pandas(X), as_pandas(y)
+        if reset:
+            self._has_learned_hours = _are_durations(X)
+        X, y = self._converted(X), as_pandas(y)
         if _has_labels(X):
             x = validate_data(self, X, y, reset=reset, skip_check_array=True)[0]
             y = check_X_y(np.zeros((len(x), 1)), y, estimator=self, **checks)[1]
@@ -155,6 +183,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, rows: _Rows, settings: FitSettings) -> Self:
         if self._goes_on:
+            self._require_same_structure(settings)
             (options, patience), (data, held_out) = (
                 self._further_options(rows, settings),
                 with_a_fifth_held_out(self._dataset(rows)),
@@ -166,6 +195,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             problem = (rows.inputs, rows.y, rows.weights, settings, self._alpha)
             self.model_: Model
             self.model_, results = fit_matrix(*problem, bool(self.verbose), device=self.device, engine=self.engine)
+            self._made_with = settings
         self.n_iter_ = max(result.iterations for result in results)
         self.loss_ = float(np.mean([result.loss for result in results]))
         self._state: TrainState | None = None
@@ -179,7 +209,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "model_"):
             table, targets, _ = joined(rows.inputs, rows.y, None)
             self.model_ = untrained(table, len(rows.inputs.names), classes, replace(settings, target=tuple(targets)))
-            self.n_iter_ = 0
+            self.n_iter_, self._made_with = 0, settings
+        self._require_same_structure(settings)
         batch_size = min(settings.batch_size or _BATCH_ROWS, len(rows.y))
         options = self._further_options(rows, replace(settings, batch_size=batch_size))[0]
         if not (settings.method or isinstance(options.get("method"), RateRule)):
@@ -191,7 +222,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> Floats:
         """As is usual in scikit-learn, rows outside the training range get no warning."""
         check_is_fitted(self, "model_")
-        X = as_pandas(X)
+        X = self._converted(X)
         x = validate_data(self, X, reset=False, **({"skip_check_array": True} if _has_labels(X) else _ACCEPTED))
         return self.model_._predicted(self.model_._encoded(self._table_of(x)))
 
@@ -215,6 +246,8 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
 
     def _problem(self, X: Any, y: ArrayLike, sample_weight: Any, reset: bool) -> tuple[_Rows, FitSettings]:
         rows = self._validated(X, y, sample_weight, reset, multi_output=True, y_numeric=True)
+        if _are_durations(rows.y) and np.isnat(rows.y).any():
+            raise DataError(f"y has NaT at row {np.argwhere(np.isnat(rows.y))[0, 0]} (counting from 0). Drop that row.")
         return rows._replace(y=rows.y.astype(np.float64)), self._settings(
             task="regression", transform=self.target_transform
         )

@@ -131,6 +131,35 @@ def test_class_weights_are_row_weights(class_weight):
     assert by_rows[:, 1].mean() > MLPClassifier(**options).fit(x, y).predict_proba(x)[:, 1].mean()
 
 
+def test_the_layers_of_quick_can_be_asked_for_at_a_higher_effort():
+    options = {"effort": "good", "max_iter": 1, "ensemble": 1, "device": "numpy", "target_transform": "none"}
+    model = MLPRegressor((64, 32), "tanh", **options).fit(*make_friedman1(30, random_state=0)).model_
+    assert list(model.sizes[1:-1]) == [64, 32]
+    assert set(model.activations[:-1]) == {eg.Activation("tanh")}
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    "change", [{"hidden_layer_sizes": 5}, {"activation": "relu"}, {"monotonic": {"x0": 1}}], ids=str
+)
+def test_training_that_goes_on_refuses_another_structure(change, method):
+    x, y = make_friedman1(30, random_state=0)
+    train = getattr(estimator := MLPRegressor(3, max_iter=1, ensemble=1, warm_start=True, device="numpy"), method)
+    train(x, y)
+    estimator.set_params(**change)
+    with pytest.raises(eg.OptionError, match=f"{next(iter(change))} cannot change"):
+        train(x, y)
+
+
+def test_an_array_of_durations_means_the_same_in_any_unit():
+    x, y = np.arange(30).astype("m8[h]")[:, None], np.arange(30.0)
+    estimator = MLPRegressor(3, max_iter=2, ensemble=1, random_state=0, device="numpy")
+    in_hours = estimator.fit(y[:, None], y).predict(y[:, None])
+    assert_array_equal(estimator.fit(x.astype("m8[ms]"), y).predict(x.astype("m8[m]")), in_hours)
+    with pytest.raises(eg.DataError, match="y has NaT at row 29"):
+        estimator.fit(x, np.append(x[1:], np.timedelta64("NaT", "h")))
+
+
 def test_a_warm_start_goes_on_from_the_last_fit():
     x, y = make_friedman1(300, 5, random_state=0)
     estimator = MLPRegressor(8, max_iter=10, warm_start=True, ensemble=2, random_state=0, device="numpy")
