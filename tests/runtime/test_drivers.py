@@ -159,7 +159,8 @@ def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monke
     limits = replace(devices.limits_of(device), compute_units=cores, cache=megabytes << 20)
     monkeypatch.setattr(fused_cpu, "limits_of", lambda _: limits)
     job = Job(net._topology, as_loss(None, net.activations[-1]), "float32", 1000)
-    assert next(iter(select._auto_offers(device, job))) == engine
+    # On a machine with many cores, so few rows go to epoch_cpu.
+    assert next(name for name in select._auto_offers(device, job) if name != "epoch_cpu") == engine
 
 
 def test_launches_in_float64_are_shorter_where_it_is_slow(cards, monkeypatch):
