@@ -1,7 +1,7 @@
 """Every training method by name, and the settings of those that step along the whole gradient at once."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import partial
 
 from encogpy.errors import OptionError
@@ -9,6 +9,9 @@ from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Metho
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of
 from encogpy.support.subclasses import require_preset
+
+# In radians, for each weight into a sine.
+_LARGEST_FIRST_TURN = 0.05
 
 
 @frozen()
@@ -68,6 +71,13 @@ def as_methods(method: str | Method | Iterable[str | Method]) -> Method | tuple[
     if len(set(listed)) > 1 and (len({own.name for own in listed}) > 1 or not isinstance(listed[0], Rule)):
         raise OptionError("Members may differ in the settings of one elementwise rule, such as Adam, but no further.")
     return listed
+
+
+def suited_to_sines(method: Method | tuple[Method, ...], frequency: float) -> Method | tuple[Method, ...]:
+    """RPROP's first step moves every weight at once, and a sine multiplies that by its frequency."""
+    if isinstance(method, Rprop) and method.initial_step * frequency > _LARGEST_FIRST_TURN:
+        return replace(method, initial_step=_LARGEST_FIRST_TURN / frequency)
+    return method
 
 
 def as_method(method: str | Method) -> Method:

@@ -1,6 +1,5 @@
 """The network that users hold."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.activations import Activation, as_activation, is_rectifier
+from encogpy.model.activations import Activation, as_activation
 from encogpy.model.encoding import Encoding
+from encogpy.model.first_weights import draw_layers
 from encogpy.model.inputs.embedding import Embedding
 from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.predictor import Predictor
@@ -31,7 +31,7 @@ class FlatNetwork(Predictor):
 
     `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
     with an entry for each; `output` is the last layer's. Weights start from He's normal
-    distribution before a rectifier and from Glorot's uniform one elsewhere, and biases from 0,
+    distribution before a rectifier, as in SIREN around a sine, and from Glorot's uniform one elsewhere,
     unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`. With an `embedding`,
     `sizes[0]` is still the number of columns, and its parameters follow the layers' in `weights`.
     `context` is "elman" or "jordan" for Encog's recurrent networks, which take their rows as one sequence.
@@ -69,7 +69,7 @@ class FlatNetwork(Predictor):
         self.encoding = encoding
         if weights is None:
             random = np.random.default_rng(None if seed is None else whole_number("seed", seed, at_least=0))
-            self._draw_weights(random)
+            draw_layers(self._topology, self.weights, random)
             if embedding:
                 embedding._stage.draw(self.weights, embedding._frequency, random)
         else:
@@ -85,18 +85,6 @@ class FlatNetwork(Predictor):
         vars(self).update(state)
         if "_weights" in state:  # From release 0.3.0.
             self._store = WeightStore(np.array(vars(self).pop("_weights")))
-
-    def _draw_weights(self, random: np.random.Generator) -> None:
-        for layer in self._topology.layers:
-            shape = layer.outputs, layer.columns - 1
-            if is_rectifier(layer.activation):
-                drawn = random.normal(0, math.sqrt(2 / shape[1]), shape)
-            else:
-                limit = math.sqrt(6 / sum(shape))
-                drawn = random.uniform(-limit, limit, shape)
-            matrix = layer.matrix(self.weights)
-            # The bias lies between the neurons and any context.
-            matrix[:, : layer.inputs], matrix[:, layer.inputs + 1 :] = np.hsplit(drawn, [layer.inputs])
 
     @property
     def weights(self) -> Floats:

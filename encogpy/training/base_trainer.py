@@ -20,8 +20,9 @@ from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.model.dataset import Dataset
 from encogpy.model.ensemble import Ensemble, Model, members_of
+from encogpy.model.first_weights import highest_frequency
 from encogpy.model.losses import OutputError, as_loss
-from encogpy.model.methods import as_methods
+from encogpy.model.methods import as_methods, suited_to_sines
 from encogpy.model.network import topology_of
 from encogpy.model.rules import RateRule
 from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
@@ -81,6 +82,8 @@ class BaseTrainer:
             options.update(
                 method=as_methods(options["method"]), loss=as_loss(options["loss"], topology.activations[-1])
             )
+            if isinstance(keywords["method"], str):
+                options["method"] = suited_to_sines(options["method"], highest_frequency(topology))
             config = TrainingConfig(**options)
             config.require_members(members)
             precision = checked_precision(config, topology)

@@ -59,7 +59,7 @@ class Trainer(BaseTrainer):
             hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
             raise OptionError(f"Expected a FlatNetwork, not a {type(net).__name__}.{hint}")
         self._net, l1, l2 = net, real_number("l1", l1), real_number("l2", l2)
-        method, dropout = as_method(method), real_number("dropout", dropout)
+        method, dropout = method if isinstance(method, str) else as_method(method), real_number("dropout", dropout)
         super().__init__(net, data, locals())
 
     @property
