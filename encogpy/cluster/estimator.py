@@ -8,15 +8,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from encogpy.errors import OptionError
+from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, whole_number
 
 
-class Estimator:
+class Estimator(Guarded):
     _kind: ClassVar[str | None] = None
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
         return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+
+    def _is_settable(self, name: str) -> bool:
+        """Results end in an underscore."""
+        return name.endswith("_") or super()._is_settable(name) or name in self._defaults()
+
+    def _advice_on(self, name: str) -> str:
+        return f"Its parameters are {', '.join(self._defaults())}."
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._defaults()}

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import DataError, RowError
 from encogpy.support.arrays import as_numbers, describe_first, require_finite, row_blocks
+from encogpy.support.attributes import Guarded
 from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
 
 
-class Dataset:
+class Dataset(Guarded):
     """Inputs `x`, targets `y` and, optionally, a weight for each row.
 
     `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
@@ -55,6 +56,9 @@ class Dataset:
         taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
         taken._names = self._names
         return marked(taken, self._mark)
+
+    def _advice_on(self, name: str) -> str:
+        return "Make a new Dataset(x, y, sample_weight=...), or refill an array in place, as in data.x[:] = rows."
 
     def _check_values(self) -> None:
         """Check the arrays again, after an edit."""

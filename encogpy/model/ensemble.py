@@ -16,12 +16,13 @@ from encogpy.model.network import (
 )
 from encogpy.model.predictor import Predictor
 from encogpy.support.arrays import Flags, Floats
+from encogpy.support.attributes import Guarded
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535
 
 
-class Ensemble(Predictor):
+class Ensemble(Predictor, Guarded):
     """The mean of several networks with the same layers. It holds the networks themselves, not copies.
 
     >>> ensemble = Ensemble(FlatNetwork([4, 8, 1], seed=seed) for seed in range(5))
@@ -48,6 +49,9 @@ class Ensemble(Predictor):
 
     def __repr__(self) -> str:
         return f"<Ensemble: {len(self)} of {self._members[0]!r}>"
+
+    def _advice_on(self, name: str) -> str:
+        return "Set the weights or the encoding of each of its members, or make a new Ensemble."
 
     def __len__(self) -> int:
         return len(self._members)

@@ -19,6 +19,7 @@ from encogpy.model.twins import reference
 from encogpy.model.weight_store import WeightStore
 from encogpy.model.wiring import Wiring
 from encogpy.support.arrays import Floats, all_finite, as_numbers
+from encogpy.support.attributes import Guarded
 from encogpy.support.checks import whole_number
 from encogpy.support.subclasses import require_no_override, require_preset
 
@@ -26,7 +27,7 @@ from encogpy.support.subclasses import require_no_override, require_preset
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
 
 
-class FlatNetwork(Predictor):
+class FlatNetwork(Predictor, Guarded):
     """A dense network, held as one weight vector and Encog's tables.
 
     `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
@@ -80,6 +81,9 @@ class FlatNetwork(Predictor):
         text = f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
         extra = next(iter(self._topology.features), "missing links" if self._topology.missing_bits else "")
         return f"<{text} with {extra}>" if extra else text
+
+    def _advice_on(self, name: str) -> str:
+        return "The layers are arguments of FlatNetwork, and the options of training those of Trainer."
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

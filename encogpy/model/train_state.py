@@ -45,6 +45,8 @@ class TrainingConfig:
     dropout: float | tuple[float, ...] = 0.0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.shuffle, Shuffle) and self.shuffle not in (False, True):
+            raise OptionError(f"shuffle must be True or False, not {self.shuffle!r}.")
         checked = {
             "precision": one_of("precision", self.precision, PRECISIONS),
             "shuffle": self.shuffle

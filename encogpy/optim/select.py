@@ -9,7 +9,7 @@ from encogpy.engines.engine import Engine
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OptionError, warn
 from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
-from encogpy.model.rules import Rule
+from encogpy.model.rules import Rprop, Rule
 from encogpy.model.topology import Topology
 from encogpy.model.train_state import TrainingConfig
 from encogpy.optim.host_rules import HostRuleOptimizer
@@ -40,6 +40,15 @@ def checked_precision(config: TrainingConfig, topology: Topology) -> str:
         return config.precision
     warn(f"Running in float32: half precision is too coarse for {method.name}.")
     return "float32"
+
+
+def require_steady_signs(config: TrainingConfig) -> None:
+    """RPROP halves a step whenever the gradient's sign flips, and cannot tell noise from an overshoot."""
+    if isinstance(method := config.first_method, Rprop) and np.any(config.dropout):
+        raise OptionError(
+            f"RPROP ({method.name}) cannot train with dropout: the noise flips the gradient's signs, and the steps "
+            "shrink to nothing. Use method 'adam', or leave dropout at 0."
+        )
 
 
 def optimizer_for(

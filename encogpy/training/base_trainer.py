@@ -26,11 +26,12 @@ from encogpy.model.methods import as_methods, suited_to_sines
 from encogpy.model.network import topology_of
 from encogpy.model.rules import RateRule
 from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
-from encogpy.optim.select import checked_precision
+from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import Floats
+from encogpy.support.attributes import Guarded
 from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.support.subclasses import is_ours
 from encogpy.training.fit_loop import FitLoop
@@ -43,8 +44,6 @@ from encogpy.training.run import Run
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KEPT_DATA_SETS = 4
-_SETTINGS = {field.name for field in fields(TrainingConfig)} | {"momentum", "weight_decay", "data"}
-_SETTINGS |= {"sample_weight", "memory_limit", "comm", "net", "nets", "device", "engine", "precision"}
 
 
 def _together(method: Function) -> Function:
@@ -62,10 +61,11 @@ def _never(progress: EnsembleProgress) -> bool:
     return False
 
 
-class BaseTrainer:
+class BaseTrainer(Guarded):
     """Everything here has a row or an entry for each member."""
 
     _trains_ensembles: ClassVar[bool]
+    _is_resumed = False
 
     def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
         """`keywords` has the arguments of a subclass, by name."""
@@ -86,6 +86,8 @@ class BaseTrainer:
                 options["method"] = suited_to_sines(options["method"], highest_frequency(topology))
             config = TrainingConfig(**options)
             config.require_members(members)
+            if not self._is_resumed:  # A run that release 0.4.0 began with these options can still be finished.
+                require_steady_signs(config)
             precision = checked_precision(config, topology)
             self._require_one_problem(model, config, sample_weight is not None)
             self._given = [GivenRows(model, config.loss, ranks, data, sample_weight, "sample_weight")]
@@ -149,15 +151,11 @@ class BaseTrainer:
                 self._open_run = self._given_data = None
                 self._given, self._evaluated = [], []
 
-    @property
-    def _is_ours(self) -> bool:
-        """A user's own subclass may keep what it likes."""
-        return is_ours(type(self))
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in _SETTINGS and self._is_ours:
-            raise AttributeUseError(f"A trainer's {name} is fixed. Make a new trainer for the same network.")
-        super().__setattr__(name, value)
+    def _advice_on(self, name: str) -> str:
+        rate = "trainer.learning_rate, with a method that has one, such as Adam"
+        if name in ("lr", "eta", "alpha") or "rate" in name:
+            return f"Set {rate}."
+        return f"A trainer's options are fixed, so make a new one for the same network. Only {rate}, can be set."
 
     def __reduce__(self) -> NoReturn:
         raise CopyError("A trainer cannot be copied or pickled. Save a checkpoint, and resume that.")
@@ -213,7 +211,7 @@ class BaseTrainer:
     @learning_rate.setter
     def learning_rate(self, rate: ArrayLike) -> None:
         has_rate = hasattr(self, "_recovery") and isinstance(self._recovery.config.first_method, RateRule)
-        if has_rate or self._is_ours:
+        if has_rate or is_ours(type(self)):
             self._set_learning_rate(rate)
             vars(self).pop("learning_rate", None)
         else:
@@ -400,9 +398,11 @@ class BaseTrainer:
     def _resumed(cls, resumption: Resumption, **placement: Any) -> Self:
         checkpoint = resumption.checkpoint
         options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
-        kind: Callable[..., Self] = cls
+        trainer = cls.__new__(cls)
+        trainer._is_resumed = True
+        initialise: Callable[..., None] = cls.__init__
         with pinned(checkpoint.setting):
-            trainer = kind(resumption.model, resumption.data, **placement, **options)
+            initialise(trainer, resumption.model, resumption.data, **placement, **options)
         run = trainer._run
         run.best, run.stopping, run.examples.fingerprint = checkpoint.best, checkpoint.stopping, resumption.fingerprint
         run.restore(checkpoint.state)

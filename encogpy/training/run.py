@@ -16,11 +16,14 @@ from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
 from encogpy.model.ensemble import Model, members_of, weights_of
 from encogpy.model.network import require_finite_weights
-from encogpy.model.rules import Rule
+from encogpy.model.rules import Rprop, Rule
 from encogpy.model.train_state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.training.recovery import Recovery
+
+# Pure noise takes RPROP's steps to their floor well within this many.
+_STEPS_TO_SHRINK = 256
 
 
 class Run:
@@ -43,6 +46,10 @@ class Run:
         self._stores = [net._store for net in members_of(model)]
         schedules = (getattr(method, "schedule", None) for method in self.config.methods)
         self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
+        batches = self.config.batch_count(examples.all_rows)
+        # The steps in an epoch, for as long as RPROP with mini-batches is watched.
+        self._rprop_batches = batches if batches > 1 and isinstance(self.config.first_method, Rprop) else 0
+        self._next_look_at_steps = _STEPS_TO_SHRINK
         weights = self.ranks.first(weights_of(model))
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
@@ -182,10 +189,23 @@ class Run:
         )
 
     def warn_of_idle_steps(self) -> None:
+        self._warn_of_shrunken_steps()
         if (end := self._schedule_end) and self.iteration > end:
             warn(
                 f"The schedule ended after {end:,} iterations at a learning rate of 0, so later ones change "
                 "nothing. Give it more iterations, or a `final` share above 0."
+            )
+
+    def _warn_of_shrunken_steps(self) -> None:
+        """The state has to be read from the device for this, so it is done ever more rarely."""
+        if (steps := self.last_known_iteration * self._rprop_batches) < self._next_look_at_steps:
+            return
+        self._next_look_at_steps = 2 * steps
+        if np.median(self.recovery.state().rule_state["step"]) < 2 * Rprop._MIN_STEP:
+            self._rprop_batches = 0
+            warn(
+                "The noise of mini-batches has shrunk RPROP's steps to their floor, so it has stopped learning. "
+                "Use method 'adam', or leave batch_size out."
             )
 
     def warn_of_divergence(self) -> None:

@@ -108,7 +108,8 @@ def test_dropout_drops_its_share_keeps_the_mean_and_differs_by_step_and_member(d
 def test_dropout_is_off_outside_training(device):
     net, data = problem()
     trainer, plain = (
-        eg.Trainer(net, data, device=where, dropout=rate) for where, rate in ((device, 0.5), ("numpy", 0))
+        eg.Trainer(net, data, method="adam", device=where, dropout=rate)
+        for where, rate in ((device, 0.5), ("numpy", 0))
     )
     result = trainer.fit(2, validation=data)
     for actual, expected in zip(trainer.evaluate(), plain.evaluate(), strict=True):
@@ -133,7 +134,8 @@ SHAPES = [
 def test_kernels_match_float64(shape, precision, place):
     net, data = problem(**shape)
     tolerance = 1e-5 if precision == "float32" else 1e-11
-    assert_matches_float64(net, data, place, precision=precision, slices=[(0, None), (3, 11)], l2=0.01, dropout=0.25)
+    options = {"method": "backprop", "l2": 0.01, "dropout": 0.25}
+    assert_matches_float64(net, data, place, precision=precision, slices=[(0, None), (3, 11)], **options)
     assert_close(eg.predict(net, data.x, precision=precision, **place), net.predict(data.x), tolerance)
     steps = (
         first_step(net, data, dropout=0.25, precision=precision, **where) for where in (place, {"device": "numpy"})
@@ -176,7 +178,10 @@ def test_a_stream_has_the_masks_of_resident_data(place):
 
 @on_opencl_engines
 def test_the_other_engines_decline_by_name(place):
-    for arguments, options, words in ((problem(), {}, "an input stage"), (regression(), {"dropout": 0.1}, "dropout")):
+    for arguments, options, words in (
+        (problem(), {}, "an input stage"),
+        (regression(), {"method": "adam", "dropout": 0.1}, "dropout"),
+    ):
         if "epoch" in place["engine"]:
             assert eg.Trainer(*arguments, device=place["device"], **options).engine.startswith("epoch")
             continue

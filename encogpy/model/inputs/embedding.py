@@ -9,6 +9,7 @@ from encogpy.errors import DataError, OptionError
 from encogpy.model.inputs.input_stage import FARTHEST, InputStage
 from encogpy.model.inputs.thresholds import threshold_edges
 from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite
+from encogpy.support.attributes import Guarded
 from encogpy.support.checks import real_number, whole_number
 
 MAX_RAMPS, MAX_WAVES = 1024, 256
@@ -18,7 +19,7 @@ _SAMPLE_ROWS = 100_000
 _LEAST_STEP = 1e-4
 
 
-class Embedding:
+class Embedding(Guarded):
     """A network's input stage, which makes a table's columns easy to learn from.
 
     Each column of `x` is scaled by its median and interquartile range, and clipped smoothly at ±3. NaN is a gap: it
