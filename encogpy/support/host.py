@@ -57,7 +57,7 @@ def allowed_cores() -> set[int]:
 
 def usable_cores() -> int:
     """How many threads of this process can be kept running."""
-    return min(len(allowed_cores()), core_quota())
+    return min(len(allowed_cores()), core_quota(), os.cpu_count() or 1)  # PYTHON_CPU_COUNT may lower the last.
 
 
 @contextmanager

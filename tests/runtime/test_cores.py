@@ -19,6 +19,7 @@ def sixteen_cores(monkeypatch, tmp_path):
     for name in UNSET:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 32)
     monkeypatch.setattr(driver, "_share_of_cores", 1 << 30)
     monkeypatch.setattr(host, "_MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(host, "_CONTROL_GROUPS", tmp_path)
