@@ -21,6 +21,7 @@ from encogpy.runtime.placing import run_anywhere
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, require_finite, row_blocks
 from encogpy.support.checks import one_of, real_number, whole_number
+from encogpy.support.frames import as_pandas
 
 Result = TypeVar("Result")
 
@@ -45,7 +46,7 @@ def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> N
 
 
 def _names_of(x: object) -> list[str]:
-    names = list(getattr(x, "columns", ()))
+    names = list(getattr(as_pandas(x), "columns", ()))
     return names if all(isinstance(name, str) for name in names) else []
 
 

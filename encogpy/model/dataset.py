@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from encogpy.errors import DataError, RowError
 from encogpy.support.arrays import as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.attributes import Guarded
+from encogpy.support.frames import as_pandas
 from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
 
@@ -28,6 +29,7 @@ class Dataset(Guarded):
     def __init__(
         self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
     ) -> None:
+        x, y = as_pandas(x), as_pandas(y)
         inputs, self._allows_gaps = _table(x, "x", allow_gaps), bool(allow_gaps)
         self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
         self._y = _table(y, "y", allow_gaps)

@@ -17,6 +17,7 @@ from encogpy.model.data.table import Table, as_table, has_names, listed, shown
 from encogpy.model.dataset import Dataset, marked
 from encogpy.model.inputs.column import ARRAY, CATEGORY, IGNORED, NUMBER, Column, rows_text, value_of
 from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import mapped
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
@@ -178,6 +179,7 @@ class Encoding:
             return as_table(values.to_dict())  # One row of a DataFrame, whose names must not give way to their order.
         if np.ma.is_masked(values):
             values = np.ma.filled(values.astype(object), np.nan)
+        values = as_pandas(values)
         array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
         if array.ndim == 1:
             array = array[:, None] if len(self._used) == 1 else array[None]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import CellTypeError, DataError
+from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import Piecewise, fits_in_memory
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -66,6 +67,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return values
+    values = as_pandas(values)
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
     if hasattr(values, "toarray"):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from encogpy.model.data.schema import notations_of
 from encogpy.model.data.table import Table
 from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding, require_positive
@@ -48,7 +49,8 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
         for index, name in enumerate(table.names[:inputs])
     )
     targets = tuple(_target(table, name, classes, settings.transform == "log") for name in settings.target)
-    encoding = Encoding(used, targets, "number" if classes else "text")
+    notations = notations_of(table, (column.name for column in used if column.kind == NUMBER))
+    encoding = Encoding(used, targets, "number" if classes else "text", _notations=notations)
     sizes = [encoding._widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding._widths[1]]
     options: dict[str, Any] = {
         "activation": settings.activation or "tanh",

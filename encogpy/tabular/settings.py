@@ -67,6 +67,7 @@ class FitSettings:
         for name in keywords.keys() & {"target", "ignore", "categorical", "numeric", "hidden"}:
             if (given := keywords[name]) is None and name == "hidden":
                 continue
+            given = given.decode() if isinstance(given, bytes) else given
             listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
             keywords[name] = tuple(listed if name == "hidden" else map(str, listed))
         if isinstance(activation := keywords.get("activation"), Iterable) and not isinstance(activation, str):

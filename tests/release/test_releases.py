@@ -11,7 +11,10 @@ from encogpy import Encoding
 
 RELEASES = sorted((DATA / "releases").iterdir())
 # These defaults are None now, which at the default effort means the same.
-LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"}}
+LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"}} | {
+    f"encogpy.sklearn.{name}": {"hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
+    for name in ("MLPClassifier", "MLPRegressor")
+}
 on_releases = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 

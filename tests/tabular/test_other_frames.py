@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import encogpy as eg
+from encogpy.cluster import KMeans
 from encogpy.model.data.table import as_table
-from encogpy.sklearn import MLPClassifier
+from encogpy.sklearn import MLPClassifier, MLPRegressor
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 
@@ -88,3 +89,24 @@ def test_a_forecast_keeps_the_zone_and_finds_the_index():
         backed["y"].rename_axis("when"),
     ):
         assert forecaster.forecast(table).to_dict("list") == expected.to_dict("list")
+
+
+@pytest.mark.parametrize("form", FRAMES)
+def test_frames_of_numbers_keep_their_names(form):
+    table = FORMS[form](ARROW.select(["price", "y"]))
+    data = eg.Dataset(table, ARROW["y"])
+    assert data._names[0] == ("price", "y")
+    assert_array_equal(data.x, PLAIN[["price", "y"]])
+    assert KMeans(2, device="numpy").fit(table).feature_names_in_.tolist() == ["price", "y"]
+
+
+def test_a_lone_column_of_zoned_times_keeps_its_clock():
+    encoding = problem_of(PLAIN[["when", "y"]]).encoding
+    for column in (ARROW["when"], pl.from_arrow(ARROW)["when"]):
+        assert_array_equal(encoding._inputs(column), encoding._inputs(PLAIN))
+
+
+def test_partial_fit_takes_durations():
+    estimator = MLPRegressor(3, device="numpy").partial_fit(PLAIN[["stay"]], PLAIN.y)
+    in_hours = PLAIN[["stay"]] / pd.Timedelta(hours=1)
+    assert_array_equal(estimator.predict(PLAIN[["stay"]]), estimator.predict(in_hours))
