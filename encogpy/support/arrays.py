@@ -1,6 +1,5 @@
 """Array types, and the checks that turn users' array-likes into them."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from encogpy.errors import CellTypeError, DataError
 from encogpy.support.frames import as_pandas
+from encogpy.support.host import usable_cores
 from encogpy.support.piecewise import Piecewise, fits_in_memory
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -37,7 +37,7 @@ def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) ->
 def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_order: bool = False) -> None:
     """Do NumPy work on each block, on several cores if there are many. The first block's error is raised."""
     listed = list(blocks)
-    threads = min(_MOST_THREADS, os.cpu_count() or 1, len(listed) // 4)
+    threads = min(_MOST_THREADS, usable_cores(), len(listed) // 4)
     if threads < 2 or in_order:
         for block in listed:
             work(block)

@@ -51,7 +51,7 @@ def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     if engine.device.kind == "cpu":
         return _DeviceCurvature(engine, rows, cpu_tiles(limits.vector_width, engine.real)[0], 1)
     # Blocks of JᵀJ are small, and large tiles would lie half empty.
-    sizes = [size for size in (256, 64) if size <= limits.group_size] or [1]
+    sizes = dict.fromkeys(size for _, size in limits.attempts())
     offers = [(gpu_tiles(limits, engine.real, limits.local_memory, size), size) for size in sizes]
     attempts = [(next(tiles for tiles in offered if tiles.m <= 64), size) for offered, size in offers]
     return first_working(attempts, lambda attempt: _DeviceCurvature(engine, rows, *attempt))
