@@ -31,7 +31,7 @@ from encogpy.support.checks import real_number
 from encogpy.support.frames import as_pandas
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
-from encogpy.tabular.retraining import further_options, with_a_fifth_held_out
+from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
@@ -174,7 +174,10 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _further_options(self, rows: _Rows, settings: FitSettings) -> tuple[dict[str, Any], int]:
         """Those that the model was trained with, but for what the parameters now say."""
         options, patience = further_options(self.model_, len(rows.y)) if self.model_._provenance else ({}, _PATIENCE)
-        options |= {name: own for name in ("method", "batch_size") if (own := getattr(settings, name))}
+        if settings.method:
+            options = suited_to_method(options | {"method": settings.method})
+        if settings.batch_size:
+            options["batch_size"] = settings.batch_size
         if (alpha := self._alpha) is not None:
             batch_rows = min(options.get("batch_size", len(rows.y)), len(rows.y))
             options["l2"] = penalty_of(alpha, batch_rows, rows.y.shape[1], settings.task)

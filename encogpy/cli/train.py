@@ -34,7 +34,6 @@ from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import encoded_for
 from encogpy.model.ensemble import Ensemble, Model, weights_of, without
 from encogpy.model.losses import Quantile, as_loss
-from encogpy.model.rules import Rule
 from encogpy.model.train_state import Stopping
 from encogpy.runtime.profile import STATISTICS
 from encogpy.support.arrays import Floats
@@ -266,10 +265,8 @@ def _trainer(
     else:
         method = chosen_method(options, method) or "irprop+"
     wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot", "dropout")), "method": method}
-    if not checkpoint and stored.get("method") and not isinstance(method, Rule):
-        # What only a rule can take is dropped, unless it was asked for.
-        wanted = {name: own for name, own in wanted.items() if name not in ("batch_size", "dropout", "l1")}
-        wanted |= given(options, ("batch_size", "dropout", "l1"))
+    if not checkpoint and stored.get("method"):
+        wanted = retraining.suited_to_method(wanted) | given(options, ("batch_size", "dropout", "l1"))
     if not checkpoint and getattr(method, "bayesian", False):
         wanted["l2"] = options.l2 or 0.0
     if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, compress
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ from encogpy.errors import DataError, warn
 from encogpy.model.data.schema import Notation, Schema
 from encogpy.model.data.table import Table, as_table, has_names, listed, shown
 from encogpy.model.dataset import Dataset, marked
+from encogpy.model.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
 from encogpy.model.inputs.column import ARRAY, CATEGORY, IGNORED, NUMBER, Column, rows_text, value_of
 from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
@@ -22,6 +23,11 @@ from encogpy.support.piecewise import mapped
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")
+_SAMPLE_ROWS = 2000
+_ENCODED_ALREADY = (
+    "{} encoded already, and this model takes the table's own units. Take rows of an encoded data set with "
+    "data.take(rows). To encode rows whatever they look like, use model.encoding.dataset(frame)."
+)
 
 
 def _warn(notes: Sequence[str]) -> None:
@@ -45,6 +51,8 @@ class Encoding:
     _gaps: tuple[str, ...] | None = field(default=None, compare=False)
     # The index of the positive class, if the user chose it.
     _chosen_positive: int | None = field(default=None, compare=False)
+    # For each target, what takes the exponential of a learned logarithm to the mean. Empty for none.
+    _mean_factors: tuple[float, ...] = ()
     _by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -132,7 +140,9 @@ class Encoding:
 
     def dataset(self, table: Any) -> Dataset:
         """Encode a DataFrame that has the targets too. A trainer knows not to encode the result again."""
-        return self._dataset(as_table(table, self._schema.names), np.float64)
+        data = self._dataset(as_table(table, self._schema.names), np.float64)
+        remember_as_encoded(data.x)
+        return data
 
     def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
         table, notes = without_missing_targets(self._known(table, with_targets=True), self._targets)
@@ -154,11 +164,27 @@ class Encoding:
         y = self._in_order(y, y_names, self.targets) if len(y_names) > 1 else y
         if target.kind == NUMBER and y.size != len(y) * len(self._targets):
             raise DataError(f"y needs a column for each of {listed(self.targets)}, but its shape is {y.shape}.")
+        if self._by_name:
+            self._refuse_encoded(x, y)
         if target.kind == CATEGORY and self._label_type == "number" and y.size == len(y):
             y = mapped(y, lambda rows: self._truth(Table([target.name], [rows.ravel()], "y")))
         elif target.kind == NUMBER:
             y = mapped(y, lambda rows: self._scaled(rows.reshape(len(rows), -1)))
         return self._marked(mapped(x, self._inputs), y, data.sample_weight, data._allows_gaps)
+
+    def _refuse_encoded(self, x: NDArray[Any], y: NDArray[Any]) -> None:
+        """Copies of encoded arrays have lost their mark, but their centres and scales still give them away."""
+        rows = slice(None, None, 1 + len(x) // _SAMPLE_ROWS) if isinstance(x, np.ndarray) else slice(_SAMPLE_ROWS)
+        x, y = np.asarray(x[rows]), np.asarray(y[rows])
+        if x.shape[1] == self._widths[0] and self._numeric:
+            columns, places = [column for column, _ in self._numeric], [place for _, place in self._numeric]
+            encoded = self._encoded(self._known(self._named(x)), np.float64)[0]
+            if looks_encoded(columns, x[:, places], encoded[:, places]):
+                raise DataError(_ENCODED_ALREADY.format("x looks"))
+        if self._targets[0].kind == NUMBER:
+            y = y.reshape(len(y), -1)
+            if looks_encoded(self._targets, y, self._scaled(y)):
+                raise DataError(_ENCODED_ALREADY.format("y looks"))
 
     def _in_order(self, values: NDArray[Any], names: Sequence[str], wanted: Sequence[str]) -> NDArray[Any]:
         """Columns that came with names go by them, unless none of those is the model's."""
@@ -175,6 +201,8 @@ class Encoding:
     def _named(self, values: Any) -> Table:
         if isinstance(values, str | os.PathLike):
             return as_table(values)
+        if is_view_of_encoded(values):
+            raise DataError(_ENCODED_ALREADY.format("x is"))
         if hasattr(values, "to_dict") and len(self._used) > 1:
             return as_table(values.to_dict())  # One row of a DataFrame, whose names must not give way to their order.
         if np.ma.is_masked(values):
@@ -254,12 +282,21 @@ class Encoding:
             values[..., logged] = np.maximum(np.exp(values[..., logged]), np.finfo(np.float64).tiny)
         return values
 
+    def _with_mean_factors(self, factors: Mapping[int, float]) -> "Encoding":
+        return replace(self, _mean_factors=tuple(factors.get(index, 1.0) for index in range(len(self._targets))))
+
+    @np.errstate(over="ignore")  # What overflows is refused further on.
+    def _predictions(self, outputs: Floats) -> Floats:
+        """What a network's outputs predict, in the user's units."""
+        values = self._unscaled(outputs)
+        return values * self._mean_factors if self._mean_factors else values
+
     def _slopes(self, outputs: Floats) -> Floats:
-        """The derivative of `_unscaled` at these outputs."""
+        """The derivative of `_predictions` at these outputs."""
         if self._targets[0].kind == CATEGORY:
             return np.ones(outputs.shape)
         is_logged = [column.is_logarithmic for column in self._targets]
-        return self._scaling[1] * np.where(is_logged, self._unscaled(outputs), 1)
+        return self._scaling[1] * np.where(is_logged, self._predictions(outputs), 1)
 
     def _by_columns(self, jacobian: Floats, x: Floats) -> Floats:
         """Take rows by outputs by the network's inputs, and return the derivatives by the numeric columns."""

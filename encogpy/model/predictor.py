@@ -33,8 +33,6 @@ class TableWork(NamedTuple):
 
 
 class Predictor(ABC):
-    # What `encogpy.fit` measured on held-out rows, if it made this model. It is saved until the weights change.
-    scores: dict[str, Any] | None = None
     _calibration: Calibration | None = None
     _provenance: Provenance | None = None
     _topology: Topology
@@ -50,6 +48,23 @@ class Predictor(ABC):
     @abstractmethod
     def _finite_weights(self) -> Floats:
         """Members by weights."""
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """What `encogpy.fit` measured on held-out rows. None for any other model, and once the weights have changed."""
+        # Pickles hold them under this name.
+        return None if self._has_changed_since_fit else vars(self).get("scores")
+
+    @scores.setter
+    def scores(self, scores: dict[str, Any] | None) -> None:
+        vars(self)["scores"] = scores
+
+    @property
+    def _has_changed_since_fit(self) -> bool:
+        try:
+            return self._provenance is not None and self._provenance.digest != digest_of(self._finite_weights())
+        except DataError:  # They are no longer finite.
+            return True
 
     def _each_weights(self) -> Iterable[Floats]:
         """The same, without a copy."""
@@ -85,7 +100,7 @@ class Predictor(ABC):
         return self._in_own_units(self._outputs(inputs)[0])
 
     def _in_own_units(self, outputs: Floats) -> Floats:
-        return finite_outputs(encoding._unscaled(outputs) if (encoding := self.encoding) else outputs)
+        return finite_outputs(encoding._predictions(outputs) if (encoding := self.encoding) else outputs)
 
     @np.errstate(all="ignore")
     def _spread_in_own_units(self, mean: Floats, spread: Floats) -> Floats:
@@ -125,8 +140,7 @@ class Predictor(ABC):
 
     @property
     def _chosen_threshold(self) -> float | None:
-        made = self._provenance
-        return made.threshold if made and made.digest == digest_of(self._finite_weights()) else None
+        return self._provenance.threshold if self._provenance and not self._has_changed_since_fit else None
 
     @np.errstate(all="ignore")
     def jacobian(self, x: Any) -> Floats:

@@ -13,6 +13,7 @@ from encogpy.model.dataset import Dataset
 from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Model, members_of
 from encogpy.model.inputs.column import CATEGORY, IGNORED
+from encogpy.model.rules import Rprop, Rule
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tabular.columns import holds_dates
 from encogpy.tabular.fit import fit, read_any
@@ -83,6 +84,16 @@ def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
         options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
     patience = options.pop("patience", 1)
     return {name: value for name, value in options.items() if value is not None}, patience
+
+
+def suited_to_method(options: dict[str, Any]) -> dict[str, Any]:
+    """A trainer's stored keywords, less those that their method, which the user may have changed, cannot take."""
+    unsuited: tuple[str, ...] = ()
+    if isinstance(options["method"], Rprop):
+        unsuited = ("batch_size", "dropout")
+    elif not isinstance(options["method"], Rule):
+        unsuited = ("batch_size", "dropout", "l1")
+    return {name: value for name, value in options.items() if name not in unsuited}
 
 
 def with_a_fifth_held_out(data: Dataset, ranks: Ranks = ALONE) -> tuple[Dataset, Dataset | None]:

@@ -1,0 +1,54 @@
+"""Signs that an array holds a network's inputs or targets already, and so must not be encoded again."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from encogpy.model.inputs.column import Column
+from encogpy.support.arrays import Floats
+
+# By their ids, the arrays that users have been given by `Encoding.dataset`.
+_handed_out: WeakValueDictionary[int, Any] = WeakValueDictionary()
+# The sums of `_distance`: encoded rows lie within the first for each column, and would be this much further off if
+# they were encoded again.
+_FARTHEST, _FACTOR, _MARGIN = 3.0, 3.0, 0.25
+_LEAST_ROWS_FOR_SCALE = 5
+
+
+def _owner(array: Any) -> Any:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def remember_as_encoded(array: Floats) -> None:
+    _handed_out[id(_owner(array))] = _owner(array)
+
+
+def is_view_of_encoded(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and id(_owner(values)) in _handed_out
+
+
+def looks_encoded(columns: Sequence[Column], given: Floats, encoded: Floats) -> bool:
+    """Whether these numeric columns are plainly closer to centre 0 and scale 1 as given than once they are encoded."""
+    as_given, as_encoded = (
+        sum(_distance(column, values) for column, values in zip(columns, side.T, strict=True))
+        for side in (given, encoded)
+    )
+    chance = 4 * math.sqrt(len(columns) / len(given))
+    return bool(as_given < _FARTHEST * len(columns) and as_encoded > _FACTOR * as_given + _MARGIN + chance)
+
+
+@np.errstate(all="ignore")
+def _distance(column: Column, values: Floats) -> float:
+    """From centre 0 and scale 1, by the statistics that the column was scaled with."""
+    values = values[np.isfinite(values)].astype(np.float64)
+    if not len(values):
+        return 0.0
+    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75])
+    center, scale = (median, upper - lower) if column.keeps_gaps else (values.mean(), values.std())
+    has_scale = scale > 0 and len(values) >= _LEAST_ROWS_FOR_SCALE
+    return float(abs(center) + (abs(np.log(scale)) if has_scale else 0))
