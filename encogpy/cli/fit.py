@@ -10,6 +10,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
+from encogpy._version import __version__
 from encogpy.cli.arguments import (
     Commands,
     Options,
@@ -41,7 +42,7 @@ from encogpy.model.ensemble import Model, members_of
 from encogpy.tabular import report, retraining
 from encogpy.tabular.fit import fit_table
 from encogpy.tabular.insight.plots import require_plottable
-from encogpy.tabular.learning.table_training import Checkpoints
+from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError
 from encogpy.tabular.records import recorded, settings_in
 from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
 from encogpy.tabular.splits import SPLITS
@@ -181,7 +182,7 @@ def _record_of(options: Options) -> FitRecord:
         if options.transform == "log":
             raise OptionError(f"{options.output} cannot hold the logarithm of --transform log. Save it as .h5.")
         record.setdefault("ensemble", 1)
-    return record | {"validation": options.validation is not None, "json": options.json}
+    return record | {"validation": options.validation is not None, "json": options.json, "release": __version__}
 
 
 def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
@@ -199,6 +200,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
             "Leave the others out, or add --restart to train all its networks as they are."
         )
     record = checkpoint.fit_settings or {}
+    is_of_this_release = record.get("release") == __version__
     try:
         if "arguments" in record:
             _add_options(parser := Parser(add_help=False, allow_abbrev=False))
@@ -215,7 +217,13 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
     _require_destinations(options)
     if options.checkpoint_every is None:
         options.checkpoint_every = checkpoint.stopping.checkpoint_every
-    _fit(options, record, destination, (model, checkpoint), options.iterations)
+    try:
+        _fit(options, record, destination, (model, checkpoint), options.iterations)
+    except EncodedOtherwiseError:
+        if is_of_this_release:
+            raise
+        note("another release began this fit, and read the columns or split the rows otherwise. It starts again")
+        _fit(options, record | {"release": __version__}, destination)
 
 
 def _fit(

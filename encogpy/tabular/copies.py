@@ -1,17 +1,24 @@
-"""Rows that are copies of each other. In different folds, a network would be scored on rows that it trained on."""
+"""Rows that are copies of each other. In different folds, a network would be scored on rows that it trained on.
+
+Not all equal rows are copies. A placeholder, such as -9 in every column, recurs in new rows too. Held out as one block,
+it would be scored by a network that had never seen it, or had seen only its other outcome.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.model.data.table import Table
-from encogpy.support.arrays import Integers
+from encogpy.support.arrays import Flags, Integers
 
 # Equal rows count as copies if a table of independent columns would have fewer than this many like them. Tables of
 # a few labels repeat their rows by nature, and new rows will repeat them too.
 _BY_CHANCE = 0.01
+# Oversampling copies many rows about equally often. A row recurs by nature if it is this many times as common as the
+# one of this rank in its class.
+_RECURRING_FACTOR, _TYPICAL_RANK = 10, 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -19,6 +26,11 @@ def _values(table: Table, index: int) -> NDArray[np.uint64]:
     if table.kind(index) in "biuf":
         return np.asarray(np.nan_to_num(table.reading(index).values + 0.0, nan=math.inf)).view(np.uint64)
     return table.labels(index).codes.astype(np.uint64)
+
+
+def _mixed(keys: NDArray[np.uint64], values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    keys = (keys ^ values) * _MIXER
+    return keys ^ (keys >> np.uint64(29))
 
 
 def _may_repeat(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
@@ -57,8 +69,7 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
         return bool(len(rows))
 
     for index in indices:
-        keys = (keys ^ _values(table, index)[rows]) * _MIXER
-        keys ^= keys >> np.uint64(29)
+        keys = _mixed(keys, _values(table, index)[rows])
         used.append(index)
         if len(used) > 2 and len(used).bit_count() == 1 and not narrow():
             return None
@@ -70,3 +81,38 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
     is_copy, originals = _beyond_chance(table, used, firsts, sizes)[groups], np.arange(len(table))
     originals[rows[is_copy]] = firsts[groups[is_copy]]
     return originals if is_copy.any() else None
+
+
+def without_recurring_rows(
+    originals: Integers, table: Table, inputs: Sequence[int], classes: Integers | None
+) -> Integers | None:
+    """Take what `copies_in` found, and make each row that recurs by nature an original again."""
+    sizes = np.bincount(originals, minlength=len(table))
+    recurs = _has_rival_outcome(sizes, table, inputs) | _is_outsize(sizes, classes)
+    rows = np.arange(len(table))
+    originals = np.where(recurs[originals], rows, originals)
+    return originals if (originals != rows).any() else None
+
+
+def _has_rival_outcome(sizes: Integers, table: Table, inputs: Sequence[int]) -> Flags:
+    """The originals whose inputs also repeat with another target."""
+    repeated = np.flatnonzero(sizes > 1)
+    keys = np.zeros(len(repeated), np.uint64)
+    for index in inputs:
+        keys = _mixed(keys, _values(table, index)[repeated])
+    _, groups, outcomes = np.unique(keys, return_inverse=True, return_counts=True)
+    has_rival = np.zeros(len(sizes), np.bool_)
+    has_rival[repeated] = outcomes[groups] > 1
+    return has_rival
+
+
+def _is_outsize(sizes: Integers, classes: Integers | None) -> Flags:
+    """The originals with far more copies than the others of their class."""
+    classes = np.zeros(len(sizes), np.intp) if classes is None else classes
+    is_outsize = np.zeros(len(sizes), np.bool_)
+    for label in np.unique(classes[sizes >= _RECURRING_FACTOR]):
+        peers = np.flatnonzero((classes == label) & (sizes > 0))
+        largest_first = np.sort(sizes[peers])[::-1]
+        typical = largest_first[min(_TYPICAL_RANK - 1, len(peers) // 2)]
+        is_outsize[peers] = sizes[peers] >= _RECURRING_FACTOR * typical
+    return is_outsize

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from encogpy.engines.tuned import pinned
-from encogpy.errors import OptionError, warn
+from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.formats.tables.options import TableOptions
@@ -24,14 +24,16 @@ from encogpy.model.fitted.provenance import Provenance
 from encogpy.model.losses import Loss
 from encogpy.model.rules import Method
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Integers
 from encogpy.tabular import report
 from encogpy.tabular.columns import FAR_OUTLIERS
 from encogpy.tabular.insight import plots
 from encogpy.tabular.insight.background import background_of
 from encogpy.tabular.insight.evaluation import output_names
 from encogpy.tabular.insight.scores import Predictions
+from encogpy.tabular.learning.baseline import warn_of_baselines
+from encogpy.tabular.learning.held_out import held_out_outputs
 from encogpy.tabular.learning.intervals import calibration_of
+from encogpy.tabular.learning.log_mean import predicting_means
 from encogpy.tabular.learning.quick import QuickTraining
 from encogpy.tabular.learning.search import Search
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
@@ -39,7 +41,6 @@ from encogpy.tabular.learning.transform import better_as_logarithms
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.records import recorded
 from encogpy.tabular.settings import FitSettings, Names
-from encogpy.training.prediction import device_for, raw_outputs
 
 
 def fit(
@@ -155,12 +156,15 @@ def fit_table(
         say(trained.summary)
         device = training.trainer.device if training.trainer else placement["device"]
         model, predictions = _finished(trained, {**placement, "device": device, "engine": "auto"}, reading, say)
+        if plot is not None:
+            try:
+                plots.draw(plot, predictions, "held out", trained.results)
+            except DataError as error:  # A picture is not worth the model.
+                warn(str(error))
     if settings.balanced:
         say(report.balance_note(predictions))
     if settings.effort == "quick":
         say(report.effort_advice(problem.inputs, len(problem)))
-    if plot is not None:
-        plots.draw(plot, predictions, "held out", trained.results)
     return model
 
 
@@ -179,21 +183,29 @@ def _finished(
     scored: Trained, placement: dict[str, Any], reading: TableOptions, say: Callable[[str], None]
 ) -> tuple[Model, Predictions]:
     """Return the model with all that it keeps of its fit, and the held-out predictions that this rests on."""
-    problem, trained, threshold = scored.problem, scored, None
-    predictions, rows = _held_out_predictions(scored, placement)
+    scored = predicting_means(scored, placement, say)
+    problem, trained, threshold, first = scored.problem, scored, None, scored.nets[0]
+    outputs, rows = held_out_outputs(scored, placement)
+    weights = None if problem.weights is None else problem.weights[rows]
+    predictions = Predictions(
+        first._in_own_units(outputs), problem.truth[rows], weights, output_names(first), first._positive
+    )
     parts = problem.split.parts[rows]
     if problem.settings.split_kind == "time":
         say("Training again, on the newest rows too.")
-        trained = scored.again(problem.on_all_rows())
+        trained = predicting_means(scored.again(problem.on_all_rows()), placement, say)
         rows = np.argsort(trained.problem.split.order)[problem.split.order[rows]]
     if predictions.has_two_classes:
         threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
+    warn_of_baselines(trained.nets)
     model = model_of(trained, threshold, as_written=reading.as_written)
     model.scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
     if problem.settings.split_kind == "time" and not predictions.classifies:
         model.scores["baseline"] |= _last_value_scores(problem, predictions)
     if not predictions.classifies:
-        model._calibration = calibration_of(model, trained.problem, rows, predictions, parts, placement)
+        # Intervals lie around the networks' outputs, which the factors of the mean do not move.
+        centers = replace(predictions, outputs=problem.encoding._unscaled(outputs))
+        model._calibration = calibration_of(model, trained.problem, rows, centers, parts, placement)
     return model, predictions
 
 
@@ -226,17 +238,3 @@ def read_any(
             return table_of(load_data(table), table)
         return load_table(table, options, verbatim, schema)
     return table if isinstance(table, Table) else with_options(replace(as_table(table), source=role), options)
-
-
-def _held_out_predictions(trained: Trained, placement: dict[str, Any]) -> tuple[Predictions, Integers]:
-    """Predict each row by the networks that did not train on it. Return which rows those are too."""
-    problem, first = trained.problem, trained.nets[0]
-    sums, counts = np.zeros((len(problem.data), first.sizes[-1])), np.zeros(len(problem.data))
-    for net, rows in trained.scored:
-        x = problem.data.x[rows]
-        where = placement["device"] if device_for(net, len(x), "auto", "auto") == "auto" else "numpy"
-        sums[rows] += raw_outputs(net, x, where, "float32", "auto", memory_limit=placement.get("memory_limit"))[0]
-        counts += rows
-    outputs = first._in_own_units(sums / np.maximum(counts, 1)[:, None])
-    everything = Predictions(outputs, problem.truth, problem.weights, output_names(first), first._positive)
-    return everything.of(counts > 0), np.flatnonzero(counts)

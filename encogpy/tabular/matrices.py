@@ -14,6 +14,8 @@ from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.fit import model_of, training_for, transformed
+from encogpy.tabular.learning.baseline import warn_of_baselines
+from encogpy.tabular.learning.log_mean import predicting_means
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS
@@ -97,7 +99,8 @@ def fit_matrix(
         problem.settings = replace(problem.settings, l2=penalty_of(alpha, batch_rows, y.shape[1], settings.task))
     training = training_for(problem, **placement)
     with training.kept_on_interruption():
-        trained = training.run(progress, lambda _: None)
+        trained = predicting_means(training.run(progress, lambda _: None), placement | {"engine": "auto"})
+    warn_of_baselines(trained.nets)
     return model_of(trained, None), trained.results
 
 

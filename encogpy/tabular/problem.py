@@ -1,6 +1,6 @@
 """A table made ready to learn from: its rows split, its columns decided, and both encoded."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,7 +20,7 @@ from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tabular import columns, derived, splits
 from encogpy.tabular.columns import Decision
-from encogpy.tabular.copies import copies_in
+from encogpy.tabular.copies import copies_in, without_recurring_rows
 from encogpy.tabular.roles import (
     given_kinds,
     indices_of,
@@ -50,6 +50,8 @@ class Problem:
     encoding: Encoding
     # None for the inputs that suit the effort. Otherwise they are plain, and these are taken by their logarithms.
     _logged_inputs: Collection[str] | None = None
+    # What the networks are to learn beyond the encoded targets, as rows by targets.
+    _target_offsets: Floats | None = None
 
     def __init__(self, table: Table, validation: Callable[[Schema], Table] | None, settings: FitSettings) -> None:
         """The `validation` table is read once the columns are known."""
@@ -91,12 +93,23 @@ class Problem:
         variant._encode()
         return variant
 
+    def with_target_offsets(self, offsets: Floats) -> Self:
+        """The same rows and folds, with these added to the encoded targets. `truth` stays."""
+        variant = self._variant(_target_offsets=offsets)
+        variant._make_dataset(self.data.x)
+        return variant
+
+    def with_mean_factors(self, factors: Mapping[int, float]) -> Self:
+        """The same problem, whose predictions of these logarithmic targets are multiplied."""
+        return self._variant(encoding=self.encoding._with_mean_factors(factors))
+
     def on_all_rows(self) -> Self:
         """The same table in random folds, of which nothing is kept back from the model."""
         variant = self._variant(settings=replace(self.settings, split=None, time=None, positive=self.encoding.positive))
-        vars(variant).pop("scoring_folds", None)
+        variant._target_offsets = None
         variant._divide()
         variant._encode()
+        variant.score_nothing()
         return variant
 
     def __len__(self) -> int:
@@ -166,22 +179,30 @@ class Problem:
         if groups is not None:
             description = f"{min(count, len(np.unique(groups)))} folds by {shown(str(settings.group))}"
             return splits.cross_validation(partial(splits.group_folds, groups, random, count), members, description)
-        classes = None
-        if self._kind == CATEGORY:
-            target = columns.decide_target(table, self._targets[0], CATEGORY, slice(None), None).column
-            classes = target.codes(table, self._targets[0])
-        draw = partial(splits.random_folds, len(table), classes, random, count, self._originals)
+        draw = partial(splits.random_folds, len(table), self._classes, random, count, self._originals)
         return splits.cross_validation(draw, members, f"{count} random folds")
 
-    def _find_originals(self) -> Integers | None:
+    @cached_property
+    def _classes(self) -> Integers | None:
+        """Each row's class, in the table's order."""
+        if self._kind != CATEGORY:
+            return None
+        target = columns.decide_target(self._table, self._targets[0], CATEGORY, slice(None), None).column
+        return target.codes(self._table, self._targets[0])
+
+    def _inputs_of_copies(self) -> Iterator[int]:
         """Identifiers, which a copy may have got anew, do not count."""
+        for index in range(len(self._table.names)):
+            if index not in self._targets:
+                kind, _ = self._kinds.get(index) or columns.kind_of_input(self._table, index, False)
+                if kind != IGNORED:
+                    yield index
+
+    def _find_originals(self) -> Integers | None:
         table = self._table
-        kinds = (
-            (own, self._kinds.get(own) or columns.kind_of_input(table, own, False))
-            for own in range(len(table.names))
-            if own not in self._targets
-        )
-        originals = copies_in(table, chain(self._targets, (index for index, (kind, _) in kinds if kind != IGNORED)))
+        originals = copies_in(table, chain(self._targets, self._inputs_of_copies()))
+        if originals is not None:
+            originals = without_recurring_rows(originals, table, list(self._inputs_of_copies()), self._classes)
         if originals is None or (distinct := np.count_nonzero(np.bincount(originals))) < 2 * self.settings.folds:
             return None
         self.notes.append(f"Copies of other rows ({len(table) - distinct:,}) are held out together with those.")
@@ -207,6 +228,7 @@ class Problem:
         self.truth: NDArray[Any] = self.encoding._truth(table)
         cross_fit = self._add_means(training * (1.0 if weights is None else weights / weights.mean()))
         require_encodable(table, self.encoding)
+        self.monotonicity = monotonicity_of(self.encoding, self._directions)
         order = np.arange(len(table)) if self._validation else self.split.order
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
@@ -218,7 +240,12 @@ class Problem:
         cross_fit(x, order)
         if self._validation is not None:
             x = self._append(self._validation_table, x, weights, self.settings.ensemble or 1)
-        self.data = self.encoding._marked(x, self.encoding._scaled(self.truth), self._training_weights())
+        self._make_dataset(x)
+
+    def _make_dataset(self, x: Floats) -> None:
+        y = self.encoding._scaled(self.truth)
+        y = y if self._target_offsets is None else y + self._target_offsets
+        self.data = self.encoding._marked(x, y, self._training_weights())
 
     @cached_property
     def _validation_table(self) -> Table:
@@ -236,7 +263,8 @@ class Problem:
         return self.split.scoring_folds(self.strata, self.groups)
 
     def score_nothing(self) -> None:
-        self.scoring_folds = splits.ScoringFolds(*(rows[:0] for rows in self.scoring_folds))
+        no_rows = np.zeros((0, len(self.data)), np.bool_)
+        self.scoring_folds = splits.ScoringFolds(no_rows, no_rows)
 
     @property
     def strata(self) -> Integers | None:
@@ -288,7 +316,6 @@ class Problem:
         label_type, weight = columns.label_type(targets[0]), self.settings.weight or ""
         positive = None if self.settings.positive is None else positive_index(targets[0], self.settings.positive)
         self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps, positive)
-        self.monotonicity = monotonicity_of(self.encoding, self._directions)
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
         first_notes = validation.notes

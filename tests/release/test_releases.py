@@ -4,10 +4,11 @@ import json
 import pickle
 
 import pytest
-from freeze import COMMANDS, DATA, answer, encoded_rows_answer, file_answer, interface, lay_out_inputs
+from freeze import COMMANDS, DATA, PARCELS, answer, encoded_rows_answer, file_answer, interface, lay_out_inputs
 from numpy.testing import assert_allclose
 
-from encogpy import Encoding
+from encogpy import Encoding, load
+from encogpy.tabular import problem
 
 RELEASES = sorted((DATA / "releases").iterdir())
 # These defaults are None now, which at the default effort means the same.
@@ -15,6 +16,8 @@ LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"
     f"encogpy.sklearn.{name}": {"hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
     for name in ("MLPClassifier", "MLPRegressor")
 }
+# A network that never improved now gives way to the baseline, and a logarithm to the mean.
+FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-log-fit.h5")
 on_releases = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -69,7 +72,23 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
     lay_out_inputs()
     if release.name == "0.3.0":  # It scored the second class, however common that was.
         monkeypatch.setattr(Encoding, "_positive", property(lambda own: None if own.classes is None else 1))
-    assert_same(file_answer(release / name), stored(release, "answers")[name])
+    found, expected = file_answer(release / name), stored(release, "answers")[name]
+    if name in FINISHED_OTHERWISE:
+        # What the file predicts, and that it is finished with the same status and number of held-out rows.
+        end = next(place for place, entry in enumerate(expected) if isinstance(entry, str)) + 1
+        found, expected = found[:end], expected[:end]
+    assert_same(found, expected)
+
+
+def test_a_fit_whose_table_is_now_read_otherwise_starts_again(command, monkeypatch):
+    lay_out_inputs()
+    monkeypatch.setattr(problem, "copies_in", lambda *_: None)
+    line = f"train {RELEASES[1] / 'unfinished-good-fit.h5'} {{}} -o finished.h5 --device numpy"
+    PARCELS[1:].to_csv("fewer.csv", index=False)
+    assert "other rows" in command(line.format("fewer.csv"), status=2).err
+    assert "It starts again" in command(line.format("parcels.csv")).err
+    assert command(COMMANDS["unfinished-good-fit.h5"] + " -o anew.h5").out
+    assert_allclose(load("finished.h5")[0].weights, load("anew.h5")[0].weights)
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)

@@ -1,14 +1,21 @@
-"""Copies of rows, against a count of every value."""
+"""Copies of rows keep scores honest, and never spoil a model."""
 
 import math
+import warnings
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from places import needs_opencl
+from sklearn.metrics import log_loss
 
+import encogpy as eg
 from encogpy.model.data.table import as_table
 from encogpy.tabular.copies import copies_in
+from encogpy.tabular.problem import Problem
+from encogpy.tabular.settings import FitSettings
 
 
 def originals_by_counting(rows):
@@ -36,3 +43,65 @@ def test_equal_rows_are_copies_unless_chance_explains_them(seed):
 
     wanted = originals_by_counting(list(frame.itertuples(index=False)))
     assert (None if found is None else list(found)) == (None if wanted == list(range(len(frame))) else wanted)
+
+
+def noise(rows, share=0.5, seed=0):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(random.normal(size=(rows, 4))).add_prefix("x").assign(y=1 * (random.random(rows) < share))
+
+
+def folds_of(table, rows):
+    """The folds in which `fit` holds out these rows of the table."""
+    split = Problem(as_table(table), None, FitSettings.of(target="y")).split
+    return set(split.parts[np.argsort(split.order)][np.asarray(rows)])
+
+
+@pytest.mark.parametrize("placeholder", [-9, np.nan])
+@pytest.mark.parametrize(
+    "outcomes", [[0, 1] * 30, [1] * 60, [1] * 59 + [0], [1] * 56 + [0] * 4, [0.0] * 30 + [*np.arange(30) + 0.5]]
+)
+def test_a_placeholder_row_is_dealt_to_every_fold(placeholder, outcomes):
+    table = noise(1000).astype({"y": type(outcomes[0])})
+    table.iloc[:60] = np.column_stack([np.full((60, 4), placeholder), outcomes])
+    assert len(folds_of(table, range(30))) == 5
+
+
+def test_many_small_placeholders_with_either_label_are_dealt_out():
+    table = noise(1000)
+    table.iloc[:480, :4] = np.tile(np.arange(480)[:, None] // 16, 4)
+    assert np.mean([len(folds_of(table, range(first, first + 16))) for first in (0, 160, 320)]) > 4
+
+
+@pytest.mark.parametrize(("rare_rows", "copies"), [(100, 9), (12, 80), (4, 200)])
+def test_oversampled_rows_stay_with_their_original_beside_a_placeholder(rare_rows, copies):
+    table = noise(1000).assign(y=1 * (np.arange(1000) < rare_rows))
+    table.iloc[-60:, :4] = -9
+    table = pd.concat([table, *[table[:rare_rows]] * copies])
+    assert len(folds_of(table, table.index == 0)) == 1
+    assert len(folds_of(table, table.index >= 940)) == 5
+
+
+@needs_opencl
+def test_a_placeholder_with_either_label_does_not_spoil_the_model():
+    def rows(count, seed):
+        table, random = noise(count, seed=seed), np.random.default_rng([seed, 1])
+        is_blank = random.random(count) < 0.06
+        chances = np.where(is_blank, 0.5, 1 / (1 + np.exp(-table["x0"] - table["x1"])))
+        table[is_blank] = -9
+        return table.assign(y=1 * (random.random(count) < chances)), chances
+
+    model = eg.fit(rows(2000, 0)[0], "y", effort="good", hidden=16, iterations=30, verbose=False)
+    fresh, chances = rows(10_000, 1)
+    with warnings.catch_warnings(action="ignore", category=eg.EncogWarning):
+        assert log_loss(fresh["y"], model.predict(fresh)) < 1.05 * log_loss(fresh["y"], chances)
+
+
+@pytest.mark.parametrize("effort", ["quick", "good"])
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_first_weights_give_way_to_the_baseline(effort, task):
+    table = noise(200).assign(y=lambda rows: 1 * (rows["x0"] > 0.5))
+    options = {"hidden": 4, "iterations": 3, "ensemble": 2, "device": "numpy", "verbose": False}
+    # Steps this large ruin a network at once.
+    with pytest.warns(eg.EncogWarning, match="The model predicts the same for every row"):
+        model = eg.fit(table, "y", effort=effort, task=task, method=eg.Adam(1000), **options)
+    assert_allclose(model.predict(table)[:, -1], table["y"].mean(), rtol=1e-6)

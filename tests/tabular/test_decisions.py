@@ -49,7 +49,8 @@ def test_the_log_transform_equals_logarithms_taken_by_hand(tmp_path):
     model = reloaded(eg.fit(table, "bend", transform="log", **QUICK), tmp_path)
     by_hand = eg.fit(table.assign(bend=np.log(table.bend)), "bend", **QUICK)
     predicted = model.predict(fresh)
-    assert_allclose(predicted, np.exp(by_hand.predict(fresh)))
+    assert_allclose(predicted, np.exp(by_hand.predict(fresh)) * model.encoding._mean_factors)
+    assert 0 < abs(model.encoding._mean_factors[0] - 1) < 0.2
     assert_allclose(eg.predict(model, fresh, "numpy"), predicted)
     assert_allclose(model.predict_interval(fresh), np.exp(by_hand.predict_interval(fresh)))
     assert_allclose(model.jacobian(fresh), predicted[..., None] * by_hand.jacobian(fresh))

@@ -74,6 +74,7 @@ def test_quick_says_what_it_cannot_do(command):
 
 
 @pytest.mark.parametrize("effort", ["quick", "good"])
+@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_copied_rows_do_not_flatter_the_score(effort):
     table = noise(600, share=0.15)
     copied = pd.concat([table, *[table[table["y"]]] * 4]).sample(frac=1, random_state=0)
@@ -82,6 +83,7 @@ def test_copied_rows_do_not_flatter_the_score(effort):
 
 
 @pytest.mark.parametrize(("effort", "split"), swept([("best", "random"), ("best", "time"), ("good", "random")], 0))
+@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_choosing_a_recipe_and_an_epoch_does_not_flatter_the_score(effort, split):
     scores = [fit(noise(150, seed), effort, split=split, **SMALL).scores["roc_auc"] for seed in range(12)]
     assert np.mean(scores) < 0.5 + 2 * np.std(scores) / np.sqrt(len(scores))
@@ -191,7 +193,7 @@ def test_the_new_models_work_everywhere(command):
     assert_array_equal(eg.load("copy.h5").predict(complete), expected)
     with pytest.raises(eg.ModelFileError, match="input stage"):
         eg.save(model[0], "model.eg")
-    command("train model.h5 table.csv --iterations 3 -o trained.h5")
+    command("train model.h5 table.csv --iterations 3 --no-early-stopping -o trained.h5")
     assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))
     with pytest.warns(eg.EncogWarning, match="gap"):
         trainer = eg.EnsembleTrainer(model, model.encoding.dataset(table))
@@ -204,3 +206,12 @@ def test_the_new_models_work_everywhere(command):
 def test_refusals(options, words):
     with pytest.raises(eg.OptionError, match=words):
         fit(linear(50), **options)
+
+
+def test_a_direction_holds_beside_a_label_of_many_levels():
+    table = linear(900)
+    table.insert(0, "town", [f"town {row % 260}" for row in range(900)])
+    model = fit(table.assign(y=table["x0"] + np.sin(3 * table["x0"])), monotonic={"x0": 1}, **SMALL)
+    along = model.predict(table.iloc[[0] * 101].assign(x0=np.linspace(-2, 2, 101)))[:, 0]
+    assert np.diff(along).min() >= 0
+    assert along[-1] - along[0] > 2

@@ -10,8 +10,11 @@ import numpy as np
 from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DivergenceError
 from encogpy.model.ensemble import members_of
+from encogpy.model.first_weights import highest_frequency
+from encogpy.model.methods import suited_to_sines
 from encogpy.model.network import FlatNetwork, made_monotonic, topology_of
 from encogpy.support.arrays import Flags, Integers
+from encogpy.tabular.learning.baseline import baseline_like
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import HIDDEN, LARGE_TABLE
@@ -45,12 +48,15 @@ class QuickTraining(TableTraining):
         if resumed:
             self.trainer = self._resumed(tries * len(self._penalties))
             return
+        options = {name: getattr(settings, name) for name in _TRAINER_OPTIONS}
+        if problem.given.method is None:
+            options["method"] = suited_to_sines(options["method"], highest_frequency(topology_of(nets[0])))
         self.trainer = EnsembleTrainer(
             nets,
             problem.data,
             l2=np.repeat(self._penalties, tries),
             sample_weight=self._for_each_try(~np.vstack([held_out, folds.stopping | folds.scored])),
-            **{name: getattr(settings, name) for name in _TRAINER_OPTIONS},
+            **options,
             **placement,
         )
 
@@ -91,6 +97,10 @@ class QuickTraining(TableTraining):
                 further = saving.further_iterations
                 iterations = saving.resumed[1].lacking_iterations if further is None else further
         results = trainer.fit(iterations, settings.target_loss, None, settings.patience, progress, **options)
+        tried = [
+            net if kept_iteration or not trainer.iteration else baseline_like(net, self._problem)
+            for net, kept_iteration in zip(trainer.nets, trainer._run.kept_iterations, strict=True)
+        ]
         losses = np.array([np.nan if r.reason == "diverged" else r.validation_loss for r in results], dtype=np.float64)
         losses = np.where(np.isfinite(losses), losses, np.inf).reshape(len(self._penalties), settings.restarts, -1)
 
@@ -104,15 +114,15 @@ class QuickTraining(TableTraining):
             return list(zip(kept.tolist(), np.ravel(tries).tolist(), strict=True))
 
         chosen = best_tries(np.arange(members))
-        scored = [(trainer.nets[index], self._stopping[slot]) for slot, index in chosen]
+        scored = [(tried[index], self._stopping[slot]) for slot, index in chosen]
         if len(rows := self._problem.scoring_folds.scored):
             # The networks of one half choose without those of the other, whose stopping rows they are scored on.
             halves = (best_tries(np.arange(members + half, len(self._stopping), 2)) for half in (0, 1))
-            scored = [(trainer.nets[index], rows[slot - members]) for half in halves for slot, index in half]
+            scored = [(tried[index], rows[slot - members]) for half in halves for slot, index in half]
         if not (chosen and scored):
             raise DivergenceError("No network has a finite loss on its held-out rows. Look for extreme values in them.")
         indices = [index for _, index in chosen]
-        nets, results = [trainer.nets[index] for index in indices], [results[index] for index in indices]
+        nets, results = [tried[index] for index in indices], [results[index] for index in indices]
         l2, kept = float(np.median(trainer.l2[indices])), ("method", "loss", "batch_size", "l1", "patience")
         options = {name: getattr(settings, name) for name in kept}
         options["l2"] = 0.0 if getattr(settings.method, "bayesian", False) else l2
@@ -121,7 +131,6 @@ class QuickTraining(TableTraining):
     def _again(self, l2: float, problem: Problem) -> Trained:
         if not getattr(problem.settings.method, "bayesian", False):
             problem.settings = replace(problem.settings, l2=l2)
-        problem.score_nothing()
         return QuickTraining(problem, None, **self._placement).quietly()
 
 

@@ -17,6 +17,7 @@ from encogpy.errors import DivergenceError, OptionError
 from encogpy.formats.hdf5.checkpoint import RecipeOutcome
 from encogpy.model.data.table import listed
 from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.model.first_weights import siren_limit
 from encogpy.model.inputs.embedding import Embedding, stage_for
 from encogpy.model.inputs.input_stage import InputStage
 from encogpy.model.network import FlatNetwork, made_monotonic
@@ -27,6 +28,7 @@ from encogpy.model.train_state import Stopping
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tabular.derived import mean_targets
 from encogpy.tabular.learning import marquardt
+from encogpy.tabular.learning.baseline import baseline_like
 from encogpy.tabular.learning.blending import can_blend, widened
 from encogpy.tabular.learning.recipes import RECIPES, Recipe, TableSize
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
@@ -100,9 +102,10 @@ class Search(TableTraining):
         nets = [FlatNetwork(sizes, seed=int(seed), **options) for seed in random.integers(2**62, size=self._members)]
         for net in nets:
             # Smaller than He's, and at first blind to the ramps, so that a network starts smooth.
-            for layer in reversed(net._topology.layers):
+            for index, layer in reversed(list(enumerate(net._topology.layers))):
                 matrix = layer.matrix(net.weights)[:, :-1]
-                matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
+                if not siren_limit(net._topology, index):
+                    matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
             matrix[:, self._stages[key].wave_features.stop :] = 0
         return [made_monotonic(net, self._problem.monotonicity) for net in nets]
 
@@ -178,7 +181,10 @@ class Search(TableTraining):
         nets = self._networks(recipe, index)
         for net, weights in zip(nets, outcome.weights, strict=True):
             net.weights = weights
-        return nets
+        return [
+            net if epoch or not recipe.epochs else baseline_like(net, self._problem)
+            for net, epoch in zip(nets, outcome.iterations, strict=True)
+        ]
 
     def _chosen(self) -> Trained:
         losses, networks = np.array([outcome.losses for _, outcome in self._tried]), cache(self._trained_networks)

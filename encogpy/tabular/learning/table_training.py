@@ -17,6 +17,10 @@ from encogpy.training.results import FitResult
 from encogpy.training.resuming import Resumption
 
 
+class EncodedOtherwiseError(DataError):
+    """A table has as many rows as an unfinished fit had, but they are split or encoded otherwise."""
+
+
 @dataclass(frozen=True)
 class Trained:
     """The members, and the networks to score, each with its rows. One whose every try diverged is left out.
@@ -69,7 +73,8 @@ class TableTraining(ABC):
         model, checkpoint = self._checkpoints.resumed
         is_same = has_same_shape and (len(members_of(model)), model.encoding) == (members, self._problem.encoding)
         if not (is_same and (resumption := Resumption(model, checkpoint, self._problem.data)).has_same_data):
-            raise DataError("The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew.")
+            error = EncodedOtherwiseError if checkpoint.rows == len(self._problem.data) else DataError
+            raise error("The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew.")
         return resumption
 
     def _resumed(self, members: int, has_same_shape: bool = True) -> EnsembleTrainer:

@@ -10,6 +10,7 @@ import numpy as np
 from encogpy.model.dataset import Dataset
 from encogpy.model.losses import SquaredError
 from encogpy.support.arrays import Floats
+from encogpy.tabular.learning.log_mean import smearing_factor
 from encogpy.tabular.learning.side_networks import SideRecipe
 from encogpy.tabular.problem import Problem
 
@@ -42,9 +43,12 @@ def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[st
         return []
     outputs = _PILOT.train(data, problem.indicators, groups % members, members, seed, placement)[1] * scales + centers
     plain, logged = np.hsplit(outputs, 2)
-    (mae, squares), (plain_mae, plain_squares) = (
-        _errors(own, truth, weights) for own in (np.exp(np.minimum(logged, 100)), plain)
-    )
+    logged, row_weights = np.minimum(logged, 100), np.ones(len(rows)) if weights is None else weights / weights.max()
+    log_ratios = both[:, len(tried) :].filled(np.nan) - logged
+    factors = [smearing_factor(*columns, row_weights) for columns in zip(log_ratios.T, logged.T, strict=True)]
+    # Each error is taken of the prediction that suits it: the median, and the mean.
+    mae, squares = _errors(np.exp(logged), truth, weights)[0], _errors(np.exp(logged) * factors, truth, weights)[1]
+    plain_mae, plain_squares = _errors(plain, truth, weights)
     # A few large values can decide the squares alone, so a clear gain in the absolute error overrules them.
     is_better = (mae < plain_mae) & ((squares < plain_squares) | (mae < _CLEAR_GAIN * plain_mae))
     return [encoding.targets[index] for index in tried[is_better]]
