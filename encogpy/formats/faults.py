@@ -30,6 +30,20 @@ def while_reading(path: PathLike, error_type: type[EncogError]) -> Iterator[None
 
 
 @contextmanager
+def through_library(package: str) -> Iterator[None]:
+    """Another package reads a file in here. It may be missing, and fails on damage in too many ways to list."""
+    try:
+        yield
+    except ImportError as error:
+        raise Unreadable(f"its reader is not installed. Run `pip install {package}`") from error
+    except (UnicodeError, MemoryError, Unreadable):
+        raise
+    except Exception as error:
+        detail = str(error).partition("\n")[0] or type(error).__name__
+        raise Unreadable(f"it is damaged, or not what its name says ({detail})") from error
+
+
+@contextmanager
 def while_writing(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
     try:
         yield

@@ -64,6 +64,7 @@ SAME = {
     "metadata": lines("Exported,2025-11-07", "Rows,40", "", HEADER, FIRST),
     "comments": lines("# Exported: 2025-11-07", "# a, b", HEADER, FIRST, "# checked", end=["# end"]),
     "header as a comment": lines("# " + HEADER, FIRST),
+    "code fence": lines("```csv", HEADER, FIRST, end=["```"]),
     "two header rows": lines("Values,,,Labels,", HEADER, FIRST),
     "units": lines(HEADER, "°C,hPa,m3/s,,", FIRST),
     "dashes for units": lines(HEADER, "-,-,-,,", FIRST),

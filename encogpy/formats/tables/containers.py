@@ -1,18 +1,14 @@
 """Tables that are not delimited text. A library reads each."""
 
 import json
-import warnings
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
 
-from encogpy.formats.faults import Unreadable
-from encogpy.model.data import cells
+from encogpy.formats.faults import Unreadable, through_library
+from encogpy.formats.tables import limits
+from encogpy.formats.tables.columnar import read_feather, read_parquet
+from encogpy.formats.tables.text_source import TextSource
 
-WORKBOOKS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd", ".ods": "odfpy"}
 # What pandas writes around the rows of a JSON file, in two of its layouts.
 _WRAPPERS = {"data", "columns", "index", "schema"}
 REFUSED = {
@@ -25,128 +21,105 @@ REFUSED = {
 }
 
 
-@contextmanager
-def _through(package: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise Unreadable(f"its reader is not installed. Run `pip install {package}`") from error
-    except (UnicodeError, MemoryError, Unreadable):
-        raise
-    except Exception as error:  # These libraries fail on damage in too many ways to list.
-        detail = str(error).partition("\n")[0] or type(error).__name__
-        raise Unreadable(f"it is damaged, or not what its name says ({detail})") from error
-
-
-def _pandas(reader: str, file: Any, **options: Any) -> Any:
+def _stata(file: IO[bytes]) -> Any:
     import pandas
 
-    return getattr(pandas, reader)(file, **options)
+    return pandas.read_stata(file)
 
 
-def _json(file: Any) -> Any:
+def _frame_of(content: Any, names: Any = None) -> Any:
+    """From rows or columns, each a list or a dict. pandas fills in every key and place that any of them has."""
+    import pandas
+
+    parts = list(content.values()) if isinstance(content, dict) else content if isinstance(content, list) else []
+    lengths = [len(part) if isinstance(part, (dict, list)) else 1 for part in parts]
+    keys = set().union(*(part for part in parts if isinstance(part, dict)))
+    across = max(len(keys), max(lengths, default=0), len(names or ()))
+    rows, columns = (across, len(parts)) if isinstance(content, dict) else (len(parts), across)
+    limits.require_size(rows, columns)
+    limits.require_density(rows, columns, sum(lengths))
+    limits.require_memory(limits.CELL_BYTES * rows * columns)
+    return pandas.DataFrame(content, columns=names)
+
+
+def _json(text: TextSource) -> Any:
     """Not by read_json, which takes numbers for dates if their column is named like one."""
-    import pandas
-
-    content = json.load(file)
+    try:
+        with text.opened() as file:
+            content = json.load(file)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise
+        return _frame_of(_values_of_lines(text))  # Spark and MongoDB export JSON Lines under this suffix.
     is_wrapped = isinstance(content, dict) and "data" in content and content.keys() <= _WRAPPERS and len(content) > 1
-    return (
-        pandas.DataFrame(content["data"], columns=content.get("columns")) if is_wrapped else pandas.DataFrame(content)
-    )
+    return _frame_of(content["data"], content.get("columns")) if is_wrapped else _frame_of(content)
 
 
-def _json_lines(file: Any) -> Any:
-    import pandas
+def _values_of_lines(text: TextSource) -> list[Any]:
+    values = []
+    with text.opened() as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if not line.isspace():
+                    values.append(json.loads(line))
+            except json.JSONDecodeError as error:
+                raise Unreadable(f"line {number} is not JSON ({error.msg}, at character {error.pos + 1})") from error
+    return values
 
-    return pandas.DataFrame([json.loads(line) for line in file if line.strip()])
+
+def _json_lines(text: TextSource) -> Any:
+    with text.opened() as file:
+        is_one_array = "".join(file.read(100).split()).startswith("[{")
+    return _json(text) if is_one_array else _frame_of(_values_of_lines(text))
 
 
-def _arff(file: Any) -> Any:
+def _require_room_for_arff(file: IO[str]) -> None:
+    """SciPy gives every cell the room of its column's longest label."""
+    columns = row_bytes = 0
+    for line in file:
+        keyword = line.lstrip()[:10].lower()
+        if keyword.startswith("@data"):
+            break
+        if keyword == "@attribute":
+            limits.require_size(0, columns := columns + 1)
+            row_bytes += max(8, *map(len, line.partition("{")[2].split(",")))
+    limits.require_memory(2 * row_bytes * sum(1 for _ in file))
+
+
+def _arff(text: TextSource) -> Any:
     import pandas
     from scipy.io import arff
 
-    frame = pandas.DataFrame(arff.loadarff(file)[0])
+    with text.opened() as file:
+        _require_room_for_arff(file)
+    with text.opened() as file:
+        frame = pandas.DataFrame(arff.loadarff(file)[0])
     for name in frame.columns[frame.dtypes == "O"]:
         frame[name] = frame[name].str.decode("ascii").replace("?", None).astype("category")
     return frame
 
 
 class Format(NamedTuple):
+    """`read` takes a `TextSource` if the format is text, and else an open file."""
+
     package: str
     read: Callable[[Any], Any]
     is_text: bool = False
 
 
 FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), Format("pyarrow", partial(_pandas, "read_parquet"))),
-    **dict.fromkeys((".feather", ".arrow"), Format("pyarrow", partial(_pandas, "read_feather"))),
+    **dict.fromkeys((".parquet", ".pq"), Format("pyarrow", read_parquet)),
+    **dict.fromkeys((".feather", ".arrow"), Format("pyarrow", read_feather)),
     **dict.fromkeys((".jsonl", ".ndjson"), Format("pandas", _json_lines, is_text=True)),
     ".json": Format("pandas", _json, is_text=True),
-    ".dta": Format("pandas", partial(_pandas, "read_stata")),
+    ".dta": Format("pandas", _stata),
     ".arff": Format("scipy", _arff, is_text=True),
 }
 
 
 def read_frame(kind: Format, file: Any) -> Any:
     """An index that has a name is a column."""
-    with _through(kind.package):
+    with through_library(kind.package):
         frame = kind.read(file)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(named) if named else frame
-
-
-def only_member(file: Any) -> Any:
-    """Open the one file in a zip archive."""
-    with _through("zipfile"):
-        archive = zipfile.ZipFile(file)
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-        if len(names) != 1:
-            raise Unreadable(f"it holds {len(names)} files, not one. Unpack the table first")
-        return archive.open(names[0])
-
-
-class Sheet(NamedTuple):
-    """Text with tabs. In `as_shown`, if there is that, the cells formatted as percentages are 100 times as large."""
-
-    text: str
-    as_shown: str | None
-    notes: tuple[str, ...]
-
-
-def read_sheet(path: Path, name: str | None) -> Sheet:
-    """A sheet has titles and dirty cells as a CSV file has, so it is turned into one."""
-    import pandas
-
-    package = WORKBOOKS[path.suffix.lower()]
-    with path.open("rb") as file, _through(package), pandas.ExcelFile(file) as book, warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about styles, which are not read
-        names = [str(own) for own in book.sheet_names]
-        if name not in (None, *names):
-            raise Unreadable(f"it has no sheet {name!r}, only: {', '.join(names)}")
-        frame = pandas.read_excel(book, name or names[0], header=None, dtype=object, keep_default_na=False)
-        rows = book.book[name or names[0]].iter_rows() if package == "openpyxl" else ()
-        percentages = [
-            (cell.row - 1, cell.column - 1)
-            for row in rows
-            for cell in row
-            if type(cell.value) in (int, float) and "%" in cell.number_format.replace('"%"', "").replace("\\%", "")
-        ]
-    shown = frame.to_numpy(object, copy=True)
-    for place in percentages:
-        shown[place] = float(f"{100 * shown[place]:.15g}")
-    notes = (f"Read the sheet {names[0]!r}. Choose another with --sheet.",) * (len(names) > 1 and name is None)
-    return Sheet(_as_text(frame), _as_text(pandas.DataFrame(shown)) if percentages else None, notes)
-
-
-def _as_text(frame: Any) -> str:
-    def written(value: object) -> object:
-        if isinstance(value, str):
-            return " ".join(value.splitlines())
-        # A workbook's own number must not pass for one with grouped thousands.
-        return f"{value}0" if isinstance(value, float) and cells.reads_two_ways(str(value)) else value
-
-    return str(
-        frame.map(lambda value: str(written(value)), na_action="ignore").to_csv(
-            header=False, index=False, sep="\t", lineterminator="\n"
-        )
-    )

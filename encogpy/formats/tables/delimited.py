@@ -2,23 +2,25 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
 from encogpy.formats.faults import Unreadable
+from encogpy.formats.tables import limits
 from encogpy.formats.tables.options import BLANKS, KEEP_ADVICE, TableOptions
-from encogpy.formats.tables.sniff import Record, TextLayout, find_layout, records, too_many_cells
+from encogpy.formats.tables.records import Record, records
+from encogpy.formats.tables.sniff import TextLayout, find_layout, too_many_cells
+from encogpy.formats.tables.text_source import TextSource
 from encogpy.model.data import cells
 from encogpy.model.data.schema import Schema
-from encogpy.model.data.table import MAX_COLUMNS, Table
+from encogpy.model.data.table import Table
 from encogpy.support.arrays import Flags
 
-Opener: TypeAlias = Callable[[], IO[str]]
 # The layout is found from this many lines, or characters.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
 # pandas would cut a wider table into pieces of a few rows, and pay for every column in each.
@@ -42,46 +44,47 @@ def _head(file: IO[str], options: TableOptions) -> list[str]:
         length += len(line)
         if length > _HEAD_CHARACTERS and len(lines) >= 5:
             break
-    if lines and max(map(lines[-1].count, ",;\t|")) > MAX_COLUMNS:
-        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
     return lines
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """The rows under the header. `plain_file` is where the text lies uncompressed in UTF-8, if it does."""
+    """The rows under the header."""
 
-    opened: Opener
+    text: TextSource
     layout: TextLayout
-    plain_file: Path | None
 
     def __iter__(self) -> Iterator[Record]:
         """As the file has them. Only messages need this second, slower look."""
-        with self.opened() as file:
+        with self.text.opened() as file:
             yield from records(islice(file, self.layout.skipped, None), self.layout.separator, self.layout.skipped + 1)
 
+    def record(self, row: int) -> Record:
+        return next(islice(self, row, None))
+
     def place(self, row: int) -> str:
-        return f"line {next(islice(self, row, None)).line}"
+        return f"line {self.record(row).line}"
 
     def has_a_point(self) -> bool:
-        with self.opened() as file:
-            rest = islice(file, self.layout.skipped, None)
-            return any("." in line for line in rest)
+        with self.text.opened() as file:
+            for _ in range(self.layout.skipped):
+                file.readline()
+            return any("." in block for block in iter(partial(file.read, _HEAD_CHARACTERS), ""))
 
     def parsed(self, decimal: str, as_text: Collection[int], verbatim: Collection[int], gaps: list[str]) -> list[Any]:
         import pandas
 
-        layout, width = self.layout, len(self.layout.names)
+        layout, width, plain_file = self.layout, len(self.layout.names), self.text.plain_file
         # Between commas, decimal commas are quoted. Such cells stay text here, and are read later.
         as_text = range(width) if decimal == layout.separator else {*as_text, *verbatim}
-        with self.opened() as file, warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+        with self.text.opened() as file, warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
             warnings.simplefilter("error", pandas.errors.ParserWarning)  # It would drop cells.
             has_open_quote = [file.readline().count('"') % 2 for _ in range(layout.skipped)]
             # Given a name, pandas reads on several cores. But it skips rows, not lines, and stumbles over lone CRs.
-            by_name = self.plain_file and not any(has_open_quote) and getattr(file, "newlines", None) in ("\n", "\r\n")
+            by_name = plain_file and not any(has_open_quote) and getattr(file, "newlines", None) in ("\n", "\r\n")
             try:
                 frame = pandas.read_csv(
-                    self.plain_file if by_name else file,
+                    plain_file if by_name else file,
                     skiprows=layout.skipped if by_name else 0,
                     compression=None,
                     sep=r"\s+" if layout.separator == BLANKS else layout.separator,
@@ -98,6 +101,8 @@ class _Rows:
                     skip_blank_lines=False,
                 )
             except (pandas.errors.ParserError, pandas.errors.ParserWarning) as error:
+                if "out of memory" in str(error):
+                    raise MemoryError from error
                 last = None
                 for last in self:
                     if len(last.cells) > width:
@@ -110,12 +115,15 @@ def _is_blank(column: Any, rows: Flags) -> Flags:
     """Which of these rows are empty in a column. The others come out false."""
     blank: Flags = rows & column.isna().to_numpy()
     if column.dtype.kind == "O":
-        blank[rows] |= np.array([isinstance(cell, str) and not cell.strip() for cell in column[rows]], np.bool_)
+        codes, values = column[rows].factorize()
+        # The code of a missing value is -1.
+        blank[rows] = np.array([*(isinstance(cell, str) and not cell.strip() for cell in values.tolist()), True])[codes]
     return blank
 
 
-def _lines(found: list[Record]) -> str:
-    return f"Line {found[0].line}" + (f" and {len(found) - 1:,} more" if len(found) > 1 else "")
+def _lines(found: Flags, rows: _Rows) -> str:
+    others = int(found.sum()) - 1
+    return f"Line {rows.record(int(found.argmax())).line}" + (f" and {others:,} more" if others else "")
 
 
 def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, schema: Schema) -> tuple[Flags, list[str]]:
@@ -126,33 +134,31 @@ def _unwanted_rows(table: Table, rows: _Rows, keeps_all: bool, schema: Schema) -
     suspect = _is_blank(table.columns[last_named], ~unwanted)
     # Where whole rows start with #, as order numbers do, a short one that does is no comment.
     has_hashes = suspect.any() and first.dtype.kind == "O" and first[~suspect].astype(str).str.startswith("#").any()
-    empty, comments, short, last_filled = list[Record](), list[Record](), list[Record](), -1
+    empty, has_separator, comments, short = np.zeros((4, len(table)), np.bool_)
     for row, record in enumerate(islice(rows, np.flatnonzero(suspect)[-1] + 1 if suspect.any() else 0)):
         if not suspect[row]:
             continue
-        record = record._replace(cells=[cell.strip(" \t\n\x1a\xa0") for cell in record.cells])
-        last_filled = row if record.filled else last_filled
+        record = Record(record.line, record.end, [cell.strip(" \t\n\x1a\xa0") for cell in record.cells])
         is_remark = record.is_comment and not (has_hashes and record.cells[0][1:2].strip())
-        if not record.filled:
-            unwanted[row] = True
-            empty.append(record._replace(end=row))
+        if not any(record.cells):
+            empty[row], has_separator[row] = True, len(record.cells) > 1
         elif is_remark and len(record.cells) < width and not (keeps_all or record.cells[0] in labels):
-            unwanted[row] = True
-            comments.append(record)
+            comments[row] = True
         elif len(record.cells) <= last_named:
-            short.append(record)
-    last_filled = max(last_filled, np.flatnonzero(~suspect).max(initial=-1))
+            short[row] = True
+    unwanted = empty | comments
     # Empty cells at the end are a spreadsheet's leftovers, unless each row is to get an answer.
-    counts_last = keeps_all or bool(schema.names)
-    empty = [record for record in empty if record.end < last_filled or (counts_last and len(record.cells) > 1)]
+    end = np.flatnonzero(~empty).max(initial=-1) + 1
+    empty[end:] &= has_separator[end:] & (keeps_all or bool(schema.names))
     # In a table of one column, an empty line is the only way to write a gap.
     if keeps_all or width == 1:
-        unwanted[[record.end for record in empty]], empty = False, []
+        unwanted[empty], empty[:] = False, False
     kinds = ((empty, "empty"), (comments, "a comment"))
-    notes = [f"{_lines(found)}: skipped as {what}. {KEEP_ADVICE}" for found, what in kinds if found]
-    if short:
-        more = f", and so do {len(short) - 1:,} more" if len(short) > 1 else ""
-        notes.append(f"Line {short[0].line} ends after {len(short[0].cells)} cells{more}. The rest count as gaps.")
+    notes = [f"{_lines(found, rows)}: skipped as {what}. {KEEP_ADVICE}" for found, what in kinds if found.any()]
+    if short.any():
+        record, others = rows.record(int(short.argmax())), int(short.sum()) - 1
+        more = f", and so do {others:,} more" if others else ""
+        notes.append(f"Line {record.line} ends after {len(record.cells)} cells{more}. The rest count as gaps.")
 
     kept = np.flatnonzero(~unwanted)
     label = first.iloc[kept[-1]] if len(kept) > 2 and not keeps_all else None
@@ -185,16 +191,12 @@ def _columns(rows: _Rows, header: Table, options: TableOptions, verbatim: Collec
 
 
 def read_delimited(
-    opened: Opener,
-    source: str,
-    options: TableOptions,
-    verbatim: Collection[str],
-    schema: Schema,
-    plain_file: Path | None = None,
+    text: TextSource, source: str, options: TableOptions, verbatim: Collection[str], schema: Schema
 ) -> Table:
-    with opened() as file:
+    with text.opened() as file:
         layout = find_layout(_head(file, options), options, schema)
-    rows = _Rows(opened, layout, plain_file)
+    text.expect_columns(len(layout.names))
+    rows = _Rows(text, layout)
     gaps = schema.gaps if options.gaps is None else options.gaps
     header = Table(layout.names, [], source, rows.place, options.decimal, layout.decimal, gaps=gaps)
     header = replace(header, reserved=schema.names, marks=layout.marks, may_group_by_points=layout.separator == ";")
@@ -209,6 +211,7 @@ def read_delimited(
     present = [
         i for i, name in enumerate(layout.names) if name or not _is_blank(columns[i], ~unwanted)[~unwanted].all()
     ]
+    limits.require_size(0, len(present))
     names, columns = [layout.names[index] for index in present], [columns[index] for index in present]
     table = replace(table, names=names, columns=columns, notes=(*layout.notes, *notes))
     return table.take(np.flatnonzero(~unwanted)) if unwanted.any() else table

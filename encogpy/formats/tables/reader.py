@@ -1,38 +1,29 @@
 """From a file's name to a table, by the reader that its suffix calls for."""
 
-import bz2
 import csv
-import gzip
-import io
 import lzma
-import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from encogpy.errors import DataError, OptionError, warn
+from encogpy.errors import DataError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.faults import Unreadable
-from encogpy.formats.tables import containers
-from encogpy.formats.tables.delimited import Opener, not_text, read_delimited
+from encogpy.formats.tables import containers, limits
+from encogpy.formats.tables.delimited import not_text, read_delimited
 from encogpy.formats.tables.options import TableOptions
+from encogpy.formats.tables.text_source import UNPACKERS, Content, TextSource
+from encogpy.formats.tables.workbooks import WORKBOOKS, read_sheet
 from encogpy.model.data import cells
 from encogpy.model.data.schema import Schema
 from encogpy.model.data.table import FRACTION, Table, as_table
 from encogpy.model.ensemble import Model, members_of
 
 STANDARD_INPUT = "-"
-_UNPACKERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": containers.only_member,
-}
 
 
 def read_table(
@@ -79,23 +70,26 @@ def load_table(
 ) -> Table:
     """The columns named in `verbatim`, and a schema's labels, keep their text even if it reads as numbers."""
     source, file, schema = "standard input" if path == STANDARD_INPUT else str(path), Path(path), schema or Schema()
-    is_packed = file.suffix.lower() in _UNPACKERS
+    is_packed = file.suffix.lower() in UNPACKERS
     suffix = Path(file.stem if is_packed else file.name).suffix.lower()
     with _reported(source, options):
         kind = containers.FORMATS.get(suffix)
         if suffix in containers.REFUSED:
             raise Unreadable(f"it is {containers.REFUSED[suffix]}. Save the table as CSV or Parquet")
-        if is_packed and (suffix in containers.WORKBOOKS or (kind and not kind.is_text)):
+        if is_packed and (suffix in WORKBOOKS or (kind and not kind.is_text)):
             raise Unreadable(f"it holds a {suffix} file. Unpack that first")
+        origin = None if path == STANDARD_INPUT else file
         if kind:
-            with _opener(path, options)() if kind.is_text else file.open("rb") as opened:
+            with (
+                nullcontext(TextSource(origin, options.encoding, Content.VALUES))
+                if kind.is_text
+                else file.open("rb") as opened
+            ):
                 table = replace(as_table(containers.read_frame(kind, opened)), source=source)
-        elif suffix in containers.WORKBOOKS:
+        elif suffix in WORKBOOKS:
             table = _read_sheet(file, options, verbatim, schema)
         else:
-            is_plain = path != STANDARD_INPUT and file.is_file() and not (is_packed or options.encoding)
-            plain_file = file.absolute() if is_plain else None
-            table = read_delimited(_opener(path, options), source, options, verbatim, schema, plain_file)
+            table = read_delimited(TextSource(origin, options.encoding), source, options, verbatim, schema)
         if not len(table):
             raise Unreadable("it has no rows")
     return with_options(table, options)
@@ -112,35 +106,20 @@ def _reported(source: str, options: TableOptions) -> Iterator[None]:
         yield
     except Unreadable as error:
         raise DataError(f"Cannot read {source}: {error}.") from error
+    except MemoryError as error:
+        raise DataError(f"Cannot read {source}: {limits.beyond_memory()}.") from error
     except UnicodeError as error:
         raise DataError(f"Cannot read {source}: {not_text(options)}.") from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error) as error:
         raise DataError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def _opener(path: PathLike, options: TableOptions) -> Opener:
-    """The text is read more than once, so that of a pipe is kept."""
-    file, encoding = Path(path), options.encoding or "utf-8-sig"
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise OptionError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252, latin-1 or utf-16.") from None
-    piped = sys.stdin.buffer.read() if path == STANDARD_INPUT else None if file.is_file() else file.read_bytes()
-    unpacked = _UNPACKERS.get(file.suffix.lower())
-
-    def opened() -> IO[str]:
-        if unpacked:
-            return io.TextIOWrapper(unpacked(file if piped is None else io.BytesIO(piped)), encoding)
-        return file.open(encoding=encoding) if piped is None else io.TextIOWrapper(io.BytesIO(piped), encoding)
-
-    return opened
-
-
 def _read_sheet(path: Path, options: TableOptions, verbatim: Collection[str], schema: Schema) -> Table:
-    def table_of(text: str) -> Table:
-        return read_delimited(partial(io.StringIO, text), str(path), replace(options, separator="\t"), verbatim, schema)
+    def table_of(text: bytes) -> Table:
+        return read_delimited(TextSource(text), str(path), replace(options, separator="\t"), verbatim, schema)
 
-    sheet = containers.read_sheet(path, options.sheet)
+    # With no header, a column's place is its name.
+    sheet = read_sheet(path, options.sheet, keep_empty_columns=not options.header)
     table = table_of(sheet.text)
     columns, units = list(table.columns), {}
     wanted = {index for name in schema.numbers if schema.has_percentages(name) for index in table.matches(name)}

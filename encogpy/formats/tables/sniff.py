@@ -1,46 +1,24 @@
-"""Finding the separator, the header and the decimal mark in the first lines of a table."""
+"""A table's layout, from its first lines: the separator, the names, any row of units and the decimal mark."""
 
-import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, compress, pairwise
-from typing import NamedTuple
+from itertools import compress
 
 from encogpy.formats.faults import Unreadable
+from encogpy.formats.tables import limits
+from encogpy.formats.tables.header import MOST_TITLE_LINES, header_index
+from encogpy.formats.tables.likeness import Likeness, holds_numbers, likeness_of
 from encogpy.formats.tables.options import BLANKS, KEEP_ADVICE, TableOptions
+from encogpy.formats.tables.records import Record, sample_of, usual_width
+from encogpy.formats.tables.separators import SEPARATORS, find_separator
 from encogpy.model.data import cells
 from encogpy.model.data.schema import Schema
 
-# On a tie the first wins, because a comma may also be a decimal mark.
-_SEPARATORS = ("\t", ";", "|", ",")
 # Excel's way to name the separator.
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 # A digit that is not a power, as in m2 or m^-2.
 _STARTS_A_NUMBER = re.compile(r"(?<![\w^])(?<!\^-)\d")
 _COUNT_NAME = re.compile(r"# ?of ", re.IGNORECASE)
-_MOST_TITLE_LINES = 50
-
-
-class Record(NamedTuple):
-    """A row of the file, which starts at line number `line` and ends before `end`."""
-
-    line: int
-    end: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def is_comment(self) -> bool:
-        return self.cells[0].startswith("#") and not self.cells[0].endswith(("!", "#N/A"))
-
-    @property
-    def has_number(self) -> bool:
-        return any(map(cells.is_number, self.cells))
 
 
 @dataclass(frozen=True)
@@ -57,66 +35,11 @@ class TextLayout:
     notes: list[str]
 
 
-def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
-    """Split lines as pandas does. Most have no quotes, and so need no parser."""
-    source, line = iter(lines), first_line
-    for text in source:
-        if '"' in text:
-            reader = csv.reader(chain([text], source), delimiter=separator, skipinitialspace=True)
-            found, length = next(reader), reader.line_num
-        else:
-            found, length = (text.split() or [""] if separator == BLANKS else text.split(separator)), 1
-        yield Record(line, line + length, found)
-        line += length
-
-
-def _sample(lines: list[str], separator: str, first_line: int, clean: Callable[[str], str] = str.strip) -> list[Record]:
-    found = (record._replace(cells=[*map(clean, record.cells)]) for record in records(lines, separator, first_line))
-    return [record for record in found if record.filled]
-
-
-def _usual_width(sample: list[Record]) -> tuple[int, int]:
-    """The most common number of cells, and how many rows have it."""
-    rows = [record for record in sample if not record.is_comment] or sample
-    counts = Counter(len(record.cells) for record in rows)
-    return max(counts.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
-
-
-def _find_separator(lines: list[str]) -> str:
-    widths = {separator: _usual_width(_sample(lines, separator, 1)) for separator in _SEPARATORS}
-    if splitting := [separator for separator in _SEPARATORS if widths[separator][0] > 1]:
-        return max(splitting, key=lambda separator: widths[separator][1])
-    words = _sample(lines, BLANKS, 1)
-    are_cells = words and (sum(map(cells.is_number, words[-1].cells)) > 1 or '" "' in lines[0])
-    return BLANKS if are_cells and _usual_width(words)[0] > 1 else ","
-
-
-def _header_index(sample: list[Record]) -> int:
-    """Titles, comments and the upper row of a double header are emptier than the row that has the names."""
-    typical = sorted(record.filled for record in sample[-20:])[len(sample[-20:]) // 2]
-    index = next(index for index, record in enumerate(sample) if 2 * record.filled >= typical)
-    for above, below in pairwise(sample[index:]):
-        is_title = below.filled > above.filled or (above.is_comment and not below.is_comment)
-        has_room = above.filled + (not above.cells[0]) < max(typical, below.filled) or above.is_comment
-        skips = above.is_comment and below.is_comment
-        # A row with numbers is data, unless what stands above it is too short to name its columns.
-        too_short = above.filled == 1 < below.filled - 1 and len(above.cells) == 1
-        if not (skips or too_short or (is_title and has_room and not below.has_number)):
-            break
-        index += 1
-    return index
-
-
-def _holds_numbers(column: list[str]) -> bool:
-    present = [cell for cell in column if not cells.is_gap_among_numbers(cell)]
-    return 2 * sum(map(cells.is_number, present)) > len(present)
-
-
 def _is_units(row: Record, columns: list[list[str]]) -> bool:
     """Whether the row under the header is like no other: words over the numbers, and new words over the text."""
     if row.has_number:
         return False
-    numeric = [_holds_numbers(column) for column in columns]
+    numeric = [holds_numbers(column) for column in columns]
     filled = [index for index, cell in enumerate(row.cells) if cell]
     units = [row.cells[index] for index in filled if numeric[index]]
     if any(unit in cells.GAPS or _STARTS_A_NUMBER.search(unit) for unit in units):
@@ -129,38 +52,22 @@ def _is_units(row: Record, columns: list[list[str]]) -> bool:
 def _known_header(lines: list[str], first_line: int, separator: str | None, schema: Schema) -> tuple[str, int] | None:
     """The separator and the line at which a model finds the most of its names, if it finds half of those it uses."""
     best, most = None, (len(schema.numbers) + len(schema.labels) - 1) / 2 - 0.25
-    for own in (separator,) if separator else (*_SEPARATORS, BLANKS):
-        for record in _sample(lines[:_MOST_TITLE_LINES], own, first_line, cells.cleaned):
+    # Tabs may split the header, and only blanks of both kinds the rows.
+    is_mixed = not separator and any("\t" in line for line in lines) and find_separator(lines) == BLANKS
+    for tried in (separator,) if separator else (BLANKS, *SEPARATORS) if is_mixed else (*SEPARATORS, BLANKS):
+        for record in sample_of(lines[:MOST_TITLE_LINES], tried, first_line, cells.cleaned):
             if (count := sum(map(schema.knows, set(record.cells)))) > max(most, 0):
-                best, most = (own, record.line), count
+                best, most = (tried, record.line), count
     return best
 
 
-def _looks_like_data(header: Record, body: list[Record]) -> bool:
-    """Years and wavelengths are names, but they run in order, and the other names do not come back as values."""
-    names = header.cells
-    if names == [str(number) for number in range(len(names))] or not header.has_number:
-        return False
-    if all(map(cells.is_number, names)):
-        return True
-    columns = [[record.cells[index] for record in body if index < len(record.cells)] for index in range(len(names))]
-    numeric = [name for name, column in zip(names, columns, strict=True) if _holds_numbers(column)]
-    numbers = [cells.number_in(name, ".") or cells.number_in(name, ",") for name in numeric if name not in cells.GAPS]
-    if not numbers or not all(numbers):
-        return False
-    values = [number.value for number in numbers if number]
-    runs = values in (sorted(values), sorted(values, reverse=True)) and (
-        len(values) > 3 or not any(v % 1 for v in values)
-    )
-    comes_back = (name in column for name, column in zip(names, columns, strict=True) if not cells.is_number(name))
-    return any(comes_back) or not runs
-
-
 def _has_row_names(header: Record, body: list[Record], lines: list[str]) -> bool:
-    """R's write.table gives them no place in the header. They are quoted, or count the rows."""
+    """R's write.table and pandas' to_string give them no place in the header. They are quoted, or count the rows."""
     firsts = [record.cells[0] for record in body]
     are_longer = bool(body) and all(len(record.cells) == len(header.cells) + 1 and record.cells[-1] for record in body)
-    are_counted = len(firsts) > 2 and firsts == [str(number + 1) for number in range(len(firsts))]
+    are_counted = len(firsts) > 2 and any(
+        firsts == [str(start + row) for row in range(len(firsts))] for start in (0, 1)
+    )
     return are_longer and len(set(firsts)) == len(firsts) and (lines[-1].startswith('"') or are_counted)
 
 
@@ -179,28 +86,31 @@ def find_layout(lines: list[str], options: TableOptions, schema: Schema) -> Text
     if lines and (named := _SEPARATOR_LINE.fullmatch(lines[0])):
         lines, first_line, separator = lines[1:], first_line + 1, separator or named[1]
     known = _known_header(lines, first_line, separator, schema) if has_header and schema.names else None
-    separator = known[0] if known else separator or _find_separator(lines)
-    sample, notes = _sample(lines, separator, first_line, cells.cleaned), []
+    separator = known[0] if known else separator or find_separator(lines)
+    sample, notes = sample_of(lines, separator, first_line, cells.cleaned), []
     if not sample:
         raise Unreadable("it has no rows")
+    # A separator may end each line.
+    limits.require_size(0, max(len(record.cells) for record in sample) - 1)
     if known or options.as_written:
         top = [record.line for record in sample].index(known[1]) if known else 0
     else:
-        top = _header_index(sample) if has_header else next((i for i, r in enumerate(sample) if not r.is_comment), 0)
+        top = header_index(sample) if has_header else next((i for i, r in enumerate(sample) if not r.is_comment), 0)
     header, body = sample[top], sample[top + has_header :]
     if top:
         notes.append(f"The table starts at line {header.line}. What stands above it was skipped.")
         notes[-1] += "" if known else " With --as-written, it starts after --skip-rows."
 
-    names = [str(number + 1) for number in range(_usual_width(body)[0])]
+    names = [str(number + 1) for number in range(usual_width(body)[0])]
     if has_header:
         names = _names(header, separator, options.as_written, notes)
-        if not (known or options.as_written) and _looks_like_data(header._replace(cells=names), body):
+        names = ["", *names] if _has_row_names(header._replace(cells=names), body, lines) else names
+        if not (known or options.as_written) and likeness_of(header._replace(cells=names), body) == Likeness.DATA:
+            held = "numbers" if header.has_number else "values like those beneath it"
             raise Unreadable(
-                f"line {header.line} holds numbers, not names. If there is no header, pass --no-header, "
+                f"line {header.line} holds {held}, not names. If there is no header, pass --no-header, "
                 "and the columns are named 1, 2, 3 and so on. If these are the names, pass --as-written"
             )
-        names = ["", *names] if _has_row_names(header._replace(cells=names), body, lines) else names
     if not any(names):
         raise Unreadable(f"line {header.line} names no column. Pass --skip-rows or --no-header")
     named_width = len(names)
