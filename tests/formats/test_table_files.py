@@ -174,10 +174,11 @@ BAD = {
 def test_a_bad_table_gets_one_message_and_loses_nothing(name, command):
     content, message = BAD[name]
     Path("table.csv").write_text(content)
-    Path("model.h5").write_text("earlier")
+    Path("model.h5").write_bytes((DATA / "format-1" / "finished-fit.h5").read_bytes())
+    earlier = Path("model.h5").read_bytes()
     out, err = command(f"fit table.csv --target grade -o model.h5 {QUICK}", status=2)
     assert re.search(message, err)
-    assert (out, err.count("\n"), Path("model.h5").read_text()) == ("", 1, "earlier")
+    assert (out, err.count("\n"), Path("model.h5").read_bytes()) == ("", 1, earlier)
 
 
 @pytest.mark.parametrize("name", ["table.csv.gz", "table.xlsx", "table.parquet", "absent.csv", "."])

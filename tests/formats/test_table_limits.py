@@ -81,6 +81,12 @@ def test_a_table_that_packs_well_is_read_whole():
     assert eg.read_table(name)["a"].tolist() == [1.5] * ((1 << 18) // len(row) * 80)
 
 
+def test_the_lines_of_a_quoted_text_are_not_counted_as_rows():
+    row = '"' + "a\n" * 40 + '"' + ",1" * 199 + "\n"
+    Path("table.csv").write_text(",".join(f"c{n}" for n in range(200)) + "\n" + row * 1100)
+    assert eg.read_table("table.csv").shape == (1100, 200)
+
+
 SPARSE = {
     "short-rows.csv": ",".join(f"c{n}" for n in range(5000)) + "\n" + "1," * 4999 + "1\n" + "1\n" * 30_000,
     "keys.jsonl": "".join(f'{{"k{n}":1}}\n' for n in range(4000)),

@@ -1,5 +1,6 @@
 """Delimited text as a table: pandas parses the rows, and those that are no data are set aside with a note."""
 
+import math
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -194,8 +195,11 @@ def read_delimited(
     text: TextSource, source: str, options: TableOptions, verbatim: Collection[str], schema: Schema
 ) -> Table:
     with text.opened() as file:
-        layout = find_layout(_head(file, options), options, schema)
-    text.expect_columns(len(layout.names))
+        head = _head(file, options)
+    layout = find_layout(head, options, schema)
+    # A row takes several lines if its quoted texts do.
+    rows_per_line = sum(1 for _ in records(head, layout.separator)) / len(head)
+    text.expect_cells_per_line(math.ceil(len(layout.names) * rows_per_line))
     rows = _Rows(text, layout)
     gaps = schema.gaps if options.gaps is None else options.gaps
     header = Table(layout.names, [], source, rows.place, options.decimal, layout.decimal, gaps=gaps)

@@ -104,7 +104,7 @@ class TextSource:
         self, origin: Path | bytes | None, encoding: str | None = None, content: Content = Content.LINES
     ) -> None:
         """With no `origin`, the text is that of standard input."""
-        self._encoding, self._content, self._columns = encoding or "utf-8-sig", content, 1
+        self._encoding, self._content, self._cells_per_line = encoding or "utf-8-sig", content, 1
         try:
             "".encode(self._encoding)
         except LookupError:
@@ -118,9 +118,9 @@ class TextSource:
         # Where the text lies uncompressed in UTF-8, if it does.
         self.plain_file = self._stored if isinstance(self._stored, Path) and not (self._unpack or encoding) else None
 
-    def expect_columns(self, count: int) -> None:
+    def expect_cells_per_line(self, count: int) -> None:
         """Each line will become this many cells, however short it is."""
-        self._columns = count
+        self._cells_per_line = count
         if self._tally:
             self._tally.require_limits(count)
 
@@ -155,7 +155,7 @@ class TextSource:
     def _counted(self, stream: IO[bytes], tally: _Tally) -> Iterator[bytes]:
         for block in iter(partial(stream.read, _BLOCK_BYTES), b""):
             tally.add(block)
-            tally.require_limits(self._columns)
+            tally.require_limits(self._cells_per_line)
             yield block
 
     def _count(self) -> None:
