@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench setup
+.PHONY: demo test test-all test-onnx lint bench setup
 
 demo: setup  ## fit a model to a table, and predict from it
 	@mkdir -p build
@@ -15,6 +15,16 @@ test: SELECTION := -m "not sweep"
 test test-all: setup .venv/.dev  ## run the tests, or with test-all the long sweeps too
 	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
+
+# The oldest need NumPy 1, so each gets an environment of its own.
+ONNX_RUNTIMES ?= 1.16.3 1.17.3 1.20.1
+test-onnx:  ## test the ONNX export on old releases of onnxruntime
+	set -e; for version in $(ONNX_RUNTIMES); do \
+		venv=build/onnxruntime-$$version; \
+		$(PYTHON) -m venv $$venv; \
+		$$venv/bin/python -m pip install --quiet --no-compile --editable '.[onnx]' pytest 'numpy<2' onnxruntime==$$version; \
+		$$venv/bin/python -m pytest tests/formats/test_exports.py -k onnx; \
+	done
 
 lint: .venv/.dev  ## check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, regression, straying
+from cases import assert_close, regression, straying, swept
 from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
 from places import needs_gcc
 
@@ -24,11 +24,29 @@ in_both_formats = pytest.mark.parametrize("suffix", [".onnx", pytest.param(".c",
 in_each_precision = pytest.mark.parametrize("precision", [None, "float32", "float64"])
 
 
+def outputs_of(graph, x, *, optimised):
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimised else levels.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    dtype = {"tensor(float)": np.float32, "tensor(double)": np.float64}[session.get_inputs()[0].type]
+    return session.run(None, {"x": np.asarray(x, dtype)})
+
+
 def run_onnx(path, x):
     onnx.checker.check_model(path, full_check=True)
-    session = onnxruntime.InferenceSession(path)
-    dtype = {"tensor(float)": np.float32, "tensor(double)": np.float64}[session.get_inputs()[0].type]
-    return session.run(["y"], {"x": np.asarray(x, dtype)})[0]
+    return outputs_of(onnx.load(path), x, optimised=True)[0]
+
+
+def run_onnx_node_by_node(path, x):
+    """With no optimisation. No node may give an infinity, for these rows or for one of zeros."""
+    graph = onnx.load(path)
+    graph.graph.output.extend(onnx.ValueInfoProto(name=node.name) for node in graph.graph.node if node.name != "y")
+    outputs = outputs_of(graph, np.vstack([x, np.zeros_like(x[:1])]), optimised=False)
+    assert not [
+        output.name for output, values in zip(graph.graph.output, outputs, strict=True) if np.isinf(values).any()
+    ]
+    return outputs[0][:-1]
 
 
 def run_c(path, x):
@@ -45,13 +63,14 @@ def run_c(path, x):
 
 def assert_exported(model, path, x, expected=None, precision=None):
     eg.save(model, path, precision=precision)
-    actual = (run_onnx if path.suffix == ".onnx" else run_c)(path, x)
     expected = model.predict(x) if expected is None else expected
     is_double = precision == "float64" or (precision is None and path.suffix == ".c")
     is_double &= not (path.suffix == ".onnx" and eg.Activation("gelu") in model.activations)
-    assert actual.shape == expected.shape
-    for own, column in zip(actual.T, expected.T, strict=True):
-        assert_close(own, column, 1e-11 if is_double else 1e-5)
+    for run in (run_onnx, run_onnx_node_by_node) if path.suffix == ".onnx" else (run_c,):
+        actual = run(path, x)
+        assert actual.shape == expected.shape
+        for found, column in zip(actual.T, expected.T, strict=True):
+            assert_close(found, column, 1e-11 if is_double else 1e-5)
 
 
 @in_both_formats
@@ -69,6 +88,12 @@ def test_every_activation(activation, precision, suffix, tmp_path):
 @pytest.mark.parametrize("members", [1, 3])
 def test_odd_wiring(kind, members, suffix, tmp_path):
     assert_exported(eg.Ensemble(map(ODD_NETWORKS[kind], range(members))), tmp_path / f"model{suffix}", X)
+
+
+@pytest.mark.parametrize("activation", ["softplus", "log"])
+def test_onnx_has_no_infinity_where_one_plus_a_sum_rounds_to_one(activation, tmp_path):
+    net = eg.FlatNetwork([1, 1], output=activation, weights=[1, 0])
+    assert_exported(net, tmp_path / "model.onnx", np.array([[-40], [1e-20], [1], [40]]))
 
 
 @in_both_formats
@@ -145,6 +170,30 @@ def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
     assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
 
 
+@pytest.mark.parametrize(
+    ("effort", "target"),
+    swept([(effort, target) for effort in ("good", "quick", "best") for target in ("cost", "size", "kind")], 0),
+)
+@straying
+def test_onnx_agrees_with_each_effort_of_fit(effort, target, tmp_path):
+    random, rows = np.random.default_rng(0), 240
+    x = np.column_stack(
+        [random.normal(size=rows), np.exp(3 * random.normal(size=rows)), np.arange(rows) % 3, random.random(rows) < 0.2]
+    )
+    x = x.astype(np.float32).astype(float)
+    signal = x[:, 0] + x[:, 2] + random.normal(0, 0.1, rows)
+    targets = {"cost": np.exp(signal), "size": 1e4 * signal, "kind": np.where(signal > 1, "high", "low")}
+    x[::11, 0] = np.nan
+    table = pd.DataFrame(x, columns=["a", "skewed", "shop", "flag"]).assign(shop=[f"shop {code}" for code in x[:, 2]])
+    options = {"ensemble": 2, "iterations": 3, "hidden": 8, "device": "numpy", "verbose": False}
+    options |= {"transform": "log"} if target == "cost" else {}
+    model = eg.fit(table.assign(y=targets[target]), "y", effort=effort, **options)
+    with pytest.warns(eg.EncogWarning, match="gap"):
+        expected = model.predict(table)
+    for precision in (None, "float32", "float64"):
+        assert_exported(model, tmp_path / "model.onnx", x, expected, precision)
+
+
 def test_onnx_takes_float64_where_float32_would_blur_a_column(tmp_path):
     times = 1.7e9 + 60 * X[:, 0]
     model = eg.fit({"time": times, "y": np.sin(X[:, 0])}, "y", iterations=20, device="numpy", verbose=False)
@@ -186,7 +235,7 @@ def test_mistakes(tmp_path):
 @in_each_precision
 def test_logarithms_of_inputs_and_targets(precision, suffix, tmp_path):
     inputs = (LogColumn("a", "number", 0.3, 1.2), Column("b", "number", 1.0, 2.0))
-    targets = (Column("y", "number", -4.0, 3.0), LogColumn("z", "number", -9.0, 0.7))
+    targets = (Column("y", "number", 4e3, 3e3), LogColumn("z", "number", -9.0, 0.7))
     encoding = eg.Encoding(inputs, targets)
     model = eg.Ensemble(eg.FlatNetwork([2, 5, 2], seed=seed, encoding=encoding) for seed in range(2))
     x = np.column_stack([np.exp(X[:, 0]), X[:, 1]]).astype(np.float32).astype(float)

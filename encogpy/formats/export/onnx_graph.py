@@ -1,4 +1,8 @@
-"""A model as an ONNX graph, with the input `x` and the output `y`."""
+"""A model as an ONNX graph, with the input `x` and the output `y`.
+
+No node may give an infinity, even one that a later `Where` drops: runtimes differ in what they make of it. The square
+root of one is NaN in onnxruntime 1.20.
+"""
 
 import importlib.util
 import json
@@ -25,10 +29,12 @@ _OPSET, _IR_VERSION = 17, 8
 _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
 _FAR_FROM_ZERO = 100
+# Keeps a divisor from 0, and moves a scaled input by at most its square root.
+_LEAST_SQUARE = 1e-30
 _TYPE_CODES = {"float32": 1, "int64": 7, "float64": 11}
 _WHOLE = {"relu": "Relu", "softmax": "Softmax"}
 _OPERATORS = {
-    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "cos", "sign")},
+    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "sign")},
     **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"},
     **{"maximum": "Max", "minimum": "Min", "bitwise_and": "And", "greater_equal": "GreaterOrEqual"},
 }
@@ -126,7 +132,8 @@ def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
     if numeric:
         values = graph.columns("x", numeric) if len(numeric) < len(inputs) else "x"
         if any(logged := [inputs[index].is_logarithmic for index in numeric]):
-            logarithms = graph.node("Log", graph.clipped(values, 0, float(np.finfo(given).max), given))
+            has_no_logarithm = graph.node("LessOrEqual", values, graph.constant(0, given))
+            logarithms = graph.node("Log", graph.node("Where", has_no_logarithm, graph.constant(1, given), values))
             values = graph.node("Where", graph.constant(logged, np.bool_), logarithms, values)
         centers, scales = np.array([(inputs[index].center, inputs[index].scale) for index in numeric]).T
         # What rounding takes from a large center would show beside a small scale.
@@ -135,7 +142,8 @@ def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
         values = graph.node("Div", values, graph.constant(scales, given))
         values = values if given == graph.dtype else graph.cast(values, graph.dtype)
         if any(logged):
-            is_low = graph.node("And", graph.constant(logged, np.bool_), graph.node("Less", values, LEAST_LOGARITHM))
+            is_low = graph.node("Or", has_no_logarithm, graph.node("Less", values, LEAST_LOGARITHM))
+            is_low = graph.node("And", graph.constant(logged, np.bool_), is_low)
             values = graph.node("Where", is_low, LEAST_LOGARITHM, values)
         fills = export.imputes and not inputs[numeric[0]].keeps_gaps
         parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if fills else values)
@@ -164,7 +172,8 @@ def _date(graph: _Graph, column: DateColumn, days: str) -> list[str]:
     for period in column.periods:
         whole = graph.node("Floor", shifted_and_divided(CYCLE_LEAD, period))
         part = graph.cast(graph.node("Sub", shifted_and_divided(0, period), whole), graph.dtype)
-        parts += [part, *(graph.node(wave, graph.node("Mul", part, math.tau)) for wave in ("Cos", "Sin"))]
+        angle = graph.node("Mul", part, math.tau)
+        parts += [part, _cos(graph, angle), graph.node("Sin", angle)]
     return parts
 
 
@@ -181,7 +190,8 @@ def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, giv
     u = graph.cast(graph.node("Div", centered, graph.constant(stage.scales, given)), graph.dtype)
     u = graph.node("Where", gaps, 0, graph.clipped(u, -FARTHEST, FARTHEST))
     # In this form, rounding never makes it fall.
-    root = graph.node("Sqrt", graph.node("Add", graph.node("Div", CLIP**2, graph.node("Mul", u, u)), 1))
+    square = graph.node("Add", graph.node("Mul", u, u), _LEAST_SQUARE)
+    root = graph.node("Sqrt", graph.node("Add", graph.node("Div", CLIP**2, square), 1))
     z = graph.node("Mul", graph.node("Sign", u), graph.node("Div", CLIP, root))
     parts = [z, graph.cast(graph.columns(gaps, stage.flagged), graph.dtype)] if len(stage.flagged) else [z]
     before_waves = len(parts)
@@ -193,7 +203,7 @@ def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, giv
         # Members by columns by rows by waves.
         waved = graph.node("Transpose", graph.columns(z, stage.waved[:, None]), perm=[1, 0, 2])
         angles = graph.node("Add", graph.node("Mul", waved, waves.frequencies[:, :, None]), waves.phases[:, :, None])
-        mixed = graph.node("MatMul", graph.node("Cos", angles), waves.mixes.swapaxes(2, 3))
+        mixed = graph.node("MatMul", _cos(graph, angles), waves.mixes.swapaxes(2, 3))
         width = stage.wave_features.stop - stage.wave_features.start
         shape = graph.constant([members, -1, width] if members > 1 else [-1, width], np.int64)
         parts = [graph.node("Add", part, np.zeros((members, 1, 1))) for part in parts] if members > 1 else parts
@@ -216,7 +226,9 @@ def _outputs(graph: _Graph, export: Export, sources: str) -> str:
     centers, scales = np.array([(column.center, column.scale) for column in export.targets]).T
     values = graph.node("Add", graph.node("Mul", values, scales), centers)
     if any(logged := [column.is_logarithmic for column in export.targets]):
-        return graph.node("Where", graph.constant(logged, np.bool_), graph.node("Exp", values), values)
+        # The other targets may be too large for an exponent.
+        powers = graph.node("Exp", graph.node("Mul", values, logged))
+        return graph.node("Where", graph.constant(logged, np.bool_), powers, values)
     return values
 
 
@@ -237,13 +249,16 @@ def _activated(graph: _Graph, activation: Activation, sums: str) -> str:
     names = {terms[0]: sums}
     for term in terms[1:]:
         operands = [names[operand] if isinstance(operand, Term) else operand for operand in term.operands]
-        if term.operation == "erfc":
-            names[term] = _erfc(graph, *operands)
-        elif term.operation == "log1p":
-            names[term] = _log1p(graph, *operands)
+        if term.operation in _COMPOSED:
+            names[term] = _COMPOSED[term.operation](graph, *operands)
         else:
             names[term] = graph.node(_OPERATORS[term.operation], *operands)
     return names[terms[-1]]
+
+
+def _cos(graph: _Graph, x: str | float) -> str:
+    """onnxruntime 1.20 has Sin in float64, but not Cos."""
+    return graph.node("Cos", x) if graph.dtype == np.float32 else graph.node("Sin", graph.node("Add", x, math.pi / 2))
 
 
 def _erfc(graph: _Graph, x: str | float) -> str:
@@ -254,5 +269,9 @@ def _erfc(graph: _Graph, x: str | float) -> str:
 def _log1p(graph: _Graph, x: str | float) -> str:
     """ONNX has none. The quotient undoes the rounding of 1 + x."""
     total = graph.node("Add", x, 1)
-    corrected = graph.node("Mul", graph.node("Log", total), graph.node("Div", x, graph.node("Sub", total, 1)))
-    return graph.node("Where", graph.node("Equal", total, 1), x, corrected)
+    is_tiny = graph.node("Equal", total, 1)
+    quotient = graph.node("Div", x, graph.node("Where", is_tiny, 1, graph.node("Sub", total, 1)))
+    return graph.node("Where", is_tiny, x, graph.node("Mul", graph.node("Log", total), quotient))
+
+
+_COMPOSED = {"cos": _cos, "erfc": _erfc, "log1p": _log1p}
