@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from encogpy.formats.faults import Unreadable
-from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
+from encogpy.formats.hdf5.io import (
+    PACKED_TEXTS,
+    get_array,
+    get_attribute,
+    get_finite,
+    get_group,
+    get_texts,
+    put_array,
+    put_texts,
+    text,
+)
 from encogpy.model.data.cells import is_plain_number
 from encogpy.model.data.dates import ORDERS
 from encogpy.model.encoding import LABEL_TYPES, Encoding
@@ -16,7 +26,8 @@ from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, LogCol
 from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
 
-FEATURES = _RICH_COLUMNS, _LOGARITHMS = "rich_columns", "logarithms"
+_RICH_COLUMNS, _LOGARITHMS = "rich_columns", "logarithms"
+FEATURES = (_RICH_COLUMNS, _LOGARITHMS, PACKED_TEXTS)
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 
@@ -24,19 +35,20 @@ _SIDES = ("inputs", "outputs")
 def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     """Return the further features that a reader needs."""
     group.attrs["label_type"] = text(encoding._label_type)
-    put_array(group, "weight", text([encoding._weight]))
-    _write_columns(group.create_group("columns"), encoding._columns)
-    _write_columns(group.create_group("targets"), encoding._targets)
+    features = put_texts(group, "weight", [encoding._weight])
+    features += _write_columns(group.create_group("columns"), encoding._columns)
+    features += _write_columns(group.create_group("targets"), encoding._targets)
     if encoding._ranges:
         put_array(group, "ranges", np.array(encoding._ranges))
     if encoding._notations:
         for name, texts in zip(_NOTATION, zip(*encoding._notations, strict=True), strict=True):
-            put_array(group.require_group("notation"), name, text(list(texts)))
+            features += put_texts(group.require_group("notation"), name, texts)
     if encoding._gaps is not None:
-        put_array(group, "gaps", text(["", *encoding._gaps]))
+        features += put_texts(group, "gaps", ["", *encoding._gaps])
     if encoding._chosen_positive is not None:
         group.attrs["positive"] = encoding._chosen_positive
-    features = [_LOGARITHMS] * any(column.is_logarithmic for column in (*encoding._columns, *encoding._targets))
+    features = sorted(set(features))
+    features += [_LOGARITHMS] * any(column.is_logarithmic for column in (*encoding._columns, *encoding._targets))
     if all(type(column) in (Column, LogColumn) for column in encoding._columns):
         return features
     own, columns = group["columns"], encoding._columns
@@ -48,16 +60,17 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     return [*features, _RICH_COLUMNS]
 
 
-def _write_columns(group: Any, columns: Sequence[Column]) -> None:
-    put_array(group, "names", text([column.name for column in columns]))
+def _write_columns(group: Any, columns: Sequence[Column]) -> list[str]:
+    features = put_texts(group, "names", [column.name for column in columns])
     put_array(group, "kinds", text([column.kind for column in columns]))
     put_array(group, "centers", np.array([column.center for column in columns]))
     put_array(group, "scales", np.array([column.scale for column in columns]))
     put_array(group, "category_counts", np.array([len(column.categories) for column in columns]))
-    put_array(group, "categories", text([category for column in columns for category in column.categories]))
+    features += put_texts(group, "categories", [category for column in columns for category in column.categories])
     put_array(group, "shares", np.array([share for column in columns for share in column.shares], np.float64))
     if any(column.is_logarithmic for column in columns):
         put_array(group, "log_means", np.array([column.usual if column.is_logarithmic else 0.0 for column in columns]))
+    return features
 
 
 def read_encoding(group: Any) -> Encoding:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from encogpy.errors import EncogError
 from encogpy.formats.atomic import PathLike, replacing
 from encogpy.formats.faults import Unreadable
+from encogpy.formats.hdf5 import checksums, wiped_chunks
 from encogpy.support.arrays import row_blocks
+from encogpy.support.text import escaped
 
 SUFFIXES = (".h5", ".hdf5", ".hdf")
 # Deflate, the usual filter, packs at most about a thousand bytes into one.
@@ -22,7 +24,10 @@ _MOST_COMPRESSION = 1100
 # Weights hardly compress, so a model's large arrays must be mostly there.
 _MOST_MODEL_COMPRESSION, _SMALL_ARRAY = 20, 1 << 24
 _BUILT_IN_FILTERS = {getattr(h5py.h5z, f"FILTER_{name}") for name in ("DEFLATE", "SHUFFLE", "FLETCHER32", "LZF")}
-_CHUNK_BYTES = 1 << 18
+# The feature of a file in which a list of texts lies end to end, because padding would waste more than these bytes.
+PACKED_TEXTS, _MOST_PADDING = "packed_texts", 1 << 16
+# Python's strings may hold halves of surrogate pairs.
+_SURROGATES = "surrogatepass"
 
 
 @contextmanager
@@ -37,16 +42,34 @@ def writing(path: PathLike, error_type: type[EncogError]) -> Iterator[Any]:
 
 
 def put_array(group: Any, name: str, values: NDArray[Any]) -> None:
-    group.create_dataset(name, data=values, fletcher32=True, track_times=False)
+    array = group.create_dataset(name, data=values, fletcher32=True, track_times=False)
+    array.attrs[checksums.ATTRIBUTE] = np.array(checksums.of_blocks(array, values), np.uint32)
 
 
 def put_rows(group: Any, name: str, values: NDArray[Any]) -> None:
     """Chunks hold whole rows, so that a range of them is quick to read."""
-    rows = max(1, min(len(values), _CHUNK_BYTES // max(1, values[:1].nbytes)))
+    rows, sums = checksums.rows_per_block(values), []
     chunks = (rows, *values.shape[1:]) if values.size else True
     array = group.create_dataset(name, values.shape, values.dtype, chunks=chunks, fletcher32=True, track_times=False)
     for block in row_blocks(0, len(values), values[:1].size, multiple=rows):
-        array[block] = values[block]
+        array[block] = piece = values[block]
+        sums += checksums.of_blocks(array, piece)
+    array.attrs[checksums.ATTRIBUTE] = np.array(sums, np.uint32)
+
+
+def put_texts(group: Any, name: str, texts: Sequence[str]) -> list[str]:
+    """Write users' texts, which may differ greatly in length. Return the features that a reader needs."""
+    encoded = [item.encode(errors=_SURROGATES) for item in texts]
+    lengths = [len(item) for item in encoded]
+    padding = len(lengths) * max(lengths, default=0) - sum(lengths)
+    # A NUL at the end of a text would be taken for padding.
+    if padding <= _MOST_PADDING and not any(item.endswith(b"\0") for item in encoded):
+        put_array(group, name, np.array(encoded, np.bytes_))
+        return []
+    packed = group.create_group(name)
+    put_array(packed, "bytes", np.frombuffer(b"".join(encoded), np.uint8))
+    put_array(packed, "lengths", np.array(lengths, np.uint64))
+    return [PACKED_TEXTS]
 
 
 def text(value: str | list[str]) -> NDArray[np.bytes_]:
@@ -61,14 +84,15 @@ def explained(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
     try:
         yield
     except (Unreadable, EncogError) as error:
-        raise error_type(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+        # The names of a file's arrays and attributes come from whoever made it.
+        raise error_type(f"Cannot read {path}: {escaped(str(error)).rstrip('.')}.") from error
     except MemoryError as error:
         raise error_type(f"Cannot read {path}: its arrays are larger than this machine's memory.") from error
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, SystemError) as error:
         if isinstance(error, OSError) and error.filename:
             raise error_type(f"Cannot read {path}: {error.strerror}.") from error
         fault = "is not an HDF5 file" if "signature not found" in str(error) else f"is cut short or damaged ({error})"
-        raise error_type(f"Cannot read {path}: it {fault}. Check the name, or fetch another copy.") from error
+        raise error_type(f"Cannot read {path}: it {escaped(fault)}. Check the name, or fetch another copy.") from error
 
 
 @contextmanager
@@ -97,6 +121,30 @@ def get_group(parent: Any, name: str) -> Any:
 
 def get_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> NDArray[Any]:
     """Read an array of a model, which may come from a stranger."""
+    array = _model_array(group, name, kinds, shape)
+    if checksums.ATTRIBUTE in array.attrs:
+        return row_reader(array)(slice(0, len(array)))
+    values = np.asarray(array[()])
+    wiped_chunks.require_unwiped(array, values, lambda path: _model_array(group.file, path, "biufS", None)[()])
+    return values
+
+
+def row_reader(array: Any) -> Callable[[slice], NDArray[Any]]:
+    """Return a function that reads a range of rows, and refuses them if they are damaged."""
+    if checksums.ATTRIBUTE in array.attrs:
+        return checksums.VerifiedRows(array, get_attribute(array, checksums.ATTRIBUTE, "u", listed=True))
+    has_fletcher32 = array.fletcher32
+
+    def read(rows: slice) -> NDArray[Any]:
+        values: NDArray[Any] = array[rows]
+        if has_fletcher32:
+            wiped_chunks.require_no_filled_floats(array, values)
+        return values
+
+    return read
+
+
+def _model_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] | None) -> Any:
     array = checked_array(group, name, kinds, shape)
     plan, stored = array.id.get_create_plist(), array.id.get_storage_size()
     if foreign := {plan.get_filter(index)[0] for index in range(plan.get_nfilters())} - _BUILT_IN_FILTERS:
@@ -105,7 +153,8 @@ def get_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] |
         )
     if array.nbytes > max(_SMALL_ARRAY, _MOST_MODEL_COMPRESSION * stored):
         raise Unreadable(f"{array.name} declares {array.nbytes:,} bytes but holds only {stored:,}")
-    return np.asarray(array[()])
+    _require_all_chunks(array)
+    return array
 
 
 def checked_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] | None = None) -> Any:
@@ -124,7 +173,17 @@ def checked_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ..
     declared = max(declared, math.prod(array.chunks or [0]) * array.dtype.itemsize * bool(declared))
     if declared > stored * (_MOST_COMPRESSION if filters else 1) or stored > group.file.id.get_filesize():
         raise Unreadable(f"{array.name} declares {declared:,} bytes but holds only {stored:,}")
+    if not filters:  # Others' compressed data sets may leave out the chunks that hold only their fill value.
+        _require_all_chunks(array)
     return array
+
+
+def _require_all_chunks(array: Any) -> None:
+    """HDF5 reads a missing chunk as zeros."""
+    if array.chunks:
+        expected = math.prod(math.ceil(length / step) for length, step in zip(array.shape, array.chunks, strict=True))
+        if (found := array.id.get_num_chunks()) < expected:
+            raise Unreadable(f"{array.name} has only {found:,} of its {expected:,} chunks")
 
 
 def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
@@ -135,7 +194,11 @@ def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[
 
 
 def get_texts(group: Any, name: str, count: int | None) -> list[str]:
-    return [item.decode() for item in get_array(group, name, "S", (count,)).tolist()]
+    if name not in group or not isinstance(packed := group[name], h5py.Group):
+        return [item.decode(errors=_SURROGATES) for item in get_array(group, name, "S", (count,)).tolist()]
+    lengths = get_array(packed, "lengths", "u", (count,)).tolist()
+    stream = io.BytesIO(get_array(packed, "bytes", "u", (sum(lengths),)).tobytes())
+    return [stream.read(length).decode(errors=_SURROGATES) for length in lengths]
 
 
 def get_attribute(item: Any, name: str, kinds: str, *, listed: bool = False) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from encogpy.formats.faults import Unreadable
-from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, text
+from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, put_texts, text
 from encogpy.formats.hdf5.stage_group import read_stage, write_stage
 from encogpy.model.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
 from encogpy.model.topology import MAX_LAYERS, Monotonicity, Topology
@@ -115,10 +115,11 @@ def _read_wiring(group: Any, layers: int, features: Collection[str]) -> Wiring:
     return Wiring(biases, _SHORTCUT in features, context)
 
 
-def write_settings(group: Any, settings: Mapping[str, str]) -> None:
-    if settings:
-        put_array(group, "setting_names", text(list(settings)))
-        put_array(group, "settings", text(list(settings.values())))
+def write_settings(group: Any, settings: Mapping[str, str]) -> list[str]:
+    """Return the features that a reader needs."""
+    if not settings:
+        return []
+    return put_texts(group, "setting_names", list(settings)) + put_texts(group, "settings", list(settings.values()))
 
 
 def read_settings(group: Any) -> dict[str, str]:

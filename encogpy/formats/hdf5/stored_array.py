@@ -57,12 +57,12 @@ class OpenFile:
             stored = hdf5.checked_array(self.file, name, "biuf")
             if not stored.ndim:
                 raise Unreadable(f"{name} is one number, where rows were expected")
+            read_rows = hdf5.row_reader(stored)
 
         def read(rows: slice) -> NDArray[Any]:
             with hdf5.explained(self._path, DataError):
                 if self._current_version() != self._version:
                     raise Unreadable("it was changed while in use")
-                piece: NDArray[Any] = stored[rows]
-                return piece
+                return read_rows(rows)
 
         return Piecewise(stored.shape, stored.dtype, read)
