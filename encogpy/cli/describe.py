@@ -18,6 +18,7 @@ from encogpy.model.network import topology_of
 from encogpy.model.train_state import Stop
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import why_no_driver
+from encogpy.support.text import escaped
 from encogpy.training.self_check import check_engines
 
 _DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "ROCR_VISIBLE", "RUSTICL_")
@@ -36,11 +37,8 @@ def info(options: Options) -> None:
         layout = forecaster._layout
         print(f"target: {shown(layout.target)}\nstep: {layout.clock}")
         print(f"inputs: {listed(layout.encoding.inputs, 100)}\nknown: {listed(layout.known, 100)}")
-        print(
-            report.model_text(forecaster._model),
-            *(f"{name}: {own}" for name, own in forecaster.scores.items()),
-            sep="\n",
-        )
+        print(report.model_text(forecaster._model))
+        _print_entries(forecaster.scores)
         return
     model, checkpoint = load_with_checkpoint(options.model)
     net = members_of(model)[0]
@@ -80,9 +78,14 @@ def info(options: Options) -> None:
         lines["dropout"] = span(config.dropout) if np.any(config.dropout) else None
         if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)
-    for name, value in lines.items():
+    _print_entries(lines)
+
+
+def _print_entries(entries: dict[str, object]) -> None:
+    """Names and values alike may be a file's own text."""
+    for name, value in entries.items():
         if value is not None:
-            print(f"{name}: {value}")
+            print(escaped(f"{name}: {value}"))
 
 
 def devices(options: Options) -> None:

@@ -9,15 +9,19 @@ from numpy.typing import NDArray
 from encogpy.model.data.table import shown
 from encogpy.model.inputs.column import CATEGORY, IGNORED
 from encogpy.support.arrays import Integers
+from encogpy.support.text import escaped
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.insight.scores import Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
 _MOST_CLUSTERS, _MOST_CENTRE_COLUMNS = 20, 8
+# A longer name is cut, since every line of a table is padded to the longest.
+_LONGEST_NAME = 200
 
 
 def aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    rows = [[escaped(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignment, widths, strict=True))
@@ -27,6 +31,8 @@ def aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
 
 
 def printable(name: str) -> str:
+    if len(name) > _LONGEST_NAME:
+        return shown(name)
     return name if name.isprintable() and name else repr(name)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
 from encogpy.support.arrays import Floats
+from encogpy.support.text import escaped
 from encogpy.tabular.insight.importance import Importance
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.results import FitResult
@@ -21,8 +22,9 @@ _Panel: TypeAlias = Callable[[Any], None]
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_BARS = 5000, 8, 25, 20, 20
-# Users' names are text, even with dollar signs in them.
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+# Users' names are text, even with dollar signs in them, and even if a matplotlibrc asks for TeX.
+_PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
+_STYLE = _PLAIN_TEXT | {"axes.spines.top": False, "axes.spines.right": False}
 
 
 def require_plottable(path: PathLike | None) -> None:
@@ -120,7 +122,7 @@ def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
 
 
 def shortened(name: str, length: int) -> str:
-    name = " ".join(name.split())
+    name = escaped(" ".join(name.split()))
     return name if len(name) <= length else name[: length - 1] + "…"
 
 
