@@ -13,6 +13,7 @@ import encogpy as eg
 from encogpy.formats import data as data_files
 from encogpy.formats.hdf5.checksums import ATTRIBUTE
 from encogpy.formats.models import load_with_checkpoint
+from encogpy.model.inputs.derived_columns import LogColumn
 
 RELEASES = DATA / "releases"
 with_each_filling = pytest.mark.parametrize("filling", [0x00, 0xFF])
@@ -148,7 +149,6 @@ def test_an_array_that_was_changed_on_purpose_opens_without_its_checksum(tmp_pat
         ("0.4.0/ensemble.h5", "/encoding/ranges", 0),
         ("0.4.0/ensemble.h5", "/calibration/residuals", 0),
         ("0.4.0/ensemble.h5", "/calibration/residuals", 0xFF),
-        ("0.4.0/quick-log.h5", "/encoding/targets/centers", 0),
         ("0.4.0/quick-log.h5", "/encoding/targets/log_means", 0),
         ("0.4.0/good-log.h5", "/encoding/columns/keeps_gaps", 0),
         ("0.4.0/forecaster.h5", "/forecaster/networks/weights", 0),
@@ -177,3 +177,15 @@ def test_what_is_truly_zero_opens(is_old, tmp_path):
         without_crc32(path)
     assert not eg.load(tmp_path / "net.h5").weights.any()
     assert eg.Trainer.resume(tmp_path / "run.h5", eg.load_data(tmp_path / "data.h5"), "numpy").iteration == 2
+
+
+def test_an_old_model_opens_if_its_logarithms_can_average_zero(tmp_path):
+    column = LogColumn("y", "number", 0.0, np.log(10), mean=5.05)  # Of 0.1 and 10.
+    net = eg.FlatNetwork([1, 1], weights=[1, 0], encoding=eg.Encoding((column,), (column,)))
+    eg.save(net, path := tmp_path / "model.h5")
+    without_crc32(path)
+    assert eg.load(path).encoding == net.encoding
+    with h5py.File(path, "r+") as file:
+        file["encoding/targets/log_means"][0] = 1e6
+    with pytest.raises(eg.ModelFileError, match="centers was overwritten with zeros"):
+        eg.load(path)

@@ -4,6 +4,7 @@ import json
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from cases import RULES, assert_close, regression
 from conftest import DATA
@@ -11,6 +12,8 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
 
 import encogpy as eg
+from encogpy.model.inputs.column import Column
+from encogpy.model.inputs.derived_columns import MeansColumn
 
 STORED = DATA / "format-1"
 
@@ -271,3 +274,24 @@ def test_stored_ensemble_checkpoint_goes_on_as_it_did():
     trainer.iterate(2)
     for net, stored in zip(trainer.nets, eg.load(STORED / "ensemble-two-iterations-later.h5"), strict=True):
         assert_close(net.weights, stored.weights, 1e-10)
+
+
+def test_a_forecaster_with_no_other_columns_opens(tmp_path):
+    table = pd.DataFrame({"y": np.sin(np.arange(30))})
+    forecaster = eg.fit_forecaster(table, "y", horizon=2, device="numpy", verbose=False)
+    eg.save(forecaster, path := tmp_path / "forecaster.h5")
+    assert eg.load(path).forecast(table).equals(forecaster.forecast(table))
+    with h5py.File(path, "r+") as file:  # As release 0.4.0 wrote it.
+        replace_array(file, "forecaster/encoding/columns/category_counts", data=np.zeros(0))
+    assert eg.load(path).forecast(table).equals(forecaster.forecast(table))
+
+
+def test_a_model_whose_only_input_has_many_labels_opens(tmp_path):
+    shops = MeansColumn("shop", "means", 0, 1, ("a", "b"), (0.5, 0.5), values=(3.0, 4.0))
+    net = eg.FlatNetwork([1, 1], weights=[2, 0], encoding=eg.Encoding((shops,), (Column("y", "number"),)))
+    eg.save(net, path := tmp_path / "model.h5")
+    assert eg.load(path).predict({"shop": ["b"]}) == 8
+    with h5py.File(path, "r+") as file:  # As release 0.4.0 wrote them.
+        replace_array(file, "encoding/columns/centers", data=[0])
+        replace_array(file, "encoding/columns/scales", data=[1])
+    assert eg.load(path).predict({"shop": ["b"]}) == 8

@@ -63,9 +63,9 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
 def _write_columns(group: Any, columns: Sequence[Column]) -> list[str]:
     features = put_texts(group, "names", [column.name for column in columns])
     put_array(group, "kinds", text([column.kind for column in columns]))
-    put_array(group, "centers", np.array([column.center for column in columns]))
-    put_array(group, "scales", np.array([column.scale for column in columns]))
-    put_array(group, "category_counts", np.array([len(column.categories) for column in columns]))
+    put_array(group, "centers", np.array([column.center for column in columns], np.float64))
+    put_array(group, "scales", np.array([column.scale for column in columns], np.float64))
+    put_array(group, "category_counts", np.array([len(column.categories) for column in columns], np.int64))
     features += put_texts(group, "categories", [category for column in columns for category in column.categories])
     put_array(group, "shares", np.array([share for column in columns for share in column.shares], np.float64))
     if any(column.is_logarithmic for column in columns):

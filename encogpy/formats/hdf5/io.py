@@ -88,7 +88,7 @@ def explained(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
         raise error_type(f"Cannot read {path}: {escaped(str(error)).rstrip('.')}.") from error
     except MemoryError as error:
         raise error_type(f"Cannot read {path}: its arrays are larger than this machine's memory.") from error
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, SystemError) as error:
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, SystemError) as error:
         if isinstance(error, OSError) and error.filename:
             raise error_type(f"Cannot read {path}: {error.strerror}.") from error
         fault = "is not an HDF5 file" if "signature not found" in str(error) else f"is cut short or damaged ({error})"
@@ -161,7 +161,8 @@ def checked_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ..
     """Return an unread array, after checking its type, its shape (None is any length) and that its bytes are there."""
     if name not in group or not isinstance(array := group[name], h5py.Dataset) or array.shape is None:
         raise Unreadable(f"it has no array {name!r} in {group.name}, only: {', '.join(group) or 'nothing'}")
-    if array.dtype.kind not in kinds:
+    # Release 0.4.0 wrote an empty list of counts as floats.
+    if array.dtype.kind not in kinds and (array.size or array.dtype.kind != "f"):
         raise Unreadable(f"{array.name} has the wrong type, {array.dtype}")
     if shape is not None and (
         len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
@@ -187,7 +188,7 @@ def _require_all_chunks(array: Any) -> None:
 
 
 def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
-    values = get_array(group, name, "f", shape).astype(np.float64)
+    values = get_array(group, name, "fi", shape).astype(np.float64)
     if not np.isfinite(values).all():
         raise Unreadable(f"{group.name}/{name} holds numbers that are not finite")
     return values

@@ -4,6 +4,7 @@ Such a chunk is the same, byte for byte, as one that truly holds those values. S
 releases could not have written it, or where another array contradicts it.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -19,13 +20,14 @@ Reader: TypeAlias = Callable[[str], NDArray[Any]]
 # By the ends of their paths.
 _NO_ZERO_CHUNK = ("/spread/weights", "/networks/weights", "/growth")
 _NOT_ALL_ZERO = (
-    *("/shares", "/log_means", "/ramp_means", "/spread/ends", "/smoothers", "/linear"),
+    *("/shares", "/log_means", "/ramp_means", "/spread/ends", "/smoothers"),
     *("/trainer/sample_weight", "/state/step"),
 )
 # An activation with 0 for one of these would ignore its input.
 _SCALED_ACTIVATIONS = (b"sin", b"gaussian", b"elliott", b"fann_")
-# Below this, the square of a gradient may round to 0.
+# Less than this may be rounding, and its square may round to 0.
 _NEGLIGIBLE = 1e-12
+_MOST_DEVIATIONS = 5
 
 
 def require_no_filled_floats(array: Any, values: NDArray[Any]) -> None:
@@ -92,20 +94,25 @@ def _cannot_be_all_zero(array: Any, read: Reader) -> bool:
         kinds = read(f"{group}/kinds").tolist()
         return b"date" in kinds or b"means" not in kinds
     if name == "centers" and f"{group}/log_means" in file:
-        return True
+        # Values whose logarithms average 0 have a mean of 1 or more, whose logarithm is a few deviations at most.
+        means, scales = read(f"{group}/log_means"), read(f"{group}/scales")
+        logarithms = np.log(means[means > 0])
+        return bool(((logarithms < -_NEGLIGIBLE) | (logarithms > _MOST_DEVIATIONS * scales[means > 0])).any())
     if path.endswith(("encoding/columns/centers", "encoding/ranges")):
         return _has_center_outside_range(file, path.partition("encoding/")[0] + "encoding", read)
     if path == "/trainer/state/mean":
         return bool(read("/trainer/state/mean_square").max(initial=0) > _NEGLIGIBLE)
     if path == "/trainer/position/iteration":  # Each update that is not of the present epoch has ended an iteration.
         return bool((read(f"{group}/steps") > read(f"{group}/batch")).any())
+    if path == "/forecaster/linear":  # Zeros repeat the last value, which is exact for a series that stands still.
+        return bool(json.loads(read("/forecaster/scores")[0])["last_value_rmse"] > 0)
     if path == "/forecaster/ratios":  # The least growth is that of a backtest with no errors.
         return bool(read("/forecaster/growth").max(initial=0) > 2e-12)
     return bool(path.endswith(_NOT_ALL_ZERO))
 
 
 def _has_center_outside_range(file: Any, encoding: str, read: Reader) -> bool:
-    if f"{encoding}/ranges" not in file:
+    if f"{encoding}/ranges" not in file or f"{encoding}/columns/log_means" in file:
         return False
     centers = read(f"{encoding}/columns/centers")[read(f"{encoding}/columns/kinds") == b"number"]
     lows, highs = read(f"{encoding}/ranges").T
