@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Parquet and Feather. A few bytes of either can stand for any number of rows, so their size is found first."""
 
 from typing import IO, Any

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped, import-not-found"
 """A workbook's sheet has titles and dirty cells as a CSV file has, so it is turned into one."""
 
 import csv
