@@ -1,7 +1,7 @@
 """A model as the exports to C and ONNX see it: columns in, an input stage, affine layers, and columns out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from encogpy.formats.faults import Unwritable
 from encogpy.model.activations import Activation, needs_row
 from encogpy.model.data.table import plain_names
+from encogpy.model.encoding import Encoding
 from encogpy.model.ensemble import Model, weights_of
 from encogpy.model.inputs.column import NUMBER, Column
 from encogpy.model.inputs.input_stage import InputStage
@@ -55,7 +56,7 @@ class Export:
         self.is_scaled = encoding is not None
         self.imputes = encoding is not None and encoding._by_name
         self.inputs = encoding._used if encoding else _unnamed("x", topology.sizes[0])
-        self.targets = encoding._targets if encoding else _unnamed("y", topology.sizes[-1])
+        self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", topology.sizes[-1])
         self.classes = self.targets[0].categories
 
 
@@ -64,6 +65,13 @@ def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
     weights, ramps = layer.weights * (gates[:, None] if stage.has_gate else 1), slice(stage.wave_features.stop, None)
     weights[..., ramps] *= stage.ramp_gains
     return Dense(weights, layer.biases - weights[..., ramps] @ stage.ramp_means, layer.activation)
+
+
+def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:
+    """The centre of a logarithm takes over its factor of the mean."""
+    factors = encoding._mean_factors or (1.0,) * len(encoding._targets)
+    pairs = zip(encoding._targets, factors, strict=True)
+    return tuple(replace(column, center=column.center + math.log(factor)) for column, factor in pairs)
 
 
 def _unnamed(letter: str, count: int) -> tuple[Column, ...]:

@@ -26,8 +26,8 @@ from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, LogCol
 from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
 
-_RICH_COLUMNS, _LOGARITHMS = "rich_columns", "logarithms"
-FEATURES = (_RICH_COLUMNS, _LOGARITHMS, PACKED_TEXTS)
+_RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS = "rich_columns", "logarithms", "mean_factors"
+FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS, PACKED_TEXTS)
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 
@@ -47,6 +47,9 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
         features += put_texts(group, "gaps", ["", *encoding._gaps])
     if encoding._chosen_positive is not None:
         group.attrs["positive"] = encoding._chosen_positive
+    if encoding._mean_factors:
+        put_array(group, _MEAN_FACTORS, np.array(encoding._mean_factors))
+        features.append(_MEAN_FACTORS)
     features = sorted(set(features))
     features += [_LOGARITHMS] * any(column.is_logarithmic for column in (*encoding._columns, *encoding._targets))
     if all(type(column) in (Column, LogColumn) for column in encoding._columns):
@@ -89,7 +92,11 @@ def read_encoding(group: Any) -> Encoding:
     positive = get_attribute(group, "positive", "iu") if "positive" in group.attrs else None
     if positive not in (None, 0, 1):
         raise Unreadable("its positive class is neither of two")
-    encoding = Encoding(columns, targets, label_type, weight, tuple(map(tuple, ranges)), notations, gaps, positive)
+    factors = tuple(get_finite(group, _MEAN_FACTORS, (len(targets),)).tolist()) if _MEAN_FACTORS in group else ()
+    if any(factor <= 0 or not (factor == 1 or t.is_logarithmic) for factor, t in zip(factors, targets, strict=False)):
+        raise Unreadable("its factors of the mean do not suit its targets")
+    ends = tuple(map(tuple, ranges))
+    encoding = Encoding(columns, targets, label_type, weight, ends, notations, gaps, positive, factors)
     if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
         raise Unreadable("its labels are said to be numbers, and are not")
     return encoding
