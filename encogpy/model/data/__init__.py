@@ -1,1 +1,0 @@
-"""Tables, and what their cells mean."""

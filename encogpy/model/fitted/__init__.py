@@ -1,1 +1,0 @@
-"""What `fit` leaves with a model beside its weights and its encoding."""

@@ -1,1 +1,0 @@
-"""What turns a table's columns into features that a network learns from easily."""

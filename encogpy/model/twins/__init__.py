@@ -1,1 +1,0 @@
-"""What the kernels compute, in NumPy."""

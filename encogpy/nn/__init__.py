@@ -1,0 +1,1 @@
+"""Networks, activations, losses and the float64 reference, in NumPy alone."""

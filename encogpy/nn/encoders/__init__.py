@@ -1,0 +1,1 @@
+"""What turns a network's inputs into features before its first layer."""

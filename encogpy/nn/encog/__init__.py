@@ -1,0 +1,1 @@
+"""What only the networks of Encog and FANN need."""

@@ -1,0 +1,1 @@
+"""From a user's table to a network's inputs and targets, and back."""
