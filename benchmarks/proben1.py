@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import encogpy as eg
-from encogpy.formats.legacy.legacy_data import PROBEN_PARTS, proben_header
-from encogpy.formats.legacy.text import lines_of
+from encogpy.formats.encog_fann.legacy_data import PROBEN_PARTS, proben_header
+from encogpy.formats.encog_fann.text import lines_of
 
 RUNS = 60
 # The hidden layers, and the published mean and deviation of the squared error and of the misclassified, in percent.

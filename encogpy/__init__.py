@@ -20,21 +20,21 @@ from encogpy.errors import (
 from encogpy.files import load, save
 from encogpy.forecasting.forecaster import Forecaster, fit_forecaster
 from encogpy.formats.data import load_data, save_data
-from encogpy.formats.tables.reader import read_table
-from encogpy.model import predictor as _predictor
-from encogpy.model.activations import Activation
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Ensemble
-from encogpy.model.image_losses import MSSSIM, MixLoss
-from encogpy.model.inputs.embedding import Embedding
-from encogpy.model.losses import Huber, Quantile
-from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
-from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
-from encogpy.model.schedules import Cosine
+from encogpy.methods.catalog import LevenbergMarquardt, ScaledConjugateGradient
+from encogpy.methods.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
+from encogpy.methods.schedules import Cosine
+from encogpy.nn import predictor as _predictor
+from encogpy.nn.activations import Activation
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.image_losses import MSSSIM, MixLoss
+from encogpy.nn.losses import Huber, Quantile
+from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.read.reader import read_table
 from encogpy.tabular.fit import fit
 from encogpy.tabular.insight import questions as _questions
 from encogpy.tabular.retraining import refit as _refit

@@ -8,7 +8,7 @@ from encogpy.forecasting.forecaster import Forecaster
 from encogpy.formats import models
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5.model_file import Stage
-from encogpy.model.ensemble import Model
+from encogpy.nn.ensemble import Model
 
 
 def save(net: Model | Forecaster, path: PathLike, *, precision: str | None = None) -> None:

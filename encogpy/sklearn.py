@@ -17,18 +17,18 @@ except ImportError as error:
     raise ImportError("encogpy.sklearn needs scikit-learn 1.6 or later. Run `pip install -U scikit-learn`.") from error
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.activations import Activation
-from encogpy.model.data.durations import hours_of
-from encogpy.model.data.table import Table, as_table, has_names, plain_names
-from encogpy.model.dataset import Dataset, as_row_weights
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.methods import as_method
-from encogpy.model.rules import Adam, Method, RateRule, Rule
-from encogpy.model.train_state import TrainState
+from encogpy.methods.catalog import as_method
+from encogpy.methods.rules import Adam, Method, RateRule, Rule
+from encogpy.methods.state import TrainState
+from encogpy.nn.activations import Activation
+from encogpy.nn.dataset import Dataset, as_row_weights
+from encogpy.nn.ensemble import Model, members_of
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.checks import real_number
 from encogpy.support.frames import as_pandas
+from encogpy.tables.durations import hours_of
+from encogpy.tables.table import Table, as_table, has_names, plain_names
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out

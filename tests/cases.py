@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import encogpy as eg
-from encogpy.model.activations import activate
-from encogpy.model.network import topology_of
-from encogpy.model.twins.formulas import STANDARD
+from encogpy.nn.activations import activate
+from encogpy.nn.formulas import STANDARD
+from encogpy.nn.network import topology_of
 
 ACTIVATIONS = list(STANDARD)
 RULES = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam", "manhattan", "quickprop"]

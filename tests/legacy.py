@@ -11,11 +11,11 @@ from conftest import DATA, ROOT
 from places import needs
 
 import encogpy as eg
-from encogpy.model.activations import FORMULAS, NAMES, PerNeuron, needs_row, with_parameters
-from encogpy.model.network import network_of
-from encogpy.model.topology import Topology
-from encogpy.model.twins.legacy_formulas import FANN
-from encogpy.model.wiring import Context, Wiring
+from encogpy.nn.activations import FORMULAS, NAMES, PerNeuron, needs_row, with_parameters
+from encogpy.nn.encog.legacy_formulas import FANN
+from encogpy.nn.encog.wiring import Context, Wiring
+from encogpy.nn.network import network_of
+from encogpy.nn.topology import Topology
 
 SHARED = ROOT.parent / "shared"
 FANN_LIBRARY = ctypes.util.find_library("floatfann")

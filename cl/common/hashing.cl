@@ -1,4 +1,4 @@
-// Randomness that needs no state. The twin is encogpy/model/twins/hashing.py.
+// Randomness that needs no state. The twin is encogpy/nn/hashing.py.
 
 #include "common/real.cl"
 

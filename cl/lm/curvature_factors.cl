@@ -7,7 +7,7 @@
 // the row weights. As many again follow for each output's deltas.
 // Defines: COLUMNS, the vreals in a tile.
 
-#include "general/layer_steps.cl"
+#include "wired/layer_steps.cl"
 
 // The product of two values and, if it has `outputs`, of the sum over those of two deltas' product.
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
 #define ITEMS_ACROSS (GROUP_SIZE == 1 ? 1 : COLUMNS)
 #define SHIFT(output) (((output) + 1) * neurons)
 
-// Sets the last layer's deltas to the derivatives of one output. See `curvature` in encogpy/model/twins/reference.py.
+// Sets the last layer's deltas to the derivatives of one output. See `curvature` in encogpy/nn/reference.py.
 INLINE void start_deltas(Layer last, real4 p, int output, __global vreal *tile, int neurons) {
     const int columns = COLUMNS;
     FOR_SHARE(i, last.outputs * COLUMNS) {

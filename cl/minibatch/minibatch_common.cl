@@ -1,4 +1,4 @@
-// What the epoch engines' kernels share: dropout, and the formulas of encogpy/model/inputs/input_stage.py.
+// What the epoch engines' kernels share: dropout, and the formulas of encogpy/nn/encoders/input_stage.py.
 
 #include "nn/pass.cl"
 #include "common/group.cl"

@@ -7,14 +7,14 @@
 //
 // Defines: TILE_ROWS, a multiple of VECTOR; HAS_STAGE; and what panel_product.cl needs.
 
-#include "epoch/epoch_common.cl"
+#include "minibatch/minibatch_common.cl"
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
 #include "nn/row_ops.cl"
-#include "epoch/panel_product.cl"
+#include "minibatch/panel_product.cl"
 
 // The first of the layers stands for the inputs. `height` is a panel's padded inputs, and `stride` a row's vectors.
-// Places in the weights and in scratch are counted in vectors. The twins are in encogpy/engines/epoch/cpu_layout.py.
+// Places in the weights and in scratch are counted in vectors. The twins are in encogpy/engines/minibatch/cpu_layout.py.
 typedef struct {
     int inputs, neurons, strip, strips, height, weights, biases, turned, to, deltas, stride, kind, first_unit;
 } Layer;
@@ -31,7 +31,7 @@ typedef struct {
 #define TURNED(layer, below) PANELS(tile + (layer).turned, below, VECTORS(layer) * VECTOR)
 #define ZEROS ((Vectors){tile, 0, 0})
 
-#include "epoch/stage_cpu.cl"
+#include "minibatch/stage_cpu.cl"
 
 INLINE void activate_rows(Layer layer, real4 p, int count, bool drops, Dropout dropout, const uint *keys,
                           __global vreal *tile) {

@@ -11,7 +11,7 @@
 // Defines: ROWS, a multiple of 4; BLOCK, the same; NEAR and TARGET_QUADS, the quads of a row and of its targets that
 // local memory holds; MOST_LAYERS; HAS_STAGE; HALF_WEIGHTS (the products read a copy in halves); and those of step.cl.
 
-#include "epoch/epoch_common.cl"
+#include "minibatch/minibatch_common.cl"
 #include "common/halves.cl"
 #define ROW_SPACE __local
 #define TARGET_SPACE __local
@@ -38,7 +38,7 @@ typedef real matrix_real;
 enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
 
 // The first of the layers stands for the inputs. After the output's comes one for the stage's parameters, as biases whose
-// deltas have a row for each tile. The twins are in encogpy/engines/epoch/gpu_layout.py.
+// deltas have a row for each tile. The twins are in encogpy/engines/minibatch/gpu_layout.py.
 typedef struct {
     int neurons, quads, weights, to, deltas, kind, first_unit, first_tile;
 } Layer;
@@ -47,13 +47,13 @@ typedef struct {
     int layers, x_width, y_width, first_target, packed_quads, scratch_quads, tiles;
 } Network;
 
-#include "epoch/quad_product.cl"
-#include "epoch/stage_gpu.cl"
-#include "epoch/rows_gpu.cl"
+#include "minibatch/quad_product.cl"
+#include "minibatch/stage_gpu.cl"
+#include "minibatch/rows_gpu.cl"
 
 #ifdef RULE
 #include "update/step.cl"
-#include "epoch/grid_barrier.cl"
+#include "minibatch/grid_barrier.cl"
 #define UPDATE_ARGUMENTS                                                                                  \
     , __global matrix_real *all_matrices, const int spins, const int vectors,                             \
     __global const Settings *all_settings, __global const Roles *roles, __global real *penalties,         \

@@ -1,9 +1,9 @@
 // The input stage in epoch_gpu.cl, which includes this file. All features are written out, in the order of
-// encogpy/model/inputs/input_stage.py. Here a vector's lanes are four of a tile's rows.
+// encogpy/nn/encoders/input_stage.py. Here a vector's lanes are four of a tile's rows.
 
 enum { CLIPPED, FLAG, MIX, RAMP };
 
-// The twins are in encogpy/engines/epoch/gpu_layout.py. `index` counts the mixes.
+// The twins are in encogpy/engines/minibatch/gpu_layout.py. `index` counts the mixes.
 typedef struct {
     real center, inverse_scale, low, inverse_width, gain, mean;
     int kind, source, index;

@@ -13,7 +13,7 @@
 // Resuming must give the same bits, so a penalty has to round alike wherever it is computed.
 #pragma OPENCL FP_CONTRACT OFF
 
-// The twins are in encogpy/model/topology.py and encogpy/engines/structs.py.
+// The twins are in encogpy/nn/topology.py and encogpy/engines/structs.py.
 enum { PADDING, BIAS, WAVE, WEIGHT, GATE, POSITIVE_GATE, POSITIVE, NEGATIVE };
 
 typedef struct {

@@ -3,7 +3,7 @@
 // Each group takes tiles of rows through layer_steps.cl, in its own stretch of `scratch`. Gradients are in
 // Encog's order, and a group's items share out their weights.
 
-#include "general/layer_steps.cl"
+#include "wired/layer_steps.cl"
 
 INLINE void add_gradient(Layer layer, __global real *gradient, __global const vreal *tile, int columns) {
     FOR_SHARE(i, layer.outputs * (layer.inputs + 1)) {

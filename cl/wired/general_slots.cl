@@ -1,4 +1,4 @@
-// The training kernel for Encog's and FANN's networks with any wiring: see encogpy/model/wiring.py.
+// The training kernel for Encog's and FANN's networks with any wiring: see encogpy/nn/encog/wiring.py.
 //
 // A tile holds Encog's vector of slots three times over, as values, sums and deltas, and then the targets and a row
 // weight. A layer is a matrix over one stretch of slots, whatever those hold. Every neuron has its own kind and
@@ -7,9 +7,9 @@
 // A recurrent network has one group and tiles of one row. Its context stays in `carried` between launches, and in
 // training is cleared at the first row. No derivative flows through it.
 
-#include "general/tile.cl"
+#include "wired/tile.cl"
 
-// The twin is in encogpy/engines/general/slot_table.py.
+// The twin is in encogpy/engines/wired/slot_table.py.
 typedef struct {
     int sources, outputs, weights, from, to;
 } Layer;

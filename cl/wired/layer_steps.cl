@@ -2,9 +2,9 @@
 //
 // Weights are in Encog's order. A group's items share out the values of a layer.
 
-#include "general/tile.cl"
+#include "wired/tile.cl"
 
-// Places in scratch are counted in neurons. The twin is in encogpy/engines/general/layer_table.py.
+// Places in scratch are counted in neurons. The twin is in encogpy/engines/wired/layer_table.py.
 typedef struct {
     int inputs, outputs, kind, weights, from, to, sums;
 } Layer;

@@ -11,9 +11,9 @@ from encogpy.cli.outputs import Columns, add_csv_output, kept_columns, require_c
 from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
-from encogpy.model.ensemble import Ensemble, Model
-from encogpy.model.losses import LOSS_NAMES, as_loss
-from encogpy.model.predictor import labels_of
+from encogpy.nn.ensemble import Ensemble, Model
+from encogpy.nn.losses import LOSS_NAMES, as_loss
+from encogpy.nn.predictor import labels_of
 from encogpy.support.arrays import Floats
 from encogpy.tabular.insight import evaluation, plots
 from encogpy.tabular.insight.importance import importance

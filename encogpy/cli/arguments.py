@@ -15,9 +15,9 @@ from tqdm import tqdm
 from encogpy.engines.select import ENGINE_NAMES
 from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
-from encogpy.formats.tables.reader import STANDARD_INPUT
-from encogpy.model.data.table import listed
-from encogpy.model.ensemble import Model
+from encogpy.nn.ensemble import Model
+from encogpy.tables.read.reader import STANDARD_INPUT
+from encogpy.tables.table import listed
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Parser: TypeAlias = argparse.ArgumentParser

@@ -2,9 +2,9 @@
 
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note
 from encogpy.formats.models import load
-from encogpy.model.ensemble import members_of
-from encogpy.model.network import FlatNetwork, topology_of
-from encogpy.model.train_state import PRECISIONS
+from encogpy.methods.state import PRECISIONS
+from encogpy.nn.ensemble import members_of
+from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import devices, find_device
 from encogpy.support.checks import whole_number
 from encogpy.training.timing import random_rows, time_engines

@@ -22,9 +22,9 @@ from encogpy.formats.models import (
     save,
     suffix_of,
 )
-from encogpy.model.data.table import listed
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import row_weights
+from encogpy.nn.dataset import Dataset
+from encogpy.tables.encoding import row_weights
+from encogpy.tables.table import listed
 from encogpy.tabular.roles import indices_of
 
 

@@ -12,13 +12,13 @@ from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, 
 from encogpy.errors import OpenCLError
 from encogpy.forecasting import forecaster_file, report
 from encogpy.formats.models import load_with_checkpoint
-from encogpy.model.data.table import listed, shown
-from encogpy.model.ensemble import Ensemble, members_of
-from encogpy.model.network import topology_of
-from encogpy.model.train_state import Stop
+from encogpy.methods.state import Stop
+from encogpy.nn.ensemble import Ensemble, members_of
+from encogpy.nn.network import topology_of
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import why_no_driver
 from encogpy.support.text import escaped
+from encogpy.tables.table import listed, shown
 from encogpy.training.self_check import check_engines
 
 _DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "ROCR_VISIBLE", "RUSTICL_")

@@ -36,9 +36,9 @@ from encogpy.formats.models import (
     save,
     suffix_of,
 )
-from encogpy.formats.tables.options import TableOptions
-from encogpy.model.activations import NAMES
-from encogpy.model.ensemble import Model, members_of
+from encogpy.nn.activations import NAMES
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
 from encogpy.tabular.fit import fit_table
 from encogpy.tabular.insight.plots import require_plottable

@@ -14,8 +14,8 @@ from encogpy.errors import ModelFileError, OptionError
 from encogpy.forecasting import forecaster_file, report
 from encogpy.forecasting.forecaster import Forecaster, fit_forecaster
 from encogpy.formats.models import require_model_destination
-from encogpy.formats.tables.reader import load_table
-from encogpy.model.data.table import Table
+from encogpy.tables.read.reader import load_table
+from encogpy.tables.table import Table
 from encogpy.tabular.insight.plots import require_plottable
 
 _OF_THE_FIT = ("target", "horizon", "time", "lags", "series", "seed")

@@ -8,12 +8,12 @@ import numpy as np
 from encogpy.cli.arguments import Options, Parser, note
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import is_data_file, load_inputs, load_share
-from encogpy.formats.tables.options import TableOptions
-from encogpy.formats.tables.reader import load_table, schema_of
-from encogpy.model.data.table import Table, listed
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model
 from encogpy.support.arrays import Floats, as_inputs
+from encogpy.tables.read.options import TableOptions
+from encogpy.tables.read.reader import load_table, schema_of
+from encogpy.tables.table import Table, listed
 from encogpy.tabular.roles import indices_of
 
 

@@ -9,9 +9,9 @@ from encogpy.cli.arguments import Parser
 from encogpy.cli.inputs import add_column_list
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
+from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.models import suffix_of
-from encogpy.formats.tables.csv_writer import csv_blocks
-from encogpy.model.data.table import Table
+from encogpy.tables.table import Table
 from encogpy.tabular.roles import indices_of
 
 Columns: TypeAlias = list[tuple[str, NDArray[Any]]]

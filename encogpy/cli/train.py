@@ -29,14 +29,14 @@ from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
-from encogpy.formats.tables.reader import STANDARD_INPUT
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for
-from encogpy.model.ensemble import Ensemble, Model, weights_of, without
-from encogpy.model.losses import Quantile, as_loss
-from encogpy.model.train_state import Stopping
+from encogpy.methods.state import Stopping
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble, Model, weights_of, without
+from encogpy.nn.losses import Quantile, as_loss
 from encogpy.runtime.profile import STATISTICS
 from encogpy.support.arrays import Floats
+from encogpy.tables.encoding import encoded_for
+from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult

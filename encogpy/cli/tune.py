@@ -4,9 +4,9 @@ from encogpy.cli.arguments import Commands, Options, add_command, note
 from encogpy.engines.tuned import file_of
 from encogpy.errors import OptionError
 from encogpy.formats.models import load
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.network import FlatNetwork, topology_of
-from encogpy.model.train_state import PRECISIONS
+from encogpy.methods.state import PRECISIONS
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import NUMPY, devices, find_device
 from encogpy.runtime.driver import NO_CACHE, caches_are_off
 from encogpy.support.checks import whole_number

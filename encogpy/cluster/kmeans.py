@@ -13,15 +13,15 @@ from encogpy.cluster.lloyd import Lloyd, converge, labelled, random_start, sprea
 from encogpy.cluster.points import FLOAT32_REACH, FLOAT64_REACH, HALF_REACH, Points
 from encogpy.cluster.schedules import KERNELS, lloyd_on
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.model.data.table import listed
-from encogpy.model.dataset import as_row_weights
-from encogpy.model.train_state import PRECISIONS
+from encogpy.methods.state import PRECISIONS
+from encogpy.nn.dataset import as_row_weights
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere
 from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, require_finite, row_blocks
 from encogpy.support.checks import one_of, real_number, whole_number
 from encogpy.support.frames import as_pandas
+from encogpy.tables.table import listed
 
 Result = TypeVar("Result")
 

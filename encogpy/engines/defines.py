@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from encogpy.engines.engine import Declined, Job
-from encogpy.model.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
-from encogpy.model.features import Feature
-from encogpy.model.topology import Layer
+from encogpy.nn.activations import FORMULAS, MAX_PARAMETERS, Activation, needs_row, needs_sum
+from encogpy.nn.features import Feature
+from encogpy.nn.topology import Layer
 from encogpy.runtime.programs import Defines
 
 # Compiling takes longer with every layer, and past this depth longer than it could save.

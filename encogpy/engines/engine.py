@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.model.features import Feature
-from encogpy.model.losses import Loss
-from encogpy.model.topology import Topology
+from encogpy.nn.features import Feature
+from encogpy.nn.losses import Loss
+from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Recorder
 from encogpy.support.arrays import Flags, Floats, Integers, all_finite, require_finite, row_blocks

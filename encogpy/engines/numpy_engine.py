@@ -7,11 +7,11 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job, Selection, Variant
-from encogpy.model.features import Feature
-from encogpy.model.topology import Topology
-from encogpy.model.twins import reference
-from encogpy.model.twins.hashing import dropout_key, dropout_masks
-from encogpy.model.twins.reference import mean_and_spread
+from encogpy.nn import reference
+from encogpy.nn.features import Feature
+from encogpy.nn.hashing import dropout_key, dropout_masks
+from encogpy.nn.reference import mean_and_spread
+from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers, require_finite, row_blocks
 

@@ -21,8 +21,8 @@ from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type
 from encogpy.errors import OpenCLError
-from encogpy.model.train_state import Stop
-from encogpy.model.twins.reference import mean_and_spread
+from encogpy.methods.state import Stop
+from encogpy.nn.reference import mean_and_spread
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines

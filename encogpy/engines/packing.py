@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.topology import Role, Topology
+from encogpy.nn.topology import Role, Topology
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import round_up
 

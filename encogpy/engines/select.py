@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import Declined, Engine, Job, Variant
-from encogpy.engines.epoch.cpu import EpochCpuEngine
-from encogpy.engines.epoch.gpu import EpochGpuEngine
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
-from encogpy.engines.general.engine import GeneralEngine
 from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.memory_budget import with_budget, with_smaller_budget, with_smaller_groups
+from encogpy.engines.minibatch.cpu import EpochCpuEngine
+from encogpy.engines.minibatch.gpu import EpochGpuEngine
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.tuned import Sample, setting_for, setting_name, winners_on
+from encogpy.engines.wired.engine import GeneralEngine
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
 from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from encogpy.model.rules import MAX_RULE_PARAMETERS
+from encogpy.methods.rules import MAX_RULE_PARAMETERS
 
 # Copies of Counters for each member: see cl/nn/counters.cl. The host reads and writes the first.
 COUNTER_COPIES = 2

@@ -10,7 +10,7 @@ import numpy as np
 from encogpy.errors import DataError
 from encogpy.forecasting.history import History, at_most
 from encogpy.forecasting.learning import WindowModel
-from encogpy.model.calibration import MOST_RESIDUALS, conformal_quantile
+from encogpy.nn.calibration import MOST_RESIDUALS, conformal_quantile
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.insight.scores import Predictions
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.table import Table
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.table import Table
 from encogpy.tabular.columns import holds_dates
 
 UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (

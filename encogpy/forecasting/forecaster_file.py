@@ -17,16 +17,16 @@ from encogpy.forecasting.learning import WindowModel
 from encogpy.forecasting.smoothing import Smoothing
 from encogpy.forecasting.windows import Windowing
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import model_file, network_group
 from encogpy.formats.hdf5.encoding_group import read_encoding, write_encoding
 from encogpy.formats.hdf5.io import get_finite, get_group, get_texts, put_array, text
 from encogpy.formats.models import suffix_of
-from encogpy.model.data.dates import ORDERS
-from encogpy.model.ensemble import Ensemble, weights_of
-from encogpy.model.network import network_of
+from encogpy.nn.ensemble import Ensemble, weights_of
+from encogpy.nn.network import network_of
 from encogpy.support.checks import one_of, real_number, whole_number
+from encogpy.support.faults import Unreadable
+from encogpy.tables.dates import ORDERS
 
 _LONGEST = 100 * MAX_LAGS
 

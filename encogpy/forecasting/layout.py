@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
 from encogpy.forecasting.history import History
-from encogpy.model.data.schema import Schema, notations_of
-from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import Encoding
-from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER
 from encogpy.support.arrays import Floats, Integers
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.schema import Schema, notations_of
+from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.roles import given_kinds, indices_of

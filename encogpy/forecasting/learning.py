@@ -9,9 +9,9 @@ import numpy as np
 from encogpy.forecasting.base import Base, base_for, shares_by_error
 from encogpy.forecasting.history import History, at_most
 from encogpy.forecasting.windows import FARTHEST, Windowing, Windows
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble
-from encogpy.model.losses import SquaredError
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.losses import SquaredError
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.side_networks import SideRecipe
 

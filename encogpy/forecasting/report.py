@@ -5,8 +5,8 @@ from typing import Any
 
 from encogpy.forecasting.layout import Layout, Rows
 from encogpy.forecasting.learning import WindowModel
-from encogpy.model.data.table import Table
-from encogpy.model.inputs.column import IGNORED
+from encogpy.tables.columns.column import IGNORED
+from encogpy.tables.table import Table
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.report import aligned, printable, short
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from encogpy.model.data import cells
 from encogpy.support.arrays import row_blocks
 from encogpy.support.text import escaped
+from encogpy.tables import cells
 
 
 def _cell(value: object, *, for_terminal: bool) -> str:

@@ -7,17 +7,17 @@ from pathlib import Path
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.formats.atomic import PathLike, replacing, require_writable
 from encogpy.formats.contents import Content
+from encogpy.formats.encog_fann import encog_reader, encog_writer, fann_reader, fann_writer
 from encogpy.formats.export import c_source, graph, onnx_graph
-from encogpy.formats.faults import while_reading, while_writing
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.hdf5.model_file import Stage
-from encogpy.formats.legacy import encog_reader, encog_writer, fann_reader, fann_writer
-from encogpy.model.ensemble import Model, weights_of, without
-from encogpy.model.network import require_finite_weights
-from encogpy.model.train_state import Stop
+from encogpy.methods.state import Stop
+from encogpy.nn.ensemble import Model, weights_of, without
+from encogpy.nn.network import require_finite_weights
 from encogpy.support.checks import one_of
+from encogpy.support.faults import while_reading, while_writing
 
 _READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
 _WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}

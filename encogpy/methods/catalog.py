@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 
 from encogpy.errors import OptionError
-from encogpy.model.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, RateRule, Rprop, Rule
+from encogpy.methods.rules import RPROP_VARIANTS, Adam, Backprop, Manhattan, Method, Quickprop, RateRule, Rprop, Rule
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of
 from encogpy.support.subclasses import require_preset

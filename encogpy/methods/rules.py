@@ -13,7 +13,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.schedules import Cosine
+from encogpy.methods.schedules import Cosine
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
-from encogpy.model.losses import Loss
-from encogpy.model.rules import Method, RuleState
-from encogpy.model.twins.hashing import shuffled
+from encogpy.methods.rules import Method, RuleState
+from encogpy.nn.hashing import shuffled
+from encogpy.nn.losses import Loss
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.checks import one_of, real_number, whole_number
 

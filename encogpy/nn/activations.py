@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.twins.formulas import STANDARD, Formula
-from encogpy.model.twins.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
+from encogpy.nn.encog.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
+from encogpy.nn.formulas import STANDARD, Formula
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number, unknown

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.fitted.spread import Spread
+from encogpy.nn.spread import Spread
 from encogpy.support.arrays import Floats
 
 # With this many residuals, a 90% interval's coverage is known to a fifth of a point.

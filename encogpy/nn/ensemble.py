@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation
-from encogpy.model.encoding import Encoding
-from encogpy.model.inputs.embedding import Embedding
-from encogpy.model.network import (
+from encogpy.nn.activations import Activation
+from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.network import (
     FlatNetwork,
     require_finite_weights,
     topology_of,
 )
-from encogpy.model.predictor import Predictor
+from encogpy.nn.predictor import Predictor
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.attributes import Guarded
+from encogpy.tables.encoding import Encoding
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535

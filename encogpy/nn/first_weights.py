@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from encogpy.model.activations import Activation, is_rectifier
-from encogpy.model.topology import Topology
+from encogpy.nn.activations import Activation, is_rectifier
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
 
 # These take steepness · sum, so their weights start smaller by that factor.

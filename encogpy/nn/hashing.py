@@ -1,6 +1,6 @@
 """Randomness that any device can compute for itself: the order of an epoch, and dropout's masks.
 
-The twins are cl/common/hashing.cl, cl/update/shuffle.cl and cl/epoch/epoch_common.cl.
+The twins are cl/common/hashing.cl, cl/update/shuffle.cl and cl/minibatch/minibatch_common.cl.
 """
 
 import math

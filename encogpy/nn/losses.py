@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation
-from encogpy.model.features import Feature
-from encogpy.model.twins.formulas import log_softmax, sigmoid
+from encogpy.nn.activations import Activation
+from encogpy.nn.features import Feature
+from encogpy.nn.formulas import log_softmax, sigmoid
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number

@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.activations import Activation, as_activation
-from encogpy.model.encoding import Encoding
-from encogpy.model.first_weights import draw_layers
-from encogpy.model.inputs.embedding import Embedding
-from encogpy.model.inputs.input_stage import InputStage
-from encogpy.model.predictor import Predictor
-from encogpy.model.topology import Monotonicity, Topology
-from encogpy.model.twins import reference
-from encogpy.model.weight_store import WeightStore
-from encogpy.model.wiring import Wiring
+from encogpy.nn import reference
+from encogpy.nn.activations import Activation, as_activation
+from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encog.wiring import Wiring
+from encogpy.nn.first_weights import draw_layers
+from encogpy.nn.predictor import Predictor
+from encogpy.nn.topology import Monotonicity, Topology
+from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import whole_number
 from encogpy.support.subclasses import require_no_override, require_preset
+from encogpy.tables.encoding import Encoding
 
 # Trainers, ensembles and files go to the layers and weights themselves, and not through these.
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")

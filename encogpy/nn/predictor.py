@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.model.calibration import Calibration, digest_of
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import Encoding, encoded_for
-from encogpy.model.fitted.provenance import Provenance
-from encogpy.model.topology import Topology
-from encogpy.model.twins import reference
+from encogpy.nn import reference
+from encogpy.nn.calibration import Calibration, digest_of
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.provenance import Provenance
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.checks import one_of, real_number
+from encogpy.tables.encoding import Encoding, encoded_for
 
 # Of fresh rows, a few always lie just outside the training range. Python warns beyond this share of it.
 _RANGE_MARGIN = 0.1

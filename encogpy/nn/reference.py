@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from encogpy.model.activations import activate, pull_back
-from encogpy.model.inputs.input_stage import Expansion
-from encogpy.model.losses import CrossEntropy, Loss
-from encogpy.model.topology import Layer, Topology
+from encogpy.nn.activations import activate, pull_back
+from encogpy.nn.encoders.input_stage import Expansion
+from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks
 
 # However deep a network is, a block has as many rows as it would have with this many slots.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from encogpy.model.topology import Topology
-from encogpy.model.twins import reference
+from encogpy.nn import reference
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
 
 # In training ranges. Further out, intervals say nothing anyway.

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
-from encogpy.model.features import Feature
-from encogpy.model.inputs.input_stage import InputStage
-from encogpy.model.wiring import Slots, Wiring
+from encogpy.nn.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
+from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encog.wiring import Slots, Wiring
+from encogpy.nn.features import Feature
 from encogpy.support.arrays import Flags, Floats, Integers
 
 MAX_LAYERS = 10_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from encogpy.engines.data.examples import Examples
-from encogpy.model.train_state import TrainingConfig
+from encogpy.methods.state import TrainingConfig
 from encogpy.support.arrays import Integers
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.engines.engine import Rows, Selection
-from encogpy.model.rules import Method, RateRule, Rule, RuleState
-from encogpy.model.topology import Role
-from encogpy.model.train_state import clock_of
+from encogpy.methods.rules import Method, RateRule, Rule, RuleState
+from encogpy.methods.state import clock_of
+from encogpy.nn.topology import Role
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
 

@@ -15,8 +15,8 @@ from encogpy.engines.data.rows import DeviceRows, Segment
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass
 from encogpy.engines.structs import COUNTER_COPIES, STALLED, Mode, counters_type, settings_type
 from encogpy.errors import OpenCLError
-from encogpy.model.rules import MAX_RULE_PARAMETERS, Method, RateRule, Rule
-from encogpy.model.train_state import (
+from encogpy.methods.rules import MAX_RULE_PARAMETERS, Method, RateRule, Rule
+from encogpy.methods.state import (
     COUNTERS,
     Best,
     Counters,

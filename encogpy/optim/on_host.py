@@ -8,8 +8,8 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows, Selection
-from encogpy.model.rules import RuleState
-from encogpy.model.train_state import Best, Counters, Stop, Stopping, TrainingConfig, TrainState, picked
+from encogpy.methods.rules import RuleState
+from encogpy.methods.state import Best, Counters, Stop, Stopping, TrainingConfig, TrainState, picked
 from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.support.arrays import Flags, Floats
 

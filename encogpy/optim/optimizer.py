@@ -11,7 +11,7 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows, Selection
-from encogpy.model.train_state import (
+from encogpy.methods.state import (
     Best,
     Counters,
     Stop,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from encogpy.model.twins.hashing import grid_width, order_key
+from encogpy.nn.hashing import grid_width, order_key
 from encogpy.runtime.queue import Launch, Queue
 from encogpy.support.rounding import ceil_div, power_of_two_within
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from encogpy.engines.engine import Rows
-from encogpy.model.train_state import picked
+from encogpy.methods.state import picked
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
 

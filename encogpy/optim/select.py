@@ -8,10 +8,10 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OptionError, warn
-from encogpy.model.methods import LevenbergMarquardt, ScaledConjugateGradient
-from encogpy.model.rules import Rprop, Rule
-from encogpy.model.topology import Topology
-from encogpy.model.train_state import TrainingConfig
+from encogpy.methods.catalog import LevenbergMarquardt, ScaledConjugateGradient
+from encogpy.methods.rules import Rprop, Rule
+from encogpy.methods.state import TrainingConfig
+from encogpy.nn.topology import Topology
 from encogpy.optim.host_rules import HostRuleOptimizer
 from encogpy.optim.lm.optimizer import MarquardtOptimizer, require_suitable
 from encogpy.optim.on_device import DeviceOptimizer

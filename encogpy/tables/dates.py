@@ -7,9 +7,9 @@ from datetime import date
 
 import numpy as np
 
-from encogpy.model.data import cells
-from encogpy.model.data.table import Labels, Table
 from encogpy.support.arrays import Flags, Floats
+from encogpy.tables import cells
+from encogpy.tables.table import Labels, Table
 
 # How a date that does not start with its year is read. With the empty order, only where one way fits.
 DAY_FIRST, MONTH_FIRST = "day first", "month first"

@@ -7,8 +7,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from encogpy.model.inputs.column import Column
 from encogpy.support.arrays import Floats
+from encogpy.tables.columns.column import Column
 
 # By their ids, the arrays that users have been given by `Encoding.dataset`.
 _handed_out: WeakValueDictionary[int, Any] = WeakValueDictionary()

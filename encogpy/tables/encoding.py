@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, warn
-from encogpy.model.data.schema import Notation, Schema
-from encogpy.model.data.table import Table, as_table, has_names, listed, shown
-from encogpy.model.dataset import Dataset, marked
-from encogpy.model.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
-from encogpy.model.inputs.column import ARRAY, CATEGORY, IGNORED, NUMBER, Column, rows_text, value_of
+from encogpy.nn.dataset import Dataset, marked
 from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import mapped
+from encogpy.tables.columns.column import ARRAY, CATEGORY, IGNORED, NUMBER, Column, rows_text, value_of
+from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
+from encogpy.tables.schema import Notation, Schema
+from encogpy.tables.table import Table, as_table, has_names, listed, shown
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")

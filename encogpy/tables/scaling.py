@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.data.table import plain_names
-from encogpy.model.encoding import Encoding
-from encogpy.model.inputs.column import NUMBER, Column
 from encogpy.support.arrays import Floats, as_inputs
+from encogpy.tables.columns.column import NUMBER, Column
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.table import plain_names
 
 
 @dataclass(frozen=True, repr=False)

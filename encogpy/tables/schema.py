@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from encogpy.model.data import cells
-from encogpy.model.data.dates import days_of
-from encogpy.model.data.table import FRACTION, Table, shown
 from encogpy.support.arrays import Floats
+from encogpy.tables import cells
+from encogpy.tables.dates import days_of
+from encogpy.tables.table import FRACTION, Table, shown
 
 # The unit of dates that are used as numbers. Their order follows it.
 DAYS = "days, "

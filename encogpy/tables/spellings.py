@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from encogpy.model.data import cells
 from encogpy.support.arrays import Floats
+from encogpy.tables import cells
 
 # Words that would pass for symbols, by their length or their few different letters.
 _SHORT_WORDS = frozenset({"y", "n", "no", "ok", "on", "off", "up"})

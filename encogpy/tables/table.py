@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.data import cells
-from encogpy.model.data.durations import hours_in, hours_of
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.frames import as_pandas
+from encogpy.tables import cells
+from encogpy.tables.durations import hours_in, hours_of
 
 MAX_COLUMNS = 100_000
 # The unit of a workbook's column that shows 20% and holds 0.2.

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
-from encogpy.model.data.table import Table
-from encogpy.model.encoding import Encoding, row_weights
-from encogpy.model.inputs.column import NUMBER
 from encogpy.support.arrays import Integers
+from encogpy.tables.columns.column import NUMBER
+from encogpy.tables.encoding import Encoding, row_weights
+from encogpy.tables.table import Table
 from encogpy.tabular.columns import Decision, decide_inputs
 from encogpy.tabular.problem import require_encodable
 from encogpy.tabular.roles import given_kinds, with_dates_as_numbers

@@ -10,12 +10,10 @@ from decimal import Decimal
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model.data import cells, spellings
-from encogpy.model.data.dates import starts_with_a_day
-from encogpy.model.data.durations import hours_in
-from encogpy.model.data.table import Labels, Table, listed, shown
-from encogpy.model.encoding import require_positive
-from encogpy.model.inputs.column import (
+from encogpy.nn.encoders.embedding import center_and_scale
+from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
+from encogpy.tables import cells, spellings
+from encogpy.tables.columns.column import (
     CASE_MATTERS,
     CATEGORY,
     IGNORED,
@@ -25,9 +23,11 @@ from encogpy.model.inputs.column import (
     RobustColumn,
     rows_text,
 )
-from encogpy.model.inputs.derived_columns import DATE, MEANS, LogColumn, MeansColumn
-from encogpy.model.inputs.embedding import center_and_scale
-from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
+from encogpy.tables.columns.derived_columns import DATE, MEANS, LogColumn, MeansColumn
+from encogpy.tables.dates import starts_with_a_day
+from encogpy.tables.durations import hours_in
+from encogpy.tables.encoding import require_positive
+from encogpy.tables.table import Labels, Table, listed, shown
 from encogpy.tabular.derived import date_column
 
 # Each category is an input. Rarer ones than this many count as unseen.

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.table import Table
 from encogpy.support.arrays import Flags, Integers
+from encogpy.tables.table import Table
 
 # Equal rows count as copies if a table of independent columns would have fewer than this many like them. Tables of
 # a few labels repeat their rows by nature, and new rows will repeat them too.

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.table import Table
-from encogpy.model.inputs.column import IGNORED, Column
-from encogpy.model.inputs.derived_columns import CYCLES, DATE, DateColumn, MeansColumn
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.columns.column import IGNORED, Column
+from encogpy.tables.columns.derived_columns import CYCLES, DATE, DateColumn, MeansColumn
+from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.table import Table
 
 # A label gets the means of at most this many targets or classes.
 _MOST_MEANS = 8

@@ -13,17 +13,17 @@ from encogpy.engines.tuned import pinned
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
-from encogpy.formats.tables.options import TableOptions
-from encogpy.formats.tables.reader import load_table, with_options
-from encogpy.model.activations import Activation
-from encogpy.model.calibration import digest_of
-from encogpy.model.data.schema import Schema
-from encogpy.model.data.table import Table, as_table, listed
-from encogpy.model.ensemble import Ensemble, Model, weights_of
-from encogpy.model.fitted.provenance import Provenance
-from encogpy.model.losses import Loss
-from encogpy.model.rules import Method
+from encogpy.methods.rules import Method
+from encogpy.nn.activations import Activation
+from encogpy.nn.calibration import digest_of
+from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.losses import Loss
+from encogpy.nn.provenance import Provenance
 from encogpy.runtime.devices import Device
+from encogpy.tables.read.options import TableOptions
+from encogpy.tables.read.reader import load_table, with_options
+from encogpy.tables.schema import Schema
+from encogpy.tables.table import Table, as_table, listed
 from encogpy.tabular import report
 from encogpy.tabular.columns import FAR_OUTLIERS
 from encogpy.tabular.insight import plots

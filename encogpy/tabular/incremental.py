@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.data.schema import notations_of
-from encogpy.model.data.table import Table
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import Encoding, require_positive
-from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
-from encogpy.model.inputs.column import CATEGORY, NUMBER, Column
-from encogpy.model.inputs.derived_columns import LogColumn
-from encogpy.model.network import FlatNetwork, made_monotonic
-from encogpy.model.train_state import TrainState
+from encogpy.methods.state import TrainState
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.support.arrays import Floats
+from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
+from encogpy.tables.columns.derived_columns import LogColumn
+from encogpy.tables.encoding import Encoding, require_positive
+from encogpy.tables.schema import notations_of
+from encogpy.tables.table import Table
 from encogpy.tabular import columns, roles
 from encogpy.tabular.settings import HIDDEN, FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import warn
-from encogpy.model.data.table import Table, listed, plain_names
-from encogpy.model.ensemble import Model
-from encogpy.model.inputs.column import IGNORED, NUMBER, Column
+from encogpy.nn.ensemble import Model
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.columns.column import IGNORED, NUMBER, Column
+from encogpy.tables.table import Table, listed, plain_names
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.fit import model_of, training_for, transformed

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.data.schema import Schema, notations_of
-from encogpy.model.data.table import Table, shown
-from encogpy.model.encoding import Encoding, row_weights, without_missing_targets
-from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.model.inputs.derived_columns import MEANS, MeansColumn
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
+from encogpy.tables.columns.derived_columns import MEANS, MeansColumn
+from encogpy.tables.encoding import Encoding, row_weights, without_missing_targets
+from encogpy.tables.schema import Schema, notations_of
+from encogpy.tables.table import Table, shown
 from encogpy.tabular import columns, derived, splits
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.copies import copies_in, without_recurring_rows

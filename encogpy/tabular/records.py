@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.activations import FORMULAS, Activation
-from encogpy.model.losses import Loss, as_loss
-from encogpy.model.methods import as_method
-from encogpy.model.rules import Method
-from encogpy.model.schedules import Cosine
+from encogpy.methods.catalog import as_method
+from encogpy.methods.rules import Method
+from encogpy.methods.schedules import Cosine
+from encogpy.nn.activations import FORMULAS, Activation
+from encogpy.nn.losses import Loss, as_loss
 from encogpy.tabular.settings import FitSettings
 
 

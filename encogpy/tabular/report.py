@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.table import shown
-from encogpy.model.inputs.column import CATEGORY, IGNORED
 from encogpy.support.arrays import Integers
 from encogpy.support.text import escaped
+from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.table import shown
 from encogpy.tabular.columns import Decision
 from encogpy.tabular.insight.scores import Predictions
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats.tables.options import TableOptions
-from encogpy.model.data.table import Table
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.inputs.column import CATEGORY, IGNORED
-from encogpy.model.rules import Rprop, Rule
+from encogpy.methods.rules import Rprop, Rule
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.ranks import ALONE, Ranks
+from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.read.options import TableOptions
+from encogpy.tables.table import Table
 from encogpy.tabular.columns import holds_dates
 from encogpy.tabular.fit import fit, read_any
 from encogpy.tabular.learning.quick import STRONG_PENALTY

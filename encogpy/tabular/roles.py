@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.schema import DAYS
-from encogpy.model.data.table import Table, listed, shown
-from encogpy.model.encoding import Encoding
-from encogpy.model.inputs.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.model.topology import Monotonicity
+from encogpy.nn.topology import Monotonicity
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
+from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.schema import DAYS
+from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular import columns
 
 

@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any, Self, TypeAlias
 
 from encogpy.errors import OptionError
-from encogpy.model.activations import Activation
-from encogpy.model.image_losses import ImageLoss
-from encogpy.model.losses import Gaussian, Loss, Quantile
-from encogpy.model.methods import as_method
-from encogpy.model.rules import Adam, Backprop, Method
+from encogpy.methods.catalog import as_method
+from encogpy.methods.rules import Adam, Backprop, Method
+from encogpy.nn.activations import Activation
+from encogpy.nn.image_losses import ImageLoss
+from encogpy.nn.losses import Gaussian, Loss, Quantile
 from encogpy.support.checks import one_of, whole_number
 from encogpy.tabular.learning.recipes import FEW_ROWS
 from encogpy.tabular.splits import FOLDS, SPLITS

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model.data.cells import key_of
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.table import Table, shown
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.cells import key_of
+from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.table import Table, shown
 from encogpy.tabular.columns import holds_dates, holds_numbers
 
 SPLITS = ("random", "time", "group")

@@ -18,14 +18,14 @@ from encogpy.engines.tuned import pinned, pinned_setting
 from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble, Model, members_of
-from encogpy.model.first_weights import highest_frequency
-from encogpy.model.losses import OutputError, as_loss
-from encogpy.model.methods import as_methods, suited_to_sines
-from encogpy.model.network import topology_of
-from encogpy.model.rules import RateRule
-from encogpy.model.train_state import Stopping, TrainingConfig, clock_of
+from encogpy.methods.catalog import as_methods, suited_to_sines
+from encogpy.methods.rules import RateRule
+from encogpy.methods.state import Stopping, TrainingConfig, clock_of
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble, Model, members_of
+from encogpy.nn.first_weights import highest_frequency
+from encogpy.nn.losses import OutputError, as_loss
+from encogpy.nn.network import topology_of
 from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of

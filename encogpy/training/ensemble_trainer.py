@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
 from encogpy.formats.atomic import PathLike
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble
-from encogpy.model.losses import Loss
-from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import Method
+from encogpy.methods.rules import Method
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.losses import Loss
+from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Floats
 from encogpy.training.base_trainer import BaseTrainer

@@ -12,7 +12,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.errors import ModelFileError, OpenCLError, warn
 from encogpy.formats.atomic import PathLike, is_refusal_of_access
 from encogpy.formats.models import require_no_fitted_model
-from encogpy.model.train_state import Stop, Stopping
+from encogpy.methods.state import Stop, Stopping
 from encogpy.optim.optimizer import Burst
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.data.examples import Examples, as_member_weights
 from encogpy.errors import DataError, warn
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.losses import Loss
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.losses import Loss
 from encogpy.support.ranks import Ranks
 from encogpy.support.watch import Watch
 from encogpy.training.resuming import own_share

@@ -5,11 +5,11 @@ from typing import Any
 
 from encogpy.engines.engine import Engine, Job
 from encogpy.engines.ready import run_on_ready
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.losses import as_loss
-from encogpy.model.network import topology_of
-from encogpy.model.predictor import finite_outputs
-from encogpy.model.train_state import PRECISIONS
+from encogpy.methods.state import PRECISIONS
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.losses import as_loss
+from encogpy.nn.network import topology_of
+from encogpy.nn.predictor import finite_outputs
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of

@@ -15,8 +15,8 @@ from encogpy.engines.memory_budget import with_smaller_budget
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.select import run_on, warn_of_shortage
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
-from encogpy.model.methods import LevenbergMarquardt
-from encogpy.model.train_state import Best, Counters, Stopping, TrainingConfig, TrainState, fresh_counters
+from encogpy.methods.catalog import LevenbergMarquardt
+from encogpy.methods.state import Best, Counters, Stopping, TrainingConfig, TrainState, fresh_counters
 from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device

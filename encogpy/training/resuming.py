@@ -7,10 +7,10 @@ import numpy as np
 
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.formats.hdf5.checkpoint import Checkpoint
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for
-from encogpy.model.ensemble import Model
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model
 from encogpy.support.ranks import ALONE, Ranks
+from encogpy.tables.encoding import encoded_for
 
 
 def own_share(model: Model, data: Any, ranks: Ranks) -> Dataset:

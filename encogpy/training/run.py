@@ -14,10 +14,10 @@ from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, 
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
-from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.network import require_finite_weights
-from encogpy.model.rules import Rprop, Rule
-from encogpy.model.train_state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
+from encogpy.methods.rules import Rprop, Rule
+from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
+from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.network import require_finite_weights
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.training.recovery import Recovery

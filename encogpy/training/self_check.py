@@ -8,9 +8,9 @@ import numpy as np
 
 from encogpy.engines.select import engines_for
 from encogpy.errors import EncogError, EncogWarning, OptionError
-from encogpy.model.dataset import Dataset
-from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import Backprop
+from encogpy.methods.rules import Backprop
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.training.prediction import predict

@@ -9,9 +9,9 @@ import numpy as np
 
 from encogpy.engines.select import engines_for
 from encogpy.errors import EncogError, EncogWarning
-from encogpy.model.dataset import Dataset, marked
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.rules import Backprop
+from encogpy.methods.rules import Backprop
+from encogpy.nn.dataset import Dataset, marked
+from encogpy.nn.ensemble import Model, members_of
 from encogpy.runtime.devices import Device
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 

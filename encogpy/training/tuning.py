@@ -12,9 +12,9 @@ from encogpy.engines.select import engines_for, sample_of, settings_of
 from encogpy.engines.tuned import Winner, as_stored, file_of, pinned, winners_on
 from encogpy.errors import EncogError, EncogWarning, OpenCLError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.rules import Backprop
+from encogpy.methods.rules import Backprop
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.training.ensemble_trainer import EnsembleTrainer

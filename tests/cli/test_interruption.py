@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_each_device, on_opencl_devices
 
 import encogpy as eg
-from encogpy.model.ensemble import weights_of
+from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 
 # Set it to 50 for a thorough run.

@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import encogpy as eg
 from encogpy.cli import keeping, main, resuming
 from encogpy.formats import atomic
-from encogpy.model.ensemble import weights_of
+from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 
 SMALL = "--hidden 2 --ensemble 1 --iterations 4 --device numpy"

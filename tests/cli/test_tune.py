@@ -10,9 +10,9 @@ from places import OPENCL_DEVICES, needs_opencl, on_every_opencl_device
 
 import encogpy as eg
 from encogpy.engines import select, tuned
-from encogpy.engines.general.engine import GeneralEngine
 from encogpy.engines.layered.engine import LayeredEngine
 from encogpy.engines.tuned import Sample, Winner
+from encogpy.engines.wired.engine import GeneralEngine
 from encogpy.training import tuning
 
 pytestmark = needs_opencl

@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
 import encogpy as eg
-from encogpy.model.losses import LogDeviation
-from encogpy.model.network import made_monotonic
-from encogpy.model.topology import Monotonicity
+from encogpy.nn.losses import LogDeviation
+from encogpy.nn.network import made_monotonic
+from encogpy.nn.topology import Monotonicity
 
 LEVELS = eg.Quantile([0.1, 0.5, 0.8])
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from places import SIMULATED, TENSOR_DEVICES, on_each_device, on_epoch_engines, on_opencl_engines
 
 import encogpy as eg
-from encogpy.engines.epoch import gpu
-from encogpy.model.ensemble import weights_of
+from encogpy.engines.minibatch import gpu
+from encogpy.nn.ensemble import weights_of
 
 ROWS = 21 if SIMULATED else 333
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_all_engines, on_opencl_devices
 
 import encogpy as eg
-from encogpy.engines.general.engine import GeneralEngine
-from encogpy.model.activations import needs_row
-from encogpy.model.twins.formulas import STANDARD
+from encogpy.engines.wired.engine import GeneralEngine
+from encogpy.nn.activations import needs_row
+from encogpy.nn.formulas import STANDARD
 
 on_odd_networks = pytest.mark.parametrize("kind", ODD_NETWORKS)
 on_recurrent_networks = pytest.mark.parametrize("kind", ["elman", "jordan"])

@@ -15,7 +15,7 @@ from places import needs_opencl
 import encogpy as eg
 from encogpy.forecasting.backtest import backtest
 from encogpy.forecasting.learning import learn
-from encogpy.model.data.table import as_table
+from encogpy.tables.table import as_table
 
 SERIES = ROOT.parent / "shared" / "data" / "series"
 

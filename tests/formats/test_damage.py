@@ -13,7 +13,7 @@ import encogpy as eg
 from encogpy.formats import data as data_files
 from encogpy.formats.hdf5.checksums import ATTRIBUTE
 from encogpy.formats.models import load_with_checkpoint
-from encogpy.model.inputs.derived_columns import LogColumn
+from encogpy.tables.columns.derived_columns import LogColumn
 
 RELEASES = DATA / "releases"
 with_each_filling = pytest.mark.parametrize("filling", [0x00, 0xFF])

@@ -13,8 +13,8 @@ from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
 from places import needs_gcc
 
 import encogpy as eg
-from encogpy.model.inputs.column import Column
-from encogpy.model.inputs.derived_columns import LogColumn
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.derived_columns import LogColumn
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
 
 import encogpy as eg
-from encogpy.model.inputs.column import Column
-from encogpy.model.inputs.derived_columns import MeansColumn
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.derived_columns import MeansColumn
 
 STORED = DATA / "format-1"
 

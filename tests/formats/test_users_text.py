@@ -9,8 +9,8 @@ import pytest
 
 import encogpy as eg
 from encogpy.cli import main
-from encogpy.formats.tables.csv_writer import csv_blocks
-from encogpy.model.inputs.column import Column
+from encogpy.formats.csv_writer import csv_blocks
+from encogpy.tables.columns.column import Column
 from encogpy.tabular.insight import plots
 
 LONG = "é" * 100_000

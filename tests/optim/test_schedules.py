@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines, on_every_opencl_device
 
 import encogpy as eg
-from encogpy.model.twins.hashing import shuffled
+from encogpy.nn.hashing import shuffled
 from encogpy.optim.orders import Orders
 from encogpy.runtime.queue import Queue
 

@@ -8,7 +8,7 @@ import pytest
 from cases import regression
 
 import encogpy as eg
-from encogpy.model.train_state import Stop, Stopping
+from encogpy.methods.state import Stop, Stopping
 from encogpy.optim import optimizer as optimizer_module
 from encogpy.optim.optimizer import BURST_SECONDS
 

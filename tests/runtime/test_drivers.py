@@ -17,7 +17,7 @@ import encogpy as eg
 from encogpy.engines import select
 from encogpy.engines.engine import Job
 from encogpy.engines.fused import cpu as fused_cpu
-from encogpy.model.losses import as_loss
+from encogpy.nn.losses import as_loss
 from encogpy.runtime import devices, driver, programs, queue, soundness, vendors
 
 pytestmark = needs_opencl

@@ -76,7 +76,7 @@ def test_failed_build(broken_kernels):
 @needs_opencl
 def test_general_stands_in_for_a_tuned_engine_that_fails(broken_kernels):
     broken_kernels("nn/pass.cl")
-    general = programs.kernel_folder() / "general/tile.cl"
+    general = programs.kernel_folder() / "wired/tile.cl"
     original = ROOT / "cl" / "nn/pass.cl"
     general.write_text(general.read_text().replace('#include "nn/pass.cl"', original.read_text()))
     with pytest.warns(eg.EncogWarning, match="slower general engine"):

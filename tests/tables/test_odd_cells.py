@@ -12,11 +12,11 @@ from cases import assert_close
 from numpy.testing import assert_allclose, assert_array_equal
 
 import encogpy as eg
-from encogpy.model.data.table import as_table
-from encogpy.model.ensemble import weights_of
-from encogpy.model.inputs.column import CATEGORY, Column
+from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 from encogpy.sklearn import MLPRegressor
+from encogpy.tables.columns.column import CATEGORY, Column
+from encogpy.tables.table import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import encogpy as eg
-from encogpy.formats.tables import limits
+from encogpy.tables.read import limits
 
 openpyxl, pyarrow = pytest.importorskip("openpyxl"), pytest.importorskip("pyarrow")
 pytestmark = [pytest.mark.filterwarnings("ignore::encogpy.EncogWarning"), pytest.mark.usefixtures("command")]

@@ -14,8 +14,8 @@ from conftest import DATA
 from numpy.testing import assert_array_equal
 
 import encogpy as eg
-from encogpy.model.data import cells
-from encogpy.model.ensemble import weights_of
+from encogpy.nn.ensemble import weights_of
+from encogpy.tables import cells
 
 openpyxl, pyarrow = pytest.importorskip("openpyxl"), pytest.importorskip("pyarrow")
 pytestmark = [pytest.mark.filterwarnings("ignore::encogpy.EncogWarning"), pytest.mark.usefixtures("command")]

@@ -11,8 +11,8 @@ from places import needs_opencl
 from sklearn.metrics import r2_score
 
 import encogpy as eg
-from encogpy.model.ensemble import weights_of
-from encogpy.model.inputs.thresholds import threshold_edges
+from encogpy.nn.encoders.thresholds import threshold_edges
+from encogpy.nn.ensemble import weights_of
 from encogpy.tabular.learning.blending import widened
 from encogpy.tabular.learning.recipes import RECIPES, TableSize
 

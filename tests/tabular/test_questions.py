@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from places import needs_opencl
 
 import encogpy as eg
-from encogpy.model.ensemble import weights_of
+from encogpy.nn.ensemble import weights_of
 
 QUICK = {"hidden": 12, "iterations": 150, "device": "numpy", "verbose": False}
 

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
-from encogpy.model.dataset import Dataset
-from encogpy.model.losses import CrossEntropy, Loss
-from encogpy.model.topology import Topology
-from encogpy.model.twins.hashing import DRAWS
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.hashing import DRAWS
+from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.support.subclasses import require_no_override

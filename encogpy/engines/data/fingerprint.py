@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.dataset import Dataset
+from encogpy.nn.dataset import Dataset
 from encogpy.support.arrays import in_threads, row_blocks
 from encogpy.support.ranks import Ranks
 

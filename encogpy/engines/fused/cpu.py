@@ -11,7 +11,7 @@ from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.features import Feature
+from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width

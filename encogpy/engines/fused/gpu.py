@@ -7,7 +7,7 @@ from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.features import Feature
+from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div

@@ -7,7 +7,7 @@ import numpy as np
 
 from encogpy.engines.defines import needs_spare
 from encogpy.engines.packing import Packing
-from encogpy.model.topology import Layer, Topology
+from encogpy.nn.topology import Layer, Topology
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
 _MOST_ROWS_EACH = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from encogpy.model.activations import needs_sum
-from encogpy.model.topology import Layer, Topology
+from encogpy.nn.activations import needs_sum
+from encogpy.nn.topology import Layer, Topology
 from encogpy.support.rounding import ceil_div
 
 _MOST_PATCH = 8

@@ -11,7 +11,7 @@ from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores, takes_half
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
-from encogpy.model.features import Feature
+from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warpgroup_tiles
 from encogpy.runtime.queue import Kernel, Launch

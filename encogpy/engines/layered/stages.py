@@ -8,8 +8,8 @@ import numpy as np
 
 from encogpy.engines.defines import kind_of
 from encogpy.engines.packing import Packing
-from encogpy.model.activations import Activation, needs_row, needs_sum
-from encogpy.model.topology import Topology
+from encogpy.nn.activations import Activation, needs_row, needs_sum
+from encogpy.nn.topology import Topology
 from encogpy.support.rounding import round_up
 
 _INPUT_PLACE = -1

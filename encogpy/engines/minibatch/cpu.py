@@ -1,4 +1,4 @@
-"""The `epoch_cpu` engine: the host's side of cl/epoch/epoch_cpu.cl."""
+"""The `epoch_cpu` engine: the host's side of cl/minibatch/minibatch_cpu.cl."""
 
 import math
 from collections.abc import Iterator
@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from encogpy.engines.engine import Job, Variant
-from encogpy.engines.epoch import shared
-from encogpy.engines.epoch.cpu_layout import TILE_ROWS, CpuLayout
+from encogpy.engines.minibatch import shared
+from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.features import Feature
+from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import cpu_strip
 from encogpy.runtime.queue import Argument
@@ -60,7 +60,7 @@ class EpochCpuEngine(SingleKernelEngine):
         self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
         self._scratch = self.queue.allocate(0, real)
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
-        self._build("epoch/epoch_cpu.cl", defines, 1)
+        self._build("minibatch/minibatch_cpu.cl", defines, 1)
         groups = self._groups_for(job.rows)
         self._resident_groups = groups * self._can_team(groups)
 

@@ -1,4 +1,4 @@
-"""A network as the tables of cl/epoch/epoch_cpu.cl and cl/epoch/stage_cpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_cpu.cl and cl/minibatch/stage_cpu.cl, and where its weights lie."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
-from encogpy.model.inputs.input_stage import MIXES, InputStage
-from encogpy.model.topology import Topology
+from encogpy.nn.encoders.input_stage import MIXES, InputStage
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div, round_up
 

@@ -1,4 +1,4 @@
-"""The `epoch_gpu` engine: the host's side of cl/epoch/epoch_gpu.cl."""
+"""The `epoch_gpu` engine: the host's side of cl/minibatch/minibatch_gpu.cl."""
 
 import enum
 import math
@@ -10,12 +10,12 @@ from itertools import chain, product, repeat
 import numpy as np
 
 from encogpy.engines.engine import Declined, Job, Variant
-from encogpy.engines.epoch import shared
-from encogpy.engines.epoch.gpu_layout import GpuLayout, tile_counts
+from encogpy.engines.minibatch import shared
+from encogpy.engines.minibatch.gpu_layout import GpuLayout, tile_counts
 from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident, takes_half
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
-from encogpy.model.features import Feature
+from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Kernel, Launch
@@ -145,7 +145,9 @@ class EpochGpuEngine(OpenCLEngine):
             **shared.shared_defines(self.job),
             **more,
         }
-        return self.queue.kernel("epoch/epoch_gpu.cl", "epoch_gpu", defines, shape.group_size, shape.local_memory)
+        return self.queue.kernel(
+            "minibatch/minibatch_gpu.cl", "epoch_gpu", defines, shape.group_size, shape.local_memory
+        )
 
     @property
     def _most_rows(self) -> int:

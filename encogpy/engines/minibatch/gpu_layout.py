@@ -1,4 +1,4 @@
-"""A network as the tables of cl/epoch/epoch_gpu.cl and cl/epoch/stage_gpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_gpu.cl and cl/minibatch/stage_gpu.cl, and where its weights lie."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
-from encogpy.model.inputs.input_stage import MIXES, InputStage
-from encogpy.model.topology import Topology
+from encogpy.nn.encoders.input_stage import MIXES, InputStage
+from encogpy.nn.topology import Topology
 from encogpy.support.rounding import ceil_div
 
 # A tile of the gradient has this many quads of outputs.

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from encogpy.engines.defines import function_defines, kind_of, padded_parameters
 from encogpy.engines.engine import Declined, Job
 from encogpy.engines.structs import dropout_type
-from encogpy.model.activations import Activation, needs_row
-from encogpy.model.features import Feature
-from encogpy.model.losses import LogDeviation, SquaredError, as_loss
-from encogpy.model.twins.hashing import DRAWS, dropout_key
+from encogpy.nn.activations import Activation, needs_row
+from encogpy.nn.features import Feature
+from encogpy.nn.hashing import DRAWS, dropout_key
+from encogpy.nn.losses import LogDeviation, SquaredError, as_loss
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from encogpy.engines.engine import Job, Selection, Variant
-from encogpy.engines.general.layer_table import LayerTable, any_network_defines
-from encogpy.engines.general.slot_table import SlotTable
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.model.features import Feature
-from encogpy.model.twins.reference import mean_and_spread
+from encogpy.engines.wired.layer_table import LayerTable, any_network_defines
+from encogpy.engines.wired.slot_table import SlotTable
+from encogpy.nn.features import Feature
+from encogpy.nn.reference import mean_and_spread
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import vector_width

@@ -1,4 +1,4 @@
-"""A network as the tables that cl/general/layer_steps.cl reads at run time."""
+"""A network as the tables that cl/wired/layer_steps.cl reads at run time."""
 
 from typing import Any, NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from encogpy.engines.defines import function_defines, kind_of, needs_spare, padded_parameters
 from encogpy.engines.engine import Job
-from encogpy.model.activations import Activation, neurons_of
-from encogpy.model.topology import Topology
-from encogpy.model.twins.formulas import STANDARD
+from encogpy.nn.activations import Activation, neurons_of
+from encogpy.nn.formulas import STANDARD
+from encogpy.nn.topology import Topology
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Queue
 
@@ -26,7 +26,7 @@ class LayerRow(NamedTuple):
 
 
 class LayerTable:
-    file = "general/general.cl"
+    file = "wired/general.cl"
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology

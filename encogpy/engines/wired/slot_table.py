@@ -1,17 +1,17 @@
-"""A network with any wiring, as the tables that cl/general/general_slots.cl reads at run time."""
+"""A network with any wiring, as the tables that cl/wired/general_slots.cl reads at run time."""
 
 from typing import Any
 
 import numpy as np
 
 from encogpy.engines.defines import kind_of, padded_parameters
-from encogpy.model.activations import neurons_of
-from encogpy.model.topology import Topology
+from encogpy.nn.activations import neurons_of
+from encogpy.nn.topology import Topology
 from encogpy.runtime.queue import Argument, Buffer, Queue
 
 
 class SlotTable:
-    file = "general/general_slots.cl"
+    file = "wired/general_slots.cl"
     # What each member's context slots carry to the next row.
     context: Buffer
 

@@ -1,7 +1,7 @@
 """The names that Encog's .eg files use, and those under which we keep what they hold beside the network."""
 
-from encogpy.formats.legacy.translation import ENCOG_GAUSSIAN, ENCOG_SIN
-from encogpy.model.activations import Activation
+from encogpy.formats.encog_fann.translation import ENCOG_GAUSSIAN, ENCOG_SIN
+from encogpy.nn.activations import Activation
 
 # Each class, less its prefix "Activation". One that is given by our name has our parameters, in the same order.
 JAVA_ACTIVATIONS: dict[str, str | Activation] = {

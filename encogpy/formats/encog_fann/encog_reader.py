@@ -8,15 +8,15 @@ import numpy as np
 
 from encogpy.errors import warn
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.faults import Unreadable
-from encogpy.formats.legacy import encog_names as names
-from encogpy.formats.legacy.text import is_whole, lines_of, real_numbers, require_count, required, whole_numbers
-from encogpy.model.activations import FORMULAS, Activation, with_parameters
-from encogpy.model.data.table import shown
-from encogpy.model.network import FlatNetwork, network_of
-from encogpy.model.topology import Topology
-from encogpy.model.wiring import Context, Wiring
+from encogpy.formats.encog_fann import encog_names as names
+from encogpy.formats.encog_fann.text import is_whole, lines_of, real_numbers, require_count, required, whole_numbers
+from encogpy.nn.activations import FORMULAS, Activation, with_parameters
+from encogpy.nn.encog.wiring import Context, Wiring
+from encogpy.nn.network import FlatNetwork, network_of
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
+from encogpy.support.faults import Unreadable
+from encogpy.tables.table import shown
 
 _ACTIVATION = re.compile(r'("?)(?:org\.encog\.engine\.network\.activation\.)?Activation(\w+)\1\s*(?:,(.*))?')
 _PLAIN_RELU = Activation("encog_relu")

@@ -9,15 +9,15 @@ from itertools import count
 import numpy as np
 
 from encogpy.errors import warn
+from encogpy.formats.encog_fann import encog_names as names
+from encogpy.formats.encog_fann.translation import Translation, lone_network
 from encogpy.formats.export.graph import rounded
-from encogpy.formats.faults import Unwritable
-from encogpy.formats.legacy import encog_names as names
-from encogpy.formats.legacy.translation import Translation, lone_network
-from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Model
-from encogpy.model.network import FlatNetwork
+from encogpy.nn.activations import Activation, PerNeuron
+from encogpy.nn.ensemble import Model
+from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats
+from encogpy.support.faults import Unwritable
+from encogpy.tables.encoding import Encoding
 
 _LONG_ARRAY = 2048
 # What Encog itself writes, in short and in long arrays.

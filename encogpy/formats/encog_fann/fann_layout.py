@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from encogpy.model.topology import Topology
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Integers
 
 NEURONS = "neurons (num_inputs, activation_function, activation_steepness)"

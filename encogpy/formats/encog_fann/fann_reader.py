@@ -7,8 +7,7 @@ from functools import cache
 import numpy as np
 
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.faults import Unreadable
-from encogpy.formats.legacy.fann_layout import (
+from encogpy.formats.encog_fann.fann_layout import (
     CONNECTIONS,
     NEURONS,
     SCALING_KEYS,
@@ -17,15 +16,16 @@ from encogpy.formats.legacy.fann_layout import (
     neurons_of_slots,
     slots_of_neurons,
 )
-from encogpy.formats.legacy.text import lines_of, real_numbers, require_count, required, whole_numbers
-from encogpy.model.activations import Activation, for_layer
-from encogpy.model.data.table import shown
-from encogpy.model.network import FlatNetwork, network_of
-from encogpy.model.scaling import Scaling
-from encogpy.model.topology import Topology
-from encogpy.model.twins.legacy_formulas import FANN
-from encogpy.model.wiring import Wiring
+from encogpy.formats.encog_fann.text import lines_of, real_numbers, require_count, required, whole_numbers
+from encogpy.nn.activations import Activation, for_layer
+from encogpy.nn.encog.legacy_formulas import FANN
+from encogpy.nn.encog.wiring import Wiring
+from encogpy.nn.network import FlatNetwork, network_of
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers
+from encogpy.support.faults import Unreadable
+from encogpy.tables.scaling import Scaling
+from encogpy.tables.table import shown
 
 # Missing links take memory too. Past a small size, a network must have this share of its links.
 _SMALL_NETWORK, _LEAST_DENSITY = 1 << 22, 1e-3

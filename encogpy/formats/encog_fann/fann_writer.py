@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from encogpy.errors import warn
+from encogpy.formats.encog_fann import fann_layout as layout
+from encogpy.formats.encog_fann.translation import Translation, lone_network
 from encogpy.formats.export.graph import rounded
-from encogpy.formats.faults import Unwritable
-from encogpy.formats.legacy import fann_layout as layout
-from encogpy.formats.legacy.translation import Translation, lone_network
-from encogpy.model.activations import neurons_of
-from encogpy.model.data.table import shown
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Model
-from encogpy.model.network import FlatNetwork
-from encogpy.model.scaling import Scaling
-from encogpy.model.twins.legacy_formulas import FANN
+from encogpy.nn.activations import neurons_of
+from encogpy.nn.encog.legacy_formulas import FANN
+from encogpy.nn.ensemble import Model
+from encogpy.nn.network import FlatNetwork
+from encogpy.support.faults import Unwritable
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.scaling import Scaling
+from encogpy.tables.table import shown
 
 _CODES = {name: code for code, name in enumerate(FANN)}
 _LAST_RELEASED_CODE = 17

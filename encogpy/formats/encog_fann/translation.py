@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from encogpy.formats.faults import Unwritable
-from encogpy.model.activations import Activation, activate, for_layer, neurons_of
-from encogpy.model.data.table import shown
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.inputs.column import NUMBER
-from encogpy.model.network import FlatNetwork
-from encogpy.model.topology import Layer, Topology
-from encogpy.model.twins.legacy_formulas import FANN, FANN_CLIP
+from encogpy.nn.activations import Activation, activate, for_layer, neurons_of
+from encogpy.nn.encog.legacy_formulas import FANN, FANN_CLIP
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.network import FlatNetwork
+from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats
+from encogpy.support.faults import Unwritable
+from encogpy.tables.columns.column import NUMBER
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.table import shown
 
 # FANN's clip counts as out of reach if no inputs up to this size, after any scaling, can drive a sum to it.
 _LARGEST_INPUT = 1e6

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
 from encogpy.formats.export.graph import Export, require_scales_fit, rounded
-from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.ensemble import Model
-from encogpy.model.inputs.column import NUMBER, Column
-from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
-from encogpy.model.inputs.input_stage import CLIP, FARTHEST, MIXES, InputStage
+from encogpy.nn.activations import Activation, PerNeuron
+from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, MIXES, InputStage
+from encogpy.nn.ensemble import Model
+from encogpy.tables.columns.column import NUMBER, Column
+from encogpy.tables.columns.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 
 _LINE = 110
 # A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.

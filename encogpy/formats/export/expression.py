@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from encogpy.model.activations import FORMULAS, Activation
-from encogpy.model.twins.formulas import erfc
+from encogpy.nn.activations import FORMULAS, Activation
+from encogpy.nn.formulas import erfc
 
 Operand: TypeAlias = "Term | float"
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from encogpy.formats.faults import Unwritable
-from encogpy.model.activations import Activation, needs_row
-from encogpy.model.data.table import plain_names
-from encogpy.model.encoding import Encoding
-from encogpy.model.ensemble import Model, weights_of
-from encogpy.model.inputs.column import NUMBER, Column
-from encogpy.model.inputs.input_stage import InputStage
+from encogpy.nn.activations import Activation, needs_row
+from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.ensemble import Model, weights_of
 from encogpy.support.arrays import Floats
+from encogpy.support.faults import Unwritable
+from encogpy.tables.columns.column import NUMBER, Column
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.table import plain_names
 
 PRECISIONS = ("float32", "float64")
 

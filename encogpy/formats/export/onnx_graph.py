@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Term, in_order
 from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
-from encogpy.formats.faults import Unwritable
-from encogpy.model.activations import Activation, PerNeuron
-from encogpy.model.ensemble import Model
-from encogpy.model.inputs.column import NUMBER
-from encogpy.model.inputs.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
-from encogpy.model.inputs.input_stage import CLIP, FARTHEST, InputStage
+from encogpy.nn.activations import Activation, PerNeuron
+from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, InputStage
+from encogpy.nn.ensemble import Model
+from encogpy.support.faults import Unwritable
+from encogpy.tables.columns.column import NUMBER
+from encogpy.tables.columns.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8

@@ -6,15 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
-from encogpy.model.image_losses import IMAGE_LOSSES
-from encogpy.model.losses import Loss, as_loss
-from encogpy.model.methods import METHODS, as_methods
-from encogpy.model.rules import Method
-from encogpy.model.schedules import Cosine
-from encogpy.model.topology import Topology
-from encogpy.model.train_state import (
+from encogpy.methods.catalog import METHODS, as_methods
+from encogpy.methods.rules import Method
+from encogpy.methods.schedules import Cosine
+from encogpy.methods.state import (
     COUNTERS,
     Best,
     Counters,
@@ -25,8 +21,12 @@ from encogpy.model.train_state import (
     TrainState,
     clock_of,
 )
+from encogpy.nn.image_losses import IMAGE_LOSSES
+from encogpy.nn.losses import Loss, as_loss
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.checks import one_of, whole_number
+from encogpy.support.faults import Unreadable
 
 # The keywords of `fit`. Release 0.3.0 stored the command's arguments, which are read as the keyword "arguments".
 FitRecord: TypeAlias = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.formats.faults import Unreadable
+from encogpy.support.faults import Unreadable
 
 ATTRIBUTE = "encogpy_crc32"
 _BLOCK_BYTES = 1 << 18

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import (
     PACKED_TEXTS,
     get_array,
@@ -18,13 +17,14 @@ from encogpy.formats.hdf5.io import (
     put_texts,
     text,
 )
-from encogpy.model.data.cells import is_plain_number
-from encogpy.model.data.dates import ORDERS
-from encogpy.model.encoding import LABEL_TYPES, Encoding
-from encogpy.model.inputs.column import CATEGORY, IGNORED, KINDS, NUMBER, Column, RobustColumn
-from encogpy.model.inputs.derived_columns import DATE, MEANS, DateColumn, LogColumn, MeansColumn
-from encogpy.model.scaling import Scaling
 from encogpy.support.checks import one_of
+from encogpy.support.faults import Unreadable
+from encogpy.tables.cells import is_plain_number
+from encogpy.tables.columns.column import CATEGORY, IGNORED, KINDS, NUMBER, Column, RobustColumn
+from encogpy.tables.columns.derived_columns import DATE, MEANS, DateColumn, LogColumn, MeansColumn
+from encogpy.tables.dates import ORDERS
+from encogpy.tables.encoding import LABEL_TYPES, Encoding
+from encogpy.tables.scaling import Scaling
 
 _RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS = "rich_columns", "logarithms", "mean_factors"
 FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS, PACKED_TEXTS)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import network_group
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
-from encogpy.model.calibration import Calibration
-from encogpy.model.fitted.provenance import Provenance
-from encogpy.model.fitted.spread import Spread
-from encogpy.model.topology import Topology
+from encogpy.nn.calibration import Calibration
+from encogpy.nn.provenance import Provenance
+from encogpy.nn.spread import Spread
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
+from encogpy.support.faults import Unreadable
 
 FEATURES = _SPREAD, _MISSING_TARGETS = "spread", "missing_targets"
 

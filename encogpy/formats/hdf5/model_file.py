@@ -7,7 +7,6 @@ from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.contents import FORMAT
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.checkpoint import (
@@ -19,10 +18,11 @@ from encogpy.formats.hdf5.checkpoint import (
 )
 from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
-from encogpy.model.calibration import digest_of
-from encogpy.model.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
-from encogpy.model.network import network_of, topology_of
-from encogpy.model.scaling import Scaling
+from encogpy.nn.calibration import digest_of
+from encogpy.nn.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
+from encogpy.nn.network import network_of, topology_of
+from encogpy.support.faults import Unreadable
+from encogpy.tables.scaling import Scaling
 
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, put_texts, text
 from encogpy.formats.hdf5.stage_group import read_stage, write_stage
-from encogpy.model.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
-from encogpy.model.topology import MAX_LAYERS, Monotonicity, Topology
-from encogpy.model.wiring import Context, Wiring
+from encogpy.nn.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
+from encogpy.nn.encog.wiring import Context, Wiring
+from encogpy.nn.topology import MAX_LAYERS, Monotonicity, Topology
 from encogpy.support.checks import whole_number
+from encogpy.support.faults import Unreadable
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
 STAGE, _MONOTONIC = "input_stage", "monotonic"

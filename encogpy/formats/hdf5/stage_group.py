@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, put_array
-from encogpy.model.inputs.embedding import MAX_WAVES
-from encogpy.model.inputs.input_stage import InputStage
+from encogpy.nn.encoders.embedding import MAX_WAVES
+from encogpy.nn.encoders.input_stage import InputStage
 from encogpy.support.checks import whole_number
+from encogpy.support.faults import Unreadable
 
 
 def write_stage(group: Any, stage: InputStage) -> None:

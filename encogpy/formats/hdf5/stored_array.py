@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from encogpy.errors import DataError
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.faults import Unreadable
 from encogpy.formats.hdf5 import io as hdf5
+from encogpy.support.faults import Unreadable
 from encogpy.support.piecewise import Piecewise
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.formats.faults import Unreadable
+from encogpy.support.faults import Unreadable
 
 Chunk: TypeAlias = tuple[slice, ...]
 # Reads another array of the same file, by its path.

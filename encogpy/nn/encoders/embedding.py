@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.model.inputs.input_stage import FARTHEST, InputStage
-from encogpy.model.inputs.thresholds import threshold_edges
+from encogpy.nn.encoders.input_stage import FARTHEST, InputStage
+from encogpy.nn.encoders.thresholds import threshold_edges
 from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import real_number, whole_number

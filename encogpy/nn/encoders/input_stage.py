@@ -8,7 +8,7 @@ A column x is scaled to u = (x - center) / scale, where a gap is 0. The features
 - the ramps: gain · (clip((u - low) / (high - low), 0, 1) - mean), for each pair of a column's neighbouring edges.
 
 With a gate, each is multiplied by its own factor. The parameters are the gate, the frequencies, the phases and the
-mixes. The twins are in cl/epoch/.
+mixes. The twins are in cl/minibatch/.
 """
 
 import hashlib

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from encogpy.model.twins.formulas import Formula, sigmoid
+from encogpy.nn.formulas import Formula, sigmoid
 from encogpy.support.arrays import Flags, Floats
 
 # FANN clips steepness · sum at this over the steepness.

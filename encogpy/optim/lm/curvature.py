@@ -10,11 +10,11 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.rows import Segment
 from encogpy.engines.engine import Engine, Job
-from encogpy.engines.general.layer_table import any_network_defines
 from encogpy.engines.numpy_engine import inputs_of
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine
 from encogpy.engines.reduction import Reduction
-from encogpy.model.twins import reference
+from encogpy.engines.wired.layer_table import any_network_defines
+from encogpy.nn import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
 from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles

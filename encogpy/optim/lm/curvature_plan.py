@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.general.layer_table import LayerRow, LayerTable
-from encogpy.model.activations import needs_row
-from encogpy.model.topology import Topology
+from encogpy.engines.wired.layer_table import LayerRow, LayerTable
+from encogpy.nn.activations import needs_row
+from encogpy.nn.topology import Topology
 from encogpy.runtime.gemm import Tiles
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import round_up

@@ -11,11 +11,11 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.errors import OptionError
-from encogpy.model.features import Feature
-from encogpy.model.losses import CrossEntropy, SquaredError
-from encogpy.model.methods import LevenbergMarquardt
-from encogpy.model.topology import Topology
-from encogpy.model.train_state import TrainingConfig
+from encogpy.methods.catalog import LevenbergMarquardt
+from encogpy.methods.state import TrainingConfig
+from encogpy.nn.features import Feature
+from encogpy.nn.losses import CrossEntropy, SquaredError
+from encogpy.nn.topology import Topology
 from encogpy.optim.lm.curvature import curvature_for
 from encogpy.optim.lm.matrix import Matrix
 from encogpy.optim.lm.solvers import solver_for

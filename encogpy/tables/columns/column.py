@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data import cells, spellings
-from encogpy.model.data.table import Table, listed, shown
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables import cells, spellings
+from encogpy.tables.table import Table, listed, shown
 
 NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
 # The source of a table whose columns came by their order.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.data.dates import days_of, order_of
-from encogpy.model.data.table import Table
-from encogpy.model.inputs.column import ARRAY, Column
 from encogpy.support.arrays import Floats
+from encogpy.tables.columns.column import ARRAY, Column
+from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.table import Table
 
 DATE, MEANS = "date", "means"
 # In days.

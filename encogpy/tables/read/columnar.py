@@ -2,7 +2,7 @@
 
 from typing import IO, Any
 
-from encogpy.formats.tables import limits
+from encogpy.tables.read import limits
 
 # Arrow's table, and the DataFrame that is made of it.
 _COPIES = 2

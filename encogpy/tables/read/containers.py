@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
-from encogpy.formats.faults import Unreadable, through_library
-from encogpy.formats.tables import limits
-from encogpy.formats.tables.columnar import read_feather, read_parquet
-from encogpy.formats.tables.text_source import TextSource
+from encogpy.support.faults import Unreadable, through_library
+from encogpy.tables.read import limits
+from encogpy.tables.read.columnar import read_feather, read_parquet
+from encogpy.tables.read.text_source import TextSource
 
 # What pandas writes around the rows of a JSON file, in two of its layouts.
 _WRAPPERS = {"data", "columns", "index", "schema"}

@@ -11,16 +11,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from encogpy.formats.faults import Unreadable
-from encogpy.formats.tables import limits
-from encogpy.formats.tables.options import BLANKS, KEEP_ADVICE, TableOptions
-from encogpy.formats.tables.records import Record, records
-from encogpy.formats.tables.sniff import TextLayout, find_layout, too_many_cells
-from encogpy.formats.tables.text_source import TextSource
-from encogpy.model.data import cells
-from encogpy.model.data.schema import Schema
-from encogpy.model.data.table import Table
 from encogpy.support.arrays import Flags
+from encogpy.support.faults import Unreadable
+from encogpy.tables import cells
+from encogpy.tables.read import limits
+from encogpy.tables.read.options import BLANKS, KEEP_ADVICE, TableOptions
+from encogpy.tables.read.records import Record, records
+from encogpy.tables.read.sniff import TextLayout, find_layout, too_many_cells
+from encogpy.tables.read.text_source import TextSource
+from encogpy.tables.schema import Schema
+from encogpy.tables.table import Table
 
 # The layout is found from this many lines, or characters.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18

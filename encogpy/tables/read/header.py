@@ -2,9 +2,9 @@
 
 from statistics import median_high
 
-from encogpy.formats.tables.likeness import Likeness, likeness_of
-from encogpy.formats.tables.records import Record
-from encogpy.model.data import cells
+from encogpy.tables import cells
+from encogpy.tables.read.likeness import Likeness, likeness_of
+from encogpy.tables.read.records import Record
 
 MOST_TITLE_LINES = 50
 # The last rows of the sample are the least likely to be titles.

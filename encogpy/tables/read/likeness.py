@@ -6,8 +6,8 @@ from collections import Counter
 from enum import IntEnum
 from itertools import filterfalse, islice, pairwise
 
-from encogpy.formats.tables.records import Record
-from encogpy.model.data import cells
+from encogpy.tables import cells
+from encogpy.tables.read.records import Record
 
 _DIGITS = re.compile(r"\d+")
 # How statistical offices write a missing value.

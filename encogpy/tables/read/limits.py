@@ -2,10 +2,10 @@
 
 import sys
 
-from encogpy.formats.faults import Unreadable
-from encogpy.model.data.table import MAX_COLUMNS
 from encogpy.support.arrays import MAX_ROWS
+from encogpy.support.faults import Unreadable
 from encogpy.support.host import host_memory
+from encogpy.tables.table import MAX_COLUMNS
 
 MAX_LINE_BYTES = 1 << 24
 # Twice the rows of a sheet, all of which an export may write out.

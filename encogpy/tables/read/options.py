@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from encogpy.errors import OptionError
-from encogpy.model.data import cells
 from encogpy.support.checks import one_of, whole_number
+from encogpy.tables import cells
 
 # Stands for any run of spaces and tabs.
 BLANKS = " "

@@ -12,16 +12,16 @@ from typing import Any
 
 from encogpy.errors import DataError, warn
 from encogpy.formats.atomic import PathLike
-from encogpy.formats.faults import Unreadable
-from encogpy.formats.tables import containers, limits
-from encogpy.formats.tables.delimited import not_text, read_delimited
-from encogpy.formats.tables.options import TableOptions
-from encogpy.formats.tables.text_source import UNPACKERS, Content, TextSource
-from encogpy.formats.tables.workbooks import WORKBOOKS, read_sheet
-from encogpy.model.data import cells
-from encogpy.model.data.schema import Schema
-from encogpy.model.data.table import FRACTION, Table, as_table
-from encogpy.model.ensemble import Model, members_of
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.support.faults import Unreadable
+from encogpy.tables import cells
+from encogpy.tables.read import containers, limits
+from encogpy.tables.read.delimited import not_text, read_delimited
+from encogpy.tables.read.options import TableOptions
+from encogpy.tables.read.text_source import UNPACKERS, Content, TextSource
+from encogpy.tables.read.workbooks import WORKBOOKS, read_sheet
+from encogpy.tables.schema import Schema
+from encogpy.tables.table import FRACTION, Table, as_table
 
 STANDARD_INPUT = "-"
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from encogpy.formats.tables.limits import MAX_LINE_BYTES
-from encogpy.formats.tables.options import BLANKS
-from encogpy.model.data import cells
-from encogpy.model.data.table import MAX_COLUMNS
+from encogpy.tables import cells
+from encogpy.tables.read.limits import MAX_LINE_BYTES
+from encogpy.tables.read.options import BLANKS
+from encogpy.tables.table import MAX_COLUMNS
 
 # More cells than any row may have, with a separator at its end.
 _TOO_WIDE = MAX_COLUMNS + 2

@@ -2,10 +2,10 @@
 
 import re
 
-from encogpy.formats.tables.likeness import Likeness, likeness_of
-from encogpy.formats.tables.options import BLANKS
-from encogpy.formats.tables.records import Record, sample_of, usual_width
-from encogpy.model.data import cells
+from encogpy.tables import cells
+from encogpy.tables.read.likeness import Likeness, likeness_of
+from encogpy.tables.read.options import BLANKS
+from encogpy.tables.read.records import Record, sample_of, usual_width
 
 # On a tie the first wins, because a comma may also be a decimal mark.
 SEPARATORS = ("\t", ";", "|", ",")

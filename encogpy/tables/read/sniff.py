@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from itertools import compress
 
-from encogpy.formats.faults import Unreadable
-from encogpy.formats.tables import limits
-from encogpy.formats.tables.header import MOST_TITLE_LINES, header_index
-from encogpy.formats.tables.likeness import Likeness, holds_numbers, likeness_of
-from encogpy.formats.tables.options import BLANKS, KEEP_ADVICE, TableOptions
-from encogpy.formats.tables.records import Record, sample_of, usual_width
-from encogpy.formats.tables.separators import SEPARATORS, find_separator
-from encogpy.model.data import cells
-from encogpy.model.data.schema import Schema
+from encogpy.support.faults import Unreadable
+from encogpy.tables import cells
+from encogpy.tables.read import limits
+from encogpy.tables.read.header import MOST_TITLE_LINES, header_index
+from encogpy.tables.read.likeness import Likeness, holds_numbers, likeness_of
+from encogpy.tables.read.options import BLANKS, KEEP_ADVICE, TableOptions
+from encogpy.tables.read.records import Record, sample_of, usual_width
+from encogpy.tables.read.separators import SEPARATORS, find_separator
+from encogpy.tables.schema import Schema
 
 # Excel's way to name the separator.
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)

@@ -17,8 +17,8 @@ from typing import IO, Any
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.formats.faults import Unreadable, through_library
-from encogpy.formats.tables import limits
+from encogpy.support.faults import Unreadable, through_library
+from encogpy.tables.read import limits
 
 _BLOCK_BYTES = 1 << 18
 # An archive that grows this many times is counted to its end before more is parsed, which takes far longer.

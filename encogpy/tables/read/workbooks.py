@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
-from encogpy.formats.faults import Unreadable, through_library
-from encogpy.formats.tables import limits
-from encogpy.model.data import cells
+from encogpy.support.faults import Unreadable, through_library
+from encogpy.tables import cells
+from encogpy.tables.read import limits
 
 WORKBOOKS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd", ".ods": "odfpy"}
 # The texts of the cells that are not empty, by row and then by column, both counted from 0.

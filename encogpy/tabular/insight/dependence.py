@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError
-from encogpy.model.ensemble import Model
-from encogpy.model.inputs.column import Column
-from encogpy.model.inputs.derived_columns import DATE
+from encogpy.nn.ensemble import Model
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.derived_columns import DATE
 from encogpy.training.prediction import device_for, raw_outputs
 
 _STEPS, _MOST_LABELS, _MOST_ROWS = 20, 200, 5000

@@ -10,14 +10,14 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job, Selection
 from encogpy.engines.select import run_on
 from encogpy.errors import DataError
-from encogpy.model.data.table import plain_names
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for
-from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.losses import CrossEntropy, Loss
-from encogpy.model.network import topology_of
-from encogpy.model.predictor import labels_of
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.network import topology_of
+from encogpy.nn.predictor import labels_of
 from encogpy.support.arrays import Floats, row_blocks
+from encogpy.tables.encoding import encoded_for
+from encogpy.tables.table import plain_names
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
 

@@ -9,13 +9,13 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job
 from encogpy.engines.select import run_on
 from encogpy.errors import DataError
-from encogpy.model.data.table import plain_names
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for
-from encogpy.model.ensemble import Model
-from encogpy.model.losses import Loss
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model
+from encogpy.nn.losses import Loss
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
+from encogpy.tables.encoding import encoded_for
+from encogpy.tables.table import plain_names
 from encogpy.tabular.insight.evaluation import summed_loss
 from encogpy.training.prediction import device_for, outputs_on
 

@@ -10,17 +10,17 @@ from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import is_data_file, load_data
-from encogpy.formats.tables.frames import data_frame
-from encogpy.formats.tables.options import TableOptions
-from encogpy.formats.tables.reader import load_table, schema_of
-from encogpy.model.data.table import Table, as_table, has_names, listed, plain_names, shown
-from encogpy.model.dataset import Dataset
-from encogpy.model.encoding import encoded_for, row_weights
-from encogpy.model.ensemble import Model
-from encogpy.model.inputs.column import CATEGORY, NUMBER, Column
-from encogpy.model.losses import as_loss
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model
+from encogpy.nn.losses import as_loss
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, as_inputs
+from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
+from encogpy.tables.encoding import encoded_for, row_weights
+from encogpy.tables.frames import data_frame
+from encogpy.tables.read.options import TableOptions
+from encogpy.tables.read.reader import load_table, schema_of
+from encogpy.tables.table import Table, as_table, has_names, listed, plain_names, shown
 from encogpy.tabular.insight import dependence, evaluation, plots
 from encogpy.tabular.insight import importance as shuffling
 from encogpy.tabular.insight.background import background_of

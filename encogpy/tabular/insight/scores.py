@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.model.encoding import Encoding
-from encogpy.model.losses import LEAST_PROBABILITY
+from encogpy.nn.losses import LEAST_PROBABILITY
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.tables.encoding import Encoding
 
 Scores: TypeAlias = dict[str, float]
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.model.ensemble import Model
+from encogpy.nn.ensemble import Model
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.rounding import ceil_div

@@ -3,7 +3,7 @@
 import numpy as np
 
 from encogpy.errors import warn
-from encogpy.model.network import FlatNetwork
+from encogpy.nn.network import FlatNetwork
 from encogpy.tabular.problem import Problem
 
 _LEAST_PROPORTION = 1e-9

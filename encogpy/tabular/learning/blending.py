@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from encogpy.model.activations import needs_row
-from encogpy.model.network import FlatNetwork, made_monotonic
+from encogpy.nn.activations import needs_row
+from encogpy.nn.network import FlatNetwork, made_monotonic
 
 
 def can_blend(net: FlatNetwork, other: FlatNetwork) -> bool:

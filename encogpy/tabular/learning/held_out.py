@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.ensemble import Model
+from encogpy.nn.ensemble import Model
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.table_training import Trained
 from encogpy.training.prediction import device_for, raw_outputs

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.calibration import MOST_RESIDUALS, Calibration
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Model, members_of, weights_of
-from encogpy.model.fitted.spread import Spread
-from encogpy.model.losses import LogDeviation
+from encogpy.nn.calibration import MOST_RESIDUALS, Calibration
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.losses import LogDeviation
+from encogpy.nn.spread import Spread
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.learning.side_networks import SideRecipe

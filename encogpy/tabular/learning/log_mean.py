@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble
-from encogpy.model.losses import AbsoluteError, LogDeviation
-from encogpy.model.network import FlatNetwork, network_of
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.losses import AbsoluteError, LogDeviation
+from encogpy.nn.network import FlatNetwork, network_of
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.held_out import held_out_outputs, outputs_of
 from encogpy.tabular.learning.side_networks import SideRecipe

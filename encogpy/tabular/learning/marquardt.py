@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from encogpy.errors import DivergenceError
-from encogpy.model.inputs.column import CATEGORY, NUMBER
-from encogpy.model.methods import LevenbergMarquardt
-from encogpy.model.network import FlatNetwork
+from encogpy.methods.catalog import LevenbergMarquardt
+from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Flags, Floats
+from encogpy.tables.columns.column import CATEGORY, NUMBER
 from encogpy.tabular.learning.table_training import Trained
 from encogpy.tabular.problem import Problem
 from encogpy.training.ensemble_trainer import EnsembleTrainer

@@ -9,10 +9,10 @@ import numpy as np
 
 from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DivergenceError
-from encogpy.model.ensemble import members_of
-from encogpy.model.first_weights import highest_frequency
-from encogpy.model.methods import suited_to_sines
-from encogpy.model.network import FlatNetwork, made_monotonic, topology_of
+from encogpy.methods.catalog import suited_to_sines
+from encogpy.nn.ensemble import members_of
+from encogpy.nn.first_weights import highest_frequency
+from encogpy.nn.network import FlatNetwork, made_monotonic, topology_of
 from encogpy.support.arrays import Flags, Integers
 from encogpy.tabular.learning.baseline import baseline_like
 from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from encogpy.model.activations import Activation
+from encogpy.nn.activations import Activation
 from encogpy.support.rounding import ceil_div
 
 # A table's ramps and waves in all.

@@ -15,17 +15,17 @@ import numpy as np
 
 from encogpy.errors import DivergenceError, OptionError
 from encogpy.formats.hdf5.checkpoint import RecipeOutcome
-from encogpy.model.data.table import listed
-from encogpy.model.ensemble import Ensemble, Model, members_of, weights_of
-from encogpy.model.first_weights import siren_limit
-from encogpy.model.inputs.embedding import Embedding, stage_for
-from encogpy.model.inputs.input_stage import InputStage
-from encogpy.model.network import FlatNetwork, made_monotonic
-from encogpy.model.rules import Adam, RateRule
-from encogpy.model.schedules import Cosine
-from encogpy.model.topology import RISING_ACTIVATIONS
-from encogpy.model.train_state import Stopping
+from encogpy.methods.rules import Adam, RateRule
+from encogpy.methods.schedules import Cosine
+from encogpy.methods.state import Stopping
+from encogpy.nn.encoders.embedding import Embedding, stage_for
+from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.nn.first_weights import siren_limit
+from encogpy.nn.network import FlatNetwork, made_monotonic
+from encogpy.nn.topology import RISING_ACTIVATIONS
 from encogpy.support.arrays import Flags, Floats
+from encogpy.tables.table import listed
 from encogpy.tabular.derived import mean_targets
 from encogpy.tabular.learning import marquardt
 from encogpy.tabular.learning.baseline import baseline_like

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.dataset import Dataset
-from encogpy.model.ensemble import Ensemble
-from encogpy.model.inputs.embedding import Embedding, stage_for
-from encogpy.model.losses import Loss
-from encogpy.model.network import FlatNetwork
-from encogpy.model.rules import Adam
-from encogpy.model.schedules import Cosine
+from encogpy.methods.rules import Adam
+from encogpy.methods.schedules import Cosine
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.encoders.embedding import Embedding, stage_for
+from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.losses import Loss
+from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.rounding import ceil_div
 from encogpy.training.ensemble_trainer import EnsembleTrainer

@@ -8,8 +8,8 @@ from typing import Any
 
 from encogpy.errors import DataError
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
-from encogpy.model.ensemble import Model, members_of
-from encogpy.model.network import FlatNetwork
+from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Flags
 from encogpy.tabular.problem import Problem
 from encogpy.training.ensemble_trainer import EnsembleTrainer

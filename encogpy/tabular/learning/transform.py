@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.model.dataset import Dataset
-from encogpy.model.losses import SquaredError
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.losses import SquaredError
 from encogpy.support.arrays import Floats
 from encogpy.tabular.learning.log_mean import smearing_factor
 from encogpy.tabular.learning.side_networks import SideRecipe
