@@ -23,6 +23,7 @@ from encogpy.formats.data import load_data, save_data
 from encogpy.methods.catalog import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.methods.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.methods.schedules import Cosine
+from encogpy.migrations.class_paths import register_old_modules as _register_old_modules
 from encogpy.nn import predictor as _predictor
 from encogpy.nn.activations import Activation
 from encogpy.nn.dataset import Dataset
@@ -43,6 +44,7 @@ from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
 
+_register_old_modules()
 _predictor.Predictor._table_work = _predictor.TableWork(
     _questions.score, _questions.importance, _questions.partial_dependence, _questions.explain, _refit
 )

@@ -6,9 +6,9 @@ from encogpy.errors import OptionError, warn
 from encogpy.forecasting import forecaster_file
 from encogpy.forecasting.forecaster import Forecaster
 from encogpy.formats import models
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5.model_file import Stage
 from encogpy.nn.ensemble import Model
+from encogpy.support.paths import PathLike
 
 
 def save(net: Model | Forecaster, path: PathLike, *, precision: str | None = None) -> None:

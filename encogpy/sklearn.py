@@ -169,7 +169,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             raise DataError(f"y has {rows.y.shape[1]} columns, and the model was fitted on {len(encoding.targets)}.")
         table = Table([*rows.inputs.names, *encoding.targets], [*rows.inputs.columns, *rows.y.T], "X")
         data = encoding.dataset(table)
-        return encoding._marked(data.x, data.y, rows.weights)
+        return encoding.mark_encoded(data.x, data.y, rows.weights)
 
     def _further_options(self, rows: _Rows, settings: FitSettings) -> tuple[dict[str, Any], int]:
         """Those that the model was trained with, but for what the parameters now say."""

@@ -111,7 +111,7 @@ def evaluate(options: Options) -> None:
     shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
     if predictions.has_two_classes:
         shown |= {"threshold": predictions.threshold, "positive": model.encoding.positive if model.encoding else 1}
-    baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding._by_name else {}
+    baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding.matches_by_name else {}
     ranking = importance(model, data, loss, options.device, options.engine) if options.importance else None
     if options.plot is not None:
         plots.draw(options.plot, predictions, f"{len(data):,} rows", importance=ranking)

@@ -30,8 +30,8 @@ def note(message: str, stream: TextIO | None = None) -> None:
 
 def note_columns(model: Model, output: str) -> None:
     """Encog and FANN go by the order of the columns."""
-    if suffix_of(output) in LEGACY_SUFFIXES and (encoding := model.encoding) and encoding._by_name:
-        outputs = listed(encoding._targets[0].categories or encoding.targets, 100)
+    if suffix_of(output) in LEGACY_SUFFIXES and (encoding := model.encoding) and encoding.matches_by_name:
+        outputs = listed(encoding.target_columns[0].categories or encoding.targets, 100)
         note(f"{output} takes {listed(encoding.inputs, 100)}, unscaled and with no gaps, and gives {outputs}.")
 
 

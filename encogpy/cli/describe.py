@@ -52,14 +52,14 @@ def info(options: Options) -> None:
         "wiring": None if net.embedding else next(iter(topology_of(net).features), None),
         "held_out_residuals": model._calibration and len(model._calibration.residuals),
     }
-    if (encoding := model.encoding) and not encoding._by_name:
+    if (encoding := model.encoding) and not encoding.matches_by_name:
         lines["scaling"] = "FANN's"
     elif encoding:
         lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
-        lines["classes"] = listed(encoding._targets[0].categories, 100) or None
+        lines["classes"] = listed(encoding.target_columns[0].categories, 100) or None
         lines["positive"] = encoding.positive
         lines["logarithms"] = (
-            listed([c.name for c in (*encoding._used, *encoding._targets) if c.is_logarithmic]) or None
+            listed([c.name for c in (*encoding.input_columns, *encoding.target_columns) if c.is_logarithmic]) or None
         )
     if made := model._provenance:
         lines.update(effort=made.settings.get("effort"), monotonic=made.settings.get("monotonic") or None)

@@ -40,7 +40,7 @@ from encogpy.nn.activations import NAMES
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
-from encogpy.tabular.fit import fit_table
+from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError
 from encogpy.tabular.records import recorded, settings_in

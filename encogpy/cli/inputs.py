@@ -96,7 +96,7 @@ def examples_for(model: Model, options: Options, path: str) -> Dataset:
 
 def _from_table(model: Model, options: Options, path: str) -> Dataset:
     table = read_table(options, path, [], model)
-    if model.encoding is not None and model.encoding._by_name:
+    if model.encoding is not None and model.encoding.matches_by_name:
         if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:
             raise OptionError(f"The model predicts {listed(model.encoding.targets)}. Leave --target out.")
         return model.encoding.dataset(table)
@@ -108,7 +108,7 @@ def _from_table(model: Model, options: Options, path: str) -> Dataset:
 
 
 def note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:
-    if model.encoding and (text := model.encoding._range_note(x, place=table.place if table else None)):
+    if model.encoding and (text := model.encoding.range_note(x, place=table.place if table else None)):
         note(text)
 
 
@@ -120,11 +120,11 @@ def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | No
         x, mark = load_inputs(options.data)
         if model.encoding is None or mark is None:
             return model._encoded(x), None
-        if mark != model.encoding._digest:
+        if mark != model.encoding.digest:
             raise DataError(f"{options.data} was encoded for another model.")
         return model._checked(as_inputs(x, model.sizes[0])), None
     table = read_table(options, options.data, options.keep, model)
-    if model.encoding is not None and model.encoding._by_name:
+    if model.encoding is not None and model.encoding.matches_by_name:
         return model._encoded(table), table
     others = indices_of(table, options.ignore)
     if len(table.names) - len(others) > model.sizes[0]:

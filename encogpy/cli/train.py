@@ -33,9 +33,9 @@ from encogpy.methods.state import Stopping
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble, Model, weights_of, without
 from encogpy.nn.losses import Quantile, as_loss
+from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.profile import STATISTICS
 from encogpy.support.arrays import Floats
-from encogpy.tables.encoding import encoded_for
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer

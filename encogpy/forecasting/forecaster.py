@@ -15,15 +15,15 @@ from encogpy.forecasting.clock import zone_of
 from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout, Rows, layout_of
 from encogpy.forecasting.learning import WindowModel, learn
-from encogpy.formats.atomic import PathLike
 from encogpy.nn.predictor import finite_outputs
 from encogpy.runtime.devices import Device
 from encogpy.support.checks import real_number, whole_number
+from encogpy.support.paths import PathLike
 from encogpy.tables.frames import data_frame, in_zone, with_times_as_a_column
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
-from encogpy.tabular.fit import read_any
+from encogpy.tabular.fitting import read_any
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.settings import Names
 

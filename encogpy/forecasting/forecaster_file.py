@@ -16,7 +16,6 @@ from encogpy.forecasting.layout import Layout
 from encogpy.forecasting.learning import WindowModel
 from encogpy.forecasting.smoothing import Smoothing
 from encogpy.forecasting.windows import Windowing
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import model_file, network_group
 from encogpy.formats.hdf5.encoding_group import read_encoding, write_encoding
@@ -26,6 +25,7 @@ from encogpy.nn.ensemble import Ensemble, weights_of
 from encogpy.nn.network import network_of
 from encogpy.support.checks import one_of, real_number, whole_number
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables.dates import ORDERS
 
 _LONGEST = 100 * MAX_LAGS
@@ -57,7 +57,7 @@ def write(path: PathLike, forecaster: Forecaster) -> None:
             put_array(group, name, values)
         write_encoding(group.create_group("encoding"), layout.encoding)
         if model.networks:
-            network_group.write_topology(networks := group.create_group("networks"), model.networks._topology)
+            network_group.write_topology(networks := group.create_group("networks"), model.networks.topology)
             put_array(networks, "weights", weights_of(model.networks))
         model_file.mark(file, [model_file.FORECASTER])
 

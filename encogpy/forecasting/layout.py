@@ -57,20 +57,21 @@ class Layout:
     @property
     def schema(self) -> Schema:
         """The series' names are labels, even where they look like numbers."""
-        schema = self.encoding._schema
+        schema = self.encoding.schema
         return replace(schema, labels={**schema.labels, self.series: ()}) if self.series else schema
 
     @cached_property
     def _sides(self) -> tuple[Encoding, Encoding]:
         """Those of the known columns and of the past ones."""
         known, past = (
-            tuple(own for own in self.encoding._used if (own.name in self.known) == side) for side in (True, False)
+            tuple(own for own in self.encoding.input_columns if (own.name in self.known) == side)
+            for side in (True, False)
         )
-        return replace(self.encoding, _columns=known), replace(self.encoding, _columns=past)
+        return replace(self.encoding, all_columns=known), replace(self.encoding, all_columns=past)
 
     @property
     def widths(self) -> list[int]:
-        return [side._widths[0] for side in self._sides]
+        return [side.widths[0] for side in self._sides]
 
     def _places(self, table: Table) -> tuple[Integers, list[str], Floats]:
         """Each row's series, the series' names, and each row's moment."""
@@ -100,7 +101,7 @@ class Layout:
     def read(self, table: Table, horizon: int) -> Rows:
         """Rows after a series' last value give only their known inputs."""
         _require_rows(table)
-        table = self.encoding._known(table, with_targets=True)
+        table = self.encoding.apply_schema(table, with_targets=True)
         (series, names, moments), values = self._places(table), table.numbers(table.find(self.target))
         order = np.lexsort([ticks := self.clock.ticks(moments), series])
         steps = np.empty(len(table), np.intp)
@@ -113,7 +114,7 @@ class Layout:
         spans = steps[lasts] - steps[firsts] + 1
         lengths, ages = spans + horizon, steps - steps[firsts][series]
         starts, total = np.cumsum(lengths) - lengths, int(lengths.sum())
-        if total * max(1, self.encoding._widths[0]) > MAX_VALUES:
+        if total * max(1, self.encoding.widths[0]) > MAX_VALUES:
             raise DataError(
                 f"The series have {total:,} steps, and may have {MAX_VALUES:,} values. Leave rows or columns out."
             )
@@ -127,8 +128,8 @@ class Layout:
         filled[cells[seen]] = values[seen]
         known, past = (np.zeros((total, width)) for width in self.widths)
         for side, inputs in zip(self._sides, (known, past), strict=True):
-            if side._used:
-                inputs[cells[seen]], more = side._encoded(table.take(seen), np.float64)
+            if side.input_columns:
+                inputs[cells[seen]], more = side.encode_table(table.take(seen), np.float64)
                 notes += more
         times = np.repeat(ticks[firsts] - starts, lengths) + np.arange(total)
         labels = np.asarray(table.columns[table.find(self.series)])[lasts] if self.series else np.empty(0)
@@ -139,23 +140,25 @@ class Layout:
 
     def _add_known(self, rows: Rows, table: Table, cells: Integers) -> None:
         side = self._sides[0]
-        if not (side._used and len(table)):
+        if not (side.input_columns and len(table)):
             return
         is_whole = np.ones(len(table), np.bool_)
-        for column in side._used:
+        for column in side.input_columns:
             index = table.find(column.name)
             if column.kind == NUMBER:
                 is_whole &= ~np.isnan(table.numbers(index))
             elif "" not in column.categories:
                 is_whole &= ~table.labels(index).gaps()
         if is_whole.any():
-            rows.history.known[cells[is_whole]], notes = side._encoded(table.take(np.flatnonzero(is_whole)), np.float64)
+            rows.history.known[cells[is_whole]], notes = side.encode_table(
+                table.take(np.flatnonzero(is_whole)), np.float64
+            )
             rows.has_known[cells[is_whole]] = True
             rows.notes.extend(notes)
 
     def add_future(self, rows: Rows, future: Table, horizon: int) -> None:
         """Its rows go by their time, or with no such column follow each series' last value in order."""
-        future = self._sides[0]._known(future)
+        future = self._sides[0].apply_schema(future)
         series, names = _series_of(future, self.series)
         by_name = {name: index for index, name in enumerate(rows.names)}
         own, steps = np.array([by_name.get(name, -1) for name in names], np.intp)[series], 1.0 + _counted(series)
@@ -240,7 +243,7 @@ def layout_of(
     aimed = columns.number_column(table.names[target_index], table.numbers(target_index), None).column
     aimed = replace(aimed, kind=NUMBER)
     notations = notations_of(table, (own.name for own in (*used, aimed) if own.kind == NUMBER))
-    encoding = Encoding(used, (aimed,), _notations=notations, _gaps=table.gaps)
+    encoding = Encoding(used, (aimed,), notations=notations, missing_texts=table.gaps)
     clock = Clock() if time_index is None else clock_of(table, time_index, _series_of(table, series)[0])
     names = tuple(name for index in known_indices if (name := table.names[index]) in encoding.inputs)
     return Layout(encoding, time, series, names, clock), decisions

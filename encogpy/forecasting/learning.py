@@ -50,7 +50,7 @@ class WindowModel:
         windows = self.windowing.at(origins, history, self.base, self.base.smoothed(history))
         outputs = windows.inputs @ self.linear
         if self.networks:
-            outputs += self.network_unit * self.networks._outputs(windows.inputs)[0]
+            outputs += self.network_unit * self.networks.encoded_outputs(windows.inputs)[0]
         return windows.anchors + windows.units * outputs, windows.units
 
 

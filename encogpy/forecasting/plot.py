@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from encogpy.forecasting.backtest import Backtest
 from encogpy.forecasting.layout import Layout, Rows
-from encogpy.formats.atomic import PathLike
 from encogpy.support.arrays import Floats
+from encogpy.support.paths import PathLike
 from encogpy.tabular.insight.plots import draw_panels, shortened
 
 # Forecasts of the backtest: the series' name, the times and the values.

@@ -11,12 +11,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from encogpy.errors import EncogError
 from encogpy.formats.contents import Content, content_of
-
-PathLike: TypeAlias = str | os.PathLike[str]
+from encogpy.support.paths import PathLike
 
 _ABANDONED_SECONDS = 600
 _WRITE_BITS = 0o222

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.contents import FANN_DATA_SUFFIXES, Content
 from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.encog_fann import legacy_data
@@ -19,6 +19,7 @@ from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.stored_array import OpenFile
 from encogpy.nn.dataset import Dataset, marked
 from encogpy.support.faults import Unreadable, Unwritable, while_reading, while_writing
+from encogpy.support.paths import PathLike
 from encogpy.support.piecewise import Piecewise, rows_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.table import Table, plain_names

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from encogpy.errors import ModelFileError, OptionError
-from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.contents import Content
 from encogpy.formats.encog_fann import encog_reader, encog_writer, fann_reader, fann_writer
 from encogpy.formats.export import c_source, graph, onnx_graph
@@ -18,6 +18,7 @@ from encogpy.nn.ensemble import Model, weights_of, without
 from encogpy.nn.network import require_finite_weights
 from encogpy.support.checks import one_of
 from encogpy.support.faults import while_reading, while_writing
+from encogpy.support.paths import PathLike
 
 _READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
 _WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}

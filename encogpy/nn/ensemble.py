@@ -14,9 +14,9 @@ from encogpy.nn.network import (
     topology_of,
 )
 from encogpy.nn.predictor import Predictor
+from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.attributes import Guarded
-from encogpy.tables.encoding import Encoding
 
 # A launch has a group index for each member, and NVIDIA's stops at 65,535.
 MAX_MEMBERS = 65_535
@@ -77,7 +77,7 @@ class Ensemble(Predictor, Guarded):
         return self._members[0].activations
 
     @property
-    def encoding(self) -> Encoding | None:
+    def encoding(self) -> Preprocessor | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
         return self._members[0].encoding
 
@@ -105,7 +105,7 @@ class Ensemble(Predictor, Guarded):
 
         It shows where the data leaves the model open. It leaves out the noise, so it is no prediction interval.
         """
-        return self._spread_in_own_units(*self._outputs(self._encoded(x), with_spread=True))
+        return self._spread_in_own_units(*self.encoded_outputs(self._encoded(x), with_spread=True))
 
     def _each_weights(self) -> Iterable[Floats]:
         return (net._finite_weights()[0] for net in self._members)

@@ -15,13 +15,13 @@ from encogpy.nn.encoders.input_stage import InputStage
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.first_weights import draw_layers
 from encogpy.nn.predictor import Predictor
+from encogpy.nn.preprocessor import Preprocessor
 from encogpy.nn.topology import Monotonicity, Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import whole_number
 from encogpy.support.subclasses import require_no_override, require_preset
-from encogpy.tables.encoding import Encoding
 
 # Trainers, ensembles and files go to the layers and weights themselves, and not through these.
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
@@ -41,7 +41,7 @@ class FlatNetwork(Predictor, Guarded):
     (403,)
     """
 
-    _encoding: Encoding | None = None
+    _encoding: Preprocessor | None = None
     # Settings of an Encog or FANN file that change no output, kept to be written back.
     _settings: Mapping[str, str] = {}
 
@@ -53,7 +53,7 @@ class FlatNetwork(Predictor, Guarded):
         output: str | Activation = "linear",
         seed: int | None = None,
         weights: ArrayLike | None = None,
-        encoding: Encoding | None = None,
+        encoding: Preprocessor | None = None,
         embedding: Embedding | None = None,
         context: str | None = None,
     ) -> None:
@@ -130,16 +130,16 @@ class FlatNetwork(Predictor, Guarded):
         return self._topology.activations
 
     @property
-    def encoding(self) -> Encoding | None:
+    def encoding(self) -> Preprocessor | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
         return self._encoding
 
     @encoding.setter
-    def encoding(self, encoding: Encoding | None) -> None:
+    def encoding(self, encoding: Preprocessor | None) -> None:
         if encoding is not None:
-            if not isinstance(encoding, Encoding):
+            if not isinstance(encoding, Preprocessor):
                 raise OptionError(f"Expected another model's encoding, not a {type(encoding).__name__}.")
-            inputs, outputs = encoding._widths
+            inputs, outputs = encoding.widths
             if (inputs, outputs) != (self.sizes[0], self.sizes[-1]):
                 raise OptionError(
                     f"This encoding needs {inputs} inputs and {outputs} outputs, but the network is {self._topology}."
@@ -223,11 +223,11 @@ def topology_of(network: FlatNetwork) -> Topology:
     if not isinstance(network, FlatNetwork):
         raise OptionError(f"Expected a FlatNetwork, not a {type(network).__name__}.")
     require_no_override(network, "network", _READ_DIRECTLY, "Put that code in a method of another name.")
-    return network._topology
+    return network.topology
 
 
 def network_of(
-    topology: Topology, weights: Floats, encoding: Encoding | None = None, settings: Mapping[str, str] | None = None
+    topology: Topology, weights: Floats, encoding: Preprocessor | None = None, settings: Mapping[str, str] | None = None
 ) -> FlatNetwork:
     network = FlatNetwork.__new__(FlatNetwork)
     network._topology, network._settings = topology, settings or {}
@@ -240,7 +240,7 @@ def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> F
     """A network with these weights, turned to the signs that they will keep."""
     if monotonicity is None:
         return network
-    topology = replace(network._topology, monotonicity=monotonicity)
+    topology = replace(network.topology, monotonicity=monotonicity)
     signs, weights = topology.signs(), network._weights
     return network_of(topology, np.where(signs, signs * np.abs(weights), weights), network.encoding)
 

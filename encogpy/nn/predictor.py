@@ -12,11 +12,11 @@ from encogpy.errors import DataError, OptionError, warn
 from encogpy.nn import reference
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
+from encogpy.nn.preprocessor import Preprocessor, encoded_for
 from encogpy.nn.provenance import Provenance
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.checks import one_of, real_number
-from encogpy.tables.encoding import Encoding, encoded_for
 
 # Of fresh rows, a few always lie just outside the training range. Python warns beyond this share of it.
 _RANGE_MARGIN = 0.1
@@ -40,7 +40,12 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def encoding(self) -> Encoding | None: ...
+    def encoding(self) -> Preprocessor | None: ...
+
+    @property
+    def topology(self) -> Topology:
+        """The layers, their activations and their wiring, without the weights."""
+        return self._topology
 
     @abstractmethod
     def predict(self, x: Any) -> Floats: ...
@@ -80,31 +85,31 @@ class Predictor(ABC):
 
     def _shaped(self, x: Any) -> Floats:
         """Encoded, with values that are still to be checked."""
-        return as_inputs(encoding._inputs(x) if (encoding := self.encoding) else x, self._topology.sizes[0])
+        return as_inputs(encoding.encode_inputs(x) if (encoding := self.encoding) else x, self._topology.sizes[0])
 
     def _checked(self, inputs: Floats) -> Floats:
         require_finite(inputs, "x", allow_gaps=self._topology.stage is not None)
         return inputs
 
     def _in_range(self, inputs: Floats) -> Floats:
-        if (encoding := self.encoding) and (note := encoding._range_note(inputs, _RANGE_MARGIN)):
+        if (encoding := self.encoding) and (note := encoding.range_note(inputs, _RANGE_MARGIN)):
             warn(note)
         return inputs
 
-    def _outputs(self, inputs: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+    def encoded_outputs(self, inputs: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         """The members' mean and spread, on the host and in encoded units."""
         each = (reference.outputs(self._topology, own, inputs) for own in self._each_weights())
         return reference.mean_and_spread(each, with_spread)
 
     def _predicted(self, inputs: Floats) -> Floats:
-        return self._in_own_units(self._outputs(inputs)[0])
+        return self._in_own_units(self.encoded_outputs(inputs)[0])
 
     def _in_own_units(self, outputs: Floats) -> Floats:
-        return finite_outputs(encoding._predictions(outputs) if (encoding := self.encoding) else outputs)
+        return finite_outputs(encoding.decode_outputs(outputs) if (encoding := self.encoding) else outputs)
 
     @np.errstate(all="ignore")
     def _spread_in_own_units(self, mean: Floats, spread: Floats) -> Floats:
-        return finite_outputs(spread * np.abs(self.encoding._slopes(mean)) if self.encoding else spread)
+        return finite_outputs(spread * np.abs(self.encoding.output_slopes(mean)) if self.encoding else spread)
 
     def predict_labels(self, x: Any, threshold: float | str | None = None) -> NDArray[Any]:
         """Return each row's class: its label if there is an encoding, and otherwise its index.
@@ -120,12 +125,12 @@ class Predictor(ABC):
 
     @property
     def _positive(self) -> int:
-        return 1 if self.encoding is None or self.encoding._positive is None else self.encoding._positive
+        return 1 if self.encoding is None or self.encoding.positive_index is None else self.encoding.positive_index
 
     def _threshold(self, threshold: float | str | None) -> float | None:
         if threshold is None:
             return None
-        has_two = self.encoding._positive is not None if self.encoding else self._topology.sizes[-1] <= 2
+        has_two = self.encoding.positive_index is not None if self.encoding else self._topology.sizes[-1] <= 2
         if not has_two:
             raise OptionError("A threshold is for a classifier of two classes.")
         if not isinstance(threshold, str):
@@ -156,8 +161,8 @@ class Predictor(ABC):
             jacobian += reference.jacobian(self._topology, own, inputs)
         jacobian /= len(weights)
         if encoding := self.encoding:
-            outputs = self._outputs(inputs)[0] if encoding._logarithmic else np.zeros(jacobian.shape[:2])
-            jacobian = encoding._by_columns(jacobian, inputs) * encoding._slopes(outputs)[..., None]
+            outputs = self.encoded_outputs(inputs)[0] if encoding.logarithmic_targets else np.zeros(jacobian.shape[:2])
+            jacobian = encoding.derivatives_by_columns(jacobian, inputs) * encoding.output_slopes(outputs)[..., None]
         flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
         return jacobian
@@ -169,7 +174,7 @@ class Predictor(ABC):
         From the effort "good" on, the width depends on the row.
         """
         widths, inputs = self._half_widths(level), self._in_range(self._encoded(x))
-        return self._interval(widths, inputs, *self._outputs(inputs, with_spread=True))
+        return self._interval(widths, inputs, *self.encoded_outputs(inputs, with_spread=True))
 
     def _interval(self, widths: Floats, inputs: Floats, mean: Floats, disagreement: Floats) -> tuple[Floats, Floats]:
         self._in_own_units(mean)  # It refuses a prediction that overflows.
@@ -177,7 +182,7 @@ class Predictor(ABC):
         if encoding is None:
             return mean - widths, mean + widths
         largest = np.finfo(np.float64).max
-        low, high = (encoding._unscaled(mean + side * widths / encoding._scaling[1]) for side in (-1, 1))
+        low, high = (encoding.unscale_targets(mean + side * widths / encoding.target_scaling[1]) for side in (-1, 1))
         return np.maximum(low, -largest), np.minimum(high, largest)
 
     def _deviations(self, inputs: Floats, mean: Floats, disagreement: Floats) -> Floats | float:
@@ -195,9 +200,9 @@ class Predictor(ABC):
         x, y = self._checked(as_inputs(data.x, topology.sizes[0])), data.y.reshape(len(data), -1)
         if y.shape[1] != topology.sizes[-1]:
             raise DataError(f"y has {y.shape[1]} columns, but the {topology} network has {topology.sizes[-1]} outputs.")
-        mean, disagreement = self._outputs(x, with_spread=True)
+        mean, disagreement = self.encoded_outputs(x, with_spread=True)
         finite_outputs(mean)
-        scale = self.encoding._scaling[1] if self.encoding else 1.0
+        scale = self.encoding.target_scaling[1] if self.encoding else 1.0
         residuals = (y - mean) * scale / self._deviations(x, mean, disagreement)
         require_finite(residuals, "The network overflows: its error", "Scale the inputs down", allow_gaps=True)
         spread = self._calibration.spread if self._calibration else None

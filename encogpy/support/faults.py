@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from encogpy.errors import EncogError
-from encogpy.formats.atomic import PathLike
+from encogpy.support.paths import PathLike
 
 
 class Unreadable(Exception):

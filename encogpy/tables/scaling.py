@@ -17,7 +17,7 @@ from encogpy.tables.table import plain_names
 class Scaling(Encoding):
     """`_lists` has FANN's mean, deviation, new_min and factor for the inputs, and then for the outputs."""
 
-    _by_name: ClassVar[bool] = False
+    matches_by_name: ClassVar[bool] = False
     _lists: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
@@ -27,8 +27,8 @@ class Scaling(Encoding):
         return cls(_columns("x", inputs), _columns("y", outputs), _lists=lists)
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
-    def _inputs(self, values: Any) -> Floats:
-        center, scale = np.array([(column.center, column.scale) for column in self._columns]).T
+    def encode_inputs(self, values: Any) -> Floats:
+        center, scale = np.array([(column.center, column.scale) for column in self.all_columns]).T
         scaled: Floats = (as_inputs(values, len(center)) - center) / scale
         return scaled
 

@@ -50,13 +50,13 @@ class EncodedTable:
         columns = tuple(own.column if scale else replace(own.column, scale=1.0) for own in self.decisions)
         self._encoding = Encoding(columns, ())
         require_encodable(table, self._encoding)
-        self._x = self._encoding._encoded(table, np.float64)[0]
+        self._x = self._encoding.encode_table(table, np.float64)[0]
 
     def cluster(self, model: KMeans) -> Clusters:
         model.fit(self._x, sample_weight=self._weights)
         sizes = np.bincount(model.labels_, minlength=model.n_clusters)
         order, centres = np.argsort(-sizes, kind="stable"), list[tuple[str, NDArray[Any]]]()
-        for column, place in zip(self._encoding._used, self._encoding._places, strict=True):
+        for column, place in zip(self._encoding.input_columns, self._encoding.input_places, strict=True):
             values = model.cluster_centers_[order, place]
             if column.kind == NUMBER:
                 centres.append((column.name, values[:, 0] * column.scale + column.center))

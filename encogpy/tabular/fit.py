@@ -1,45 +1,17 @@
-"""`fit`: from a table to a model, with scores on rows that it did not train on."""
+"""`fit`, as Python calls it."""
 
-import os
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from functools import partial
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
-from encogpy.engines.tuned import pinned
-from encogpy.errors import DataError, OptionError, warn
-from encogpy.formats.atomic import PathLike
-from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.methods.rules import Method
 from encogpy.nn.activations import Activation
-from encogpy.nn.calibration import digest_of
-from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.ensemble import Model
 from encogpy.nn.losses import Loss
-from encogpy.nn.provenance import Provenance
 from encogpy.runtime.devices import Device
+from encogpy.support.paths import PathLike
 from encogpy.tables.read.options import TableOptions
-from encogpy.tables.read.reader import load_table, with_options
-from encogpy.tables.schema import Schema
-from encogpy.tables.table import Table, as_table, listed
-from encogpy.tabular import report
-from encogpy.tabular.columns import FAR_OUTLIERS
-from encogpy.tabular.insight import plots
-from encogpy.tabular.insight.background import background_of
-from encogpy.tabular.insight.evaluation import output_names
-from encogpy.tabular.insight.scores import Predictions
-from encogpy.tabular.learning.baseline import warn_of_baselines
-from encogpy.tabular.learning.held_out import held_out_outputs
-from encogpy.tabular.learning.intervals import calibration_of
-from encogpy.tabular.learning.log_mean import predicting_means
-from encogpy.tabular.learning.quick import QuickTraining
-from encogpy.tabular.learning.search import Search
-from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
-from encogpy.tabular.learning.transform import better_as_logarithms
-from encogpy.tabular.problem import Problem
-from encogpy.tabular.records import recorded
+from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.settings import FitSettings, Names
 
 
@@ -109,132 +81,3 @@ def fit(
     reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet, gaps, as_written)
     placement = {"device": device, "engine": engine, "memory_limit": memory_limit}
     return fit_table(table, validation, settings, reading, placement, plot, verbose, progress)
-
-
-# A checkpoint holds one of its trainers, and those that follow must not depend on when the device was tuned.
-@pinned("")
-def fit_table(
-    table: Any,
-    validation: Any,
-    settings: FitSettings,
-    reading: TableOptions,
-    placement: dict[str, Any],
-    plot: PathLike | None,
-    verbose: bool,
-    progress: bool | None = None,
-    checkpoints: Checkpoints | None = None,
-) -> Model:
-    if validation is not None and (settings.split or settings.group or settings.time):
-        raise OptionError("A validation table takes the place of a split. Give one or the other.")
-    if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
-        table = read_any(table, "the table", reading, ())
-        target = settings.target or tuple(name for name in table.names if name.startswith("y"))
-        weight = settings.weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
-        settings = replace(settings, target=target, weight=weight)
-    plots.require_plottable(plot)
-
-    def say(text: str) -> None:
-        if verbose:
-            print(text, file=sys.stderr, flush=True)
-
-    labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
-    held_out = None if validation is None else partial(read_any, validation, "the validation table", reading, labelled)
-    problem = Problem(read_any(table, "the table", reading, labelled), held_out, settings)
-    if settings.effort == "quick" and (
-        outlying := [own.column.name for own in problem.inputs if own.needs_effort == FAR_OUTLIERS]
-    ):
-        warn(
-            f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."
-        )
-    problem = transformed(problem, checkpoints, placement)
-    training = training_for(problem, checkpoints, **placement)
-    decisions = report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic))
-    say("\n".join([*problem.notes, decisions, training.describe()]))
-
-    with training.kept_on_interruption():
-        trained = training.run(progress if verbose or progress else False, say)
-        say(trained.summary)
-        device = training.trainer.device if training.trainer else placement["device"]
-        model, predictions = _finished(trained, {**placement, "device": device, "engine": "auto"}, reading, say)
-        if plot is not None:
-            try:
-                plots.draw(plot, predictions, "held out", trained.results)
-            except DataError as error:  # A picture is not worth the model.
-                warn(str(error))
-    if settings.balanced:
-        say(report.balance_note(predictions))
-    if settings.effort == "quick":
-        say(report.effort_advice(problem.inputs, len(problem)))
-    return model
-
-
-def transformed(problem: Problem, checkpoints: Checkpoints | None, placement: dict[str, Any]) -> Problem:
-    """Settle the transform "auto". A run that is resumed has done so already."""
-    if problem.settings.transform_kind != "auto":
-        return problem
-    if checkpoints and checkpoints.resumed and (encoding := checkpoints.resumed[0].encoding):
-        logged = [own.name for own in encoding._targets if own.is_logarithmic]
-    else:
-        logged = better_as_logarithms(problem, placement | {"engine": "auto"})
-    return problem.with_logarithms(logged) if logged else problem
-
-
-def _finished(
-    scored: Trained, placement: dict[str, Any], reading: TableOptions, say: Callable[[str], None]
-) -> tuple[Model, Predictions]:
-    """Return the model with all that it keeps of its fit, and the held-out predictions that this rests on."""
-    scored = predicting_means(scored, placement, say)
-    problem, trained, threshold, first = scored.problem, scored, None, scored.nets[0]
-    outputs, rows = held_out_outputs(scored, placement)
-    weights = None if problem.weights is None else problem.weights[rows]
-    predictions = Predictions(
-        first._in_own_units(outputs), problem.truth[rows], weights, output_names(first), first._positive
-    )
-    parts = problem.split.parts[rows]
-    if problem.settings.split_kind == "time":
-        say("Training again, on the newest rows too.")
-        trained = predicting_means(scored.again(problem.on_all_rows()), placement, say)
-        rows = np.argsort(trained.problem.split.order)[problem.split.order[rows]]
-    if predictions.has_two_classes:
-        threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
-    warn_of_baselines(trained.nets)
-    model = model_of(trained, threshold, as_written=reading.as_written)
-    model.scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
-    if problem.settings.split_kind == "time" and not predictions.classifies:
-        model.scores["baseline"] |= _last_value_scores(problem, predictions)
-    if not predictions.classifies:
-        # Intervals lie around the networks' outputs, which the factors of the mean do not move.
-        centers = replace(predictions, outputs=problem.encoding._unscaled(outputs))
-        model._calibration = calibration_of(model, trained.problem, rows, centers, parts, placement)
-    return model, predictions
-
-
-def _last_value_scores(problem: Problem, predictions: Predictions) -> dict[str, float]:
-    """Those of repeating the latest target before each of the last rows."""
-    rows = np.arange(len(problem.truth))[:, None]
-    latest = np.maximum.accumulate(np.where(np.isnan(problem.truth), 0, rows))[-len(predictions.truth) - 1 : -1]
-    scores = replace(predictions, outputs=np.take_along_axis(problem.truth, latest, axis=0)).scores()
-    return {f"last_value_{name}": value for name, value in scores.items() if name.startswith(("rmse", "mae"))}
-
-
-def model_of(trained: Trained, threshold: float | None, **reading: Any) -> Model:
-    problem = trained.problem
-    model: Model = trained.nets[0] if problem.given.ensemble == 1 else Ensemble(trained.nets)
-    background = background_of(problem.data.x, problem.weights, problem.encoding._places)
-    keywords, digest = recorded(problem.given) | reading, digest_of(weights_of(model))
-    model._provenance = Provenance(keywords, recorded(trained.options), background, threshold, digest)
-    return model
-
-
-def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> TableTraining:
-    return (QuickTraining if problem.settings.effort == "quick" else Search)(problem, checkpoints, **placement)
-
-
-def read_any(
-    table: Any, role: str, options: TableOptions, verbatim: Sequence[str], schema: Schema | None = None
-) -> Table:
-    if isinstance(table, str | os.PathLike):
-        if is_data_file(table, options != TableOptions()):
-            return table_of(load_data(table), table)
-        return load_table(table, options, verbatim, schema)
-    return table if isinstance(table, Table) else with_options(replace(as_table(table), source=role), options)

@@ -50,8 +50,8 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
     )
     targets = tuple(_target(table, name, classes, settings.transform == "log") for name in settings.target)
     notations = notations_of(table, (column.name for column in used if column.kind == NUMBER))
-    encoding = Encoding(used, targets, "number" if classes else "text", _notations=notations)
-    sizes = [encoding._widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding._widths[1]]
+    encoding = Encoding(used, targets, "number" if classes else "text", notations=notations)
+    sizes = [encoding.widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding.widths[1]]
     options: dict[str, Any] = {
         "activation": settings.activation or "tanh",
         "output": "softmax" if classes else "linear",

@@ -13,7 +13,7 @@ from encogpy.tables.columns.column import IGNORED, NUMBER, Column
 from encogpy.tables.table import Table, listed, plain_names
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
-from encogpy.tabular.fit import model_of, training_for, transformed
+from encogpy.tabular.fitting import model_of, training_for, transformed
 from encogpy.tabular.learning.baseline import warn_of_baselines
 from encogpy.tabular.learning.log_mean import predicting_means
 from encogpy.tabular.problem import Problem

@@ -37,9 +37,9 @@ MAX_VALUES = 1 << 32
 
 
 def require_encodable(table: Table, encoding: Encoding) -> None:
-    if len(table) * encoding._widths[0] > MAX_VALUES:
+    if len(table) * encoding.widths[0] > MAX_VALUES:
         raise DataError(
-            f"Encoded, the table has {len(table):,} rows of {encoding._widths[0]:,} inputs, and may have at "
+            f"Encoded, the table has {len(table):,} rows of {encoding.widths[0]:,} inputs, and may have at "
             f"most {MAX_VALUES:,} values. Use fewer rows, or --ignore the columns with many categories."
         )
 
@@ -84,7 +84,7 @@ class Problem:
     def with_logarithms(self, targets: Collection[str]) -> Self:
         """The same rows and folds, with these targets taken by their logarithms."""
         variant = self._variant(_logged_targets={self._table.find(name) for name in targets})
-        variant._encode(None if any(own.kind == MEANS for own in self.encoding._used) else self.data.x)
+        variant._encode(None if any(own.kind == MEANS for own in self.encoding.input_columns) else self.data.x)
         return variant
 
     def with_plain_inputs(self, logged: Collection[str]) -> Self:
@@ -101,7 +101,7 @@ class Problem:
 
     def with_mean_factors(self, factors: Mapping[int, float]) -> Self:
         """The same problem, whose predictions of these logarithmic targets are multiplied."""
-        return self._variant(encoding=self.encoding._with_mean_factors(factors))
+        return self._variant(encoding=self.encoding.with_mean_factors(factors))
 
     def on_all_rows(self) -> Self:
         """The same table in random folds, of which nothing is kept back from the model."""
@@ -225,7 +225,7 @@ class Problem:
         self._decide(some, None if weights is None else weights[some] / weights.max(), same_x is not None)
 
         # The notes of what was imputed are left out, because the decisions say it.
-        self.truth: NDArray[Any] = self.encoding._truth(table)
+        self.truth: NDArray[Any] = self.encoding.read_targets(table)
         cross_fit = self._add_means(training * (1.0 if weights is None else weights / weights.mean()))
         require_encodable(table, self.encoding)
         self.monotonicity = monotonicity_of(self.encoding, self._directions)
@@ -233,7 +233,7 @@ class Problem:
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         dtype, self.truth = real_type(self.settings.precision), self.truth[order]
-        x = self.encoding._encoded(table, dtype, places)[0] if same_x is None else same_x[: len(table)]
+        x = self.encoding.encode_table(table, dtype, places)[0] if same_x is None else same_x[: len(table)]
         self.weights = None if weights is None else weights[order]
         self.groups = groups if groups is not None else self._originals
         self.groups = None if self.groups is None else self.groups[order]
@@ -243,19 +243,19 @@ class Problem:
         self._make_dataset(x)
 
     def _make_dataset(self, x: Floats) -> None:
-        y = self.encoding._scaled(self.truth)
+        y = self.encoding.scale_targets(self.truth)
         y = y if self._target_offsets is None else y + self._target_offsets
-        self.data = self.encoding._marked(x, y, self._training_weights())
+        self.data = self.encoding.mark_encoded(x, y, self._training_weights())
 
     @cached_property
     def _validation_table(self) -> Table:
         assert self._validation
-        return self._validation(self.encoding._schema)
+        return self._validation(self.encoding.schema)
 
     @property
     def indicators(self) -> Flags:
         """Which inputs stand for labels."""
-        used = self.encoding._used
+        used = self.encoding.input_columns
         return np.repeat([own.kind == CATEGORY for own in used], [own.width for own in used])
 
     @cached_property
@@ -273,22 +273,22 @@ class Problem:
     def _add_means(self, weights: Floats) -> Callable[[Floats, Integers], None]:
         """Complete the columns of many labels. Return what then takes each row's own target out of its inputs."""
         table, encoding = self._table, self.encoding
-        codes = {own.name: own.codes(table, table.find(own.name)) for own in encoding._columns if own.kind == MEANS}
+        codes = {own.name: own.codes(table, table.find(own.name)) for own in encoding.all_columns if own.kind == MEANS}
         if not codes:
             return lambda *_: None
-        y = derived.mean_targets(encoding._scaled(self.truth), encoding._targets[0])
+        y = derived.mean_targets(encoding.scale_targets(self.truth), encoding.target_columns[0])
         completed = (
             derived.with_means(own, codes[own.name], y, weights) if own.kind == MEANS else own
-            for own in encoding._columns
+            for own in encoding.all_columns
         )
-        self.encoding = replace(encoding, _columns=tuple(completed))
+        self.encoding = replace(encoding, all_columns=tuple(completed))
 
         def cross_fit(x: Floats, order: Integers) -> None:
             has_folds = not self._validation and self.settings.split_kind != "time" and len(self.split.held_out) > 1
             folds = (
                 self.split.parts if has_folds else (np.arange(len(x)) if self.groups is None else self.groups) % FOLDS
             )
-            for column, place in zip(self.encoding._used, self.encoding._places, strict=True):
+            for column, place in zip(self.encoding.input_columns, self.encoding.input_places, strict=True):
                 if isinstance(column, MeansColumn):
                     derived.cross_fit(column, codes[column.name][order], y[order], weights[order], folds, x[:, place])
 
@@ -319,15 +319,17 @@ class Problem:
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
         first_notes = validation.notes
-        validation = self.encoding._known(validation, with_targets=True)
-        validation, notes = without_missing_targets(validation, self.encoding._targets)
+        validation = self.encoding.apply_schema(validation, with_targets=True)
+        validation, notes = without_missing_targets(validation, self.encoding.target_columns)
         own_weights = (
-            self._weights_in(validation) if weights is not None and validation.matches(self.encoding._weight) else None
+            self._weights_in(validation)
+            if weights is not None and validation.matches(self.encoding.weight_column)
+            else None
         )
-        more_x, more_notes = self.encoding._encoded(validation, x.dtype)
+        more_x, more_notes = self.encoding.encode_table(validation, x.dtype)
         own_notes = [*first_notes, *(f"In {validation.source}: {note}" for note in (*notes, *more_notes))]
         self.notes += [note for note in own_notes if note not in self.notes]
-        self.truth = np.concatenate([self.truth, self.encoding._truth(validation)])
+        self.truth = np.concatenate([self.truth, self.encoding.read_targets(validation)])
         self.weights = (
             None
             if weights is None
@@ -339,6 +341,6 @@ class Problem:
     def _training_weights(self) -> Floats | None:
         if not self.settings.balanced:
             return self.weights
-        shares = np.array(self.encoding._targets[0].shares)
+        shares = np.array(self.encoding.target_columns[0].shares)
         balance: Floats = (1 / np.where(shares > 0, shares, shares[shares > 0].min()) / len(shares))[self.truth]
         return balance if self.weights is None else balance * self.weights

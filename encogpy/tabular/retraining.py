@@ -16,7 +16,8 @@ from encogpy.tables.encoding import Encoding
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
 from encogpy.tabular.columns import holds_dates
-from encogpy.tabular.fit import fit, read_any
+from encogpy.tabular.fit import fit
+from encogpy.tabular.fitting import read_any
 from encogpy.tabular.learning.quick import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in
 from encogpy.tabular.settings import FitSettings
@@ -27,7 +28,7 @@ _TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
 
 
 def is_fitted(model: Model) -> bool:
-    return model.encoding is not None and model.encoding._by_name
+    return model.encoding is not None and model.encoding.matches_by_name
 
 
 def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
@@ -43,21 +44,23 @@ def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
         return _known_keywords(model._provenance.settings, (*vars(FitSettings()), "as_written"))
     # Release 0.3.0 stored none, so they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
-    return shape | {"weight": encoding._weight or None}
+    return shape | {"weight": encoding.weight_column or None}
 
 
 def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[str, list[str]]:
     """Columns that the model did not use stay out, and so do new ones."""
-    kept = {table.find(own.name) for own in (*encoding._used, *encoding._targets)}
+    kept = {table.find(own.name) for own in (*encoding.input_columns, *encoding.target_columns)}
     if keywords.get("split") == "time" and not keywords.get("time"):
         # An unused column of dates still orders the rows.
         unused = (
-            own.name for own in encoding._columns if own.kind == IGNORED and own.name not in keywords.get("ignore", ())
+            own.name
+            for own in encoding.all_columns
+            if own.kind == IGNORED and own.name not in keywords.get("ignore", ())
         )
         kept |= {index for name in unused for index in table.matches(name) if holds_dates(table, index)}
     return {
         "ignore": [name for index, name in enumerate(table.names) if name and index not in kept],
-        "categorical": [own.name for own in encoding._used if own.categories],
+        "categorical": [own.name for own in encoding.input_columns if own.categories],
         "numeric": list(encoding.numeric_inputs),
     }
 
@@ -65,12 +68,12 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
 def refit(model: Model, table: Any, **options: Any) -> Model:
     if not (is_fitted(model) and (encoding := model.encoding)):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
-    keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding._gaps} | options
+    keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options
     reading = TableOptions(**{name: keywords.pop(name) for name in _READING if name in keywords})
-    rows = read_any(table, "the table", reading, (), encoding._schema)
+    rows = read_any(table, "the table", reading, (), encoding.schema)
     # Numbers are read as the model has learned that they are written.
-    rows = replace(encoding._known(rows, with_targets=True), known_labels={})
-    task = "classification" if encoding._targets[0].kind == CATEGORY else "regression"
+    rows = replace(encoding.apply_schema(rows, with_targets=True), known_labels={})
+    task = "classification" if encoding.target_columns[0].kind == CATEGORY else "regression"
     roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
     keywords |= vars(reading) | roles | options
     return fit(rows, **keywords)

@@ -73,10 +73,10 @@ def monotonicity_of(encoding: Encoding, directions: dict[str, int]) -> Monotonic
     """Of two classes, it is the positive one's probability that follows the directions."""
     if not directions:
         return None
-    if encoding.classes is not None and encoding._positive is None:
+    if encoding.classes is not None and encoding.positive_index is None:
         raise OptionError(f"monotonic is for numbers or for two classes, and there are {len(encoding.classes)}.")
-    inputs = tuple(directions.get(own.name, 0) for own in encoding._used for _ in range(own.width))
-    outputs = (1 if encoding._positive in (None, index) else -1 for index in range(encoding._widths[1]))
+    inputs = tuple(directions.get(own.name, 0) for own in encoding.input_columns for _ in range(own.width))
+    outputs = (1 if encoding.positive_index in (None, index) else -1 for index in range(encoding.widths[1]))
     return Monotonicity(inputs, tuple(outputs))
 
 

@@ -16,7 +16,6 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Job
 from encogpy.engines.tuned import pinned, pinned_setting
 from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.methods.catalog import as_methods, suited_to_sines
 from encogpy.methods.rules import RateRule
@@ -33,6 +32,7 @@ from encogpy.runtime.profile import Profile, Recorder
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import is_list, real_number, whole_number
+from encogpy.support.paths import PathLike
 from encogpy.support.subclasses import is_ours
 from encogpy.training.fit_loop import FitLoop
 from encogpy.training.given_rows import GivenRows
@@ -116,9 +116,9 @@ class BaseTrainer(Guarded):
         ranks, net = self._ranks, members_of(model)[0]
         if ranks.size == 1:
             return
-        if net._topology.is_recurrent:
+        if net.topology.is_recurrent:
             raise OptionError("A network with context layers takes its rows as one sequence, which ranks cannot share.")
-        ranks.require_same("network", net._topology)
+        ranks.require_same("network", net.topology)
         ranks.require_same("encoding", net.encoding)
         ranks.require_same("number of networks", len(members_of(model)))
         ranks.require_same("options", config)

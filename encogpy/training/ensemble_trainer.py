@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
-from encogpy.formats.atomic import PathLike
 from encogpy.methods.rules import Method
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
@@ -14,6 +13,7 @@ from encogpy.nn.losses import Loss
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Floats
+from encogpy.support.paths import PathLike
 from encogpy.training.base_trainer import BaseTrainer
 from encogpy.training.results import EnsembleProgress, FitResult
 

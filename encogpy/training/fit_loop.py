@@ -10,10 +10,11 @@ from tqdm import tqdm
 
 from encogpy.engines.data.examples import Examples
 from encogpy.errors import ModelFileError, OpenCLError, warn
-from encogpy.formats.atomic import PathLike, is_refusal_of_access
+from encogpy.formats.atomic import is_refusal_of_access
 from encogpy.formats.models import require_no_fitted_model
 from encogpy.methods.state import Stop, Stopping
 from encogpy.optim.optimizer import Burst
+from encogpy.support.paths import PathLike
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run
 

@@ -58,7 +58,7 @@ def raw_outputs(
 
 def device_for(model: Model, rows: int, device: str | Device, engine: str) -> str | Device:
     """Leave a small job of prediction on the host, unless the user has chosen."""
-    work = rows * sum(net._topology.weight_count for net in members_of(model))
+    work = rows * sum(net.topology.weight_count for net in members_of(model))
     return "numpy" if device == engine == "auto" and work <= _HOST_WORK else device
 
 

@@ -9,8 +9,8 @@ from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model
+from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.ranks import ALONE, Ranks
-from encogpy.tables.encoding import encoded_for
 
 
 def own_share(model: Model, data: Any, ranks: Ranks) -> Dataset:

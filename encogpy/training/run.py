@@ -11,7 +11,6 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
 from encogpy.methods.rules import Rprop, Rule
@@ -20,6 +19,7 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.network import require_finite_weights
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.paths import PathLike
 from encogpy.training.recovery import Recovery
 
 # Pure noise takes RPROP's steps to their floor well within this many.

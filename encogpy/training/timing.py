@@ -34,7 +34,7 @@ def random_rows(net: Model, rows: int) -> Dataset:
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, net.sizes[0]), dtype=np.float32)
     y = random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1]
-    return marked(Dataset(x, y), net.encoding._digest if net.encoding else None)
+    return marked(Dataset(x, y), net.encoding.digest if net.encoding else None)
 
 
 def time_engines(net: Model, data: Dataset, device: Device, precision: str, batch_size: int | None) -> Iterator[Timing]:

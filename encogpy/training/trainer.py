@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from encogpy.errors import OptionError
-from encogpy.formats.atomic import PathLike
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Method
 from encogpy.nn.dataset import Dataset
@@ -14,6 +13,7 @@ from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import real_number
+from encogpy.support.paths import PathLike
 from encogpy.training.base_trainer import BaseTrainer
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 

@@ -139,6 +139,6 @@ def test_weights_keep_their_signs_on_the_device_as_on_the_host(staged, tmp_path)
     assert slopes[..., 0].max() > 0
     assert slopes[..., 1].any()
     eg.save(net, tmp_path / "net.h5")
-    assert_array_equal(eg.load(tmp_path / "net.h5")._topology.signs(), net._topology.signs())
+    assert_array_equal(eg.load(tmp_path / "net.h5").topology.signs(), net.topology.signs())
     with pytest.raises(eg.OptionError, match="cannot keep a model monotonic"):
         eg.Trainer(net, data, method="scg")

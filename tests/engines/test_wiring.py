@@ -139,7 +139,7 @@ def test_a_checkpoint_resumes_with_the_same_bits(kind, place, tmp_path):
     trainer.iterate(3)
     trainer.save(tmp_path / "run.h5")
     resumed = eg.Trainer.resume(tmp_path / "run.h5", rows_for(net), **place)
-    assert resumed.net._topology == net._topology
+    assert resumed.net.topology == net.topology
     assert resumed.iterate(3) == trainer.iterate(3)
     assert_array_equal(resumed.net.weights, net.weights)
 

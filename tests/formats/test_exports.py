@@ -163,7 +163,7 @@ def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
 
     table = table_of(x).assign(y=np.sin(x[:, 1]) + x[:, 2] % 3)
     model = eg.fit(table, "y", effort="good", hidden=8, ensemble=2, iterations=2, device="numpy", verbose=False)
-    assert [column.width for column in model.encoding._used] == [1, 10, 2]
+    assert [column.width for column in model.encoding.input_columns] == [1, 10, 2]
     x[:4, 1], x[4:8, 2] = (np.nan, -400.5, 30_000, 19_600), (np.nan, 250, -1, 0.5)
     with pytest.warns(eg.EncogWarning, match="unseen"):
         expected = model.predict(table_of(x))

@@ -263,7 +263,7 @@ def test_stored_residuals_ranges_and_flat_spot():
     model = eg.load(STORED / "calibrated.h5")
     low, high = model.predict_interval([1], 0.9)
     assert (high - low).item() == pytest.approx(2 * 18)
-    assert model.encoding._ranges == ((0, 19),)
+    assert model.encoding.ranges == ((0, 19),)
     resumed = eg.Trainer.resume(STORED / "flat-spot.h5", eg.load_data(STORED / "data.h5"), "numpy")
     assert (resumed._run.config.flat_spot, resumed._run.config.loss.name) == (0.1, "atan")
 

@@ -75,7 +75,7 @@ def assert_follows_encogs_rules(path):
 def test_trip_through_hdf5_and_back(case, tmp_path):
     net, back = eg.load(case["path"]), tmp_path / case["file"]
     returned = through(through(net, tmp_path / "between.h5"), back)
-    assert returned._topology == net._topology
+    assert returned.topology == net.topology
     assert_array_equal(returned.predict(case["inputs"]), net.predict(case["inputs"]))
     # But for the last row's values in `output`, and FANN's rate and unused entries, it is the library's own file.
     differing = {key for key, value in entries_of(case["path"]).items() if entries_of(back)[key] != value}
@@ -140,7 +140,7 @@ def test_our_networks_as_encogs(hidden, tmp_path):
     written = through(net, tmp_path / "ours.eg")
     assert_follows_encogs_rules(tmp_path / "ours.eg")
     assert_close(written.predict(X), net.predict(X), 1e-8)
-    assert_array_equal(written._topology.missing, net._topology.missing)
+    assert_array_equal(written.topology.missing, net.topology.missing)
 
 
 def fitted(rows=60, target=None, **columns):
@@ -265,7 +265,7 @@ def test_fann_reads_our_data(tmp_path):
 def content_of(path):
     if path.suffix.lower() in (".eg", ".net"):
         net = eg.load(path)
-        return net._topology, net.weights.tolist(), net.encoding
+        return net.topology, net.weights.tolist(), net.encoding
     return [values.tolist() for values in (eg.load_data(path).x, eg.load_data(path).y)]
 
 

@@ -52,7 +52,7 @@ def test_gradient(case, place, precision):
     if case["settings"]["errorFunction"] == "crossentropy":
         factor = rows if trainer.net.activations[-1].name == "softmax" else rows * outputs
     # Encog reports a gradient for a missing link too, and then does not apply it.
-    expected = np.where(trainer.net._topology.links(), case["gradient"], 0)
+    expected = np.where(trainer.net.topology.links(), case["gradient"], 0)
     assert_within(-factor * trainer.evaluate()[1], expected, 1e-12 if trainer.precision == "float64" else 1e-5)
 
 
@@ -90,7 +90,7 @@ def test_trajectory(case, place, precision):
 @on_cases([case for case in NETWORK_CASES if not case["gradient"] or not case["textbook"]])
 def test_gradient_is_the_true_derivative_where_the_libraries_have_none_or_a_wrong_one(case):
     net, step = eg.load(case["path"]), 1e-6
-    if net._topology.is_recurrent:
+    if net.topology.is_recurrent:
         pytest.skip("the context counts as inputs, which test_wiring.py checks")
     x = np.array(case["inputs"]) * 1.01  # Some rows lie on a kink.
     trainer = eg.Trainer(net, eg.Dataset(x, np.array(case["outputs"]) + 0.3), loss="mse", device="numpy")

@@ -22,7 +22,7 @@ def sine(frequency):
 )
 def test_each_layer_fills_the_published_range(hidden, output, limits):
     net = eg.FlatNetwork([24, 96, 96, 24], activation=hidden, output=output, seed=0)
-    found = [np.abs(layer.matrix(net.weights)[:, :-1]).max() for layer in net._topology.layers]
+    found = [np.abs(layer.matrix(net.weights)[:, :-1]).max() for layer in net.topology.layers]
     assert found == pytest.approx(limits, rel=0.01)
 
 

@@ -43,7 +43,7 @@ def test_every_name_argument_and_flag_is_still_there(release):
     for name, entries in stored(release, "interface").items():
         assert name in now
         assert not set(entries) - set(now[name]) - LEFT_TO_THE_EFFORT.get(name, set()), name
-        if " " not in name:
+        if " " not in name and name != "encogpy.Encoding":  # Only `fit` makes one.
             assert all(" = " in entry or entry.startswith("is a ") for entry in set(now[name]) - set(entries)), name
 
 
@@ -71,7 +71,7 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     lay_out_inputs()
     if release.name == "0.3.0":  # It scored the second class, however common that was.
-        monkeypatch.setattr(Encoding, "_positive", property(lambda own: None if own.classes is None else 1))
+        monkeypatch.setattr(Encoding, "positive_index", property(lambda own: None if own.classes is None else 1))
     found, expected = file_answer(release / name), stored(release, "answers")[name]
     if name in FINISHED_OTHERWISE:
         # What the file predicts, and that it is finished with the same status and number of held-out rows.

@@ -144,7 +144,7 @@ def test_an_unknown_card_gets_plans(kilobytes, precision, cards, monkeypatch):
     if kilobytes:
         monkeypatch.setitem(devices._NVIDIA_LOCAL_KILOBYTES, 121, kilobytes)
     net = eg.FlatNetwork([3, 8, 1])
-    job = Job(net._topology, as_loss(None, net.activations[-1]), precision, 1000)
+    job = Job(net.topology, as_loss(None, net.activations[-1]), precision, 1000)
     offers = select._auto_offers(cards(121, "NVIDIA CUDA")[0], job)
     assert {"fused_gpu", "layered", "general", *["layered_tensor"] * (not kilobytes)} <= set(offers)
 
@@ -158,7 +158,7 @@ def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monke
     device, net = devices.find_device("cpu"), eg.FlatNetwork([width, width, 1])
     limits = replace(devices.limits_of(device), compute_units=cores, cache=megabytes << 20)
     monkeypatch.setattr(fused_cpu, "limits_of", lambda _: limits)
-    job = Job(net._topology, as_loss(None, net.activations[-1]), "float32", 1000)
+    job = Job(net.topology, as_loss(None, net.activations[-1]), "float32", 1000)
     # On a machine with many cores, so few rows go to epoch_cpu.
     assert next(name for name in select._auto_offers(device, job) if name != "epoch_cpu") == engine
 

@@ -36,7 +36,7 @@ def encoding_of(effort="good", **columns):
 
 
 def column_of(cells, effort="good"):
-    return encoding_of(effort, cells=cells)._columns[-1]
+    return encoding_of(effort, cells=cells).all_columns[-1]
 
 
 def with_cell(cells, row, cell):
@@ -102,7 +102,7 @@ def test_labels_stay_labels_beside_what_looks_like_numbers_or_dates(others):
 )
 def test_labels_that_may_differ_on_purpose_stay_apart(counts):
     labels = repeated(counts)
-    for column in (column_of(labels), encoding_of(y=labels)._targets[0]):
+    for column in (column_of(labels), encoding_of(y=labels).target_columns[0]):
         assert_array_equal(np.array(column.categories)[column.codes(as_table({"new": labels}), 0)], labels)
 
 
@@ -116,7 +116,10 @@ def test_slips_join_the_usual_spelling(slips):
 
 def test_a_new_symbol_is_unseen_where_case_matters_but_an_older_model_answers_as_it_did(tmp_path):
     eg.save(eg.fit(beside_noise(unit=["mW", "kW", "none at all"] * 9), "y", **QUICK), tmp_path / "model.h5")
-    column, new = eg.load(tmp_path / "model.h5").encoding._columns[-1], as_table({"unit": ["MW", "mW", "NONE AT ALL"]})
+    column, new = (
+        eg.load(tmp_path / "model.h5").encoding.all_columns[-1],
+        as_table({"unit": ["MW", "mW", "NONE AT ALL"]}),
+    )
     assert column.codes(new, 0).tolist() == [-1, 1, 2]
     assert replace(column, center=0.0).codes(new, 0).tolist() == [1, 1, 2]
     assert encoding_of(y=repeated({"AA": 30, "Aa": 9, "aa": 1})).classes.tolist() == ["AA", "Aa", "aa"]
@@ -136,7 +139,7 @@ def test_a_tick_box_is_used(blanks, tick, blank, effort):
         (np.array([False, True]), [0, 1]),
         (["No", "FALSE"], [0, 0]),
     ):
-        assert_array_equal(encoding._inputs({"x": [0, 0], "box": cells})[:, 1:], np.eye(2)[ticked])
+        assert_array_equal(encoding.encode_inputs({"x": [0, 0], "box": cells})[:, 1:], np.eye(2)[ticked])
 
 
 def test_a_tick_box_in_the_estimators_and_in_an_export(tmp_path):
@@ -190,7 +193,7 @@ def test_durations_in_files(name, unit, tmp_path):
     stays = pd.to_timedelta([*range(39), None], unit=unit)
     table = pd.DataFrame(beside_noise(stay=stays))
     getattr(table, f"to_{name.partition('.')[2]}")(tmp_path / name, index=False)
-    assert eg.fit(tmp_path / name, "y", **QUICK).encoding._ranges[1] == (0, stays.max() / pd.Timedelta(hours=1))
+    assert eg.fit(tmp_path / name, "y", **QUICK).encoding.ranges[1] == (0, stays.max() / pd.Timedelta(hours=1))
 
 
 def test_durations_as_a_spreadsheet_shows_them():
@@ -231,8 +234,8 @@ def test_bytes_are_text_unless_an_older_model_knows_them_otherwise():
     assert model.encoding.inputs == ("x", "tree")
     assert model.encoding.classes.tolist() == ["oak", "épicéa"]
     older = Column("b'tree'", CATEGORY, categories=("b'elm'", "b'oak'"), shares=(0.5, 0.5))
-    encoding = pickle.loads(pickle.dumps(replace(model.encoding, _columns=(older,))))
-    assert encoding._inputs({b"tree": [b"oak"]}).tolist() == [[0, 1]]
+    encoding = pickle.loads(pickle.dumps(replace(model.encoding, all_columns=(older,))))
+    assert encoding.encode_inputs({b"tree": [b"oak"]}).tolist() == [[0, 1]]
 
 
 def test_an_unfinished_fit_with_every_kind_of_column_goes_on(command, monkeypatch):
@@ -255,4 +258,4 @@ def test_an_unfinished_fit_with_every_kind_of_column_goes_on(command, monkeypatc
     monkeypatch.setattr(Optimizer, "advance", interrupted)
     advice = command(f"{line} -o model.h5", status=130).err.partition("To go on, run: encogpy ")[2]
     assert command(advice).out == scores
-    assert [column.kind for column in eg.load("model.h5").encoding._used[1:3]] == ["means", "date"]
+    assert [column.kind for column in eg.load("model.h5").encoding.input_columns[1:3]] == ["means", "date"]

@@ -59,13 +59,13 @@ def test_every_kind_of_column_is_encoded_alike(form):
     expected, table = problem_of(PLAIN), FORMS[form](ARROW)
     assert expected.encoding.inputs == tuple(PLAIN)[:-1]
     assert problem_of(table).encoding == expected.encoding
-    assert_array_equal(expected.encoding._inputs(table), expected.encoding._inputs(PLAIN))
+    assert_array_equal(expected.encoding.encode_inputs(table), expected.encoding.encode_inputs(PLAIN))
     assert_array_equal(expected.encoding.dataset(table).y, expected.encoding.dataset(PLAIN).y)
 
 
 def test_an_index_of_zoned_times_as_a_column_keeps_its_clock():
     encoding = problem_of(PLAIN[["when", "y"]]).encoding
-    assert_array_equal(encoding._inputs({"when": WHEN}), encoding._inputs({"when": WHEN.tz_localize(None)}))
+    assert_array_equal(encoding.encode_inputs({"when": WHEN}), encoding.encode_inputs({"when": WHEN.tz_localize(None)}))
 
 
 @pytest.mark.parametrize("form", FRAMES)
@@ -103,7 +103,7 @@ def test_frames_of_numbers_keep_their_names(form):
 def test_a_lone_column_of_zoned_times_keeps_its_clock():
     encoding = problem_of(PLAIN[["when", "y"]]).encoding
     for column in (ARROW["when"], pl.from_arrow(ARROW)["when"]):
-        assert_array_equal(encoding._inputs(column), encoding._inputs(PLAIN))
+        assert_array_equal(encoding.encode_inputs(column), encoding.encode_inputs(PLAIN))
 
 
 def test_partial_fit_takes_durations():

@@ -158,7 +158,7 @@ def test_na_can_be_a_label(command, answers):
 
 def test_the_users_own_gaps_stay_with_the_model(answers):
     model = fitted(rows_of("x,y", "{n}.5,{n}.5", "-999,2.5"), gaps=[-999])
-    assert model.encoding._ranges[0][0] > 0
+    assert model.encoding.ranges[0][0] > 0
     assert_answers(answers("x\n-999\n"), model, x=[np.nan])
     assert model.predict([-999.0]) == model.predict([np.nan])
 
@@ -366,7 +366,7 @@ def test_a_row_alone_among_others_or_in_a_frame_gets_one_answer(seed):
         return name
 
     model, new = fitted(written(table(64).assign(y=random.normal(size=64))), categorical="label"), table(16)
-    assert set(model.encoding._schema.labels["label"]) == set(LABELS)
+    assert set(model.encoding.schema.labels["label"]) == set(LABELS)
     expected = model.predict(new)
     assert_close(model.predict(eg.read_table(written(new), model=model)), expected, 1e-9)
     alone = [model.predict(eg.read_table(written(new[row : row + 1]), model=model)) for row in range(len(new))]

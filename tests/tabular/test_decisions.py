@@ -49,8 +49,8 @@ def test_the_log_transform_equals_logarithms_taken_by_hand(tmp_path):
     model = reloaded(eg.fit(table, "bend", transform="log", **QUICK), tmp_path)
     by_hand = eg.fit(table.assign(bend=np.log(table.bend)), "bend", **QUICK)
     predicted = model.predict(fresh)
-    assert_allclose(predicted, np.exp(by_hand.predict(fresh)) * model.encoding._mean_factors)
-    assert 0 < abs(model.encoding._mean_factors[0] - 1) < 0.2
+    assert_allclose(predicted, np.exp(by_hand.predict(fresh)) * model.encoding.mean_factors)
+    assert 0 < abs(model.encoding.mean_factors[0] - 1) < 0.2
     assert_allclose(eg.predict(model, fresh, "numpy"), predicted)
     assert_allclose(model.predict_interval(fresh), np.exp(by_hand.predict_interval(fresh)))
     assert_allclose(model.jacobian(fresh), predicted[..., None] * by_hand.jacobian(fresh))
@@ -78,7 +78,7 @@ def test_auto_takes_the_logarithm_of_each_target_that_gains_by_it():
     )
     table["total"] += np.random.default_rng(0).random(500)
     model = eg.fit(table, ["bend", "total", "signed"], transform="auto", iterations=1, verbose=False)
-    assert [target.is_logarithmic for target in model.encoding._targets] == [True, False, False]
+    assert [target.is_logarithmic for target in model.encoding.target_columns] == [True, False, False]
 
 
 @needs_opencl

@@ -101,7 +101,7 @@ def test_gaps_and_unseen_categories_become_the_mean_with_a_note(model):
 def test_a_trainer_encodes_exactly_once(tmp_path, model):
     frame = table().drop(columns="site")
     net = eg.fit(frame, "price", ensemble=1, **QUICK)
-    expected = np.mean((net.predict(frame)[:, 0] - frame["price"]) ** 2) / net.encoding._targets[0].scale ** 2
+    expected = np.mean((net.predict(frame)[:, 0] - frame["price"]) ** 2) / net.encoding.target_columns[0].scale ** 2
     encoded = net.encoding.dataset(frame)
     forms = [eg.Dataset(frame.iloc[:, :2], frame["price"]), encoded, encoded.take(np.arange(120)[::-1])]
     for name in ("data.npz", "data.h5"):
@@ -135,7 +135,7 @@ def test_labels_come_back_as_they_were(labels, tmp_path):
     ],
 )
 def test_the_task(values, task, outputs):
-    assert problem(table().assign(price=values), task=task).encoding._widths[1] == outputs
+    assert problem(table().assign(price=values), task=task).encoding.widths[1] == outputs
 
 
 def test_what_is_made_of_each_column():
@@ -196,8 +196,8 @@ def test_a_split_by_time_holds_out_the_latest_rows_and_is_not_scaled_by_them():
     frame = table().assign(when=pd.date_range("2024-01-01", periods=120).strftime("%Y-%m-%d")[::-1]).iloc[:, [4, 0, 3]]
     made = problem(frame, split="time")
     assert sorted(made.split.order[made.split.held_out[0]]) == list(range(24))
-    assert made.encoding._used[0].center == pytest.approx(frame["size"][24:].mean())
-    assert made.encoding._targets[0].center == pytest.approx(frame["price"][24:].mean())
+    assert made.encoding.input_columns[0].center == pytest.approx(frame["size"][24:].mean())
+    assert made.encoding.target_columns[0].center == pytest.approx(frame["price"][24:].mean())
 
 
 @straying
@@ -205,7 +205,7 @@ def test_a_validation_table_gives_the_scores_and_no_scaling():
     fitted = eg.fit(table(), "price", validation=table(1500, seed=1), **QUICK)
     truth, each = table(1500, seed=1), fitted.predict(table(1500, seed=1))
     assert fitted.scores["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth["price"], each), rel=1e-5)
-    assert fitted.encoding._targets[0].center == pytest.approx(table()["price"].mean())
+    assert fitted.encoding.target_columns[0].center == pytest.approx(table()["price"].mean())
 
 
 def test_scores_on_noise_are_no_better_than_chance():

@@ -7,7 +7,6 @@ from itertools import takewhile
 import numpy as np
 
 from encogpy.errors import warn
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.encog_fann import encog_names as names
 from encogpy.formats.encog_fann.text import is_whole, lines_of, real_numbers, require_count, required, whole_numbers
 from encogpy.nn.activations import FORMULAS, Activation, with_parameters
@@ -16,6 +15,7 @@ from encogpy.nn.network import FlatNetwork, network_of
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables.table import shown
 
 _ACTIVATION = re.compile(r'("?)(?:org\.encog\.engine\.network\.activation\.)?Activation(\w+)\1\s*(?:,(.*))?')

@@ -27,15 +27,15 @@ _LIMIT = "0.0000000001"
 
 def render(model: Model) -> bytes:
     net = lone_network(model, "Encog")
-    if net._topology.wiring.shortcut:
+    if net.topology.wiring.shortcut:
         raise Unwritable("Encog has no shortcut connections")
     settings, written = net._settings, Translation(net)
     params = {key.removeprefix(names.PARAM): value for key, value in settings.items() if key.startswith(names.PARAM)}
     written.into_encog()
-    if net._topology.missing_bits or names.CONNECTION_LIMIT in params:
+    if net.topology.missing_bits or names.CONNECTION_LIMIT in params:
         params.setdefault(names.CONNECTION_LIMIT, _LIMIT)
         # Encog takes a weight below the limit for a missing link.
-        written.weights[net._topology.links() & (np.abs(written.weights) < float(_LIMIT))] = 2 * float(_LIMIT)
+        written.weights[net.topology.links() & (np.abs(written.weights) < float(_LIMIT))] = 2 * float(_LIMIT)
     if net.encoding:
         written.fold_targets(net.encoding)
         written.fold_inputs(net.encoding)
@@ -57,8 +57,10 @@ def render(model: Model) -> bytes:
 
 def _column_names(encoding: Encoding) -> dict[str, str]:
     """Encog keeps such lines, and `getPropertyString` returns them."""
-    lists = {"inputs": encoding.inputs, "targets": encoding.targets, "classes": encoding._targets[0].categories}
-    return {f"encogpy.{key}": json.dumps(listed) for key, listed in lists.items() if listed and encoding._by_name}
+    lists = {"inputs": encoding.inputs, "targets": encoding.targets, "classes": encoding.target_columns[0].categories}
+    return {
+        f"encogpy.{key}": json.dumps(listed) for key, listed in lists.items() if listed and encoding.matches_by_name
+    }
 
 
 def _numbers(values: Iterable[float], decimals: int = _DECIMALS) -> str:
@@ -70,13 +72,13 @@ def _folded_decimals(encoding: Encoding | None) -> int:
     """Weights that meet large inputs, or give small outputs, need more for the same accuracy."""
     if encoding is None:
         return _LONG_DECIMALS
-    largest = max(abs(column.center) + abs(column.scale) for column in encoding._used)
-    smallest = min(abs(column.scale) for column in encoding._targets)
+    largest = max(abs(column.center) + abs(column.scale) for column in encoding.input_columns)
+    smallest = min(abs(column.scale) for column in encoding.target_columns)
     return _LONG_DECIMALS + max(0, round(math.log10(largest))) + max(0, -round(math.log10(smallest)))
 
 
 def _network(net: FlatNetwork, weights: Floats, limit: str) -> Iterator[str]:
-    wiring, places, layers = net._topology.wiring, net._topology.slots, len(net.sizes)
+    wiring, places, layers = net.topology.wiring, net.topology.slots, len(net.sizes)
     context, none, long_arrays = wiring.context, [0] * layers, count()
     slots = np.zeros(places.total)
     slots[places.biases], slots[places.context] = places.bias_values, context.start if context else ()

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.encog_fann.fann_layout import (
     CONNECTIONS,
     NEURONS,
@@ -24,6 +23,7 @@ from encogpy.nn.network import FlatNetwork, network_of
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables.scaling import Scaling
 from encogpy.tables.table import shown
 

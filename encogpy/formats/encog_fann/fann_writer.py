@@ -26,7 +26,7 @@ _FAR_FROM_ZERO = 1000
 
 def render(model: Model) -> bytes:
     net = lone_network(model, "FANN")
-    if net._topology.is_recurrent:
+    if net.topology.is_recurrent:
         raise Unwritable("FANN has no context layers")
     written, scaling = Translation(net), net.encoding if isinstance(net.encoding, Scaling) else None
     folded = None if scaling else net.encoding
@@ -39,8 +39,8 @@ def render(model: Model) -> bytes:
 
     neurons, connections = _neurons_and_connections(written)
     _warn_of_new_codes(net, [code for _, code, _ in neurons])
-    sizes, shortcut = layout.layer_sizes(net._topology), net._topology.wiring.shortcut
-    possible = net._topology.weight_count if shortcut else int(np.dot(sizes[:-1], net.sizes[1:]))
+    sizes, shortcut = layout.layer_sizes(net.topology), net.topology.wiring.shortcut
+    possible = net.topology.weight_count if shortcut else int(np.dot(sizes[:-1], net.sizes[1:]))
     learning_rate, *training = _training_settings(net)
     lines = [
         *("FANN_FLO_2.1", f"num_layers={len(sizes)}", learning_rate),
@@ -88,7 +88,7 @@ def _scaling_lines(scaling: Scaling) -> Iterator[str]:
 
 
 def _warn_of_rounding(encoding: Encoding) -> None:
-    if far := [column.name for column in encoding._used if abs(column.center) > _FAR_FROM_ZERO * column.scale]:
+    if far := [column.name for column in encoding.input_columns if abs(column.center) > _FAR_FROM_ZERO * column.scale]:
         message = f"FANN computes in float32, which blurs {shown(far[0])}: it varies little beside its size."
         warn(f"{message} Subtract a constant from it before you fit.")
 

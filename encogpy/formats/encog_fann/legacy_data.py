@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.encog_fann.text import is_whole, lines_of, real_numbers, require_count, required, whole_numbers
 from encogpy.formats.export.graph import rounded
 from encogpy.nn.dataset import Dataset
 from encogpy.support.arrays import row_blocks
 from encogpy.support.faults import Unreadable, Unwritable
+from encogpy.support.paths import PathLike
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 

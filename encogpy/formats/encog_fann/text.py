@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from encogpy.formats.atomic import PathLike
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables.table import shown
 
 _WHOLE = re.compile(r"\s*\d{1,18}\s*", re.ASCII)

@@ -85,7 +85,7 @@ class Translation:
     """A copy of a network, rewritten step by step."""
 
     def __init__(self, net: FlatNetwork) -> None:
-        self.topology: Topology = net._topology
+        self.topology: Topology = net.topology
         self.weights = net.weights.copy()
 
     def into_encog(self) -> None:
@@ -138,9 +138,9 @@ class Translation:
             yield layer, [float(sums.max())] * layer.outputs
 
     def fold_targets(self, encoding: Encoding) -> None:
-        if logged := [own.name for own in (*encoding._targets, *encoding._used) if own.is_logarithmic]:
+        if logged := [own.name for own in (*encoding.target_columns, *encoding.input_columns) if own.is_logarithmic]:
             raise Unwritable(f"the format has no logarithms, and the model takes that of {shown(logged[0])}")
-        center, scale = encoding._scaling
+        center, scale = encoding.target_scaling
         if encoding.classes is not None or not (center.any() or (scale != 1).any()):
             return
         last = self.topology.layers[-1]
@@ -150,9 +150,9 @@ class Translation:
         self._add_to_sums(last, center)
 
     def fold_inputs(self, encoding: Encoding) -> None:
-        if labelled := [column.name for column in encoding._used if column.kind != NUMBER]:
+        if labelled := [column.name for column in encoding.input_columns if column.kind != NUMBER]:
             raise Unwritable(f"the format has no categories, and the input {shown(labelled[0])} is a column of them")
-        center, scale = np.array([(column.center, column.scale) for column in encoding._used]).T
+        center, scale = np.array([(column.center, column.scale) for column in encoding.input_columns]).T
         inputs = self.topology.input_slots
         for layer in self.topology.layers:
             if layer.sources.stop >= inputs.stop:

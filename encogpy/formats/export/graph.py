@@ -38,7 +38,7 @@ class Waves:
 
 class Export:
     def __init__(self, model: Model, language: str) -> None:
-        topology, encoding, weights = model._topology, model.encoding, weights_of(model)
+        topology, encoding, weights = model.topology, model.encoding, weights_of(model)
         if topology.is_recurrent:
             raise Unwritable(f"the {language} export keeps nothing between rows, and this network has context layers")
         if whole_row := [a.name for a in topology.activations if needs_row(a) and a.name != "softmax"]:
@@ -54,8 +54,8 @@ class Export:
             self.layers[0] = _with_factors(self.layers[0], self.stage, gates)
             self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.waved) else None
         self.is_scaled = encoding is not None
-        self.imputes = encoding is not None and encoding._by_name
-        self.inputs = encoding._used if encoding else _unnamed("x", topology.sizes[0])
+        self.imputes = encoding is not None and encoding.matches_by_name
+        self.inputs = encoding.input_columns if encoding else _unnamed("x", topology.sizes[0])
         self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", topology.sizes[-1])
         self.classes = self.targets[0].categories
 
@@ -69,8 +69,8 @@ def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:
     """The centre of a logarithm takes over its factor of the mean."""
-    factors = encoding._mean_factors or (1.0,) * len(encoding._targets)
-    pairs = zip(encoding._targets, factors, strict=True)
+    factors = encoding.mean_factors or (1.0,) * len(encoding.target_columns)
+    pairs = zip(encoding.target_columns, factors, strict=True)
     return tuple(replace(column, center=column.center + math.log(factor)) for column, factor in pairs)
 
 

@@ -34,27 +34,29 @@ _SIDES = ("inputs", "outputs")
 
 def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     """Return the further features that a reader needs."""
-    group.attrs["label_type"] = text(encoding._label_type)
-    features = put_texts(group, "weight", [encoding._weight])
-    features += _write_columns(group.create_group("columns"), encoding._columns)
-    features += _write_columns(group.create_group("targets"), encoding._targets)
-    if encoding._ranges:
-        put_array(group, "ranges", np.array(encoding._ranges))
-    if encoding._notations:
-        for name, texts in zip(_NOTATION, zip(*encoding._notations, strict=True), strict=True):
+    group.attrs["label_type"] = text(encoding.label_type)
+    features = put_texts(group, "weight", [encoding.weight_column])
+    features += _write_columns(group.create_group("columns"), encoding.all_columns)
+    features += _write_columns(group.create_group("targets"), encoding.target_columns)
+    if encoding.ranges:
+        put_array(group, "ranges", np.array(encoding.ranges))
+    if encoding.notations:
+        for name, texts in zip(_NOTATION, zip(*encoding.notations, strict=True), strict=True):
             features += put_texts(group.require_group("notation"), name, texts)
-    if encoding._gaps is not None:
-        features += put_texts(group, "gaps", ["", *encoding._gaps])
-    if encoding._chosen_positive is not None:
-        group.attrs["positive"] = encoding._chosen_positive
-    if encoding._mean_factors:
-        put_array(group, _MEAN_FACTORS, np.array(encoding._mean_factors))
+    if encoding.missing_texts is not None:
+        features += put_texts(group, "gaps", ["", *encoding.missing_texts])
+    if encoding.chosen_positive is not None:
+        group.attrs["positive"] = encoding.chosen_positive
+    if encoding.mean_factors:
+        put_array(group, _MEAN_FACTORS, np.array(encoding.mean_factors))
         features.append(_MEAN_FACTORS)
     features = sorted(set(features))
-    features += [_LOGARITHMS] * any(column.is_logarithmic for column in (*encoding._columns, *encoding._targets))
-    if all(type(column) in (Column, LogColumn) for column in encoding._columns):
+    features += [_LOGARITHMS] * any(
+        column.is_logarithmic for column in (*encoding.all_columns, *encoding.target_columns)
+    )
+    if all(type(column) in (Column, LogColumn) for column in encoding.all_columns):
         return features
-    own, columns = group["columns"], encoding._columns
+    own, columns = group["columns"], encoding.all_columns
     lists = [getattr(column, "periods", None) or getattr(column, "values", ()) for column in columns]
     put_array(own, "keeps_gaps", np.array([column.keeps_gaps for column in columns], np.uint8))
     put_array(own, "date_orders", text([getattr(column, "order", "") for column in columns]))

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import EncogError
-from encogpy.formats.atomic import PathLike, replacing
+from encogpy.formats.atomic import replacing
 from encogpy.formats.hdf5 import checksums, wiped_chunks
 from encogpy.support.arrays import row_blocks
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.support.text import escaped
 
 SUFFIXES = (".h5", ".hdf5", ".hdf")

@@ -5,7 +5,6 @@ from typing import Any
 
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.contents import FORMAT
 from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
@@ -22,6 +21,7 @@ from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
 from encogpy.nn.network import network_of, topology_of
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables.scaling import Scaling
 
 VERSION = 1

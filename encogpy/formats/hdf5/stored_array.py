@@ -10,9 +10,9 @@ import h5py
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.support.piecewise import Piecewise
 
 

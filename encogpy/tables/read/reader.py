@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from encogpy.errors import DataError, warn
-from encogpy.formats.atomic import PathLike
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.faults import Unreadable
+from encogpy.support.paths import PathLike
 from encogpy.tables import cells
 from encogpy.tables.read import containers, limits
 from encogpy.tables.read.delimited import not_text, read_delimited
@@ -62,7 +62,7 @@ def read_table(
 
 def schema_of(model: Model | None) -> Schema:
     encoding = None if model is None else members_of(model)[0].encoding
-    return encoding._schema if encoding and encoding._by_name else Schema()
+    return encoding.schema if encoding and encoding.matches_by_name else Schema()
 
 
 def load_table(

@@ -15,8 +15,8 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.network import topology_of
 from encogpy.nn.predictor import labels_of
+from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.arrays import Floats, row_blocks
-from encogpy.tables.encoding import encoded_for
 from encogpy.tables.table import plain_names
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.prediction import device_for, outputs_on
@@ -25,7 +25,7 @@ from encogpy.training.prediction import device_for, outputs_on
 def output_names(model: Model) -> list[str]:
     """The targets' names, or a classifier's labels."""
     if model.encoding is not None:
-        return list(model.encoding._targets[0].categories or model.encoding.targets)
+        return list(model.encoding.target_columns[0].categories or model.encoding.targets)
     return plain_names("y", model.sizes[-1])
 
 
@@ -66,7 +66,7 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
         outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
     else:
         outputs, truth = model._in_own_units(loss.estimates(outputs)), y.astype(np.float64)
-        truth = model.encoding._unscaled(truth) if model.encoding else truth
+        truth = model.encoding.unscale_targets(truth) if model.encoding else truth
         names = names if model.encoding else plain_names("y", truth.shape[1])
     weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
     return Predictions(outputs, truth, weights, names, model._positive, 0.5 if threshold is None else threshold)

@@ -12,9 +12,9 @@ from encogpy.errors import DataError
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model
 from encogpy.nn.losses import Loss
+from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
-from encogpy.tables.encoding import encoded_for
 from encogpy.tables.table import plain_names
 from encogpy.tabular.insight.evaluation import summed_loss
 from encogpy.training.prediction import device_for, outputs_on
@@ -38,14 +38,14 @@ def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, en
     rows = np.arange(len(data)) if data.sample_weight is None else np.flatnonzero(data.sample_weight)
     if len(rows) < 2:
         raise DataError("Importance shuffles columns among the rows, so it needs two rows at least.")
-    if model._topology.is_recurrent:
+    if model.topology.is_recurrent:
         data = data.take(slice(rows[:_MOST_ROWS][-1] + 1))
     else:
         data = data.take(np.sort(random.permutation(rows)[:_MOST_ROWS]))
     names = model.encoding.inputs if model.encoding else plain_names("x", inputs)
-    places = model.encoding._places if model.encoding else [slice(index, index + 1) for index in range(inputs)]
+    places = model.encoding.input_places if model.encoding else [slice(index, index + 1) for index in range(inputs)]
     orders = [random.permutation(len(data)) for _ in range(REPEATS)]
-    examples = Examples(data, model._topology, loss)
+    examples = Examples(data, model.topology, loss)
 
     def measure(chosen: Engine[Any]) -> Floats:
         x, losses = data.x.astype(np.float64), np.empty((len(places), REPEATS))
@@ -58,7 +58,7 @@ def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, en
         return (losses - unshuffled) / examples.terms
 
     where = device_for(model, len(data) * len(places) * REPEATS, device, engine)
-    rises = run_on(where, engine, Job.over(data.x, model._topology, loss, "float32", len(data)), measure)
+    rises = run_on(where, engine, Job.over(data.x, model.topology, loss, "float32", len(data)), measure)
     order = np.argsort(-rises.mean(axis=1), kind="stable")
     rises = rises[order]
     return Importance(

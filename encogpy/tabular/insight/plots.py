@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.formats.atomic import PathLike, replacing, require_writable
+from encogpy.formats.atomic import replacing, require_writable
 from encogpy.support.arrays import Floats
+from encogpy.support.paths import PathLike
 from encogpy.support.text import escaped
 from encogpy.tabular.insight.importance import Importance
 from encogpy.tabular.insight.scores import Predictions

@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 
 from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.formats.atomic import PathLike
 from encogpy.formats.data import is_data_file, load_data
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model
 from encogpy.nn.losses import as_loss
+from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, as_inputs
+from encogpy.support.paths import PathLike
 from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
-from encogpy.tables.encoding import encoded_for, row_weights
+from encogpy.tables.encoding import row_weights
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
@@ -58,10 +59,12 @@ def _inputs(model: Model, table: Any) -> Floats:
 
 
 def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
-    if model._topology.is_recurrent:
+    if model.topology.is_recurrent:
         raise OptionError("A network with context layers has no answer for one row: earlier rows act on it too.")
     if encoding := model.encoding:
-        return {own.name: (own, place) for own, place in zip(encoding._used, encoding._places, strict=True)}
+        return {
+            own.name: (own, place) for own, place in zip(encoding.input_columns, encoding.input_places, strict=True)
+        }
     names = plain_names("x", model.sizes[0])
     return {name: (Column(name, NUMBER), slice(index, index + 1)) for index, name in enumerate(names)}
 
@@ -73,7 +76,7 @@ def _unused(name: str, taken: Any) -> str:
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
     plots.require_plottable(plot)
     data, loss = _examples(model, table), as_loss(None, model.activations[-1])
-    Examples(data, model._topology, loss)  # It refuses targets that do not suit.
+    Examples(data, model.topology, loss)  # It refuses targets that do not suit.
     outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
     predictions = evaluation.predictions_of(model, outputs, data, loss)
     if plot is not None:
@@ -108,9 +111,9 @@ def dependence_columns(
     if isinstance(table, Dataset):
         weights = table.sample_weight
     elif encoding and has_names(table):
-        table = encoding._known(as_table(table, encoding._schema.names))
-        is_weighted = encoding._weight and table.matches(encoding._weight)
-        weights = row_weights(table, table.find(encoding._weight)) if is_weighted else None
+        table = encoding.apply_schema(as_table(table, encoding.schema.names))
+        is_weighted = encoding.weight_column and table.matches(encoding.weight_column)
+        weights = row_weights(table, table.find(encoding.weight_column)) if is_weighted else None
     if values is None:
         is_named = encoding and isinstance(table, Table) and table.matches(column.name)
         read = column.read(table, table.find(column.name), []) if is_named else column.decoded(x[:, place.start])
@@ -119,7 +122,7 @@ def dependence_columns(
     if not len(given):
         raise OptionError("Partial dependence needs one value at least.")
     notes: list[str] = []
-    encoded, known = np.empty((column.width, len(given))), encoding._known(given) if encoding else given
+    encoded, known = np.empty((column.width, len(given))), encoding.apply_schema(given) if encoding else given
     column.encode(column.read(known, 0, notes), encoded)
     for note in notes:
         warn(note)
@@ -127,7 +130,7 @@ def dependence_columns(
         dependence.mean_predictions(model, x, weights, place, encoded.T, device),
         evaluation.column_names(model),
     )
-    shown_outputs = [encoding._positive] if encoding and encoding._positive is not None else range(len(names))
+    shown_outputs = [encoding.positive_index] if encoding and encoding.positive_index is not None else range(len(names))
     result = [(column.name, np.asarray(given.columns[0])), *((names[own], means[:, own]) for own in shown_outputs)]
     if plot is not None:
         plots.draw_dependence(plot, result)
@@ -144,7 +147,7 @@ def _output_index(model: Model, output: object) -> int:
     if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
         return min(model._positive, len(names) - 1)
     if output is not None and encoding and encoding.classes is not None:
-        index = int(encoding._targets[0].codes(as_table({"output": [output]}), 0)[0])
+        index = int(encoding.target_columns[0].codes(as_table({"output": [output]}), 0)[0])
     else:
         index = names.index(str(output)) if str(output) in names else -1
     if index < 0:
@@ -155,10 +158,10 @@ def _output_index(model: Model, output: object) -> int:
 def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
     if given is None and model._provenance:
         return model._provenance.background
-    if given is None and (encoding := model.encoding) and encoding._by_name:
-        return np.concatenate([own.shares if own.kind == CATEGORY else np.zeros(own.width) for own in encoding._used])[
-            None
-        ]
+    if given is None and (encoding := model.encoding) and encoding.matches_by_name:
+        return np.concatenate(
+            [own.shares if own.kind == CATEGORY else np.zeros(own.width) for own in encoding.input_columns]
+        )[None]
     rows = x if given is None else given
     if len(rows) < (2 if given is None else 1):
         raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")

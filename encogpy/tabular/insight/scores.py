@@ -55,7 +55,7 @@ class Predictions:
 
     def baseline(self, encoding: Encoding) -> Scores:
         """The scores of always predicting the training rows' mean or shares, and of calling every row positive."""
-        constant = encoding._targets[0].shares or [own.usual for own in encoding._targets]
+        constant = encoding.target_columns[0].shares or [own.usual for own in encoding.target_columns]
         return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape), threshold=0.0).scores()
 
     def spread(self, parts: Integers) -> Scores:
@@ -89,7 +89,7 @@ class Predictions:
         if self.has_two_classes:
             found["threshold"] = 0.5 if threshold is None else threshold
             found["positive"] = encoding.positive if encoding else self.positive
-        has_baseline = encoding is not None and encoding._by_name
+        has_baseline = encoding is not None and encoding.matches_by_name
         return found | {
             "spread": self.spread(parts),
             "baseline": self.baseline(encoding) if encoding and has_baseline else {},

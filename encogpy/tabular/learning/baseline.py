@@ -12,16 +12,16 @@ _LEAST_PROPORTION = 1e-9
 def baseline_like(net: FlatNetwork, problem: Problem) -> FlatNetwork:
     """A copy that predicts the training rows' mean, or their proportions of the classes."""
     baseline = net.copy()
-    output_layer = baseline._topology.layers[-1].matrix(baseline.weights)
+    output_layer = baseline.topology.layers[-1].matrix(baseline.weights)
     output_layer[:] = 0
-    if (proportions := problem.encoding._targets[0].shares) and not problem.settings.balanced:
+    if (proportions := problem.encoding.target_columns[0].shares) and not problem.settings.balanced:
         output_layer[:, -1] = np.log(np.maximum(proportions, _LEAST_PROPORTION))
     return baseline
 
 
 def warn_of_baselines(nets: list[FlatNetwork]) -> None:
     """Warn if half of a model's members, or more, ignore the inputs."""
-    constant = sum(not net._topology.layers[-1].matrix(net._weights)[:, :-1].any() for net in nets)
+    constant = sum(not net.topology.layers[-1].matrix(net._weights)[:, :-1].any() for net in nets)
     if 2 * constant >= len(nets):
         whose = "The model predicts" if constant == len(nets) else f"{constant} of {len(nets)} networks predict"
         warn(

@@ -21,10 +21,10 @@ def widened(nets: Sequence[FlatNetwork]) -> list[FlatNetwork]:
     *hidden, output = nets[0].activations
     empty = FlatNetwork(sizes, activation=hidden, output=output, encoding=nets[0].encoding, embedding=embedding)
     empty.weights[:] = 0
-    empty = made_monotonic(empty, nets[0]._topology.monotonicity)
+    empty = made_monotonic(empty, nets[0].topology.monotonicity)
     copies = [empty.copy() for _ in nets]
     for net, wide in zip(nets, copies, strict=True):
-        for layer, wider in zip(net._topology.layers, wide._topology.layers, strict=True):
+        for layer, wider in zip(net.topology.layers, wide.topology.layers, strict=True):
             old, new = layer.matrix(net.weights), wider.matrix(wide.weights)[: layer.outputs]
             new[:, : layer.inputs], new[:, -1] = old[:, :-1], old[:, -1]
         assert net.embedding

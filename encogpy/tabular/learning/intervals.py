@@ -28,8 +28,8 @@ def calibration_of(
 ) -> Calibration:
     """`held_out` has the predictions for these `rows` of the model's problem, and `parts` their folds."""
     encoding, weights = problem.encoding, weights_of(model)
-    predicted, scales = encoding._scaled(held_out.outputs), encoding._scaling[1]
-    residuals = encoding._scaled(held_out.truth) - predicted
+    predicted, scales = encoding.scale_targets(held_out.outputs), encoding.target_scaling[1]
+    residuals = encoding.scale_targets(held_out.truth) - predicted
     if problem.settings.effort == "quick":
         return Calibration.of(residuals * scales, held_out.weights, weights)
 
@@ -45,7 +45,7 @@ def calibration_of(
     recipe = _HEAD if len(data) >= _LEAST_ROWS and folds.any() else replace(_HEAD, steps=0)
     indicators = np.append(problem.indicators, np.zeros(len(sizes), np.bool_))
     heads, logarithms = recipe.train(data, indicators, folds, int(folds.max()) + 1, problem.settings.seed, placement)
-    spread = Spread(heads._topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)
+    spread = Spread(heads.topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)
     deviations, few = sizes * np.exp(logarithms), slice(_COMPARED_ROWS)
     residuals /= deviations
     if problem.settings.split_kind != "time":
@@ -63,7 +63,7 @@ def _gain_of_averaging(
     folds, trained = len(problem.split.held_out), ~problem.split.held_out[:, rows]
     if trained.sum(axis=0).min() < 2:
         return 1.0
-    outputs = np.array([net._outputs(problem.data.x[rows])[0] for net in members_of(model)])
+    outputs = np.array([net.encoded_outputs(problem.data.x[rows])[0] for net in members_of(model)])
     outputs = outputs.reshape(-1, folds, *deviations.shape).mean(axis=0) / deviations
     between = np.var(outputs, axis=0, ddof=1, where=trained[..., None]) * (1 - 1 / folds)
     # Rows with outliers would decide both means alone.

@@ -42,7 +42,7 @@ class _Sample(NamedTuple):
 def predicting_means(trained: Trained, placement: dict[str, Any], say: Callable[[str], None] | None = None) -> Trained:
     """Make each target that is learned by its logarithm come out as its mean, unless the loss asks for the median."""
     problem, loss = trained.problem, trained.problem.settings.loss
-    if not problem.encoding._logarithmic or getattr(loss, "name", loss) == AbsoluteError.name:
+    if not problem.encoding.logarithmic_targets or getattr(loss, "name", loss) == AbsoluteError.name:
         return trained
     sample = _sample_of(trained, placement)
     if (offsets := _varying_shortfall(trained, sample, placement)).any():
@@ -52,15 +52,15 @@ def predicting_means(trained: Trained, placement: dict[str, Any], say: Callable[
         sample = _sample_of(trained, placement)
 
     problem = trained.problem
-    logarithms, weights = sample.outputs * problem.encoding._scaling[1], _weights_of(problem, sample.rows)
+    logarithms, weights = sample.outputs * problem.encoding.target_scaling[1], _weights_of(problem, sample.rows)
     factors = {
         target: smearing_factor(sample.log_ratios[:, target], logarithms[:, target], weights)
-        for target in problem.encoding._logarithmic
+        for target in problem.encoding.logarithmic_targets
     }
     problem = problem.with_mean_factors(factors)
 
     def with_factors(net: FlatNetwork) -> FlatNetwork:
-        return network_of(net._topology, net._weights, problem.encoding)
+        return network_of(net.topology, net._weights, problem.encoding)
 
     return replace(trained, problem=problem, nets=[with_factors(net) for net in trained.nets])
 
@@ -95,7 +95,7 @@ def _sample_of(trained: Trained, placement: dict[str, Any]) -> _Sample:
     problem, encoding = trained.problem, trained.problem.encoding
 
     def log_ratios(rows: Integers, outputs: Floats) -> Floats:
-        return np.asarray((encoding._scaled(problem.truth[rows]) - outputs) * encoding._scaling[1])
+        return np.asarray((encoding.scale_targets(problem.truth[rows]) - outputs) * encoding.target_scaling[1])
 
     outputs, rows = held_out_outputs(trained, placement)
     held_out = _Sample(rows, outputs, log_ratios(rows, outputs))
@@ -119,7 +119,7 @@ def _varying_shortfall(trained: Trained, sample: _Sample, placement: dict[str, A
     groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
     targets = [
         target
-        for target in encoding._logarithmic
+        for target in encoding.logarithmic_targets
         if np.isfinite(log_ratios[:, target]).sum() >= _LEAST_ROWS
         and np.nanvar(log_ratios[:, target]) / 2 > _LEAST_VARIATION
     ]
@@ -140,7 +140,7 @@ def _varying_shortfall(trained: Trained, sample: _Sample, placement: dict[str, A
         x = np.hstack([problem.data.x, outputs_of(Ensemble(trained.nets), problem.data.x, placement)])
         shortfall = 2 * outputs_of(nets, x, placement)
         shortfall = np.clip(shortfall, 2 * half_logarithms.min(axis=0), 2 * half_logarithms.max(axis=0))
-        offsets[:, targets] = (shortfall - shortfall.mean(axis=0)) * is_clear / encoding._scaling[1][targets]
+        offsets[:, targets] = (shortfall - shortfall.mean(axis=0)) * is_clear / encoding.target_scaling[1][targets]
     return offsets
 
 

@@ -34,12 +34,12 @@ _FIXING = ("hidden", "activation", "method", "loss", "batch_size", "iterations",
 def suits(problem: Problem, losses: Floats) -> bool:
     """`losses` are those of the best recipe's members. What a user has fixed, this must not replace."""
     settings, encoding = problem.settings, problem.encoding
-    inputs, outputs = encoding._widths
+    inputs, outputs = encoding.widths
     return bool(
         encoding.classes is None
         and losses.mean() < _MOST_NOISE
         and (inputs <= _MOST_INPUTS and outputs <= _MOST_OUTPUTS and len(problem.data) * outputs <= _MOST_CELLS)
-        and all(own.kind in (NUMBER, CATEGORY) for own in encoding._used)
+        and all(own.kind in (NUMBER, CATEGORY) for own in encoding.input_columns)
         and not (settings.monotonic or settings.l1 or np.isnan(problem.data.x).any())
         and all(getattr(settings, name) is None for name in _FIXING)
     )
@@ -74,7 +74,7 @@ class Challenge:
     def _members(self, problem: Problem, members: Sequence[int]) -> list[tuple[FlatNetwork, FitResult | None]]:
         if not members:
             return []
-        (inputs, outputs), data = problem.encoding._widths, problem.data
+        (inputs, outputs), data = problem.encoding.widths, problem.data
         seeds = np.random.default_rng([problem.settings.seed, 2]).integers(2**62, size=max(members) + 1).tolist()
         nets = [FlatNetwork([inputs, _HIDDEN, outputs], seed=seeds[own], encoding=problem.encoding) for own in members]
         # NumPy has finished before the kernels of this method would be compiled.
@@ -93,7 +93,7 @@ class Challenge:
         losses = []
         for (net, result), rows in zip(members, self.monitored, strict=False):
             data = problem.data.take(rows)
-            errors = np.ma.array(np.square(net._outputs(data.x)[0] - data.y), mask=np.isnan(data.y))
+            errors = np.ma.array(np.square(net.encoded_outputs(data.x)[0] - data.y), mask=np.isnan(data.y))
             weights = None if data.sample_weight is None else np.broadcast_to(data.sample_weight[:, None], errors.shape)
             is_sound = result is not None and result.reason != "diverged"
             losses.append(float(np.ma.average(errors, weights=weights)) if is_sound else np.inf)

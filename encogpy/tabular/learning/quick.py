@@ -63,9 +63,9 @@ class QuickTraining(TableTraining):
     def _drawn(self, seed: int, tries: int) -> Sequence[FlatNetwork]:
         encoding, activation = self._problem.encoding, self._settings.activation or "tanh"
         sizes = [
-            encoding._widths[0],
+            encoding.widths[0],
             *(HIDDEN if self._settings.hidden is None else self._settings.hidden),
-            encoding._widths[1],
+            encoding.widths[1],
         ]
         output = "linear" if encoding.classes is None else "softmax"
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=tries).tolist() * len(self._penalties)

@@ -85,13 +85,13 @@ class Search(TableTraining):
         if key not in self._stages:
             data, is_unseen = self._problem.data, self._problem.split.held_out.all(axis=0)
             seen = data.take(np.flatnonzero(~is_unseen)) if is_unseen.any() else data
-            targets = mean_targets(seen.y, encoding._targets[0])
+            targets = mean_targets(seen.y, encoding.target_columns[0])
             stage = stage_for(seen.x, *key, True, self._indicators, targets)
             if monotonicity := self._problem.monotonicity:
                 stage = replace(stage, waved=stage.waved[np.take(monotonicity.inputs, stage.waved) == 0])
             self._stages[key] = stage
         sizes, random = (
-            [encoding._widths[0], *recipe.hidden, encoding._widths[1]],
+            [encoding.widths[0], *recipe.hidden, encoding.widths[1]],
             np.random.default_rng([self._settings.seed, 1, start]),
         )
         options: dict[str, Any] = {
@@ -102,9 +102,9 @@ class Search(TableTraining):
         nets = [FlatNetwork(sizes, seed=int(seed), **options) for seed in random.integers(2**62, size=self._members)]
         for net in nets:
             # Smaller than He's, and at first blind to the ramps, so that a network starts smooth.
-            for index, layer in reversed(list(enumerate(net._topology.layers))):
+            for index, layer in reversed(list(enumerate(net.topology.layers))):
                 matrix = layer.matrix(net.weights)[:, :-1]
-                if not siren_limit(net._topology, index):
+                if not siren_limit(net.topology, index):
                     matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
             matrix[:, self._stages[key].wave_features.stop :] = 0
         return [made_monotonic(net, self._problem.monotonicity) for net in nets]
@@ -134,7 +134,7 @@ class Search(TableTraining):
         index, saving = len(self._tried), self._checkpoints
         nets, resumed = self._networks(recipe, index), saving and saving.resumed
         if resumed and (resumed[1].fit_settings or {}).get("recipe") == index:
-            trainer = self._resumed(len(nets), members_of(resumed[0])[0]._topology == nets[0]._topology)
+            trainer = self._resumed(len(nets), members_of(resumed[0])[0].topology == nets[0].topology)
         else:
             trainer = self._trainer_for(recipe, nets)
             trainer._run.stopping = Stopping(recipe.epochs)

@@ -40,7 +40,7 @@ class SideRecipe:
         seeds = random.integers(2**62, size=members).tolist()
         nets = Ensemble(FlatNetwork(sizes, activation="silu", embedding=embedding, seed=own) for own in seeds)
         for net in nets:
-            net._topology.layers[-1].matrix(net.weights)[:] = 0
+            net.topology.layers[-1].matrix(net.weights)[:] = 0
         if self.steps:
             batch_size = max(1, min(_BATCH_ROWS, len(data) // 4))
             epochs = ceil_div(self.steps, ceil_div(len(data), batch_size))
@@ -50,5 +50,5 @@ class SideRecipe:
                 trainer._fit(epochs, None, (data, held_out), None, False, None, None, None, members > 1)
         outputs = np.full(data.y.shape, math.nan)
         for net, rows in zip(nets, held_out, strict=True):
-            outputs[rows] = net._outputs(data.x[rows])[0]
+            outputs[rows] = net.encoded_outputs(data.x[rows])[0]
         return nets, outputs
