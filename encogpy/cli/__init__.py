@@ -16,6 +16,7 @@ from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, 
 from encogpy.runtime.driver import NO_CACHE
 from encogpy.runtime.mpi import world
 from encogpy.support.ranks import ALONE, Ranks
+from encogpy.support.spelling import Flags, spelt_as
 
 FAILURE = 1
 MISTAKE = 2
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack the letters of a column's name.
     if options.no_cache:
         os.environ[NO_CACHE] = "1"
-    with ExitStack() as stack:
+    with spelt_as(Flags()), ExitStack() as stack:
         try:
             options.ranks = ranks = world() if options.mpi else ALONE
             stack.enter_context(_speaking_for(ranks))

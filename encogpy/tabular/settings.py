@@ -12,6 +12,7 @@ from encogpy.nn.activations import Activation
 from encogpy.nn.image_losses import ImageLoss
 from encogpy.nn.losses import Gaussian, Loss, Quantile
 from encogpy.support.checks import one_of, whole_number
+from encogpy.support.spelling import option
 from encogpy.tabular.learning.recipes import FEW_ROWS
 from encogpy.tabular.splits import FOLDS, SPLITS
 
@@ -84,10 +85,10 @@ class FitSettings:
         if self.transform is not None:
             one_of("transform", self.transform, TRANSFORMS)
         if split == "group" and self.group is None:
-            raise OptionError("A split by groups needs their column. Name it with --group.")
+            raise OptionError(f"A split by groups needs their column. Name it with {option('group')}.")
         for name, column in (("group", self.group), ("time", self.time)):
             if column is not None and split != name:
-                raise OptionError(f"--{name} is for --split {name}, not --split {split}.")
+                raise OptionError(f"{option(name)} is for {option('split', name)}, not {option('split', split)}.")
         whole_number("seed", self.seed, at_least=0)
         for name, least in (("ensemble", 1), ("restarts", 1), ("iterations", 0), ("patience", 1)):
             if (value := getattr(self, name)) is not None:
