@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 State: TypeAlias = dict[str, Any]
 
 
-def stand_in(convert: Callable[[State], object]) -> type:
-    """Pickle makes an empty instance first, which others may already refer to. So that one changes its class."""
+def stand_in(base: type, convert: Callable[[State], object]) -> type:
+    """Pickle makes an empty instance first, which others may already refer to. So that one changes its class.
 
-    class StandIn:
-        def __setstate__(self, state: State) -> None:
-            converted = convert(state)
-            object.__setattr__(self, "__class__", type(converted))
-            vars(self).update(vars(converted))
+    Python allows that only between classes of one layout, so all that `convert` returns must derive from `base`.
+    """
 
-    return StandIn
+    def take_state(instance: object, state: State) -> None:
+        converted = convert(state)
+        object.__setattr__(instance, "__class__", type(converted))
+        vars(instance).update(vars(converted))
+
+    return type(f"Old{base.__name__}", (base,), {"__setstate__": take_state})

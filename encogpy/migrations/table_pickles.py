@@ -28,8 +28,8 @@ def _scaling(state: State) -> Scaling:
 
 
 CLASSES: dict[str, dict[str, type]] = {
-    "encogpy.model.encoding": {"Encoding": stand_in(_encoding), "Column": Column},
-    "encogpy.model.scaling": {"Scaling": stand_in(_scaling)},
+    "encogpy.model.encoding": {"Encoding": stand_in(Encoding, _encoding), "Column": Column},
+    "encogpy.model.scaling": {"Scaling": stand_in(Scaling, _scaling)},
     "encogpy.model.data.schema": {"Notation": Notation, "Schema": Schema},
     "encogpy.model.inputs.column": {"Column": Column, "RobustColumn": RobustColumn},
     "encogpy.model.inputs.derived_columns": {
