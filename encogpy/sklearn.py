@@ -26,7 +26,7 @@ from encogpy.model.methods import as_method
 from encogpy.model.rules import Adam, Method, RateRule, Rule
 from encogpy.model.train_state import TrainState
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Floats, Integers, is_list_of_text
 from encogpy.support.checks import real_number
 from encogpy.support.frames import as_pandas
 from encogpy.tabular.incremental import one_pass, untrained
@@ -150,6 +150,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if reset:
             self._has_learned_hours = _are_durations(X)
         X, y = self._converted(X), as_pandas(y)
+        y = np.array(y, object) if is_list_of_text(y) else y
         if _has_labels(X):
             x = validate_data(self, X, y, reset=reset, skip_check_array=True)[0]
             y = check_X_y(np.zeros((len(x), 1)), y, estimator=self, **checks)[1]

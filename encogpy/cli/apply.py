@@ -15,6 +15,7 @@ from encogpy.model.ensemble import Ensemble, Model
 from encogpy.model.losses import LOSS_NAMES, as_loss
 from encogpy.model.predictor import labels_of
 from encogpy.support.arrays import Floats
+from encogpy.support.text import escaped
 from encogpy.tabular.insight import evaluation, plots
 from encogpy.tabular.insight.importance import importance
 from encogpy.tabular.report import printable
@@ -123,6 +124,6 @@ def evaluate(options: Options) -> None:
         print(json.dumps(shown | {name: values for name, values in more.items() if values}))
         return
     for name, value in {**shown, **{f"baseline_{name}": value for name, value in baseline.items()}}.items():
-        print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
+        print(escaped(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}"))
     for name, rise, spread in zip(ranking.names, ranking.rises, ranking.spreads, strict=True) if ranking else ():
         print(f"importance[{printable(name)}]: {rise:.4g} +- {spread:.2g}")

@@ -18,6 +18,7 @@ from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
 from encogpy.formats.tables.reader import STANDARD_INPUT
 from encogpy.model.data.table import listed
 from encogpy.model.ensemble import Model
+from encogpy.support.text import escaped
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Parser: TypeAlias = argparse.ArgumentParser
@@ -25,7 +26,8 @@ Options: TypeAlias = argparse.Namespace
 
 
 def note(message: str, stream: TextIO | None = None) -> None:
-    tqdm.write(f"encogpy: {message}", file=stream or sys.stderr)
+    lines = "\n".join(map(escaped, message.split("\n")))
+    tqdm.write(f"encogpy: {lines}", file=stream or sys.stderr)
 
 
 def note_columns(model: Model, output: str) -> None:

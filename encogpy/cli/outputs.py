@@ -38,7 +38,8 @@ def write_csv(path: str | None, first: Columns, rest: Columns, suffix: str) -> N
     """A name among the `rest` that is already taken gets the suffix. With no path, write to standard output."""
     taken = {name for name, _ in first}
     names = [*(name for name, _ in first), *(name + suffix * (name in taken) for name, _ in rest)]
-    blocks = csv_blocks(names, [values for _, values in (*first, *rest)])
+    for_terminal = path is None and sys.stdout.isatty()
+    blocks = csv_blocks(names, [values for _, values in (*first, *rest)], for_terminal=for_terminal)
     if path is None:
         sys.stdout.buffer.writelines(blocks)
     else:

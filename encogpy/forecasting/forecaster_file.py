@@ -55,11 +55,11 @@ def write(path: PathLike, forecaster: Forecaster) -> None:
             put_array(group, name, text(json.dumps(record, default=str))[None])
         for name, values in (arrays | vars(forecaster._bands)).items():
             put_array(group, name, values)
-        write_encoding(group.create_group("encoding"), layout.encoding)
+        features = write_encoding(group.create_group("encoding"), layout.encoding)
         if model.networks:
             network_group.write_topology(networks := group.create_group("networks"), model.networks._topology)
             put_array(networks, "weights", weights_of(model.networks))
-        model_file.mark(file, [model_file.FORECASTER])
+        model_file.mark(file, [model_file.FORECASTER, *features])
 
 
 def read(path: PathLike) -> Forecaster | None:

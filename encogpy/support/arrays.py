@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,6 +64,14 @@ def _left_in_its_file(values: Any) -> Any:
     return Piecewise(values.shape, values.dtype, lambda rows: np.asarray(values[rows]))
 
 
+def is_list_of_text(values: Any) -> bool:
+    """Whether a list, or a list of rows, holds text. NumPy would give every cell the width of the longest."""
+    if not isinstance(values, list | tuple):
+        return False
+    kinds = set(map(type, values))
+    return str in kinds or (kinds <= {list, tuple} and str in map(type, chain.from_iterable(values)))
+
+
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
     if type(values) is np.ndarray and values.dtype.kind == "f":
@@ -72,6 +81,8 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
     if hasattr(values, "toarray"):
         raise DataError(f"{name} is a sparse matrix. Make it dense with toarray().")
+    if is_list_of_text(values):
+        raise DataError(f"{name} must hold real numbers, but it has text. Convert it first.")
     try:
         array: NDArray[Any] = _left_in_its_file(values) if _is_large_and_stored(values) else np.asarray(values)
         if array.dtype.kind == "O":

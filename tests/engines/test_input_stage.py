@@ -205,6 +205,7 @@ def test_a_stored_stage_that_contradicts_itself_is_refused(name, value, tmp_path
     eg.save(problem()[0], tmp_path / "net.h5")
     with h5py.File(tmp_path / "net.h5", "r+") as file:
         file[f"network/input_stage/{name}"][0] = value
+        del file[f"network/input_stage/{name}"].attrs["encogpy_crc32"]
     with pytest.raises(eg.ModelFileError, match="input stage contradicts itself"):
         eg.load(tmp_path / "net.h5")
 

@@ -5,6 +5,7 @@ from xml.dom import minidom
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import encogpy as eg
@@ -55,12 +56,14 @@ def test_a_long_name_does_not_pad_the_report(capsys):
     assert len(capsys.readouterr().err) < 3000
 
 
-def test_control_codes_are_spelt_out_in_the_report_and_by_info(tmp_path, capsys):
+def test_control_codes_are_spelt_out_in_the_report_and_by_commands(tmp_path, capsys):
     table = {CODES: np.arange(60.0), "kind": ["plain", "plain", CODES] * 20}
     model = eg.fit(table, "kind", **OPTIONS)
     model.scores[CODES] = 1.0
     eg.save(model, tmp_path / "model.h5")
     assert main(["info", str(tmp_path / "model.h5")]) == 0
+    pd.DataFrame(table).to_csv(tmp_path / "rows.csv", index=False)
+    assert main(["evaluate", str(tmp_path / "model.h5"), str(tmp_path / "rows.csv"), "--device", "numpy"]) == 0
     printed = capsys.readouterr()
     assert r"positive: \x1b[31m\u202e\x9b$" in printed.out
     assert not RAW_CODE.search(printed.out + printed.err)

@@ -46,7 +46,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
     with hdf5.writing(path, ModelFileError) as file:
         group = file.create_group("network")
         features = ([_ENSEMBLE] if is_ensemble else []) + network_group.write_topology(group, topology_of(first))
-        network_group.write_settings(group, first._settings)
+        features += network_group.write_settings(group, first._settings)
         put_array(group, "weights", weights)
         if isinstance(model.encoding, Scaling):
             write_scaling(file.create_group(_SCALING), model.encoding)
@@ -65,7 +65,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
 
 
 def mark(file: Any, features: list[str]) -> None:
-    file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(features))
+    file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(list(dict.fromkeys(features))))
     file.attrs["written_by"] = text(f"encogpy {__version__}")
 
 
