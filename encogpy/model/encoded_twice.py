@@ -12,9 +12,10 @@ from encogpy.support.arrays import Floats
 
 # By their ids, the arrays that users have been given by `Encoding.dataset`.
 _handed_out: WeakValueDictionary[int, Any] = WeakValueDictionary()
-# The sums of `_distance`: encoded rows lie within the first for each column, and would be this much further off if
-# they were encoded again.
-_FARTHEST, _FACTOR, _MARGIN = 3.0, 3.0, 0.25
+# By `_distance`, encoded rows lie within the first on average, and this many times further off if encoded again.
+_FARTHEST, _FACTOR = 3.0, 3.0
+# A column that its user has standardised gets a centre and a scale this far off from a few training rows.
+_TOLERANCE = 0.8
 _LEAST_ROWS_FOR_SCALE = 5
 
 
@@ -35,11 +36,12 @@ def is_view_of_encoded(values: Any) -> bool:
 def looks_encoded(columns: Sequence[Column], given: Floats, encoded: Floats) -> bool:
     """Whether these numeric columns are plainly closer to centre 0 and scale 1 as given than once they are encoded."""
     as_given, as_encoded = (
-        sum(_distance(column, values) for column, values in zip(columns, side.T, strict=True))
+        np.array([_distance(column, values) for column, values in zip(columns, side.T, strict=True)])
         for side in (given, encoded)
     )
     chance = 4 * math.sqrt(len(columns) / len(given))
-    return bool(as_given < _FARTHEST * len(columns) and as_encoded > _FACTOR * as_given + _MARGIN + chance)
+    excess = np.maximum(as_encoded - _TOLERANCE, 0).sum()
+    return bool(as_given.mean() < _FARTHEST and excess > _FACTOR * as_given.sum() + chance)
 
 
 @np.errstate(all="ignore")

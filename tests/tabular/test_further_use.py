@@ -10,7 +10,7 @@ import encogpy as eg
 
 TINY = {"hidden": 4, "iterations": 8, "ensemble": 2, "device": "numpy", "verbose": False}
 # The centre and the scale of the columns.
-UNITS = [(5, 3), (0, 500), (1e6, 1e5), (0.01, 0.002), (1, 1), (0, 2.5)]
+UNITS = [(5, 3), (0, 500), (1e6, 1e5), (0.01, 0.002), (3, 1), (0, 10)]
 
 
 def table_in(center, scale, rows=300, seed=0):
@@ -39,6 +39,14 @@ def test_encoded_arrays_are_refused_and_original_ones_never(units, effort):
     assert trainer_of(model, x[some], y[some]).evaluate()[0] == pytest.approx(expected)
     for seed, rows in enumerate((1, 2, 5, 20, 100, 3000) * 3):
         fresh = table_in(*units, rows, seed).to_numpy()
+        assert np.isfinite(trainer_of(model, fresh[:, :2], fresh[:, 2]).evaluate()[0]).all()
+
+
+@pytest.mark.parametrize("effort", ["quick", "good"])
+def test_rows_that_their_user_has_standardised_are_taken(effort):
+    fresh = table_in(0, 1, 5000).to_numpy()
+    for seed in range(5):
+        model = eg.fit(table_in(0, 1, 20, seed), "y", effort=effort, **TINY | {"iterations": 0})
         assert np.isfinite(trainer_of(model, fresh[:, :2], fresh[:, 2]).evaluate()[0]).all()
 
 
