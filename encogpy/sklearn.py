@@ -24,7 +24,7 @@ from encogpy.nn.activations import Activation
 from encogpy.nn.dataset import Dataset, as_row_weights
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Floats, Integers, is_list_of_text
 from encogpy.support.checks import real_number
 from encogpy.support.frames import as_pandas
 from encogpy.tables.durations import hours_of
@@ -150,6 +150,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if reset:
             self._has_learned_hours = _are_durations(X)
         X, y = self._converted(X), as_pandas(y)
+        y = np.array(y, object) if is_list_of_text(y) else y
         if _has_labels(X):
             x = validate_data(self, X, y, reset=reset, skip_check_array=True)[0]
             y = check_X_y(np.zeros((len(x), 1)), y, estimator=self, **checks)[1]

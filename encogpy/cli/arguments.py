@@ -16,6 +16,7 @@ from encogpy.engines.select import ENGINE_NAMES
 from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
 from encogpy.nn.ensemble import Model
+from encogpy.support.text import escaped
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tables.table import listed
 
@@ -25,7 +26,8 @@ Options: TypeAlias = argparse.Namespace
 
 
 def note(message: str, stream: TextIO | None = None) -> None:
-    tqdm.write(f"encogpy: {message}", file=stream or sys.stderr)
+    lines = "\n".join(map(escaped, message.split("\n")))
+    tqdm.write(f"encogpy: {lines}", file=stream or sys.stderr)
 
 
 def note_columns(model: Model, output: str) -> None:
