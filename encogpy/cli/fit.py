@@ -27,7 +27,7 @@ from encogpy.cli.keeping import Destination, new_name_beside, unfinished_beside
 from encogpy.cli.resuming import note_how_to_go_on, require_finished
 from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
 from encogpy.errors import DataError, ModelFileError, OptionError
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import (
     LEGACY_SUFFIXES,
     load,
@@ -42,7 +42,7 @@ from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
-from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError
+from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError, FitRecord
 from encogpy.tabular.records import recorded, settings_in
 from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
 from encogpy.tabular.splits import SPLITS
@@ -163,7 +163,7 @@ def _interrupted_alike(options: Options, record: FitRecord) -> Iterator[tuple[st
             model, checkpoint = load_with_checkpoint(path)
         except ModelFileError:
             continue
-        stored = checkpoint.fit_settings or {} if checkpoint else {}
+        stored = dict(checkpoint.attachment.record) if checkpoint and checkpoint.attachment else {}
         if checkpoint and stored | {"recipe": None} == json.loads(json.dumps(record)) | {"recipe": None}:
             yield path, (model, checkpoint)
 
@@ -199,7 +199,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
             "Leave the others out, or add --restart to train all its networks as they are."
         )
-    record = checkpoint.fit_settings or {}
+    record = dict(checkpoint.attachment.record) if checkpoint.attachment else {}
     is_of_this_release = record.get("release") == __version__
     try:
         if "arguments" in record:

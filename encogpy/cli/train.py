@@ -31,11 +31,11 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
 from encogpy.methods.state import Stopping
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, weights_of, without
+from encogpy.nn.ensemble import Ensemble, Model, weights_of
 from encogpy.nn.losses import Quantile, as_loss
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.profile import STATISTICS
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Flags
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
@@ -113,7 +113,7 @@ def train(options: Options) -> None:
     destination = replace(ranks.first(_destination(options, named, net, checkpoint)), ranks=ranks)
     if options.restart:
         net, checkpoint = predictor_of(net, checkpoint), None
-    if checkpoint and checkpoint.fit_settings:
+    if checkpoint and checkpoint.attachment:
         resume_fit(options, destination, net, checkpoint)
         return
     if ranks.rank == 0:
@@ -133,7 +133,7 @@ def train(options: Options) -> None:
 
     resumption = Resumption(net, checkpoint, data, options.ranks) if checkpoint else None
     trainer = _trainer(options, net, data, validation, resumption, stored)
-    told = replace(trainer._run.stopping, **given(options, ("target_loss", "patience", "checkpoint_every")))
+    told = replace(trainer.stopping, **given(options, ("target_loss", "patience", "checkpoint_every")))
     if validation is not None and not (told.patience or told.last_iteration):
         told = replace(told, patience=patience)
     if not options.quiet:
@@ -144,7 +144,7 @@ def train(options: Options) -> None:
     iterations = lacking if options.iterations is None else options.iterations
     first_weights, is_resumed = weights_of(net).copy(), bool(told.last_iteration)
     results = _train_and_save(options, trainer, iterations, told, validation, destination)
-    _note_if_unimproved(trainer, first_weights, results, is_resumed=is_resumed)
+    _note_if_unimproved(trainer, np.all(weights_of(net) == first_weights, axis=1), results, is_resumed=is_resumed)
     if net._calibration and not net._calibration_for(weights_of(net)) and not options.quiet:
         note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
     _print_results(results)
@@ -155,7 +155,7 @@ def train(options: Options) -> None:
 def _destination(options: Options, named: str, net: Model, checkpoint: Checkpoint | None) -> Destination:
     """Checkpoints replace only what this run goes on from, and not even that if it is a finished model of `fit`."""
     source, output = options.model, named if options.output is None else options.output
-    is_unfinished = checkpoint and (checkpoint.fit_settings or checkpoint.stopping.last_iteration)
+    is_unfinished = checkpoint and (checkpoint.attachment or checkpoint.stopping.last_iteration)
     is_precious = retraining.is_fitted(net) and not is_unfinished
     keeps_copy = options.output is None and (is_precious or source != named)
     usual = hdf5_beside(output)
@@ -164,7 +164,7 @@ def _destination(options: Options, named: str, net: Model, checkpoint: Checkpoin
     if Path(usual).exists() and Path(usual).samefile(source):
         is_free = not is_precious and (usual == output or checkpoint is not None)
     else:
-        is_free = not (os.path.lexists(usual) or (checkpoint and checkpoint.fit_settings))
+        is_free = not (os.path.lexists(usual) or (checkpoint and checkpoint.attachment))
     return Destination(output, usual if is_free else new_name_beside(output), keeps_copy=keeps_copy)
 
 
@@ -176,12 +176,12 @@ def _train_and_save(
     validation: Dataset | None,
     destination: Destination,
 ) -> list[FitResult]:
-    run, output, every = trainer._run, destination.output, stopping.checkpoint_every
+    output, every = destination.output, stopping.checkpoint_every
     # Beside a file of another format, this one keeps the state of a finished run too.
     is_lasting = destination.checkpoint == hdf5_beside(output)
     keeps_state = every is not None or (is_lasting and destination.checkpoint in (output, options.model))
     first_iteration = trainer.iteration
-    _ = run.examples.fingerprint  # Now, so that a checkpoint after a signal is quick.
+    trainer.prepare_to_save()
 
     def write(path: str) -> None:
         if path == hdf5_beside(path):
@@ -189,7 +189,7 @@ def _train_and_save(
             return
         with options.ranks.together():
             if options.ranks.rank == 0:
-                save(without(run.model, run.diverged), path)
+                save(trainer.model, path)
 
     with destination.kept_if_refused(write):
         try:
@@ -203,7 +203,7 @@ def _train_and_save(
                 checkpoint_every=every,
             )
         except KeyboardInterrupt:
-            if run.stopping.last_iteration is not None:
+            if trainer.stopping.last_iteration is not None:
                 trainer.save(destination.checkpoint)
                 note_how_to_go_on(options, destination, options.data, trainer.iteration, with_reading=True)
             elif trainer.iteration > first_iteration:  # The run had ended, and was being saved.
@@ -214,10 +214,9 @@ def _train_and_save(
     return result if isinstance(result, list) else [result]
 
 
-def _note_if_unimproved(trainer: Any, first_weights: Floats, results: list[FitResult], *, is_resumed: bool) -> None:
-    is_unchanged = np.all(weights_of(trainer._run.model) == first_weights, axis=1)
+def _note_if_unimproved(trainer: Any, is_unchanged: Flags, results: list[FitResult], *, is_resumed: bool) -> None:
     if is_resumed:  # Its best weights may be from before the interruption.
-        is_unchanged &= trainer._run.kept_iterations == 0
+        is_unchanged &= trainer.kept_iterations == 0
     if not (is_unchanged.any() and any(result.iterations for result in results)):
         return
     if is_unchanged.all():
@@ -286,7 +285,7 @@ def _trainer(
             )
         if wanted == stored and resumption.has_same_data:
             _require_same_validation(options, validation, checkpoint)
-            return kind._resumed(resumption, **placement)
+            return kind.from_resumption(resumption, **placement)
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
         wanted |= resumption.member_weights
     return kind(net, data, comm=options.ranks, **placement, **wanted)

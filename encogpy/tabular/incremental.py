@@ -1,13 +1,12 @@
 """A model that learns from a table piece by piece, and whose encoding has only the first piece to go by."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from encogpy.methods.state import TrainState
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of
+from encogpy.nn.ensemble import Ensemble, Model, members_of
 from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.support.arrays import Floats
 from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
@@ -65,7 +64,6 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
 def one_pass(model: Model, data: Dataset, state: TrainState | None, **options: Any) -> tuple[float, TrainState]:
     """Go on from the state of the last pass, if that had the same kind of rule. Return the loss and the state."""
     with EnsembleTrainer(members_of(model), data, **options) as trainer:
-        run = trainer._run
-        if state and state.rule_state.keys() == run.recovery.state().rule_state.keys():
-            run.restore(replace(state, weights=weights_of(model)))
-        return float(np.nanmean(trainer.iterate())), run.recovery.state()
+        if state:
+            trainer.take_state(state)
+        return float(np.nanmean(trainer.iterate())), trainer.state

@@ -16,12 +16,13 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Job
 from encogpy.engines.tuned import pinned, pinned_setting
 from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileError, OptionError, warn
+from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.methods.catalog import as_methods, suited_to_sines
 from encogpy.methods.rules import RateRule
-from encogpy.methods.state import Stopping, TrainingConfig, clock_of
+from encogpy.methods.state import Stopping, TrainingConfig, TrainState, clock_of
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, members_of
+from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of, without
 from encogpy.nn.first_weights import highest_frequency
 from encogpy.nn.losses import OutputError, as_loss
 from encogpy.nn.network import topology_of
@@ -29,7 +30,7 @@ from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
 from encogpy.runtime.profile import Profile, Recorder
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Floats, Integers
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.support.paths import PathLike
@@ -201,6 +202,53 @@ class BaseTrainer(Guarded):
             self._turn.release()
 
     @property
+    def model(self) -> Model:
+        """The network or the ensemble in training, less any members that have diverged."""
+        return without(self._run.model, self._run.diverged)
+
+    @property
+    def kept_iterations(self) -> Integers:
+        """For each network, the iteration whose weights the last `fit` left to it. 0 means its first weights."""
+        return self._run.kept_iterations.copy()
+
+    @property
+    def stopping(self) -> Stopping:
+        """What an unfinished `fit` was told. With none, its `last_iteration` is None."""
+        return self._run.stopping
+
+    @property
+    def state(self) -> TrainState:
+        """The weights, the method's memory and the counters, for another trainer's `take_state`."""
+        return self._run.recovery.state()
+
+    def take_state(self, state: TrainState) -> None:
+        """Go on with the memory and the counters of an earlier trainer of the same networks, which keep their weights.
+
+        Parameters
+        ----------
+        state : TrainState
+            That trainer's `state`. If its method was of another kind, this one starts afresh.
+        """
+        if state.rule_state.keys() == self.state.rule_state.keys():
+            self._run.restore(replace(state, weights=weights_of(self._run.model)))
+
+    def attach(self, attachment: Attachment) -> None:
+        """Make this run one step of a larger job, whose own state goes into every checkpoint.
+
+        The end of `fit` then writes no checkpoint, and one that is saved later still counts as unfinished.
+
+        Parameters
+        ----------
+        attachment : Attachment
+            What the job needs to go on. It replaces any earlier one.
+        """
+        self._run.attachment = attachment
+
+    def prepare_to_save(self) -> None:
+        """Hash the training rows now, so that a checkpoint after a signal is quick."""
+        _ = self._run.examples.fingerprint
+
+    @property
     def learning_rate(self) -> Any:
         """That of the method, before any schedule, or an array with each member's. Set it between iterations."""
         if "learning_rate" in vars(self):
@@ -307,7 +355,7 @@ class BaseTrainer(Guarded):
             require_checkpoint_suffix(checkpoint)
             if ranks.rank == 0:
                 require_model_destination(checkpoint)
-            _ = self._run.examples.fingerprint  # Now, so that a checkpoint after Ctrl-C is quick.
+            self.prepare_to_save()
         elif checkpoint_every is not None:
             raise OptionError("checkpoint_every needs a file to write to: pass checkpoint= as well.")
         if callback is not None and not callable(callback):
@@ -389,13 +437,24 @@ class BaseTrainer(Guarded):
                     f"{path} was trained on {checkpoint.rows} rows, and this data has {resumption.rows}. "
                     f"To train on other data, {anew}"
                 )
-            trainer = cls._resumed(resumption, device=device, engine=engine, profile=profile, memory_limit=memory_limit)
+            trainer = cls.from_resumption(
+                resumption, device=device, engine=engine, profile=profile, memory_limit=memory_limit
+            )
             if not resumption.has_same_data:
                 warn(f"{path} was trained on other data, so its update state may not suit. If that is meant, {anew}")
             return trainer
 
     @classmethod
-    def _resumed(cls, resumption: Resumption, **placement: Any) -> Self:
+    def from_resumption(cls, resumption: Resumption, **placement: Any) -> Self:
+        """Go on as `resume` does, from a checkpoint that the caller has read and compared with its data.
+
+        Parameters
+        ----------
+        resumption : Resumption
+            The model, its checkpoint and the data.
+        **placement
+            `device`, `engine`, `profile` and `memory_limit`, as `resume` takes them.
+        """
         checkpoint = resumption.checkpoint
         options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
         trainer = cls.__new__(cls)

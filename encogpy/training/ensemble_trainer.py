@@ -97,15 +97,32 @@ class EnsembleTrainer(BaseTrainer):
         callback: Callable[[EnsembleProgress], object] | None = None,
         *,
         validation_weight: ArrayLike | None = None,
+        best_by_others: bool = False,
         checkpoint: PathLike | None = None,
         checkpoint_every: int | None = None,
     ) -> list[FitResult]:
         """Run as `Trainer.fit` does. Each network stops by itself, and ends with its own best weights.
 
         `validation_weight` is networks by rows, and gives each its own share of the validation rows.
-        Without `validation`, those are the training data's.
+        Without `validation`, those are the training data's. With `best_by_others`, a network ends with its weights of
+        the iteration at which the others did best, so that its own validation rows can still score it fairly.
         """
         if validation is None and validation_weight is not None:
             validation = self._given_data
+        if best_by_others and (validation is None or len(self._all) < 2 or (patience, target_loss) != (None, None)):
+            raise OptionError(
+                "best_by_others needs validation rows and several networks, and none of them may stop early by "
+                "patience or target_loss."
+            )
         held_out = validation, validation_weight
-        return self._fit(iterations, target_loss, held_out, patience, progress, callback, checkpoint, checkpoint_every)
+        return self._fit(
+            iterations,
+            target_loss,
+            held_out,
+            patience,
+            progress,
+            callback,
+            checkpoint,
+            checkpoint_every,
+            best_by_others,
+        )

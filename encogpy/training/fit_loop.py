@@ -64,7 +64,7 @@ class FitLoop:
         run.carry_on(~run.diverged)
         results = self._results(bursts, ended["stop"], by_callback)
         run.recovery.optimizer.drop(self.validation)
-        if not run.fit_settings:
+        if run.attachment is None:  # Otherwise the caller's job goes on, and its checkpoint stays unfinished.
             run.stopping, run.validation = Stopping(), None
             if self.checkpoint is not None:
                 run.save(self.checkpoint)

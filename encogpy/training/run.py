@@ -12,7 +12,8 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
 from encogpy.formats.hdf5 import model_file
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord, RecipeOutcome
+from encogpy.formats.hdf5.attachment import Attachment
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.rules import Rprop, Rule
 from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.nn.ensemble import Model, members_of, weights_of
@@ -37,9 +38,8 @@ class Run:
         self.validation: Examples | None = None
         self.best: Best | None = None
         self.monitoring = False
-        # The settings of the `encogpy fit` that this run is one stage of, if it is.
-        self.fit_settings: FitRecord | None = None
-        self.finished: tuple[RecipeOutcome, ...] = ()
+        # The caller's part of each checkpoint, if this run is one step of a larger job.
+        self.attachment: Attachment | None = None
         # The iteration whose weights the last `fit` left to each member.
         self.kept_iterations: Integers = np.zeros(self.members, np.int64)
         self.last_known_iteration = 0
@@ -257,13 +257,14 @@ class Run:
         examples, shares = self.examples, self.examples.member_weights
         member_weights = None if shares is None else np.hstack(self.ranks.gathered(shares))
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
-        unfinished = (best, stopping, self.fit_settings, self.finished)
         checkpoint = Checkpoint(
             self.config,
             state,
             examples.all_rows,
             member_weights,
-            *unfinished,
+            best,
+            stopping,
+            self.attachment,
             examples.fingerprint,
             self.recovery.setting,
         )

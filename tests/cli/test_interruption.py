@@ -185,22 +185,22 @@ def test_a_search_goes_on_from_the_recipe_that_was_interrupted(device, command, 
         ("origin", ',"--plot=x.png","-o","y.h5","--hidden=9999,9999"]', 0),
         ("origin", ',"--ensemble=9999"]', 2),
         ("origin", ',"-h"]', 2),
-        ("fit_settings", ',"plot":"x.png","output":"y.h5","hidden":[9999,9999]}', 0),
-        ("fit_settings", ',"ensemble":9999}', 2),
-        ("fit_settings", ',"method":{"name":"adam","beta9":1}}', 2),
-        ("fit_settings", ',"seed":"one"}', 2),
+        ("attachment/record", ',"plot":"x.png","output":"y.h5","hidden":[9999,9999]}', 0),
+        ("attachment/record", ',"ensemble":9999}', 2),
+        ("attachment/record", ',"method":{"name":"adam","beta9":1}}', 2),
+        ("attachment/record", ',"seed":"one"}', 2),
     ],
 )
 def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(name, more, status, command, signalled, tmp_path):
     shutil.copy(DATA / "releases" / "0.3.0" / "unfinished-fit.h5", "model.h5")
     shutil.copy(DATA / "plants.csv", ".")
-    if name == "fit_settings":
+    if name != "origin":
         signalled(signal.SIGINT, 2)
         command("fit plants.csv --target flow --hidden 4 --iterations 5 --device numpy -o new.h5", status=130)
         next(tmp_path.glob("new.unfinished-*.h5")).replace("model.h5")
     with h5py.File("model.h5", "r+") as file:
         file[f"trainer/{name}"] = np.array([file["trainer"].pop(name)[0][:-1] + more.encode()])
-        assert (b"fit_settings" in file.attrs["requires"].tolist()) == (name == "fit_settings")
+        assert (b"attachment" in file.attrs["requires"].tolist()) == (name != "origin")
     command("train model.h5 plants.csv --device numpy", status)
     assert re.search(r"^layers: \d+-4-", command("info model.h5").out, re.MULTILINE)
     assert not list(tmp_path.glob("[xy].*"))

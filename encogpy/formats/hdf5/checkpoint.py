@@ -1,12 +1,14 @@
 """The `trainer` group of a model file. docs/file-format.md describes the layout."""
 
-import json
 from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, get_texts, put_array, text
+from encogpy.formats.hdf5 import migrate
+from encogpy.formats.hdf5.attachment import FEATURE as ATTACHMENT
+from encogpy.formats.hdf5.attachment import Attachment, read_attachment, write_attachment
+from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, put_array, text
 from encogpy.methods.catalog import METHODS, as_methods
 from encogpy.methods.rules import Method
 from encogpy.methods.schedules import Cosine
@@ -24,25 +26,13 @@ from encogpy.methods.state import (
 from encogpy.nn.image_losses import IMAGE_LOSSES
 from encogpy.nn.losses import Loss, as_loss
 from encogpy.nn.topology import Topology
-from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 from encogpy.support.faults import Unreadable
 
-# The keywords of `fit`. Release 0.3.0 stored the command's arguments, which are read as the keyword "arguments".
-FitRecord: TypeAlias = dict[str, Any]
-
-TRAINER_FEATURES = ("flat_spot", "image_loss", "fit_settings", "hashed_order", "dropout", "member_methods", "decay")
+TRAINER_FEATURES = ("flat_spot", "image_loss", ATTACHMENT, "hashed_order", "dropout", "member_methods", "decay")
 _SCHEDULE = "cosine_"
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
-
-
-@dataclass(frozen=True)
-class RecipeOutcome:
-    """A recipe that `fit` has finished: for each member its weights, its held-out loss and the iteration of both."""
-
-    weights: Floats
-    losses: Floats
-    iterations: Integers
 
 
 @dataclass(frozen=True)
@@ -55,9 +45,8 @@ class Checkpoint:
     member_weights: Floats | None
     best: Best | None
     stopping: Stopping
-    # If `encogpy fit` has yet to choose among these networks.
-    fit_settings: FitRecord | None
-    finished: tuple[RecipeOutcome, ...]
+    # What the trainer's caller needs to go on, if this run is one step of a larger job.
+    attachment: Attachment | None
     fingerprint: int | None
     # The engine and tiling that `encogpy tune` had chosen, if it had.
     setting: str
@@ -104,11 +93,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         "by_others": None,
     }
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
-    if checkpoint.fit_settings:
-        put_array(group, "fit_settings", text(json.dumps(checkpoint.fit_settings))[None])
-    for index, outcome in enumerate(checkpoint.finished):
-        for name, values in vars(outcome).items():
-            put_array(group.require_group(f"finished/{index}"), name, values)
+    if checkpoint.attachment:
+        write_attachment(group.create_group(ATTACHMENT), checkpoint.attachment)
     if checkpoint.setting:
         group.attrs["setting"] = text(checkpoint.setting)
     if config.flat_spot:
@@ -145,7 +131,7 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         put_array(stored, "least_loss", best.least_loss)
     is_hashed = config.shuffle == Shuffle.BY_HASH and config.shuffles(checkpoint.rows)
     decays = any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings[0])
-    used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.fit_settings]
+    used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.attachment]
     used += [is_hashed, np.any(config.dropout), isinstance(config.method, tuple), decays]
     return [name for name, is_used in zip(TRAINER_FEATURES, used, strict=True) if is_used]
 
@@ -237,21 +223,17 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         for name in ("patience", "validation", "checkpoint_every", "fingerprint")
     )
     target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
-    stopping, fit_settings = Stopping(planned, target_loss, patience, validation, every), None
-    if "fit_settings" in group:
-        fit_settings = dict(json.loads(get_texts(group, "fit_settings", 1)[0]))
-    elif "origin" in group:
-        fit_settings = {"arguments": list(map(str, json.loads(get_texts(group, "origin", 1)[0])))}
-    finished = _read_finished(get_group(group, "finished"), members) if "finished" in group else ()
+    stopping = Stopping(planned, target_loss, patience, validation, every)
     setting = get_attribute(group, "setting", "S") if "setting" in group.attrs else ""
-    return Checkpoint(config, state, rows, member_weights, best, stopping, fit_settings, finished, fingerprint, setting)
+    return Checkpoint(config, state, rows, member_weights, best, stopping, _attachment_in(group), fingerprint, setting)
 
 
-def _read_finished(parent: Any, members: int) -> tuple[RecipeOutcome, ...]:
-    return tuple(
-        RecipeOutcome(
-            get_finite(group, "weights", (members, None)),
-            *(get_array(group, name, kind, (members,)) for name, kind in (("losses", "f"), ("iterations", "i"))),
-        )
-        for group in (get_group(parent, str(index)) for index in range(len(parent)))
-    )
+def has_attachment(group: Any) -> bool:
+    """Return whether a `trainer` group holds one step of its caller's larger job, without reading it."""
+    return ATTACHMENT in group or migrate.has_old_fit(group)
+
+
+def _attachment_in(group: Any) -> Attachment | None:
+    if migrate.has_old_fit(group):
+        return migrate.attachment_of_old_fit(group)
+    return read_attachment(get_group(group, ATTACHMENT)) if ATTACHMENT in group else None

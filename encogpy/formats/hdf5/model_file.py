@@ -6,11 +6,12 @@ from typing import Any
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.contents import FORMAT
-from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
+from encogpy.formats.hdf5 import encoding_group, fitted_groups, migrate, network_group
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.checkpoint import (
     TRAINER_FEATURES,
     Checkpoint,
+    has_attachment,
     read_checkpoint,
     read_diverged,
     write_checkpoint,
@@ -29,7 +30,7 @@ VERSION = 1
 _FEATURES = _ENSEMBLE, _ENCODING, _SCALING, FORECASTER = "ensemble", "encoding", "scaling", "forecaster"
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
-)
+).union(migrate.OLD_FEATURES)
 
 
 class Stage(Enum):
@@ -92,7 +93,7 @@ def read_stage(path: PathLike) -> Stage:
         if "trainer" not in file:
             return Stage.FINISHED
         trainer = get_group(file, "trainer")
-        if "fit_settings" in trainer or "origin" in trainer:
+        if has_attachment(trainer):
             return Stage.UNFINISHED_FIT
         return Stage.UNFINISHED_TRAINING if get_attribute(trainer, "planned_iterations", "iu") else Stage.FINISHED
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DivergenceError
+from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.methods.catalog import suited_to_sines
 from encogpy.nn.ensemble import members_of
 from encogpy.nn.first_weights import highest_frequency
@@ -78,7 +79,7 @@ class QuickTraining(TableTraining):
     def describe(self) -> str:
         trainer, settings = self.trainer, self._settings
         count, shape, members = len(trainer.nets), topology_of(trainer.nets[0]), settings.ensemble
-        how = trainer._run.config.first_method.name + (
+        how = str(settings.method and settings.method.name) + (
             f" in batches of {settings.batch_size:,}" if settings.batch_size else ""
         )
         rest = "" if count == members else f" The model takes {members}; the others serve to compare and to score."
@@ -91,7 +92,8 @@ class QuickTraining(TableTraining):
             dict[str, Any](validation_weight=self._for_each_try(self._stopping)),
         )
         if saving := self._checkpoints:
-            trainer._run.fit_settings = saving.fit_settings
+            trainer.attach(Attachment(saving.fit_settings))
+            self._is_attached = True
             options.update(checkpoint=saving.path, checkpoint_every=saving.every)
             if saving.resumed:
                 further = saving.further_iterations
@@ -99,7 +101,7 @@ class QuickTraining(TableTraining):
         results = trainer.fit(iterations, settings.target_loss, None, settings.patience, progress, **options)
         tried = [
             net if kept_iteration or not trainer.iteration else baseline_like(net, self._problem)
-            for net, kept_iteration in zip(trainer.nets, trainer._run.kept_iterations, strict=True)
+            for net, kept_iteration in zip(trainer.nets, trainer.kept_iterations, strict=True)
         ]
         losses = np.array([np.nan if r.reason == "diverged" else r.validation_loss for r in results], dtype=np.float64)
         losses = np.where(np.isfinite(losses), losses, np.inf).reshape(len(self._penalties), settings.restarts, -1)

@@ -9,22 +9,21 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from encogpy.errors import DivergenceError, OptionError
-from encogpy.formats.hdf5.checkpoint import RecipeOutcome
+from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.methods.rules import Adam, RateRule
 from encogpy.methods.schedules import Cosine
-from encogpy.methods.state import Stopping
 from encogpy.nn.encoders.embedding import Embedding, stage_for
 from encogpy.nn.encoders.input_stage import InputStage
 from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of
 from encogpy.nn.first_weights import siren_limit
 from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.nn.topology import RISING_ACTIVATIONS
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.table import listed
 from encogpy.tabular.derived import mean_targets
 from encogpy.tabular.learning import marquardt
@@ -43,6 +42,12 @@ _WARMUP, _BETA2 = 0.02, 0.95
 _LATER_RATE, _LATER_PATIENCE = 0.1, 10
 # The most recipes that one model is made of, and how many times the winner's loss the others may have.
 _BLENDED, _BLENDED_LOSS = {"good": 1, "best": 4}, 2.0
+
+
+class RecipeOutcome(NamedTuple):
+    weights: Floats
+    losses: Floats
+    iterations: Integers
 
 
 class Search(TableTraining):
@@ -133,35 +138,57 @@ class Search(TableTraining):
     def _train(self, recipe: Recipe, progress: bool | None) -> RecipeOutcome:
         index, saving = len(self._tried), self._checkpoints
         nets, resumed = self._networks(recipe, index), saving and saving.resumed
-        if resumed and (resumed[1].fit_settings or {}).get("recipe") == index:
+        if resumed and resumed[1].attachment and resumed[1].attachment.record.get("recipe") == index:
             trainer = self._resumed(len(nets), members_of(resumed[0])[0].topology == nets[0].topology)
         else:
             trainer = self._trainer_for(recipe, nets)
-            trainer._run.stopping = Stopping(recipe.epochs)
-        if saving:
-            trainer._run.fit_settings = saving.fit_settings | {"recipe": index}
-            trainer._run.finished = tuple(outcome for _, outcome in self._tried)
+        self._attach(trainer, index)
         earlier, self.trainer = self.trainer, trainer
         if earlier:
             earlier.close()
 
-        settings, held_out = self._settings, (self._problem.data, self._monitored)
-        stopping = (max(0, recipe.epochs - trainer.iteration), settings.target_loss, held_out, settings.patience)
-        path, every = (saving.path, saving.every) if saving else (None, None)
+        settings = self._settings
         try:
-            self._results[index] = results = trainer._fit(*stopping, progress, None, path, every, self._by_others)
+            self._results[index] = results = trainer.fit(
+                max(0, recipe.epochs - trainer.iteration),
+                settings.target_loss,
+                None,
+                settings.patience,
+                progress,
+                validation_weight=self._monitored,
+                best_by_others=self._by_others,
+                checkpoint=saving.path if saving else None,
+                checkpoint_every=saving.every if saving else None,
+            )
         except DivergenceError:
-            return RecipeOutcome(weights_of(trainer._all), np.full(len(nets), math.inf), np.zeros(len(nets), np.int64))
+            return RecipeOutcome(
+                weights_of(Ensemble(trainer.nets)), np.full(len(nets), math.inf), np.zeros(len(nets), np.int64)
+            )
         losses = np.array([math.inf if own.reason == "diverged" else own.validation_loss for own in results])
         outcome = RecipeOutcome(
-            weights_of(trainer._all), np.nan_to_num(losses, nan=math.inf, posinf=math.inf), trainer._run.kept_iterations
+            weights_of(Ensemble(trainer.nets)),
+            np.nan_to_num(losses, nan=math.inf, posinf=math.inf),
+            trainer.kept_iterations,
         )
-        trainer._run.finished += (outcome,)
+        self._attach(trainer, index, outcome)
         return outcome
+
+    def _attach(self, trainer: EnsembleTrainer, index: int, *latest: RecipeOutcome) -> None:
+        if self._checkpoints:
+            finished = enumerate([*(outcome for _, outcome in self._tried), *latest])
+            arrays = {
+                f"{name}_{place}": values for place, outcome in finished for name, values in outcome._asdict().items()
+            }
+            trainer.attach(Attachment(self._checkpoints.fit_settings | {"recipe": index}, arrays))
+            self._is_attached = True
 
     def run(self, progress: bool | None, say: Callable[[str], None]) -> Trained:
         resumed = self._checkpoints.resumed if self._checkpoints else None
-        finished = resumed[1].finished if resumed else ()
+        arrays = resumed[1].attachment.arrays if resumed and resumed[1].attachment else {}
+        finished = [
+            RecipeOutcome(*(arrays[f"{name}_{index}"] for name in RecipeOutcome._fields))
+            for index in range(len(arrays) // 3)
+        ]
         if resumed:
             self._require_same_rows(self._members)
         for index, recipe in enumerate(self._recipes):

@@ -47,7 +47,7 @@ class SideRecipe:
             method = Adam(self.learning_rate, beta2=0.95, weight_decay=0.1, schedule=Cosine(epochs, 0.02))
             options: dict[str, Any] = {"method": method, "loss": self.loss, "batch_size": batch_size, "l1": self.l1}
             with EnsembleTrainer(nets, data, sample_weight=~held_out, seed=seed, **options, **placement) as trainer:
-                trainer._fit(epochs, None, (data, held_out), None, False, None, None, None, members > 1)
+                trainer.fit(epochs, progress=False, validation_weight=held_out, best_by_others=members > 1)
         outputs = np.full(data.y.shape, math.nan)
         for net, rows in zip(nets, held_out, strict=True):
             outputs[rows] = net.encoded_outputs(data.x[rows])[0]

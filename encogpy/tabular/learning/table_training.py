@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from encogpy.errors import DataError
-from encogpy.formats.hdf5.checkpoint import Checkpoint, FitRecord
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Flags
@@ -15,6 +15,8 @@ from encogpy.tabular.problem import Problem
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.results import FitResult
 from encogpy.training.resuming import Resumption
+
+FitRecord: TypeAlias = dict[str, Any]
 
 
 class EncodedOtherwiseError(DataError):
@@ -52,6 +54,7 @@ class Checkpoints:
 
 class TableTraining(ABC):
     trainer: EnsembleTrainer | None = None
+    _is_attached = False
 
     def __init__(self, problem: Problem, checkpoints: Checkpoints | None, placement: dict[str, Any]) -> None:
         self._settings, self._problem = problem.settings, problem
@@ -78,14 +81,14 @@ class TableTraining(ABC):
         return resumption
 
     def _resumed(self, members: int, has_same_shape: bool = True) -> EnsembleTrainer:
-        return EnsembleTrainer._resumed(self._require_same_rows(members, has_same_shape), **self._placement)
+        return EnsembleTrainer.from_resumption(self._require_same_rows(members, has_same_shape), **self._placement)
 
     @contextmanager
     def kept_on_interruption(self) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
-            if self._checkpoints and self.trainer and self.trainer._run.stopping.last_iteration is not None:
+            if self._checkpoints and self.trainer and self._is_attached:
                 self.trainer.save(self._checkpoints.path)
                 self._checkpoints.on_saved(self.trainer.iteration)
             raise
