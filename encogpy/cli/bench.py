@@ -2,7 +2,7 @@
 
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note
 from encogpy.formats.models import load
-from encogpy.methods.state import PRECISIONS
+from encogpy.methods.options import PRECISIONS
 from encogpy.nn.ensemble import members_of
 from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import devices, find_device

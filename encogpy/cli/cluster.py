@@ -8,7 +8,7 @@ from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destin
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
 from encogpy.formats.data import load_inputs
-from encogpy.methods.state import PRECISIONS
+from encogpy.methods.options import PRECISIONS
 from encogpy.support.checks import whole_number
 from encogpy.tables.table import Table, plain_names
 from encogpy.tabular import report

@@ -71,10 +71,10 @@ def info(options: Options) -> None:
         lines.update(best_iteration=best and span(best.iteration), rows=checkpoint.rows)
         config = checkpoint.config
         l2 = checkpoint.state.rule_state.get("l2", config.l2)
-        lines.update(config.as_options(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
+        lines.update(config.keywords(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
         lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
         lines["unfinished"] = "encogpy fit" if checkpoint.attachment else None
-        lines.update(flat_spot=config.flat_spot or None, shuffle=bool(config.shuffle))
+        lines.update(flat_spot=config.flat_spot or None)
         lines["dropout"] = span(config.dropout) if np.any(config.dropout) else None
         if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)

@@ -228,7 +228,7 @@ def _note_if_unimproved(trainer: Any, is_unchanged: Flags, results: list[FitResu
 def _stored_options(net: Model, checkpoint: Checkpoint | None, rows: int) -> tuple[dict[str, Any], int | None]:
     """Those of the checkpoint, or else of `fit`. A model of `fit` has a patience too."""
     options, patience = retraining.further_options(net, rows) if retraining.is_fitted(net) else ({}, None)
-    return checkpoint.config.as_options() if checkpoint else options, patience
+    return checkpoint.config.keywords() if checkpoint else options, patience
 
 
 def _own_share(net: Model, options: Options, path: str) -> Dataset:

@@ -7,8 +7,8 @@ from typing import Any
 from encogpy.cli.arguments import Options, Parser
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import METHODS, as_method
+from encogpy.methods.options import PRECISIONS
 from encogpy.methods.rules import Method
-from encogpy.methods.state import PRECISIONS
 from encogpy.nn.losses import LOSS_NAMES
 
 _NUMERIC_SETTINGS = ("learning_rate", "weight_decay", "momentum", "initial_step", "max_step", "max_growth", "damping")

@@ -4,7 +4,7 @@ from encogpy.cli.arguments import Commands, Options, add_command, note
 from encogpy.engines.tuned import file_of
 from encogpy.errors import OptionError
 from encogpy.formats.models import load
-from encogpy.methods.state import PRECISIONS
+from encogpy.methods.options import PRECISIONS
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import NUMPY, devices, find_device

@@ -13,7 +13,7 @@ from encogpy.cluster.lloyd import Lloyd, converge, labelled, random_start, sprea
 from encogpy.cluster.points import FLOAT32_REACH, FLOAT64_REACH, HALF_REACH, Points
 from encogpy.cluster.schedules import KERNELS, lloyd_on
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.methods.state import PRECISIONS
+from encogpy.methods.options import PRECISIONS
 from encogpy.nn.dataset import as_row_weights
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere

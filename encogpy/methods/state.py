@@ -5,68 +5,31 @@ A run trains one or more members. Every array here has a row for each, and none 
 
 import enum
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
+from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import Method, RuleState
 from encogpy.nn.hashing import shuffled
 from encogpy.nn.losses import Loss
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.support.checks import one_of, real_number, whole_number
-
-PRECISIONS = ("float32", "half", "float64")
+from encogpy.support.options.declaring import option_set
 
 
-class Shuffle(enum.IntEnum):
-    OFF = 0
-    # The order of release 0.3.0, which its checkpoints go on with. Only the host can make it.
-    BY_NUMPY = 1
-    BY_HASH = 2
+@option_set
+class TrainingConfig(TrainingOptions):
+    """The options with nothing left open, as a checkpoint holds them. A tuple has a value for each member."""
 
-
-@dataclass(frozen=True)
-class TrainingConfig:
-    """The options that decide which weights a run arrives at. A tuple has a value for each member."""
-
-    method: Method | tuple[Method, ...]
-    loss: Loss
-    precision: str
-    batch_size: int | None
-    shuffle: Shuffle
-    seed: int
-    l1: float | tuple[float, ...]
-    l2: float | tuple[float, ...]
-    flat_spot: float = 0.0
-    dropout: float | tuple[float, ...] = 0.0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.shuffle, Shuffle) and self.shuffle not in (False, True):
-            raise OptionError(f"shuffle must be True or False, not {self.shuffle!r}.")
-        checked = {
-            "precision": one_of("precision", self.precision, PRECISIONS),
-            "shuffle": self.shuffle
-            if isinstance(self.shuffle, Shuffle)
-            else Shuffle.BY_HASH
-            if self.shuffle
-            else Shuffle.OFF,
-            "seed": whole_number("seed", self.seed, at_least=0),
-            "l1": _numbers("l1", self.l1),
-            "l2": _numbers("l2", self.l2),
-            "dropout": _numbers("dropout", self.dropout, below=1),
-            "flat_spot": real_number("flat_spot", self.flat_spot, at_least=0),
-        }
-        if self.batch_size is not None:
-            checked["batch_size"] = whole_number("batch_size", self.batch_size, at_least=1)
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+    method: Method | tuple[Method, ...] = field()
+    loss: Loss = field()
+    seed: int = field()
 
     def require_members(self, members: int) -> None:
-        for name, value in vars(self).items():
+        for name, value in self.keywords().items():
             if isinstance(value, tuple) and len(value) != members:
                 raise OptionError(f"{name} must be one for all, or one for each network: {members}, not {len(value)}.")
 
@@ -77,12 +40,8 @@ class TrainingConfig:
 
     @property
     def first_method(self) -> Method:
-        """All are of its kind."""
+        """All members' methods are of this one's kind."""
         return self.methods[0]
-
-    def as_options(self) -> dict[str, Any]:
-        """The arguments that give a trainer this config."""
-        return dict(vars(self))
 
     def batch_rows(self, rows: int) -> int:
         return min(self.batch_size or rows, rows)
@@ -91,25 +50,15 @@ class TrainingConfig:
         return -(-rows // self.batch_rows(rows))
 
     def shuffles(self, rows: int) -> bool:
-        return bool(self.shuffle) and self.batch_count(rows) > 1
+        return self.shuffle and self.batch_count(rows) > 1
 
     def order(self, rows: int, epoch: int) -> Integers:
         """The order of the rows in a shuffled epoch."""
-        if self.shuffle == Shuffle.BY_HASH:
-            return shuffled(rows, self.seed, epoch)
-        order = np.arange(rows, dtype=np.int32)
-        np.random.default_rng([self.seed, epoch]).shuffle(order)
-        return order
-
-
-def _numbers(name: str, value: object, below: float = math.inf) -> float | tuple[float, ...]:
-    if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "shape", None) != ():
-        return tuple(real_number(name, item, at_least=0, below=below) for item in value)
-    return real_number(name, value, at_least=0, below=below)
+        return shuffled(rows, self.seed, epoch)
 
 
 class Stop(enum.IntEnum):
-    """Why a member has stopped. The twin is in cl/nn/counters.cl."""
+    """Why a member has stopped. cl/nn/counters.cl has the same numbers."""
 
     RUNNING = 0
     REACHED_TARGET = 1
@@ -147,14 +96,16 @@ def picked(chosen: Flags, values: NDArray[Any], others: NDArray[Any]) -> NDArray
 
 @dataclass(frozen=True)
 class TrainState:
+    """The weights, what the method remembers of earlier steps, and how far each member has come."""
+
     weights: Floats
     rule_state: RuleState
     counters: Counters
 
     @classmethod
     def fresh(cls, config: TrainingConfig, weights: Floats, iterations: Integers) -> "TrainState":
-        method, starts = config.first_method, [own._start() for own in config.methods]
-        arrays = {name: np.full(weights.shape, [[own[name]] for own in starts]) for name in method._start()}
+        method, starts = config.first_method, [member._start() for member in config.methods]
+        arrays = {name: np.full(weights.shape, [[start[name]] for start in starts]) for name in method._start()}
         scalars = {name: np.full(len(weights), value) for name, value in method._start_scalars().items()}
         return cls(weights, arrays | scalars, fresh_counters(iterations))
 
@@ -189,7 +140,10 @@ class Stopping:
     by_others: bool = False
 
     def leeway(self, rows: int) -> float:
-        """The others' luck is not a member's own, so a later iteration wins if its loss is within this factor."""
+        """With `by_others`, a later iteration counts as the best if its loss is within this factor of the least.
+
+        The least loss on the other members' `rows` is partly noise, which says nothing about this member.
+        """
         return 1 + self.by_others / math.sqrt(rows)
 
     @property

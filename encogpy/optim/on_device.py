@@ -20,7 +20,6 @@ from encogpy.methods.state import (
     COUNTERS,
     Best,
     Counters,
-    Shuffle,
     Stopping,
     TrainingConfig,
     TrainState,
@@ -88,7 +87,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
         self._serial, self._saved_serial = 0, allocate(members, np.int32)
         self._step_saves = self._was_restored = False
-        self._is_driven = self._needs_driving(rows) or (self._schedule.shuffles and config.shuffle == Shuffle.BY_NUMPY)
+        self._is_driven = self._needs_driving(rows)
         self._orders = None
         if self._schedule.shuffles and not self._is_driven:
             self._orders = Orders(self._queue, rows.count, config.seed, engine.job.workspace)

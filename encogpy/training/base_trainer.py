@@ -3,8 +3,8 @@
 import math
 import secrets
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from itertools import cycle
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
@@ -19,6 +19,7 @@ from encogpy.errors import AttributeUseError, CopyError, DataError, ModelFileErr
 from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.formats.models import load_with_checkpoint, require_checkpoint_suffix, require_model_destination
 from encogpy.methods.catalog import as_methods, suited_to_sines
+from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import RateRule
 from encogpy.methods.state import Stopping, TrainingConfig, TrainState, clock_of
 from encogpy.nn.dataset import Dataset
@@ -26,6 +27,7 @@ from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of, without
 from encogpy.nn.first_weights import highest_frequency
 from encogpy.nn.losses import OutputError, as_loss
 from encogpy.nn.network import topology_of
+from encogpy.nn.topology import Topology
 from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
@@ -34,9 +36,11 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.support.paths import PathLike
-from encogpy.support.subclasses import is_ours
+from encogpy.support.ranks import Ranks
+from encogpy.support.spelling import option_name
 from encogpy.training.fit_loop import FitLoop
 from encogpy.training.given_rows import GivenRows
+from encogpy.training.options import TrainerOptions
 from encogpy.training.recovery import Recovery
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.resuming import Resumption
@@ -62,58 +66,76 @@ def _never(progress: EnsembleProgress) -> bool:
     return False
 
 
+def _count_or_none(keyword: str, value: int | None) -> int | None:
+    return None if value is None else whole_number(option_name(keyword), value, at_least=1)
+
+
+def _config_for(topology: Topology, options: TrainerOptions, ranks: Ranks) -> TrainingConfig:
+    """Settle the options that depend on the network or on chance."""
+    method = as_methods(options.method)
+    if isinstance(options.method, str):
+        method = suited_to_sines(method, highest_frequency(topology))
+    settled: dict[str, Any] = {
+        "method": method,
+        "loss": as_loss(options.loss, topology.activations[-1]),
+        "seed": ranks.first(secrets.randbits(63) if options.seed is None else options.seed),
+    }
+    return TrainingConfig(**options.part(TrainingOptions).keywords() | settled)
+
+
+def _job_for(topology: Topology, examples: Examples, config: TrainingConfig, precision: str) -> Job:
+    """What an engine must be able to do for this run."""
+    ranks = examples.ranks
+    trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
+    rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
+    job = Job.over(examples.data.x, trained, config.loss, precision, rows)
+    return replace(
+        job,
+        largest_input=max(ranks.gathered(job.largest_input)),
+        ranks=ranks,
+        # Each node may have been tuned to something else.
+        setting=pinned_setting() if ranks.size == 1 else "",
+        is_batched=config.batch_count(examples.all_rows) > 1,
+        dropout=config.dropout if len(topology.layers) > 1 else 0.0,
+        seed=config.seed,
+    )
+
+
 class BaseTrainer(Guarded):
     """Everything here has a row or an entry for each member."""
 
     _trains_ensembles: ClassVar[bool]
     _is_resumed = False
 
-    def __init__(self, model: Model, data: Dataset | None, keywords: Mapping[str, Any]) -> None:
-        """`keywords` has the arguments of a subclass, by name."""
+    def __init__(
+        self, model: Model, data: Dataset | None, options: TrainerOptions, sample_weight: ArrayLike | None = None
+    ) -> None:
         self._turn, self._is_fitting = threading.RLock(), False
         self._evaluated: list[GivenRows] = []
         # The training rows, and during `fit` any validation rows.
         self._given: list[GivenRows] = []
-        self._ranks = ranks = ranks_of(keywords["comm"])
-        sample_weight, memory_limit = keywords.get("sample_weight"), keywords["memory_limit"]
+        self._ranks = ranks = ranks_of(options.comm)
         with ranks.together():
-            members, topology = len(members_of(model)), topology_of(members_of(model)[0])
-            options = {field.name: keywords[field.name] for field in fields(TrainingConfig)}
-            options["seed"] = ranks.first(secrets.randbits(63) if options["seed"] is None else options["seed"])
-            options.update(
-                method=as_methods(options["method"]), loss=as_loss(options["loss"], topology.activations[-1])
-            )
-            if isinstance(keywords["method"], str):
-                options["method"] = suited_to_sines(options["method"], highest_frequency(topology))
-            config = TrainingConfig(**options)
-            config.require_members(members)
-            if not self._is_resumed:  # A run that release 0.4.0 began with these options can still be finished.
+            topology = topology_of(members_of(model)[0])
+            config = _config_for(topology, options, ranks)
+            config.require_members(len(members_of(model)))
+            if not self._is_resumed:  # Whatever a checkpoint has begun can be finished.
                 require_steady_signs(config)
             precision = checked_precision(config, topology)
-            self._require_one_problem(model, config, sample_weight is not None)
+            self._require_one_problem(model, config, has_member_weights=sample_weight is not None)
             self._given = [GivenRows(model, config.loss, ranks, data, sample_weight, "sample_weight")]
             self._given_data, examples = data, self._given[0].examples
-
-            self._recorder = Recorder() if keywords["profile"] else None
-            trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
-            rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
-            job = Job.over(examples.data.x, trained, config.loss, precision, rows)
-            limit = None if memory_limit is None else whole_number("memory_limit", memory_limit, at_least=1)
-            job = replace(job, largest_input=max(ranks.gathered(job.largest_input)), memory_limit=limit)
+            self._recorder = Recorder() if options.profile else None
             job = replace(
-                job,
+                _job_for(topology, examples, config, precision),
+                members=len(members_of(model)),
+                memory_limit=options.memory_limit,
                 recorder=self._recorder,
-                members=members,
-                ranks=ranks,
-                # Each node may have been tuned to something else.
-                setting=pinned_setting() if ranks.size == 1 else "",
-                is_batched=config.batch_count(examples.all_rows) > 1,
             )
-            job = replace(job, dropout=config.dropout if len(topology.layers) > 1 else 0.0, seed=config.seed)
-            self._recovery = Recovery(examples, config, job, ranks.device_for(keywords["device"]), keywords["engine"])
+            self._recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
             self._open_run: Run | None = Run(model, examples, self._recovery)
 
-    def _require_one_problem(self, model: Model, config: TrainingConfig, has_member_weights: bool) -> None:
+    def _require_one_problem(self, model: Model, config: TrainingConfig, *, has_member_weights: bool) -> None:
         ranks, net = self._ranks, members_of(model)[0]
         if ranks.size == 1:
             return
@@ -249,21 +271,14 @@ class BaseTrainer(Guarded):
         _ = self._run.examples.fingerprint
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> float | Floats:
         """That of the method, before any schedule, or an array with each member's. Set it between iterations."""
-        if "learning_rate" in vars(self):
-            return vars(self)["learning_rate"]
-        rates = [own.learning_rate for own in self._rate_rules()]
+        rates = [rule.learning_rate for rule in self._rate_rules()]
         return np.broadcast_to(rates, self._run.members) if self._trains_ensembles else rates[0]
 
     @learning_rate.setter
     def learning_rate(self, rate: ArrayLike) -> None:
-        has_rate = hasattr(self, "_recovery") and isinstance(self._recovery.config.first_method, RateRule)
-        if has_rate or is_ours(type(self)):
-            self._set_learning_rate(rate)
-            vars(self).pop("learning_rate", None)
-        else:
-            vars(self)["learning_rate"] = rate
+        self._set_learning_rate(rate)
 
     def _rate_rules(self) -> list[RateRule]:
         config = self._recovery.config
@@ -277,7 +292,7 @@ class BaseTrainer(Guarded):
         rates = list(rate) if self._trains_ensembles and is_list(rate) else [rate] * len(rules)
         if len(rates) not in (len(rules), run.members):
             raise OptionError(f"learning_rate must be one for all, or one for each of {run.members} networks.")
-        changed = tuple(replace(rule, learning_rate=own) for rule, own in zip(cycle(rules), rates))
+        changed = tuple(replace(rule, learning_rate=new) for rule, new in zip(cycle(rules), rates))
         self._ranks.require_same("learning_rate", changed)
         run.recovery.reconfigure(replace(run.config, method=changed if len(changed) > 1 else changed[0]))
 
@@ -323,13 +338,13 @@ class BaseTrainer(Guarded):
         if set(ranks.gathered(place)) == {place} and place is not None:
             self._evaluated.append(given := self._evaluated.pop(place))
             if given.has_changed(thorough=thorough):
-                run.recovery.retry(lambda own: own.drop(given.examples))
+                run.recovery.retry(lambda optimizer: optimizer.drop(given.examples))
                 given.renew()
         else:
             self._evaluated.append(given := GivenRows(run.model, run.config.loss, ranks, data))
         if len(self._evaluated) > _KEPT_DATA_SETS:
             oldest = self._evaluated.pop(0).examples
-            run.recovery.retry(lambda own: own.drop(oldest))
+            run.recovery.retry(lambda optimizer: optimizer.drop(oldest))
         return given.examples
 
     @_together
@@ -365,13 +380,14 @@ class BaseTrainer(Guarded):
                 "Bayesian regularisation keeps changing the training loss, so patience needs validation rows. "
                 "It also stops by itself without either."
             )
+        if target_loss is not None:
+            target_loss = real_number(option_name("target_loss"), target_loss)
         stopping = Stopping(
-            self.iteration + whole_number("iterations", iterations, at_least=0),
-            None if target_loss is None else real_number("target_loss", target_loss),
-            None if patience is None else whole_number("patience", patience, at_least=1),
-            None,
-            None if checkpoint_every is None else whole_number("checkpoint_every", checkpoint_every, at_least=1),
-            by_others,
+            last_iteration=self.iteration + whole_number(option_name("iterations"), iterations, at_least=0),
+            target_loss=target_loss,
+            patience=_count_or_none("patience", patience),
+            checkpoint_every=_count_or_none("checkpoint_every", checkpoint_every),
+            by_others=by_others,
         )
 
         def call_back(report: EnsembleProgress) -> object:
@@ -404,7 +420,18 @@ class BaseTrainer(Guarded):
 
     @_together
     def save(self, path: PathLike) -> None:
-        """Write a checkpoint: the weights, the options and the update state, but not the data."""
+        """Write a checkpoint: the weights, the options and the update state, but not the data.
+
+        Parameters
+        ----------
+        path : str or path
+            An HDF5 file, such as "run.h5". It is replaced whole, or not at all. `load` opens it as a model too.
+
+        Raises
+        ------
+        ModelFileError
+            If the file cannot be written.
+        """
         require_checkpoint_suffix(path)
         self._run.take_edits()
         self._run.save(path)
@@ -421,7 +448,29 @@ class BaseTrainer(Guarded):
         memory_limit: int | None = None,
         comm: Any = None,
     ) -> Self:
-        """Go on from a checkpoint. On the same device and engine, the run has the bits of an unbroken one."""
+        """Go on from a checkpoint. On the same device and engine, the run has the bits of an unbroken one.
+
+        Parameters
+        ----------
+        path : str or path
+            A checkpoint from `save`, or from `fit` with `checkpoint=`.
+        data : Dataset or None
+            The rows that the run began on. Other values in as many rows get a warning.
+        device, engine, profile, memory_limit, comm
+            As for a new trainer. The checkpoint supplies all other options.
+
+        Returns
+        -------
+        Trainer or EnsembleTrainer
+            A trainer of this class, with the stored networks.
+
+        Raises
+        ------
+        ModelFileError
+            If the file has no training state, or is from the other kind of trainer.
+        DataError
+            If the data has another number of rows.
+        """
         ranks = ranks_of(comm)
         with ranks.together():
             model, checkpoint = load_with_checkpoint(path)
@@ -456,7 +505,7 @@ class BaseTrainer(Guarded):
             `device`, `engine`, `profile` and `memory_limit`, as `resume` takes them.
         """
         checkpoint = resumption.checkpoint
-        options = checkpoint.config.as_options() | resumption.member_weights | {"comm": resumption.ranks}
+        options = checkpoint.config.keywords() | resumption.member_weights | {"comm": resumption.ranks}
         trainer = cls.__new__(cls)
         trainer._is_resumed = True
         initialise: Callable[..., None] = cls.__init__

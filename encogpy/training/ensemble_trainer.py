@@ -1,61 +1,56 @@
 """The trainer of many networks of one shape."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
-from encogpy.methods.rules import Method
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
-from encogpy.nn.losses import Loss
 from encogpy.nn.network import FlatNetwork
-from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Flags, Floats
+from encogpy.support.options.calling import describes, init_takes
+from encogpy.support.options.declaring import options_of
 from encogpy.support.paths import PathLike
 from encogpy.training.base_trainer import BaseTrainer
+from encogpy.training.options import EnsembleTrainerArguments
 from encogpy.training.results import EnsembleProgress, FitResult
 
 
+@describes(options_of(EnsembleTrainerArguments).values())
 class EnsembleTrainer(BaseTrainer):
     """Trains networks of one shape in place, in the same launches and on one copy of the data.
 
-    It takes `Trainer`'s options. `l1`, `l2` and `dropout` may list a value for each network, and `method` a rule of
-    one kind with its own settings. `sample_weight` is
-    networks by rows and multiplies the data's own weights: zeros and ones make folds, and counts make
-    bootstraps. A network that diverges is set aside with a warning, and the others go on.
-    docs/ensembles.md has the details.
+    `l1`, `l2` and `dropout` may list a value for each network, and `method` a rule of one kind with its own settings
+    for each. A network that diverges is set aside with a warning, and the others go on.
+
+    Raises
+    ------
+    OptionError
+        If the networks differ in shape, or an option does not suit them.
+    DataError
+        If the data or `sample_weight` does not suit the networks.
+    DeviceNotFoundError
+        If there is no device of the kind that was asked for.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> nets = [eg.FlatNetwork([1, 8, 1], seed=seed) for seed in range(3)]
+    >>> with eg.EnsembleTrainer(nets, eg.Dataset(x, x**2), l2=[0, 1e-4, 1e-2], device="numpy") as trainer:
+    ...     trainer.iterate(10).shape
+    (3,)
     """
 
     _trains_ensembles = True
 
-    def __init__(
-        self,
-        nets: Iterable[FlatNetwork],
-        data: Dataset | None,
-        *,
-        device: str | Device = "auto",
-        method: str | Method | Iterable[str | Method] = "irprop+",
-        loss: str | Loss | None = None,
-        precision: str = "float32",
-        engine: str = "auto",
-        batch_size: int | None = None,
-        shuffle: bool = True,
-        seed: int | None = None,
-        l1: float | Iterable[float] = 0.0,
-        l2: float | Iterable[float] = 0.0,
-        flat_spot: float = 0.0,
-        dropout: float | Iterable[float] = 0.0,
-        sample_weight: ArrayLike | None = None,
-        profile: bool = False,
-        memory_limit: int | None = None,
-        comm: Any = None,
-    ) -> None:
+    @init_takes(EnsembleTrainerArguments)
+    def __init__(self, arguments: EnsembleTrainerArguments) -> None:
+        nets = arguments.nets
         self._all = Ensemble(nets)._knowing(nets) if isinstance(nets, Ensemble) else Ensemble(nets)
         if len({id(net) for net in self._all}) < len(self._all):
             raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
-        super().__init__(self._all, data, locals())
+        super().__init__(self._all, arguments.data, arguments, arguments.sample_weight)
 
     @property
     def nets(self) -> tuple[FlatNetwork, ...]:
@@ -78,13 +73,51 @@ class EnsembleTrainer(BaseTrainer):
         return self._run.recovery.optimizer.l2().copy()
 
     def iterate(self, n: int = 1) -> Floats:
-        """Run `n` iterations, and return each network's loss as `Trainer` does, or NaN if it has diverged."""
+        """Take some steps, with no test of when to stop.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of iterations: steps on all rows, or with a `batch_size` epochs.
+
+        Returns
+        -------
+        ndarray
+            Each network's loss, as `Trainer.iterate` gives it, or NaN if it has diverged.
+
+        Raises
+        ------
+        DivergenceError
+            If all the networks have diverged. The last finite weights are kept.
+        """
         return self._iterate(n)
 
     def evaluate(
         self, start: int = 0, size: int | None = None, *, data: Dataset | None = None
     ) -> tuple[Floats, Floats]:
-        """Return each network's loss as `Trainer` does, and the gradients as networks by weights."""
+        """Measure the losses and their gradients over a slice of rows, and change nothing.
+
+        Parameters
+        ----------
+        start : int, default 0
+            The first row.
+        size : int, optional
+            The number of rows. The default is all from `start` on.
+        data : Dataset, optional
+            Other rows than the training data. They are uploaded once, and their loss has no penalty.
+
+        Returns
+        -------
+        losses : ndarray
+            Each network's mean loss, penalty included.
+        gradients : ndarray
+            Networks by weights.
+
+        Raises
+        ------
+        DataError
+            If the slice reaches past the data.
+        """
         return self._evaluate(start, size, data)
 
     def fit(
@@ -101,11 +134,38 @@ class EnsembleTrainer(BaseTrainer):
         checkpoint: PathLike | None = None,
         checkpoint_every: int | None = None,
     ) -> list[FitResult]:
-        """Run as `Trainer.fit` does. Each network stops by itself, and ends with its own best weights.
+        """Train as `Trainer.fit` does. Each network stops by itself, and ends with its own best weights.
 
-        `validation_weight` is networks by rows, and gives each its own share of the validation rows.
-        Without `validation`, those are the training data's. With `best_by_others`, a network ends with its weights of
-        the iteration at which the others did best, so that its own validation rows can still score it fairly.
+        Parameters
+        ----------
+        iterations : int, default 1000
+            The most iterations to add.
+        target_loss : float, optional
+            Stop once the training loss is at most this.
+        validation : Dataset, optional
+            Rows whose loss is measured after each iteration, and decides which weights are the best.
+        patience : int, optional
+            Stop after this many iterations without better weights.
+        progress : bool, optional
+            Show a bar on standard error. The default is to do so only on a terminal.
+        callback : callable, optional
+            Called after each iteration with an `EnsembleProgress`. It stops the run by returning true.
+        validation_weight : array_like, optional
+            Networks by rows: each network's weights for the validation rows, or without those for the training rows.
+        checkpoint : str or path, optional
+            An HDF5 file to save the run to at its end.
+        checkpoint_every : int, optional
+            Also save after every so many iterations.
+
+        Returns
+        -------
+        list of FitResult
+            One for each network.
+
+        Raises
+        ------
+        DivergenceError
+            If all the networks have diverged. The last finite weights are kept.
         """
         if validation is None and validation_weight is not None:
             validation = self._given_data

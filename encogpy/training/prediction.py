@@ -5,7 +5,7 @@ from typing import Any
 
 from encogpy.engines.engine import Engine, Job
 from encogpy.engines.ready import run_on_ready
-from encogpy.methods.state import PRECISIONS
+from encogpy.methods.options import PRECISIONS
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import as_loss
 from encogpy.nn.network import topology_of

@@ -7,7 +7,17 @@ from encogpy.support.arrays import Floats
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback gets after each iteration. `iteration` counts from 1 over the trainer's whole life."""
+    """What a `Trainer`'s callback gets after each iteration.
+
+    Attributes
+    ----------
+    iteration : int
+        Counts from 1 over the trainer's whole life.
+    loss : float
+        The training loss, as `iterate` would return it.
+    validation_loss : float or None
+        The loss on the validation rows after the update, if there are any.
+    """
 
     iteration: int
     loss: float
@@ -16,7 +26,17 @@ class Progress:
 
 @dataclass(frozen=True)
 class EnsembleProgress:
-    """What an `EnsembleTrainer`'s callback gets. The losses have an entry for each member, NaN once it has stopped."""
+    """What an `EnsembleTrainer`'s callback gets after each iteration.
+
+    Attributes
+    ----------
+    iteration : int
+        Counts from 1 over the trainer's whole life.
+    loss : ndarray
+        Each network's training loss, or NaN once it has stopped.
+    validation_loss : ndarray or None
+        Likewise on the validation rows, if there are any.
+    """
 
     iteration: int
     loss: Floats
@@ -25,11 +45,20 @@ class EnsembleProgress:
 
 @dataclass(frozen=True)
 class FitResult:
-    """How a call of `fit` ended. Both losses are those of the weights that it left in the network.
+    """How a call of a trainer's `fit` ended.
 
-    `reason` is "iterations", "target_loss", "patience", "converged", "callback" or, for a member of an
-    ensemble, "diverged". `history` has an array for "loss", as `iterate` would return it, and with
-    validation one for "validation_loss", measured after each update.
+    Attributes
+    ----------
+    loss : float
+        The training loss of the weights that the call left in the network.
+    validation_loss : float or None
+        Their loss on the validation rows, if there were any.
+    iterations : int
+        How many iterations this call ran.
+    reason : str
+        "iterations", "target_loss", "patience", "converged", "callback" or, for a member of an ensemble, "diverged".
+    history : dict of str to ndarray
+        "loss" for each iteration, as `iterate` would return it, and with validation "validation_loss" after each.
     """
 
     loss: float

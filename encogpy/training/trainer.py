@@ -1,69 +1,64 @@
 """The trainer of one network."""
 
 from collections.abc import Callable
-from typing import Any
 
 from encogpy.errors import OptionError
-from encogpy.methods.catalog import as_method
-from encogpy.methods.rules import Method
+from encogpy.methods.options import TrainingOptions
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
-from encogpy.nn.losses import Loss
 from encogpy.nn.network import FlatNetwork
-from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
-from encogpy.support.checks import real_number
+from encogpy.support.options.calling import describes, init_takes
+from encogpy.support.options.declaring import options_of
 from encogpy.support.paths import PathLike
 from encogpy.training.base_trainer import BaseTrainer
+from encogpy.training.options import TrainerArguments
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 
 
+@describes(options_of(TrainerArguments).values())
 class Trainer(BaseTrainer):
     """Trains a network in place, on data that is copied to the device once.
 
-    `device` is "auto", "gpu", "cpu", "numpy", an id such as "gpu:1", or an item of `devices()`. Only
-    "auto" falls back to another. `method` and `loss` are names or objects; the default loss is
-    cross-entropy for a softmax output and otherwise mse. With a `batch_size`, an iteration is one
-    epoch, in an order that depends only on `seed` and the epoch. Training minimises
-    loss + l1·Σ abs(w) + l2/2·Σ w², biases excluded. `flat_spot` is added to the derivative of hidden
-    sigmoid layers, as Encog adds 0.1. `dropout` is the share of the hidden units that each training step
-    leaves out of each row. `memory_limit` caps the bytes taken on the device, and data that does
-    not fit is streamed. With `comm`, an mpi4py communicator, each rank gives its own rows.
-    docs/training.md has the details.
+    Training minimises loss + l1·Σ abs(w) + l2/2·Σ w². The network has the latest weights after every call, and edits
+    to its weights or to the data's arrays are honoured. As a context manager, a trainer closes itself.
+
+    Raises
+    ------
+    OptionError
+        If an option is out of range, or does not suit the method or the network.
+    DataError
+        If the data does not suit the network or the loss.
+    DeviceNotFoundError
+        If there is no device of the kind that was asked for.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> net = eg.FlatNetwork([1, 8, 1], seed=0)
+    >>> with eg.Trainer(net, eg.Dataset(x, x**2), device="numpy") as trainer:
+    ...     result = trainer.fit(200, target_loss=1e-3)
+    >>> result.reason
+    'target_loss'
     """
 
     _trains_ensembles = False
 
-    def __init__(
-        self,
-        net: FlatNetwork,
-        data: Dataset | None,
-        *,
-        device: str | Device = "auto",
-        method: str | Method = "irprop+",
-        loss: str | Loss | None = None,
-        precision: str = "float32",
-        engine: str = "auto",
-        batch_size: int | None = None,
-        shuffle: bool = True,
-        seed: int | None = None,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        flat_spot: float = 0.0,
-        dropout: float = 0.0,
-        profile: bool = False,
-        memory_limit: int | None = None,
-        comm: Any = None,
-    ) -> None:
+    @init_takes(TrainerArguments)
+    def __init__(self, arguments: TrainerArguments) -> None:
+        net = arguments.net
         if not isinstance(net, FlatNetwork):
             hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
             raise OptionError(f"Expected a FlatNetwork, not a {type(net).__name__}.{hint}")
-        self._net, l1, l2 = net, real_number("l1", l1), real_number("l2", l2)
-        method, dropout = method if isinstance(method, str) else as_method(method), real_number("dropout", dropout)
-        super().__init__(net, data, locals())
+        for keyword, value in arguments.part(TrainingOptions).keywords().items():
+            if isinstance(value, tuple):
+                raise OptionError(f"{keyword} must be one value, not {value!r}. An EnsembleTrainer takes several.")
+        self._net = net
+        super().__init__(net, arguments.data, arguments)
 
     @property
     def net(self) -> FlatNetwork:
+        """The network that is trained."""
         return self._net
 
     @property
@@ -72,13 +67,48 @@ class Trainer(BaseTrainer):
         return float(self._run.recovery.optimizer.l2()[0])
 
     def iterate(self, n: int = 1) -> float:
-        """Run `n` iterations, and return the last one's loss: before its update, or for SCG and LM after it."""
+        """Take some steps, with no test of when to stop.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of iterations: steps on all rows, or with a `batch_size` epochs.
+
+        Returns
+        -------
+        float
+            The last iteration's loss: before its update, or for SCG and LM after it.
+
+        Raises
+        ------
+        DivergenceError
+            If the loss or a weight stops being finite. The last finite weights are kept.
+        """
         return float(self._iterate(n)[0])
 
     def evaluate(self, start: int = 0, size: int | None = None, *, data: Dataset | None = None) -> tuple[float, Floats]:
-        """Return the loss over a slice of rows, penalty included, and its gradient in weight order.
+        """Measure the loss and its gradient over a slice of rows, and change nothing.
 
-        Other `data` is uploaded once, and its loss has no penalty.
+        Parameters
+        ----------
+        start : int, default 0
+            The first row.
+        size : int, optional
+            The number of rows. The default is all from `start` on.
+        data : Dataset, optional
+            Other rows than the training data. They are uploaded once, and their loss has no penalty.
+
+        Returns
+        -------
+        loss : float
+            The mean loss, penalty included.
+        gradient : ndarray
+            Its gradient, in the order of `net.weights`.
+
+        Raises
+        ------
+        DataError
+            If the slice reaches past the data.
         """
         losses, gradients = self._evaluate(start, size, data)
         return float(losses[0]), gradients[0]
@@ -95,13 +125,38 @@ class Trainer(BaseTrainer):
         checkpoint: PathLike | None = None,
         checkpoint_every: int | None = None,
     ) -> FitResult:
-        """Run up to `iterations` more, or until the training loss is at most `target_loss`.
+        """Train until a rule says to stop.
 
-        With `validation` or `patience`, the network ends with the best weights seen, judged by the
-        validation loss if there is one. `patience` stops the run after that many iterations without
-        a better one. `progress` shows a bar on standard error; None does so only on a terminal.
-        `callback` stops the run by returning true. `checkpoint` is a file to save the run to, at the
-        end and after every `checkpoint_every` iterations.
+        With `validation` or `patience`, the network ends with the best weights seen.
+
+        Parameters
+        ----------
+        iterations : int, default 1000
+            The most iterations to add.
+        target_loss : float, optional
+            Stop once the training loss is at most this.
+        validation : Dataset, optional
+            Rows whose loss is measured after each iteration, and decides which weights are the best.
+        patience : int, optional
+            Stop after this many iterations without better weights.
+        progress : bool, optional
+            Show a bar on standard error. The default is to do so only on a terminal.
+        callback : callable, optional
+            Called after each iteration with a `Progress`. It stops the run by returning true.
+        checkpoint : str or path, optional
+            An HDF5 file to save the run to at its end.
+        checkpoint_every : int, optional
+            Also save after every so many iterations.
+
+        Returns
+        -------
+        FitResult
+            The losses of the weights that the network now has, why the run stopped, and its history.
+
+        Raises
+        ------
+        DivergenceError
+            If the loss or a weight stops being finite. The last finite weights are kept.
         """
 
         def report(progress: EnsembleProgress) -> object:

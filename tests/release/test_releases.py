@@ -18,6 +18,8 @@ LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"
 }
 # A network that never improved now gives way to the baseline, and a logarithm to the mean.
 FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-log-fit.h5")
+# Its further epochs take the rows in today's order.
+RESHUFFLED = ("0.3.0", "unfinished-train.h5")
 on_releases = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -73,7 +75,7 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
     if release.name == "0.3.0":  # It scored the second class, however common that was.
         monkeypatch.setattr(Encoding, "positive_index", property(lambda own: None if own.classes is None else 1))
     found, expected = file_answer(release / name), stored(release, "answers")[name]
-    if name in FINISHED_OTHERWISE:
+    if name in FINISHED_OTHERWISE or (release.name, name) == RESHUFFLED:
         # What the file predicts, and that it is finished with the same status and number of held-out rows.
         end = next(place for place, entry in enumerate(expected) if isinstance(entry, str)) + 1
         found, expected = found[:end], expected[:end]

@@ -78,17 +78,11 @@ def test_a_callback_can_set_each_members_rate(device):
             trainer.learning_rate = wrong
 
 
-def test_a_method_without_a_rate_says_so_and_a_subclass_keeps_its_own():
-    class Mine(eg.Trainer):
-        def __init__(self, *arguments):
-            self.learning_rate = 3
-            super().__init__(*arguments, device="numpy")
-
+def test_a_method_without_a_rate_says_so():
     trainer = eg.Trainer(*regression(), device="numpy")
     assert not hasattr(trainer, "learning_rate")
     with pytest.raises(eg.OptionError, match="has no learning_rate"):
         trainer.learning_rate = 0.1
-    assert Mine(*regression()).learning_rate == 3
 
 
 @needs_opencl

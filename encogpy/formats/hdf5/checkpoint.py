@@ -16,7 +16,6 @@ from encogpy.methods.state import (
     COUNTERS,
     Best,
     Counters,
-    Shuffle,
     Stop,
     Stopping,
     TrainingConfig,
@@ -82,7 +81,7 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     group.attrs.update(
         precision=text(config.precision),
         batch_size=config.batch_size or 0,
-        shuffle=int(config.shuffle),
+        shuffle=2 if config.shuffle else 0,
         seed=config.seed,
         rows=checkpoint.rows,
         planned_iterations=checkpoint.stopping.last_iteration or 0,
@@ -129,7 +128,7 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
     if best and best.least_loss is not None:
         put_array(stored, "least_loss", best.least_loss)
-    is_hashed = config.shuffle == Shuffle.BY_HASH and config.shuffles(checkpoint.rows)
+    is_hashed = config.shuffles(checkpoint.rows)
     decays = any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings[0])
     used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.attachment]
     used += [is_hashed, np.any(config.dropout), isinstance(config.method, tuple), decays]
@@ -174,7 +173,7 @@ def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig
         loss=_read_loss(group, topology),
         precision=get_attribute(group, "precision", "S"),
         batch_size=_count(group, "batch_size") or None,
-        shuffle=Shuffle(_count(group, "shuffle")),
+        shuffle=_count(group, "shuffle") > 0,
         seed=_count(group, "seed"),
         l1=for_members("l1"),
         l2=for_members("l2"),

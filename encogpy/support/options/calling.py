@@ -1,0 +1,84 @@
+"""A public call whose parameters are a set of options: for type checkers, for `inspect.signature` and for `help`."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from encogpy.support.options.declaring import REQUIRED, Option, Options, OptionSet, options_of
+
+Keywords = ParamSpec("Keywords")
+Result = TypeVar("Result")
+Instance = TypeVar("Instance")
+Documented = TypeVar("Documented")
+
+_DOCSTRING_WIDTH = 100
+_FIRST_SECTION = re.compile(r"^\w[\w ]*\n-{3,}$|\Z", re.MULTILINE)
+
+
+def takes(
+    options: Callable[Keywords, Options],
+) -> Callable[[Callable[[Options], Result]], Callable[Keywords, Result]]:
+    """Let callers give a function the options one by one. It receives them checked, as one set."""
+
+    def decorate(function: Callable[[Options], Result]) -> Callable[Keywords, Result]:
+        return describes(options_of(cast(Any, options)).values())(_gathering(function, cast(Any, options), leading=0))
+
+    return decorate
+
+
+def init_takes(
+    options: Callable[Keywords, Options],
+) -> Callable[[Callable[[Instance, Options], None]], Callable[Concatenate[Instance, Keywords], None]]:
+    """As `takes`, for a class's `__init__`. The class itself needs `describes`."""
+    return lambda method: _gathering(method, cast(Any, options), leading=1)
+
+
+def describes(options: Iterable[Option]) -> Callable[[Documented], Documented]:
+    """Put a section `Parameters` before the other sections of a docstring."""
+
+    def decorate(documented: Documented) -> Documented:
+        text = inspect.cleandoc(documented.__doc__ or "")
+        start = cast(re.Match[str], _FIRST_SECTION.search(text)).start()
+        section = "\n".join(["Parameters", "----------", *map(_described, options)])
+        documented.__doc__ = f"{text[:start].rstrip()}\n\n{section}\n\n{text[start:]}".rstrip()
+        return documented
+
+    return decorate
+
+
+def _described(option: Option) -> str:
+    default = "" if option.default is REQUIRED else f", default {option.default!r}"
+    text = textwrap.fill(option.help, _DOCSTRING_WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4)
+    return f"{option.keyword} : {type_text(option.annotation)}{default}\n{text}"
+
+
+def type_text(annotation: object) -> str:
+    """An annotation as source code would have it, without the paths of modules."""
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)", "", text)
+
+
+def _gathering(function: Callable[..., Any], options: type[OptionSet], *, leading: int) -> Callable[..., Any]:
+    """The function with the set's signature after its `leading` parameters."""
+    declared, inner = options_of(options), inspect.signature(function)
+    parameters = [
+        parameter.replace(annotation=declared[name].annotation)
+        for name, parameter in inspect.signature(options).parameters.items()
+    ]
+    signature = inner.replace(parameters=[*list(inner.parameters.values())[:leading], *parameters])
+
+    @wraps(function)
+    def gather(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError as error:  # The set's own error would name a class that the caller has never seen.
+            raise TypeError(f"{function.__qualname__}() {error}") from None
+        return function(*arguments[:leading], options(*arguments[leading:], **keywords))
+
+    gather.__signature__ = signature  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    gather.__annotations__["return"] = inner.return_annotation
+    return gather

@@ -1,0 +1,63 @@
+"""The arguments of the trainers. Those that decide the weights are in methods/options.py, for checkpoints."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from encogpy.engines.select import ENGINE_NAMES
+from encogpy.methods.options import TrainingOptions
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.network import FlatNetwork
+from encogpy.runtime.devices import Device
+from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
+from encogpy.support.options.kinds import ByteCount, Kind, Switch
+
+
+@option_set
+class Placement(OptionSet):
+    """Where the work runs. No file stores it. Give it to a trainer as `**placement.keywords()`."""
+
+    device: str | Device = declare(
+        "auto", Kind(), "auto, gpu, cpu, numpy, or one device, by an id such as gpu:1. Only auto falls back to another."
+    )
+    engine: str = declare(
+        "auto", Kind(choices=ENGINE_NAMES), "The family of kernels. auto takes the fastest that suits the job."
+    )
+    memory_limit: int | None = declare(
+        None, ByteCount(), "The most bytes to take on the device. Data that does not fit is streamed."
+    )
+
+
+@option_set
+class TrainerOptions(Placement, TrainingOptions):
+    """The keywords that both trainers take."""
+
+    profile: bool = declare(False, Switch(), "Record the time of each kernel, for the trainer's profile.")
+    comm: Any = declare(None, Kind(), "An mpi4py communicator. Each of its ranks gives its own rows.")
+
+
+_DATA_HELP = "The training rows, which are copied to the device once. Under MPI, a rank with no rows gives None."
+
+
+@positional_set
+class TrainerArguments(TrainerOptions):
+    """All that `Trainer` takes."""
+
+    net: FlatNetwork = required(Kind(), "The network, which is trained in place.")
+    data: Dataset | None = required(Kind(), _DATA_HELP)
+
+
+@positional_set
+class EnsembleTrainerArguments(TrainerOptions):
+    """All that `EnsembleTrainer` takes."""
+
+    nets: Iterable[FlatNetwork] = required(Kind(), "Networks of one shape, which are trained in place.")
+    data: Dataset | None = required(Kind(), _DATA_HELP)
+    _: KW_ONLY
+    sample_weight: ArrayLike | None = declare(
+        None,
+        Kind(),
+        "Networks by rows. It multiplies the data's own weights: zeros and ones make folds, and counts bootstraps.",
+    )
