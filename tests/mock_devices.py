@@ -32,15 +32,18 @@ _H100 = {
 _MODELS = {
     "H100": ("gpu", "NVIDIA CUDA", _H100),
     "plain GPU": ("gpu", "Oclgrind", {"max_compute_units": 16}),
+    "AVX2": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 8}),
     "AVX-512": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 16}),
 }
 
 
-def mock_device(monkeypatch, model):
+def mock_device(monkeypatch, model, **other_facts):
     kind, platform, facts = _MODELS[model]
-    device = replace(OPENCL_DEVICES[0], id=f"{kind}:9", kind=kind, name=model, platform=platform)
+    name = model + str(other_facts or "")
+    device = replace(OPENCL_DEVICES[0], id=f"{kind}:9", kind=kind, name=name, platform=platform)
     handle = devices.handle_of(OPENCL_DEVICES[0])
-    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: SimpleNamespace(**_PLAIN | facts)})
+    monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: SimpleNamespace(**_PLAIN | facts | other_facts)})
+    monkeypatch.setattr(devices, "cpu_threads", lambda: 1024)
     devices.limits_of(device)
     monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})
     monkeypatch.setattr(Queue, "run", lambda _, launches: list(launches))

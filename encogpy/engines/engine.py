@@ -11,12 +11,20 @@ from encogpy.engines.data.examples import Examples
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import Loss
 from encogpy.nn.topology import Topology
-from encogpy.runtime.devices import Device
+from encogpy.runtime.devices import NUMPY, Device
+from encogpy.runtime.driver import NVIDIA
 from encogpy.runtime.profile import Recorder
+from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers, all_finite, require_finite, row_blocks
 from encogpy.support.ranks import ALONE, Ranks
 
 Rows = TypeVar("Rows")
+
+# The range in which the largest input must lie for a job to run in half precision.
+HALF_INPUTS = (2.0**-7, 2.0**12)
+# Compiling an engine's kernels takes PoCL about five seconds, NVIDIA's driver one, and those of other GPUs a few. A job
+# bears a third of that, since later jobs of its shape find them in the driver's cache.
+_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 5e9, 5e8, 2e9
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,16 @@ class Job:
     largest_group: int = 1 << 30
     # See tuned.py. With None, the one that was found for such a job is taken.
     setting: str | None = ""
+    # About how many passes there will be. With None, so many that the time to compile does not count.
+    expected_steps: int | None = None
+    # False once it has turned out that the host must drive each step, as it does with streamed rows.
+    may_be_resident: bool = True
+
+    @property
+    def takes_half(self) -> bool:
+        """Whether halves are asked for and suit the inputs. Values far from 1 would overflow one, or lose digits."""
+        low, high = HALF_INPUTS
+        return self.precision == "half" and (self.largest_input == 0 or low <= self.largest_input <= high)
 
     @property
     def workspace(self) -> int:
@@ -52,16 +70,19 @@ class Job:
 
     @property
     def drops(self) -> bool:
+        """Whether any member has dropout."""
         return bool(np.any(self.dropout))
 
     @property
     def features(self) -> list[Feature]:
+        """What an engine must support to run this job."""
         dropout = [Feature.DROPOUT] if self.drops else []
         return [*self.topology.features, *dropout, *self.loss.features(self.topology.sizes[-1])]
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
-        blocks = (x[own] for own in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
+        """Return the job of passes over `rows` rows of x at a time."""
+        blocks = (x[block] for block in row_blocks(0, len(x), x[:1].size)) if precision == "half" else ()
         largest = max((max(float(block.max()), -float(block.min())) for block in blocks), default=0.0)
         return cls(topology, loss, precision, max(1, rows), largest)
 
@@ -82,10 +103,10 @@ class Selection:
 
 @dataclass(frozen=True)
 class Variant:
-    """One way to run a job. `cycles` estimates a pass, where "auto" has to compare it with another engine's."""
+    """One way to run a job. `cycles` estimates a step, in cycles of the device's clock: see costs.py."""
 
     make: Callable[[], "Engine[Any]"]
-    cycles: float = 0.0
+    cycles: float
 
 
 class Declined(Exception):
@@ -104,6 +125,23 @@ class Engine(ABC, Generic[Rows]):
     precision: str
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        """Whether the engine is made for a device, so that "auto" may choose it there."""
+        return device != NUMPY
+
+    @classmethod
+    def precision_for(cls, device: Device, job: Job) -> str:
+        """Return the precision in which it would compute a job, which is never less than the job's."""
+        return real_type(job.precision).name
+
+    @classmethod
+    def build_cycles(cls, device: Device) -> float:
+        """Return the one-time cost of compiling kernels for a new job."""
+        if not device.is_gpu_like:
+            return _CPU_BUILD_CYCLES
+        return _NVIDIA_BUILD_CYCLES if device.platform == NVIDIA else _GPU_BUILD_CYCLES
+
+    @classmethod
     @abstractmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         """Yield the ways to run a job, best first. Raise Declined if there is none."""
@@ -117,6 +155,10 @@ class Engine(ABC, Generic[Rows]):
         self.device = device
         self.job = job
 
+    def explain_no_half(self) -> str:
+        """Complete the sentence "The engine ...", for a job in half precision that it runs in another."""
+        return f"on {self.device} has no half precision"
+
     def tried_out(self) -> Self:
         """Raise OpenCLError now if the device will not run the kernels."""
         return self
@@ -126,17 +168,20 @@ class Engine(ABC, Generic[Rows]):
         """Put rows where passes can read them. `same_data` are loaded rows that differ only in their weights."""
 
     @abstractmethod
-    def set_weights(self, weights: Floats) -> None: ...
+    def set_weights(self, weights: Floats) -> None:
+        """Take the weights that later passes use."""
 
     @abstractmethod
     def _sums(self, rows: Rows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         """This rank's loss and gradient."""
 
     def summed_loss(self, rows: Rows, chosen: Selection) -> Floats:
-        return self.job.ranks.total(self._sums(rows, chosen, False)[0])
+        """Return each member's loss, summed over the chosen rows of all ranks."""
+        return self.job.ranks.total(self._sums(rows, chosen, with_gradient=False)[0])
 
     def summed_gradient(self, rows: Rows, chosen: Selection) -> tuple[Floats, Floats]:
-        loss, gradient = self._sums(rows, chosen, True)
+        """Return each member's loss and gradient, summed over the chosen rows of all ranks."""
+        loss, gradient = self._sums(rows, chosen, with_gradient=True)
         assert gradient is not None
         gradient[:, self.job.topology.missing] = 0
         if self.job.ranks.size == 1:

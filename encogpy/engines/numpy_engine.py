@@ -12,11 +12,13 @@ from encogpy.nn.features import Feature
 from encogpy.nn.hashing import dropout_key, dropout_masks
 from encogpy.nn.reference import mean_and_spread
 from encogpy.nn.topology import Topology
-from encogpy.runtime.devices import Device
+from encogpy.runtime.devices import NUMPY, Device
 from encogpy.support.arrays import Floats, Integers, require_finite, row_blocks
 
 # Narrow networks take their rows in blocks as short as a network this wide would, which stay in the cache.
 _LEAST_WIDTH = 1024
+# About as many operations as NumPy does in a cycle.
+_PER_CYCLE = 4
 
 
 def inputs_of(topology: Topology, weights: Floats, rows: Examples, stop: int) -> Callable[[slice | Integers], Floats]:
@@ -33,8 +35,20 @@ class NumpyEngine(Engine[Examples]):
     _weights: Floats
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device == NUMPY
+
+    @classmethod
+    def precision_for(cls, device: Device, job: Job) -> str:
+        return cls.precision
+
+    @classmethod
+    def build_cycles(cls, device: Device) -> float:
+        return 0
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        yield Variant(lambda: cls(device, job))
+        yield Variant(lambda: cls(device, job), job.members * job.rows * job.topology.operations_per_row / _PER_CYCLE)
 
     def load(self, examples: Examples, same_data: Examples | None = None) -> Examples:
         return examples

@@ -39,8 +39,6 @@ _MOST_SCRATCH = 5 << 29
 _PREDICTION_SCRATCH = 3 << 26
 # The state, the previous and the best weights, and those that are kept before a burst.
 _OPTIMIZER_COPIES = 9
-# The range in which the largest input must lie for a job to run in half precision.
-HALF_INPUTS = (2.0**-7, 2.0**12)
 
 
 LoadedRows: TypeAlias = DeviceRows | Stream
@@ -101,11 +99,6 @@ class Resident:
     def without_barriers(self) -> "Resident":
         """What takes the same steps to the same bits, if its groups waited for each other in vain."""
         return self
-
-
-def takes_half(job: Job) -> bool:
-    """Inputs far from 1 would overflow a half or lose digits in it, as would the weights that suit them."""
-    return job.precision == "half" and (job.largest_input == 0 or HALF_INPUTS[0] <= job.largest_input <= HALF_INPUTS[1])
 
 
 def require_tensor_cores(device: Device, job: Job) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import Engine, Job
-from encogpy.engines.opencl import OpenCLEngine, takes_half
+from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.select import run_on
 from encogpy.errors import OpenCLError
 from encogpy.runtime.devices import Device
@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):
 def run_on_ready(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """As `run_on`. Jobs share an engine if their rows are within a factor of 16."""
     job = replace(job, rows=16 ** ((job.rows - 1).bit_length() // 4 + 1) // 2)
-    key = device, engine, replace(job, largest_input=takes_half(job))
+    key = device, engine, replace(job, largest_input=job.takes_half)
 
     def use_and_keep(chosen: Engine[Any]) -> Result:
         result = use(chosen)

@@ -1,12 +1,15 @@
-"""Which device and engine get a job."""
+"""Which device and engine get a job.
 
-import math
+An engine says which devices it serves and in which precision it would compute, declines what it cannot do, and
+estimates the rest. "auto" takes the cheapest. To add an engine, list it in `ENGINES`.
+"""
+
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from encogpy.engines.engine import Declined, Engine, Job, Variant
+from encogpy.engines.engine import HALF_INPUTS, Declined, Engine, Job, Variant
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
@@ -15,11 +18,10 @@ from encogpy.engines.memory_budget import with_budget, with_smaller_budget, with
 from encogpy.engines.minibatch.cpu import EpochCpuEngine
 from encogpy.engines.minibatch.gpu import EpochGpuEngine
 from encogpy.engines.numpy_engine import NumpyEngine
-from encogpy.engines.opencl import HALF_INPUTS, takes_half
 from encogpy.engines.tuned import Sample, setting_for, setting_name, winners_on
 from encogpy.engines.wired.engine import GeneralEngine
 from encogpy.errors import OpenCLError, OptionError, OutOfOpenCLResources, warn
-from encogpy.runtime.devices import NUMPY, Device, limits_of
+from encogpy.runtime.devices import NUMPY, Device
 from encogpy.runtime.failures import OUT_OF_HOST_MEMORY, error_for
 from encogpy.runtime.placing import first_working, on_device, pass_over, without_frames
 from encogpy.runtime.queue import GroupLimit, OverLimit
@@ -30,59 +32,82 @@ Result = TypeVar("Result")
 ENGINES: dict[str, type[Engine[Any]]] = {
     engine.name: engine
     for engine in (
-        GeneralEngine,
-        NumpyEngine,
         FusedCpuEngine,
-        FusedGpuEngine,
-        EpochCpuEngine,
-        EpochGpuEngine,
         FusedTensorEngine,
-        LayeredEngine,
         LayeredTensorEngine,
+        FusedGpuEngine,
+        LayeredEngine,
+        GeneralEngine,
+        EpochGpuEngine,
+        EpochCpuEngine,
+        NumpyEngine,
     )
 }
 ENGINE_NAMES = ("auto", *ENGINES)
-# As "auto", but with the kernel that serves all shapes first: for jobs that end sooner than a tuned one compiles.
-PRECOMPILED = "auto, general first"
-_AUTOMATIC = ("auto", PRECOMPILED)
-_TENSOR_NAMES = (FusedTensorEngine.name, LayeredTensorEngine.name)
 
 
 def engines_for(device: Device) -> list[type[Engine[Any]]]:
-    """The engines that are meant for a device."""
-    if device == NUMPY:
-        return [NumpyEngine]
-    if device.kind == "cpu":
-        return [FusedCpuEngine, LayeredEngine, GeneralEngine, EpochCpuEngine]
-    tensor: list[type[Engine[Any]]]
-    tensor = [FusedTensorEngine, LayeredTensorEngine] if limits_of(device).has_tensor_cores else []
-    return [*tensor, FusedGpuEngine, LayeredEngine, GeneralEngine, EpochGpuEngine, EpochCpuEngine]
+    """Return the engines that serve a device."""
+    return [engine for engine in ENGINES.values() if engine.serves(device)]
+
+
+def ranked_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
+    """Return the variants of each engine that can run a job, with the cheapest engine first.
+
+    An engine that would compute in another precision than the job's only stands in: it follows all that would not.
+
+    Raises
+    ------
+    OptionError
+        If every engine declines. The message has each one's reason.
+    """
+    offers: dict[str, list[Variant]] = {}
+    stand_ins: dict[str, list[Variant]] = {}
+    refusals = []
+    for engine in engines_for(device):
+        try:
+            group = offers if engine.precision_for(device, job) == job.precision else stand_ins
+            group[engine.name] = _variants_of(engine, device, job)
+        except Declined as reason:
+            pass_over(job.recorder, f"the {engine.name} engine", f"it {reason}")
+            refusals.append(f"{engine.name} {reason}")
+    if not (offers or stand_ins):
+        raise OptionError(f"No engine on {device} can run this job: {'; '.join(refusals)}. Use device 'numpy'.")
+
+    def total_cycles(offer: tuple[str, list[Variant]]) -> float:
+        name, (best, *_) = offer
+        if job.expected_steps is None:
+            return best.cycles
+        return ENGINES[name].build_cycles(device) + job.expected_steps * best.cycles
+
+    return dict(sorted(offers.items(), key=total_cycles) + sorted(stand_ins.items(), key=total_cycles))
 
 
 def run_on(device: str | Device, engine: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
     """Return what `use` makes of the best engine that works. Only "auto" moves on to another device."""
-    if engine != PRECOMPILED:
-        one_of("engine", engine, ENGINE_NAMES)
-    if device == "auto" and engine == NumpyEngine.name:
+    named = ENGINES.get(one_of("engine", engine, ENGINE_NAMES))
+    if device == "auto" and named and named.serves(NUMPY):
         device = NUMPY
 
-    def candidates(found: list[Device]) -> list[Device]:
-        found.sort(key=lambda device: engine == FusedCpuEngine.name and device.kind != "cpu")
-        return [*found, NUMPY] if engine in _AUTOMATIC else found
+    def order_devices(found: list[Device]) -> list[Device]:
+        return sorted(found, key=lambda candidate: not named.serves(candidate)) if named else [*found, NUMPY]
 
-    return on_device(device, job.precision, job.recorder, lambda own: _fitted(own, engine, job, use), candidates)
+    def run(chosen: Device) -> Result:
+        if named and named.serves(NUMPY) != (chosen == NUMPY):
+            raise OptionError(f"The {engine} engine does not run on {chosen}. Leave one of the two at 'auto'.")
+        return _run_within_limits(chosen, engine, job, use)
+
+    return on_device(device, job.precision, job.recorder, run, order_devices)
 
 
-def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
-    """Plan with less memory each time that the device runs out."""
-    if name not in _AUTOMATIC and (name == NumpyEngine.name) != (device == NUMPY):
-        raise OptionError(f"The {name} engine does not run on {device}. Leave one of the two at 'auto'.")
+def _run_within_limits(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Result]) -> Result:
+    """Plan the job again whenever the device turns out to have less memory or smaller groups than it needs."""
     attempt: Job | None = with_budget(job, device)
     failures: list[OpenCLError] = []
     while attempt:
         engine = None
         try:
-            result = use(engine := _engine_on(device, name, attempt))
+            result = use(engine := _build_engine(device, name, attempt))
         except GroupLimit as error:
             if not (attempt := with_smaller_groups(attempt, error.allowed)):
                 raise
@@ -90,41 +115,50 @@ def _fitted(device: Device, name: str, job: Job, use: Callable[[Engine[Any]], Re
         except (OutOfOpenCLResources, MemoryError) as error:
             if device == NUMPY:
                 raise
-            failures.append(
-                error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", "")
-                if isinstance(error, MemoryError)
-                else without_frames(error)
-            )
+            if isinstance(error, MemoryError):
+                failures.append(error_for(OUT_OF_HOST_MEMORY, f"setting up {device}", ""))
+            else:
+                failures.append(without_frames(error))
             attempt = with_smaller_budget(attempt, engine)
+            continue
+        # An engine may need its rows on the device to keep its word, and only loading them shows whether they fit.
+        if name == "auto" and attempt.may_be_resident and engine.precision != engine.precision_for(device, attempt):
+            del result
+            attempt = replace(attempt, may_be_resident=False)
             continue
         if failures:
             warn_of_shortage(failures[0])
-        # Whether epoch_gpu takes halves is known only once it has its rows.
         if job.precision == "half" and engine.precision != "half":
-            warn(f"Running in {engine.precision}: {_why_not_half(engine, job)}.")
+            warn(f"Running in {engine.precision}: {_explain_no_half(engine, job)}.")
         return result
     raise failures[-1]
 
 
 def warn_of_shortage(failure: OpenCLError) -> None:
+    """Say that the device ran out of memory, unless it was only a limit that the user or a kernel set."""
     if not isinstance(failure, OverLimit | GroupLimit):
         warn(f"Going on in smaller slices. {str(failure).partition('. ')[0]}.")
 
 
-def settings_of(kind: type[Engine[Any]], device: Device, job: Job) -> dict[str, list[Variant]]:
-    """An engine's own choice, and then its tilings. There are none if it declines the job."""
+def settings_of(engine: type[Engine[Any]], device: Device, job: Job) -> dict[str, list[Variant]]:
+    """Return an engine's default setting and then its tilings, by name. There are none if it declines the job."""
     try:
-        own = {setting_name(device, kind.name): _variants(kind, device, job)}
+        settings = {setting_name(device, engine.name): _variants_of(engine, device, job)}
     except Declined:
         return {}
-    return own | {setting_name(device, kind.name, name): [one] for name, one in kind.tilings(device, job).items()}
+    for tiling, variant in engine.tilings(device, job).items():
+        settings[setting_name(device, engine.name, tiling)] = [variant]
+    return settings
 
 
 def sample_of(device: Device, job: Job) -> Sample:
-    return Sample.of(job, next(iter(_auto_offers(device, replace(job, recorder=None)))))
+    """Describe a job as the results of tuning are keyed."""
+    default_engine, *_ = ranked_offers(device, replace(job, recorder=None))
+    return Sample.of(job, default_engine)
 
 
-def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
+def _build_engine(device: Device, name: str, job: Job) -> Engine[Any]:
+    """Build the engine that tuning found for such a job, or else the default."""
     if job.setting is None:
         winners = winners_on(device) if name == "auto" and device != NUMPY else []
         job = replace(job, setting=setting_for(sample_of(device, job), winners) if winners else "")
@@ -133,25 +167,23 @@ def _engine_on(device: Device, name: str, job: Job) -> Engine[Any]:
         # A setting of another device, or one that does not fit this job or its memory, leaves the default.
         if tuned and name in ("auto", tuned.name) and (variants := settings_of(tuned, device, job).get(job.setting)):
             with suppress(OpenCLError):
-                engine = first_working(variants, lambda variant: variant.make().tried_out())
+                engine = _build_first(variants)
                 pass_over(job.recorder, "the default engine", f"`encogpy tune` chose {job.setting}")
                 return engine
-    return _default_engine(device, name, replace(job, setting=""))
+    return _build_default(device, name, replace(job, setting=""))
 
 
-def _default_engine(device: Device, name: str, job: Job) -> Engine[Any]:
+def _build_default(device: Device, name: str, job: Job) -> Engine[Any]:
+    """Build the named engine, or with "auto" the cheapest that the driver accepts."""
     try:
-        offers = _auto_offers(device, job) if name in _AUTOMATIC else {name: _variants(ENGINES[name], device, job)}
+        offers = ranked_offers(device, job) if name == "auto" else {name: _variants_of(ENGINES[name], device, job)}
     except Declined as reason:
         raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
-
-    if name == PRECOMPILED:
-        offers = dict(sorted(offers.items(), key=lambda offer: offer[0] != GeneralEngine.name))
 
     failures: dict[str, Exception] = {}
     for offered, variants in offers.items():
         try:
-            engine = first_working(variants, lambda variant: variant.make().tried_out())
+            engine = _build_first(variants)
         except OpenCLError as error:
             if isinstance(error, GroupLimit) and error.allowed < job.largest_group:
                 raise  # The job is planned again, for smaller groups.
@@ -165,45 +197,21 @@ def _default_engine(device: Device, name: str, job: Job) -> Engine[Any]:
     raise list(failures.values())[-1]
 
 
-def _variants(kind: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
-    if lacking := [feature for feature in job.features if feature not in kind.supports]:
+def _build_first(variants: list[Variant]) -> Engine[Any]:
+    return first_working(variants, lambda variant: variant.make().tried_out())
+
+
+def _variants_of(engine: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
+    """Return at least one way for an engine to run a job, or raise Declined."""
+    if lacking := [feature for feature in job.features if feature not in engine.supports]:
         raise Declined(f"does not support {lacking[0]}")
-    if not (variants := list(kind.variants(device, job))):
+    if not (variants := list(engine.variants(device, job))):
         raise Declined(f"has no plan for {device}")
     return variants
 
 
-def _auto_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
-    """The variants of each engine that can run a job, with the engine that should be fastest first."""
-    offers = {}
-    for kind in (kinds := engines_for(device)):
-        try:
-            offers[kind.name] = _variants(kind, device, job)
-        except Declined as reason:
-            pass_over(job.recorder, f"the {kind.name} engine", f"it {reason}")
-            if kind is kinds[-1] and not offers:
-                raise OptionError(f"Even the {kind.name} engine {reason}. Use device 'numpy'.") from None
-
-    def rank(name: str) -> tuple[bool, bool, bool, bool, float]:
-        cycles, has_tensor_cores = offers[name][0].cycles, LayeredTensorEngine.name in offers
-        # Outside mini-batches, the epoch engines are there for what no other supports.
-        is_last_resort = name in (EpochCpuEngine.name, EpochGpuEngine.name) and cycles == math.inf
-        epoch_in_half = name == EpochGpuEngine.name and has_tensor_cores and job.ranks.size == 1
-        in_half = takes_half(job) and (name in _TENSOR_NAMES or epoch_in_half)
-        # Where there are tensor cores, their products beat the portable ones at every size.
-        stands_in = name == LayeredEngine.name and has_tensor_cores
-        return is_last_resort, name == GeneralEngine.name, not in_half, stands_in, cycles
-
-    return {name: offers[name] for name in sorted(offers, key=rank)}
-
-
-def _why_not_half(engine: Engine[Any], job: Job) -> str:
-    if takes_half(job) and isinstance(engine, EpochGpuEngine) and engine.queue.limits.has_tensor_cores:
-        return (
-            f"the {engine.name} engine has half precision only for training in one process, with all rows on the "
-            f"device, and at most {engine.most_batch_rows:,} in a step"
-        )
-    if takes_half(job):
-        return f"the {engine.name} engine on {engine.device} has no half precision"
+def _explain_no_half(engine: Engine[Any], job: Job) -> str:
+    if job.takes_half:
+        return f"the {engine.name} engine {engine.explain_no_half()}"
     low, high = HALF_INPUTS
     return f"half precision needs a largest input between {low:g} and {high:g}, and it is {job.largest_input:g}"

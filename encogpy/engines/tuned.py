@@ -15,7 +15,6 @@ from typing import Self
 
 from encogpy._version import __version__
 from encogpy.engines.engine import Job
-from encogpy.engines.opencl import takes_half
 from encogpy.errors import warn
 from encogpy.runtime.devices import Device
 from encogpy.runtime.driver import cache_home, caches_are_off
@@ -54,7 +53,7 @@ class Sample:
 
     @classmethod
     def of(cls, job: Job, default_engine: str) -> Self:
-        precision = "float32" if job.precision == "half" and not takes_half(job) else job.precision
+        precision = "float32" if job.precision == "half" and not job.takes_half else job.precision
         kind = (precision, "batches" if job.is_batched else "whole", default_engine, *sorted(job.features))
         return cls(", ".join(kind), [*job.topology.widths], job.rows, job.members)
 

@@ -78,6 +78,11 @@ class Device:
     driver: str = field(repr=False)
     has_float64: bool = field(repr=False)
 
+    @property
+    def is_gpu_like(self) -> bool:
+        """Whether it is a GPU or another accelerator, whose kernels work in groups of many items."""
+        return self.kind in ("gpu", "accelerator")
+
     def __str__(self) -> str:
         return self.id if self == NUMPY else f"{self.id} ({self.name})"
 

@@ -132,6 +132,8 @@ class BaseTrainer(Guarded):
                 memory_limit=options.memory_limit,
                 recorder=self._recorder,
             )
+            if options.expected_iterations is not None:
+                job = replace(job, expected_steps=options.expected_iterations * config.batch_count(examples.all_rows))
             self._recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
             self._open_run: Run | None = Run(model, examples, self._recovery)
 
@@ -447,6 +449,7 @@ class BaseTrainer(Guarded):
         profile: bool = False,
         memory_limit: int | None = None,
         comm: Any = None,
+        expected_iterations: int | None = None,
     ) -> Self:
         """Go on from a checkpoint. On the same device and engine, the run has the bits of an unbroken one.
 
@@ -456,7 +459,7 @@ class BaseTrainer(Guarded):
             A checkpoint from `save`, or from `fit` with `checkpoint=`.
         data : Dataset or None
             The rows that the run began on. Other values in as many rows get a warning.
-        device, engine, profile, memory_limit, comm
+        device, engine, profile, memory_limit, comm, expected_iterations
             As for a new trainer. The checkpoint supplies all other options.
 
         Returns
@@ -487,7 +490,12 @@ class BaseTrainer(Guarded):
                     f"To train on other data, {anew}"
                 )
             trainer = cls.from_resumption(
-                resumption, device=device, engine=engine, profile=profile, memory_limit=memory_limit
+                resumption,
+                device=device,
+                engine=engine,
+                profile=profile,
+                memory_limit=memory_limit,
+                expected_iterations=expected_iterations,
             )
             if not resumption.has_same_data:
                 warn(f"{path} was trained on other data, so its update state may not suit. If that is meant, {anew}")
@@ -502,7 +510,7 @@ class BaseTrainer(Guarded):
         resumption : Resumption
             The model, its checkpoint and the data.
         **placement
-            `device`, `engine`, `profile` and `memory_limit`, as `resume` takes them.
+            `device`, `engine`, `profile`, `memory_limit` and `expected_iterations`, as `resume` takes them.
         """
         checkpoint = resumption.checkpoint
         options = checkpoint.config.keywords() | resumption.member_weights | {"comm": resumption.ranks}

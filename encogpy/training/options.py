@@ -12,7 +12,7 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
-from encogpy.support.options.kinds import ByteCount, Kind, Switch
+from encogpy.support.options.kinds import ByteCount, Kind, Switch, WholeNumber
 
 
 @option_set
@@ -36,6 +36,11 @@ class TrainerOptions(Placement, TrainingOptions):
 
     profile: bool = declare(False, Switch(), "Record the time of each kernel, for the trainer's profile.")
     comm: Any = declare(None, Kind(), "An mpi4py communicator. Each of its ranks gives its own rows.")
+    expected_iterations: int | None = declare(
+        None,
+        WholeNumber(at_least=1),
+        "About how long the run will be, so that engine auto can weigh the time to compile. It sets no limit.",
+    )
 
 
 _DATA_HELP = "The training rows, which are copied to the device once. Under MPI, a rank with no rows gives None."

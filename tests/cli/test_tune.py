@@ -41,9 +41,11 @@ def setting_of(*problem, **options):
 
 
 def test_it_mends_a_default_that_is_slow_and_can_be_undone(tune, command, monkeypatch):
-    offers = select._auto_offers
+    offers = select.ranked_offers
     monkeypatch.setattr(
-        select, "_auto_offers", lambda *given: dict(sorted(offers(*given).items(), key=lambda own: own[0] != "general"))
+        select,
+        "ranked_offers",
+        lambda *given: dict(sorted(offers(*given).items(), key=lambda own: own[0] != "general")),
     )
     assert eg.Trainer(*regression()).engine == "general"
     assert "7.00 times as fast" in tune(lambda trainer: {"fused": 1}.get(trainer.engine[:5], 7)).out

@@ -93,7 +93,7 @@ def test_small_shapes(case, place):
 )
 def test_cpu_kernels_for_other_processors(native_width, precision, monkeypatch):
     def variants(device, job):
-        yield Variant(lambda: FusedCpuEngine(device, job, native_width))
+        yield Variant(lambda: FusedCpuEngine(device, job, native_width), cycles=1)
 
     monkeypatch.setattr(FusedCpuEngine, "variants", variants)
     monkeypatch.setattr(layered, "cpu_tiles", lambda _, real: cpu_tiles(native_width, real))

@@ -102,5 +102,5 @@ def test_epoch_gpu_reports_half_only_if_a_kernel_reads_halves(rows, options, pre
 def test_under_mpi_half_goes_to_an_engine_that_has_it(ranks, engine, monkeypatch):
     net = eg.FlatNetwork([48, 256, 256, 1])
     job = Job(net.topology, as_loss(None, net.activations[-1]), "half", 256, is_batched=True)
-    offers = select._auto_offers(mock_device(monkeypatch, "H100"), replace(job, ranks=SimpleNamespace(size=ranks)))
+    offers = select.ranked_offers(mock_device(monkeypatch, "H100"), replace(job, ranks=SimpleNamespace(size=ranks)))
     assert next(iter(offers)) == engine

@@ -11,12 +11,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cases import assert_matches_float64, regression
-from places import OPENCL_DEVICES, needs_opencl, needs_pocl
+from places import OPENCL_DEVICES, needs_opencl
 
 import encogpy as eg
 from encogpy.engines import select
 from encogpy.engines.engine import Job
-from encogpy.engines.fused import cpu as fused_cpu
 from encogpy.nn.losses import as_loss
 from encogpy.runtime import devices, driver, programs, queue, soundness, vendors
 
@@ -145,22 +144,8 @@ def test_an_unknown_card_gets_plans(kilobytes, precision, cards, monkeypatch):
         monkeypatch.setitem(devices._NVIDIA_LOCAL_KILOBYTES, 121, kilobytes)
     net = eg.FlatNetwork([3, 8, 1])
     job = Job(net.topology, as_loss(None, net.activations[-1]), precision, 1000)
-    offers = select._auto_offers(cards(121, "NVIDIA CUDA")[0], job)
+    offers = select.ranked_offers(cards(121, "NVIDIA CUDA")[0], job)
     assert {"fused_gpu", "layered", "general", *["layered_tensor"] * (not kilobytes)} <= set(offers)
-
-
-@needs_pocl
-@pytest.mark.parametrize(
-    ("cores", "megabytes", "width", "engine"),
-    [(2, 32, 900, "fused_cpu"), (16, 32, 900, "layered"), (2, 300, 1100, "layered"), (2, 0, 500, "fused_cpu")],
-)
-def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monkeypatch):
-    device, net = devices.find_device("cpu"), eg.FlatNetwork([width, width, 1])
-    limits = replace(devices.limits_of(device), compute_units=cores, cache=megabytes << 20)
-    monkeypatch.setattr(fused_cpu, "limits_of", lambda _: limits)
-    job = Job(net.topology, as_loss(None, net.activations[-1]), "float32", 1000)
-    # On a machine with many cores, so few rows go to epoch_cpu.
-    assert next(name for name in select._auto_offers(device, job) if name != "epoch_cpu") == engine
 
 
 def test_launches_in_float64_are_shorter_where_it_is_slow(cards, monkeypatch):

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from encogpy.engines.costs import cpu_step_cycles
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
@@ -22,6 +23,8 @@ _GRADIENT_BYTES = 1 << 30
 # Each tile reads all the weights and rewrites its thread's gradient. Once those leave the cache, going layer by layer
 # is faster. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
 _LEAST_CACHED_BYTES, _MOST_CACHED_BYTES = 3 << 19, 1 << 22
+# The fractions of the peak that it reaches with its weights in the cache, and without.
+_CACHED_EFFICIENCY, _UNCACHED_EFFICIENCY = 0.95, 0.5
 # A pass with less work than this for each thread runs sooner on fewer of them.
 _OPERATIONS_PER_THREAD = 1 << 20
 
@@ -32,6 +35,10 @@ class FusedCpuEngine(SingleKernelEngine):
     supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.kind == "cpu"
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         weight_bytes = job.topology.weight_count * real_type(job.precision).itemsize
@@ -40,12 +47,13 @@ class FusedCpuEngine(SingleKernelEngine):
         limits = limits_of(device)
         room = limits.cache // 2 // (limits.compute_units + 1)
         cached = weight_bytes <= min(max(room, _LEAST_CACHED_BYTES), _MOST_CACHED_BYTES)
-        yield Variant(partial(cls, device, job, limits.vector_width), 0 if cached else math.inf)
+        cycles = cpu_step_cycles(job, limits, _CACHED_EFFICIENCY if cached else _UNCACHED_EFFICIENCY)
+        yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
-        width = limits_of(device).vector_width
-        return {"tiles of 2 vectors": Variant(partial(cls, device, job, width, 2))} if device.kind == "cpu" else {}
+        make = partial(cls, device, job, limits_of(device).vector_width, most_row_vectors=2)
+        return {"tiles of 2 vectors": Variant(make, next(cls.variants(device, job)).cycles)}
 
     def __init__(self, device: Device, job: Job, native_width: int, most_row_vectors: int = 3) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology

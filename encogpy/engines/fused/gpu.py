@@ -28,9 +28,13 @@ class FusedGpuEngine(SingleKernelEngine):
     supports = frozenset({Feature.ROW_LOSS})
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.is_gpu_like
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
-        if device.kind == "cpu":
+        if not cls.serves(device):
             # Besides being slow there, PoCL 3.1 compiles its barriers into a wrong gradient.
             raise Declined("runs only on GPUs")
         limits = limits_of(device)
@@ -40,7 +44,7 @@ class FusedGpuEngine(SingleKernelEngine):
         if not tilings:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
         for tiling, memory in tilings:
-            cycles = _MEASURED_OVER_PLANNED * _schedule(tiling, job, limits, memory)[0]
+            cycles = _step_cycles(tiling, job, limits, memory)
             if tiling.group_size > _SMALL_GROUP and (small := _small_tiling(job, limits, memory)):
                 yield Variant(partial(cls, device, job, small, memory), cycles)
             yield Variant(partial(cls, device, job, tiling, memory), cycles)
@@ -50,10 +54,11 @@ class FusedGpuEngine(SingleKernelEngine):
         limits = limits_of(device)
         memory, sizes = limits.hidden_local_memory, [size for size in (256, 128, 64) if size <= limits.group_size]
         fitting = [tiling for size in sizes for tiling in _tilings(job, memory, size)]
-        return {
-            str(own): Variant(partial(cls, device, job, own, memory))
-            for own in sorted(fitting, key=lambda tiling: _schedule(tiling, job, limits, memory)[0])
+        variants = {
+            str(tiling): Variant(partial(cls, device, job, tiling, memory), _step_cycles(tiling, job, limits, memory))
+            for tiling in fitting
         }
+        return dict(sorted(variants.items(), key=lambda named: named[1].cycles))
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
@@ -109,6 +114,10 @@ def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tu
     # Where launches set the pace, the way that keeps the device least busy is still the safest.
     cycles, groups = min(ways)
     return cycles + 0.01 * passing, groups
+
+
+def _step_cycles(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> float:
+    return _MEASURED_OVER_PLANNED * _schedule(tiling, job, limits, local_memory)[0]
 
 
 def _tilings(job: Job, local_memory: int, group_size: int) -> list[Tiling]:

@@ -11,7 +11,7 @@ from encogpy.engines.data.rows import UPLOAD_ROWS
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.tensor_tiling import GroupShape, TensorTiling, block_counts, blocks, tile
-from encogpy.engines.opencl import require_tensor_cores, takes_half
+from encogpy.engines.opencl import require_tensor_cores
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.runtime.devices import Device, limits_of
@@ -25,6 +25,8 @@ _GROUP_SHAPES = {
 }
 # What a compute unit takes for a product of two blocks of floats, and for a slab besides; and what a launch takes.
 _PRODUCT_CYCLES, _SLAB_CYCLES, _LAUNCH_CYCLES = 35, 100, 15_000
+# Halves need one product where floats need three, and no splitting.
+_HALF_SPEEDUP = 4.5
 # The twin is in cl/fused/tensor_operands.cl.
 _IN_PAIRS = {"tanh": 1, "relu": 2}
 
@@ -32,6 +34,14 @@ _IN_PAIRS = {"tanh": 1, "relu": 2}
 class FusedTensorEngine(SingleKernelEngine):
     name = "fused_tensor"
     _operations_per_cycle = 128
+
+    @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.is_gpu_like and limits_of(device).has_tensor_cores
+
+    @classmethod
+    def precision_for(cls, device: Device, job: Job) -> str:
+        return "half" if job.takes_half else "float32"
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
@@ -50,7 +60,11 @@ class FusedTensorEngine(SingleKernelEngine):
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
-        return {str(own.shape): Variant(partial(cls, device, job, own)) for own in _fitting(device, job)}
+        units = limits_of(device).compute_units
+        return {
+            str(fitted.shape): Variant(partial(cls, device, job, fitted), _cycles(job, fitted, units))
+            for fitted in _fitting(device, job)
+        }
 
     def __init__(self, device: Device, job: Job, fitted: TensorTiling) -> None:
         topology, shape, half = job.topology, fitted.shape, fitted.half
@@ -87,20 +101,19 @@ class FusedTensorEngine(SingleKernelEngine):
 
 
 def _fitting(device: Device, job: Job) -> Iterator[TensorTiling]:
-    half, memory = takes_half(job), limits_of(device).hidden_local_memory
+    half, memory = job.takes_half, limits_of(device).hidden_local_memory
     return filter(None, (tile(job.topology, GroupShape(*shape), half, memory) for shape in _GROUP_SHAPES[half]))
 
 
 def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
-    """As measured on an H100. In half precision no other engine that fits is faster."""
-    if fitted.half:
-        return 0
+    """Estimate a step, as measured on an H100."""
     shape, sizes = fitted.shape, list(map(blocks, job.topology.sizes))
     products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
     # With fewer than eight warps, a unit has nothing to do while they wait.
     crowding: float = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
-    passing = tiles_per_unit * shape.warps * shape.slabs * (_PRODUCT_CYCLES * products + _SLAB_CYCLES) * crowding
+    slab_cycles = (_PRODUCT_CYCLES * products + _SLAB_CYCLES) / (_HALF_SPEEDUP if fitted.half else 1)
+    passing = tiles_per_unit * shape.warps * shape.slabs * slab_cycles * crowding
     return 2 * _LAUNCH_CYCLES + passing + job.topology.weight_count
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from encogpy.engines.defines import function_defines, padded_parameters
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.layered.plan import LaunchPlan
-from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores, takes_half
+from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
@@ -25,7 +25,6 @@ _MAX_LAYERS = 256
 class LayeredEngine(OpenCLEngine):
     name = "layered"
     supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
-    _has_half = False
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
@@ -50,7 +49,7 @@ class LayeredEngine(OpenCLEngine):
 
     @classmethod
     def _variant(cls, device: Device, job: Job, offered: list[Tiles], local_memory: int | None) -> Variant:
-        plan = LaunchPlan(device, job, offered, cls._has_half and takes_half(job))
+        plan = LaunchPlan(device, job, offered, half=cls.precision_for(device, job) == "half")
         return Variant(partial(cls, device, job, plan, local_memory), plan.cycles)
 
     def __init__(self, device: Device, job: Job, plan: LaunchPlan, local_memory: int | None) -> None:
@@ -116,12 +115,19 @@ class LayeredEngine(OpenCLEngine):
 class LayeredTensorEngine(LayeredEngine):
     name = "layered_tensor"
     _operations_per_cycle = 128
-    _has_half = True
+
+    @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.is_gpu_like and limits_of(device).has_tensor_cores
+
+    @classmethod
+    def precision_for(cls, device: Device, job: Job) -> str:
+        return "half" if job.takes_half else "float32"
 
     @classmethod
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         require_tensor_cores(device, job)
-        limits, half = limits_of(device), takes_half(job)
+        limits, half = limits_of(device), job.takes_half
         tiles, bolder = tensor_tiles(limits, half), warpgroup_tiles(limits) if half else []
         offers = [tiles + bolder, tiles] if bolder else [tiles]
         return [(own, limits.hidden_local_memory) for own in offers]

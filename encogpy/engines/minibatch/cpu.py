@@ -1,11 +1,11 @@
 """The `epoch_cpu` engine: the host's side of cl/minibatch/minibatch_cpu.cl."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from encogpy.engines.costs import cpu_step_cycles
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
@@ -16,12 +16,14 @@ from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import cpu_strip
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width
-from encogpy.support.rounding import ceil_div
+from encogpy.support.rounding import ceil_div, round_up
 
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
 # These and their gradient fill a second-level cache, through which fused_cpu's small tiles each take them again.
 _MANY_WEIGHTS = 1 << 16
+# The fractions of the peak that it is credited with: in the passes that it is made for, and in long ones.
+_SUITED_EFFICIENCY, _LONG_PASS_EFFICIENCY = 1.0, 0.55
 # What a step costs beside its rows, in operations: two launches, or each further group of a team; and for each weight
 # and each group that shares it.
 _LAUNCH_OPERATIONS, _MEETING_OPERATIONS, _WEIGHT_OPERATIONS = 3_000_000, 300_000, 40
@@ -36,11 +38,18 @@ class EpochCpuEngine(SingleKernelEngine):
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_elementwise_layers(job)
-        # For full batches, the engines that compile the shape in are faster, unless many weights meet few rows.
-        rows_per_thread = job.rows / ceil_div(limits_of(device).compute_units, job.members)
+        limits = limits_of(device)
+        rows_per_thread = job.rows / ceil_div(limits.compute_units, job.members)
         is_short = rows_per_thread <= TILE_ROWS and job.topology.weight_count >= _MANY_WEIGHTS
-        is_meant = device.kind == "cpu" and (job.is_batched or is_short)
-        yield Variant(partial(cls, device, job, limits_of(device).vector_width), -1 if is_meant else math.inf)
+        # It looks encoded inputs up, where other engines multiply them.
+        is_suited = job.is_batched or is_short or Feature.INPUT_STAGE in job.features
+        # A vector holds neurons of one row, so a narrow layer leaves lanes empty.
+        lanes, neurons = vector_width(limits.vector_width, real_type(job.precision)), job.topology.sizes[1:]
+        filled = sum(neurons) / sum(round_up(count, 2 * lanes) for count in neurons)
+        cycles = cpu_step_cycles(job, limits, _SUITED_EFFICIENCY if is_suited else filled * _LONG_PASS_EFFICIENCY)
+        # On a GPU one lane of a compute unit does all the work. It is there for what no other engine supports.
+        cycles *= 1000 if device.is_gpu_like else 1
+        yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
         limits, real, topology = limits_of(device), real_type(job.precision), job.topology

@@ -1,7 +1,6 @@
 """The `epoch_gpu` engine: the host's side of cl/minibatch/minibatch_gpu.cl."""
 
 import enum
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.gpu_layout import GpuLayout, tile_counts
-from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident, takes_half
+from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
@@ -30,6 +29,8 @@ _SCRATCH_BYTES = 1 << 30
 _MOST_BATCH_ROWS, _PART_ROWS = 8192, 1024
 # On an H100, in cycles: a product or a tile however small, a barrier across few groups, and a launch.
 _PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2100, 17_000
+# In a longer pass its weights are read again for every few rows, with no update in the same launch to make up for it.
+_LONG_PASS_SLOWDOWN = 3
 
 
 class Phase(enum.IntEnum):
@@ -87,6 +88,12 @@ def _shapes_by_size(job: Job, limits: Limits) -> list[list[EpochShape]]:
     return [list(_shapes(job, limits, size, memory)) for memory, size in attempts if size <= largest]
 
 
+def _step_cycles(job: Job, shape: EpochShape) -> float:
+    if job.is_batched and job.rows <= _MOST_BATCH_ROWS:
+        return shape.cycles
+    return _LONG_PASS_SLOWDOWN * (shape.cycles + 2 * _LAUNCH_CYCLES)
+
+
 def _shares_launches(limits: Limits) -> bool:
     return limits.nvidia_capability >= 70
 
@@ -97,9 +104,20 @@ class EpochGpuEngine(OpenCLEngine):
     _operations_per_cycle = 16
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.is_gpu_like
+
+    @classmethod
+    def precision_for(cls, device: Device, job: Job) -> str:
+        """The update writes the copy of the weights in halves, so only a step that shares its kernel has one."""
+        shares_kernel = job.may_be_resident and job.ranks.size == 1 and job.rows <= _MOST_BATCH_ROWS
+        has_half = job.takes_half and shares_kernel and limits_of(device).has_tensor_cores
+        return "half" if has_half else super().precision_for(device, job)
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_elementwise_layers(job)
-        if device.kind == "cpu":
+        if not cls.serves(device):
             raise Declined("runs only on GPUs")
         if len(job.topology.layers) > MOST_LAYERS:
             raise Declined(f"takes at most {MOST_LAYERS} layers")
@@ -107,16 +125,15 @@ class EpochGpuEngine(OpenCLEngine):
         shapes = list(filter(None, (min(own, key=lambda shape: shape.cycles, default=None) for own in offered)))
         if not shapes:
             raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
-        is_meant = job.is_batched and job.rows <= _MOST_BATCH_ROWS
         for shape in shapes:
-            yield Variant(partial(cls, device, job, shape), shape.cycles if is_meant else math.inf)
+            yield Variant(partial(cls, device, job, shape), _step_cycles(job, shape))
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
         shapes = chain.from_iterable(_shapes_by_size(job, limits_of(device))[:2])
         return {
             f"{own.rows} rows for {own.group_size} items, blocks of {own.block}": Variant(
-                partial(cls, device, job, own)
+                partial(cls, device, job, own), _step_cycles(job, own)
             )
             for own in sorted(shapes, key=lambda shape: shape.cycles)
         }
@@ -191,11 +208,18 @@ class EpochGpuEngine(OpenCLEngine):
         """The most rows in a step that shares its kernel with the update."""
         return min(self._chunk_rows, _MOST_BATCH_ROWS)
 
+    def explain_no_half(self) -> str:
+        if not self.queue.limits.has_tensor_cores:
+            return super().explain_no_half()
+        return (
+            "has half precision only for training in one process, with all rows on the device, "
+            f"and at most {self.most_batch_rows:,} in a step"
+        )
+
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
         if work.count > self.most_batch_rows:
             return None
-        # The update writes the copy of the weights in halves, so no other pass has one.
-        half, groups = takes_half(self.job) and self.queue.limits.has_tensor_cores, self._shape.groups
+        half, groups = self.precision_for(self.device, self.job) == "half", self._shape.groups
         kernel = self._built({**update_defines, "HALF_WEIGHTS": half})
         if half:
             self.precision = "half"

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from encogpy.engines.costs import cpu_step_cycles
 from encogpy.engines.engine import Job, Selection, Variant
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
@@ -21,6 +22,10 @@ from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
+# The fraction of a CPU's peak that it reaches.
+_CPU_EFFICIENCY = 0.3
+# On a GPU: a tile's rows, the operations of a compute unit in a cycle, a step's launches, and a layer's barriers.
+_GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 5000
 
 
 class GeneralEngine(SingleKernelEngine):
@@ -29,12 +34,17 @@ class GeneralEngine(SingleKernelEngine):
     _operations_per_cycle = 4
 
     @classmethod
+    def build_cycles(cls, device: Device) -> float:
+        return 0  # One small kernel serves every shape.
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
+        cycles = _step_cycles(device, job)
         if device.kind != "cpu":
             largest = power_of_two_within(limits_of(device).group_size)
             sizes = (64, 32) if job.topology.is_recurrent else (256, 32)
-            yield from (Variant(partial(cls, device, job, size)) for size in sizes if size <= largest)
-        yield Variant(partial(cls, device, job, 1))
+            yield from (Variant(partial(cls, device, job, size), cycles) for size in sizes if size <= largest)
+        yield Variant(partial(cls, device, job, 1), cycles)
 
     def __init__(self, device: Device, job: Job, group_size: int) -> None:
         topology = job.topology
@@ -49,7 +59,7 @@ class GeneralEngine(SingleKernelEngine):
         abreast = not topology.is_recurrent
         vector = vector_width(limits.vector_width, self.real) if on_cpu and abreast else 1
         budget = min(_WORKSPACE_BYTES, limits.largest_buffer, 2 * job.workspace) // (self.real.itemsize * job.members)
-        columns = max(1, min(4 if on_cpu else 32, budget // (neurons * vector))) if abreast else 1
+        columns = max(1, min(4 if on_cpu else _GPU_TILE_ROWS, budget // (neurons * vector))) if abreast else 1
         self._tile_rows = columns * vector
         scratch = neurons * self._tile_rows
         busy_groups = ceil_div(4 * limits.compute_units, job.members) if abreast else 1
@@ -76,3 +86,13 @@ class GeneralEngine(SingleKernelEngine):
             return mean_and_spread((self.outputs(x, own[None])[0] for own in weights), with_spread)
         self.queue.write(self._table.context, np.array(context.start))
         return super().outputs(x, weights, with_spread)
+
+
+def _step_cycles(device: Device, job: Job) -> float:
+    """Estimate a step. No other OpenCL engine takes a recurrent network, so its slower pace is left out."""
+    limits, topology = limits_of(device), job.topology
+    if device.kind == "cpu":
+        return cpu_step_cycles(job, limits, _CPU_EFFICIENCY)
+    tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, _GPU_TILE_ROWS), limits.compute_units)
+    tile_cycles = _GPU_TILE_ROWS * topology.operations_per_row / _GPU_OPERATIONS + len(topology.layers) * _LAYER_CYCLES
+    return _LAUNCH_CYCLES + tiles_per_unit * tile_cycles

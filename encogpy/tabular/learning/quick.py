@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.engines.select import PRECOMPILED
 from encogpy.errors import DivergenceError
 from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.methods.catalog import suited_to_sines
@@ -24,8 +23,8 @@ from encogpy.training.results import FitResult
 
 # The L2 penalty is one of these over the training rows. The weak one suits data with little noise.
 STRONG_PENALTY, _WEAK_PENALTY = 2.0, 0.02
-# Up to this many operations in an iteration, training on the general kernel ends before another would be compiled.
-_SMALL_JOB = 2 * 10**8
+# Early stopping usually ends a run within this many iterations, so a small table is not worth compiling a kernel for.
+_EXPECTED_ITERATIONS = 500
 _TRAINER_OPTIONS = ("method", "loss", "batch_size", "shuffle", "seed", "l1", "precision")
 
 
@@ -43,9 +42,7 @@ class QuickTraining(TableTraining):
 
         resumed = checkpoints and checkpoints.resumed
         nets = members_of(resumed[0]) if resumed else self._drawn(settings.seed, tries)
-        is_small = len(nets) * len(problem.data) * topology_of(nets[0]).operations_per_row <= _SMALL_JOB
-        if placement["engine"] == "auto" and is_small and settings.precision != "half":
-            placement["engine"] = PRECOMPILED
+        placement["expected_iterations"] = _EXPECTED_ITERATIONS
         if resumed:
             self.trainer = self._resumed(tries * len(self._penalties))
             return

@@ -1,0 +1,85 @@
+"""What "auto" chooses, on devices that this machine lacks."""
+
+import math
+
+import numpy as np
+import pytest
+from mock_devices import instead_of_building, mock_device
+from places import needs_opencl
+
+import encogpy as eg
+from encogpy.engines.engine import Job
+from encogpy.engines.select import ranked_offers
+from encogpy.nn.losses import as_loss
+
+pytestmark = needs_opencl
+
+
+def job_of(sizes, rows, precision="float32", loss=None, **more):
+    net = eg.FlatNetwork(sizes, seed=0)
+    return Job(net.topology, as_loss(loss, net.activations[-1]), precision, rows, **more)
+
+
+def choice(device, job):
+    return next(iter(ranked_offers(device, job)))
+
+
+@pytest.mark.parametrize(
+    ("model", "job", "engine"),
+    [
+        ("H100", job_of([21, 16, 3], 3600), "fused_gpu"),
+        ("H100", job_of([32, 32, 32, 1], 1 << 20), "fused_tensor"),
+        ("H100", job_of([32, 32, 32, 1], 1 << 20, "half"), "fused_tensor"),
+        ("H100", job_of([784, 128, 10], 60_000), "layered_tensor"),
+        ("H100", job_of([48, 256, 256, 256, 1], 256, is_batched=True), "epoch_gpu"),
+        ("plain GPU", job_of([512, 1024, 1024, 10], 65_536), "layered"),
+        ("AVX2", job_of([21, 16, 3], 3600), "fused_cpu"),
+        ("AVX2", job_of([512, 1024, 1024, 10], 4096), "layered"),
+        ("AVX-512", job_of([100, 500, 500, 1], 250), "epoch_cpu"),
+        ("AVX-512", job_of([24, 64, 32, 1], 256, is_batched=True), "epoch_cpu"),
+    ],
+)
+def test_the_benchmarks_get_the_engines_that_were_measured(model, job, engine, monkeypatch):
+    offers = ranked_offers(mock_device(monkeypatch, model), job)
+    assert next(iter(offers)) == engine
+    assert all(0 < variant.cycles < math.inf for variants in offers.values() for variant in variants)
+
+
+@pytest.mark.parametrize(
+    ("cores", "megabytes", "width", "engine"),
+    [(2, 32, 900, "fused_cpu"), (16, 32, 900, "layered"), (2, 300, 1100, "layered"), (2, 0, 500, "fused_cpu")],
+)
+def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monkeypatch):
+    device = mock_device(monkeypatch, "AVX2", max_compute_units=cores, global_mem_cache_size=megabytes << 20)
+    assert choice(device, job_of([width, width, 1], 10_000)) == engine
+
+
+@pytest.mark.parametrize("model", ["H100", "plain GPU", "AVX2", "AVX-512"])
+def test_only_a_short_and_small_job_is_not_worth_compiling_for(model, monkeypatch):
+    device = mock_device(monkeypatch, model)
+
+    def chosen(rows, steps):
+        return choice(device, job_of([10, 64, 32, 1], rows, members=10, expected_steps=steps))
+
+    assert chosen(rows=1000, steps=500) == "general"
+    assert chosen(rows=1000, steps=10**6) == chosen(rows=1000, steps=None) != "general"
+    assert chosen(rows=10**6, steps=500) != "general"
+
+
+def test_a_trainer_counts_the_batches_of_its_expected_iterations(monkeypatch):
+    instead_of_building(monkeypatch, lambda *_: None)
+    net, data = eg.FlatNetwork([10, 64, 1]), eg.Dataset(np.ones((64_000, 10)), np.ones(64_000))
+    options = {"device": mock_device(monkeypatch, "AVX2"), "method": "adam", "batch_size": 64}
+    assert eg.Trainer(net, data, expected_iterations=1, **options).engine == "general"
+    assert eg.Trainer(net, data, expected_iterations=5000, **options).engine == "epoch_cpu"
+    with pytest.raises(eg.OptionError, match="expected_iterations"):
+        eg.Trainer(net, data, expected_iterations=0, **options)
+
+
+@pytest.mark.parametrize(("memory_limit", "engine"), [(None, "epoch_gpu"), (1 << 24, "layered_tensor")])
+def test_streamed_rows_move_half_precision_to_an_engine_that_keeps_it(memory_limit, engine, monkeypatch):
+    instead_of_building(monkeypatch, lambda *_: None)
+    net, data = eg.FlatNetwork([48, 256, 256, 1]), eg.Dataset(np.ones((200_000, 48), np.float32), np.ones(200_000))
+    options = {"method": "adam", "batch_size": 256, "precision": "half", "memory_limit": memory_limit}
+    trainer = eg.Trainer(net, data, device=mock_device(monkeypatch, "H100"), **options)
+    assert (trainer.engine, trainer.precision) == (engine, "half")
