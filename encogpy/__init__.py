@@ -24,30 +24,26 @@ from encogpy.methods.catalog import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.methods.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.methods.schedules import Cosine
 from encogpy.migrations.class_paths import register_old_modules as _register_old_modules
-from encogpy.nn import predictor as _predictor
 from encogpy.nn.activations import Activation
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile
+from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.read.reader import read_table
 from encogpy.tabular.fit import fit
-from encogpy.tabular.insight import questions as _questions
-from encogpy.tabular.retraining import refit as _refit
+from encogpy.tabular.model import TableModel
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
 
 _register_old_modules()
-_predictor.Predictor._table_work = _predictor.TableWork(
-    _questions.score, _questions.importance, _questions.partial_dependence, _questions.explain, _refit
-)
 
 __all__ = [
     "MSSSIM",
@@ -75,6 +71,7 @@ __all__ = [
     "LevenbergMarquardt",
     "Manhattan",
     "MixLoss",
+    "Mixture",
     "ModelFileError",
     "OpenCLError",
     "OptionError",
@@ -85,6 +82,7 @@ __all__ = [
     "Quickprop",
     "Rprop",
     "ScaledConjugateGradient",
+    "TableModel",
     "Trainer",
     "__version__",
     "devices",

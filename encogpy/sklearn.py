@@ -21,8 +21,10 @@ from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Method, RateRule, Rule
 from encogpy.methods.state import TrainState
 from encogpy.nn.activations import Activation
+from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset, as_row_weights
-from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.ensemble import members_of
+from encogpy.nn.predictor import encode_inputs, predict_encoded
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers, is_list_of_text
 from encogpy.support.checks import real_number
@@ -31,6 +33,7 @@ from encogpy.tables.durations import hours_of
 from encogpy.tables.table import Table, as_table, has_names, plain_names
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
+from encogpy.tabular.model import TableModel
 from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
@@ -174,7 +177,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
 
     def _further_options(self, rows: _Rows, settings: FitSettings) -> tuple[dict[str, Any], int]:
         """Those that the model was trained with, but for what the parameters now say."""
-        options, patience = further_options(self.model_, len(rows.y)) if self.model_._provenance else ({}, _PATIENCE)
+        options, patience = further_options(self.model_, len(rows.y)) if provenance_of(self.model_) else ({}, _PATIENCE)
         if settings.method:
             options = suited_to_method(options | {"method": settings.method})
         if settings.batch_size:
@@ -197,7 +200,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
                 results = trainer.fit(iterations, None, held_out, patience if held_out else None, bool(self.verbose))
         else:
             problem = (rows.inputs, rows.y, rows.weights, settings, self._alpha)
-            self.model_: Model
+            self.model_: TableModel
             self.model_, results = fit_matrix(*problem, bool(self.verbose), device=self.device, engine=self.engine)
             self._made_with = settings
         self.n_iter_ = max(result.iterations for result in results)
@@ -228,7 +231,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         X = self._converted(X)
         x = validate_data(self, X, reset=False, **({"skip_check_array": True} if _has_labels(X) else _ACCEPTED))
-        return self.model_._predicted(self.model_._encoded(self._table_of(x)))
+        return predict_encoded(self.model_, encode_inputs(self.model_, self._table_of(x)))
 
 
 @dataclass(eq=False, repr=False)

@@ -11,11 +11,22 @@ from encogpy.cli.outputs import Columns, add_csv_output, kept_columns, require_c
 from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
-from encogpy.nn.ensemble import Ensemble, Model
+from encogpy.nn.bundle import networks_of
+from encogpy.nn.ensemble import Model
 from encogpy.nn.losses import LOSS_NAMES, as_loss
-from encogpy.nn.predictor import labels_of
+from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import (
+    decode_outputs,
+    decode_spread,
+    interval_ends,
+    interval_half_widths,
+    labels_of,
+    positive_output,
+    resolve_threshold,
+)
 from encogpy.support.arrays import Floats
 from encogpy.support.text import escaped
+from encogpy.tables.encoding import encoding_of
 from encogpy.tabular.insight import evaluation, plots
 from encogpy.tabular.insight.importance import importance
 from encogpy.tabular.report import printable
@@ -56,7 +67,7 @@ def predict(options: Options) -> None:
     """Write a model's predictions as CSV, one row for each row in."""
     require_finished(options.model)
     model = load(options.model)
-    if options.spread and not isinstance(model, Ensemble):
+    if options.spread and isinstance(networks_of(model), FlatNetwork):
         raise OptionError(f"--spread needs an ensemble, and {options.model} holds one network.")
     if options.proba and model.activations[-1].name != "softmax":
         raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
@@ -66,8 +77,8 @@ def predict(options: Options) -> None:
         if options.interval is None:
             raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
         model.calibrate(examples_for(model, options, options.calibration))
-    half_widths = None if options.interval is None else model._half_widths(options.interval)
-    threshold = model._threshold(options.threshold)
+    half_widths = None if options.interval is None else interval_half_widths(model, options.interval)
+    threshold = resolve_threshold(model, options.threshold)
 
     x, table = inputs_and_table(model, options)
     note_rows_outside(model, x, table)
@@ -76,7 +87,7 @@ def predict(options: Options) -> None:
     mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread or half_widths is not None)
     columns = _predicted_columns(model, mean, spread, threshold, options)
     if half_widths is not None:
-        lows, highs = model._interval(half_widths, x, mean, spread)
+        lows, highs = interval_ends(model, half_widths, x, mean, spread)
         for name, low, high in zip(evaluation.column_names(model), lows.T, highs.T, strict=True):
             columns += [(f"{name}_low", low), (f"{name}_high", high)]
     write_csv(options.output, kept, columns, "_predicted")
@@ -85,17 +96,17 @@ def predict(options: Options) -> None:
 def _predicted_columns(
     model: Model, mean: Floats, spread: Floats, threshold: float | None, options: Options
 ) -> Columns:
-    encoding, names = model.encoding, evaluation.column_names(model)
+    encoding, names = encoding_of(model), evaluation.column_names(model)
     columns: Columns = []
     if encoding is not None and encoding.classes is not None:
         labels = np.array(evaluation.output_names(model), dtype=object)
-        columns.append((encoding.targets[0], labels[labels_of(mean, model._positive, threshold)]))
+        columns.append((encoding.targets[0], labels[labels_of(mean, positive_output(model), threshold)]))
     elif threshold is not None:
-        columns.append(("label", labels_of(mean, model._positive, threshold)))
+        columns.append(("label", labels_of(mean, positive_output(model), threshold)))
     if not columns or options.proba or options.spread:
-        columns += zip(names, model._in_own_units(mean).T, strict=True)
+        columns += zip(names, decode_outputs(model, mean).T, strict=True)
     if options.spread:
-        columns += zip([f"{name}_spread" for name in names], model._spread_in_own_units(mean, spread).T, strict=True)
+        columns += zip([f"{name}_spread" for name in names], decode_spread(model, mean, spread).T, strict=True)
     return columns
 
 
@@ -110,9 +121,10 @@ def evaluate(options: Options) -> None:
     loss = as_loss(options.loss or (checkpoint.config.loss if checkpoint else None), model.activations[-1])
     mean_loss, predictions = evaluation.evaluate(model, data, loss, options.device, options.engine)
     shown = {"rows": len(data), "loss_name": loss.name, "loss": mean_loss, **predictions.scores()}
+    encoding = encoding_of(model)
     if predictions.has_two_classes:
-        shown |= {"threshold": predictions.threshold, "positive": model.encoding.positive if model.encoding else 1}
-    baseline = predictions.baseline(model.encoding) if model.encoding and model.encoding.matches_by_name else {}
+        shown |= {"threshold": predictions.threshold, "positive": encoding.positive if encoding else 1}
+    baseline = predictions.baseline(encoding) if encoding and encoding.matches_by_name else {}
     ranking = importance(model, data, loss, options.device, options.engine) if options.importance else None
     if options.plot is not None:
         plots.draw(options.plot, predictions, f"{len(data):,} rows", importance=ranking)

@@ -17,6 +17,7 @@ from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
 from encogpy.nn.ensemble import Model
 from encogpy.support.text import escaped
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tables.table import listed
 
@@ -32,7 +33,7 @@ def note(message: str, stream: TextIO | None = None) -> None:
 
 def note_columns(model: Model, output: str) -> None:
     """Encog and FANN go by the order of the columns."""
-    if suffix_of(output) in LEGACY_SUFFIXES and (encoding := model.encoding) and encoding.matches_by_name:
+    if suffix_of(output) in LEGACY_SUFFIXES and (encoding := encoding_of(model)) and encoding.matches_by_name:
         outputs = listed(encoding.target_columns[0].categories or encoding.targets, 100)
         note(f"{output} takes {listed(encoding.inputs, 100)}, unscaled and with no gaps, and gives {outputs}.")
 

@@ -13,11 +13,14 @@ from encogpy.errors import OpenCLError
 from encogpy.forecasting import forecaster_file, report
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.methods.state import Stop
-from encogpy.nn.ensemble import Ensemble, members_of
-from encogpy.nn.network import topology_of
+from encogpy.nn.bundle import Networks, networks_of, provenance_of
+from encogpy.nn.ensemble import Ensemble, Model
+from encogpy.nn.mixture import Mixture
+from encogpy.nn.predictor import stored_calibration
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import why_no_driver
 from encogpy.support.text import escaped
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.table import listed, shown
 from encogpy.training.self_check import check_engines
 
@@ -41,29 +44,8 @@ def info(options: Options) -> None:
         _print_entries(forecaster.scores)
         return
     model, checkpoint = load_with_checkpoint(options.model)
-    net = members_of(model)[0]
-    lines: dict[str, object] = {
-        "members": len(model) if isinstance(model, Ensemble) else None,
-        "layers": topology_of(net),
-        "activations": ", ".join(map(str, net.activations)),
-        "weights": net.weights.size,
-        "missing_links": len(topology_of(net).missing) or None,
-        "input_stage": topology_of(net).stage,
-        "wiring": None if net.embedding else next(iter(topology_of(net).features), None),
-        "held_out_residuals": model._calibration and len(model._calibration.residuals),
-    }
-    if (encoding := model.encoding) and not encoding.matches_by_name:
-        lines["scaling"] = "FANN's"
-    elif encoding:
-        lines.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
-        lines["classes"] = listed(encoding.target_columns[0].categories, 100) or None
-        lines["positive"] = encoding.positive
-        lines["logarithms"] = (
-            listed([c.name for c in (*encoding.input_columns, *encoding.target_columns) if c.is_logarithmic]) or None
-        )
-    if made := model._provenance:
-        lines.update(effort=made.settings.get("effort"), monotonic=made.settings.get("monotonic") or None)
-    lines |= {f"held_out_{name}": f"{own:.6g}" for name, own in (model.scores or {}).items() if isinstance(own, float)}
+    _print_entries(_network_entries(networks_of(model)) | _fitted_entries(model))
+    lines: dict[str, object] = {}
     if checkpoint:
         planned, best = checkpoint.stopping.last_iteration, checkpoint.best
         lines["diverged"] = int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None
@@ -79,6 +61,43 @@ def info(options: Options) -> None:
         if checkpoint.config.batch_size is None:
             lines.update(shuffle=None, seed=None)
     _print_entries(lines)
+
+
+def _network_entries(networks: Networks) -> dict[str, object]:
+    if isinstance(networks, Mixture):
+        entries: dict[str, object] = {"members": len(networks), "parts": len(networks.parts)}
+        for index, (part, proportion) in enumerate(zip(networks.parts, networks.proportions, strict=True)):
+            part_entries = {"proportion": f"{proportion:.6g}", **_network_entries(part)}
+            entries |= {f"{name}[{index}]": value for name, value in part_entries.items()}
+        return entries
+    topology = networks.topology
+    return {
+        "members": len(networks) if isinstance(networks, Ensemble) else None,
+        "layers": topology,
+        "activations": ", ".join(map(str, topology.activations)),
+        "weights": topology.weight_count,
+        "missing_links": len(topology.missing) or None,
+        "input_stage": topology.stage,
+        "wiring": None if networks.embedding else next(iter(topology.features), None),
+    }
+
+
+def _fitted_entries(model: Model) -> dict[str, object]:
+    calibration, encoding = stored_calibration(model), encoding_of(model)
+    entries: dict[str, object] = {"held_out_residuals": calibration and len(calibration.residuals)}
+    if encoding and not encoding.matches_by_name:
+        entries["scaling"] = "FANN's"
+    elif encoding:
+        columns = (*encoding.input_columns, *encoding.target_columns)
+        entries.update(inputs=listed(encoding.inputs, 100), targets=listed(encoding.targets, 100))
+        entries["classes"] = listed(encoding.target_columns[0].categories, 100) or None
+        entries["positive"] = encoding.positive
+        entries["logarithms"] = listed([column.name for column in columns if column.is_logarithmic]) or None
+    if provenance := provenance_of(model):
+        settings, scores = provenance.settings, provenance.scores or {}
+        entries.update(effort=settings.get("effort"), monotonic=settings.get("monotonic") or None)
+        entries |= {f"held_out_{name}": f"{score:.6g}" for name, score in scores.items() if isinstance(score, float)}
+    return entries
 
 
 def _print_entries(entries: dict[str, object]) -> None:

@@ -43,6 +43,7 @@ from encogpy.tabular import report, retraining
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError, FitRecord
+from encogpy.tabular.model import TableModel
 from encogpy.tabular.records import recorded, settings_in
 from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
 from encogpy.tabular.splits import SPLITS
@@ -255,5 +256,6 @@ def refit(options: Options) -> None:
 def _save_and_report(model: Model, destination: Destination, *, as_json: bool) -> None:
     destination.save(partial(save, model))
     note_columns(model, destination.output)
-    assert model.scores is not None
-    print(json.dumps(model.scores) if as_json else report.scores_text(model.scores))
+    scores = TableModel(model).scores
+    assert scores is not None
+    print(json.dumps(scores) if as_json else report.scores_text(scores))

@@ -10,7 +10,9 @@ from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import is_data_file, load_inputs, load_share
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model
-from encogpy.support.arrays import Floats, as_inputs
+from encogpy.nn.predictor import check_encoded, encode_inputs
+from encogpy.support.arrays import Floats
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
 from encogpy.tables.table import Table, listed
@@ -96,10 +98,10 @@ def examples_for(model: Model, options: Options, path: str) -> Dataset:
 
 def _from_table(model: Model, options: Options, path: str) -> Dataset:
     table = read_table(options, path, [], model)
-    if model.encoding is not None and model.encoding.matches_by_name:
-        if options.target and indices_of(table, options.target) != [*map(table.find, model.encoding.targets)]:
-            raise OptionError(f"The model predicts {listed(model.encoding.targets)}. Leave --target out.")
-        return model.encoding.dataset(table)
+    if (encoding := encoding_of(model)) and encoding.matches_by_name:
+        if options.target and indices_of(table, options.target) != [*map(table.find, encoding.targets)]:
+            raise OptionError(f"The model predicts {listed(encoding.targets)}. Leave --target out.")
+        return encoding.dataset(table)
     ignored = indices_of(table, options.ignore)
     rest = [index for index, name in enumerate(table.names) if name and index not in ignored]
     targets = indices_of(table, options.target) or rest[min(model.sizes[0], len(rest) - 1) :]
@@ -119,14 +121,14 @@ def inputs_and_table(model: Model, options: Options) -> tuple[Floats, Table | No
             raise OptionError(f"--keep needs a table, and {options.data} holds arrays.")
         x, mark = load_inputs(options.data)
         if model.encoding is None or mark is None:
-            return model._encoded(x), None
+            return encode_inputs(model, x), None
         if mark != model.encoding.digest:
             raise DataError(f"{options.data} was encoded for another model.")
-        return model._checked(as_inputs(x, model.sizes[0])), None
+        return check_encoded(model, x), None
     table = read_table(options, options.data, options.keep, model)
-    if model.encoding is not None and model.encoding.matches_by_name:
-        return model._encoded(table), table
+    if (encoding := encoding_of(model)) and encoding.matches_by_name:
+        return encode_inputs(model, table), table
     others = indices_of(table, options.ignore)
     if len(table.names) - len(others) > model.sizes[0]:
         others += indices_of(table, options.keep)
-    return model._encoded(_plain_inputs(table, model, others)), table
+    return encode_inputs(model, _plain_inputs(table, model, others)), table

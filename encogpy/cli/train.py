@@ -30,9 +30,12 @@ from encogpy.errors import DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
 from encogpy.methods.state import Stopping
+from encogpy.nn.bundle import networks_of
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.losses import Quantile, as_loss
+from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import has_weights, stored_calibration
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.profile import STATISTICS
 from encogpy.support.arrays import Flags
@@ -145,7 +148,7 @@ def train(options: Options) -> None:
     first_weights, is_resumed = weights_of(net).copy(), bool(told.last_iteration)
     results = _train_and_save(options, trainer, iterations, told, validation, destination)
     _note_if_unimproved(trainer, np.all(weights_of(net) == first_weights, axis=1), results, is_resumed=is_resumed)
-    if net._calibration and not net._calibration_for(weights_of(net)) and not options.quiet:
+    if (calibration := stored_calibration(net)) and not has_weights(net, calibration.digest) and not options.quiet:
         note("the residuals that fit stored no longer apply, so predict --interval now needs --calibration")
     _print_results(results)
     if trainer.profile:
@@ -255,7 +258,7 @@ def _trainer(
     resumption: Resumption | None,
     stored: dict[str, Any],
 ) -> Any:
-    kind: Any = EnsembleTrainer if isinstance(net, Ensemble) else Trainer
+    kind: Any = Trainer if isinstance(networks_of(net), FlatNetwork) else EnsembleTrainer
     placement = given(options, PLACEMENT) | {"profile": options.profile is not None}
     checkpoint = resumption.checkpoint if resumption else None
     method: Any = stored.get("method")

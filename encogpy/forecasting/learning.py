@@ -12,6 +12,7 @@ from encogpy.forecasting.windows import FARTHEST, Windowing, Windows
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import SquaredError
+from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.side_networks import SideRecipe
 
@@ -50,7 +51,7 @@ class WindowModel:
         windows = self.windowing.at(origins, history, self.base, self.base.smoothed(history))
         outputs = windows.inputs @ self.linear
         if self.networks:
-            outputs += self.network_unit * self.networks.encoded_outputs(windows.inputs)[0]
+            outputs += self.network_unit * host_outputs(self.networks, windows.inputs)[0]
         return windows.anchors + windows.units * outputs, windows.units
 
 

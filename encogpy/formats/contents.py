@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 
 FORMAT = "encogpy"
-_MODEL_GROUPS = {"network", "encoding", "scaling", "calibration", "provenance", "trainer", "forecaster"}
+_MODEL_GROUPS = {"network", "mixture", "encoding", "scaling", "calibration", "provenance", "trainer", "forecaster"}
 _DATA_ARRAYS = {"x", "y", "sample_weight", "encoded_for", "allow_gaps"}
 FANN_DATA_SUFFIXES = (".data", ".train", ".test")
 _HEAD_BYTES = 1 << 16

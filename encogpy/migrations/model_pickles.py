@@ -1,15 +1,44 @@
 """The networks, and what `fit` left with them, in the pickles of releases 0.3.0 and 0.4.0."""
 
-from encogpy.nn.calibration import Calibration
-from encogpy.nn.ensemble import Ensemble
+from dataclasses import replace
+
+import numpy as np
+
+from encogpy.migrations.stand_ins import State, stand_in
+from encogpy.nn.bundle import Bundle
+from encogpy.nn.calibration import Calibration, digest_of
+from encogpy.nn.ensemble import Ensemble, Model, weights_of
 from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.nn.spread import Spread
 from encogpy.nn.weight_store import WeightStore
+from encogpy.tabular.model import as_table_model
+
+
+def _with_what_fit_left(networks: Model, state: State) -> Model:
+    """Networks were their own table models. Release 0.3.0 left scores with them, but no provenance."""
+    store_calibration(networks, state.get("_calibration"))
+    provenance, scores = state.get("_provenance"), state.get("scores")
+    if scores:
+        provenance = replace(provenance or Provenance(digest_of(weights_of(networks))), scores=scores)
+    return as_table_model(Bundle(networks, provenance) if provenance else networks)
+
+
+def _network(state: State) -> Model:
+    network = FlatNetwork.__new__(FlatNetwork)
+    vars(network).update({name: state[name] for name in ("_topology", "_encoding", "_settings") if name in state})
+    vars(network)["_store"] = state["_store"] if "_store" in state else WeightStore(np.array(state["_weights"]))
+    return _with_what_fit_left(network, state)
+
+
+def _ensemble(state: State) -> Model:
+    return _with_what_fit_left(Ensemble(state["_members"]), state)
+
 
 CLASSES: dict[str, dict[str, type]] = {
-    "encogpy.model.network": {"FlatNetwork": FlatNetwork},
-    "encogpy.model.ensemble": {"Ensemble": Ensemble},
+    "encogpy.model.network": {"FlatNetwork": stand_in(FlatNetwork, _network)},
+    "encogpy.model.ensemble": {"Ensemble": stand_in(Ensemble, _ensemble)},
     "encogpy.model.weight_store": {"WeightStore": WeightStore},
     "encogpy.model.calibration": {"Calibration": Calibration},
     "encogpy.model.fitted.provenance": {"Provenance": Provenance},

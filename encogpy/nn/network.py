@@ -2,24 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.nn import reference
 from encogpy.nn.activations import Activation, as_activation
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encoders.input_stage import InputStage
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.first_weights import draw_layers
-from encogpy.nn.predictor import Predictor
+from encogpy.nn.predictor import Predictor, Stack
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.nn.topology import Monotonicity, Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
-from encogpy.support.attributes import Guarded
 from encogpy.support.checks import whole_number
 from encogpy.support.subclasses import require_no_override, require_preset
 
@@ -27,22 +24,45 @@ from encogpy.support.subclasses import require_no_override, require_preset
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
 
 
-class FlatNetwork(Predictor, Guarded):
+class FlatNetwork(Predictor):
     """A dense network, held as one weight vector and Encog's tables.
 
-    `sizes` lists the layers, input first. `activation` serves every hidden layer, or is a list
-    with an entry for each; `output` is the last layer's. Weights start from He's normal
-    distribution before a rectifier, as in SIREN around a sine, and from Glorot's uniform one elsewhere,
-    unless `weights` gives them. `encoding` takes that of a model from `encogpy.fit`. With an `embedding`,
-    `sizes[0]` is still the number of columns, and its parameters follow the layers' in `weights`.
-    `context` is "elman" or "jordan" for Encog's recurrent networks, which take their rows as one sequence.
+    Parameters
+    ----------
+    sizes : iterable of int
+        The neurons in each layer, input first.
+    activation : str, Activation or a list of them
+        That of every hidden layer, or one for each.
+    output : str or Activation
+        The last layer's activation.
+    seed : int, optional
+        For the first weights. They come from He's normal distribution before a rectifier, are drawn as in SIREN
+        around a sine, and come from Glorot's uniform distribution elsewhere.
+    weights : array, optional
+        The first weights themselves, in Encog's order.
+    encoding : Encoding, optional
+        That of a model from `encogpy.fit`, so that the network takes the same tables.
+    embedding : Embedding, optional
+        An encoder of the inputs. `sizes[0]` is still the number of columns, and the encoder's parameters follow the
+        layers' in `weights`.
+    context : {"elman", "jordan"}, optional
+        Makes one of Encog's recurrent networks, which take their rows as one sequence.
 
-    >>> FlatNetwork([21, 16, 3], seed=0).weights.shape
-    (403,)
+    Raises
+    ------
+    OptionError
+        If an argument is out of range, or does not suit another.
+    DataError
+        If there are too many or too few `weights`, or one is not finite.
+
+    Examples
+    --------
+    >>> net = FlatNetwork([21, 16, 3], activation="relu", output="softmax", seed=0)
+    >>> net.weights.shape, net.predict(np.ones((5, 21))).shape
+    ((403,), (5, 3))
     """
 
     _encoding: Preprocessor | None = None
-    # Settings of an Encog or FANN file that change no output, kept to be written back.
     _settings: Mapping[str, str] = {}
 
     def __init__(
@@ -85,11 +105,6 @@ class FlatNetwork(Predictor, Guarded):
     def _advice_on(self, name: str) -> str:
         return "The layers are arguments of FlatNetwork, and the options of training those of Trainer."
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_weights" in state:  # From release 0.3.0.
-            self._store = WeightStore(np.array(vars(self).pop("_weights")))
-
     @property
     def weights(self) -> Floats:
         """The float64 weights in Encog's order. Edit them in place, or assign new ones.
@@ -101,23 +116,23 @@ class FlatNetwork(Predictor, Guarded):
     @weights.setter
     def weights(self, values: ArrayLike) -> None:
         array = as_numbers(values, "weights")
-        if array.shape != self._weights.shape:
+        if array.shape != (self._topology.weight_count,):
             raise DataError(
-                f"A {self._topology} network takes a vector of {self._weights.size} weights, "
+                f"A {self._topology} network takes a vector of {self._topology.weight_count} weights, "
                 f"not an array of shape {array.shape}."
             )
         require_finite_weights(array)
         self.weights[:] = array
 
-    @property
-    def _weights(self) -> Floats:
-        """For reading only, so that a trainer need not look for edits afterwards."""
-        return self._without_missing(self._store.current())
-
     def _without_missing(self, weights: Floats) -> Floats:
         if self._topology.missing_bits:
             weights[self._topology.missing] = 0
         return weights
+
+    @property
+    def topology(self) -> Topology:
+        """The layers, their activations and their wiring, without the weights."""
+        return self._topology
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -175,25 +190,18 @@ class FlatNetwork(Predictor, Guarded):
 
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
-        twin = network_of(self._topology, self.weights, self._encoding, self._settings)
-        return twin._knowing(self)
+        network = network_of(self._topology, current_weights(self), self._encoding, self._settings)
+        return network._with_calibration_of(self)
 
     def _finite_weights(self) -> Floats:
-        weights, version = self._weights, self._store.version
+        weights, version = current_weights(self), self._store.version
         if version is None or version != self._store.finite_version:
             require_finite_weights(weights)
             self._store.finite_version = version
-        return weights[None]
+        return weights
 
-    def predict(self, x: Any) -> Floats:
-        """Return rows-by-outputs values, computed on the host in float64.
-
-        With an encoding, x is a DataFrame or an array of the original columns, and the values are in the
-        targets' own units, or are class probabilities. A recurrent network takes the rows in order, and starts
-        every call from its stored context.
-        """
-        inputs = self._in_range(self._encoded(x))
-        return self._in_own_units(reference.outputs(self._topology, self._finite_weights()[0], inputs))
+    def _stacks(self) -> list[Stack]:
+        return [Stack(1.0, self._topology, self._finite_weights()[None])]
 
 
 def _stage_of(embedding: Embedding | None, columns: int) -> InputStage | None:
@@ -220,10 +228,26 @@ def _hidden(activation: str | Activation | Iterable[str | Activation], count: in
 
 
 def topology_of(network: FlatNetwork) -> Topology:
+    """The topology of what a user gave as a network, which is refused if it is none."""
     if not isinstance(network, FlatNetwork):
         raise OptionError(f"Expected a FlatNetwork, not a {type(network).__name__}.")
     require_no_override(network, "network", _READ_DIRECTLY, "Put that code in a method of another name.")
     return network.topology
+
+
+def current_weights(network: FlatNetwork) -> Floats:
+    """The weights, for reading only. Unlike `network.weights`, this makes no trainer look for edits afterwards."""
+    return network._without_missing(network._store.current())
+
+
+def weight_store_of(network: FlatNetwork) -> WeightStore:
+    """Where a trainer leaves new weights, and learns of the user's edits."""
+    return network._store
+
+
+def file_settings_of(network: FlatNetwork) -> Mapping[str, str]:
+    """The settings of an Encog or FANN file that change no output, kept to be written back."""
+    return network._settings
 
 
 def network_of(
@@ -241,7 +265,7 @@ def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> F
     if monotonicity is None:
         return network
     topology = replace(network.topology, monotonicity=monotonicity)
-    signs, weights = topology.signs(), network._weights
+    signs, weights = topology.signs(), current_weights(network)
     return network_of(topology, np.where(signs, signs * np.abs(weights), weights), network.encoding)
 
 

@@ -1,271 +1,402 @@
-"""What a network and an ensemble both offer: predictions, derivatives, intervals, and answers about them."""
+"""What every model offers: predictions, derivatives and intervals.
+
+The functions below the class are the steps of those methods. Other packages put them together in their own ways, for
+instance with a device in place of `host_outputs`. "Encoded" values are in the units that the networks work in.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from copy import deepcopy
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.nn import reference
+from encogpy.nn.activations import Activation
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.preprocessor import Preprocessor, encoded_for
-from encogpy.nn.provenance import Provenance
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
+from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, real_number
 
-# Of fresh rows, a few always lie just outside the training range. Python warns beyond this share of it.
+# Of fresh rows, a few always lie just outside the training range. Python warns beyond this fraction of it.
 _RANGE_MARGIN = 0.1
+_OF_TABLE_MODELS = ("score", "importance", "partial_dependence", "explain", "refit", "scores")
 
 
-class TableWork(NamedTuple):
-    """What a model's methods need from the layers above it. The package supplies it on import."""
+class Stack(NamedTuple):
+    """Networks of one topology whose mean makes up a `proportion` of a model. `weights` has a vector for each."""
 
-    score: Callable[..., dict[str, Any]]
-    importance: Callable[..., Any]
-    partial_dependence: Callable[..., Any]
-    explain: Callable[..., Any]
-    refit: Callable[..., Any]
+    proportion: float
+    topology: Topology
+    weights: Floats | Sequence[Floats]
 
 
-class Predictor(ABC):
+class Predictor(ABC, Guarded):
+    """A network, or several that predict together."""
+
     _calibration: Calibration | None = None
-    _provenance: Provenance | None = None
-    _topology: Topology
-    _table_work: ClassVar[TableWork]
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def activations(self) -> tuple[Activation, ...]: ...
 
     @property
     @abstractmethod
     def encoding(self) -> Preprocessor | None: ...
 
-    @property
-    def topology(self) -> Topology:
-        """The layers, their activations and their wiring, without the weights."""
-        return self._topology
+    @abstractmethod
+    def copy(self) -> "Predictor": ...
 
     @abstractmethod
-    def predict(self, x: Any) -> Floats: ...
+    def _stacks(self) -> list[Stack]:
+        """The networks by topology, with weights that are known to be finite and must only be read."""
 
-    @abstractmethod
-    def _finite_weights(self) -> Floats:
-        """Members by weights."""
+    def _chosen_threshold(self) -> float | None:
+        """The threshold that `threshold="f1"` stands for."""
+        return None
 
-    @property
-    def scores(self) -> dict[str, Any] | None:
-        """What `encogpy.fit` measured on held-out rows. None for any other model, and once the weights have changed."""
-        # Pickles hold them under this name.
-        return None if self._has_changed_since_fit else vars(self).get("scores")
-
-    @scores.setter
-    def scores(self, scores: dict[str, Any] | None) -> None:
-        vars(self)["scores"] = scores
-
-    @property
-    def _has_changed_since_fit(self) -> bool:
-        try:
-            return self._provenance is not None and self._provenance.digest != digest_of(self._finite_weights())
-        except DataError:  # They are no longer finite.
-            return True
-
-    def _each_weights(self) -> Iterable[Floats]:
-        """The same, without a copy."""
-        return self._finite_weights()
-
-    def _knowing(self, other: "Predictor") -> Self:
-        """Take over what `fit` left with the other."""
-        self.scores, self._calibration, self._provenance = deepcopy(other.scores), other._calibration, other._provenance
+    def _with_calibration_of(self, other: "Predictor") -> Self:
+        self._calibration = other._calibration
         return self
 
-    def _encoded(self, x: Any) -> Floats:
-        return self._checked(self._shaped(x))
+    # Hidden from type checkers, which would otherwise allow every name.
+    if not TYPE_CHECKING:
 
-    def _shaped(self, x: Any) -> Floats:
-        """Encoded, with values that are still to be checked."""
-        return as_inputs(encoding.encode_inputs(x) if (encoding := self.encoding) else x, self._topology.sizes[0])
+        def __getattr__(self, name: str) -> Any:
+            if name in _OF_TABLE_MODELS and not hasattr(type(self), name):
+                raise AttributeError(
+                    f"A plain {type(self).__name__} has no {name}: that belongs to a TableModel, which `fit` returns. "
+                    f"Use encogpy.TableModel(net).{name}."
+                )
+            return object.__getattribute__(self, name)
 
-    def _checked(self, inputs: Floats) -> Floats:
-        require_finite(inputs, "x", allow_gaps=self._topology.stage is not None)
-        return inputs
+    def predict(self, x: Any) -> Floats:
+        """Return the model's outputs, computed on the host in float64.
 
-    def _in_range(self, inputs: Floats) -> Floats:
-        if (encoding := self.encoding) and (note := encoding.range_note(inputs, _RANGE_MARGIN)):
-            warn(note)
-        return inputs
+        Parameters
+        ----------
+        x : array or DataFrame
+            Rows by inputs. With an encoding, these are the original columns, which a DataFrame gives by name.
+            A recurrent network takes the rows in order, and starts every call from its stored context.
 
-    def encoded_outputs(self, inputs: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
-        """The members' mean and spread, on the host and in encoded units."""
-        each = (reference.outputs(self._topology, own, inputs) for own in self._each_weights())
-        return reference.mean_and_spread(each, with_spread)
+        Returns
+        -------
+        ndarray
+            Rows by outputs. With an encoding they are in the targets' own units, or are class probabilities.
 
-    def _predicted(self, inputs: Floats) -> Floats:
-        return self._in_own_units(self.encoded_outputs(inputs)[0])
+        Raises
+        ------
+        DataError
+            If `x` does not suit the model, or a weight or an output is not finite.
 
-    def _in_own_units(self, outputs: Floats) -> Floats:
-        return finite_outputs(encoding.decode_outputs(outputs) if (encoding := self.encoding) else outputs)
-
-    @np.errstate(all="ignore")
-    def _spread_in_own_units(self, mean: Floats, spread: Floats) -> Floats:
-        return finite_outputs(spread * np.abs(self.encoding.output_slopes(mean)) if self.encoding else spread)
+        Examples
+        --------
+        >>> from encogpy import FlatNetwork
+        >>> FlatNetwork([2, 1], weights=[1, 2, 10]).predict([[1, 1], [0, 3]]).tolist()
+        [[13.0], [16.0]]
+        """
+        inputs = encode_inputs(self, x)
+        warn_if_out_of_range(self, inputs)
+        return predict_encoded(self, inputs)
 
     def predict_labels(self, x: Any, threshold: float | str | None = None) -> NDArray[Any]:
-        """Return each row's class: its label if there is an encoding, and otherwise its index.
+        """Return each row's class.
 
-        That is the one with the largest output, or for a lone output 1 above 0.5. With a `threshold`, it is the
-        positive of two classes wherever its probability reaches that. "f1" is the one that `fit` chose.
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+        threshold : float or "f1", optional
+            For two classes: the probability from which a row is called positive. "f1" is the one that `fit` chose.
+            By default the largest output wins, and a lone output means 1 above 0.5.
+
+        Returns
+        -------
+        ndarray
+            The labels if the model has an encoding, and otherwise the classes' indices.
+
+        Raises
+        ------
+        OptionError
+            If the model predicts numbers, or cannot use the threshold.
         """
-        least, encoding = self._threshold(threshold), self.encoding
+        least, encoding = resolve_threshold(self, threshold), self.encoding
         if encoding and encoding.classes is None:
             raise OptionError("This model predicts numbers, not classes. Use predict.")
-        indices = labels_of(self.predict(x), self._positive, least)
+        indices = labels_of(self.predict(x), positive_output(self), least)
         return indices if encoding is None or encoding.classes is None else encoding.classes[indices]
-
-    @property
-    def _positive(self) -> int:
-        return 1 if self.encoding is None or self.encoding.positive_index is None else self.encoding.positive_index
-
-    def _threshold(self, threshold: float | str | None) -> float | None:
-        if threshold is None:
-            return None
-        has_two = self.encoding.positive_index is not None if self.encoding else self._topology.sizes[-1] <= 2
-        if not has_two:
-            raise OptionError("A threshold is for a classifier of two classes.")
-        if not isinstance(threshold, str):
-            return real_number("A threshold", threshold, at_least=0, at_most=1)
-        one_of("threshold", threshold, ["f1"])
-        if self._chosen_threshold is None:
-            raise OptionError(
-                "This model has no threshold for its present weights: `fit` chooses it on held-out rows, and more "
-                "training outdates it. Give a number, or use refit."
-            )
-        return self._chosen_threshold
-
-    @property
-    def _chosen_threshold(self) -> float | None:
-        return self._provenance.threshold if self._provenance and not self._has_changed_since_fit else None
 
     @np.errstate(all="ignore")
     def jacobian(self, x: Any) -> Floats:
-        """Return the exact derivatives of `predict` by the numeric inputs, as rows by outputs by inputs.
+        """Return the exact derivatives of `predict` by the numeric inputs.
 
-        With an encoding they are in the table's own units, and `encoding.numeric_inputs` names the last axis.
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray
+            Rows by outputs by inputs. With an encoding they are in the table's own units, and
+            `encoding.numeric_inputs` names the last axis.
+
+        Raises
+        ------
+        OptionError
+            If the network is recurrent.
+        DataError
+            If `x` does not suit the model, or a derivative overflows.
         """
-        if self._topology.is_recurrent:
+        if is_recurrent(self):
             raise OptionError("A network with context layers has no Jacobian for one row: earlier rows act on it too.")
-        inputs, weights = self._encoded(x), self._finite_weights()
-        jacobian = reference.jacobian(self._topology, weights[0], inputs)
-        for own in weights[1:]:
-            jacobian += reference.jacobian(self._topology, own, inputs)
-        jacobian /= len(weights)
+        inputs = encode_inputs(self, x)
+        jacobian = np.zeros((len(inputs), self.sizes[-1], self.sizes[0]))
+        for proportion, topology, weights in self._stacks():
+            total = sum(reference.jacobian(topology, member, inputs) for member in weights)
+            jacobian += proportion * (total / len(weights))
         if encoding := self.encoding:
-            outputs = self.encoded_outputs(inputs)[0] if encoding.logarithmic_targets else np.zeros(jacobian.shape[:2])
+            outputs = host_outputs(self, inputs)[0] if encoding.logarithmic_targets else np.zeros(jacobian.shape[:2])
             jacobian = encoding.derivatives_by_columns(jacobian, inputs) * encoding.output_slopes(outputs)[..., None]
         flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
         return jacobian
 
     def predict_interval(self, x: Any, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Return the low and the high ends, between which a target lies with the probability `level`.
+        """Return the ends between which each target lies with a given probability.
 
         That holds on average over rows like the held-out ones of `fit` or `calibrate`, and for each target by itself.
         From the effort "good" on, the width depends on the row.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+        level : float
+            The probability, between 0 and 1.
+
+        Returns
+        -------
+        low, high : ndarray
+            Each is rows by targets.
+
+        Raises
+        ------
+        OptionError
+            If the model is a classifier, or has too few held-out residuals for its present weights.
         """
-        widths, inputs = self._half_widths(level), self._in_range(self._encoded(x))
-        return self._interval(widths, inputs, *self.encoded_outputs(inputs, with_spread=True))
-
-    def _interval(self, widths: Floats, inputs: Floats, mean: Floats, disagreement: Floats) -> tuple[Floats, Floats]:
-        self._in_own_units(mean)  # It refuses a prediction that overflows.
-        widths, encoding = widths * self._deviations(inputs, mean, disagreement), self.encoding
-        if encoding is None:
-            return mean - widths, mean + widths
-        largest = np.finfo(np.float64).max
-        low, high = (encoding.unscale_targets(mean + side * widths / encoding.target_scaling[1]) for side in (-1, 1))
-        return np.maximum(low, -largest), np.minimum(high, largest)
-
-    def _deviations(self, inputs: Floats, mean: Floats, disagreement: Floats) -> Floats | float:
-        spread = self._calibration and self._calibration.spread
-        return spread.deviations(inputs, mean, disagreement) if spread else 1.0
+        widths, inputs = interval_half_widths(self, level), encode_inputs(self, x)
+        warn_if_out_of_range(self, inputs)
+        return interval_ends(self, widths, inputs, *host_outputs(self, inputs, with_spread=True))
 
     def calibrate(self, data: Any) -> None:
-        """Base `predict_interval` on rows that were not trained on: a Dataset, or a DataFrame with the targets."""
-        self._require_regression()
+        """Base `predict_interval` on rows that the model was not trained on.
+
+        Parameters
+        ----------
+        data : Dataset or DataFrame
+            The rows, with their targets. A DataFrame needs a model with an encoding.
+
+        Raises
+        ------
+        OptionError
+            If the model is a classifier.
+        DataError
+            If the rows do not suit the model.
+        """
+        _require_regression(self)
         if not isinstance(data, Dataset):
             if self.encoding is None:
                 raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
             data = self.encoding.dataset(data)
-        data, topology, weights = encoded_for(self.encoding, data), self._topology, self._finite_weights()
-        x, y = self._checked(as_inputs(data.x, topology.sizes[0])), data.y.reshape(len(data), -1)
-        if y.shape[1] != topology.sizes[-1]:
-            raise DataError(f"y has {y.shape[1]} columns, but the {topology} network has {topology.sizes[-1]} outputs.")
-        mean, disagreement = self.encoded_outputs(x, with_spread=True)
-        finite_outputs(mean)
+        data = encoded_for(self.encoding, data)
+        x, y = check_encoded(self, data.x), data.y.reshape(len(data), -1)
+        if y.shape[1] != self.sizes[-1]:
+            layers = "-".join(map(str, self.sizes))
+            raise DataError(f"y has {y.shape[1]} columns, but the {layers} network has {self.sizes[-1]} outputs.")
+        mean, spread = host_outputs(self, x, with_spread=True)
         scale = self.encoding.target_scaling[1] if self.encoding else 1.0
-        residuals = (y - mean) * scale / self._deviations(x, mean, disagreement)
+        residuals = (y - finite_outputs(mean)) * scale / _deviations(self, x, mean, spread)
         require_finite(residuals, "The network overflows: its error", "Scale the inputs down", allow_gaps=True)
-        spread = self._calibration.spread if self._calibration else None
-        self._calibration = Calibration.of(residuals, data.sample_weight, weights, spread)
+        learnt = self._calibration.spread if self._calibration else None
+        self._calibration = Calibration.of(residuals, data.sample_weight, _finite_weights(self), learnt)
 
-    def score(self, table: Any, *, device: Any = "auto", plot: Any = None) -> dict[str, Any]:
-        """Return what `scores` has, for a file, a DataFrame or a Dataset with the targets. `plot` is a file to draw."""
-        return self._table_work.score(self, table, device, plot)
 
-    def importance(self, table: Any, *, device: Any = "auto", plot: Any = None) -> Any:
-        """Return a DataFrame of how much the loss on a table rises as each column is shuffled, the largest first."""
-        return self._table_work.importance(self, table, device, plot)
+def stacks_of(model: Predictor) -> list[Stack]:
+    """The model's networks by topology. Their weights are finite, and must only be read."""
+    return model._stacks()
 
-    def partial_dependence(
-        self, table: Any, column: str, values: Any = None, *, device: Any = "auto", plot: Any = None
-    ) -> Any:
-        """Return a DataFrame of the mean prediction over a table's rows, as one column takes each of the `values`.
 
-        By default those are its labels, or 20 steps from its 5th to its 95th percentile.
-        """
-        return self._table_work.partial_dependence(self, table, column, values, device, plot)
+def padded(vectors: Sequence[Floats]) -> Floats:
+    """The vectors as the rows of one array. Those shorter than the longest end in zeros."""
+    rows = np.zeros((len(vectors), max(map(len, vectors))))
+    for row, vector in zip(rows, vectors, strict=True):
+        row[: len(vector)] = vector
+    return rows
 
-    def explain(
-        self, rows: Any, *, output: Any = None, background: Any = None, device: Any = "auto", plot: Any = None
-    ) -> Any:
-        """Return a DataFrame of "base" and each column's Shapley value. A row adds up to its prediction.
 
-        `output` names the target or the class, and may be left out for one target or for the positive of two classes.
-        The values compare a row with the `background` rows, by default a summary of the training table.
-        """
-        return self._table_work.explain(self, rows, output, background, device, plot)
+def _finite_weights(model: Predictor) -> Floats:
+    return padded([member for stack in model._stacks() for member in stack.weights])
 
-    def refit(self, table: Any, **options: Any) -> Any:
-        """Return a new model of a table, by this one's settings and column roles. `options` of `fit` override them."""
-        return self._table_work.refit(self, table, **options)
 
-    def _require_regression(self) -> None:
-        if self._topology.activations[-1].name == "softmax":
-            raise OptionError("Intervals are for regression, and this is a classifier. Use its probabilities.")
+def has_weights(model: Predictor, digest: bytes) -> bool:
+    """Whether the model's present weights are those of this digest."""
+    try:
+        return digest == digest_of(_finite_weights(model))
+    except DataError:  # They are no longer finite.
+        return False
 
-    def _calibration_for(self, weights: Floats) -> Calibration | None:
-        stored = self._calibration
-        return stored if stored and stored.digest == digest_of(weights) else None
 
-    def _half_widths(self, level: float) -> Floats:
-        level = real_number("An interval's level", level, above=0, below=1)
-        self._require_regression()
-        if calibration := self._calibration_for(self._finite_weights()):
-            return calibration.half_widths(level)
+def is_recurrent(model: Predictor) -> bool:
+    return any(stack.topology.is_recurrent for stack in model._stacks())
+
+
+def encode_inputs(model: Predictor, x: Any, *, check: bool = True) -> Floats:
+    """The user's rows as the networks take them. Without `check`, their values are left for an engine to check."""
+    inputs = model.encoding.encode_inputs(x) if model.encoding else x
+    return check_encoded(model, inputs) if check else as_inputs(inputs, model.sizes[0])
+
+
+def check_encoded(model: Predictor, x: Any) -> Floats:
+    """Rows that are encoded already, once their shape and their values are known to suit the networks."""
+    inputs = as_inputs(x, model.sizes[0])
+    require_finite(inputs, "x", allow_gaps=all(stack.topology.stage is not None for stack in model._stacks()))
+    return inputs
+
+
+def warn_if_out_of_range(model: Predictor, inputs: Floats) -> None:
+    if model.encoding and (note := model.encoding.range_note(inputs, _RANGE_MARGIN)):
+        warn(note)
+
+
+def host_outputs(model: Predictor, inputs: Floats, *, with_spread: bool = False) -> tuple[Floats, Floats]:
+    """The members' mean and standard deviation for encoded rows, in encoded units and computed in float64."""
+    stacks, results = model._stacks(), []
+    for _, topology, weights in stacks:
+        members = (reference.outputs(topology, member, inputs) for member in weights)
+        results.append(reference.mean_and_spread(members, with_spread))
+    return mix_outputs(stacks, results)
+
+
+@np.errstate(all="ignore")
+def mix_outputs(stacks: Sequence[Stack], results: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """A model's mean and spread from those of each stack. A spread that was not asked for has no rows."""
+    if len(results) == 1:
+        return results[0]
+    proportions = [stack.proportion for stack in stacks]
+    means, spreads = (np.array(values, np.float64) for values in zip(*results, strict=True))
+    mean = np.average(means, axis=0, weights=proportions)
+    if not spreads.size:
+        return mean, spreads[0]
+    # The law of total variance.
+    return mean, np.sqrt(np.average(spreads**2 + (means - mean) ** 2, axis=0, weights=proportions))
+
+
+def decode_outputs(model: Predictor, outputs: Floats) -> Floats:
+    """What encoded outputs predict, in the user's units."""
+    return finite_outputs(model.encoding.decode_outputs(outputs) if model.encoding else outputs)
+
+
+@np.errstate(all="ignore")
+def decode_spread(model: Predictor, mean: Floats, spread: Floats) -> Floats:
+    """An encoded spread around an encoded mean, in the user's units."""
+    return finite_outputs(spread * np.abs(model.encoding.output_slopes(mean)) if model.encoding else spread)
+
+
+def predict_encoded(model: Predictor, inputs: Floats) -> Floats:
+    """`predict`, for rows that are encoded already."""
+    return decode_outputs(model, host_outputs(model, inputs)[0])
+
+
+def finite_outputs(outputs: Floats) -> Floats:
+    require_finite(outputs, "The network overflows: its output", "Scale the inputs down")
+    return outputs
+
+
+def positive_output(model: Predictor) -> int:
+    """Of two classes, the index of the one that thresholds and scores speak of."""
+    return 1 if model.encoding is None or model.encoding.positive_index is None else model.encoding.positive_index
+
+
+def chosen_threshold(model: Predictor) -> float | None:
+    """The threshold that `fit` chose, if it did so for the present weights."""
+    return model._chosen_threshold()
+
+
+def resolve_threshold(model: Predictor, threshold: float | str | None) -> float | None:
+    """The user's `threshold` as a probability."""
+    if threshold is None:
+        return None
+    has_two_classes = model.encoding.positive_index is not None if model.encoding else model.sizes[-1] <= 2
+    if not has_two_classes:
+        raise OptionError("A threshold is for a classifier of two classes.")
+    if not isinstance(threshold, str):
+        return real_number("A threshold", threshold, at_least=0, at_most=1)
+    one_of("threshold", threshold, ["f1"])
+    if (chosen := chosen_threshold(model)) is None:
         raise OptionError(
-            "Intervals need held-out residuals, and this model has none for its present weights: `fit` stores them, "
-            "and more training outdates them. Give it rows that it was not trained on, with model.calibrate(data) "
-            "or --calibration DATA."
+            "This model has no threshold for its present weights: `fit` chooses it on held-out rows, and more "
+            "training outdates it. Give a number, or use refit."
         )
+    return chosen
 
 
 def labels_of(outputs: Floats, positive: int = 1, threshold: float | None = None) -> Integers:
+    """Each row's class, as an index."""
     if threshold is not None:
         return np.where(outputs[:, min(positive, outputs.shape[1] - 1)] >= threshold, positive, 1 - positive)
     labels: Integers = outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(np.intp)
     return labels
 
 
-def finite_outputs(outputs: Floats) -> Floats:
-    require_finite(outputs, "The network overflows: its output", "Scale the inputs down")
-    return outputs
+def stored_calibration(model: Predictor) -> Calibration | None:
+    """The model's held-out residuals, which may be those of earlier weights."""
+    return model._calibration
+
+
+def store_calibration(model: Predictor, calibration: Calibration | None) -> None:
+    model._calibration = calibration
+
+
+def interval_half_widths(model: Predictor, level: float) -> Floats:
+    """For each target, the size that a scaled residual stays within with this probability."""
+    level = real_number("An interval's level", level, above=0, below=1)
+    _require_regression(model)
+    if (calibration := model._calibration) and calibration.digest == digest_of(_finite_weights(model)):
+        return calibration.half_widths(level)
+    raise OptionError(
+        "Intervals need held-out residuals, and this model has none for its present weights: `fit` stores them, "
+        "and more training outdates them. Give it rows that it was not trained on, with model.calibrate(data) "
+        "or, on the command line, --calibration DATA."
+    )
+
+
+def interval_ends(
+    model: Predictor, half_widths: Floats, inputs: Floats, mean: Floats, spread: Floats
+) -> tuple[Floats, Floats]:
+    """The low and the high ends in the user's units, from encoded rows and the model's encoded outputs for them."""
+    decode_outputs(model, mean)  # It refuses a prediction that overflows.
+    widths, encoding = half_widths * _deviations(model, inputs, mean, spread), model.encoding
+    if encoding is None:
+        return mean - widths, mean + widths
+    largest = np.finfo(np.float64).max
+    low, high = (encoding.unscale_targets(mean + side * widths / encoding.target_scaling[1]) for side in (-1, 1))
+    return np.maximum(low, -largest), np.minimum(high, largest)
+
+
+def _deviations(model: Predictor, inputs: Floats, mean: Floats, spread: Floats) -> Floats | float:
+    learnt = model._calibration and model._calibration.spread
+    return learnt.deviations(inputs, mean, spread) if learnt else 1.0
+
+
+def _require_regression(model: Predictor) -> None:
+    if model.activations[-1].name == "softmax":
+        raise OptionError("Intervals are for regression, and this is a classifier. Use its probabilities.")

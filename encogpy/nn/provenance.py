@@ -1,6 +1,6 @@
-"""How a model was made, so that it can be made again, trained further and explained."""
+"""What a model's maker keeps with its networks. Trainers and files carry it along, and never look into its records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from encogpy.support.arrays import Floats
@@ -8,14 +8,28 @@ from encogpy.support.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Provenance:
-    """`settings` has the keywords of `fit`, and `training` those for further training, both as JSON has them.
+    """How a model was made, so that it can be made again, trained further and explained.
 
-    `background` has encoded rows that stand for the training table, one column at a time. The model's scores and
-    `threshold` hold for the weights of `digest`.
+    Attributes
+    ----------
+    digest
+        That of the weights for which `scores` and `threshold` hold.
+    settings
+        The keywords of `fit`, as JSON has them.
+    training
+        A trainer's keywords for further training, and the "patience", as JSON has them. For a mixture, "parts" lists
+        each part's own, which take precedence.
+    background
+        Encoded rows that stand for the training table, one column at a time.
+    threshold
+        The probability from which the positive of two classes is best called.
+    scores
+        What was measured on held-out rows.
     """
 
-    settings: dict[str, Any]
-    training: dict[str, Any]
-    background: Floats
-    threshold: float | None
     digest: bytes
+    settings: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    background: Floats | None = None
+    threshold: float | None = None
+    scores: dict[str, Any] | None = None

@@ -6,12 +6,12 @@ from typing import Any
 
 from encogpy.methods.rules import Method
 from encogpy.nn.activations import Activation
-from encogpy.nn.ensemble import Model
 from encogpy.nn.losses import Loss
 from encogpy.runtime.devices import Device
 from encogpy.support.paths import PathLike
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular.fitting import fit_table
+from encogpy.tabular.model import TableModel
 from encogpy.tabular.settings import FitSettings, Names
 
 
@@ -62,7 +62,7 @@ def fit(
     plot: PathLike | None = None,
     verbose: bool = True,
     progress: bool | None = None,
-) -> Model:
+) -> TableModel:
     """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
 
     The `effort` "quick" trains plain networks. "good" gives them an input stage, uses dates and labels with many
@@ -72,7 +72,7 @@ def fit(
     `monotonic` gives columns a direction, +1 or -1, that the prediction never goes against. `positive` names the one
     of two classes that scores and thresholds speak of.
 
-    It is an `Ensemble`, or with `ensemble=1` a `FlatNetwork`. It carries its encoding, so it predicts from
+    The `TableModel` carries its encoding, so it predicts from
     a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
     what was decided for each column goes to standard error. docs/tables.md explains the options.
     """
@@ -80,4 +80,4 @@ def fit(
     settings = FitSettings.of(**{field.name: given[field.name] for field in fields(FitSettings)})
     reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet, gaps, as_written)
     placement = {"device": device, "engine": engine, "memory_limit": memory_limit}
-    return fit_table(table, validation, settings, reading, placement, plot, verbose, progress)
+    return TableModel(fit_table(table, validation, settings, reading, placement, plot, verbose, progress))

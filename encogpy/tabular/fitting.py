@@ -12,10 +12,13 @@ import numpy as np
 from encogpy.engines.tuned import pinned
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
+from encogpy.nn.bundle import Bundle
 from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.support.paths import PathLike
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, with_options
 from encogpy.tables.schema import Schema
@@ -100,7 +103,7 @@ def transformed(problem: Problem, checkpoints: Checkpoints | None, placement: di
     """Settle the transform "auto". A run that is resumed has done so already."""
     if problem.settings.transform_kind != "auto":
         return problem
-    if checkpoints and checkpoints.resumed and (encoding := checkpoints.resumed[0].encoding):
+    if checkpoints and checkpoints.resumed and (encoding := encoding_of(checkpoints.resumed[0])):
         logged = [own.name for own in encoding.target_columns if own.is_logarithmic]
     else:
         logged = better_as_logarithms(problem, placement | {"engine": "auto"})
@@ -116,7 +119,7 @@ def _finished(
     outputs, rows = held_out_outputs(scored, placement)
     weights = None if problem.weights is None else problem.weights[rows]
     predictions = Predictions(
-        first._in_own_units(outputs), problem.truth[rows], weights, output_names(first), first._positive
+        decode_outputs(first, outputs), problem.truth[rows], weights, output_names(first), positive_output(first)
     )
     parts = problem.split.parts[rows]
     if problem.settings.split_kind == "time":
@@ -126,14 +129,14 @@ def _finished(
     if predictions.has_two_classes:
         threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
     warn_of_baselines(trained.nets)
-    model = model_of(trained, threshold, as_written=reading.as_written)
-    model.scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
+    scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
     if problem.settings.split_kind == "time" and not predictions.classifies:
-        model.scores["baseline"] |= _last_value_scores(problem, predictions)
+        scores["baseline"] |= _last_value_scores(problem, predictions)
+    model = model_of(trained, threshold, scores, as_written=reading.as_written)
     if not predictions.classifies:
         # Intervals lie around the networks' outputs, which the factors of the mean do not move.
         centers = replace(predictions, outputs=problem.encoding.unscale_targets(outputs))
-        model._calibration = calibration_of(model, trained.problem, rows, centers, parts, placement)
+        store_calibration(model, calibration_of(model, trained.problem, rows, centers, parts, placement))
     return model, predictions
 
 
@@ -145,13 +148,13 @@ def _last_value_scores(problem: Problem, predictions: Predictions) -> dict[str, 
     return {f"last_value_{name}": value for name, value in scores.items() if name.startswith(("rmse", "mae"))}
 
 
-def model_of(trained: Trained, threshold: float | None, **reading: Any) -> Model:
+def model_of(trained: Trained, threshold: float | None, scores: dict[str, Any] | None = None, **reading: Any) -> Model:
+    """The networks with their provenance. `fit` makes a `TableModel` of it, whose `refit` comes back here."""
     problem = trained.problem
     model: Model = trained.nets[0] if problem.given.ensemble == 1 else Ensemble(trained.nets)
     background = background_of(problem.data.x, problem.weights, problem.encoding.input_places)
     keywords, digest = recorded(problem.given) | reading, digest_of(weights_of(model))
-    model._provenance = Provenance(keywords, recorded(trained.options), background, threshold, digest)
-    return model
+    return Bundle(model, Provenance(digest, keywords, recorded(trained.options), background, threshold, scores))
 
 
 def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> TableTraining:

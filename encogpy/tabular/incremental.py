@@ -15,6 +15,7 @@ from encogpy.tables.encoding import Encoding, require_positive
 from encogpy.tables.schema import notations_of
 from encogpy.tables.table import Table
 from encogpy.tabular import columns, roles
+from encogpy.tabular.model import TableModel
 from encogpy.tabular.settings import HIDDEN, FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
@@ -37,7 +38,7 @@ def _target(table: Table, name: str, classes: int, is_logged: bool) -> Column:
     return LogColumn(**vars(_number(name, np.log(values))), mean=float(values.mean()))
 
 
-def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) -> Model:
+def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) -> TableModel:
     """The first columns are the inputs. Classes are numbered from 0, and a regression has none."""
     others, decided = list(range(inputs, len(table.names))), {}
     if any(table.kind(index) not in "biuf" for index in range(inputs)):
@@ -58,7 +59,7 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
     monotonicity = roles.monotonicity_of(encoding, roles.monotonic_columns(table, settings.monotonic, others))
     seeds = np.random.default_rng([settings.seed, 1]).integers(2**62, size=settings.ensemble or 1).tolist()
     nets = [made_monotonic(FlatNetwork(sizes, seed=seed, encoding=encoding, **options), monotonicity) for seed in seeds]
-    return nets[0] if len(nets) == 1 else Ensemble(nets)
+    return TableModel(nets[0] if len(nets) == 1 else Ensemble(nets))
 
 
 def one_pass(model: Model, data: Dataset, state: TrainState | None, **options: Any) -> tuple[float, TrainState]:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import warn
-from encogpy.nn.ensemble import Model
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.columns.column import IGNORED, NUMBER, Column
 from encogpy.tables.table import Table, listed, plain_names
@@ -16,6 +15,7 @@ from encogpy.tabular.columns import Decision
 from encogpy.tabular.fitting import model_of, training_for, transformed
 from encogpy.tabular.learning.baseline import warn_of_baselines
 from encogpy.tabular.learning.log_mean import predicting_means
+from encogpy.tabular.model import TableModel
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS
@@ -83,7 +83,7 @@ def fit_matrix(
     alpha: float | None,
     progress: bool,
     **placement: Any,
-) -> tuple[Model, list[FitResult]]:
+) -> tuple[TableModel, list[FitResult]]:
     """`alpha` is the L2 penalty on scikit-learn's scale."""
     if (order := _canonical(inputs, y, weights)) is not None:
         rows, weights = order
@@ -101,7 +101,7 @@ def fit_matrix(
     with training.kept_on_interruption():
         trained = predicting_means(training.run(progress, lambda _: None), placement | {"engine": "auto"})
     warn_of_baselines(trained.nets)
-    return model_of(trained, None), trained.results
+    return TableModel(model_of(trained, None)), trained.results
 
 
 def _canonical(inputs: Table, y: NDArray[Any], weights: Floats | None) -> tuple[Integers, Floats | None] | None:

@@ -8,16 +8,16 @@ import numpy as np
 
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.methods.rules import Rprop, Rule
+from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.columns.column import CATEGORY, IGNORED
-from encogpy.tables.encoding import Encoding
+from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
 from encogpy.tabular.columns import holds_dates
-from encogpy.tabular.fit import fit
-from encogpy.tabular.fitting import read_any
+from encogpy.tabular.fitting import fit_table, read_any
 from encogpy.tabular.learning.quick import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in
 from encogpy.tabular.settings import FitSettings
@@ -28,7 +28,9 @@ _TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
 
 
 def is_fitted(model: Model) -> bool:
-    return model.encoding is not None and model.encoding.matches_by_name
+    """Whether it has the encoding of a table, which only `fit` makes."""
+    encoding = encoding_of(model)
+    return encoding is not None and encoding.matches_by_name
 
 
 def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
@@ -40,33 +42,33 @@ def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, A
 
 
 def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
-    if model._provenance:
-        return _known_keywords(model._provenance.settings, (*vars(FitSettings()), "as_written"))
-    # Release 0.3.0 stored none, so they are what the model shows.
+    if (provenance := provenance_of(model)) and provenance.settings:
+        return _known_keywords(provenance.settings, (*vars(FitSettings()), "as_written"))
+    # With none stored, they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
     return shape | {"weight": encoding.weight_column or None}
 
 
 def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[str, list[str]]:
     """Columns that the model did not use stay out, and so do new ones."""
-    kept = {table.find(own.name) for own in (*encoding.input_columns, *encoding.target_columns)}
+    kept = {table.find(column.name) for column in (*encoding.input_columns, *encoding.target_columns)}
     if keywords.get("split") == "time" and not keywords.get("time"):
         # An unused column of dates still orders the rows.
         unused = (
-            own.name
-            for own in encoding.all_columns
-            if own.kind == IGNORED and own.name not in keywords.get("ignore", ())
+            column.name
+            for column in encoding.all_columns
+            if column.kind == IGNORED and column.name not in keywords.get("ignore", ())
         )
         kept |= {index for name in unused for index in table.matches(name) if holds_dates(table, index)}
     return {
         "ignore": [name for index, name in enumerate(table.names) if name and index not in kept],
-        "categorical": [own.name for own in encoding.input_columns if own.categories],
+        "categorical": [column.name for column in encoding.input_columns if column.categories],
         "numeric": list(encoding.numeric_inputs),
     }
 
 
 def refit(model: Model, table: Any, **options: Any) -> Model:
-    if not (is_fitted(model) and (encoding := model.encoding)):
+    if not (is_fitted(model) and (encoding := encoding_of(model))):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
     keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options
     reading = TableOptions(**{name: keywords.pop(name) for name in _READING if name in keywords})
@@ -76,13 +78,18 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
     task = "classification" if encoding.target_columns[0].kind == CATEGORY else "regression"
     roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
     keywords |= vars(reading) | roles | options
-    return fit(rows, **keywords)
+    reading = TableOptions(**{name: keywords.pop(name) for name in _READING})
+    placement = {"device": "auto", "engine": "auto", "memory_limit": None}
+    placement = {name: keywords.pop(name, default) for name, default in placement.items()}
+    validation, plot, progress = (keywords.pop(name, None) for name in ("validation", "plot", "progress"))
+    verbose = keywords.pop("verbose", True)
+    return fit_table(rows, validation, FitSettings.of(**keywords), reading, placement, plot, verbose, progress)
 
 
 def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
     """The keywords of a trainer that goes on as `fit` trained this model, and the patience."""
-    if model._provenance:
-        options = _known_keywords(model._provenance.training, _TRAINING)
+    if (provenance := provenance_of(model)) and provenance.training:
+        options = _known_keywords(provenance.training, _TRAINING)
     else:
         options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
     patience = options.pop("patience", 1)

@@ -22,11 +22,12 @@ from encogpy.methods.catalog import as_methods, suited_to_sines
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import RateRule
 from encogpy.methods.state import Stopping, TrainingConfig, TrainState, clock_of
+from encogpy.nn.bundle import networks_of
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, members_of, weights_of, without
+from encogpy.nn.ensemble import Model, members_of, weights_of, without
 from encogpy.nn.first_weights import highest_frequency
 from encogpy.nn.losses import OutputError, as_loss
-from encogpy.nn.network import topology_of
+from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.nn.topology import Topology
 from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.devices import Device
@@ -477,11 +478,12 @@ class BaseTrainer(Guarded):
         ranks = ranks_of(comm)
         with ranks.together():
             model, checkpoint = load_with_checkpoint(path)
-            kind = "EnsembleTrainer" if isinstance(model, Ensemble) else "Trainer"
+            is_several = not isinstance(networks_of(model), FlatNetwork)
+            kind = "EnsembleTrainer" if is_several else "Trainer"
             anew = f"start a new run with {kind}(load(path), data)."
             if checkpoint is None:
                 raise ModelFileError(f"{path} holds weights but no training state. {anew[0].upper()}{anew[1:]}")
-            if isinstance(model, Ensemble) != cls._trains_ensembles:
+            if is_several != cls._trains_ensembles:
                 raise ModelFileError(f"{path} was saved by the other kind of trainer. Use {kind}.resume.")
             resumption = Resumption(model, checkpoint, data, ranks)
             if resumption.rows not in (0, checkpoint.rows):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
+from encogpy.nn.bundle import as_committee
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.network import FlatNetwork
@@ -46,8 +47,7 @@ class EnsembleTrainer(BaseTrainer):
 
     @init_takes(EnsembleTrainerArguments)
     def __init__(self, arguments: EnsembleTrainerArguments) -> None:
-        nets = arguments.nets
-        self._all = Ensemble(nets)._knowing(nets) if isinstance(nets, Ensemble) else Ensemble(nets)
+        self._all = as_committee(arguments.nets)
         if len({id(net) for net in self._all}) < len(self._all):
             raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
         super().__init__(self._all, arguments.data, arguments, arguments.sample_weight)

@@ -40,7 +40,7 @@ class GivenRows:
         model, ranks = self._model, self._ranks
         data = self._same_data.examples.data if self._same_data else own_share(model, self.data, ranks)
         self._weights = as_member_weights(self._weights, self._weights_name, len(members_of(model)), data)
-        return Examples(data, model.topology, self._loss, self._weights, ranks)
+        return Examples(data, members_of(model)[0].topology, self._loss, self._weights, ranks)
 
     def _new_watch(self, *, is_strict: bool) -> Watch:
         is_watched = isinstance(self.data, Dataset) and not self._same_data

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.select import ENGINE_NAMES
 from encogpy.methods.options import TrainingOptions
+from encogpy.nn.bundle import Bundle
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
@@ -50,7 +51,7 @@ _DATA_HELP = "The training rows, which are copied to the device once. Under MPI,
 class TrainerArguments(TrainerOptions):
     """All that `Trainer` takes."""
 
-    net: FlatNetwork = required(Kind(), "The network, which is trained in place.")
+    net: FlatNetwork | Bundle = required(Kind(), "The network, or a `TableModel` of one. It is trained in place.")
     data: Dataset | None = required(Kind(), _DATA_HELP)
 
 
@@ -58,7 +59,7 @@ class TrainerArguments(TrainerOptions):
 class EnsembleTrainerArguments(TrainerOptions):
     """All that `EnsembleTrainer` takes."""
 
-    nets: Iterable[FlatNetwork] = required(Kind(), "Networks of one shape, which are trained in place.")
+    nets: Iterable[FlatNetwork] = required(Kind(), "Networks of one shape, or a model, trained in place.")
     data: Dataset | None = required(Kind(), _DATA_HELP)
     _: KW_ONLY
     sample_weight: ArrayLike | None = declare(

@@ -1,15 +1,27 @@
 """Prediction on a device."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from encogpy.engines.engine import Engine, Job
 from encogpy.engines.ready import run_on_ready
 from encogpy.methods.options import PRECISIONS
+from encogpy.nn.bundle import networks_of
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import as_loss
 from encogpy.nn.network import topology_of
-from encogpy.nn.predictor import finite_outputs
+from encogpy.nn.predictor import (
+    Stack,
+    decode_outputs,
+    encode_inputs,
+    finite_outputs,
+    mix_outputs,
+    stacks_of,
+    warn_if_out_of_range,
+)
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of
@@ -27,11 +39,48 @@ def predict(
     precision: str = "float32",
     engine: str = "auto",
 ) -> Floats:
-    """Return what `net.predict(x)` does for a network or an ensemble, computed on a device. It pays for many rows."""
-    encoding = members_of(net)[0].encoding
-    require_no_override(net, "model", ["predict"], "Call its own predict, which runs on the host.")
-    outputs = raw_outputs(net, net._in_range(net._shaped(x)), device, precision, engine)[0]
-    return net._in_own_units(outputs) if encoding else outputs
+    """Return what `net.predict(x)` does, computed on a device. It pays for many rows.
+
+    Parameters
+    ----------
+    net : FlatNetwork, Ensemble, Mixture or TableModel
+        The model.
+    x : array or DataFrame
+        The rows, as `net.predict` takes them.
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", an id such as "gpu:1", or an item of `devices()`.
+    precision : {"half", "float32", "float64"}
+        The least precision to compute in.
+    engine : str
+        The name of an engine, or "auto" for the fastest one that suits.
+
+    Returns
+    -------
+    ndarray
+        Rows by outputs, in the units of `net.predict`.
+
+    Raises
+    ------
+    DataError
+        If `x` does not suit the model, or a weight or an output is not finite.
+    OptionError
+        If `net` is no model, or the engine cannot run it.
+    DeviceNotFoundError
+        If there is no device of the kind that was asked for.
+
+    Examples
+    --------
+    >>> from encogpy import FlatNetwork
+    >>> predict(FlatNetwork([2, 1], weights=[1, 2, 10]), [[1, 1]], "numpy").tolist()
+    [[13.0]]
+    """
+    topology_of(members_of(net)[0])  # It refuses what is no model.
+    for model in (net, networks_of(net)):
+        require_no_override(model, "model", ["predict"], "Call its own predict, which runs on the host.")
+    inputs = encode_inputs(net, x, check=False)
+    warn_if_out_of_range(net, inputs)
+    outputs = raw_outputs(net, inputs, device, precision, engine)[0]
+    return decode_outputs(net, outputs) if net.encoding else outputs
 
 
 def raw_outputs(
@@ -44,16 +93,13 @@ def raw_outputs(
     memory_limit: int | None = None,
 ) -> tuple[Floats, Floats]:
     """The members' mean and spread for encoded inputs, in encoded units."""
-    topology = topology_of(members_of(model)[0])
-    # With the default loss, this is the kernel that training has already compiled.
-    loss = as_loss(None, topology.activations[-1])
-    job = Job.over(inputs, topology, loss, one_of("precision", precision, PRECISIONS), len(inputs))
-    return run_on_ready(
-        device,
-        engine,
-        replace(job, memory_limit=memory_limit),
-        lambda chosen: outputs_on(chosen, model, inputs, with_spread),
-    )
+    precision, stacks, results = one_of("precision", precision, PRECISIONS), stacks_of(model), []
+    for stack in stacks:
+        # With the default loss, this is the kernel that training has already compiled.
+        loss = as_loss(None, stack.topology.activations[-1])
+        job = replace(Job.over(inputs, stack.topology, loss, precision, len(inputs)), memory_limit=memory_limit)
+        results.append(run_on_ready(device, engine, job, partial(outputs_on, stack, inputs, with_spread=with_spread)))
+    return mix_outputs(stacks, results)
 
 
 def device_for(model: Model, rows: int, device: str | Device, engine: str) -> str | Device:
@@ -62,6 +108,7 @@ def device_for(model: Model, rows: int, device: str | Device, engine: str) -> st
     return "numpy" if device == engine == "auto" and work <= _HOST_WORK else device
 
 
-def outputs_on(engine: Engine[Any], model: Model, x: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
-    mean, spread = engine.outputs(x, model._finite_weights(), with_spread)
+def outputs_on(stack: Stack, x: Floats, engine: Engine[Any], *, with_spread: bool = False) -> tuple[Floats, Floats]:
+    """The mean and the spread of networks that this engine was made for."""
+    mean, spread = engine.outputs(x, np.asarray(stack.weights), with_spread)
     return finite_outputs(mean), finite_outputs(spread)

@@ -17,7 +17,7 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.rules import Rprop, Rule
 from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
 from encogpy.nn.ensemble import Model, members_of, weights_of
-from encogpy.nn.network import require_finite_weights
+from encogpy.nn.network import current_weights, require_finite_weights, weight_store_of
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.paths import PathLike
@@ -43,7 +43,7 @@ class Run:
         # The iteration whose weights the last `fit` left to each member.
         self.kept_iterations: Integers = np.zeros(self.members, np.int64)
         self.last_known_iteration = 0
-        self._stores = [net._store for net in members_of(model)]
+        self._stores = [weight_store_of(net) for net in members_of(model)]
         schedules = (getattr(method, "schedule", None) for method in self.config.methods)
         self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
         batches = self.config.batch_count(examples.all_rows)
@@ -95,7 +95,7 @@ class Run:
             return None
         nets = members_of(self.model)
         # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
-        now = nets[0]._weights if len(nets) == 1 else weights_of(self.model)
+        now = current_weights(nets[0]) if len(nets) == 1 else weights_of(self.model)
         edited: Flags = (now != self._published.values).any(axis=1)
         if edited.any():
             return edited

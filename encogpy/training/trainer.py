@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from encogpy.errors import OptionError
 from encogpy.methods.options import TrainingOptions
+from encogpy.nn.bundle import Bundle
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.ensemble import Committee
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats
 from encogpy.support.options.calling import describes, init_takes
@@ -46,15 +47,15 @@ class Trainer(BaseTrainer):
 
     @init_takes(TrainerArguments)
     def __init__(self, arguments: TrainerArguments) -> None:
-        net = arguments.net
+        net = arguments.net.networks if isinstance(arguments.net, Bundle) else arguments.net
         if not isinstance(net, FlatNetwork):
-            hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Ensemble | list | tuple) else ""
+            hint = " Train an ensemble with EnsembleTrainer." if isinstance(net, Committee | list | tuple) else ""
             raise OptionError(f"Expected a FlatNetwork, not a {type(net).__name__}.{hint}")
         for keyword, value in arguments.part(TrainingOptions).keywords().items():
             if isinstance(value, tuple):
                 raise OptionError(f"{keyword} must be one value, not {value!r}. An EnsembleTrainer takes several.")
         self._net = net
-        super().__init__(net, arguments.data, arguments)
+        super().__init__(arguments.net, arguments.data, arguments)
 
     @property
     def net(self) -> FlatNetwork:

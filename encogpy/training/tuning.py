@@ -72,7 +72,7 @@ class Tuner:
 
     def _is_right(self, trainer: EnsembleTrainer) -> bool:
         narrow, wide = _TOLERANCES[trainer.precision]
-        narrow = narrow if {own.name for own in self._net.topology.activations} <= _SMOOTH else wide
+        narrow = narrow if {own.name for own in self._net.activations} <= _SMOOTH else wide
         return all(
             np.abs(own - right).max() <= tolerance * np.abs(right).max()
             for own, right, tolerance in zip(

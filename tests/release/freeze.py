@@ -212,7 +212,7 @@ def _answer(name, thing):
         return [table.filter(like="sales").to_numpy(), " ".join(table["day"].astype(str)), thing.scores["rmse"]]
     if isinstance(thing, eg.Embedding):
         return [eg.FlatNetwork([3, 2], embedding=thing, seed=0).predict(X[:5])]
-    if isinstance(thing, eg.FlatNetwork | eg.Ensemble):
+    if isinstance(thing, eg.FlatNetwork | eg.Ensemble | eg.Mixture | eg.TableModel):
         if thing.encoding and "distance" in thing.encoding.inputs:
             return _parcel_answers(thing)
         named = thing.encoding and set(thing.encoding.inputs) <= set(TABLE)

@@ -16,6 +16,7 @@ LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"
     f"encogpy.sklearn.{name}": {"hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
     for name in ("MLPClassifier", "MLPRegressor")
 }
+OF_TABLE_MODELS = ("score", "scores", "importance", "partial_dependence", "explain", "refit")
 # A network that never improved now gives way to the baseline, and a logarithm to the mean.
 FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-log-fit.h5")
 # Its further epochs take the rows in today's order.
@@ -43,6 +44,8 @@ def assert_same(found, expected):
 def test_every_name_argument_and_flag_is_still_there(release):
     now = interface()
     for name, entries in stored(release, "interface").items():
+        if name.startswith(("encogpy.FlatNetwork.", "encogpy.Ensemble.")) and name.endswith(OF_TABLE_MODELS):
+            name = f"encogpy.TableModel.{name.split('.')[-1]}"
         assert name in now
         assert not set(entries) - set(now[name]) - LEFT_TO_THE_EFFORT.get(name, set()), name
         if " " not in name and name != "encogpy.Encoding":  # Only `fit` makes one.

@@ -15,7 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from places import needs_opencl
 
 import encogpy as eg
+from encogpy.nn.bundle import provenance_of
 from encogpy.nn.ensemble import weights_of
+from encogpy.nn.predictor import encode_inputs
 
 QUICK = {"hidden": 12, "iterations": 150, "device": "numpy", "verbose": False}
 
@@ -60,6 +62,9 @@ def test_they_are_near_the_exact_shapley_values_of_a_network():
     exact = np.zeros(4)
     for order in itertools.permutations(range(4)):
         exact[list(order)] += np.diff([worth(order[:count]) for count in range(5)]) / math.factorial(4)
+    with pytest.raises(AttributeError, match=r"TableModel\(net\)\.explain"):
+        net.explain([row])
+    net = eg.TableModel(net)
     found = net.explain([row], output="y1", background=background).to_numpy()[0]
     assert_allclose(found, [worth(()), *exact], atol=0.03 * np.abs(exact).max())
     with pytest.raises(eg.OptionError, match="one of 'y0', 'y1'"):
@@ -121,11 +126,15 @@ def test_scores_are_saved_until_the_weights_change_and_no_row_is(tmp_path):
     eg.save(model, path := tmp_path / "model.h5")
     assert eg.load(path).scores == model.scores == model.copy().scores
     with h5py.File(path) as file:
-        assert not (np.isclose(file["provenance/background"][()][:, None], model._encoded(table)).all(axis=2)).any()
+        assert not (
+            np.isclose(file["provenance/background"][()][:, None], encode_inputs(model, table)).all(axis=2)
+        ).any()
+    scores = model.scores
     model[0].weights[0] += 1
+    assert model.scores is None
     eg.save(model, path)
     assert eg.load(path).scores is None
-    assert eg.load(path).refit(table, **QUICK).scores == model.scores
+    assert eg.load(path).refit(table, **QUICK).scores == scores
 
 
 def test_the_command_writes_what_python_returns(model, command):
@@ -160,7 +169,7 @@ def test_refit_keeps_the_settings_and_the_roles(command):
     assert eg.load("new.h5").refit(newer, ensemble=3, device="numpy", verbose=False).scores["split"][:4] == "3 of"
     assert "There is no column 'site'" in _refit_error(newer.drop(columns="site"))
     with pytest.raises(eg.OptionError, match="Only a model from `fit`"):
-        eg.FlatNetwork([1, 1]).refit(newer)
+        eg.TableModel(eg.FlatNetwork([1, 1])).refit(newer)
 
 
 def _refit_error(table):
@@ -169,6 +178,7 @@ def _refit_error(table):
     return str(caught.value)
 
 
+@pytest.mark.filterwarnings("ignore:.* the same for every row")
 def test_a_model_of_the_first_release_answers_too():
     model, table = eg.load(DATA / "releases" / "0.3.0" / "ensemble.h5"), pd.read_csv(DATA / "plants.csv").dropna()
     assert_allclose(model.explain(table).sum(axis=1), model.predict(table)[:, 0])
@@ -221,9 +231,9 @@ def test_more_training_does_not_ruin_a_model_of_fit(is_old, command):
 
 def test_stored_settings_cannot_name_a_file(tmp_path):
     model = eg.fit(table := additive(30), "y", **QUICK | {"iterations": 2})
-    model._provenance.settings.update(plot=str(tmp_path / "plot.png"), validation=str(tmp_path / "absent.csv"))
+    provenance_of(model).settings.update(plot=str(tmp_path / "plot.png"), validation=str(tmp_path / "absent.csv"))
     assert model.refit(table, device="numpy", verbose=False).scores == model.scores
     assert not list(tmp_path.iterdir())
-    model._provenance.settings["method"] = {"name": "adam", "colour": 1}
+    provenance_of(model).settings["method"] = {"name": "adam", "colour": 1}
     with pytest.raises(eg.ModelFileError, match="damaged"):
         model.refit(table)

@@ -14,10 +14,10 @@ from encogpy.formats.encog_fann.translation import Translation, lone_network
 from encogpy.formats.export.graph import rounded
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.ensemble import Model
-from encogpy.nn.network import FlatNetwork
+from encogpy.nn.network import FlatNetwork, file_settings_of
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
-from encogpy.tables.encoding import Encoding
+from encogpy.tables.encoding import Encoding, encoding_of
 
 _LONG_ARRAY = 2048
 # What Encog itself writes, in short and in long arrays.
@@ -29,17 +29,17 @@ def render(model: Model) -> bytes:
     net = lone_network(model, "Encog")
     if net.topology.wiring.shortcut:
         raise Unwritable("Encog has no shortcut connections")
-    settings, written = net._settings, Translation(net)
+    settings, written = file_settings_of(net), Translation(net)
     params = {key.removeprefix(names.PARAM): value for key, value in settings.items() if key.startswith(names.PARAM)}
     written.into_encog()
     if net.topology.missing_bits or names.CONNECTION_LIMIT in params:
         params.setdefault(names.CONNECTION_LIMIT, _LIMIT)
         # Encog takes a weight below the limit for a missing link.
         written.weights[net.topology.links() & (np.abs(written.weights) < float(_LIMIT))] = 2 * float(_LIMIT)
-    if net.encoding:
-        written.fold_targets(net.encoding)
-        written.fold_inputs(net.encoding)
-        params |= _column_names(net.encoding)
+    if encoding := encoding_of(net):
+        written.fold_targets(encoding)
+        written.fold_inputs(encoding)
+        params |= _column_names(encoding)
 
     known = names.CSHARP_ACTIVATIONS if names.CSHARP in settings else names.JAVA_ACTIVATIONS
     milliseconds = int(1000 * time.time()) + names.CSHARP_EPOCH * (names.CSHARP in settings)
@@ -83,11 +83,11 @@ def _network(net: FlatNetwork, weights: Floats, limit: str) -> Iterator[str]:
     slots = np.zeros(places.total)
     slots[places.biases], slots[places.context] = places.bias_values, context.start if context else ()
     entries: dict[str, object] = {
-        "beginTraining": net._settings.get(f"{names.SETTING}beginTraining", 0),
+        "beginTraining": file_settings_of(net).get(f"{names.SETTING}beginTraining", 0),
         "connectionLimit": limit,
         "contextTargetOffset": context.offsets if context else none,
         "contextTargetSize": context.sizes if context else none,
-        "endTraining": net._settings.get(f"{names.SETTING}endTraining", layers - 1),
+        "endTraining": file_settings_of(net).get(f"{names.SETTING}endTraining", layers - 1),
         "hasContext": "t" if context else "f",
         "inputCount": net.sizes[0],
         "layerCounts": net.layer_counts,
@@ -100,7 +100,7 @@ def _network(net: FlatNetwork, weights: Floats, limit: str) -> Iterator[str]:
         "weights": rounded(weights, np.float64),
         "biasActivation": np.array([bias or 0.0 for bias in reversed(wiring.biases)]),
     }
-    decimals = _folded_decimals(net.encoding)
+    decimals = _folded_decimals(encoding_of(net))
     for key, value in entries.items():
         if not isinstance(value, np.ndarray):
             yield f"{key}={','.join(map(str, value)) if isinstance(value, list | tuple) else value}"

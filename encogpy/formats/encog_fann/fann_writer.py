@@ -12,9 +12,9 @@ from encogpy.formats.export.graph import rounded
 from encogpy.nn.activations import neurons_of
 from encogpy.nn.encog.legacy_formulas import FANN
 from encogpy.nn.ensemble import Model
-from encogpy.nn.network import FlatNetwork
+from encogpy.nn.network import FlatNetwork, file_settings_of
 from encogpy.support.faults import Unwritable
-from encogpy.tables.encoding import Encoding
+from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.scaling import Scaling
 from encogpy.tables.table import shown
 
@@ -29,7 +29,7 @@ def render(model: Model) -> bytes:
     if net.topology.is_recurrent:
         raise Unwritable("FANN has no context layers")
     written, scaling = Translation(net), net.encoding if isinstance(net.encoding, Scaling) else None
-    folded = None if scaling else net.encoding
+    folded = None if scaling else encoding_of(net)
     if folded:
         written.fold_targets(folded)
     written.into_fann()
@@ -75,7 +75,7 @@ def _neurons_and_connections(written: Translation) -> tuple[list[tuple[int, int,
 
 def _training_settings(net: FlatNetwork) -> Iterator[str]:
     for key, default in layout.TRAINING_DEFAULTS.items():
-        value = net._settings.get(layout.SETTING + key, default)
+        value = file_settings_of(net).get(layout.SETTING + key, default)
         if not re.fullmatch(r"[-+.\deE ]*", value, re.ASCII):
             raise Unwritable(f"its {key} is {shown(value)}, which FANN could not read")
         yield f"{key}={value}" + (" " if key.endswith(("functions", "steepnesses")) else "")
@@ -94,6 +94,6 @@ def _warn_of_rounding(encoding: Encoding) -> None:
 
 
 def _warn_of_new_codes(net: FlatNetwork, codes: list[int]) -> None:
-    if max(codes) > _LAST_RELEASED_CODE and not any(key.startswith(layout.SETTING) for key in net._settings):
+    if max(codes) > _LAST_RELEASED_CODE and not any(key.startswith(layout.SETTING) for key in file_settings_of(net)):
         message = "Rectifiers need a FANN that is newer than 2.2.0. That release loads them, and gives wrong outputs."
         warn(message)

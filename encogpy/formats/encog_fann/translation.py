@@ -11,12 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.nn.activations import Activation, activate, for_layer, neurons_of
+from encogpy.nn.bundle import networks_of
 from encogpy.nn.encog.legacy_formulas import FANN, FANN_CLIP
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
+from encogpy.support.spelling import option
 from encogpy.tables.columns.column import NUMBER
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.table import shown
@@ -71,13 +74,15 @@ def _shape_and_gain(activation: Activation) -> tuple[_Shape | None, float]:
 
 def lone_network(model: Model, library: str) -> FlatNetwork:
     members = members_of(model)
+    if isinstance(networks_of(model), Mixture):
+        raise Unwritable(f"{library} has no mixtures, and this is one of {len(members)} networks. Save each of them")
     if len(members) > 1:
         raise Unwritable(
-            f"{library} has no ensembles, and this is one of {len(members)} networks. Fit with --ensemble 1, or save "
-            "each of its members"
+            f"{library} has no ensembles, and this is one of {len(members)} networks. Fit with "
+            f"{option('ensemble', 1)}, or save each of its members"
         )
     if members[0].embedding:
-        raise Unwritable(f"{library} has no input stage, and this model has one. Fit with --effort quick")
+        raise Unwritable(f"{library} has no input stage, and this model has one. Fit with {option('effort', 'quick')}")
     return members[0]
 
 

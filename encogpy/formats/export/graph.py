@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.input_stage import InputStage
-from encogpy.nn.ensemble import Model, weights_of
+from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.column import NUMBER, Column
-from encogpy.tables.encoding import Encoding
+from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.table import plain_names
 
 PRECISIONS = ("float32", "float64")
@@ -38,7 +38,7 @@ class Waves:
 
 class Export:
     def __init__(self, model: Model, language: str) -> None:
-        topology, encoding, weights = model.topology, model.encoding, weights_of(model)
+        topology, encoding, weights = members_of(model)[0].topology, encoding_of(model), weights_of(model)
         if topology.is_recurrent:
             raise Unwritable(f"the {language} export keeps nothing between rows, and this network has context layers")
         if whole_row := [a.name for a in topology.activations if needs_row(a) and a.name != "softmax"]:

@@ -22,26 +22,26 @@ def write_calibration(group: Any, calibration: Calibration) -> list[str]:
     put_array(group, "residuals", calibration.residuals)
     put_array(group, "row_weights", calibration.row_weights)
     if spread := calibration.spread:
-        own = group.create_group(_SPREAD)
-        network_group.write_topology(own, spread.topology)
+        spread_group = group.create_group(_SPREAD)
+        network_group.write_topology(spread_group, spread.topology)
         for name, values in (("weights", spread.weights), ("ends", spread.ends), ("deviations", spread.sizes)):
-            put_array(own, name, values)
+            put_array(spread_group, name, values)
     return [name for name, used in zip(FEATURES, (spread, np.isnan(calibration.residuals).any()), strict=True) if used]
 
 
-def _with_gaps(group: Any, name: str, width: int) -> Floats:
+def _get_with_missing(group: Any, name: str, width: int) -> Floats:
     values = get_array(group, name, "f", (None, width)).astype(np.float64)
     if np.isinf(values).any() or not len(values):
         raise Unreadable(f"{group.name}/{name} is empty, or holds numbers that are not finite")
     return values
 
 
-def read_calibration(group: Any, topology: Topology, digest: bytes) -> Calibration:
-    residuals = _with_gaps(group, "residuals", topology.sizes[-1])
+def read_calibration(group: Any, served: Topology, digest: bytes) -> Calibration:
+    residuals = _get_with_missing(group, "residuals", served.sizes[-1])
     row_weights = get_finite(group, "row_weights", (len(residuals),))
     if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
         raise Unreadable("the row weights of its residuals are out of range")
-    spread = _read_spread(get_group(group, _SPREAD), topology) if _SPREAD in group else None
+    spread = _read_spread(get_group(group, _SPREAD), served) if _SPREAD in group else None
     return Calibration(residuals, row_weights, digest, spread)
 
 
@@ -54,27 +54,26 @@ def _read_spread(group: Any, served: Topology) -> Spread:
     return Spread(topology, weights, ends, sizes)
 
 
-def write_provenance(group: Any, provenance: Provenance, scores: dict[str, Any] | None, digest: bytes) -> None:
+def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> None:
     """What was measured on other weights than those of `digest` is left out."""
     records = {"settings": provenance.settings, "training": provenance.training}
     if provenance.digest == digest:
-        records |= {"scores": scores} if scores else {}
+        records |= {"scores": provenance.scores} if provenance.scores else {}
         if provenance.threshold is not None:
             group.attrs["threshold"] = provenance.threshold
     for name, record in records.items():
         put_array(group, name, text(json.dumps(record, default=str))[None])
-    put_array(group, "background", provenance.background)
+    if provenance.background is not None:
+        put_array(group, "background", provenance.background)
 
 
-def read_provenance(group: Any, topology: Topology, digest: bytes) -> tuple[Provenance, dict[str, Any] | None]:
-    """Return the scores too."""
-
+def read_provenance(group: Any, topology: Topology, digest: bytes) -> Provenance:
     def record(name: str) -> dict[str, Any]:
         return dict(json.loads(get_texts(group, name, 1)[0]))
 
     threshold = get_attribute(group, "threshold", "f") if "threshold" in group.attrs else None
     if not 0 <= (threshold or 0) <= 1:
         raise Unreadable("its threshold is no probability")
-    background = _with_gaps(group, "background", topology.sizes[0])
-    provenance = Provenance(record("settings"), record("training"), background, threshold, digest)
-    return provenance, record("scores") if "scores" in group else None
+    background = _get_with_missing(group, "background", topology.sizes[0]) if "background" in group else None
+    scores = record("scores") if "scores" in group else None
+    return Provenance(digest, record("settings"), record("training"), background, threshold, scores)

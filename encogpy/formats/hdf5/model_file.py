@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.contents import FORMAT
@@ -18,16 +20,23 @@ from encogpy.formats.hdf5.checkpoint import (
 )
 from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
+from encogpy.nn.bundle import Bundle, Networks, networks_of, provenance_of
 from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
-from encogpy.nn.network import network_of, topology_of
+from encogpy.nn.mixture import Mixture, Part, member_places
+from encogpy.nn.network import FlatNetwork, file_settings_of, network_of, topology_of
+from encogpy.nn.predictor import store_calibration, stored_calibration
+from encogpy.nn.preprocessor import Preprocessor
+from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.scaling import Scaling
 
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_FEATURES = _ENSEMBLE, _ENCODING, _SCALING, FORECASTER = "ensemble", "encoding", "scaling", "forecaster"
+_FEATURES = ("ensemble", "mixture", "encoding", "scaling", "forecaster")
+_ENSEMBLE, _MIXTURE, _ENCODING, _SCALING, FORECASTER = _FEATURES
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
 ).union(migrate.OLD_FEATURES)
@@ -42,27 +51,47 @@ class Stage(Enum):
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
-    first, is_ensemble = members_of(model)[0], isinstance(model, Ensemble)
+    networks, encoding = networks_of(model), encoding_of(model)
     weights = checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
-        group = file.create_group("network")
-        features = ([_ENSEMBLE] if is_ensemble else []) + network_group.write_topology(group, topology_of(first))
-        features += network_group.write_settings(group, first._settings)
-        put_array(group, "weights", weights)
-        if isinstance(model.encoding, Scaling):
-            write_scaling(file.create_group(_SCALING), model.encoding)
+        if isinstance(networks, Mixture):
+            features = _write_mixture(file.create_group(_MIXTURE), networks, weights)
+        else:
+            features = _write_part(file.create_group("network"), networks, weights)
+        if isinstance(encoding, Scaling):
+            write_scaling(file.create_group(_SCALING), encoding)
             features.append(_SCALING)
-        elif model.encoding is not None:
-            features += [_ENCODING, *write_encoding(file.create_group(_ENCODING), model.encoding)]
-        if calibration := model._calibration_for(weights):
+        elif encoding is not None:
+            features += [_ENCODING, *write_encoding(file.create_group(_ENCODING), encoding)]
+        if (calibration := stored_calibration(model)) and calibration.digest == digest_of(weights):
             features += fitted_groups.write_calibration(file.create_group("calibration"), calibration)
-        if provenance := model._provenance:
-            fitted_groups.write_provenance(
-                file.create_group("provenance"), provenance, model.scores, digest_of(weights)
-            )
+        if provenance := provenance_of(model):
+            fitted_groups.write_provenance(file.create_group("provenance"), provenance, digest_of(weights))
         if checkpoint is not None:
-            features += write_checkpoint(file.create_group("trainer"), checkpoint, is_ensemble)
+            features += write_checkpoint(file.create_group("trainer"), checkpoint, isinstance(networks, Ensemble))
         mark(file, features)
+
+
+def _write_part(group: Any, part: Part, weights: Floats) -> list[str]:
+    """Return the features that a reader needs."""
+    first = members_of(part)[0]
+    features = [_ENSEMBLE] if isinstance(part, Ensemble) else []
+    features += network_group.write_topology(group, topology_of(first))
+    features += network_group.write_settings(group, file_settings_of(first))
+    put_array(group, "weights", weights[:, : first.topology.weight_count])
+    return features
+
+
+def _write_mixture(group: Any, mixture: Mixture, weights: Floats) -> list[str]:
+    """Each part lists its own features, and the file those of all."""
+    put_array(group, "proportions", np.array(mixture.proportions))
+    features = [_MIXTURE]
+    for index, (part, place) in enumerate(zip(mixture.parts, member_places(mixture), strict=True)):
+        part_group = group.create_group(str(index))
+        part_features = _write_part(part_group, part, weights[place])
+        part_group.attrs["requires"] = text(part_features)
+        features += part_features
+    return features
 
 
 def mark(file: Any, features: list[str]) -> None:
@@ -74,9 +103,9 @@ def read_model(path: PathLike) -> Model:
     """Read what is fit to predict with: an ensemble's checkpoint also holds its members that diverged."""
     with hdf5.reading(path, ModelFileError) as file:
         model = _read_model(file)
-        if not (isinstance(model, Ensemble) and "trainer" in file):
+        if isinstance(networks_of(model), FlatNetwork) or "trainer" not in file:
             return model
-        diverged = read_diverged(get_group(file, "trainer"), len(model))
+        diverged = read_diverged(get_group(file, "trainer"), len(members_of(model)))
         return without(model, diverged)
 
 
@@ -120,21 +149,40 @@ def features_of(file: Any) -> set[str]:
 def _read_model(file: Any) -> Model:
     if FORECASTER in (features := features_of(file)):
         raise Unreadable("it holds a forecaster, not a network. Use `encogpy forecast --model`")
-    group = get_group(file, "network")
+    encoding: Preprocessor | None = read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
+    if _ENCODING in features:
+        encoding = read_encoding(get_group(file, _ENCODING))
+    networks: Networks
+    if _MIXTURE in features:
+        networks = _read_mixture(get_group(file, _MIXTURE), features, encoding)
+    else:
+        networks = _read_part(get_group(file, "network"), features, encoding)
+    topology = members_of(networks)[0].topology
+    if "calibration" in file:
+        group, digest = get_group(file, "calibration"), digest_of(weights_of(networks))
+        store_calibration(networks, fitted_groups.read_calibration(group, topology, digest))
+    if "provenance" in file:
+        group, digest = get_group(file, "provenance"), digest_of(weights_of(networks))
+        return Bundle(networks, fitted_groups.read_provenance(group, topology, digest))
+    return networks
+
+
+def _read_part(group: Any, features: set[str], encoding: Preprocessor | None) -> Part:
     topology = network_group.read_topology(group, features)
     weights = get_finite(group, "weights", (None if _ENSEMBLE in features else 1, topology.weight_count))
     if len(weights) > MAX_MEMBERS:
         raise Unreadable(f"it has {len(weights):,} networks, and an ensemble has at most {MAX_MEMBERS:,}")
-    encoding = read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
-    encoding = read_encoding(get_group(file, _ENCODING)) if _ENCODING in features else encoding
     settings = network_group.read_settings(group)
-    nets = [network_of(topology, own, encoding, settings) for own in weights]
-    model: Model = Ensemble(nets) if _ENSEMBLE in features else nets[0]
-    if "calibration" in file:
-        model._calibration = fitted_groups.read_calibration(
-            get_group(file, "calibration"), topology, digest_of(weights)
-        )
-    if "provenance" in file:
-        stored = fitted_groups.read_provenance(get_group(file, "provenance"), topology, digest_of(weights))
-        model._provenance, model.scores = stored
-    return model
+    nets = [network_of(topology, member, encoding, settings) for member in weights]
+    return Ensemble(nets) if _ENSEMBLE in features else nets[0]
+
+
+def _read_mixture(group: Any, features: set[str], encoding: Preprocessor | None) -> Mixture:
+    proportions, parts = get_finite(group, "proportions", (len(group) - 1,)), []
+    for index in range(len(proportions)):
+        part_group = get_group(group, str(index))
+        part_features = set(get_attribute(part_group, "requires", "S", listed=True))
+        if not part_features <= features:
+            raise Unreadable(f"part {index} of its mixture has features that the file does not list")
+        parts.append(_read_part(part_group, part_features, encoding))
+    return Mixture(parts, proportions)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from encogpy.errors import DataError, warn
-from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.ensemble import Model
 from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike
 from encogpy.tables import cells
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read import containers, limits
 from encogpy.tables.read.delimited import not_text, read_delimited
 from encogpy.tables.read.options import TableOptions
@@ -51,7 +52,8 @@ def read_table(
     table = load_table(path, options, schema=schema)
     for note in table.notes:
         warn(note)
-    table = schema.applied(table, model.encoding.inputs if model is not None and model.encoding else ())
+    encoding_of_model = None if model is None else encoding_of(model)
+    table = schema.applied(table, encoding_of_model.inputs if encoding_of_model else ())
     labelled, columns = {index for name in schema.labels for index in table.matches(name)}, {}
     for index, column in enumerate(table.columns):
         reading = table.reading(index) if table.kind(index) == "O" and index not in labelled else None
@@ -61,7 +63,7 @@ def read_table(
 
 
 def schema_of(model: Model | None) -> Schema:
-    encoding = None if model is None else members_of(model)[0].encoding
+    encoding = None if model is None else encoding_of(model)
     return encoding.schema if encoding and encoding.matches_by_name else Schema()
 
 

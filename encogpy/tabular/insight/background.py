@@ -14,11 +14,8 @@ def background_of(x: Floats, weights: Floats | None, places: Sequence[slice]) ->
     """Each column has evenly spaced quantiles, in an order of its own. So no row of the table is kept."""
     random = np.random.default_rng(0)
     if weights is not None or len(x) > _MOST_SORTED:
-        x = x[
-            random.choice(
-                len(x), _MOST_SORTED, p=None if weights is None else (own := weights / weights.max()) / own.sum()
-            )
-        ]
+        relative = None if weights is None else weights / weights.max()
+        x = x[random.choice(len(x), _MOST_SORTED, p=None if relative is None else relative / relative.sum())]
     ranks = ((np.arange(ROWS) + 0.5) * len(x) / ROWS).astype(np.intp)
     background = random.permuted(np.sort(x, axis=0)[ranks], axis=0).astype(np.float64)
     for place in places:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from encogpy.errors import DataError
 from encogpy.nn.ensemble import Model
+from encogpy.nn.predictor import decode_outputs
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.tables.columns.column import Column
@@ -36,9 +37,11 @@ def mean_predictions(
     """`values` are encoded, and go to `place` among the inputs. Return values by outputs, in the table's units."""
     rows = np.arange(len(x)) if weights is None else np.flatnonzero(weights)
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
-    x, weights, means = x[rows].astype(np.float64), None if weights is None else weights[rows] / weights.max(), []
+    x, weights = x[rows].astype(np.float64), None if weights is None else weights[rows] / weights.max()
+    means = []
     device = device_for(model, len(x) * len(values), device, "auto")
     for value in values:
         x[:, place] = value
-        means.append(np.average(model._in_own_units(raw_outputs(model, x, device, "float32", "auto")[0]), 0, weights))
+        predicted = decode_outputs(model, raw_outputs(model, x, device, "float32", "auto")[0])
+        means.append(np.average(predicted, axis=0, weights=weights))
     return np.array(means)

@@ -14,42 +14,44 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.network import topology_of
-from encogpy.nn.predictor import labels_of
+from encogpy.nn.predictor import chosen_threshold, decode_outputs, labels_of, positive_output, stacks_of
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.arrays import Floats, row_blocks
+from encogpy.tables.encoding import encoding_of
 from encogpy.tables.table import plain_names
 from encogpy.tabular.insight.scores import Predictions
-from encogpy.training.prediction import device_for, outputs_on
+from encogpy.training.prediction import device_for, outputs_on, raw_outputs
 
 
 def output_names(model: Model) -> list[str]:
     """The targets' names, or a classifier's labels."""
-    if model.encoding is not None:
-        return list(model.encoding.target_columns[0].categories or model.encoding.targets)
+    if encoding := encoding_of(model):
+        return list(encoding.target_columns[0].categories or encoding.targets)
     return plain_names("y", model.sizes[-1])
 
 
 def column_names(model: Model) -> list[str]:
     """For a table of the outputs, in which a class's label follows the target's name."""
-    names, encoding = output_names(model), model.encoding
+    names, encoding = output_names(model), encoding_of(model)
     return [f"{encoding.targets[0]}_{name}" for name in names] if encoding and encoding.classes is not None else names
 
 
 def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> tuple[float, Predictions]:
     """An ensemble's loss is that of its mean prediction."""
-    data, first = encoded_for(model.encoding, data), members_of(model)[0]
-    examples = Examples(data, topology_of(first), loss)
+    data, topology = encoded_for(model.encoding, data), topology_of(members_of(model)[0])
+    examples, where = Examples(data, topology, loss), device_for(model, len(data), device, engine)
 
-    def measure(chosen: Engine[Any]) -> tuple[float, Floats]:
-        outputs = outputs_on(chosen, model, data.x)[0]
-        if len(members_of(model)) > 1:
-            return summed_loss(loss, outputs, examples), outputs
+    def measure_one(chosen: Engine[Any]) -> tuple[float, Floats]:
+        outputs = outputs_on(stacks_of(model)[0], data.x, chosen)[0]
         # The kernel has the sums, and so stays exact where probabilities round to 0 or 1.
         chosen.set_weights(weights_of(model))
         return float(chosen.summed_loss(chosen.load(examples), Selection(0, len(data)))[0]), outputs
 
-    job = Job.over(data.x, topology_of(first), loss, "float32", len(data))
-    total, outputs = run_on(device_for(model, len(data), device, engine), engine, job, measure)
+    if len(members_of(model)) == 1:
+        total, outputs = run_on(where, engine, Job.over(data.x, topology, loss, "float32", len(data)), measure_one)
+    else:
+        outputs = raw_outputs(model, data.x, where, "float32", engine)[0]
+        total = summed_loss(loss, outputs, examples)
     if not math.isfinite(total):
         raise DataError("The loss overflows on this data. Scale the inputs and targets down.")
 
@@ -58,18 +60,18 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
 
 def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> Predictions:
     """Set the outputs for some encoded rows beside their targets."""
-    y, names, threshold = data.y.reshape(len(data), -1), output_names(model), model._chosen_threshold
+    y, names, threshold = data.y.reshape(len(data), -1), output_names(model), chosen_threshold(model)
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
     elif isinstance(loss, CrossEntropy) and model.sizes[-1] == 1:
         outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
     else:
-        outputs, truth = model._in_own_units(loss.estimates(outputs)), y.astype(np.float64)
+        outputs, truth = decode_outputs(model, loss.estimates(outputs)), y.astype(np.float64)
         truth = model.encoding.unscale_targets(truth) if model.encoding else truth
         names = names if model.encoding else plain_names("y", truth.shape[1])
     weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
-    return Predictions(outputs, truth, weights, names, model._positive, 0.5 if threshold is None else threshold)
+    return Predictions(outputs, truth, weights, names, positive_output(model), 0.5 if threshold is None else threshold)
 
 
 @np.errstate(all="ignore")

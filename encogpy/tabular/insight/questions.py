@@ -9,15 +9,24 @@ from numpy.typing import NDArray
 from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.data import is_data_file, load_data
+from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Model
+from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import as_loss
+from encogpy.nn.predictor import (
+    check_encoded,
+    chosen_threshold,
+    encode_inputs,
+    is_recurrent,
+    positive_output,
+    warn_if_out_of_range,
+)
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
-from encogpy.support.arrays import Floats, as_inputs
+from encogpy.support.arrays import Floats
 from encogpy.support.paths import PathLike
 from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
-from encogpy.tables.encoding import row_weights
+from encogpy.tables.encoding import encoding_of, row_weights
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
@@ -54,17 +63,16 @@ def _examples(model: Model, table: Any) -> Dataset:
 
 def _inputs(model: Model, table: Any) -> Floats:
     if isinstance(table := _read(model, table), Dataset):
-        return model._checked(as_inputs(np.asarray(encoded_for(model.encoding, table).x), model.sizes[0]))
-    return model._encoded(table)
+        return check_encoded(model, np.asarray(encoded_for(model.encoding, table).x))
+    return encode_inputs(model, table)
 
 
 def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
-    if model.topology.is_recurrent:
+    if is_recurrent(model):
         raise OptionError("A network with context layers has no answer for one row: earlier rows act on it too.")
-    if encoding := model.encoding:
-        return {
-            own.name: (own, place) for own, place in zip(encoding.input_columns, encoding.input_places, strict=True)
-        }
+    if encoding := encoding_of(model):
+        pairs = zip(encoding.input_columns, encoding.input_places, strict=True)
+        return {column.name: (column, place) for column, place in pairs}
     names = plain_names("x", model.sizes[0])
     return {name: (Column(name, NUMBER), slice(index, index + 1)) for index, name in enumerate(names)}
 
@@ -76,13 +84,13 @@ def _unused(name: str, taken: Any) -> str:
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
     plots.require_plottable(plot)
     data, loss = _examples(model, table), as_loss(None, model.activations[-1])
-    Examples(data, model.topology, loss)  # It refuses targets that do not suit.
+    Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
     outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
     predictions = evaluation.predictions_of(model, outputs, data, loss)
     if plot is not None:
         plots.draw(plot, predictions, f"{len(data):,} rows")
     source = str(table) if isinstance(table, str | os.PathLike) else "the table"
-    return predictions.summary(source, np.arange(len(data)) % FOLDS, model.encoding, model._chosen_threshold)
+    return predictions.summary(source, np.arange(len(data)) % FOLDS, encoding_of(model), chosen_threshold(model))
 
 
 def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
@@ -100,7 +108,7 @@ def dependence_columns(
 ) -> list[tuple[str, NDArray[Any]]]:
     """`x` has the table's rows, encoded."""
     plots.require_plottable(plot)
-    columns, encoding = _columns(model), model.encoding
+    columns, encoding = _columns(model), encoding_of(model)
     if not (found := Table(list(columns), []).matches(str(name))):
         raise OptionError(
             f"The model does not use a column {shown(str(name))}. Its inputs are {listed(list(columns))}."
@@ -126,12 +134,11 @@ def dependence_columns(
     column.encode(column.read(known, 0, notes), encoded)
     for note in notes:
         warn(note)
-    means, names = (
-        dependence.mean_predictions(model, x, weights, place, encoded.T, device),
-        evaluation.column_names(model),
-    )
+    means = dependence.mean_predictions(model, x, weights, place, encoded.T, device)
+    names = evaluation.column_names(model)
     shown_outputs = [encoding.positive_index] if encoding and encoding.positive_index is not None else range(len(names))
-    result = [(column.name, np.asarray(given.columns[0])), *((names[own], means[:, own]) for own in shown_outputs)]
+    result = [(column.name, np.asarray(given.columns[0]))]
+    result += [(names[output], means[:, output]) for output in shown_outputs]
     if plot is not None:
         plots.draw_dependence(plot, result)
     return result
@@ -143,9 +150,9 @@ def partial_dependence(model: Model, table: Any, name: str, values: Any, device:
 
 
 def _output_index(model: Model, output: object) -> int:
-    names, encoding = evaluation.output_names(model), model.encoding
+    names, encoding = evaluation.output_names(model), encoding_of(model)
     if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
-        return min(model._positive, len(names) - 1)
+        return min(positive_output(model), len(names) - 1)
     if output is not None and encoding and encoding.classes is not None:
         index = int(encoding.target_columns[0].codes(as_table({"output": [output]}), 0)[0])
     else:
@@ -156,12 +163,13 @@ def _output_index(model: Model, output: object) -> int:
 
 
 def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
-    if given is None and model._provenance:
-        return model._provenance.background
-    if given is None and (encoding := model.encoding) and encoding.matches_by_name:
-        return np.concatenate(
-            [own.shares if own.kind == CATEGORY else np.zeros(own.width) for own in encoding.input_columns]
-        )[None]
+    provenance, encoding = provenance_of(model), encoding_of(model)
+    if given is None and provenance and provenance.background is not None:
+        return provenance.background
+    if given is None and encoding and encoding.matches_by_name:
+        columns = encoding.input_columns
+        means = [column.shares if column.kind == CATEGORY else np.zeros(column.width) for column in columns]
+        return np.concatenate(means)[None]
     rows = x if given is None else given
     if len(rows) < (2 if given is None else 1):
         raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")
@@ -183,5 +191,7 @@ def explanation_columns(
 
 def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
     others = None if background is None else _inputs(model, background)
-    columns = explanation_columns(model, model._in_range(_inputs(model, rows)), output, others, device, plot)
+    x = _inputs(model, rows)
+    warn_if_out_of_range(model, x)
+    columns = explanation_columns(model, x, output, others, device, plot)
     return data_frame(columns, rows.index if hasattr(rows, "iloc") and has_names(rows) else None)

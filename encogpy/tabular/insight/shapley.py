@@ -10,6 +10,7 @@ import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.nn.ensemble import Model
+from encogpy.nn.predictor import decode_outputs, predict_encoded
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.rounding import ceil_div
@@ -27,7 +28,7 @@ def shapley_values(
     if (count := len(places)) > MAX_COLUMNS:
         raise DataError(f"Explanations take at most {MAX_COLUMNS:,} columns, not {count:,}. Use the importance.")
     # The ends are taken in float64, so that the sum is `predict` to the last digits.
-    firsts, lasts = (model._predicted(rows)[:, output] for rows in (background, x))
+    firsts, lasts = (predict_encoded(model, rows)[:, output] for rows in (background, x))
     starts = np.tile(np.arange(len(background)), 2 * ceil_div(_LEAST_ORDERS, len(background)))
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (len(starts) // 2, 1)), axis=1)
     turns = np.vstack([turns, count - 1 - turns])
@@ -42,7 +43,7 @@ def shapley_values(
         stations = np.where(is_turned, x[rows, None], background[starts[path], None]).reshape(-1, x.shape[1])
         between: Floats = np.empty(0)
         if len(stations):
-            between = model._in_own_units(raw_outputs(model, stations, device, "float32", "auto")[0])[:, output]
+            between = decode_outputs(model, raw_outputs(model, stations, device, "float32", "auto")[0])[:, output]
         steps = np.diff(np.column_stack([firsts[starts[path]], between.reshape(len(rows), count - 1), lasts[rows]]))
         np.add.at(values, rows, np.take_along_axis(steps, turns[path], axis=1))
     return float(firsts.mean()), values / len(starts)

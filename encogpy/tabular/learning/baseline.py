@@ -3,7 +3,7 @@
 import numpy as np
 
 from encogpy.errors import warn
-from encogpy.nn.network import FlatNetwork
+from encogpy.nn.network import FlatNetwork, current_weights
 from encogpy.tabular.problem import Problem
 
 _LEAST_PROPORTION = 1e-9
@@ -21,7 +21,7 @@ def baseline_like(net: FlatNetwork, problem: Problem) -> FlatNetwork:
 
 def warn_of_baselines(nets: list[FlatNetwork]) -> None:
     """Warn if half of a model's members, or more, ignore the inputs."""
-    constant = sum(not net.topology.layers[-1].matrix(net._weights)[:, :-1].any() for net in nets)
+    constant = sum(not net.topology.layers[-1].matrix(current_weights(net))[:, :-1].any() for net in nets)
     if 2 * constant >= len(nets):
         whose = "The model predicts" if constant == len(nets) else f"{constant} of {len(nets)} networks predict"
         warn(

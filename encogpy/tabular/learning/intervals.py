@@ -9,6 +9,7 @@ from encogpy.nn.calibration import MOST_RESIDUALS, Calibration
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.losses import LogDeviation
+from encogpy.nn.predictor import host_outputs
 from encogpy.nn.spread import Spread
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.insight.scores import Predictions
@@ -63,7 +64,7 @@ def _gain_of_averaging(
     folds, trained = len(problem.split.held_out), ~problem.split.held_out[:, rows]
     if trained.sum(axis=0).min() < 2:
         return 1.0
-    outputs = np.array([net.encoded_outputs(problem.data.x[rows])[0] for net in members_of(model)])
+    outputs = np.array([host_outputs(net, problem.data.x[rows])[0] for net in members_of(model)])
     outputs = outputs.reshape(-1, folds, *deviations.shape).mean(axis=0) / deviations
     between = np.var(outputs, axis=0, ddof=1, where=trained[..., None]) * (1 - 1 / folds)
     # Rows with outliers would decide both means alone.

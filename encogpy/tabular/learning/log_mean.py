@@ -15,7 +15,7 @@ import numpy as np
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import AbsoluteError, LogDeviation
-from encogpy.nn.network import FlatNetwork, network_of
+from encogpy.nn.network import FlatNetwork, current_weights, network_of
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.held_out import held_out_outputs, outputs_of
 from encogpy.tabular.learning.side_networks import SideRecipe
@@ -60,7 +60,7 @@ def predicting_means(trained: Trained, placement: dict[str, Any], say: Callable[
     problem = problem.with_mean_factors(factors)
 
     def with_factors(net: FlatNetwork) -> FlatNetwork:
-        return network_of(net.topology, net._weights, problem.encoding)
+        return network_of(net.topology, current_weights(net), problem.encoding)
 
     return replace(trained, problem=problem, nets=[with_factors(net) for net in trained.nets])
 

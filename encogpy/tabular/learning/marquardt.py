@@ -13,6 +13,7 @@ import numpy as np
 from encogpy.errors import DivergenceError
 from encogpy.methods.catalog import LevenbergMarquardt
 from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Flags, Floats
 from encogpy.tables.columns.column import CATEGORY, NUMBER
 from encogpy.tabular.learning.table_training import Trained
@@ -93,7 +94,7 @@ class Challenge:
         losses = []
         for (net, result), rows in zip(members, self.monitored, strict=False):
             data = problem.data.take(rows)
-            errors = np.ma.array(np.square(net.encoded_outputs(data.x)[0] - data.y), mask=np.isnan(data.y))
+            errors = np.ma.array(np.square(host_outputs(net, data.x)[0] - data.y), mask=np.isnan(data.y))
             weights = None if data.sample_weight is None else np.broadcast_to(data.sample_weight[:, None], errors.shape)
             is_sound = result is not None and result.reason != "diverged"
             losses.append(float(np.ma.average(errors, weights=weights)) if is_sound else np.inf)

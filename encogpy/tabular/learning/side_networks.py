@@ -13,6 +13,7 @@ from encogpy.nn.encoders.embedding import Embedding, stage_for
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import Loss
 from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.rounding import ceil_div
 from encogpy.training.ensemble_trainer import EnsembleTrainer
@@ -50,5 +51,5 @@ class SideRecipe:
                 trainer.fit(epochs, progress=False, validation_weight=held_out, best_by_others=members > 1)
         outputs = np.full(data.y.shape, math.nan)
         for net, rows in zip(nets, held_out, strict=True):
-            outputs[rows] = net.encoded_outputs(data.x[rows])[0]
+            outputs[rows] = host_outputs(net, data.x[rows])[0]
         return nets, outputs
