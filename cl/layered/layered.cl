@@ -4,8 +4,11 @@
 // are [input][output], and then its biases. A group takes TILE_M rows through a run of stages. In a launch
 // of one product, `spread` groups share those rows and take a tile of columns each.
 // layered_gradient.cl then sums the gradients.
+//
+// Defines: DROPOUT (0 or 1), and those of product.cl and row_ops.cl.
 
 #include "layered/layered_common.cl"
+#include "nn/dropout.cl"
 
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
@@ -15,15 +18,34 @@
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
 
 // `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward
-// stage leaves the derivatives if they need the sums, and what a backward stage takes its derivatives from.
+// stage leaves the derivatives if they need the sums or a mask, and what a backward stage takes its derivatives from.
+// A stage that applies dropout's mask has the number of its `first_unit` among all hidden ones, and the others -1.
 typedef struct {
-    int step, kind, neurons, width, depth, weights, from, to, other;
+    int step, kind, neurons, width, depth, weights, from, to, other, first_unit;
 } Stage;
+
+// With dropout, a row of y starts with a vector that holds the row's number.
+typedef struct {
+    Dropout dropout;
+    bool is_on;
+    long steps;
+    Span span;
+    __global const real *y;
+    int y_width;
+} Masks;
+
+INLINE vreal mask_at(Masks masks, Stage stage, int row, int column) {
+    if (!DROPOUT || !masks.is_on || stage.first_unit < 0) return 1;
+    const real number = masks.y[row_at(masks.span, row) * masks.y_width];
+    return mask_of(masks.dropout, row_key(masks.dropout, masks.steps, number), stage.first_unit + column);
+}
 
 #define REALS(place) ((__global vreal *)PLACE(place))
 
 // Scratch is bounded, so 32 bits reach all of one matrix.
 #define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
+
+#define MASK(row, v) mask_at(masks, stage, tile.m + (row), tile.n + (v) * VECTOR)
 
 // Replaces a batch of values with an activation's values or derivatives. Choosing it once lets the rows overlap.
 #define APPLY(number, name, needs_sum) \
@@ -34,7 +56,7 @@ INLINE void apply(int kind, real4 p, bool derivative, vreal *values, int count) 
 #define FORWARD_BATCH BATCH_OF(HALF ? 8 : 4)
 #define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
 
-INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
+INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Masks masks, Tile tile, int rows, int vectors,
                            TILE_SPACE const vreal *tile_scratch, __global const vreal *biases) {
     FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
         vreal sums[FORWARD_BATCH];
@@ -47,26 +69,38 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Tile tile, int
                         by_lane(stage.neurons, tile.n / VECTOR + v, sums[i], padding);
             continue;
         }
+#if DROPOUT
+        // A masked output no longer tells its derivative, so that is stored too, with the mask in it.
+        vreal factors[FORWARD_BATCH];
+        FOR_BATCH(i, m, first, FORWARD_BATCH) factors[i] = MASK(m, v);
+        FOR_BATCH(i, m, first, FORWARD_BATCH) {
+            const vreal output = activate(stage.kind, sums[i], p);
+            const vreal derivative = derivative_at(stage.kind, needs_sum(stage.kind) ? sums[i] : output, p);
+            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivative * factors[i]);
+            sums[i] = output * factors[i];
+        }
+#else
         if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
             if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivative_at(stage.kind, sums[i], p));
         apply(stage.kind, p, false, sums, FORWARD_BATCH);
+#endif
         FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
     }
 }
 
-INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Tile tile, int rows, int vectors,
+INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Masks masks, Tile tile, int rows, int vectors,
                             TILE_SPACE const vreal *tile_scratch) {
     FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
         if (stage.step == BACKWARD_SUMS) {
             FOR_BATCH(i, m, first, BACKWARD_BATCH)
-                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(tile_scratch, m, v);
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(tile_scratch, m, v) * MASK(m, v);
             continue;
         }
         // Rows past the end repeat the batch's first, so that no branch stands between the loads.
         vreal derivatives[BACKWARD_BATCH];
         FOR_BATCH(i, m, first, BACKWARD_BATCH)
             derivatives[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
-        apply(stage.kind, p, true, derivatives, BACKWARD_BATCH);
+        if (!DROPOUT) apply(stage.kind, p, true, derivatives, BACKWARD_BATCH);
         FOR_BATCH(i, m, first, BACKWARD_BATCH) derivatives[i] *= RESULT(tile_scratch, m, v);
         FOR_BATCH(i, m, first, BACKWARD_BATCH)
             if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), derivatives[i]);
@@ -84,7 +118,7 @@ INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span sp
     FOR_SHARE(i, rows * pieces) {
         const int row = first_row + i / pieces, v = i % pieces;
         const Row piece = {ROW(stage.from, row).values + v, is_whole ? vectors : 1, 1};
-        __global vreal *targets = y + row_at(span, row) * vectors + v;
+        __global vreal *targets = y + row_at(span, row) * (DROPOUT + vectors) + (DROPOUT && mode != OUTPUTS) + v;
         if (mode == OUTPUTS) {
             if (stage.kind == SOFTMAX) softmax(piece);
             ALONG(j, piece) targets[j] = activate(stage.kind, AT(piece, j), p);
@@ -100,7 +134,7 @@ INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span sp
     return sum_of_lanes(loss);
 }
 
-INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, real scale) {
+INLINE void work_on_rows(Stage stage, Scratch scratch, Masks masks, int first_row, int rows, real scale) {
     const int vectors = stage.width / VECTOR;
     if (stage.step == SOFTMAX_ROWS) {
         FOR_SHARE(i, rows) softmax(ROW(stage.to, first_row + i));
@@ -109,18 +143,22 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, int first_row, int rows, 
             softmax_pull_back(ROW(stage.other, first_row + i), ROW(stage.to, first_row + i),
                               ROW(stage.to, first_row + i));
     } else {
-        FOR_SHARE(i, rows * vectors)
+        FOR_SHARE(i, rows * vectors) {
+            const vreal mask = mask_at(masks, stage, first_row + i / vectors, i % vectors * VECTOR);
             store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR,
-                         AT(ROW(stage.from, first_row), i) * scale);
+                         AT(ROW(stage.from, first_row), i) * scale * mask);
+        }
     }
 }
 
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
-                     const int first_stage, const int end_stage, const int spread) {
+                     const int first_stage, const int end_stage, const int spread,
+                     __global const Dropout *dropouts, const int is_training, const int y_width) {
     TILE_SCRATCH(tile_scratch);
     __local real local_scratch[GROUP_SIZE];
     BEGIN_LAYERED();
     const int first_row = (int)get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
+    const Masks masks = {dropouts[MEMBER], is_training, counters[MEMBER * COPIES + LATEST].steps, span, y, y_width};
 
     KEEP_LOOP for (int s = first_stage; s < end_stage; s++) {
         const Stage stage = stages[s];
@@ -134,11 +172,11 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
                 if (stage.step <= FORWARD_SUMS) {
                     product(tile_scratch, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
                     __global const real *biases = weights + stage.weights + stage.depth * stage.width + n;
-                    finish_forward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch,
+                    finish_forward(stage, parameters[s], scratch, masks, tile, rows, vectors, tile_scratch,
                                    (__global const vreal *)biases);
                 } else {
                     product(tile_scratch, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
-                    finish_backward(stage, parameters[s], scratch, tile, rows, vectors, tile_scratch);
+                    finish_backward(stage, parameters[s], scratch, masks, tile, rows, vectors, tile_scratch);
                 }
             }
         } else if (stage.step == LOSS_ROWS) {
@@ -153,7 +191,7 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
             if (ITEM == 0) atomic_max(largest_delta, as_uint(largest));
 #endif
         } else {
-            work_on_rows(stage, scratch, first_row, rows, stage.step == ROUND_SCALED ? DELTA_SCALE : 1);
+            work_on_rows(stage, scratch, masks, first_row, rows, stage.step == ROUND_SCALED ? DELTA_SCALE : 1);
         }
         global_barrier();
     }

@@ -115,6 +115,8 @@ class OpenCLEngine(Engine[LoadedRows]):
     _reads_in_place: ClassVar[bool] = False
     # The bytes of scratch that each row of a chunk takes.
     _row_scratch = 1
+    # With dropout, a row of y starts with the row's number, in this many columns.
+    _number_columns = 1
 
     def __init__(
         self,
@@ -243,7 +245,7 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def load(self, examples: Examples, same_data: LoadedRows | None = None) -> LoadedRows:
         """Rows stay on the device if they fit the budget, and are streamed if not."""
-        examples = examples.numbered() if self.job.drops else examples
+        examples = examples.numbered(self._number_columns) if self.job.drops else examples
         same_data = same_data if isinstance(same_data, DeviceRows) else None
         sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
         spare = self.job.memory_budget - min(2 * self.job.workspace, _MOST_SCRATCH)

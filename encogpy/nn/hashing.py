@@ -1,6 +1,6 @@
 """Randomness that any device can compute for itself: the order of an epoch, and dropout's masks.
 
-The twins are cl/common/hashing.cl, cl/update/shuffle.cl and cl/minibatch/minibatch_common.cl.
+This is the reference for cl/common/hashing.cl, cl/update/shuffle.cl and cl/nn/dropout.cl.
 """
 
 import math
@@ -53,12 +53,12 @@ def shuffled(rows: int, seed: int, epoch: int) -> Integers:
     key, across = hashed(order_key(seed), epoch), grid_width(rows)
     sides = across, ceil_div(rows, across)
     draws = (hashed(hashed(key, turn), np.arange(sides[1 - turn % 2])).astype(np.int64) for turn in range(_ROUNDS))
-    moves = [(own * sides[turn % 2] >> 32).astype(np.int32) for turn, own in enumerate(draws)]
+    moves = [(draw * sides[turn % 2] >> 32).astype(np.int32) for turn, draw in enumerate(draws)]
 
     def permuted(numbers: NDArray[np.int32]) -> NDArray[np.int32]:
         cell = list(np.divmod(numbers, across))[::-1]
-        for turn, own in enumerate(moves):
-            cell[turn % 2] += own.take(cell[1 - turn % 2])
+        for turn, move in enumerate(moves):
+            cell[turn % 2] += move.take(cell[1 - turn % 2])
             cell[turn % 2] %= sides[turn % 2]
         return np.asarray(cell[1] * across + cell[0])
 

@@ -30,7 +30,7 @@ class Examples:
     In those, a row counts by the share of its targets that are present.
     """
 
-    _is_numbered = False
+    _number_columns = 0
 
     def __init__(
         self, data: Dataset, topology: Topology, loss: Loss, member_weights: Floats | None = None, ranks: Ranks = ALONE
@@ -114,7 +114,9 @@ class Examples:
     def y(self, rows: slice | Integers) -> Floats:
         y: Floats = self._y[rows]
         y = (y == np.arange(self._targets)).astype(np.float32) if self._class_indices else y
-        return np.column_stack([self.numbers(rows) % DRAWS, y]) if self._is_numbered else y
+        if not self._number_columns:
+            return y
+        return np.column_stack([*[self.numbers(rows) % DRAWS] * self._number_columns, y])
 
     def numbers(self, rows: slice | Integers) -> Integers:
         """These rows' places among those of all ranks."""
@@ -122,11 +124,11 @@ class Examples:
             np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows.astype(np.int64)
         )
 
-    def numbered(self) -> Self:
-        """The same rows, with each one's number before its targets. So it follows the row through any stream."""
-        twin = copy(self)
-        twin._is_numbered = True
-        return twin
+    def numbered(self, columns: int) -> Self:
+        """The same rows, with each one's number in `columns` before its targets. So it follows it through a stream."""
+        numbered = copy(self)
+        numbered._number_columns = columns
+        return numbered
 
     def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
         if not self.weight_sets:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from encogpy.engines.defines import function_defines, padded_parameters
+from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores
@@ -24,7 +25,7 @@ _MAX_LAYERS = 256
 
 class LayeredEngine(OpenCLEngine):
     name = "layered"
-    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
+    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT})
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
@@ -56,7 +57,9 @@ class LayeredEngine(OpenCLEngine):
         if any(tiles.needs_warpgroups for tiles in plan.tiles):
             require_warpgroups(device)
         self._plan, layout, half = plan, plan.layout, plan.half
-        x_width, y_width = layout.layers[0].inputs, layout.layers[-1].outputs
+        # A whole vector, so that the targets stay aligned.
+        self._number_columns = plan.gradient_tiles.vector if job.drops else 0
+        x_width, y_width = layout.layers[0].inputs, self._number_columns + layout.layers[-1].outputs
         super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
         queue = self.queue
         self._scratch, self._row_scratch = queue.allocate(0, self.stored), layout.columns * self.stored.itemsize
@@ -64,11 +67,14 @@ class LayeredEngine(OpenCLEngine):
         self._largest_delta = queue.allocate(self.job.members, np.uint32)
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
         self._tables = queue.upload(np.array(layout.stages, np.int32)), queue.upload(np.array(parameters, self.real))
+        self._dropouts = queue.upload(dropout_table(job))
         self._layers = queue.upload(np.array(layout.layers, np.int32))
+
+        stage_defines = {**function_defines(job, job.topology.activations), "DROPOUT": job.drops}
 
         def build(file: str, name: str, tiles: Tiles, **more: int) -> Kernel:
             defines = {"DOUBLE": self.real == np.float64, "HALF": half, **tiles.defines, **more}
-            functions = function_defines(job, job.topology.activations) if file == "layered/layered.cl" else {}
+            functions = stage_defines if file == "layered/layered.cl" else {}
             return queue.kernel(file, name, {**defines, **functions}, tiles.group_size, local_memory)
 
         # With a kernel of its own, a launch finds its arguments still set.
@@ -101,12 +107,14 @@ class LayeredEngine(OpenCLEngine):
             *(self._scratch, self._matrices, self._largest_delta),
         )
 
+        masks = self._dropouts, work.is_training, self._form.y.width
+
         launches = list(self._prelude)
         for run, kernel in zip(plan.runs, self._kernels, strict=True):
             if run.first < end:
                 groups = ceil_div(work.count, run.tiles.m) * run.spread
                 arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread)
-                launches.append(kernel.launch(groups, self.job.members, *arguments))
+                launches.append(kernel.launch(groups, self.job.members, *arguments, *masks))
         if learns:
             launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
         return launches, sums

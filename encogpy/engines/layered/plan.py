@@ -48,7 +48,7 @@ class LaunchPlan:
         stored_bytes = 2 if half else real_bytes
         # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
         multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
-        self.layout = StageLayout(job.topology, multiples, half)
+        self.layout = StageLayout(job.topology, multiples, half=half, drops=job.drops)
 
         budget = min(self._machine.scratch_bytes, job.workspace, limits.largest_buffer // 2) // job.members
         self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))

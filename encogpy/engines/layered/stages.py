@@ -13,6 +13,7 @@ from encogpy.nn.topology import Topology
 from encogpy.support.rounding import round_up
 
 _INPUT_PLACE = -1
+_NEVER_DROPPED = -1
 
 
 class Step(enum.IntEnum):
@@ -37,6 +38,7 @@ class Stage(NamedTuple):
     source: int = 0
     to: int = 0
     other: int = 0
+    first_unit: int = _NEVER_DROPPED
 
     @property
     def is_product(self) -> bool:
@@ -60,13 +62,13 @@ def _padded(width: int, multiples: Sequence[int]) -> int:
 class StageLayout:
     """Where everything lies, and the stages in order. Widths are padded to one of the `multiples`."""
 
-    def __init__(self, topology: Topology, multiples: Sequence[int], half: bool) -> None:
+    def __init__(self, topology: Topology, multiples: Sequence[int], *, half: bool, drops: bool) -> None:
         self.columns = self.packed_size = 0
         self.layers: list[GradientLayer] = []
         self._topology, self._half = topology, half
         forward: list[tuple[Stage, Activation]] = []
         backward: list[tuple[Stage, Activation]] = []
-        source = _INPUT_PLACE
+        source, first_unit = _INPUT_PLACE, 0
         pending: list[Stage] = []
         for index, layer in enumerate(topology.layers):
             is_last, softmax = index == len(topology.layers) - 1, needs_row(layer.activation)
@@ -82,18 +84,20 @@ class StageLayout:
                 ]
                 down = self._rounding(base._replace(step=Step.ROUND_SCALED), sums, deltas)
             elif softmax:
-                shares, by_output = self._reals_for(outputs, width), self._reals_for(deltas, width)
+                # The way back needs the probabilities as they were before dropout.
+                shares = self._place(width) if drops and not half else self._reals_for(outputs, width)
+                by_output = self._reals_for(deltas, width)
                 up = [
                     product._replace(step=Step.FORWARD_SUMS, to=shares),
                     base._replace(step=Step.SOFTMAX_ROWS, to=shares),
                 ]
-                up += self._rounding(base._replace(step=Step.ROUND), shares, outputs)
-                down = [base._replace(step=Step.BACKWARD_SUMS, to=by_output)]
+                up += self._rounding(base._replace(step=Step.ROUND, first_unit=first_unit), shares, outputs)
+                down = [base._replace(step=Step.BACKWARD_SUMS, to=by_output, first_unit=first_unit)]
                 down += [base._replace(step=Step.PULL_BACK_ROWS, to=by_output, other=shares)]
                 down += self._rounding(base._replace(step=Step.ROUND), by_output, deltas)
             else:
-                up = [product._replace(to=outputs, other=deltas)]
-                derivatives = deltas if needs_sum(layer.activation) else outputs
+                up = [product._replace(to=outputs, other=deltas, first_unit=first_unit)]
+                derivatives = deltas if drops or needs_sum(layer.activation) else outputs
                 down = [base._replace(step=Step.BACKWARD, to=deltas, other=derivatives)]
             if index:
                 # The product that opens the way down through the layer below reads this layer's deltas.
@@ -102,7 +106,7 @@ class StageLayout:
             forward += [(stage, layer.activation) for stage in up]
             self.layers.append(GradientLayer(depth, width, self.packed_size, source, deltas))
             self.packed_size += (depth + 1) * width
-            source, pending = outputs, down
+            source, pending, first_unit = outputs, down, first_unit + layer.outputs
         backward[:0] = [(stage, topology.activations[-1]) for stage in pending]
         self.forward_stages = len(forward)
         self.stages = [stage for stage, _ in forward + backward]
@@ -117,7 +121,7 @@ class StageLayout:
         return self._place(2 * width) if self._half else place
 
     def _rounding(self, stage: Stage, source: int, to: int) -> list[Stage]:
-        return [stage._replace(source=source, to=to)] if self._half else []
+        return [stage._replace(source=source, to=to)] if source != to else []
 
     def packing(self) -> Packing:
         places = []

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from encogpy.engines.costs import cpu_step_cycles
+from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
@@ -65,7 +66,7 @@ class EpochCpuEngine(SingleKernelEngine):
         self._tile_rows = 6
         network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
         network += [self.packing.size // vector, layout.scratch_vectors, layout.loss_rows, layout.accumulated]
-        tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
+        tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
         self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
         self._scratch = self.queue.allocate(0, real)
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}

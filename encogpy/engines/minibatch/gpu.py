@@ -8,6 +8,7 @@ from itertools import chain, product, repeat
 
 import numpy as np
 
+from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.gpu_layout import GpuLayout, tile_counts
@@ -144,7 +145,7 @@ class EpochGpuEngine(OpenCLEngine):
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
         network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
         network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
-        tables = [shared.dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
+        tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
         self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
         self._scratch, self._row_scratch = self.queue.allocate(0, real), 4 * layout.scratch_quads * real.itemsize
         self._kernel = self._built({"HALF_WEIGHTS": False})

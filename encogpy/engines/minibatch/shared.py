@@ -1,14 +1,11 @@
 """What both epoch engines need of a job."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from encogpy.engines.defines import function_defines, kind_of, padded_parameters
 from encogpy.engines.engine import Declined, Job
-from encogpy.engines.structs import dropout_type
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.features import Feature
-from encogpy.nn.hashing import DRAWS, dropout_key
 from encogpy.nn.losses import LogDeviation, SquaredError, as_loss
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
@@ -47,14 +44,3 @@ def activation_parameters(job: Job) -> Floats:
     """The first stands for the inputs."""
     listed = [padded_parameters(own.parameters) for own in (_USUAL[0], *job.topology.activations)]
     return np.array(listed, real_type(job.precision))
-
-
-def dropout_table(job: Job) -> NDArray[np.void]:
-    rates, table = (
-        np.broadcast_to(job.dropout, job.members),
-        np.zeros(job.members, dropout_type(real_type(job.precision))),
-    )
-    table["threshold"], table["scale"] = np.rint(rates * DRAWS), 1 / (1 - rates)
-    if job.drops:
-        table["key"] = [dropout_key(job.seed, member) for member in range(job.members)]
-    return table
