@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from encogpy.engines.opencl import ROWS_PER_GROUP, Arguments, OpenCLEngine, Pass, Resident
 from encogpy.engines.reduction import Sums
@@ -36,7 +35,7 @@ class SingleKernelEngine(OpenCLEngine):
     def _build(self, file: str, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
         self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
         self._file, self._local_memory = file, local_memory
-        self._kernel = self.queue.kernel(file, PurePath(file).stem, self._defines, group_size, local_memory)
+        self._kernel = self.queue.kernel(file, self.name, self._defines, group_size, local_memory)
 
     def _groups_for(self, rows: int) -> int:
         return min(self._most_groups, ceil_div(rows, self._tile_rows))
