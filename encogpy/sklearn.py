@@ -121,7 +121,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             if not hasattr(method, "learning_rate"):
                 raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
             method = replace(method, learning_rate=self.learning_rate_init)  # type: ignore[call-arg]
-        return FitSettings.of(
+        return FitSettings(
             **{name: getattr(self, name) for name in ("effort", "ensemble", "shuffle", "precision", "monotonic")},
             **{"method": method, "hidden": self.hidden_layer_sizes, "activation": _ours(self.activation), **own},
             batch_size=None if self.batch_size == "auto" else self.batch_size,

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from encogpy.engines.select import ENGINE_NAMES
+from encogpy.cli.flags import add_flags
 from encogpy.errors import OptionError
 from encogpy.formats.models import LEGACY_SUFFIXES, suffix_of
 from encogpy.nn.ensemble import Model
@@ -20,6 +19,7 @@ from encogpy.support.text import escaped
 from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tables.table import listed
+from encogpy.training.options import Placement
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Parser: TypeAlias = argparse.ArgumentParser
@@ -57,20 +57,12 @@ def add_no_cache(parser: Parser) -> None:
 
 def add_device(parser: Parser, with_engine: bool = True) -> None:
     add_no_cache(parser)
-    parser.add_argument("--device", default="auto", help="auto (default), gpu, cpu, numpy, or an id such as gpu:1")
-    if with_engine:
-        parser.add_argument("--engine", default="auto", choices=ENGINE_NAMES, help="default: the fastest that fits")
-
-
-def _bytes(text: str) -> int:
-    if not (found := re.fullmatch(r"(\d+\.?\d*(?:e\d{1,2})?) *(?:([kmgt])i?)?b?", text.lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2G")
-    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+    add_flags(parser, Placement, only=("device", "engine") if with_engine else ("device",), with_defaults=True)
 
 
 def add_long_run(parser: Parser) -> None:
     parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
-    parser.add_argument("--memory-limit", type=_bytes, metavar="SIZE", help="on the device: bytes, or as in 500M or 2G")
+    add_flags(parser, Placement, only=("memory_limit",))
 
 
 def add_model_and_data(parser: Parser, with_engine: bool = True) -> None:

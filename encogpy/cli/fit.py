@@ -1,12 +1,9 @@
 """`encogpy fit` and `encogpy refit`."""
 
-import argparse
 import io
 import json
-import re
 from collections.abc import Iterator
 from contextlib import redirect_stderr
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
@@ -22,10 +19,11 @@ from encogpy.cli.arguments import (
     note_columns,
     require_separate,
 )
-from encogpy.cli.inputs import add_column_list, add_column_roles, add_table_options, table_options
+from encogpy.cli.flags import add_flag_group, add_flags, given_flags
+from encogpy.cli.inputs import add_table_options, table_options
 from encogpy.cli.keeping import Destination, new_name_beside, unfinished_beside
 from encogpy.cli.resuming import note_how_to_go_on, require_finished
-from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.training_options import add_method_settings, chosen_method, given
 from encogpy.errors import DataError, ModelFileError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import (
@@ -36,30 +34,19 @@ from encogpy.formats.models import (
     save,
     suffix_of,
 )
-from encogpy.nn.activations import NAMES
+from encogpy.methods.options import TrainingOptions
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
+from encogpy.tabular.fit import CallOptions
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError, FitRecord
 from encogpy.tabular.model import TableModel
-from encogpy.tabular.records import recorded, settings_in
-from encogpy.tabular.settings import EFFORTS, TASKS, TRANSFORMS, FitSettings
-from encogpy.tabular.splits import SPLITS
-
-
-def _sizes(text: str) -> list[int]:
-    try:
-        return [] if text in ("", "0", "none") else [int(size) for size in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of sizes, such as 32,16") from None
-
-
-def _directions(text: str) -> list[tuple[str, int]]:
-    if not re.fullmatch(r"(.+?[=:][-+]?1)(,.+?[=:][-+]?1)*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a column with its direction, such as area=+1 or age=-1")
-    return [(name, int(direction)) for name, direction in re.findall(r"(.+?)[=:]([-+]?1)(?:,|$)", text)]
+from encogpy.tabular.options import GROUPS
+from encogpy.tabular.records import options_in, recorded
+from encogpy.tabular.settings import FitSettings
+from encogpy.training.options import Placement
 
 
 def add_commands(commands: Commands) -> None:
@@ -69,14 +56,13 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model that fit has made")
     parser.add_argument("table", metavar="TABLE", help="with all the columns that it uses")
     parser.add_argument("-o", "--output", metavar="NEW", required=True, help="where to save the new model")
-    parser.add_argument("--validation", metavar="TABLE", help="in place of a split")
     _add_reporting(parser)
     add_device(parser)
     add_table_options(parser)
 
 
 def _add_reporting(parser: Parser) -> None:
-    parser.add_argument("--plot", metavar="FILE", help="draw the learning curves and the held-out predictions")
+    add_flags(parser, CallOptions)
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the scores")
 
@@ -85,51 +71,14 @@ def _add_options(parser: Parser) -> None:
     parser.add_argument(
         "table", metavar="TABLE", help="CSV, Excel, Parquet and others, a file of arrays, or - for standard input"
     )
-    add_column_list(parser, "--target", "what to predict (default for a file of arrays: its y)")
     parser.add_argument(
         "-o", "--output", metavar="MODEL", required=True, help="where to save it: .h5, or as `convert` can"
     )
-    parser.add_argument("--effort", choices=EFFORTS, help="quick (default), or good and best for better models")
     _add_reporting(parser)
     add_long_run(parser)
     add_device(parser)
-
-    columns = add_column_roles(parser)
-    columns.add_argument("--task", choices=TASKS, help="default: classification for labels and for codes such as 0/1")
-    columns.add_argument("--balanced", action="store_true", help="let every class weigh the same in training")
-    columns.add_argument("--positive", metavar="LABEL", help="of two classes (default: 1 or True, or else the rarer)")
-    columns.add_argument(
-        "--transform",
-        choices=TRANSFORMS,
-        help="log learns a positive target's logarithm (default: auto, none if quick)",
-    )
-    columns.add_argument(
-        "--monotonic",
-        action="append",
-        default=[],
-        type=_directions,
-        metavar="COL=+1",
-        help="the prediction never falls as this column grows, or with -1 never rises",
-    )
-
-    held_out = parser.add_argument_group("held-out rows", "They stop the training, and give the scores.")
-    held_out.add_argument("--split", choices=SPLITS, help="default: random")
-    held_out.add_argument("--group", metavar="COL", help="keep rows with the same value together")
-    held_out.add_argument("--time", metavar="COL", help="default: the one column of dates, or else the rows' order")
-    held_out.add_argument("--validation", metavar="TABLE", help="in place of a split")
-
-    model = parser.add_argument_group(
-        "model", "The defaults are those of --effort quick. The other efforts choose what is not given."
-    )
-    model.add_argument("--hidden", type=_sizes, metavar="N[,N]", help="the hidden layers, or 0 (default: 64,32)")
-    model.add_argument("--activation", choices=NAMES, metavar="NAME", help="default: tanh")
-    model.add_argument("--ensemble", type=int, metavar="N", help="networks to average (default: 5, or 2 if large)")
-    model.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts for each network")
-    model.add_argument("--iterations", type=int, metavar="N", help="the most (default: 1000, or 200 epochs if large)")
-    model.add_argument("--patience", type=int, metavar="N", help="stop after N with no new best (default: 50, or 10)")
-    model.add_argument("--target-loss", type=float, metavar="LOSS", help="stop at this training loss")
-    description = "A large table, of 10,000 rows or more, gets adam on mini-batches. The L2 penalty is chosen for you."
-    add_training_options(parser, description, "the folds and the starting weights (default: 0)")
+    groups = {heading: add_flag_group(parser, heading, options) for heading, options in GROUPS.items()}
+    add_method_settings(groups["training"])
     add_table_options(parser)
 
 
@@ -171,14 +120,13 @@ def _interrupted_alike(options: Options, record: FitRecord) -> Iterator[tuple[st
 
 def _record_of(options: Options) -> FitRecord:
     """The settings as a checkpoint stores them. They name no file and no device."""
-    record = given(options, tuple(field.name for field in (*fields(FitSettings), *fields(TableOptions))))
+    record = given_flags(options, FitSettings, TableOptions)
     if method := chosen_method(options, None, "irprop+" if options.effort in (None, "quick") else "adam"):
         record["method"] = recorded(method)
-    record["monotonic"] = dict(pair for pairs in options.monotonic for pair in pairs)
     if suffix_of(options.output) in LEGACY_SUFFIXES:
         if options.effort not in (None, "quick"):
             raise OptionError(
-                f"{options.output} cannot hold the input stage of --effort {options.effort}. Save it as .h5."
+                f"{options.output} cannot hold the encoders of --effort {options.effort}. Save it as .h5."
             )
         if options.transform == "log":
             raise OptionError(f"{options.output} cannot hold the logarithm of --transform log. Save it as .h5.")
@@ -186,15 +134,9 @@ def _record_of(options: Options) -> FitRecord:
     return record | {"validation": options.validation is not None, "json": options.json, "release": __version__}
 
 
-def _settings_in(record: FitRecord) -> tuple[FitSettings, TableOptions]:
-    return settings_in(record), TableOptions(
-        **{f.name: record[f.name] for f in fields(TableOptions) if f.name in record}
-    )
-
-
 def resume_fit(options: Options, destination: Destination, model: Model, checkpoint: Checkpoint) -> None:
     """Finish a fit with its stored settings."""
-    changed = given(options, (*PLAIN_OPTIONS, "loss", "quantiles", "flat_spot", "dropout", "target_loss", "patience"))
+    changed = given_flags(options, TrainingOptions) | given(options, ("quantiles", "target_loss", "patience"))
     if changed or chosen_method(options, None) or options.mpi:
         raise OptionError(
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
@@ -207,7 +149,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
             _add_options(parser := Parser(add_help=False, allow_abbrev=False))
             with redirect_stderr(io.StringIO()):
                 record = _record_of(parser.parse_args(record["arguments"]))
-        settings = _settings_in(record)[0]
+        settings = options_in(record, FitSettings)
         if (settings.ensemble or 1) * (settings.restarts if settings.effort == "quick" else 1) > len(members_of(model)):
             raise ValueError
     except (SystemExit, KeyError, TypeError, ValueError):
@@ -236,8 +178,9 @@ def _fit(
 ) -> None:
     on_saved = partial(note_how_to_go_on, options, destination, options.table, with_reading=False)
     checkpoints = Checkpoints(destination.checkpoint, options.checkpoint_every, record, on_saved, resumed, further)
-    tables, placement = (options.table, options.validation), given(options, PLACEMENT)
-    model = fit_table(*tables, *_settings_in(record), placement, options.plot, not options.quiet, None, checkpoints)
+    tables, placement = (options.table, options.validation), given_flags(options, Placement)
+    settings, reading = options_in(record, FitSettings), options_in(record, TableOptions)
+    model = fit_table(*tables, settings, reading, placement, options.plot, not options.quiet, None, checkpoints)
     _save_and_report(model, destination, as_json=bool(record.get("json")))
 
 
@@ -245,10 +188,9 @@ def refit(options: Options) -> None:
     """Make a new model from a table, by the settings and the column roles of an earlier one."""
     require_finished(options.model)
     _require_destinations(options)
-    reading = {
-        name: value for name, value in vars(table_options(options)).items() if value != getattr(TableOptions(), name)
-    }
-    keywords = reading | given(options, ("validation", "plot", "device", "engine"))
+    defaults = TableOptions().keywords()
+    reading = {name: value for name, value in table_options(options).keywords().items() if value != defaults[name]}
+    keywords = reading | given_flags(options, CallOptions, Placement)
     model = retraining.refit(load(options.model), options.table, verbose=not options.quiet, **keywords)
     _save_and_report(model, Destination(options.output), as_json=options.json)
 

@@ -1,11 +1,11 @@
 """A command's DATA, which is a table or a file of arrays, as the model needs it."""
 
 import argparse
-from dataclasses import fields
 
 import numpy as np
 
 from encogpy.cli.arguments import Options, Parser, note
+from encogpy.cli.flags import add_flag_group, given_flags
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.data import is_data_file, load_inputs, load_share
 from encogpy.nn.dataset import Dataset
@@ -16,6 +16,7 @@ from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
 from encogpy.tables.table import Table, listed
+from encogpy.tabular.options import ColumnRoles
 from encogpy.tabular.roles import indices_of
 
 
@@ -24,26 +25,11 @@ def add_column_list(group: argparse._ActionsContainer, flag: str, help: str) -> 
 
 
 def add_table_options(parser: Parser) -> None:
-    group = parser.add_argument_group("reading a table", "The separator, the header and the decimal mark are found.")
-    group.add_argument("--separator", metavar="CHAR", help="one character, tab or space")
-    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
-    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
-    group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines to skip at the top")
-    group.add_argument("--no-header", dest="header", action="store_false", help="name the columns 1, 2, 3 and so on")
-    group.add_argument("--sheet", metavar="NAME", help="in a workbook (default: the first)")
-    group.add_argument(
-        "--gaps", metavar="TEXT[,TEXT]", help="what counts as a gap beside an empty cell (default: NA, ?, ...)"
-    )
-    group.add_argument("--as-written", action="store_true", help="skip no row under the header, and merge no labels")
+    add_flag_group(parser, "reading a table", TableOptions, with_defaults=True)
 
 
-def add_column_roles(parser: Parser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("columns", "What is not given is decided from the values, and printed.")
-    add_column_list(group, "--ignore", "columns to leave out")
-    add_column_list(group, "--categorical", "columns to take as labels")
-    add_column_list(group, "--numeric", "columns to take as numbers, even if they look like identifiers")
-    group.add_argument("--weight", metavar="COL", help="the weight of each row")
-    return group
+def add_column_roles(parser: Parser) -> None:
+    add_flag_group(parser, "columns", ColumnRoles, with_defaults=True)
 
 
 def add_plain_columns(parser: Parser, with_target: bool) -> None:
@@ -55,7 +41,7 @@ def add_plain_columns(parser: Parser, with_target: bool) -> None:
 
 
 def table_options(options: Options) -> TableOptions:
-    return TableOptions(**{field.name: getattr(options, field.name) for field in fields(TableOptions)})
+    return TableOptions(**given_flags(options, TableOptions))
 
 
 def holds_arrays(options: Options, path: str) -> bool:

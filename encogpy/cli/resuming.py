@@ -8,14 +8,18 @@ from pathlib import Path
 
 from encogpy.cli.arguments import Options, note
 from encogpy.cli.keeping import Destination, unfinished_beside
-from encogpy.cli.training_options import PLACEMENT
 from encogpy.errors import ModelFileError
 from encogpy.formats.hdf5.model_file import Stage
 from encogpy.formats.models import stage_of
+from encogpy.support.options.declaring import options_of
+from encogpy.support.spelling import option
+from encogpy.tables.read.options import TableOptions
+from encogpy.training.options import Placement
 
 # A checkpoint names no file to read, and no device, so these options must be given again.
-_PLACES = ("validation", *PLACEMENT)
-_READING = ("separator", "decimal", "encoding", "skip_rows", "sheet", "gaps", "target", "ignore")
+_PLACES = ("validation", *options_of(Placement))
+_READING = (*options_of(TableOptions), "target", "ignore")
+_DEFAULTS = TableOptions().keywords() | Placement().keywords()
 
 
 def command_line(*words: str) -> str:
@@ -39,10 +43,10 @@ def note_how_to_go_on(
     words = ["train", output, data] if needs_no_option else ["train", checkpoint, data, "-o", output]
     for name in _PLACES + _READING if with_reading else _PLACES:
         given = getattr(options, name)
-        values = given if isinstance(given, list) else [given]
-        words += [f"--{name.replace('_', '-')}={value}" for value in values if value not in (None, 0, "auto")]
-    flags = {"--no-header": not options.header, "--as-written": options.as_written} if with_reading else {}
-    words += [flag for flag, is_set in (flags | {"--mpi": options.mpi}).items() if is_set]
+        for value in given if isinstance(given, list) else [given]:
+            if value != _DEFAULTS.get(name):
+                words.append(option(name, value) if isinstance(value, bool) else f"{option(name)}={value}")
+    words += ["--mpi"] if options.mpi else []
     launcher = f"mpiexec -n {options.ranks.size} " if options.mpi else ""
     note(f"interrupted after iteration {iteration}, and saved. To go on, run: {launcher}{command_line(*words)}")
 

@@ -21,14 +21,16 @@ from encogpy.cli.arguments import (
     span,
 )
 from encogpy.cli.fit import resume_fit
+from encogpy.cli.flags import add_flags, given_flags
 from encogpy.cli.inputs import add_plain_columns, examples_for
 from encogpy.cli.keeping import Destination, hdf5_beside, lies_beside, new_name_beside
 from encogpy.cli.resuming import note_how_to_go_on, source_for_training
-from encogpy.cli.training_options import PLACEMENT, PLAIN_OPTIONS, add_training_options, chosen_method, given
+from encogpy.cli.training_options import add_method_settings, chosen_method, given
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
+from encogpy.methods.options import TrainingOptions
 from encogpy.methods.state import Stopping
 from encogpy.nn.bundle import networks_of
 from encogpy.nn.dataset import Dataset
@@ -42,6 +44,7 @@ from encogpy.support.arrays import Flags
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.options import Placement
 from encogpy.training.results import FitResult
 from encogpy.training.resuming import Resumption
 from encogpy.training.trainer import Trainer
@@ -97,11 +100,9 @@ def add_commands(commands: Commands) -> None:
         help="train a model of fit on all the rows, with none held out to stop it",
     )
 
-    group = add_training_options(parser, "A checkpoint supplies those that are not given.", "the order of mini-batches")
-    group.add_argument(
-        "--flat-spot", type=float, metavar="X", help="added to the derivative of sigmoids (Encog adds 0.1)"
-    )
-    group.add_argument("--dropout", type=float, metavar="SHARE", help="of the hidden units, in training alone")
+    group = parser.add_argument_group("training", "A checkpoint supplies those that are not given.")
+    add_flags(group, TrainingOptions)
+    add_method_settings(group)
     group.add_argument(
         "--quantiles", type=_levels, metavar="Q[,Q]", help="the levels of the loss quantile (default: 0.05,0.5,0.95)"
     )
@@ -259,19 +260,21 @@ def _trainer(
     stored: dict[str, Any],
 ) -> Any:
     kind: Any = Trainer if isinstance(networks_of(net), FlatNetwork) else EnsembleTrainer
-    placement = given(options, PLACEMENT) | {"profile": options.profile is not None}
+    placement = given_flags(options, Placement) | {"profile": options.profile is not None}
     checkpoint = resumption.checkpoint if resumption else None
     method: Any = stored.get("method")
     if isinstance(method, tuple):
         method = tuple(chosen_method(options, own) for own in method)
     else:
         method = chosen_method(options, method) or "irprop+"
-    wanted = {**stored, **given(options, (*PLAIN_OPTIONS, "flat_spot", "dropout")), "method": method}
+    wanted = stored | given_flags(options, TrainingOptions) | {"method": method}
     if not checkpoint and stored.get("method"):
         wanted = retraining.suited_to_method(wanted) | given(options, ("batch_size", "dropout", "l1"))
     if not checkpoint and getattr(method, "bayesian", False):
         wanted["l2"] = options.l2 or 0.0
-    if options.loss and not (checkpoint and checkpoint.config.loss.name == options.loss):
+    if checkpoint and checkpoint.config.loss.name == options.loss:
+        wanted["loss"] = checkpoint.config.loss
+    elif options.loss:
         wanted["loss"] = as_loss(options.loss, net.activations[-1])
     if options.quantiles:
         if options.loss not in (None, Quantile.name):

@@ -18,6 +18,7 @@ from encogpy.forecasting.learning import WindowModel, learn
 from encogpy.nn.predictor import finite_outputs
 from encogpy.runtime.devices import Device
 from encogpy.support.checks import real_number, whole_number
+from encogpy.support.options.kinds import Names
 from encogpy.support.paths import PathLike
 from encogpy.tables.frames import data_frame, in_zone, with_times_as_a_column
 from encogpy.tables.read.options import TableOptions
@@ -25,7 +26,6 @@ from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular.fitting import read_any
 from encogpy.tabular.insight.plots import require_plottable
-from encogpy.tabular.settings import Names
 
 MAX_HORIZON = MAX_LAGS = 1000
 _LEAST_VALUES = 12

@@ -1,83 +1,86 @@
 """`fit`, as Python calls it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from typing import Any
-
-from encogpy.methods.rules import Method
-from encogpy.nn.activations import Activation
-from encogpy.nn.losses import Loss
-from encogpy.runtime.devices import Device
+from encogpy.support.options.calling import takes
+from encogpy.support.options.declaring import OptionSet, declare, declare_as_in, option_set, positional_set, required
+from encogpy.support.options.kinds import Kind, Switch
 from encogpy.support.paths import PathLike
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.model import TableModel
-from encogpy.tabular.settings import FitSettings, Names
+from encogpy.tabular.options import Columns, TargetOptions
+from encogpy.tabular.settings import FitSettings
+from encogpy.training.options import Placement
 
 
-def fit(
-    table: Any,
-    target: Names = (),
-    *,
-    effort: str = "quick",
-    task: str | None = None,
-    ignore: Names = (),
-    categorical: Names = (),
-    numeric: Names = (),
-    weight: str | None = None,
-    balanced: bool = False,
-    positive: object = None,
-    transform: str | None = None,
-    monotonic: Mapping[str, int] | None = None,
-    validation: Any = None,
-    split: str | None = None,
-    group: str | None = None,
-    time: str | None = None,
-    hidden: int | Iterable[int] | None = None,
-    activation: str | Activation | Iterable[str | Activation] | None = None,
-    ensemble: int | None = None,
-    restarts: int = 1,
-    seed: int = 0,
-    iterations: int | None = None,
-    patience: int | None = None,
-    target_loss: float | None = None,
-    method: str | Method | None = None,
-    loss: str | Loss | None = None,
-    batch_size: int | None = None,
-    shuffle: bool = True,
-    l1: float = 0.0,
-    l2: float | None = None,
-    precision: str = "float32",
-    device: str | Device = "auto",
-    engine: str = "auto",
-    memory_limit: int | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int = 0,
-    header: bool = True,
-    sheet: str | None = None,
-    gaps: str | Iterable[str | float] | None = None,
-    as_written: bool = False,
-    plot: PathLike | None = None,
-    verbose: bool = True,
-    progress: bool | None = None,
-) -> TableModel:
-    """Return a model that predicts the `target` column, or columns, of a file or a DataFrame from the others.
+@option_set
+class CallOptions(OptionSet):
+    """The options that belong to one call. No model stores them, since they may name files."""
 
-    The `effort` "quick" trains plain networks. "good" gives them an input stage, uses dates and labels with many
-    levels, and keeps the best of a few recipes. "best" tries more and larger ones.
+    validation: object = declare(
+        None, Kind(metavar="TABLE"), "A table of rows to stop the training and give the scores, in place of a split."
+    )
+    plot: PathLike | None = declare(
+        None, Kind(metavar="FILE"), "A picture to draw, of the learning curves and the held-out predictions."
+    )
+    verbose: bool = declare(
+        True, Kind(), "Write what was decided for each column, and how it went, to standard error.", has_flag=False
+    )
+    progress: bool | None = declare(
+        None, Switch(), "Show a bar on standard error. The default is to do so on a terminal.", has_flag=False
+    )
 
-    `transform` is "log" to learn the logarithm of a positive target, "none", or "auto", the default from "good" on.
-    `monotonic` gives columns a direction, +1 or -1, that the prediction never goes against. `positive` names the one
-    of two classes that scores and thresholds speak of.
 
-    The `TableModel` carries its encoding, so it predicts from
-    a DataFrame in the table's own units and labels. Its `scores` are those on held-out rows. With `verbose`,
-    what was decided for each column goes to standard error. docs/tables.md explains the options.
+@positional_set
+class _TableArgument(OptionSet):
+    """A base of its own, so that the table comes before the target."""
+
+    table: object = required(Kind(), "A DataFrame, a dict of columns, or a file: CSV, Excel, Parquet and others.")
+
+
+@positional_set
+class FitArguments(CallOptions, TableOptions, Placement, FitSettings, _TableArgument):
+    """All that `fit` takes."""
+
+    target: Columns = declare_as_in(TargetOptions, "target")
+
+
+@takes(FitArguments)
+def fit(arguments: FitArguments) -> TableModel:
+    """Make a model that predicts some columns of a table from the others, and score it on held-out rows.
+
+    Columns may hold numbers, labels or dates, and may have missing values. How each is used is decided from its
+    values. The defaults that are given for the model and its training are those of the `effort` quick: the other
+    efforts choose what is not given.
+
+    Returns
+    -------
+    TableModel
+        It carries its encoding, so it predicts from a table in that table's own units and labels. Its `scores` are
+        those on held-out rows.
+
+    Raises
+    ------
+    DataError
+        If the table cannot be read, lacks a column that is named, or has nothing to learn from.
+    OptionError
+        If an option is out of range, or contradicts another.
+
+    Examples
+    --------
+    >>> area = np.linspace(30, 200, 60)
+    >>> houses = {"area": area, "price": 3 * area + 50}
+    >>> model = eg.fit(houses, "price", hidden=4, iterations=60, device="numpy", verbose=False)
+    >>> model.scores["r2"] > 0.95
+    True
     """
-    given = locals()
-    settings = FitSettings.of(**{field.name: given[field.name] for field in fields(FitSettings)})
-    reading = TableOptions(separator, decimal, encoding, skip_rows, header, sheet, gaps, as_written)
-    placement = {"device": device, "engine": engine, "memory_limit": memory_limit}
-    return TableModel(fit_table(table, validation, settings, reading, placement, plot, verbose, progress))
+    model = fit_table(
+        arguments.table,
+        arguments.validation,
+        arguments.part(FitSettings),
+        arguments.part(TableOptions),
+        arguments.part(Placement).keywords(),
+        arguments.plot,
+        arguments.verbose,
+        arguments.progress,
+    )
+    return TableModel(model)

@@ -1,7 +1,7 @@
 """Keywords of `fit` and of a trainer as JSON has them, for checkpoints and for a model's provenance."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,22 @@ from encogpy.methods.rules import Method
 from encogpy.methods.schedules import Cosine
 from encogpy.nn.activations import FORMULAS, Activation
 from encogpy.nn.losses import Loss, as_loss
+from encogpy.support.options.declaring import Options, options_of
 from encogpy.tabular.settings import FitSettings
 
 
 def recorded(value: Any) -> Any:
+    """The value as JSON can hold it. A method, a loss or an activation becomes a dict with its name."""
     if isinstance(value, FitSettings):
-        return recorded(vars(value) | {"monotonic": dict(value.monotonic)})
+        return recorded(value.keywords() | {"monotonic": dict(value.monotonic)})
     if isinstance(value, Method | Loss):
         return {"name": value.name, **recorded(asdict(value))}
     if isinstance(value, Activation):
         return {"name": value.name, **dict(zip(FORMULAS[value.name].defaults, value.parameters, strict=True))}
     if isinstance(value, Mapping):
-        return {name: recorded(own) for name, own in value.items()}
+        return {name: recorded(entry) for name, entry in value.items()}
     if isinstance(value, tuple | list):
-        return [recorded(own) for own in value]
+        return [recorded(entry) for entry in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -40,17 +42,16 @@ def keywords_in(record: Mapping[str, Any]) -> dict[str, Any]:
         name = loss.pop("name")
         keywords["loss"] = as_loss(name, Activation("linear"), **loss) if loss else name
     if "activation" in record:
-        keywords["activation"] = _activation(record["activation"])
+        keywords["activation"] = _activation_in(record["activation"])
     return keywords
 
 
-def _activation(stored: Any) -> Any:
+def _activation_in(stored: Any) -> Any:
     if isinstance(stored, list):
-        return [_activation(own) for own in stored]
+        return [_activation_in(layer) for layer in stored]
     return Activation(**stored) if isinstance(stored, dict) else stored
 
 
-def settings_in(record: Mapping[str, Any]) -> FitSettings:
-    return FitSettings.of(
-        **keywords_in({own.name: record[own.name] for own in fields(FitSettings) if own.name in record})
-    )
+def options_in(record: Mapping[str, Any], options: type[Options]) -> Options:
+    """One set of options from a record, which may lack some of them and hold others."""
+    return options(**keywords_in({keyword: record[keyword] for keyword in options_of(options) if keyword in record}))

@@ -32,7 +32,7 @@ def beside_noise(**columns):
 
 
 def encoding_of(effort="good", **columns):
-    return Problem(as_table(beside_noise(**columns)), None, FitSettings(("y",), effort=effort)).encoding
+    return Problem(as_table(beside_noise(**columns)), None, FitSettings(target="y", effort=effort)).encoding
 
 
 def column_of(cells, effort="good"):

@@ -51,7 +51,7 @@ FRAMES = [name for name in FORMS if "columns" not in name]
 
 
 def problem_of(table):
-    return Problem(as_table(table), None, FitSettings(("y",), effort="good"))
+    return Problem(as_table(table), None, FitSettings(target="y", effort="good"))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -40,7 +40,7 @@ def classes(labels=("low", "high"), rows=120):
 
 
 def problem(frame, members=5, **given):
-    settings = FitSettings.of(target=frame.columns[-1], ensemble=members, precision="float64", **given)
+    settings = FitSettings(target=frame.columns[-1], ensemble=members, precision="float64", **given)
     return Problem(as_table(frame), None, settings)
 
 

@@ -141,6 +141,8 @@ class ColumnNames(Kind):
     repeats: ClassVar[bool] = True
 
     def check(self, keyword: str, value: Any) -> tuple[str, ...]:
+        if value is None:
+            return ()
         return tuple(map(_text_of, value if _is_many(value) else [value]))
 
 

@@ -1,11 +1,12 @@
 """What a user can say about how to read a table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from encogpy.errors import OptionError
-from encogpy.support.checks import one_of, whole_number
+from encogpy.support.checks import one_of
+from encogpy.support.options.declaring import Converted, OptionSet, declare, option_set
+from encogpy.support.options.kinds import Kind, Switch, WholeNumber
 from encogpy.tables import cells
 
 # Stands for any run of spaces and tabs.
@@ -14,29 +15,46 @@ KEEP_ADVICE = "--as-written would keep it."
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": BLANKS}
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    """How to read a file. What is None is found from its first lines."""
+class _Separator(Kind):
+    """One character, or a name for one."""
 
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    skip_rows: int = 0
-    header: bool = True
-    sheet: str | None = None
-    # Texts or numbers, or one text with commas between them. It becomes a tuple of texts.
-    gaps: Any = None
-    as_written: bool = False
+    def check(self, keyword: str, value: Any) -> str:
+        separator = _SEPARATOR_NAMES.get(value, value) if isinstance(value, str) else ""
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise OptionError(f"The separator must be one character, 'tab' or 'space', not {value!r}.")
+        return separator
 
-    def __post_init__(self) -> None:
-        separator = _SEPARATOR_NAMES.get(self.separator or "", self.separator)
-        if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
-            raise OptionError(f"The separator must be one character, 'tab' or 'space', not {separator!r}.")
-        object.__setattr__(self, "separator", separator)
-        if self.decimal is not None:
-            one_of("decimal mark", self.decimal, (".", ","))
-        whole_number("The number of rows to skip", self.skip_rows, at_least=0)
-        if self.gaps is not None:
-            gaps = self.gaps.split(",") if isinstance(self.gaps, str) else self.gaps
-            listed = gaps if isinstance(gaps, Iterable) else [gaps]
-            object.__setattr__(self, "gaps", tuple(sorted({cells.cleaned(str(gap)) for gap in listed})))
+
+class _DecimalMark(Kind):
+    def check(self, keyword: str, value: Any) -> str:
+        return one_of("decimal mark", value, self.choices or ())
+
+
+class _MissingTexts(Kind):
+    """Texts or numbers, or one text with commas between them, as a tuple of texts."""
+
+    def check(self, keyword: str, value: Any) -> tuple[str, ...]:
+        texts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+        return tuple(sorted({cells.cleaned(str(text)) for text in texts}))
+
+
+@option_set
+class TableOptions(OptionSet):
+    """The separator, the header and the decimal mark are found from a file's first lines, unless they are given."""
+
+    separator: str | None = declare(None, _Separator(metavar="CHAR"), "Between cells: one character, tab or space.")
+    decimal: str | None = declare(
+        None, _DecimalMark(choices=(".", ","), metavar="MARK"), "The decimal mark: a point or a comma."
+    )
+    encoding: str | None = declare(
+        None, Kind(metavar="NAME"), "That of a text file, such as cp1252 or utf-16. The default is utf-8."
+    )
+    skip_rows: int = declare(0, WholeNumber(at_least=0), "How many lines to skip at the top.")
+    header: bool = declare(True, Switch(), "Read the columns' names from a header. With none, they are 1, 2, 3 and on.")
+    sheet: str | None = declare(None, Kind(metavar="NAME"), "The sheet of a workbook. The default is the first.")
+    gaps: Converted[str | Iterable[str | float] | None, tuple[str, ...] | None] = declare(
+        None,
+        _MissingTexts(metavar="TEXT[,TEXT]"),
+        "What counts as a missing value, beside an empty cell. The default is NA, ? and the like.",
+    )
+    as_written: bool = declare(False, Switch(), "Skip no row under the header, and merge no labels.")

@@ -47,7 +47,16 @@ def read_table(
     """
     import pandas
 
-    options = TableOptions(separator, decimal, encoding, skip_rows, header, sheet, gaps, as_written)
+    options = TableOptions(
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        skip_rows=skip_rows,
+        header=header,
+        sheet=sheet,
+        gaps=gaps,
+        as_written=as_written,
+    )
     schema = schema_of(model)
     table = load_table(path, options, schema=schema)
     for note in table.notes:
