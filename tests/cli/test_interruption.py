@@ -238,4 +238,9 @@ def test_unfinished_runs_of_format_1_still_go_on(command):
         start = shlex.quote(str(stored / "format-1" / f"unfinished-{name}.h5"))
         command(f"train {start} {rest} -o done.h5 --device numpy")
         expected = eg.load(stored / "format-1" / f"finished-{name}.h5")
-        assert_close(weights_of(eg.load("done.h5")), weights_of(expected), 1e-9)
+        found = eg.load("done.h5")
+        if name == "train":
+            assert_close(weights_of(found), weights_of(expected), 1e-9)
+        else:  # Its networks never improve, and now give way to the baseline.
+            assert (found.encoding, found.sizes) == (expected.encoding, expected.sizes)
+            assert found.scores["rows"] > 0

@@ -206,7 +206,7 @@ def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
 
 @on_every_opencl_device
 def test_small_steps_share_a_launch(device, monkeypatch):
-    trainer = eg.Trainer(*regression(), device=device, batch_size=10, shuffle=False)
+    trainer = eg.Trainer(*regression(), device=device, method="adam", batch_size=10, shuffle=False)
     launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
     assert set(launched) == {"snapshot", "resident"}
     assert len(launched) < 100

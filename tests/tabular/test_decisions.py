@@ -154,6 +154,7 @@ def test_no_pair_of_rows_goes_against_a_direction(classifies, options, tmp_path)
     table.loc[::9, "a"] = np.nan
     table["y"] = np.where(y > 2, "high", "low") if classifies else y
     model = reloaded(eg.fit(table, "y", monotonic={"a": +1, "b": -1}, **options), tmp_path)
+    assert model.scores["roc_auc" if classifies else "r2"] > (0.85 if classifies else 0.6)
     eg.EnsembleTrainer(model, model.encoding.dataset(table.dropna()), device="numpy").iterate(2)
     x, steps = random.normal(size=(2, 4096, 3)) * 10.0 ** random.integers(-2, 6, (2, 4096, 3))
     before, after = (
@@ -161,7 +162,6 @@ def test_no_pair_of_rows_goes_against_a_direction(classifies, options, tmp_path)
         for own in (x, x + np.abs(steps) * [1, -1, 0])
     )
     assert (after >= before - 1e-14).all()
-    assert model.scores["roc_auc" if classifies else "r2"] > (0.85 if classifies else 0.6)
 
 
 @pytest.mark.parametrize(

@@ -208,6 +208,7 @@ def test_a_validation_table_gives_the_scores_and_no_scaling():
     assert fitted.encoding._targets[0].center == pytest.approx(table()["price"].mean())
 
 
+@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_scores_on_noise_are_no_better_than_chance():
     def auc(seed):
         random = np.random.default_rng(seed)

@@ -219,9 +219,9 @@ def test_money_that_reads_two_ways_is_asked_about(rows, tmp_path):
 
 
 def test_money_in_a_frame_and_in_new_rows():
-    paid = np.arange(20) * 1111
-    model = eg.fit(beside_noise(paid=["$ -", *(f"${amount:,}" for amount in paid[1:])]), "y", **QUICK)
-    expected = eg.fit(beside_noise(paid=paid), "y", **QUICK).predict({"x": [0], "paid": [1200]})
+    paid, untrained = np.arange(20) * 1111, QUICK | {"iterations": 0}
+    model = eg.fit(beside_noise(paid=["$ -", *(f"${amount:,}" for amount in paid[1:])]), "y", **untrained)
+    expected = eg.fit(beside_noise(paid=paid), "y", **untrained).predict({"x": [0], "paid": [1200]})
     assert_allclose(model.predict({"x": [0], "paid": ["$1,200"]}), expected)
 
 

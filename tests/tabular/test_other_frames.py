@@ -71,7 +71,7 @@ def test_an_index_of_zoned_times_as_a_column_keeps_its_clock():
 @pytest.mark.parametrize("form", FRAMES)
 def test_the_estimators_take_text(form):
     names, labels = ["site", "kind", "price", "stay", "box"], np.where(PLAIN.y > 0, "day", "night")
-    estimator = MLPClassifier(3, max_iter=2, ensemble=1, device="numpy", random_state=0)
+    estimator = MLPClassifier(3, max_iter=0, ensemble=1, device="numpy", random_state=0)
     expected, table = estimator.fit(PLAIN[names], labels).predict_proba(PLAIN[names]), FORMS[form](ARROW.select(names))
     assert_allclose(estimator.fit(table, pl.Series(labels)).predict_proba(table), expected)
 

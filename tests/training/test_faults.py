@@ -248,7 +248,7 @@ def test_making_and_dropping_trainers_takes_no_more_memory(place):
 
 @on_opencl_devices
 def test_iterating_takes_no_more_memory(place):
-    trainer = eg.Trainer(*regression(4000), memory_limit=60_000, batch_size=1000, **place)
+    trainer = eg.Trainer(*regression(4000), method="adam", memory_limit=60_000, batch_size=1000, **place)
     held = []
     tracemalloc.start()
     try:

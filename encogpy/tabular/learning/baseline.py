@@ -26,5 +26,6 @@ def warn_of_baselines(nets: list[FlatNetwork]) -> None:
         whose = "The model predicts" if constant == len(nets) else f"{constant} of {len(nets)} networks predict"
         warn(
             f"{whose} the same for every row, because training never lowered the loss on held-out rows. "
-            "The inputs may say nothing of the target, or the held-out rows may follow another rule than the others."
+            "The inputs may say nothing of the target, the held-out rows may follow another rule than the others, "
+            "or the iterations may be too few."
         )
