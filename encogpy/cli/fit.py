@@ -41,7 +41,7 @@ from encogpy.tabular import report, retraining
 from encogpy.tabular.fit import CallOptions
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
-from encogpy.tabular.learning.table_training import Checkpoints, EncodedOtherwiseError, FitRecord
+from encogpy.tabular.learning.checkpoints import Checkpoints, EncodedOtherwiseError, FitRecord, record_in
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.options import GROUPS
 from encogpy.tabular.records import options_in, recorded
@@ -113,8 +113,7 @@ def _interrupted_alike(options: Options, record: FitRecord) -> Iterator[tuple[st
             model, checkpoint = load_with_checkpoint(path)
         except ModelFileError:
             continue
-        stored = dict(checkpoint.attachment.record) if checkpoint and checkpoint.attachment else {}
-        if checkpoint and stored | {"recipe": None} == json.loads(json.dumps(record)) | {"recipe": None}:
+        if checkpoint and record_in(checkpoint) == json.loads(json.dumps(record)):
             yield path, (model, checkpoint)
 
 
@@ -142,7 +141,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "
             "Leave the others out, or add --restart to train all its networks as they are."
         )
-    record = dict(checkpoint.attachment.record) if checkpoint.attachment else {}
+    record = record_in(checkpoint)
     is_of_this_release = record.get("release") == __version__
     try:
         if "arguments" in record:

@@ -14,9 +14,11 @@ from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import SquaredError
 from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Floats, Integers
-from encogpy.tabular.learning.side_networks import SideRecipe
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.runner import Runner
+from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
 
-_NETWORKS = SideRecipe((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
+_NETWORKS = SideTemplate((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
 _LEAST_WINDOWS_FOR_NETWORKS, _MOST_WINDOWS, _MOST_VALUES = 500, 40_000, 1 << 23
 # With more windows than this, the networks get more steps and a weaker penalty.
 _FEW_WINDOWS = 6000
@@ -40,10 +42,12 @@ class WindowModel:
     least: float
 
     def in_own_units(self, values: Floats) -> Floats:
+        """Return forecasts in the learned scale in the units of the series."""
         return np.maximum(self.base.unscaled(values), self.least)
 
     @property
     def least_steps(self) -> int:
+        """The shortest history that it forecasts from."""
         return max(self.base.smoothing.season, self.windowing.lags // 2, 2)
 
     def forecasts(self, history: History, origins: Integers) -> tuple[Floats, Floats]:
@@ -59,26 +63,29 @@ def _ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floa
     """Return the coefficients, and each fold's outputs by the others. Penalties are mixed by those outputs' errors."""
     is_present, roots = ~np.isnan(y), np.sqrt(weights)[:, None]
     sizes = np.sqrt(np.mean(np.square(x * roots), axis=0))
-    x, y = x / (sizes := np.where(sizes > 1e-9, sizes, np.inf)), np.nan_to_num(y)
+    sizes = np.where(sizes > 1e-9, sizes, np.inf)
+    x, y = x / sizes, np.nan_to_num(y)
 
     def solutions(rows: Any) -> Floats:
         """Penalties by inputs by steps. A step's missing targets are made up for by the others."""
-        own = x[rows] * roots[rows]
-        strengths, axes = np.linalg.eigh(own.T @ own / max(len(own), 1))
-        moments = own.T @ (y[rows] * roots[rows]) / np.maximum(is_present[rows].sum(axis=0), 1)
-        return np.asarray(axes @ ((axes.T @ moments) / (np.maximum(strengths, 0)[:, None] + _PENALTIES[:, None, None])))
+        weighted = x[rows] * roots[rows]
+        eigenvalues, eigenvectors = np.linalg.eigh(weighted.T @ weighted / max(len(weighted), 1))
+        moments = weighted.T @ (y[rows] * roots[rows]) / np.maximum(is_present[rows].sum(axis=0), 1)
+        penalised = np.maximum(eigenvalues, 0)[:, None] + _PENALTIES[:, None, None]
+        return np.asarray(eigenvectors @ ((eigenvectors.T @ moments) / penalised))
 
     each = {fold: solutions(folds != fold) for fold in np.unique(folds).tolist()}
     squares = np.full(len(_PENALTIES), 1e-20)
     for fold, solved in each.items():
         rows = folds == fold
         squares += [
-            np.sum(np.square((x[rows] @ own - y[rows]) * roots[rows]), where=is_present[rows]) for own in solved
+            np.sum(np.square((x[rows] @ solution - y[rows]) * roots[rows]), where=is_present[rows])
+            for solution in solved
         ]
-    shares, outputs = shares_by_error(squares, *y.shape), np.empty(y.shape)
+    proportions, outputs = shares_by_error(squares, *y.shape), np.empty(y.shape)
     for fold, solved in each.items():
-        outputs[folds == fold] = x[folds == fold] @ np.tensordot(shares, solved, 1)
-    return np.tensordot(shares, solutions(slice(None)), 1) / sizes[:, None], outputs
+        outputs[folds == fold] = x[folds == fold] @ np.tensordot(proportions, solved, 1)
+    return np.tensordot(proportions, solutions(slice(None)), 1) / sizes[:, None], outputs
 
 
 def _linear(windows: Windows, y: Floats, weights: Floats, folds: Integers) -> Floats:
@@ -93,11 +100,12 @@ def _linear(windows: Windows, y: Floats, weights: Floats, folds: Integers) -> Fl
         coefficients[read] += solved
         tried.append((coefficients, offsets + outputs))
     squares = np.array([np.nansum(np.square(outputs - y) * weights[:, None]) for _, outputs in tried])
-    shares = shares_by_error(squares + 1e-20, *y.shape)
-    return np.tensordot(shares, [own for own, _ in tried], 1)
+    proportions = shares_by_error(squares + 1e-20, *y.shape)
+    return np.tensordot(proportions, [coefficients for coefficients, _ in tried], 1)
 
 
 def _windowing(history: History, season: int, cycles: Sequence[float], horizon: int, lags: int | None) -> Windowing:
+    """Choose the lags and the cycles of a window, by the usual length of a series."""
     spans = np.maximum.reduceat(np.where(history.is_present, history.ages + 1, 0), history.starts)
     usual = int(np.median(spans[spans > 0]))
     lags = lags or max(1, min(max(2 * season + 1, horizon, 12), max(_MOST_LAGS, season + 1), usual // 3))
@@ -115,7 +123,23 @@ def learn(
     seed: int,
     placement: dict[str, Any],
 ) -> WindowModel:
-    """`seasons` and `cycles` are the calendar's, in steps."""
+    """Fit a model of windows to a history.
+
+    Parameters
+    ----------
+    history : History
+        The series.
+    seasons, cycles : sequence
+        The calendar's, in steps.
+    horizon : int
+        The steps to forecast.
+    lags : int or None
+        The past values in a window. With None, the history decides.
+    seed : int
+        Of the networks.
+    placement : dict
+        Where they train.
+    """
     base = base_for(history, seasons, horizon)
     season, least = base.smoothing.season, 0.0 if np.nanmin(history.values) >= 0 else -np.inf
     windowing = _windowing(history, season, cycles, horizon, lags)
@@ -140,12 +164,10 @@ def learn(
 
     left = y - windows.inputs @ linear
     unit = max(float(np.sqrt(np.nanmean(np.square(left) * weights[:, None]))), 1e-9)
-    data, indicators = (
-        Dataset(windows.inputs, left / unit, sample_weight=weights, allow_gaps=True),
-        np.zeros(len(linear), np.bool_),
-    )
+    data = Dataset(windows.inputs, left / unit, sample_weight=weights, allow_gaps=True)
+    rows = TrainingSet(data, indicators=np.zeros(len(linear), np.bool_), seed=seed)
     plenty = max(1, len(origins) / _FEW_WINDOWS)
-    recipe = replace(_NETWORKS, steps=round(plenty * _NETWORKS.steps), l1=_NETWORKS.l1 / plenty)
-    networks, outputs = recipe.train(data, indicators, folds, _FOLDS, seed, placement)
-    before, after = (np.nansum(np.square(own) * weights[:, None]) for own in (left, left - unit * outputs))
+    template = replace(_NETWORKS, steps=round(plenty * _NETWORKS.steps), l1=_NETWORKS.l1 / plenty)
+    networks, outputs = train_side_networks(template, rows, folds, _FOLDS, Runner(placement))
+    before, after = (np.nansum(np.square(errors) * weights[:, None]) for errors in (left, left - unit * outputs))
     return WindowModel(base, windowing, linear, networks if after < before else None, unit, least)

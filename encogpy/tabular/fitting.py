@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.calibration import digest_of
-from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.support.paths import PathLike
@@ -29,13 +30,13 @@ from encogpy.tabular.insight import plots
 from encogpy.tabular.insight.background import background_of
 from encogpy.tabular.insight.evaluation import output_names
 from encogpy.tabular.insight.scores import Predictions
-from encogpy.tabular.learning.baseline import warn_of_baselines
-from encogpy.tabular.learning.held_out import held_out_outputs
+from encogpy.tabular.learning.checkpoints import Checkpoints, Journal
+from encogpy.tabular.learning.commentary import Say
+from encogpy.tabular.learning.efforts import EFFORTS
 from encogpy.tabular.learning.intervals import calibration_of
 from encogpy.tabular.learning.log_mean import predicting_means
-from encogpy.tabular.learning.quick import QuickTraining
-from encogpy.tabular.learning.search import Search
-from encogpy.tabular.learning.table_training import Checkpoints, TableTraining, Trained
+from encogpy.tabular.learning.runner import Runner
+from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.learning.transform import better_as_logarithms
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.records import recorded
@@ -77,16 +78,15 @@ def fit_table(
         warn(
             f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."
         )
-    problem = transformed(problem, checkpoints, placement)
-    training = training_for(problem, checkpoints, **placement)
+    journal = Journal(checkpoints) if checkpoints else None
+    runner = Runner(placement, progress=progress if verbose or progress else False, journal=journal)
+    problem = transformed(problem, runner)
     decisions = report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic))
-    say("\n".join([*problem.notes, decisions, training.describe()]))
+    say("\n".join([*problem.notes, decisions]))
 
-    with training.kept_on_interruption():
-        trained = training.run(progress if verbose or progress else False, say)
-        say(trained.summary)
-        device = training.trainer.device if training.trainer else placement["device"]
-        model, predictions = _finished(trained, {**placement, "device": device, "engine": "auto"}, reading, say)
+    with journal.saving_on_interruption() if journal else nullcontext():
+        trained = EFFORTS[settings.effort].train(problem, runner, say)
+        model, predictions = _finished(trained, runner.aside(), reading, say)
         if plot is not None:
             try:
                 plots.draw(plot, predictions, "held out", trained.results)
@@ -99,24 +99,23 @@ def fit_table(
     return model
 
 
-def transformed(problem: Problem, checkpoints: Checkpoints | None, placement: dict[str, Any]) -> Problem:
+def transformed(problem: Problem, runner: Runner) -> Problem:
     """Settle the transform "auto". A run that is resumed has done so already."""
     if problem.settings.transform_kind != "auto":
         return problem
+    checkpoints = runner.journal.checkpoints if runner.journal else None
     if checkpoints and checkpoints.resumed and (encoding := encoding_of(checkpoints.resumed[0])):
         logged = [own.name for own in encoding.target_columns if own.is_logarithmic]
     else:
-        logged = better_as_logarithms(problem, placement | {"engine": "auto"})
+        logged = better_as_logarithms(problem, runner.aside())
     return problem.with_logarithms(logged) if logged else problem
 
 
-def _finished(
-    scored: Trained, placement: dict[str, Any], reading: TableOptions, say: Callable[[str], None]
-) -> tuple[Model, Predictions]:
+def _finished(scored: Trained, runner: Runner, reading: TableOptions, say: Say) -> tuple[Model, Predictions]:
     """Return the model with all that it keeps of its fit, and the held-out predictions that this rests on."""
-    scored = predicting_means(scored, placement, say)
+    scored = predicting_means(scored, runner, say)
     problem, trained, threshold, first = scored.problem, scored, None, scored.nets[0]
-    outputs, rows = held_out_outputs(scored, placement)
+    outputs, rows = scored.held_out_outputs()
     weights = None if problem.weights is None else problem.weights[rows]
     predictions = Predictions(
         decode_outputs(first, outputs), problem.truth[rows], weights, output_names(first), positive_output(first)
@@ -124,11 +123,11 @@ def _finished(
     parts = problem.split.parts[rows]
     if problem.settings.split_kind == "time":
         say("Training again, on the newest rows too.")
-        trained = predicting_means(scored.again(problem.on_all_rows()), placement, say)
+        trained = predicting_means(scored.again(problem.on_all_rows()), runner, say)
         rows = np.argsort(trained.problem.split.order)[problem.split.order[rows]]
     if predictions.has_two_classes:
         threshold, predictions = predictions.curve().best_threshold(), predictions.with_thresholds_by_others(parts)
-    warn_of_baselines(trained.nets)
+    trained.warn_of_baselines()
     scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
     if problem.settings.split_kind == "time" and not predictions.classifies:
         scores["baseline"] |= _last_value_scores(problem, predictions)
@@ -136,7 +135,7 @@ def _finished(
     if not predictions.classifies:
         # Intervals lie around the networks' outputs, which the factors of the mean do not move.
         centers = replace(predictions, outputs=problem.encoding.unscale_targets(outputs))
-        store_calibration(model, calibration_of(model, trained.problem, rows, centers, parts, placement))
+        store_calibration(model, calibration_of(model, trained, rows, centers, parts, runner))
     return model, predictions
 
 
@@ -151,14 +150,12 @@ def _last_value_scores(problem: Problem, predictions: Predictions) -> dict[str, 
 def model_of(trained: Trained, threshold: float | None, scores: dict[str, Any] | None = None, **reading: Any) -> Model:
     """The networks with their provenance. `fit` makes a `TableModel` of it, whose `refit` comes back here."""
     problem = trained.problem
-    model: Model = trained.nets[0] if problem.given.ensemble == 1 else Ensemble(trained.nets)
+    model: Model = trained.assemble_networks()
     background = background_of(problem.data.x, problem.weights, problem.encoding.input_places)
     keywords, digest = recorded(problem.given) | reading, digest_of(weights_of(model))
-    return Bundle(model, Provenance(digest, keywords, recorded(trained.options), background, threshold, scores))
-
-
-def training_for(problem: Problem, checkpoints: Checkpoints | None = None, **placement: Any) -> TableTraining:
-    return (QuickTraining if problem.settings.effort == "quick" else Search)(problem, checkpoints, **placement)
+    return Bundle(
+        model, Provenance(digest, keywords, recorded(trained.recipe.further_options()), background, threshold, scores)
+    )
 
 
 def read_any(

@@ -12,9 +12,10 @@ from encogpy.tables.columns.column import IGNORED, NUMBER, Column
 from encogpy.tables.table import Table, listed, plain_names
 from encogpy.tabular import columns
 from encogpy.tabular.columns import Decision
-from encogpy.tabular.fitting import model_of, training_for, transformed
-from encogpy.tabular.learning.baseline import warn_of_baselines
+from encogpy.tabular.fitting import model_of, transformed
+from encogpy.tabular.learning.efforts import EFFORTS
 from encogpy.tabular.learning.log_mean import predicting_means
+from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
@@ -92,15 +93,15 @@ def fit_matrix(
     problem: Problem = _MatrixProblem(table, None, replace(settings, target=tuple(targets), weight=weight))
     if lost := [own.column.name for own in problem.inputs if own.column.kind == IGNORED and own.needs_effort]:
         warn(f"The dates or many labels of {listed(lost, 5)} are left out. effort='good' would use them.")
-    problem = transformed(problem, None, placement)
+    runner = Runner(placement, progress=progress)
+    problem = transformed(problem, runner)
     problem.score_nothing()
     if alpha is not None:
         batch_rows = min(problem.settings.batch_size or len(problem), len(problem))
         problem.settings = replace(problem.settings, l2=penalty_of(alpha, batch_rows, y.shape[1], settings.task))
-    training = training_for(problem, **placement)
-    with training.kept_on_interruption():
-        trained = predicting_means(training.run(progress, lambda _: None), placement | {"engine": "auto"})
-    warn_of_baselines(trained.nets)
+    trained = EFFORTS[settings.effort].train(problem, runner)
+    trained = predicting_means(trained, runner.aside())
+    trained.warn_of_baselines()
     return TableModel(model_of(trained, None)), trained.results
 
 

@@ -18,7 +18,7 @@ from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
 from encogpy.tabular.columns import holds_dates
 from encogpy.tabular.fitting import fit_table, read_any
-from encogpy.tabular.learning.quick import STRONG_PENALTY
+from encogpy.tabular.learning.table_recipes import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS

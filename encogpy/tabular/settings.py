@@ -6,7 +6,7 @@ from typing import Self
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Backprop
 from encogpy.support.options.declaring import option_set
-from encogpy.tabular.learning.recipes import FEW_ROWS
+from encogpy.tabular.learning.portfolio import FEW_ROWS
 from encogpy.tabular.options import ColumnRoles, LearningOptions, ModelOptions, SplitOptions, TargetOptions
 from encogpy.tabular.splits import FOLDS
 

@@ -14,6 +14,7 @@ from encogpy.formats.atomic import is_refusal_of_access
 from encogpy.formats.models import require_no_fitted_model
 from encogpy.methods.state import Stop, Stopping
 from encogpy.optim.optimizer import Burst
+from encogpy.support.arrays import Integers
 from encogpy.support.paths import PathLike
 from encogpy.training.results import EnsembleProgress, FitResult
 from encogpy.training.run import Run
@@ -38,11 +39,12 @@ class FitLoop:
     checkpoint: PathLike | None
 
     def __call__(self) -> list[FitResult]:
+        """Train until every member has stopped, leave each its best weights, and return how each ended."""
         run = self.run
         if self.checkpoint is not None and self.stopping.checkpoint_every and run.ranks.rank == 0:
             require_no_fitted_model(self.checkpoint)
         bursts: list[Burst] = []
-        run.recovery.retry(lambda own: own.drop(run.validation))  # An interrupted run leaves its own.
+        run.recovery.retry(lambda optimizer: optimizer.drop(run.validation))  # An interrupted run leaves its own.
         run.stopping, run.validation = self.stopping, self.validation
         try:
             with run.moving():
@@ -60,9 +62,9 @@ class FitLoop:
         run.kept_iterations = run.best.iteration if run.best else ended["iteration"]
         if run.best and (outdone := run.kept_iterations != ended["iteration"]).any():
             run.restart(run.best.weights, outdone)
-        run.best = None
         run.carry_on(~run.diverged)
-        results = self._results(bursts, ended["stop"], by_callback)
+        results = self._results(bursts, ended["stop"], by_callback=by_callback)
+        run.best = None  # Only now, so that a checkpoint after a signal still has the kept iterations.
         run.recovery.optimizer.drop(self.validation)
         if run.attachment is None:  # Otherwise the caller's job goes on, and its checkpoint stays unfinished.
             run.stopping, run.validation = Stopping(), None
@@ -71,6 +73,7 @@ class FitLoop:
         return results
 
     def _start(self) -> None:
+        """Tell the optimizer when to stop, and hand it the best weights of an unfinished run."""
         run = self.run
         # In an unfinished run, a member that had reached its target stays there. The other stops recur by themselves.
         run.carry_on(~run.stopped(Stop.DIVERGED, Stop.REACHED_TARGET))
@@ -98,12 +101,13 @@ class FitLoop:
         return self.run.config.batch_count(self.run.examples.all_rows) > 1
 
     def _until_next_pause(self, done: int, iterations: int) -> int:
+        """The most iterations that the next burst may have."""
         # A member that is sent back to work after its epoch must not have fallen behind the others.
         may_go_on = self.stopping.target_loss is not None and self._has_batches and self.run.members > 1
         period = 1 if self.callback or may_go_on else self.stopping.checkpoint_every or iterations
         return min(iterations - done, period - done % period)
 
-    def _confirm_targets(self, always: bool) -> None:
+    def _confirm_targets(self, *, always: bool) -> None:
         """An epoch's loss is met by moving weights, so with mini-batches the final ones must prove it."""
         run = self.run
         claims = run.stopped(Stop.REACHED_TARGET)
@@ -135,6 +139,7 @@ class FitLoop:
         return any(run.ranks.gathered(bool(stops)))
 
     def _save_on_the_way(self, checkpoint: PathLike) -> None:
+        """Write a checkpoint. A file that another program holds open does not end the run."""
         self.run.publish()
         try:
             self.run.save(checkpoint)
@@ -143,7 +148,8 @@ class FitLoop:
                 raise
             warn(f"{error} Another program may have it open. The run goes on, and tries again at its next checkpoint.")
 
-    def _results(self, bursts: list[Burst], stops: Any, by_callback: bool) -> list[FitResult]:
+    def _results(self, bursts: list[Burst], stops: Integers, *, by_callback: bool) -> list[FitResult]:
+        """Each member's losses at its final weights, its history, and why it stopped."""
         run = self.run
         losses = run.loss()
         held_out = run.mean_loss(self.validation) if self.validation else None

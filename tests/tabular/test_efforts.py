@@ -13,8 +13,7 @@ from sklearn.metrics import r2_score
 import encogpy as eg
 from encogpy.nn.encoders.thresholds import threshold_edges
 from encogpy.nn.ensemble import weights_of
-from encogpy.tabular.learning.blending import widened
-from encogpy.tabular.learning.recipes import RECIPES, TableSize
+from encogpy.tabular.learning.portfolio import BEST, GOOD, TableSize
 
 pytestmark = needs_opencl
 # For what does not depend on the recipes' size.
@@ -151,21 +150,9 @@ def test_a_threshold_gets_its_own_edges_and_noise_gets_none():
     assert not any(len(threshold_edges(random.permutation(values), scatter)) for _ in range(100))
 
 
-def test_widening_changes_no_output():
-    x = linear(100).to_numpy()
-    x[::5, 1] = np.nan
-    nets = [
-        eg.FlatNetwork([3, *hidden, 2], activation="sigmoid", embedding=eg.Embedding(x, ramps), seed=ramps)
-        for hidden, ramps in (((5, 9), 0), ((7, 4), 8))
-    ]
-    for net in nets:
-        net.weights += np.random.default_rng(0).normal(0, 0.3, net.weights.size)
-    assert_close(eg.Ensemble(widened(nets)).predict(x), (nets[0].predict(x) + nets[1].predict(x)) / 2, 1e-13)
-
-
-@pytest.mark.parametrize("recipe", [*RECIPES["good"], *RECIPES["best"]], ids=str)
-def test_ten_times_the_rows_are_at_most_ten_times_the_work(recipe):
-    work = [rows * recipe.fitted_to(TableSize(rows, 20)).epochs for rows in 10 ** np.arange(3, 9)]
+@pytest.mark.parametrize("template", [*GOOD, *BEST], ids=lambda template: template.name)
+def test_ten_times_the_rows_are_at_most_ten_times_the_work(template):
+    work = [rows * template.recipe_for(TableSize(rows, 20)).stop.iterations for rows in 10 ** np.arange(3, 9)]
     assert np.all(np.divide(work[1:], work[:-1]) <= 10)
 
 

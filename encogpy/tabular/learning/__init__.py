@@ -1,1 +1,1 @@
-"""Which networks `fit` trains on a table, and which of them it keeps."""
+"""How `fit` learns a table: recipes, the one runner that trains them, and the efforts that choose among them."""

@@ -6,26 +6,26 @@ networks are trained again on targets that are raised by it. What is left is one
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import AbsoluteError, LogDeviation
 from encogpy.nn.network import FlatNetwork, current_weights, network_of
 from encogpy.support.arrays import Floats, Integers
-from encogpy.tabular.learning.held_out import held_out_outputs, outputs_of
-from encogpy.tabular.learning.side_networks import SideRecipe
-from encogpy.tabular.learning.table_training import Trained
+from encogpy.tabular.learning.commentary import Say, say_nothing
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.runner import Runner
+from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
+from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
 
 # On the roots of the ratios, this loss is the gamma deviance, whose minimum is their mean.
-_SHORTFALL = SideRecipe((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
+_SHORTFALL = SideTemplate((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
 _FOLDS, _LEAST_ROWS, _MOST_ROWS = 5, 100, 50_000
-# A second training must move the predictions by this share, and its gain must be this many standard errors.
+# A second training must move the predictions by this proportion, and its gain must be this many standard errors.
 _LEAST_VARIATION, _LEAST_EVIDENCE = 0.03, 1.5
 # In scales of the tail. The largest of an exponential tail is 1.5 above the third largest, on average.
 _FARTHEST_RATIO = 4
@@ -39,17 +39,16 @@ class _Sample(NamedTuple):
     log_ratios: Floats
 
 
-def predicting_means(trained: Trained, placement: dict[str, Any], say: Callable[[str], None] | None = None) -> Trained:
+def predicting_means(trained: Trained, runner: Runner, say: Say = say_nothing) -> Trained:
     """Make each target that is learned by its logarithm come out as its mean, unless the loss asks for the median."""
     problem, loss = trained.problem, trained.problem.settings.loss
     if not problem.encoding.logarithmic_targets or getattr(loss, "name", loss) == AbsoluteError.name:
         return trained
-    sample = _sample_of(trained, placement)
-    if (offsets := _varying_shortfall(trained, sample, placement)).any():
-        if say:
-            say("The noise differs between rows. Training again, so that each gets its mean.")
+    sample = _sample_of(trained, runner)
+    if (offsets := _varying_shortfall(trained, sample, runner)).any():
+        say("The noise differs between rows. Training again, so that each gets its mean.")
         trained = trained.again(problem.with_target_offsets(offsets))
-        sample = _sample_of(trained, placement)
+        sample = _sample_of(trained, runner)
 
     problem = trained.problem
     logarithms, weights = sample.outputs * problem.encoding.target_scaling[1], _weights_of(problem, sample.rows)
@@ -90,19 +89,19 @@ def _weights_of(problem: Problem, rows: Integers) -> Floats:
     return np.ones(len(rows)) if problem.weights is None else problem.weights[rows] / problem.weights.max()
 
 
-def _sample_of(trained: Trained, placement: dict[str, Any]) -> _Sample:
+def _sample_of(trained: Trained, runner: Runner) -> _Sample:
     """The held-out rows, if most rows are. A single held-out set is small, and must still score the model fairly."""
     problem, encoding = trained.problem, trained.problem.encoding
 
     def log_ratios(rows: Integers, outputs: Floats) -> Floats:
         return np.asarray((encoding.scale_targets(problem.truth[rows]) - outputs) * encoding.target_scaling[1])
 
-    outputs, rows = held_out_outputs(trained, placement)
+    outputs, rows = trained.held_out_outputs()
     held_out = _Sample(rows, outputs, log_ratios(rows, outputs))
     if not (is_unseen := problem.split.held_out.all(axis=0)).any():
         return held_out
     rows = np.flatnonzero(~is_unseen)
-    outputs = outputs_of(Ensemble(trained.nets), problem.data.x[rows], placement)
+    outputs = runner.predict(trained.assemble_networks(), problem.data.x[rows])
     # Training rows are fitted too closely, so their errors are widened to the size of the held-out ones.
     seen, unseen = (np.ma.masked_invalid(errors) for errors in (log_ratios(rows, outputs), held_out.log_ratios))
     seen_size, unseen_size = (np.abs(errors - errors.mean(axis=0)).mean(axis=0) for errors in (seen, unseen))
@@ -110,7 +109,7 @@ def _sample_of(trained: Trained, placement: dict[str, Any]) -> _Sample:
     return _Sample(rows, outputs, (seen.mean(axis=0) + widening * (seen - seen.mean(axis=0))).filled(np.nan))
 
 
-def _varying_shortfall(trained: Trained, sample: _Sample, placement: dict[str, Any]) -> Floats:
+def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Floats:
     """Rows by targets: how much each encoded target must rise beyond the average. 0 unless the rows show it clearly."""
     problem, encoding = trained.problem, trained.problem.encoding
     offsets = np.zeros(problem.truth.shape)
@@ -131,14 +130,14 @@ def _varying_shortfall(trained: Trained, sample: _Sample, placement: dict[str, A
     ratios /= np.ma.filled(np.ma.average(np.ma.masked_invalid(ratios), axis=0, weights=weights), 1)
     data = Dataset(np.hstack([problem.data.x[rows], outputs]), np.sqrt(ratios), sample_weight=weights, allow_gaps=True)
     indicators = np.append(problem.indicators, np.zeros(outputs.shape[1], np.bool_))
-    folds, seed = groups % _FOLDS, problem.settings.seed
-    nets, half_logarithms = _SHORTFALL.train(data, indicators, folds, _FOLDS, seed, placement)
+    side_rows = TrainingSet(data, indicators, problem.settings.seed)
+    nets, half_logarithms = train_side_networks(_SHORTFALL, side_rows, groups % _FOLDS, _FOLDS, runner)
     is_clear = [
         _is_clear_gain(ratios[:, place], 2 * half_logarithms[:, place], weights) for place in range(len(targets))
     ]
     if any(is_clear):
-        x = np.hstack([problem.data.x, outputs_of(Ensemble(trained.nets), problem.data.x, placement)])
-        shortfall = 2 * outputs_of(nets, x, placement)
+        x = np.hstack([problem.data.x, runner.predict(trained.assemble_networks(), problem.data.x)])
+        shortfall = 2 * runner.predict(nets, x)
         shortfall = np.clip(shortfall, 2 * half_logarithms.min(axis=0), 2 * half_logarithms.max(axis=0))
         offsets[:, targets] = (shortfall - shortfall.mean(axis=0)) * is_clear / encoding.target_scaling[1][targets]
     return offsets

@@ -3,118 +3,100 @@
 Physical laws are often products of powers, so it is also tried on the logarithms of the positive inputs.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from encogpy.errors import DivergenceError
 from encogpy.methods.catalog import LevenbergMarquardt
-from encogpy.nn.network import FlatNetwork
-from encogpy.nn.predictor import host_outputs
-from encogpy.support.arrays import Flags, Floats
+from encogpy.support.arrays import Floats
 from encogpy.tables.columns.column import CATEGORY, NUMBER
-from encogpy.tabular.learning.table_training import Trained
+from encogpy.tabular.learning.commentary import Say
+from encogpy.tabular.learning.folds import Folds, Plan, plan_cross_judging
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.recipe import Keep, Recipe, Stop, Training
+from encogpy.tabular.learning.rules import pick_least_loss
+from encogpy.tabular.learning.runner import Outcome, Runner
+from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
-from encogpy.training.ensemble_trainer import EnsembleTrainer
-from encogpy.training.results import FitResult
 
 _HIDDEN, _MOST_INPUTS, _MOST_OUTPUTS, _MOST_CELLS = 16, 16, 8, 5000
-# As a share of the targets' variance.
+# As a proportion of the targets' variance.
 _MOST_NOISE = 0.05
 # Rows times iterations, and the bounds of the iterations.
 _WORK, _LEAST_ITERATIONS, _MOST_ITERATIONS = 300_000, 60, 150
 # Float32 holds the inputs no closer than this.
 _EXACT = 1e-12
-_METHOD = LevenbergMarquardt(bayesian=True)
+_STREAM = 2
+# The settings that this recipe cannot heed.
 _FIXING = ("hidden", "activation", "method", "loss", "batch_size", "iterations", "patience", "target_loss", "l2")
 
 
-def suits(problem: Problem, losses: Floats) -> bool:
-    """`losses` are those of the best recipe's members. What a user has fixed, this must not replace."""
+def challenge(trained: Trained, plan: Plan, runner: Runner, say: Say) -> Trained:
+    """Return Levenberg-Marquardt's networks if they beat the leading recipe on its own folds, or else `trained`.
+
+    One fold tries each form of the inputs. Only the best form, if it wins there, gets the other folds.
+    """
+    problem, folds, losses = trained.problem, plan.folds, trained.picks[0].outcome.losses
+    if not _suits(problem, losses):
+        return trained
+    positive = _positive_inputs(problem)
+    tries = []
+    for logged in ([], positive) if positive else ([],):
+        variant = problem.with_plain_inputs(logged)
+        outcome = _train(variant, logged, folds.take(0, 1), runner)
+        say(f"  {outcome.recipe.name}: held-out loss {outcome.losses[0]:.4g} in one fold, against {losses[0]:.4g}")
+        tries.append((outcome, logged, variant))
+    outcome, logged, variant = min(tries, key=lambda attempt: attempt[0].losses[0])
+    if not outcome.losses[0] < losses[0]:
+        return trained
+    if len(folds) > 1:
+        outcome = outcome.join(_train(variant, logged, folds.take(1, len(folds)), runner), folds)
+    say(f"  {outcome.recipe.name}: held-out loss {outcome.losses.mean():.4g}")
+    if not outcome.losses.sum() < losses.sum():
+        return trained
+    return Trained.by_rule(pick_least_loss, [outcome], variant, plan, partial(_train_again, runner, logged))
+
+
+def _suits(problem: Problem, losses: Floats) -> bool:
+    """Whether a table is small and has little noise, by the leading recipe's `losses`, and the user fixed nothing."""
     settings, encoding = problem.settings, problem.encoding
     inputs, outputs = encoding.widths
     return bool(
         encoding.classes is None
         and losses.mean() < _MOST_NOISE
         and (inputs <= _MOST_INPUTS and outputs <= _MOST_OUTPUTS and len(problem.data) * outputs <= _MOST_CELLS)
-        and all(own.kind in (NUMBER, CATEGORY) for own in encoding.input_columns)
+        and all(column.kind in (NUMBER, CATEGORY) for column in encoding.input_columns)
         and not (settings.monotonic or settings.l1 or np.isnan(problem.data.x).any())
         and all(getattr(settings, name) is None for name in _FIXING)
     )
 
 
-@dataclass(frozen=True)
-class Challenge:
-    """Each member is judged on its `monitored` rows, as the recipes' were."""
-
-    monitored: Flags
-    scored: Flags
-    placement: dict[str, Any]
-    say: Callable[[str], None]
-
-    def beating(self, problem: Problem, losses: Floats) -> Trained | None:
-        """One member tries each form of the inputs. Only the best, if it beats the recipes, gets the others."""
-        positive = [own.column.name for own in problem.inputs if own.ends and own.ends[0] > 0]
-        tries = []
-        for logged in ([], positive) if positive else ([],):
-            variant = problem.with_plain_inputs(logged)
-            first = self._members(variant, range(1))
-            tries.append((self._losses(variant, first)[0], logged, variant, first))
-            self.say(f"  {_name(logged)}: held-out loss {tries[-1][0]:.4g} in one fold, against {losses[0]:.4g}")
-        loss, logged, variant, first = min(tries, key=lambda own: own[0])
-        if not loss < losses[0]:
-            return None
-        members = first + self._members(variant, range(1, len(losses)))
-        own_losses = self._losses(variant, members)
-        self.say(f"  {_name(logged)}: held-out loss {own_losses.mean():.4g}")
-        return self._trained(variant, logged, members) if own_losses.sum() < losses.sum() else None
-
-    def _members(self, problem: Problem, members: Sequence[int]) -> list[tuple[FlatNetwork, FitResult | None]]:
-        if not members:
-            return []
-        (inputs, outputs), data = problem.encoding.widths, problem.data
-        seeds = np.random.default_rng([problem.settings.seed, 2]).integers(2**62, size=max(members) + 1).tolist()
-        nets = [FlatNetwork([inputs, _HIDDEN, outputs], seed=seeds[own], encoding=problem.encoding) for own in members]
-        # NumPy has finished before the kernels of this method would be compiled.
-        is_free = self.placement["device"] == self.placement["engine"] == "auto"
-        placement: dict[str, Any] = self.placement | ({"device": "numpy"} if is_free else {"engine": "auto"})
-        iterations = int(np.clip(_WORK // len(data), _LEAST_ITERATIONS, _MOST_ITERATIONS))
-        training = ~problem.split.held_out[list(members)]
-        with EnsembleTrainer(nets, data, method=_METHOD, sample_weight=training, **placement) as trainer:
-            try:
-                return list(zip(nets, trainer.fit(iterations, _EXACT, progress=False), strict=True))
-            except DivergenceError:
-                return [(net, None) for net in nets]
-
-    @np.errstate(all="ignore")
-    def _losses(self, problem: Problem, members: list[tuple[FlatNetwork, FitResult | None]]) -> Floats:
-        losses = []
-        for (net, result), rows in zip(members, self.monitored, strict=False):
-            data = problem.data.take(rows)
-            errors = np.ma.array(np.square(host_outputs(net, data.x)[0] - data.y), mask=np.isnan(data.y))
-            weights = None if data.sample_weight is None else np.broadcast_to(data.sample_weight[:, None], errors.shape)
-            is_sound = result is not None and result.reason != "diverged"
-            losses.append(float(np.ma.average(errors, weights=weights)) if is_sound else np.inf)
-        return np.nan_to_num(losses, nan=np.inf, posinf=np.inf)
-
-    def _trained(
-        self, problem: Problem, logged: Collection[str], members: list[tuple[FlatNetwork, FitResult | None]]
-    ) -> Trained:
-        nets, results = [net for net, _ in members], [result for _, result in members if result]
-        scored = list(zip(nets[: problem.settings.folds], self.scored, strict=False))
-        options, again = {"method": _METHOD, "patience": 20}, partial(self._again, logged)
-        return Trained(problem, nets, results, scored, f"The recipe '{_name(logged)}' won.", options, again)
-
-    def _again(self, logged: Collection[str], problem: Problem) -> Trained:
-        logged = [
-            own.column.name for own in problem.inputs if own.column.name in logged and own.ends and own.ends[0] > 0
-        ]
-        variant = problem.with_plain_inputs(logged)
-        return self._trained(variant, logged, self._members(variant, range(len(problem.split.held_out))))
+def _positive_inputs(problem: Problem) -> list[str]:
+    """The names of the numeric inputs that have a logarithm."""
+    return [decision.column.name for decision in problem.inputs if decision.ends and decision.ends[0] > 0]
 
 
-def _name(logged: Collection[str]) -> str:
-    return "Levenberg-Marquardt" + (" on logarithms" if logged else "")
+def _train(problem: Problem, logged: Collection[str], folds: Folds, runner: Runner) -> Outcome:
+    """Train on a problem whose inputs are plain, and the `logged` ones taken by their logarithms."""
+    iterations = int(np.clip(_WORK // len(problem.data), _LEAST_ITERATIONS, _MOST_ITERATIONS))
+    recipe = Recipe(
+        "Levenberg-Marquardt" + (" on logarithms" if logged else ""),
+        hidden=(_HIDDEN,),
+        activation="tanh",
+        encoders=None,
+        training=Training(LevenbergMarquardt(bayesian=True)),
+        stop=Stop(iterations, Keep.LAST, target_loss=_EXACT),
+        stream=(_STREAM,),
+        prefers_host=True,
+    )
+    return runner.train([recipe], TrainingSet.of(problem), folds)[0]
+
+
+def _train_again(runner: Runner, logged: Collection[str], problem: Problem, names: Collection[str]) -> Trained:
+    """Train the winning form on another problem, in which some of its logged inputs may not be positive."""
+    logged = [name for name in _positive_inputs(problem) if name in logged]
+    variant = problem.with_plain_inputs(logged)
+    plan = plan_cross_judging(variant)
+    outcome = _train(variant, logged, plan.folds, runner)
+    return Trained.by_rule(pick_least_loss, [outcome], variant, plan, partial(_train_again, runner, logged))

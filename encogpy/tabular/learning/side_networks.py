@@ -2,54 +2,82 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from encogpy.methods.rules import Adam
-from encogpy.methods.schedules import Cosine
-from encogpy.nn.dataset import Dataset
-from encogpy.nn.encoders.embedding import Embedding, stage_for
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import Loss
-from encogpy.nn.network import FlatNetwork
-from encogpy.nn.predictor import host_outputs
-from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import ceil_div
-from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.tabular.learning.folds import Folds
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.portfolio import adamw
+from encogpy.tabular.learning.recipe import Encoders, Keep, Recipe, Start, Stop, Training
+from encogpy.tabular.learning.runner import Runner
 
-_BATCH_ROWS = 128
+_BATCH_ROWS, _WEIGHT_DECAY, _STREAM = 128, 0.1, 3
 
 
 @dataclass(frozen=True)
-class SideRecipe:
+class SideTemplate:
+    """A short recipe of AdamW, which takes about `steps` steps however many rows there are.
+
+    Its networks' outputs start at 0, and stay there unless the held-out rows do better otherwise.
+    """
+
     hidden: tuple[int, ...]
     loss: Loss
     steps: int
     learning_rate: float
     l1: float
 
-    def train(
-        self, data: Dataset, indicators: Flags, folds: Integers, members: int, seed: int, placement: dict[str, Any]
-    ) -> tuple[Ensemble, Floats]:
-        """Member m holds out fold m. Return the outputs for the rows that were held out too, and NaN for the others.
+    def recipe_for(self, rows: int) -> Recipe:
+        """Return the recipe for this many rows."""
+        batch_size = max(1, min(_BATCH_ROWS, rows // 4))
+        epochs = ceil_div(self.steps, ceil_div(rows, batch_size))
+        training = Training(adamw(self.learning_rate, _WEIGHT_DECAY, epochs), self.loss, batch_size, self.l1)
+        stop = Stop(epochs, Keep.BEST_OF_OTHERS)
+        return Recipe("side", self.hidden, "silu", Encoders(), training, stop, Start.ZERO_OUTPUT, (_STREAM,))
 
-        The outputs start at 0, and stay there unless the held-out rows do better otherwise.
-        """
-        embedding, random = Embedding._of(stage_for(data.x, 0, 0, True, indicators)), np.random.default_rng([seed, 3])
-        sizes, held_out = [data.x.shape[1], *self.hidden, data.y.shape[1]], folds == np.arange(members)[:, None]
-        seeds = random.integers(2**62, size=members).tolist()
-        nets = Ensemble(FlatNetwork(sizes, activation="silu", embedding=embedding, seed=own) for own in seeds)
-        for net in nets:
-            net.topology.layers[-1].matrix(net.weights)[:] = 0
-        if self.steps:
-            batch_size = max(1, min(_BATCH_ROWS, len(data) // 4))
-            epochs = ceil_div(self.steps, ceil_div(len(data), batch_size))
-            method = Adam(self.learning_rate, beta2=0.95, weight_decay=0.1, schedule=Cosine(epochs, 0.02))
-            options: dict[str, Any] = {"method": method, "loss": self.loss, "batch_size": batch_size, "l1": self.l1}
-            with EnsembleTrainer(nets, data, sample_weight=~held_out, seed=seed, **options, **placement) as trainer:
-                trainer.fit(epochs, progress=False, validation_weight=held_out, best_by_others=members > 1)
-        outputs = np.full(data.y.shape, math.nan)
-        for net, rows in zip(nets, held_out, strict=True):
-            outputs[rows] = host_outputs(net, data.x[rows])[0]
-        return nets, outputs
+
+def train_side_networks(
+    template: SideTemplate, rows: TrainingSet, row_folds: Integers, count: int, runner: Runner
+) -> tuple[Ensemble, Floats]:
+    """Train a network for each fold, on the other folds' rows.
+
+    Parameters
+    ----------
+    template : SideTemplate
+        With no steps, the networks stay untrained.
+    rows : TrainingSet
+        What they learn.
+    row_folds : array of int
+        Each row's fold.
+    count : int
+        The number of folds. Training needs two at least.
+    runner : Runner
+        Where they train.
+
+    Returns
+    -------
+    networks : Ensemble
+        Member m has held out fold m.
+    outputs : ndarray
+        Each row's, by the network that held it out.
+
+    Raises
+    ------
+    DivergenceError
+        If all the networks diverge.
+    """
+    recipe, held_out = template.recipe_for(len(rows.data)), row_folds == np.arange(count)[:, None]
+    folds = Folds(held_out, stopping=held_out, scored=held_out)
+    if not template.steps:
+        return Ensemble(rows.draw_networks(recipe, folds)), np.zeros(rows.data.y.shape)
+    (outcome,) = runner.train([recipe], rows, folds)
+    if outcome.failure:
+        raise outcome.failure
+    outputs = np.full(rows.data.y.shape, math.nan)
+    for fold, scored in enumerate(held_out):
+        outputs[scored] = outcome.held_out_outputs(fold)
+    return Ensemble(outcome.nets), outputs

@@ -3,25 +3,26 @@
 A small network learns the targets both ways at once, and its held-out errors are compared in the table's units.
 """
 
-from typing import Any
-
 import numpy as np
 
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.losses import SquaredError
 from encogpy.support.arrays import Floats
 from encogpy.tabular.learning.log_mean import smearing_factor
-from encogpy.tabular.learning.side_networks import SideRecipe
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.runner import Runner
+from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
 from encogpy.tabular.problem import Problem
 
-_PILOT = SideRecipe((32, 32), SquaredError(), steps=600, learning_rate=0.02, l1=1e-4)
+_PILOT = SideTemplate((32, 32), SquaredError(), steps=600, learning_rate=0.02, l1=1e-4)
 _MOST_ROWS, _FOLDS = 4096, 4
 # Over a smaller ratio, the logarithm is nearly a straight line.
 _LEAST_RATIO = 4
 _CLEAR_GAIN = 0.9
 
 
-def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[str]:
+def better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
+    """Return the names of the targets that a small network predicts better through their logarithms."""
     encoding, seed = problem.encoding, problem.settings.seed
     if encoding.classes is not None:
         return []
@@ -41,8 +42,9 @@ def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[st
     groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
     if (members := min(_FOLDS, int(groups.max()) + 1)) < 2:
         return []
-    outputs = _PILOT.train(data, problem.indicators, groups % members, members, seed, placement)[1] * scales + centers
-    plain, logged = np.hsplit(outputs, 2)
+    pilot_rows = TrainingSet(data, problem.indicators, seed)
+    _, outputs = train_side_networks(_PILOT, pilot_rows, groups % members, members, runner)
+    plain, logged = np.hsplit(outputs * scales + centers, 2)
     logged, row_weights = np.minimum(logged, 100), np.ones(len(rows)) if weights is None else weights / weights.max()
     log_ratios = both[:, len(tried) :].filled(np.nan) - logged
     factors = [smearing_factor(*columns, row_weights) for columns in zip(log_ratios.T, logged.T, strict=True)]
@@ -55,5 +57,6 @@ def better_as_logarithms(problem: Problem, placement: dict[str, Any]) -> list[st
 
 
 def _errors(predicted: Floats, truth: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Each target's mean absolute and mean squared error. A missing target counts as no error."""
     errors, weights = np.nan_to_num(np.abs(predicted - truth)), None if weights is None else weights / weights.max()
     return np.average(errors, 0, weights), np.average(errors**2, 0, weights)

@@ -1,0 +1,259 @@
+"""The runner, which trains recipes over folds. Every network of `fit` and of a forecaster is trained here."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.errors import DivergenceError
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Ensemble, Model, weights_of
+from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import host_outputs
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular.learning.checkpoints import Journal, Reached
+from encogpy.tabular.learning.folds import Folds
+from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.recipe import Keep, Recipe
+from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.prediction import device_for, raw_outputs
+from encogpy.training.results import FitResult
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A trained recipe. Each list and array has an entry for each fold.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        What was trained.
+    folds : Folds
+        The rows of each network.
+    nets : list of FlatNetwork
+        One that training never improved has given way to the baseline: its first weights are a random function.
+    losses : ndarray
+        On the stopping rows. It is infinite for a network that diverged.
+    iterations : ndarray
+        The iteration whose weights each network kept.
+    l2 : ndarray
+        The recipe's penalty, or the one that Bayesian regularisation found.
+    results : list of FitResult
+        Empty if the recipe ended before an interruption, or if all its networks diverged.
+    failure : DivergenceError or None
+        What the trainer said, if they all diverged.
+    predict : callable
+        Gives a network's outputs for some of the training set's rows.
+    """
+
+    recipe: Recipe
+    folds: Folds
+    nets: list[FlatNetwork]
+    losses: Floats
+    iterations: Integers
+    l2: Floats
+    results: list[FitResult]
+    failure: DivergenceError | None
+    predict: Callable[[FlatNetwork, Integers], Floats]
+    _outputs: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def held_out_outputs(self, fold: int) -> Floats:
+        """Return a fold's outputs for the rows that score it, in encoded units. They are computed on first use."""
+        if fold not in self._outputs:
+            self._outputs[fold] = self.predict(self.nets[fold], np.flatnonzero(self.folds.scored[fold]))
+        return self._outputs[fold]
+
+    def join(self, rest: "Outcome", folds: Folds) -> "Outcome":
+        """Return the outcome for all the `folds`, given that of the same recipe for the `rest` of them."""
+        return replace(
+            self,
+            folds=folds,
+            nets=self.nets + rest.nets,
+            losses=np.append(self.losses, rest.losses),
+            iterations=np.append(self.iterations, rest.iterations),
+            l2=np.append(self.l2, rest.l2),
+            results=self.results + rest.results if self.results and rest.results else [],
+        )
+
+
+class Runner:
+    """Trains recipes, in one place.
+
+    Parameters
+    ----------
+    placement : mapping
+        A trainer's `device`, `engine` and `memory_limit`.
+    progress : bool or None
+        Whether a launch shows a bar. None does so only on a terminal.
+    journal : Journal, optional
+        Keeps each launch's work, and gives back that of an interrupted fit.
+    """
+
+    def __init__(
+        self, placement: Mapping[str, Any], *, progress: bool | None = False, journal: Journal | None = None
+    ) -> None:
+        self._placement, self._progress, self.journal = dict(placement), progress, journal
+        self._device_in_use = placement["device"]
+
+    def quietly(self) -> "Runner":
+        """Return a runner in the same place that shows nothing and keeps no checkpoints."""
+        return Runner(self._placement)
+
+    def aside(self) -> "Runner":
+        """Return a quiet runner for side networks, on the device in use. The user's engine may not suit them."""
+        return Runner(self._placement | {"device": self._device_in_use, "engine": "auto"})
+
+    def predict(self, model: Model, x: Floats) -> Floats:
+        """Return a model's outputs in encoded units. A small job stays on the host, where nothing needs compiling."""
+        device = self._device_in_use if device_for(model, len(x), "auto", "auto") == "auto" else "numpy"
+        return raw_outputs(model, x, device, "float32", "auto", memory_limit=self._placement.get("memory_limit"))[0]
+
+    def train(
+        self,
+        recipes: Sequence[Recipe],
+        rows: TrainingSet,
+        folds: Folds,
+        announce: Callable[[EnsembleTrainer], None] | None = None,
+    ) -> list[Outcome]:
+        """Train a network of each recipe for each fold, all in one launch.
+
+        Parameters
+        ----------
+        recipes : sequence of Recipe
+            One, or several that differ only in their names, their L2 penalties and their random streams.
+        rows : TrainingSet
+            What they learn.
+        folds : Folds
+            The rows of each recipe's networks.
+        announce : callable, optional
+            Gets the trainer before it starts.
+
+        Returns
+        -------
+        list of Outcome
+            One for each recipe. Networks that diverge raise nothing: their losses are infinite.
+
+        Raises
+        ------
+        DataError
+            If the journal is of an unfinished fit on other rows.
+        """
+        first, journal, count = recipes[0], self.journal, len(recipes) * len(folds)
+        assert all(_can_share_launch(recipe, first) for recipe in recipes)
+        stored = journal.stored_networks(rows, rows.fit_embedding(first.encoders), count) if journal else None
+        nets = stored or [net for recipe in recipes for net in rows.draw_networks(recipe, folds)]
+        l2 = np.repeat([recipe.training.l2 for recipe in recipes], len(folds))
+        results: list[FitResult] = []
+        failure = None
+
+        if journal and (reached := journal.replay(nets)):
+            for net, weights in zip(nets, reached.weights, strict=True):
+                net.weights = weights
+        else:
+            if journal and stored:
+                trainer = journal.resume_trainer(**self._place(first))
+            else:
+                trainer = self._make_trainer(first, nets, rows, folds, l2)
+            if not first.prefers_host:
+                self._device_in_use = trainer.device
+            with nullcontext() if journal else trainer:  # A journal closes it once a later launch has begun.
+                if journal:
+                    journal.begin(trainer)
+                if announce:
+                    announce(trainer)
+                try:
+                    results = self._fit(trainer, first, folds)
+                except DivergenceError as error:
+                    failure = error
+                reached, l2 = _read_end(trainer, results, rows.data, folds), trainer.l2
+                if journal:
+                    journal.end(reached)
+
+        if first.stop.keep is not Keep.LAST and first.stop.iterations:
+            nets = [
+                net if kept else rows.make_baseline(net) for net, kept in zip(nets, reached.iterations, strict=True)
+            ]
+
+        def predict(net: FlatNetwork, chosen: Integers) -> Floats:
+            return self.predict(net, rows.data.x[chosen])
+
+        places = (slice(start, start + len(folds)) for start in range(0, count, len(folds)))
+        return [
+            Outcome(
+                recipe,
+                folds,
+                nets[place],
+                reached.losses[place],
+                reached.iterations[place],
+                l2[place],
+                results[place],
+                failure,
+                predict,
+            )
+            for recipe, place in zip(recipes, places, strict=True)
+        ]
+
+    def _place(self, recipe: Recipe) -> dict[str, Any]:
+        """The trainer's keywords that say where a recipe runs."""
+        placement = self._placement | {"expected_iterations": recipe.stop.expected_iterations}
+        if not recipe.prefers_host:
+            return placement
+        is_free = placement["device"] == placement["engine"] == "auto"
+        return placement | ({"device": "numpy"} if is_free else {"engine": "auto"})
+
+    def _make_trainer(
+        self, recipe: Recipe, nets: list[FlatNetwork], rows: TrainingSet, folds: Folds, l2: Floats
+    ) -> EnsembleTrainer:
+        options = vars(recipe.training) | {"l2": l2 if np.ptp(l2) else recipe.training.l2, "seed": rows.seed}
+        trained_on = np.tile(~folds.held_out, (len(nets) // len(folds), 1))
+        return EnsembleTrainer(nets, rows.data, sample_weight=trained_on, **options, **self._place(recipe))
+
+    def _fit(self, trainer: EnsembleTrainer, recipe: Recipe, folds: Folds) -> list[FitResult]:
+        """Train to the recipe's end, from wherever the trainer stands."""
+        stop, checkpoints = recipe.stop, self.journal.checkpoints if self.journal else None
+        iterations = max(0, (trainer.stopping.last_iteration or stop.iterations) - trainer.iteration)
+        if checkpoints and checkpoints.further_iterations is not None:
+            iterations = checkpoints.further_iterations
+        stopping_rows = np.tile(folds.stopping, (len(trainer.nets) // len(folds), 1))
+        return trainer.fit(
+            iterations,
+            stop.target_loss,
+            patience=stop.patience,
+            progress=self._progress,
+            validation_weight=None if stop.keep is Keep.LAST else stopping_rows,
+            best_by_others=stop.keep is Keep.BEST_OF_OTHERS,
+            checkpoint=checkpoints.path if checkpoints else None,
+            checkpoint_every=checkpoints.every if checkpoints else None,
+        )
+
+
+def _can_share_launch(recipe: Recipe, other: Recipe) -> bool:
+    """Whether two recipes differ only in their names, their L2 penalties and their random streams."""
+    training = replace(recipe.training, l2=other.training.l2)
+    return replace(recipe, name=other.name, stream=other.stream, training=training) == other
+
+
+def _read_end(trainer: EnsembleTrainer, results: list[FitResult], data: Dataset, folds: Folds) -> Reached:
+    """What a launch has reached. It has no results if all its networks diverged."""
+    losses = np.full(len(trainer.nets), math.inf)
+    for index, result in enumerate(results):
+        if result.reason == "diverged":
+            continue
+        if result.validation_loss is None:
+            losses[index] = _squared_error(trainer.nets[index], data.take(folds.stopping[index % len(folds)]))
+        else:
+            losses[index] = result.validation_loss
+    losses[~np.isfinite(losses)] = math.inf
+    iterations = trainer.kept_iterations if results else np.zeros(len(losses), np.int64)
+    return Reached(weights_of(Ensemble(trainer.nets)), losses, iterations)
+
+
+@np.errstate(all="ignore")
+def _squared_error(net: FlatNetwork, data: Dataset) -> float:
+    """The weighted mean over the targets that are not missing, computed on the host."""
+    errors = np.ma.array(np.square(host_outputs(net, data.x)[0] - data.y), mask=np.isnan(data.y))
+    weights = None if data.sample_weight is None else np.broadcast_to(data.sample_weight[:, None], errors.shape)
+    return float(np.ma.average(errors, weights=weights))

@@ -1,0 +1,111 @@
+"""What an effort has made of a table: the networks of its model, and their held-out outputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from encogpy.errors import DivergenceError, warn
+from encogpy.nn.ensemble import Ensemble, Model
+from encogpy.nn.network import FlatNetwork
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular.learning.blending import widened
+from encogpy.tabular.learning.folds import Plan
+from encogpy.tabular.learning.networks import is_baseline
+from encogpy.tabular.learning.recipe import Recipe
+from encogpy.tabular.learning.rules import Pick, Rule
+from encogpy.tabular.learning.runner import Outcome
+from encogpy.tabular.problem import Problem
+from encogpy.training.results import FitResult
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The networks that a rule has picked for a problem.
+
+    Parameters
+    ----------
+    problem : Problem
+        What they learnt. Levenberg-Marquardt encodes the inputs in its own way.
+    nets : list of FlatNetwork
+        The model's members.
+    picks : list of Pick
+        Where each of them comes from, and its weight.
+    scored : list of Pick
+        The networks that are scored in the model's place.
+    again : callable
+        Trains the picked recipes on another problem.
+    """
+
+    problem: Problem
+    nets: list[FlatNetwork]
+    picks: list[Pick]
+    scored: list[Pick]
+    again: Callable[[Problem], "Trained"]
+
+    @classmethod
+    def by_rule(
+        cls,
+        rule: Rule,
+        outcomes: Sequence[Outcome],
+        problem: Problem,
+        plan: Plan,
+        again: Callable[[Problem, list[str]], "Trained"],
+    ) -> Self:
+        """Let a rule pick for each panel of a plan. `again` gets a problem and the names of the picked recipes.
+
+        Raises
+        ------
+        DivergenceError
+            If no network is left for the model, or none to score it.
+        """
+        picks = rule(outcomes, plan.model)
+        scored = [pick for panel in plan.scoring for pick in rule(outcomes, panel)]
+        if not (picks and scored):
+            raise outcomes[0].failure or DivergenceError(
+                "No network has a finite loss on its held-out rows. Look for extreme values in them."
+            )
+        names = [pick.outcome.recipe.name for pick in picks]
+        nets = [pick.outcome.nets[pick.fold] for pick in picks]
+        return cls(problem, nets, picks, scored, lambda other: again(other, names))
+
+    @property
+    def recipe(self) -> Recipe:
+        """The leading recipe."""
+        return self.picks[0].outcome.recipe
+
+    @property
+    def results(self) -> list[FitResult]:
+        """How the training of the leading recipe's members ended. Empty if that was before an interruption."""
+        leading = (pick for pick in self.picks if pick.outcome.recipe.name == self.recipe.name)
+        return [pick.outcome.results[pick.fold] for pick in leading if pick.outcome.results]
+
+    def assemble_networks(self) -> Model:
+        """Return the members as an ensemble, or as the only network."""
+        if self.problem.given.ensemble == 1:
+            return self.nets[0]
+        is_mixed = len({net.topology for net in self.nets}) > 1
+        return Ensemble(widened(self.nets) if is_mixed else self.nets)
+
+    def held_out_outputs(self) -> tuple[Floats, Integers]:
+        """Return the scored networks' outputs in encoded units, and the problem's rows that they are for."""
+        count = len(self.problem.data)
+        sums, weights = np.zeros((count, self.nets[0].sizes[-1])), np.zeros(count)
+        for outcome, fold, weight in self.scored:
+            rows = outcome.folds.scored[fold]
+            sums[rows] += weight * outcome.held_out_outputs(fold)
+            weights[rows] += weight
+        scored = np.flatnonzero(weights)
+        return sums[scored] / weights[scored, None], scored
+
+    def warn_of_baselines(self) -> None:
+        """Warn if half of the members, or more, ignore the inputs."""
+        constant, members = sum(map(is_baseline, self.nets)), len(self.nets)
+        if 2 * constant >= members:
+            whose = "The model predicts" if constant == members else f"{constant} of {members} networks predict"
+            warn(
+                f"{whose} the same for every row, because training never lowered the loss on held-out rows. "
+                "The inputs may say nothing of the target, or the held-out rows may follow another rule than the "
+                "others."
+            )
