@@ -5,15 +5,26 @@ import warnings
 
 
 class EncogError(Exception):
-    """The base of all encogpy errors."""
+    """The base of all errors that encogpy raises on purpose. The message says what to do.
+
+    It names options as its reader gives them: keywords in Python, and flags on the command line.
+
+    Examples
+    --------
+    >>> try:
+    ...     eg.fit({"x": [1, 2], "y": [3, 4]}, "y", split="group")
+    ... except eg.EncogError as error:
+    ...     print(error)
+    A split by groups needs their column. Name it with `group=`.
+    """
 
 
 class OptionError(EncogError, ValueError):
-    """An argument has an unknown name, is out of range, or contradicts another."""
+    """An argument has an unknown name, is out of range, or contradicts another. It is a `ValueError` too."""
 
 
 class DataError(EncogError, ValueError):
-    """The data cannot be read, or does not suit the network."""
+    """The data cannot be read, or does not suit the network. It is a `ValueError` too."""
 
 
 class RowError(DataError, IndexError):
@@ -33,7 +44,7 @@ class CopyError(OptionError, TypeError):
 
 
 class ModelFileError(EncogError, ValueError):
-    """A model or checkpoint cannot be read or written."""
+    """A model or checkpoint cannot be read or written. It is a `ValueError` too."""
 
 
 class DivergenceError(EncogError):
@@ -41,7 +52,15 @@ class DivergenceError(EncogError):
 
 
 class OpenCLError(EncogError):
-    """An OpenCL call failed. `code` is the driver's status, or None if the driver gave none."""
+    """An OpenCL call failed.
+
+    Parameters
+    ----------
+    message : str
+        What failed, and what to try.
+    code : int, optional
+        The driver's status, if it gave one. It is kept as the attribute `code`.
+    """
 
     def __init__(self, message: str, code: int | None = None) -> None:
         super().__init__(message)

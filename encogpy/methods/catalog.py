@@ -18,7 +18,7 @@ _LARGEST_FIRST_TURN = 0.05
 class ScaledConjugateGradient(Method):
     """Scaled conjugate gradient: conjugate directions, with a step from the curvature along each.
 
-    It takes two gradients an iteration, has nothing to tune, and never raises the loss. Møller (1993).
+    It takes two gradients an iteration on all rows, has nothing to tune, and never raises the loss. Møller (1993).
     """
 
     _name = "scg"
@@ -34,9 +34,29 @@ class ScaledConjugateGradient(Method):
 class LevenbergMarquardt(Method):
     """Levenberg-Marquardt: solve (JᵀJ + damping·I)·change = -Jᵀr, and damp more until the loss falls.
 
-    `damping` is the first value. It is divided by 10 after a success and multiplied by 10 after a failure,
-    as in Hagan and Menhaj (1994); after 50 iterations that factor is 2. With `bayesian`, each iteration also
-    sets the L2 penalty that the data makes most probable. MacKay (1992); Foresee and Hagan (1997).
+    It suits small networks that must fit very closely. Hagan and Menhaj (1994).
+
+    Parameters
+    ----------
+    damping : float, default 0.1
+        The first value. It is divided by 10 after a success and multiplied by 10 after a failure. After 50 iterations
+        that factor is 2.
+    bayesian : bool, default False
+        Let each iteration also set the L2 penalty that the data makes most probable. MacKay (1992); Foresee and Hagan
+        (1997).
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> net, data = eg.FlatNetwork([1, 8, 1], seed=0), eg.Dataset(x, x**2)
+    >>> trainer = eg.Trainer(net, data, method=eg.LevenbergMarquardt(), device="numpy")
+    >>> trainer.fit(50).loss < 0.01
+    True
     """
 
     _name = "lm"
@@ -68,7 +88,7 @@ def as_methods(method: str | Method | Iterable[str | Method]) -> Method | tuple[
     if isinstance(method, str) or not isinstance(method, Iterable):
         return as_method(method)
     listed = tuple(map(as_method, method))
-    if len(set(listed)) > 1 and (len({own.name for own in listed}) > 1 or not isinstance(listed[0], Rule)):
+    if len(set(listed)) > 1 and (len({member.name for member in listed}) > 1 or not isinstance(listed[0], Rule)):
         raise OptionError("Members may differ in the settings of one elementwise rule, such as Adam, but no further.")
     return listed
 
@@ -81,6 +101,7 @@ def suited_to_sines(method: Method | tuple[Method, ...], frequency: float) -> Me
 
 
 def as_method(method: str | Method) -> Method:
+    """The method of this name with its default settings, or the object itself if kernels can run it."""
     if not isinstance(method, Method):
         return METHODS[one_of("method", method, METHODS)]()
     require_preset(method, "method", "For a step of your own, move net.weights by the gradient of trainer.evaluate().")

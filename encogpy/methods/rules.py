@@ -1,4 +1,4 @@
-"""Elementwise update rules. Each has a twin in cl/update/rules.cl, named by its `_name`.
+"""Elementwise update rules. Each is the reference implementation of a function in cl/update/rules.cl.
 
 A rule is settings and a pure step. It knows nothing of the network, and its state is named arrays in
 weight order, so a run can be saved on one device and resumed on another.
@@ -27,8 +27,9 @@ _RATE_ADVICE = "To change the rate of a running trainer, set trainer.learning_ra
 
 @frozen()
 class Method:
-    """A way to train. Users see only its settings, so the rest is underscored."""
+    """A way to train. Its fields are the user's settings, and its methods are for the optimisers."""
 
+    # The same for all variants. For a rule, it names the function in cl/update/rules.cl.
     _name: ClassVar[str]
 
     @property
@@ -45,6 +46,7 @@ class Method:
         return {}
 
     def _check(self, name: str, **bounds: float) -> None:
+        """Make a setting a float, or refuse it."""
         object.__setattr__(self, name, real_number(name, getattr(self, name), **bounds))
 
 
@@ -91,9 +93,31 @@ class RateRule(Rule, ABC):
 class Rprop(Rule):
     """Resilient propagation: each weight has its own step, and only the gradient's sign is used.
 
-    The step grows by 1.2 while the sign holds and halves when it flips, between 1e-6 and `max_step`.
-    On a flip, "rprop-" moves on, "irprop-" pauses, "rprop+" takes its last move back, and "irprop+"
-    takes it back only if the loss rose. Riedmiller and Braun (1993); Igel and Hüsken (2000).
+    The step grows by 1.2 while the sign holds, and halves when it flips. It suits training on all rows at once.
+    Riedmiller and Braun (1993); Igel and Hüsken (2000).
+
+    Parameters
+    ----------
+    variant : str, default "irprop+"
+        What happens on a flip: "rprop-" moves on, "irprop-" pauses, "rprop+" takes its last move back, and "irprop+"
+        takes it back only if the loss rose.
+    initial_step : float, default 0.01
+        Each weight's first step.
+    max_step : float, default 50.0
+        The largest step. The smallest is 1e-6.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> net, data = eg.FlatNetwork([1, 8, 1], seed=0), eg.Dataset(x, x**2)
+    >>> trainer = eg.Trainer(net, data, method=eg.Rprop(max_step=1.0), device="numpy")
+    >>> trainer.fit(50).loss < 0.01
+    True
     """
 
     _name = "rprop"
@@ -140,6 +164,22 @@ class Backprop(RateRule):
     """Gradient descent with momentum: change = momentum · last change - learning_rate · gradient.
 
     Rumelhart, Hinton and Williams (1986).
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.01
+        The factor on the gradient.
+    momentum : float, default 0.9
+        The factor on the last change, below 1.
+    weight_decay : float, default 0.0
+        Each step also takes rate · weight_decay · weight away, biases excluded. Loshchilov and Hutter (2019).
+    schedule : Cosine, optional
+        How the rate changes over the run.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
     """
 
     _name = "backprop"
@@ -168,6 +208,34 @@ class Adam(RateRule):
 
     m and v are running means of the gradient and of its square, corrected for their start at 0. With
     `weight_decay`, this is AdamW.
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.001
+        About the most that a weight moves in a step.
+    beta1 : float, default 0.9
+        How much of m each step keeps, below 1.
+    beta2 : float, default 0.999
+        How much of v each step keeps, below 1.
+    epsilon : float, default 1e-8
+        Keeps the divisor above 0.
+    weight_decay : float, default 0.0
+        Each step also takes rate · weight_decay · weight away, biases excluded. Loshchilov and Hutter (2019).
+    schedule : Cosine, optional
+        How the rate changes over the run.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)[:, None]
+    >>> net, data = eg.FlatNetwork([1, 8, 1], seed=0), eg.Dataset(x, x**2)
+    >>> trainer = eg.Trainer(net, data, method=eg.Adam(0.05), batch_size=10, seed=0, device="numpy")
+    >>> trainer.fit(50).loss < 0.01
+    True
     """
 
     _name = "adam"
@@ -204,7 +272,22 @@ class Adam(RateRule):
 
 @frozen(_RATE_ADVICE, repr=False)
 class Manhattan(RateRule):
-    """The Manhattan rule: every weight moves by `learning_rate`, against the sign of its gradient."""
+    """The Manhattan rule: every weight moves by the same amount, against the sign of its gradient.
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.001
+        That amount.
+    weight_decay : float, default 0.0
+        Each step also takes rate · weight_decay · weight away, biases excluded. Loshchilov and Hutter (2019).
+    schedule : Cosine, optional
+        How the rate changes over the run.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+    """
 
     _name = "manhattan"
 
@@ -221,8 +304,24 @@ class Manhattan(RateRule):
 class Quickprop(RateRule):
     """Quickprop: each weight jumps to the bottom of the parabola through its last two gradients.
 
-    A jump is at most `max_growth` times the last change. A step of gradient descent is added, unless
-    the gradient has turned against that change. Fahlman (1988); his weight decay is the trainer's `l2`.
+    A step of gradient descent is added, unless the gradient has turned against the last change. Fahlman (1988); his
+    weight decay is the trainer's `l2`.
+
+    Parameters
+    ----------
+    learning_rate : float, default 0.1
+        The factor on the gradient in that step.
+    max_growth : float, default 1.75
+        A jump is at most this many times the last change.
+    weight_decay : float, default 0.0
+        Each step also takes rate · weight_decay · weight away, biases excluded. Loshchilov and Hutter (2019).
+    schedule : Cosine, optional
+        How the rate changes over the run.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
     """
 
     _name = "quickprop"
@@ -241,10 +340,10 @@ class Quickprop(RateRule):
         return (self.learning_rate, self.max_growth, self.max_growth / (1 + self.max_growth))
 
     def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
-        learning_rate, max_growth, share = self._parameters()
+        learning_rate, max_growth, threshold = self._parameters()
         last_change, last_gradient = state["change"], state["gradient"]
         heading = np.sign(last_change)
-        too_far = heading * gradient <= heading * share * last_gradient
+        too_far = heading * gradient <= heading * threshold * last_gradient
         growth = np.where(too_far, max_growth, gradient / (last_gradient - gradient))
         change = growth * last_change - np.where(heading * gradient > 0, 0.0, learning_rate * gradient)
         state.update(change=change, gradient=gradient)

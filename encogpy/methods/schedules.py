@@ -1,4 +1,4 @@
-"""How a learning rate changes over a run. The twin is in cl/update/step.cl."""
+"""How a learning rate changes over a run. This is the reference implementation for cl/update/step.cl."""
 
 import math
 from dataclasses import KW_ONLY
@@ -10,10 +10,29 @@ from encogpy.support.checks import real_number, whole_number
 
 @frozen()
 class Cosine:
-    """The rate rises in a line from 0 over the share `warmup` of the `iterations`, and then falls by half a cosine.
+    """A learning rate that rises in a line from 0, and then falls by half a cosine.
 
-    It ends at the share `final` of the rule's rate, and stays there. With mini-batches an iteration is an epoch, and
-    the rate moves at every step. Loshchilov and Hutter (2017), without the restarts.
+    With mini-batches an iteration is an epoch, and the rate moves at every step. Loshchilov and Hutter (2017), without
+    the restarts.
+
+    Parameters
+    ----------
+    iterations : int
+        The length of the schedule. After it, the rate stays where it has ended.
+    warmup : float, default 0.0
+        The proportion of the iterations over which the rate rises, below 1.
+    final : float, default 0.0
+        The last rate, as a proportion of the method's.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+
+    Examples
+    --------
+    >>> eg.Adam(0.01, schedule=eg.Cosine(100, warmup=0.1)).schedule
+    Cosine(iterations=100, warmup=0.1, final=0.0)
     """
 
     iterations: int
@@ -29,7 +48,7 @@ class Cosine:
             raise OptionError(f"final is a share of the learning rate, and so at most 1, not {self.final!r}.")
 
     def _share(self, iteration: float) -> float:
-        """Of the rate, for the step that starts this far into the run."""
+        """The factor on the rate, for the step that starts this far into the run."""
         done = min(iteration / self.iterations, 1)
         if done < self.warmup:
             return done / self.warmup

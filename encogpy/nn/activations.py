@@ -23,7 +23,34 @@ FORMULAS: Mapping[str, Formula] = {**STANDARD, **ENCOG, **FANN, **TRAINING}
 
 @frozen(init=False, repr=False)
 class Activation:
-    """An activation function with its parameters, as in `Activation("leaky_relu", slope=0.2)`."""
+    """An activation function with its parameters. Where there are none to set, its name serves as well.
+
+    Parameters
+    ----------
+    name : str
+        linear, sigmoid, tanh, relu, leaky_relu, softplus, gelu, silu, softmax, log, sin, gaussian, elliott or
+        elliott_symmetric. Encog's and FANN's own functions have names that begin with encog and fann.
+    **parameters : float
+        `slope` (0.01) for leaky_relu, `frequency` (1) for sin, and `steepness` (1) for gaussian and both elliotts.
+
+    Attributes
+    ----------
+    name : str
+        The function's name.
+    parameters : tuple of float
+        Its parameters, defaults included.
+
+    Raises
+    ------
+    OptionError
+        If there is no such function or parameter, or a parameter is out of range.
+
+    Examples
+    --------
+    >>> net = eg.FlatNetwork([2, 8, 1], activation=eg.Activation("leaky_relu", slope=0.2))
+    >>> net.activations[0]
+    Activation('leaky_relu', slope=0.2)
+    """
 
     name: str
     parameters: tuple[float, ...]
@@ -38,9 +65,9 @@ class Activation:
             values[key] = real_number(f"The {key} of {name}", value, at_least=least)
         if formula.objection and (objection := formula.objection(*values.values())):
             raise OptionError(f"In {name}, {objection}.")
-        self._become(name, tuple(values.values()))
+        self._set_fields(name, tuple(values.values()))
 
-    def _become(self, name: str, parameters: tuple[float, ...]) -> None:
+    def _set_fields(self, name: str, parameters: tuple[float, ...]) -> None:
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "parameters", parameters)
 
@@ -49,14 +76,15 @@ class Activation:
         return f"Activation({self.name!r}{''.join(f', {key}={value!r}' for key, value in named)})"
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{p:g}' for p in self.parameters)})" if self.parameters else self.name
+        values = ", ".join(f"{value:g}" for value in self.parameters)
+        return f"{self.name}({values})" if values else self.name
 
 
 class FlatSpotSigmoid(Activation):
     """What a sigmoid is trained as under Encog's flat-spot term."""
 
     def __init__(self, flat_spot: float) -> None:
-        self._become(FLAT_SPOT_SIGMOID, (flat_spot,))
+        self._set_fields(FLAT_SPOT_SIGMOID, (flat_spot,))
 
 
 @frozen(init=False, repr=False)
@@ -68,7 +96,7 @@ class PerNeuron(Activation):
     def __init__(self, neurons: Sequence[Activation]) -> None:
         if any(needs_row(neuron) for neuron in neurons):
             raise OptionError("A function of a whole layer cannot serve only some of its neurons.")
-        self._become("per_neuron", ())
+        self._set_fields("per_neuron", ())
         object.__setattr__(self, "neurons", tuple(neurons))
 
     def __repr__(self) -> str:
@@ -87,6 +115,7 @@ class PerNeuron(Activation):
 
 
 def as_activation(activation: str | Activation) -> Activation:
+    """The function of this name, or the object itself if kernels can run it."""
     if not isinstance(activation, Activation):
         return Activation(activation)
     require_preset(activation, "activation", f"Choose from: {', '.join(STANDARD)}.")
@@ -100,31 +129,37 @@ def with_parameters(name: str, parameters: Sequence[float]) -> Activation:
 
 
 def for_layer(neurons: Sequence[Activation]) -> Activation:
+    """One activation for a layer whose neurons have these."""
     return neurons[0] if len(set(neurons)) == 1 else PerNeuron(neurons)
 
 
 def neurons_of(activation: Activation, width: int) -> tuple[Activation, ...]:
+    """The activation of each neuron of a layer."""
     return activation.neurons if isinstance(activation, PerNeuron) else (activation,) * width
 
 
 def needs_sum(activation: Activation) -> bool:
+    """Whether its derivative needs the weighted sum, and cannot be had from the output."""
     return FORMULAS[activation.name].needs_sum
 
 
 def needs_row(activation: Activation) -> bool:
+    """Whether each output depends on the whole layer, as in a softmax."""
     return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].needs_row
 
 
 def is_rectifier(activation: Activation) -> bool:
+    """Whether it is like relu, and so needs He's starting weights."""
     return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].rectifier
 
 
 def activate(activation: Activation, sums: Floats) -> Floats:
+    """A layer's outputs, from its weighted sums. Both are rows by neurons."""
     if not isinstance(activation, PerNeuron):
         return FORMULAS[activation.name].value(sums, *activation.parameters)
     outputs = np.empty_like(sums)
-    for neuron, own in activation.groups.items():
-        outputs[:, own] = activate(neuron, sums[:, own])
+    for neuron, columns in activation.groups.items():
+        outputs[:, columns] = activate(neuron, sums[:, columns])
     return outputs
 
 
@@ -132,8 +167,8 @@ def pull_back(activation: Activation, sums: Floats, outputs: Floats, by_output: 
     """Turn derivatives by a layer's outputs into derivatives by its sums."""
     if isinstance(activation, PerNeuron):
         by_sum = np.empty_like(sums)
-        for neuron, own in activation.groups.items():
-            by_sum[:, own] = pull_back(neuron, sums[:, own], outputs[:, own], by_output[:, own])
+        for neuron, columns in activation.groups.items():
+            by_sum[:, columns] = pull_back(neuron, sums[:, columns], outputs[:, columns], by_output[:, columns])
         return by_sum
     formula = FORMULAS[activation.name]
     if formula.needs_row:

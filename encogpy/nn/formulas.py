@@ -1,4 +1,4 @@
-"""The usual activation functions. Each has a twin of the same name in cl/nn/activations.cl."""
+"""The usual activation functions: the reference implementations for those in cl/nn/activations.cl."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -31,20 +31,22 @@ class Formula:
 
 
 def sigmoid(z: Floats) -> Floats:
+    """The logistic function, in a form that cannot overflow."""
     small = np.exp(-np.abs(z))
-    shares: Floats = np.where(z < 0, small, 1.0) / (1 + small)
-    return shares
+    outputs: Floats = np.where(z < 0, small, 1.0) / (1 + small)
+    return outputs
 
 
 def log_softmax(z: Floats) -> Floats:
+    """The logarithm of the softmax along the last axis, which stays exact where the softmax rounds to 0."""
     shifted = z - z.max(axis=-1, keepdims=True)
     logarithms: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
     return logarithms
 
 
 def _normal_cdf(z: Floats) -> Floats:
-    share: Floats = 0.5 * erfc(-z / math.sqrt(2)).astype(np.float64)
-    return share
+    probability: Floats = 0.5 * erfc(-z / math.sqrt(2)).astype(np.float64)
+    return probability
 
 
 def _softmax_pull_back(sums: Floats, outputs: Floats, by_output: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 With Gaussian windows w around the patch's centre, and their means μ, variances v and covariance s of the outputs x and
 the targets y: cs = (2s + C₂) / (vₓ + v_y + C₂) for each window, l = (2μₓμ_y + C₁) / (μₓ² + μ_y² + C₁) for the widest,
-and MS-SSIM = l·∏cs. The twin is cl/nn/image_loss.cl.
+and MS-SSIM = l·∏cs. This is the reference implementation for cl/nn/image_loss.cl.
 """
 
 import math
@@ -29,6 +29,8 @@ _LEAST_EXPONENT = -36.0
 
 @frozen()
 class ImageLoss(Loss):
+    """A loss of one patch: alpha times 1 - MS-SSIM, and the rest L1."""
+
     kernel = "image"
     needs_row = True
 
@@ -73,11 +75,12 @@ class ImageLoss(Loss):
 
     @property
     def decays(self) -> list[float]:
+        """For each window, the factor on a pixel's squared distance in the exponent of its weight."""
         return [-0.5 / sigma**2 for sigma in self.sigmas]
 
     @cached_property
     def windows(self) -> Floats:
-        """Scales by pixels."""
+        """The Gaussian weights, as scales by pixels."""
         down, across = (np.arange(side) - side // 2 for side in self.shape[:2])
         exponents = np.outer(self.decays, down[:, None] ** 2 + across**2)
         weights = np.exp(np.where(exponents > _LEAST_EXPONENT, exponents, -np.inf))
@@ -92,32 +95,46 @@ class ImageLoss(Loss):
             raise OptionError(f"An image loss takes each output as a pixel, and so no {activation.name} output.")
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        (alpha, c1, c2), channels, widest = self.parameters, self.shape[2], self.windows[-1]
-        x, y = (own.reshape(len(own), -1, channels).swapaxes(1, 2).astype(float) for own in (values, targets))
+        alpha, c1, c2 = self.parameters
+        channels, widest = self.shape[2], self.windows[-1]
+        # Rows by channels by pixels.
+        x, y = (rows.reshape(len(rows), -1, channels).swapaxes(1, 2).astype(float) for rows in (values, targets))
         factors, derivatives = [], []
         for window in self.windows:
             mean_x, mean_y = x @ window[:, None], y @ window[:, None]
             dx, dy = x - mean_x, y - mean_y
-            both = (dx * dx + dy * dy) @ window[:, None] + c2
-            factors.append((2 * (dx * dy) @ window[:, None] + c2) / both)
-            derivatives.append(2 * window * (dy - factors[-1] * dx) / both)
+            variances = (dx * dx + dy * dy) @ window[:, None] + c2
+            factors.append((2 * (dx * dy) @ window[:, None] + c2) / variances)
+            derivatives.append(2 * window * (dy - factors[-1] * dx) / variances)
         brightness = mean_x**2 + mean_y**2 + c1
         factors.append((2 * mean_x * mean_y + c1) / brightness)
         derivatives.append(2 * widest * (mean_y - factors[-1] * mean_x) / brightness)
 
-        by_x = sum(own * math.prod(factors[:i] + factors[i + 1 :]) for i, own in enumerate(derivatives))
+        by_x = sum(slope * math.prod(factors[:i] + factors[i + 1 :]) for i, slope in enumerate(derivatives))
         terms = widest * (alpha * (1 - math.prod(factors)) + (1 - alpha) * np.abs(x - y))
         derivative = (1 - alpha) * widest * np.sign(x - y) - alpha * by_x
-        terms, derivative = (own.swapaxes(1, 2).reshape(values.shape) / channels for own in (terms, derivative))
+        terms, derivative = (array.swapaxes(1, 2).reshape(values.shape) / channels for array in (terms, derivative))
         return terms, derivative
 
 
 @frozen()
 class MSSSIM(ImageLoss):
-    """1 - MS-SSIM at the centre of the patch, as a mean over rows and channels.
+    """1 - MS-SSIM at the centre of an image patch, as a mean over rows and channels. Zhao and others (2017).
 
-    `patch_shape` is (rows, columns) or (rows, columns, channels), with odd sides, and the outputs are in that order.
-    `sigmas` are the widths of the Gaussian windows, and pixels lie from 0 to `data_range`.
+    Parameters
+    ----------
+    patch_shape : int or sequence of int
+        (rows, columns) or (rows, columns, channels), with odd sides. The outputs are in that order. One number is the
+        side of a square.
+    sigmas : sequence of float, default (0.5, 1.0, 2.0, 4.0, 8.0)
+        The widths of up to 8 Gaussian windows, in pixels.
+    data_range : float, default 1.0
+        Pixels lie from 0 to this.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
     """
 
     name = "ms_ssim"
@@ -125,7 +142,25 @@ class MSSSIM(ImageLoss):
 
 @frozen()
 class MixLoss(ImageLoss):
-    """alpha·(1 - MS-SSIM) + (1 - alpha)·L1, where L1 is weighted by the widest window. See `MSSSIM`."""
+    """alpha·(1 - MS-SSIM) + (1 - alpha)·L1 on an image patch, where L1 is weighted by the widest window.
+
+    Parameters
+    ----------
+    patch_shape : int or sequence of int
+        (rows, columns) or (rows, columns, channels), with odd sides. The outputs are in that order. One number is the
+        side of a square.
+    alpha : float, default 0.84
+        The weight of MS-SSIM, from 0 to 1.
+    sigmas : sequence of float, default (0.5, 1.0, 2.0, 4.0, 8.0)
+        The widths of up to 8 Gaussian windows, in pixels.
+    data_range : float, default 1.0
+        Pixels lie from 0 to this.
+
+    Raises
+    ------
+    OptionError
+        If a setting is out of range.
+    """
 
     name = "mix"
     alpha: float = 0.84

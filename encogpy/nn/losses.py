@@ -1,4 +1,4 @@
-"""Losses. Each has a twin in cl/nn/losses.cl, named by its `kernel`."""
+"""Losses. Each is the reference implementation of the function in cl/nn/losses.cl that its `kernel` names."""
 
 import math
 from abc import ABC, abstractmethod
@@ -25,6 +25,8 @@ _MOST_ROW_OUTPUTS = 1024
 
 @frozen()
 class Loss(ABC):
+    """What training minimises. Its fields are the user's settings, and its methods are for the engines."""
+
     name: ClassVar[str]
     kernel: ClassVar[str]
     # It takes the output layer's sums, not its outputs.
@@ -34,10 +36,10 @@ class Loss(ABC):
 
     @abstractmethod
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        """Return each element's share of the loss, and the derivative of their sum by `values`."""
+        """Return each element's part of the loss, and the derivative of their sum by `values`."""
 
     def of_outputs(self, outputs: Floats, targets: Floats) -> Floats:
-        """Return each element's share of the loss where there are no sums, as for the mean of several networks."""
+        """Return each element's part of the loss where there are no sums, as for the mean of several networks."""
         return self.measure(outputs, targets)[0]
 
     @property
@@ -46,7 +48,7 @@ class Loss(ABC):
         return not self.needs_row
 
     def where_present(self, values: Floats, targets: Floats) -> Floats:
-        """Shares or derivatives with 0 for each missing target. A loss of whole rows sees to that itself."""
+        """Losses or derivatives with 0 for each missing target. A loss of whole rows sees to that itself."""
         return values if self.needs_row else np.where(np.isnan(targets), 0.0, values)
 
     def estimates(self, outputs: Floats) -> Floats:
@@ -55,6 +57,7 @@ class Loss(ABC):
 
     @property
     def parameters(self) -> tuple[float, ...]:
+        """The numbers that its kernel reads."""
         return astuple(self)
 
     @property
@@ -77,11 +80,14 @@ class Loss(ABC):
         """Refuse an output layer that this loss cannot measure."""
 
     def terms_per_row(self, outputs: int) -> int:
+        """How many terms of the mean loss one row is."""
         return 1 if self.needs_row else outputs
 
 
 @frozen()
 class SquaredError(Loss):
+    """The squared error, whose best prediction is the mean."""
+
     name = kernel = "mse"
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -110,6 +116,8 @@ class AtanError(Loss):
 
 @frozen()
 class AbsoluteError(Loss):
+    """The absolute error, whose best prediction is the median."""
+
     name = kernel = "l1"
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -119,7 +127,27 @@ class AbsoluteError(Loss):
 
 @frozen()
 class Huber(Loss):
-    """Huber's loss: e²/2 for an error e within `delta`, and delta·(abs(e) - delta/2) beyond it."""
+    """Huber's loss: e²/2 for an error e within `delta`, and delta·(abs(e) - delta/2) beyond it.
+
+    It is the squared error for most rows, but far outliers pull no harder than near ones.
+
+    Parameters
+    ----------
+    delta : float, default 1.0
+        The error at which it turns from a parabola into a line.
+
+    Raises
+    ------
+    OptionError
+        If `delta` is not above 0.
+
+    Examples
+    --------
+    >>> net = eg.FlatNetwork([1, 1], seed=0)
+    >>> net.weights[:] = 0
+    >>> eg.Trainer(net, eg.Dataset([[0.0]], [[3.0]]), loss=eg.Huber(delta=1), device="numpy").evaluate()[0]
+    2.5
+    """
 
     name = kernel = "huber"
     delta: float = 1.0
@@ -150,6 +178,8 @@ class CrossEntropy(Loss):
 
 @frozen()
 class BinaryCrossEntropy(CrossEntropy):
+    """For sigmoid outputs, each of which is a probability of its own."""
+
     kernel = "binary_cross_entropy"
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -159,6 +189,8 @@ class BinaryCrossEntropy(CrossEntropy):
 
 @frozen()
 class CategoricalCrossEntropy(CrossEntropy):
+    """For a softmax output, whose row is one distribution."""
+
     kernel = "categorical_cross_entropy"
     needs_row = True
 
@@ -207,8 +239,11 @@ class _Distribution(Loss, ABC):
             )
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        both = self._of_groups(values.reshape(*targets.shape, self._outputs_per_target), targets[..., None])
-        losses, derivatives = (np.where(np.isnan(targets[..., None]), 0.0, own) / targets.shape[1] for own in both)
+        groups = values.reshape(*targets.shape, self._outputs_per_target)
+        losses, derivatives = self._of_groups(groups, targets[..., None])
+        is_missing = np.isnan(targets[..., None])
+        losses = np.where(is_missing, 0.0, losses) / targets.shape[1]
+        derivatives = np.where(is_missing, 0.0, derivatives) / targets.shape[1]
         return losses.sum(axis=2), derivatives.reshape(values.shape)
 
 
@@ -231,7 +266,26 @@ class Gaussian(_Distribution):
 
 @frozen(init=False)
 class Quantile(_Distribution):
-    """The pinball loss, averaged over the `levels`. Each target has an output for each, which learns that quantile."""
+    """The pinball loss, averaged over the `levels`. Each target has an output for each, which learns that quantile.
+
+    Parameters
+    ----------
+    levels : float or iterable of float, default (0.05, 0.5, 0.95)
+        Each between 0 and 1. A target's outputs lie side by side, in this order.
+
+    Raises
+    ------
+    OptionError
+        If there is no level, or one is repeated or out of range.
+
+    Examples
+    --------
+    >>> data = eg.Dataset(np.zeros((101, 1)), np.linspace(0, 1, 101))
+    >>> net = eg.FlatNetwork([1, 2], seed=0)
+    >>> result = eg.Trainer(net, data, loss=eg.Quantile([0.1, 0.9]), device="numpy").fit(100)
+    >>> net.predict([[0.0]]).round(1)
+    array([[0.1, 0.9]])
+    """
 
     name = kernel = "quantile"
     levels: tuple[float, ...]
