@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.contents import holds_dates
+from encogpy.tables.dates import days_of_digits, read_dates
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import holds_dates
 
 UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (
     "number",
@@ -27,18 +27,6 @@ _YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
 _LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
 # A time may be off by this share of a step.
 _JITTER = 0.05
-
-
-def _from_digits(numbers: Floats) -> Floats | None:
-    """Milliseconds, if all the numbers can be dates."""
-    numbers = numbers * 100 + 1 if np.all(numbers < 1e6) else numbers
-    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
-    if not np.all(
-        (year > 1600) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)
-    ):
-        return None
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
-    return np.asarray(months.astype("M8[ms]").astype(np.float64) + (day - 1) * _DAY)
 
 
 def _dates(moments: Floats) -> NDArray[np.datetime64]:
@@ -75,21 +63,13 @@ class Clock:
         if self.unit == NUMBER or (self.order == DIGITS and not holds_dates(table, index)):
             moments = table.numbers(index, "A time is a date or a number.")
             if self.order == DIGITS and not np.isnan(moments).any():
-                if (read := _from_digits(moments)) is None:
+                if (days := days_of_digits(moments)) is None:
                     raise table.fault(index, 0, "or a later time is not a date such as 20241231.")
-                moments = read
+                moments = days * _DAY
         else:
-            if zone_of(table, index) and self.ignores_summer_time:
-                table, index = (
-                    Table([table.names[index]], [table.columns[index].dt.tz_convert("UTC")], table.source, table.place),
-                    0,
-                )
-            order = (
-                ""
-                if table.kind(index) == "M"
-                else self.order.replace(DIGITS, "") or order_of(table.labels(index).texts)
-            )
-            moments = np.rint(days_of(table, index, order) * _DAY)
+            in_utc = self.ignores_summer_time and zone_of(table, index) is not None
+            order = "" if self.order == DIGITS else self.order
+            moments = np.rint(read_dates(table, index, order, in_utc=in_utc).days * _DAY)
         if (gaps := np.isnan(moments)).any():
             raise table.fault(index, int(np.argmax(gaps)), "is no time, and every row needs one.")
         return moments
@@ -154,8 +134,8 @@ def _with_step(clock: Clock, moments: Floats, is_same_series: Flags) -> Clock:
 def clock_of(table: Table, index: int, series: Integers) -> Clock:
     clock = Clock()
     if holds_dates(table, index):
-        clock = Clock(MILLISECOND, order="" if table.kind(index) == "M" else order_of(table.labels(index).texts))
-    elif _from_digits(clock.moments(table, index)) is not None:
+        clock = Clock(MILLISECOND, order=read_dates(table, index).order)
+    elif days_of_digits(clock.moments(table, index)) is not None:
         clock = Clock(MILLISECOND, order=DIGITS)
     order = np.lexsort([moments := clock.moments(table, index), series])
     is_same_series = np.diff(series[order]) == 0

@@ -13,12 +13,14 @@ from encogpy.errors import DataError, OptionError
 from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
 from encogpy.forecasting.history import History
 from encogpy.support.arrays import Floats, Integers
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Decision
+from encogpy.tables.columns.number import NumberColumn
+from encogpy.tables.columns.raw import RawColumn
+from encogpy.tables.contents import holds_dates, holds_numbers
 from encogpy.tables.encoding import Encoding
-from encogpy.tables.schema import Schema, notations_of
+from encogpy.tables.fitting import Roles, fit_encoding
+from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
-from encogpy.tabular import columns
-from encogpy.tabular.columns import Decision
 from encogpy.tabular.roles import given_kinds, indices_of
 
 _TIME_NAME = re.compile(r"t|time|timestamp|step|period|date|year|quarter|month|week|day|hour", re.IGNORECASE)
@@ -144,11 +146,7 @@ class Layout:
             return
         is_whole = np.ones(len(table), np.bool_)
         for column in side.input_columns:
-            index = table.find(column.name)
-            if column.kind == NUMBER:
-                is_whole &= ~np.isnan(table.numbers(index))
-            elif "" not in column.categories:
-                is_whole &= ~table.labels(index).gaps()
+            is_whole &= ~column.missing_rows(table, table.find(column.name))
         if is_whole.any():
             rows.history.known[cells[is_whole]], notes = side.encode_table(
                 table.take(np.flatnonzero(is_whole)), np.float64
@@ -198,16 +196,14 @@ def _counted(series: Integers) -> Integers:
 
 def _time_index(table: Table, taken: Sequence[int]) -> int | None:
     free = [index for index in range(len(table.names)) if index not in taken]
-    found = [index for index in free if columns.holds_dates(table, index)]
+    found = [index for index in free if holds_dates(table, index)]
     found = found or [index for index in free if _TIME_NAME.fullmatch(table.names[index].strip())]
     if len(found) > 1:
         names = listed([table.names[index] for index in found])
         raise DataError(
             f"The time could be any of {names}. Name it with --time, or join them into one column of dates."
         )
-    return (
-        found[0] if found and (columns.holds_dates(table, found[0]) or columns.holds_numbers(table, found[0])) else None
-    )
+    return found[0] if found and (holds_dates(table, found[0]) or holds_numbers(table, found[0])) else None
 
 
 def layout_of(
@@ -224,7 +220,7 @@ def layout_of(
     time_index = _time_index(table, taken) if time is None else table.find(time)
     if len(set(taken)) < len(taken) or time_index in taken:
         raise OptionError("The options give a column two uses. The target, the time, the series and the known differ.")
-    if not columns.holds_numbers(table, target_index):
+    if not holds_numbers(table, target_index):
         raise DataError(f"A forecast is of numbers, and {shown(target)} holds labels.")
     given |= {
         index: (IGNORED, use)
@@ -232,18 +228,17 @@ def layout_of(
         if index is not None
     }
     for index in known_indices:
-        if columns.holds_dates(table, index):
+        if holds_dates(table, index):
             raise OptionError(f"A known column has numbers or labels, and {shown(table.names[index])} has dates.")
-        given[index] = NUMBER if columns.holds_numbers(table, index) else CATEGORY, ""
-    decisions = columns.decide_each(table, given, [target_index], slice(None), None, False)
+        given[index] = NUMBER if holds_numbers(table, index) else CATEGORY, ""
+    target_decision = NumberColumn.fit(RawColumn(table, target_index), is_target=True)
+    if target_decision.column.kind == IGNORED:  # A constant series is forecast too.
+        target_decision = replace(target_decision, column=NumberColumn(table.names[target_index]))
+    fitted = fit_encoding(table, Roles([target_index], given=given, decided={target_index: target_decision}))
+    # A series is expected to leave the range of its past.
+    encoding = replace(fitted.encoding, ranges=())
 
     time, series = (None if index is None else table.names[index] for index in (time_index, series_index))
-    used = tuple(own.column for own in decisions)
-    # A constant series is forecast too, though such an input would be ignored.
-    aimed = columns.number_column(table.names[target_index], table.numbers(target_index), None).column
-    aimed = replace(aimed, kind=NUMBER)
-    notations = notations_of(table, (own.name for own in (*used, aimed) if own.kind == NUMBER))
-    encoding = Encoding(used, (aimed,), notations=notations, missing_texts=table.gaps)
     clock = Clock() if time_index is None else clock_of(table, time_index, _series_of(table, series)[0])
     names = tuple(name for index in known_indices if (name := table.names[index]) in encoding.inputs)
-    return Layout(encoding, time, series, names, clock), decisions
+    return Layout(encoding, time, series, names, clock), fitted.inputs

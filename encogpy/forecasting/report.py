@@ -5,9 +5,8 @@ from typing import Any
 
 from encogpy.forecasting.layout import Layout, Rows
 from encogpy.forecasting.learning import WindowModel
-from encogpy.tables.columns.column import IGNORED
+from encogpy.tables.columns.column import IGNORED, Decision
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import Decision
 from encogpy.tabular.report import aligned, printable, short
 
 # A backtest cannot tell a smaller gain from luck: the first, and the second over the root of its separate horizons.

@@ -1,8 +1,12 @@
 """The encodings and columns in the pickles of releases 0.3.0 and 0.4.0."""
 
+from functools import partial
+
 from encogpy.migrations.stand_ins import State, stand_in
-from encogpy.tables.columns.column import Column, RobustColumn
-from encogpy.tables.columns.derived_columns import DateColumn, LogColumn, MeansColumn
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.forms import Stored
+from encogpy.tables.columns.kinds import kind_named
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.scaling import Scaling
 from encogpy.tables.schema import Notation, Schema
@@ -27,14 +31,30 @@ def _scaling(state: State) -> Scaling:
     return Scaling(state["_columns"], state["_targets"], _lists=state["_lists"])
 
 
+def _column(state: State, *, keeps_gaps: bool = False) -> Column:
+    """One class had the fields of all kinds, much as a file has them."""
+    stored = Stored(
+        *(state[field] for field in ("name", "kind", "center", "scale", "categories", "shares")),
+        log_mean=state.get("mean", 0.0),
+        numbers=state.get("periods") or state.get("values", ()),
+        date_order=state.get("order", ""),
+        keeps_gaps=keeps_gaps,
+    )
+    return kind_named(stored.kind).from_stored(stored)
+
+
+# Every kind has the layout of this one. Their base is abstract, and so cannot stand in.
+_OldColumn = stand_in(NumberColumn, _column)
+_OldColumnWithGaps = stand_in(NumberColumn, partial(_column, keeps_gaps=True))
+
 CLASSES: dict[str, dict[str, type]] = {
-    "encogpy.model.encoding": {"Encoding": stand_in(Encoding, _encoding), "Column": Column},
+    "encogpy.model.encoding": {"Encoding": stand_in(Encoding, _encoding), "Column": _OldColumn},
     "encogpy.model.scaling": {"Scaling": stand_in(Scaling, _scaling)},
     "encogpy.model.data.schema": {"Notation": Notation, "Schema": Schema},
-    "encogpy.model.inputs.column": {"Column": Column, "RobustColumn": RobustColumn},
+    "encogpy.model.inputs.column": {"Column": _OldColumn, "RobustColumn": _OldColumnWithGaps},
     "encogpy.model.inputs.derived_columns": {
-        "DateColumn": DateColumn,
-        "LogColumn": LogColumn,
-        "MeansColumn": MeansColumn,
+        "DateColumn": _OldColumnWithGaps,
+        "LogColumn": _OldColumn,
+        "MeansColumn": _OldColumn,
     },
 }

@@ -1,4 +1,4 @@
-"""What the text in a table's cell means: a gap, a number, a date or a label."""
+"""What the text in a table's cell means: a missing value, a number or a label."""
 
 import re
 import unicodedata
@@ -31,10 +31,6 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
-_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][a-z]{3,9}\.?[- ]\d\d(\d\d)?"
-_DATE = re.compile(
-    rf"({_DAY}|[a-z]{{3,9}}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:\d\d.*)?|\d{{4}}-(0\d|1[0-2])", re.IGNORECASE
-)
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
 # The symbol of a time of day or a duration, whose value is in hours.
 CLOCK = ":"
@@ -69,10 +65,6 @@ def name_key(name: str) -> str:
 
 def is_gap_among_numbers(text: str) -> bool:
     return text.casefold() in _GAPS_AMONG_NUMBERS
-
-
-def is_date(text: str) -> bool:
-    return _DATE.fullmatch(text) is not None
 
 
 def number_in(text: str, decimal: str) -> Number | None:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from encogpy.support.arrays import Floats
-from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.number import NumberColumn
 
 # By their ids, the arrays that users have been given by `Encoding.dataset`.
 _handed_out: WeakValueDictionary[int, Any] = WeakValueDictionary()
@@ -33,7 +33,7 @@ def is_view_of_encoded(values: Any) -> bool:
     return isinstance(values, np.ndarray) and id(_owner(values)) in _handed_out
 
 
-def looks_encoded(columns: Sequence[Column], given: Floats, encoded: Floats) -> bool:
+def looks_encoded(columns: Sequence[NumberColumn], given: Floats, encoded: Floats) -> bool:
     """Whether these numeric columns are plainly closer to centre 0 and scale 1 as given than once they are encoded."""
     as_given, as_encoded = (
         np.array([_distance(column, values) for column, values in zip(columns, side.T, strict=True)])
@@ -45,7 +45,7 @@ def looks_encoded(columns: Sequence[Column], given: Floats, encoded: Floats) -> 
 
 
 @np.errstate(all="ignore")
-def _distance(column: Column, values: Floats) -> float:
+def _distance(column: NumberColumn, values: Floats) -> float:
     """From centre 0 and scale 1, by the statistics that the column was scaled with."""
     values = values[np.isfinite(values)].astype(np.float64)
     if not len(values):

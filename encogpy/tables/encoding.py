@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, compress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,50 +15,85 @@ from encogpy.errors import DataError, warn
 from encogpy.nn.dataset import Dataset, marked
 from encogpy.nn.predictor import Predictor
 from encogpy.nn.preprocessor import Preprocessor
-from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
+from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import mapped
-from encogpy.tables.columns.column import ARRAY, CATEGORY, IGNORED, NUMBER, Column, rows_text, value_of
+from encogpy.support.spelling import option
+from encogpy.tables.columns.category import CategoryColumn
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
+from encogpy.tables.columns.labels import value_of
+from encogpy.tables.columns.number import NumberColumn, require_positive
 from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
 from encogpy.tables.schema import Notation, Schema
-from encogpy.tables.table import Table, as_table, has_names, listed, shown
+from encogpy.tables.table import ARRAY, Table, as_table, has_names, listed, rows_text, shown
+
+Label: TypeAlias = str | bool | int | float
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")
 _SAMPLE_ROWS = 2000
+_MOST_NOTES = 10
 _ENCODED_ALREADY = (
     "{} encoded already, and this model takes the table's own units. Take rows of an encoded data set with "
     "data.take(rows). To encode rows whatever they look like, use model.encoding.dataset(frame)."
 )
 
 
-def _warn(notes: Sequence[str]) -> None:
-    if notes:
-        warn(" ".join(notes[:10]) + (" And so on." if len(notes) > 10 else ""))
-
-
 @dataclass(frozen=True, repr=False)
 class Encoding(Preprocessor):
-    """How a table's columns become a network's inputs, and its outputs the user's units or labels. `fit` makes it."""
+    """How a table's columns become a network's inputs, and its outputs the user's units or labels.
+
+    `fit` makes one and leaves it as `model.encoding`, and it is saved with the model. Most programs need only
+    `inputs`, `numeric_inputs`, `targets`, `classes`, `positive` and `dataset`.
+
+    Parameters
+    ----------
+    all_columns
+        The table's columns but the targets, in its order. Those that are ignored keep their places.
+    target_columns
+        Columns of numbers, or one of classes.
+    label_type
+        What classes are returned as: "text", "number" or "boolean".
+    weight_column
+        The name of the column of row weights, or the empty text.
+    ranges
+        The least and the greatest training value of each numeric input, if they are known.
+    notations
+        For each numeric column its name, its decimal mark and its unit, as the training table wrote them.
+    missing_texts
+        The texts that the user has said stand for a missing value, or None for the usual ones.
+    chosen_positive
+        The index of the positive class, if the user chose it.
+    mean_factors
+        For each target, what takes the exponential of a learned logarithm to the mean. Empty for none.
+
+    Examples
+    --------
+    >>> import encogpy as eg
+    >>> table = {"size": [1, 2, 4, 8] * 3, "wood": ["oak", "elm", "elm"] * 4, "price": [3.5, 4, 6.5, 9] * 3}
+    >>> model = eg.fit(table, "price", effort="quick", iterations=1, ensemble=1, device="numpy", verbose=False)
+    >>> model.encoding.inputs, model.encoding.numeric_inputs, model.encoding.targets
+    (('size', 'wood'), ('size',), ('price',))
+    >>> model.encoding.dataset(table).x.shape
+    (12, 3)
+    """
 
     all_columns: tuple[Column, ...]
     target_columns: tuple[Column, ...]
     label_type: str = "text"
-    # The name of the column of row weights, if there was one.
     weight_column: str = ""
-    # The least and the greatest training value of each numeric input, if they are known.
     ranges: tuple[tuple[float, float], ...] = field(default=(), compare=False)
-    # How the numeric columns were written, by name, and the user's own texts for a gap.
     notations: tuple[tuple[str, str, str], ...] = field(default=(), compare=False)
     missing_texts: tuple[str, ...] | None = field(default=None, compare=False)
-    # The index of the positive class, if the user chose it.
     chosen_positive: int | None = field(default=None, compare=False)
-    # For each target, what takes the exponential of a learned logarithm to the mean. Empty for none.
     mean_factors: tuple[float, ...] = ()
+    # Whether a table's columns are found by their names, and not by their order.
     matches_by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"<Encoding: {listed(self.targets)} from {listed(self.inputs, 8)}>"
+
+    # The columns
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -68,31 +103,34 @@ class Encoding(Preprocessor):
     @property
     def numeric_inputs(self) -> tuple[str, ...]:
         """The names of the inputs that are numbers, in the order of a Jacobian's last axis."""
-        return tuple(column.name for column in self.input_columns if column.kind == NUMBER)
+        return tuple(column.name for column in self.numeric_columns)
 
     @property
     def targets(self) -> tuple[str, ...]:
+        """The names of the columns that the network predicts."""
         return tuple(column.name for column in self.target_columns)
 
     @property
     def classes(self) -> NDArray[Any] | None:
         """A classifier's labels, in the order of its outputs. None for regression."""
-        if self.target_columns[0].kind != CATEGORY:
+        if self.class_column is None:
             return None
-        labels = np.array(self.target_columns[0].categories, dtype=object)
-        if self.label_type != "number":
-            return labels if self.label_type == "text" else np.equal(labels, "True")
-        return np.array([int(label) if label.lstrip("-").isdigit() else float(label) for label in labels])
+        labels = np.array(self.class_column.categories, dtype=object)
+        if self.label_type == "number":
+            return np.array([int(label) if label.lstrip("-").isdigit() else float(label) for label in labels])
+        return labels if self.label_type == "text" else np.equal(labels, "True")
 
     @property
-    def positive(self) -> Any:
+    def positive(self) -> Label | None:
         """Of two classes, the label that precision, recall, thresholds and explanations speak of. Otherwise None."""
-        return (
-            None if self.positive_index is None or self.classes is None else self.classes.tolist()[self.positive_index]
-        )
+        if self.positive_index is None or self.classes is None:
+            return None
+        labels: list[Label] = self.classes.tolist()
+        return labels[self.positive_index]
 
     @cached_property
     def positive_index(self) -> int | None:
+        """Of two classes, the output of the positive one: the user's, or 1 or True, or the rarer. Otherwise None."""
         target = self.target_columns[0]
         if len(target.categories) != 2:
             return None
@@ -104,26 +142,23 @@ class Encoding(Preprocessor):
 
     @cached_property
     def input_columns(self) -> tuple[Column, ...]:
+        """The columns that the network uses."""
         return tuple(column for column in self.all_columns if column.kind != IGNORED)
 
     @cached_property
-    def schema(self) -> Schema:
-        columns, stored = (
-            (*self.input_columns, *self.target_columns),
-            {name: Notation(*rest) for name, *rest in self.notations},
-        )
-        numeric = [column for column in columns if column.kind == NUMBER]
-        return Schema(
-            {column.name: stored.get(column.name, Notation()) for column in numeric},
-            {column.name: column.categories for column in columns if column.kind != NUMBER},
-            {column.name: abs(column.usual) + abs(column.scale) * (not column.is_logarithmic) for column in numeric},
-            frozenset(column.name for column in (*self.all_columns, *self.target_columns)),
-            self.missing_texts,
-        )
+    def numeric_columns(self) -> tuple[NumberColumn, ...]:
+        """The inputs that are numbers."""
+        return tuple(column for column in self.input_columns if isinstance(column, NumberColumn))
 
-    def apply_schema(self, table: Table, with_targets: bool = False) -> Table:
-        """The table as this model reads it."""
-        return self.schema.applied(table, (*self.inputs, *(self.targets if with_targets else ())))
+    @cached_property
+    def numeric_targets(self) -> tuple[NumberColumn, ...]:
+        """The targets of a regression. Empty for a classifier."""
+        return tuple(column for column in self.target_columns if isinstance(column, NumberColumn))
+
+    @cached_property
+    def class_column(self) -> CategoryColumn | None:
+        """The target of a classifier. None for regression."""
+        return next((column for column in self.target_columns if isinstance(column, CategoryColumn)), None)
 
     @cached_property
     def input_places(self) -> tuple[slice, ...]:
@@ -131,83 +166,152 @@ class Encoding(Preprocessor):
         ends = accumulate(column.width for column in self.input_columns)
         return tuple(slice(end - column.width, end) for column, end in zip(self.input_columns, ends, strict=True))
 
-    @property
-    def _numeric(self) -> list[tuple[Column, int]]:
-        return [
-            (c, place.start) for c, place in zip(self.input_columns, self.input_places, strict=True) if c.kind == NUMBER
-        ]
+    @cached_property
+    def _numeric_places(self) -> list[int]:
+        """The network's input for each of the `numeric_columns`."""
+        pairs = zip(self.input_columns, self.input_places, strict=True)
+        return [place.start for column, place in pairs if isinstance(column, NumberColumn)]
 
     @property
     def widths(self) -> tuple[int, int]:
+        """The inputs and the outputs that a network must have."""
         return sum(column.width for column in self.input_columns), sum(column.width for column in self.target_columns)
+
+    @property
+    def indicators(self) -> Flags:
+        """Which of the network's inputs are 1 for a label, and otherwise 0."""
+        columns = self.input_columns
+        return np.repeat([column.is_one_hot for column in columns], [column.width for column in columns])
+
+    @property
+    def usual_inputs(self) -> Floats:
+        """The network's inputs for a row of which nothing is known."""
+        return np.concatenate([column.usual_inputs for column in self.input_columns])
+
+    @property
+    def usual_outputs(self) -> tuple[float, ...]:
+        """What a model that knew nothing of a row would predict: the targets' means, or the classes' proportions."""
+        return self.target_columns[0].shares or tuple(column.usual for column in self.numeric_targets)
 
     @cached_property
     def digest(self) -> bytes:
         """Marks the data sets that this has encoded."""
-        columns = [astuple(column) for column in (*self.input_columns, *self.target_columns)]
-        return hashlib.sha256(ascii(columns).encode()).digest()
+        identities = [column.identity for column in (*self.input_columns, *self.target_columns)]
+        return hashlib.sha256(ascii(identities).encode()).digest()
 
-    def dataset(self, table: Any) -> Dataset:
-        """Encode a DataFrame that has the targets too. A trainer knows not to encode the result again."""
+    @cached_property
+    def schema(self) -> Schema:
+        """What a reader must know of the columns, to read new rows as the training rows were read."""
+        numbers = (*self.numeric_columns, *self.numeric_targets)
+        others = [column for column in (*self.input_columns, *self.target_columns) if column.kind != NUMBER]
+        notations = {name: Notation(decimal, unit) for name, decimal, unit in self.notations}
+        return Schema(
+            numbers={column.name: notations.get(column.name, Notation()) for column in numbers},
+            labels={column.name: column.categories for column in others},
+            sizes={column.name: column.magnitude for column in numbers},
+            names=frozenset(column.name for column in (*self.all_columns, *self.target_columns)),
+            gaps=self.missing_texts,
+        )
+
+    def apply_schema(self, table: Table, with_targets: bool = False) -> Table:
+        """The table as this model reads it. Its targets are prepared only if `with_targets`."""
+        return self.schema.applied(table, (*self.inputs, *self.targets) if with_targets else self.inputs)
+
+    # Data sets
+
+    def dataset(self, table: object) -> Dataset:
+        """Encode a table that has the targets too, to train or to score on.
+
+        Rows with no target are left out, and missing or unseen values are imputed, each with a warning.
+
+        Parameters
+        ----------
+        table : DataFrame or mapping
+            Columns are found by their names. Those that the model does not use may be absent.
+
+        Returns
+        -------
+        Dataset
+            In float64, with the row weights if the table has their column. A trainer knows not to encode it again.
+
+        Raises
+        ------
+        DataError
+            If a column is absent, a cell cannot be read, or a class is not among the model's.
+        """
         data = self._dataset(as_table(table, self.schema.names), np.float64)
         remember_as_encoded(data.x)
         return data
 
     def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
-        table, notes = without_missing_targets(self.apply_schema(table, with_targets=True), self.target_columns)
-        x, more = self.encode_table(table, dtype)
-        _warn([*notes, *more])
-        weighted = self.weight_column and table.matches(self.weight_column)
-        weights = row_weights(table, table.find(self.weight_column)) if weighted else None
-        return self.mark_encoded(x, self.scale_targets(self.read_targets(table)), weights)
+        """As `dataset`, for a table that has been read, and with inputs of this type."""
+        table, target_notes = without_missing_targets(self.apply_schema(table, with_targets=True), self.target_columns)
+        x, input_notes = self.encode_table(table, dtype)
+        _warn_of([*target_notes, *input_notes])
+        return self.mark_encoded(x, self.scale_targets(self.read_targets(table)), self.read_weights(table))
 
     def mark_encoded(self, x: Any, y: Any, weights: Floats | None, allow_gaps: bool = False) -> Dataset:
+        """A data set of arrays that this has encoded. It may have NaN where the columns allow, or if `allow_gaps`."""
         allow_gaps |= any(column.keeps_gaps for column in self.input_columns)
         allow_gaps |= len(self.target_columns) > 1 and isinstance(y, np.ndarray) and bool(np.isnan(y).any())
         return marked(Dataset(x, y, sample_weight=weights, allow_gaps=allow_gaps), self.digest)
 
     def encode_dataset(self, data: Dataset) -> Dataset:
-        """Encode a data set of the original columns. For labels that are text, its y holds their indices."""
+        """Encode a data set of the original columns. For labels that are text, its y holds their indices.
+
+        Raises
+        ------
+        DataError
+            If it has other columns than the model, or looks encoded already.
+        """
         x_names, y_names = data._names if self.matches_by_name else ((), ())
-        x, y, target = self._in_order(data.x, x_names, self.inputs), data.y, self.target_columns[0]
-        y = self._in_order(y, y_names, self.targets) if len(y_names) > 1 else y
-        if target.kind == NUMBER and y.size != len(y) * len(self.target_columns):
+        x = self._order_columns(data.x, x_names, self.inputs)
+        y = self._order_columns(data.y, y_names, self.targets) if len(y_names) > 1 else data.y
+        if self.numeric_targets and y.size != len(y) * len(self.target_columns):
             raise DataError(f"y needs a column for each of {listed(self.targets)}, but its shape is {y.shape}.")
         if self.matches_by_name:
             self._refuse_encoded(x, y)
-        if target.kind == CATEGORY and self.label_type == "number" and y.size == len(y):
-            y = mapped(y, lambda rows: self.read_targets(Table([target.name], [rows.ravel()], "y")))
-        elif target.kind == NUMBER:
+        if self.numeric_targets:
             y = mapped(y, lambda rows: self.scale_targets(rows.reshape(len(rows), -1)))
-        return self.mark_encoded(mapped(x, self.encode_inputs), y, data.sample_weight, data._allows_gaps)
+        elif self.label_type == "number" and y.size == len(y):
+            y = mapped(y, lambda rows: self.read_targets(Table(list(self.targets), [rows.ravel()], "y")))
+        return self.mark_encoded(mapped(x, self.encode_inputs), y, data.sample_weight, allow_gaps=data._allows_gaps)
 
     def _refuse_encoded(self, x: NDArray[Any], y: NDArray[Any]) -> None:
         """Copies of encoded arrays have lost their mark, but their centres and scales still give them away."""
         rows = slice(None, None, 1 + len(x) // _SAMPLE_ROWS) if isinstance(x, np.ndarray) else slice(_SAMPLE_ROWS)
         x, y = np.asarray(x[rows]), np.asarray(y[rows])
-        if x.shape[1] == self.widths[0] and self._numeric:
-            columns, places = [column for column, _ in self._numeric], [place for _, place in self._numeric]
-            encoded = self.encode_table(self.apply_schema(self._named(x)), np.float64)[0]
-            if looks_encoded(columns, x[:, places], encoded[:, places]):
+        if x.shape[1] == self.widths[0] and self.numeric_columns:
+            encoded, _ = self.encode_table(self.apply_schema(self._name_columns(x)), np.float64)
+            if looks_encoded(self.numeric_columns, x[:, self._numeric_places], encoded[:, self._numeric_places]):
                 raise DataError(_ENCODED_ALREADY.format("x looks"))
-        if self.target_columns[0].kind == NUMBER:
+        if self.numeric_targets:
             y = y.reshape(len(y), -1)
-            if looks_encoded(self.target_columns, y, self.scale_targets(y)):
+            if looks_encoded(self.numeric_targets, y, self.scale_targets(y)):
                 raise DataError(_ENCODED_ALREADY.format("y looks"))
 
-    def _in_order(self, values: NDArray[Any], names: Sequence[str], wanted: Sequence[str]) -> NDArray[Any]:
-        """Columns that came with names go by them, unless none of those is the model's."""
+    def _order_columns(self, values: NDArray[Any], names: Sequence[str], wanted: Sequence[str]) -> NDArray[Any]:
+        """Pick the wanted columns of an array by its names, unless none of those is the model's."""
         header = Table(list(names), [], "the data set", reserved=self.schema.names)
         return values[:, [header.find(name) for name in wanted]] if any(map(header.matches, wanted)) else values
 
-    def encode_inputs(self, values: Any) -> Floats:
-        """Encode a table by its names, or an array by the order of its columns."""
-        table = as_table(values, self.schema.names) if has_names(values) else self._named(values)
+    # Inputs
+
+    def encode_inputs(self, values: object) -> Floats:
+        """The network's inputs, in float64, for a table by its names or for an array by the order of its columns.
+
+        Raises
+        ------
+        DataError
+            If a column is absent, or a cell cannot be read.
+        """
+        table = as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
         x, notes = self.encode_table(self.apply_schema(table), np.float64)
-        _warn(notes)
+        _warn_of(notes)
         return x
 
-    def _named(self, values: Any) -> Table:
+    def _name_columns(self, values: Any) -> Table:
+        """Make a table of an array that has the used columns, or all of the training table's."""
         if isinstance(values, str | os.PathLike):
             return as_table(values)
         if is_view_of_encoded(values):
@@ -221,20 +325,42 @@ class Encoding(Preprocessor):
         if array.ndim == 1:
             array = array[:, None] if len(self.input_columns) == 1 else array[None]
         unweighted = [column for column in self.all_columns if column.name != self.weight_column]
-        choices = (self.all_columns, unweighted, self.input_columns)
-        names = {len(columns): [column.name for column in columns] for columns in choices}
-        if array.ndim != 2 or array.shape[1] not in names:
+        layouts = (self.all_columns, unweighted, self.input_columns)
+        names_by_count = {len(columns): [column.name for column in columns] for columns in layouts}
+        if array.ndim != 2 or array.shape[1] not in names_by_count:
             raise DataError(
                 f"The model needs a DataFrame, or an array with the columns {listed(self.inputs)}. "
                 f"This array's shape is {array.shape}."
             )
-        return Table(names[array.shape[1]], list(array.T), ARRAY)
+        return Table(names_by_count[array.shape[1]], list(array.T), ARRAY)
 
     def encode_table(self, table: Table, dtype: DTypeLike, places: Integers | None = None) -> tuple[Floats, list[str]]:
-        """Return the network's inputs, with row i at places[i], and notes of what had to be filled in."""
-        found = [(column, table.find(column.name)) for column in self.input_columns]
+        """Encode a table that has been through `apply_schema`.
+
+        Parameters
+        ----------
+        table
+            The rows.
+        dtype
+            The type of the inputs.
+        places
+            The row of the result for each row of the table. By default the order stays.
+
+        Returns
+        -------
+        x : ndarray
+            Rows by the network's inputs.
+        notes : list of str
+            What had to be imputed or guessed.
+
+        Raises
+        ------
+        DataError
+            If a column is absent, or a cell cannot be read.
+        """
+        indices = [table.find(column.name) for column in self.input_columns]
         notes: list[str] = []
-        sources = [column.read(table, index, notes) for column, index in found]
+        sources = [column.read(table, index, notes) for column, index in zip(self.input_columns, indices, strict=True)]
         x = np.empty((len(table), self.widths[0]), dtype)
 
         @np.errstate(over="ignore")  # What overflows is refused further on.
@@ -247,23 +373,93 @@ class Encoding(Preprocessor):
         in_threads(encode, row_blocks(0, len(x), min(x.shape[1], 64)))
         return x, notes
 
+    def read_weights(self, table: Table) -> Floats | None:
+        """The row weights, if the model was fitted with some and the table has their column.
+
+        Raises
+        ------
+        DataError
+            If one is missing or below 0.
+        """
+        is_weighted = self.weight_column and table.matches(self.weight_column)
+        return row_weights(table, table.find(self.weight_column)) if is_weighted else None
+
+    def derivatives_by_columns(self, jacobian: Floats, x: Floats) -> Floats:
+        """Take rows by outputs by the network's inputs, and return the derivatives by the numeric columns."""
+        pairs = zip(self.numeric_columns, self._numeric_places, strict=True)
+        slopes = np.array([column.slopes(x[:, place]) for column, place in pairs]).reshape(-1, len(x))
+        by_columns: Floats = jacobian[..., self._numeric_places] * slopes.T[:, None]
+        return by_columns
+
+    @cached_property
+    def _encoded_ranges(self) -> Floats:
+        """Two rows: the least and the greatest input of each numeric column that has a range."""
+        ends = np.empty((len(self.ranges), 2))
+        for index, (column, low_and_high) in enumerate(zip(self.numeric_columns, self.ranges, strict=False)):
+            column.encode(np.array(low_and_high), ends[index : index + 1])
+        return ends.T
+
+    def range_note(self, x: Floats, margin: float = 1e-6, place: Callable[[int], str] | None = None) -> str:
+        """Say which encoded rows leave the training range.
+
+        Parameters
+        ----------
+        x
+            Rows by the network's inputs.
+        margin
+            How far a value may lie outside, as a proportion of the range.
+        place
+            Names a row, as in "line 7".
+
+        Returns
+        -------
+        str
+            A note, or the empty text if no row does.
+        """
+        low, high = self._encoded_ranges
+        low, high = low - margin * (high - low), high + margin * (high - low)
+        places = self._numeric_places[: len(low)]
+        rows, columns = np.zeros(len(x), np.bool_), np.zeros(len(places), np.bool_)
+        for block in row_blocks(0, len(x), len(places)) if places else ():
+            values = x[block][:, places]
+            outside = (values < low) | (values > high)
+            rows[block] = outside.any(axis=1)
+            columns |= outside.any(axis=0)
+        if not (count := int(np.count_nonzero(rows))):
+            return ""
+        names, first = list(compress(self.numeric_inputs, columns)), int(rows.argmax())
+        where = place(first) if place else f"row {first} (counting from 0)"
+        return (
+            f"{rows_text(count)} {'lies' if count == 1 else 'lie'} outside the training range of {listed(names, 5)}, "
+            f"the first at {where}. Predictions and intervals are less sure there."
+        )
+
+    # Targets and outputs
+
     def read_targets(self, table: Table) -> NDArray[Any]:
-        """The targets in the user's units, or the class indices."""
+        """The targets in the user's units, as rows by targets, or each row's index among the classes.
+
+        Raises
+        ------
+        DataError
+            If a cell is no number, has no logarithm where one is needed, or is not among the classes.
+        """
         indices = [table.find(column.name) for column in self.target_columns]
-        if self.classes is None:
-            for column, index in zip(self.target_columns, indices, strict=True):
-                if column.is_logarithmic:
-                    require_positive(table, index)
+        if self.class_column is None:
+            for target in self.logarithmic_targets:
+                require_positive(table, indices[target])
             return np.column_stack([table.numbers(index) for index in indices])
-        codes = self.target_columns[0].codes(table, indices[0])
+        codes = self.class_column.codes(table, indices[0])
         if codes.min() < 0:
-            known = listed(self.target_columns[0].categories)
+            known = listed(self.class_column.categories)
             raise table.fault(indices[0], int(np.argmin(codes)), f"is not among the model's classes: {known}.")
         return codes
 
     @cached_property
     def target_scaling(self) -> tuple[Floats, Floats]:
-        return np.array([c.center for c in self.target_columns]), np.array([c.scale for c in self.target_columns])
+        """The centre and the scale of each target, or of its logarithm. Those of classes are 0 and 1."""
+        centers, scales = np.array([(column.center, column.scale) for column in self.numeric_targets] or [(0.0, 1.0)]).T
+        return centers, scales
 
     @cached_property
     def logarithmic_targets(self) -> list[int]:
@@ -271,7 +467,14 @@ class Encoding(Preprocessor):
         return [index for index, column in enumerate(self.target_columns) if column.is_logarithmic]
 
     def scale_targets(self, truth: NDArray[Any]) -> NDArray[Any]:
-        if self.target_columns[0].kind == CATEGORY:
+        """What the network is to output for what `read_targets` gave. Indices of classes stay as they are.
+
+        Raises
+        ------
+        DataError
+            If a target has no logarithm where one is needed.
+        """
+        if self.class_column:
             return truth
         center, scale = self.target_scaling
         if logged := self.logarithmic_targets:
@@ -283,7 +486,8 @@ class Encoding(Preprocessor):
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
     def unscale_targets(self, outputs: Floats) -> Floats:
-        if self.target_columns[0].kind == CATEGORY:
+        """The inverse of `scale_targets`."""
+        if self.class_column:
             return outputs
         center, scale = self.target_scaling
         values: Floats = outputs * scale + center
@@ -292,6 +496,7 @@ class Encoding(Preprocessor):
         return values
 
     def with_mean_factors(self, factors: Mapping[int, float]) -> "Encoding":
+        """The same encoding, whose predictions of the targets of these indices are multiplied."""
         return replace(self, mean_factors=tuple(factors.get(index, 1.0) for index in range(len(self.target_columns))))
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
@@ -302,60 +507,23 @@ class Encoding(Preprocessor):
 
     def output_slopes(self, outputs: Floats) -> Floats:
         """The derivative of `decode_outputs` at these outputs."""
-        if self.target_columns[0].kind == CATEGORY:
+        if self.class_column:
             return np.ones(outputs.shape)
         is_logged = [column.is_logarithmic for column in self.target_columns]
         return self.target_scaling[1] * np.where(is_logged, self.decode_outputs(outputs), 1)
 
-    def derivatives_by_columns(self, jacobian: Floats, x: Floats) -> Floats:
-        """Take rows by outputs by the network's inputs, and return the derivatives by the numeric columns."""
-        slopes = np.array([column.slopes(x[:, place]) for column, place in self._numeric]).reshape(-1, len(x))
-        by_columns: Floats = jacobian[..., [place for _, place in self._numeric]] * slopes.T[:, None]
-        return by_columns
-
-    @cached_property
-    def _encoded_ranges(self) -> tuple[list[int], Floats]:
-        """The numeric inputs' places, and their least and their greatest values there."""
-        ends = np.empty((len(self.ranges), 2))
-        for index, ((column, _), own) in enumerate(zip(self._numeric, self.ranges, strict=False)):
-            column.encode(np.array(own), ends[index : index + 1])
-        return [place for _, place in self._numeric][: len(ends)], ends.T
-
-    def range_note(self, x: Floats, margin: float = 1e-6, place: Callable[[int], str] | None = None) -> str:
-        """Of the encoded rows that leave the training range by more than this share of it, if there are any."""
-        places, (low, high) = self._encoded_ranges
-        low, high = low - margin * (high - low), high + margin * (high - low)
-        rows, columns = np.zeros(len(x), np.bool_), np.zeros(len(places), np.bool_)
-        for block in row_blocks(0, len(x), len(places)) if places else ():
-            values = x[block][:, places]
-            outside = (values < low) | (values > high)
-            rows[block], columns = outside.any(axis=1), columns | outside.any(axis=0)
-        if not (count := int(np.count_nonzero(rows))):
-            return ""
-        names, first = list(compress(self.numeric_inputs, columns)), int(rows.argmax())
-        return (
-            f"{rows_text(count)} {'lies' if count == 1 else 'lie'} outside the training range of "
-            f"{listed(names, 5)}, the first at "
-            f"{place(first) if place else f'row {first} (counting from 0)'}. "
-            "Predictions and intervals are less sure there."
-        )
-
-
-def require_positive(table: Table, index: int) -> None:
-    if (wrong := table.numbers(index) <= 0).any():
-        problem = "has no logarithm. A model with the transform 'log' needs targets above 0."
-        raise table.fault(index, int(np.argmax(wrong)), problem)
-
 
 def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Table, list[str]]:
-    """Leave out the rows that have none of the targets."""
+    """Leave out the rows that have none of the targets, and return a note of that too.
+
+    Raises
+    ------
+    DataError
+        If no row is left.
+    """
     missing = np.ones(len(table), np.bool_)
     for column in targets:
-        index = table.find(column.name)
-        if column.kind == NUMBER:
-            missing &= np.isnan(table.numbers(index))
-        else:
-            missing &= table.labels(index).gaps()
+        missing &= column.missing_rows(table, table.find(column.name))
     names = " or ".join(shown(column.name) for column in targets)
     if missing.all():
         raise DataError(f"There are no rows with a value for {names} in {table.source}.")
@@ -363,11 +531,18 @@ def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Ta
         return table, []
     note = f"Left out {rows_text(missing.sum())} with no {names}, the first at {table.place(int(np.argmax(missing)))}."
     if targets[0].kind == CATEGORY and table.gaps is None:
-        note += " If a text such as NA is a class, say what counts as a gap, as in --gaps ''."
+        note += f" If a text such as NA is a class, say what counts as a gap, as in {option('gaps', '')}."
     return table.take(np.flatnonzero(~missing)), [note]
 
 
 def row_weights(table: Table, index: int) -> Floats:
+    """Read a column of row weights.
+
+    Raises
+    ------
+    DataError
+        If one is missing or below 0.
+    """
     weights = table.numbers(index)
     if not (weights >= 0).all():
         raise table.fault(index, int(np.argmin(weights >= 0)), "is no row weight. Each row needs one of 0 or more.")
@@ -378,3 +553,9 @@ def encoding_of(model: Predictor) -> Encoding | None:
     """A model's preprocessor, as the kind that has columns."""
     assert isinstance(model.encoding, Encoding | None)
     return model.encoding
+
+
+def _warn_of(notes: Sequence[str]) -> None:
+    """Give one warning with the first notes, if there are any."""
+    if notes:
+        warn(" ".join(notes[:_MOST_NOTES]) + (" And so on." if len(notes) > _MOST_NOTES else ""))

@@ -8,7 +8,7 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.support.arrays import Floats, as_inputs
-from encogpy.tables.columns.column import NUMBER, Column
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.table import plain_names
 
@@ -28,17 +28,18 @@ class Scaling(Encoding):
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
     def encode_inputs(self, values: Any) -> Floats:
-        center, scale = np.array([(column.center, column.scale) for column in self.all_columns]).T
+        center, scale = np.array([(column.center, column.scale) for column in self.numeric_columns]).T
         scaled: Floats = (as_inputs(values, len(center)) - center) / scale
         return scaled
 
     @property
-    def _sides(self) -> Sequence[Floats]:
+    def sides(self) -> Sequence[Floats]:
+        """The four lists by the inputs, and those by the outputs."""
         return np.array(self._lists[:4]), np.array(self._lists[4:])
 
 
 @np.errstate(all="ignore")
-def _columns(letter: str, lists: Floats) -> tuple[Column, ...]:
+def _columns(letter: str, lists: Floats) -> tuple[NumberColumn, ...]:
     mean, deviation, new_min, factor = lists
     # FANN 2.2.0 gives NaN for a column that never varied. Later versions leave it alone.
     scale = np.where(deviation == 0, 1, deviation / factor)
@@ -46,4 +47,4 @@ def _columns(letter: str, lists: Floats) -> tuple[Column, ...]:
     if not (np.isfinite([*lists, scale, center]).all() and scale.all()):
         raise OptionError("The stored scaling has a factor of 0, or a number that is not finite.")
     names = plain_names(letter, len(mean))
-    return tuple(map(Column, names, [NUMBER] * len(names), center.tolist(), scale.tolist()))
+    return tuple(map(NumberColumn, names, center.tolist(), scale.tolist()))

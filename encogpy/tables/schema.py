@@ -10,7 +10,7 @@ import numpy as np
 
 from encogpy.support.arrays import Floats
 from encogpy.tables import cells
-from encogpy.tables.dates import days_of
+from encogpy.tables.dates import read_dates
 from encogpy.tables.table import FRACTION, Table, shown
 
 # The unit of dates that are used as numbers. Their order follows it.
@@ -59,7 +59,9 @@ class Schema:
     def _numbers(self, table: Table, index: int, name: str, marks: frozenset[str]) -> Floats:
         learned, unit = self.numbers[name]
         if unit and unit.startswith(DAYS):
-            return table.numbers(index) if table.has_numbers(index) else days_of(table, index, unit.removeprefix(DAYS))
+            if table.has_numbers(index):
+                return table.numbers(index)
+            return read_dates(table, index, unit.removeprefix(DAYS)).days
         if unit == cells.CLOCK and table.kind(index) == "m":
             return table.numbers(index)
         codes, texts = labels = table.labels(index)

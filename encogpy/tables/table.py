@@ -22,6 +22,8 @@ from encogpy.tables import cells
 from encogpy.tables.durations import hours_in, hours_of
 
 MAX_COLUMNS = 100_000
+# The source of a table whose columns came by their order.
+ARRAY = "x"
 # The unit of a workbook's column that shows 20% and holds 0.2.
 FRACTION = "fraction"
 # The decimal mark is found from this many of a column's distinct texts.
@@ -59,6 +61,11 @@ def _row_number(row: int) -> str:
 
 def listed(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def rows_text(count: int) -> str:
+    """A count of rows, for a message."""
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def plain_names(letter: str, count: int) -> list[str]:

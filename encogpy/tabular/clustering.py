@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
 from encogpy.support.arrays import Integers
-from encogpy.tables.columns.column import NUMBER
 from encogpy.tables.encoding import Encoding, row_weights
+from encogpy.tables.fitting import Roles, fit_encoding
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import Decision, decide_inputs
-from encogpy.tabular.problem import require_encodable
 from encogpy.tabular.roles import given_kinds, with_dates_as_numbers
 
 
@@ -44,22 +42,25 @@ class EncodedTable:
             raise DataError(f"Every row of {table.source} has the weight 0.")
         given = given_kinds(table, ignore, categorical, numeric, weight, [])
         table = with_dates_as_numbers(table, given)
-        present = slice(None) if weights is None else weights > 0
-        shares = None if weights is None else weights[present] / weights.max()
-        self.decisions: list[Decision] = decide_inputs(table, given, [], present, shares)
-        columns = tuple(own.column if scale else replace(own.column, scale=1.0) for own in self.decisions)
-        self._encoding = Encoding(columns, ())
-        require_encodable(table, self._encoding)
-        self._x = self._encoding.encode_table(table, np.float64)[0]
+        training = None if weights is None else weights > 0
+        fitted = fit_encoding(table, Roles(given=given), training=training, weights=weights)
+        fitted.require_an_input()
+        self.decisions = fitted.inputs
+        self._encoding = fitted.encoding if scale else _without_scales(fitted.encoding)
+        self._x = replace(fitted, encoding=self._encoding).encode(np.float64)
 
     def cluster(self, model: KMeans) -> Clusters:
         model.fit(self._x, sample_weight=self._weights)
         sizes = np.bincount(model.labels_, minlength=model.n_clusters)
-        order, centres = np.argsort(-sizes, kind="stable"), list[tuple[str, NDArray[Any]]]()
-        for column, place in zip(self._encoding.input_columns, self._encoding.input_places, strict=True):
-            values = model.cluster_centers_[order, place]
-            if column.kind == NUMBER:
-                centres.append((column.name, values[:, 0] * column.scale + column.center))
-            else:
-                centres.append((column.name, np.array(column.categories, dtype=object)[values.argmax(axis=1)]))
+        order = np.argsort(-sizes, kind="stable")
+        centres = [
+            (column.name, column.decode(model.cluster_centers_[order, place]))
+            for column, place in zip(self._encoding.input_columns, self._encoding.input_places, strict=True)
+        ]
         return Clusters(np.argsort(order)[model.labels_], sizes[order], centres)
+
+
+def _without_scales(encoding: Encoding) -> Encoding:
+    """The same encoding, whose numbers are centred and keep their units."""
+    unscaled = {column.name: replace(column, scale=1.0) for column in encoding.numeric_columns}
+    return replace(encoding, all_columns=tuple(unscaled.get(column.name, column) for column in encoding.all_columns))

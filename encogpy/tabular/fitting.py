@@ -19,13 +19,13 @@ from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.support.paths import PathLike
+from encogpy.tables.columns.number import RobustColumn
 from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, with_options
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, as_table, listed
 from encogpy.tabular import report
-from encogpy.tabular.columns import FAR_OUTLIERS
 from encogpy.tabular.insight import plots
 from encogpy.tabular.insight.background import background_of
 from encogpy.tabular.insight.evaluation import output_names
@@ -73,7 +73,7 @@ def fit_table(
     held_out = None if validation is None else partial(read_any, validation, "the validation table", reading, labelled)
     problem = Problem(read_any(table, "the table", reading, labelled), held_out, settings)
     if settings.effort == "quick" and (
-        outlying := [own.column.name for own in problem.inputs if own.needs_effort == FAR_OUTLIERS]
+        outlying := [own.column.name for own in problem.inputs if own.better_kind is RobustColumn]
     ):
         warn(
             f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."

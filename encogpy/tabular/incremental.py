@@ -1,5 +1,6 @@
 """A model that learns from a table piece by piece, and whose encoding has only the first piece to go by."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,54 +10,78 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble, Model, members_of
 from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.support.arrays import Floats
-from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
-from encogpy.tables.columns.derived_columns import LogColumn
-from encogpy.tables.encoding import Encoding, require_positive
-from encogpy.tables.schema import notations_of
+from encogpy.tables.columns.category import CategoryColumn
+from encogpy.tables.columns.column import IGNORED, Column, Decision
+from encogpy.tables.columns.number import LogColumn, NumberColumn, require_positive
+from encogpy.tables.columns.raw import RawColumn
+from encogpy.tables.encoding import Encoding
+from encogpy.tables.fitting import Roles, fit_encoding
 from encogpy.tables.table import Table
-from encogpy.tabular import columns, roles
 from encogpy.tabular.model import TableModel
+from encogpy.tabular.roles import monotonic_columns, monotonicity_of
 from encogpy.tabular.settings import HIDDEN, FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
 
-def _number(name: str, values: Floats) -> Column:
-    """One that has not varied yet may do so later."""
-    if (decision := columns.number_column(name, values, None)).ends:
-        return decision.column
+def _fit_number(name: str, values: Floats) -> NumberColumn:
+    """Standardise numbers that may not have varied yet, and may do so later."""
+    column = NumberColumn.fit(RawColumn(Table([name], [values]), 0)).column
+    if isinstance(column, NumberColumn):
+        return column
     value = float(np.nan_to_num(np.fmax.reduce(values)))
-    return Column(name, NUMBER, value, max(abs(value), 1.0))
+    return NumberColumn(name, value, max(abs(value), 1.0))
 
 
-def _target(table: Table, name: str, classes: int, is_logged: bool) -> Column:
-    values = table.numbers(table.find(name))
+def _fit_target(table: Table, index: int, classes: int, *, is_logged: bool) -> Column:
+    """A target of which the first piece may show few values, or few of the classes."""
+    name, values = table.names[index], table.numbers(index)
     if classes:
-        return Column(name, CATEGORY, categories=tuple(map(str, range(classes))), shares=(1 / classes,) * classes)
+        return CategoryColumn(name, categories=tuple(map(str, range(classes))), shares=(1 / classes,) * classes)
     if not is_logged:
-        return _number(name, values)
-    require_positive(table, table.find(name))
-    return LogColumn(**vars(_number(name, np.log(values))), mean=float(values.mean()))
+        return _fit_number(name, values)
+    require_positive(table, index)
+    logarithms = _fit_number(name, np.log(values))
+    return LogColumn(name, logarithms.center, logarithms.scale, mean=float(values.mean()))
+
+
+def _first_encoding(table: Table, inputs: int, classes: int, settings: FitSettings) -> Encoding:
+    """The encoding for all pieces. It has no ranges, since later pieces will leave those of the first."""
+    targets = [table.find(name) for name in settings.target]
+    columns = {index: _fit_target(table, index, classes, is_logged=settings.transform == "log") for index in targets}
+    for index in range(inputs):
+        if table.kind(index) in "biuf":
+            columns[index] = _fit_number(table.names[index], table.numbers(index))
+    roles = Roles(
+        targets,
+        given=dict.fromkeys(range(inputs, len(table.names)), (IGNORED, "")),
+        decided={index: Decision(column, "") for index, column in columns.items()},
+    )
+    fitted = fit_encoding(table, roles)
+    fitted.require_an_input()
+    return replace(fitted.encoding, all_columns=fitted.encoding.all_columns[:inputs], ranges=())
 
 
 def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) -> TableModel:
-    """The first columns are the inputs. Classes are numbered from 0, and a regression has none."""
-    others, decided = list(range(inputs, len(table.names))), {}
-    if any(table.kind(index) not in "biuf" for index in range(inputs)):
-        numeric = {index: (NUMBER, "") for index in range(inputs) if table.kind(index) in "biuf"}
-        decided = dict(enumerate(columns.decide_inputs(table, numeric, others, slice(None), None)))
-    used = tuple(
-        _number(name, table.numbers(index)) if table.kind(index) in "biuf" else decided[index].column
-        for index, name in enumerate(table.names[:inputs])
-    )
-    targets = tuple(_target(table, name, classes, settings.transform == "log") for name in settings.target)
-    notations = notations_of(table, (column.name for column in used if column.kind == NUMBER))
-    encoding = Encoding(used, targets, "number" if classes else "text", notations=notations)
+    """A model with random weights, for a table's first piece.
+
+    Parameters
+    ----------
+    table
+        The inputs, then the targets, and then perhaps the row weights.
+    inputs
+        How many of its columns are inputs.
+    classes
+        How many classes there are, numbered from 0. A regression has none.
+    settings
+        The targets' names, and the networks' shape.
+    """
+    encoding, others = _first_encoding(table, inputs, classes, settings), list(range(inputs, len(table.names)))
     sizes = [encoding.widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding.widths[1]]
     options: dict[str, Any] = {
         "activation": settings.activation or "tanh",
         "output": "softmax" if classes else "linear",
     }
-    monotonicity = roles.monotonicity_of(encoding, roles.monotonic_columns(table, settings.monotonic, others))
+    monotonicity = monotonicity_of(encoding, monotonic_columns(table, settings.monotonic, others))
     seeds = np.random.default_rng([settings.seed, 1]).integers(2**62, size=settings.ensemble or 1).tolist()
     nets = [made_monotonic(FlatNetwork(sizes, seed=seed, encoding=encoding, **options), monotonicity) for seed in seeds]
     return TableModel(nets[0] if len(nets) == 1 else Ensemble(nets))

@@ -1,17 +1,21 @@
 """`fit` for scikit-learn's X and y. Columns of numbers are taken as they are."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import warn
-from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tables.columns.column import IGNORED, NUMBER, Column
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tables.columns.column import IGNORED, NUMBER, Column, Decision
+from encogpy.tables.columns.ignored import CONSTANT
+from encogpy.tables.columns.number import NumberColumn
+from encogpy.tables.columns.raw import RawColumn
+from encogpy.tables.fitting import FittedTable, Roles, fit_encoding
 from encogpy.tables.table import Table, listed, plain_names
-from encogpy.tabular import columns
-from encogpy.tabular.columns import Decision
 from encogpy.tabular.fitting import model_of, transformed
 from encogpy.tabular.learning.efforts import EFFORTS
 from encogpy.tabular.learning.log_mean import predicting_means
@@ -34,30 +38,26 @@ class _MatrixProblem(Problem):
     def _find_originals(self) -> None:
         """Rows are repeated on purpose here."""
 
-    def _constant(self, index: int, training: Flags | slice, scale: float) -> Decision:
-        value = float(np.nan_to_num(np.fmax.reduce(self._table.numbers(index)[training])))
-        return Decision(Column(self._table.names[index], NUMBER, value, scale), "constant", (value, value))
+    def _constant(self, index: int, scale: float) -> Decision:
+        value = float(np.nan_to_num(np.fmax.reduce(self._table.numbers(index)[self._training])))
+        return Decision(NumberColumn(self._table.names[index], value, scale), CONSTANT, (value, value))
 
-    def _input_decisions(self, training: Flags | slice, weights: Floats | None, is_rich: bool) -> list[Decision]:
-        table, indices = self._table, range(self._targets[0])
-        numeric = {index: (NUMBER, "") for index in indices if table.kind(index) in "iuf"}
-        if len(numeric) < len(indices):
-            decisions = columns.decide_inputs(table, numeric | self._kinds, self._targets, training, weights, is_rich)
-            return decisions[: len(indices)]
-
-        def number(index: int) -> Decision:
-            name, values = table.names[index], table.numbers(index)[training]
-            return columns.robust_column(name, values) if is_rich else columns.number_column(name, values, weights)
-
-        inputs = [columns.or_tick_box(number(index), table, index, training) for index in indices]
-        if all(decision.column.kind == IGNORED for decision in inputs):
-            inputs[0] = self._constant(0, training, 1.0)
-        return inputs
-
-    def _target_decision(self, index: int, training: Flags | slice, weights: Floats | None) -> Decision:
-        if self._kind == NUMBER and not columns.number_column("", self._table.numbers(index)[training], weights).ends:
-            return self._constant(index, training, _NO_SCALE)
-        return super()._target_decision(index, training, weights)
+    def _fit_by_roles(self, roles: Roles, kinds: Collection[type[Column]], weights: Floats | None) -> FittedTable:
+        table, inputs = self._table, self._targets[0]
+        numeric = {index: (NUMBER, "") for index in range(inputs) if table.kind(index) in "iuf"}
+        constants = {
+            index: self._constant(index, _NO_SCALE)
+            for index in self._targets
+            if self._kind == NUMBER and not NumberColumn.fit(RawColumn(table, index, self._training)).ends
+        }
+        roles = replace(roles, given={**numeric, **roles.given}, decided={**roles.decided, **constants})
+        fit = partial(fit_encoding, table, kinds=kinds, training=self._training, weights=weights)
+        fitted = fit(roles)
+        if len(numeric) == inputs and not fitted.encoding.input_columns:
+            fitted = fit(replace(roles, decided={**roles.decided, 0: self._constant(0, 1.0)}))
+        fitted.require_an_input()
+        # The weights are no column of X.
+        return replace(fitted, encoding=replace(fitted.encoding, all_columns=fitted.encoding.all_columns[:inputs]))
 
 
 def joined(inputs: Table, y: NDArray[Any], weights: Floats | None) -> tuple[Table, list[str], str | None]:
@@ -91,7 +91,7 @@ def fit_matrix(
         inputs, y = Table(inputs.names, [column.take(rows) for column in inputs.columns]), y[rows]
     table, targets, weight = joined(inputs, y, weights)
     problem: Problem = _MatrixProblem(table, None, replace(settings, target=tuple(targets), weight=weight))
-    if lost := [own.column.name for own in problem.inputs if own.column.kind == IGNORED and own.needs_effort]:
+    if lost := [own.column.name for own in problem.inputs if own.column.kind == IGNORED and own.better_kind]:
         warn(f"The dates or many labels of {listed(lost, 5)} are left out. effort='good' would use them.")
     runner = Runner(placement, progress=progress)
     problem = transformed(problem, runner)

@@ -13,41 +13,33 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.tables.columns.derived_columns import MEANS, MeansColumn
+from encogpy.tables.columns.category import CategoryColumn
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column, Decision
+from encogpy.tables.columns.kinds import KINDS, PLAIN_KINDS, kind_named, recognise
+from encogpy.tables.columns.raw import RawColumn
+from encogpy.tables.contents import holds_dates, holds_numbers, looks_like_classes
 from encogpy.tables.encoding import Encoding, row_weights, without_missing_targets
-from encogpy.tables.schema import Schema, notations_of
+from encogpy.tables.fitting import FittedTable, Roles, fit_encoding, fit_target
+from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, shown
-from encogpy.tabular import columns, derived, splits
-from encogpy.tabular.columns import Decision
+from encogpy.tabular import splits
 from encogpy.tabular.copies import copies_in, without_recurring_rows
 from encogpy.tabular.roles import (
     given_kinds,
     indices_of,
     monotonic_columns,
     monotonicity_of,
-    positive_index,
     with_dates_as_numbers,
 )
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, Split
-
-# The most numbers that the encoded inputs may hold.
-MAX_VALUES = 1 << 32
-
-
-def require_encodable(table: Table, encoding: Encoding) -> None:
-    if len(table) * encoding.widths[0] > MAX_VALUES:
-        raise DataError(
-            f"Encoded, the table has {len(table):,} rows of {encoding.widths[0]:,} inputs, and may have at "
-            f"most {MAX_VALUES:,} values. Use fewer rows, or --ignore the columns with many categories."
-        )
 
 
 class Problem:
     """`data`, `truth` and `weights` have the rows in the split's order. `weights` lacks the balancing of classes."""
 
     encoding: Encoding
+    inputs: list[Decision]
     # None for the inputs that suit the effort. Otherwise they are plain, and these are taken by their logarithms.
     _logged_inputs: Collection[str] | None = None
     # What the networks are to learn beyond the encoded targets, as rows by targets.
@@ -84,7 +76,8 @@ class Problem:
     def with_logarithms(self, targets: Collection[str]) -> Self:
         """The same rows and folds, with these targets taken by their logarithms."""
         variant = self._variant(_logged_targets={self._table.find(name) for name in targets})
-        variant._encode(None if any(own.kind == MEANS for own in self.encoding.input_columns) else self.data.x)
+        inputs_change = any(column.learns_from_targets for column in self.encoding.input_columns)
+        variant._encode(None if inputs_change else self.data.x)
         return variant
 
     def with_plain_inputs(self, logged: Collection[str]) -> Self:
@@ -129,15 +122,15 @@ class Problem:
     def _target_kind(self, table: Table) -> str:
         first, task = self._targets[0], self.settings.task
         if len(self._targets) > 1:
-            labelled = [i for i in self._targets if table.kind(i) != "b" and not columns.holds_numbers(table, i)]
+            labelled = [i for i in self._targets if table.kind(i) != "b" and not holds_numbers(table, i)]
             if labelled or task == "classification":
                 raise OptionError("Several targets must all be numbers. Fit a model for each column of classes.")
             kind = NUMBER
         elif task or first in self._kinds:
             kind = (NUMBER if task == "regression" else CATEGORY) if task else self._kinds[first][0]
         else:
-            kind = CATEGORY if columns.looks_like_classes(table, first) else NUMBER
-            if kind == CATEGORY and columns.holds_numbers(table, first) and len(table.labels(first).texts) > 3:
+            kind = CATEGORY if looks_like_classes(table, first) else NUMBER
+            if kind == CATEGORY and holds_numbers(table, first) and len(table.labels(first).texts) > 3:
                 self.notes.append(
                     f"The whole numbers in {shown(table.names[first])} are taken for classes. If they are counts or "
                     "ratings, --task regression predicts a number."
@@ -155,7 +148,7 @@ class Problem:
 
     def _usable_rows(self, table: Table) -> Table:
         table, notes = without_missing_targets(
-            table, [Column(table.names[index], self._kind) for index in self._targets]
+            table, [kind_named(self._kind)(table.names[index]) for index in self._targets]
         )
         self.notes += notes
         weights = self._weights_in(table)
@@ -164,7 +157,7 @@ class Problem:
     def _split(self, members: int, seed: int, groups: Integers | None) -> Split:
         table, settings, random = self._table, self.settings, np.random.default_rng([seed, 0])
         if settings.split_kind == "time":
-            dated = [index for index in range(len(table.names)) if columns.holds_dates(table, index)]
+            dated = [index for index in range(len(table.names)) if holds_dates(table, index)]
             dated = [index for index in dated if index not in indices_of(table, settings.ignore)]
             index = table.find(settings.time) if settings.time else dated[0] if len(dated) == 1 else None
             times = np.arange(len(table)) if index is None else splits.times_of(table, index)
@@ -187,14 +180,15 @@ class Problem:
         """Each row's class, in the table's order."""
         if self._kind != CATEGORY:
             return None
-        target = columns.decide_target(self._table, self._targets[0], CATEGORY, slice(None), None).column
+        target = fit_target(RawColumn(self._table, self._targets[0]), CATEGORY).column
+        assert isinstance(target, CategoryColumn)
         return target.codes(self._table, self._targets[0])
 
     def _inputs_of_copies(self) -> Iterator[int]:
         """Identifiers, which a copy may have got anew, do not count."""
         for index in range(len(self._table.names)):
             if index not in self._targets:
-                kind, _ = self._kinds.get(index) or columns.kind_of_input(self._table, index, False)
+                kind = self._kinds[index][0] if index in self._kinds else recognise(RawColumn(self._table, index)).kind
                 if kind != IGNORED:
                     yield index
 
@@ -220,24 +214,20 @@ class Problem:
             self._training[self.split.order[self.split.held_out.all(axis=0)]] = False
 
     def _encode(self, same_x: Floats | None = None) -> None:
-        table, weights, training, groups = self._table, self._weights_in(self._table), self._training, self._groups
-        some = slice(None) if training.all() else training
-        self._decide(some, None if weights is None else weights[some] / weights.max(), same_x is not None)
-
-        # The notes of what was imputed are left out, because the decisions say it.
-        self.truth: NDArray[Any] = self.encoding.read_targets(table)
-        cross_fit = self._add_means(training * (1.0 if weights is None else weights / weights.mean()))
-        require_encodable(table, self.encoding)
+        table, weights, groups = self._table, self._weights_in(self._table), self._groups
+        fitted = self._fit_columns(weights, keeps_inputs=same_x is not None)
+        self.encoding, self.inputs, self.targets = fitted.encoding, fitted.inputs, fitted.targets
         self.monotonicity = monotonicity_of(self.encoding, self._directions)
+
         order = np.arange(len(table)) if self._validation else self.split.order
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        dtype, self.truth = real_type(self.settings.precision), self.truth[order]
-        x = self.encoding.encode_table(table, dtype, places)[0] if same_x is None else same_x[: len(table)]
+        self.truth: NDArray[Any] = self.encoding.read_targets(table)[order]
         self.weights = None if weights is None else weights[order]
         self.groups = groups if groups is not None else self._originals
         self.groups = None if self.groups is None else self.groups[order]
-        cross_fit(x, order)
+        if same_x is None:
+            x = fitted.encode(real_type(self.settings.precision), order, self._cross_fitting_folds())
+        else:
+            x = same_x[: len(table)]
         if self._validation is not None:
             x = self._append(self._validation_table, x, weights, self.settings.ensemble or 1)
         self._make_dataset(x)
@@ -255,8 +245,7 @@ class Problem:
     @property
     def indicators(self) -> Flags:
         """Which inputs stand for labels."""
-        used = self.encoding.input_columns
-        return np.repeat([own.kind == CATEGORY for own in used], [own.width for own in used])
+        return self.encoding.indicators
 
     @cached_property
     def scoring_folds(self) -> splits.ScoringFolds:
@@ -270,52 +259,31 @@ class Problem:
     def strata(self) -> Integers | None:
         return self.truth if self._kind == CATEGORY else None
 
-    def _add_means(self, weights: Floats) -> Callable[[Floats, Integers], None]:
-        """Complete the columns of many labels. Return what then takes each row's own target out of its inputs."""
-        table, encoding = self._table, self.encoding
-        codes = {own.name: own.codes(table, table.find(own.name)) for own in encoding.all_columns if own.kind == MEANS}
-        if not codes:
-            return lambda *_: None
-        y = derived.mean_targets(encoding.scale_targets(self.truth), encoding.target_columns[0])
-        completed = (
-            derived.with_means(own, codes[own.name], y, weights) if own.kind == MEANS else own
-            for own in encoding.all_columns
+    def _cross_fitting_folds(self) -> Integers:
+        """Each row's fold, for the columns that learn from the targets."""
+        if not self._validation and self.settings.split_kind != "time" and len(self.split.held_out) > 1:
+            return self.split.parts
+        return (np.arange(len(self._table)) if self.groups is None else self.groups) % FOLDS
+
+    def _fit_columns(self, weights: Floats | None, *, keeps_inputs: bool) -> FittedTable:
+        table, settings = self._table, self.settings
+        inputs = [index for index in range(len(table.names)) if index not in self._targets]
+        roles = Roles(
+            self._targets,
+            self._kind,
+            given=self._kinds,
+            logged={*self._logged_targets, *map(table.find, self._logged_inputs or ())},
+            decided=dict(zip(inputs, self.inputs, strict=True)) if keeps_inputs else {},
+            weight=settings.weight or "",
+            positive=settings.positive,
         )
-        self.encoding = replace(encoding, all_columns=tuple(completed))
+        has_encoder = settings.effort != "quick" and self._logged_inputs is None
+        return self._fit_by_roles(roles, KINDS if has_encoder else PLAIN_KINDS, weights)
 
-        def cross_fit(x: Floats, order: Integers) -> None:
-            has_folds = not self._validation and self.settings.split_kind != "time" and len(self.split.held_out) > 1
-            folds = (
-                self.split.parts if has_folds else (np.arange(len(x)) if self.groups is None else self.groups) % FOLDS
-            )
-            for column, place in zip(self.encoding.input_columns, self.encoding.input_places, strict=True):
-                if isinstance(column, MeansColumn):
-                    derived.cross_fit(column, codes[column.name][order], y[order], weights[order], folds, x[:, place])
-
-        return cross_fit
-
-    def _input_decisions(self, training: Flags | slice, weights: Floats | None, is_rich: bool) -> list[Decision]:
-        return columns.decide_inputs(self._table, self._kinds, self._targets, training, weights, is_rich)
-
-    def _target_decision(self, index: int, training: Flags | slice, weights: Floats | None) -> Decision:
-        return columns.decide_target(self._table, index, self._kind, training, weights, index in self._logged_targets)
-
-    def _decide(self, training: Flags | slice, weights: Floats | None, keeps_inputs: bool) -> None:
-        table, logged = self._table, self._logged_inputs
-        self.targets = [self._target_decision(index, training, weights) for index in self._targets]
-        if not keeps_inputs:
-            self.inputs = [
-                columns.log_column(own.column.name, table.numbers(table.find(own.column.name))[training], weights)
-                if own.column.name in (logged or ())
-                else own
-                for own in self._input_decisions(training, weights, self.settings.effort != "quick" and logged is None)
-            ]
-        inputs, targets = (tuple(decision.column for decision in side) for side in (self.inputs, self.targets))
-        ranges = tuple(decision.ends for decision in self.inputs if decision.ends)
-        notations = notations_of(table, (own.name for own in (*inputs, *targets) if own.kind == NUMBER))
-        label_type, weight = columns.label_type(targets[0]), self.settings.weight or ""
-        positive = None if self.settings.positive is None else positive_index(targets[0], self.settings.positive)
-        self.encoding = Encoding(inputs, targets, label_type, weight, ranges, notations, table.gaps, positive)
+    def _fit_by_roles(self, roles: Roles, kinds: Collection[type[Column]], weights: Floats | None) -> FittedTable:
+        fitted = fit_encoding(self._table, roles, kinds=kinds, training=self._training, weights=weights)
+        fitted.require_an_input()
+        return fitted
 
     def _append(self, validation: Table, x: Floats, weights: Floats | None, members: int) -> Floats:
         first_notes = validation.notes

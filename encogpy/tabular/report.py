@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from encogpy.support.arrays import Integers
 from encogpy.support.text import escaped
-from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.columns.column import CATEGORY, IGNORED, Decision
 from encogpy.tables.table import shown
-from encogpy.tabular.columns import Decision
 from encogpy.tabular.insight.scores import Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
@@ -107,7 +106,11 @@ def balance_note(predictions: Predictions) -> str:
 
 def effort_advice(inputs: Sequence[Decision], rows: int) -> str:
     """What ends the report of the effort "quick"."""
-    needs = [f"{shown(own.column.name)} needs it for {own.needs_effort}." for own in inputs if own.needs_effort]
+    needs = [
+        f"{shown(decision.column.name)} needs it for {decision.better_kind.purpose}."
+        for decision in inputs
+        if decision.better_kind
+    ]
     if 2 * (used := sum(own.column.kind != IGNORED for own in inputs)) > rows:
         needs.insert(0, f"With {used:,} columns for {rows:,} rows, the few that matter are hard to find without it.")
     return " ".join(["--effort good takes longer, and usually makes a better model.", *needs[:5]])

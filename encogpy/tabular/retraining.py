@@ -13,10 +13,10 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import holds_dates
 from encogpy.tabular.fitting import fit_table, read_any
 from encogpy.tabular.learning.table_recipes import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in

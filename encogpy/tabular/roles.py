@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from encogpy.errors import OptionError
 from encogpy.nn.topology import Monotonicity
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
+from encogpy.tables.contents import holds_dates, holds_numbers
+from encogpy.tables.dates import read_dates
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.schema import DAYS
-from encogpy.tables.table import Table, listed, shown
-from encogpy.tabular import columns
+from encogpy.tables.table import Table, shown
 
 
 def indices_of(table: Table, names: Sequence[str]) -> list[int]:
@@ -48,11 +46,11 @@ def given_kinds(
 
 def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
     """Those that the user calls numeric become days since 1970."""
-    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and columns.holds_dates(table, index)]
+    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and holds_dates(table, index)]
     values, units = list(table.columns), dict(table.units)
     for index in dated:
-        order = order_of(table.labels(index).texts)
-        values[index], units[table.names[index]] = days_of(table, index, order), DAYS + order
+        values[index], order = read_dates(table, index)
+        units[table.names[index]] = DAYS + order
     return replace(table, columns=values, units=units) if dated else table
 
 
@@ -61,7 +59,7 @@ def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], target
     directions = {}
     for name, direction in monotonic:
         index = table.find(name)
-        has_order = table.kind(index) == "b" or columns.holds_dates(table, index) or columns.holds_numbers(table, index)
+        has_order = table.kind(index) == "b" or holds_dates(table, index) or holds_numbers(table, index)
         if index in targets or not has_order:
             fault = "is a target" if index in targets else "holds labels, which have no order"
             raise OptionError(f"A monotonic column is an input of numbers or dates, and {shown(name)} {fault}.")
@@ -78,13 +76,3 @@ def monotonicity_of(encoding: Encoding, directions: dict[str, int]) -> Monotonic
     inputs = tuple(directions.get(own.name, 0) for own in encoding.input_columns for _ in range(own.width))
     outputs = (1 if encoding.positive_index in (None, index) else -1 for index in range(encoding.widths[1]))
     return Monotonicity(inputs, tuple(outputs))
-
-
-def positive_index(target: Column, positive: object) -> int:
-    if len(target.categories) != 2:
-        has = f"has {len(target.categories)}" if target.categories else "is a number"
-        raise OptionError(f"positive names one of two classes, and the target {shown(target.name)} {has}.")
-    index = int(target.codes(Table([target.name], [np.fromiter([positive], object)], "positive"), 0)[0])
-    if index < 0:
-        raise OptionError(f"positive must be one of the classes {listed(target.categories)}, not {positive!r}.")
-    return index

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.spelling import option
 from encogpy.tables.cells import key_of
-from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.contents import holds_numbers
+from encogpy.tables.dates import read_dates
 from encogpy.tables.table import Table, shown
-from encogpy.tabular.columns import holds_dates, holds_numbers
 
 SPLITS = ("random", "time", "group")
 FOLDS = 5
@@ -121,23 +121,18 @@ def groups_of(table: Table, index: int) -> Integers:
 
 
 def times_of(table: Table, index: int) -> Floats:
-    """Numbers in the order of a column of numbers or of dates."""
+    """Numbers in the order of a column of numbers or of dates. Times with a zone go by UTC.
+
+    Raises
+    ------
+    DataError
+        If a cell is missing, or is neither a number nor a date.
+    """
+    advice = f"Or sort the rows, leave {option('time')} out, and pass the column to {option('ignore')}."
     if holds_numbers(table, index):
         times = table.numbers(index)
     else:
-        codes, texts = table.labels(index)
-        times = np.array([_seconds(text) for text in texts])[codes]
-        if np.isnan(times).any() and holds_dates(table, index):
-            times = days_of(table, index, order_of(texts))
-    if np.isnan(times).any():
-        problem = "is not a number or a date. Mend it, or sort the rows, leave --time out and --ignore the column."
-        raise table.fault(index, int(np.argmax(np.isnan(times))), problem)
+        times = read_dates(table, index, advice=advice, in_utc=True).days
+    if (missing := np.isnan(times)).any():
+        raise table.fault(index, int(np.argmax(missing)), f"is not a number or a date. Mend it. {advice}")
     return times
-
-
-def _seconds(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text.replace("/", "-") + ("-01" if len(text) == len("2024-12") else ""))
-    except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -13,7 +13,7 @@ import encogpy as eg
 from encogpy.formats import data as data_files
 from encogpy.formats.hdf5.checksums import ATTRIBUTE
 from encogpy.formats.models import load_with_checkpoint
-from encogpy.tables.columns.derived_columns import LogColumn
+from encogpy.tables.columns.number import LogColumn
 
 RELEASES = DATA / "releases"
 with_each_filling = pytest.mark.parametrize("filling", [0x00, 0xFF])
@@ -180,7 +180,7 @@ def test_what_is_truly_zero_opens(is_old, tmp_path):
 
 
 def test_an_old_model_opens_if_its_logarithms_can_average_zero(tmp_path):
-    column = LogColumn("y", "number", 0.0, np.log(10), mean=5.05)  # Of 0.1 and 10.
+    column = LogColumn("y", 0.0, np.log(10), mean=5.05)  # Of 0.1 and 10.
     net = eg.FlatNetwork([1, 1], weights=[1, 0], encoding=eg.Encoding((column,), (column,)))
     eg.save(net, path := tmp_path / "model.h5")
     without_crc32(path)

@@ -13,8 +13,7 @@ from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
 from places import needs_gcc
 
 import encogpy as eg
-from encogpy.tables.columns.column import Column
-from encogpy.tables.columns.derived_columns import LogColumn
+from encogpy.tables.columns.number import LogColumn, NumberColumn
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
@@ -234,8 +233,8 @@ def test_mistakes(tmp_path):
 @in_both_formats
 @in_each_precision
 def test_logarithms_of_inputs_and_targets(precision, suffix, tmp_path):
-    inputs = (LogColumn("a", "number", 0.3, 1.2), Column("b", "number", 1.0, 2.0))
-    targets = (Column("y", "number", 4e3, 3e3), LogColumn("z", "number", -9.0, 0.7))
+    inputs = (LogColumn("a", 0.3, 1.2), NumberColumn("b", 1.0, 2.0))
+    targets = (NumberColumn("y", 4e3, 3e3), LogColumn("z", -9.0, 0.7))
     encoding = eg.Encoding(inputs, targets)
     model = eg.Ensemble(eg.FlatNetwork([2, 5, 2], seed=seed, encoding=encoding) for seed in range(2))
     x = np.column_stack([np.exp(X[:, 0]), X[:, 1]]).astype(np.float32).astype(float)

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
 
 import encogpy as eg
-from encogpy.tables.columns.column import Column
-from encogpy.tables.columns.derived_columns import MeansColumn
+from encogpy.tables.columns.number import NumberColumn
+from encogpy.tables.columns.target_encoding import TargetEncodedColumn
 
 STORED = DATA / "format-1"
 
@@ -287,8 +287,8 @@ def test_a_forecaster_with_no_other_columns_opens(tmp_path):
 
 
 def test_a_model_whose_only_input_has_many_labels_opens(tmp_path):
-    shops = MeansColumn("shop", "means", 0, 1, ("a", "b"), (0.5, 0.5), values=(3.0, 4.0))
-    net = eg.FlatNetwork([1, 1], weights=[2, 0], encoding=eg.Encoding((shops,), (Column("y", "number"),)))
+    shops = TargetEncodedColumn("shop", ("a", "b"), (0.5, 0.5), values=(3.0, 4.0))
+    net = eg.FlatNetwork([1, 1], weights=[2, 0], encoding=eg.Encoding((shops,), (NumberColumn("y"),)))
     eg.save(net, path := tmp_path / "model.h5")
     assert eg.load(path).predict({"shop": ["b"]}) == 8
     with h5py.File(path, "r+") as file:  # As release 0.4.0 wrote them.

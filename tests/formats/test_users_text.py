@@ -11,7 +11,8 @@ import pytest
 import encogpy as eg
 from encogpy.cli import main
 from encogpy.formats.csv_writer import csv_blocks
-from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.category import CategoryColumn
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tabular.insight import plots
 
 LONG = "é" * 100_000
@@ -21,8 +22,8 @@ RAW_CODE = re.compile("[\x1b\u202e\x9b]")
 
 
 def network_with(labels, names):
-    labelled = Column("shop", "category", categories=tuple(labels), shares=(1 / len(labels),) * len(labels))
-    encoding = eg.Encoding((labelled, *(Column(name, "number") for name in names)), (Column("y", "number"),))
+    labelled = CategoryColumn("shop", categories=tuple(labels), shares=(1 / len(labels),) * len(labels))
+    encoding = eg.Encoding((labelled, *(NumberColumn(name) for name in names)), (NumberColumn("y"),))
     return eg.FlatNetwork([len(labels) + len(names), 1], encoding=encoding, seed=0)
 
 

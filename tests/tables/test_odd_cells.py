@@ -15,7 +15,7 @@ import encogpy as eg
 from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 from encogpy.sklearn import MLPRegressor
-from encogpy.tables.columns.column import CATEGORY, Column
+from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.table import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
@@ -121,7 +121,7 @@ def test_a_new_symbol_is_unseen_where_case_matters_but_an_older_model_answers_as
         as_table({"unit": ["MW", "mW", "NONE AT ALL"]}),
     )
     assert column.codes(new, 0).tolist() == [-1, 1, 2]
-    assert replace(column, center=0.0).codes(new, 0).tolist() == [1, 1, 2]
+    assert replace(column, case_matters=False).codes(new, 0).tolist() == [1, 1, 2]
     assert encoding_of(y=repeated({"AA": 30, "Aa": 9, "aa": 1})).classes.tolist() == ["AA", "Aa", "aa"]
 
 
@@ -233,7 +233,7 @@ def test_bytes_are_text_unless_an_older_model_knows_them_otherwise():
     model = eg.fit(beside_noise(y=np.char.encode(trees)) | {b"tree": np.char.encode(trees)}, "y", **QUICK)
     assert model.encoding.inputs == ("x", "tree")
     assert model.encoding.classes.tolist() == ["oak", "épicéa"]
-    older = Column("b'tree'", CATEGORY, categories=("b'elm'", "b'oak'"), shares=(0.5, 0.5))
+    older = CategoryColumn("b'tree'", categories=("b'elm'", "b'oak'"), shares=(0.5, 0.5))
     encoding = pickle.loads(pickle.dumps(replace(model.encoding, all_columns=(older,))))
     assert encoding.encode_inputs({b"tree": [b"oak"]}).tolist() == [[0, 1]]
 

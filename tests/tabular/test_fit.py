@@ -339,7 +339,7 @@ def test_pictures(frame, command):
         ("--target price --balanced", "weighs classes"),
         ("--target price --weight tilt", "is no row weight"),
         ("--target price --split group", "--group"),
-        ("--target price --time site", "is not a number or a date"),
+        ("--target price --time site", "is not a date"),
         ("--target price --validation table.csv --split time", "one or the other"),
         ("--target price --ignore size,tilt,site", "no column to learn from"),
         ("--target price --ensemble 0", "at least 1"),

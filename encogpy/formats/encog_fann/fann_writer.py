@@ -82,7 +82,7 @@ def _training_settings(net: FlatNetwork) -> Iterator[str]:
 
 
 def _scaling_lines(scaling: Scaling) -> Iterator[str]:
-    for keys, lists in zip(layout.SCALING_KEYS, scaling._sides, strict=True):
+    for keys, lists in zip(layout.SCALING_KEYS, scaling.sides, strict=True):
         for key, values in zip(keys, lists, strict=True):
             yield f"{key}=" + "".join(f"{np.format_float_positional(value, min_digits=6)} " for value in values)
 

@@ -157,7 +157,7 @@ class Translation:
     def fold_inputs(self, encoding: Encoding) -> None:
         if labelled := [column.name for column in encoding.input_columns if column.kind != NUMBER]:
             raise Unwritable(f"the format has no categories, and the input {shown(labelled[0])} is a column of them")
-        center, scale = np.array([(column.center, column.scale) for column in encoding.input_columns]).T
+        center, scale = np.array([(column.center, column.scale) for column in encoding.numeric_columns]).T
         inputs = self.topology.input_slots
         for layer in self.topology.layers:
             if layer.sources.stop >= inputs.stop:

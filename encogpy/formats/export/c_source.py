@@ -16,8 +16,7 @@ from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, MIXES, InputStage
 from encogpy.nn.ensemble import Model
-from encogpy.tables.columns.column import NUMBER, Column
-from encogpy.tables.columns.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
+from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
 _LINE = 110
 # A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
@@ -37,6 +36,7 @@ _OPERATORS = {
     "negative": (_SIGN, "-{0}"),
 }
 _STAGE_TABLES = ("centers", "scales", "flagged", "waved", "ramp_columns", "ramp_lows", "ramp_highs")
+_MEANINGS = {Scaled: "", Calendar: ", in days since 1970", Lookup: ", as a code:", OneHot: ", as a code:"}
 _CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 
@@ -83,7 +83,7 @@ class _Source:
 
     def _tables(self) -> dict[str, np.ndarray]:
         export = self._export
-        shared = {f"means_{i}": own.table for i, own in enumerate(export.inputs) if isinstance(own, MeansColumn)}
+        shared = {f"means_{i}": form.rows for i, form in enumerate(export.input_forms) if isinstance(form, Lookup)}
         if stage := export.stage:
             shared |= {name: getattr(stage, name) for name in _STAGE_TABLES}
         learned = dict(vars(export.waves)) if export.waves else {}
@@ -99,9 +99,7 @@ class _Source:
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
         yield "Inputs" + (". NAN, or any other code, is a gap:" if export.imputes or export.stage else ":")
         for index, column in enumerate(export.inputs):
-            yield f"    x[{index}]  {_quoted(column.name)}" + {NUMBER: "", DATE: ", in days since 1970"}.get(
-                column.kind, ", as a code:"
-            )
+            yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
         yield ""
         yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
@@ -152,7 +150,7 @@ class _Source:
         if export.classes or not export.is_scaled:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
             return
-        for index, column in enumerate(export.targets):
+        for index, column in enumerate(export.numeric_targets):
             value = f"{result.format(index)} * {self._number(column.scale)}{self._plus(column.center)}"
             yield f"y[{index}] = {f'exp{self._f}({value})' if column.is_logarithmic else value};"
 
@@ -161,38 +159,41 @@ class _Source:
 
     def _encoded_inputs(self) -> Iterator[str]:
         place = 0
-        for index, column in enumerate(self._export.inputs):
-            x = f"x[{index}]"
-            known = f"{x} >= 0 && {x} < {len(column.categories)} && {x} == floor{self._f}({x})"
-            if isinstance(column, DateColumn):
-                yield from ("{", *_indented(self._date(column, x, place)), "}")
-            elif isinstance(column, MeansColumn):
-                row = f"{known} ? (long){x} : {len(column.categories)}"
-                yield f"{_for('k', column.width)} layer_0[{place} + k] = means_{index}[{row}][k];"
-            elif column.kind == NUMBER:
-                yield f"layer_0[{place}] = {self._scaled(column, x)};"
-            else:
-                yield from _block(f"if ({known})", [f"{_for('k', column.width)} layer_0[{place} + k] = k == {x};"])[:-1]
-                shares = enumerate(self._numbers(column.shares), start=place)
-                yield from _block("} else", (f"layer_0[{slot}] = {share};" for slot, share in shares))
+        for index, (column, form) in enumerate(zip(self._export.inputs, self._export.input_forms, strict=True)):
+            x, each_input = f"x[{index}]", f"{_for('k', column.width)} layer_0[{place} + k]"
+            match form:
+                case Scaled():
+                    yield f"layer_0[{place}] = {self._scaled(form, x)};"
+                case Calendar():
+                    yield from ("{", *_indented(self._date(form, x, place)), "}")
+                case Lookup():
+                    codes = len(form.rows) - 1
+                    yield f"{each_input} = means_{index}[{self._is_code(x, codes)} ? (long){x} : {codes}][k];"
+                case OneHot():
+                    yield from _block(f"if ({self._is_code(x, column.width)})", [f"{each_input} = k == {x};"])[:-1]
+                    unknown = enumerate(self._numbers(form.unknown), start=place)
+                    yield from _block("} else", (f"layer_0[{slot}] = {value};" for slot, value in unknown))
             place += column.width
 
-    def _scaled(self, column: Column, x: str) -> str:
-        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not column.keeps_gaps else ""
-        if column.is_logarithmic:
-            scaled = f"(log{self._f}({x}){self._plus(-column.center)}) / {self._number(column.scale)}"
+    def _is_code(self, x: str, count: int) -> str:
+        return f"{x} >= 0 && {x} < {count} && {x} == floor{self._f}({x})"
+
+    def _scaled(self, form: Scaled, x: str) -> str:
+        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not form.keeps_gaps else ""
+        if form.is_logarithmic:
+            scaled = f"(log{self._f}({x}){self._plus(-form.center)}) / {self._number(form.scale)}"
             least = self._number(LEAST_LOGARITHM)
             return f"{gap}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
         # What rounding takes from a large center would show beside a small scale.
-        rest = column.center - float(rounded(column.center, self._dtype))
-        shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
-        return f"{gap}({x}{shift}) / {self._number(column.scale)}"
+        rest = form.center - float(rounded(form.center, self._dtype))
+        shift = self._plus(-form.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(form.scale))
+        return f"{gap}({x}{shift}) / {self._number(form.scale)}"
 
-    def _date(self, column: DateColumn, x: str, place: int) -> Iterator[str]:
+    def _date(self, form: Calendar, x: str, place: int) -> Iterator[str]:
         """In double, because a float would lose the time of day."""
-        yield f"const double days = (double){x}, trend = (days - {column.center!r}) / {column.scale!r};"
+        yield f"const double days = (double){x}, trend = (days - {form.center!r}) / {form.scale!r};"
         values = ["trend < -1 ? -1 : trend > 1 ? 1 : trend"]
-        for number, period in enumerate(column.periods):
+        for number, period in enumerate(form.periods):
             part = f"part_{number}"
             yield f"const double {part} = days / {period!r} - floor((days + {CYCLE_LEAD!r}) / {period!r});"
             values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]

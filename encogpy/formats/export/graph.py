@@ -11,7 +11,9 @@ from encogpy.nn.encoders.input_stage import InputStage
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
-from encogpy.tables.columns.column import NUMBER, Column
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.forms import Calendar, Scaled
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.table import plain_names
 
@@ -58,6 +60,8 @@ class Export:
         self.inputs = encoding.input_columns if encoding else _unnamed("x", topology.sizes[0])
         self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", topology.sizes[-1])
         self.classes = self.targets[0].categories
+        self.input_forms = [column.exported() for column in self.inputs]
+        self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]
 
 
 def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
@@ -69,13 +73,14 @@ def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:
     """The centre of a logarithm takes over its factor of the mean."""
-    factors = encoding.mean_factors or (1.0,) * len(encoding.target_columns)
-    pairs = zip(encoding.target_columns, factors, strict=True)
+    if not encoding.mean_factors or encoding.class_column:
+        return encoding.target_columns
+    pairs = zip(encoding.numeric_targets, encoding.mean_factors, strict=True)
     return tuple(replace(column, center=column.center + math.log(factor)) for column, factor in pairs)
 
 
 def _unnamed(letter: str, count: int) -> tuple[Column, ...]:
-    return tuple(Column(name, NUMBER) for name in plain_names(letter, count))
+    return tuple(NumberColumn(name) for name in plain_names(letter, count))
 
 
 @np.errstate(all="ignore")
@@ -87,6 +92,8 @@ def rounded(values: ArrayLike, dtype: DTypeLike) -> Floats:
 
 
 def require_scales_fit(columns: tuple[Column, ...], dtype: DTypeLike) -> None:
-    least = np.finfo(rounded([column.scale for column in columns], dtype).dtype).tiny
-    if tiny := [column.name for column in columns if abs(column.scale) < float(least)]:
+    forms = ((column.name, column.exported()) for column in columns)
+    scales = {name: form.scale for name, form in forms if isinstance(form, Scaled | Calendar)}
+    least = np.finfo(rounded(list(scales.values()), dtype).dtype).tiny
+    if tiny := [name for name, scale in scales.items() if abs(scale) < float(least)]:
         raise Unwritable(f"the values of {tiny[0]!r} are too small for {np.dtype(dtype)}")

@@ -20,8 +20,7 @@ from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, InputStage
 from encogpy.nn.ensemble import Model
 from encogpy.support.faults import Unwritable
-from encogpy.tables.columns.column import NUMBER
-from encogpy.tables.columns.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
+from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Exported, Lookup, OneHot, Scaled
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8
@@ -46,7 +45,7 @@ def render(model: Model, precision: str | None) -> bytes:
     from onnx import helper, numpy_helper
 
     export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
-    is_far = any(own.kind == DATE or abs(own.center) > _FAR_FROM_ZERO * abs(own.scale) for own in export.inputs)
+    is_far = any(map(_needs_float64, export.input_forms))
     if export.stage and not export.is_scaled:
         is_far = bool(np.any(np.abs(export.stage.centers) > _FAR_FROM_ZERO * export.stage.scales))
     given = np.dtype(precision or ("float64" if is_far else "float32"))
@@ -78,10 +77,11 @@ def render(model: Model, precision: str | None) -> bytes:
 
 
 def _names(export: Export) -> dict[str, object]:
+    dates = [column.name for column in export.inputs if isinstance(column.exported(), Calendar)]
     return {
         "inputs": [column.name for column in export.inputs],
         "categories": {column.name: column.categories for column in export.inputs if column.categories},
-        **({"dates": dates} if (dates := [column.name for column in export.inputs if column.kind == DATE]) else {}),
+        **({"dates": dates} if dates else {}),
         "targets": [column.name for column in export.targets],
         "classes": export.classes,
     }
@@ -124,52 +124,71 @@ class _Graph:
         return together if list(places) == sorted(places) else self.columns(together, np.argsort(places))
 
 
+def _needs_float64(form: Exported) -> bool:
+    """Whether a column would lose too much as a float32."""
+    is_far = isinstance(form, Scaled) and abs(form.center) > _FAR_FROM_ZERO * abs(form.scale)
+    return is_far or isinstance(form, Calendar)
+
+
 def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
-    inputs, parts = export.inputs, []
-    starts = np.cumsum([0, *(column.width for column in inputs)])
-    numeric = [index for index, column in enumerate(inputs) if column.kind == NUMBER]
-    places = starts[numeric].tolist()
-    if numeric:
-        values = graph.columns("x", numeric) if len(numeric) < len(inputs) else "x"
-        if any(logged := [inputs[index].is_logarithmic for index in numeric]):
-            has_no_logarithm = graph.node("LessOrEqual", values, graph.constant(0, given))
-            logarithms = graph.node("Log", graph.node("Where", has_no_logarithm, graph.constant(1, given), values))
-            values = graph.node("Where", graph.constant(logged, np.bool_), logarithms, values)
-        centers, scales = np.array([(inputs[index].center, inputs[index].scale) for index in numeric]).T
-        # What rounding takes from a large center would show beside a small scale.
-        for share in (centers, *[centers - rounded(centers, given)] * (given == np.float32)):
-            values = graph.node("Sub", values, graph.constant(share, given))
-        values = graph.node("Div", values, graph.constant(scales, given))
-        values = values if given == graph.dtype else graph.cast(values, graph.dtype)
-        if any(logged):
-            is_low = graph.node("Or", has_no_logarithm, graph.node("Less", values, LEAST_LOGARITHM))
-            is_low = graph.node("And", graph.constant(logged, np.bool_), is_low)
-            values = graph.node("Where", is_low, LEAST_LOGARITHM, values)
-        fills = export.imputes and not inputs[numeric[0]].keeps_gaps
-        parts.append(graph.node("Where", graph.node("IsNaN", values), 0, values) if fills else values)
-    for index, column in enumerate(inputs):
-        if column.kind == NUMBER:
-            continue
+    starts = np.cumsum([0, *(column.width for column in export.inputs)])
+    numbers = {index: form for index, form in enumerate(export.input_forms) if isinstance(form, Scaled)}
+    parts = [_scaled(graph, export, numbers, given)] if numbers else []
+    places = starts[list(numbers)].tolist()
+    for index, form in enumerate(export.input_forms):
+        match form:
+            case Scaled():
+                continue
+            case Calendar():
+                parts += _date(graph, form, graph.columns("x", [index]))
+            case Lookup():
+                parts.append(_lookup(graph, form, graph.columns("x", index), given))
+            case OneHot():
+                parts.append(_one_hot(graph, form, graph.columns("x", [index]), given))
         places += range(starts[index], starts[index + 1])
-        if isinstance(column, DateColumn):
-            parts += _date(graph, column, graph.columns("x", [index]))
-        elif isinstance(column, MeansColumn):
-            parts.append(_means(graph, column, graph.columns("x", index), given))
-        else:
-            matches = graph.node("Equal", graph.columns("x", [index]), graph.constant(range(column.width), given))
-            one_hot = graph.cast(matches, graph.dtype)
-            is_gap = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((column.width, 1))))
-            parts.append(graph.node("Add", one_hot, graph.node("Mul", is_gap, column.shares)))
     return graph.joined(parts, places)
 
 
-def _date(graph: _Graph, column: DateColumn, days: str) -> list[str]:
+def _scaled(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
+    """All the columns of numbers at once. `numbers` goes by their indices in `x`."""
+    forms = numbers.values()
+    values = graph.columns("x", list(numbers)) if len(numbers) < len(export.inputs) else "x"
+    if any(logged := [form.is_logarithmic for form in forms]):
+        has_no_logarithm = graph.node("LessOrEqual", values, graph.constant(0, given))
+        logarithms = graph.node("Log", graph.node("Where", has_no_logarithm, graph.constant(1, given), values))
+        values = graph.node("Where", graph.constant(logged, np.bool_), logarithms, values)
+    centers, scales = np.array([(form.center, form.scale) for form in forms]).T
+    values = graph.node("Sub", values, graph.constant(centers, given))
+    if given == np.float32:  # What rounding takes from a large center would show beside a small scale.
+        values = graph.node("Sub", values, graph.constant(centers - rounded(centers, given), given))
+    values = graph.node("Div", values, graph.constant(scales, given))
+    values = values if given == graph.dtype else graph.cast(values, graph.dtype)
+    if any(logged):
+        is_low = graph.node("Or", has_no_logarithm, graph.node("Less", values, LEAST_LOGARITHM))
+        is_low = graph.node("And", graph.constant(logged, np.bool_), is_low)
+        values = graph.node("Where", is_low, LEAST_LOGARITHM, values)
+    if not any(filled := [export.imputes and not form.keeps_gaps for form in forms]):
+        return values
+    is_imputed = graph.node("IsNaN", values)
+    if not all(filled):
+        is_imputed = graph.node("And", graph.constant(filled, np.bool_), is_imputed)
+    return graph.node("Where", is_imputed, 0, values)
+
+
+def _one_hot(graph: _Graph, form: OneHot, codes: str, given: np.dtype[Any]) -> str:
+    width = len(form.unknown)
+    one_hot = graph.cast(graph.node("Equal", codes, graph.constant(range(width), given)), graph.dtype)
+    is_unknown = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((width, 1))))
+    return graph.node("Add", one_hot, graph.node("Mul", is_unknown, form.unknown))
+
+
+def _date(graph: _Graph, form: Calendar, days: str) -> list[str]:
     def shifted_and_divided(shift: float, divisor: float) -> str:
         shifted = graph.node("Add", graph.cast(days, np.float64), graph.constant(shift, np.float64))
         return graph.node("Div", shifted, graph.constant(divisor, np.float64))
 
-    parts = [graph.clipped(graph.cast(shifted_and_divided(-column.center, column.scale), graph.dtype), -1, 1)]
-    for period in column.periods:
+    parts = [graph.clipped(graph.cast(shifted_and_divided(-form.center, form.scale), graph.dtype), -1, 1)]
+    for period in form.periods:
         whole = graph.node("Floor", shifted_and_divided(CYCLE_LEAD, period))
         part = graph.cast(graph.node("Sub", shifted_and_divided(0, period), whole), graph.dtype)
         angle = graph.node("Mul", part, math.tau)
@@ -177,11 +196,11 @@ def _date(graph: _Graph, column: DateColumn, days: str) -> list[str]:
     return parts
 
 
-def _means(graph: _Graph, column: MeansColumn, codes: str, given: np.dtype[Any]) -> str:
-    unknown = len(column.categories)
+def _lookup(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> str:
+    unknown = len(form.rows) - 1
     is_known = graph.node("Equal", codes, graph.node("Floor", graph.clipped(codes, 0, unknown, given)))
     rows = graph.cast(graph.node("Where", is_known, codes, graph.constant(unknown, given)), np.int64)
-    return graph.node("Gather", column.table, rows, axis=0)
+    return graph.node("Gather", form.rows, rows, axis=0)
 
 
 def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, given: np.dtype[Any]) -> str:
@@ -223,7 +242,7 @@ def _outputs(graph: _Graph, export: Export, sources: str) -> str:
         values = graph.node("ReduceMean", values, axes=[0], keepdims=0)
     if export.classes or not export.is_scaled:
         return values
-    centers, scales = np.array([(column.center, column.scale) for column in export.targets]).T
+    centers, scales = np.array([(column.center, column.scale) for column in export.numeric_targets]).T
     values = graph.node("Add", graph.node("Mul", values, scales), centers)
     if any(logged := [column.is_logarithmic for column in export.targets]):
         # The other targets may be too large for an exponent.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,20 +20,25 @@ from encogpy.formats.hdf5.io import (
 from encogpy.support.checks import one_of
 from encogpy.support.faults import Unreadable
 from encogpy.tables.cells import is_plain_number
-from encogpy.tables.columns.column import CATEGORY, IGNORED, KINDS, NUMBER, Column, RobustColumn
-from encogpy.tables.columns.derived_columns import DATE, MEANS, DateColumn, LogColumn, MeansColumn
-from encogpy.tables.dates import ORDERS
+from encogpy.tables.columns.column import CATEGORY, NUMBER, Column, require_sound
+from encogpy.tables.columns.forms import Stored
+from encogpy.tables.columns.kinds import KINDS, kind_named
 from encogpy.tables.encoding import LABEL_TYPES, Encoding
 from encogpy.tables.scaling import Scaling
 
-_RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS = "rich_columns", "logarithms", "mean_factors"
-FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _MEAN_FACTORS, PACKED_TEXTS)
+_Item = TypeVar("_Item")
+
+_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS = "rich_columns", "logarithms", "label_rules", "mean_factors"
+_KINDS_FEATURES = tuple(kind.file_feature for kind in KINDS if kind.file_feature)
+FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS, PACKED_TEXTS, *_KINDS_FEATURES)
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
+# The bits of the array `label_rules`.
+_CASE_MATTERS, _IS_TICK_BOX = 1, 2
 
 
 def write_encoding(group: Any, encoding: Encoding) -> list[str]:
-    """Return the further features that a reader needs."""
+    """Write an encoding into an empty group, and return the further features that a reader needs."""
     group.attrs["label_type"] = text(encoding.label_type)
     features = put_texts(group, "weight", [encoding.weight_column])
     features += _write_columns(group.create_group("columns"), encoding.all_columns)
@@ -50,119 +55,132 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     if encoding.mean_factors:
         put_array(group, _MEAN_FACTORS, np.array(encoding.mean_factors))
         features.append(_MEAN_FACTORS)
-    features = sorted(set(features))
-    features += [_LOGARITHMS] * any(
-        column.is_logarithmic for column in (*encoding.all_columns, *encoding.target_columns)
-    )
-    if all(type(column) in (Column, LogColumn) for column in encoding.all_columns):
-        return features
-    own, columns = group["columns"], encoding.all_columns
-    lists = [getattr(column, "periods", None) or getattr(column, "values", ()) for column in columns]
-    put_array(own, "keeps_gaps", np.array([column.keeps_gaps for column in columns], np.uint8))
-    put_array(own, "date_orders", text([getattr(column, "order", "") for column in columns]))
-    put_array(own, "number_counts", np.array([len(numbers) for numbers in lists]))
-    put_array(own, "numbers", np.concatenate(lists, dtype=np.float64))
-    return [*features, _RICH_COLUMNS]
-
-
-def _write_columns(group: Any, columns: Sequence[Column]) -> list[str]:
-    features = put_texts(group, "names", [column.name for column in columns])
-    put_array(group, "kinds", text([column.kind for column in columns]))
-    put_array(group, "centers", np.array([column.center for column in columns], np.float64))
-    put_array(group, "scales", np.array([column.scale for column in columns], np.float64))
-    put_array(group, "category_counts", np.array([len(column.categories) for column in columns], np.int64))
-    features += put_texts(group, "categories", [category for column in columns for category in column.categories])
-    put_array(group, "shares", np.array([share for column in columns for share in column.shares], np.float64))
-    if any(column.is_logarithmic for column in columns):
-        put_array(group, "log_means", np.array([column.usual if column.is_logarithmic else 0.0 for column in columns]))
-    return features
+    return sorted(set(features))
 
 
 def read_encoding(group: Any) -> Encoding:
+    """Read what `write_encoding` wrote.
+
+    Raises
+    ------
+    Unreadable
+        If the group is damaged, or contradicts itself.
+    OptionError
+        If it names a kind of column, or another choice, that this release does not know.
+    """
     columns, targets = (_read_columns(get_group(group, name)) for name in ("columns", "targets"))
-    label_type = one_of("label type", get_attribute(group, "label_type", "S"), LABEL_TYPES)
-    if "keeps_gaps" in group["columns"] or any(column.kind in (DATE, MEANS) for column in columns):
-        columns = _enriched(group["columns"], columns)
     kinds = [target.kind for target in targets]
     if set(kinds) != {NUMBER} and kinds != [CATEGORY]:
         raise Unreadable("its targets are neither numbers nor one column of classes")
-    numeric = sum(column.kind == NUMBER for column in columns)
-    ranges = get_finite(group, "ranges", (numeric, 2)).tolist() if "ranges" in group else []
-    notations = _read_notations(get_group(group, "notation")) if "notation" in group else ()
-    gaps = tuple(get_texts(group, "gaps", None)[1:]) if "gaps" in group else None
-    weight = get_texts(group, "weight", 1)[0]
+    label_type = one_of("label type", get_attribute(group, "label_type", "S"), LABEL_TYPES)
+    if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
+        raise Unreadable("its labels are said to be numbers, and are not")
     positive = get_attribute(group, "positive", "iu") if "positive" in group.attrs else None
     if positive not in (None, 0, 1):
         raise Unreadable("its positive class is neither of two")
-    factors = tuple(get_finite(group, _MEAN_FACTORS, (len(targets),)).tolist()) if _MEAN_FACTORS in group else ()
-    if any(factor <= 0 or not (factor == 1 or t.is_logarithmic) for factor, t in zip(factors, targets, strict=False)):
-        raise Unreadable("its factors of the mean do not suit its targets")
-    ends = tuple(map(tuple, ranges))
-    encoding = Encoding(columns, targets, label_type, weight, ends, notations, gaps, positive, factors)
-    if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
-        raise Unreadable("its labels are said to be numbers, and are not")
-    return encoding
+    numeric_count = sum(column.kind == NUMBER for column in columns)
+    ranges = get_finite(group, "ranges", (numeric_count, 2)).tolist() if "ranges" in group else []
+    return Encoding(
+        columns,
+        targets,
+        label_type=label_type,
+        weight_column=get_texts(group, "weight", 1)[0],
+        ranges=tuple(map(tuple, ranges)),
+        notations=_read_notations(get_group(group, "notation")) if "notation" in group else (),
+        missing_texts=tuple(get_texts(group, "gaps", None)[1:]) if "gaps" in group else None,
+        chosen_positive=positive,
+        mean_factors=_read_mean_factors(group, targets) if _MEAN_FACTORS in group else (),
+    )
+
+
+def write_scaling(group: Any, scaling: Scaling) -> None:
+    """Write the scaling of a network from FANN into an empty group."""
+    for name, lists in zip(_SIDES, scaling.sides, strict=True):
+        put_array(group, name, lists)
+
+
+def read_scaling(group: Any) -> Scaling:
+    """Read what `write_scaling` wrote."""
+    return Scaling.of(*(get_finite(group, name, (4, None)) for name in _SIDES))
+
+
+def _write_columns(group: Any, columns: Sequence[Column]) -> list[str]:
+    """Write an array for each field of the columns' stored forms, and return the features that a reader needs."""
+    forms = [column.stored() for column in columns]
+    features = [column.file_feature for column in columns if column.file_feature]
+    features += put_texts(group, "names", [form.name for form in forms])
+    put_array(group, "kinds", text([form.kind for form in forms]))
+    put_array(group, "centers", np.array([form.center for form in forms], np.float64))
+    put_array(group, "scales", np.array([form.scale for form in forms], np.float64))
+    put_array(group, "category_counts", np.array([len(form.categories) for form in forms], np.int64))
+    features += put_texts(group, "categories", [category for form in forms for category in form.categories])
+    put_array(group, "shares", np.array([share for form in forms for share in form.shares], np.float64))
+    if any(form.log_mean for form in forms):
+        put_array(group, "log_means", np.array([form.log_mean for form in forms], np.float64))
+        features.append(_LOGARITHMS)
+    if any(form.keeps_gaps or form.date_order or form.numbers for form in forms):
+        put_array(group, "keeps_gaps", np.array([form.keeps_gaps for form in forms], np.uint8))
+        put_array(group, "date_orders", text([form.date_order for form in forms]))
+        put_array(group, "number_counts", np.array([len(form.numbers) for form in forms]))
+        put_array(group, "numbers", np.concatenate([form.numbers for form in forms], dtype=np.float64))
+        features.append(_RICH_COLUMNS)
+    if any(rules := [_CASE_MATTERS * form.case_matters + _IS_TICK_BOX * form.is_tick_box for form in forms]):
+        put_array(group, _LABEL_RULES, np.array(rules, np.uint8))
+        features.append(_LABEL_RULES)
+    return features
+
+
+def _read_columns(group: Any) -> tuple[Column, ...]:
+    """Gather each column's stored form from the arrays, and let its kind read that."""
+    names = get_texts(group, "names", None)
+    shape = (len(names),)
+    counts = get_array(group, "category_counts", "iu", shape).tolist()
+    fields: dict[str, list[Any]] = {
+        "name": names,
+        "kind": get_texts(group, "kinds", len(names)),
+        "center": get_finite(group, "centers", shape).tolist(),
+        "scale": get_finite(group, "scales", shape).tolist(),
+        "categories": _split_by(counts, get_texts(group, "categories", sum(counts))),
+        "shares": _split_by(counts, get_finite(group, "shares", (sum(counts),)).tolist()),
+    }
+    if "log_means" in group:
+        fields["log_mean"] = get_finite(group, "log_means", shape).tolist()
+    if "keeps_gaps" in group:
+        counts = get_array(group, "number_counts", "iu", shape).tolist()
+        fields["keeps_gaps"] = (get_array(group, "keeps_gaps", "iu", shape) != 0).tolist()
+        fields["date_order"] = get_texts(group, "date_orders", len(names))
+        fields["numbers"] = _split_by(counts, get_finite(group, "numbers", (sum(counts),)).tolist())
+    if _LABEL_RULES in group:
+        rules = get_array(group, _LABEL_RULES, "iu", shape)
+        fields["case_matters"] = (rules & _CASE_MATTERS != 0).tolist()
+        fields["is_tick_box"] = (rules & _IS_TICK_BOX != 0).tolist()
+
+    columns = []
+    for index in range(len(names)):
+        form = Stored(**{name: values[index] for name, values in fields.items()})
+        require_sound(form, form.scale > 0 and len(set(form.categories)) == len(form.categories))
+        columns.append(kind_named(form.kind).from_stored(form))
+    return tuple(columns)
+
+
+def _split_by(counts: list[int], items: list[_Item]) -> list[tuple[_Item, ...]]:
+    """Cut a list into runs of these lengths."""
+    if min(counts, default=0) < 0:
+        raise Unreadable("the encoding of its columns contradicts itself")
+    return [tuple(items[end - count : end]) for count, end in zip(counts, accumulate(counts), strict=True)]
 
 
 def _read_notations(group: Any) -> tuple[tuple[str, str, str], ...]:
+    """The name, the decimal mark and the unit of each numeric column."""
     names = get_texts(group, "names", None)
     decimals = [one_of("decimal mark", mark, ("", ".", ",")) for mark in get_texts(group, "decimals", len(names))]
     return tuple(zip(names, decimals, get_texts(group, "units", len(names)), strict=True))
 
 
-def write_scaling(group: Any, scaling: Scaling) -> None:
-    for name, lists in zip(_SIDES, scaling._sides, strict=True):
-        put_array(group, name, lists)
-
-
-def read_scaling(group: Any) -> Encoding:
-    return Scaling.of(*(get_finite(group, name, (4, None)) for name in _SIDES))
-
-
-def _read_columns(group: Any) -> tuple[Column, ...]:
-    names = get_texts(group, "names", None)
-    kinds = [one_of("kind of column", kind, (*KINDS, DATE, MEANS)) for kind in get_texts(group, "kinds", len(names))]
-    centers, scales = (get_finite(group, name, (len(names),)).tolist() for name in ("centers", "scales"))
-    counts = get_array(group, "category_counts", "iu", (len(names),)).tolist()
-    categories, shares = (
-        get_texts(group, "categories", sum(counts)),
-        get_finite(group, "shares", (sum(counts),)).tolist(),
-    )
-    columns = []
-    for name, kind, center, scale, count, end in zip(
-        names, kinds, centers, scales, counts, accumulate(counts), strict=True
-    ):
-        own = slice(end - count, end)
-        fits = count == 0 if kind in (NUMBER, IGNORED, DATE) else 0 < count == len(set(categories[own]))
-        if scale <= 0 or not fits:
-            raise Unreadable(f"the encoding of its column {name!r} contradicts itself")
-        columns.append(Column(name, kind, center, scale, tuple(categories[own]), tuple(shares[own])))
-    means = get_finite(group, "log_means", (len(names),)).tolist() if "log_means" in group else [0] * len(names)
-    return tuple(
-        LogColumn(**vars(column), mean=mean) if mean > 0 and column.kind == NUMBER else column
-        for column, mean in zip(columns, means, strict=True)
-    )
-
-
-def _enriched(group: Any, columns: Sequence[Column]) -> tuple[Column, ...]:
-    keeps_gaps, counts = (
-        get_array(group, name, "iu", (len(columns),)).tolist() for name in ("keeps_gaps", "number_counts")
-    )
-    orders, numbers = (
-        get_texts(group, "date_orders", len(columns)),
-        get_finite(group, "numbers", (sum(counts),)).tolist(),
-    )
-    found: list[Column] = []
-    for column, keeps, order, count, end in zip(columns, keeps_gaps, orders, counts, accumulate(counts), strict=True):
-        own, plain = tuple(numbers[end - count : end]), vars(column)
-        if column.kind == DATE and min(own, default=1) > 0:
-            found.append(DateColumn(**plain, periods=own, order=one_of("order of a date", order, ORDERS)))
-        elif column.kind == MEANS and own and len(own) % len(column.categories) == 0:
-            found.append(MeansColumn(**plain, values=own))
-        elif column.kind in (DATE, MEANS):
-            raise Unreadable(f"the encoding of its column {column.name!r} contradicts itself")
-        else:
-            found.append(
-                RobustColumn(**plain) if keeps and type(column) is Column and column.kind == NUMBER else column
-            )
-    return tuple(found)
+def _read_mean_factors(group: Any, targets: Sequence[Column]) -> tuple[float, ...]:
+    """A factor for each target, which is 1 unless the target is logarithmic."""
+    factors = get_finite(group, _MEAN_FACTORS, (len(targets),)).tolist()
+    for factor, target in zip(factors, targets, strict=True):
+        if factor <= 0 or (factor != 1 and not target.is_logarithmic):
+            raise Unreadable("its factors of the mean do not suit its targets")
+    return tuple(factors)

@@ -1,1 +1,1 @@
-"""The kinds of column."""
+"""The kinds of column. Each is one class on `column.Column`, and has an entry in `kinds.KINDS`."""

@@ -1,177 +1,248 @@
-"""One column of a table: how it is read, and how it becomes inputs of a network."""
+"""What every kind of column does: recognise its cells, fit, transform, describe, store and export itself."""
 
-from collections import defaultdict
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.errors import DataError
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tables import cells, spellings
-from encogpy.tables.table import Table, listed, shown
+from encogpy.support.faults import Unreadable, Unwritable
+from encogpy.tables.columns.forms import Exported, Stored
+from encogpy.tables.columns.raw import RawColumn
+from encogpy.tables.table import Table, rows_text, shown
 
-NUMBER, CATEGORY, IGNORED = KINDS = ("number", "category", "ignored")
-# The source of a table whose columns came by their order.
-ARRAY = "x"
-# Labels have no center. In its place, this says that case tells their symbols apart, as it does mW from MW.
-CASE_MATTERS = 1.0
-# A tick box has the blank and one other label. Whatever is missing is the blank, in the exports too.
-TICK_BOX_SHARES = (1.0, 0.0)
+# The kinds that a user's options can give to a column.
+NUMBER, CATEGORY, IGNORED = "number", "category", "ignored"
+_GRID_STEPS = 20
 
 
 @dataclass(frozen=True)
-class Column:
-    """A number is stored as (value - center) / scale, and a category as one 1 among 0s.
+class Decision:
+    """A fitted column, and what the report says of it.
 
-    A gap becomes the mean of the training rows: the center, or each category's share.
+    Attributes
+    ----------
+    column
+        The fitted column.
+    remark
+        What was found in it and done to it, or why it is left out.
+    ends
+        The least and the greatest training value of a number.
+    better_kind
+        A kind that would make more of the column, and that the caller's networks cannot take.
+    """
+
+    column: "Column"
+    remark: str
+    ends: tuple[float, float] | None = None
+    better_kind: "type[Column] | None" = None
+
+
+@dataclass(frozen=True)
+class Column(ABC):
+    """A fitted column, which turns a table's cells into `width` inputs of a network.
+
+    A new kind is a frozen dataclass with the abstract methods, and an entry in `kinds.KINDS`. The other methods have
+    defaults that do nothing, or that refuse by the column's name.
+
+    Attributes
+    ----------
+    name
+        The column's name in the table.
+    kind
+        The kind's name, in reports and in files.
+    refines
+        A plainer kind, whose columns this one fits wherever the networks can take it.
+    purpose
+        Completes the sentence "The column needs this kind for ...".
+    file_feature
+        The entry of a model file's `requires` that a reader needs for this kind, if its stored fields do not say so.
+    keeps_gaps
+        Whether its inputs may be NaN, which only a network with an encoder can take.
+    is_logarithmic
+        Whether it encodes the logarithm of a number.
+    is_one_hot
+        Whether its inputs are indicators, most of which are 0.
+    learns_from_targets
+        Whether it needs `fit_to_targets` and `cross_fit`.
     """
 
     name: str
-    kind: str
-    center: float = 0.0
-    scale: float = 1.0
-    categories: tuple[str, ...] = ()
-    shares: tuple[float, ...] = ()
+
+    kind: ClassVar[str]
+    refines: ClassVar["type[Column] | None"] = None
+    purpose: ClassVar[str] = "its values"
+    file_feature: ClassVar[str] = ""
     keeps_gaps: ClassVar[bool] = False
     is_logarithmic: ClassVar[bool] = False
-    _unseen_as: ClassVar[str] = "the mean of the known ones"
+    is_one_hot: ClassVar[bool] = False
+    learns_from_targets: ClassVar[bool] = False
+
+    # Fitting
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, raw: RawColumn) -> bool:
+        """Whether a column that the user has not spoken for is of this kind. No earlier kind has taken it."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, raw: RawColumn) -> Decision:
+        """Learn what the encoding needs from the training rows. The result may be of another kind, such as ignored."""
+
+    @classmethod
+    def is_needed_by(cls, raw: RawColumn) -> bool:
+        """Whether the kind that this one `refines` would lose much of a column."""
+        return False
+
+    @classmethod
+    def why_left_out(cls, raw: RawColumn) -> str:
+        """The report's remark on a column of this kind, where the networks cannot take the kind."""
+        return cls.kind
+
+    def fit_to_targets(self, values: NDArray[Any], targets: Floats, weights: Floats) -> "Column":
+        """Complete a column that `learns_from_targets`.
+
+        Parameters
+        ----------
+        values
+            What `read` gave for all rows.
+        targets
+            Rows by targets, centred on 0.
+        weights
+            Of each row, and 0 for those that must not be learned from.
+        """
+        return self
+
+    def cross_fit(self, values: NDArray[Any], targets: Floats, weights: Floats, folds: Integers, out: Floats) -> None:
+        """Overwrite the training rows' inputs with those that the other folds make, so that none knows its target.
+
+        `folds` has each row's fold, and `out` is rows by inputs. The rest is as for `fit_to_targets`.
+        """
+        raise NotImplementedError(f"A column of the kind {self.kind!r} learns nothing from the targets.")
+
+    # Transforming
 
     @property
+    @abstractmethod
     def width(self) -> int:
-        return 1 if self.kind == NUMBER else len(self.categories)
+        """How many inputs it makes."""
 
-    @property
-    def usual(self) -> float:
-        """What a model that knew nothing of a row would predict for this number."""
-        return self.center
-
-    @property
-    def is_tick_box(self) -> bool:
-        return self.shares == TICK_BOX_SHARES and not self.categories[0]
-
-    @cached_property
-    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
-        """By the exact text, and by what its spellings share."""
-        exact = {category: code for code, category in enumerate(self.categories)}
-        by_share = sorted(zip(self.shares, exact.items(), strict=True))
-        return exact, {cells.key_of(category): code for _, (category, code) in by_share}
-
-    @cached_property
-    def _by_value(self) -> dict[float, list[int]]:
-        """The categories that a number may stand for."""
-        found = defaultdict(list)
-        for code, category in enumerate(self.categories):
-            if (value := value_of(category)) is not None:
-                found[value].append(code)
-        return dict(found)
-
-    def _code_by_spelling(self, text: str) -> int:
-        code = self._codes[1].get(cells.key_of(text), -1)
-        if code >= 0 and self.center == CASE_MATTERS and spellings.are_different_symbols(text, self.categories[code]):
-            return -1
-        return code
-
-    def _code_of_tick(self, text: str, notes: list[str] | None) -> int:
-        """Training saw one way to tick the box and one to leave it, and new rows may have others."""
-        if spellings.is_negative(text):
-            return 0
-        # In a column of "no" or blank, a new "yes" is certainly not the "no".
-        code = int(not spellings.is_negative(self.categories[1]))
-        if notes is not None and not (code and value_of(text) == 1):
-            taken_as = shown(self.categories[1]) if code else "a blank"
-            notes.append(f"{shown(self.name)} has the unseen value {shown(text)}, taken as {taken_as}.")
-        return code
-
-    def codes(self, table: Table, index: int, notes: list[str] | None = None) -> Integers:
-        """Each row's index among the categories, or -1."""
-        (exact, similar), (codes, texts) = self._codes, table.labels(index)
-        # A number has lost its spelling. Text has not, and goes by its value only where all the labels are numbers.
-        has_numbers = bool(self._by_value) and table.has_numbers(index)
-        by_value = has_numbers or sum(map(len, self._by_value.values())) == len(exact.keys() - {""})
-        known, respelt = [], []
-        for place, text in enumerate(texts):
-            fitting = self._by_value.get(value, []) if by_value and (value := value_of(text)) is not None else []
-            if len(fitting) > 1 and (has_numbers or text not in exact):
-                labels = listed([self.categories[code] for code in fitting])
-                problem = f"fits the labels {labels}. Give the column as text, as read_table(path, model=model) does."
-                raise table.fault(index, int(np.argmax(codes == place)), problem)
-            code = exact.get(text, fitting[0] if fitting else -1)
-            if code < 0 and not table.is_literal and (code := self._code_by_spelling(text)) >= 0:
-                respelt.append(f"{shown(text)} as {shown(self.categories[code])}")
-            if code < 0 and self.is_tick_box:
-                code = self._code_of_tick(text, notes)
-            known.append(code)
-        # A program is warned only where the model tells spellings apart, so that the choice is a guess.
-        if respelt and notes is not None and (table.is_from_text or len(similar) < len(exact)):
-            notes.append(f"In {shown(self.name)}, read {', '.join(respelt[:3])}. --as-written would keep them apart.")
-        return np.array(known).take(codes)
-
+    @abstractmethod
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
-        """Return the values or the codes, and add notes of what will be imputed."""
-        values: NDArray[Any]
-        if self.kind == NUMBER:
-            values = table.numbers(index)
-            gaps = np.isnan(values)
-        else:
-            values = self.codes(table, index, notes)
-            gaps = (values < 0) & table.labels(index).gaps()
-            if (unseen := (values < 0) & ~gaps).any():
-                notes.append(_unseen_note(table, index, self, unseen))
-        self._note_gaps(gaps, "median" if self.keeps_gaps else "mean", notes)
-        return values
+        """Parse a table's column into an entry for each row, and add to `notes` what will be imputed.
 
-    def _note_gaps(self, gaps: Flags, filling: str, notes: list[str]) -> None:
-        if count := int(np.count_nonzero(gaps)):
+        Raises
+        ------
+        DataError
+            If a cell cannot be read. The message names it.
+        """
+
+    @abstractmethod
+    def encode(self, values: NDArray[Any], out: Floats) -> None:
+        """Write the inputs for some rows of what `read` gave into `out`, which is inputs by rows."""
+
+    def decode(self, inputs: Floats) -> NDArray[Any]:
+        """The values that would be encoded as these rows of inputs.
+
+        Raises
+        ------
+        DataError
+            If the inputs do not tell.
+        """
+        raise DataError(f"The values of {shown(self.name)} cannot be told from encoded rows. Give a table.")
+
+    def missing_rows(self, table: Table, index: int) -> Flags:
+        """The rows of a table's column that have no value."""
+        return table.labels(index).gaps()
+
+    def note_missing(self, missing: Flags, filling: str, notes: list[str]) -> None:
+        """Add a note if any rows are `missing`. `filling` names the statistic that takes their place."""
+        if count := int(np.count_nonzero(missing)):
             notes.append(f"{shown(self.name)} has a gap in {rows_text(count)}, imputed with its {filling}.")
 
-    def encode(self, values: NDArray[Any], out: Floats) -> None:
-        """Write what `read` gave as inputs by rows."""
-        if self.kind == NUMBER:
-            np.divide(values - self.center, self.scale, out=out[0])
-            out[0, np.isnan(out[0])] = np.nan if self.keeps_gaps else 0
-        else:
-            np.equal(np.arange(self.width)[:, None], values, out=out, casting="unsafe")
-            out[:, values < 0] = np.array(self.shares)[:, None]
+    # Describing
 
-    def decoded(self, encoded: Floats) -> Floats:
-        """The numbers whose first input has these values."""
-        return encoded * self.scale + self.center
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels that it knows, in the order of their codes. Empty unless it holds labels."""
+        return ()
 
-    def slopes(self, encoded: Floats) -> Floats:
-        """The derivative of a number's encoding, where it has these values."""
-        return np.full(len(encoded), 1 / self.scale)
+    @property
+    def shares(self) -> tuple[float, ...]:
+        """Each category's proportion of the training rows."""
+        return ()
+
+    @property
+    def usual_inputs(self) -> Floats:
+        """The inputs of a row of which nothing is known."""
+        return np.zeros(self.width)
+
+    def grid(self, inputs: Floats, values: NDArray[Any] | None) -> NDArray[Any]:
+        """The cells that a partial dependence steps through, as a table would hold them.
+
+        Parameters
+        ----------
+        inputs
+            The column's inputs for a table's rows.
+        values
+            What `read` gave for those rows, unless they came encoded.
+
+        Raises
+        ------
+        DataError
+            If the rows have no value to go by.
+        """
+        values = self.decode(inputs) if values is None else values
+        present = values[~np.isnan(values)]
+        distinct = np.unique(present)
+        if not len(distinct):
+            raise DataError(f"The table has no value of {self.name!r} to take steps between. Give the values.")
+        if len(distinct) <= _GRID_STEPS:
+            return distinct
+        low, high = np.quantile(present, [0.05, 0.95])
+        return np.linspace(low, high, _GRID_STEPS) if low < high else np.linspace(*distinct[[0, -1]], _GRID_STEPS)
+
+    # Storing and exporting
+
+    @abstractmethod
+    def stored(self) -> Stored:
+        """Its form in a model file."""
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, stored: Stored) -> "Column":
+        """Read back what `stored` gave. The file may be damaged, so check it with `require_sound`."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What `Encoding.digest` is taken of. Users' stored data sets carry that, so it must never change."""
+        stored = self.stored()
+        always = (stored.name, stored.kind, stored.center, stored.scale, stored.categories, stored.shares)
+        if_used = (stored.log_mean, stored.numbers, stored.date_order, stored.case_matters, stored.is_tick_box)
+        return (*always, *filter(None, if_used))
+
+    def exported(self) -> Exported:
+        """Its form in ONNX and C.
+
+        Raises
+        ------
+        Unwritable
+            If it has none.
+        """
+        raise Unwritable(f"the exports have no column of the kind {self.kind!r}, and {shown(self.name)} is one")
 
 
-@dataclass(frozen=True)
-class RobustColumn(Column):
-    """A number by its median and interquartile range. A gap stays NaN, for the network's embedding to fill and flag."""
+def require_sound(stored: Stored, is_sound: bool) -> None:
+    """Refuse a file whose stored column is not as its kind would have written it.
 
-    keeps_gaps = True
-
-
-def value_of(label: str) -> float | None:
-    if label.casefold() in ("false", "true"):
-        return float(label.casefold() == "true")
-    number = cells.number_in(label, ",") if label.count(",") == 1 and "." not in label else cells.number_in(label, ".")
-    # Long codes differ in digits that a float does not hold.
-    return number.value if number and not number.symbol and abs(number.value) < 2**53 else None
-
-
-def rows_text(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
-
-
-def _unseen_note(table: Table, index: int, column: Column, unseen: NDArray[np.bool_]) -> str:
-    labels = table.labels(index)
-    if table.kind(index) in "iuf" and not any(map(cells.is_number, column.categories)):
-        problem = (
-            f"is a number, but the column holds the labels {listed(column.categories, 5)}. Pass a DataFrame of them."
-        )
-        raise table.fault(index, int(np.argmax(unseen)), problem)
-    new = [labels.texts[code] for code in np.unique(labels.codes[unseen])]
-    return (
-        f"{shown(column.name)} has an unseen category in {rows_text(unseen.sum())} ({listed(new, 3)}), "
-        f"taken as {column._unseen_as}."
-    )
+    Raises
+    ------
+    Unreadable
+        Unless `is_sound`.
+    """
+    if not is_sound:
+        raise Unreadable(f"the encoding of its column {stored.name!r} contradicts itself")

@@ -2,7 +2,7 @@
 
 from statistics import median_high
 
-from encogpy.tables import cells
+from encogpy.tables.dates import looks_like_a_date
 from encogpy.tables.read.likeness import Likeness, likeness_of
 from encogpy.tables.read.records import Record
 
@@ -32,7 +32,10 @@ def _usual_columns(sample: list[Record]) -> list[int]:
 def _is_remark(record: Record) -> bool:
     """As "Source:,a survey" and "Exported,2025-11-07" are."""
     texts = [cell for cell in record.cells if cell]
-    return len(texts) == 2 and (texts[0].endswith(":") or (cells.is_date(texts[1]) and not cells.is_date(texts[0])))
+    if len(texts) != 2:
+        return False
+    key, value = texts
+    return key.endswith(":") or (looks_like_a_date(value) and not looks_like_a_date(key))
 
 
 def _later_header(sample: list[Record], index: int, columns: list[int]) -> int | None:

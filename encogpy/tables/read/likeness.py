@@ -7,6 +7,7 @@ from enum import IntEnum
 from itertools import filterfalse, islice, pairwise
 
 from encogpy.tables import cells
+from encogpy.tables.dates import looks_like_a_date
 from encogpy.tables.read.records import Record
 
 _DIGITS = re.compile(r"\d+")
@@ -45,7 +46,7 @@ def _value(cell: str) -> float:
 
 def _pattern(cell: str) -> str:
     """What dates share, or addresses, or codes such as item7 and item12."""
-    return "@" if "@" in cell else "0-0-0" if cells.is_date(cell) else _DIGITS.sub("0", cell)
+    return "@" if "@" in cell else "0-0-0" if looks_like_a_date(cell) else _DIGITS.sub("0", cell)
 
 
 def _fits(cell: str, column: list[str]) -> bool | None:

@@ -25,7 +25,8 @@ from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.paths import PathLike
-from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import encoding_of, row_weights
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
@@ -74,7 +75,7 @@ def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
         pairs = zip(encoding.input_columns, encoding.input_places, strict=True)
         return {column.name: (column, place) for column, place in pairs}
     names = plain_names("x", model.sizes[0])
-    return {name: (Column(name, NUMBER), slice(index, index + 1)) for index, name in enumerate(names)}
+    return {name: (NumberColumn(name), slice(index, index + 1)) for index, name in enumerate(names)}
 
 
 def _unused(name: str, taken: Any) -> str:
@@ -124,8 +125,8 @@ def dependence_columns(
         weights = row_weights(table, table.find(encoding.weight_column)) if is_weighted else None
     if values is None:
         is_named = encoding and isinstance(table, Table) and table.matches(column.name)
-        read = column.read(table, table.find(column.name), []) if is_named else column.decoded(x[:, place.start])
-        values = dependence.usual_values(column, read)
+        read = column.read(table, table.find(column.name), []) if is_named else None
+        values = column.grid(x[:, place], read)
     given = as_table({column.name: list(values) if isinstance(values, range) else values})
     if not len(given):
         raise OptionError("Partial dependence needs one value at least.")
@@ -153,8 +154,8 @@ def _output_index(model: Model, output: object) -> int:
     names, encoding = evaluation.output_names(model), encoding_of(model)
     if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
         return min(positive_output(model), len(names) - 1)
-    if output is not None and encoding and encoding.classes is not None:
-        index = int(encoding.target_columns[0].codes(as_table({"output": [output]}), 0)[0])
+    if output is not None and encoding and encoding.class_column:
+        index = int(encoding.class_column.codes(as_table({"output": [output]}), 0)[0])
     else:
         index = names.index(str(output)) if str(output) in names else -1
     if index < 0:
@@ -167,9 +168,7 @@ def _background(model: Model, given: Floats | None, x: Floats, places: list[slic
     if given is None and provenance and provenance.background is not None:
         return provenance.background
     if given is None and encoding and encoding.matches_by_name:
-        columns = encoding.input_columns
-        means = [column.shares if column.kind == CATEGORY else np.zeros(column.width) for column in columns]
-        return np.concatenate(means)[None]
+        return encoding.usual_inputs[None]
     rows = x if given is None else given
     if len(rows) < (2 if given is None else 1):
         raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")

@@ -55,7 +55,7 @@ class Predictions:
 
     def baseline(self, encoding: Encoding) -> Scores:
         """The scores of always predicting the training rows' mean or shares, and of calling every row positive."""
-        constant = encoding.target_columns[0].shares or [own.usual for own in encoding.target_columns]
+        constant = encoding.usual_outputs
         return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape), threshold=0.0).scores()
 
     def spread(self, parts: Integers) -> Scores:

@@ -14,7 +14,7 @@ from encogpy.nn.network import FlatNetwork, current_weights, made_monotonic
 from encogpy.nn.topology import Monotonicity
 from encogpy.support.arrays import Flags
 from encogpy.tables.encoding import Encoding
-from encogpy.tabular.derived import mean_targets
+from encogpy.tables.fitting import centred_targets
 from encogpy.tabular.learning.folds import Folds
 from encogpy.tabular.learning.recipe import Encoders, Recipe, Start
 from encogpy.tabular.problem import Problem
@@ -74,7 +74,7 @@ class TrainingSet:
         if key not in self._stages:
             has_unseen = self.unseen is not None and self.unseen.any()
             seen = self.data.take(np.flatnonzero(np.logical_not(self.unseen))) if has_unseen else self.data
-            targets = mean_targets(seen.y, self.encoding.target_columns[0]) if self.encoding else None
+            targets = centred_targets(seen.y, self.encoding.target_columns[0]) if self.encoding else None
             stage = stage_for(seen.x, *key, True, self.indicators, targets)
             if self.monotonicity:
                 stage = replace(stage, waved=stage.waved[np.take(self.monotonicity.inputs, stage.waved) == 0])
