@@ -31,7 +31,7 @@ typedef struct {
 #define TURNED(layer, below) PANELS(tile + (layer).turned, below, VECTORS(layer) * VECTOR)
 #define ZEROS ((Vectors){tile, 0, 0})
 
-#include "minibatch/stage_cpu.cl"
+#include "minibatch/embedding_cpu.cl"
 
 INLINE void activate_rows(Layer layer, real4 p, int count, bool drops, Dropout dropout, const uint *keys,
                           __global vreal *tile) {

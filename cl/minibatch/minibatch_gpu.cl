@@ -48,7 +48,7 @@ typedef struct {
 } Network;
 
 #include "minibatch/quad_product.cl"
-#include "minibatch/stage_gpu.cl"
+#include "minibatch/embedding_gpu.cl"
 #include "minibatch/rows_gpu.cl"
 
 #ifdef RULE

@@ -1,4 +1,4 @@
-// The one product of epoch_cpu.cl, with its shape given at run time.
+// The one product of minibatch_cpu.cl, with its shape given at run time.
 //
 // A layer's outputs are `strips` strips of `strip` vectors. Its weights are a panel for each, as [input][strip].
 //

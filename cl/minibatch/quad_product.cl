@@ -1,4 +1,4 @@
-// The products of epoch_gpu.cl, which includes this file. Everything is counted in quads.
+// The products of minibatch_gpu.cl, which includes this file. Everything is counted in quads.
 //
 // Both share the depth out among slices of the group, whose sums meet in `partial`. That keeps all items loading at
 // once, which is what counts when a product is as small as these.

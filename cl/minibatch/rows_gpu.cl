@@ -1,4 +1,4 @@
-// The first phase of epoch_gpu.cl, which includes this file: a tile of ROWS rows goes forward and backward.
+// The first phase of minibatch_gpu.cl, which includes this file: a tile of ROWS rows goes forward and backward.
 //
 // A layer's outputs and deltas go to scratch, for the second phase, and to one of two `near` buffers, for the next
 // layer. Until it is needed, a hidden layer's place for deltas holds its derivatives, dropout included.

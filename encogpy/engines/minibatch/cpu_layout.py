@@ -1,4 +1,4 @@
-"""A network as the tables of cl/minibatch/minibatch_cpu.cl and cl/minibatch/stage_cpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_cpu.cl and cl/minibatch/embedding_cpu.cl, and where its weights lie."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""A network as the tables of cl/minibatch/minibatch_gpu.cl and cl/minibatch/stage_gpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_gpu.cl and cl/minibatch/embedding_gpu.cl, and where its weights lie."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, put_texts, text
-from encogpy.formats.hdf5.stage_group import read_stage, write_stage
+from encogpy.formats.hdf5.encoder_group import read_stage, write_stage
 from encogpy.nn.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
 from encogpy.nn.encog.wiring import Context, Wiring
 from encogpy.nn.topology import MAX_LAYERS, Monotonicity, Topology

@@ -1,4 +1,4 @@
-// The input stage in epoch_cpu.cl, which includes this file. Only some features take part in the first product.
+// The input stage in minibatch_cpu.cl, which includes this file. Only some features take part in the first product.
 //
 // Those dense ones are the waves' mixes, and then the other columns' z and flags, as [feature][row]. The rest are looked
 // up in a table of the first layer's weights, as [feature][output]: a sparse column only where it is not 0, and a

@@ -1,4 +1,4 @@
-// The input stage in epoch_gpu.cl, which includes this file. All features are written out, in the order of
+// The input stage in minibatch_gpu.cl, which includes this file. All features are written out, in the order of
 // encogpy/nn/encoders/input_stage.py. Here a vector's lanes are four of a tile's rows.
 
 enum { CLIPPED, FLAG, MIX, RAMP };
