@@ -1,4 +1,4 @@
-// The input stage in minibatch_cpu.cl, which includes this file. Only some features take part in the first product.
+// The embedding in minibatch_cpu.cl, which includes this file. Only some features take part in the first product.
 //
 // Those dense ones are the waves' mixes, and then the other columns' z and flags, as [feature][row]. The rest are looked
 // up in a table of the first layer's weights, as [feature][output]: a sparse column only where it is not 0, and a
@@ -16,38 +16,38 @@ typedef struct {
 // `columns` has the `dense` ones, and then the `sparse`. Places in the weights and in scratch are counted in vectors.
 typedef struct {
     int dense, sparse, waved, waves, has_gate, ramp_features, table, gate, wave_parameters, gated, running, places, lookups;
-} Stage;
+} Encoder;
 
 typedef struct {
-    __global const Stage *stage;
+    __global const Encoder *encoder;
     __global const Column *columns;
     __global const real4 *ramps;  // low, inverse width, gain and mean
     __global const int *sources;  // the place of each dense feature among all
-} StageTables;
+} EncoderTables;
 
 #define FOR_COLUMNS(column, first, count) \
     KEEP_LOOP for (__global const Column *column = tables.columns + (first), *end = column + (count); column < end; column++)
 #define FOR_OUTPUTS(v) for (int v = 0; v < vectors; v++)
-#define GATE_OF(feature) (stage.has_gate ? ((__global const real *)(weights + stage.gate))[feature] : R(1.0))
+#define GATE_OF(feature) (encoder.has_gate ? ((__global const real *)(weights + encoder.gate))[feature] : R(1.0))
 #define LINE(table, line) ((table) + (size_t)(line) * vectors)
 #define ROW_VECTORS (TILE_ROWS / VECTOR)
 
 // Leaves the gated panels and then the biases at `gated`, and the running sums.
-INLINE void prepare_stage(StageTables tables, Layer first, __global const vreal *weights, __global vreal *tile) {
-    const Stage stage = *tables.stage;
+INLINE void prepare_encoder(EncoderTables tables, Layer first, __global const vreal *weights, __global vreal *tile) {
+    const Encoder encoder = *tables.encoder;
     const int vectors = VECTORS(first);
-    __global vreal *gated = tile + stage.gated, *biases = gated + first.height * vectors;
+    __global vreal *gated = tile + encoder.gated, *biases = gated + first.height * vectors;
     KEEP_LOOP for (int k = 0; k < first.inputs; k++) {
         const real gate = GATE_OF(tables.sources[k]);
         KEEP_LOOP for (int s = 0, at = k * first.strip; s < first.strips; s++, at += first.height * first.strip)
             KEEP_LOOP for (int v = at; v < at + first.strip; v++) gated[v] = gate * weights[first.weights + v];
     }
     FOR_OUTPUTS(v) biases[v] = weights[first.biases + v];
-    FOR_COLUMNS(column, 0, stage.dense) KEEP_LOOP for (int i = 0; i < column->ramps; i++) {
+    FOR_COLUMNS(column, 0, encoder.dense) KEEP_LOOP for (int i = 0; i < column->ramps; i++) {
         const real4 ramp = tables.ramps[column->first_ramp + i];
-        const real factor = GATE_OF(stage.ramp_features + column->first_ramp + i) * ramp.z;
-        __global const vreal *own = LINE(weights + stage.table, column->line + i + 1);
-        __global vreal *running = LINE(tile + stage.running, column->line + i);
+        const real factor = GATE_OF(encoder.ramp_features + column->first_ramp + i) * ramp.z;
+        __global const vreal *own = LINE(weights + encoder.table, column->line + i + 1);
+        __global vreal *running = LINE(tile + encoder.running, column->line + i);
         FOR_OUTPUTS(v) {
             const vreal step = factor * own[v];
             running[vectors + v] = running[v] + step, biases[v] -= ramp.w * step;
@@ -56,15 +56,15 @@ INLINE void prepare_stage(StageTables tables, Layer first, __global const vreal 
 }
 
 // Leaves the dense features at `features`, and at `places` each row's place among each column's edges.
-INLINE void expand(StageTables tables, __global const real *x, int width, const size_t *rows, int count,
+INLINE void expand(EncoderTables tables, __global const real *x, int width, const size_t *rows, int count,
                    __global const vreal *weights, __global vreal *features, __global vreal *tile) {
-    const Stage stage = *tables.stage;
-    const int all_waves = stage.waved * stage.waves;
-    __global vreal *places = tile + stage.places;
-    FOR_COLUMNS(column, 0, stage.dense) {
+    const Encoder encoder = *tables.encoder;
+    const int all_waves = encoder.waved * encoder.waves;
+    __global vreal *places = tile + encoder.places;
+    FOR_COLUMNS(column, 0, encoder.dense) {
         __global const real *frequencies =
-            (__global const real *)(weights + stage.wave_parameters) + column->wave * stage.waves;
-        __global const real *mixes = frequencies + 2 * all_waves + (MIXES - 1) * column->wave * stage.waves;
+            (__global const real *)(weights + encoder.wave_parameters) + column->wave * encoder.waves;
+        __global const real *mixes = frequencies + 2 * all_waves + (MIXES - 1) * column->wave * encoder.waves;
         __global real *values = (__global real *)places;
         for (int i = 0; i < CEIL_DIV(count, VECTOR) * VECTOR; i++) values[i] = x[rows[i] * width + column->source];
         KEEP_LOOP for (int r = 0; r * VECTOR < count; r++) {
@@ -73,12 +73,12 @@ INLINE void expand(StageTables tables, __global const real *x, int width, const 
             if (column->flag >= 0) features[column->flag * ROW_VECTORS + r] = value == value ? (vreal)0 : (vreal)1;
             vreal place = 0, mixed[MIXES] = {0, 0, 0};
             for (int i = column->first_ramp; i < column->first_ramp + column->ramps; i++)
-                place += ramp_at(u, tables.ramps[i].x, tables.ramps[i].y);
+                place += rise_in_bin(u, tables.ramps[i].x, tables.ramps[i].y);
             places[r] = place;
             if (column->wave < 0) continue;
-            for (int w = 0; w < stage.waves; w++) {
+            for (int w = 0; w < encoder.waves; w++) {
                 const vreal cosine = cos_of(frequencies[w] * z + frequencies[all_waves + w] * (R(1.0) / TURN));
-                UNROLL for (int m = 0; m < MIXES; m++) mixed[m] += mixes[m * stage.waves + w] * cosine;
+                UNROLL for (int m = 0; m < MIXES; m++) mixed[m] += mixes[m * encoder.waves + w] * cosine;
             }
             UNROLL for (int m = 0; m < MIXES; m++) features[(column->wave * MIXES + m) * ROW_VECTORS + r] = mixed[m];
         }
@@ -87,30 +87,30 @@ INLINE void expand(StageTables tables, __global const real *x, int width, const 
 }
 
 // Adds each row's looked-up lines to its `sums`. Or with a `gradient`, takes those as deltas and adds them to the lines.
-OUT_OF_LINE void look_up(StageTables tables, Layer first, __global const real *x, int width, const size_t *rows,
+OUT_OF_LINE void look_up(EncoderTables tables, Layer first, __global const real *x, int width, const size_t *rows,
                          int count, __global const vreal *weights, __global vreal *sums, __global vreal *gradient,
                          __global vreal *tile) {
-    const Stage stage = *tables.stage;
+    const Encoder encoder = *tables.encoder;
     const int vectors = VECTORS(first);
-    __global int *present = (__global int *)(tile + stage.lookups);
+    __global int *present = (__global int *)(tile + encoder.lookups);
     KEEP_LOOP for (int i = 0; i < count; i++, sums += first.stride) {
         __global const real *row = x + rows[i] * width;
         int found = 0;
-        for (int c = stage.dense; c < stage.dense + stage.sparse; c++)
+        for (int c = encoder.dense; c < encoder.dense + encoder.sparse; c++)
             present[found] = c, found += row[tables.columns[c].source] != 0;
         KEEP_LOOP for (int n = 0; n < found; n++) {
             __global const Column *column = tables.columns + present[n];
             const real u = ((Lanes){scaled(row[column->source], column->center, column->inverse_scale)}).lane[0];
             const real z = clipped(u), gated = z * GATE_OF(column->source);
-            const size_t line = stage.table + column->line * (size_t)vectors;
+            const size_t line = encoder.table + column->line * (size_t)vectors;
             if (gradient) FOR_OUTPUTS(v) gradient[line + v] += z * sums[v];
             else FOR_OUTPUTS(v) sums[v] += gated * weights[line + v];
         }
     }
-    __global const real *places = (__global const real *)(tile + stage.places) - TILE_ROWS;
-    FOR_COLUMNS(column, 0, stage.dense) {
+    __global const real *places = (__global const real *)(tile + encoder.places) - TILE_ROWS;
+    FOR_COLUMNS(column, 0, encoder.dense) {
         places += TILE_ROWS;
-        __global vreal *table = LINE(gradient ? gradient + stage.table : tile + stage.running, column->line);
+        __global vreal *table = LINE(gradient ? gradient + encoder.table : tile + encoder.running, column->line);
         KEEP_LOOP for (int i = 0; i < (column->ramps ? count : 0); i++) {
             const int edge = clamp((int)places[i], 0, column->ramps - 1);
             const real above = places[i] - edge, below = 1 - above;
@@ -124,22 +124,22 @@ OUT_OF_LINE void look_up(StageTables tables, Layer first, __global const real *x
 }
 
 // `by_mixed` has the derivatives by the mixes, as [row][feature].
-INLINE void add_wave_gradient(StageTables tables, int count, __global const vreal *features, Numbers by_mixed,
+INLINE void add_wave_gradient(EncoderTables tables, int count, __global const vreal *features, Numbers by_mixed,
                               __global const vreal *weights, __global vreal *gradient) {
-    const Stage stage = *tables.stage;
-    const int all_waves = stage.waved * stage.waves;
-    __global const real *parameters = (__global const real *)(weights + stage.wave_parameters);
-    __global real *sums = (__global real *)(gradient + stage.wave_parameters);
-    FOR_COLUMNS(column, 0, stage.dense) {
+    const Encoder encoder = *tables.encoder;
+    const int all_waves = encoder.waved * encoder.waves;
+    __global const real *parameters = (__global const real *)(weights + encoder.wave_parameters);
+    __global real *sums = (__global real *)(gradient + encoder.wave_parameters);
+    FOR_COLUMNS(column, 0, encoder.dense) {
         if (column->wave < 0) continue;
         Lanes by[MIXES][ROW_VECTORS];
         KEEP_LOOP for (int i = 0; i < CEIL_DIV(count, VECTOR) * VECTOR; i++)
             UNROLL for (int m = 0; m < MIXES; m++)
                 by[m][i / VECTOR].lane[i % VECTOR] =
                     i < count ? by_mixed.values[i * by_mixed.row_step + column->wave * MIXES + m] : 0;
-        KEEP_LOOP for (int w = 0; w < stage.waves; w++) {
-            const int frequency = column->wave * stage.waves + w, phase = all_waves + frequency;
-            const int mix = 2 * all_waves + MIXES * column->wave * stage.waves + w;
+        KEEP_LOOP for (int w = 0; w < encoder.waves; w++) {
+            const int frequency = column->wave * encoder.waves + w, phase = all_waves + frequency;
+            const int mix = 2 * all_waves + MIXES * column->wave * encoder.waves + w;
             vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
             KEEP_LOOP for (int r = 0; r * VECTOR < count; r++) {
                 const vreal z = features[column->feature * ROW_VECTORS + r];
@@ -147,24 +147,24 @@ INLINE void add_wave_gradient(StageTables tables, int count, __global const vrea
                 vreal by_cosine = 0;
                 UNROLL for (int m = 0; m < MIXES; m++) {
                     by_mix[m] += by[m][r].vector * cos_of(turns);
-                    by_cosine += by[m][r].vector * parameters[mix + m * stage.waves];
+                    by_cosine += by[m][r].vector * parameters[mix + m * encoder.waves];
                 }
                 const vreal by_angle = -sin_of(turns) * by_cosine;
                 by_phase += by_angle, by_frequency += by_angle * z;
             }
             sums[frequency] += TURN * sum_of_lanes(by_frequency), sums[phase] += sum_of_lanes(by_phase);
-            UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * stage.waves] += sum_of_lanes(by_mix[m]);
+            UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * encoder.waves] += sum_of_lanes(by_mix[m]);
         }
     }
 }
 
 // Turns the sums for the running table into those for the ramps, and takes the gate's gradient out of all.
-INLINE void finish_stage(StageTables tables, Layer first, __global const vreal *weights, __global vreal *gradient,
+INLINE void finish_encoder(EncoderTables tables, Layer first, __global const vreal *weights, __global vreal *gradient,
                          __global vreal *tile) {
-    const Stage stage = *tables.stage;
+    const Encoder encoder = *tables.encoder;
     const int vectors = VECTORS(first);
-    __global real *by_gate = (__global real *)(gradient + stage.gate);
-    KEEP_LOOP for (int k = 0; k < (stage.has_gate ? first.inputs : 0); k++) {
+    __global real *by_gate = (__global real *)(gradient + encoder.gate);
+    KEEP_LOOP for (int k = 0; k < (encoder.has_gate ? first.inputs : 0); k++) {
         const real gate = GATE_OF(tables.sources[k]);
         vreal sum = 0;
         KEEP_LOOP for (int s = 0; s < first.strips; s++) {
@@ -174,14 +174,14 @@ INLINE void finish_stage(StageTables tables, Layer first, __global const vreal *
         by_gate[tables.sources[k]] = sum_of_lanes(sum);
     }
     // The gated biases are no longer needed.
-    __global vreal *above = tile + stage.gated + first.height * vectors;
-    FOR_COLUMNS(column, 0, stage.dense + stage.sparse) {
-        const bool is_sparse = column >= tables.columns + stage.dense;
+    __global vreal *above = tile + encoder.gated + first.height * vectors;
+    FOR_COLUMNS(column, 0, encoder.dense + encoder.sparse) {
+        const bool is_sparse = column >= tables.columns + encoder.dense;
         FOR_OUTPUTS(v) above[v] = 0;
         KEEP_LOOP for (int i = is_sparse ? 1 : column->ramps; i > 0; i--) {
             const real4 ramp = is_sparse ? (real4)(0, 0, 1, 0) : tables.ramps[column->first_ramp + i - 1];
-            const size_t line = stage.table + (column->line + i - is_sparse) * (size_t)vectors;
-            const int feature = is_sparse ? column->source : stage.ramp_features + column->first_ramp + i - 1;
+            const size_t line = encoder.table + (column->line + i - is_sparse) * (size_t)vectors;
+            const int feature = is_sparse ? column->source : encoder.ramp_features + column->first_ramp + i - 1;
             const real gate = GATE_OF(feature);
             vreal sum = 0;
             FOR_OUTPUTS(v) {
@@ -189,7 +189,7 @@ INLINE void finish_stage(StageTables tables, Layer first, __global const vreal *
                 const vreal ungated = ramp.z * (above[v] - ramp.w * gradient[first.biases + v]);
                 sum += ungated * weights[line + v], gradient[line + v] = gate * ungated;
             }
-            if (stage.has_gate) by_gate[feature] = sum_of_lanes(sum);
+            if (encoder.has_gate) by_gate[feature] = sum_of_lanes(sum);
         }
     }
 }

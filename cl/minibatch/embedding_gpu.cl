@@ -1,5 +1,5 @@
-// The input stage in minibatch_gpu.cl, which includes this file. All features are written out, in the order of
-// encogpy/nn/encoders/input_stage.py. Here a vector's lanes are four of a tile's rows.
+// The embedding in minibatch_gpu.cl, which includes this file. All features are written out, in the order of
+// encogpy/nn/encoders/embedding.py. Here a vector's lanes are four of a tile's rows.
 
 enum { CLIPPED, FLAG, MIX, RAMP };
 
@@ -12,7 +12,7 @@ typedef struct {
 // `ungated` is a place in scratch.
 typedef struct {
     int features, columns, waved, waves, gate_count, first_mix, ungated;
-} Stage;
+} Encoder;
 
 INLINE vreal column_of_rows(__global const real *x, int width, __local const int *rows, int source) {
     Lanes values;
@@ -21,25 +21,25 @@ INLINE vreal column_of_rows(__global const real *x, int width, __local const int
 }
 
 // `features` and `ungated` have rows of `width` reals, and so has `near` if they fit in it.
-INLINE void expand(Stage stage, __global const Feature *table, __global const real *own, __global const real *x,
+INLINE void expand(Encoder encoder, __global const Feature *table, __global const real *own, __global const real *x,
                    __local const int *rows, int width, __global real *features, __global real *ungated,
                    __local real *near) {
-    const int all_waves = stage.waved * stage.waves;
+    const int all_waves = encoder.waved * encoder.waves;
     FOR_SHARE(i, width * (ROWS / 4)) {
         const int k = i % width, first = i / width * 4;
-        const Feature feature = table[min(k, stage.features - 1)];
-        const vreal raw = column_of_rows(x, stage.columns, rows + first, feature.source);
+        const Feature feature = table[min(k, encoder.features - 1)];
+        const vreal raw = column_of_rows(x, encoder.columns, rows + first, feature.source);
         const vreal u = scaled(raw, feature.center, feature.inverse_scale), z = clipped(u);
         Lanes value = {feature.kind == CLIPPED ? z : (vreal)0};
         if (feature.kind == FLAG) value.vector = raw == raw ? (vreal)0 : (vreal)1;
         if (feature.kind == RAMP)
-            value.vector = feature.gain * (ramp_at(u, feature.low, feature.inverse_width) - feature.mean);
-        __global const real *frequencies = own + stage.gate_count + feature.index / MIXES * stage.waves;
-        __global const real *mixes = own + stage.gate_count + 2 * all_waves + feature.index * stage.waves;
+            value.vector = feature.gain * (rise_in_bin(u, feature.low, feature.inverse_width) - feature.mean);
+        __global const real *frequencies = own + encoder.gate_count + feature.index / MIXES * encoder.waves;
+        __global const real *mixes = own + encoder.gate_count + 2 * all_waves + feature.index * encoder.waves;
         _Pragma("unroll 4")
-        for (int w = 0; w < (feature.kind == MIX ? stage.waves : 0); w++)
+        for (int w = 0; w < (feature.kind == MIX ? encoder.waves : 0); w++)
             value.vector += mixes[w] * cos_of(frequencies[w] * z + frequencies[all_waves + w] * (R(1.0) / TURN));
-        const real gate = k >= stage.features ? 0 : stage.gate_count ? own[k] : 1;
+        const real gate = k >= encoder.features ? 0 : encoder.gate_count ? own[k] : 1;
         UNROLL for (int r = 0; r < 4; r++) {
             ungated[(first + r) * width + k] = value.lane[r];
             features[(first + r) * width + k] = gate * value.lane[r];
@@ -52,31 +52,31 @@ INLINE vreal four_rows(__global const real *values, int width) {
     return (vreal)(values[0], values[width], values[2 * width], values[3 * width]);
 }
 
-// Leaves a tile's sums for the stage's parameters.
-INLINE void stage_gradient(Stage stage, __global const Feature *table, __global const real *own, int width,
+// Leaves a tile's sums for the encoder's parameters.
+INLINE void encoder_gradient(Encoder encoder, __global const Feature *table, __global const real *own, int width,
                            __global const real *by_features, __global const real *ungated, __global real *sums) {
-    const int all_waves = stage.waved * stage.waves;
+    const int all_waves = encoder.waved * encoder.waves;
     FOR_SHARE(i, all_waves) {
-        const int wave = i / stage.waves, k = stage.first_mix + MIXES * wave, source = table[k].source;
-        const int frequency = stage.gate_count + i, phase = frequency + all_waves;
-        const int mix = phase + all_waves + (MIXES - 1) * wave * stage.waves;
+        const int wave = i / encoder.waves, k = encoder.first_mix + MIXES * wave, source = table[k].source;
+        const int frequency = encoder.gate_count + i, phase = frequency + all_waves;
+        const int mix = phase + all_waves + (MIXES - 1) * wave * encoder.waves;
         vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
         UNROLL for (int r = 0; r < ROWS; r += 4) {
             const vreal z = four_rows(ungated + r * width + source, width);
             const vreal turns = own[frequency] * z + own[phase] * (R(1.0) / TURN);
             vreal by_cosine = 0;
             UNROLL for (int m = 0; m < MIXES; m++) {
-                const real gate = stage.gate_count ? own[k + m] : 1;
+                const real gate = encoder.gate_count ? own[k + m] : 1;
                 const vreal by_mixed = gate * four_rows(by_features + r * width + k + m, width);
-                by_mix[m] += by_mixed * cos_of(turns), by_cosine += by_mixed * own[mix + m * stage.waves];
+                by_mix[m] += by_mixed * cos_of(turns), by_cosine += by_mixed * own[mix + m * encoder.waves];
             }
             const vreal by_angle = -sin_of(turns) * by_cosine;
             by_phase += by_angle, by_frequency += by_angle * z;
         }
         sums[frequency] = TURN * sum_of_lanes(by_frequency), sums[phase] = sum_of_lanes(by_phase);
-        UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * stage.waves] = sum_of_lanes(by_mix[m]);
+        UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * encoder.waves] = sum_of_lanes(by_mix[m]);
     }
-    FOR_SHARE(k, stage.gate_count) {
+    FOR_SHARE(k, encoder.gate_count) {
         real sum = 0;
         FOR_ROWS(r) sum += by_features[r * width + k] * ungated[r * width + k];
         sums[k] = sum;

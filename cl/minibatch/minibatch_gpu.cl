@@ -9,7 +9,7 @@
 // biases. A place in scratch counts columns of `capacity` rows.
 //
 // Defines: ROWS, a multiple of 4; BLOCK, the same; NEAR and TARGET_QUADS, the quads of a row and of its targets that
-// local memory holds; MOST_LAYERS; HAS_STAGE; HALF_WEIGHTS (the products read a copy in halves); and those of step.cl.
+// local memory holds; MOST_LAYERS; HAS_ENCODER; HALF_WEIGHTS (the products read a copy in halves); and those of step.cl.
 
 #include "minibatch/minibatch_common.cl"
 #include "common/halves.cl"
@@ -37,7 +37,7 @@ typedef real matrix_real;
 
 enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
 
-// The first of the layers stands for the inputs. After the output's comes one for the stage's parameters, as biases whose
+// The first of the layers stands for the inputs. After the output's comes one for the encoder's parameters, as biases whose
 // deltas have a row for each tile. The twins are in encogpy/engines/minibatch/gpu_layout.py.
 typedef struct {
     int neurons, quads, weights, to, deltas, kind, first_unit, first_tile;
@@ -81,7 +81,7 @@ INLINE void fetch_near(__global const void *value) {}
 GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const int parts, const int capacity,
                        const int drops, __global const Dropout *dropouts, __global const Network *network,
                        __global const Layer *all_layers, __global const real4 *all_parameters,
-                       __global const Stage *stage, __global const Feature *features,
+                       __global const Encoder *encoder, __global const Feature *features,
                        __global vreal *scratch UPDATE_ARGUMENTS) {
     __local vreal partial[PARTIAL_QUADS];
     __local Tile tile;
@@ -130,11 +130,11 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                           TILE_AT(input.to, input.quads), &tile);
                 bool is_absent = mode == LOSS_ONLY;
                 FOR_ROWS(r) is_absent = is_absent && tile.weights[r] == 0;
-#if HAS_STAGE
-                __global const real *own_stage = (__global const real *)(own + layers[net.layers + 1].weights);
-                __global real *ungated = (__global real *)TILE_AT(stage->ungated, input.quads);
+#if HAS_ENCODER
+                __global const real *own_encoder = (__global const real *)(own + layers[net.layers + 1].weights);
+                __global real *ungated = (__global real *)TILE_AT(encoder->ungated, input.quads);
                 if (!is_absent)
-                    expand(*stage, features, own_stage, x, tile.rows, 4 * input.quads,
+                    expand(*encoder, features, own_encoder, x, tile.rows, 4 * input.quads,
                            (__global real *)TILE_AT(input.to, input.quads), ungated, (__local real *)tile.near[0]);
                 global_barrier();
 #endif
@@ -151,11 +151,11 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                 global_barrier();
                 if (mode != GRADIENT) continue;
                 const Layer extra = layers[net.layers + 1];
-                KEEP_LOOP for (int l = net.layers; l > (HAS_STAGE && extra.quads ? 0 : 1); l--, side = !side)
+                KEEP_LOOP for (int l = net.layers; l > (HAS_ENCODER && extra.quads ? 0 : 1); l--, side = !side)
                     backward(layers[l], layers[l - 1], l == 1, side, matrices, scratch, capacity, first_row, &tile, partial);
-#if HAS_STAGE
+#if HAS_ENCODER
                 if (extra.quads)
-                    stage_gradient(*stage, features, own_stage, 4 * input.quads,
+                    encoder_gradient(*encoder, features, own_encoder, 4 * input.quads,
                                    (__global real *)TILE_AT(input.deltas, input.quads), ungated,
                                    (__global real *)(scratch + extra.deltas * (size_t)capacity + first_row / ROWS * extra.quads));
 #endif

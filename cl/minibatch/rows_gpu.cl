@@ -30,7 +30,7 @@ INLINE void load_tile(Network net, Span span, int first_row, int inputs, int out
         if (drops) tile->keys[r] = row_key(dropout, steps, y[(size_t)row * net.y_width]);
     }
     _Pragma("unroll 2")
-    for (int i = ITEM; i < (HAS_STAGE ? 0 : ROWS * inputs); i += GROUP_SIZE) {
+    for (int i = ITEM; i < (HAS_ENCODER ? 0 : ROWS * inputs); i += GROUP_SIZE) {
         const int r = i / inputs, quad = i - r * inputs;
         const vreal value = quad_at(x + row_at(span, first_row + r) * net.x_width, net.x_width, quad);
         far[i] = value;

@@ -5,7 +5,8 @@
 // weight that is not finite makes that share NaN, which the next step reports as divergence.
 //
 // Arrays are [members][vectors], in the engine's layout; `state` is [members][RULE_STATES][vectors].
-// Defines: RULE, RULE_STATES, and KEEPS_SIGNS for a monotonic network.
+// Defines: RULE, RULE_STATES, KEEPS_SIGNS for a monotonic network, and RATES(X) if some blocks of parameters learn at
+// a multiple of the rate: it calls X(class, multiple) for each.
 
 #include "update/reduce.cl"
 #include "update/rules.cl"
@@ -13,14 +14,14 @@
 // Resuming must give the same bits, so a penalty has to round alike wherever it is computed.
 #pragma OPENCL FP_CONTRACT OFF
 
-// The twins are in encogpy/nn/topology.py and encogpy/engines/structs.py.
-enum { PADDING, BIAS, WAVE, WEIGHT, GATE, POSITIVE_GATE, POSITIVE, NEGATIVE };
+// A weight's role is one of these plus the class of its rate, as encogpy/engines/packing.py sets it.
+enum { PADDING = 0, SPARED = 16, PENALISED = 32, POSITIVE = 48, NEGATIVE = 64 };
 
 typedef struct {
     long patience;
     int batches, monitors_penalty, by_others, history_length;
     real l1, l2, target_loss, batch_scale, epoch_scale, monitor_scale, leeway;
-    real weight_decay, wave_rate, gate_rate, schedule_length, warmup, final_share;
+    real weight_decay, schedule_length, warmup, final_share;
     real rule[8];
 } Settings;
 
@@ -71,7 +72,7 @@ INLINE void decide(Decision *decision, real last_loss, const Settings *settings,
         decision->stop = REACHED_TARGET;
 }
 
-INLINE vreal penalised(vreal weight, vreal role) { return role >= (real)WEIGHT ? weight : R(0.0) * weight; }
+INLINE vreal penalised(vreal weight, vreal role) { return role >= (real)PENALISED ? weight : R(0.0) * weight; }
 
 INLINE vreal penalty_of(vreal weight, vreal role, const Settings *settings) {
     weight = penalised(weight, role);
@@ -86,13 +87,17 @@ INLINE vreal moved_weight(vreal weight, vreal role, vreal sum, vreal *state, con
     if (settings->l1 != 0) gradient += settings->l1 * sign_of(charged);
     vreal change = JOIN(rule_, RULE)(role == (real)PADDING ? (vreal)0 : gradient, state, &decision->step);
     change -= decision->decay * charged;
-    const vreal rate = role == (real)WAVE ? (vreal)settings->wave_rate : (vreal)1;
-#ifdef KEEPS_SIGNS
-    weight += change * (role == (real)GATE || role == (real)POSITIVE_GATE ? (vreal)settings->gate_rate : rate);
-    return role == (real)NEGATIVE ? at_most(weight, 0) : role >= (real)POSITIVE_GATE ? at_least(weight, 0) : weight;
-#else
-    return weight + change * (role == (real)GATE ? (vreal)settings->gate_rate : rate);
+#ifdef RATES
+#define IS_OF(class) (role == (real)(SPARED + class) || role == (real)(PENALISED + class) \
+                      || role == (real)(POSITIVE + class) || role == (real)(NEGATIVE + class))
+#define AT_RATE(class, multiple) change *= IS_OF(class) ? (vreal)(multiple) : (vreal)1;
+    RATES(AT_RATE)
 #endif
+    weight += change;
+#ifdef KEEPS_SIGNS
+    weight = role >= (real)NEGATIVE ? at_most(weight, 0) : role >= (real)POSITIVE ? at_least(weight, 0) : weight;
+#endif
+    return weight;
 }
 
 INLINE bool epoch_is_on_target(Counters now, const Settings *settings) {

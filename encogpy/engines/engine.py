@@ -197,5 +197,6 @@ class Engine(ABC, Generic[Rows]):
         """
 
     def _require_finite(self, x: Floats, rows: slice) -> None:
-        if not all_finite(values := x[rows]) and (self.job.topology.stage is None or np.isinf(values).any()):
-            require_finite(x, "x", allow_gaps=self.job.topology.stage is not None)
+        takes_missing_values = self.job.topology.takes_missing_values
+        if not all_finite(values := x[rows]) and (not takes_missing_values or np.isinf(values).any()):
+            require_finite(x, "x", allow_gaps=takes_missing_values)

@@ -1,4 +1,4 @@
-"""The `numpy` engine: float64 on the host. It runs anywhere, and is the plain twin of the kernels."""
+"""The `numpy` engine: float64 on the host. It runs anywhere, and is the reference for the kernels."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -61,7 +61,7 @@ class NumpyEngine(Engine[Examples]):
         gradient = np.zeros_like(self._weights) if with_gradient else None
         topology, loss = self.job.topology, self.job.loss
         for member in range(len(totals)) if chosen.wanted is None else np.flatnonzero(chosen.wanted).tolist():
-            weights, own = self._weights[member], None if gradient is None else gradient[member]
+            weights, sums = self._weights[member], None if gradient is None else gradient[member]
             x = inputs_of(topology, weights, rows, chosen.stop)
             for positions in row_blocks(chosen.start, chosen.stop, max(sum(topology.widths), _LEAST_WIDTH)):
                 block = positions if chosen.order is None else chosen.order[positions]
@@ -71,7 +71,7 @@ class NumpyEngine(Engine[Examples]):
                         continue
                 masks = None if chosen.steps is None else self._masks(member, int(chosen.steps[member]), rows, block)
                 values = x(block), rows.y(block), row_weights
-                totals[member] += reference.summed_loss(topology, loss, weights, values, own, masks)
+                totals[member] += reference.summed_loss(topology, loss, weights, values, sums, masks)
         if self.job.recorder:
             self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
         return totals, gradient
@@ -85,5 +85,5 @@ class NumpyEngine(Engine[Examples]):
         )
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
-        require_finite(x, "x", allow_gaps=self.job.topology.stage is not None)
-        return mean_and_spread((reference.outputs(self.job.topology, own, x) for own in weights), with_spread)
+        require_finite(x, "x", allow_gaps=self.job.topology.takes_missing_values)
+        return mean_and_spread((reference.outputs(self.job.topology, member, x) for member in weights), with_spread)

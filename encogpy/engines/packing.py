@@ -1,28 +1,45 @@
 """Between Encog's weight order and the layout in which a kernel wants its weights."""
 
+import enum
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from encogpy.errors import DataError
-from encogpy.nn.topology import Role, Topology
+from encogpy.errors import DataError, OptionError
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import round_up
 
 # Packed weights are a whole number of the widest vectors.
 _WIDEST_VECTOR = 16
+_RATE_CLASSES = 16
+
+
+class Role(enum.IntEnum):
+    """How a step treats an element of the packed weights. cl/update/step.cl has the same values."""
+
+    PADDING = 0
+    SPARED = _RATE_CLASSES
+    PENALISED = 2 * _RATE_CLASSES
+    # These are penalised, and never change their sign.
+    POSITIVE = 3 * _RATE_CLASSES
+    NEGATIVE = 4 * _RATE_CLASSES
 
 
 class Packing:
-    """`places` gives for each layer, in the shape of its matrix, where each weight goes among `size`."""
+    """`places` gives for each layer, in the shape of its matrix, where each weight goes among `size`.
 
-    def __init__(self, topology: Topology, places: Iterable[Integers], size: int, stage_places: ArrayLike = ()) -> None:
+    `block_places` gives that for the parameters that follow.
+    """
+
+    def __init__(self, topology: Topology, places: Iterable[Integers], size: int, block_places: ArrayLike = ()) -> None:
         self.size = round_up(size, _WIDEST_VECTOR)
         self._topology = topology
         self.places = np.empty(topology.weight_count, dtype=np.intp)
-        self.places[topology.layer_weight_count :] = stage_places
+        self.places[topology.layer_weight_count :] = block_places
         for layer, matrix in zip(topology.layers, places, strict=True):
             layer.matrix(self.places)[:] = matrix
 
@@ -41,8 +58,24 @@ class Packing:
     def unpack(self, packed: NDArray[Any]) -> Floats:
         return packed.take(self.places, axis=-1).astype(np.float64, copy=False)
 
+    @cached_property
+    def rates(self) -> list[float]:
+        """The distinct rates of the blocks, after the layers' 1. The place of one is its class."""
+        rates = list(dict.fromkeys([1.0, *(float(block.rate) for block in self._topology.blocks)]))
+        if len(rates) > _RATE_CLASSES:
+            raise OptionError(f"An encoder's blocks can have at most {_RATE_CLASSES - 1} rates other than 1.")
+        return rates
+
     def roles(self) -> NDArray[np.uint8]:
+        """For each packed element, its role plus the class of its rate."""
+        topology = self._topology
+        codes = np.where(topology.penalised(), np.uint8(Role.PENALISED), np.uint8(Role.SPARED))
+        signs = topology.signs()
+        codes[signs > 0], codes[signs < 0] = Role.POSITIVE, Role.NEGATIVE
+        if topology.encoder:
+            for block, view in zip(topology.blocks, topology.encoder.parameters(codes).values(), strict=True):
+                view += self.rates.index(block.rate)
+        codes[topology.missing] = Role.PADDING
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
-        roles[self.places] = self._topology.roles()
-        roles[self.places[self._topology.missing]] = Role.PADDING
+        roles[self.places] = codes
         return roles

@@ -37,7 +37,7 @@ def settings_type(real: DTypeLike) -> np.dtype[Any]:
         (np.int64, "patience"),
         (np.int32, "batches monitors_penalty by_others history_length"),
         (real, "l1 l2 target_loss batch_scale epoch_scale monitor_scale leeway"),
-        (real, "weight_decay wave_rate gate_rate schedule_length warmup final_share"),
+        (real, "weight_decay schedule_length warmup final_share"),
         (np.dtype((real, MAX_RULE_PARAMETERS)), "rule"),
     )
 

@@ -105,7 +105,7 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     inputs = windowing.at(np.array([season - 1]), history, base, base.smoothed(history)).inputs.shape[1]
     networks = None
     if "networks" in group:
-        topology = network_group.read_topology(own := get_group(group, "networks"), [network_group.STAGE])
+        topology = network_group.read_topology(own := get_group(group, "networks"), network_group.WITH_EMBEDDING)
         if (topology.sizes[0], topology.sizes[-1]) != (inputs, horizon):
             raise Unreadable("its networks do not suit its windows")
         networks = Ensemble(

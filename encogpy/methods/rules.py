@@ -70,8 +70,8 @@ class RateRule(Rule, ABC):
     Each step also takes rate · `weight_decay` · weight away, biases excluded, as in Loshchilov and Hutter (2019).
     """
 
-    # How much faster than the weights an input stage's waves and gate learn.
-    _STAGE_RATES: ClassVar = (1.0, 1.0)
+    # Whether a block of parameters learns at its own multiple of the rate.
+    uses_block_rates: ClassVar[bool] = False
 
     learning_rate: float
     weight_decay: float = 0.0
@@ -239,7 +239,7 @@ class Adam(RateRule):
     """
 
     _name = "adam"
-    _STAGE_RATES = (3.0, 6.0)
+    uses_block_rates = True
 
     learning_rate: float = 0.001
     _: KW_ONLY

@@ -12,7 +12,6 @@ _MOVED_MODULES = {
     "encogpy.model.dataset": "encogpy.nn.dataset",
     "encogpy.model.image_losses": "encogpy.nn.image_losses",
     "encogpy.model.losses": "encogpy.nn.losses",
-    "encogpy.model.topology": "encogpy.nn.topology",
     "encogpy.model.wiring": "encogpy.nn.encog.wiring",
     "encogpy.model.methods": "encogpy.methods.catalog",
     "encogpy.model.rules": "encogpy.methods.rules",

@@ -1,9 +1,31 @@
-"""The input stages in the pickles of release 0.4.0."""
+"""The topologies and their input stages in the pickles of releases 0.3.0 and 0.4.0."""
 
+from encogpy.migrations.stand_ins import State, stand_in
 from encogpy.nn.encoders.embedding import Embedding
-from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.topology import Layer, Monotonicity, Topology
+
+
+def _convert_input_stage(state: State) -> Embedding:
+    """Its fields had the names that a file has."""
+    return Embedding.from_description(state, len(state["centers"]))
+
+
+def _convert_embedding(state: State) -> Embedding:
+    stage: Embedding = state["_stage"]
+    return stage.with_frequency(state["_frequency"])
+
+
+def _convert_topology(state: State) -> Topology:
+    shape = state["sizes"], state["activations"], state["wiring"], state["missing_bits"]
+    return Topology(*shape, encoder=state.get("stage"), monotonicity=state.get("monotonicity"))
+
 
 CLASSES: dict[str, dict[str, type]] = {
-    "encogpy.model.inputs.embedding": {"Embedding": Embedding},
-    "encogpy.model.inputs.input_stage": {"InputStage": InputStage},
+    "encogpy.model.inputs.embedding": {"Embedding": stand_in(Embedding, _convert_embedding)},
+    "encogpy.model.inputs.input_stage": {"InputStage": stand_in(Embedding, _convert_input_stage)},
+    "encogpy.model.topology": {
+        "Topology": stand_in(Topology, _convert_topology),
+        "Layer": Layer,
+        "Monotonicity": Monotonicity,
+    },
 }

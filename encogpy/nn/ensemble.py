@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.activations import Activation
-from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.network import FlatNetwork, current_weights, require_finite_weights, topology_of
 from encogpy.nn.predictor import Predictor, Stack, decode_spread, encode_inputs, host_outputs, padded
 from encogpy.nn.preprocessor import Preprocessor
@@ -60,7 +60,7 @@ class Committee(Predictor):
         return self._leader.activations
 
     @property
-    def embedding(self) -> Embedding | None:
+    def embedding(self) -> Encoder | None:
         """The input encoder, if there is one. A mixture's is that of its heaviest part."""
         return self._leader.embedding
 

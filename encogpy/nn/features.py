@@ -9,7 +9,7 @@ class Feature(enum.StrEnum):
     OTHER_BIAS = "a layer with no bias, or with a bias other than 1"
     PER_NEURON = "activations for each neuron"
     COMPETITIVE = "a competitive layer"
-    INPUT_STAGE = "an input stage"
+    ENCODER = "an encoder"
     DROPOUT = "dropout"
     ROW_LOSS = "a loss of whole rows"
     LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs, or with more targets than outputs"

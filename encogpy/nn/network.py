@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.activations import Activation, as_activation
-from encogpy.nn.encoders.embedding import Embedding
-from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.first_weights import draw_layers
 from encogpy.nn.predictor import Predictor, Stack
@@ -18,7 +17,7 @@ from encogpy.nn.topology import Monotonicity, Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.checks import whole_number
-from encogpy.support.subclasses import require_no_override, require_preset
+from encogpy.support.subclasses import require_no_override
 
 # Trainers, ensembles and files go to the layers and weights themselves, and not through these.
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
@@ -74,7 +73,7 @@ class FlatNetwork(Predictor):
         seed: int | None = None,
         weights: ArrayLike | None = None,
         encoding: Preprocessor | None = None,
-        embedding: Embedding | None = None,
+        embedding: Encoder | None = None,
         context: str | None = None,
     ) -> None:
         listed = list(sizes) if isinstance(sizes, Iterable) else []
@@ -85,14 +84,14 @@ class FlatNetwork(Predictor):
         if context is not None and embedding is not None:
             raise OptionError("A network with a context cannot have an embedding too.")
         wiring = Wiring.usual(len(widths)) if context is None else Wiring.recurrent(widths, context)
-        self._topology = Topology(widths, activations, wiring, stage=_stage_of(embedding, widths[0]))
+        self._topology = Topology(widths, activations, wiring, encoder=_checked_encoder(embedding, widths[0]))
         self._store = WeightStore(np.zeros(self._topology.weight_count))
         self.encoding = encoding
         if weights is None:
             random = np.random.default_rng(None if seed is None else whole_number("seed", seed, at_least=0))
             draw_layers(self._topology, self.weights, random)
             if embedding:
-                embedding._stage.draw(self.weights, embedding._frequency, random)
+                embedding.draw(embedding.parameters(self.weights), random)
         else:
             self.weights = weights
 
@@ -164,9 +163,9 @@ class FlatNetwork(Predictor):
         self._encoding = encoding
 
     @property
-    def embedding(self) -> Embedding | None:
-        """The input stage, if there is one."""
-        return Embedding._of(self._topology.stage) if self._topology.stage else None
+    def embedding(self) -> Encoder | None:
+        """The encoder of the inputs, if there is one."""
+        return self._topology.encoder
 
     @property
     def layer_feed_counts(self) -> list[int]:
@@ -204,15 +203,13 @@ class FlatNetwork(Predictor):
         return [Stack(1.0, self._topology, self._finite_weights()[None])]
 
 
-def _stage_of(embedding: Embedding | None, columns: int) -> InputStage | None:
+def _checked_encoder(embedding: Encoder | None, columns: int) -> Encoder | None:
     if embedding is None:
         return None
-    if not isinstance(embedding, Embedding):
+    if not isinstance(embedding, Encoder):
         raise OptionError(f"Expected an Embedding, not a {type(embedding).__name__}. Use Embedding(x).")
-    require_preset(embedding, "embedding", "Compute features of your own beforehand, as columns of x.")
-    if (own := len(embedding._stage.centers)) != columns:
-        raise OptionError(f"The embedding takes {own} columns, so sizes must start with {own}, not {columns}.")
-    return embedding._stage
+    embedding.require_suitable(columns)
+    return embedding
 
 
 def _hidden(activation: str | Activation | Iterable[str | Activation], count: int) -> list[Activation]:

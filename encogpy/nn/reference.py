@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from encogpy.nn.activations import activate, pull_back
-from encogpy.nn.encoders.input_stage import Expansion
+from encogpy.nn.encoders.encoder import Encoded
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks
@@ -19,15 +19,19 @@ _MOST_SLOTS = 1 << 13
 _FEW_ROWS = 16
 
 
+def _encode(topology: Topology, weights: Floats, x: Floats) -> Encoded | None:
+    return topology.encoder.encode(x, topology.encoder.parameters(weights)) if topology.encoder else None
+
+
 class _Trace:
     """A forward pass over a block of rows. `slots` is rows by slots, and dropout's `masks` rows by hidden units."""
 
     def __init__(self, topology: Topology, weights: Floats, x: Floats, masks: Floats | None = None) -> None:
         self._topology, self._weights = topology, weights
         self._masks = [] if masks is None else np.split(masks, np.cumsum(topology.sizes[1:-2], dtype=int), axis=1)
-        self.expansion = Expansion(topology.stage, weights, x) if topology.stage else None
+        self.encoded = _encode(topology, weights, x)
         places, inputs = topology.slots, topology.widths[0]
-        x = self.expansion.features if self.expansion else x
+        x = self.encoded.features if self.encoded else x
         # With a slot's rows together, what a layer reads and what it writes each lie in one piece.
         self.slots = slots = np.empty((len(x), places.total), order="F")
         slots[:, topology.input_slots], slots[:, places.biases] = x[:, :inputs], places.bias_values
@@ -65,6 +69,14 @@ class _Trace:
             delta = pull_back(below.activation, self.sums[index - 1], values, by_outputs)
         yield layers[0], delta
 
+    def add_by_inputs(self, layer: Layer, deltas: Floats, by_inputs: Floats) -> None:
+        """Add what flows from a layer's deltas straight to the inputs, if it reads them."""
+        inputs = self._topology.input_slots
+        if layer.sources.stop >= inputs.stop:
+            columns = slice(inputs.start - layer.first_source, inputs.stop - layer.first_source)
+            by_features = deltas @ layer.matrix(self._weights)[:, columns]
+            by_inputs += self.encoded.by_inputs(by_features) if self.encoded else by_features
+
 
 def _blocks(topology: Topology, rows: int) -> Iterator[slice]:
     return row_blocks(0, rows, max(*topology.widths, min(topology.slots.total, _MOST_SLOTS)))
@@ -95,7 +107,7 @@ def outputs(topology: Topology, weights: Floats, x: Floats) -> Floats:
 
 def _outputs_of_stack(topology: Topology, weights: Floats, x: Floats) -> Floats:
     """For a few rows, laying out the slots would take longer than the layers."""
-    values = Expansion(topology.stage, weights, x).features if topology.stage else x
+    values = encoded.features if (encoded := _encode(topology, weights, x)) else x
     for layer in topology.layers:
         matrix = layer.matrix(weights)
         sums = values @ matrix[:, :-1].T
@@ -107,16 +119,13 @@ def _outputs_of_stack(topology: Topology, weights: Floats, x: Floats) -> Floats:
 @np.errstate(all="ignore")
 def jacobian(topology: Topology, weights: Floats, x: Floats) -> Floats:
     """Return the derivatives of the outputs by the inputs, as rows by outputs by inputs."""
-    count, inputs = topology.sizes[-1], topology.input_slots
+    count = topology.sizes[-1]
     result = np.zeros((len(x), count, topology.sizes[0]))
     for rows in _blocks(topology, len(x)):
         trace = _Trace(topology, weights, x[rows])
         for output in range(count):
             for layer, delta in trace.deltas(trace.by_sums(np.eye(1, count, output))):
-                if layer.sources.stop >= inputs.stop:
-                    own = slice(inputs.start - layer.first_source, inputs.stop - layer.first_source)
-                    by_inputs = delta @ layer.matrix(weights)[:, own]
-                    result[rows, output] += trace.expansion.by_columns(by_inputs) if trace.expansion else by_inputs
+                trace.add_by_inputs(layer, delta, result[rows, output])
     return result
 
 
@@ -128,8 +137,12 @@ def summed_loss(
     block: tuple[Floats, Floats, Floats | None],
     gradient: Floats | None = None,
     masks: Floats | None = None,
+    by_inputs: Floats | None = None,
 ) -> float:
-    """Return the loss summed over a block of (x, y, row weights), and add its derivative to `gradient`."""
+    """Return the loss summed over a block of (x, y, row weights), and add its derivative to `gradient`.
+
+    With a gradient, `by_inputs` gets that by x added too.
+    """
     x, y, row_weights = block
     trace = _Trace(topology, weights, x, masks)
     terms, delta = loss.measure(trace.sums[-1] if loss.from_sums else trace.outputs, y)
@@ -143,8 +156,12 @@ def summed_loss(
     if gradient is not None:
         for layer, deltas in trace.deltas(delta if loss.from_sums else trace.by_sums(delta)):
             layer.matrix(gradient)[:] += deltas.T @ trace.slots[:, layer.sources]
-        if trace.expansion and topology.weight_count > topology.layer_weight_count:
-            trace.expansion.add_gradient(deltas @ layer.matrix(weights)[:, :-1], gradient)
+            if by_inputs is not None:
+                trace.add_by_inputs(layer, deltas, by_inputs)
+        if topology.encoder and trace.encoded and topology.encoder.parameter_count:
+            sums = topology.encoder.parameters(gradient)
+            for name, values in trace.encoded.by_parameters(deltas @ layer.matrix(weights)[:, :-1]).items():
+                sums[name] += values
     return float(terms.sum())
 
 
@@ -180,9 +197,9 @@ def mean_and_spread(outputs: Iterator[Floats], with_spread: bool) -> tuple[Float
     """Take the members one at a time, by Welford's method. A spread that was not asked for has no rows."""
     mean, count = next(outputs), 1
     squares = np.zeros(mean[: len(mean) * with_spread].shape)
-    for count, own in enumerate(outputs, start=2):
-        gap = np.subtract(own, mean, dtype=np.float64)
-        mean = mean + gap / count
+    for count, member in enumerate(outputs, start=2):
+        deviation = np.subtract(member, mean, dtype=np.float64)
+        mean = mean + deviation / count
         if with_spread:
-            squares += gap * gap * (1 - 1 / count)
+            squares += deviation * deviation * (1 - 1 / count)
     return mean, np.sqrt(squares / count)

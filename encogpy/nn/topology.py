@@ -1,6 +1,5 @@
 """The shape of a network, and where each weight stands in Encog's flat vector."""
 
-import enum
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
 from encogpy.nn.activations import Activation, FlatSpotSigmoid, PerNeuron, needs_row
-from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encoders.encoder import Block, Encoder
 from encogpy.nn.encog.wiring import Slots, Wiring
 from encogpy.nn.features import Feature
 from encogpy.support.arrays import Flags, Floats, Integers
@@ -18,20 +17,6 @@ from encogpy.support.arrays import Flags, Floats, Integers
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
 RISING_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid", "softplus", "linear")
-
-
-class Role(enum.IntEnum):
-    """What an element of the weights is. Only an engine's own layout has padding. The twin is in cl/update/step.cl."""
-
-    PADDING = 0
-    BIAS = 1
-    WAVE = 2
-    WEIGHT = 3
-    GATE = 4
-    # These never change their sign.
-    POSITIVE_GATE = 5
-    POSITIVE = 6
-    NEGATIVE = 7
 
 
 class Monotonicity(NamedTuple):
@@ -81,15 +66,15 @@ class Layer:
 class Topology:
     """Layer sizes, input first, and the activation of each layer after the input.
 
-    `missing_bits` has a bit for each weight whose link does not exist, or is empty. With a `stage`, the first layer
-    reads its features, and its parameters follow the layers' weights.
+    `missing_bits` has a bit for each weight whose link does not exist, or is empty. With an `encoder`, the first
+    layer reads its features, and its parameters follow the layers' weights.
     """
 
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
     wiring: Wiring
     missing_bits: bytes = b""
-    stage: InputStage | None = None
+    encoder: Encoder | None = None
     monotonicity: Monotonicity | None = None
 
     def __post_init__(self) -> None:
@@ -107,14 +92,15 @@ class Topology:
 
     def _require_monotonic(self, monotonicity: Monotonicity) -> None:
         *hidden, last = self.activations
-        wavy = [own for own in (*hidden, *[last] * (last.name != "softmax")) if own.name not in RISING_ACTIVATIONS]
-        if wavy:
+        elementwise = hidden if last.name == "softmax" else self.activations
+        if falling := [activation for activation in elementwise if activation.name not in RISING_ACTIVATIONS]:
             names = ", ".join(RISING_ACTIVATIONS)
-            raise OptionError(f"A monotonic model needs an activation that never falls, not {wavy[0]}: {names}.")
-        has_waves = self.stage and np.take(monotonicity.inputs, self.stage.waved).any()
+            raise OptionError(f"A monotonic model needs an activation that never falls, not {falling[0]}: {names}.")
         has_classes = last.name == "softmax" and sorted(monotonicity.outputs) != [-1, 1]
-        if has_waves or has_classes or not self.is_stack:
-            raise OptionError("This network's layers or input stage cannot be monotonic.")
+        if has_classes or not self.is_stack:
+            raise OptionError("This network's layers cannot be monotonic.")
+        if self.encoder:
+            self.encoder.directions(np.array(monotonicity.inputs))
 
     def __str__(self) -> str:
         return "-".join(map(str, self.sizes))
@@ -122,7 +108,21 @@ class Topology:
     @property
     def widths(self) -> tuple[int, ...]:
         """The sizes as the layers see them."""
-        return (self.stage.width, *self.sizes[1:]) if self.stage else self.sizes
+        return (self.encoder.width, *self.sizes[1:]) if self.encoder else self.sizes
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """The parameters that follow the layers' weights."""
+        return self.encoder.blocks if self.encoder else ()
+
+    @property
+    def takes_missing_values(self) -> bool:
+        """Whether an input may be NaN."""
+        return self.encoder is not None and self.encoder.takes_missing_values
+
+    @property
+    def stage(self) -> Encoder | None:
+        return self.encoder
 
     @cached_property
     def slots(self) -> Slots:
@@ -135,7 +135,7 @@ class Topology:
 
     @cached_property
     def weight_count(self) -> int:
-        return self.layer_weight_count + (self.stage.parameter_count if self.stage else 0)
+        return self.layer_weight_count + sum(block.size for block in self.blocks)
 
     @property
     def layer_weight_count(self) -> int:
@@ -164,7 +164,7 @@ class Topology:
     def features(self) -> list[Feature]:
         """What makes this more than a plain stack of dense layers. Missing links do not."""
         found = {
-            Feature.INPUT_STAGE: self.stage is not None,
+            Feature.ENCODER: self.encoder is not None,
             Feature.CONTEXT: self.is_recurrent,
             Feature.SHORTCUT: self.wiring.shortcut,
             Feature.OTHER_BIAS: any(bias != 1 for bias in self.wiring.biases[:-1]),
@@ -221,35 +221,33 @@ class Topology:
         neurons = layer.columns - 1 if self.wiring.shortcut else layer.inputs
         return matrix[:, :neurons], matrix[:, bias[0]] * bias[1] if bias else np.zeros(layer.outputs)
 
-    def roles(self) -> NDArray[np.uint8]:
-        roles = np.full(self.weight_count, Role.WEIGHT, np.uint8)
-        for layer in self.layers:
-            if bias := self.bias_of(layer):
-                layer.matrix(roles)[:, bias[0]] = Role.BIAS
-        if self.stage:
-            roles[self.layer_weight_count :] = Role.WAVE
-            roles[self.layer_weight_count :][: self.stage.gate_count] = Role.GATE
-        if self.monotonicity:
-            is_gate, signs = roles == Role.GATE, self.signs()
-            roles[signs > 0], roles[signs < 0] = Role.POSITIVE, Role.NEGATIVE
-            roles[is_gate & (signs > 0)] = Role.POSITIVE_GATE
-        return roles
-
     def signs(self) -> NDArray[np.int8]:
         """For each weight, the sign that monotonicity holds it to, or 0."""
         signs = np.zeros(self.weight_count, np.int8)
         if not self.monotonicity:
             return signs
-        sources, stage = np.array(self.monotonicity.inputs), self.stage
-        if stage:
-            sources = sources[stage.columns]
-            sources[len(stage.centers) : stage.wave_features.stop] = 0  # A gap is neither more nor less.
-            signs[self.layer_weight_count :][: stage.gate_count] = np.abs(sources)[: stage.gate_count]
+        sources = np.array(self.monotonicity.inputs)
+        if self.encoder:
+            sources, held = self.encoder.directions(sources)
+            for name, block_signs in held.items():
+                self.encoder.parameters(signs)[name][...] = block_signs
         for layer in self.layers:
             directions = np.resize(self.monotonicity.outputs if layer is self.layers[-1] else (1, -1), layer.outputs)
             layer.matrix(signs)[:, :-1], sources = np.outer(directions, sources), directions
         return signs
 
     def penalised(self) -> Flags:
-        """For each weight, whether L1 and L2 apply to it: they spare the biases and the waves."""
-        return self.roles() >= Role.WEIGHT
+        """For each weight, whether decay, L1 and L2 apply to it. They spare the biases, and some blocks."""
+        penalised = self._by_weight([block.decays for block in self.blocks], of_layers=True)
+        for layer in self.layers:
+            if bias := self.bias_of(layer):
+                layer.matrix(penalised)[:, bias[0]] = False
+        return penalised
+
+    def rates(self) -> Floats:
+        """For each weight, how much faster than the layers' it learns under a rule that `uses_block_rates`."""
+        return self._by_weight([block.rate for block in self.blocks], of_layers=1.0)
+
+    def _by_weight(self, of_blocks: list[Any], of_layers: float) -> NDArray[Any]:
+        """Spread a value for each block, and one for all the layers, over the weights."""
+        return np.repeat([of_layers, *of_blocks], [self.layer_weight_count, *(block.size for block in self.blocks)])

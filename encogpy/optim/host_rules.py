@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from encogpy.engines.engine import Rows, Selection
 from encogpy.methods.rules import Method, RateRule, Rule, RuleState
 from encogpy.methods.state import clock_of
-from encogpy.nn.topology import Role
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
 
@@ -30,20 +29,22 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
         rules, changes, states = self._config.methods, [], []
         for index, rule in enumerate(rules):
-            own = slice(None) if len(rules) == 1 else slice(index, index + 1)
-            states.append({name: values[own] for name, values in self._state.rule_state.items()})
-            changes.append(self._change(rule, own, loss[own], gradient[own], states[-1]))
+            members = slice(None) if len(rules) == 1 else slice(index, index + 1)
+            states.append({name: values[members] for name, values in self._state.rule_state.items()})
+            changes.append(self._change(rule, members, loss[members], gradient[members], states[-1]))
         change = changes[0] if len(rules) == 1 else np.vstack(changes)
-        state = states[0] if len(rules) == 1 else {name: np.vstack([own[name] for own in states]) for name in states[0]}
+        state = (
+            states[0] if len(rules) == 1 else {name: np.vstack([part[name] for part in states]) for name in states[0]}
+        )
         weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)
         if self.engine.job.topology.monotonicity:
             weights[weights * self._signs < 0] = 0
         return Move(weights, state, loss, self._epoch_share, converged=~self._everyone)
 
-    def _change(self, rule: Method, own: slice, loss: Floats, gradient: Floats, state: RuleState) -> Floats:
-        """The twin of `decide` and `moved_weight` in cl/update/step.cl."""
+    def _change(self, rule: Method, members: slice, loss: Floats, gradient: Floats, state: RuleState) -> Floats:
+        """The reference for `decide` and `moved_weight` in cl/update/step.cl."""
         assert isinstance(rule, Rule)
-        now, (iteration, batch) = self._state.counters[own, None], clock_of(self._state.counters)
+        now, (iteration, batch) = self._state.counters[members, None], clock_of(self._state.counters)
         if isinstance(rule, RateRule) and rule.schedule:
             share = rule.schedule._share(iteration + batch / self._batches)
             rule = replace(rule, learning_rate=rule.learning_rate * share)
@@ -51,8 +52,8 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         if not isinstance(rule, RateRule):
             return change
         if rule.weight_decay:
-            change = change - rule.learning_rate * rule.weight_decay * self._penalised * self._state.weights[own]
-        return change * self._rates if self.engine.job.topology.stage else change
+            change = change - rule.learning_rate * rule.weight_decay * self._penalised * self._state.weights[members]
+        return change * self._rates if rule.uses_block_rates and self.engine.job.topology.blocks else change
 
     @cached_property
     def _signs(self) -> NDArray[np.int8]:
@@ -60,6 +61,4 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
 
     @cached_property
     def _rates(self) -> Floats:
-        rule, roles = self._config.first_method, self.engine.job.topology.roles()
-        assert isinstance(rule, RateRule)
-        return np.select([roles == Role.WAVE, np.isin(roles, (Role.GATE, Role.POSITIVE_GATE))], rule._STAGE_RATES, 1.0)
+        return self.engine.job.topology.rates()

@@ -52,16 +52,25 @@ def _view_of_counters(stored: np.dtype[Any]) -> np.dtype[Any]:
 def _rule_settings(rule: Method) -> dict[str, Any]:
     assert isinstance(rule, Rule)
     parameters = rule._parameters()
-    decay, rates, schedule = (
-        (rule.weight_decay, rule._STAGE_RATES, rule.schedule) if isinstance(rule, RateRule) else (0, (1, 1), None)
-    )
+    decay, schedule = (rule.weight_decay, rule.schedule) if isinstance(rule, RateRule) else (0, None)
+    length, warmup, final = astuple(schedule) if schedule else (0, 0, 0)
     return {
         "rule": [*parameters, *[0.0] * (MAX_RULE_PARAMETERS - len(parameters))],
-        **{"weight_decay": decay, "wave_rate": rates[0], "gate_rate": rates[1]},
-        **dict(
-            zip(("schedule_length", "warmup", "final_share"), astuple(schedule) if schedule else (0, 0, 0), strict=True)
-        ),
+        "weight_decay": decay,
+        "schedule_length": length,
+        "warmup": warmup,
+        "final_share": final,
     }
+
+
+def _update_defines(rule: Rule, engine: OpenCLEngine) -> Defines:
+    """What cl/update/step.cl expects."""
+    defines: dict[str, int | str] = {"RULE": rule._name, "RULE_STATES": len(rule._start())}
+    if engine.job.topology.monotonicity:
+        defines["KEEPS_SIGNS"] = True
+    if isinstance(rule, RateRule) and rule.uses_block_rates and (rates := engine.packing.rates[1:]):
+        defines["RATES(X)"] = " ".join(f"X({index}, R({rate.hex()}))" for index, rate in enumerate(rates, start=1))
+    return defines
 
 
 class DeviceOptimizer(Optimizer[LoadedRows]):
@@ -98,9 +107,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._planned_steps: tuple[tuple[int, bool] | None, list[Launch]] = None, []
         self._is_mirrored = _MIRRORED_BYTES[0] <= engine.weights.count * engine.real.itemsize <= _MIRRORED_BYTES[1]
 
-        self._defines: Defines = {"RULE": self._rule._name, "RULE_STATES": len(self._state_names)}
-        if engine.job.topology.monotonicity:
-            self._defines = {**self._defines, "KEEPS_SIGNS": True}
+        self._defines = _update_defines(self._rule, engine)
         if isinstance(rows, DeviceRows) and not self._is_driven:
             size, order = self._schedule.rows, self._orders.buffer if self._orders else None
             batch = Pass(Mode.GRADIENT, rows, 0, size, self._counter_buffer, size, order, is_training=True)

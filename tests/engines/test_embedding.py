@@ -1,4 +1,4 @@
-"""The input stage and dropout: NumPy against the formulas and finite differences, and the kernels against NumPy."""
+"""The embedding and dropout: NumPy against the formulas and finite differences, and the kernels against NumPy."""
 
 import pickle
 
@@ -26,9 +26,9 @@ def columns(rows=ROWS, seed=0):
     return x.astype(np.float32).astype(np.float64)
 
 
-def problem(hidden=(19, 9), outputs=2, output="linear", activation="silu", rows=ROWS, seed=0, **stage):
+def problem(hidden=(19, 9), outputs=2, output="linear", activation="silu", rows=ROWS, seed=0, **settings):
     x, random = columns(rows), np.random.default_rng(seed)
-    embedding = eg.Embedding(x, **{"ramps": 5, "waves": 3} | stage)
+    embedding = eg.Embedding(x, **{"ramps": 5, "waves": 3} | settings)
     net = eg.FlatNetwork([7, *hidden, outputs], activation=activation, output=output, embedding=embedding, seed=seed)
     net.weights += random.normal(0, 0.1, net.weights.size)
     y = np.arange(rows) % outputs if output == "softmax" else np.cos(np.nan_to_num(x[:, :outputs]))
@@ -179,7 +179,7 @@ def test_a_stream_has_the_masks_of_resident_data(place):
 @on_opencl_engines
 def test_the_other_engines_decline_by_name(place):
     for arguments, options, words in (
-        (problem(), {}, "an input stage"),
+        (problem(), {}, "an encoder"),
         (regression(), {"method": "adam", "dropout": 0.1}, "dropout"),
     ):
         if "epoch" in place["engine"] or ("layered" in place["engine"] and words == "dropout"):
@@ -200,12 +200,12 @@ def test_it_is_saved_copied_and_pickled(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "value"), [("waved", 7), ("ramp_columns", -1), ("scales", 0), ("ramp_lows", 1e9)])
-def test_a_stored_stage_that_contradicts_itself_is_refused(name, value, tmp_path):
+def test_a_stored_embedding_that_contradicts_itself_is_refused(name, value, tmp_path):
     eg.save(problem()[0], tmp_path / "net.h5")
     with h5py.File(tmp_path / "net.h5", "r+") as file:
         file[f"network/input_stage/{name}"][0] = value
         del file[f"network/input_stage/{name}"].attrs["encogpy_crc32"]
-    with pytest.raises(eg.ModelFileError, match="input stage contradicts itself"):
+    with pytest.raises(eg.ModelFileError, match="embedding contradicts itself"):
         eg.load(tmp_path / "net.h5")
 
 
@@ -218,12 +218,12 @@ def test_a_stored_stage_that_contradicts_itself_is_refused(name, value, tmp_path
         (lambda: eg.FlatNetwork([2, 1], embedding=eg.Embedding([1, 2])), "must start with 1"),
         (lambda: eg.FlatNetwork([2, 1], embedding=np.ones((3, 2))), "Expected an Embedding"),
         (lambda: eg.Trainer(eg.FlatNetwork([7, 2]), problem()[1]), "Only a network with an embedding takes gaps"),
-        (lambda: eg.Trainer(*problem(), method="lm"), "does not support an input stage"),
+        (lambda: eg.Trainer(*problem(), method="lm"), "does not support an encoder"),
         (lambda: eg.Trainer(*regression(), method="scg", dropout=0.1), "Leave dropout at 0"),
         (lambda: eg.Trainer(*regression(), dropout=1), "below 1"),
         (lambda: eg.Ensemble([problem()[0], problem(ramps=4)[0]]), "embedding"),
-        (lambda: eg.save(problem()[0], "net.eg"), "Encog has no input stage"),
-        (lambda: eg.save(problem()[0], "net.net"), "FANN has no input stage"),
+        (lambda: eg.save(problem()[0], "net.eg"), "Encog has no embedding"),
+        (lambda: eg.save(problem()[0], "net.net"), "FANN has no embedding"),
         (lambda: eg.save_data(problem()[1], "rows.egb"), "have gaps"),
     ],
 )

@@ -178,7 +178,7 @@ def test_the_new_models_work_everywhere(command):
     assert len(command("predict model.h5 table.csv --spread --interval 0.9").out.splitlines()) == 301
     command("convert model.h5 copy.h5")
     assert_array_equal(eg.load("copy.h5").predict(complete), expected)
-    with pytest.raises(eg.ModelFileError, match="input stage"):
+    with pytest.raises(eg.ModelFileError, match="no embedding"):
         eg.save(model[0], "model.eg")
     command("train model.h5 table.csv --iterations 3 --no-early-stopping -o trained.h5")
     assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))

@@ -69,7 +69,7 @@ class Examples:
         self._y = data.y.reshape(self.rows, -1)
         if data.x.shape[1] != inputs:
             raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
-        if data._allows_gaps and not topology.stage:
+        if data._allows_gaps and not topology.takes_missing_values:
             require_finite(data.x, "x", "Only a network with an embedding takes gaps")
         softmax = topology.activations[-1].name == "softmax" and self._targets == topology.sizes[-1]
         self._class_indices = softmax and self._y.shape[1] == 1 and (self._targets > 1 or data.y.ndim == 1)

@@ -1,1 +1,1 @@
-"""Engines for mini-batches, an input stage and dropout. They run many steps in a launch."""
+"""Engines for mini-batches, an embedding and dropout. They run many steps in a launch."""

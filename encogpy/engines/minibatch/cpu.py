@@ -38,12 +38,12 @@ class EpochCpuEngine(SingleKernelEngine):
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        shared.require_elementwise_layers(job)
+        shared.require_supported(job)
         limits = limits_of(device)
         rows_per_thread = job.rows / ceil_div(limits.compute_units, job.members)
         is_short = rows_per_thread <= TILE_ROWS and job.topology.weight_count >= _MANY_WEIGHTS
         # It looks encoded inputs up, where other engines multiply them.
-        is_suited = job.is_batched or is_short or Feature.INPUT_STAGE in job.features
+        is_suited = job.is_batched or is_short or Feature.ENCODER in job.features
         # A vector holds neurons of one row, so a narrow layer leaves lanes empty.
         lanes, neurons = vector_width(limits.vector_width, real_type(job.precision)), job.topology.sizes[1:]
         filled = sum(neurons) / sum(round_up(count, 2 * lanes) for count in neurons)
@@ -67,7 +67,9 @@ class EpochCpuEngine(SingleKernelEngine):
         network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
         network += [self.packing.size // vector, layout.scratch_vectors, layout.loss_rows, layout.accumulated]
         tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
-        self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
+        self._tables = tuple(
+            map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.encoder_tables])
+        )
         self._scratch = self.queue.allocate(0, real)
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
         self._build("minibatch/minibatch_cpu.cl", defines, 1)

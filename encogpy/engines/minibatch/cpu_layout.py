@@ -1,13 +1,14 @@
-"""A network as the tables of cl/minibatch/minibatch_cpu.cl and cl/minibatch/embedding_cpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_cpu.cl and embedding_cpu.cl, and where its weights lie."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.engines.minibatch.shared import embedding_parts
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
-from encogpy.nn.encoders.input_stage import MIXES, InputStage
+from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div, round_up
@@ -49,10 +50,10 @@ class CpuLayout:
     def __init__(
         self, topology: Topology, kinds: list[int], real: np.dtype[Any], vector: int, widest_strip: int
     ) -> None:
-        self._real, self._vector, self._widest, stage = real, vector, widest_strip, topology.stage
+        self._real, self._vector, self._widest, parts = real, vector, widest_strip, embedding_parts(topology)
         self._weights, self._scratch = _Places(), _Places(widest_strip)
-        dense = np.arange(topology.sizes[0]) if stage is None else _dense_features(stage)
-        self.layers = [self._input_layer(len(dense), MIXES * len(stage.waved) if stage else 0)]
+        dense = np.arange(topology.sizes[0]) if parts is None else _dense_features(parts)
+        self.layers = [self._input_layer(len(dense), parts.periodic.width if parts else 0)]
         for layer, kind in zip(topology.layers, kinds, strict=True):
             self.layers.append(self._layer(layer.outputs, kind))
         self.accumulated = self._weights.end
@@ -60,11 +61,11 @@ class CpuLayout:
         self.loss_rows = self._scratch.take(2 * topology.sizes[-1])
 
         places = [self._panel_places(layer) for layer in self.layers[1:]]
-        self.stage_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 4
-        stage_places: Integers = np.empty(0, np.intp)
-        if stage:
-            places[0], stage_places = self._add_stage(stage, dense, places[0])
-        self.packing = Packing(topology, places, self._weights.end * vector, stage_places)
+        self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 4
+        block_places: Integers = np.empty(0, np.intp)
+        if parts:
+            places[0], block_places = self._add_embedding(parts, dense, places[0])
+        self.packing = Packing(topology, places, self._weights.end * vector, block_places)
         self.scratch_vectors = self._scratch.end
 
     def _strips_for(self, neurons: int) -> tuple[int, int]:
@@ -85,7 +86,7 @@ class CpuLayout:
         return layer._replace(to=to, deltas=deltas, stride=stride)
 
     def _input_layer(self, features: int, mixes: int) -> PanelLayer:
-        """Of all the inputs, only the waves' mixes need derivatives, so only they have strips."""
+        """Of all the inputs, only the periodic features need derivatives, so only they have strips."""
         layer = PanelLayer(0, features, *self._strips_for(mixes))
         return self._with_rows(layer, max(layer.vectors, ceil_div(features, self._vector)))
 
@@ -104,21 +105,23 @@ class CpuLayout:
         in_panel = layer.weights * self._vector + (j // width * layer.height + k) * width + j % width
         return np.where(k < layer.inputs, in_panel, layer.biases * self._vector + j)
 
-    def _add_stage(self, stage: InputStage, dense: Integers, panel_places: Integers) -> tuple[Integers, Integers]:
-        """Return the places of the first layer's weights, and those of the stage's parameters."""
-        first, vector, count = self.layers[1], self._vector, len(stage.centers)
-        is_sparse = _looked_up(stage)
-        ramps = np.bincount(stage.ramp_columns, minlength=count)
-        # The ramps' lines come first, so that the running sums need no others.
+    def _add_embedding(
+        self, parts: EmbeddingParts, dense: Integers, panel_places: Integers
+    ) -> tuple[Integers, Integers]:
+        """Return the places of the first layer's weights, and those of the embedding's parameters."""
+        first, vector, count = self.layers[1], self._vector, len(parts.centers)
+        is_sparse, bins = _looked_up(parts), parts.piecewise
+        ramps = np.bincount(bins.columns, minlength=count)
+        # The bins' lines come first, so that the running sums need no others.
         order = np.argsort(is_sparse, kind="stable")
         lines, lengths = np.zeros(count, np.intp), np.where(is_sparse, 1, ramps + (ramps > 0))
         lines[order] = np.cumsum(lengths[order]) - lengths[order]
-        rank = np.full(stage.width, -1)
+        rank = np.full(len(parts.sources), -1)
         rank[dense] = np.arange(len(dense))
 
         columns = np.zeros(count, struct_type((self._real, "center inverse_scale"), (np.int32, _COLUMN_FIELDS)))
         with np.errstate(over="ignore"):
-            columns["center"], columns["inverse_scale"] = stage.centers, 1 / stage.scales
+            columns["center"], columns["inverse_scale"] = parts.centers, 1 / parts.scales
         columns["source"], columns["feature"], columns["line"] = np.arange(count), rank[:count], lines
         columns["first_ramp"], columns["ramps"], columns["flag"], columns["wave"] = (
             np.cumsum(ramps) - ramps,
@@ -126,52 +129,53 @@ class CpuLayout:
             -1,
             -1,
         )
-        columns["flag"][stage.flagged] = rank[count : stage.wave_features.start]
-        columns["wave"][stage.waved] = np.arange(len(stage.waved))
+        columns["flag"][parts.flagged] = rank[count : parts.periodic_features.start]
+        columns["wave"][parts.periodic.columns] = np.arange(len(parts.periodic.columns))
 
         table = self._weights.take(int(lengths.sum()) * first.vectors)
-        gate = self._weights.take(ceil_div(stage.gate_count, vector))
-        waves = self._weights.take(ceil_div(stage.parameter_count - stage.gate_count, vector))
+        periodic_count = sum(block.size for block in parts.periodic.blocks)
+        gate = self._weights.take(ceil_div(parts.gate_count, vector))
+        waves = self._weights.take(ceil_div(periodic_count, vector))
         dense_count = int(np.sum(~is_sparse))
         sizes = [(first.height + 1) * first.vectors, int(lengths[~is_sparse].sum()) * first.vectors]
         sizes += (dense_count * TILE_ROWS // vector, ceil_div(count + 1, vector))
         counts = (
             dense_count,
             count - dense_count,
-            len(stage.waved),
-            stage.waves,
-            stage.has_gate,
-            stage.wave_features.stop,
+            len(parts.periodic.columns),
+            parts.periodic.frequencies,
+            parts.has_gate,
+            parts.periodic_features.stop,
         )
-        ramp_table = [stage.ramp_lows, 1 / (stage.ramp_highs - stage.ramp_lows), stage.ramp_gains, stage.ramp_means]
-        self.stage_tables = [
+        bin_table = [bins.lows, 1 / (bins.highs - bins.lows), bins.gains, bins.means]
+        self.encoder_tables = [
             np.array([*counts, table, gate, waves, *map(self._scratch.take, sizes)], np.int32),
             columns[order],
-            np.column_stack(ramp_table).astype(self._real),
+            np.column_stack(bin_table).astype(self._real),
             dense.astype(np.int32),
         ]
 
-        feature_lines = lines[stage.columns]
-        feature_lines[stage.wave_features.stop :] += (
-            1 + np.arange(ramps.sum()) - columns["first_ramp"][stage.ramp_columns]
+        feature_lines = lines[parts.sources]
+        feature_lines[parts.periodic_features.stop :] += (
+            1 + np.arange(ramps.sum()) - columns["first_ramp"][bins.columns]
         )
-        places = np.empty((first.neurons, stage.width + 1), np.intp)
+        places = np.empty((first.neurons, len(parts.sources) + 1), np.intp)
         places[:, :-1] = (table + feature_lines * first.vectors) * vector + np.arange(first.neurons)[:, None]
         places[:, np.append(dense, -1)] = panel_places
-        own = np.arange(stage.parameter_count)
-        return places, np.where(own < stage.gate_count, gate * vector + own, waves * vector + own - stage.gate_count)
+        index = np.arange(parts.gate_count + periodic_count)
+        return places, index + np.where(index < parts.gate_count, gate * vector, waves * vector - parts.gate_count)
 
 
 _COLUMN_FIELDS = "source feature flag wave first_ramp ramps line"
 
 
-def _looked_up(stage: InputStage) -> NDArray[np.bool_]:
+def _looked_up(parts: EmbeddingParts) -> NDArray[np.bool_]:
     """The sparse columns that have no feature but their z, which is 0 at 0."""
-    return np.asarray(stage.sparse & (stage.centers == 0) & (np.bincount(stage.columns) == 1))
+    return np.asarray(parts.sparse & (parts.centers == 0) & (np.bincount(parts.sources) == 1))
 
 
-def _dense_features(stage: InputStage) -> Integers:
-    features, mixes = np.arange(stage.width), stage.wave_features
+def _dense_features(parts: EmbeddingParts) -> Integers:
+    features, mixes = np.arange(len(parts.sources)), parts.periodic_features
     return np.concatenate(
-        [features[mixes], np.flatnonzero(~_looked_up(stage)), features[len(stage.centers) : mixes.start]]
+        [features[mixes], np.flatnonzero(~_looked_up(parts)), features[len(parts.centers) : mixes.start]]
     )

@@ -59,8 +59,8 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
     target_quads = power_of_two_within(2 * ceil_div(topology.sizes[-1], 4) - 1)
     widest = min(256, max(64, power_of_two_within(2 * ceil_div(max(topology.widths), 4) - 1)))
     units, layers = max(1, limits.compute_units // job.members), len(topology.layers)
-    # Going backward, the first layer is left out unless a stage lies before it.
-    read = 2 * topology.layer_weight_count - (0 if topology.stage else topology.layers[0].weight_count)
+    # Going backward, the first layer is left out unless an encoder lies before it.
+    read = 2 * topology.layer_weight_count - (0 if topology.encoder else topology.layers[0].weight_count)
     for rows, block in product((4, 8, 16), repeat=2):
         fixed = group_size * max(rows, block + 1) + rows * target_quads + 256
         near = min(widest, power_of_two_within((local_memory // quad_bytes - fixed) // (2 * rows)))
@@ -117,7 +117,7 @@ class EpochGpuEngine(OpenCLEngine):
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        shared.require_elementwise_layers(job)
+        shared.require_supported(job)
         if not cls.serves(device):
             raise Declined("runs only on GPUs")
         if len(job.topology.layers) > MOST_LAYERS:
@@ -146,7 +146,9 @@ class EpochGpuEngine(OpenCLEngine):
         network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
         network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
         tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
-        self._tables = tuple(map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.stage_tables]))
+        self._tables = tuple(
+            map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.encoder_tables])
+        )
         self._scratch, self._row_scratch = self.queue.allocate(0, real), 4 * layout.scratch_quads * real.itemsize
         self._kernel = self._built({"HALF_WEIGHTS": False})
 

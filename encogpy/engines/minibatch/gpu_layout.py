@@ -1,4 +1,4 @@
-"""A network as the tables of cl/minibatch/minibatch_gpu.cl and cl/minibatch/embedding_gpu.cl, and where its weights lie."""
+"""A network as the tables of cl/minibatch/minibatch_gpu.cl and embedding_gpu.cl, and where its weights lie."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.engines.minibatch.shared import embedding_parts
 from encogpy.engines.packing import Packing
 from encogpy.engines.structs import struct_type
-from encogpy.nn.encoders.input_stage import MIXES, InputStage
+from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
 from encogpy.support.rounding import ceil_div
 
@@ -28,12 +29,12 @@ class QuadLayer(NamedTuple):
 
 
 def tile_counts(topology: Topology, block: int) -> list[int]:
-    """For each layer, and last for the stage's parameters."""
+    """For each layer, and last for the encoder's parameters."""
     quads, parameters = (
         [ceil_div(width, 4) for width in topology.widths],
         topology.weight_count - topology.layer_weight_count,
     )
-    counts = [ceil_div(below, block) * ceil_div(own, _TILE_QUADS) for below, own in pairwise(quads)]
+    counts = [ceil_div(below, block) * ceil_div(above, _TILE_QUADS) for below, above in pairwise(quads)]
     return [*counts, ceil_div(parameters, 4 * _TILE_QUADS)]
 
 
@@ -54,24 +55,22 @@ class GpuLayout:
                 places.append(4 * (packed + np.where(k < below.neurons, k, 4 * below.quads) * quads) + j)
                 packed, unit = packed + (4 * below.quads + 1) * quads, unit + width
         self.packing = Packing(topology, places, 4 * packed + widths[-1], 4 * packed + np.arange(widths[-1]))
-        self.stage_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 2
-        if topology.stage:
-            self.stage_tables = _stage_tables(topology.stage, real, ungated=self.scratch_quads)
+        self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 2
+        if parts := embedding_parts(topology):
+            self.encoder_tables = _embedding_tables(parts, real, ungated=self.scratch_quads)
             self.scratch_quads += self.layers[0].quads
 
 
 @np.errstate(over="ignore")
-def _stage_tables(stage: InputStage, real: np.dtype[Any], ungated: int) -> list[NDArray[Any]]:
-    count, mixes = len(stage.centers), stage.wave_features
-    lengths = (count, len(stage.flagged), MIXES * len(stage.waved), len(stage.ramp_columns))
-    features = np.zeros(
-        stage.width,
-        struct_type((real, "center inverse_scale low inverse_width gain mean"), (np.int32, "kind source index")),
-    )
-    features["center"], features["inverse_scale"] = stage.centers[stage.columns], 1 / stage.scales[stage.columns]
-    features["kind"], features["source"] = np.repeat(np.arange(4), lengths), stage.columns
-    features["index"][mixes], ramps = np.arange(lengths[2]), features[mixes.stop :]
-    ramps["low"], ramps["inverse_width"] = stage.ramp_lows, 1 / (stage.ramp_highs - stage.ramp_lows)
-    ramps["gain"], ramps["mean"] = stage.ramp_gains, stage.ramp_means
-    header = [stage.width, count, len(stage.waved), stage.waves, stage.gate_count, mixes.start, ungated]
+def _embedding_tables(parts: EmbeddingParts, real: np.dtype[Any], ungated: int) -> list[NDArray[Any]]:
+    """The `Encoder` struct, and a `Feature` for each feature."""
+    width, count, periodic, mixed = len(parts.sources), len(parts.centers), parts.periodic, parts.periodic_features
+    constants = "center inverse_scale low inverse_width gain mean"
+    features = np.zeros(width, struct_type((real, constants), (np.int32, "kind source index")))
+    for name, values in zip(constants.split(), parts.feature_constants().T, strict=True):
+        features[name] = values
+    lengths = (count, len(parts.flagged), periodic.width, parts.piecewise.width)
+    features["kind"], features["source"] = np.repeat(np.arange(4), lengths), parts.sources
+    features["index"][mixed] = np.arange(periodic.width)
+    header = [width, count, len(periodic.columns), periodic.frequencies, parts.gate_count, mixed.start, ungated]
     return [np.array(header, np.int32), features]

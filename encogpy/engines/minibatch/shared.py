@@ -1,26 +1,36 @@
-"""What both epoch engines need of a job."""
+"""What both mini-batch engines need of a job."""
 
 import numpy as np
 
 from encogpy.engines.defines import function_defines, kind_of, padded_parameters
 from encogpy.engines.engine import Declined, Job
 from encogpy.nn.activations import Activation, needs_row
+from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import LogDeviation, SquaredError, as_loss
+from encogpy.nn.topology import Topology
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats
 
-FEATURES = frozenset({Feature.INPUT_STAGE, Feature.DROPOUT})
+FEATURES = frozenset({Feature.ENCODER, Feature.DROPOUT})
 # These are always compiled in, so that the usual networks share one build.
 _USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh")]
 # The twin is in cl/nn/activations.cl.
 _LOG_DEVIATION = -3
 
 
-def require_elementwise_layers(job: Job) -> None:
-    if whole_row := [own.name for own in job.topology.activations[:-1] if needs_row(own)]:
+def require_supported(job: Job) -> None:
+    """Decline the layers and the encoders that the kernels have no code for."""
+    if whole_row := [activation.name for activation in job.topology.activations[:-1] if needs_row(activation)]:
         raise Declined(f"does not support a hidden {whole_row[0]} layer")
+    if not isinstance(encoder := job.topology.encoder, Embedding | None):
+        raise Declined(f"does not support the encoder {type(encoder).__name__}")
+
+
+def embedding_parts(topology: Topology) -> EmbeddingParts | None:
+    """The tables of the one encoder that the kernels have a fused copy of."""
+    return topology.encoder.parts if isinstance(topology.encoder, Embedding) else None
 
 
 def _learns_deviations(job: Job) -> bool:
@@ -37,10 +47,10 @@ def shared_defines(job: Job) -> Defines:
     defines = dict(function_defines(job, [*_USUAL, *job.topology.activations]))
     if job.loss == as_loss(None, job.topology.activations[-1]) or _learns_deviations(job):
         defines.update(LOSS=SquaredError.kernel, LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False, LOSS_BY_KIND=True)
-    return defines | {"HAS_STAGE": job.topology.stage is not None}
+    return defines | {"HAS_ENCODER": job.topology.encoder is not None}
 
 
 def activation_parameters(job: Job) -> Floats:
     """The first stands for the inputs."""
-    listed = [padded_parameters(own.parameters) for own in (_USUAL[0], *job.topology.activations)]
+    listed = [padded_parameters(activation.parameters) for activation in (_USUAL[0], *job.topology.activations)]
     return np.array(listed, real_type(job.precision))

@@ -30,7 +30,7 @@ _GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 
 
 class GeneralEngine(SingleKernelEngine):
     name = "general"
-    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS, Feature.INPUT_STAGE, Feature.DROPOUT}
+    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT}
     _operations_per_cycle = 4
 
     @classmethod

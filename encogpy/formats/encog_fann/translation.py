@@ -82,7 +82,7 @@ def lone_network(model: Model, library: str) -> FlatNetwork:
             f"{option('ensemble', 1)}, or save each of its members"
         )
     if members[0].embedding:
-        raise Unwritable(f"{library} has no input stage, and this model has one. Fit with {option('effort', 'quick')}")
+        raise Unwritable(f"{library} has no embedding, and this model has one. Fit with {option('effort', 'quick')}")
     return members[0]
 
 

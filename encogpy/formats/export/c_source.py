@@ -14,7 +14,8 @@ from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
 from encogpy.formats.export.graph import Export, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
-from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, MIXES, InputStage
+from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
+from encogpy.nn.encoders.periodic import MIXES
 from encogpy.nn.ensemble import Model
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
@@ -84,8 +85,8 @@ class _Source:
     def _tables(self) -> dict[str, np.ndarray]:
         export = self._export
         shared = {f"means_{i}": form.rows for i, form in enumerate(export.input_forms) if isinstance(form, Lookup)}
-        if stage := export.stage:
-            shared |= {name: getattr(stage, name) for name in _STAGE_TABLES}
+        if encoder := export.topology.encoder:
+            shared |= {name: np.asarray(encoder.describe()[name]) for name in _STAGE_TABLES}
         learned = dict(vars(export.waves)) if export.waves else {}
         for number, layer in enumerate(export.layers, start=1):
             learned |= {f"weights_{number}": layer.weights, f"biases_{number}": layer.biases}
@@ -199,9 +200,9 @@ class _Source:
             values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]
         yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
 
-    def _fixed_features(self, stage: InputStage) -> Iterator[str]:
+    def _fixed_features(self, stage: EmbeddingParts) -> Iterator[str]:
         f, x, count, farthest = self._f, self._inputs, len(stage.centers), self._number(FARTHEST)
-        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{stage.width}];")
+        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{len(stage.sources)}];")
         scaled = (
             f"u[j] = isnan({x}[j]) ? 0 : fmax{f}(fmin{f}(({x}[j] - centers[j]) / scales[j], {farthest}), -{farthest});"
         )
@@ -211,20 +212,22 @@ class _Source:
         yield from _block(_for("j", count), [scaled, clipped])
         if len(stage.flagged):
             yield f"{_for('j', len(stage.flagged))} features[{count} + j] = isnan({x}[flagged[j]]) ? 1 : 0;"
-        if len(stage.ramp_columns):
+        if len(stage.piecewise.columns):
             climbed = f"const {self._real} ramp = (u[ramp_columns[j]] - ramp_lows[j]) / (ramp_highs[j] - ramp_lows[j]);"
-            kept = f"features[{stage.wave_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
-            yield from _block(_for("j", len(stage.ramp_columns)), [climbed, kept])
+            kept = f"features[{stage.periodic_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
+            yield from _block(_for("j", len(stage.piecewise.columns)), [climbed, kept])
 
-    def _waves(self, stage: InputStage) -> list[str]:
+    def _waves(self, stage: EmbeddingParts) -> list[str]:
         own, each_mix = f"{self._member}[j]", _for("i", MIXES)
         angle = f"frequencies{own}[k] * features[waved[j]] + phases{own}[k]"
         wave = [f"const {self._real} wave = cos{self._f}({angle});", f"{each_mix} mixed[i] += mixes{own}[i][k] * wave;"]
         start = [
-            f"{self._real} *mixed = features + {stage.wave_features.start} + {MIXES} * j;",
+            f"{self._real} *mixed = features + {stage.periodic_features.start} + {MIXES} * j;",
             f"{each_mix} mixed[i] = 0;",
         ]
-        return _block(_for("j", len(stage.waved)), [*start, *_block(_for("k", stage.waves), wave)])
+        return _block(
+            _for("j", len(stage.periodic.columns)), [*start, *_block(_for("k", stage.periodic.frequencies), wave)]
+        )
 
     def _layer(self, number: int) -> Iterator[str]:
         activation, size, target = self._export.layers[number - 1].activation, self._sizes[number], f"layer_{number}"

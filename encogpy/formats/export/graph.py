@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from encogpy.nn.activations import Activation, needs_row
-from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
@@ -50,11 +50,14 @@ class Export:
         for layer in topology.layers:
             matrices, biases = zip(*(topology.affine(layer, own) for own in weights), strict=True)
             self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
-        self.stage, self.waves = topology.stage, None
-        if self.stage:
-            gates, frequencies, phases, mixes = map(np.array, zip(*map(self.stage.parameters, weights), strict=True))
+        if not isinstance(encoder := topology.encoder, Embedding | None):
+            raise Unwritable(f"the {language} export has no form for the encoder {type(encoder).__name__}")
+        self.stage, self.waves = encoder.parts if encoder else None, None
+        if encoder and self.stage:
+            blocks = (encoder.parameters(member).values() for member in weights)
+            gates, frequencies, phases, mixes = map(np.array, zip(*blocks, strict=True))
             self.layers[0] = _with_factors(self.layers[0], self.stage, gates)
-            self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.waved) else None
+            self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.periodic.columns) else None
         self.is_scaled = encoding is not None
         self.imputes = encoding is not None and encoding.matches_by_name
         self.inputs = encoding.input_columns if encoding else _unnamed("x", topology.sizes[0])
@@ -64,11 +67,14 @@ class Export:
         self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]
 
 
-def _with_factors(layer: Dense, stage: InputStage, gates: Floats) -> Dense:
+def _with_factors(layer: Dense, stage: EmbeddingParts, gates: Floats) -> Dense:
     """The first layer takes over the gate, and the ramps' means and gains."""
-    weights, ramps = layer.weights * (gates[:, None] if stage.has_gate else 1), slice(stage.wave_features.stop, None)
-    weights[..., ramps] *= stage.ramp_gains
-    return Dense(weights, layer.biases - weights[..., ramps] @ stage.ramp_means, layer.activation)
+    weights, ramps = (
+        layer.weights * (gates[:, None] if stage.has_gate else 1),
+        slice(stage.periodic_features.stop, None),
+    )
+    weights[..., ramps] *= stage.piecewise.gains
+    return Dense(weights, layer.biases - weights[..., ramps] @ stage.piecewise.means, layer.activation)
 
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:

@@ -17,7 +17,7 @@ from encogpy._version import __version__
 from encogpy.formats.export.expression import Term, in_order
 from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
-from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, InputStage
+from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
 from encogpy.nn.ensemble import Model
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Exported, Lookup, OneHot, Scaled
@@ -203,7 +203,7 @@ def _lookup(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> st
     return graph.node("Gather", form.rows, rows, axis=0)
 
 
-def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, given: np.dtype[Any]) -> str:
+def _features(graph: _Graph, stage: EmbeddingParts, waves: Waves | None, x: str, given: np.dtype[Any]) -> str:
     """With an ensemble's waves, they are members by rows by features."""
     gaps, centered = graph.node("IsNaN", x), graph.node("Sub", x, graph.constant(stage.centers, given))
     u = graph.cast(graph.node("Div", centered, graph.constant(stage.scales, given)), graph.dtype)
@@ -214,16 +214,16 @@ def _features(graph: _Graph, stage: InputStage, waves: Waves | None, x: str, giv
     z = graph.node("Mul", graph.node("Sign", u), graph.node("Div", CLIP, root))
     parts = [z, graph.cast(graph.columns(gaps, stage.flagged), graph.dtype)] if len(stage.flagged) else [z]
     before_waves = len(parts)
-    if len(stage.ramp_columns):
-        climbed = graph.node("Sub", graph.columns(u, stage.ramp_columns), stage.ramp_lows)
-        parts.append(graph.clipped(graph.node("Div", climbed, stage.ramp_highs - stage.ramp_lows), 0, 1))
+    if len(stage.piecewise.columns):
+        climbed = graph.node("Sub", graph.columns(u, stage.piecewise.columns), stage.piecewise.lows)
+        parts.append(graph.clipped(graph.node("Div", climbed, stage.piecewise.highs - stage.piecewise.lows), 0, 1))
     if waves:
         members = len(waves.phases)
         # Members by columns by rows by waves.
-        waved = graph.node("Transpose", graph.columns(z, stage.waved[:, None]), perm=[1, 0, 2])
+        waved = graph.node("Transpose", graph.columns(z, stage.periodic.columns[:, None]), perm=[1, 0, 2])
         angles = graph.node("Add", graph.node("Mul", waved, waves.frequencies[:, :, None]), waves.phases[:, :, None])
         mixed = graph.node("MatMul", _cos(graph, angles), waves.mixes.swapaxes(2, 3))
-        width = stage.wave_features.stop - stage.wave_features.start
+        width = stage.periodic_features.stop - stage.periodic_features.start
         shape = graph.constant([members, -1, width] if members > 1 else [-1, width], np.int64)
         parts = [graph.node("Add", part, np.zeros((members, 1, 1))) for part in parts] if members > 1 else parts
         parts.insert(before_waves, graph.node("Reshape", graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), shape))

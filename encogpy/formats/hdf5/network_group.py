@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from encogpy.formats.hdf5 import encoder_group
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, put_texts, text
-from encogpy.formats.hdf5.encoder_group import read_stage, write_stage
 from encogpy.nn.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
 from encogpy.nn.encog.wiring import Context, Wiring
 from encogpy.nn.topology import MAX_LAYERS, Monotonicity, Topology
@@ -16,8 +16,10 @@ from encogpy.support.checks import whole_number
 from encogpy.support.faults import Unreadable
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
-STAGE, _MONOTONIC = "input_stage", "monotonic"
-FEATURES = (*_WIRINGS, STAGE, _MONOTONIC)
+_MONOTONIC = "monotonic"
+FEATURES = (*_WIRINGS, *encoder_group.FEATURES, _MONOTONIC)
+# The features of a group that always has an embedding, whatever its file requires.
+WITH_EMBEDDING = (encoder_group.EMBEDDING,)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
 
 
@@ -31,15 +33,14 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _CONTEXT: topology.is_recurrent,
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
-        STAGE: topology.stage is not None,
         _MONOTONIC: topology.monotonicity is not None,
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
     _write_activations(group, topology.activations)
     if used[_PER_NEURON]:
         _write_activations(group.create_group("neurons"), neurons)
-    if topology.stage:
-        write_stage(group.create_group(STAGE), topology.stage)
+    if topology.encoder:
+        used[encoder_group.write_encoder(group, topology.encoder)] = True
     if topology.monotonicity:
         put_array(group, "directions", np.concatenate(topology.monotonicity).astype(np.int8))
     if used[_MASK]:
@@ -59,10 +60,11 @@ def read_topology(group: Any, features: Collection[str]) -> Topology:
     if not 2 <= len(stored) <= MAX_LAYERS:
         raise Unreadable(f"its network has {len(stored):,} layers, and must have from 2 to {MAX_LAYERS:,}")
     sizes = tuple(whole_number("A layer's size", size, at_least=1) for size in stored)
-    stage = read_stage(get_group(group, STAGE), sizes[0]) if STAGE in features else None
-    if stage and any(name in features for name in _WIRINGS):
-        raise Unreadable("it has an input stage, which only a plain stack of layers can have")
-    topology = Topology(sizes, _read_layers(group, sizes[1:]), _read_wiring(group, len(sizes), features), stage=stage)
+    encoder = encoder_group.read_encoder(group, features, sizes[0])
+    if encoder and any(name in features for name in _WIRINGS):
+        raise Unreadable("it has an encoder, which only a plain stack of layers can have")
+    wiring = _read_wiring(group, len(sizes), features)
+    topology = Topology(sizes, _read_layers(group, sizes[1:]), wiring, encoder=encoder)
     if _MONOTONIC in features:
         directions = get_array(group, "directions", "i", (sizes[0] + sizes[-1],)).tolist()
         inputs, outputs = tuple(directions[: sizes[0]]), tuple(directions[sizes[0] :])
@@ -95,7 +97,8 @@ def _read_layers(group: Any, sizes: Sequence[int]) -> tuple[Activation, ...]:
     stored = _stored_activations(group, len(sizes))
     count = sum(size for size, (name, _) in zip(sizes, stored, strict=True) if name == _PER_NEURON)
     neurons = (
-        with_parameters(*own) for own in (_stored_activations(get_group(group, "neurons"), count) if count else ())
+        with_parameters(*neuron)
+        for neuron in (_stored_activations(get_group(group, "neurons"), count) if count else ())
     )
     return tuple(
         PerNeuron(list(islice(neurons, size))) if name == _PER_NEURON else with_parameters(name, parameters)

@@ -36,8 +36,8 @@ _HELD_VALUES = 1 << 25
 
 def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topology: Topology) -> None:
     others = "Use method 'scg' or 'irprop+'."
-    if topology.stage:
-        raise OptionError(f"Levenberg-Marquardt does not support {Feature.INPUT_STAGE}. {others}")
+    if topology.encoder:
+        raise OptionError(f"Levenberg-Marquardt does not support {Feature.ENCODER}. {others}")
     if topology.weight_count > MAX_WEIGHTS or len(topology.layers) > MAX_LAYERS:
         raise OptionError(
             f"Levenberg-Marquardt takes at most {MAX_WEIGHTS:,} weights in {MAX_LAYERS} layers, and this network has "

@@ -28,7 +28,7 @@ def widened(nets: Sequence[FlatNetwork]) -> list[FlatNetwork]:
             old, new = layer.matrix(net.weights), wider.matrix(wide.weights)[: layer.outputs]
             new[:, : layer.inputs], new[:, -1] = old[:, :-1], old[:, -1]
         assert net.embedding
-        stages = net.embedding._stage.parameters(net.weights), embedding._stage.parameters(wide.weights)
+        stages = net.embedding.parameters(net.weights).values(), embedding.parameters(wide.weights).values()
         for old, new in zip(*stages, strict=True):
             new[: len(old)] = old
     return copies

@@ -1,14 +1,13 @@
 """The networks of a recipe for a set of rows: before training, and in place of one that training never improved."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.encoders.embedding import Embedding, stage_for
-from encogpy.nn.encoders.input_stage import InputStage
+from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.first_weights import siren_limit
 from encogpy.nn.network import FlatNetwork, current_weights, made_monotonic
 from encogpy.nn.topology import Monotonicity
@@ -51,7 +50,7 @@ class TrainingSet:
     monotonicity: Monotonicity | None = None
     unseen: Flags | None = None
     is_balanced: bool = False
-    _stages: dict[tuple[int, int], InputStage] = field(default_factory=dict, init=False, repr=False)
+    _embeddings: dict[tuple[int, int], Embedding] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -71,15 +70,19 @@ class TrainingSet:
         if encoders is None:
             return None
         key = encoders.ramps, encoders.waves
-        if key not in self._stages:
+        if key not in self._embeddings:
             has_unseen = self.unseen is not None and self.unseen.any()
             seen = self.data.take(np.flatnonzero(np.logical_not(self.unseen))) if has_unseen else self.data
             targets = centred_targets(seen.y, self.encoding.target_columns[0]) if self.encoding else None
-            stage = stage_for(seen.x, *key, True, self.indicators, targets)
-            if self.monotonicity:
-                stage = replace(stage, waved=stage.waved[np.take(self.monotonicity.inputs, stage.waved) == 0])
-            self._stages[key] = stage
-        return Embedding._of(self._stages[key], encoders.frequency)
+            self._embeddings[key] = Embedding.for_table(
+                seen.x,
+                ramps=key[0],
+                waves=key[1],
+                indicators=self.indicators,
+                targets=targets,
+                monotonic=self.monotonicity.inputs if self.monotonicity else None,
+            )
+        return self._embeddings[key].with_frequency(encoders.frequency)
 
     def draw_networks(self, recipe: Recipe, folds: Folds) -> list[FlatNetwork]:
         """Return the recipe's untrained network for each fold."""
@@ -126,5 +129,5 @@ def _start_smooth(net: FlatNetwork, random: np.random.Generator) -> None:
         matrix = layer.matrix(net.weights)[:, :-1]
         if not siren_limit(net.topology, index):
             matrix[:] = random.normal(0, 1 / math.sqrt(layer.inputs), matrix.shape)
-    if net.embedding:
-        matrix[:, net.embedding._stage.wave_features.stop :] = 0
+    if isinstance(net.embedding, Embedding):
+        matrix[:, net.embedding.parts.piecewise_features] = 0
