@@ -1,8 +1,9 @@
 """Estimators for scikit-learn, which train as `encogpy.fit` does."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, NamedTuple, Self, cast
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,7 @@ from encogpy.errors import DataError, OptionError
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Method, RateRule, Rule
 from encogpy.methods.state import TrainState
+from encogpy.migrations.estimator_pickles import upgrade_estimator
 from encogpy.nn.activations import Activation
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset, as_row_weights
@@ -29,16 +31,25 @@ from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers, is_list_of_text
 from encogpy.support.checks import real_number
 from encogpy.support.frames import as_pandas
+from encogpy.support.options.calling import describes
+from encogpy.support.options.declaring import Option, OptionSet, options_of
+from encogpy.support.options.kinds import Kind
+from encogpy.support.spelling import Keywords, option_name, spelt_as
 from encogpy.tables.durations import hours_of
 from encogpy.tables.table import Table, as_table, has_names, plain_names
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.options import Placement
+from encogpy.training.results import FitResult
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
+
+Estimator = TypeVar("Estimator", bound="_MLP")
 
 _OUR_NAMES: dict[object, str] = {"identity": "linear", "logistic": "sigmoid", "sgd": "backprop"}
 _ACCEPTED = {
@@ -48,15 +59,43 @@ _ACCEPTED = {
 }
 # Those of scikit-learn, for training that goes on.
 _BATCH_ROWS, _FURTHER_ITERATIONS, _PATIENCE = 200, 200, 10
-# The settings that make a model what it is, which training that goes on cannot change, by the parameters' names.
-_STRUCTURE = {
-    "hidden_layer_sizes": "hidden",
-    "activation": "activation",
-    "effort": "effort",
-    "ensemble": "ensemble",
-    "monotonic": "monotonic",
-    "target_transform": "transform",
-}
+# The options that make a model what it is, which training that goes on cannot change.
+_STRUCTURE = ("hidden", "activation", "effort", "ensemble", "monotonic", "transform")
+_FIT_OPTIONS = options_of(FitArguments)
+
+
+def _from_fit(keyword: str, *, default: object = MISSING, help: str = "") -> Any:
+    """The field of a parameter that stands for an option of `fit`, and by default shares its default and its help."""
+    declared = _FIT_OPTIONS[keyword]
+    metadata = {"keyword": keyword, "help": help or declared.help}
+    return field(default=declared.default if default is MISSING else default, metadata=metadata)
+
+
+def _parameter(default: object, help: str) -> Any:
+    """The field of a parameter that `fit` lacks, or means otherwise."""
+    return field(default=default, metadata={"help": help})
+
+
+def _documented(estimator: type[Estimator]) -> type[Estimator]:
+    """Describe the parameters in the docstring."""
+    parameters = [
+        Option(declared.name, declared.type, declared.default, Kind(), declared.metadata["help"], has_flag=False)
+        for declared in fields(estimator)
+    ]
+    return describes(parameters)(estimator)
+
+
+class _ParameterNames(Keywords):
+    """Messages name an option by the estimator's parameter, and say so if only `encogpy.fit` has it."""
+
+    def mention(self, keyword: str) -> str:
+        return super().mention(keyword) + self._whose(keyword)
+
+    def setting(self, keyword: str, value: object) -> str:
+        return super().setting(keyword, value) + self._whose(keyword)
+
+    def _whose(self, keyword: str) -> str:
+        return " (of encogpy.fit)" if keyword in _FIT_OPTIONS and keyword not in self.renamed else ""
 
 
 class _Rows(NamedTuple):
@@ -65,7 +104,8 @@ class _Rows(NamedTuple):
     weights: Floats | None
 
 
-def _ours(choice: Any) -> Any:
+def _in_our_words(choice: Any) -> Any:
+    """scikit-learn has other names for a few activations and solvers."""
     return _OUR_NAMES.get(choice, choice) if isinstance(choice, str) else choice
 
 
@@ -79,56 +119,79 @@ def _are_durations(values: Any) -> bool:
 
 def _has_labels(X: Any) -> bool:
     """Whether it is a DataFrame with more than numbers."""
-    return has_names(X) and hasattr(X, "dtypes") and any(getattr(own, "kind", "f") not in "biuf" for own in X.dtypes)
+    return has_names(X) and any(getattr(dtype, "kind", "f") not in "biuf" for dtype in getattr(X, "dtypes", ()))
 
 
 # As a dataclass, each estimator has all its parameters in its own signature, which is where scikit-learn looks.
 @dataclass(eq=False, repr=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
-    hidden_layer_sizes: int | Iterable[int] | None = None
-    activation: str | Activation | None = None
+    hidden_layer_sizes: int | Iterable[int] | None = _from_fit(
+        "hidden", help="The sizes of the hidden layers. With `effort` quick, the default is 64 and 32."
+    )
+    activation: str | Activation | None = _from_fit("activation")
     _: KW_ONLY
-    solver: str | Method = "auto"
-    alpha: float | None = None
-    batch_size: int | str = "auto"
-    learning_rate_init: float | None = None
-    max_iter: int | None = None
-    n_iter_no_change: int | None = None
-    shuffle: bool = True
-    random_state: Any = None
-    verbose: bool = False
-    warm_start: bool = False
-    effort: str = "quick"
-    ensemble: int | None = None
-    monotonic: Mapping[str, int] | None = None
-    device: str | Device = "auto"
-    precision: str = "float32"
-    engine: str = "auto"
+    solver: str | Method = _from_fit("method", default="auto", help="adam, sgd or any training method of encogpy.")
+    alpha: float | None = _parameter(None, "The L2 penalty, on scikit-learn's scale. The default is chosen for you.")
+    batch_size: int | str = _from_fit("batch_size", default="auto")
+    learning_rate_init: float | None = _parameter(None, "The solver's learning rate. A rate alone picks adam.")
+    max_iter: int | None = _from_fit("iterations")
+    n_iter_no_change: int | None = _from_fit("patience")
+    shuffle: bool = _from_fit("shuffle")
+    random_state: int | np.random.RandomState | None = _from_fit("seed", default=None)
+    verbose: bool = _parameter(False, "Show a bar on standard error.")
+    warm_start: bool = _parameter(
+        False, "Let `fit` go on from the last model, with its scaling, and stop early by a fifth of the rows."
+    )
+    effort: str = _from_fit("effort")
+    ensemble: int | None = _from_fit("ensemble")
+    monotonic: Mapping[str, int] | None = _from_fit("monotonic")
+    device: str | Device = _from_fit("device")
+    precision: str = _from_fit("precision")
+    engine: str = _from_fit("engine")
 
-    # What the present model was made with. Estimators from 0.4.0 and before have neither.
-    _made_with = cast(FitSettings | None, None)
-    _has_learned_hours = False
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgrade_estimator(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _settings(self, **own: Any) -> FitSettings:
-        method = None if self.solver == "auto" else as_method(_ours(self.solver))
-        if self.learning_rate_init is not None:
-            method = method or as_method("adam")
-            if not hasattr(method, "learning_rate"):
-                raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
-            method = replace(method, learning_rate=self.learning_rate_init)  # type: ignore[call-arg]
-        return FitSettings(
-            **{name: getattr(self, name) for name in ("effort", "ensemble", "shuffle", "precision", "monotonic")},
-            **{"method": method, "hidden": self.hidden_layer_sizes, "activation": _ours(self.activation), **own},
-            batch_size=None if self.batch_size == "auto" else self.batch_size,
-            iterations=self.max_iter,
-            patience=self.n_iter_no_change,
-            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
-        )
+    @property
+    def _parameter_names(self) -> dict[str, str]:
+        """The parameter that stands for each keyword of `fit`."""
+        return {
+            declared.metadata["keyword"]: declared.name for declared in fields(self) if "keyword" in declared.metadata
+        }
+
+    def _naming_parameters(self) -> AbstractContextManager[None]:
+        return spelt_as(_ParameterNames(self._parameter_names))
+
+    def _keywords_for(self, options: type[OptionSet]) -> dict[str, Any]:
+        """The parameters that stand for these options, by their keywords."""
+        known = options_of(options)
+        return {keyword: getattr(self, name) for keyword, name in self._parameter_names.items() if keyword in known}
+
+    def _method(self) -> Method | None:
+        method = None if self.solver == "auto" else as_method(_in_our_words(self.solver))
+        if self.learning_rate_init is None:
+            return method
+        if not isinstance(method := method or Adam(), RateRule):
+            raise OptionError(f"The solver {method.name} has no learning rate. Leave learning_rate_init out.")
+        return replace(method, learning_rate=self.learning_rate_init)
+
+    def _settings(self, task: str) -> FitSettings:
+        translated: dict[str, Any] = {
+            "method": self._method(),
+            "activation": _in_our_words(self.activation),
+            "batch_size": None if self.batch_size == "auto" else self.batch_size,
+            "seed": int(check_random_state(self.random_state).randint(2**31 - 1)),
+        }
+        return FitSettings(task=task, **self._keywords_for(FitSettings) | translated)
+
+    @property
+    def _placement(self) -> Placement:
+        return Placement(**self._keywords_for(Placement))
 
     @property
     def _alpha(self) -> float | None:
@@ -143,13 +206,21 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return hours_of(X) if self._has_learned_hours and _are_durations(X) else as_pandas(X)
 
     def _require_same_structure(self, settings: FitSettings) -> None:
-        for parameter, name in _STRUCTURE.items():
-            if self._made_with and getattr(settings, name) != getattr(self._made_with, name):
+        for keyword, value in self._structure.items():
+            if getattr(settings, keyword) != value:
                 raise OptionError(
-                    f"{parameter} cannot change while training goes on. Set it back, or fit with warm_start=False."
+                    f"{option_name(keyword)} cannot change while training goes on. Set it back, or fit with "
+                    "warm_start=False."
                 )
 
-    def _validated(self, X: Any, y: Any, sample_weight: Any, reset: bool, **checks: bool) -> _Rows:
+    def _adopt(self, model: TableModel, settings: FitSettings) -> None:
+        """Keep a new model, and the options that it was made with."""
+        self.model_ = model
+        self._structure = {keyword: getattr(settings, keyword) for keyword in _STRUCTURE}
+        # The method's state, from one call of partial_fit to the next.
+        self._state: TrainState | None = None
+
+    def _validated(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, **checks: bool) -> _Rows:
         if reset:
             self._has_learned_hours = _are_durations(X)
         X, y = self._converted(X), as_pandas(y)
@@ -185,27 +256,29 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if (alpha := self._alpha) is not None:
             batch_rows = min(options.get("batch_size", len(rows.y)), len(rows.y))
             options["l2"] = penalty_of(alpha, batch_rows, rows.y.shape[1], settings.task)
-        options |= {name: getattr(self, name) for name in ("shuffle", "precision", "device", "engine")}
+        options |= self._placement.keywords() | {"shuffle": settings.shuffle, "precision": settings.precision}
         return options | {"seed": settings.seed}, settings.patience or patience
+
+    def _train_further(self, rows: _Rows, settings: FitSettings) -> list[FitResult]:
+        self._require_same_structure(settings)
+        options, patience = self._further_options(rows, settings)
+        data, held_out = with_a_fifth_held_out(self._dataset(rows))
+        with EnsembleTrainer(members_of(self.model_), data, **options) as trainer:
+            return trainer.fit(
+                _FURTHER_ITERATIONS if settings.iterations is None else settings.iterations,
+                validation=held_out,
+                patience=patience if held_out else None,
+                progress=bool(self.verbose),
+            )
 
     def _fit(self, rows: _Rows, settings: FitSettings) -> Self:
         if self._goes_on:
-            self._require_same_structure(settings)
-            (options, patience), (data, held_out) = (
-                self._further_options(rows, settings),
-                with_a_fifth_held_out(self._dataset(rows)),
-            )
-            iterations = _FURTHER_ITERATIONS if settings.iterations is None else settings.iterations
-            with EnsembleTrainer(members_of(self.model_), data, **options) as trainer:
-                results = trainer.fit(iterations, None, held_out, patience if held_out else None, bool(self.verbose))
+            results, self._state = self._train_further(rows, settings), None
         else:
-            problem = (rows.inputs, rows.y, rows.weights, settings, self._alpha)
-            self.model_: TableModel
-            self.model_, results = fit_matrix(*problem, bool(self.verbose), device=self.device, engine=self.engine)
-            self._made_with = settings
+            model, results = fit_matrix(*rows, settings, self._alpha, self._placement, progress=bool(self.verbose))
+            self._adopt(model, settings)
         self.n_iter_ = max(result.iterations for result in results)
         self.loss_ = float(np.mean([result.loss for result in results]))
-        self._state: TrainState | None = None
         return self
 
     def _partial_fit(self, rows: _Rows, settings: FitSettings, classes: int) -> Self:
@@ -215,14 +288,14 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             )
         if not hasattr(self, "model_"):
             table, targets, _ = joined(rows.inputs, rows.y, None)
-            self.model_ = untrained(table, len(rows.inputs.names), classes, replace(settings, target=tuple(targets)))
-            self.n_iter_, self._made_with = 0, settings
+            self._adopt(untrained(table, len(rows.inputs.names), classes, replace(settings, target=targets)), settings)
+            self.n_iter_ = 0
         self._require_same_structure(settings)
         batch_size = min(settings.batch_size or _BATCH_ROWS, len(rows.y))
         options = self._further_options(rows, replace(settings, batch_size=batch_size))[0]
         if not (settings.method or isinstance(options.get("method"), RateRule)):
             options["method"] = Adam()
-        self.loss_, self._state = one_pass(self.model_, self._dataset(rows), getattr(self, "_state", None), **options)
+        self.loss_, self._state = one_pass(self.model_, self._dataset(rows), self._state, **options)
         self.n_iter_ += 1
         return self
 
@@ -234,59 +307,137 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return predict_encoded(self.model_, encode_inputs(self.model_, self._table_of(x)))
 
 
+@_documented
 @dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
     """The mean of several networks, each stopped early by its own fold. It scales inputs and targets itself.
 
-    X may have gaps, and as a DataFrame text and dates too. What is None or "auto" is set by the size of the data.
-    `target_transform` is the `transform` of `encogpy.fit`, and `model_` the fitted encogpy model.
-    docs/using-a-model.md compares the parameters with scikit-learn's.
+    What is None or "auto" is set by the size of the data.
+
+    Attributes
+    ----------
+    model_ : TableModel
+        The fitted encogpy model, ready to save or export.
+    n_iter_ : int
+        The most iterations that a network ran, or the passes of `partial_fit`.
+    loss_ : float
+        The networks' mean training loss.
+
+    Examples
+    --------
+    >>> from encogpy.sklearn import MLPRegressor
+    >>> x = np.linspace(-1, 1, 60)[:, None]
+    >>> regressor = MLPRegressor(4, max_iter=60, random_state=0, device="numpy").fit(x, 3 * x[:, 0])
+    >>> regressor.score(x, 3 * x[:, 0]) > 0.95
+    True
     """
 
     _: KW_ONLY
-    target_transform: str | None = None
+    target_transform: str | None = _from_fit("transform")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _problem(self, X: Any, y: ArrayLike, sample_weight: Any, reset: bool) -> tuple[_Rows, FitSettings]:
-        rows = self._validated(X, y, sample_weight, reset, multi_output=True, y_numeric=True)
+    def _problem(self, X: Any, y: ArrayLike, sample_weight: Any, *, reset: bool) -> tuple[_Rows, FitSettings]:
+        rows = self._validated(X, y, sample_weight, reset=reset, multi_output=True, y_numeric=True)
         if _are_durations(rows.y) and np.isnat(rows.y).any():
             raise DataError(f"y has NaT at row {np.argwhere(np.isnat(rows.y))[0, 0]} (counting from 0). Drop that row.")
-        return rows._replace(y=rows.y.astype(np.float64)), self._settings(
-            task="regression", transform=self.target_transform
-        )
+        return rows._replace(y=rows.y.astype(np.float64)), self._settings("regression")
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        return self._fit(*self._problem(X, y, sample_weight, not self._goes_on))
+        """Train a new model, or with `warm_start` the last one.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows by features. It may have missing values, and as a DataFrame text and dates.
+        y : array_like
+            A number for each row, or rows by targets.
+        sample_weight : array_like, optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+        """
+        with self._naming_parameters():
+            return self._fit(*self._problem(X, y, sample_weight, reset=not self._goes_on))
 
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Make one pass over these rows. The first call of all settles the scaling and the labels."""
-        return self._partial_fit(*self._problem(X, y, sample_weight, not hasattr(self, "model_")), 0)
+        """Make one pass over these rows. The first call of all settles the scaling and the labels.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows by features. It may have missing values, and as a DataFrame text and dates.
+        y : array_like
+            A number for each row, or rows by targets.
+        sample_weight : array_like, optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+        """
+        with self._naming_parameters():
+            rows, settings = self._problem(X, y, sample_weight, reset=not hasattr(self, "model_"))
+            return self._partial_fit(rows, settings, classes=0)
 
     def predict(self, X: Any) -> Floats:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        ndarray
+            A number for each row, or rows by targets.
+        """
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
 
+@_documented
 @dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
     """The mean of several softmax networks, each stopped early by its own fold. It scales the inputs itself.
 
-    X may have gaps, and as a DataFrame text and dates too. What is None or "auto" is set by the size of the data.
-    `monotonic` holds for the second of two classes. `model_` is the fitted encogpy model, whose labels are indices
-    into `classes_`. docs/using-a-model.md compares the parameters with scikit-learn's.
+    What is None or "auto" is set by the size of the data. `monotonic` holds for the second of two classes.
+
+    Attributes
+    ----------
+    model_ : TableModel
+        The fitted encogpy model, ready to save or export. Its labels are indices into `classes_`.
+    n_iter_ : int
+        The most iterations that a network ran, or the passes of `partial_fit`.
+    loss_ : float
+        The networks' mean training loss.
+    classes_ : ndarray
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from encogpy.sklearn import MLPClassifier
+    >>> x = np.linspace(-1, 1, 60)[:, None]
+    >>> classifier = MLPClassifier(4, max_iter=30, random_state=0, device="numpy")
+    >>> classifier.fit(x, np.where(x[:, 0] > 0, "high", "low")).predict([[-0.8], [0.8]]).tolist()
+    ['low', 'high']
     """
 
     _: KW_ONLY
-    class_weight: Mapping[Any, float] | str | None = None
+    class_weight: Mapping[Any, float] | str | None = _parameter(
+        None, "A weight for each class, or 'balanced' to let every class weigh the same."
+    )
 
     def _problem(
-        self, X: Any, y: ArrayLike, sample_weight: Any, reset: bool, classes: Any
+        self, X: Any, y: ArrayLike, sample_weight: Any, *, reset: bool, classes: Any
     ) -> tuple[_Rows, FitSettings]:
-        inputs, labels, weights = self._validated(X, y, sample_weight, reset)
+        inputs, labels, weights = self._validated(X, y, sample_weight, reset=reset)
         check_classification_targets(labels := labels[:, 0])
         if reset:
             self.classes_ = np.unique(labels if classes is None else classes)
@@ -295,7 +446,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         codes = np.searchsorted(self.classes_, labels)
         if self.class_weight is not None:
             weights = self._class_weights(codes, weights)[codes] * (1.0 if weights is None else weights)
-        return _Rows(inputs, codes[:, None], weights), self._settings(task="classification")
+        return _Rows(inputs, codes[:, None], weights), self._settings("classification")
 
     def _class_weights(self, codes: Integers, weights: Floats | None) -> Floats:
         if self.class_weight != "balanced":
@@ -306,16 +457,48 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, settings = self._problem(X, y, sample_weight, not self._goes_on, None)
-        counted = rows.y if rows.weights is None else rows.y[rows.weights > 0]
-        if len(np.unique(counted)) < 2:
-            raise DataError("y has only one class, or only one with any weight, which leaves nothing to learn.")
-        return self._fit(rows, settings)
+        """Train a new model, or with `warm_start` the last one.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows by features. It may have missing values, and as a DataFrame text and dates.
+        y : array_like
+            A label for each row.
+        sample_weight : array_like, optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+        """
+        with self._naming_parameters():
+            rows, settings = self._problem(X, y, sample_weight, reset=not self._goes_on, classes=None)
+            counted = rows.y if rows.weights is None else rows.y[rows.weights > 0]
+            if len(np.unique(counted)) < 2:
+                raise DataError("y has only one class, or only one with any weight, which leaves nothing to learn.")
+            return self._fit(rows, settings)
 
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Make one pass over these rows. The first call of all needs the `classes`, and settles the scaling."""
+        """Make one pass over these rows. The first call of all needs the `classes`, and settles the scaling.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows by features. It may have missing values, and as a DataFrame text and dates.
+        y : array_like
+            A label for each row.
+        classes : array_like, optional
+            All the labels that will ever come.
+        sample_weight : array_like, optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+        """
         is_first = not hasattr(self, "model_")
         if classes is None and is_first:
             raise OptionError("classes must be passed on the first call to partial_fit.")
@@ -323,9 +506,23 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
             raise OptionError(f"classes must stay {self.classes_.tolist()}, as on the first call.")
         if self.class_weight == "balanced":
             raise OptionError("One piece of the rows cannot show how to balance the classes. Give a dict of weights.")
-        return self._partial_fit(*self._problem(X, y, sample_weight, is_first, classes), len(self.classes_))
+        with self._naming_parameters():
+            rows, settings = self._problem(X, y, sample_weight, reset=is_first, classes=classes)
+            return self._partial_fit(rows, settings, classes=len(self.classes_))
 
     def predict_proba(self, X: Any) -> Floats:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        ndarray
+            Rows by `classes_`.
+        """
         outputs = self._outputs(X)
         assert self.model_.encoding is not None
         probabilities = np.zeros((len(outputs), len(self.classes_)))
@@ -333,9 +530,33 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         return probabilities
 
     def predict_log_proba(self, X: Any) -> Floats:
+        """Predict the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        ndarray
+            Rows by `classes_`.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or DataFrame
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        ndarray
+            A label for each row.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])

@@ -38,7 +38,7 @@ from encogpy.methods.options import TrainingOptions
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
-from encogpy.tabular.fit import CallOptions
+from encogpy.tabular.arguments import CallOptions, FitArguments
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.checkpoints import Checkpoints, EncodedOtherwiseError, FitRecord, record_in
@@ -177,9 +177,9 @@ def _fit(
 ) -> None:
     on_saved = partial(note_how_to_go_on, options, destination, options.table, with_reading=False)
     checkpoints = Checkpoints(destination.checkpoint, options.checkpoint_every, record, on_saved, resumed, further)
-    tables, placement = (options.table, options.validation), given_flags(options, Placement)
-    settings, reading = options_in(record, FitSettings), options_in(record, TableOptions)
-    model = fit_table(*tables, settings, reading, placement, options.plot, not options.quiet, None, checkpoints)
+    stored = options_in(record, FitSettings).keywords() | options_in(record, TableOptions).keywords()
+    keywords = stored | given_flags(options, Placement, CallOptions)
+    model = fit_table(FitArguments(options.table, verbose=not options.quiet, **keywords), checkpoints)
     _save_and_report(model, destination, as_json=bool(record.get("json")))
 
 

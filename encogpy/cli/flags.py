@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from encogpy.errors import OptionError
-from encogpy.support.options.declaring import Option, OptionSet, options_of
+from encogpy.support.options.declaring import REQUIRED, Option, OptionSet, options_of
 from encogpy.support.options.kinds import Switch
 from encogpy.support.spelling import Flags
 
@@ -70,7 +70,7 @@ def _help_of(option: Option) -> str:
     text = (text if text[1].isupper() else text[0].lower() + text[1:]).removesuffix(".")
     if isinstance(option.kind, Switch):
         return f"do not {text}" if option.default else text
-    return text if option.default in (None, ()) else f"{text} (default: {option.default})"
+    return text if option.default in (None, (), REQUIRED) else f"{text} (default: {option.default})"
 
 
 def _for_argparse(parse: Callable[[str], object]) -> Callable[[str], object]:

@@ -5,27 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.cli.arguments import Commands, Options, add_command, add_device, require_separate
-from encogpy.cli.inputs import add_column_list, add_table_options, table_options
+from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, require_separate
+from encogpy.cli.flags import add_flag_group, given_flags
+from encogpy.cli.inputs import add_table_options, table_options
 from encogpy.cli.keeping import Destination
 from encogpy.cli.outputs import require_csv_destination, write_csv
-from encogpy.cli.training_options import given
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.forecasting import forecaster_file, report
-from encogpy.forecasting.forecaster import Forecaster, fit_forecaster
+from encogpy.forecasting.forecaster import Forecaster, fit_forecaster, forecast_columns
+from encogpy.forecasting.options import ForecastArguments
 from encogpy.formats.models import require_model_destination
 from encogpy.tables.read.reader import load_table
 from encogpy.tables.table import Table
 from encogpy.tabular.insight.plots import require_plottable
 
-_OF_THE_FIT = ("target", "horizon", "time", "lags", "series", "seed")
-
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, forecast)
     parser.add_argument("table", metavar="TABLE", help="the history, with a row for each time of each series")
-    parser.add_argument("--target", metavar="COL", help="what to forecast")
-    parser.add_argument("--horizon", type=int, metavar="N", help="how many steps (default: 12)")
     parser.add_argument("-o", "--output", metavar="OUT.csv", help="default: standard output")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add an interval, such as 0.9")
     parser.add_argument("--future", metavar="TABLE", help="the known columns, for the steps to forecast")
@@ -33,15 +30,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--save", metavar="MODEL", help="keep the forecaster, as .h5")
     parser.add_argument("--model", metavar="MODEL", help="use a saved forecaster, with no new fit")
     parser.add_argument("-q", "--quiet", action="store_true", help="report only the backtest")
-    add_device(parser, with_engine=False)
-
-    group = parser.add_argument_group("columns and lags", "What is not given is found from the values, and printed.")
-    group.add_argument("--time", metavar="COL", help="dates, or numbers in even steps")
-    group.add_argument("--series", metavar="COL", help="the column that tells several series apart")
-    add_column_list(group, "--known", "columns whose future is known. The others count for their past")
-    add_column_list(group, "--ignore", "columns to leave out")
-    group.add_argument("--lags", type=int, metavar="N", help="the steps back that are read one by one")
-    group.add_argument("--seed", type=int, metavar="N", help="for the networks' starting weights (default: 0)")
+    add_no_cache(parser)
+    add_flag_group(parser, "the forecaster", ForecastArguments)
     add_table_options(parser)
 
 
@@ -51,17 +41,24 @@ def forecast(options: Options) -> None:
     require_csv_destination(options.output)
     require_plottable(options.plot)
     forecaster, history = _fitted(options) if options.model is None else (_saved(options), options.table)
-    columns = forecaster._columns(history, options.future, options.interval, options.plot, table_options(options))
+    columns = forecast_columns(
+        forecaster,
+        history,
+        options.future,
+        interval=options.interval,
+        plot=options.plot,
+        reading=table_options(options),
+    )
     for index, (name, values) in enumerate(columns):
         if values.dtype.kind == "M":
             times = np.asarray(values.tz_localize(None) if hasattr(values, "tz") else values)
-            unit = next(own for own in ("D", "s", "ms") if np.all(times == times.astype(f"M8[{own}]")))
+            unit = next(unit for unit in ("D", "s", "ms") if np.all(times == times.astype(f"M8[{unit}]")))
             columns[index] = name, times.astype(f"M8[{unit}]").astype(str).astype(object)
     write_csv(options.output, [], columns, "")
 
 
 def _saved(options: Options) -> Forecaster:
-    if given(options, (*_OF_THE_FIT, "save")) or options.known or options.ignore:
+    if given_flags(options, ForecastArguments).keys() - {"device"} or options.save is not None:
         raise OptionError("A saved forecaster knows its columns and its horizon. Leave those options out, or --model.")
     if (forecaster := forecaster_file.read(options.model)) is None:
         raise ModelFileError(f"{options.model} holds no forecaster. Make one with `encogpy forecast --save`.")
@@ -75,7 +72,7 @@ def _fitted(options: Options) -> tuple[Forecaster, Table]:
         forecaster_file.require_suffix(options.save)
         require_model_destination(options.save)
     table = load_table(options.table, table_options(options), [options.series] if options.series else [])
-    keywords = given(options, (*_OF_THE_FIT, "known", "ignore", "device"))
+    keywords = given_flags(options, ForecastArguments)
     forecaster = fit_forecaster(table, verbose=not options.quiet, **keywords)
     if options.quiet:
         print(report.scores_text(forecaster.scores), file=sys.stderr)

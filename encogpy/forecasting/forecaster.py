@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from encogpy.errors import DataError, OptionError, warn
+from encogpy.errors import DataError, warn
 from encogpy.forecasting import plot as plotting
 from encogpy.forecasting import report
 from encogpy.forecasting.backtest import Bands, backtest
@@ -15,25 +15,30 @@ from encogpy.forecasting.clock import zone_of
 from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout, Rows, layout_of
 from encogpy.forecasting.learning import WindowModel, learn
+from encogpy.forecasting.options import ForecastArguments
 from encogpy.nn.predictor import finite_outputs
-from encogpy.runtime.devices import Device
-from encogpy.support.checks import real_number, whole_number
-from encogpy.support.options.kinds import Names
+from encogpy.support.checks import real_number
+from encogpy.support.options.calling import takes
 from encogpy.support.paths import PathLike
+from encogpy.support.spelling import option
 from encogpy.tables.frames import data_frame, in_zone, with_times_as_a_column
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular.fitting import read_any
 from encogpy.tabular.insight.plots import require_plottable
+from encogpy.training.options import Placement
 
-MAX_HORIZON = MAX_LAGS = 1000
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _LEAST_VALUES = 12
 
 
 def _read(
     table: Any, role: str, names: Iterable[str | None], reading: TableOptions, series: str | None, schema: Schema | None
 ) -> Table:
+    """A file or a DataFrame as a table. An index that has one of the `names`, or holds dates, becomes a column."""
     if not isinstance(table, str | os.PathLike):
         table = with_times_as_a_column(table, [name for name in names if name])
     return read_any(table, role, reading, [series] if series else [], schema)
@@ -42,9 +47,15 @@ def _read(
 class Forecaster:
     """Forecasts all steps of a horizon at once, from any history of the kind that it was fitted on.
 
-    `fit_forecaster` makes it. `scores` are those of its backtest, beside the last value's and the last season's.
+    `fit_forecaster` makes it, `save` stores it, and `load` opens it again.
+
+    Attributes
+    ----------
+    scores : dict
+        The errors of its backtest, beside those of repeating the last value and the last season.
     """
 
+    # Some of the backtest, for plots. A file does not hold it.
     _tested: plotting.Tested = ()
 
     def __init__(self, layout: Layout, model: WindowModel, bands: Bands, scores: dict[str, Any]) -> None:
@@ -55,19 +66,40 @@ class Forecaster:
 
     @property
     def target(self) -> str:
+        """The column that it forecasts."""
         return self._layout.target
 
     @property
     def horizon(self) -> int:
+        """How many steps it forecasts."""
         return self._model.windowing.horizon
 
     def forecast(
         self, history: Any, future: Any = None, interval: float | None = None, *, plot: PathLike | None = None
-    ) -> Any:
-        """Return a DataFrame of the steps after each series' last value. The tables are files or DataFrames.
+    ) -> "DataFrame":
+        """Forecast the steps after each series' last value.
 
-        `future` has the known columns for those steps, unless `history` ends with rows that have them and no target.
-        With an `interval` such as 0.9, the target's low and high ends follow it. `plot` is a file to draw.
+        Parameters
+        ----------
+        history : DataFrame or path
+            The past of one or more series, which need not be those of the fit.
+        future : DataFrame or path, optional
+            The known columns for those steps. It is not needed if `history` ends with rows that lack only the target.
+        interval : float, optional
+            A level such as 0.9, for an interval that should hold that proportion of the true values.
+        plot : str or path, optional
+            A picture to draw, of the history, the backtest and the forecast.
+
+        Returns
+        -------
+        DataFrame
+            `horizon` rows for each series: the series, the time, the target, and with an interval its low and high
+            ends.
+
+        Raises
+        ------
+        DataError
+            If a series is too short, or a known column is lacking for one of the steps.
         """
         return data_frame(self._columns(history, future, interval, plot, TableOptions()))
 
@@ -76,16 +108,17 @@ class Forecaster:
     ) -> list[tuple[str, Any]]:
         require_plottable(plot)
         layout, model, horizon = self._layout, self._model, self.horizon
-        widths = (
-            None
-            if interval is None
-            else self._bands.half_widths(real_number("An interval's level", interval, above=0, below=1))
-        )
-        how = ((layout.time, layout.series), reading, layout.series, layout.schema)
-        table = _read(history, "the history", *how)
+        widths = None
+        if interval is not None:
+            widths = self._bands.half_widths(real_number("An interval's level", interval, above=0, below=1))
+
+        def read(table: Any, role: str) -> Table:
+            return _read(table, role, (layout.time, layout.series), reading, layout.series, layout.schema)
+
+        table = read(history, "the history")
         rows = layout.read(table, horizon)
         if future is not None and layout.known:
-            layout.add_future(rows, _read(future, "the future", *how), horizon)
+            layout.add_future(rows, read(future, "the future"), horizon)
         self._require_enough(rows)
         for note in rows.notes:
             warn(note)
@@ -110,10 +143,11 @@ class Forecaster:
         return [
             *named,
             (layout.time or "step" + "_" * ("step" in (self.target, layout.series)), times),
-            *((name, own.ravel()) for name, own in results.items()),
+            *((name, values.ravel()) for name, values in results.items()),
         ]
 
     def _require_enough(self, rows: Rows) -> None:
+        """Each series needs enough history, and the known columns for every step of its future."""
         layout, spans = self._layout, rows.history.ages[rows.last_cells] + 1
 
         def whose(index: int) -> str:
@@ -131,61 +165,71 @@ class Forecaster:
             when = str(time).removesuffix(".000").removesuffix("T00:00:00")
             raise DataError(
                 f"The forecast{whose(index)} needs {listed(layout.known)} for each of its {self.horizon} steps, and "
-                f"lacks it for {when}. Give those rows as the future, with --future."
+                f"lacks it for {when}. Give those rows as the future, with {option('future')}."
             )
 
 
-def fit_forecaster(
-    table: Any,
-    target: str,
-    horizon: int = 12,
-    time: str | None = None,
-    lags: int | None = None,
-    known: Names = (),
-    series: str | None = None,
+def forecast_columns(
+    forecaster: Forecaster,
+    history: Any,
+    future: Any,
     *,
-    ignore: Names = (),
-    seed: int = 0,
-    device: str | Device = "auto",
-    verbose: bool = True,
-) -> Forecaster:
-    """Return a forecaster of the next `horizon` steps of the `target` column, of a file or a DataFrame.
+    interval: float | None,
+    plot: PathLike | None,
+    reading: TableOptions,
+) -> list[tuple[str, Any]]:
+    """`Forecaster.forecast` for the command line, which says how to read the files and needs no DataFrame."""
+    return forecaster._columns(history, future, interval, plot, reading)
 
-    The `time` column, its step, the season and the `lags` are found from the data. `known` names columns whose future
-    is known too, and the others count for their past. `series` names the column that tells several series apart.
-    With `verbose`, the decisions and the backtest go to standard error. docs/forecasting.md has the details.
+
+@takes(ForecastArguments)
+def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
+    """Make a forecaster of the next steps of a time series, or of many, and score it by a backtest.
+
+    The column of time, its step, the season and the lags are found from the data, unless they are given.
+
+    Returns
+    -------
+    Forecaster
+        It forecasts from any later history too, with no new fit.
+
+    Raises
+    ------
+    DataError
+        If a column is not found, the times are not in even steps, or the history is too short.
+    OptionError
+        If an option is out of range.
+
+    Examples
+    --------
+    >>> history = {"t": np.arange(40), "sales": np.tile([10.0, 20.0, 30.0, 20.0], 10)}
+    >>> forecaster = eg.fit_forecaster(history, "sales", horizon=4, device="numpy", verbose=False)
+    >>> forecaster.forecast(history)["sales"].round().tolist()
+    [10.0, 20.0, 30.0, 20.0]
     """
-    known, ignore = (
-        [str(own) for own in ([names] if isinstance(names, str | int) else names)] for names in (known, ignore)
-    )
-    horizon = whole_number("horizon", horizon, at_least=1, at_most=MAX_HORIZON)
-    lags = None if lags is None else whole_number("lags", lags, at_least=1, at_most=MAX_LAGS)
-    seed, placement = whole_number("seed", seed, at_least=0), {"device": device, "engine": "auto"}
-    if not isinstance(target, str | int):
-        raise OptionError(f"A forecaster has one target, named as a column, not {target!r}.")
-    time, series = (None if name is None else str(name) for name in (time, series))
-    table = _read(table, "the table", (time, series), TableOptions(), series, None)
-    layout, decisions = layout_of(table, str(target), time, series, known, ignore)
+    time, series, horizon, lags = arguments.time, arguments.series, arguments.horizon, arguments.lags
+    table = _read(arguments.table, "the table", (time, series), TableOptions(), series, None)
+    layout, decisions = layout_of(table, arguments.target, time, series, arguments.known, arguments.ignore)
     rows, clock = layout.read(table, horizon), layout.clock
-    values, needed = (
-        np.bincount(rows.history.series, rows.history.is_present).max(),
-        max(_LEAST_VALUES, 2 * horizon, 2 * (lags or 0)),
-    )
+    values = np.bincount(rows.history.series, rows.history.is_present).max()
+    needed = max(_LEAST_VALUES, 2 * horizon, 2 * (lags or 0))
     if values < needed:
         raise DataError(
             f"There is too little history: a horizon of {horizon}{f' with {lags} lags' if lags else ''} needs a series "
             f"of {needed:,} values, and {table.source} has {values:,.0f}."
         )
-    if verbose:
+    if arguments.verbose:
         print(report.reading_text(table, layout, decisions, rows), file=sys.stderr, flush=True)
 
-    def learned(history: History) -> WindowModel:
-        return learn(history, clock.seasons, clock.cycles, horizon, lags, seed, placement)
+    def learn_from(history: History) -> WindowModel:
+        return learn(
+            history, clock.seasons, clock.cycles, horizon, lags, arguments.seed, Placement(device=arguments.device)
+        )
 
-    tested, model = backtest(rows.history, horizon, learned), learned(rows.history)
+    tested, model = backtest(rows.history, horizon, learn_from), learn_from(rows.history)
     scores = tested.scores(rows.history, clock.seasons[0] if clock.seasons else model.base.smoothing.season)
     forecaster = Forecaster(layout, model, Bands.of(tested.errors), scores)
     forecaster._tested = plotting.some_of(tested, layout, rows)
-    if verbose:
+    if arguments.verbose:
         print(report.model_text(model), report.scores_text(scores), sep="\n", file=sys.stderr, flush=True)
     return forecaster

@@ -10,10 +10,11 @@ from encogpy.errors import ModelFileError
 from encogpy.forecasting.backtest import Bands
 from encogpy.forecasting.base import Base
 from encogpy.forecasting.clock import DIGITS, UNITS, Clock
-from encogpy.forecasting.forecaster import MAX_HORIZON, MAX_LAGS, Forecaster
+from encogpy.forecasting.forecaster import Forecaster
 from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout
 from encogpy.forecasting.learning import WindowModel
+from encogpy.forecasting.options import MAX_HORIZON, MAX_LAGS
 from encogpy.forecasting.smoothing import Smoothing
 from encogpy.forecasting.windows import Windowing
 from encogpy.formats.hdf5 import io as hdf5

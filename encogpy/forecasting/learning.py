@@ -17,6 +17,7 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
+from encogpy.training.options import Placement
 
 _NETWORKS = SideTemplate((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
 _LEAST_WINDOWS_FOR_NETWORKS, _MOST_WINDOWS, _MOST_VALUES = 500, 40_000, 1 << 23
@@ -121,7 +122,7 @@ def learn(
     horizon: int,
     lags: int | None,
     seed: int,
-    placement: dict[str, Any],
+    placement: Placement,
 ) -> WindowModel:
     """Fit a model of windows to a history.
 
@@ -137,7 +138,7 @@ def learn(
         The past values in a window. With None, the history decides.
     seed : int
         Of the networks.
-    placement : dict
+    placement : Placement
         Where they train.
     """
     base = base_for(history, seasons, horizon)

@@ -15,6 +15,7 @@ _MOVED_MODULES = {
     "encogpy.model.wiring": "encogpy.nn.encog.wiring",
     "encogpy.model.methods": "encogpy.methods.catalog",
     "encogpy.model.rules": "encogpy.methods.rules",
+    "encogpy.model.train_state": "encogpy.methods.state",
     "encogpy.model.schedules": "encogpy.methods.schedules",
 }
 

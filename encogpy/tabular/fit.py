@@ -1,47 +1,9 @@
 """`fit`, as Python calls it."""
 
 from encogpy.support.options.calling import takes
-from encogpy.support.options.declaring import OptionSet, declare, declare_as_in, option_set, positional_set, required
-from encogpy.support.options.kinds import Kind, Switch
-from encogpy.support.paths import PathLike
-from encogpy.tables.read.options import TableOptions
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.model import TableModel
-from encogpy.tabular.options import Columns, TargetOptions
-from encogpy.tabular.settings import FitSettings
-from encogpy.training.options import Placement
-
-
-@option_set
-class CallOptions(OptionSet):
-    """The options that belong to one call. No model stores them, since they may name files."""
-
-    validation: object = declare(
-        None, Kind(metavar="TABLE"), "A table of rows to stop the training and give the scores, in place of a split."
-    )
-    plot: PathLike | None = declare(
-        None, Kind(metavar="FILE"), "A picture to draw, of the learning curves and the held-out predictions."
-    )
-    verbose: bool = declare(
-        True, Kind(), "Write what was decided for each column, and how it went, to standard error.", has_flag=False
-    )
-    progress: bool | None = declare(
-        None, Switch(), "Show a bar on standard error. The default is to do so on a terminal.", has_flag=False
-    )
-
-
-@positional_set
-class _TableArgument(OptionSet):
-    """A base of its own, so that the table comes before the target."""
-
-    table: object = required(Kind(), "A DataFrame, a dict of columns, or a file: CSV, Excel, Parquet and others.")
-
-
-@positional_set
-class FitArguments(CallOptions, TableOptions, Placement, FitSettings, _TableArgument):
-    """All that `fit` takes."""
-
-    target: Columns = declare_as_in(TargetOptions, "target")
 
 
 @takes(FitArguments)
@@ -73,14 +35,4 @@ def fit(arguments: FitArguments) -> TableModel:
     >>> model.scores["r2"] > 0.95
     True
     """
-    model = fit_table(
-        arguments.table,
-        arguments.validation,
-        arguments.part(FitSettings),
-        arguments.part(TableOptions),
-        arguments.part(Placement).keywords(),
-        arguments.plot,
-        arguments.verbose,
-        arguments.progress,
-    )
-    return TableModel(model)
+    return TableModel(fit_table(arguments))

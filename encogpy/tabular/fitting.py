@@ -18,7 +18,6 @@ from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
-from encogpy.support.paths import PathLike
 from encogpy.tables.columns.number import RobustColumn
 from encogpy.tables.encoding import encoding_of
 from encogpy.tables.read.options import TableOptions
@@ -26,6 +25,7 @@ from encogpy.tables.read.reader import load_table, with_options
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, as_table, listed
 from encogpy.tabular import report
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.insight import plots
 from encogpy.tabular.insight.background import background_of
 from encogpy.tabular.insight.evaluation import output_names
@@ -41,21 +41,15 @@ from encogpy.tabular.learning.transform import better_as_logarithms
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.records import recorded
 from encogpy.tabular.settings import FitSettings
+from encogpy.training.options import Placement
 
 
 # A checkpoint holds one of its trainers, and those that follow must not depend on when the device was tuned.
 @pinned("")
-def fit_table(
-    table: Any,
-    validation: Any,
-    settings: FitSettings,
-    reading: TableOptions,
-    placement: dict[str, Any],
-    plot: PathLike | None,
-    verbose: bool,
-    progress: bool | None = None,
-    checkpoints: Checkpoints | None = None,
-) -> Model:
+def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -> Model:
+    """Read the table, decide on its columns, train the recipes of the effort, and score the result."""
+    table, validation, plot = arguments.table, arguments.validation, arguments.plot
+    settings, reading = arguments.part(FitSettings), arguments.part(TableOptions)
     if validation is not None and (settings.split or settings.group or settings.time):
         raise OptionError("A validation table takes the place of a split. Give one or the other.")
     if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
@@ -66,7 +60,7 @@ def fit_table(
     plots.require_plottable(plot)
 
     def say(text: str) -> None:
-        if verbose:
+        if arguments.verbose:
             print(text, file=sys.stderr, flush=True)
 
     labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
@@ -79,7 +73,8 @@ def fit_table(
             f"Far outliers in {listed(outlying, 5)} squeeze the other values together. Mend them, or use effort 'good'."
         )
     journal = Journal(checkpoints) if checkpoints else None
-    runner = Runner(placement, progress=progress if verbose or progress else False, journal=journal)
+    progress = arguments.progress if arguments.verbose or arguments.progress else False
+    runner = Runner(arguments.part(Placement), progress=progress, journal=journal)
     problem = transformed(problem, runner)
     decisions = report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic))
     say("\n".join([*problem.notes, decisions]))

@@ -24,6 +24,7 @@ from encogpy.tabular.model import TableModel
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import LARGE_TABLE, FitSettings
 from encogpy.tabular.splits import FOLDS
+from encogpy.training.options import Placement
 from encogpy.training.results import FitResult
 
 # Rows that are too few to hold some out are repeated until there are this many.
@@ -82,8 +83,9 @@ def fit_matrix(
     weights: Floats | None,
     settings: FitSettings,
     alpha: float | None,
+    placement: Placement,
+    *,
     progress: bool,
-    **placement: Any,
 ) -> tuple[TableModel, list[FitResult]]:
     """`alpha` is the L2 penalty on scikit-learn's scale."""
     if (order := _canonical(inputs, y, weights)) is not None:

@@ -11,9 +11,11 @@ from encogpy.nn.network import FlatNetwork
 from encogpy.nn.provenance import Provenance
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
+from encogpy.support.options.calling import passes_on
 from encogpy.support.paths import PathLike
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tabular import retraining
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.insight import questions
 
 if TYPE_CHECKING:
@@ -237,6 +239,7 @@ class TableModel(Bundle):
         """
         return questions.explain(self, rows, output, background, device, plot)
 
+    @passes_on(FitArguments)
     def refit(self, table: Any, **options: Any) -> "TableModel":
         """Fit a new model by this one's settings and column roles.
 

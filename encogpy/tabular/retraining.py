@@ -11,19 +11,20 @@ from encogpy.methods.rules import Rprop, Rule
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.support.options.declaring import options_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.columns.column import CATEGORY, IGNORED
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.fitting import fit_table, read_any
 from encogpy.tabular.learning.table_recipes import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS
 
-_READING = tuple(vars(TableOptions()))
 _TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
 
 
@@ -43,7 +44,7 @@ def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, A
 
 def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
     if (provenance := provenance_of(model)) and provenance.settings:
-        return _known_keywords(provenance.settings, (*vars(FitSettings()), "as_written"))
+        return _known_keywords(provenance.settings, (*options_of(FitSettings), "as_written"))
     # With none stored, they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
     return shape | {"weight": encoding.weight_column or None}
@@ -71,19 +72,14 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
     if not (is_fitted(model) and (encoding := encoding_of(model))):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
     keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options
-    reading = TableOptions(**{name: keywords.pop(name) for name in _READING if name in keywords})
+    reading = TableOptions(**{name: keywords[name] for name in options_of(TableOptions) if name in keywords})
     rows = read_any(table, "the table", reading, (), encoding.schema)
     # Numbers are read as the model has learned that they are written.
     rows = replace(encoding.apply_schema(rows, with_targets=True), known_labels={})
     task = "classification" if encoding.target_columns[0].kind == CATEGORY else "regression"
     roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
-    keywords |= vars(reading) | roles | options
-    reading = TableOptions(**{name: keywords.pop(name) for name in _READING})
-    placement = {"device": "auto", "engine": "auto", "memory_limit": None}
-    placement = {name: keywords.pop(name, default) for name, default in placement.items()}
-    validation, plot, progress = (keywords.pop(name, None) for name in ("validation", "plot", "progress"))
-    verbose = keywords.pop("verbose", True)
-    return fit_table(rows, validation, FitSettings.of(**keywords), reading, placement, plot, verbose, progress)
+    keywords |= roles | options
+    return fit_table(FitArguments(rows, **keywords))
 
 
 def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:

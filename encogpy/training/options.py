@@ -13,7 +13,7 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
-from encogpy.support.options.kinds import ByteCount, Kind, Switch, WholeNumber
+from encogpy.support.options.kinds import ByteCount, Choice, Kind, Switch, WholeNumber
 
 
 @option_set
@@ -24,7 +24,7 @@ class Placement(OptionSet):
         "auto", Kind(), "auto, gpu, cpu, numpy, or one device, by an id such as gpu:1. Only auto falls back to another."
     )
     engine: str = declare(
-        "auto", Kind(choices=ENGINE_NAMES), "The family of kernels. auto takes the fastest that suits the job."
+        "auto", Choice(choices=ENGINE_NAMES), "The family of kernels. auto takes the fastest that suits the job."
     )
     memory_limit: int | None = declare(
         None, ByteCount(), "The most bytes to take on the device. Data that does not fit is streamed."

@@ -36,6 +36,24 @@ def init_takes(
     return lambda method: _gathering(method, cast(Any, options), leading=1)
 
 
+def passes_on(
+    options: Callable[Keywords, Options],
+) -> Callable[[Callable[..., Result]], Callable[Concatenate[Any, Keywords], Result]]:
+    """For a method whose `**options` override stored ones, and so have no defaults: only the set's keywords pass."""
+    known = options_of(cast(Any, options))
+
+    def decorate(method: Callable[..., Result]) -> Callable[..., Result]:
+        @wraps(method)
+        def check_keywords(*arguments: Any, **keywords: Any) -> Result:
+            if unknown := sorted(keywords.keys() - known.keys()):
+                raise TypeError(f"{method.__qualname__}() got an unexpected keyword argument {unknown[0]!r}")
+            return method(*arguments, **keywords)
+
+        return check_keywords
+
+    return decorate
+
+
 def describes(options: Iterable[Option]) -> Callable[[Documented], Documented]:
     """Put a section `Parameters` before the other sections of a docstring."""
 

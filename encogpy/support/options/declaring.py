@@ -48,9 +48,9 @@ def declare(default: Any, kind: Kind, help: str, *, has_flag: bool = True) -> An
     return field(default=default, metadata={"kind": kind, "help": help, "has_flag": has_flag})
 
 
-def required(kind: Kind, help: str) -> Any:
+def required(kind: Kind, help: str, *, has_flag: bool = False) -> Any:
     """The field of an argument that has no default."""
-    return declare(REQUIRED, kind, help, has_flag=False)
+    return declare(REQUIRED, kind, help, has_flag=has_flag)
 
 
 def declare_as_in(options: type["OptionSet"], keyword: str) -> Any:

@@ -1,7 +1,7 @@
 """The runner, which trains recipes over folds. Every network of `fit` and of a forecaster is trained here."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,6 +19,7 @@ from encogpy.tabular.learning.folds import Folds
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.recipe import Keep, Recipe
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.options import Placement
 from encogpy.training.prediction import device_for, raw_outputs
 from encogpy.training.results import FitResult
 
@@ -84,19 +85,17 @@ class Runner:
 
     Parameters
     ----------
-    placement : mapping
-        A trainer's `device`, `engine` and `memory_limit`.
+    placement : Placement
+        The device, the engine and the limit of memory.
     progress : bool or None
         Whether a launch shows a bar. None does so only on a terminal.
     journal : Journal, optional
         Keeps each launch's work, and gives back that of an interrupted fit.
     """
 
-    def __init__(
-        self, placement: Mapping[str, Any], *, progress: bool | None = False, journal: Journal | None = None
-    ) -> None:
-        self._placement, self._progress, self.journal = dict(placement), progress, journal
-        self._device_in_use = placement["device"]
+    def __init__(self, placement: Placement, *, progress: bool | None = False, journal: Journal | None = None) -> None:
+        self._placement, self._progress, self.journal = placement, progress, journal
+        self._device_in_use = placement.device
 
     def quietly(self) -> "Runner":
         """Return a runner in the same place that shows nothing and keeps no checkpoints."""
@@ -104,12 +103,12 @@ class Runner:
 
     def aside(self) -> "Runner":
         """Return a quiet runner for side networks, on the device in use. The user's engine may not suit them."""
-        return Runner(self._placement | {"device": self._device_in_use, "engine": "auto"})
+        return Runner(replace(self._placement, device=self._device_in_use, engine="auto"))
 
     def predict(self, model: Model, x: Floats) -> Floats:
         """Return a model's outputs in encoded units. A small job stays on the host, where nothing needs compiling."""
         device = self._device_in_use if device_for(model, len(x), "auto", "auto") == "auto" else "numpy"
-        return raw_outputs(model, x, device, "float32", "auto", memory_limit=self._placement.get("memory_limit"))[0]
+        return raw_outputs(model, x, device, "float32", "auto", memory_limit=self._placement.memory_limit)[0]
 
     def train(
         self,
@@ -198,11 +197,11 @@ class Runner:
 
     def _place(self, recipe: Recipe) -> dict[str, Any]:
         """The trainer's keywords that say where a recipe runs."""
-        placement = self._placement | {"expected_iterations": recipe.stop.expected_iterations}
-        if not recipe.prefers_host:
-            return placement
-        is_free = placement["device"] == placement["engine"] == "auto"
-        return placement | ({"device": "numpy"} if is_free else {"engine": "auto"})
+        placement = self._placement
+        if recipe.prefers_host:
+            is_free = placement.device == placement.engine == "auto"
+            placement = replace(placement, device="numpy") if is_free else replace(placement, engine="auto")
+        return placement.keywords() | {"expected_iterations": recipe.stop.expected_iterations}
 
     def _make_trainer(
         self, recipe: Recipe, nets: list[FlatNetwork], rows: TrainingSet, folds: Folds, l2: Floats
