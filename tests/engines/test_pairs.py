@@ -1,0 +1,181 @@
+"""Every pair of features on engine "auto": it agrees with NumPy in float64, or is refused by name."""
+
+import re
+import warnings
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from cases import TOLERANCES, assert_close
+from places import on_every_opencl_device
+
+import encogpy as eg
+from encogpy.engines import select
+from encogpy.nn.activations import PerNeuron
+from encogpy.nn.encog.wiring import Wiring
+from encogpy.nn.features import Feature
+from encogpy.nn.losses import Gaussian
+from encogpy.nn.network import made_monotonic, network_of, topology_of
+from encogpy.nn.topology import Monotonicity
+
+INPUTS, ROWS = 3, 150
+
+
+@dataclass(frozen=True)
+class Problem:
+    hidden: tuple = (6,)
+    first_activation: str = "tanh"
+    wiring: str = "plain"
+    # The count of outputs, their activation, the loss, and the count of targets.
+    head: tuple = (2, "linear", None, 2)
+    precision: str = "float32"
+    batch_size: int | None = None
+    dropout: float = 0.0
+    members: int = 1
+    has_other_bias: bool = False
+    has_embedding: bool = False
+    has_row_weights: bool = False
+    lacks_links: bool = False
+    lacks_targets: bool = False
+    is_monotonic: bool = False
+    is_streamed: bool = False
+
+
+# For each feature: the words by which a refusal may name it, and what it changes in the problem.
+FEATURES = {
+    Feature.CONTEXT: ("context|Elman", {"wiring": "elman"}),
+    Feature.SHORTCUT: ("shortcut", {"wiring": "shortcut"}),
+    Feature.OTHER_BIAS: ("bias", {"has_other_bias": True}),
+    Feature.PER_NEURON: ("each neuron", {"first_activation": "per_neuron"}),
+    Feature.COMPETITIVE: ("competitive", {"first_activation": "encog_competitive"}),
+    Feature.INPUT_STAGE: ("embedding|input stage|encoder", {"has_embedding": True}),
+    Feature.DROPOUT: ("dropout", {"dropout": 0.25}),
+    Feature.ROW_LOSS: ("whole rows", {"head": (4, "linear", Gaussian(), 2)}),
+    Feature.LARGE_ROW_LOSS: ("over 1,024 outputs", {"head": (1026, "linear", Gaussian(), 513)}),
+    Feature.IMAGE_LOSS: ("image|whole rows", {"head": (9, "sigmoid", eg.MSSSIM((3, 3), sigmas=[0.5]), 9)}),
+    "classes": ("softmax|whole rows", {"head": (2, "softmax", None, 2)}),
+    "hidden softmax": ("softmax", {"first_activation": "softmax"}),
+    "wide": ("wide", {"hidden": (300, 300)}),
+    "deep": ("layers", {"hidden": (6,) * 31}),
+    "half": ("half", {"precision": "half"}),
+    "float64": ("float64", {"precision": "float64"}),
+    "streaming": ("stream", {"is_streamed": True}),
+    "mini-batches": ("batch_size", {"batch_size": 64}),
+    "ensemble": ("ensemble", {"members": 3}),
+    "row weights": ("sample_weight", {"has_row_weights": True}),
+    "missing links": ("links", {"lacks_links": True}),
+    "missing targets": ("rows of targets", {"lacks_targets": True}),
+    "monotonic": ("monotonic", {"is_monotonic": True}),
+}
+# These share their kernels with other tests, or need none.
+USUAL = [
+    (Feature.INPUT_STAGE, Feature.DROPOUT),
+    (Feature.SHORTCUT, "streaming"),
+    (Feature.SHORTCUT, Feature.DROPOUT),
+    ("mini-batches", "missing targets"),
+]
+
+
+def pairs():
+    """Two features that set the same thing, such as two losses, are no pair."""
+    for pair in combinations(FEATURES, 2):
+        if FEATURES[pair[0]][1].keys().isdisjoint(FEATURES[pair[1]][1]):
+            name = "+".join(getattr(feature, "name", feature).lower().replace(" ", "_") for feature in pair)
+            yield pytest.param(*pair, id=name, marks=() if pair in USUAL else pytest.mark.sweep)
+
+
+def data_for(problem):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(ROWS, INPUTS)), random.random((ROWS, problem.head[3]))
+    if problem.head[1] == "softmax":
+        y = np.eye(2)[(x[:, 0] > 0.5) * 1]
+    if problem.lacks_targets:
+        y[::4, 0] = y[::7, -1] = np.nan
+    weights = np.arange(ROWS) % 3 if problem.has_row_weights else None
+    return eg.Dataset(x, y, sample_weight=weights, allow_gaps=problem.lacks_targets)
+
+
+def network_for(problem, x, seed):
+    sizes = [INPUTS, *problem.hidden, problem.head[0]]
+    first = problem.first_activation
+    if first == "per_neuron":
+        first = PerNeuron([eg.Activation("tanh"), eg.Activation("sigmoid")] * (sizes[1] // 2))
+    net = eg.FlatNetwork(
+        sizes,
+        activation=[first, *["tanh"] * (len(sizes) - 3)],
+        output=problem.head[1],
+        seed=seed,
+        context="elman" if problem.wiring == "elman" else None,
+        embedding=eg.Embedding(x, ramps=4, waves=0 if problem.is_monotonic else 2) if problem.has_embedding else None,
+    )
+    topology, random = topology_of(net), np.random.default_rng(seed)
+    wiring = Wiring.usual(len(sizes), shortcut=True) if problem.wiring == "shortcut" else topology.wiring
+    if problem.has_other_bias:
+        wiring = replace(wiring, biases=(-0.5, *wiring.biases[1:]))
+    topology = replace(topology, wiring=wiring)
+    if problem.lacks_links:
+        topology = topology.lacking(np.arange(topology.weight_count) % 7 == 3)
+    fits = topology.weight_count == net.weights.size
+    weights = net.weights if fits else random.normal(0, sum(sizes[:-1]) ** -0.5, topology.weight_count)
+    # Biases start at 0, where a mistake about them would not show.
+    net = network_of(topology, weights + random.normal(0, 0.02, len(weights)))
+    directions = Monotonicity((1, 0, -1), tuple(np.resize([1, -1], sizes[-1]).tolist()))
+    return made_monotonic(net, directions) if problem.is_monotonic else net
+
+
+def run(problem, device, rate=None):
+    """Return the trainer; the outputs, losses and gradients; and what two iterations do to the weights."""
+    data = data_for(problem)
+    nets = [network_for(problem, data.x, seed) for seed in range(problem.members)]
+    start = np.array([net.weights for net in nets])
+    trainer = eg.EnsembleTrainer(
+        nets,
+        data,
+        device=device,
+        precision=problem.precision,
+        loss=problem.head[2],
+        method=eg.Backprop(0),
+        batch_size=problem.batch_size,
+        dropout=problem.dropout,
+        seed=0,
+    )
+    outputs = eg.predict(eg.Ensemble(nets), data.x, device, precision=problem.precision)
+    losses, gradients = trainer.evaluate()
+    trainer.learning_rate = rate or 0.005 / np.abs(gradients).max()
+    trainer.iterate(2)
+    return trainer, [outputs, losses, gradients], np.array([net.weights for net in nets]) - start
+
+
+def test_every_feature_that_an_engine_may_decline_is_paired():
+    assert set(Feature) <= set(FEATURES)
+
+
+@on_every_opencl_device
+@pytest.mark.parametrize(("first", "second"), list(pairs()))
+def test_a_pair_is_right_or_refused_by_name(first, second, device, monkeypatch):
+    (first_words, first_changes), (second_words, second_changes) = FEATURES[first], FEATURES[second]
+    problem = Problem(**first_changes, **second_changes)
+    if problem.is_streamed:
+        monkeypatch.setattr(select, "with_budget", lambda job, _: replace(job, memory_budget=16 * ROWS))
+    refusal = None
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        try:
+            trainer, found, change = run(problem, device)
+        except (eg.OptionError, eg.DataError) as error:
+            refusal = str(error)
+    if refusal:
+        assert re.search(f"{first_words}|{second_words}", refusal)
+        return
+
+    assert trainer.precision == problem.precision or problem.precision == "half"
+    assert bool(shown) >= (trainer.precision != problem.precision)
+    assert all(str(warning.message).startswith("Running in float32") for warning in shown)
+    assert trainer._recovery.streams == problem.is_streamed
+    _, expected, expected_change = run(replace(problem, precision="float64"), "numpy", trainer.learning_rate)
+    # Rounding adds up over the layers.
+    tolerance = TOLERANCES[problem.precision] * max(1, len(problem.hidden) / 4)
+    for actual, wanted in zip(found, expected, strict=True):
+        assert_close(actual, wanted, tolerance)
+    # The change is a hundredth of the weights, so their rounding weighs more in it.
+    assert_close(change, expected_change, min(100 * tolerance, 0.03))
