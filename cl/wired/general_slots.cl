@@ -9,7 +9,7 @@
 
 #include "wired/tile.cl"
 
-// The twin is in encogpy/engines/wired/slot_table.py.
+// encogpy/engines/wired/slot_table.py fills it.
 typedef struct {
     int sources, outputs, weights, from, to;
 } Layer;
@@ -102,11 +102,11 @@ INLINE void backward(Layer layer, __global const real *weights, __global real *g
 }
 
 // `feeds` has, for each context slot, its place and that of the slot whose value it takes to the next row.
-GROUP_KERNEL general_slots(PASS_ARGUMENTS(real, real, restrict), const int is_start, const int layer_count,
-                           const int slots, const int inputs, const int contexts, __global const Layer *layers,
-                           __global const int *kinds, __global const real4 *parameters, __global const int2 *feeds,
-                           __global real *carried, const int packed_size, const int neurons, const int columns,
-                           __global vreal *scratch) {
+GROUP_KERNEL general(PASS_ARGUMENTS(real, real, restrict), const int is_start, const int layer_count,
+                     const int slots, const int inputs, const int contexts, __global const Layer *layers,
+                     __global const int *kinds, __global const real4 *parameters, __global const int2 *feeds,
+                     __global real *carried, const int packed_size, const int neurons, const int columns,
+                     __global vreal *scratch) {
     __local real local_scratch[GROUP_SIZE];
     const Span span = BEGIN_PASS();
     const int rows = columns * VECTOR, outputs = layers[layer_count - 1].outputs, first_input = layers[0].from;
