@@ -9,7 +9,7 @@
 #include "common/group.cl"
 #include "common/stored.cl"
 
-// The twins are in encogpy/cluster/lloyd.py. Once a run has stopped, the launches still queued do nothing.
+// The codes are LloydStop's, in encogpy/cluster/lloyd.py. Once a run has stopped, the launches still queued do nothing.
 enum { RUNNING, CONVERGED, EMPTY_CLUSTER };
 typedef struct {
     int stop, iterations, changed;

@@ -5,7 +5,7 @@
 
 #include "common/group.cl"
 
-// The twin is in encogpy/cluster/patch_geometry.py. `span` is the length of a patch's row, with its channels.
+// encogpy/cluster/patch_geometry.py fills it. `span` is the length of a patch's row, with its channels.
 typedef struct {
     int image_size, image_span, channels, patch_rows, span, rows, columns;
     int window_rows, window_columns, step, windows_down, windows_across;

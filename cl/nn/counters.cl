@@ -1,5 +1,5 @@
 // A run's counters, which stay on the device so that the host can queue many steps without waiting.
-// The twin is in encogpy/engines/structs.py.
+// The host reads their layout from here.
 //
 // Each member has two copies, because the groups of one launch cannot wait for each other. A pass reads
 // LATEST and copies it to SEEN. The update or validation that follows reads SEEN and writes LATEST.

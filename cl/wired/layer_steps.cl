@@ -4,7 +4,7 @@
 
 #include "wired/tile.cl"
 
-// Places in scratch are counted in neurons. The twin is in encogpy/engines/wired/layer_table.py.
+// Places in scratch are counted in neurons. encogpy/engines/wired/layer_table.py fills it.
 typedef struct {
     int inputs, outputs, kind, weights, from, to, sums;
 } Layer;

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from encogpy.methods.rules import MAX_RULE_PARAMETERS
+from encogpy.runtime.declarations import declared_struct
 
 # Copies of Counters for each member: see cl/nn/counters.cl. The host reads and writes the first.
 COUNTER_COPIES = 2
@@ -15,6 +15,8 @@ STALLED = 5
 
 
 class Mode(enum.IntEnum):
+    """What a pass computes."""
+
     OUTPUTS = 0
     LOSS_ONLY = 1
     GRADIENT = 2
@@ -24,23 +26,16 @@ def struct_type(*groups: tuple[DTypeLike, str]) -> np.dtype[Any]:
     return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
-def counters_type(real: DTypeLike) -> np.dtype[Any]:
-    return struct_type(
-        (np.int64, "iteration steps best_iteration"),
-        (np.int32, "batch stop"),
-        (real, "last_loss last_step_loss epoch_loss epoch_loss_carry best_loss"),
-    )
+def counters_type(real: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the type of a member's counters."""
+    return declared_struct("nn/counters.cl", "Counters", real)
 
 
-def settings_type(real: DTypeLike) -> np.dtype[Any]:
-    return struct_type(
-        (np.int64, "patience"),
-        (np.int32, "batches monitors_penalty by_others history_length"),
-        (real, "l1 l2 target_loss batch_scale epoch_scale monitor_scale leeway"),
-        (real, "weight_decay schedule_length warmup final_share"),
-        (np.dtype((real, MAX_RULE_PARAMETERS)), "rule"),
-    )
+def settings_type(real: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the type of the settings of a member's update."""
+    return declared_struct("update/step.cl", "Settings", real)
 
 
-def dropout_type(real: DTypeLike) -> np.dtype[Any]:
-    return struct_type((real, "threshold scale"), (np.uint32, "key"))
+def dropout_type(real: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the type of a member's dropout."""
+    return declared_struct("nn/dropout.cl", "Dropout", real)

@@ -29,6 +29,8 @@ _GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 
 
 
 class GeneralEngine(SingleKernelEngine):
+    """The slowest OpenCL engine, and the only one for shortcuts, context and Encog's other wiring."""
+
     name = "general"
     supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT}
     _operations_per_cycle = 4
@@ -76,14 +78,15 @@ class GeneralEngine(SingleKernelEngine):
 
     def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         if chosen.start and self.job.topology.is_recurrent:
-            super()._sums(rows, Selection(0, chosen.start, chosen.wanted), False)  # It leaves the slice its context.
+            # A pass over the earlier rows leaves the slice its context.
+            super()._sums(rows, Selection(0, chosen.start, chosen.wanted), with_gradient=False)
         return super()._sums(rows, chosen, with_gradient)
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         if not (isinstance(self._table, SlotTable) and (context := self.job.topology.wiring.context)):
             return super().outputs(x, weights, with_spread)
         if len(weights) > 1:  # The device holds one context, so the networks cannot take turns.
-            return mean_and_spread((self.outputs(x, own[None])[0] for own in weights), with_spread)
+            return mean_and_spread((self.outputs(x, member[None])[0] for member in weights), with_spread)
         self.queue.write(self._table.context, np.array(context.start))
         return super().outputs(x, weights, with_spread)
 

@@ -9,12 +9,13 @@ from encogpy.engines.engine import Job
 from encogpy.nn.activations import Activation, neurons_of
 from encogpy.nn.formulas import STANDARD
 from encogpy.nn.topology import Topology
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Queue
 
 
 class LayerRow(NamedTuple):
-    """`source`, `to` and `sums` are places in a tile, counted in neurons."""
+    """A layer. `source`, `to` and `sums` are places in a tile, counted in neurons."""
 
     inputs: int
     outputs: int
@@ -24,8 +25,14 @@ class LayerRow(NamedTuple):
     to: int
     sums: int
 
+    def as_fields(self) -> dict[str, int]:
+        """Return the fields by the kernel's names, one of which is a keyword of Python."""
+        return {"from" if name == "source" else name: value for name, value in self._asdict().items()}
+
 
 class LayerTable:
+    """A plain stack of layers. `neurons` is the scratch that one row takes."""
+
     file = "wired/general.cl"
 
     def __init__(self, topology: Topology) -> None:
@@ -40,12 +47,13 @@ class LayerTable:
             source, self.neurons = to, sums + layer.outputs
 
     def uploaded(self, queue: Queue, real: np.dtype[Any]) -> tuple[Argument, ...]:
-        """The count of the layers, the layers, and their activations' parameters."""
+        """Return the count of the layers, the layers, and their activations' parameters."""
         parameters = [padded_parameters(activation.parameters) for activation in self._topology.activations]
-        return len(self.rows), queue.upload(np.array(self.rows, np.int32)), queue.upload(np.array(parameters, real))
+        layers = pack_structs(declared_struct("wired/layer_steps.cl", "Layer"), map(LayerRow.as_fields, self.rows))
+        return len(self.rows), queue.upload(layers), queue.upload(np.array(parameters, real))
 
 
 def any_network_defines(job: Job) -> Defines:
     """Every usual activation is compiled in, so that one kernel serves nearly all networks."""
-    own = {neuron for activation in job.topology.activations for neuron in neurons_of(activation, 1)}
-    return function_defines(job, [*map(Activation, STANDARD), *own])
+    used = {neuron for activation in job.topology.activations for neuron in neurons_of(activation, 1)}
+    return function_defines(job, [*map(Activation, STANDARD), *used])
