@@ -35,13 +35,14 @@ class Outcome:
     precision: str
     scatter: float
 
-    def _passes(self, most: float) -> bool:
+    def _is_too_tight(self, most: float) -> bool:
+        """Whether squared lengths are over `most` times the squared distances that decide the labels."""
         return self.scatter > most * self.best.inertia or _is_crowded(self.best.centres, most)
 
     def finer(self) -> tuple[str, str] | None:
         """The kernel and the precision to start again with, if these were too coarse."""
         if self.kernel != "direct":
-            if not self._passes(_PRODUCT_RANGE[self.precision]):
+            if not self._is_too_tight(_PRODUCT_RANGE[self.precision]):
                 return None
             return ("auto", "float32") if self.precision == "half" else ("direct", self.precision)
-        return ("direct", "float64") if self.precision == "float32" and self._passes(_FLOAT32_RANGE) else None
+        return ("direct", "float64") if self.precision == "float32" and self._is_too_tight(_FLOAT32_RANGE) else None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from encogpy.cluster.lloyd import BLOCK_ROWS, MOST_TRIALS, Lloyd, LloydStop
 from encogpy.cluster.points import Points
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch, Queue
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
@@ -46,31 +47,32 @@ class PointLayout:
 
 
 class DeviceLloyd(Lloyd):
+    """Lloyd's steps on an OpenCL device. A subclass builds the kernels that label and sum, and then calls `_load`."""
+
     def __init__(self, queue: Queue, points: Points, clusters: int, precision: str, layout: PointLayout) -> None:
         super().__init__(points, clusters)
-        self.device, self.precision, self._queue, self._layout = queue.device, precision, queue, layout
+        self.device, self.precision = queue.device, precision
+        self._queue, self._layout = queue, layout
         self._real, half = real_type(precision), precision == "half"
         self._stored = np.dtype(np.float16) if half else self._real
         self._defines = {"DOUBLE": precision == "float64", "HALF": half, "VECTOR": layout.vector}
 
-        allocate, size, padded = (
-            partial(queue.allocate, dtype=self._real),
-            clusters * layout.width,
-            round_up(clusters, 16),
-        )
+        allocate = partial(queue.allocate, dtype=self._real)
+        size, padded = clusters * layout.width, round_up(clusters, 16)
         self._centres, self._previous, self._given = allocate(size), allocate(size), allocate(size + 8 * layout.width)
         self._sums, self._masses = allocate(layout.parts * size), allocate(layout.parts * clusters)
         self._mass_and_shift, self._tolerance = allocate(2 * clusters), allocate(1)
-        self._norms, self._state = queue.upload(np.full(padded, np.inf, self._real)), queue.allocate(3, np.int32)
+        self._norms = queue.upload(np.full(padded, np.inf, self._real))
+        self._state = queue.allocate(1, declared_struct("cluster/kmeans.cl", "State"))
         self._packed = queue.allocate(32 * padded * layout.steps or size * half, np.float16)
 
         lanes = min(layout.group_size, power_of_two_within(2 * layout.width - 1))
         self._mover, self._judge, self._measurer = (
-            self._built("cluster/kmeans_move.cl", name, layout.group_size, LANES=lanes, STEPS=layout.steps)
+            self._build_kernel("cluster/kmeans_move.cl", name, layout.group_size, LANES=lanes, STEPS=layout.steps)
             for name in ("move_centres", "judge", "measure")
         )
 
-    def _built(self, file: str, name: str, group_size: int, memory: int | None = None, **more: Any) -> Kernel:
+    def _build_kernel(self, file: str, name: str, group_size: int, memory: int | None = None, **more: Any) -> Kernel:
         return self._queue.kernel(file, name, {**self._defines, "GROUP_SIZE": group_size, **more}, group_size, memory)
 
     @abstractmethod
@@ -93,15 +95,15 @@ class DeviceLloyd(Lloyd):
             self._assigning.append(replace(assign, seconds=row_seconds * len(chunk.rows)))
             self._iteration += [self._assigning[-1], *others]
         judging = self._judge.launch(1, 1, self._state, self.clusters, self._mass_and_shift, self._tolerance)
-        self._iteration += [self._moving(self._layout.parts), judging]
+        self._iteration += [self._move_launch(self._layout.parts), judging]
 
     def _upload(self, rows: range) -> Chunk:
         queue, points, stride = self._queue, self.points, self._layout.stride
         buffer, step = queue.allocate(len(rows) * stride, self._stored), max(1, _UPLOAD_VALUES // stride)
         staged = np.zeros((min(step, len(rows)), stride), self._stored)
 
-        def convert(first: int, own: slice) -> None:
-            staged[own, : points.dimensions] = points[first + own.start : first + own.stop]
+        def convert(first: int, block: slice) -> None:
+            staged[block, : points.dimensions] = points[first + block.start : first + block.stop]
 
         for first in rows[::step]:
             count = min(step, rows.stop - first)
@@ -109,19 +111,25 @@ class DeviceLloyd(Lloyd):
             queue.write(buffer, staged[:count], (first - rows.start) * stride)
         weights = np.ones(1) if points.weights is None else points.weights[rows.start : rows.stop]
         return Chunk(
-            *(rows, buffer, queue.upload(weights.astype(self._real)), queue.allocate(len(rows), np.int32)),
-            *(queue.allocate(MOST_TRIALS * size, self._real) for size in (len(rows), ceil_div(len(rows), BLOCK_ROWS))),
+            rows,
+            points=buffer,
+            weights=queue.upload(weights.astype(self._real)),
+            labels=queue.allocate(len(rows), np.int32),
+            distances=queue.allocate(MOST_TRIALS * len(rows), self._real),
+            block_sums=queue.allocate(MOST_TRIALS * ceil_div(len(rows), BLOCK_ROWS), self._real),
         )
 
     def _arguments(self, chunk: Chunk, centres: Buffer | None = None, count: int = 0) -> tuple[Argument, ...]:
-        own = (chunk.points, chunk.weights, chunk.labels, len(chunk.rows), self._layout.stride)
+        """POINT_ARGUMENTS of cl/cluster/kmeans.cl."""
+        points = (chunk.points, chunk.weights, chunk.labels, len(chunk.rows), self._layout.stride)
         is_weighted = self.points.weights is not None
-        return (*own, is_weighted, centres or self._centres, count or self.clusters, self._layout.width)
+        return (*points, is_weighted, centres or self._centres, count or self.clusters, self._layout.width)
 
-    def _moving(self, parts: int) -> Launch:
-        own = (self._centres, self._previous, self.points.dimensions, self._layout.width, self._state, self._norms)
+    def _move_launch(self, parts: int) -> Launch:
+        """The launch that moves the centres to the means of this many partial sums, or with 0 only prepares them."""
+        centres = (self._centres, self._previous, self.points.dimensions, self._layout.width, self._state, self._norms)
         sums = (parts, self._sums, self._masses, self._mass_and_shift)
-        return self._mover.launch(self.clusters, 1, *own, self._packed, *sums)
+        return self._mover.launch(self.clusters, 1, *centres, self._packed, *sums)
 
     def _padded(self, centres: Floats) -> NDArray[Any]:
         padded = np.zeros((len(centres), self._layout.width), self._real)
@@ -130,8 +138,9 @@ class DeviceLloyd(Lloyd):
 
     def _start_from(self, centres: Floats) -> None:
         self._queue.write(self._centres, self._padded(centres))
-        self._queue.write(self._state, np.array([LloydStop.RUNNING, 0, True]))
-        self._queue.run([self._moving(0)])
+        state = {"stop": LloydStop.RUNNING, "iterations": 0, "changed": True}
+        self._queue.write(self._state, pack_structs(self._state.dtype, [state]))
+        self._queue.run([self._move_launch(0)])
 
     def iterate(self, centres: Floats, iterations: int, tolerance: float) -> tuple[int, LloydStop]:
         self._queue.write(self._tolerance, np.array([min(tolerance, 1e38)]))
@@ -139,8 +148,9 @@ class DeviceLloyd(Lloyd):
         stop, done = LloydStop.RUNNING, 0
         while stop == LloydStop.RUNNING and done < iterations:
             self._queue.run(self._iteration * min(self._burst, iterations - done))
-            stop, done, _ = self._queue.read(self._state).tolist()
-        return done, LloydStop(stop)
+            (state,) = self._queue.read(self._state)
+            stop, done = LloydStop(state["stop"]), int(state["iterations"])
+        return done, stop
 
     def last_move(self) -> tuple[Floats, Floats, Floats]:
         before, after = (
@@ -156,7 +166,8 @@ class DeviceLloyd(Lloyd):
     def labels(self) -> Integers:
         return np.concatenate([self._queue.read(chunk.labels) for chunk in self._chunks])
 
-    def _measured(self, centres: Floats, by_label: bool, kept: int) -> Floats:
+    def _sum_distances(self, centres: Floats, *, by_label: bool, kept: int) -> Floats:
+        """Return the squared distances' sums, as blocks by trials. `kept` is the trial that caps them, or -1."""
         self._queue.write(self._given, self._padded(centres))
         sums = []
         for chunk in self._chunks:
@@ -167,10 +178,10 @@ class DeviceLloyd(Lloyd):
         return np.concatenate(sums, dtype=float).reshape(-1, MOST_TRIALS)
 
     def measure(self, centres: Floats) -> float:
-        return float(self._measured(centres, True, -1)[:, 0].sum())
+        return float(self._sum_distances(centres, by_label=True, kept=-1)[:, 0].sum())
 
     def try_out(self, candidates: Floats, kept: int | None) -> Floats:
-        return self._measured(candidates, False, -1 if kept is None else kept)[:, : len(candidates)]
+        return self._sum_distances(candidates, by_label=False, kept=-1 if kept is None else kept)[:, : len(candidates)]
 
     def distances(self, trial: int, rows: slice) -> Floats:
         parts = []

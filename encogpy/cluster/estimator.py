@@ -13,6 +13,8 @@ from encogpy.support.checks import one_of, whole_number
 
 
 class Estimator(Guarded):
+    """The parameters of a subclass are the arguments of its constructor, stored under their names."""
+
     _kind: ClassVar[str | None] = None
 
     @classmethod
@@ -27,9 +29,38 @@ class Estimator(Guarded):
         return f"Its parameters are {', '.join(self._defaults())}."
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters.
+
+        Parameters
+        ----------
+        deep : bool
+            Ignored, since no parameter is an estimator.
+
+        Returns
+        -------
+        dict
+            Each argument of the constructor, by name.
+        """
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **parameters: Any) -> Self:
+        """Change parameters. Their values are checked by the next `fit`.
+
+        Parameters
+        ----------
+        **parameters
+            Arguments of the constructor.
+
+        Returns
+        -------
+        Self
+            This model.
+
+        Raises
+        ------
+        OptionError
+            If there is no parameter of such a name.
+        """
         for name, value in parameters.items():
             setattr(self, one_of("parameter", name, self._defaults()), value)
         return self

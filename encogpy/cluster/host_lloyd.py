@@ -1,4 +1,4 @@
-"""The NumPy twin of the k-means kernels, in float64."""
+"""The reference for the k-means kernels, in NumPy and float64."""
 
 import numpy as np
 
@@ -12,12 +12,14 @@ def squared_distances(x: Floats, centres: Floats) -> Floats:
     """Points by centres, from differences, which do not cancel."""
     result = np.empty((len(x), len(centres)))
     for rows in row_blocks(0, len(x), 8 * centres.size):
-        gaps = x[rows, None] - centres
-        result[rows] = np.einsum("ijk,ijk->ij", gaps, gaps)
+        offsets = x[rows, None] - centres
+        result[rows] = np.einsum("ijk,ijk->ij", offsets, offsets)
     return result
 
 
 class HostLloyd(Lloyd):
+    """Lloyd's steps on the host, over blocks of points."""
+
     device, precision = NUMPY, "float64"
 
     def __init__(self, points: Points, clusters: int, kernel: str) -> None:
@@ -37,7 +39,8 @@ class HostLloyd(Lloyd):
                 places = self._labels[rows, None] * centres.shape[1] + np.arange(centres.shape[1])
                 sums += np.bincount(places.ravel(), offsets.ravel(), centres.size)
             shifts = sums.reshape(centres.shape) / np.where(masses > 0, masses, 1)[:, None]
-            self._move = centres, (centres := centres + shifts), masses.astype(float)
+            self._move = centres, centres + shifts, masses.astype(float)
+            centres = self._move[1]
             if not masses.all():
                 return done, LloydStop.EMPTY_CLUSTER
             if np.square(shifts).sum() <= tolerance or (done > 1 and np.array_equal(earlier, self._labels)):
@@ -58,8 +61,8 @@ class HostLloyd(Lloyd):
         return self._labels.copy()
 
     def measure(self, centres: Floats) -> float:
-        gaps = (self.points[rows] - centres[self._labels[rows]] for rows in self._blocks)
-        self._trials = np.concatenate([np.einsum("ij,ij->i", own, own) for own in gaps])[None]
+        offsets = (self.points[rows] - centres[self._labels[rows]] for rows in self._blocks)
+        self._trials = np.concatenate([np.einsum("ij,ij->i", offset, offset) for offset in offsets])[None]
         return float(self._trials[0] @ self.points.weights_of(slice(None)))
 
     def try_out(self, candidates: Floats, kept: int | None) -> Floats:

@@ -32,7 +32,7 @@ _HOST_WORK = 10**8
 
 
 def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> NDArray[Any]:
-    """The messages have the words that scikit-learn looks for."""
+    """Check a table of points. The messages have the words that scikit-learn looks for."""
     x = as_numbers(values, name)
     needs = f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}."
     if x.ndim != 2 or not 0 < len(x) <= MAX_ROWS:
@@ -46,11 +46,13 @@ def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> N
 
 
 def _names_of(x: object) -> list[str]:
+    """A DataFrame's column names, if all are strings."""
     names = list(getattr(as_pandas(x), "columns", ()))
     return names if all(isinstance(name, str) for name in names) else []
 
 
 def _scaled_weights(sample_weight: ArrayLike | None, rows: int) -> tuple[Floats | None, float]:
+    """Return the weights over the largest of them, and that largest."""
     if sample_weight is None:
         return None, 1.0
     weights = np.asarray(as_row_weights(sample_weight, rows), dtype=float)
@@ -59,10 +61,58 @@ def _scaled_weights(sample_weight: ArrayLike | None, rows: int) -> tuple[Floats 
 
 
 class KMeans(Estimator):
-    """Lloyd's k-means. After `fit` it has `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`.
+    """Lloyd's k-means, with scikit-learn's conventions.
 
-    `init` is "k-means++", "random" or an array of centres. A run stops when no label changes, or when the centres'
-    squared shifts sum to `tol` times the columns' mean variance. `device_`, `kernel_` and `precision_` say what ran.
+    If the clusters turn out too tight for the arithmetic, `fit` starts again with a finer one.
+
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters.
+    init : {"k-means++", "random"} or array_like
+        How a run starts: greedy k-means++, random points, or these centres.
+    n_init : int or "auto"
+        The runs from new starts, of which the lowest inertia is kept. "auto" is 10 for random starts, and else 1.
+    max_iter : int
+        The most iterations of a run.
+    tol : float
+        A run stops when no label changes, or when the centres' squared shifts sum to this times the columns' mean
+        variance.
+    random_state : int, Generator or RandomState, optional
+        The seed of the starts.
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", or one of `encogpy.devices()`.
+    precision : {"float32", "float64", "half"}
+        Half needs NVIDIA's tensor cores. Elsewhere it runs in float32, with a warning.
+    kernel : {"auto", "direct", "product", "tensor"}
+        How distances are found: from differences, by a matrix product, or by that product on tensor cores.
+    profile : bool
+        Whether to record the kernels' times.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray
+        Clusters by columns.
+    labels_ : ndarray of int
+        Each training row's cluster.
+    inertia_ : float
+        The weighted sum of the rows' squared distances from their centres.
+    n_iter_ : int
+        The iterations of the run that was kept.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        The columns' names, if `fit` was given a DataFrame.
+    device_, kernel_, precision_
+        What gave the result.
+    profile_ : Profile or None
+        The times, with `profile=True`.
+
+    Examples
+    --------
+    >>> model = KMeans(2, init=[[0], [9]], device="numpy").fit([[0], [2], [10], [12]])
+    >>> model.cluster_centers_.ravel().tolist(), model.predict([[3], [8]]).tolist()
+    ([1.0, 11.0], [0, 1])
     """
 
     _kind = "clusterer"
@@ -81,25 +131,58 @@ class KMeans(Estimator):
         kernel: str = "auto",
         profile: bool = False,
     ) -> None:
-        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
-        self.random_state, self.device, self.precision = random_state, device, precision
-        self.kernel, self.profile = kernel, profile
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.device = device
+        self.precision = precision
+        self.kernel = kernel
+        self.profile = profile
 
     def fit(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        x : array_like or DataFrame
+            Rows by columns, all finite.
+        y : ignored
+            There for scikit-learn's pipelines.
+        sample_weight : array_like, optional
+            A weight of 0 or more for each row.
+
+        Returns
+        -------
+        KMeans
+            This model.
+
+        Raises
+        ------
+        DataError
+            If x is not a table of finite numbers, has fewer rows than clusters, or does not match `init`.
+        OptionError
+            If a parameter is not valid, or does not suit the named device.
+        OpenCLError
+            If a named device is missing or fails.
+        """
         names, x = _names_of(x), _as_points(x, "x")
         weights, weight_scale = _scaled_weights(sample_weight, len(x))
         # A row of weight 0 is absent until the end, whatever it holds.
         present = None if weights is None or weights.all() else np.flatnonzero(weights)
         fitted, weights = (x, weights) if present is None or weights is None else (x[present], weights[present])
         clusters = self._checked_clusters(*fitted.shape)
-        (points, mean), recorder = Points.framed(fitted, weights), Recorder() if self.profile else None
+        points, mean = Points.framed(fitted, weights)
+        recorder = Recorder() if self.profile else None
         plan = one_of("kernel", self.kernel, KERNELS), one_of("precision", self.precision, PRECISIONS)
         given = None if isinstance(self.init, str) else _as_points(self.init, "init", x.shape[1])
         if given is not None and len(given) != clusters:
             raise DataError(f"init has {len(given):,} centres, and n_clusters is {clusters:,}.")
         if given is not None and points.frame.reach_of(given, "init", FLOAT32_REACH) > HALF_REACH:
             plan = "direct", self.precision
-        search = self._search(None if given is None else points.frame.into(given), mean)
+        search = self._plan_search(None if given is None else points.frame.into(given), mean)
 
         outcome = _with_lloyd(points, clusters, self.device, *plan, recorder, search)
         while finer := outcome.finer():
@@ -135,7 +218,8 @@ class KMeans(Estimator):
             raise OptionError(f"The centres may have {MAX_CENTRE_VALUES:,} values, not {clusters * dimensions:,}.")
         return clusters
 
-    def _search(self, given: Floats | None, mean: Floats) -> Callable[[Lloyd], Outcome]:
+    def _plan_search(self, given: Floats | None, mean: Floats) -> Callable[[Lloyd], Outcome]:
+        """Check the options, and return the function that runs all restarts and keeps the best."""
         asked = (10 if given is None and self.init == "random" else 1) if self.n_init == "auto" else self.n_init
         restarts, seed = whole_number("n_init", asked, at_least=1), seed_of(self.random_state)
         iterations = whole_number("max_iter", self.max_iter, at_least=1, at_most=2**31 - 1)
@@ -147,13 +231,14 @@ class KMeans(Estimator):
             scatter, variation = lloyd.try_out(np.array([0 * mean, mean]), None).sum(axis=0).tolist()
             tolerance = tol * variation / points.dimensions / float(points.weights_of(slice(None)).sum())
             starts = (start(lloyd, random) for _ in range(restarts)) if given is None else [given]
-            best = min((converge(lloyd, own, iterations, tolerance) for own in starts), key=lambda run: run.inertia)
+            runs = (converge(lloyd, centres, iterations, tolerance) for centres in starts)
+            best = min(runs, key=lambda run: run.inertia)
             return Outcome(best, lloyd.device, lloyd.kernel, lloyd.precision, scatter)
 
         return search
 
     def _new_points(self, x: Any) -> NDArray[Any]:
-        """Named columns are matched by name."""
+        """Check rows against those of `fit`. Named columns are matched by name."""
         self._require_fitted()
         names, wanted = _names_of(x), list(getattr(self, "feature_names_in_", ()))
         if names and wanted and names != wanted:
@@ -162,40 +247,141 @@ class KMeans(Estimator):
             x = x[wanted]
         return _as_points(x, "x", self.n_features_in_)
 
-    def _labelled(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> tuple[Integers, float]:
+    def _label_rows(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> tuple[Integers, float]:
+        """Return the rows' labels and their inertia."""
         x, frame = self._new_points(x), self._frame
-        (weights, weight_scale), centres = _scaled_weights(sample_weight, len(x)), frame.into(self.cluster_centers_)
+        weights, weight_scale = _scaled_weights(sample_weight, len(x))
+        centres = frame.into(self.cluster_centers_)
         reach = max(frame.reach_of(x, "x", FLOAT64_REACH), float(np.abs(centres).max()))
         device = "numpy" if self.device == "auto" and len(x) * centres.size <= _HOST_WORK else self.device
         kernel = "direct" if reach > HALF_REACH or self.kernel_ == "direct" else self.kernel
         plan = kernel, "float64" if reach > FLOAT32_REACH else self.precision_
         found = _with_lloyd(
-            Points(x, frame, weights), len(centres), device, *plan, None, lambda own: labelled(own, centres)
+            Points(x, frame, weights), len(centres), device, *plan, None, lambda lloyd: labelled(lloyd, centres)
         )
         return found.labels, found.inertia * weight_scale / frame.scale**2
 
     def predict(self, x: ArrayLike) -> Integers:
-        """Return the index of each row's nearest centre."""
-        return self._labelled(x)[0]
+        """Give each row its nearest centre.
+
+        Parameters
+        ----------
+        x : array_like or DataFrame
+            Rows with the columns that `fit` had. A DataFrame's are matched by name.
+
+        Returns
+        -------
+        ndarray of int
+            Indices into `cluster_centers_`.
+
+        Raises
+        ------
+        DataError
+            If x has other columns than `fit` had, or a value that is not finite.
+        OptionError
+            If the model is not fitted.
+        """
+        return self._label_rows(x)[0]
 
     def score(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return minus the inertia of these rows."""
-        return -self._labelled(x, sample_weight)[1]
+        """Measure how near these rows lie to the centres.
+
+        Parameters
+        ----------
+        x : array_like or DataFrame
+            Rows with the columns that `fit` had. A DataFrame's are matched by name.
+        y : ignored
+            There for scikit-learn's pipelines.
+        sample_weight : array_like, optional
+            A weight of 0 or more for each row.
+
+        Returns
+        -------
+        float
+            Minus their inertia, so that higher is better.
+
+        Raises
+        ------
+        DataError
+            If x has other columns than `fit` had, or a value that is not finite.
+        OptionError
+            If the model is not fitted.
+        """
+        return -self._label_rows(x, sample_weight)[1]
 
     def transform(self, x: ArrayLike) -> Floats:
-        """Return each row's distance to each centre, computed on the host."""
+        """Compute each row's distance to each centre, on the host.
+
+        Parameters
+        ----------
+        x : array_like or DataFrame
+            Rows with the columns that `fit` had. A DataFrame's are matched by name.
+
+        Returns
+        -------
+        ndarray
+            Rows by clusters.
+
+        Raises
+        ------
+        DataError
+            If x has other columns than `fit` had, or a value that is not finite.
+        OptionError
+            If the model is not fitted.
+        """
         x, centres = self._new_points(x), self.cluster_centers_
         blocks = (squared_distances(x[rows], centres) for rows in row_blocks(0, len(x), x.shape[1]))
         return np.concatenate([np.sqrt(block) for block in blocks])
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : ignored
+            There for scikit-learn's pipelines.
+
+        Returns
+        -------
+        ndarray of str
+            "kmeans0", "kmeans1" and so on.
+
+        Raises
+        ------
+        OptionError
+            If the model is not fitted.
+        """
         self._require_fitted()
         return np.array([f"kmeans{index}" for index in range(len(self.cluster_centers_))], dtype=object)
 
     def fit_predict(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Integers:
+        """Find the clusters, and return the rows' labels.
+
+        Parameters
+        ----------
+        x, y, sample_weight
+            As for `fit`, whose errors it raises.
+
+        Returns
+        -------
+        ndarray of int
+            `labels_`.
+        """
         return self.fit(x, sample_weight=sample_weight).labels_
 
     def fit_transform(self, x: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Floats:
+        """Find the clusters, and return the rows' distances to them.
+
+        Parameters
+        ----------
+        x, y, sample_weight
+            As for `fit`, whose errors it raises.
+
+        Returns
+        -------
+        ndarray
+            Rows by clusters.
+        """
         return self.fit(x, sample_weight=sample_weight).transform(x)
 
 
@@ -208,6 +394,7 @@ def _with_lloyd(
     recorder: Recorder | None,
     use: Callable[[Lloyd], Result],
 ) -> Result:
+    """Put the points on a device, and return what `use` makes of them there."""
     return run_anywhere(
         device,
         precision,

@@ -11,18 +11,20 @@ from encogpy.cluster.points import Points
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers
 
-# The twins are in cl/cluster/kmeans_move.cl and cl/cluster/kmeans.cl.
+# The points whose distances one group sums, and the most candidates at once, as in cl/cluster/kmeans_move.cl.
 BLOCK_ROWS, MOST_TRIALS = 1024, 8
 
 
 class LloydStop(enum.IntEnum):
+    """Why iterations ended. The codes are those of cl/cluster/kmeans.cl."""
+
     RUNNING = 0
     CONVERGED = 1
     EMPTY_CLUSTER = 2
 
 
 class Lloyd(ABC):
-    """It holds the points, their labels and the centres."""
+    """The steps of k-means on one device, which holds the points, their labels and the centres."""
 
     device: Device
     kernel: str
@@ -40,10 +42,12 @@ class Lloyd(ABC):
         """The centres before it and after it, and the clusters' weights."""
 
     @abstractmethod
-    def assign(self, centres: Floats) -> None: ...
+    def assign(self, centres: Floats) -> None:
+        """Label each point with its nearest centre."""
 
     @abstractmethod
-    def labels(self) -> Integers: ...
+    def labels(self) -> Integers:
+        """Return the points' present labels."""
 
     @abstractmethod
     def measure(self, centres: Floats) -> float:
@@ -57,24 +61,28 @@ class Lloyd(ABC):
         """
 
     @abstractmethod
-    def distances(self, trial: int, rows: slice) -> Floats: ...
+    def distances(self, trial: int, rows: slice) -> Floats:
+        """Return some points' squared distances in a trial."""
 
 
 @dataclass(frozen=True)
 class Clustering:
+    """The result of one run."""
+
     centres: Floats
     labels: Integers
     inertia: float
     iterations: int
 
 
-def _drawn(weights: Floats, random: np.random.Generator, count: int) -> Integers:
+def _draw_indices(weights: Floats, random: np.random.Generator, count: int) -> Integers:
     """Indices with chances in proportion to the weights, or with equal chances if all are 0."""
     ends = np.cumsum(weights if weights.any() else np.ones(len(weights)), dtype=float)
     return np.asarray(np.searchsorted(ends, (1 - random.random(count)) * ends[-1]))
 
 
 def random_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
+    """Draw distinct points as centres, with chances in proportion to their weights."""
     points = lloyd.points
     chances = None if points.weights is None else points.weights / points.weights.sum()
     return points[random.choice(len(points), lloyd.clusters, replace=False, p=chances)]
@@ -83,13 +91,13 @@ def random_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
 def spread_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
     """Greedy k-means++: each centre is the best of a few points, drawn by their squared distance from the others."""
     points, trials = lloyd.points, min(MOST_TRIALS, 2 + int(math.log(lloyd.clusters)))
-    centres = [points[_drawn(points.weights_of(slice(None)), random, 1)][0]]
+    centres = [points[_draw_indices(points.weights_of(slice(None)), random, 1)][0]]
     kept, block_sums = 0, lloyd.try_out(np.array(centres), None)
     while len(centres) < lloyd.clusters:
         rows = []
-        for start in BLOCK_ROWS * _drawn(block_sums[:, kept], random, trials):
+        for start in BLOCK_ROWS * _draw_indices(block_sums[:, kept], random, trials):
             block = slice(start, min(start + BLOCK_ROWS, len(points)))
-            rows.append(start + _drawn(lloyd.distances(kept, block) * points.weights_of(block), random, 1)[0])
+            rows.append(start + _draw_indices(lloyd.distances(kept, block) * points.weights_of(block), random, 1)[0])
         candidates = points[np.array(rows)]
         block_sums = lloyd.try_out(candidates, kept)
         kept = int(block_sums.sum(axis=0).argmin())
@@ -113,6 +121,7 @@ def _fill_empty_clusters(lloyd: Lloyd, before: Floats, centres: Floats, masses: 
 
 
 def converge(lloyd: Lloyd, centres: Floats, iterations: int, tolerance: float) -> Clustering:
+    """Run from these centres until they settle, and refill any cluster that empties on the way."""
     done = 0
     while done < iterations:
         more, stop = lloyd.iterate(centres, iterations - done, tolerance)
@@ -124,5 +133,6 @@ def converge(lloyd: Lloyd, centres: Floats, iterations: int, tolerance: float) -
 
 
 def labelled(lloyd: Lloyd, centres: Floats, iterations: int = 0) -> Clustering:
+    """Return the clustering that these centres give."""
     lloyd.assign(centres)
     return Clustering(centres, lloyd.labels(), lloyd.measure(centres), iterations)

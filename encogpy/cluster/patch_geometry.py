@@ -7,7 +7,10 @@ from encogpy.errors import DataError, OptionError
 
 
 class Geometry(NamedTuple):
-    """cl/cluster/patches.cl explains the fields."""
+    """A position is a patch's corner. An image has `rows` by `columns` of them, and a window is a block of them.
+
+    A span is the length of a row of pixels, with its channels.
+    """
 
     image_size: int
     image_span: int
@@ -34,19 +37,31 @@ class Geometry(NamedTuple):
         if pool[0] < patch[0] or pool[1] < patch[1]:
             raise OptionError(f"pool_shape {pool} must hold a filter of {patch}.")
         return cls(
-            *(height * width * channels, width * channels, channels, patch[0], patch[1] * channels),
-            *(height - patch[0] + 1, width - patch[1] + 1, pool[0] - patch[0] + 1, pool[1] - patch[1] + 1),
-            *(min(step, max(height, width)), (height - pool[0]) // step + 1, (width - pool[1]) // step + 1),
+            image_size=height * width * channels,
+            image_span=width * channels,
+            channels=channels,
+            patch_rows=patch[0],
+            span=patch[1] * channels,
+            rows=height - patch[0] + 1,
+            columns=width - patch[1] + 1,
+            window_rows=pool[0] - patch[0] + 1,
+            window_columns=pool[1] - patch[1] + 1,
+            step=min(step, max(height, width)),
+            windows_down=(height - pool[0]) // step + 1,
+            windows_across=(width - pool[1]) // step + 1,
         )
 
     @property
     def patch_size(self) -> int:
+        """The values in a patch, or in a filter."""
         return self.patch_rows * self.span
 
     @property
     def positions(self) -> int:
+        """The patches in an image."""
         return self.rows * self.columns
 
     @property
     def windows(self) -> int:
+        """The pooling windows in an image."""
         return self.windows_down * self.windows_across

@@ -12,7 +12,7 @@ from encogpy.cluster.patch_passes import DevicePasses, HostPasses, PatchPasses
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import run_anywhere
-from encogpy.runtime.profile import Profile, Recorder
+from encogpy.runtime.profile import Profile, Recorder, recorder_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, as_numbers, require_finite, row_blocks, slices
 from encogpy.support.checks import one_of, shape_of, whole_number
@@ -50,11 +50,55 @@ def _as_images(values: ArrayLike) -> NDArray[Any]:
 
 
 class PatchKMeans(Estimator):
-    """Pooled k-means by dot product. In each window of an image, the one best pair of a patch and a filter wins.
+    """Convolution filters, learnt from images by pooled k-means, without labels or gradients.
 
-    A filter then becomes the mean of the patches that it won, with a mean of 0 and a length of 1. After `fit` there are
-    `filters_`, the `counts_` of the windows that each last won, and the sum of the winning `scores_` in each iteration.
-    `pool_shape` is in pixels, and by default twice the filter's. `init` is "random", "patches" or an array of filters.
+    In each window of an image, the one pair of a patch and a filter with the largest dot product wins. A filter then
+    becomes the mean of the patches that it won, with a mean of 0 and a length of 1.
+
+    Parameters
+    ----------
+    n_filters : int
+        The number of filters.
+    filter_shape : int or pair of int
+        A filter's rows and columns, in pixels.
+    pool_shape : int or pair of int, optional
+        A window's rows and columns, in pixels. By default twice the filter's.
+    pool_stride : int
+        The pixels from one window to the next.
+    init : {"random", "patches"} or array_like
+        The first filters: noise, distinct patches of the images, or these.
+    max_iter : int
+        The number of iterations.
+    batch_size : int
+        The most images on the device at a time.
+    random_state : int, Generator or RandomState, optional
+        The seed of the start.
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", or one of `encogpy.devices()`.
+    precision : {"float32", "float64"}
+        The arithmetic on a device, and the type of the features.
+    profile : bool
+        Whether to record the kernels' times.
+
+    Attributes
+    ----------
+    filters_ : ndarray
+        Filters by rows by columns, and by channels if the images have them.
+    counts_ : ndarray of int
+        The windows that each filter won in the last iteration.
+    scores_ : ndarray
+        The sum of the winning products in each iteration.
+    n_iter_ : int
+        The iterations that ran.
+    profile_ : Profile or None
+        The times, with `profile=True`.
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((5, 8, 8))
+    >>> model = PatchKMeans(4, 3, random_state=0, device="numpy").fit(images)
+    >>> model.filters_.shape, model.transform(images).shape
+    ((4, 3, 3), (5, 16))
     """
 
     def __init__(
@@ -72,16 +116,46 @@ class PatchKMeans(Estimator):
         precision: str = "float32",
         profile: bool = False,
     ) -> None:
-        self.n_filters, self.filter_shape = n_filters, filter_shape
-        self.pool_shape, self.pool_stride = pool_shape, pool_stride
-        self.init, self.max_iter, self.batch_size, self.random_state = init, max_iter, batch_size, random_state
-        self.device, self.precision, self.profile = device, precision, profile
+        self.n_filters = n_filters
+        self.filter_shape = filter_shape
+        self.pool_shape = pool_shape
+        self.pool_stride = pool_stride
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.device = device
+        self.precision = precision
+        self.profile = profile
 
     def fit(self, images: ArrayLike, y: object = None) -> Self:
+        """Learn the filters.
+
+        Parameters
+        ----------
+        images : array_like
+            Images by rows by columns, perhaps with channels last.
+        y : ignored
+            There for scikit-learn's pipelines.
+
+        Returns
+        -------
+        PatchKMeans
+            This model.
+
+        Raises
+        ------
+        DataError
+            If the images have a pixel that is not finite, are smaller than a window, or do not match `init`.
+        OptionError
+            If a parameter is not valid, or does not suit the named device.
+        OpenCLError
+            If a named device is missing or fails.
+        """
         images, count = _as_images(images), whole_number("n_filters", self.n_filters, at_least=1)
         shape = (count, *shape_of("filter_shape", self.filter_shape), *images.shape[3:])
         iterations, geometry = whole_number("max_iter", self.max_iter, at_least=1), self._geometry(images, shape)
-        start, recorder = self._start(images, shape), Recorder() if self.profile else None
+        start, recorder = self._first_filters(images, shape), Recorder() if self.profile else None
 
         def train(passes: PatchPasses) -> tuple[Floats, Floats, list[float]]:
             filters, scores = start, []
@@ -98,14 +172,32 @@ class PatchKMeans(Estimator):
         filters, counts, scores = self._with_passes(geometry, count, len(images), recorder, train)
         if not counts.any():
             warn("All the images are blank, so the filters are still those of the start.")
-        self.filters_, self.counts_, self.scores_ = filters.reshape(shape), counts.astype(np.int64), np.array(scores)
-        self.n_iter_, self.profile_ = iterations, Profile(recorder) if recorder else None
+        self.filters_ = filters.reshape(shape)
+        self.counts_ = counts.astype(np.int64)
+        self.scores_ = np.array(scores)
+        self.n_iter_ = iterations
+        self.profile_ = Profile(recorder) if recorder else None
         return self
 
     def transform(self, images: ArrayLike) -> Floats:
-        """Return each filter's largest response in each window, or 0 if that is more.
+        """Turn images into features: each filter's largest response in each window, or 0 if that is more.
 
-        An image's row is its windows in reading order, each with all the filters.
+        Parameters
+        ----------
+        images : array_like
+            Images by rows by columns, perhaps with channels last. Their size may differ from that in `fit`.
+
+        Returns
+        -------
+        ndarray
+            A row for each image: its windows in reading order, each with all the filters.
+
+        Raises
+        ------
+        DataError
+            If the images have other channels than the filters, are too small, or have a pixel that is not finite.
+        OptionError
+            If the model is not fitted.
         """
         self._require_fitted()
         images, filters = _as_images(images), self.filters_
@@ -120,13 +212,25 @@ class PatchKMeans(Estimator):
                 features[batch] = passes.features(images[batch])
             return features
 
-        recorder = self.profile_._recorder if self.profile_ else None
-        return self._with_passes(geometry, len(filters), len(images), recorder, pool)
+        return self._with_passes(geometry, len(filters), len(images), recorder_of(self.profile_), pool)
 
     def fit_transform(self, images: ArrayLike, y: object = None) -> Floats:
+        """Learn the filters, and return the images' features.
+
+        Parameters
+        ----------
+        images, y
+            As for `fit`, whose errors it raises.
+
+        Returns
+        -------
+        ndarray
+            As from `transform`.
+        """
         return self.fit(images).transform(images)
 
     def _geometry(self, images: NDArray[Any], shape: tuple[int, ...]) -> Geometry:
+        """Lay filters of this shape out on the images, and refuse what is too large."""
         pool = None if self.pool_shape is None else shape_of("pool_shape", self.pool_shape)
         geometry = Geometry.of(
             images.shape[1:], shape[1:3], pool, whole_number("pool_stride", self.pool_stride, at_least=1)
@@ -140,7 +244,8 @@ class PatchKMeans(Estimator):
             )
         return geometry
 
-    def _start(self, images: NDArray[Any], shape: tuple[int, ...]) -> Floats:
+    def _first_filters(self, images: NDArray[Any], shape: tuple[int, ...]) -> Floats:
+        """Return the first filters, as rows."""
         count, height, width = shape[:3]
         if not isinstance(self.init, str):
             if (given := np.asarray(as_numbers(self.init, "init"), dtype=float)).shape != shape:
@@ -171,6 +276,7 @@ class PatchKMeans(Estimator):
         recorder: Recorder | None,
         use: Callable[[PatchPasses], Result],
     ) -> Result:
+        """Set the passes up on a device, and return what `use` makes of them."""
         precision = one_of("precision", self.precision, ("float32", "float64"))
         batch = min(images, whole_number("batch_size", self.batch_size, at_least=1))
         return run_anywhere(

@@ -1,4 +1,4 @@
-"""The passes of pooled k-means over a batch of images: the host's side of cl/cluster/patches.cl, and its NumPy twin."""
+"""The passes of pooled k-means over images: the host's side of cl/cluster/patches.cl, and its reference in NumPy."""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from encogpy.cluster.patch_geometry import Geometry
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Kernel, Queue
 from encogpy.runtime.reals import vector_width
@@ -25,7 +26,8 @@ class PatchPasses(ABC):
     most_images: int
 
     @abstractmethod
-    def set_filters(self, filters: Floats) -> None: ...
+    def set_filters(self, filters: Floats) -> None:
+        """Take the filters that later passes use."""
 
     @abstractmethod
     def winners(self, images: NDArray[Any]) -> Floats:
@@ -37,6 +39,8 @@ class PatchPasses(ABC):
 
 
 class HostPasses(PatchPasses):
+    """The passes in NumPy, in float64."""
+
     def __init__(self, geometry: Geometry, filter_count: int) -> None:
         self._geometry = g = geometry
         per_image = max(g.positions * max(filter_count, g.patch_size), g.windows * g.window_rows * g.window_columns)
@@ -46,6 +50,7 @@ class HostPasses(PatchPasses):
         self._filters = filters
 
     def _patches(self, images: NDArray[Any]) -> Floats:
+        """Images by rows and columns of positions, by a patch's values."""
         g = self._geometry
         flat = np.asarray(images, dtype=float).reshape(len(images), -1, g.image_span)
         views = sliding_window_view(flat, (g.patch_rows, g.span), axis=(1, 2))[:, :, :: g.channels]
@@ -74,6 +79,8 @@ class HostPasses(PatchPasses):
 
 
 class DevicePasses(PatchPasses):
+    """The passes on an OpenCL device, where a group takes one image at a time."""
+
     def __init__(self, queue: Queue, geometry: Geometry, filter_count: int, real: np.dtype[Any], images: int) -> None:
         limits, on_cpu, g = queue.limits, queue.device.kind == "cpu", geometry
         self._queue, self._filter_count, self._geometry = queue, filter_count, g
@@ -98,7 +105,7 @@ class DevicePasses(PatchPasses):
 
         allocate = partial(queue.allocate, dtype=real)
         self._images, self._filters = allocate(images * g.image_size), allocate(g.patch_size * vectors * vector)
-        self._shape = queue.upload(np.array(g, np.int32))
+        self._shape = queue.upload(pack_structs(declared_struct("cluster/patches.cl", "Geometry"), [g._asdict()]))
         self._shared = (self._images, filter_count, vectors, self._filters, allocate(groups * responses))
         self._blanks = allocate(images)
         self._scratch = self._blanks, allocate(groups * g.positions), queue.allocate(2 * groups * g.windows, np.int32)
@@ -108,6 +115,7 @@ class DevicePasses(PatchPasses):
         self._queue.write(self._filters, np.pad(filters, ((0, -len(filters) % self._vector), (0, 0)), mode="edge").T)
 
     def _run(self, kernel: Kernel, images: NDArray[Any], results: int, *scratch: Argument) -> Floats:
+        """Upload a batch, run a kernel on it, and return this many results."""
         self._results = self._queue.at_least(self._results, results)
         # A bright background would drown the contrast in float32's rounding.
         pixels = np.asarray(images, np.result_type(images.dtype, self._images.dtype)).reshape(len(images), -1)

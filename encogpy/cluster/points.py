@@ -26,15 +26,18 @@ class Frame:
     scale: float
 
     def into(self, x: NDArray[Any]) -> Floats:
+        """Return points in the frame's coordinates."""
         moved: Floats = np.asarray(x - self.offset, float)
         moved *= self.scale
         return moved
 
     def out_of(self, points: Floats) -> Floats:
+        """Return points in the user's coordinates."""
         return points / self.scale + self.offset
 
     @np.errstate(over="ignore")
     def reach_of(self, x: NDArray[Any], name: str, most: float) -> float:
+        """Return the largest coordinate of x in the frame, or raise DataError if it is over `most`."""
         reach = float(np.abs(self.into(_summary(x)[:2])).max())
         if not reach <= most:
             raise DataError(f"{name} lies over {most / _REACH:.0e} times as far out as any of the training points.")
@@ -57,7 +60,7 @@ def _summary(x: NDArray[Any]) -> Floats:
 
 @dataclass(frozen=True)
 class Points:
-    """The largest of the `weights` is 1."""
+    """Rows that are moved into their frame as they are read. The largest of the `weights` is 1."""
 
     x: NDArray[Any]
     frame: Frame
@@ -65,7 +68,7 @@ class Points:
 
     @classmethod
     def framed(cls, x: NDArray[Any], weights: Floats | None) -> tuple[Self, Floats]:
-        """Also return the points' mean, in their frame."""
+        """Choose a frame for x. Return the points, and their mean in that frame."""
         low, high, mean = _summary(x)
         sample = np.sort(x[np.arange(0, len(x), 1 + len(x) // _SAMPLE_ROWS)].astype(float), axis=0)
         median = sample[len(sample) // 2].copy()
@@ -84,9 +87,11 @@ class Points:
 
     @property
     def dimensions(self) -> int:
+        """The number of columns."""
         return int(self.x.shape[1])
 
     def weights_of(self, rows: slice | Integers) -> Floats:
+        """Return these rows' weights, which are 1 if there are none."""
         if self.weights is not None:
             return self.weights[rows]
         return np.ones(len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows))

@@ -17,6 +17,7 @@ _SUMS_BYTES = 72 << 10
 
 
 def lloyd_on(queue: Queue, points: Points, clusters: int, kernel: str, precision: str) -> DeviceLloyd:
+    """Choose the kernels for these points, build them, and upload the points."""
     has_tensor_cores = queue.limits.has_tensor_cores and precision != "float64"
     if kernel == "tensor" and not has_tensor_cores:
         raise OptionError(f"The tensor kernel does not run on {queue.device} in {precision}. Use kernel 'auto'.")
@@ -36,25 +37,35 @@ def lloyd_on(queue: Queue, points: Points, clusters: int, kernel: str, precision
 
 
 class CpuLloyd(DeviceLloyd):
+    """One kernel labels the points and sums them."""
+
     def __init__(self, queue: Queue, points: Points, clusters: int, kernel: str, precision: str) -> None:
         limits, self.kernel = queue.limits, kernel
         vector, strip = vector_width(limits.vector_width, real_type(precision)), cpu_strip(limits.vector_width)
         # A part has to have enough points to outweigh its copy of the sums.
         parts = max(min(4 * limits.compute_units, len(points) // (8 * clusters)), ceil_div(len(points), PART_ROWS))
-        layout = PointLayout(vector, 1, points.dimensions, round_up(points.dimensions, vector), parts)
+        layout = PointLayout(
+            vector=vector,
+            group_size=1,
+            stride=points.dimensions,
+            width=round_up(points.dimensions, vector),
+            parts=parts,
+        )
         super().__init__(queue, points, clusters, precision, layout)
-        self._kernel = self._built(
+        self._kernel = self._build_kernel(
             "cluster/kmeans_cpu.cl", "assign_and_sum", 1, STRIP=strip, EXPANDED=kernel == "product"
         )
         self._tiles = queue.allocate(parts * layout.width * strip * vector, self._real)
         self._load()
 
     def _launches(self, chunk: Chunk) -> list[Launch]:
-        own = (self._state, self._norms, chunk.rows.start == 0, self._sums, self._masses, self._tiles)
-        return [self._kernel.launch(self._layout.parts, 1, *self._arguments(chunk), *own)]
+        buffers = (self._state, self._norms, chunk.rows.start == 0, self._sums, self._masses, self._tiles)
+        return [self._kernel.launch(self._layout.parts, 1, *self._arguments(chunk), *buffers)]
 
 
 class GpuLloyd(DeviceLloyd):
+    """One kernel labels the points, and another sums them, for a band of clusters at a time."""
+
     def __init__(
         self, queue: Queue, points: Points, clusters: int, kernel: str, precision: str, memory: int, group_size: int
     ) -> None:
@@ -70,11 +81,12 @@ class GpuLloyd(DeviceLloyd):
         sharing = max(1, min(memory // ((band + 1) * (items + items // lanes) * real_bytes + 1024), 1024 // items))
         busy = min(limits.compute_units * sharing // self._cuts, len(points) // (2 * band))
         parts = max(busy, ceil_div(len(points), PART_ROWS))
-        super().__init__(queue, points, clusters, precision, PointLayout(4, group_size, width, width, parts, steps))
+        layout = PointLayout(vector=4, group_size=group_size, stride=width, width=width, parts=parts, steps=steps)
+        super().__init__(queue, points, clusters, precision, layout)
         shape = {"LANES": lanes, "BAND": band, "WIDTH": width, "IS_WEIGHTED": points.weights is not None}
         # Few items need long batches to hide the memory's latency, and many have no registers for them.
         batch = 32 if items * sharing <= 256 else 8
-        self._summer = self._built("cluster/kmeans_sums.cl", "sum_clusters", items, memory, BATCH=batch, **shape)
+        self._summer = self._build_kernel("cluster/kmeans_sums.cl", "sum_clusters", items, memory, BATCH=batch, **shape)
         self._build_assigner(memory)
         self._load()
 
@@ -82,13 +94,13 @@ class GpuLloyd(DeviceLloyd):
         limits, layout, half = self._queue.limits, self._layout, self.precision == "half"
         self._operands: tuple[Argument, ...] = (self._packed if half or layout.steps else self._centres,)
         if self.kernel == "direct":
-            self._assigner = self._built(
+            self._assigner = self._build_kernel(
                 "cluster/kmeans_direct.cl", "assign_direct", layout.group_size, QUADS=layout.width // 4
             )
             self._operands, self._group_rows = (), 2 * layout.group_size
         elif layout.steps:
             blocks = max(1, min(4, _MOST_STEPS * (1 + half) // layout.steps))
-            self._assigner = self._built(
+            self._assigner = self._build_kernel(
                 "cluster/kmeans_tensor.cl", "assign_tensor", 128, STEPS=layout.steps, BLOCKS=blocks
             )
             self._group_rows = 64 * blocks
@@ -98,7 +110,7 @@ class GpuLloyd(DeviceLloyd):
                 tensor_tiles(limits, half) if is_tensor else gpu_tiles(limits, self._real, memory, layout.group_size)
             )
             tiles = cheapest(offered, limits, self.clusters, len(self.points), layout.width)
-            self._assigner = self._built(
+            self._assigner = self._build_kernel(
                 "cluster/kmeans_product.cl", "assign_product", tiles.group_size, memory, **tiles.defines
             )
             self._group_rows = tiles.n

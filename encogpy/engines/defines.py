@@ -10,19 +10,22 @@ from encogpy.runtime.programs import Defines
 
 # Compiling takes longer with every layer, and past this depth longer than it could save.
 MAX_COMPILED_LAYERS = 12
-# The twins are in cl/nn/activations.cl.
+# The codes of cl/nn/activations.cl for the functions of a whole row.
 _ROW_KINDS = {"softmax": -1, "encog_competitive": -2}
 
 
 def kind_of(activation: Activation) -> int:
+    """Return the number by which kernels know an activation."""
     return _ROW_KINDS.get(activation.name) or list(FORMULAS).index(activation.name)
 
 
 def padded_parameters(parameters: Sequence[float]) -> list[float]:
+    """Return parameters filled out with zeros, as a kernel's real4 holds them."""
     return [*parameters, *[0.0] * (MAX_PARAMETERS - len(parameters))]
 
 
 def _reals(values: Iterable[float]) -> str:
+    """Literals in hexadecimal, which keeps every bit."""
     return ", ".join(f"R({value.hex()})" for value in values)
 
 
@@ -45,11 +48,12 @@ def function_defines(job: Job, activations: Iterable[Activation]) -> Defines:
         "LOSS_FROM_SUMS": job.loss.from_sums,
         "LOSS_NEEDS_ROW": job.loss.needs_row,
         "LOSS_OUTPUTS": job.topology.sizes[-1] if Feature.ROW_LOSS in job.features else 0,
-        **{name: own if isinstance(own, int) else _reals(own) for name, own in job.loss.constants.items()},
+        **{name: value if isinstance(value, int) else _reals(value) for name, value in job.loss.constants.items()},
     }
 
 
 def require_compilable(job: Job) -> None:
+    """Decline a network that is too deep to have its shape compiled in."""
     if len(job.topology.layers) > MAX_COMPILED_LAYERS:
         raise Declined(f"compiles at most {MAX_COMPILED_LAYERS} layers")
 

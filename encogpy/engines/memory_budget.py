@@ -17,6 +17,7 @@ _LEAST_FIRST_CUT = 1 << 23
 
 
 def with_budget(job: Job, device: Device) -> Job:
+    """Return the job with the bytes that its rows and scratch may take on a device."""
     if device == NUMPY:
         return job
     memory = min(limits_of(device).memory, job.memory_limit or job.memory_budget)
@@ -39,6 +40,7 @@ def with_smaller_budget(job: Job, engine: Engine[Any] | None) -> Job | None:
 
 
 def with_smaller_groups(job: Job, allowed: int) -> Job | None:
+    """Return the job for groups of at most `allowed` items, or None if it already was."""
     return replace(job, largest_group=allowed) if allowed < job.largest_group else None
 
 

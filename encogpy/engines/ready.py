@@ -52,15 +52,17 @@ def run_on_ready(device: str | Device, engine: str, job: Job, use: Callable[[Eng
 
 
 def _take(key: object) -> OpenCLEngine | None:
+    """Remove and return the idle engine for this key that was used last."""
     with _lock:
         places = (place for place in reversed(range(len(_idle))) if _idle[place][0] == key)
         return next((_idle.pop(place)[1] for place in places), None)
 
 
 def _keep(key: object, engine: OpenCLEngine) -> None:
+    """List an engine as idle, and drop the longest unused to make room."""
     if (size := engine.queue.demand) > MOST_BYTES:
         return
     with _lock:
         _idle.append((key, engine, size))
-        while len(_idle) > MOST_ENGINES or sum(own for _, _, own in _idle) > MOST_BYTES:
+        while len(_idle) > MOST_ENGINES or sum(held for _, _, held in _idle) > MOST_BYTES:
             del _idle[0]

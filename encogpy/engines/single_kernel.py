@@ -25,7 +25,7 @@ def _spins_after(operations: int) -> int:
 
 
 class SingleKernelEngine(OpenCLEngine):
-    """The kernel has the name of its file."""
+    """The kernel has the name of its engine."""
 
     _tile_rows: int
     _most_groups: int
@@ -38,9 +38,11 @@ class SingleKernelEngine(OpenCLEngine):
         self._kernel = self.queue.kernel(file, self.name, self._defines, group_size, local_memory)
 
     def _groups_for(self, rows: int) -> int:
+        """How many groups share a member's pass over this many rows."""
         return min(self._most_groups, ceil_div(rows, self._tile_rows))
 
     def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+        """The kernel's arguments after those that all passes have."""
         return ()
 
     @property
@@ -48,6 +50,7 @@ class SingleKernelEngine(OpenCLEngine):
         return self._most_groups * ROWS_PER_GROUP
 
     def _pass_in(self, groups: int, work: Pass) -> tuple[tuple[Argument, ...], Sums]:
+        """The arguments of a pass by this many groups, and where it leaves its sums."""
         sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
         return (*self._arguments(work, sums), *self._own_arguments(groups, work)), sums
 
@@ -63,13 +66,13 @@ class SingleKernelEngine(OpenCLEngine):
             return None
         given = groups, self.job.members, self._pass_in(groups, work)[0], reduction.vector
 
-        def built(file: str, own: Defines) -> Kernel:
-            defines = {**self._defines, **update_defines, **own}
+        def build(file: str, more: Defines) -> Kernel:
+            defines = {**self._defines, **update_defines, **more}
             return self.queue.kernel((self._file, file), "resident", defines, reduction.group_size, self._local_memory)
 
         if self.device.kind != "cpu":
-            return Resident(built("update/resident_gpu.cl", {"RESIDENT": groups}), *given)
-        kernel = built("update/resident_cpu.cl", {"RESIDENT": 1, "HAS_TEAMS": self.device.platform == POCL})
+            return Resident(build("update/resident_gpu.cl", {"RESIDENT": groups}), *given)
+        kernel = build("update/resident_cpu.cl", {"RESIDENT": 1, "HAS_TEAMS": self.device.platform == POCL})
         task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
         return _Team(kernel, *given, max(1, _TEAM_OPERATIONS // task), _spins_after(task))
 

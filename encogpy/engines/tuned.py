@@ -25,6 +25,7 @@ _pinned = ContextVar[str | None]("pinned", default=None)
 
 
 def setting_name(device: Device, engine: str, tiling: str = "") -> str:
+    """Return a setting as tuning results and checkpoints store it."""
     return f"{engine}{' with ' * bool(tiling)}{tiling} on {device.name}"
 
 
@@ -39,6 +40,7 @@ def pinned(setting: str) -> Iterator[None]:
 
 
 def pinned_setting() -> str | None:
+    """Return the setting that `pinned` has fixed, if any."""
     return _pinned.get()
 
 
@@ -53,6 +55,7 @@ class Sample:
 
     @classmethod
     def of(cls, job: Job, default_engine: str) -> Self:
+        """Describe a job that "auto" would give to this engine."""
         precision = "float32" if job.precision == "half" and not job.takes_half else job.precision
         kind = (precision, "batches" if job.is_batched else "whole", default_engine, *sorted(job.features))
         return cls(", ".join(kind), [*job.topology.widths], job.rows, job.members)
@@ -60,7 +63,7 @@ class Sample:
     def distance(self, other: "Sample") -> float:
         """It is 1 at twice the width or the members, four times the rows or the weights, or two more layers."""
         measures = zip(self._measures(), other._measures(), strict=True)
-        return max(abs(own - theirs) for own, theirs in measures) if self.kind == other.kind else math.inf
+        return max(abs(ours - theirs) for ours, theirs in measures) if self.kind == other.kind else math.inf
 
     def _measures(self) -> list[float]:
         weights = sum(a * b for a, b in zip(self.widths, self.widths[1:], strict=False))
@@ -83,12 +86,14 @@ def file_of(device: Device) -> Path:
 
 
 def winners_on(device: Device) -> list[Winner]:
+    """Read what tuning has found on a device. A damaged file gives nothing, with a warning."""
     if caches_are_off():
         return []
     try:
         stored = json.loads(file_of(device).read_bytes())
-        winners = [Winner(Sample(**own["sample"]), str(own["setting"]), float(own["gain"])) for own in stored]
-        return [own for own in winners if own.sample.distance(own.sample) == 0]
+        winners = [Winner(Sample(**entry["sample"]), str(entry["setting"]), float(entry["gain"])) for entry in stored]
+        # Measuring a distance shows whether a sample's numbers are sound.
+        return [winner for winner in winners if winner.sample.distance(winner.sample) == 0]
     except OSError:
         return []
     except (ValueError, TypeError, KeyError, OverflowError):
@@ -97,12 +102,13 @@ def winners_on(device: Device) -> list[Winner]:
 
 
 def as_stored(winners: list[Winner]) -> bytes:
-    return json.dumps([asdict(own) for own in winners], indent=1).encode()
+    """Return the contents of a device's file of results."""
+    return json.dumps([asdict(winner) for winner in winners], indent=1).encode()
 
 
 def setting_for(sample: Sample, winners: list[Winner]) -> str:
     """The nearest job that was measured decides, also where the default won."""
-    nearest = min(winners, key=lambda own: sample.distance(own.sample))
+    nearest = min(winners, key=lambda winner: sample.distance(winner.sample))
     distance = sample.distance(nearest.sample)
     is_same = sample.widths == nearest.sample.widths and distance <= 0.25
     return nearest.setting if is_same or (distance <= 1 and nearest.gain >= _CLEAR_GAIN) else ""

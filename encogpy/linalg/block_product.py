@@ -52,7 +52,8 @@ class _Multiplier:
         return self.kernel.launch(groups, 1, *sizes[:3], sizes.columns // self.lanes, *buffers)
 
 
-def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
+def _build_tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
+    """Build the fast kernel, which is for floats."""
     limits, on_cpu = queue.limits, queue.device.kind == "cpu"
 
     def build(plan: tuple[int, int]) -> _Multiplier:
@@ -60,18 +61,34 @@ def _tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
         tiles = cheapest(offered, limits, sizes.rows, sizes.columns, sizes.depth, sizes.matrices)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
         kernel = queue.kernel("gemm/tiled_product.cl", "tiled_product", defines, tiles.group_size, plan[0])
-        return _Multiplier(kernel, (tiles.m, tiles.n), 1, tiles.vector, tiles.vector, real.itemsize // 2, on_cpu)
+        return _Multiplier(
+            kernel,
+            tile=(tiles.m, tiles.n),
+            tiles_per_group=1,
+            lanes=tiles.vector,
+            depth_multiple=tiles.vector,
+            operations=real.itemsize // 2,
+            in_place=on_cpu,
+        )
 
     return first_working(limits.attempts()[:1] if on_cpu else limits.attempts(), build)
 
 
-def _plain(queue: Queue, word: np.dtype[Any], counts_bits: bool) -> _Multiplier:
+def _build_plain(queue: Queue, word: np.dtype[Any], *, counts_bits: bool) -> _Multiplier:
+    """Build the kernel for any type and any shape."""
     on_cpu = queue.device.kind == "cpu"
     lanes = min(16, 4 * max(4, queue.limits.vector_width) // word.itemsize) if on_cpu and word.kind != "f" else 4
     strip, run = (2, 16) if on_cpu else (1, 1)
     defines = {**word_defines(word), "LANES": lanes, "STRIP": strip, "RUN": run, "COUNTS_BITS": counts_bits}
     kernel = item_kernel(queue, "gemm/plain_product.cl", "plain_product", defines)
-    return _Multiplier(kernel, (4 * run, strip * lanes), kernel.group_size, lanes, 1, 4 * word.itemsize)
+    return _Multiplier(
+        kernel,
+        tile=(4 * run, strip * lanes),
+        tiles_per_group=kernel.group_size,
+        lanes=lanes,
+        depth_multiple=1,
+        operations=4 * word.itemsize,
+    )
 
 
 def _counts(sizes: _Sizes) -> list[int]:
@@ -95,6 +112,7 @@ def _block_of(queue: Queue, multiplier: _Multiplier, whole: _Sizes) -> _Sizes:
 
 
 def _padded(values: Array, rows: int, columns: int, word: np.dtype[Any]) -> Array:
+    """Return contiguous matrices of this size and type, filled out with zeros."""
     if values.shape[1:] == (rows, columns):
         return np.require(values, word, ["C", "A"])
     padded = np.zeros((len(values), rows, columns), word)
@@ -105,14 +123,15 @@ def _padded(values: Array, rows: int, columns: int, word: np.dtype[Any]) -> Arra
 def _multiply_in_place(queue: Queue, multiplier: _Multiplier, sizes: _Sizes, a: Array, b: Array, c: Array) -> None:
     # OpenCL leaves undefined what happens to buffers that overlap.
     operands = (a.copy() if np.may_share_memory(a, b) else a, b)
-    lent = [*(queue.lend(own.reshape(-1)) for own in operands), queue.lend(c.reshape(-1), for_results=True)]
+    lent = [*(queue.lend(operand.reshape(-1)) for operand in operands), queue.lend(c.reshape(-1), for_results=True)]
     queue.run_and_wait(multiplier.launch(sizes, lent))
     queue.read_into(c, lent[2])
 
 
 def multiply(
-    queue: Queue, a: Stack, b: Stack, dtype: np.dtype[Any], result_type: np.dtype[Any], counts_bits: bool = False
+    queue: Queue, a: Stack, b: Stack, dtype: np.dtype[Any], result_type: np.dtype[Any], *, counts_bits: bool = False
 ) -> Array:
+    """Return the products of two stacks. With `counts_bits`, a term is the count of the bits that two words share."""
     whole = _Sizes._make((*a.shape, b.shape[2]))
     result = np.zeros((whole.matrices, whole.rows, whole.columns), result_type)
     if 0 in whole:
@@ -120,11 +139,10 @@ def multiply(
     # Processors have no product of bytes, and the low byte of a wider one is the same.
     word = word_of(dtype) if dtype.itemsize > 1 else np.dtype(np.uint16)
     is_tiled = word.kind == "f" and min(whole.rows, whole.columns) >= _LEAST_TILED_SIDE
-    multiplier = _tiled(queue, word, whole) if is_tiled else _plain(queue, word, counts_bits)
+    multiplier = _build_tiled(queue, word, whole) if is_tiled else _build_plain(queue, word, counts_bits=counts_bits)
     block = _block_of(queue, multiplier, whole)
-    buffers = (
-        [] if multiplier.in_place else [queue.allocate(count, word) for count in _counts(multiplier.padded(block))]
-    )
+    counts = [] if multiplier.in_place else _counts(multiplier.padded(block))
+    buffers = [queue.allocate(count, word) for count in counts]
 
     cuts = [slices(0, size, step) for size, step in zip(whole, block, strict=True)]
     for matrices, depth, columns, rows in itertools.product(cuts[0], cuts[2], cuts[3], cuts[1]):

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from encogpy.errors import DataError, OptionError
+from encogpy.errors import DataError
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import first_working, run_anywhere
-from encogpy.runtime.profile import Profile
+from encogpy.runtime.profile import Profile, recorder_of
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Kernel, Queue
 from encogpy.support.arrays import as_numbers
@@ -22,10 +22,12 @@ _WORDS = {"u1": "uchar", "u2": "ushort", "u4": "uint", "u8": "ulong", "f4": "flo
 
 
 def as_array(values: ArrayLike, name: str) -> Array:
+    """Return an operand as a plain array of numbers, or raise DataError with its name."""
     return np.asarray(as_numbers(values, name))
 
 
 def common_type(*arrays: Array) -> np.dtype[Any]:
+    """Return the type to which NumPy promotes these, or raise DataError if no kernel has it."""
     dtype = np.result_type(*arrays).newbyteorder("=")
     if dtype.kind == "f" and dtype.itemsize not in (4, 8):
         raise DataError(f"Floats must be float32 or float64, not {dtype}. Convert them first.")
@@ -33,8 +35,9 @@ def common_type(*arrays: Array) -> np.dtype[Any]:
 
 
 def solving_type(*arrays: Array) -> np.dtype[Any]:
-    """float32 only where nothing finer was given."""
-    return np.dtype(np.float32 if all(own.dtype.kind == "f" and own.itemsize <= 4 for own in arrays) else np.float64)
+    """Return the type in which to solve systems: float32 only where nothing finer was given."""
+    is_coarse = all(array.dtype.kind == "f" and array.itemsize <= 4 for array in arrays)
+    return np.dtype(np.float32 if is_coarse else np.float64)
 
 
 def word_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -43,10 +46,12 @@ def word_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def word_defines(word: np.dtype[Any]) -> Defines:
+    """Return the defines of a kernel that computes in this type."""
     return {"WORD": _WORDS[word.str[1:]], "DOUBLE": word == np.float64, "VECTOR": 1}
 
 
 def broadcast(a: tuple[int, ...], b: tuple[int, ...], what: str) -> tuple[int, ...]:
+    """Return the shape to which these broadcast, or raise DataError."""
     try:
         return np.broadcast_shapes(a, b)
     except ValueError:
@@ -57,7 +62,8 @@ class Stack:
     """The matrices of a broadcast batch in one row, with no copy of those that repeat."""
 
     def __init__(self, values: Array, batch: tuple[int, ...]) -> None:
-        self.shape, count = (math.prod(batch), *values.shape[-2:]), math.prod(values.shape[:-2])
+        self.shape = (math.prod(batch), *values.shape[-2:])
+        count = math.prod(values.shape[:-2])
         self._values = values.reshape(count, *values.shape[-2:])
         repeats = count != self.shape[0]
         self._order = np.broadcast_to(np.arange(count).reshape(values.shape[:-2]), batch).ravel() if repeats else None
@@ -88,7 +94,6 @@ def run(
     on_host: Callable[[], Result],
     on_queue: Callable[[Queue], Result],
 ) -> Result:
-    if profile is not None and not isinstance(profile, Profile):
-        raise OptionError(f"profile must be an encogpy.Profile(), which receives the times, not {profile!r}.")
+    """Return the result of `on_queue` on an OpenCL device, or that of `on_host` on NumPy. Overflow gives no warning."""
     with np.errstate(all="ignore"):
-        return run_anywhere(device, dtype.name, profile._recorder if profile else None, on_host, on_queue)
+        return run_anywhere(device, dtype.name, recorder_of(profile), on_host, on_queue)

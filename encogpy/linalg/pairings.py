@@ -10,10 +10,34 @@ MAX_FRAMES = 256
 
 
 def shift_pairs(frames: int, pairing: str = "full", *, reference: int = 0, block_size: int = 5) -> Integers:
-    """Return rows (p, q) with p < q, for `solve_shifts`.
+    """List the pairs of frames to measure, for `solve_shifts`.
 
-    "full" has all pairs, "reference" those with the reference frame, "reference_block" those with any of `block_size`
-    frames around it, and "blocks" those at most `block_size` apart.
+    Parameters
+    ----------
+    frames : int
+        The frames in the burst, from 2 to 256.
+    pairing : {"full", "reference", "reference_block", "blocks"}
+        All pairs; those with the reference frame; those with any of the `block_size` frames around it; or those at
+        most `block_size` apart.
+    reference : int
+        The frame from which shifts are counted.
+    block_size : int
+        See `pairing`.
+
+    Returns
+    -------
+    ndarray of int
+        Rows (p, q) with p < q.
+
+    Raises
+    ------
+    OptionError
+        If an argument is out of its range.
+
+    Examples
+    --------
+    >>> shift_pairs(4, "blocks", block_size=1).tolist()
+    [[0, 1], [1, 2], [2, 3]]
     """
     frames = whole_number("frames", frames, at_least=2, at_most=MAX_FRAMES)
     reference = whole_number("reference", reference, at_least=0, at_most=frames - 1)

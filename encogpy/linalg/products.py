@@ -1,4 +1,4 @@
-"""`matmul` and `bit_intersections`: their shapes and types, and their NumPy twins."""
+"""`matmul` and `bit_intersections`: their shapes and types, and their references in NumPy."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,9 +16,37 @@ _BITS, _COUNTS = np.dtype(np.uint64), np.dtype(np.int32)
 
 
 def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: Profile | None = None) -> Array:
-    """Return the matrix product, with NumPy's rules for types, vectors and batches. Integers wrap.
+    """Multiply matrices, with NumPy's rules for types, vectors and batches.
 
-    Booleans are multiplied over GF(2): the sum is "exclusive or", where NumPy's is "or".
+    Integers wrap. Booleans are multiplied over GF(2): the sum is "exclusive or", where NumPy's is "or".
+
+    Parameters
+    ----------
+    a, b : array_like
+        Booleans, integers of 8 to 64 bits, float32 or float64.
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", or one of `encogpy.devices()`.
+    profile : Profile, optional
+        Receives the kernels' times.
+
+    Returns
+    -------
+    ndarray
+        The product, in the type and shape of NumPy's `a @ b`.
+
+    Raises
+    ------
+    DataError
+        If the shapes do not match, or a type is not one of those above.
+    OptionError
+        If `device` or `profile` is not valid, or a named device lacks float64 where that is needed.
+    OpenCLError
+        If a named device is missing or fails.
+
+    Examples
+    --------
+    >>> matmul([[1, 2], [3, 4]], [1, 1], device="numpy").tolist()
+    [3, 7]
     """
     left, right = as_array(a, "a"), as_array(b, "b")
     if not (left.ndim and right.ndim) or left.shape[-1] != right.shape[-min(2, right.ndim)]:
@@ -33,9 +61,9 @@ def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile
         return np.asarray(left @ right, dtype)
 
     def on_queue(queue: Queue) -> Array:
-        rows, columns = (
-            (_packed(left), _packed(right.swapaxes(-1, -2)).swapaxes(-1, -2)) if dtype.kind == "b" else (left, right)
-        )
+        rows, columns = left, right
+        if dtype.kind == "b":
+            rows, columns = _pack_bits(left), _pack_bits(right.swapaxes(-1, -2)).swapaxes(-1, -2)
         if columns.ndim == 2 < rows.ndim and rows.size:  # One tall product serves the whole batch.
             stacks = Stack(rows.reshape(-1, rows.shape[-1]), ()), Stack(columns, ())
         else:
@@ -47,7 +75,7 @@ def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile
     return run(device, dtype, profile, on_host, on_queue).reshape(shape)
 
 
-def _packed(rows: Array) -> Array:
+def _pack_bits(rows: Array) -> Array:
     """The bits of each row in words of 64, the last filled with zeros."""
     if rows.dtype.kind == "b":
         octets = np.packbits(rows, axis=-1)
@@ -61,26 +89,51 @@ def _packed(rows: Array) -> Array:
 def bit_intersections(
     a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: Profile | None = None
 ) -> NDArray[np.int32]:
-    """Return how many bits each row of `a` shares with each row of `b`.
+    """Count the bits that each row of `a` shares with each row of `b`.
 
-    Rows are booleans, or bits that are packed in integers of one width, as by `numpy.packbits`.
+    Parameters
+    ----------
+    a, b : array_like
+        Rows of one length: booleans, or bits that are packed in integers of one width, as by `numpy.packbits`.
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", or one of `encogpy.devices()`.
+    profile : Profile, optional
+        Receives the kernels' times.
+
+    Returns
+    -------
+    ndarray of int32
+        The counts, as rows of `a` by rows of `b`.
+
+    Raises
+    ------
+    DataError
+        If the rows differ in length or type, are floats, or have 2³¹ bits or more.
+    OptionError
+        If `device` or `profile` is not valid.
+    OpenCLError
+        If a named device is missing or fails.
+
+    Examples
+    --------
+    >>> bit_intersections([[0b1110]], [[0b0111], [0b0001]], device="numpy").tolist()
+    [[2, 0]]
     """
     left, right = as_array(a, "a"), as_array(b, "b")
     if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[1]:
         raise DataError(f"a and b must be rows of one length, and their shapes are {left.shape} and {right.shape}.")
-    kinds = {(own.dtype.kind.replace("i", "u"), own.itemsize) for own in (left, right)}
+    kinds = {(side.dtype.kind.replace("i", "u"), side.itemsize) for side in (left, right)}
     if len(kinds) > 1 or left.dtype.kind == "f":
         raise DataError(f"a and b must both be booleans, or integers of one width, not {left.dtype} and {right.dtype}.")
     if left.shape[1] * (1 if left.dtype.kind == "b" else 8 * left.itemsize) >= 2**31:
         raise DataError("A row must have fewer than 2³¹ bits, because the counts are int32. Cut the rows into parts.")
-    rows, columns = _packed(left), _packed(right)
+    rows, columns = _pack_bits(left), _pack_bits(right)
 
     def on_host() -> Array:
         counts = np.zeros((len(rows), len(columns)), _COUNTS)
         for words in row_blocks(0, rows.shape[1], 8 * (len(rows) + len(columns))):
-            bits = [
-                np.unpackbits(own[:, words].copy().view(np.uint8), axis=1).astype(np.float32) for own in (rows, columns)
-            ]
+            octets = (side[:, words].copy().view(np.uint8) for side in (rows, columns))
+            bits = [np.unpackbits(side, axis=1).astype(np.float32) for side in octets]
             counts += (bits[0] @ bits[1].T).astype(_COUNTS)
         return counts
 

@@ -1,4 +1,4 @@
-"""`solve_shifts`: the host's side of cl/linalg/shifts.cl, and its NumPy twin."""
+"""`solve_shifts`: the host's side of cl/linalg/shifts.cl, and its reference in NumPy."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from encogpy.errors import DataError
 from encogpy.linalg.operands import Array, Stack, as_array, run, solving_type
 from encogpy.linalg.pairings import MAX_FRAMES
 from encogpy.linalg.systems import SystemKernel, solve_all
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import Profile
 from encogpy.runtime.queue import Queue
@@ -20,7 +21,17 @@ MAX_PAIRS = MAX_FRAMES**2
 
 
 class Shifts(NamedTuple):
-    """For each tile: its frames' `shifts` from the reference, NaN unless it is `ok`, and the pairs `rejected`."""
+    """What `solve_shifts` returns, for each tile.
+
+    Attributes
+    ----------
+    shifts : ndarray
+        Each frame's shift from the reference, as (..., frames, axes). NaN for a tile that is not `ok`.
+    rejected : ndarray of bool
+        The pairs that were left out, as (..., pairs).
+    ok : ndarray of bool
+        Whether the pairs that remain agree, and connect all frames.
+    """
 
     shifts: Floats
     rejected: Flags
@@ -60,40 +71,78 @@ def solve_shifts(
 ) -> Shifts:
     """Find the shifts of a burst's frames by least squares, for each tile on its own.
 
-    `measured` is (..., pairs, axes): for the pair (p, q), the shift of frame q less that of frame p. A pair that is not
-    finite is rejected. Then, while a residual is longer than `threshold`, the pair with the longest is. A tile is not
-    ok if that takes more than `max_rejections`, if the fault could as well lie in another pair, or if a frame is cut
-    off.
+    A pair that is not finite is rejected. Then, while a residual is longer than `threshold`, the pair with the longest
+    is. A tile is not ok if that takes more than `max_rejections`, if the fault could as well lie in another pair, or
+    if a frame is cut off. The work is in float32 if `measured` is, and else in float64.
+
+    Parameters
+    ----------
+    pairs : array_like of int
+        Rows (p, q) of frame numbers below 256, as from `shift_pairs`.
+    measured : array_like
+        For the pair (p, q), the shift of frame q less that of frame p, as (..., pairs, axes).
+    device : str or Device
+        "auto", "gpu", "cpu", "numpy", or one of `encogpy.devices()`.
+    reference : int
+        The frame whose shift is 0.
+    threshold : float
+        The longest residual that a pair may keep, in the units of `measured`.
+    max_rejections : int
+        The most pairs that a tile may lose for their residuals.
+    profile : Profile, optional
+        Receives the kernels' times.
+
+    Returns
+    -------
+    Shifts
+        The triple `shifts, rejected, ok`.
+
+    Raises
+    ------
+    DataError
+        If `pairs` are not two different frames each, or `measured` does not match them.
+    OptionError
+        If an option is not valid, or a named device lacks float64 or cannot take this many frames.
+    OpenCLError
+        If a named device is missing or fails.
+
+    Examples
+    --------
+    >>> found = solve_shifts([[0, 1], [0, 2], [1, 2]], [[1.0], [3.0], [2.0]], device="numpy")
+    >>> found.shifts.round(6).ravel().tolist()
+    [0.0, 1.0, 3.0]
     """
     ends, given = _as_pairs(pairs), as_array(measured, "measured")
     if given.shape[-2:-1] != (len(ends),) or not given.shape[-1]:
         raise DataError(f"measured needs the shape (tiles, {len(ends)} pairs, axes), not {given.shape}.")
-    frames, batch, axes, real = int(ends.max()) + 1, given.shape[:-2], given.shape[-1], solving_type(given)
+    frames, real = int(ends.max()) + 1, solving_type(given)
+    batch, axes = given.shape[:-2], given.shape[-1]
     problem = _Problem(
-        ends,
-        frames,
-        whole_number("reference", reference, at_least=0, at_most=frames - 1),
-        real_number("threshold", threshold, above=0),
-        min(whole_number("max_rejections", max_rejections, at_least=0), len(ends)),
+        pairs=ends,
+        frames=frames,
+        reference=whole_number("reference", reference, at_least=0, at_most=frames - 1),
+        threshold=real_number("threshold", threshold, above=0),
+        max_rejections=min(whole_number("max_rejections", max_rejections, at_least=0), len(ends)),
     )
     tiles = Stack(given, batch)
     shifts, ok = np.empty((len(tiles), frames, axes), real), np.empty(len(tiles), bool)
     rejected = np.empty((len(tiles), len(ends)), bool)
 
     def on_host() -> None:
-        for own in row_blocks(0, len(tiles), frames**2 + len(ends) * axes):
-            shifts[own], rejected[own], ok[own] = _solved(problem, tiles[own].astype(float))
+        for block in row_blocks(0, len(tiles), frames**2 + len(ends) * axes):
+            shifts[block], rejected[block], ok[block] = _solve_on_host(problem, tiles[block].astype(float))
 
     def on_queue(queue: Queue) -> None:
         scratch = (len(ends) + frames) * (axes + 1) + frames * (frames + 1) // 2
         solver = SystemKernel(
-            "linalg/shifts.cl",
-            "solve_shifts",
-            real,
-            scratch,
-            (problem.max_rejections + 1) * (frames**3 // 6 + 4 * scratch),
+            file="linalg/shifts.cl",
+            name="solve_shifts",
+            real=real,
+            scratch=scratch,
+            multiplications=(problem.max_rejections + 1) * (frames**3 // 6 + 4 * scratch),
         )
-        shape = queue.upload(np.array([len(ends), frames, axes, problem.reference], np.int32))
+        fields = {"pairs": len(ends), "frames": frames, "axes": axes, "reference": problem.reference}
+        shape = queue.upload(pack_structs(declared_struct(solver.file, "Shape"), [fields]))
         limits = problem.max_rejections, queue.upload(np.array([problem.threshold], real))
         solve_all(queue, solver, [tiles], [ok, shifts, rejected], shape, queue.upload(ends), *limits)
 
@@ -101,9 +150,10 @@ def solve_shifts(
     return Shifts(shifts.reshape(*batch, frames, axes), rejected.reshape(*batch, len(ends)), ok.reshape(batch))
 
 
-def _solved(problem: _Problem, measured: Array) -> Shifts:
-    """cl/linalg/shifts.cl explains the circuit."""
-    (p, q), frames, identity = problem.pairs.T, problem.frames, np.eye(problem.frames)
+def _solve_on_host(problem: _Problem, measured: Array) -> Shifts:
+    """Solve tiles in NumPy. The pairs are taken as a circuit of resistors, which cl/linalg/shifts.cl explains."""
+    p, q = problem.pairs.T
+    frames, identity = problem.frames, np.eye(problem.frames)
     design = np.where(np.arange(frames) == problem.reference, 0, identity[q] - identity[p])
     kept = np.asarray(np.isfinite(measured).all(axis=2))
     measured = np.where(kept[..., None], measured, 0)
@@ -124,7 +174,8 @@ def _solved(problem: _Problem, measured: Array) -> Shifts:
         currents[np.arange(len(active)), worst] = 0
         locatable = currents.max(axis=1) < (1 - 0.5 / frames) * around
         going_on = ~agreed & np.isfinite(largest) & locatable & (rejections < problem.max_rejections)
-        kept[active := active[going_on], worst[going_on]] = False
+        active = active[going_on]
+        kept[active, worst[going_on]] = False
         if not len(active):
             break
     return Shifts(shifts, ~kept, np.isfinite(shifts).all(axis=(1, 2)))

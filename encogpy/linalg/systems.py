@@ -20,7 +20,7 @@ _CPU_MULTIPLICATIONS, _GPU_MULTIPLICATIONS = 1 << 28, 1 << 21
 
 @dataclass(frozen=True)
 class SystemKernel:
-    """A kernel, and what it needs for each system."""
+    """A kernel, and the values of scratch and the multiplications that it needs for each system."""
 
     file: str
     name: str
@@ -33,13 +33,17 @@ def solve_all(
     queue: Queue, solver: SystemKernel, inputs: Sequence[Stack], outputs: Sequence[Array], *arguments: Argument
 ) -> None:
     """Fill `outputs`, the first of which is the systems' flags."""
-    limits, on_cpu, real, count = queue.limits, queue.device.kind == "cpu", solver.real, len(outputs[0])
+    limits, on_cpu = queue.limits, queue.device.kind == "cpu"
+    real, count = solver.real, len(outputs[0])
     if solver.multiplications > (most := _CPU_MULTIPLICATIONS if on_cpu else _GPU_MULTIPLICATIONS):
         raise OptionError(f"Each system is too large for {queue.device}, which is for many small ones. Use 'numpy'.")
-    vector, budget = vector_width(limits.vector_width, real) if on_cpu else 1, buffer_values(queue)
-    kernel = item_kernel(queue, solver.file, solver.name, {"DOUBLE": real == np.float64, "VECTOR": vector}, 32)
-    abreast, sizes = vector * kernel.group_size, [math.prod(own.shape[1:]) for own in inputs]
-    largest = max(*sizes, *(math.prod(own.shape[1:]) for own in outputs))
+    vector = vector_width(limits.vector_width, real) if on_cpu else 1
+    budget = buffer_values(queue)
+    defines = {"DOUBLE": real == np.float64, "VECTOR": vector}
+    kernel = item_kernel(queue, solver.file, solver.name, defines, largest_group=32)
+    abreast = vector * kernel.group_size
+    sizes = [math.prod(stack.shape[1:]) for stack in inputs]
+    largest = max(*sizes, *(math.prod(output.shape[1:]) for output in outputs))
     busy = limits.compute_units * (4 if on_cpu else 32)
     groups = max(1, min(ceil_div(count, abreast), busy, budget // (abreast * solver.scratch)))
     turns = max(1, most // 16 // solver.multiplications)
@@ -47,7 +51,7 @@ def solve_all(
 
     scratch = queue.allocate(groups * abreast * solver.scratch, real)
     copies = [] if on_cpu else [queue.allocate(step * size, real) for size in sizes]
-    ok, *found = (queue.allocate(step * math.prod(own.shape[1:]), own.dtype) for own in outputs)
+    ok, *found = (queue.allocate(step * math.prod(output.shape[1:]), output.dtype) for output in outputs)
     for systems in slices(0, count, step):
         parts = [np.require(stack[systems], real, ["C", "A"]).ravel() for stack in inputs]
         for buffer, part in zip(copies, parts, strict=False):

@@ -41,6 +41,7 @@ class Limits:
 
     @property
     def has_tensor_cores(self) -> bool:
+        """Whether it has the tensor cores that the kernels use, which came with Ampere."""
         return self.nvidia_capability >= 80
 
     @property
@@ -69,7 +70,23 @@ class Limits:
 
 @dataclass(frozen=True)
 class Device:
-    """A place to compute. `id` is what selects it, as in `device="gpu:1"`."""
+    """A place to compute, as `devices` lists it. Give it, or its `id`, wherever a `device` is taken.
+
+    Attributes
+    ----------
+    id : str
+        What selects it, such as "gpu:1", "cpu:0" or "numpy".
+    kind : str
+        "gpu", "accelerator", "cpu" or "numpy".
+    name : str
+        The driver's name for the hardware.
+    platform : str
+        The OpenCL implementation, such as "NVIDIA CUDA".
+    driver : str
+        The driver's version.
+    has_float64 : bool
+        Whether it can compute with `precision="float64"`.
+    """
 
     id: str
     kind: str
@@ -91,11 +108,28 @@ NUMPY = Device("numpy", "numpy", "NumPy on the host", "NumPy", "", has_float64=T
 
 
 def devices() -> list[Device]:
-    """List the devices in the order that `device="auto"` tries them: GPUs, OpenCL CPUs, emulators, then NumPy."""
+    """List the devices in the order in which `device="auto"` tries them.
+
+    Returns
+    -------
+    list of Device
+        GPUs and other accelerators, OpenCL CPUs, emulators, and last NumPy, which is always there.
+
+    Raises
+    ------
+    OpenCLError
+        If a driver fails while it is asked, or this process was forked from one that had used OpenCL.
+
+    Examples
+    --------
+    >>> devices()[-1].id
+    'numpy'
+    """
     return [*_opencl_devices(), NUMPY]
 
 
 def is_emulated(device: Device) -> bool:
+    """Whether it is software that imitates a device on the CPU."""
     return _names_emulator(device.name, device.platform)
 
 
@@ -104,15 +138,16 @@ def _names_emulator(*names: str) -> bool:
 
 
 def handle_of(device: Device) -> Any:
+    """Return pyopencl's object for a device."""
     return _opencl_devices()[device]
 
 
 def _opencl_devices() -> dict[Device, Any]:
-    return _described(device_handles())
+    return _describe_handles(device_handles())
 
 
 @functools.cache
-def _described(handles: tuple[Any, ...]) -> dict[Device, Any]:
+def _describe_handles(handles: tuple[Any, ...]) -> dict[Device, Any]:
     described: dict[Device, Any] = {}
     with translated("listing the devices"):
         usable = [handle for handle in handles if handle.available and handle.compiler_available]
@@ -125,6 +160,7 @@ def _described(handles: tuple[Any, ...]) -> dict[Device, Any]:
 
 
 def _rank(handle: Any) -> tuple[int, ...]:
+    """The key that sorts the likeliest fastest device first."""
     return (
         _names_emulator(handle.name, handle.platform.name),
         _KINDS.index(_kind(handle)),
@@ -143,6 +179,7 @@ def _kind(handle: Any) -> str:
 
 @functools.cache
 def limits_of(device: Device) -> Limits:
+    """Ask an OpenCL device's driver for its limits, once."""
     handle = handle_of(device)
     with translated(f"reading the limits of {device}"):
         # PoCL answers NVIDIA's queries too, but cannot compile its assembly.

@@ -1,7 +1,7 @@
 """The host's side of cl/gemm/product.cl: the tile shapes on offer, and what each is expected to cost."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from encogpy.support.rounding import ceil_div, round_up
 _CPU_SCHEDULE, _GPU_SCHEDULE, _TENSOR_SCHEDULE, _WARPGROUP_SCHEDULE = 1, 2, 3, 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Tiles:
-    """One way to compute m-by-n tiles. Costs are in cycles, and are only compared with each other."""
+    """One way to compute m-by-n tiles. A group takes `k` of the depth at a time. Costs are in cycles."""
 
     m: int
     n: int
@@ -37,6 +37,7 @@ class Tiles:
 
     @property
     def needs_warpgroups(self) -> bool:
+        """Whether it multiplies by Hopper's `wgmma`."""
         return self.extra_defines["SCHEDULE"] == _WARPGROUP_SCHEDULE
 
     @property
@@ -46,6 +47,7 @@ class Tiles:
 
     @property
     def defines(self) -> Defines:
+        """What cl/gemm/product.cl is built with."""
         sizes = {"TILE_M": self.m, "TILE_N": self.n, "TILE_K": self.k}
         return {**sizes, "GROUP_SIZE": self.group_size, "VECTOR": self.vector, **self.extra_defines}
 
@@ -75,13 +77,19 @@ def cpu_strip(native_width: int) -> int:
 
 
 def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
+    """Return the tiles for a CPU whose vectors hold this many floats."""
     vector = vector_width(native_width, real)
     strip = cpu_strip(native_width)
     # The copy of b stays in the second-level cache, and the largest tile within 480 KB of a thread's stack.
     n, k = 512 // real.itemsize, 1024 // real.itemsize
     return [
         Tiles(
-            *(m, n, k, 1, vector, {"SCHEDULE": _CPU_SCHEDULE, "STRIP": strip}),
+            m=m,
+            n=n,
+            k=k,
+            group_size=1,
+            vector=vector,
+            extra_defines={"SCHEDULE": _CPU_SCHEDULE, "STRIP": strip},
             piece=(6, vector),
             multiplications_per_cycle=2 * vector / (1 + 12 / m + 4 / n),
             cycles_per_result=8 / vector,
@@ -90,64 +98,119 @@ def cpu_tiles(native_width: int, real: np.dtype[Any]) -> list[Tiles]:
     ]
 
 
+class _Shape(NamedTuple):
+    """A GPU's tile. An item takes `down` by `across` quads of it, or on tensor cores a warp that many blocks."""
+
+    m: int
+    n: int
+    k: int
+    down: int
+    across: int
+    # The multiplications in a cycle, as measured on an H100.
+    rate: int
+    # The slices of the depth that are on their way to local memory at once.
+    stages: int = 2
+
+
+_PORTABLE_SHAPES = (
+    _Shape(m=128, n=128, k=8, down=2, across=2, rate=90),
+    _Shape(m=128, n=64, k=16, down=2, across=1, rate=75),
+    _Shape(m=64, n=64, k=16, down=1, across=1, rate=58),
+    _Shape(m=32, n=32, k=32, down=1, across=1, rate=40),
+    _Shape(m=16, n=16, k=8, down=1, across=1, rate=12),
+    _Shape(m=4, n=4, k=4, down=1, across=1, rate=1),
+)
+# A group must copy a stage at least 8 lines at a time (4, for floats along k), or the kernel's shuffle breaks.
+_HALF_SHAPES = (
+    _Shape(m=128, n=128, k=64, down=4, across=4, rate=900, stages=2),
+    _Shape(m=128, n=64, k=32, down=2, across=4, rate=560, stages=4),
+    _Shape(m=64, n=64, k=64, down=2, across=2, rate=420, stages=3),
+    _Shape(m=32, n=128, k=32, down=2, across=2, rate=320, stages=4),
+    _Shape(m=32, n=32, k=64, down=1, across=1, rate=170, stages=4),
+)
+_SPLIT_SHAPES = (
+    _Shape(m=128, n=64, k=32, down=4, across=2, rate=150, stages=3),
+    _Shape(m=64, n=64, k=32, down=2, across=2, rate=130, stages=3),
+    _Shape(m=32, n=128, k=32, down=2, across=2, rate=105, stages=3),
+    _Shape(m=32, n=32, k=64, down=1, across=1, rate=60, stages=4),
+    _Shape(m=16, n=128, k=64, down=1, across=2, rate=85, stages=4),
+)
+# How long a GPU's group waits for its first operands.
+_START_CYCLES = 2000
+
+
 def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size: int) -> list[Tiles]:
+    """Return the four largest tiles in plain OpenCL that fit this local memory and size of group."""
     offered = []
-    for m, n, k, quads_m, quads_n, rate in (
-        (128, 128, 8, 2, 2, 90),
-        (128, 64, 16, 2, 1, 75),
-        (64, 64, 16, 1, 1, 58),
-        (32, 32, 32, 1, 1, 40),
-        (16, 16, 8, 1, 1, 12),
-        (4, 4, 4, 1, 1, 1),
-    ):
-        items = m * n // (16 * quads_m * quads_n)
-        size = (max((m + 1) * (n + 4), 2 * k * (m + n + 8)) + items) * real.itemsize + 64
-        if items <= group_size and size <= local_memory and quads_m * quads_n * real.itemsize <= 16:
-            defines = {"SCHEDULE": _GPU_SCHEDULE, "QUADS_M": quads_m, "QUADS_N": quads_n}
-            sharing = max(1, min(local_memory // size, 1024 // items // max(quads_m, quads_n)))
-            offered.append(Tiles(m, n, k, items, 4, defines, (m, n), rate, 0.3, sharing, 2000, 400))
+    for m, n, k, down, across, rate, stages in _PORTABLE_SHAPES:
+        items = m * n // (16 * down * across)
+        size = (max((m + 1) * (n + 4), stages * k * (m + n + 8)) + items) * real.itemsize + 64
+        if items <= group_size and size <= local_memory and down * across * real.itemsize <= 16:
+            tiles = Tiles(
+                m=m,
+                n=n,
+                k=k,
+                group_size=items,
+                vector=4,
+                extra_defines={"SCHEDULE": _GPU_SCHEDULE, "QUADS_M": down, "QUADS_N": across},
+                piece=(m, n),
+                multiplications_per_cycle=rate,
+                cycles_per_result=0.3,
+                sharing=max(1, min(local_memory // size, 1024 // items // max(down, across))),
+                start_cycles=_START_CYCLES,
+                stage_cycles=400,
+            )
+            offered.append(tiles)
     return offered[:4]
 
 
-# m, n, k, blocks of a warp (m, n), stages, and the multiplications in a cycle as measured on an H100.
-# A group must copy a stage at least 8 lines at a time (4, for floats along k), or the kernel's shuffle breaks.
-_HALF_SHAPES = (
-    (128, 128, 64, 4, 4, 2, 900),
-    (128, 64, 32, 2, 4, 4, 560),
-    (64, 64, 64, 2, 2, 3, 420),
-    (32, 128, 32, 2, 2, 4, 320),
-    (32, 32, 64, 1, 1, 4, 170),
-)
-_SPLIT_SHAPES = (
-    (128, 64, 32, 4, 2, 3, 150),
-    (64, 64, 32, 2, 2, 3, 130),
-    (32, 128, 32, 2, 2, 3, 105),
-    (32, 32, 64, 1, 1, 4, 60),
-    (16, 128, 64, 1, 2, 4, 85),
-)
-
-
 def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
+    """Return the tiles for tensor cores: of halves, or else of floats that are split in two."""
     offered = []
-    for m, n, k, blocks_m, blocks_n, stages, rate in _HALF_SHAPES if half else _SPLIT_SHAPES:
-        items = 32 * m * n // (256 * blocks_m * blocks_n)
+    for m, n, k, down, across, rate, stages in _HALF_SHAPES if half else _SPLIT_SHAPES:
+        items = 32 * m * n // (256 * down * across)
         stage = (m + n) * k * (2 if half else 4)
         size = max(4 * (m + 1) * (n + 8), stages * stage) + 4 * items + 1024
         if size <= limits.hidden_local_memory:
-            defines = {"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": blocks_m, "BLOCKS_N": blocks_n, "STAGES": stages}
-            registers = items * min(255, (8 if half else 16) * blocks_m * blocks_n + 180)
-            sharing = max(1, min(limits.hidden_local_memory // size, 65536 // registers))
-            piece = (16 * blocks_m, 16 * blocks_n)
-            offered.append(Tiles(m, n, k, items, 4, defines, piece, rate, 0.25, sharing, 2000, 150))
+            registers = items * min(255, (8 if half else 16) * down * across + 180)
+            tiles = Tiles(
+                m=m,
+                n=n,
+                k=k,
+                group_size=items,
+                vector=4,
+                extra_defines={"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": down, "BLOCKS_N": across, "STAGES": stages},
+                piece=(16 * down, 16 * across),
+                multiplications_per_cycle=rate,
+                cycles_per_result=0.25,
+                sharing=max(1, min(limits.hidden_local_memory // size, 65536 // registers)),
+                start_cycles=_START_CYCLES,
+                stage_cycles=150,
+            )
+            offered.append(tiles)
     return offered
 
 
 def warpgroup_tiles(limits: Limits) -> list[Tiles]:
-    """For halves. They need `soundness.require_warpgroups`. Tiles twice as large were no faster on an H100."""
+    """Return Hopper's tiles for halves, which need `soundness.require_warpgroups`."""
     if limits.nvidia_capability != 90:
         return []
-    defines = {"SCHEDULE": _WARPGROUP_SCHEDULE, "BLOCKS_M": 2, "STAGES": 3}
-    return [Tiles(128, 128, 64, 128, 4, defines, (128, 128), 1400, 0.25, 2, 2000, 50)]
+    # Tiles twice as large were no faster on an H100.
+    tiles = Tiles(
+        m=128,
+        n=128,
+        k=64,
+        group_size=128,
+        vector=4,
+        extra_defines={"SCHEDULE": _WARPGROUP_SCHEDULE, "BLOCKS_M": 2, "STAGES": 3},
+        piece=(128, 128),
+        multiplications_per_cycle=1400,
+        cycles_per_result=0.25,
+        sharing=2,
+        start_cycles=_START_CYCLES,
+        stage_cycles=50,
+    )
+    return [tiles]
 
 
 def cheapest(offered: list[Tiles], limits: Limits, rows: int, columns: int, depth: int, products: int = 1) -> Tiles:

@@ -24,17 +24,17 @@ def run_anywhere(
     on_host: Callable[[], Result],
     on_queue: Callable[[Queue], Result],
 ) -> Result:
-    """Run a job that has a NumPy twin."""
-
+    """Return the result of `on_queue` on an OpenCL device, or that of its reference `on_host` on NumPy."""
     return on_device(
         device,
         precision,
         recorder,
-        lambda own: on_host() if own == NUMPY else on_queue(open_queue(own, None, recorder)),
+        lambda chosen: on_host() if chosen == NUMPY else on_queue(open_queue(chosen, None, recorder)),
     )
 
 
 def open_queue(device: Device, memory_limit: int | None, recorder: Recorder | None) -> Queue:
+    """Return a new queue on a device whose driver has been checked. With a recorder, its work is timed."""
     require_sound(device)
     return TimedQueue(device, memory_limit, recorder) if recorder else Queue(device, memory_limit)
 
@@ -46,6 +46,8 @@ def on_device(
     work: Callable[[Device], Result],
     candidates_among: Callable[[list[Device]], list[Device]] = lambda found: [*found, NUMPY],
 ) -> Result:
+    """Return the result of `work` on the named device, or with "auto" on the first candidate where it succeeds."""
+
     def attempt(chosen: Device) -> Result:
         if precision == "float64" and not chosen.has_float64:
             raise OptionError(f"{chosen} has no float64. Use precision 'float32', or another device such as 'numpy'.")
@@ -90,5 +92,6 @@ def without_frames(error: Failure) -> Failure:
 
 
 def pass_over(recorder: Recorder | None, name: str, reason: object) -> None:
+    """Note in the profile, if there is one, why "auto" did not take a device or an engine."""
     if recorder:
         recorder.passed_over[name] = str(reason).splitlines()[0]

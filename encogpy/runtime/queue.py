@@ -275,7 +275,7 @@ class Queue:
             return [np.empty(count, dtype) for dtype, count in layout]
         if len(self._pinned) < ends[-1]:
             self._pinned = self.pinned(2 * ends[-1])
-        hosts = [np.frombuffer(self._pinned, *own, start) for own, start in zip(layout, ends, strict=False)]
+        hosts = [np.frombuffer(self._pinned, *part, start) for part, start in zip(layout, ends, strict=False)]
         self._staging = layout, hosts
         return hosts
 

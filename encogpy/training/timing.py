@@ -31,6 +31,7 @@ class Timing:
 
 
 def random_rows(net: Model, rows: int) -> Dataset:
+    """Return made-up rows that a model can train on, whatever its loss."""
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, net.sizes[0]), dtype=np.float32)
     y = random.random((rows, net.sizes[-1]), dtype=np.float32) / net.sizes[-1]
@@ -38,6 +39,8 @@ def random_rows(net: Model, rows: int) -> Dataset:
 
 
 def time_engines(net: Model, data: Dataset, device: Device, precision: str, batch_size: int | None) -> Iterator[Timing]:
+    """Time an iteration on each engine of a device."""
+
     def trainer(engine: str) -> EnsembleTrainer:
         with warnings.catch_warnings(action="ignore", category=EncogWarning):  # The results say what ran.
             # With a rate of 0 the work is the same, and no engine can diverge on the made-up targets.
@@ -65,6 +68,7 @@ def time_engines(net: Model, data: Dataset, device: Device, precision: str, batc
 
 
 def iteration_seconds(trainer: EnsembleTrainer, about: float = _SECONDS) -> float:
+    """Return the mean time of an iteration, in a run of `about` this many seconds after one to warm up."""
     trainer.iterate()
     count = 1
     while True:

@@ -40,6 +40,8 @@ class Trial:
 
 
 class Tuner:
+    """Tries the settings of one device on one network and its rows."""
+
     def __init__(self, net: Model, data: Dataset, device: Device, precision: str, batch_size: int | None) -> None:
         self._net, self._data, self._device = net, data, device
         self._precision, self._batch_size = precision, batch_size
@@ -72,10 +74,10 @@ class Tuner:
 
     def _is_right(self, trainer: EnsembleTrainer) -> bool:
         narrow, wide = _TOLERANCES[trainer.precision]
-        narrow = narrow if {own.name for own in self._net.activations} <= _SMOOTH else wide
+        narrow = narrow if {activation.name for activation in self._net.activations} <= _SMOOTH else wide
         return all(
-            np.abs(own - right).max() <= tolerance * np.abs(right).max()
-            for own, right, tolerance in zip(
+            np.abs(actual - right).max() <= tolerance * np.abs(right).max()
+            for actual, right, tolerance in zip(
                 self._answers(trainer), self._expected, (narrow, narrow, wide), strict=True
             )
         )
@@ -92,6 +94,7 @@ class Tuner:
             return Trial(setting, math.inf, str(error).splitlines()[0])
 
     def winner(self, report: Callable[[Trial], None]) -> Winner:
+        """Return the fastest right setting, or the default if none clearly beats it. `report` sees each trial."""
         with self._trainer("") as default:
             job, precision = default._recovery.optimizer.engine.job, default.precision
         trials: dict[str, float] = {}
@@ -102,10 +105,10 @@ class Tuner:
 
         attempt("")
         engines = list(filter(None, (settings_of(kind, self._device, job) for kind in engines_for(self._device))))
-        for own, *_ in engines:
-            attempt(own)
-        for own, *tilings in engines:
-            if trials[own] <= _HOPELESS * min(trials.values()):
+        for usual, *_ in engines:
+            attempt(usual)
+        for usual, *tilings in engines:
+            if trials[usual] <= _HOPELESS * min(trials.values()):
                 for setting in islice(tilings, _MOST_TILINGS):
                     attempt(setting)
 
@@ -124,6 +127,7 @@ class Tuner:
 
 
 def require_keepable(device: Device) -> None:
+    """Raise OptionError before tuning starts, if its results could not be written."""
     try:
         file_of(device).parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -132,6 +136,7 @@ def require_keepable(device: Device) -> None:
 
 
 def keep(device: Device, winner: Winner) -> None:
-    others = [own for own in winners_on(device) if own.sample != winner.sample]
+    """Store a result, in place of any earlier one for the same job."""
+    others = [earlier for earlier in winners_on(device) if earlier.sample != winner.sample]
     with replacing(file_of(device), OptionError) as file:
         file.write(as_stored([*others, winner]))

@@ -27,7 +27,7 @@ class Examples:
 
     `member_weights` comes from `as_member_weights`, and multiplies the data's own row weights. Of several `ranks`, this
     one serves its own `rows`, from `first_row` on among `all_rows`. Means and totals are over them all.
-    In those, a row counts by the share of its targets that are present.
+    In those, a row counts by the proportion of its targets that are present.
     """
 
     _number_columns = 0
@@ -49,8 +49,8 @@ class Examples:
         largest = 1.0 if data.sample_weight is None else float(data.sample_weight.max(initial=0))
         scales = np.ones(1) if member_weights is None else member_weights.max(axis=1, initial=0).astype(float)
         is_weighted = data.sample_weight is not None or self.lacks_targets
-        own = (self.rows, is_weighted, largest if self.rows else 0.0, scales)
-        counts, weighted, all_largest, all_scales = zip(*ranks.gathered(own), strict=True)
+        of_this_rank = (self.rows, is_weighted, largest if self.rows else 0.0, scales)
+        counts, weighted, all_largest, all_scales = zip(*ranks.gathered(of_this_rank), strict=True)
         self.all_rows, self.first_row, self.most_rows = sum(counts), sum(counts[: ranks.rank]), max(counts)
         if not 0 < self.all_rows <= MAX_ROWS:
             raise DataError(f"A data set has from 1 to {MAX_ROWS:,} rows, not {self.all_rows:,}.")
@@ -65,6 +65,7 @@ class Examples:
             raise DataError(f"Member {np.argmin(self._mean_weights)} has no row {lacking}.")
 
     def _require_suitable(self, topology: Topology, loss: Loss) -> None:
+        """Raise DataError if the rows do not suit the network and its loss."""
         data, inputs = self.data, topology.sizes[0]
         self._y = data.y.reshape(self.rows, -1)
         if data.x.shape[1] != inputs:
@@ -106,12 +107,15 @@ class Examples:
 
     @cached_property
     def fingerprint(self) -> int:
+        """A checksum of the rows of all ranks."""
         return fingerprint_of(self.data, self.ranks)
 
     def x(self, rows: slice | Integers) -> Floats:
+        """Return these rows' inputs."""
         return self.data.x[rows]
 
     def y(self, rows: slice | Integers) -> Floats:
+        """Return these rows' targets, with a class index as a one-hot row."""
         y: Floats = self._y[rows]
         y = (y == np.arange(self._targets)).astype(np.float32) if self._class_indices else y
         if not self._number_columns:
@@ -131,6 +135,7 @@ class Examples:
         return numbered
 
     def row_weights(self, rows: slice | Integers, member: int = 0) -> Floats | None:
+        """Return a member's weights for these rows, whose mean over all rows is 1, or None if all weigh the same."""
         if not self.weight_sets:
             return None
         given = np.broadcast_to(1.0, self.rows) if self.data.sample_weight is None else self.data.sample_weight

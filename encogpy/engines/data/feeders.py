@@ -25,6 +25,8 @@ _PIECE_BYTES = 1 << 22
 
 
 class Feeder(ABC):
+    """Fills slots on a device, each of `capacity` rows, from the host's arrays."""
+
     slot_count: ClassVar[int]
 
     def __init__(self, form: RowForm, examples: Examples, capacity: int) -> None:
@@ -58,7 +60,8 @@ class CpuFeeder(Feeder):
         weakref.finalize(self, _outlast, self._queue, self._lent)
 
     def feed(self, start: int, stop: int, order: Integers | None) -> DeviceRows:
-        examples, form, (slot,) = self._examples, self._form, self.slots
+        examples, form = self._examples, self._form
+        (slot,) = self.slots
         rows = slice(start, stop) if order is None else order[start:stop]
         tables = [(examples.x(rows), slot.x, form.x.width), (examples.y(rows), slot.y, form.y.width)]
         if slot.row_weights:
@@ -81,16 +84,13 @@ class CpuFeeder(Feeder):
         real, stride = self._form.y.dtype, values.strides[0] // values.itemsize
         is_known = values.dtype == np.float32 or (values.dtype == np.float64 and self._queue.device.has_float64)
         lies_in_rows = values.strides[1] == values.itemsize and values.shape[1] <= stride <= 4 * values.shape[1]
-        if not (
-            is_known
-            and lies_in_rows
-            and values.flags.aligned
-            and values.nbytes <= self._queue.limits.largest_buffer // 4
-        ):
+        fits = values.nbytes <= self._queue.limits.largest_buffer // 4
+        if not (is_known and lies_in_rows and values.flags.aligned and fits):
             return np.ascontiguousarray(values, real).ravel(), values.shape[1]
         return as_strided(values, [(len(values) - 1) * stride + values.shape[1]], [values.itemsize]), stride
 
     def _kernel(self, source: np.dtype[Any]) -> Kernel:
+        """The kernel that converts and pads rows of this type."""
         if source not in self._kernels:
             types = {
                 "DOUBLE": self._form.y.dtype == np.float64,
@@ -132,26 +132,24 @@ class GpuFeeder(Feeder):
         return free
 
     def _pieces(self, slot: DeviceRows, start: int, stop: int, order: Integers | None) -> Iterator[Piece]:
+        """Cut the filling of a slot into pieces, which threads write at once."""
         examples, count = self._examples, stop - start
 
         def pieces(side: Side, buffer: Buffer, offset: int, source: Callable[[Any], Any]) -> Iterator[Piece]:
             row_bytes = side.width * side.dtype.itemsize
             shared = max(ceil_div(count, self._transfer.threads), _PIECE_BYTES // 16 // row_bytes) + UPLOAD_ROWS
             step = min(self._piece_bytes // row_bytes, shared) // UPLOAD_ROWS * UPLOAD_ROWS
-            for own in slices(start, stop, step):
-                write = partial(_write, side, source, own if order is None else order[own])
-                yield Piece(
-                    buffer, offset + (own.start - start) * side.width, side.size_of(own.stop - own.start), write
-                )
+            for block in slices(start, stop, step):
+                write = partial(_write, side, source, block if order is None else order[block])
+                first = offset + (block.start - start) * side.width
+                yield Piece(buffer, first, side.size_of(block.stop - block.start), write)
 
         yield from pieces(self._form.x, slot.x, 0, examples.x)
         yield from pieces(self._form.y, slot.y, 0, examples.y)
         for member in range(examples.weight_sets):
             assert slot.row_weights
-            side, source = (
-                Side("sample_weight", 1, slot.row_weights.dtype),
-                partial(examples.row_weights, member=member),
-            )
+            side = Side("sample_weight", 1, slot.row_weights.dtype)
+            source = partial(examples.row_weights, member=member)
             yield from pieces(side, slot.row_weights, member * count, source)
 
 

@@ -17,11 +17,13 @@ _GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scramble words, so that each bit affects all others."""
     bits = (bits ^ (bits >> np.uint64(31))) * _SCRAMBLE
     return bits ^ (bits >> np.uint64(29))
 
 
 def _row_sums(values: NDArray[Any], salt: int) -> NDArray[np.uint64]:
+    """A word for each row, in which each column has a key of its own."""
     bits = np.add(values.reshape(len(values), -1), 0.0, dtype=np.float64).view(np.uint64)  # Adding turns -0 into 0.
     keys = _mixed(np.arange(salt, salt + 4 * bits.shape[1], 4, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
     sums: NDArray[np.uint64] = (bits ^ (bits >> np.uint64(32))) @ keys
@@ -29,6 +31,7 @@ def _row_sums(values: NDArray[Any], salt: int) -> NDArray[np.uint64]:
 
 
 def fingerprint_of(data: Dataset, ranks: Ranks) -> int:
+    """Return the checksum of all ranks' rows. Stored checkpoints hold it, so the formula cannot change."""
     totals: list[int] = []
     first_row = sum(ranks.gathered(len(data))[: ranks.rank])
 

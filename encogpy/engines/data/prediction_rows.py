@@ -22,6 +22,8 @@ _OVERREACH_BYTES = 128
 
 
 class PredictionRows:
+    """Takes x to a device in blocks. With `reads_in_place`, a CPU's kernels may read the user's array where it lies."""
+
     def __init__(self, form: RowForm, most_rows: int, memory_budget: int, reads_in_place: bool) -> None:
         self._reads_in_place = reads_in_place and form.queue.device.kind == "cpu"
         self._form, self._kind = form, "cpu" if form.queue.device.kind == "cpu" else "gpu"
@@ -49,6 +51,7 @@ class PredictionRows:
             yield block, slot
 
     def _rows_to_lend(self, x: Floats) -> int:
+        """How many of the first rows the kernels can read with no copy."""
         is_ready = type(x) is np.ndarray and x.dtype == self._form.x.dtype and x.flags.c_contiguous and x.flags.aligned
         return max(0, len(x) - ceil_div(_OVERREACH_BYTES, self._row_bytes)) if self._reads_in_place and is_ready else 0
 
@@ -65,12 +68,13 @@ class PredictionRows:
         return Transfer(self._form.queue, self._piece_rows * self._row_bytes)
 
     def _pieces(self, x: Floats, block: slice, slot: DeviceRows, check: Callable[[slice], None]) -> Iterator[Piece]:
+        """Cut the upload of a block into pieces, which threads check and write at once."""
         side = self._form.x
 
         def write(rows: slice, flat: Floats) -> None:
             check(rows)
             side.write(x[rows], rows.start, flat)
 
-        for own in slices(block.start, block.stop, self._piece_rows):
-            first, count = (own.start - block.start) * side.width, side.size_of(own.stop - own.start)
-            yield Piece(slot.x, first, count, partial(write, own))
+        for rows in slices(block.start, block.stop, self._piece_rows):
+            first, count = (rows.start - block.start) * side.width, side.size_of(rows.stop - rows.start)
+            yield Piece(slot.x, first, count, partial(write, rows))

@@ -20,6 +20,8 @@ UPLOAD_ROWS = 16
 
 @dataclass(frozen=True)
 class DeviceRows:
+    """`count` rows on a device. There are `weight_sets` of row weights: none, one, or one for each member."""
+
     count: int
     x: Buffer
     y: Buffer
@@ -28,6 +30,7 @@ class DeviceRows:
 
     @property
     def buffers(self) -> list[Buffer]:
+        """All the buffers that hold them."""
         return [self.x, self.y, *([self.row_weights] if self.row_weights else [])]
 
 
@@ -52,15 +55,18 @@ class Side:
     arrange: Callable[[NDArray[Any]], NDArray[Any]] | None = None
 
     def size_of(self, rows: int) -> int:
+        """Return the elements that this many rows take."""
         return (round_up(rows, UPLOAD_ROWS) if self.arrange else rows) * self.width
 
     def prepared(self, values: NDArray[Any], first_row: int) -> NDArray[Any]:
+        """Return rows in the device's form, with no copy if they have it. `first_row` is for messages."""
         if values.dtype == self.dtype and values.size == len(values) * self.width and not self.arrange:
             return values
         self.write(values, first_row, flat := np.empty(self.size_of(len(values)), self.dtype))
         return flat
 
     def write(self, values: NDArray[Any], first_row: int, flat: NDArray[Any]) -> None:
+        """Write rows into `flat` in the device's form, or raise DataError if a value is too large for it."""
         values = values.reshape(len(values), -1)
         table = (np.zeros_like(flat) if self.arrange else flat).reshape(-1, self.width)
         table[:, values.shape[1] :] = 0
@@ -79,7 +85,7 @@ class Side:
 
 @dataclass(frozen=True)
 class RowForm:
-    """Row weights have the type of y."""
+    """How an engine wants its rows. Row weights have the type of y."""
 
     queue: Queue
     x: Side
@@ -90,6 +96,7 @@ class RowForm:
         return [side.width * side.dtype.itemsize for side in (self.x, self.y)] + [weight_sets * self.y.dtype.itemsize]
 
     def allocate(self, count: int, weight_sets: int = 0, same_data: DeviceRows | None = None) -> DeviceRows:
+        """Make room for rows. With `same_data`, only their weights need any."""
         allocate = self.queue.allocate
         x = same_data.x if same_data else allocate(round_up(count, UPLOAD_ROWS) * self.x.width, self.x.dtype)
         y = same_data.y if same_data else allocate(count * self.y.width, self.y.dtype)
@@ -98,6 +105,7 @@ class RowForm:
         )
 
     def upload(self, examples: Examples, same_data: DeviceRows | None) -> DeviceRows:
+        """Copy all rows to the device. With `same_data`, only their weights are copied."""
         rows = self.allocate(examples.rows, examples.weight_sets, same_data)
         for side, buffer, source in () if same_data else ((self.x, rows.x, examples.x), (self.y, rows.y, examples.y)):
             for block in row_blocks(0, rows.count, side.width, multiple=UPLOAD_ROWS):

@@ -22,10 +22,13 @@ class _Window:
     order: Integers | None
 
     def holds(self, start: int, stop: int, order: Integers | None) -> bool:
+        """Whether the slot already has these positions, in this order."""
         return order is self.order and self.start <= start and stop <= self.start + self.rows.count
 
 
 class Stream:
+    """Rows that stay on the host, and reach the device through slots that take about `memory` bytes."""
+
     def __init__(self, form: RowForm, examples: Examples, memory: int) -> None:
         self.count, self.weight_sets = examples.rows, examples.weight_sets
         kind = CpuFeeder if form.queue.device.kind == "cpu" else GpuFeeder

@@ -30,6 +30,8 @@ _OPERATIONS_PER_THREAD = 1 << 20
 
 
 class FusedCpuEngine(SingleKernelEngine):
+    """A whole pass in one kernel that has the shape compiled in. A vector holds one neuron of several rows."""
+
     name = "fused_cpu"
     _reads_in_place = True
     supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})

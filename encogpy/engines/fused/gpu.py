@@ -24,6 +24,8 @@ _LAUNCH_CYCLES = 16_000
 
 
 class FusedGpuEngine(SingleKernelEngine):
+    """A whole pass in one kernel that has the shape compiled in. A tile of rows stays in local memory."""
+
     name = "fused_gpu"
     supports = frozenset({Feature.ROW_LOSS})
 
@@ -121,8 +123,9 @@ def _step_cycles(tiling: Tiling, job: Job, limits: Limits, local_memory: int) ->
 
 
 def _tilings(job: Job, local_memory: int, group_size: int) -> list[Tiling]:
+    """All the tilings that fit this much local memory."""
     candidates = (
-        tile(job.topology, group_size, tile_rows, near_weights, _HELD_BYTES // _quad_bytes(job))
+        tile(job.topology, group_size, tile_rows, _HELD_BYTES // _quad_bytes(job), near_weights=near_weights)
         for tile_rows in (4, 8, 16, 32, 64, 128, 256)
         for near_weights in (True, False)
     )
@@ -137,7 +140,7 @@ def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -
 
 def _small_tiling(job: Job, limits: Limits, local_memory: int) -> Tiling | None:
     """A row for each item of a small group, if the job is long and its gradient still fits in the registers."""
-    tiling = tile(job.topology, _SMALL_GROUP, _SMALL_GROUP, True, _HELD_BYTES // _quad_bytes(job))
+    tiling = tile(job.topology, _SMALL_GROUP, _SMALL_GROUP, _HELD_BYTES // _quad_bytes(job), near_weights=True)
     is_long = job.members * job.rows >= 4 * _SMALL_GROUP * limits.compute_units and job.rows >= _SMALL_GROUP
     holds_all = all(fields["held"] >= 0 for fields in tiling.layers)
     return tiling if is_long and holds_all and _groups_per_unit(tiling, job, local_memory) > 1 else None

@@ -16,10 +16,12 @@ _MOST_ROUNDS = 4
 
 
 def quads(width: int) -> int:
+    """Return the vectors of four that a layer's neurons take."""
     return ceil_div(width, 4)
 
 
 def _stride(width: int) -> int:
+    """An odd count of quads keeps rows from falling on the same banks."""
     return quads(width) | 1
 
 
@@ -32,6 +34,7 @@ def _weight_quads(layer: Layer) -> int:
 
 
 def packing_of(topology: Topology) -> Packing:
+    """Return where each weight lies in the kernel's buffer."""
     places, offset = [], 0
     for layer in topology.layers:
         j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
@@ -43,6 +46,8 @@ def packing_of(topology: Topology) -> Packing:
 
 @dataclass(frozen=True)
 class Tiling:
+    """A network as one work group holds it. Places in local memory are counted in quads."""
+
     group_size: int
     tile_rows: int
     # The fields of each layer's struct in the kernel.
@@ -60,8 +65,11 @@ class Tiling:
         )
 
 
-def tile(topology: Topology, group_size: int, tile_rows: int, near_weights: bool, register_quads: int) -> Tiling:
-    """Lay a network out for these choices. An item may hold `register_quads` quads of the gradient."""
+def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: int, *, near_weights: bool) -> Tiling:
+    """Lay a network out for these choices.
+
+    An item may hold `register_quads` quads of the gradient. With `near_weights`, the weights lie in local memory.
+    """
     layers: list[dict[str, int]] = []
     weights, source, local = 0, 0, tile_rows * _stride(topology.sizes[0])
     held, most_rounds, cycles = 0, 1, 0.0

@@ -18,20 +18,35 @@ from encogpy.runtime.devices import Device, limits_of
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div
 
-# In half and in float32: fastest first, for many rows.
-_GROUP_SHAPES = {
-    True: ((4, 2, 3), (4, 1, 3), (4, 1, 2), (8, 1, 1), (6, 1, 1), (4, 1, 1)),
-    False: ((4, 1, 3), (4, 1, 3, True), (4, 1, 2), (4, 1, 2, True), (8, 1, 1), (8, 1, 1, True), (4, 1, 1, True)),
-}
+# Fastest first, for many rows.
+_HALF_SHAPES = (
+    GroupShape(warps=4, slabs=2, groups_per_unit=3),
+    GroupShape(warps=4, slabs=1, groups_per_unit=3),
+    GroupShape(warps=4, slabs=1, groups_per_unit=2),
+    GroupShape(warps=8, slabs=1, groups_per_unit=1),
+    GroupShape(warps=6, slabs=1, groups_per_unit=1),
+    GroupShape(warps=4, slabs=1, groups_per_unit=1),
+)
+_FLOAT_SHAPES = (
+    GroupShape(warps=4, slabs=1, groups_per_unit=3),
+    GroupShape(warps=4, slabs=1, groups_per_unit=3, in_turn=True),
+    GroupShape(warps=4, slabs=1, groups_per_unit=2),
+    GroupShape(warps=4, slabs=1, groups_per_unit=2, in_turn=True),
+    GroupShape(warps=8, slabs=1, groups_per_unit=1),
+    GroupShape(warps=8, slabs=1, groups_per_unit=1, in_turn=True),
+    GroupShape(warps=4, slabs=1, groups_per_unit=1, in_turn=True),
+)
 # What a compute unit takes for a product of two blocks of floats, and for a slab besides; and what a launch takes.
 _PRODUCT_CYCLES, _SLAB_CYCLES, _LAUNCH_CYCLES = 35, 100, 15_000
 # Halves need one product where floats need three, and no splitting.
 _HALF_SPEEDUP = 4.5
-# The twin is in cl/fused/tensor_operands.cl.
+# The activations that cl/fused/tensor_operands.cl computes for two halves at once, by its codes.
 _IN_PAIRS = {"tanh": 1, "relu": 2}
 
 
 class FusedTensorEngine(SingleKernelEngine):
+    """A narrow network in one kernel on tensor cores, with its gradient held in registers."""
+
     name = "fused_tensor"
     _operations_per_cycle = 128
 
@@ -50,10 +65,8 @@ class FusedTensorEngine(SingleKernelEngine):
         units = limits_of(device).compute_units
         for fitted in _fitting(device, job):
             shape = fitted.shape
-            if (
-                shape.slabs == 1
-                or job.members * job.rows >= 16 * shape.warps * shape.slabs * shape.groups_per_unit * units
-            ):
+            rows_at_once = 16 * shape.warps * shape.slabs * shape.groups_per_unit * units
+            if shape.slabs == 1 or job.members * job.rows >= rows_at_once:
                 yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, units))
                 return
         raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
@@ -68,12 +81,14 @@ class FusedTensorEngine(SingleKernelEngine):
 
     def __init__(self, device: Device, job: Job, fitted: TensorTiling) -> None:
         topology, shape, half = job.topology, fitted.shape, fitted.half
-        (weight_blocks, bias_blocks), x_width = block_counts(topology), 16 * blocks(topology.sizes[0])
+        weight_blocks, bias_blocks = block_counts(topology)
+        x_width = 16 * blocks(topology.sizes[0])
         fields, places, weights, biases = [], [], 0, 0
         for index, (layer, tiled) in enumerate(zip(topology.layers, fitted.layers, strict=True)):
             down, across = blocks(layer.outputs), blocks(layer.inputs)
             j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
-            in_block = (weights + j // 16 * across + k // 16) * 256 + _place_in_block(j % 16, k % 16, half, index == 0)
+            place = _place_in_block(j % 16, k % 16, half=half, reads_x=index == 0)
+            in_block = (weights + j // 16 * across + k // 16) * 256 + place
             as_bias = weight_blocks * 256 + (biases + j // 16) * 16 + j % 8 // 2 * 4 + j // 8 % 2 * 2 + j % 2
             places.append(np.where(k < layer.inputs, in_block, as_bias))
             fields.append({"index": index, "weights": weights, "biases": biases, **tiled})
@@ -88,21 +103,31 @@ class FusedTensorEngine(SingleKernelEngine):
         self._tile_rows = 16 * shape.warps * shape.slabs
         self._most_groups = max(1, min(limits.compute_units * shape.groups_per_unit, copies) // job.members)
         defines = {
-            **{"HALF": half, "VECTOR": 1, "IN_TURN": shape.in_turn},
-            **{"SLABS": shape.slabs, "LOCAL_CHUNKS": fitted.local_bytes // 16},
-            **{"PACKED_SIZE": packing.size, "WEIGHT_BLOCKS": weight_blocks, "BIAS_BLOCKS": bias_blocks},
-            **{"SLAB_BLOCKS": fitted.slab_blocks, "HELD_BLOCKS": fitted.held_blocks, "LAYER_COUNT": len(fields)},
+            "HALF": half,
+            "VECTOR": 1,
+            "IN_TURN": shape.in_turn,
+            "SLABS": shape.slabs,
+            "LOCAL_CHUNKS": fitted.local_bytes // 16,
+            "PACKED_SIZE": packing.size,
+            "WEIGHT_BLOCKS": weight_blocks,
+            "BIAS_BLOCKS": bias_blocks,
+            "SLAB_BLOCKS": fitted.slab_blocks,
+            "HELD_BLOCKS": fitted.held_blocks,
+            "LAYER_COUNT": len(fields),
             "MOST_BLOCKS": max(map(blocks, topology.sizes)),
-            "MOST_PATCH": max(max(own["patch_outputs"], own["patch_inputs"]) for own in fields),
-            "MOST_SPLITS": max(own["splits"] for own in fields),
+            "MOST_PATCH": max(max(layer["patch_outputs"], layer["patch_inputs"]) for layer in fields),
+            "MOST_SPLITS": max(layer["splits"] for layer in fields),
             **shape_defines(job, fields),
         }
         self._build("fused/fused_tensor.cl", defines, 32 * shape.warps, limits.hidden_local_memory)
 
 
 def _fitting(device: Device, job: Job) -> Iterator[TensorTiling]:
-    half, memory = job.takes_half, limits_of(device).hidden_local_memory
-    return filter(None, (tile(job.topology, GroupShape(*shape), half, memory) for shape in _GROUP_SHAPES[half]))
+    """Yield a tiling for each shape of group that the network fits, fastest first."""
+    memory = limits_of(device).hidden_local_memory
+    for shape in _HALF_SHAPES if job.takes_half else _FLOAT_SHAPES:
+        if fitted := tile(job.topology, shape, memory, half=job.takes_half):
+            yield fitted
 
 
 def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
@@ -117,12 +142,13 @@ def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
     return 2 * _LAUNCH_CYCLES + passing + job.topology.weight_count
 
 
-def _place_in_block(row: Integers, column: Integers, half: bool, reads_x: bool) -> Integers:
-    """The twin is cl/fused/tensor_operands.cl."""
+def _place_in_block(row: Integers, column: Integers, *, half: bool, reads_x: bool) -> Integers:
+    """Where a weight lies in its block of 16 by 16, as cl/fused/tensor_operands.cl loads it."""
     if half:
         return (row // 8 + column // 8 * 2) * 64 + row % 8 * 8 + column % 8
     return (16 * row + (column if reads_x else column % 8 * 2 + column // 8)) ^ (row // 2 % 4 * 8)
 
 
 def _arranged(x: NDArray[Any]) -> NDArray[Any]:
+    """Reorder rows of halves into the 8 by 8 pieces that a warp loads."""
     return x.reshape(-1, UPLOAD_ROWS, x.shape[1] // 8, 8).swapaxes(1, 2)

@@ -18,10 +18,13 @@ _SEARCH_WIDTH = 24
 
 
 def blocks(width: int) -> int:
+    """Return the blocks of 16 neurons that a layer takes."""
     return ceil_div(width, 16)
 
 
 class GroupShape(NamedTuple):
+    """A work group: its warps, the slabs of 16 rows that each takes, and the groups that share a compute unit."""
+
     warps: int
     slabs: int
     groups_per_unit: int
@@ -66,6 +69,7 @@ class Sharing:
         return 4 * self.loads + 4 * max(self.products) if half else 8 * self.loads + 40 * max(self.products)
 
     def extended(self, layer: Layer, shape: GroupShape, half: bool) -> Iterator["Sharing"]:
+        """Yield each way to share one more layer's gradient among the warps."""
         warps, down, across = len(self.held), blocks(layer.outputs), blocks(layer.inputs)
         for outputs, inputs in product(_even_cuts(down), _even_cuts(across)):
             if not half and outputs * inputs > _MOST_FLOAT_PATCH:
@@ -88,11 +92,14 @@ class Sharing:
 
 
 def _even_cuts(length: int) -> list[int]:
+    """The sizes of patch that cut a length into nearly equal pieces."""
     return sorted(size for size in {ceil_div(length, pieces) for pieces in range(1, length + 1)} if size <= _MOST_PATCH)
 
 
 @dataclass(frozen=True)
 class TensorTiling:
+    """A network as it fits a shape of group."""
+
     shape: GroupShape
     half: bool
     local_bytes: int
@@ -102,9 +109,10 @@ class TensorTiling:
     layers: tuple[dict[str, int], ...]
 
 
-def tile(topology: Topology, shape: GroupShape, half: bool, local_memory: int) -> TensorTiling | None:
+def tile(topology: Topology, shape: GroupShape, local_memory: int, *, half: bool) -> TensorTiling | None:
     """Fit a network into this shape of group, with the fewest loads that the registers allow."""
-    (weights, biases), (places, slab) = block_counts(topology), _slab_places(topology, shape.in_turn)
+    weights, biases = block_counts(topology)
+    places, slab = _slab_places(topology, shape.in_turn)
     warps, slabs, groups_per_unit, _ = shape
     # A patch at a layer's edge reads past the last slab. At the end, the same memory holds the gradient.
     working = (warps * slabs * slab + max(weights, _MOST_PATCH)) * (512 if half else 1024)
