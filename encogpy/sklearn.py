@@ -20,12 +20,10 @@ except ImportError as error:
 from encogpy.errors import DataError, OptionError
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Method, RateRule, Rule
-from encogpy.methods.state import TrainState
 from encogpy.migrations.estimator_pickles import upgrade_estimator
 from encogpy.nn.activations import Activation
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset, as_row_weights
-from encogpy.nn.ensemble import members_of
 from encogpy.nn.predictor import encode_inputs, predict_encoded
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers, is_list_of_text
@@ -43,7 +41,9 @@ from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out
 from encogpy.tabular.settings import FitSettings
+from encogpy.training.base_trainer import TrainerState
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.fan_out import keywords_for
 from encogpy.training.options import Placement
 from encogpy.training.results import FitResult
 
@@ -218,7 +218,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.model_ = model
         self._structure = {keyword: getattr(settings, keyword) for keyword in _STRUCTURE}
         # The method's state, from one call of partial_fit to the next.
-        self._state: TrainState | None = None
+        self._state: TrainerState | None = None
 
     def _validated(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, **checks: bool) -> _Rows:
         if reset:
@@ -246,9 +246,14 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         data = encoding.dataset(table)
         return encoding.mark_encoded(data.x, data.y, rows.weights)
 
-    def _further_options(self, rows: _Rows, settings: FitSettings) -> tuple[dict[str, Any], int]:
-        """Those that the model was trained with, but for what the parameters now say."""
-        options, patience = further_options(self.model_, len(rows.y)) if provenance_of(self.model_) else ({}, _PATIENCE)
+    def _further_options(self, rows: _Rows, settings: FitSettings) -> tuple[list[dict[str, Any]], int]:
+        """For each part of the model, those that it was trained with, but for what the parameters now say."""
+        stored, patience = (
+            further_options(self.model_, len(rows.y)) if provenance_of(self.model_) else ([{}], _PATIENCE)
+        )
+        return [self._overridden(options, rows, settings) for options in stored], settings.patience or patience
+
+    def _overridden(self, options: dict[str, Any], rows: _Rows, settings: FitSettings) -> dict[str, Any]:
         if settings.method:
             options = suited_to_method(options | {"method": settings.method})
         if settings.batch_size:
@@ -256,14 +261,16 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         if (alpha := self._alpha) is not None:
             batch_rows = min(options.get("batch_size", len(rows.y)), len(rows.y))
             options["l2"] = penalty_of(alpha, batch_rows, rows.y.shape[1], settings.task)
-        options |= self._placement.keywords() | {"shuffle": settings.shuffle, "precision": settings.precision}
-        return options | {"seed": settings.seed}, settings.patience or patience
+        return options | {"shuffle": settings.shuffle, "precision": settings.precision, "seed": settings.seed}
+
+    def _trainer_keywords(self, part_options: list[dict[str, Any]]) -> dict[str, Any]:
+        return keywords_for(part_options) | self._placement.keywords()
 
     def _train_further(self, rows: _Rows, settings: FitSettings) -> list[FitResult]:
         self._require_same_structure(settings)
         options, patience = self._further_options(rows, settings)
         data, held_out = with_a_fifth_held_out(self._dataset(rows))
-        with EnsembleTrainer(members_of(self.model_), data, **options) as trainer:
+        with EnsembleTrainer(self.model_, data, **self._trainer_keywords(options)) as trainer:
             return trainer.fit(
                 _FURTHER_ITERATIONS if settings.iterations is None else settings.iterations,
                 validation=held_out,
@@ -292,9 +299,11 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             self.n_iter_ = 0
         self._require_same_structure(settings)
         batch_size = min(settings.batch_size or _BATCH_ROWS, len(rows.y))
-        options = self._further_options(rows, replace(settings, batch_size=batch_size))[0]
-        if not (settings.method or isinstance(options.get("method"), RateRule)):
-            options["method"] = Adam()
+        part_options = self._further_options(rows, replace(settings, batch_size=batch_size))[0]
+        for options in part_options:
+            if not (settings.method or isinstance(options.get("method"), RateRule)):
+                options["method"] = Adam()
+        options = self._trainer_keywords(part_options)
         self.loss_, self._state = one_pass(self.model_, self._dataset(rows), self._state, **options)
         self.n_iter_ += 1
         return self

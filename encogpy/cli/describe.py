@@ -11,6 +11,7 @@ from encogpy._version import __version__
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note, span
 from encogpy.errors import OpenCLError
 from encogpy.forecasting import forecaster_file, report
+from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.methods.state import Stop
 from encogpy.nn.bundle import Networks, networks_of, provenance_of
@@ -45,30 +46,45 @@ def info(options: Options) -> None:
         return
     model, checkpoint = load_with_checkpoint(options.model)
     _print_entries(_network_entries(networks_of(model)) | _fitted_entries(model))
-    lines: dict[str, object] = {}
     if checkpoint:
-        planned, best = checkpoint.stopping.last_iteration, checkpoint.best
-        lines["diverged"] = int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None
-        lines["iterations"] = f"{checkpoint.iteration}" + (f" of {planned}" if planned else "")
-        lines.update(best_iteration=best and span(best.iteration), rows=checkpoint.rows)
-        config = checkpoint.config
-        l2 = checkpoint.state.rule_state.get("l2", config.l2)
-        lines.update(config.keywords(), loss=config.loss.name, l1=span(config.l1), l2=span(l2))
-        lines.update(patience=checkpoint.stopping.patience, target_loss=checkpoint.stopping.target_loss)
-        lines["unfinished"] = "encogpy fit" if checkpoint.attachment else None
-        lines.update(flat_spot=config.flat_spot or None)
-        lines["dropout"] = span(config.dropout) if np.any(config.dropout) else None
-        if checkpoint.config.batch_size is None:
-            lines.update(shuffle=None, seed=None)
-    _print_entries(lines)
+        _print_entries(_checkpoint_entries(checkpoint))
+
+
+def _checkpoint_entries(checkpoint: Checkpoint) -> dict[str, object]:
+    stopping, best = checkpoint.stopping, checkpoint.best
+    entries: dict[str, object] = {
+        "diverged": int((checkpoint.state.counters["stop"] == Stop.DIVERGED).sum()) or None,
+        "iterations": f"{checkpoint.iteration}" + (f" of {stopping.last_iteration}" if stopping.last_iteration else ""),
+        "best_iteration": best and span(best.iteration),
+        "rows": checkpoint.rows,
+    }
+    for index, part in enumerate(checkpoint.of_each_part):
+        entries |= _of_part(index, _option_entries(part)) if checkpoint.parts else _option_entries(part)
+    entries.update(patience=stopping.patience, target_loss=stopping.target_loss)
+    return entries | {"unfinished": "encogpy fit" if checkpoint.attachment else None}
+
+
+def _option_entries(checkpoint: Checkpoint) -> dict[str, object]:
+    config = checkpoint.config
+    entries = config.keywords() | {
+        "loss": config.loss.name,
+        "l1": span(config.l1),
+        "l2": span(checkpoint.state.rule_state.get("l2", config.l2)),
+        "flat_spot": config.flat_spot or None,
+        "dropout": span(config.dropout) if np.any(config.dropout) else None,
+    }
+    return entries if config.batch_size else entries | {"shuffle": None, "seed": None}
+
+
+def _of_part(index: int, entries: dict[str, object]) -> dict[str, object]:
+    return {f"{name}[{index}]": value for name, value in entries.items()}
 
 
 def _network_entries(networks: Networks) -> dict[str, object]:
     if isinstance(networks, Mixture):
         entries: dict[str, object] = {"members": len(networks), "parts": len(networks.parts)}
         for index, (part, proportion) in enumerate(zip(networks.parts, networks.proportions, strict=True)):
-            part_entries = {"proportion": f"{proportion:.6g}", **_network_entries(part)}
-            entries |= {f"{name}[{index}]": value for name, value in part_entries.items()}
+            entries |= _of_part(index, {"proportion": f"{proportion:.6g}", **_network_entries(part)})
         return entries
     topology = networks.topology
     return {

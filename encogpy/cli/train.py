@@ -32,7 +32,7 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint, predictor_of, require_model_destination, save
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.state import Stopping
-from encogpy.nn.bundle import networks_of
+from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.losses import Quantile, as_loss
@@ -44,6 +44,7 @@ from encogpy.support.arrays import Flags
 from encogpy.tables.read.reader import STANDARD_INPUT
 from encogpy.tabular import retraining
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.fan_out import keywords_for
 from encogpy.training.options import Placement
 from encogpy.training.results import FitResult
 from encogpy.training.resuming import Resumption
@@ -110,7 +111,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def train(options: Options) -> None:
-    """Go on training a saved network or ensemble, or resume a checkpoint."""
+    """Go on training a saved model, or resume a checkpoint."""
     ranks, named = options.ranks, options.model
     options.model = ranks.first(source_for_training(options))
     net, checkpoint = load_with_checkpoint(options.model)
@@ -123,8 +124,8 @@ def train(options: Options) -> None:
     if ranks.rank == 0:
         require_separate([destination.output], [options.data, options.validation])
         require_model_destination(destination.output, net)
-    data = _own_share(net, options, options.data)
-    validation = None if options.validation is None else _own_share(net, options, options.validation)
+    data = _rows_of_this_rank(net, options, options.data)
+    validation = None if options.validation is None else _rows_of_this_rank(net, options, options.validation)
     stored, patience = _stored_options(net, checkpoint, sum(options.ranks.gathered(len(data))))
     # A run that began on all these rows goes on with them.
     is_begun = patience and checkpoint and Resumption(net, checkpoint, data, options.ranks).has_same_data
@@ -229,13 +230,14 @@ def _note_if_unimproved(trainer: Any, is_unchanged: Flags, results: list[FitResu
         note(f"{is_unchanged.sum()} of {len(results)} networks found nothing better than their weights, and keep them")
 
 
-def _stored_options(net: Model, checkpoint: Checkpoint | None, rows: int) -> tuple[dict[str, Any], int | None]:
-    """Those of the checkpoint, or else of `fit`. A model of `fit` has a patience too."""
-    options, patience = retraining.further_options(net, rows) if retraining.is_fitted(net) else ({}, None)
-    return checkpoint.config.keywords() if checkpoint else options, patience
+def _stored_options(net: Model, checkpoint: Checkpoint | None, rows: int) -> tuple[list[dict[str, Any]], int | None]:
+    """For each part of the model, those of the checkpoint or else of `fit`. A model of `fit` has a patience too."""
+    unknown: list[dict[str, Any]] = [{} for _ in parts_of(net)]
+    options, patience = retraining.further_options(net, rows) if retraining.is_fitted(net) else (unknown, None)
+    return [part.config.keywords() for part in checkpoint.of_each_part] if checkpoint else options, patience
 
 
-def _own_share(net: Model, options: Options, path: str) -> Dataset:
+def _rows_of_this_rank(net: Model, options: Options, path: str) -> Dataset:
     if path == STANDARD_INPUT and options.ranks.size > 1:
         raise OptionError("Only one rank has the standard input, so --mpi needs a file.")
     return encoded_for(net.encoding, examples_for(net, options, path))
@@ -251,36 +253,45 @@ def _print_results(results: list[FitResult]) -> None:
         print(f"validation_loss: {span(held_out, '.6g')}")
 
 
+def _wanted_options(options: Options, part: Model, stored: dict[str, Any], *, is_resumed: bool) -> dict[str, Any]:
+    """One part's stored options, changed by the flags."""
+    method: Any = stored.get("method")
+    if isinstance(method, tuple):
+        method = tuple(chosen_method(options, member_method) for member_method in method)
+    else:
+        method = chosen_method(options, method) or "irprop+"
+    wanted = stored | given_flags(options, TrainingOptions) | {"method": method}
+    if not is_resumed and stored.get("method"):
+        wanted = retraining.suited_to_method(wanted) | given(options, ("batch_size", "dropout", "l1"))
+    if not is_resumed and getattr(method, "bayesian", False):
+        wanted["l2"] = options.l2 or 0.0
+    if is_resumed and stored["loss"].name == options.loss:
+        wanted["loss"] = stored["loss"]
+    elif options.loss:
+        wanted["loss"] = as_loss(options.loss, part.activations[-1])
+    if options.quantiles:
+        if options.loss not in (None, Quantile.name):
+            raise OptionError(f"--quantiles is for --loss quantile, not --loss {options.loss}.")
+        wanted["loss"] = Quantile(options.quantiles)
+    return wanted
+
+
 def _trainer(
     options: Options,
     net: Model,
     data: Dataset,
     validation: Dataset | None,
     resumption: Resumption | None,
-    stored: dict[str, Any],
+    stored: list[dict[str, Any]],
 ) -> Any:
+    """Resume the checkpoint if the options and the data are still its own, and otherwise start a run."""
     kind: Any = Trainer if isinstance(networks_of(net), FlatNetwork) else EnsembleTrainer
     placement = given_flags(options, Placement) | {"profile": options.profile is not None}
-    checkpoint = resumption.checkpoint if resumption else None
-    method: Any = stored.get("method")
-    if isinstance(method, tuple):
-        method = tuple(chosen_method(options, own) for own in method)
-    else:
-        method = chosen_method(options, method) or "irprop+"
-    wanted = stored | given_flags(options, TrainingOptions) | {"method": method}
-    if not checkpoint and stored.get("method"):
-        wanted = retraining.suited_to_method(wanted) | given(options, ("batch_size", "dropout", "l1"))
-    if not checkpoint and getattr(method, "bayesian", False):
-        wanted["l2"] = options.l2 or 0.0
-    if checkpoint and checkpoint.config.loss.name == options.loss:
-        wanted["loss"] = checkpoint.config.loss
-    elif options.loss:
-        wanted["loss"] = as_loss(options.loss, net.activations[-1])
-    if options.quantiles:
-        if options.loss not in (None, Quantile.name):
-            raise OptionError(f"--quantiles is for --loss quantile, not --loss {options.loss}.")
-        wanted["loss"] = Quantile(options.quantiles)
-
+    wanted = [
+        _wanted_options(options, part, part_options, is_resumed=resumption is not None)
+        for part, part_options in zip(parts_of(net), stored, strict=True)
+    ]
+    keywords = keywords_for(wanted)
     if resumption:
         checkpoint = resumption.checkpoint
         if checkpoint.stopping.last_iteration and not resumption.has_same_data:
@@ -293,8 +304,8 @@ def _trainer(
             _require_same_validation(options, validation, checkpoint)
             return kind.from_resumption(resumption, **placement)
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
-        wanted |= resumption.member_weights
-    return kind(net, data, comm=options.ranks, **placement, **wanted)
+        keywords |= resumption.member_weights
+    return kind(net, data, comm=options.ranks, **placement, **keywords)
 
 
 def _require_same_validation(options: Options, validation: Dataset | None, checkpoint: Checkpoint) -> None:

@@ -17,8 +17,8 @@ class Provenance:
     settings
         The keywords of `fit`, as JSON has them.
     training
-        A trainer's keywords for further training, and the "patience", as JSON has them. For a mixture, "parts" lists
-        each part's own, which take precedence.
+        A trainer's keywords for further training, and the "patience", as JSON has them. For a mixture, "parts" may
+        list one such record for each part instead.
     background
         Encoded rows that stand for the training table, one column at a time.
     threshold

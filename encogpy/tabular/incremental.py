@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.methods.state import TrainState
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.ensemble import Ensemble, Model, members_of
+from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.support.arrays import Floats
 from encogpy.tables.columns.category import CategoryColumn
@@ -20,6 +19,7 @@ from encogpy.tables.table import Table
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.roles import monotonic_columns, monotonicity_of
 from encogpy.tabular.settings import HIDDEN, FitSettings
+from encogpy.training.base_trainer import TrainerState
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
 
@@ -87,9 +87,11 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
     return TableModel(nets[0] if len(nets) == 1 else Ensemble(nets))
 
 
-def one_pass(model: Model, data: Dataset, state: TrainState | None, **options: Any) -> tuple[float, TrainState]:
+def one_pass(
+    model: TableModel, data: Dataset, state: TrainerState | None, **options: Any
+) -> tuple[float, TrainerState]:
     """Go on from the state of the last pass, if that had the same kind of rule. Return the loss and the state."""
-    with EnsembleTrainer(members_of(model), data, **options) as trainer:
+    with EnsembleTrainer(model, data, **options) as trainer:
         if state:
             trainer.take_state(state)
         return float(np.nanmean(trainer.iterate())), trainer.state

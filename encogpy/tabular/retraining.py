@@ -8,9 +8,10 @@ import numpy as np
 
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.methods.rules import Rprop, Rule
-from encogpy.nn.bundle import provenance_of
+from encogpy.nn.bundle import parts_of, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.support.checks import whole_number
 from encogpy.support.options.declaring import options_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.columns.column import CATEGORY, IGNORED
@@ -26,6 +27,7 @@ from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS
 
 _TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
+_DAMAGED = "The settings that this model has stored are damaged. Use fit."
 
 
 def is_fitted(model: Model) -> bool:
@@ -39,7 +41,7 @@ def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, A
     try:
         return keywords_in({name: record[name] for name in names if name in record})
     except (KeyError, TypeError, ValueError) as error:
-        raise ModelFileError("The settings that this model has stored are damaged. Use fit.") from error
+        raise ModelFileError(_DAMAGED) from error
 
 
 def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
@@ -82,14 +84,18 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
     return fit_table(FitArguments(rows, **keywords))
 
 
-def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
-    """The keywords of a trainer that goes on as `fit` trained this model, and the patience."""
-    if (provenance := provenance_of(model)) and provenance.training:
-        options = _known_keywords(provenance.training, _TRAINING)
-    else:
-        options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
-    patience = options.pop("patience", 1)
-    return {name: value for name, value in options.items() if value is not None}, patience
+def further_options(model: Model, rows: int) -> tuple[list[dict[str, Any]], int]:
+    """For each part of the model, the keywords of a trainer that goes on as `fit` trained it. Then the patience."""
+    provenance, parts = provenance_of(model), len(parts_of(model))
+    if not (provenance and provenance.training):
+        return [{"l2": STRONG_PENALTY / max(rows, 1)} for _ in range(parts)], FitSettings().completed(0).patience or 1
+    records = provenance.training.get("parts", [provenance.training] * parts)
+    if not (isinstance(records, list) and len(records) == parts):
+        raise ModelFileError(_DAMAGED)
+    part_options = [_known_keywords(record, _TRAINING) for record in records]
+    part_options = [{name: value for name, value in found.items() if value is not None} for found in part_options]
+    patiences = [found.pop("patience", provenance.training.get("patience", 1)) for found in part_options]
+    return part_options, max(whole_number("The stored patience", patience, at_least=1) for patience in patiences)
 
 
 def suited_to_method(options: dict[str, Any]) -> dict[str, Any]:

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
-from encogpy.nn.bundle import as_committee
+from encogpy.nn.bundle import as_committee, networks_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.options.calling import describes, init_takes
 from encogpy.support.options.declaring import options_of
 from encogpy.support.paths import PathLike
 from encogpy.training.base_trainer import BaseTrainer
+from encogpy.training.fan_out import join
 from encogpy.training.options import EnsembleTrainerArguments
 from encogpy.training.results import EnsembleProgress, FitResult
 
@@ -24,6 +26,8 @@ class EnsembleTrainer(BaseTrainer):
 
     `l1`, `l2` and `dropout` may list a value for each network, and `method` a rule of one kind with its own settings
     for each. A network that diverges is set aside with a warning, and the others go on.
+
+    The parts of a `Mixture` train side by side, each on its own copy of the data, and keep their proportions.
 
     Raises
     ------
@@ -50,7 +54,7 @@ class EnsembleTrainer(BaseTrainer):
         self._all = as_committee(arguments.nets)
         if len({id(net) for net in self._all}) < len(self._all):
             raise OptionError("The same network is listed twice. Give each its own seed, or use net.copy().")
-        super().__init__(self._all, arguments.data, arguments, arguments.sample_weight)
+        super().__init__(self._all, arguments.data, arguments, arguments.sample_weight, arguments.part_options)
 
     @property
     def nets(self) -> tuple[FlatNetwork, ...]:
@@ -58,19 +62,21 @@ class EnsembleTrainer(BaseTrainer):
         return self._all.members
 
     @property
-    def ensemble(self) -> Ensemble:
-        """The networks that have not diverged."""
-        return Ensemble(net for net, failed in zip(self._all, self._run.diverged, strict=True) if not failed)
+    def ensemble(self) -> Ensemble | Mixture:
+        """The networks that have not diverged: an `Ensemble`, or a `Mixture` if the trainer was given one."""
+        networks = networks_of(self.model)
+        assert not isinstance(networks, FlatNetwork)
+        return networks
 
     @property
     def diverged(self) -> Flags:
         """Which networks have been set aside. An edit of its weights brings one back."""
-        return self._run.diverged.copy()
+        return join(run.diverged for run in self._runs)
 
     @property
     def l2(self) -> Floats:
         """Each network's L2 penalty: the one given, or the one that Bayesian regularisation has found."""
-        return self._run.recovery.optimizer.l2().copy()
+        return join(run.recovery.optimizer.l2() for run in self._runs)
 
     def iterate(self, n: int = 1) -> Floats:
         """Take some steps, with no test of when to stop.
@@ -88,7 +94,7 @@ class EnsembleTrainer(BaseTrainer):
         Raises
         ------
         DivergenceError
-            If all the networks have diverged. The last finite weights are kept.
+            If all the networks have diverged, or all of one part of a mixture. They keep their last finite weights.
         """
         return self._iterate(n)
 
@@ -111,7 +117,7 @@ class EnsembleTrainer(BaseTrainer):
         losses : ndarray
             Each network's mean loss, penalty included.
         gradients : ndarray
-            Networks by weights.
+            Networks by weights. In a mixture, the rows of the smaller networks end in zeros.
 
         Raises
         ------
@@ -165,11 +171,12 @@ class EnsembleTrainer(BaseTrainer):
         Raises
         ------
         DivergenceError
-            If all the networks have diverged. The last finite weights are kept.
+            If all the networks have diverged, or all of one part of a mixture. They keep their last finite weights.
         """
         if validation is None and validation_weight is not None:
             validation = self._given_data
-        if best_by_others and (validation is None or len(self._all) < 2 or (patience, target_loss) != (None, None)):
+        fewest = min(run.members for run in self._runs)
+        if best_by_others and (validation is None or fewest < 2 or (patience, target_loss) != (None, None)):
             raise OptionError(
                 "best_by_others needs validation rows and several networks, and none of them may stop early by "
                 "patience or target_loss."

@@ -1,6 +1,6 @@
 """The arguments of the trainers. Those that decide the weights are in methods/options.py, for checkpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -66,4 +66,9 @@ class EnsembleTrainerArguments(TrainerOptions):
         None,
         Kind(),
         "Networks by rows. It multiplies the data's own weights: zeros and ones make folds, and counts bootstraps.",
+    )
+    part_options: Iterable[Mapping[str, Any]] | None = declare(
+        None,
+        Kind(),
+        "For each part of a mixture, a dict of the options from `method` to `dropout` that it has for itself.",
     )

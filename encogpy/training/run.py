@@ -11,7 +11,6 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Selection
 from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, warn
-from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.rules import Rprop, Rule
@@ -20,7 +19,6 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.network import current_weights, require_finite_weights, weight_store_of
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.support.paths import PathLike
 from encogpy.training.recovery import Recovery
 
 # Pure noise takes RPROP's steps to their floor well within this many.
@@ -30,7 +28,9 @@ _STEPS_TO_SHRINK = 256
 class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
-    def __init__(self, model: Model, examples: Examples, recovery: Recovery) -> None:
+    def __init__(self, model: Model, examples: Examples, recovery: Recovery, where: str = "") -> None:
+        # Words that place a message in a part of a mixture.
+        self._where = where
         self.model, self.examples, self.recovery = model, examples, recovery
         self.ranks, self.members = examples.ranks, len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
@@ -45,7 +45,7 @@ class Run:
         self.last_known_iteration = 0
         self._stores = [weight_store_of(net) for net in members_of(model)]
         schedules = (getattr(method, "schedule", None) for method in self.config.methods)
-        self._schedule_end = min((own.iterations for own in schedules if own and own.final == 0), default=None)
+        self._schedule_end = min((plan.iterations for plan in schedules if plan and plan.final == 0), default=None)
         batches = self.config.batch_count(examples.all_rows)
         # The steps in an epoch, for as long as RPROP with mini-batches is watched.
         self._rprop_batches = batches if batches > 1 and isinstance(self.config.first_method, Rprop) else 0
@@ -104,9 +104,9 @@ class Run:
 
     def take_edits(self) -> None:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
-        own = self._edited()
+        local = self._edited()
         # If several ranks have edits, the lowest one's count.
-        edits = list(filter(None, self.ranks.gathered(None if own is None else (own, weights_of(self.model)))))
+        edits = list(filter(None, self.ranks.gathered(None if local is None else (local, weights_of(self.model)))))
         if not edits:
             return
         edited, weights = edits[0]
@@ -162,7 +162,7 @@ class Run:
         return burst
 
     def carry_on(self, chosen: Flags) -> None:
-        self.recovery.retry(lambda own: own.carry_on(chosen))
+        self.recovery.retry(lambda optimizer: optimizer.carry_on(chosen))
 
     def _revive(self, chosen: Flags) -> None:
         self.diverged, self._reported = self.diverged & ~chosen, self._reported & ~chosen
@@ -172,8 +172,8 @@ class Run:
         now = self.recovery.state()
         # A member whose last step overflowed has not been noticed yet.
         failed = failed | ~np.isfinite(now.weights).all(axis=1)
-        self.recovery.retry(lambda own: own.stop(failed, Stop.DIVERGED))
-        previous = self.recovery.retry(lambda own: own.previous_weights())
+        self.recovery.retry(lambda optimizer: optimizer.stop(failed, Stop.DIVERGED))
+        previous = self.recovery.retry(lambda optimizer: optimizer.previous_weights())
         self.restart(picked(now.counters["steps"] > 0, previous, self._published.values), failed)
         self.diverged = self.diverged | failed
         if not self.diverged.all():
@@ -184,8 +184,8 @@ class Run:
             advice = f"Lower the learning rate or the largest step. {advice} if they are not"
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
-            f"Training diverged after {self.iteration} iterations: the loss or a weight is no longer finite "
-            f"in {self.recovery.precision}. {kept} last finite weights. {advice}."
+            f"Training{self._where} diverged after {self.iteration} iterations: the loss or a weight is no longer "
+            f"finite in {self.recovery.precision}. {kept} last finite weights. {advice}."
         )
 
     def warn_of_idle_steps(self) -> None:
@@ -214,8 +214,8 @@ class Run:
         failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
         if failed:
             listed = ", ".join(map(str, failed[:10])) + (", ..." if len(failed) > 10 else "")
-            message = f"{len(failed)} of {len(self.diverged)} networks diverged and were set aside: number {listed}."
-            warn(message)
+            count = f"{len(failed)} of {len(self.diverged)} networks{self._where}"
+            warn(f"{count} diverged and were set aside: number {listed}.")
 
     def _terms(self, examples: Examples, start: int, stop: int) -> Floats:
         terms = examples.terms_between(start, stop)
@@ -225,7 +225,7 @@ class Run:
         return terms
 
     def mean_loss(self, examples: Examples) -> Floats:
-        return self.recovery.retry(lambda own: own.mean_loss(examples))
+        return self.recovery.retry(lambda optimizer: optimizer.mean_loss(examples))
 
     def loss(self) -> Floats:
         """The training loss of the published weights. A member for which it is not finite has diverged."""
@@ -237,9 +237,9 @@ class Run:
 
     @np.errstate(all="ignore")
     def gradient(self, examples: Examples, start: int, stop: int) -> tuple[Floats, Floats]:
-        terms, own_range = self._terms(examples, start, stop), examples.own_range(start, stop)
+        terms, local_range = self._terms(examples, start, stop), examples.own_range(start, stop)
         loss, gradient = self.recovery.retry(
-            lambda own: own.engine.summed_gradient(own.rows_of(examples), Selection(*own_range))
+            lambda optimizer: optimizer.engine.summed_gradient(optimizer.rows_of(examples), Selection(*local_range))
         )
         penalty, penalty_gradient = self.recovery.optimizer.penalty(weights_of(self.model))
         if examples is not self.examples:
@@ -251,13 +251,14 @@ class Run:
             )
         return loss / terms + penalty, gradient / terms[:, None] + penalty_gradient
 
-    def save(self, path: PathLike) -> None:
+    def checkpoint(self) -> Checkpoint:
+        """All that is needed to go on from here. Every rank must ask for it."""
         best = self.recovery.best() if self.monitoring else self.best
         state = replace(self.recovery.state(), weights=weights_of(self.model))
-        examples, shares = self.examples, self.examples.member_weights
-        member_weights = None if shares is None else np.hstack(self.ranks.gathered(shares))
+        examples, local_weights = self.examples, self.examples.member_weights
+        member_weights = None if local_weights is None else np.hstack(self.ranks.gathered(local_weights))
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
-        checkpoint = Checkpoint(
+        return Checkpoint(
             self.config,
             state,
             examples.all_rows,
@@ -268,6 +269,3 @@ class Run:
             examples.fingerprint,
             self.recovery.setting,
         )
-        with self.ranks.together():
-            if self.ranks.rank == 0:
-                model_file.write(path, self.model, checkpoint)

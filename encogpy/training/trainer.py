@@ -65,7 +65,7 @@ class Trainer(BaseTrainer):
     @property
     def l2(self) -> float:
         """The L2 penalty in force: the one given, or the one that Bayesian regularisation has found."""
-        return float(self._run.recovery.optimizer.l2()[0])
+        return float(self._runs[0].recovery.optimizer.l2()[0])
 
     def iterate(self, n: int = 1) -> float:
         """Take some steps, with no test of when to stop.

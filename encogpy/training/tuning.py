@@ -70,7 +70,7 @@ class Tuner:
         trainer.learning_rate = self._rate
         trainer.iterate()
         trainer.learning_rate = 0
-        return [loss, gradient, weights_of(trainer._run.model) - weights_of(self._net)]
+        return [loss, gradient, weights_of(trainer._model) - weights_of(self._net)]
 
     def _is_right(self, trainer: EnsembleTrainer) -> bool:
         narrow, wide = _TOLERANCES[trainer.precision]

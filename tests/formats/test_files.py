@@ -265,7 +265,7 @@ def test_stored_residuals_ranges_and_flat_spot():
     assert (high - low).item() == pytest.approx(2 * 18)
     assert model.encoding.ranges == ((0, 19),)
     resumed = eg.Trainer.resume(STORED / "flat-spot.h5", eg.load_data(STORED / "data.h5"), "numpy")
-    assert (resumed._run.config.flat_spot, resumed._run.config.loss.name) == (0.1, "atan")
+    assert (resumed._runs[0].config.flat_spot, resumed._runs[0].config.loss.name) == (0.1, "atan")
 
 
 def test_stored_ensemble_checkpoint_goes_on_as_it_did():

@@ -21,7 +21,7 @@ SHAPES = [
 
 
 def curvature_of(net, data, **options):
-    run = eg.Trainer(net, data, method="lm", **options)._run
+    run = eg.Trainer(net, data, method="lm", **options)._runs[0]
     return np.asarray(run.recovery.optimizer._curvature(net.weights, 0, 0))
 
 
@@ -85,7 +85,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
         queue = trainer._recovery.optimizer.engine.queue
         before = set(queue._buffers)
         made = curvature.curvature_for(
-            trainer._recovery.optimizer.engine, trainer._run.examples, trainer._recovery.optimizer.rows
+            trainer._recovery.optimizer.engine, trainer._runs[0].examples, trainer._recovery.optimizer.rows
         )
         made(net.weights, 0, 0)
         return sum(buffer.count for buffer in set(queue._buffers) - before)

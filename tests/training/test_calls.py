@@ -172,7 +172,7 @@ def test_weights_that_nobody_has_looked_at_are_current_after_the_trainer_has_gon
     net, data = regression()
     with eg.Trainer(net, data, **place) as trainer:
         trainer.iterate(5)
-        loss = trainer._run.mean_loss(trainer._run.examples)[0]
+        loss = trainer._runs[0].mean_loss(trainer._runs[0].examples)[0]
     assert np.mean((look(net).predict(data.x) - data.y) ** 2) == pytest.approx(loss, rel=1e-5)
 
 

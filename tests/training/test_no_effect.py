@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import encogpy as eg
 from encogpy.cluster import KMeans
-from encogpy.training import base_trainer
+from encogpy.training import part_trainer
 
 
 def trainer(**options):
@@ -65,7 +65,7 @@ def test_rprop_refuses_dropout(options):
 
 def test_a_checkpoint_of_rprop_with_dropout_still_resumes(monkeypatch, tmp_path):
     with monkeypatch.context() as as_in_release_0_4:
-        as_in_release_0_4.setattr(base_trainer, "require_steady_signs", lambda config: None)
+        as_in_release_0_4.setattr(part_trainer, "require_steady_signs", lambda config: None)
         unbroken = trainer(dropout=0.1)
     unbroken.iterate(2)
     unbroken.save(tmp_path / "run.h5")

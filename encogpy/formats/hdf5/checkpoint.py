@@ -49,6 +49,13 @@ class Checkpoint:
     fingerprint: int | None
     # The engine and tiling that `encogpy tune` had chosen, if it had.
     setting: str
+    # Those of a mixture's parts, which the fields above only sum up. See mixture_checkpoint.py.
+    parts: tuple["Checkpoint", ...] = ()
+
+    @property
+    def of_each_part(self) -> tuple["Checkpoint", ...]:
+        """A network or an ensemble is its own only part."""
+        return self.parts or (self,)
 
     @property
     def iteration(self) -> int:

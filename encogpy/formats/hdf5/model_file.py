@@ -20,11 +20,12 @@ from encogpy.formats.hdf5.checkpoint import (
 )
 from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
-from encogpy.nn.bundle import Bundle, Networks, networks_of, provenance_of
+from encogpy.formats.hdf5.mixture_checkpoint import best_weights, join_checkpoints
+from encogpy.nn.bundle import Bundle, Networks, networks_of, parts_of, provenance_of
 from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import MAX_MEMBERS, Ensemble, Model, members_of, weights_of, without
 from encogpy.nn.mixture import Mixture, Part, member_places
-from encogpy.nn.network import FlatNetwork, file_settings_of, network_of, topology_of
+from encogpy.nn.network import file_settings_of, network_of, topology_of
 from encogpy.nn.predictor import store_calibration, stored_calibration
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Floats
@@ -52,7 +53,7 @@ class Stage(Enum):
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
     networks, encoding = networks_of(model), encoding_of(model)
-    weights = checkpoint.best.weights if checkpoint and checkpoint.best else weights_of(model)
+    weights = best_weights(checkpoint.of_each_part) if checkpoint else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
         if isinstance(networks, Mixture):
             features = _write_mixture(file.create_group(_MIXTURE), networks, weights)
@@ -68,7 +69,9 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
         if provenance := provenance_of(model):
             fitted_groups.write_provenance(file.create_group("provenance"), provenance, digest_of(weights))
         if checkpoint is not None:
-            features += write_checkpoint(file.create_group("trainer"), checkpoint, isinstance(networks, Ensemble))
+            for index, (part, of_part) in enumerate(zip(parts_of(model), checkpoint.of_each_part, strict=True)):
+                group = file.create_group(f"trainer/{index}" if isinstance(networks, Mixture) else "trainer")
+                features += write_checkpoint(group, of_part, isinstance(part, Ensemble))
         mark(file, features)
 
 
@@ -103,18 +106,32 @@ def read_model(path: PathLike) -> Model:
     """Read what is fit to predict with: an ensemble's checkpoint also holds its members that diverged."""
     with hdf5.reading(path, ModelFileError) as file:
         model = _read_model(file)
-        if isinstance(networks_of(model), FlatNetwork) or "trainer" not in file:
+        if "trainer" not in file:
             return model
-        diverged = read_diverged(get_group(file, "trainer"), len(members_of(model)))
-        return without(model, diverged)
+        diverged = [
+            read_diverged(group, len(part)) if isinstance(part, Ensemble) else np.zeros(1, np.bool_)
+            for part, group in _parts_and_trainers(file, model)
+        ]
+        return without(model, np.concatenate(diverged))
 
 
 def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
+    """Read the model with all its members, and its checkpoint if it has one."""
     with hdf5.reading(path, ModelFileError) as file:
         model = _read_model(file)
         if "trainer" not in file:
             return model, None
-        return model, read_checkpoint(get_group(file, "trainer"), topology_of(members_of(model)[0]), weights_of(model))
+        pairs = _parts_and_trainers(file, model)
+        checkpoints = [read_checkpoint(group, part.topology, weights_of(part)) for part, group in pairs]
+        return model, join_checkpoints(checkpoints) if isinstance(networks_of(model), Mixture) else checkpoints[0]
+
+
+def _parts_and_trainers(file: Any, model: Model) -> list[tuple[Part, Any]]:
+    """Each part of the model, with the group of its checkpoint."""
+    trainer, is_mixture = get_group(file, "trainer"), isinstance(networks_of(model), Mixture)
+    return [
+        (part, get_group(trainer, str(index)) if is_mixture else trainer) for index, part in enumerate(parts_of(model))
+    ]
 
 
 def read_stage(path: PathLike) -> Stage:
@@ -122,6 +139,7 @@ def read_stage(path: PathLike) -> Stage:
         if "trainer" not in file:
             return Stage.FINISHED
         trainer = get_group(file, "trainer")
+        trainer = get_group(trainer, "0") if _MIXTURE in file else trainer
         if has_attachment(trainer):
             return Stage.UNFINISHED_FIT
         return Stage.UNFINISHED_TRAINING if get_attribute(trainer, "planned_iterations", "iu") else Stage.FINISHED

@@ -1,0 +1,229 @@
+"""The training of networks of one topology: all of a network or an ensemble, or one part of a mixture."""
+
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Job
+from encogpy.engines.tuned import pinned_setting
+from encogpy.errors import AttributeUseError, DataError, OptionError
+from encogpy.formats.hdf5.checkpoint import Checkpoint
+from encogpy.methods.catalog import as_methods, suited_to_sines
+from encogpy.methods.options import TrainingOptions
+from encogpy.methods.rules import RateRule
+from encogpy.methods.state import TrainingConfig, TrainState
+from encogpy.nn.dataset import Dataset
+from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.first_weights import highest_frequency
+from encogpy.nn.losses import OutputError, as_loss
+from encogpy.nn.mixture import Part
+from encogpy.nn.network import topology_of
+from encogpy.nn.topology import Topology
+from encogpy.optim.select import checked_precision, require_steady_signs
+from encogpy.runtime.profile import Recorder
+from encogpy.support.arrays import Floats
+from encogpy.support.checks import whole_number
+from encogpy.support.ranks import Ranks
+from encogpy.training.given_rows import GivenRows
+from encogpy.training.options import TrainerOptions
+from encogpy.training.recovery import Recovery
+from encogpy.training.run import Run
+
+_KEPT_DATA_SETS = 4
+
+
+def _config_for(topology: Topology, options: TrainerOptions, ranks: Ranks) -> TrainingConfig:
+    """Settle the options that depend on the network or on chance."""
+    method = as_methods(options.method)
+    if isinstance(options.method, str):
+        method = suited_to_sines(method, highest_frequency(topology))
+    settled: dict[str, Any] = {
+        "method": method,
+        "loss": as_loss(options.loss, topology.activations[-1]),
+        "seed": ranks.first(secrets.randbits(63) if options.seed is None else options.seed),
+    }
+    return TrainingConfig(**options.part(TrainingOptions).keywords() | settled)
+
+
+def _job_for(topology: Topology, examples: Examples, config: TrainingConfig, precision: str) -> Job:
+    """What an engine must be able to do for this run."""
+    ranks = examples.ranks
+    trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
+    rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
+    job = Job.over(examples.data.x, trained, config.loss, precision, rows)
+    return replace(
+        job,
+        largest_input=max(ranks.gathered(job.largest_input)),
+        ranks=ranks,
+        # Each node may have been tuned to something else.
+        setting=pinned_setting() if ranks.size == 1 else "",
+        is_batched=config.batch_count(examples.all_rows) > 1,
+        dropout=config.dropout if len(topology.layers) > 1 else 0.0,
+        seed=config.seed,
+    )
+
+
+class PartTrainer:
+    """A run, with the rows that the user gave for it. Its trainer sees to threads, and to errors on other ranks."""
+
+    def __init__(
+        self,
+        part: Part,
+        data: Dataset | None,
+        options: TrainerOptions,
+        sample_weight: ArrayLike | None,
+        *,
+        ranks: Ranks,
+        recorder: Recorder | None,
+        is_resumed: bool,
+        where: str,
+    ) -> None:
+        self._ranks, self._evaluated = ranks, list[GivenRows]()
+        topology = topology_of(members_of(part)[0])
+        config = _config_for(topology, options, ranks)
+        config.require_members(len(members_of(part)))
+        if not is_resumed:  # Whatever a checkpoint has begun can be finished.
+            require_steady_signs(config)
+        precision = checked_precision(config, topology)
+        self._require_one_problem(part, config, has_member_weights=sample_weight is not None)
+        # The training rows, and during `fit` any validation rows.
+        self._given = [GivenRows(part, config.loss, ranks, data, sample_weight, "sample_weight")]
+        examples = self._given[0].examples
+        job = replace(
+            _job_for(topology, examples, config, precision),
+            members=len(members_of(part)),
+            memory_limit=options.memory_limit,
+            recorder=recorder,
+        )
+        if options.expected_iterations is not None:
+            job = replace(job, expected_steps=options.expected_iterations * config.batch_count(examples.all_rows))
+        self.recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
+        self._open_run: Run | None = Run(part, examples, self.recovery, where)
+
+    def _require_one_problem(self, model: Model, config: TrainingConfig, *, has_member_weights: bool) -> None:
+        ranks, net = self._ranks, members_of(model)[0]
+        if ranks.size == 1:
+            return
+        if net.topology.is_recurrent:
+            raise OptionError("A network with context layers takes its rows as one sequence, which ranks cannot share.")
+        ranks.require_same("network", net.topology)
+        ranks.require_same("encoding", net.encoding)
+        ranks.require_same("number of networks", len(members_of(model)))
+        ranks.require_same("options", config)
+        ranks.require_same("use of sample_weight", has_member_weights)
+
+    def follow_data(self, *, thorough: bool = False) -> None:
+        """Honour any change that the user made to the arrays. NumPy would see it, and so every device must."""
+        run = self.run
+        if not any(given.has_changed(thorough=thorough) for given in self._given):
+            return
+        try:
+            for given in self._given:  # Validation may share the training rows, so all are renewed.
+                given.renew()
+        finally:
+            run.take_new_rows()
+
+    @property
+    def run(self) -> Run:
+        if self._open_run is None:
+            raise OptionError("This trainer is closed. Make a new one to go on: the network has its weights.")
+        return self._open_run
+
+    def close(self) -> None:
+        if self._open_run:
+            self.recovery.close()
+            self._open_run, self._given, self._evaluated = None, [], []
+
+    def restore(self, checkpoint: Checkpoint, fingerprint: int) -> None:
+        """Go on from a checkpoint, on rows that have this fingerprint."""
+        run = self.run
+        run.best, run.stopping, run.examples.fingerprint = checkpoint.best, checkpoint.stopping, fingerprint
+        run.restore(checkpoint.state)
+
+    def take_state(self, state: TrainState) -> None:
+        """Go on with an earlier run's memory and counters, if its method was of the same kind."""
+        if state.rule_state.keys() == self.run.recovery.state().rule_state.keys():
+            self.run.restore(replace(state, weights=weights_of(self.run.model)))
+
+    def rate_rules(self) -> list[RateRule]:
+        """One rule for all members, or one for each."""
+        config = self.recovery.config
+        if not isinstance(config.first_method, RateRule):
+            raise AttributeUseError(f"{config.first_method.name} has no learning_rate. Adam and backprop have one.")
+        return cast(list[RateRule], list(config.methods))
+
+    def config_with_rates(self, rates: Sequence[Any]) -> TrainingConfig:
+        """The options, with one learning rate for all members or one for each."""
+        rules = self.rate_rules()
+        pairs = zip(cycle(rules), rates) if len(rates) > 1 else zip(rules, cycle(rates))
+        changed = tuple(replace(rule, learning_rate=rate) for rule, rate in pairs)
+        self._ranks.require_same("learning_rate", changed)
+        return replace(self.run.config, method=changed if len(changed) > 1 else changed[0])
+
+    def iterate(self, iterations: int) -> Floats:
+        """Return each member's last loss, or NaN if it has diverged."""
+        run, remaining = self.run, iterations
+        with run.moving():
+            run.best = None
+            run.carry_on(~run.diverged)
+            while remaining:
+                self.follow_data()
+                burst = run.advance(remaining, with_history=False)
+                remaining -= len(burst.losses)
+        run.warn_of_divergence()
+        run.warn_of_idle_steps()
+        return np.where(run.diverged, math.nan, burst.losses[-1])
+
+    def evaluate(self, start: int, size: int | None, data: Dataset | None) -> tuple[Floats, Floats]:
+        examples = self._examples_of(data, thorough=size is None)
+        rows = examples.all_rows
+        self._ranks.require_same("start and size", (start, size))
+        start = whole_number("start", start, at_least=0)
+        stop = rows if size is None else start + whole_number("size", size, at_least=1)
+        if not start < stop <= rows:
+            raise DataError(f"start={start} and size={size} reach past the data, which has {rows} rows.")
+        self.run.take_edits()
+        return self.run.gradient(examples, start, stop)
+
+    def _examples_of(self, data: Dataset | None, *, thorough: bool) -> Examples:
+        """Beside the training rows, the latest few data sets stay on the device."""
+        run, ranks = self.run, self._ranks
+        if all(ranks.gathered(data is None or data is self._given[0].data)):
+            self.follow_data()
+            return run.examples
+        place = next((index for index, given in enumerate(self._evaluated) if given.data is data), None)
+        if set(ranks.gathered(place)) == {place} and place is not None:
+            self._evaluated.append(given := self._evaluated.pop(place))
+            if given.has_changed(thorough=thorough):
+                run.recovery.retry(lambda optimizer: optimizer.drop(given.examples))
+                given.renew()
+        else:
+            self._evaluated.append(given := GivenRows(run.model, run.config.loss, ranks, data))
+        if len(self._evaluated) > _KEPT_DATA_SETS:
+            oldest = self._evaluated.pop(0).examples
+            run.recovery.retry(lambda optimizer: optimizer.drop(oldest))
+        return given.examples
+
+    def validation_rows(self, data: Dataset | None, member_weights: ArrayLike | None) -> GivenRows | None:
+        if not any(self._ranks.gathered(data is not None)):
+            return None
+        run = self.run
+        self._ranks.require_same("use of validation_weight", member_weights is not None)
+        same_data = self._given[0] if data is self._given[0].data else None
+        try:
+            return GivenRows(
+                run.model, run.config.loss, self._ranks, data, member_weights, "validation_weight", same_data
+            )
+        except DataError as error:
+            raise DataError(f"In the validation data, {error}") from error
+
+    def follow_validation(self, validation: GivenRows | None) -> None:
+        """Honour edits of these rows too, in place of any earlier validation rows."""
+        self._given[1:] = [validation] if validation else []
