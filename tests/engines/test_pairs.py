@@ -1,5 +1,6 @@
-"""Every pair of features on engine "auto": it agrees with NumPy in float64, or is refused by name."""
+"""Which engine has which feature, and every pair of features on "auto": right against float64, or refused by name."""
 
+import os
 import re
 import warnings
 from dataclasses import dataclass, replace
@@ -8,7 +9,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 from cases import TOLERANCES, assert_close
-from places import on_every_opencl_device
+from conftest import ROOT
+from mock_devices import instead_of_building, mock_device
+from places import needs_opencl, on_every_opencl_device
 
 import encogpy as eg
 from encogpy.engines import select
@@ -54,24 +57,24 @@ FEATURES = {
     Feature.ROW_LOSS: ("whole rows", {"head": (4, "linear", Gaussian(), 2)}),
     Feature.LARGE_ROW_LOSS: ("over 1,024 outputs", {"head": (1026, "linear", Gaussian(), 513)}),
     Feature.IMAGE_LOSS: ("image|whole rows", {"head": (9, "sigmoid", eg.MSSSIM((3, 3), sigmas=[0.5]), 9)}),
-    "classes": ("softmax|whole rows", {"head": (2, "softmax", None, 2)}),
-    "hidden softmax": ("softmax", {"first_activation": "softmax"}),
-    "wide": ("wide", {"hidden": (300, 300)}),
-    "deep": ("layers", {"hidden": (6,) * 31}),
-    "half": ("half", {"precision": "half"}),
+    "a softmax output": ("softmax|whole rows", {"head": (2, "softmax", None, 2)}),
+    "a hidden softmax": ("softmax", {"first_activation": "softmax"}),
+    "two layers of 300": ("wide", {"hidden": (300, 300)}),
+    "32 layers": ("layers", {"hidden": (6,) * 31}),
+    "half precision": ("half", {"precision": "half"}),
     "float64": ("float64", {"precision": "float64"}),
-    "streaming": ("stream", {"is_streamed": True}),
+    "streamed rows": ("stream", {"is_streamed": True}),
     "mini-batches": ("batch_size", {"batch_size": 64}),
-    "ensemble": ("ensemble", {"members": 3}),
+    "ensembles": ("ensemble", {"members": 3}),
     "row weights": ("sample_weight", {"has_row_weights": True}),
     "missing links": ("links", {"lacks_links": True}),
     "missing targets": ("rows of targets", {"lacks_targets": True}),
-    "monotonic": ("monotonic", {"is_monotonic": True}),
+    "monotonic constraints": ("monotonic", {"is_monotonic": True}),
 }
 # These share their kernels with other tests, or need none.
 USUAL = [
     (Feature.ENCODER, Feature.DROPOUT),
-    (Feature.SHORTCUT, "streaming"),
+    (Feature.SHORTCUT, "streamed rows"),
     (Feature.SHORTCUT, Feature.DROPOUT),
     ("mini-batches", "missing targets"),
 ]
@@ -124,27 +127,76 @@ def network_for(problem, x, seed):
     return made_monotonic(net, directions) if problem.is_monotonic else net
 
 
-def run(problem, device, rate=None):
-    """Return the trainer; the outputs, losses and gradients; and what two iterations do to the weights."""
+def trainer_for(problem, **place):
     data = data_for(problem)
-    nets = [network_for(problem, data.x, seed) for seed in range(problem.members)]
-    start = np.array([net.weights for net in nets])
-    trainer = eg.EnsembleTrainer(
-        nets,
+    return eg.EnsembleTrainer(
+        [network_for(problem, data.x, seed) for seed in range(problem.members)],
         data,
-        device=device,
         precision=problem.precision,
         loss=problem.head[2],
         method=eg.Backprop(0),
         batch_size=problem.batch_size,
         dropout=problem.dropout,
         seed=0,
+        **place,
     )
-    outputs = eg.predict(eg.Ensemble(nets), data.x, device, precision=problem.precision)
+
+
+def run(problem, device, rate=None):
+    """Return the trainer; the outputs, losses and gradients; and what two iterations do to the weights."""
+    trainer = trainer_for(problem, device=device)
+    start = np.array([net.weights for net in trainer.nets])
+    outputs = eg.predict(trainer.ensemble, data_for(problem).x, device, precision=problem.precision)
     losses, gradients = trainer.evaluate()
     trainer.learning_rate = rate or 0.005 / np.abs(gradients).max()
     trainer.iterate(2)
-    return trainer, [outputs, losses, gradients], np.array([net.weights for net in nets]) - start
+    return trainer, [outputs, losses, gradients], np.array([net.weights for net in trainer.nets]) - start
+
+
+def starve(monkeypatch):
+    """Leave too little memory for the rows to stay on the device."""
+    monkeypatch.setattr(select, "with_budget", lambda job, _: replace(job, memory_budget=16 * ROWS))
+
+
+def takes(engine, device, problem):
+    try:
+        with warnings.catch_warnings(action="ignore", category=eg.EncogWarning), pytest.MonkeyPatch.context() as patch:
+            if problem.is_streamed:
+                starve(patch)
+            trainer = trainer_for(problem, device=device, engine=engine)
+    except eg.OptionError:
+        return False
+    return problem.precision != "half" or trainer.precision == "half"
+
+
+def column_of(engine):
+    """Set each feature up on an engine, on a device that it serves. No kernel is built."""
+    for model in ("H100", "AVX2", "numpy"):
+        with pytest.MonkeyPatch.context() as patch:
+            instead_of_building(patch, lambda *_: None)
+            device = eg.devices()[-1] if model == "numpy" else mock_device(patch, model)
+            if engine.serves(device):
+                return [takes(engine.name, device, Problem(**changes)) for _, changes in FEATURES.values()]
+    raise AssertionError(f"{engine.name} serves no device")
+
+
+@needs_opencl
+def test_the_manual_has_the_table_of_features_by_engine():
+    engines = sorted(select.ENGINES.values(), key=lambda engine: (engine.name == "numpy", engine.name))
+    rows = [["Feature", *(f"`{engine.name}`" for engine in engines)]]
+    for feature, *cells in zip(FEATURES, *map(column_of, engines), strict=True):
+        rows.append([feature, *("yes" if cell else "no" for cell in cells)])
+    lines = [f"| {' | '.join(row)} |\n" for row in rows]
+    table = "".join([lines[0], "|---" * len(rows[0]) + "|\n", *lines[1:]])
+
+    page = ROOT / "docs" / "devices.md"
+    current, count = re.subn(
+        r"^\| Feature \|.*\n(\|.*\n)*", table, page.read_text(encoding="utf-8"), flags=re.MULTILINE
+    )
+    assert count == 1
+    if os.environ.get("UPDATE_DOCS"):
+        page.write_text(current, encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == current, "Run this test with UPDATE_DOCS=1 to rewrite the table."
 
 
 def test_every_feature_that_an_engine_may_decline_is_paired():
@@ -157,7 +209,7 @@ def test_a_pair_is_right_or_refused_by_name(first, second, device, monkeypatch):
     (first_words, first_changes), (second_words, second_changes) = FEATURES[first], FEATURES[second]
     problem = Problem(**first_changes, **second_changes)
     if problem.is_streamed:
-        monkeypatch.setattr(select, "with_budget", lambda job, _: replace(job, memory_budget=16 * ROWS))
+        starve(monkeypatch)
     refusal = None
     with warnings.catch_warnings(record=True, action="always") as shown:
         try:

@@ -1,6 +1,7 @@
 """What "auto" chooses, on devices that this machine lacks."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,6 +75,24 @@ def test_a_trainer_counts_the_batches_of_its_expected_iterations(monkeypatch):
     assert eg.Trainer(net, data, expected_iterations=5000, **options).engine == "epoch_cpu"
     with pytest.raises(eg.OptionError, match="expected_iterations"):
         eg.Trainer(net, data, expected_iterations=0, **options)
+
+
+@pytest.mark.parametrize("precision", ["half", "float32"])
+def test_dropout_leaves_a_wide_network_on_tensor_cores(precision, monkeypatch):
+    device, job = mock_device(monkeypatch, "H100"), job_of([512, 1024, 1024, 10], 4096, precision, is_batched=True)
+    assert choice(device, job) == choice(device, replace(job, dropout=0.1)) == "layered_tensor"
+
+
+@pytest.mark.parametrize("model", ["H100", "plain GPU"])
+@pytest.mark.parametrize(("sizes", "loss"), [([4, 16, 9], eg.MSSSIM((3, 3))), ([8] * 32, None)], ids=["image", "deep"])
+def test_a_gpu_never_gets_a_kernel_for_cpus(sizes, loss, model, monkeypatch):
+    job = job_of(sizes, 256, loss=loss, is_batched=True, dropout=0.1)
+    assert choice(mock_device(monkeypatch, model), job).startswith("layered")
+
+
+def test_a_job_that_no_engine_takes_gets_every_reason(monkeypatch):
+    with pytest.raises(eg.OptionError, match="fused_gpu does not .*; layered does not .* over 1,024 outputs"):
+        ranked_offers(mock_device(monkeypatch, "plain GPU"), job_of([2, 1026], 10, loss="gaussian"))
 
 
 @pytest.mark.parametrize(("memory_limit", "engine"), [(None, "epoch_gpu"), (1 << 24, "layered_tensor")])
