@@ -13,6 +13,7 @@ from legacy import DATA, ELEMENTWISE, ODD_NETWORKS, wired
 from places import needs_gcc
 
 import encogpy as eg
+from encogpy.nn.network import made_monotonic
 from encogpy.tables.columns.number import LogColumn, NumberColumn
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
@@ -258,3 +259,30 @@ def test_a_monotonic_model_stays_so(precision, suffix, tmp_path):
     before, after = np.split((run_onnx if suffix == ".onnx" else run_c)(path, both), 2)
     assert (after >= before).all()
     assert (after > before).mean() > 0.3
+
+
+@in_both_formats
+def test_a_mixture_is_the_weighted_sum_of_its_parts(suffix, tmp_path):
+    x = X[:, :3] + [0, 0, 1000]
+    embeddings = (eg.Embedding(x, ramps=4, waves=2), eg.Embedding(x[:50], ramps=0, waves=3))
+    parts = [
+        eg.Ensemble(eg.FlatNetwork([3, 4, 2], embedding=embeddings[0], seed=seed) for seed in range(2)),
+        eg.FlatNetwork([3, 5, 3, 2], activation="silu", embedding=embeddings[1], seed=2),
+        eg.FlatNetwork([3, 2], weights=[1, 2, 0, 3, 4, 5, 0, 6]),
+    ]
+    expected = np.tensordot([0.5, 0.3, 0.2], [part.predict(x) for part in parts], 1)
+    assert_exported(eg.Mixture(parts, [5, 3, 2]), tmp_path / f"model{suffix}", x, expected)
+    eg.save(eg.Mixture(parts), tmp_path / f"model{suffix}")  # Such a file is known for a model, and is replaced.
+
+
+@in_both_formats
+def test_a_monotonic_mixture_of_a_table_stays_monotonic(suffix, tmp_path):
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.exp(X[:, 0] + np.sin(4 * X[:, 0]) + X[:, 1])})
+    options = {"monotonic": {"a": 1}, "transform": "log", "iterations": 20, "device": "numpy", "verbose": False}
+    first = eg.fit(table, "y", hidden=4, ensemble=2, **options)
+    deeper = eg.FlatNetwork([2, 3, 3, 1], activation="relu", encoding=first.encoding, seed=0)
+    model = eg.TableModel(eg.Mixture([first.networks, made_monotonic(deeper, first.topology.monotonicity)], [3, 1]))
+    x = np.column_stack([np.linspace(X[:, 0].min(), X[:, 0].max(), 400), np.zeros(400)])
+    expected = first.predict(x) ** 0.75 * model[2].predict(x) ** 0.25
+    assert_exported(model, path := tmp_path / f"model{suffix}", x, expected)
+    assert (np.diff((run_c if suffix == ".c" else run_onnx)(path, x)[:, 0]) >= 0).all()

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
-from encogpy.formats.export.graph import Export, require_scales_fit, rounded
+from encogpy.formats.export.graph import Export, Networks, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
 from encogpy.nn.encoders.periodic import MIXES
@@ -43,7 +43,9 @@ _CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 def render(model: Model, stem: str, precision: str | None) -> bytes:
     name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"\W+", "_", stem, flags=re.ASCII)).rstrip("_") or "model"
-    return "\n".join([*_Source(Export(model, "C"), f"{name}_predict", precision or "float64").lines(), ""]).encode()
+    export = Export(model, "C")
+    source = _Source(export, export.parts[0], f"{name}_predict", precision or "float64")
+    return "\n".join([*source.lines(), ""]).encode()
 
 
 def _quoted(name: str) -> str:
@@ -66,10 +68,12 @@ def _for(index: str, count: int) -> str:
 
 
 class _Source:
-    def __init__(self, export: Export, function: str, precision: str) -> None:
-        self._export, self._dtype, self._sizes = export, np.dtype(precision), export.topology.sizes
+    """The text of the whole file, and of the layers of one `part`."""
+
+    def __init__(self, export: Export, part: Networks, function: str, precision: str) -> None:
+        self._export, self._part, self._dtype, self._sizes = export, part, np.dtype(precision), part.topology.sizes
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
-        self._member = "[m]" if export.members > 1 else ""
+        self._member = "[m]" if part.members > 1 else ""
         self._inputs = "layer_0" if export.is_scaled else "x"
         arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
         self._signature = f"void {function}({arguments})"
@@ -77,28 +81,49 @@ class _Source:
 
     def lines(self) -> Iterator[str]:
         yield from ("/*", *(f" * {line}".rstrip() for line in self._comment()), " */", "", "#include <math.h>", "")
-        for name, values in self._tables().items():
-            if values.size:
-                yield from self._table(name, values)
+        export = self._export
+        means = {f"means_{i}": form.rows for i, form in enumerate(export.input_forms) if isinstance(form, Lookup)}
+        yield from self._tables(means)
+        if len(export.parts) == 1:
+            yield from self._tables(self._part_tables())
+        else:
+            for index, part in enumerate(export.parts):
+                yield from _Source(export, part, "", self._dtype.name).part_function(f"add_part_{index}")
         yield from (self._signature, "{", *_indented(self._body()), "}")
 
-    def _tables(self) -> dict[str, np.ndarray]:
-        export = self._export
-        shared = {f"means_{i}": form.rows for i, form in enumerate(export.input_forms) if isinstance(form, Lookup)}
-        if encoder := export.topology.encoder:
-            shared |= {name: np.asarray(encoder.describe()[name]) for name in _STAGE_TABLES}
-        learned = dict(vars(export.waves)) if export.waves else {}
-        for number, layer in enumerate(export.layers, start=1):
+    def part_function(self, name: str) -> Iterator[str]:
+        """A function that adds this part's share to the outputs. Its tables are its own, so their names may recur."""
+        real, outputs = self._real, self._sizes[-1]
+        statements, mean = self._mean_of_members()
+        added = f"{_for('j', outputs)} mixture[j] += {self._number(self._part.proportion)} * ({mean.format('j')});"
+        yield f"static void {name}(const {real} {self._inputs}[{self._sizes[0]}], {real} mixture[{outputs}])"
+        body = [*self._tables(self._part_tables()), *self._declarations(), *statements, "", added]
+        yield from ("{", *_indented(body), "}", "")
+
+    def _tables(self, tables: dict[str, np.ndarray]) -> Iterator[str]:
+        for name, values in tables.items():
+            if values.size:
+                yield from self._table(name, values)
+
+    def _part_tables(self) -> dict[str, np.ndarray]:
+        encoder, waves = self._part.topology.encoder, self._part.waves
+        shared = {name: np.asarray(encoder.describe()[name]) for name in _STAGE_TABLES} if encoder else {}
+        learned = dict(vars(waves)) if waves else {}
+        for number, layer in enumerate(self._part.layers, start=1):
             learned |= {f"weights_{number}": layer.weights, f"biases_{number}": layer.biases}
         return shared | {name: values if self._member else values[0] for name, values in learned.items()}
 
     def _comment(self) -> Iterator[str]:
         export = self._export
-        what = f"The mean of {export.members} networks" if self._member else "A network"
-        yield from (f"{what} of {export.topology} neurons, from encogpy {__version__}.", "")
+        what = f"The mean of {self._part.members} networks" if self._member else "A network"
+        if len(export.parts) > 1:
+            what = f"A mixture of {sum(part.members for part in export.parts)} networks"
+        layers = " or ".join(dict.fromkeys(str(part.topology) for part in export.parts))
+        yield from (f"{what} of {layers} neurons, from encogpy {__version__}.", "")
         yield from (f"    {self._signature};", "")
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
-        yield "Inputs" + (". NAN, or any other code, is a gap:" if export.imputes or export.stage else ":")
+        takes_gaps = export.imputes or all(part.stage for part in export.parts)
+        yield "Inputs" + (". NAN, or any other code, is a gap:" if takes_gaps else ":")
         for index, column in enumerate(export.inputs):
             yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
@@ -130,24 +155,37 @@ class _Source:
         kind = "long" if is_whole else self._real
         yield from (f"static const {kind} {name}{shape} = {{", *_indented(content(values)), "};", "")
 
-    def _body(self) -> Iterator[str]:
-        export, last = self._export, len(self._export.layers)
-        first = 0 if export.is_scaled else 1
-        yield from (f"{self._real} layer_{number}[{self._sizes[number]}];" for number in range(first, last + 1))
+    def _declarations(self) -> Iterator[str]:
+        yield from (f"{self._real} layer_{number}[{size}];" for number, size in enumerate(self._sizes[1:], start=1))
         if self._member:
             yield f"{self._real} total[{self._sizes[-1]}] = {{0}};"
+
+    def _mean_of_members(self) -> tuple[list[str], str]:
+        """The statements that run the part's networks, and a pattern for their mean output of an index."""
+        part, last = self._part, len(self._part.layers)
+        layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
+        fixed = ["", *self._fixed_features(part.stage)] if part.stage else []
+        if part.stage and part.waves:
+            layers = ["", *self._waves(part.stage), *layers]
+        if not self._member:
+            return [*fixed, *layers], f"layer_{last}[{{}}]"
+        added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
+        return [*fixed, "", *_block(_for("m", part.members), [*layers[1:], added])], f"total[{{}}] / {part.members}"
+
+    def _body(self) -> Iterator[str]:
+        export = self._export
+        if export.is_scaled:
+            yield f"{self._real} layer_0[{self._sizes[0]}];"
+        if len(export.parts) == 1:
+            yield from self._declarations()
+            statements, result = self._mean_of_members()
+        else:
+            yield f"{self._real} mixture[{self._sizes[-1]}] = {{0}};"
+            calls = (f"add_part_{index}({self._inputs}, mixture);" for index in range(len(export.parts)))
+            statements, result = ["", *calls], "mixture[{}]"
         if export.is_scaled:
             yield from ("", *self._encoded_inputs())
-        layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
-        if export.stage:
-            yield from ("", *self._fixed_features(export.stage))
-            layers = ["", *self._waves(export.stage), *layers] if export.waves else layers
-        result = f"layer_{last}[{{}}]"
-        if self._member:
-            added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
-            layers, result = ["", *_block(_for("m", export.members), [*layers[1:], added])], "total[{}]"
-            result += f" / {export.members}"
-        yield from (*layers, "")
+        yield from (*statements, "")
         if export.classes or not export.is_scaled:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
             return
@@ -230,12 +268,12 @@ class _Source:
         )
 
     def _layer(self, number: int) -> Iterator[str]:
-        activation, size, target = self._export.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
+        activation, size, target = self._part.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
         body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
-        for source in reversed(range(0 if self._export.shortcut else number - 1, number)):
-            values = f"layer_{source}" if source else "features" if self._export.stage else self._inputs
+        for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
+            values = f"layer_{source}" if source else "features" if self._part.stage else self._inputs
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
-            width = self._export.topology.widths[source]
+            width = self._part.topology.widths[source]
             body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
             column += width
         yield f"/* Layer {number}: {activation} */"

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
-from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.ensemble import Model
+from encogpy.nn.predictor import Stack, stacks_of
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.column import Column
@@ -38,9 +39,11 @@ class Waves:
     mixes: Floats
 
 
-class Export:
-    def __init__(self, model: Model, language: str) -> None:
-        topology, encoding, weights = members_of(model)[0].topology, encoding_of(model), weights_of(model)
+class Networks:
+    """Networks of one topology, whose mean is a `proportion` of the model's outputs."""
+
+    def __init__(self, stack: Stack, language: str) -> None:
+        self.proportion, topology, weights = stack
         if topology.is_recurrent:
             raise Unwritable(f"the {language} export keeps nothing between rows, and this network has context layers")
         if whole_row := [a.name for a in topology.activations if needs_row(a) and a.name != "softmax"]:
@@ -48,7 +51,7 @@ class Export:
         self.topology, self.members, self.shortcut = topology, len(weights), topology.wiring.shortcut
         self.layers = []
         for layer in topology.layers:
-            matrices, biases = zip(*(topology.affine(layer, own) for own in weights), strict=True)
+            matrices, biases = zip(*(topology.affine(layer, member) for member in weights), strict=True)
             self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
         if not isinstance(encoder := topology.encoder, Embedding | None):
             raise Unwritable(f"the {language} export has no form for the encoder {type(encoder).__name__}")
@@ -58,10 +61,18 @@ class Export:
             gates, frequencies, phases, mixes = map(np.array, zip(*blocks, strict=True))
             self.layers[0] = _with_factors(self.layers[0], self.stage, gates)
             self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.periodic.columns) else None
+
+
+class Export:
+    """The columns of a model, and its `parts`, of which only a mixture has several."""
+
+    def __init__(self, model: Model, language: str) -> None:
+        encoding = encoding_of(model)
+        self.parts = [Networks(stack, language) for stack in stacks_of(model)]
         self.is_scaled = encoding is not None
         self.imputes = encoding is not None and encoding.matches_by_name
-        self.inputs = encoding.input_columns if encoding else _unnamed("x", topology.sizes[0])
-        self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", topology.sizes[-1])
+        self.inputs = encoding.input_columns if encoding else _unnamed("x", model.sizes[0])
+        self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", model.sizes[-1])
         self.classes = self.targets[0].categories
         self.input_forms = [column.exported() for column in self.inputs]
         self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]

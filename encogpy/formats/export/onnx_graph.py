@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Term, in_order
-from encogpy.formats.export.graph import Dense, Export, Waves, require_scales_fit, rounded
+from encogpy.formats.export.graph import Dense, Export, Networks, Waves, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
 from encogpy.nn.ensemble import Model
@@ -46,16 +46,16 @@ def render(model: Model, precision: str | None) -> bytes:
 
     export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
     is_far = any(map(_needs_float64, export.input_forms))
-    if export.stage and not export.is_scaled:
-        is_far = bool(np.any(np.abs(export.stage.centers) > _FAR_FROM_ZERO * export.stage.scales))
+    if not export.is_scaled:
+        stages = (part.stage for part in export.parts if part.stage)
+        is_far = any(np.any(np.abs(stage.centers) > _FAR_FROM_ZERO * stage.scales) for stage in stages)
     given = np.dtype(precision or ("float64" if is_far else "float32"))
     require_scales_fit(export.inputs, given)
     require_scales_fit(export.targets, graph.dtype)
 
     values = _encoded_inputs(graph, export, given) if export.is_scaled else "x"
-    if export.stage:
-        values = _features(graph, export.stage, export.waves, values, graph.dtype if export.is_scaled else given)
-    graph.nodes.append(("Identity", [_outputs(graph, export, values)], "y", {}))
+    means = [_mean_outputs(graph, part, values, graph.dtype if export.is_scaled else given) for part in export.parts]
+    graph.nodes.append(("Identity", [_decoded(graph, export, _mixed(graph, export, means))], "y", {}))
     if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
 
@@ -230,16 +230,29 @@ def _features(graph: _Graph, stage: EmbeddingParts, waves: Waves | None, x: str,
     return graph.node("Concat", *parts, axis=-1)
 
 
-def _outputs(graph: _Graph, export: Export, sources: str) -> str:
-    """An ensemble's values are members by rows by neurons."""
-    if export.shortcut and export.members > 1:
-        sources = graph.node("Add", sources, np.zeros((export.members, 1, 1)))
-    for layer in export.layers[:-1]:
+def _mean_outputs(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
+    """Within an ensemble, the values are members by rows by neurons."""
+    if part.stage:
+        sources = _features(graph, part.stage, part.waves, inputs, given)
+    else:
+        sources = inputs if given == graph.dtype else graph.cast(inputs, graph.dtype)
+    if part.shortcut and part.members > 1:
+        sources = graph.node("Add", sources, np.zeros((part.members, 1, 1)))
+    for layer in part.layers[:-1]:
         values = _dense(graph, layer, sources)
-        sources = graph.node("Concat", values, sources, axis=-1) if export.shortcut else values
-    values = _dense(graph, export.layers[-1], sources)
-    if export.members > 1:
-        values = graph.node("ReduceMean", values, axes=[0], keepdims=0)
+        sources = graph.node("Concat", values, sources, axis=-1) if part.shortcut else values
+    values = _dense(graph, part.layers[-1], sources)
+    return graph.node("ReduceMean", values, axes=[0], keepdims=0) if part.members > 1 else values
+
+
+def _mixed(graph: _Graph, export: Export, means: list[str]) -> str:
+    if len(means) == 1:
+        return means[0]
+    terms = (graph.node("Mul", mean, part.proportion) for mean, part in zip(means, export.parts, strict=True))
+    return graph.node("Sum", *terms)
+
+
+def _decoded(graph: _Graph, export: Export, values: str) -> str:
     if export.classes or not export.is_scaled:
         return values
     centers, scales = np.array([(column.center, column.scale) for column in export.numeric_targets]).T
