@@ -31,6 +31,8 @@ from encogpy.support.faults import Unreadable
 
 TRAINER_FEATURES = ("flat_spot", "image_loss", ATTACHMENT, "hashed_order", "dropout", "member_methods", "decay")
 _SCHEDULE = "cosine_"
+# The value of `shuffle` that stands for the hashed order of rows.
+_SHUFFLED = 2
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
@@ -59,10 +61,12 @@ class Checkpoint:
 
     @property
     def iteration(self) -> int:
+        """The iterations that the run had done."""
         return clock_of(self.state.counters)[0]
 
     @property
     def lacking_iterations(self) -> int:
+        """The iterations that an unfinished run has yet to do."""
         return max(0, (self.stopping.last_iteration or 0) - self.iteration)
 
 
@@ -70,12 +74,13 @@ def _settings_of(method: Method) -> dict[str, Any]:
     """A rule that has no decay and no schedule is stored as it was before there were any."""
     settings = {name: value for name, value in asdict(method).items() if not isinstance(value, str)}
     schedule, decay = settings.pop("schedule", None) or {}, settings.pop("weight_decay", 0)
-    return (
-        settings | ({"weight_decay": decay} if decay else {}) | {_SCHEDULE + key: own for key, own in schedule.items()}
-    )
+    if decay:
+        settings["weight_decay"] = decay
+    return settings | {_SCHEDULE + name: value for name, value in schedule.items()}
 
 
 def _method_of(name: str, settings: dict[str, Any]) -> Method:
+    """The inverse of `_settings_of`."""
     schedule = {key.removeprefix(_SCHEDULE): settings.pop(key) for key in list(settings) if key.startswith(_SCHEDULE)}
     if schedule.get("iterations"):
         settings["schedule"] = Cosine(int(schedule.pop("iterations")), **schedule)
@@ -83,66 +88,90 @@ def _method_of(name: str, settings: dict[str, Any]) -> Method:
 
 
 def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> list[str]:
-    """Return the features that a reader needs."""
-    config, state, best = checkpoint.config, checkpoint.state, checkpoint.best
-    group.attrs.update(
-        precision=text(config.precision),
-        batch_size=config.batch_size or 0,
-        shuffle=2 if config.shuffle else 0,
-        seed=config.seed,
-        rows=checkpoint.rows,
-        planned_iterations=checkpoint.stopping.last_iteration or 0,
-    )
-    optional = asdict(checkpoint.stopping) | {
+    """Fill an empty `trainer` group, and return the features that a reader needs."""
+    config, stopping = checkpoint.config, checkpoint.stopping
+    method_features = _write_config(group, config)
+    group.attrs.update(rows=checkpoint.rows, planned_iterations=stopping.last_iteration or 0)
+    optional = {
+        "target_loss": stopping.target_loss,
+        "patience": stopping.patience,
+        "validation": stopping.validation,
+        "checkpoint_every": stopping.checkpoint_every,
         "fingerprint": checkpoint.fingerprint,
-        "last_iteration": None,
-        "by_others": None,
+        "setting": text(checkpoint.setting) if checkpoint.setting else None,
     }
     group.attrs.update({name: value for name, value in optional.items() if value is not None})
     if checkpoint.attachment:
         write_attachment(group.create_group(ATTACHMENT), checkpoint.attachment)
-    if checkpoint.setting:
-        group.attrs["setting"] = text(checkpoint.setting)
-    if config.flat_spot:
-        group.attrs["flat_spot"] = config.flat_spot
-    for name in ("l1", "l2", "dropout"):
-        if isinstance(value := getattr(config, name), tuple):
-            put_array(group, name, np.array(value))
-        else:
-            group.attrs[name] = value
-    method_settings = [_settings_of(method) for method in config.methods]
-    if isinstance(config.method, tuple):
-        names = dict.fromkeys(name for own in method_settings for name in own)
-        method_settings = [{name: tuple(own.get(name, 0.0) for own in method_settings) for name in names}]
-    named = (("method", config.first_method.name, method_settings[0]), ("loss", config.loss.name, asdict(config.loss)))
-    for part, name, settings in named:
-        own = group.create_group(part)
-        own.attrs["name"] = text(name)
-        for key, value in settings.items():
-            if isinstance(value, tuple):
-                put_array(own, key, np.array(value))
-            else:
-                own.attrs[key] = float(value)
     if checkpoint.member_weights is not None:
         put_array(group, "sample_weight", checkpoint.member_weights)
+    _write_state(group, checkpoint.state, checkpoint.best, with_stops=is_ensemble)
 
+    uses = {
+        "flat_spot": config.flat_spot,
+        "image_loss": config.loss.name in IMAGE_LOSSES,
+        ATTACHMENT: checkpoint.attachment,
+        "hashed_order": config.shuffles(checkpoint.rows),
+        "dropout": np.any(config.dropout),
+    }
+    return [name for name, is_used in uses.items() if is_used] + method_features
+
+
+def _write_config(group: Any, config: TrainingConfig) -> list[str]:
+    """Write the trainer's options, and return the features that its method needs."""
+    group.attrs.update(
+        precision=text(config.precision),
+        batch_size=config.batch_size or 0,
+        shuffle=_SHUFFLED if config.shuffle else 0,
+        seed=config.seed,
+    )
+    if config.flat_spot:
+        group.attrs["flat_spot"] = config.flat_spot
+    _write_settings(group, {"l1": config.l1, "l2": config.l2, "dropout": config.dropout})
+
+    each = [_settings_of(method) for method in config.methods]
+    method_settings, features = each[0], []
+    if isinstance(config.method, tuple):
+        names = dict.fromkeys(name for settings in each for name in settings)
+        method_settings = {name: tuple(settings.get(name, 0.0) for settings in each) for name in names}
+        features.append("member_methods")
+    if any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings):
+        features.append("decay")
+    _write_named_settings(group.create_group("method"), config.first_method.name, method_settings)
+    _write_named_settings(group.create_group("loss"), config.loss.name, asdict(config.loss))
+    return features
+
+
+def _write_named_settings(group: Any, name: str, settings: dict[str, Any]) -> None:
+    """Write a method or a loss."""
+    group.attrs["name"] = text(name)
+    _write_settings(group, settings)
+
+
+def _write_settings(group: Any, settings: dict[str, Any]) -> None:
+    """Write each number as an attribute, and each tuple as an array."""
+    for name, value in settings.items():
+        if isinstance(value, tuple):
+            put_array(group, name, np.array(value))
+        else:
+            group.attrs[name] = float(value)
+
+
+def _write_state(group: Any, state: TrainState, best: Best | None, *, with_stops: bool) -> None:
+    """Write the current weights, the method's memory and the counters."""
     put_array(group, "weights", state.weights)
-    arrays, stored = group.create_group("state"), group.create_group("position")
+    arrays, position = group.create_group("state"), group.create_group("position")
     for name, values in state.rule_state.items():
         put_array(arrays, name, values)
-    for name in [*_COUNTERS, "stop"] if is_ensemble else _COUNTERS:
-        put_array(stored, name, state.counters[name])
-    put_array(stored, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
+    for name in [*_COUNTERS, "stop"] if with_stops else _COUNTERS:
+        put_array(position, name, state.counters[name])
+    put_array(position, "best_iteration", best.iteration if best else np.full(len(state.weights), -1))
     if best and best.least_loss is not None:
-        put_array(stored, "least_loss", best.least_loss)
-    is_hashed = config.shuffles(checkpoint.rows)
-    decays = any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings[0])
-    used: list[object] = [config.flat_spot, config.loss.name in IMAGE_LOSSES, checkpoint.attachment]
-    used += [is_hashed, np.any(config.dropout), isinstance(config.method, tuple), decays]
-    return [name for name, is_used in zip(TRAINER_FEATURES, used, strict=True) if is_used]
+        put_array(position, "least_loss", best.least_loss)
 
 
 def read_diverged(group: Any, members: int) -> Flags:
+    """Return which members of an ensemble's checkpoint have diverged."""
     diverged: Flags = get_array(get_group(group, "position"), "stop", "i", (members,)) == Stop.DIVERGED
     if diverged.all():
         raise Unreadable("all its networks are marked as diverged")
@@ -150,12 +179,14 @@ def read_diverged(group: Any, members: int) -> Flags:
 
 
 def _named_settings(parent: Any, name: str) -> tuple[str, dict[str, float]]:
+    """The name of a method or a loss, and those of its settings that are single numbers."""
     group = get_group(parent, name)
     settings = {key: get_attribute(group, key, "f") for key in group.attrs if key != "name"}
     return get_attribute(group, "name", "S"), settings
 
 
 def _count(group: Any, name: str, at_least: int = 0) -> int:
+    """An attribute that must be a whole number."""
     return whole_number(name, get_attribute(group, name, "iu"), at_least=at_least)
 
 
@@ -174,7 +205,7 @@ def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig
 
     name, settings = _named_settings(group, "method")
     each = {key: get_array(group["method"], key, "fi", (members,)).tolist() for key in group["method"]}
-    methods = [_method_of(name, dict(zip(each, own, strict=True))) for own in zip(*each.values(), strict=True)]
+    methods = [_method_of(name, dict(zip(each, values, strict=True))) for values in zip(*each.values(), strict=True)]
     return TrainingConfig(
         method=as_methods(methods) if methods else _method_of(name, settings),
         loss=_read_loss(group, topology),
@@ -190,6 +221,7 @@ def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig
 
 
 def _is_consistent(counters: Counters, best_iteration: Any, batches: int) -> bool:
+    """Whether a run could have come to these counters."""
     running = counters[counters["stop"] == Stop.RUNNING]
     iteration, batch = clock_of(counters)
     return bool(
@@ -203,6 +235,7 @@ def _is_consistent(counters: Counters, best_iteration: Any, batches: int) -> boo
 
 
 def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> Checkpoint:
+    """Read and check a `trainer` group, beside the topology and the weights of the file's networks."""
     members, rows = len(network_weights), _count(group, "rows", at_least=1)
     config = _read_config(group, topology, members)
 
