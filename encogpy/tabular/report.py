@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.arrays import Integers
+from encogpy.support.spelling import option
 from encogpy.support.text import escaped
 from encogpy.tables.columns.column import CATEGORY, IGNORED, Decision
 from encogpy.tables.table import shown
@@ -17,9 +18,11 @@ _MOST_PLAIN_LINES = 100
 _MOST_CLUSTERS, _MOST_CENTRE_COLUMNS = 20, 8
 # A longer name is cut, since every line of a table is padded to the longest.
 _LONGEST_NAME = 200
+_TRENDS = {1: "; the prediction never falls with it", -1: "; the prediction never rises with it"}
 
 
 def aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """Return rows of cells as padded lines. `alignment` has a < or a > for each column."""
     rows = [[escaped(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
@@ -30,6 +33,7 @@ def aligned(rows: Sequence[Sequence[str]], alignment: str) -> str:
 
 
 def printable(name: str) -> str:
+    """Return a name as it is, or quoted if it is empty, very long or has control codes."""
     if len(name) > _LONGEST_NAME:
         return shown(name)
     return name if name.isprintable() and name else repr(name)
@@ -38,11 +42,10 @@ def printable(name: str) -> str:
 def decisions_text(
     inputs: Sequence[Decision], targets: Sequence[Decision], directions: Mapping[str, int] | None = None
 ) -> str:
+    """Return a table of how each column is used. `directions` are those of the monotonic inputs."""
     rows, plain = [("column", "used as", "")], 0
     for decision in inputs:
-        trend = {1: "; the prediction never falls with it", -1: "; the prediction never rises with it", 0: ""}[
-            (directions or {}).get(decision.column.name, 0)
-        ]
+        trend = _TRENDS.get((directions or {}).get(decision.column.name, 0), "")
         is_plain = decision.column.kind == "number" and "gap" not in decision.remark and not trend
         plain += is_plain
         if not is_plain or plain <= _MOST_PLAIN_LINES:
@@ -56,22 +59,25 @@ def decisions_text(
 
 
 def short(value: float) -> str:
+    """Return a number with about four digits, and no exponent unless it is extreme."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -> str:
+    """Return a table of the first clusters: their rows, and their centres in the first columns."""
     listed = centres[:_MOST_CENTRE_COLUMNS]
     rows = [("cluster", "rows", *(printable(name) for name, _ in listed))]
     for index, size in enumerate(sizes[:_MOST_CLUSTERS]):
-        cells = (own[index] for _, own in listed)
-        rows.append(
-            (str(index), f"{size:,}", *(printable(own) if isinstance(own, str) else short(own) for own in cells))
-        )
+        cells = (values[index] for _, values in listed)
+        texts = (printable(cell) if isinstance(cell, str) else short(cell) for cell in cells)
+        rows.append((str(index), f"{size:,}", *texts))
     is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(listed)
     return aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
 
 
 def scores_text(scores: dict[str, Any]) -> str:
+    """Return a table of a model's held-out scores, beside their spread and the baseline's."""
+
     def cell(values: dict[str, float], name: str) -> str:
         if name not in values:
             return "-"
@@ -94,23 +100,25 @@ def scores_text(scores: dict[str, Any]) -> str:
 
 
 def balance_note(predictions: Predictions) -> str:
-    shares = np.bincount(predictions.truth, predictions.shares, len(predictions.names)) / predictions.shares.sum()
-    rarest = int(np.argmin(np.where(shares > 0, shares, 1)))
+    """Return how far the balancing of classes has moved the rarest one's probability."""
+    rates = np.bincount(predictions.truth, predictions.shares, len(predictions.names)) / predictions.shares.sum()
+    rarest = int(np.argmin(np.where(rates > 0, rates, 1)))
     mean = np.average(predictions.outputs[:, rarest], weights=predictions.shares)
-    advice = "leave it out, and label with --threshold f1" if predictions.has_two_classes else "leave it out"
+    advice = f", and label with {option('threshold', 'f1')}" if predictions.has_two_classes else ""
     return (
-        f"--balanced changes the probabilities: their mean for {shown(predictions.names[rarest])} is {mean:.2g}, where "
-        f"its true rate is {shares[rarest]:.2g}. To keep them true, {advice}."
+        f"{option('balanced', True)} changes the probabilities: their mean for {shown(predictions.names[rarest])} is "
+        f"{mean:.2g}, where its true rate is {rates[rarest]:.2g}. To keep them true, leave it out{advice}."
     )
 
 
 def effort_advice(inputs: Sequence[Decision], rows: int) -> str:
-    """What ends the report of the effort "quick"."""
+    """Return what ends the report of the effort "quick"."""
     needs = [
         f"{shown(decision.column.name)} needs it for {decision.better_kind.purpose}."
         for decision in inputs
         if decision.better_kind
     ]
-    if 2 * (used := sum(own.column.kind != IGNORED for own in inputs)) > rows:
+    used = sum(decision.column.kind != IGNORED for decision in inputs)
+    if 2 * used > rows:
         needs.insert(0, f"With {used:,} columns for {rows:,} rows, the few that matter are hard to find without it.")
-    return " ".join(["--effort good takes longer, and usually makes a better model.", *needs[:5]])
+    return " ".join([f"{option('effort', 'good')} takes longer, and usually makes a better model.", *needs[:5]])

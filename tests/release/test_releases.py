@@ -8,7 +8,7 @@ from freeze import COMMANDS, DATA, PARCELS, answer, encoded_rows_answer, file_an
 from numpy.testing import assert_allclose
 
 from encogpy import Encoding, load
-from encogpy.tabular import problem
+from encogpy.tabular import division
 
 RELEASES = sorted((DATA / "releases").iterdir())
 # These defaults are None now, which at the default effort means the same.
@@ -87,7 +87,7 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
 
 def test_a_fit_whose_table_is_now_read_otherwise_starts_again(command, monkeypatch):
     lay_out_inputs()
-    monkeypatch.setattr(problem, "copies_in", lambda *_: None)
+    monkeypatch.setattr(division, "copies_in", lambda *_: None)
     line = f"train {RELEASES[1] / 'unfinished-good-fit.h5'} {{}} -o finished.h5 --device numpy"
     PARCELS[1:].to_csv("fewer.csv", index=False)
     assert "other rows" in command(line.format("fewer.csv"), status=2).err

@@ -15,7 +15,7 @@ import encogpy as eg
 from encogpy.nn.ensemble import weights_of
 from encogpy.nn.predictor import host_outputs
 from encogpy.tables.table import as_table
-from encogpy.tabular import fitting
+from encogpy.tabular import finishing
 from encogpy.tabular.learning import portfolio
 from encogpy.tabular.learning.efforts import Effort
 from encogpy.tabular.learning.folds import plan_cross_judging, plan_scoring_networks
@@ -26,8 +26,9 @@ from encogpy.tabular.learning.table_recipes import plain_recipes, portfolio_reci
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.ensemble_trainer import EnsembleTrainer
+from encogpy.training.options import Placement
 
-ON_HOST = {"device": "numpy", "engine": "auto"}
+ON_HOST = Placement(device="numpy")
 
 
 def small_table(rows=60):
@@ -113,8 +114,8 @@ def fit_line(command):
     ("effort", "moment"),
     [
         ("quick", partial(interrupt, owner=EnsembleTrainer, name="fit")),
-        ("quick", partial(interrupt, owner=fitting, name="predicting_means")),
-        ("good", partial(interrupt, owner=fitting, name="predicting_means")),
+        ("quick", partial(interrupt, owner=finishing, name="predicting_means")),
+        ("good", partial(interrupt, owner=finishing, name="predicting_means")),
         ("best", partial(interrupt, owner=EnsembleTrainer, name="fit", calls_before=3)),
     ],
     ids=["quick-before", "quick-after", "good-after", "best-between"],

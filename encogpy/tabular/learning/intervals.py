@@ -62,7 +62,7 @@ def calibration_of(
     )
     folds = np.unique(parts[some], return_inverse=True)[1] % _MOST_FOLDS
     template = _HEAD if len(data) >= _LEAST_ROWS and folds.any() else replace(_HEAD, steps=0)
-    indicators = np.append(problem.indicators, np.zeros(len(sizes), np.bool_))
+    indicators = np.append(problem.encoding.indicators, np.zeros(len(sizes), np.bool_))
     head_rows = TrainingSet(data, indicators, problem.settings.seed)
     heads, logarithms = train_side_networks(template, head_rows, folds, int(folds.max()) + 1, runner)
     spread = Spread(heads.topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)

@@ -40,7 +40,17 @@ class _Sample(NamedTuple):
 
 
 def predicting_means(trained: Trained, runner: Runner, say: Say = say_nothing) -> Trained:
-    """Make each target that is learned by its logarithm come out as its mean, unless the loss asks for the median."""
+    """Make each target that is learned by its logarithm come out as its mean, unless the loss asks for the median.
+
+    Parameters
+    ----------
+    trained : Trained
+        Networks that give the mean of the logarithm.
+    runner : Runner
+        Trains the side networks.
+    say : callable
+        Is told if the recipes are trained again.
+    """
     problem, loss = trained.problem, trained.problem.settings.loss
     if not problem.encoding.logarithmic_targets or getattr(loss, "name", loss) == AbsoluteError.name:
         return trained
@@ -86,6 +96,7 @@ def _without_outliers(log_ratios: Floats) -> Floats:
 
 
 def _weights_of(problem: Problem, rows: Integers) -> Floats:
+    """The weights of some rows, of which the table's largest is 1."""
     return np.ones(len(rows)) if problem.weights is None else problem.weights[rows] / problem.weights.max()
 
 
@@ -129,7 +140,7 @@ def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Flo
     ratios = np.column_stack([np.exp(_without_outliers(log_ratios[:, target])) for target in targets])
     ratios /= np.ma.filled(np.ma.average(np.ma.masked_invalid(ratios), axis=0, weights=weights), 1)
     data = Dataset(np.hstack([problem.data.x[rows], outputs]), np.sqrt(ratios), sample_weight=weights, allow_gaps=True)
-    indicators = np.append(problem.indicators, np.zeros(outputs.shape[1], np.bool_))
+    indicators = np.append(problem.encoding.indicators, np.zeros(outputs.shape[1], np.bool_))
     side_rows = TrainingSet(data, indicators, problem.settings.seed)
     nets, half_logarithms = train_side_networks(_SHORTFALL, side_rows, groups % _FOLDS, _FOLDS, runner)
     is_clear = [

@@ -57,7 +57,7 @@ class TrainingSet:
         """Return the training set of a table."""
         return cls(
             problem.data,
-            problem.indicators,
+            problem.encoding.indicators,
             problem.settings.seed,
             problem.encoding,
             problem.monotonicity,

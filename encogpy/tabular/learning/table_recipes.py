@@ -70,7 +70,7 @@ def portfolio_recipes(templates: Sequence[Template], problem: Problem) -> list[R
     if not isinstance(settings.method, RateRule | None):
         needed = "a method with a learning rate, such as adam"
         raise OptionError(f"{option('effort', settings.effort)} needs {needed}, not {settings.method.name}.")
-    size = TableSize(len(problem.data), int(np.sum(~problem.indicators)))
+    size = TableSize(len(problem.data), int(np.sum(~problem.encoding.indicators)))
     keep = Keep.BEST_OF_OTHERS if can_stop_by_others(problem) else Keep.BEST
     recipes = [
         _apply_settings(template.recipe_for(size, settings.iterations), settings, keep) for template in templates

@@ -8,6 +8,7 @@ import numpy as np
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.losses import SquaredError
 from encogpy.support.arrays import Floats
+from encogpy.tables.encoding import encoding_of
 from encogpy.tabular.learning.log_mean import smearing_factor
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
@@ -21,8 +22,20 @@ _LEAST_RATIO = 4
 _CLEAR_GAIN = 0.9
 
 
-def better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
-    """Return the names of the targets that a small network predicts better through their logarithms."""
+def settle_transform(problem: Problem, runner: Runner) -> Problem:
+    """Return the problem with the logarithms that "auto" chooses. A fit that is resumed has chosen already."""
+    if problem.settings.transform_kind != "auto":
+        return problem
+    resumed = runner.journal.checkpoints.resumed if runner.journal else None
+    if resumed and (encoding := encoding_of(resumed[0])):
+        logged = [column.name for column in encoding.target_columns if column.is_logarithmic]
+    else:
+        logged = _find_better_as_logarithms(problem, runner.aside())
+    return problem.with_logarithms(logged) if logged else problem
+
+
+def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
+    """The names of the targets that a small network predicts better through their logarithms."""
     encoding, seed = problem.encoding, problem.settings.seed
     if encoding.classes is not None:
         return []
@@ -42,7 +55,7 @@ def better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
     groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
     if (members := min(_FOLDS, int(groups.max()) + 1)) < 2:
         return []
-    pilot_rows = TrainingSet(data, problem.indicators, seed)
+    pilot_rows = TrainingSet(data, problem.encoding.indicators, seed)
     _, outputs = train_side_networks(_PILOT, pilot_rows, groups % members, members, runner)
     plain, logged = np.hsplit(outputs * scales + centers, 2)
     logged, row_weights = np.minimum(logged, 100), np.ones(len(rows)) if weights is None else weights / weights.max()
