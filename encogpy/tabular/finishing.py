@@ -86,7 +86,7 @@ def bundle_model(
     provenance = Provenance(
         digest_of(weights_of(networks)),
         recorded(problem.given) | dict(reading or {}),
-        recorded(trained.recipe.further_options()),
+        recorded(trained.further_options()),
         background_of(problem.data.x, problem.weights, problem.encoding.input_places),
         threshold,
         scores,

@@ -173,7 +173,7 @@ def test_the_new_models_work_everywhere(command):
     above, below = (model.predict(complete.assign(x0=complete["x0"] + step)) for step in (1e-7, -1e-7))
     assert np.median(np.abs(model.jacobian(complete)[..., 0] - (above - below) / 2e-7)) < 1e-6
 
-    assert "input_stage: 15 columns" in command("info model.h5").out
+    assert "input_stage[0]: 15 columns" in command("info model.h5").out
     assert command("evaluate model.h5 table.csv --importance").out.split("importance[")[1].startswith("x0]")
     assert len(command("predict model.h5 table.csv --spread --interval 0.9").out.splitlines()) == 301
     command("convert model.h5 copy.h5")

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from encogpy.errors import DivergenceError, warn
 from encogpy.nn.ensemble import Ensemble, Model
+from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats, Integers
-from encogpy.tabular.learning.blending import widened
 from encogpy.tabular.learning.folds import Plan
 from encogpy.tabular.learning.networks import is_baseline
-from encogpy.tabular.learning.recipe import Recipe
 from encogpy.tabular.learning.rules import Pick, Rule
 from encogpy.tabular.learning.runner import Outcome
 from encogpy.tabular.problem import Problem
@@ -71,22 +70,32 @@ class Trained:
         return cls(problem, nets, picks, scored, lambda other: again(other, names))
 
     @property
-    def recipe(self) -> Recipe:
-        """The leading recipe."""
-        return self.picks[0].outcome.recipe
-
-    @property
     def results(self) -> list[FitResult]:
         """How the training of the leading recipe's members ended. Empty if that was before an interruption."""
-        leading = (pick for pick in self.picks if pick.outcome.recipe.name == self.recipe.name)
+        leading = (self.picks[member] for member in self._group_members()[0])
         return [pick.outcome.results[pick.fold] for pick in leading if pick.outcome.results]
 
     def assemble_networks(self) -> Model:
-        """Return the members as an ensemble, or as the only network."""
+        """Return the members as a mixture of their recipes, as an ensemble of one recipe, or as the only network."""
         if self.problem.given.ensemble == 1:
             return self.nets[0]
-        is_mixed = len({net.topology for net in self.nets}) > 1
-        return Ensemble(widened(self.nets) if is_mixed else self.nets)
+        parts = self._group_members()
+        if len(parts) == 1:
+            return Ensemble(self.nets)
+        ensembles = [Ensemble(self.nets[member] for member in part) for part in parts]
+        return Mixture(ensembles, [sum(self.picks[member].weight for member in part) for part in parts])
+
+    def further_options(self) -> dict[str, Any]:
+        """Return the keywords that suit further training. Those of a mixture are listed by its "parts"."""
+        each = [self.picks[part[0]].outcome.recipe.further_options() for part in self._group_members()]
+        return each[0] if len(each) == 1 else {"parts": each}
+
+    def _group_members(self) -> list[list[int]]:
+        """The members of each part of the model: those of one recipe that weigh the same."""
+        parts: dict[tuple[str, float], list[int]] = {}
+        for member, pick in enumerate(self.picks):
+            parts.setdefault((pick.outcome.recipe.name, pick.weight), []).append(member)
+        return list(parts.values())
 
     def held_out_outputs(self) -> tuple[Floats, Integers]:
         """Return the scored networks' outputs in encoded units, and the problem's rows that they are for."""
@@ -106,6 +115,6 @@ class Trained:
             whose = "The model predicts" if constant == members else f"{constant} of {members} networks predict"
             warn(
                 f"{whose} the same for every row, because training never lowered the loss on held-out rows. "
-                "The inputs may say nothing of the target, or the held-out rows may follow another rule than the "
-                "others."
+                "The inputs may say nothing of the target, the held-out rows may follow another rule than the others, "
+                "or the iterations may be too few."
             )
