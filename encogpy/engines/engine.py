@@ -11,7 +11,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import Loss
 from encogpy.nn.topology import Topology
-from encogpy.runtime.devices import NUMPY, Device
+from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.driver import NVIDIA
 from encogpy.runtime.profile import Recorder
 from encogpy.runtime.reals import real_type
@@ -22,9 +22,9 @@ Rows = TypeVar("Rows")
 
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
-# Compiling an engine's kernels takes PoCL about five seconds, NVIDIA's driver one, and those of other GPUs a few. A job
-# bears a third of that, since later jobs of its shape find them in the driver's cache.
-_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 5e9, 5e8, 2e9
+# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and those of other GPUs a few. A job
+# bears only a part of that, since later jobs of its shape find them in the driver's cache.
+_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 1e10, 5e8, 2e9
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,8 @@ class Engine(ABC, Generic[Rows]):
     def build_cycles(cls, device: Device) -> float:
         """Return the one-time cost of compiling kernels for a new job."""
         if not device.is_gpu_like:
-            return _CPU_BUILD_CYCLES
+            # The compiler keeps one core busy and a step all of them, so this compares the processor's time.
+            return _CPU_BUILD_CYCLES / limits_of(device).compute_units
         return _NVIDIA_BUILD_CYCLES if device.platform == NVIDIA else _GPU_BUILD_CYCLES
 
     @classmethod

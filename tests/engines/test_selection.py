@@ -67,6 +67,13 @@ def test_only_a_short_and_small_job_is_not_worth_compiling_for(model, monkeypatc
     assert chosen(rows=10**6, steps=500) != "general"
 
 
+@pytest.mark.parametrize("cores", [1, 2, 16])
+def test_many_cores_do_not_make_a_larger_job_small(cores, monkeypatch):
+    device = mock_device(monkeypatch, "AVX2", max_compute_units=cores)
+    jobs = (job_of([10, 64, 32, 1], rows, members=30, expected_steps=500) for rows in (400, 1500))
+    assert [choice(device, job) for job in jobs] == ["general", "fused_cpu"]
+
+
 def test_a_trainer_counts_the_batches_of_its_expected_iterations(monkeypatch):
     instead_of_building(monkeypatch, lambda *_: None)
     net, data = eg.FlatNetwork([10, 64, 1]), eg.Dataset(np.ones((64_000, 10)), np.ones(64_000))
