@@ -25,15 +25,17 @@ _ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _LENGTHS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 _YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
 _LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
-# A time may be off by this share of a step.
+# A time may be off by this proportion of a step.
 _JITTER = 0.05
 
 
 def _dates(moments: Floats) -> NDArray[np.datetime64]:
+    """Milliseconds since 1970 as datetimes."""
     return moments.astype(np.int64).astype("M8[ms]")
 
 
 def zone_of(table: Table, index: int) -> Any:
+    """The time zone of a column of datetimes, or None."""
     return getattr(table.columns[index].dtype, "tz", None)
 
 
@@ -50,14 +52,22 @@ class Clock:
             return f"{self.step:g}"
         name, count = MONTH if self.unit == MONTH_END else self.unit, round(self.step)
         if self.unit == MILLISECOND:
-            name, count = next((own, count // length) for own, length in _LENGTHS.items() if count % length == 0)
+            name, count = next((unit, count // length) for unit, length in _LENGTHS.items() if count % length == 0)
         return f"{count:,} {name}{'s' * (count > 1)}"
 
     @property
     def ignores_summer_time(self) -> bool:
+        """Whether its steps are shorter than a day, and so run in UTC."""
         return self.unit == MILLISECOND and self.step < 0.9 * _DAY
 
     def moments(self, table: Table, index: int) -> Floats:
+        """The moment of each row, from a table's column of times.
+
+        Raises
+        ------
+        DataError
+            If a row has none, or the column is not written as this clock's was.
+        """
         if self.unit == NUMBER and table.kind(index) == "M":
             raise table.fault(index, 0, "is a date, and the forecaster has learned this column as numbers.")
         if self.unit == NUMBER or (self.order == DIGITS and not holds_dates(table, index)):
@@ -106,38 +116,46 @@ class Clock:
         if self.unit == MILLISECOND:
             lengths = [_LENGTHS["hour"]] * (self.step < 5 * _LENGTHS["minute"]) + [_DAY, 7 * _DAY]
             lengths += [52 * 7 * _DAY] * (self.step >= 7 * _DAY)
-        return [
-            round(own / self.step) for own in lengths if own % self.step == 0 and 1 < own / self.step <= _LONGEST_SEASON
-        ]
+        seasons = [round(length / self.step) for length in lengths if length % self.step == 0]
+        return [season for season in seasons if 1 < season <= _LONGEST_SEASON]
 
     @property
     def cycles(self) -> list[float]:
         """The calendar's periods that are long enough to be taken as smooth waves, in steps."""
         lengths = {MILLISECOND: [_DAY, 7 * _DAY, _YEAR], BUSINESS_DAY: [_BUSINESS_YEAR]}.get(self.unit, [])
-        return [own / self.step for own in lengths if own / self.step >= _SHORTEST_CYCLE]
+        return [length / self.step for length in lengths if length / self.step >= _SHORTEST_CYCLE]
 
 
 def is_between_steps(intervals: Floats) -> Flags:
+    """Which intervals, in steps, are not a whole number above 0."""
     return np.asarray(np.abs(intervals - np.maximum(np.rint(intervals), 1)) > _JITTER)
 
 
 def _with_step(clock: Clock, moments: Floats, is_same_series: Flags) -> Clock:
-    """The usual interval, unless that is itself a run of missing periods."""
+    """The clock whose step is the usual interval, unless that is itself a run of missing periods."""
     intervals = np.diff(clock.ticks(moments))[is_same_series]
     if not len(intervals := intervals[intervals > 0]):
         return clock
     steps = np.quantile(intervals, [0.5, 0.1], method="lower").tolist()
-    step = next((own for own in steps if not is_between_steps(intervals / own).any()), steps[0])
+    step = next((step for step in steps if not is_between_steps(intervals / step).any()), steps[0])
     return replace(clock, step=float(f"{step:.12g}"))
 
 
 def clock_of(table: Table, index: int, series: Integers) -> Clock:
+    """Find the unit and the step of a column of times. `series` has each row's series.
+
+    Raises
+    ------
+    DataError
+        If a row has no time.
+    """
     clock = Clock()
     if holds_dates(table, index):
         clock = Clock(MILLISECOND, order=read_dates(table, index).order)
     elif days_of_digits(clock.moments(table, index)) is not None:
         clock = Clock(MILLISECOND, order=DIGITS)
-    order = np.lexsort([moments := clock.moments(table, index), series])
+    moments = clock.moments(table, index)
+    order = np.lexsort([moments, series])
     is_same_series = np.diff(series[order]) == 0
     found = _with_step(clock, moments[order], is_same_series)
     if found.unit == NUMBER or found.ignores_summer_time:
@@ -148,10 +166,8 @@ def clock_of(table: Table, index: int, series: Integers) -> Clock:
     if found.step == _DAY and np.is_busday(days).all() and np.ptp(moments) > 14 * _DAY:
         return replace(clock, unit=BUSINESS_DAY)
     months = days.astype("M8[M]")
-    are_ends, is_one_day = (
-        np.all((days + _ONE_DAY).astype("M8[M]") != months),
-        len(np.unique(days - months.astype("M8[D]"))) == 1,
-    )
+    are_ends = np.all((days + _ONE_DAY).astype("M8[M]") != months)
+    is_one_day = len(np.unique(days - months.astype("M8[D]"))) == 1
     is_regular = not np.any(np.diff(moments)[is_same_series] % found.step)
     if found.step >= 27 * _DAY and (are_ends or is_one_day or not is_regular):
         return _with_step(replace(clock, unit=MONTH_END if are_ends else MONTH), moments, is_same_series)

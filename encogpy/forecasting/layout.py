@@ -13,6 +13,7 @@ from encogpy.errors import DataError, OptionError
 from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
 from encogpy.forecasting.history import History
 from encogpy.support.arrays import Floats, Integers
+from encogpy.support.spelling import option
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Decision
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.columns.raw import RawColumn
@@ -54,6 +55,7 @@ class Layout:
 
     @property
     def target(self) -> str:
+        """The name of the column that is forecast."""
         return self.encoding.targets[0]
 
     @property
@@ -65,34 +67,31 @@ class Layout:
     @cached_property
     def _sides(self) -> tuple[Encoding, Encoding]:
         """Those of the known columns and of the past ones."""
-        known, past = (
-            tuple(own for own in self.encoding.input_columns if (own.name in self.known) == side)
-            for side in (True, False)
-        )
+        known = tuple(column for column in self.encoding.input_columns if column.name in self.known)
+        past = tuple(column for column in self.encoding.input_columns if column.name not in self.known)
         return replace(self.encoding, all_columns=known), replace(self.encoding, all_columns=past)
 
     @property
     def widths(self) -> list[int]:
+        """How many inputs the known columns make, and how many the past ones."""
         return [side.widths[0] for side in self._sides]
 
-    def _places(self, table: Table) -> tuple[Integers, list[str], Floats]:
+    def _place_rows(self, table: Table) -> tuple[Integers, list[str], Floats]:
         """Each row's series, the series' names, and each row's moment."""
         series, names = _series_of(table, self.series)
         if self.time is not None:
             return series, names, self.clock.moments(table, table.find(self.time))
-        return series, names, _counted(series).astype(np.float64)
+        return series, names, _number_rows(series).astype(np.float64)
 
-    def _steps(self, table: Table, order: Integers, series: Integers, ticks: Floats) -> Integers:
+    def _count_steps(self, table: Table, order: Integers, series: Integers, ticks: Floats) -> Integers:
         """For rows in this order, a count of steps that runs on through all the series."""
         intervals = np.where(np.diff(series[order]) == 0, np.diff(ticks[order]), 1)
         if self.time is not None and (wrong := is_between_steps(intervals)).any():
             earlier, row = order[int(np.argmax(wrong)) :][:2].tolist()
             problem = f"is not a whole number of steps of {self.clock} after {table.place(earlier)}. Resample the rows."
             if ticks[row] == ticks[earlier]:
-                advice = "Keep one row for each time" + (
-                    "" if self.series else ", or name the column of series with --series"
-                )
-                problem = f"is the same time as at {table.place(earlier)}. {advice}."
+                other_way = "" if self.series else f", or name the column of series with {option('series')}"
+                problem = f"is the same time as at {table.place(earlier)}. Keep one row for each time{other_way}."
             raise table.fault(table.find(self.time), row, problem)
         if intervals.sum() > _MOST_CELLS_PER_ROW * len(order):
             raise DataError(
@@ -104,10 +103,12 @@ class Layout:
         """Rows after a series' last value give only their known inputs."""
         _require_rows(table)
         table = self.encoding.apply_schema(table, with_targets=True)
-        (series, names, moments), values = self._places(table), table.numbers(table.find(self.target))
-        order = np.lexsort([ticks := self.clock.ticks(moments), series])
+        series, names, moments = self._place_rows(table)
+        values = table.numbers(table.find(self.target))
+        ticks = self.clock.ticks(moments)
+        order = np.lexsort([ticks, series])
         steps = np.empty(len(table), np.intp)
-        steps[order] = self._steps(table, order, series, ticks)
+        steps[order] = self._count_steps(table, order, series, ticks)
         present = order[~np.isnan(values[order])]
         if not (counts := np.bincount(series[present], minlength=len(names))).all():
             whose = f" for {shown(names[int(counts.argmin())])}" if self.series else ""
@@ -122,10 +123,8 @@ class Layout:
             )
 
         cells, notes = starts[series] + ages, list[str]()
-        seen, ahead = (
-            np.flatnonzero(own)
-            for own in ((ages >= 0) & (ages < spans[series]), (ages >= spans[series]) & (ages < lengths[series]))
-        )
+        seen = np.flatnonzero((ages >= 0) & (ages < spans[series]))
+        ahead = np.flatnonzero((ages >= spans[series]) & (ages < lengths[series]))
         filled = np.full(total, np.nan)
         filled[cells[seen]] = values[seen]
         known, past = (np.zeros((total, width)) for width in self.widths)
@@ -141,6 +140,7 @@ class Layout:
         return rows
 
     def _add_known(self, rows: Rows, table: Table, cells: Integers) -> None:
+        """Write the known inputs of a table's rows into these cells. A row that lacks one is left out."""
         side = self._sides[0]
         if not (side.input_columns and len(table)):
             return
@@ -159,22 +159,24 @@ class Layout:
         future = self._sides[0].apply_schema(future)
         series, names = _series_of(future, self.series)
         by_name = {name: index for index, name in enumerate(rows.names)}
-        own, steps = np.array([by_name.get(name, -1) for name in names], np.intp)[series], 1.0 + _counted(series)
+        matched = np.array([by_name.get(name, -1) for name in names], np.intp)[series]
+        steps = 1.0 + _number_rows(series)
         if self.time is not None and future.matches(self.time):
             ticks = self.clock.ticks(self.clock.moments(future, future.find(self.time)))
-            self._steps(future, np.lexsort([ticks, series]), series, ticks)
-            steps = ticks - self.clock.ticks(rows.last_moments)[own]
-        used = np.flatnonzero((own >= 0) & (steps > 0.5) & (steps < horizon + 0.5) & ~is_between_steps(steps))
-        self._add_known(rows, future.take(used), rows.last_cells[own[used]] + np.rint(steps[used]).astype(np.intp))
+            self._count_steps(future, np.lexsort([ticks, series]), series, ticks)
+            steps = ticks - self.clock.ticks(rows.last_moments)[matched]
+        used = np.flatnonzero((matched >= 0) & (steps > 0.5) & (steps < horizon + 0.5) & ~is_between_steps(steps))
+        self._add_known(rows, future.take(used), rows.last_cells[matched[used]] + np.rint(steps[used]).astype(np.intp))
 
 
 def _require_rows(table: Table) -> None:
+    """Refuse an empty table."""
     if not len(table):
         raise DataError(f"There are no rows in {table.source}.")
 
 
 def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
-    """They are numbered as they first appear."""
+    """Each row's series, numbered as they first appear, and their names."""
     if name is None:
         return np.zeros(len(table), np.intp), [""]
     index = table.find(name)
@@ -187,21 +189,22 @@ def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
     return numbers[codes], [texts[code] for code in used]
 
 
-def _counted(series: Integers) -> Integers:
+def _number_rows(series: Integers) -> Integers:
     """Each row's number within its series."""
     order, counts = np.argsort(series, kind="stable"), np.empty(len(series), np.intp)
     counts[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
     return counts
 
 
-def _time_index(table: Table, taken: Sequence[int]) -> int | None:
+def _find_time(table: Table, taken: Sequence[int]) -> int | None:
+    """The one column of dates, or else of numbers named as a time is, among those that are not `taken`."""
     free = [index for index in range(len(table.names)) if index not in taken]
     found = [index for index in free if holds_dates(table, index)]
     found = found or [index for index in free if _TIME_NAME.fullmatch(table.names[index].strip())]
     if len(found) > 1:
         names = listed([table.names[index] for index in found])
         raise DataError(
-            f"The time could be any of {names}. Name it with --time, or join them into one column of dates."
+            f"The time could be any of {names}. Name it with {option('time')}, or join them into one column of dates."
         )
     return found[0] if found and (holds_dates(table, found[0]) or holds_numbers(table, found[0])) else None
 
@@ -209,15 +212,27 @@ def _time_index(table: Table, taken: Sequence[int]) -> int | None:
 def layout_of(
     table: Table, target: str, time: str | None, series: str | None, known: Sequence[str], ignore: Sequence[str]
 ) -> tuple[Layout, list[Decision]]:
-    """Return what was decided for each column but the target too."""
+    """Find how a table holds its series, and fit its columns. The parameters are those of `fit_forecaster`.
+
+    Returns
+    -------
+    layout : Layout
+    decisions : list of Decision
+        What was decided for each column but the target.
+
+    Raises
+    ------
+    DataError
+        If the target holds labels, or the time cannot be told.
+    OptionError
+        If a column is given two uses, or a known one holds dates.
+    """
     _require_rows(table)
     target_index, known_indices = table.find(target), indices_of(table, known)
-    given, series_index = (
-        given_kinds(table, ignore, (), (), None, [target_index]),
-        table.find(series) if series else None,
-    )
+    given = given_kinds(table, ignore, categorical=(), numeric=(), weight=None, targets=[target_index])
+    series_index = table.find(series) if series else None
     taken = [target_index, *known_indices, *given, *([] if series_index is None else [series_index])]
-    time_index = _time_index(table, taken) if time is None else table.find(time)
+    time_index = _find_time(table, taken) if time is None else table.find(time)
     if len(set(taken)) < len(taken) or time_index in taken:
         raise OptionError("The options give a column two uses. The target, the time, the series and the known differ.")
     if not holds_numbers(table, target_index):

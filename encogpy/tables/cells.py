@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# Gaps in any column. Spellings that can be labels, such as "None", "Na" or "-", are gaps only among numbers.
+# Missing values in any column. Spellings that can be labels, such as "None", "Na" or "-", are so only among numbers.
 GAPS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N"})
 _GAPS_AMONG_NUMBERS = {gap.casefold() for gap in GAPS} | {"none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
 
@@ -39,7 +39,7 @@ _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 
 
 class Number(NamedTuple):
-    """`symbol` is a currency or percent sign that stood beside it."""
+    """A cell's value, and the currency or percent sign that stood beside it, or `CLOCK` for hours."""
 
     value: float
     symbol: str
@@ -64,11 +64,30 @@ def name_key(name: str) -> str:
 
 
 def is_gap_among_numbers(text: str) -> bool:
+    """Whether a text stands for a missing value in a column of numbers or dates."""
     return text.casefold() in _GAPS_AMONG_NUMBERS
 
 
 def number_in(text: str, decimal: str) -> Number | None:
-    """Read cleaned text, whose thousands may be grouped and whose negatives may stand in brackets."""
+    """Read a number, or a time of day as hours.
+
+    Parameters
+    ----------
+    text
+        Cleaned text. Its thousands may be grouped, and a negative may stand in brackets.
+    decimal
+        The decimal mark, "." or ",".
+
+    Returns
+    -------
+    Number or None
+        None if the text is no number with that mark.
+
+    Examples
+    --------
+    >>> number_in("($1,200.50)", "."), number_in("1.200,5", ","), number_in("1.200,5", ".")
+    (Number(value=-1200.5, symbol='$'), Number(value=1200.5, symbol=''), None)
+    """
     if ":" in text and (time := _TIME_OF_DAY.fullmatch(text)):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         return Number(hour + int(time[2]) / 60 + float(time[3] or 0) / 3600, CLOCK)
@@ -84,6 +103,7 @@ def number_in(text: str, decimal: str) -> Number | None:
 
 
 def is_number(text: str) -> bool:
+    """Whether a cleaned text is a number with either decimal mark."""
     return any(number_in(text, decimal) for decimal in _NUMBERS)
 
 
@@ -93,7 +113,7 @@ def is_plain_number(text: str) -> bool:
 
 
 def reads_two_ways(text: str) -> bool:
-    """As 1,234 and 1.234 do."""
+    """Whether a text is another number with each decimal mark, as 1,234 and 1.234 are."""
     readings = [number_in(text, mark) for mark in _NUMBERS] if "," in text or "." in text else [None]
     return all(readings) and readings[0] != readings[1]
 
@@ -111,4 +131,5 @@ def votes_of(texts: Iterable[str]) -> Counter[str]:
 
 
 def commonest(votes: Counter[str]) -> str | None:
+    """The text with the most votes, or None if there are none."""
     return max(votes, key=votes.__getitem__, default=None)

@@ -24,7 +24,7 @@ _SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def hours_in(text: str) -> float | None:
-    """Read cleaned text such as "0 days 05:00:00"."""
+    """Read cleaned text such as "0 days 05:00:00" as hours. None if it is no duration."""
     if not (found := next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)):
         return None
     parts = found.groupdict()
@@ -33,7 +33,7 @@ def hours_in(text: str) -> float | None:
 
 
 def hours_of(durations: Any) -> Floats:
-    """Take timedeltas of any unit. NaT becomes NaN."""
+    """Timedeltas of any unit as hours. NaT becomes NaN."""
     values = np.asarray(durations)
     # Months and years vary, so NumPy does not divide them. A cast takes their mean lengths.
     values = values.astype("m8[s]") if np.datetime_data(values.dtype)[0] in "YM" else values

@@ -20,16 +20,19 @@ _LEAST_ROWS_FOR_SCALE = 5
 
 
 def _owner(array: Any) -> Any:
+    """The array whose memory this one is a view of."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
 
 
 def remember_as_encoded(array: Floats) -> None:
+    """Note that a user has been given this array of encoded inputs."""
     _handed_out[id(_owner(array))] = _owner(array)
 
 
 def is_view_of_encoded(values: Any) -> bool:
+    """Whether the values share their memory with an array that was noted as encoded."""
     return isinstance(values, np.ndarray) and id(_owner(values)) in _handed_out
 
 
@@ -46,7 +49,7 @@ def looks_encoded(columns: Sequence[NumberColumn], given: Floats, encoded: Float
 
 @np.errstate(all="ignore")
 def _distance(column: NumberColumn, values: Floats) -> float:
-    """From centre 0 and scale 1, by the statistics that the column was scaled with."""
+    """How far values are from centre 0 and scale 1, by the statistics that the column was scaled with."""
     values = values[np.isfinite(values)].astype(np.float64)
     if not len(values):
         return 0.0

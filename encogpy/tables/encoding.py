@@ -215,7 +215,7 @@ class Encoding(Preprocessor):
 
     def apply_schema(self, table: Table, with_targets: bool = False) -> Table:
         """The table as this model reads it. Its targets are prepared only if `with_targets`."""
-        return self.schema.applied(table, (*self.inputs, *self.targets) if with_targets else self.inputs)
+        return self.schema.apply(table, (*self.inputs, *self.targets) if with_targets else self.inputs)
 
     # Data sets
 
@@ -239,16 +239,13 @@ class Encoding(Preprocessor):
         DataError
             If a column is absent, a cell cannot be read, or a class is not among the model's.
         """
-        data = self._dataset(as_table(table, self.schema.names), np.float64)
+        rows = self.apply_schema(as_table(table, self.schema.names), with_targets=True)
+        rows, target_notes = without_missing_targets(rows, self.target_columns)
+        x, input_notes = self.encode_table(rows, np.float64)
+        _warn_of([*target_notes, *input_notes])
+        data = self.mark_encoded(x, self.scale_targets(self.read_targets(rows)), self.read_weights(rows))
         remember_as_encoded(data.x)
         return data
-
-    def _dataset(self, table: Table, dtype: DTypeLike) -> Dataset:
-        """As `dataset`, for a table that has been read, and with inputs of this type."""
-        table, target_notes = without_missing_targets(self.apply_schema(table, with_targets=True), self.target_columns)
-        x, input_notes = self.encode_table(table, dtype)
-        _warn_of([*target_notes, *input_notes])
-        return self.mark_encoded(x, self.scale_targets(self.read_targets(table)), self.read_weights(table))
 
     def mark_encoded(self, x: Any, y: Any, weights: Floats | None, allow_gaps: bool = False) -> Dataset:
         """A data set of arrays that this has encoded. It may have NaN where the columns allow, or if `allow_gaps`."""

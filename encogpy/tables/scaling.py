@@ -15,19 +15,26 @@ from encogpy.tables.table import plain_names
 
 @dataclass(frozen=True, repr=False)
 class Scaling(Encoding):
-    """`_lists` has FANN's mean, deviation, new_min and factor for the inputs, and then for the outputs."""
+    """FANN's scaling. `_lists` has its mean, deviation, new_min and factor for the inputs, then for the outputs."""
 
     matches_by_name: ClassVar[bool] = False
     _lists: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
     def of(cls, inputs: Floats, outputs: Floats) -> "Scaling":
-        """Each side is the four lists by its columns."""
+        """Make one from FANN's four lists by the inputs, and those by the outputs.
+
+        Raises
+        ------
+        OptionError
+            If a factor is 0, or a number is not finite.
+        """
         lists = tuple(tuple(values) for side in (inputs, outputs) for values in side.tolist())
-        return cls(_columns("x", inputs), _columns("y", outputs), _lists=lists)
+        return cls(_columns_of("x", inputs), _columns_of("y", outputs), _lists=lists)
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
     def encode_inputs(self, values: Any) -> Floats:
+        """Scale an array's columns by their order. Nothing is imputed."""
         center, scale = np.array([(column.center, column.scale) for column in self.numeric_columns]).T
         scaled: Floats = (as_inputs(values, len(center)) - center) / scale
         return scaled
@@ -39,7 +46,8 @@ class Scaling(Encoding):
 
 
 @np.errstate(all="ignore")
-def _columns(letter: str, lists: Floats) -> tuple[NumberColumn, ...]:
+def _columns_of(letter: str, lists: Floats) -> tuple[NumberColumn, ...]:
+    """The columns that scale as one side's four lists do, named by a letter and their index."""
     mean, deviation, new_min, factor = lists
     # FANN 2.2.0 gives NaN for a column that never varied. Later versions leave it alone.
     scale = np.where(deviation == 0, 1, deviation / factor)

@@ -29,7 +29,21 @@ class Notation(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """`sizes` says about how large each column's numbers were. `names` are those of all columns, used or not."""
+    """How a model's training table was written. The empty one knows nothing.
+
+    Attributes
+    ----------
+    numbers
+        The notation of each numeric column, by name.
+    labels
+        For each other column that is used, the labels that are known.
+    sizes
+        About how large each column's numbers were.
+    names
+        Those of all columns, used or not.
+    gaps
+        The user's texts for a missing value, or None for the usual ones.
+    """
 
     numbers: Mapping[str, Notation] = field(default_factory=dict)
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -42,22 +56,31 @@ class Schema:
         unit = self.numbers[name].unit
         return unit == "%" or (not unit and self.sizes.get(name, 0) >= _PERCENTAGES)
 
-    def applied(self, table: Table, wanted: Iterable[str]) -> Table:
-        """The same rows, with the wanted columns ready to be read. Those that are missing are left to the caller."""
+    def apply(self, table: Table, wanted: Iterable[str]) -> Table:
+        """The same rows, with the wanted columns ready to be read. Those that are absent are left to the caller.
+
+        Raises
+        ------
+        DataError
+            If a cell of a numeric column is no number, or is in another unit than the training rows were.
+        """
         table = replace(table, reserved=self.names, gaps=self.gaps if table.gaps is None else table.gaps)
-        found = {name: own[0] for name in wanted if len(own := table.matches(name)) == 1}
-        written = {name: index for name, index in found.items() if name in self.numbers}
-        written = {name: index for name, index in written.items() if table.kind(index) not in "biuf"}
+        found = {name: indices[0] for name in wanted if len(indices := table.matches(name)) == 1}
+        numeric = {name: index for name, index in found.items() if name in self.numbers}
+        written = {name: index for name, index in numeric.items() if table.kind(index) not in "biuf"}
         marks = table.marks.union(*(table.votes(index) for index in written.values()))
         columns, units = list(table.columns), dict(table.units)
         for name, index in written.items():
-            columns[index], units[name] = self._numbers(table, index, name, marks), self.numbers[name].unit or ""
+            columns[index] = self._read_numbers(table, index, name, marks)
+            units[name] = self.numbers[name].unit or ""
         labels = {index: frozenset(self.labels[name]) for name, index in found.items() if name in self.labels}
-        likely = table.likely_decimal or cells.commonest(Counter(own.decimal for own in self.numbers.values())) or None
-        return replace(table, columns=columns, known_labels=labels, units=units, likely_decimal=likely)
+        learned_decimal = cells.commonest(Counter(notation.decimal for notation in self.numbers.values()))
+        likely_decimal = table.likely_decimal or learned_decimal or None
+        return replace(table, columns=columns, known_labels=labels, units=units, likely_decimal=likely_decimal)
 
-    def _numbers(self, table: Table, index: int, name: str, marks: frozenset[str]) -> Floats:
-        learned, unit = self.numbers[name]
+    def _read_numbers(self, table: Table, index: int, name: str, marks: frozenset[str]) -> Floats:
+        """Read a column that is not typed as numbers, in the model's unit. `marks` are those that the table shows."""
+        learned_decimal, unit = self.numbers[name]
         if unit and unit.startswith(DAYS):
             if table.has_numbers(index):
                 return table.numbers(index)
@@ -65,45 +88,50 @@ class Schema:
         if unit == cells.CLOCK and table.kind(index) == "m":
             return table.numbers(index)
         codes, texts = labels = table.labels(index)
+        other_unit = f"and the model learned {shown(name)} from plain numbers. Write it as those were."
         if unit != cells.CLOCK and table.holds_durations(index) and not labels.gaps().all():
-            problem = f"is a duration, and the model learned {shown(name)} from plain numbers. Write it as those were."
-            raise table.fault(index, int(np.argmin(labels.gaps())), problem)
+            raise table.fault(index, int(np.argmin(labels.gaps())), f"is a duration, {other_unit}")
         if all(text.casefold() in _TRUTHS for text in texts):
             return np.array([_TRUTHS[text.casefold()] for text in texts])[codes]
-        own = table.votes(index)
-        # Only a cell such as 1,200 reads two ways. It follows the model, unless the whole table says otherwise.
-        if len(marks) == 1 or (len(own) == 1 and not table.reads_two_ways(index)):
-            learned = next(iter(own or marks))
-        elif learned == "." and table.may_group_by_points and not marks and table.holds(index, ","):
-            learned = ""  # Between semicolons, 1,200 is too likely to be 1.2 for the model's mark to settle it.
-        one = replace(table.only(index), decimal=table.decimal or learned or None)
+
+        decimal = table.decimal or _choose_decimal(table, index, learned_decimal, marks)
+        alone = replace(table.only(index), decimal=decimal)
         if unit:
-            one = replace(one, symbols=frozenset({"", "%" if unit == FRACTION else unit}))
-        values, is_percent = one.numbers(0), one.reading(0).is_percent
+            alone = replace(alone, symbols=frozenset({"", "%" if unit == FRACTION else unit}))
+        values, is_percent = alone.numbers(0), alone.reading(0).is_percent
         if unit == "" and self.sizes[name] < 1 and is_percent.any():
-            problem = (
-                f"is a percentage, and the model learned {shown(name)} from plain numbers. Write it as those were."
-            )
-            raise one.fault(0, int(np.argmax(is_percent)), problem)
+            raise alone.fault(0, int(np.argmax(is_percent)), f"is a percentage, {other_unit}")
         return np.where(is_percent, values / 100, values) if unit == FRACTION else values
 
     def knows(self, text: str) -> bool:
+        """Whether a text is one of the names, but for case and spacing."""
         return cells.name_key(text) in self._keys
 
     @cached_property
     def _keys(self) -> frozenset[str]:
-        """Without the names that a table with no header gets, which any row might hold."""
+        """The names' keys, without the numbers that a table with no header gets, which any row might hold."""
         counted = {str(number + 1) for number in range(len(self.names))}
         return frozenset(map(cells.name_key, self.names)) - counted - {""}
+
+
+def _choose_decimal(table: Table, index: int, learned: str, marks: frozenset[str]) -> str | None:
+    """Only a cell such as 1,200 reads two ways. It follows the model's mark, unless the whole table says otherwise."""
+    needed = table.votes(index)
+    if len(marks) == 1 or (len(needed) == 1 and not table.reads_two_ways(index)):
+        return next(iter(needed or marks))
+    if learned == "." and table.may_group_by_points and not marks and table.holds(index, ","):
+        return None  # Between semicolons, 1,200 is too likely to be 1.2 for the model's mark to settle it.
+    return learned or None
 
 
 def notations_of(table: Table, names: Iterable[str]) -> tuple[tuple[str, str, str], ...]:
     """Each column's name, decimal mark and unit, as an encoding stores them."""
     written = ((name, _notation_of(table, table.find(name))) for name in names)
-    return tuple((name, own.decimal, own.unit or "") for name, own in written)
+    return tuple((name, decimal, unit or "") for name, (decimal, unit) in written)
 
 
 def _notation_of(table: Table, index: int) -> Notation:
+    """How a table writes the numbers of a column."""
     decimal, symbol = table.decimal or table.likely_decimal or "", ""
     if table.kind(index) not in "biuf":
         reading = table.reading(index)

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from encogpy.errors import DataError
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.frames import as_pandas
+from encogpy.support.spelling import option
 from encogpy.tables import cells
 from encogpy.tables.durations import hours_in, hours_of
 
@@ -32,21 +33,35 @@ _DURATIONS = (timedelta, np.timedelta64)
 
 
 class Labels(NamedTuple):
-    """Each row's index among the distinct `texts`. A gap is the empty text."""
+    """A column as labels: each row's index among the distinct `texts`. A missing value is the empty text."""
 
     codes: Integers
     texts: list[str]
 
     def counts(self) -> Integers:
+        """How many rows have each text."""
         return np.bincount(self.codes, minlength=len(self.texts))
 
     def gaps(self) -> Flags:
+        """Which rows have a missing value."""
         gaps: Flags = self.codes == self.texts.index("")
         return gaps
 
 
 class Reading(NamedTuple):
-    """A column as numbers. The values are NaN at gaps, and at the `dirty` cells that hold something else."""
+    """A column as numbers.
+
+    Attributes
+    ----------
+    values
+        NaN where a value is missing, and at the dirty cells.
+    dirty
+        The cells that hold something else than a number.
+    is_percent
+        The cells that had a percent sign.
+    decimal, symbol
+        The decimal mark that it was read with, and the symbol that most of its numbers had beside them.
+    """
 
     values: Floats
     dirty: Flags
@@ -56,10 +71,12 @@ class Reading(NamedTuple):
 
 
 def _row_number(row: int) -> str:
+    """Where a row stands in a table that has no lines."""
     return f"row {row} (counting from 0)"
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
+    """Users' texts for a message, with commas between them, and a count of those beyond the first `most`."""
     return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
@@ -80,25 +97,42 @@ def shown(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are vectors or pandas Series. `place` says where a row stands in the source, as in "line 7"."""
+    """Named columns, which are read as numbers or as labels when they are asked for, and once only.
+
+    Attributes
+    ----------
+    names, columns
+        Each column's name, and its cells as a vector or a pandas Series.
+    source, place
+        For messages: what the table is called, and where a row stands in that, as in "line 7".
+    decimal, likely_decimal
+        The decimal mark that the user gave, and the one that the other columns suggest.
+    notes
+        What was skipped or assumed in reading it.
+    marks, may_group_by_points
+        The decimal marks in a file's first lines, and whether it comes from where 1.200 is often a whole number.
+    gaps
+        The user's texts for a missing value, or None for the usual ones.
+    is_literal
+        Whether labels must keep their every difference.
+    units
+        Columns' units by name, where the cells do not show them.
+    reserved, known_labels, symbols
+        What a model knows: its columns' names, their labels by index, and the symbols that may stand beside a number.
+    """
 
     names: list[str]
     columns: list[Any]
     source: str = "the table"
     place: Callable[[int], str] = _row_number
-    # The decimal mark that the user gave, and else the one that the other columns suggest.
     decimal: str | None = None
     likely_decimal: str | None = None
     notes: tuple[str, ...] = ()
-    # The decimal marks in a file's first lines, and whether it comes from where 1.200 is often a whole number.
     marks: frozenset[str] = frozenset()
     may_group_by_points: bool = False
-    # The user's own texts for a gap, and whether labels must keep their every difference.
     gaps: tuple[str, ...] | None = None
     is_literal: bool = False
-    # By name, where the cells do not show them.
     units: Mapping[str, str] = field(default_factory=dict)
-    # What a model knows: its columns' names, their labels, and the symbols that may stand beside a number.
     reserved: frozenset[str] = frozenset()
     known_labels: Mapping[int, frozenset[str]] = field(default_factory=dict)
     symbols: frozenset[str] = frozenset()
@@ -108,24 +142,28 @@ class Table:
 
     @property
     def is_from_text(self) -> bool:
+        """Whether its rows have lines in a file, or were taken from another table."""
         return self.place is not _row_number
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     def take(self, rows: Integers) -> "Table":
+        """A table of these rows, which messages still name by their places in this one."""
         columns = [column.take(rows) for column in self.columns]
         return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
 
     def only(self, index: int) -> "Table":
+        """A table of this one column."""
         return replace(self, names=[self.names[index]], columns=[self.columns[index]], known_labels={})
 
     @cached_property
     def gap_texts(self) -> frozenset[str]:
+        """The texts that stand for a missing value."""
         return cells.GAPS if self.gaps is None else frozenset({"", *self.gaps})
 
     def as_written(self, index: int) -> NDArray[np.object_]:
-        """The cells, with the empty text for those that are missing."""
+        """A column's cells, with the empty text for those that are missing."""
         codes, values = self._distinct(index)
         return np.array([*values[:-1], ""], dtype=object)[codes]
 
@@ -146,14 +184,21 @@ class Table:
         return exact.get(name) or similar.get(cells.name_key(name), [])
 
     def find(self, name: str) -> int:
+        """The index of the one column that `matches` a name.
+
+        Raises
+        ------
+        DataError
+            If there is none, or several.
+        """
         found = self.matches(name)
         if len(found) > 1:
             raise DataError(f"There are {len(found)} columns named {shown(name)} in {self.source}. Rename them.")
         if not found:
             close = difflib.get_close_matches(name, self.names, n=1)
             hint = f" Did you mean {shown(close[0])}?" if close else ""
-            from_text = not close and self.is_from_text
-            advice = " If those are not its names, pass --no-header, --skip-rows or --separator." if from_text else ""
+            remedies = f"{option('header', False)}, {option('skip_rows')} or {option('separator')}"
+            advice = f" If those are not its names, pass {remedies}." if not close and self.is_from_text else ""
             raise DataError(
                 f"There is no column {shown(name)} in {self.source}.{hint} "
                 f"Its columns are {listed(self.names)}.{advice}"
@@ -161,14 +206,17 @@ class Table:
         return found[0]
 
     def fault(self, index: int, row: int, problem: str) -> DataError:
+        """An error that names a cell and shows it. `problem` goes on from there, as in "is not a number"."""
         value = np.asarray(self.columns[index].take([row]), dtype=object)[0]
         where = f"In {self.source}, {self.place(row)}, column {shown(self.names[index])}"
         return DataError(f"{where}: {shown(_text_of(value))} {problem}")
 
     def kind(self, index: int) -> str:
-        """NumPy's letter for the column's type, or "c" for pandas' categories."""
+        """NumPy's letter for the column's type, but "c" for pandas' categories and "O" for complex numbers."""
         dtype = self.columns[index].dtype
-        return "c" if dtype.name == "category" else "O" if dtype.kind == "c" else str(dtype.kind)
+        if dtype.name == "category":
+            return "c"
+        return "O" if dtype.kind == "c" else str(dtype.kind)
 
     def _distinct(self, index: int) -> tuple[Integers, list[Any]]:
         """Each row's index among the distinct values, the last of which is None."""
@@ -185,36 +233,53 @@ class Table:
             name = shown(self.names[index])
             raise DataError(f"Column {name} of {self.source} must hold one number or label in each cell.") from error
         known = self.known_labels.get(index, frozenset())
-        decoded = (_decoded(value, known) if isinstance(value, bytes) else value for value in values)
+        decoded = (_decode_bytes(value, known) if isinstance(value, bytes) else value for value in values)
         return np.asarray(codes, dtype=np.intp), [*decoded, None]
 
     def labels(self, index: int) -> Labels:
+        """A column as cleaned texts.
+
+        Raises
+        ------
+        DataError
+            If a cell holds a list or the like.
+        """
         if index not in self._labels:
             codes, values = self._distinct(index)
             seen: dict[str, int] = {}
             gaps = self.gap_texts - self.known_labels.get(index, frozenset())
             # A declared category is a label, whatever it is called.
-            gaps = frozenset() if self.kind(index) == "c" and index not in self.known_labels and not self.gaps else gaps
+            if self.kind(index) == "c" and index not in self.known_labels and not self.gaps:
+                gaps = frozenset()
             texts = ("" if text in gaps else text for text in map(_text_of, values))
             merged = np.array([seen.setdefault(text, len(seen)) for text in texts])
             self._labels[index] = Labels(merged[codes], list(seen))
         return self._labels[index]
 
     def reading(self, index: int) -> Reading:
+        """A column as numbers, with the cells that are none marked as dirty.
+
+        Raises
+        ------
+        DataError
+            If a cell such as 1,200 reads two ways, and nothing shows the decimal mark.
+        """
         column = self.columns[index]
+        no_rows = np.broadcast_to(False, len(column))
         if self.kind(index) in "biuf":
             plain = column.to_numpy(np.float64, na_value=math.nan) if hasattr(column, "to_numpy") else column
-            values, none = np.asarray(plain, dtype=np.float64), np.broadcast_to(False, len(column))
-            codes = [float(gap) for gap in self.gaps or () if cells.is_plain_number(gap)]
-            return Reading(np.where(np.isin(values, codes), math.nan, values) if codes else values, none, none)
+            values = np.asarray(plain, dtype=np.float64)
+            if placeholders := [float(text) for text in self.gaps or () if cells.is_plain_number(text)]:
+                values = np.where(np.isin(values, placeholders), math.nan, values)
+            return Reading(values, dirty=no_rows, is_percent=no_rows)
         if self.kind(index) == "m":
-            none = np.broadcast_to(False, len(column))
-            return Reading(hours_of(column), none, none, symbol=cells.CLOCK)
+            return Reading(hours_of(column), dirty=no_rows, is_percent=no_rows, symbol=cells.CLOCK)
         if index not in self._readings:
             self._readings[index] = self._read_text(index)
         return self._readings[index]
 
-    def _written(self, index: int) -> list[str]:
+    def _cleaned_texts(self, index: int) -> list[str]:
+        """A column's distinct cells that are text, cleaned."""
         return [cells.cleaned(value) for value in self._distinct(index)[1] if isinstance(value, str)]
 
     def votes(self, index: int) -> Counter[str]:
@@ -223,10 +288,12 @@ class Table:
         return cells.votes_of(cells.cleaned(value) for value in values if isinstance(value, str))
 
     def reads_two_ways(self, index: int) -> bool:
-        return any(map(cells.reads_two_ways, self._written(index)))
+        """Whether any of a column's texts is another number with each decimal mark."""
+        return any(map(cells.reads_two_ways, self._cleaned_texts(index)))
 
     def holds(self, index: int, character: str) -> bool:
-        return any(character in text for text in self._written(index))
+        """Whether any of a column's texts has this character."""
+        return any(character in text for text in self._cleaned_texts(index))
 
     def has_numbers(self, index: int) -> bool:
         """Whether any cell is a number, and not its text."""
@@ -242,32 +309,33 @@ class Table:
     @cached_property
     def _has_grouped_amounts(self) -> bool:
         """Whoever wrote $67,349 in one column meant thousands by 1,200 in the next."""
-        texts = (self._written(index) for index in range(len(self.columns)) if self.kind(index) in "Oc")
+        texts = (self._cleaned_texts(index) for index in range(len(self.columns)) if self.kind(index) in "Oc")
         return not self.may_group_by_points and any(map(cells.are_grouped_amounts, texts))
 
-    def _unspoken_decimal(self, index: int, codes: Integers, values: list[Any]) -> str | None:
+    def _settle_decimal(self, index: int, codes: Integers, values: list[Any]) -> str | None:
         """With no mark to go by, a point is a decimal one unless there is a sign that it groups thousands."""
         written = {place: cells.cleaned(value) for place, value in enumerate(values) if isinstance(value, str)}
-        open_ones = {place: text for place, text in written.items() if cells.reads_two_ways(text)}
-        if not open_ones:
+        ambiguous = {place: text for place, text in written.items() if cells.reads_two_ways(text)}
+        if not ambiguous:
             return None
-        if any("," in text for text in open_ones.values()) and self._has_grouped_amounts:
+        if any("," in text for text in ambiguous.values()) and self._has_grouped_amounts:
             return "."
         # Whatever wrote 950 with no point would not write 1.2 as 1.200, nor $1.234 beside $950.
         has_whole = any(len(text) > 1 and text.isdigit() for text in written.values())
         has_whole_amount = any(_is_amount(text) and not {".", ","} & set(text) for text in written.values())
-        for place, text in open_ones.items():
+        for place, text in ambiguous.items():
             if "," in text or self.may_group_by_points or has_whole_amount or (has_whole and text.endswith("0")):
                 problem = f"has a {'comma' if ',' in text else 'point'} for decimals or for thousands."
-                advice = "Name the decimal mark with --decimal ',' or --decimal '.'."
+                advice = f"Name the decimal mark with {option('decimal', ',')} or {option('decimal', '.')}."
                 raise self.fault(index, int(np.argmax(codes == place)), f"{problem} {advice}")
         return None
 
     def _read_text(self, index: int) -> Reading:
+        """Read a column that is not typed as numbers. Each distinct cell is parsed once."""
         codes, values = self._distinct(index)
         texts = ["" if text in self.gap_texts else text for text in map(_text_of, values)]
         decimal = self.decimal or cells.commonest(self.votes(index)) or self.likely_decimal
-        decimal = decimal or self._unspoken_decimal(index, codes, values)
+        decimal = decimal or self._settle_decimal(index, codes, values)
         pairs = zip(texts, values, strict=True)
         found = [_number_of(value, text, decimal or ".") if text else None for text, value in pairs]
 
@@ -281,7 +349,13 @@ class Table:
         return Reading(read[codes], dirty[codes], is_percent[codes], decimal or "", usual)
 
     def numbers(self, index: int, advice: str = "") -> Floats:
-        """The column's values, with NaN at its gaps. Any other cell that is no finite number is an error."""
+        """A column's values, with NaN where one is missing. `advice` ends the error about a dirty cell.
+
+        Raises
+        ------
+        DataError
+            If any other cell is no finite number.
+        """
         if index in self._numbers:
             return self._numbers[index]
         values, dirty, *_ = self.reading(index)
@@ -296,16 +370,18 @@ class Table:
 
 
 def _is_nan(value: object) -> bool:
+    """Whether a cell of any type is NaN."""
     return isinstance(value, float) and math.isnan(value)
 
 
 def _is_amount(text: str) -> bool:
-    """Of money, and of 10 at least."""
+    """Whether a text is an amount of money, and of 10 at least."""
     number = cells.number_in(text, ".")
     return number is not None and number.symbol not in ("", "%", cells.CLOCK) and abs(number.value) >= 10
 
 
 def _number_of(value: object, text: str, decimal: str) -> cells.Number | None:
+    """The number or the hours in a cell, given both as it is and as cleaned text."""
     # NumPy counts its timedeltas among the whole numbers.
     if isinstance(value, numbers.Real | Decimal) and not isinstance(value, np.timedelta64):
         return cells.Number(float(value), "")
@@ -314,7 +390,7 @@ def _number_of(value: object, text: str, decimal: str) -> cells.Number | None:
     return None if (hours := hours_in(text)) is None else cells.Number(hours, cells.CLOCK)
 
 
-def _decoded(value: object, known: frozenset[str]) -> str:
+def _decode_bytes(value: object, known: frozenset[str]) -> str:
     """Bytes as text. Models of 0.4.0 and before know a name or a label as "b'oak'", and go on getting that."""
     if isinstance(value, bytes) and cells.cleaned(str(value)) not in known:
         return value.decode(errors="backslashreplace")
@@ -322,6 +398,7 @@ def _decoded(value: object, known: frozenset[str]) -> str:
 
 
 def _text_of(value: object) -> str:
+    """A cell as cleaned text, which is empty for a missing one. A whole float has no point."""
     if value is None or _is_nan(value):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
@@ -332,12 +409,30 @@ def _text_of(value: object) -> str:
 
 
 def has_names(values: object) -> bool:
+    """Whether the values are a table of named columns, and not an array."""
     # The class is asked first, because a LazyFrame warns if it has to work its columns out.
     return isinstance(values, Table | Mapping) or hasattr(type(values), "columns") or hasattr(values, "columns")
 
 
 def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
-    """Take a DataFrame, or a mapping from names to columns. An index with a `wanted` name is a column too."""
+    """Take a user's table.
+
+    Parameters
+    ----------
+    values
+        A DataFrame of pandas or polars, a table of Arrow, or a mapping from names to columns.
+    wanted
+        The names that a model knows. An index with one of them is a column too.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    DataError
+        If the values are no table, or its columns are too many or differ in length.
+    """
     if isinstance(values, Table):
         return values
     if isinstance(values, str | os.PathLike):
@@ -351,16 +446,16 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
     if (count := len(values if isinstance(values, Mapping) else values.columns)) > MAX_COLUMNS:
         raise DataError(f"A table has at most {MAX_COLUMNS:,} columns, not {count:,}. Give a Trainer arrays instead.")
     named = values.items() if hasattr(values, "items") else ((name, values[name]) for name in values.columns)
-    pairs = [(_decoded(name, wanted), column) for name, column in named]
+    pairs = [(_decode_bytes(name, wanted), column) for name, column in named]
     if isinstance(values, Mapping):
-        pairs = [(name, as_pandas(column)) for name, column in _aligned(pairs)]
+        pairs = [(name, as_pandas(column)) for name, column in _align_series(pairs)]
     pairs = [(name, _as_column(column)) for name, column in pairs]
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:
         raise DataError("A table's columns must be vectors of one length.")
     return Table([name for name, _ in pairs], [column for _, column in pairs])
 
 
-def _aligned(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def _align_series(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Pair Series by their index, as pandas does, in the order of the first."""
     indices = [column.index for _, column in pairs if hasattr(column, "reindex") and hasattr(column, "index")]
     if all(index.equals(indices[0]) for index in indices[1:]):
@@ -372,6 +467,7 @@ def _aligned(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _as_column(values: Any) -> Any:
+    """A Series as it is, and anything else as a vector, with NaN for masked values."""
     if np.ma.is_masked(values):
         is_numeric = values.dtype.kind in "iuf"
         return np.ma.filled(values.astype(np.float64 if is_numeric else object), math.nan)

@@ -26,7 +26,22 @@ class Clusters:
 
 
 class EncodedTable:
-    """Numbers are standardised if `scale`, and each category is a column of 0 or 1."""
+    """A table whose rows are points: numbers are centred, and each category is a column of 0 or 1.
+
+    Parameters
+    ----------
+    table
+        The rows.
+    ignore, categorical, numeric, weight
+        The names that the options of these keywords have.
+    scale
+        Whether numbers are divided by their deviations.
+
+    Raises
+    ------
+    DataError
+        If no column is of use, or no row has a weight.
+    """
 
     def __init__(
         self,
@@ -50,6 +65,7 @@ class EncodedTable:
         self._x = replace(fitted, encoding=self._encoding).encode(np.float64)
 
     def cluster(self, model: KMeans) -> Clusters:
+        """Fit the model to the rows, and describe its clusters in the table's terms."""
         model.fit(self._x, sample_weight=self._weights)
         sizes = np.bincount(model.labels_, minlength=model.n_clusters)
         order = np.argsort(-sizes, kind="stable")

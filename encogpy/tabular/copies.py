@@ -22,13 +22,15 @@ _RECURRING_FACTOR, _TYPICAL_RANK = 10, 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _values(table: Table, index: int) -> NDArray[np.uint64]:
+def _bits_of(table: Table, index: int) -> NDArray[np.uint64]:
+    """A 64-bit word for each cell of a column, which is equal for equal cells."""
     if table.kind(index) in "biuf":
         return np.asarray(np.nan_to_num(table.reading(index).values + 0.0, nan=math.inf)).view(np.uint64)
     return table.labels(index).codes.astype(np.uint64)
 
 
-def _mixed(keys: NDArray[np.uint64], values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix_into(keys: NDArray[np.uint64], values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Hash one more column into the rows' keys."""
     keys = (keys ^ values) * _MIXER
     return keys ^ (keys >> np.uint64(29))
 
@@ -43,15 +45,15 @@ def _may_repeat(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
     return np.asarray(marks[(keys >> shift).view(np.int64)])
 
 
-def _beyond_chance(table: Table, indices: list[int], firsts: Integers, sizes: Integers) -> NDArray[np.bool_]:
+def _are_beyond_chance(table: Table, indices: list[int], firsts: Integers, sizes: Integers) -> NDArray[np.bool_]:
     """Which groups of equal rows are copies. A column can only make a group less likely, so a few often settle all."""
     expected, unsettled = np.full(len(sizes), math.log(len(table))), np.flatnonzero(sizes > 1)
     for index in indices:
         if not len(unsettled):
             break
-        values = _values(table, index)
+        values = _bits_of(table, index)
         distinct, counts = np.unique(values, return_counts=True)
-        # A value's share is taken without the row's own copies, which would make any value look common.
+        # A value's proportion is taken without the row's own copies, which would make any value look common.
         others = counts[np.searchsorted(distinct, values[firsts[unsettled]])] - sizes[unsettled]
         expected[unsettled] += np.log((others + 1) / (len(table) - sizes[unsettled] + 1))
         unsettled = unsettled[expected[unsettled] >= math.log(_BY_CHANCE)]
@@ -69,7 +71,7 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
         return bool(len(rows))
 
     for index in indices:
-        keys = _mixed(keys, _values(table, index)[rows])
+        keys = _mix_into(keys, _bits_of(table, index)[rows])
         used.append(index)
         if len(used) > 2 and len(used).bit_count() == 1 and not narrow():
             return None
@@ -78,7 +80,7 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
     _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     firsts = np.full(len(sizes), len(table))
     np.minimum.at(firsts, groups, rows)
-    is_copy, originals = _beyond_chance(table, used, firsts, sizes)[groups], np.arange(len(table))
+    is_copy, originals = _are_beyond_chance(table, used, firsts, sizes)[groups], np.arange(len(table))
     originals[rows[is_copy]] = firsts[groups[is_copy]]
     return originals if is_copy.any() else None
 
@@ -99,7 +101,7 @@ def _has_rival_outcome(sizes: Integers, table: Table, inputs: Sequence[int]) -> 
     repeated = np.flatnonzero(sizes > 1)
     keys = np.zeros(len(repeated), np.uint64)
     for index in inputs:
-        keys = _mixed(keys, _values(table, index)[repeated])
+        keys = _mix_into(keys, _bits_of(table, index)[repeated])
     _, groups, outcomes = np.unique(keys, return_inverse=True, return_counts=True)
     has_rival = np.zeros(len(sizes), np.bool_)
     has_rival[repeated] = outcomes[groups] > 1

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from encogpy.errors import OptionError
 from encogpy.nn.topology import Monotonicity
+from encogpy.support.spelling import option_name
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
 from encogpy.tables.contents import holds_dates, holds_numbers
 from encogpy.tables.dates import read_dates
@@ -14,9 +15,9 @@ from encogpy.tables.table import Table, shown
 
 
 def indices_of(table: Table, names: Sequence[str]) -> list[int]:
-    """An entry may list several names between commas, unless a column has that very name."""
-    listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
-    return [table.find(name) for name in listed]
+    """The indices of named columns. An entry may list several between commas, unless a column has that very name."""
+    parts = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
+    return [table.find(name) for name in parts]
 
 
 def given_kinds(
@@ -27,12 +28,29 @@ def given_kinds(
     weight: str | None,
     targets: list[int],
 ) -> dict[int, tuple[str, str]]:
-    """The kind of each column that the user has spoken for, and the reason."""
+    """The kind of each column that the user has spoken for, and the reason, as `Roles.given` takes them.
+
+    Parameters
+    ----------
+    table
+        The table.
+    ignore, categorical, numeric, weight
+        The names that the options of these keywords have.
+    targets
+        The indices of the targets.
+
+    Raises
+    ------
+    OptionError
+        If a column is given two uses.
+    DataError
+        If a name is not that of exactly one column.
+    """
     given: dict[int, tuple[str, str]] = {}
     for names, kind, reason in (
-        (ignore, IGNORED, "by --ignore"),
-        (categorical, CATEGORY, "by --categorical"),
-        (numeric, NUMBER, "by --numeric"),
+        (ignore, IGNORED, f"by {option_name('ignore')}"),
+        (categorical, CATEGORY, f"by {option_name('categorical')}"),
+        (numeric, NUMBER, f"by {option_name('numeric')}"),
         ([weight] if weight else [], IGNORED, "the row weights"),
     ):
         for index in indices_of(table, names):
@@ -45,7 +63,7 @@ def given_kinds(
 
 
 def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
-    """Those that the user calls numeric become days since 1970."""
+    """The table with days since 1970 in the columns of dates that the user calls numeric."""
     dated = [index for index, (kind, _) in given.items() if kind == NUMBER and holds_dates(table, index)]
     values, units = list(table.columns), dict(table.units)
     for index in dated:
@@ -55,7 +73,13 @@ def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Ta
 
 
 def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], targets: list[int]) -> dict[str, int]:
-    """The directions, by the table's own names."""
+    """The direction of each monotonic column, by the table's spelling of its name.
+
+    Raises
+    ------
+    OptionError
+        If one is a target, or holds labels.
+    """
     directions = {}
     for name, direction in monotonic:
         index = table.find(name)
@@ -68,11 +92,17 @@ def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], target
 
 
 def monotonicity_of(encoding: Encoding, directions: dict[str, int]) -> Monotonicity | None:
-    """Of two classes, it is the positive one's probability that follows the directions."""
+    """The columns' directions as a network takes them. Of two classes, the positive one's probability follows them.
+
+    Raises
+    ------
+    OptionError
+        If there are more than two classes.
+    """
     if not directions:
         return None
     if encoding.classes is not None and encoding.positive_index is None:
         raise OptionError(f"monotonic is for numbers or for two classes, and there are {len(encoding.classes)}.")
-    inputs = tuple(directions.get(own.name, 0) for own in encoding.input_columns for _ in range(own.width))
+    inputs = tuple(directions.get(column.name, 0) for column in encoding.input_columns for _ in range(column.width))
     outputs = (1 if encoding.positive_index in (None, index) else -1 for index in range(encoding.widths[1]))
     return Monotonicity(inputs, tuple(outputs))

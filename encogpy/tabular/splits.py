@@ -56,6 +56,7 @@ class Split:
 
 
 def half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
+    """Half of the marked rows: whole groups if there are several, and else every second row of each stratum."""
     members, half = np.flatnonzero(rows), np.zeros(len(rows), np.bool_)
     if groups is not None and len(distinct := np.unique(groups[members])) > 1:
         half[members] = np.isin(groups[members], distinct[::2])
@@ -88,7 +89,7 @@ def random_folds(
     count: int = FOLDS,
     originals: Integers | None = None,
 ) -> Integers:
-    """With classes, every fold gets its share of each. A row that is a copy goes with its original."""
+    """Each row's fold. With classes, every fold gets its part of each. A row that is a copy goes with its original."""
     order = random.permutation(rows)
     if originals is not None:
         order = order[originals[order] == order]
@@ -100,7 +101,7 @@ def random_folds(
 
 
 def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLDS) -> Integers:
-    """Whole groups go to the emptiest fold, largest first."""
+    """Each row's fold. Whole groups go to the emptiest fold, largest first."""
     sizes = np.bincount(groups)
     order = random.permutation(np.flatnonzero(sizes))
     loads, fold_of = [0] * min(count, len(order)), np.zeros(len(sizes), np.int8)
@@ -111,6 +112,13 @@ def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLD
 
 
 def groups_of(table: Table, index: int) -> Integers:
+    """Each row's group, as a number. Spellings of one label are one group.
+
+    Raises
+    ------
+    DataError
+        If a row has none, or all have the same.
+    """
     codes, texts = labels = table.labels(index)
     if (gaps := labels.gaps()).any():
         raise table.fault(index, int(np.argmax(gaps)), "is no group. A split by groups needs one in every row.")

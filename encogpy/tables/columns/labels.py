@@ -54,7 +54,7 @@ def find_vocabulary(raw: RawColumn, *, most: int | None = None, are_classes: boo
     if raw.table.is_literal:
         groups = [[code] for code in np.flatnonzero(counts).tolist()]
     else:
-        groups = spellings.grouped(texts, counts.astype(np.float64), are_classes=are_classes)
+        groups = spellings.group_spellings(texts, counts.astype(np.float64), are_classes=are_classes)
     if most is not None and len(groups) > most:
         remarks.append(f"{len(groups) - most:,} rarer ones count as unseen")
         groups = sorted(groups, key=lambda group: -counts[group].sum())[:most]

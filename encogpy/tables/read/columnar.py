@@ -9,7 +9,7 @@ _COPIES = 2
 
 
 def _cell_bytes(kind: Any) -> int:
-    """A text counts as the pointer to it, and a list as its first value."""
+    """The bytes of a cell of an Arrow type. A text counts as the pointer to it, and a list as its first value."""
     from pyarrow import types
 
     if types.is_fixed_size_list(kind):
@@ -19,11 +19,13 @@ def _cell_bytes(kind: Any) -> int:
 
 
 def _require_room(rows: int, schema: Any) -> None:
+    """Refuse so many rows of an Arrow schema if they are beyond the limits."""
     limits.require_size(rows, len(schema))
     limits.require_memory(_COPIES * rows * sum(map(_cell_bytes, schema.types)))
 
 
 def read_parquet(file: IO[bytes]) -> Any:
+    """Read a Parquet file as a DataFrame, or raise Unreadable if that would be beyond the limits."""
     import pandas
     from pyarrow import parquet
 
@@ -32,7 +34,8 @@ def read_parquet(file: IO[bytes]) -> Any:
     _require_room(max(metadata.num_rows, sum(group.num_rows for group in groups)), metadata.schema.to_arrow_schema())
     chunks = [[group.column(index) for index in range(group.num_columns)] for group in groups]
     # A list holds many values in one row.
-    limits.require_memory(sum(max(c.total_uncompressed_size, c.num_values) for group in chunks for c in group))
+    sizes = (max(chunk.total_uncompressed_size, chunk.num_values) for group in chunks for chunk in group)
+    limits.require_memory(sum(sizes))
     _require_room_for_texts(file, metadata, chunks)
     file.seek(0)
     return pandas.read_parquet(file)
@@ -45,7 +48,7 @@ def _require_room_for_texts(file: IO[bytes], metadata: Any, chunks: list[list[An
     fields = metadata.schema.to_arrow_schema()
     plain = {field.name for field in fields if not types.is_dictionary(field.type) and not types.is_nested(field.type)}
     names = [
-        [c.path_in_schema for c in group if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page]
+        [chunk.path_in_schema for chunk in group if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page]
         for group in chunks
     ]
     coded = parquet.ParquetFile(file, metadata=metadata, read_dictionary=list(plain.intersection(set().union(*names))))
@@ -60,10 +63,8 @@ def _require_room_for_texts(file: IO[bytes], metadata: Any, chunks: list[list[An
         return sum(compute.max(length).as_py() or 0 for length in lengths)
 
     groups = range(len(chunks))
-    if (
-        _COPIES * sum(longest_row(group) * metadata.row_group(group).num_rows for group in groups)
-        > limits.usable_memory()
-    ):
+    upper_bound = sum(longest_row(group) * metadata.row_group(group).num_rows for group in groups)
+    if _COPIES * upper_bound > limits.usable_memory():
         total = 0
         for column in (column for group in groups for columns in texts(group, 1 << 16) for column in columns):
             total += compute.sum(compute.binary_length(column.dictionary).take(column.indices)).as_py() or 0
@@ -71,6 +72,7 @@ def _require_room_for_texts(file: IO[bytes], metadata: Any, chunks: list[list[An
 
 
 def read_feather(file: IO[bytes]) -> Any:
+    """Read a Feather file as a DataFrame, or raise Unreadable if that would be beyond the limits."""
     import pandas
     import pyarrow
     from pyarrow import dataset

@@ -21,17 +21,20 @@ REFUSED = {
 }
 
 
-def _stata(file: IO[bytes]) -> Any:
+def _read_stata(file: IO[bytes]) -> Any:
+    """A DataFrame of a Stata file."""
     import pandas
 
     return pandas.read_stata(file)
 
 
 def _frame_of(content: Any, names: Any = None) -> Any:
-    """From rows or columns, each a list or a dict. pandas fills in every key and place that any of them has."""
+    """A DataFrame of rows or columns, each a list or a dict. pandas fills in every key and place that any has."""
     import pandas
 
-    parts = list(content.values()) if isinstance(content, dict) else content if isinstance(content, list) else []
+    parts = content if isinstance(content, list) else []
+    if isinstance(content, dict):
+        parts = list(content.values())
     lengths = [len(part) if isinstance(part, (dict, list)) else 1 for part in parts]
     keys = set().union(*(part for part in parts if isinstance(part, dict)))
     across = max(len(keys), max(lengths, default=0), len(names or ()))
@@ -42,8 +45,8 @@ def _frame_of(content: Any, names: Any = None) -> Any:
     return pandas.DataFrame(content, columns=names)
 
 
-def _json(text: TextSource) -> Any:
-    """Not by read_json, which takes numbers for dates if their column is named like one."""
+def _read_json(text: TextSource) -> Any:
+    """A DataFrame of JSON. pandas' own reader takes numbers for dates if their column is named like one."""
     try:
         with text.opened() as file:
             content = json.load(file)
@@ -56,6 +59,7 @@ def _json(text: TextSource) -> Any:
 
 
 def _values_of_lines(text: TextSource) -> list[Any]:
+    """The JSON value on each line that is not empty."""
     values = []
     with text.opened() as file:
         for number, line in enumerate(file, 1):
@@ -67,10 +71,11 @@ def _values_of_lines(text: TextSource) -> list[Any]:
     return values
 
 
-def _json_lines(text: TextSource) -> Any:
+def _read_json_lines(text: TextSource) -> Any:
+    """A DataFrame of JSON Lines, or of one array under that suffix."""
     with text.opened() as file:
         is_one_array = "".join(file.read(100).split()).startswith("[{")
-    return _json(text) if is_one_array else _frame_of(_values_of_lines(text))
+    return _read_json(text) if is_one_array else _frame_of(_values_of_lines(text))
 
 
 def _require_room_for_arff(file: IO[str]) -> None:
@@ -86,7 +91,8 @@ def _require_room_for_arff(file: IO[str]) -> None:
     limits.require_memory(2 * row_bytes * sum(1 for _ in file))
 
 
-def _arff(text: TextSource) -> Any:
+def _read_arff(text: TextSource) -> Any:
+    """A DataFrame of Weka's format, whose nominal attributes become categories."""
     import pandas
     from scipy.io import arff
 
@@ -100,7 +106,7 @@ def _arff(text: TextSource) -> Any:
 
 
 class Format(NamedTuple):
-    """`read` takes a `TextSource` if the format is text, and else an open file."""
+    """A format, and the package that it needs. `read` takes a `TextSource` if it is text, and else an open file."""
 
     package: str
     read: Callable[[Any], Any]
@@ -110,15 +116,21 @@ class Format(NamedTuple):
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), Format("pyarrow", read_parquet)),
     **dict.fromkeys((".feather", ".arrow"), Format("pyarrow", read_feather)),
-    **dict.fromkeys((".jsonl", ".ndjson"), Format("pandas", _json_lines, is_text=True)),
-    ".json": Format("pandas", _json, is_text=True),
-    ".dta": Format("pandas", _stata),
-    ".arff": Format("scipy", _arff, is_text=True),
+    **dict.fromkeys((".jsonl", ".ndjson"), Format("pandas", _read_json_lines, is_text=True)),
+    ".json": Format("pandas", _read_json, is_text=True),
+    ".dta": Format("pandas", _read_stata),
+    ".arff": Format("scipy", _read_arff, is_text=True),
 }
 
 
 def read_frame(kind: Format, file: Any) -> Any:
-    """An index that has a name is a column."""
+    """Read a file as a DataFrame, in which an index that has a name is a column.
+
+    Raises
+    ------
+    Unreadable
+        If the file is damaged or too large, or its package is not installed.
+    """
     with through_library(kind.package):
         frame = kind.read(file)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]

@@ -12,7 +12,10 @@ _LAST_ROWS = 20
 
 
 def header_index(sample: list[Record]) -> int:
-    """A title is emptier than the rows. So is a header with blank names, but data follows that, and not names."""
+    """The index of the row that has the names.
+
+    A title is emptier than the rows. So is a header with blank names, but data follows that, and not names.
+    """
     columns = _usual_columns(sample)
     index = next(index for index, record in enumerate(sample) if 2 * record.filled >= len(columns))
     while (later := _later_header(sample, index, columns)) is not None:
@@ -21,7 +24,7 @@ def header_index(sample: list[Record]) -> int:
 
 
 def _usual_columns(sample: list[Record]) -> list[int]:
-    """Those that most rows of the table fill."""
+    """The columns that most rows of the table fill."""
     rows = [record for record in sample if not record.is_comment] or sample
     typical = max(median_high(record.filled for record in part) for part in (rows, rows[-_LAST_ROWS:]))
     full = [record for record in rows if record.filled >= typical]
@@ -30,7 +33,7 @@ def _usual_columns(sample: list[Record]) -> list[int]:
 
 
 def _is_remark(record: Record) -> bool:
-    """As "Source:,a survey" and "Exported,2025-11-07" are."""
+    """Whether a row is a key and a value, as "Source:,a survey" and "Exported,2025-11-07" are."""
     texts = [cell for cell in record.cells if cell]
     if len(texts) != 2:
         return False

@@ -21,6 +21,8 @@ _CELLS_TRIED = 25
 
 
 class Likeness(IntEnum):
+    """What a row seems to hold. The greater, the more it looks like a header."""
+
     DATA = 0
     LIKELY_DATA = 1
     UNSURE = 2
@@ -29,15 +31,18 @@ class Likeness(IntEnum):
 
 
 def _is_missing(cell: str) -> bool:
+    """Whether a cell would stand for a missing number."""
     return cells.is_gap_among_numbers(cell) or cell in _NOT_AVAILABLE
 
 
 def holds_numbers(column: list[str]) -> bool:
+    """Whether most of a column's first cells are numbers."""
     present = [*islice(filterfalse(_is_missing, column), _CELLS_TRIED)]
     return 2 * sum(cells.is_plain_number(cell) or cells.is_number(cell) for cell in present) > len(present)
 
 
 def _value(cell: str) -> float:
+    """A cell's number, by either decimal mark, or NaN."""
     if cells.is_plain_number(cell):
         return float(cell)
     number = cells.number_in(cell, ".") or cells.number_in(cell, ",")
@@ -46,7 +51,9 @@ def _value(cell: str) -> float:
 
 def _pattern(cell: str) -> str:
     """What dates share, or addresses, or codes such as item7 and item12."""
-    return "@" if "@" in cell else "0-0-0" if looks_like_a_date(cell) else _DIGITS.sub("0", cell)
+    if "@" in cell:
+        return "@"
+    return "0-0-0" if looks_like_a_date(cell) else _DIGITS.sub("0", cell)
 
 
 def _fits(cell: str, column: list[str]) -> bool | None:
@@ -60,11 +67,14 @@ def _fits(cell: str, column: list[str]) -> bool | None:
 
 
 def likeness_of(row: Record, below: list[Record]) -> Likeness:
+    """Judge a row by the rows `below` it: words over numbers are names, and cells like those beneath are data."""
     if row.cells == [str(number) for number in range(len(row.cells))]:  # pandas' own names
         return Likeness.LIKELY_NAMES
     # Files that were joined repeat their header.
     below = [record for record in below if record.cells != row.cells]
-    numbered, over_numbers, fits = list[int](), 0, Counter[bool | None]()
+    numbered: list[int] = []
+    fits: Counter[bool | None] = Counter()
+    over_numbers = 0
     for index, cell in enumerate(row.cells):
         if _is_missing(cell):
             continue
@@ -91,19 +101,23 @@ def likeness_of(row: Record, below: list[Record]) -> Likeness:
 
 
 def _is_year(value: float) -> bool:
+    """Whether a number could be a year."""
     return _FIRST_YEAR <= value <= _LAST_YEAR and value.is_integer()
 
 
 def _is_ordered(values: list[float]) -> bool:
+    """Whether the values rise throughout, or fall throughout."""
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
 def _is_evenly_spaced(values: list[float]) -> bool:
+    """Whether three or more values run in equal steps."""
     steps = [b - a for a, b in pairwise(values)]
     return len(steps) > 1 and steps[0] != 0 and all(math.isclose(step, steps[0], rel_tol=1e-6) for step in steps)
 
 
 def _is_far_from(value: float, column: list[float]) -> bool:
+    """Whether a value lies outside a column's range by more than the width of that."""
     low, high = min(column, default=value), max(column, default=value)
     return not 2 * low - high <= value <= 2 * high - low
 
@@ -113,9 +127,12 @@ def _likeness_of_numbers(row: Record, below: list[Record], indices: list[int], *
     values, count = [_value(row.cells[index]) for index in indices], len(indices)
     rows = [[_value(record.cell(index)) for index in indices] for record in below]
     columns = [[value for value in column if not math.isnan(value)] for column in zip(*rows, strict=True)]
-    beneath, has_words = [value for column in columns for value in column], count < len(row.cells)
+    beneath = [value for column in columns for value in column]
+    has_words = count < len(row.cells)
     if all(map(_is_year, values)) and (sum(map(_is_year, beneath)) / max(len(beneath), 1)) ** count < _RARE:
-        return Likeness.NAMES if count > 1 else Likeness.UNSURE if has_words else Likeness.DATA
+        if count > 1:
+            return Likeness.NAMES
+        return Likeness.UNSURE if has_words else Likeness.DATA
     if not beneath and any(not _is_missing(record.cell(index)) for record in below for index in indices):
         return Likeness.UNSURE
     if not _is_ordered(values):

@@ -19,7 +19,7 @@ CELL_BYTES = 16
 
 
 def usable_memory() -> int:
-    """The host's, or less under `ulimit -v`."""
+    """The host's memory in bytes, or less under `ulimit -v`."""
     if sys.platform == "win32":
         return host_memory()
     import resource
@@ -29,6 +29,7 @@ def usable_memory() -> int:
 
 
 def beyond_memory() -> str:
+    """What to say of a table that does not fit in memory."""
     return (
         f"its table needs more than the limit of {usable_memory() / 2**30:.1f} GiB, which is all the memory here. "
         "Use fewer rows or columns"
@@ -36,11 +37,13 @@ def beyond_memory() -> str:
 
 
 def require_memory(needed_bytes: int) -> None:
+    """Raise Unreadable if so many bytes are more than the usable memory."""
     if needed_bytes > usable_memory():
         raise Unreadable(beyond_memory())
 
 
 def require_size(rows: int, columns: int) -> None:
+    """Raise Unreadable if a table has too many rows or columns."""
     if rows > MAX_ROWS:
         raise Unreadable(f"it has more than {MAX_ROWS:,} rows, which is the limit")
     if columns > MAX_COLUMNS:
@@ -48,11 +51,13 @@ def require_size(rows: int, columns: int) -> None:
 
 
 def require_few_empty_lines(count: int) -> None:
+    """Raise Unreadable if a file has too many empty lines."""
     if count > MAX_EMPTY_LINES:
         raise Unreadable(f"it has more than {MAX_EMPTY_LINES:,} empty lines, which is the limit")
 
 
 def require_density(rows: int, columns: int, written_cells: int) -> None:
+    """Raise Unreadable if a large table leaves nearly all of its cells out, and so is far larger than its file."""
     if rows * columns > max(SPARSE_CELLS, MAX_SPARSENESS * written_cells):
         raise Unreadable(
             f"it spans {rows:,} rows and {columns:,} columns, and leaves nearly all of their cells out. Beyond "
@@ -62,6 +67,7 @@ def require_density(rows: int, columns: int, written_cells: int) -> None:
 
 
 def require_modest_growth(unpacked_bytes: int, stored_bytes: int) -> None:
+    """Raise Unreadable if a workbook unpacks to far more than its size."""
     if unpacked_bytes > max(WORKBOOK_BYTES, MAX_GROWTH * stored_bytes):
         raise Unreadable(
             f"it unpacks to more than {WORKBOOK_BYTES >> 20} MiB and {MAX_GROWTH} times its size, "

@@ -7,11 +7,11 @@ from encogpy.errors import OptionError
 from encogpy.support.checks import one_of
 from encogpy.support.options.declaring import Converted, OptionSet, declare, option_set
 from encogpy.support.options.kinds import Kind, Switch, WholeNumber
+from encogpy.support.spelling import option
 from encogpy.tables import cells
 
 # Stands for any run of spaces and tabs.
 BLANKS = " "
-KEEP_ADVICE = "--as-written would keep it."
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": BLANKS}
 
 
@@ -26,6 +26,8 @@ class _Separator(Kind):
 
 
 class _DecimalMark(Kind):
+    """A point or a comma."""
+
     def check(self, keyword: str, value: Any) -> str:
         return one_of("decimal mark", value, self.choices or ())
 
@@ -58,3 +60,8 @@ class TableOptions(OptionSet):
         "What counts as a missing value, beside an empty cell. The default is NA, ? and the like.",
     )
     as_written: bool = declare(False, Switch(), "Skip no row under the header, and merge no labels.")
+
+
+def keep_advice() -> str:
+    """The sentence that ends a note on something skipped."""
+    return f"{option('as_written', True)} would keep it."

@@ -24,18 +24,21 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """How many of its cells are not empty."""
         return sum(map(bool, self.cells))
 
     @property
     def is_comment(self) -> bool:
-        """Markdown's fence around a pasted table counts as one."""
+        """Whether it starts with #, or is Markdown's fence around a pasted table. Errors such as #REF! are cells."""
         return self.cells[0].startswith(("#", "```")) and not self.cells[0].endswith(("!", "#N/A"))
 
     @property
     def has_number(self) -> bool:
+        """Whether any of its cells is a number."""
         return any(map(cells.is_number, self.cells))
 
     def cell(self, index: int) -> str:
+        """A cell, which is empty beyond the row's end."""
         return self.cells[index] if index < len(self.cells) else ""
 
 

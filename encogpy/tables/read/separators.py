@@ -16,6 +16,7 @@ _WORDS_TRIED = 20
 
 
 def find_separator(lines: list[str]) -> str:
+    """The separator that splits the most lines into equally many cells: one of `SEPARATORS`, or `BLANKS`."""
     samples = {separator: sample_of(lines, separator) for separator in SEPARATORS}
     widths = {separator: usual_width(sample) for separator, sample in samples.items()}
     words = sample_of(lines, BLANKS)
@@ -49,6 +50,7 @@ def _has_spaces_between_names(lines: list[str], words: list[Record]) -> bool:
 
 
 def _is_run_of_numbers(cell: str) -> bool:
+    """Whether a cell is mostly numbers with blanks between them."""
     words = cell.split(maxsplit=_WORDS_TRIED)[:_WORDS_TRIED]
     return len(words) > 1 and 2 * sum(map(cells.is_number, words)) > len(words) and not cells.is_number(cell)
 

@@ -28,7 +28,8 @@ _OBJECT_BYTES = 64
 _NO_CONTENT = b' \t\r\n,;|"\0'
 
 
-def _only_member(file: IO[bytes]) -> IO[bytes]:
+def _open_only_member(file: IO[bytes]) -> IO[bytes]:
+    """Open the one file in a zip archive."""
     with through_library("zipfile"):
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
@@ -38,7 +39,12 @@ def _only_member(file: IO[bytes]) -> IO[bytes]:
         return archive.open(names[0])
 
 
-UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _only_member}
+UNPACKERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_only_member,
+}
 
 
 class Content(Enum):
@@ -59,18 +65,22 @@ class _Tally:
     last_piece_bytes: int = 0
 
     def add(self, block: bytes) -> None:
+        """Count the next block, and refuse a piece that is too long."""
         ends = [end for end in (b"\n\r," if self.content is Content.VALUES else b"\n\r") if end in block]
-        first, last = min(map(block.find, ends), default=len(block)), max(map(block.rfind, ends), default=-1)
+        first = min(map(block.find, ends), default=len(block))
+        last = max(map(block.rfind, ends), default=-1)
         if self.last_piece_bytes + first > limits.MAX_LINE_BYTES:
             piece = "value" if self.content is Content.VALUES else "line"
             raise Unreadable(f"it has a {piece} of more than {limits.MAX_LINE_BYTES >> 20} MiB, which is the limit")
         self.last_piece_bytes = len(block) - last - 1 + (0 if ends else self.last_piece_bytes)
         codes = np.frombuffer(block, np.uint8)
         count = max((int(np.count_nonzero(codes == end)) for end in ends), default=0)
-        self.size, self.pieces = self.size + len(block), self.pieces + count
+        self.size += len(block)
+        self.pieces += count
         self.empty_pieces += 0 if block.lstrip(_NO_CONTENT) else count
 
     def require_limits(self, columns: int) -> None:
+        """Refuse the text if it is beyond the limits, given that each line becomes so many cells."""
         limits.require_few_empty_lines(self.empty_pieces)
         if self.content is Content.VALUES:
             limits.require_memory(2 * self.size + _OBJECT_BYTES * self.pieces)
@@ -98,13 +108,33 @@ class _Blocks(io.RawIOBase):
 
 
 class TextSource:
-    """Plain text is counted before it is parsed, and an archive while it is, so that it is unpacked no more often."""
+    """Text that can be read again and again.
+
+    Plain text is counted before it is parsed, and an archive while it is, so that it is unpacked no more often.
+
+    Parameters
+    ----------
+    origin
+        A file, which may be an archive or a pipe; the bytes themselves; or None for standard input.
+    encoding
+        By default UTF-8.
+    content
+        How the text will be parsed, which decides the memory that it needs.
+
+    Raises
+    ------
+    OptionError
+        If the encoding is unknown.
+    Unreadable
+        If the text is beyond the limits. An archive may raise it later, as it is read.
+    """
 
     def __init__(
         self, origin: Path | bytes | None, encoding: str | None = None, content: Content = Content.LINES
     ) -> None:
-        """With no `origin`, the text is that of standard input."""
-        self._encoding, self._content, self._cells_per_line = encoding or "utf-8-sig", content, 1
+        self._encoding = encoding or "utf-8-sig"
+        self._content = content
+        self._cells_per_line = 1
         try:
             "".encode(self._encoding)
         except LookupError:
@@ -126,25 +156,26 @@ class TextSource:
 
     @contextmanager
     def opened(self) -> Iterator[IO[str]]:
-        with self._streams() as (stored, unpacked):
-            stream = unpacked if self._tally else io.BufferedReader(_Blocks(self._watched(stored, unpacked)))
+        """Open the text from its start."""
+        with self._open_streams() as (stored, unpacked):
+            stream = unpacked if self._tally else io.BufferedReader(_Blocks(self._watch_growth(stored, unpacked)))
             with io.TextIOWrapper(stream, self._encoding) as text:
                 yield text
 
     def _file_or_its_bytes(self, path: Path | None) -> Path | bytes:
-        """A pipe can be read only once."""
+        """The path of a regular file, or else all that comes through the pipe, which can be read only once."""
         if path and path.is_file():
             return path.absolute()
         with ExitStack() as stack:
             pipe = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
             kept = io.BytesIO()
-            for block in self._counted(pipe, _Tally(self._content)):
+            for block in self._count_blocks(pipe, _Tally(self._content)):
                 limits.require_memory(2 * kept.tell())
                 kept.write(block)
         return kept.getvalue()
 
     @contextmanager
-    def _streams(self) -> Iterator[tuple[IO[bytes], Any]]:
+    def _open_streams(self) -> Iterator[tuple[IO[bytes], Any]]:
         """The bytes as they are stored, and unpacked."""
         with (
             self._stored.open("rb") if isinstance(self._stored, Path) else io.BytesIO(self._stored) as stored,
@@ -152,22 +183,25 @@ class TextSource:
         ):
             yield stored, unpacked
 
-    def _counted(self, stream: IO[bytes], tally: _Tally) -> Iterator[bytes]:
+    def _count_blocks(self, stream: IO[bytes], tally: _Tally) -> Iterator[bytes]:
+        """Yield a stream's blocks as long as their tally is within the limits."""
         for block in iter(partial(stream.read, _BLOCK_BYTES), b""):
             tally.add(block)
             tally.require_limits(self._cells_per_line)
             yield block
 
     def _count(self) -> None:
+        """Tally the whole text without keeping it."""
         tally = _Tally(self._content)
-        with self._streams() as (_, unpacked):
-            for _block in self._counted(unpacked, tally):
+        with self._open_streams() as (_, unpacked):
+            for _block in self._count_blocks(unpacked, tally):
                 pass
         self._tally = tally
 
-    def _watched(self, stored: IO[bytes], unpacked: IO[bytes]) -> Iterator[bytes]:
+    def _watch_growth(self, stored: IO[bytes], unpacked: IO[bytes]) -> Iterator[bytes]:
+        """Yield an archive's blocks, but count it to its end first if it grows suspiciously."""
         tally = _Tally(self._content)
-        for block in self._counted(unpacked, tally):
+        for block in self._count_blocks(unpacked, tally):
             if not self._tally and tally.size > max(limits.MAX_LINE_BYTES, _SUSPECT_GROWTH * stored.tell()):
                 self._count()
             yield block

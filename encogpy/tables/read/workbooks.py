@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from encogpy.support.faults import Unreadable, through_library
+from encogpy.support.spelling import option
 from encogpy.tables import cells
 from encogpy.tables.read import limits
 
@@ -27,12 +28,30 @@ class Sheet(NamedTuple):
 
 
 class _Row(NamedTuple):
+    """A sheet's row: its number from 0, its values by column, and the columns that show a percentage."""
+
     number: int
     values: dict[int, Any]
     percentage_columns: list[int]
 
 
 def read_sheet(path: Path, name: str | None, *, keep_empty_columns: bool) -> Sheet:
+    """Turn a sheet of a workbook into text with tabs.
+
+    Parameters
+    ----------
+    path
+        The workbook.
+    name
+        The sheet. By default the first that is more than a cover.
+    keep_empty_columns
+        Whether columns with no cell keep their places.
+
+    Raises
+    ------
+    Unreadable
+        If it has no such sheet, is damaged or too large, or its package is not installed.
+    """
     import pandas
 
     stored_bytes = path.stat().st_size
@@ -42,7 +61,9 @@ def read_sheet(path: Path, name: str | None, *, keep_empty_columns: bool) -> She
             names = [str(title) for title in book.sheet_names]
             if name not in (None, *names):
                 raise Unreadable(f"it has no sheet {name!r}, only: {', '.join(names)}")
-            sheets = ((title, *_texts(_rows(book, title), stored_bytes)) for title in ([name] if name else names))
+            sheets = (
+                (title, *_gather_texts(_read_rows(book, title), stored_bytes)) for title in ([name] if name else names)
+            )
             first = next(sheets)
             chosen, texts, shown = next((sheet for sheet in chain([first], sheets) if not _is_cover(sheet[1])), first)
     filled = {column for row in texts.values() for column in row}
@@ -51,8 +72,9 @@ def read_sheet(path: Path, name: str | None, *, keep_empty_columns: bool) -> She
     columns = [*range(width)] if keep_empty_columns else sorted(filled)
     limits.require_memory(limits.CELL_BYTES * height * len(columns))
     as_shown = {number: row | shown.get(number, {}) for number, row in texts.items()} if shown else None
-    notes = (f"Read the sheet {chosen!r}. Choose another with --sheet.",) * (len(names) > 1 and name is None)
-    return Sheet(_with_tabs(texts, columns), _with_tabs(as_shown, columns) if as_shown else None, notes)
+    has_choice = len(names) > 1 and name is None
+    notes = (f"Read the sheet {chosen!r}. Choose another with {option('sheet')}.",) if has_choice else ()
+    return Sheet(_join_with_tabs(texts, columns), _join_with_tabs(as_shown, columns) if as_shown else None, notes)
 
 
 def _checked_engine(file: IO[bytes], stored_bytes: int) -> str | None:
@@ -71,12 +93,12 @@ def _is_cover(texts: _Cells) -> bool:
     return lines is not None and all(len(line) == 1 and not cells.is_number(line[0]) for line in lines)
 
 
-def _rows(book: Any, name: str) -> Iterator[_Row]:
-    """pandas would fill the whole rectangle up to the farthest cell, so that is measured first, or avoided."""
+def _read_rows(book: Any, name: str) -> Iterator[_Row]:
+    """A sheet's rows. pandas would fill the rectangle up to the farthest cell, so that is measured or avoided."""
     import pandas
 
     if book.engine == "openpyxl":
-        return _xlsx_rows(book.book[name])
+        return _read_xlsx_rows(book.book[name])
     if book.engine == "xlrd":
         sheet = book.book.sheet_by_name(name)
         empty = sum(sheet.row_types(row).count(0) for row in range(sheet.nrows))
@@ -88,7 +110,8 @@ def _rows(book: Any, name: str) -> Iterator[_Row]:
     return (_Row(number, dict(enumerate(values)), []) for number, values in rows)
 
 
-def _xlsx_rows(sheet: Any) -> Iterator[_Row]:
+def _read_xlsx_rows(sheet: Any) -> Iterator[_Row]:
+    """The rows that an xlsx sheet has written, without the cells that hold an error."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
     sheet.reset_dimensions()  # Those that a file declares are often wrong.
@@ -110,11 +133,12 @@ def _xlsx_rows(sheet: Any) -> Iterator[_Row]:
 
 
 def _whole_if_it_is(value: object) -> object:
+    """A float with no fraction as an int, and any other value as it is."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _measure_ods(document: Any, name: str) -> None:
-    """OpenDocument repeats a row, a cell or a space as often as an attribute says."""
+    """Refuse a sheet that is too large. OpenDocument repeats a row, a cell or a space as often as it says."""
     from odf import namespaces, table, text
 
     def repeats(element: Any, what: str) -> int:
@@ -132,7 +156,8 @@ def _measure_ods(document: Any, name: str) -> None:
     limits.require_density(height, width, written_cells)
 
 
-def _text(value: object) -> str:
+def _text_of(value: object) -> str:
+    """A cell's value as one line of text."""
     if isinstance(value, str):
         return " ".join(value.splitlines())
     text = str(value)
@@ -140,21 +165,22 @@ def _text(value: object) -> str:
     return f"{text}0" if isinstance(value, float) and cells.reads_two_ways(text) else text
 
 
-def _texts(rows: Iterator[_Row], stored_bytes: int) -> tuple[_Cells, _Cells]:
+def _gather_texts(rows: Iterator[_Row], stored_bytes: int) -> tuple[_Cells, _Cells]:
     """All cells as they are held, and the percentages as they are shown."""
     texts, shown, length = _Cells(), _Cells(), 0
     for number, values, percentage_columns in rows:
         # Any number of cells can share one long text.
         length += sum(len(value) for value in values.values() if isinstance(value, str))
         limits.require_modest_growth(length, stored_bytes)
-        if row := {column: _text(value) for column, value in values.items() if value != ""}:
+        if row := {column: _text_of(value) for column, value in values.items() if value != ""}:
             texts[number] = row
         if percentage_columns:
-            shown[number] = {column: _text(float(f"{100 * values[column]:.15g}")) for column in percentage_columns}
+            shown[number] = {column: _text_of(float(f"{100 * values[column]:.15g}")) for column in percentage_columns}
     return texts, shown
 
 
-def _with_tabs(texts: _Cells, columns: list[int]) -> bytes:
+def _join_with_tabs(texts: _Cells, columns: list[int]) -> bytes:
+    """These columns of the cells, as UTF-8 with tabs."""
     with io.TextIOWrapper(buffer := io.BytesIO(), "utf-8", newline="") as file:
         rows = (texts.get(number, {}) for number in range(max(texts, default=-1) + 1))
         csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(row.get, columns) for row in rows)
