@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -44,7 +45,9 @@ def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_orde
             work(block)
         return
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, listed))
+        # The caller's context says how messages spell an option.
+        context = copy_context()
+        list(pool.map(lambda block: context.copy().run(work, block), listed))
 
 
 def copy_in_threads(target: NDArray[Any], source: NDArray[Any]) -> None:

@@ -64,7 +64,7 @@ def test_times_that_are_numbers_or_the_order_of_the_rows(times, expected):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (pd.concat([DAYS, DAYS[7:8]]), {}, "row 40.*same time as at row 7.*--series"),
+        (pd.concat([DAYS, DAYS[7:8]]), {}, "row 40.*same time as at row 7.*`series=`"),
         (DAYS.assign(day=DAYS.day + pd.to_timedelta(7 * (DAYS.index == 9), "h")), {}, "row 9.*steps of 1 day"),
         (DAYS.assign(day=DAYS.day.mask(DAYS.index == 3)), {}, "row 3.*every row needs one"),
         (DAYS.assign(day=DAYS.day.mask(DAYS.index == 39, pd.Timestamp("2204-01-01"))), {}, "Nine in ten steps"),

@@ -15,6 +15,8 @@ import encogpy as eg
 from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 from encogpy.sklearn import MLPRegressor
+from encogpy.support.arrays import in_threads
+from encogpy.support.spelling import Flags, option, spelt_as
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.table import as_table
 from encogpy.tabular.problem import Problem
@@ -114,6 +116,14 @@ def test_slips_join_the_usual_spelling(slips):
     assert column_of(labels).categories == tuple(encoding_of(y=labels).classes) == ("M", "poor", "Yes")
 
 
+def test_remarks_name_flags_on_the_command_line_even_from_other_threads(monkeypatch):
+    monkeypatch.setattr("encogpy.support.arrays.usable_cores", lambda: 2)
+    remarks = []
+    with spelt_as(Flags()):
+        in_threads(lambda _: remarks.append(option("numeric")), [slice(0)] * 8)
+    assert remarks == ["--numeric"] * 8
+
+
 def test_a_new_symbol_is_unseen_where_case_matters_but_an_older_model_answers_as_it_did(tmp_path):
     eg.save(eg.fit(beside_noise(unit=["mW", "kW", "none at all"] * 9), "y", **QUICK), tmp_path / "model.h5")
     column, new = (
@@ -149,6 +159,8 @@ def test_a_tick_box_in_the_estimators_and_in_an_export(tmp_path):
     assert_allclose(estimator.predict([[1], [np.nan], [0]]), [3, 0, 0], atol=0.2)
     with pytest.warns(eg.EncogWarning, match="unseen value '7', taken as '1'"):
         assert estimator.predict([[7]]) == estimator.predict([[1]])
+    eg.save(estimator.model_, tmp_path / "model.h5")
+    assert_array_equal(eg.load(tmp_path / "model.h5").encoding.encode_inputs([[True], ["no"]]), [[0, 1], [1, 0]])
     onnxruntime, rows = pytest.importorskip("onnxruntime"), np.float32([[1], [np.nan], [0]])
     eg.save(estimator.model_, tmp_path / "model.onnx")
     exported = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["y"], {"x": rows})[0]
@@ -221,6 +233,7 @@ def test_money_that_reads_two_ways_is_asked_about(rows, tmp_path):
         eg.read_table(tmp_path / "t.csv")
 
 
+@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_money_in_a_frame_and_in_new_rows():
     paid = np.arange(20) * 1111
     model = eg.fit(beside_noise(paid=["$ -", *(f"${amount:,}" for amount in paid[1:])]), "y", **QUICK)

@@ -81,7 +81,7 @@ def test_the_header_is_found(above, header, kinds, form, tmp_path):
 def test_a_table_with_no_header_is_asked_about(kinds, tmp_path):
     frame, path = frame_of(kinds), tmp_path / "table.csv"
     frame.to_csv(path, header=False, index=False)
-    with pytest.raises(eg.DataError, match=r"line 1 holds .*--no-header"):
+    with pytest.raises(eg.DataError, match=r"line 1 holds .*header=False"):
         eg.read_table(path)
     assert_same(eg.read_table(path, header=False), list("123"[: len(kinds)]), frame)
 

@@ -89,13 +89,13 @@ def test_a_number_is_read_as_the_model_learned_unless_the_file_plainly_differs(a
 def test_the_models_mark_serves_other_columns_but_not_a_comma_between_semicolons():
     german = fitted(rows_of("a;y", "{n},5;{n},25"))
     assert eg.read_table(file("a;y\n1.200;2.000\n"), model=german).iloc[0].tolist() == [1200, 2000]
-    with pytest.raises(eg.DataError, match="--decimal"):
+    with pytest.raises(eg.DataError, match="decimal=','"):
         eg.read_table(file("a;z\n1,200;3\n"), model=fitted(rows_of("a,y", "{n}.5,{n}.25")))
 
 
 def test_a_row_of_data_is_not_taken_for_the_numbers_that_name_a_models_columns():
     model = eg.fit(file("1,2.5,a\n2,3.5,b\n" * 9), "2", header=False, **QUICK)
-    with pytest.raises(eg.DataError, match="--no-header"):
+    with pytest.raises(eg.DataError, match="header=False"):
         eg.read_table(file("5,2.5,a\n1,3,b\n4,1,a\n"), model=model)
 
 
