@@ -21,12 +21,12 @@ class ScaledConjugateGradient(Method):
     It takes two gradients an iteration on all rows, has nothing to tune, and never raises the loss. Møller (1993).
     """
 
-    _name = "scg"
+    family = "scg"
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         return {"gradient": 0.0, "direction": 0.0}
 
-    def _start_scalars(self) -> Mapping[str, float]:
+    def initial_scalars(self) -> Mapping[str, float]:
         return {"damping": 1e-6, "curvature": 0.0, "succeeded": 1.0}
 
 
@@ -59,7 +59,7 @@ class LevenbergMarquardt(Method):
     True
     """
 
-    _name = "lm"
+    family = "lm"
 
     _: KW_ONLY
     damping: float = 0.1
@@ -71,14 +71,15 @@ class LevenbergMarquardt(Method):
             raise OptionError(f"bayesian must be True or False, not {self.bayesian!r}.")
         object.__setattr__(self, "bayesian", bool(self.bayesian))
 
-    def _start_scalars(self) -> Mapping[str, float]:
+    def initial_scalars(self) -> Mapping[str, float]:
         return {"damping": self.damping, **({"l2": 0.0} if self.bayesian else {})}
 
 
 METHODS: Mapping[str, Callable[..., Method]] = {
     **{variant: partial(Rprop, variant) for variant in RPROP_VARIANTS},
     **{
-        kind._name: kind for kind in (Backprop, Adam, Manhattan, Quickprop, ScaledConjugateGradient, LevenbergMarquardt)
+        kind.family: kind
+        for kind in (Backprop, Adam, Manhattan, Quickprop, ScaledConjugateGradient, LevenbergMarquardt)
     },
 }
 

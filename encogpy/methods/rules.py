@@ -30,18 +30,18 @@ class Method:
     """A way to train. Its fields are the user's settings, and its methods are for the optimisers."""
 
     # The same for all variants. For a rule, it names the function in cl/update/rules.cl.
-    _name: ClassVar[str]
+    family: ClassVar[str]
 
     @property
     def name(self) -> str:
         """The name that selects this as `method`."""
-        return self._name
+        return self.family
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         """The name and first value of each state array that has a number for every weight."""
         return {}
 
-    def _start_scalars(self) -> Mapping[str, float]:
+    def initial_scalars(self) -> Mapping[str, float]:
         """The same for the state that has one number for the network."""
         return {}
 
@@ -52,14 +52,14 @@ class Method:
 
 @frozen()
 class Rule(Method, ABC):
-    """A method that moves each weight by its own gradient and state. `_start` is in the kernel's order."""
+    """A method that moves each weight by its own gradient and state. `initial_arrays` is in the kernel's order."""
 
     @abstractmethod
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         """The numbers that the kernel reads."""
 
     @abstractmethod
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         """Return the change of the weights in step number `count`, from 1, and replace the state's arrays."""
 
 
@@ -120,10 +120,10 @@ class Rprop(Rule):
     True
     """
 
-    _name = "rprop"
+    family = "rprop"
     _GROWTH: ClassVar = 1.2
     _SHRINKAGE: ClassVar = 0.5
-    _MIN_STEP: ClassVar = 1e-6
+    MIN_STEP: ClassVar = 1e-6
 
     variant: str = "irprop+"
     initial_step: float = 0.01
@@ -138,16 +138,16 @@ class Rprop(Rule):
     def name(self) -> str:
         return self.variant
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         return {"step": self.initial_step, "sign": 0.0}
 
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         pauses, always_undoes = self.variant != "rprop-", self.variant == "rprop+"
         undoes = self.variant.endswith("+")
-        return (self._GROWTH, self._SHRINKAGE, self._MIN_STEP, self.max_step, pauses, undoes, always_undoes)
+        return (self._GROWTH, self._SHRINKAGE, self.MIN_STEP, self.max_step, pauses, undoes, always_undoes)
 
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
-        growth, shrinkage, min_step, max_step, pauses, undoes, always_undoes = self._parameters()
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+        growth, shrinkage, min_step, max_step, pauses, undoes, always_undoes = self.kernel_parameters()
         last_step, last_sign, sign = state["step"], state["sign"], np.sign(gradient)
         flipped = sign * last_sign < 0
         step = np.where(sign * last_sign > 0, np.minimum(last_step * growth, max_step), last_step)
@@ -182,7 +182,7 @@ class Backprop(RateRule):
         If a setting is out of range.
     """
 
-    _name = "backprop"
+    family = "backprop"
 
     learning_rate: float = 0.01
     momentum: float = 0.9
@@ -191,13 +191,13 @@ class Backprop(RateRule):
         super().__post_init__()
         self._check("momentum", at_least=0, below=1)
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         return {"change": 0.0}
 
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         return (self.learning_rate, self.momentum)
 
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         state["change"] = self.momentum * state["change"] - self.learning_rate * gradient
         return state["change"]
 
@@ -238,7 +238,7 @@ class Adam(RateRule):
     True
     """
 
-    _name = "adam"
+    family = "adam"
     uses_block_rates = True
 
     learning_rate: float = 0.001
@@ -253,15 +253,15 @@ class Adam(RateRule):
         self._check("beta2", at_least=0, below=1)
         self._check("epsilon", above=0)
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         return {"mean": 0.0, "mean_square": 0.0}
 
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         # In float32, 1 - 0.999 is wrong in the fifth digit, so the kernel gets it ready made.
         logarithms = (math.log(beta) if beta else -math.inf for beta in (self.beta1, self.beta2))
         return (self.learning_rate, 1 - self.beta1, 1 - self.beta2, self.epsilon, *logarithms)
 
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         state["mean"] = self.beta1 * state["mean"] + (1 - self.beta1) * gradient
         state["mean_square"] = self.beta2 * state["mean_square"] + (1 - self.beta2) * gradient**2
         mean = state["mean"] / (1 - self.beta1**count)
@@ -289,14 +289,14 @@ class Manhattan(RateRule):
         If a setting is out of range.
     """
 
-    _name = "manhattan"
+    family = "manhattan"
 
     learning_rate: float = 0.001
 
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         return (self.learning_rate,)
 
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         return -self.learning_rate * np.sign(gradient)
 
 
@@ -324,7 +324,7 @@ class Quickprop(RateRule):
         If a setting is out of range.
     """
 
-    _name = "quickprop"
+    family = "quickprop"
 
     learning_rate: float = 0.1
     max_growth: float = 1.75
@@ -333,14 +333,14 @@ class Quickprop(RateRule):
         super().__post_init__()
         self._check("max_growth", above=0)
 
-    def _start(self) -> Mapping[str, float]:
+    def initial_arrays(self) -> Mapping[str, float]:
         return {"change": 0.0, "gradient": 0.0}
 
-    def _parameters(self) -> tuple[float, ...]:
+    def kernel_parameters(self) -> tuple[float, ...]:
         return (self.learning_rate, self.max_growth, self.max_growth / (1 + self.max_growth))
 
-    def _step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
-        learning_rate, max_growth, threshold = self._parameters()
+    def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
+        learning_rate, max_growth, threshold = self.kernel_parameters()
         last_change, last_gradient = state["change"], state["gradient"]
         heading = np.sign(last_change)
         too_far = heading * gradient <= heading * threshold * last_gradient

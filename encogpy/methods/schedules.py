@@ -47,7 +47,7 @@ class Cosine:
         if self.final > 1:
             raise OptionError(f"final is a share of the learning rate, and so at most 1, not {self.final!r}.")
 
-    def _share(self, iteration: float) -> float:
+    def factor_at(self, iteration: float) -> float:
         """The factor on the rate, for the step that starts this far into the run."""
         done = min(iteration / self.iterations, 1)
         if done < self.warmup:

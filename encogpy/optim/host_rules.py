@@ -46,9 +46,9 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         assert isinstance(rule, Rule)
         now, (iteration, batch) = self._state.counters[members, None], clock_of(self._state.counters)
         if isinstance(rule, RateRule) and rule.schedule:
-            share = rule.schedule._share(iteration + batch / self._batches)
+            share = rule.schedule.factor_at(iteration + batch / self._batches)
             rule = replace(rule, learning_rate=rule.learning_rate * share)
-        change = rule._step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
+        change = rule.step(gradient, state, now["steps"] + 1, loss[:, None] > now["last_step_loss"])
         if not isinstance(rule, RateRule):
             return change
         if rule.weight_decay:

@@ -51,7 +51,7 @@ def _view_of_counters(stored: np.dtype[Any]) -> np.dtype[Any]:
 
 def _rule_settings(rule: Method) -> dict[str, Any]:
     assert isinstance(rule, Rule)
-    parameters = rule._parameters()
+    parameters = rule.kernel_parameters()
     decay, schedule = (rule.weight_decay, rule.schedule) if isinstance(rule, RateRule) else (0, None)
     length, warmup, final = astuple(schedule) if schedule else (0, 0, 0)
     return {
@@ -65,7 +65,7 @@ def _rule_settings(rule: Method) -> dict[str, Any]:
 
 def _update_defines(rule: Rule, engine: OpenCLEngine) -> Defines:
     """What cl/update/step.cl expects."""
-    defines: dict[str, int | str] = {"RULE": rule._name, "RULE_STATES": len(rule._start())}
+    defines: dict[str, int | str] = {"RULE": rule.family, "RULE_STATES": len(rule.initial_arrays())}
     if engine.job.topology.monotonicity:
         defines["KEEPS_SIGNS"] = True
     if isinstance(rule, RateRule) and rule.uses_block_rates and (rates := engine.packing.rates[1:]):
@@ -87,7 +87,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         assert isinstance(config.first_method, Rule)
         self._queue, self._rule = engine.queue, config.first_method
         allocate, members = self._queue.allocate, self._members
-        self._state_names = list(self._rule._start())
+        self._state_names = list(self._rule.initial_arrays())
         self._rule_state = allocate(len(self._state_names) * engine.weights.count, engine.real)
         self._previous = allocate(engine.weights.count, engine.real)
         self._history = allocate(self._history_length * members * 2, engine.real)

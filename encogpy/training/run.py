@@ -201,7 +201,7 @@ class Run:
         if (steps := self.last_known_iteration * self._rprop_batches) < self._next_look_at_steps:
             return
         self._next_look_at_steps = 2 * steps
-        if np.median(self.recovery.state().rule_state["step"]) < 2 * Rprop._MIN_STEP:
+        if np.median(self.recovery.state().rule_state["step"]) < 2 * Rprop.MIN_STEP:
             self._rprop_batches = 0
             warn(
                 "The noise of mini-batches has shrunk RPROP's steps to their floor, so it has stopped learning. "

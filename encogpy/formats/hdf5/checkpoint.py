@@ -247,8 +247,8 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         raise Unreadable("its counters contradict each other")
 
     arrays, shape = get_group(group, "state"), network_weights.shape
-    rule_state = {name: get_finite(arrays, name, shape) for name in config.first_method._start()}
-    for name in config.first_method._start_scalars():
+    rule_state = {name: get_finite(arrays, name, shape) for name in config.first_method.initial_arrays()}
+    for name in config.first_method.initial_scalars():
         rule_state[name] = get_finite(arrays, name, (members,))
     if np.any(rule_state.get("damping", 1) <= 0) or np.any(rule_state.get("l2", 0) < 0):
         raise Unreadable("its damping or penalty is out of range")
