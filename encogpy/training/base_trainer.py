@@ -58,6 +58,7 @@ def _together(method: Function) -> Function:
 
 
 def _never(progress: EnsembleProgress) -> bool:
+    """The callback of a rank that has none while others do, so that all stop to report at the same times."""
     return False
 
 
@@ -274,17 +275,19 @@ class BaseTrainer(Guarded):
     def _fit(
         self,
         iterations: int,
+        *,
         target_loss: float | None,
-        held_out: tuple[Dataset | None, ArrayLike | None],
+        validation: Dataset | None,
         patience: int | None,
         progress: bool | None,
         callback: Callable[[EnsembleProgress], object] | None,
         checkpoint: PathLike | None,
         checkpoint_every: int | None,
+        validation_weight: ArrayLike | None = None,
         by_others: bool = False,
     ) -> list[FitResult]:
         self._follow_data(thorough=True)
-        ranks, (validation, validation_weight) = self._ranks, held_out
+        ranks = self._ranks
         each_weights = self._fan_out.split_row_weights(validation_weight, "validation_weight")
         validations = [
             part.validation_rows(validation, weights) for part, weights in zip(self._parts, each_weights, strict=True)

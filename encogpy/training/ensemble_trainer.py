@@ -162,6 +162,9 @@ class EnsembleTrainer(BaseTrainer):
             An HDF5 file to save the run to at its end.
         checkpoint_every : int, optional
             Also save after every so many iterations.
+        best_by_others : bool, default False
+            Keep each network's weights from the iteration at which the others did best. Its own validation rows then
+            have no say in them, and can score it fairly.
 
         Returns
         -------
@@ -181,15 +184,15 @@ class EnsembleTrainer(BaseTrainer):
                 "best_by_others needs validation rows and several networks, and none of them may stop early by "
                 "patience or target_loss."
             )
-        held_out = validation, validation_weight
         return self._fit(
             iterations,
-            target_loss,
-            held_out,
-            patience,
-            progress,
-            callback,
-            checkpoint,
-            checkpoint_every,
-            best_by_others,
+            target_loss=target_loss,
+            validation=validation,
+            patience=patience,
+            progress=progress,
+            callback=callback,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            validation_weight=validation_weight,
+            by_others=best_by_others,
         )

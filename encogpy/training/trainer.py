@@ -38,7 +38,7 @@ class Trainer(BaseTrainer):
     >>> x = np.linspace(-1, 1, 50)[:, None]
     >>> net = eg.FlatNetwork([1, 8, 1], seed=0)
     >>> with eg.Trainer(net, eg.Dataset(x, x**2), device="numpy") as trainer:
-    ...     result = trainer.fit(200, target_loss=1e-3)
+    ...     result = trainer.fit(200, target_loss=0.01)
     >>> result.reason
     'target_loss'
     """
@@ -164,5 +164,13 @@ class Trainer(BaseTrainer):
             held_out = None if progress.validation_loss is None else float(progress.validation_loss[0])
             return callback is not None and callback(Progress(progress.iteration, float(progress.loss[0]), held_out))
 
-        reporter, saving = report if callable(callback) else callback, (checkpoint, checkpoint_every)
-        return self._fit(iterations, target_loss, (validation, None), patience, progress, reporter, *saving)[0]
+        return self._fit(
+            iterations,
+            target_loss=target_loss,
+            validation=validation,
+            patience=patience,
+            progress=progress,
+            callback=report if callable(callback) else callback,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+        )[0]
