@@ -21,6 +21,7 @@ from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, real_number
+from encogpy.support.spelling import call_or_flag
 
 # Of fresh rows, a few always lie just outside the training range. Python warns beyond this fraction of it.
 _RANGE_MARGIN = 0.1
@@ -374,8 +375,8 @@ def interval_half_widths(model: Predictor, level: float) -> Floats:
         return calibration.half_widths(level)
     raise OptionError(
         "Intervals need held-out residuals, and this model has none for its present weights: `fit` stores them, "
-        "and more training outdates them. Give it rows that it was not trained on, with model.calibrate(data) "
-        "or, on the command line, --calibration DATA."
+        "and more training outdates them. Give it rows that it was not trained on, with "
+        f"{call_or_flag('model.calibrate(data)', 'calibration')}."
     )
 
 

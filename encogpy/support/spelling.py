@@ -24,6 +24,9 @@ class Keywords:
     def setting(self, keyword: str, value: object) -> str:
         return f"{self.name(keyword)}={value!r}"
 
+    def step(self, call: str, keyword: str) -> str:
+        return call
+
 
 class Flags(Keywords):
     """The spelling for the command line."""
@@ -32,6 +35,9 @@ class Flags(Keywords):
         return "--" + super().name(keyword).replace("_", "-")
 
     def mention(self, keyword: str) -> str:
+        return self.name(keyword)
+
+    def step(self, call: str, keyword: str) -> str:
         return self.name(keyword)
 
     def setting(self, keyword: str, value: object) -> str:
@@ -62,6 +68,11 @@ def option(keyword: str, value: object = _NO_VALUE) -> str:
 def option_name(keyword: str) -> str:
     """An option's bare name, to be the subject of a sentence: `batch_size`, or `--batch-size`."""
     return _spelling.get().name(keyword)
+
+
+def call_or_flag(call: str, keyword: str) -> str:
+    """A step that is a call of its own in Python, and a flag on the command line."""
+    return _spelling.get().step(call, keyword)
 
 
 @contextmanager

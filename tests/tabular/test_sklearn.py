@@ -194,3 +194,14 @@ def test_passes_of_partial_fit_are_a_trainers_iterations():
         estimator.partial_fit(x, y)
     eg.Trainer(net, eg.Dataset(x, y), method="adam", device="numpy").iterate(5)
     assert_close(estimator.predict(x), net.predict(x)[:, 0], 1e-12)
+
+
+def test_a_pickle_in_the_form_of_release_0_4_0_goes_on_with_its_state():
+    x, y = make_friedman1(30, random_state=0)
+    estimator = MLPRegressor(3, random_state=0, device="numpy").partial_fit(x, y)
+    older = pickle.loads(pickle.dumps(estimator))
+    del older._structure, older._has_learned_hours
+    stored = pickle.dumps(older, 2)
+    assert b"encogpy.methods.state" in stored
+    older = pickle.loads(stored.replace(b"encogpy.methods.state", b"encogpy.model.train_state"))
+    assert_array_equal(older.partial_fit(x, y).predict(x), estimator.partial_fit(x, y).predict(x))
