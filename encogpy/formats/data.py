@@ -68,9 +68,22 @@ def _checked_suffix(path: PathLike, known: Sequence[str]) -> str:
 
 
 def load_data(path: PathLike) -> Dataset:
-    """Read a data set from HDF5, .npz, Encog's .egb, FANN's .data or Proben1's .dt.
+    """Read a data set from a file of arrays.
 
-    Large arrays of HDF5 and .egb stay in the file, and are read piece by piece.
+    Parameters
+    ----------
+    path : str or path
+        HDF5, .npz, Encog's .egb, FANN's .data or Proben1's .dt.
+
+    Returns
+    -------
+    Dataset
+        Large arrays of HDF5 and .egb stay in the file, and are read piece by piece.
+
+    Raises
+    ------
+    DataError
+        If the file cannot be read, or holds no data set.
     """
     return load_share(path, ALONE)
 
@@ -99,10 +112,22 @@ def require_data_destination(path: PathLike) -> None:
 
 
 def save_data(data: Dataset, path: PathLike) -> None:
-    """Write a data set as HDF5, .npz, .egb, .data or .csv.
+    """Write a data set to a file.
 
     It replaces only a data set, or as .csv a table, and nothing that is write-protected. If writing fails, an earlier
     file is left as it was.
+
+    Parameters
+    ----------
+    data : Dataset
+        The rows.
+    path : str or path
+        Its suffix chooses the format: .h5, .npz, .egb, .data or .csv.
+
+    Raises
+    ------
+    DataError
+        If the file cannot be written, or its format cannot hold the data.
     """
     if not isinstance(data, Dataset):
         raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")

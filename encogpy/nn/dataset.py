@@ -14,12 +14,31 @@ from encogpy.support.piecewise import rows_of
 
 
 class Dataset(Guarded):
-    """Inputs `x`, targets `y` and, optionally, a weight for each row.
+    """Rows of inputs and targets, for a trainer.
 
-    `x` and `y` are rows by columns; with one dimension they are one column. For a softmax output,
-    a single column of whole numbers holds class indices. A row of weight 2 counts as two rows.
-    Arrays are checked but not copied. If you refill one between a trainer's calls, it takes the new rows. With
-    `allow_gaps`, NaN is a gap. In y it has no share in the loss, and in x only a network with an embedding takes it.
+    The arrays are checked but not copied. If you refill one between a trainer's calls, it takes the new rows.
+
+    Parameters
+    ----------
+    x : array_like
+        The inputs, as rows by columns. One dimension is one column.
+    y : array_like
+        The targets, likewise. For a softmax output, a single column of whole numbers holds class indices.
+    sample_weight : array_like, optional
+        A weight for each row. A row of weight 2 counts as two rows.
+    allow_gaps : bool, default False
+        Take NaN for a missing value. In y it adds nothing to the loss. In x it needs a network with an embedding.
+
+    Raises
+    ------
+    DataError
+        If the arrays are empty, differ in their rows, or hold what is no finite number.
+
+    Examples
+    --------
+    >>> data = eg.Dataset([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    >>> data.take(data.y == 1)
+    <Dataset: x (2, 2), y (2,)>
     """
 
     _allows_gaps = False
@@ -48,7 +67,23 @@ class Dataset(Guarded):
         return f"<Dataset: x {self._x.shape}, y {self._y.shape}{weighted}{', encoded' if self._mark else ''}>"
 
     def take(self, rows: slice | ArrayLike) -> "Dataset":
-        """Return some of the rows, chosen by a slice, indices or a mask. If this is encoded, so are they."""
+        """Choose some of the rows.
+
+        Parameters
+        ----------
+        rows : slice or array_like
+            A slice, indices or a mask.
+
+        Returns
+        -------
+        Dataset
+            Those rows, with their weights. If this data set is encoded for a model, so is that one.
+
+        Raises
+        ------
+        DataError
+            If there is no such row. It is an `IndexError` too.
+        """
         chosen: Any = rows
         try:
             weights = None if self._sample_weight is None else self._sample_weight[chosen]
@@ -76,14 +111,17 @@ class Dataset(Guarded):
 
     @property
     def x(self) -> NDArray[Any]:
+        """The inputs, as rows by columns."""
         return self._x
 
     @property
     def y(self) -> NDArray[Any]:
+        """The targets, in the shape that they were given in."""
         return self._y
 
     @property
     def sample_weight(self) -> NDArray[Any] | None:
+        """The weight of each row, if there are any."""
         return self._sample_weight
 
 

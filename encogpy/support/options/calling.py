@@ -5,7 +5,10 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from types import NoneType, UnionType
+from typing import Any, Concatenate, ParamSpec, TypeVar, Union, cast, get_args, get_origin
+
+from numpy.typing import ArrayLike
 
 from encogpy.support.options.declaring import REQUIRED, Option, Options, OptionSet, options_of
 
@@ -70,13 +73,19 @@ def describes(options: Iterable[Option]) -> Callable[[Documented], Documented]:
 def _described(option: Option) -> str:
     default = "" if option.default is REQUIRED else f", default {option.default!r}"
     text = textwrap.fill(option.help, _DOCSTRING_WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4)
-    return f"{option.keyword} : {type_text(option.annotation)}{default}\n{text}"
+    return f"{option.keyword} : {_type_text(option.annotation)}{default}\n{text}"
 
 
-def type_text(annotation: object) -> str:
-    """An annotation as source code would have it, without the paths of modules."""
-    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    return re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)", "", text)
+def _type_text(annotation: Any) -> str:
+    """An annotation without the paths of modules, and the same under every version of Python and NumPy."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if annotation == ArrayLike | None:
+        return "array_like or None"
+    if origin in (Union, UnionType):
+        return " or ".join(map(_type_text, parts))
+    if origin:
+        return f"{origin.__name__}[{', '.join(map(_type_text, parts))}]"
+    return "None" if annotation is NoneType else str(annotation.__name__)
 
 
 def _gathering(function: Callable[..., Any], options: type[OptionSet], *, leading: int) -> Callable[..., Any]:
