@@ -41,6 +41,7 @@ def _threshold(text: str) -> float | str:
 
 
 def add_commands(commands: Commands) -> None:
+    """Add `predict` and `evaluate`."""
     parser = add_command(commands, predict)
     add_model_and_data(parser)
     add_csv_output(parser)
@@ -84,7 +85,8 @@ def predict(options: Options) -> None:
     note_rows_outside(model, x, table)
     kept = kept_columns(table, options.keep)
     device = device_for(model, len(x), options.device, options.engine)
-    mean, spread = raw_outputs(model, x, device, "float32", options.engine, options.spread or half_widths is not None)
+    with_spread = options.spread or half_widths is not None
+    mean, spread = raw_outputs(model, x, device, "float32", options.engine, with_spread=with_spread)
     columns = _predicted_columns(model, mean, spread, threshold, options)
     if half_widths is not None:
         lows, highs = interval_ends(model, half_widths, x, mean, spread)

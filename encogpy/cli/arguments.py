@@ -27,6 +27,7 @@ Options: TypeAlias = argparse.Namespace
 
 
 def note(message: str, stream: TextIO | None = None) -> None:
+    """Print a remark on standard error, above any progress bar."""
     lines = "\n".join(map(escaped, message.split("\n")))
     tqdm.write(f"encogpy: {lines}", file=stream or sys.stderr)
 
@@ -52,23 +53,27 @@ def add_command(commands: Commands, run: Callable[[Options], None]) -> Parser:
 
 
 def add_no_cache(parser: Parser) -> None:
+    """Add `--no-cache`."""
     parser.add_argument("--no-cache", action="store_true", help="compile every kernel afresh")
 
 
-def add_device(parser: Parser, with_engine: bool = True) -> None:
+def add_device(parser: Parser, *, with_engine: bool = True) -> None:
+    """Add the flags that say where the work runs."""
     add_no_cache(parser)
     add_flags(parser, Placement, only=("device", "engine") if with_engine else ("device",), with_defaults=True)
 
 
 def add_long_run(parser: Parser) -> None:
+    """Add the flags for checkpoints and for the device's memory."""
     parser.add_argument("--checkpoint-every", type=int, metavar="N", help="also save after every N iterations")
     add_flags(parser, Placement, only=("memory_limit",))
 
 
-def add_model_and_data(parser: Parser, with_engine: bool = True) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a saved network, ensemble or checkpoint: .h5, .eg or .net")
+def add_model_and_data(parser: Parser, *, with_engine: bool = True) -> None:
+    """Add the arguments MODEL and DATA, and the flags that say where the work runs."""
+    parser.add_argument("model", metavar="MODEL", help="a saved model or checkpoint: .h5, .eg or .net")
     parser.add_argument("data", metavar="DATA", help="a table, - for standard input, or .h5, .npz, .egb, .data or .dt")
-    add_device(parser, with_engine)
+    add_device(parser, with_engine=with_engine)
 
 
 def require_separate(outputs: Sequence[str | None], inputs: Sequence[str | None], role: str = "data") -> None:

@@ -3,7 +3,8 @@
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note
 from encogpy.formats.models import load
 from encogpy.methods.options import PRECISIONS
-from encogpy.nn.ensemble import members_of
+from encogpy.nn.bundle import parts_of
+from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import devices, find_device
 from encogpy.support.checks import whole_number
@@ -27,6 +28,11 @@ def add_commands(commands: Commands) -> None:
 def bench(options: Options) -> None:
     """Time a training iteration on each device and engine, with random rows."""
     net = FlatNetwork(_DEFAULT_SIZES, seed=0) if options.model is None else load(options.model)
+    for part in parts_of(net):
+        _time_part(part, options)
+
+
+def _time_part(net: Model, options: Options) -> None:
     members, topology = len(members_of(net)), topology_of(members_of(net)[0])
     operations_per_row = members * topology.operations_per_row
     usual = min(100_000, max(1000, round(_DEFAULT_OPERATIONS // operations_per_row, -3)))

@@ -29,6 +29,7 @@ from encogpy.tabular.roles import indices_of
 
 
 def add_commands(commands: Commands) -> None:
+    """Add `convert`."""
     parser = add_command(commands, convert)
     parser.add_argument("source", metavar="IN", help="a model (.h5, .eg, .net), a data set, or a table of numbers")
     parser.add_argument(

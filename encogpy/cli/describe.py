@@ -29,6 +29,7 @@ _DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "
 
 
 def add_commands(commands: Commands) -> None:
+    """Add `info` and `devices`."""
     add_command(commands, info).add_argument("model", metavar="MODEL", help="a saved model: .h5, .eg or .net")
     parser = add_command(commands, devices)
     parser.add_argument("--check", action="store_true", help="test every engine, and print what a bug report needs")
@@ -36,7 +37,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def info(options: Options) -> None:
-    """Describe a saved network, ensemble, checkpoint or forecaster."""
+    """Describe a saved model, checkpoint or forecaster."""
     if forecaster := forecaster_file.read(options.model):
         layout = forecaster._layout
         print(f"target: {shown(layout.target)}\nstep: {layout.clock}")
@@ -93,7 +94,7 @@ def _network_entries(networks: Networks) -> dict[str, object]:
         "activations": ", ".join(map(str, topology.activations)),
         "weights": topology.weight_count,
         "missing_links": len(topology.missing) or None,
-        "input_stage": topology.stage,
+        "input_stage": topology.encoder,
         "wiring": None if networks.embedding else next(iter(topology.features), None),
     }
 

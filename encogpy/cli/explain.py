@@ -12,6 +12,7 @@ from encogpy.tabular.insight import questions
 
 
 def add_commands(commands: Commands) -> None:
+    """Add `explain`."""
     parser = add_command(commands, explain)
     add_model_and_data(parser, with_engine=False)
     add_csv_output(parser)

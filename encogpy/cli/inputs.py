@@ -21,18 +21,22 @@ from encogpy.tabular.roles import indices_of
 
 
 def add_column_list(group: argparse._ActionsContainer, flag: str, help: str) -> None:
+    """Add a flag that takes columns' names, and may be repeated."""
     group.add_argument(flag, action="append", default=[], metavar="COL[,COL]", help=help)
 
 
 def add_table_options(parser: Parser) -> None:
+    """Add the flags for reading a table."""
     add_flag_group(parser, "reading a table", TableOptions, with_defaults=True)
 
 
 def add_column_roles(parser: Parser) -> None:
+    """Add the flags that say how columns are used."""
     add_flag_group(parser, "columns", ColumnRoles, with_defaults=True)
 
 
-def add_plain_columns(parser: Parser, with_target: bool) -> None:
+def add_plain_columns(parser: Parser, *, with_target: bool) -> None:
+    """Add the flags for reading a table, and for picking the columns of a network that has no encoding."""
     add_table_options(parser)
     group = parser.add_argument_group("columns", "A network that fit did not make takes a table's columns in order.")
     add_column_list(group, "--ignore", "columns that are not inputs")
@@ -41,14 +45,17 @@ def add_plain_columns(parser: Parser, with_target: bool) -> None:
 
 
 def table_options(options: Options) -> TableOptions:
+    """How the flags say that a table is to be read."""
     return TableOptions(**given_flags(options, TableOptions))
 
 
 def holds_arrays(options: Options, path: str) -> bool:
+    """Whether a file is a data set, and not a table."""
     return is_data_file(path, table_options(options) != TableOptions())
 
 
 def read_table(options: Options, path: str, verbatim: list[str], model: Model | None = None) -> Table:
+    """Read a table as the model knows its columns, and print the reader's notes. `verbatim` ones stay text."""
     table = load_table(path, table_options(options), verbatim, schema_of(model))
     for text in table.notes:
         note(text)
@@ -56,6 +63,7 @@ def read_table(options: Options, path: str, verbatim: list[str], model: Model | 
 
 
 def plain_numbers(table: Table, indices: list[int]) -> Floats:
+    """Some columns as rows by numbers, none of which may be missing."""
     columns = [table.numbers(index) for index in indices]
     for index, values in zip(indices, columns, strict=True):
         if np.isnan(values).any():
@@ -96,6 +104,7 @@ def _from_table(model: Model, options: Options, path: str) -> Dataset:
 
 
 def note_rows_outside(model: Model, x: Floats, table: Table | None) -> None:
+    """Say how many of the encoded rows leave the training range."""
     if model.encoding and (text := model.encoding.range_note(x, place=table.place if table else None)):
         note(text)
 

@@ -66,6 +66,7 @@ def _levels(text: str) -> list[float]:
 
 
 def add_commands(commands: Commands) -> None:
+    """Add `train`."""
     parser = add_command(commands, train)
     add_model_and_data(parser)
     parser.add_argument(

@@ -5,6 +5,7 @@ from encogpy.engines.tuned import file_of
 from encogpy.errors import OptionError
 from encogpy.formats.models import load
 from encogpy.methods.options import PRECISIONS
+from encogpy.nn.bundle import parts_of
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.runtime.devices import NUMPY, devices, find_device
@@ -42,7 +43,7 @@ def tune(options: Options) -> None:
     if caches_are_off():
         raise OptionError(f"{NO_CACHE} is set, so the results would never be read. Unset it.")
     common = (FlatNetwork([width, width, width, 4], seed=0) for width in _WIDTHS)
-    nets: list[Model] = [*common] if options.model is None else [load(options.model)]
+    nets: list[Model] = [*common] if options.model is None else [*parts_of(load(options.model))]
     jobs = [(net, *job) for net in nets for job in _jobs(net, options)]
     require_keepable(device)
 

@@ -23,6 +23,8 @@ _FANN_DATA_START = rb"\s*\d+\s+\d+\s+\d+\s"
 
 
 class Content(Enum):
+    """What a file holds. The values are for messages."""
+
     MODEL = "a model"
     DATA_SET = "a data set"
     FOREIGN_ARRAYS = "arrays of its own"

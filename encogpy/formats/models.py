@@ -27,6 +27,7 @@ MODEL_SUFFIXES = (*hdf5.SUFFIXES, *LEGACY_SUFFIXES, *EXPORT_SUFFIXES)
 
 
 def suffix_of(path: PathLike) -> str:
+    """The suffix that picks a file's format, in lower case."""
     return Path(path).suffix.lower()
 
 
@@ -39,6 +40,7 @@ def _checked_suffix(path: PathLike) -> str:
 
 
 def require_checkpoint_suffix(path: PathLike) -> None:
+    """Only HDF5 can hold a checkpoint."""
     if suffix_of(path) not in hdf5.SUFFIXES:
         other = " For the network alone, use encogpy.save." if suffix_of(path) in MODEL_SUFFIXES else ""
         raise ModelFileError(
@@ -80,6 +82,7 @@ def _rendered(model: Model, path: PathLike, precision: str | None) -> bytes:
 
 
 def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
+    """Write a model in the format of the suffix. See `encogpy.save`."""
     suffix = _checked_suffix(path)
     require_finite_weights(weights_of(net))
     if precision is not None and one_of("precision", precision, graph.PRECISIONS) and suffix not in EXPORT_SUFFIXES:
@@ -93,6 +96,7 @@ def save(net: Model, path: PathLike, *, precision: str | None = None) -> None:
 
 
 def load(path: PathLike) -> Model:
+    """Read networks, in a `Bundle` if the file has their provenance."""
     suffix = _checked_suffix(path)
     if suffix in hdf5.SUFFIXES:
         return model_file.read_model(path)

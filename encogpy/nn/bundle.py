@@ -83,6 +83,7 @@ def as_committee(nets: Iterable[FlatNetwork]) -> Committee:
 
 
 def provenance_of(model: Model) -> Provenance | None:
+    """What the model's maker keeps with it, if anything. Its scores may be those of earlier weights."""
     return model._provenance if isinstance(model, Bundle) else None
 
 

@@ -15,6 +15,7 @@ MOST_RESIDUALS = 20_000
 
 
 def digest_of(weights: Floats) -> bytes:
+    """A hash of a model's weights, by which what was measured on them is known to be current."""
     return hashlib.sha256(np.ascontiguousarray(weights, "<f8").data).digest()
 
 
@@ -35,6 +36,7 @@ class Calibration:
     def of(
         cls, residuals: Floats, row_weights: Floats | None, weights: Floats, spread: Spread | None = None
     ) -> "Calibration":
+        """Keep a sample of the residuals that were measured with these network `weights`."""
         row_weights = np.ones(len(residuals)) if row_weights is None else np.asarray(row_weights, np.float64)
         rows = np.random.default_rng(0).permutation(np.flatnonzero(row_weights))[:MOST_RESIDUALS]
         return cls(residuals[rows], row_weights[rows] / row_weights[rows].max(), digest_of(weights), spread)
@@ -42,11 +44,13 @@ class Calibration:
     def half_widths(self, level: float) -> Floats:
         """For each target, the size that a new residual stays within with this probability."""
         present = ~np.isnan(self.residuals)
-        pairs = zip(np.abs(self.residuals.T), present.T, strict=True)
-        return np.array([conformal_quantile(sizes[own], self.row_weights[own], level) for sizes, own in pairs])
+        by_target = zip(np.abs(self.residuals.T), present.T, strict=True)
+        widths = [conformal_quantile(sizes[rows], self.row_weights[rows], level) for sizes, rows in by_target]
+        return np.array(widths)
 
 
 def conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
+    """The size that a new residual stays within with the probability `level`, given these sizes and row weights."""
     # The new row counts as one more residual, which could be the largest. Unequal weights make the rows fewer.
     rows = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
     if level * (rows + 1) - 1e-9 * rows > rows:

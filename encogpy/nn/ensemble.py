@@ -26,7 +26,8 @@ class Committee(Predictor):
         """The networks themselves, not copies."""
 
     @abstractmethod
-    def copy(self) -> "Committee": ...
+    def copy(self) -> "Committee":
+        """Return a model of the same kind, with copies of the networks."""
 
     @abstractmethod
     def _without(self, left_out: Flags) -> "Committee":
@@ -162,13 +163,15 @@ class Ensemble(Committee):
 
 
 def have_same_encoding(model: Model, other: Model) -> bool:
+    """Whether the two take the same tables in the same way."""
     return model.encoding is other.encoding or model.encoding == other.encoding
 
 
 def members_of(model: Model) -> tuple[FlatNetwork, ...]:
+    """The networks of what a user gave as a model, which is refused if it is none."""
     if not isinstance(model, FlatNetwork | Committee):
         raise OptionError(
-            f"Expected a FlatNetwork or an Ensemble, a Mixture or a TableModel, not a {type(model).__name__}."
+            f"Expected a FlatNetwork or an Ensemble, or a Mixture or a TableModel, not a {type(model).__name__}."
         )
     return model.members if isinstance(model, Committee) else (model,)
 

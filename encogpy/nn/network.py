@@ -250,6 +250,7 @@ def file_settings_of(network: FlatNetwork) -> Mapping[str, str]:
 def network_of(
     topology: Topology, weights: Floats, encoding: Preprocessor | None = None, settings: Mapping[str, str] | None = None
 ) -> FlatNetwork:
+    """A network of any topology, with a copy of these weights."""
     network = FlatNetwork.__new__(FlatNetwork)
     network._topology, network._settings = topology, settings or {}
     network._store = WeightStore(np.zeros(topology.weight_count))
@@ -267,6 +268,7 @@ def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> F
 
 
 def require_finite_weights(weights: Floats) -> None:
+    """Refuse a vector of weights, or members by weights, that has a NaN or an infinity."""
     if not all_finite(weights):
         place = np.unravel_index(np.argmin(np.isfinite(weights)), weights.shape)
         whose = f" of member {place[0]}" if weights.ndim > 1 and len(weights) > 1 else ""

@@ -33,7 +33,8 @@ class Spread:
         """
         (low, high), read = self.ends, np.hstack([x, predicted])
         within = np.clip(read, low, high)
-        logarithms = sum(reference.outputs(self.topology, own, within) for own in self.weights) / len(self.weights)
+        members = (reference.outputs(self.topology, member, within) for member in self.weights)
+        logarithms = sum(members) / len(self.weights)
         with np.errstate(over="ignore"):
             outside = np.abs(read - within) / np.where(high > low, high - low, np.inf)
         distance = np.linalg.norm(np.nan_to_num(np.minimum(outside[:, : x.shape[1]], _FARTHEST)), axis=1, keepdims=True)

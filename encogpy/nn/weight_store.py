@@ -40,6 +40,7 @@ class WeightStore:
         return self._values
 
     def lend(self) -> Floats:
+        """An array that the user may edit at any time, for as long as they hold it."""
         with _LOCK:
             values, self._version = self.current(), self._version + 1
             if (lent := self._lent()) is None:

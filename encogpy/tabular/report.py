@@ -101,9 +101,12 @@ def scores_text(scores: dict[str, Any]) -> str:
 
 def balance_note(predictions: Predictions) -> str:
     """Return how far the balancing of classes has moved the rarest one's probability."""
-    rates = np.bincount(predictions.truth, predictions.shares, len(predictions.names)) / predictions.shares.sum()
+    rates = (
+        np.bincount(predictions.truth, predictions.relative_weights, len(predictions.names))
+        / predictions.relative_weights.sum()
+    )
     rarest = int(np.argmin(np.where(rates > 0, rates, 1)))
-    mean = np.average(predictions.outputs[:, rarest], weights=predictions.shares)
+    mean = np.average(predictions.outputs[:, rarest], weights=predictions.relative_weights)
     advice = f", and label with {option('threshold', 'f1')}" if predictions.has_two_classes else ""
     return (
         f"{option('balanced', True)} changes the probabilities: their mean for {shown(predictions.names[rarest])} is "

@@ -71,6 +71,7 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
 
 
 def refit(model: Model, table: Any, **options: Any) -> Model:
+    """Fit a table by the model's settings and column roles, which `options` override."""
     if not (is_fitted(model) and (encoding := encoding_of(model))):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
     keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options

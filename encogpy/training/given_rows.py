@@ -11,7 +11,7 @@ from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import Loss
 from encogpy.support.ranks import Ranks
 from encogpy.support.watch import Watch
-from encogpy.training.resuming import own_share
+from encogpy.training.resuming import local_rows
 
 
 class GivenRows:
@@ -38,7 +38,7 @@ class GivenRows:
 
     def _made(self) -> Examples:
         model, ranks = self._model, self._ranks
-        data = self._same_data.examples.data if self._same_data else own_share(model, self.data, ranks)
+        data = self._same_data.examples.data if self._same_data else local_rows(model, self.data, ranks)
         self._weights = as_member_weights(self._weights, self._weights_name, len(members_of(model)), data)
         return Examples(data, members_of(model)[0].topology, self._loss, self._weights, ranks)
 

@@ -132,11 +132,13 @@ class PartTrainer:
 
     @property
     def run(self) -> Run:
+        """The run, unless the trainer is closed."""
         if self._open_run is None:
             raise OptionError("This trainer is closed. Make a new one to go on: the network has its weights.")
         return self._open_run
 
     def close(self) -> None:
+        """Give back the device's memory, and let go of the user's rows."""
         if self._open_run:
             self.recovery.close()
             self._open_run, self._given, self._evaluated = None, [], []
@@ -182,6 +184,7 @@ class PartTrainer:
         return np.where(run.diverged, math.nan, burst.losses[-1])
 
     def evaluate(self, start: int, size: int | None, data: Dataset | None) -> tuple[Floats, Floats]:
+        """Each member's loss and gradient over a slice of the training rows, or of other `data`."""
         examples = self._examples_of(data, thorough=size is None)
         rows = examples.all_rows
         self._ranks.require_same("start and size", (start, size))
@@ -212,6 +215,7 @@ class PartTrainer:
         return given.examples
 
     def validation_rows(self, data: Dataset | None, member_weights: ArrayLike | None) -> GivenRows | None:
+        """The rows for a `fit` to monitor, if any rank has some."""
         if not any(self._ranks.gathered(data is not None)):
             return None
         run = self.run

@@ -89,6 +89,7 @@ def raw_outputs(
     device: str | Device,
     precision: str,
     engine: str,
+    *,
     with_spread: bool = False,
     memory_limit: int | None = None,
 ) -> tuple[Floats, Floats]:

@@ -13,25 +13,30 @@ from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.ranks import ALONE, Ranks
 
 
-def own_share(model: Model, data: Any, ranks: Ranks) -> Dataset:
+def local_rows(model: Model, data: Any, ranks: Ranks) -> Dataset:
     """This rank's rows, encoded. One of several may give None."""
-    return (
-        Dataset(np.empty((0, 1)), np.empty(0)) if data is None and ranks.size > 1 else encoded_for(model.encoding, data)
-    )
+    if data is None and ranks.size > 1:
+        return Dataset(np.empty((0, 1)), np.empty(0))
+    return encoded_for(model.encoding, data)
 
 
 class Resumption:
+    """What a trainer needs to go on from a checkpoint. Of several ranks, each has its share of the `data`."""
+
     def __init__(self, model: Model, checkpoint: Checkpoint, data: Dataset | None, ranks: Ranks = ALONE) -> None:
-        self.model, self.checkpoint, self.data, self.ranks = model, checkpoint, own_share(model, data, ranks), ranks
+        self.model, self.checkpoint, self.ranks = model, checkpoint, ranks
+        self.data = local_rows(model, data, ranks)
         self._counts = ranks.gathered(len(data) if isinstance(data, Dataset) else 0)
         self.rows = sum(self._counts)
 
     @cached_property
     def fingerprint(self) -> int:
+        """A hash of all the ranks' rows."""
         return fingerprint_of(self.data, self.ranks)
 
     @property
     def has_same_data(self) -> bool:
+        """Whether these are the rows that the run began on."""
         return self.rows == self.checkpoint.rows and self.checkpoint.fingerprint in (None, self.fingerprint)
 
     @property

@@ -23,6 +23,7 @@ _PLAIN_RELU = Activation("encog_relu")
 
 
 def read(path: PathLike) -> FlatNetwork:
+    """Return the network in an Encog file (.eg)."""
     lines = (line for line in lines_of(path) if not line.startswith("//"))
     settings = _header(next(lines, ""))
     sections = _sections(lines)
@@ -115,11 +116,11 @@ def _wiring(entries: Mapping[str, str], sizes: list[int]) -> Wiring:
     require_count(len(slots), sum(counts), "values in output")
     require_count(len(_reals(entries, "biasActivation")), len(sizes), "entries in biasActivation")
     biases, start = [], []
-    for own, size, context in zip(np.split(slots, np.cumsum(counts)), sizes, contexts, strict=False):
-        if len(own) - size - context not in (0, 1):
+    for layer, size, context in zip(np.split(slots, np.cumsum(counts)), sizes, contexts, strict=False):
+        if len(layer) - size - context not in (0, 1):
             raise Unreadable("its layerCounts contradict its layerFeedCounts and layerContextCount")
-        biases.append(float(own[size]) if len(own) > size + context else None)
-        start += own[len(own) - context :].tolist()
+        biases.append(float(layer[size]) if len(layer) > size + context else None)
+        start += layer[len(layer) - context :].tolist()
     if not start and any(copied):
         raise Unreadable("its contextTargetSize fills context slots, and its layerContextCount has none")
     carried = Context(tuple(contexts[::-1]), tuple(offsets), tuple(copied), tuple(start)) if start else None

@@ -26,6 +26,7 @@ _LIMIT = "0.0000000001"
 
 
 def render(model: Model) -> bytes:
+    """Return the bytes of an Encog file, with any scaling folded into the weights."""
     net = lone_network(model, "Encog")
     if net.topology.wiring.shortcut:
         raise Unwritable("Encog has no shortcut connections")
@@ -47,7 +48,8 @@ def render(model: Model) -> bytes:
         f"encog,BasicNetwork,java,{settings.get(names.VERSION, '3.4.1')},1,{milliseconds}",
         *("[BASIC]", "[BASIC:PARAMS]", *(f"{key}={value}" for key, value in params.items())),
         *("[BASIC:NETWORK]", *_network(net, written.weights, params.get(names.CONNECTION_LIMIT, "0"))),
-        *("[BASIC:ACTIVATION]", *(_activation(own, known) for own in reversed(written.topology.activations))),
+        "[BASIC:ACTIVATION]",
+        *(_activation(activation, known) for activation in reversed(written.topology.activations)),
         settings.get(names.INPUT_ACTIVATION, '"ActivationLinear"').replace("org.encog.engine.network.activation.", ""),
     ]
     if any("\n" in line or "\r" in line for line in lines):
@@ -72,8 +74,8 @@ def _folded_decimals(encoding: Encoding | None) -> int:
     """Weights that meet large inputs, or give small outputs, need more for the same accuracy."""
     if encoding is None:
         return _LONG_DECIMALS
-    largest = max(abs(column.center) + abs(column.scale) for column in encoding.input_columns)
-    smallest = min(abs(column.scale) for column in encoding.target_columns)
+    largest = max(abs(column.center) + abs(column.scale) for column in encoding.numeric_columns)
+    smallest = min((abs(column.scale) for column in encoding.numeric_targets), default=1)
     return _LONG_DECIMALS + max(0, round(math.log10(largest))) + max(0, -round(math.log10(smallest)))
 
 

@@ -33,6 +33,7 @@ _TUPLE = re.compile(r"\(([^()]*)\)")
 
 
 def read(path: PathLike) -> FlatNetwork:
+    """Return the network in a FANN file (.net), with its scaling if it has one."""
     lines = lines_of(path)
     _require_version(next(lines, ""))
     entries: dict[str, str] = {}
@@ -96,7 +97,7 @@ def _tuples(entries: Mapping[str, str], key: str, width: int, count: int) -> lis
     require_count(len(found), count, what)
     if rest := _TUPLE.sub("", entries[key]).strip():
         raise Unreadable(f"its {what} are damaged at {shown(rest)}")
-    if odd := [own for own in found if own.count(",") != width - 1]:
+    if odd := [entry for entry in found if entry.count(",") != width - 1]:
         hint = ". Decimals need a point, not a comma" if odd[0].count(",") == width else ""
         raise Unreadable(f"one of its {what}, {shown(odd[0])}, is not {width} numbers{hint}")
     words = ",".join(found).split(",") if found else []

@@ -25,6 +25,7 @@ _FAR_FROM_ZERO = 1000
 
 
 def render(model: Model) -> bytes:
+    """Return the bytes of a FANN file, with a table's scaling folded into the weights."""
     net = lone_network(model, "FANN")
     if net.topology.is_recurrent:
         raise Unwritable("FANN has no context layers")
@@ -64,11 +65,11 @@ def _neurons_and_connections(written: Translation) -> tuple[list[tuple[int, int,
         rounded(matrix, np.float32)
         sources, activations = numbers[layer.sources][order], neurons_of(layer.activation, layer.outputs)
         for activation, row, exists in zip(activations, matrix[:, order], layer.matrix(links)[:, order], strict=True):
-            own = list(zip(sources[exists].tolist(), row[exists].tolist(), strict=True))
-            if not own and activation.name != "fann_threshold":
-                own = [(int(sources[-1]), 0.0)]  # With no link at all, FANN would give 1.
-            neurons.append((len(own), _CODES[activation.name], *activation.parameters))  # type: ignore[arg-type]
-            connections += own
+            incoming = list(zip(sources[exists].tolist(), row[exists].tolist(), strict=True))
+            if not incoming and activation.name != "fann_threshold":
+                incoming = [(int(sources[-1]), 0.0)]  # With no link at all, FANN would give 1.
+            neurons.append((len(incoming), _CODES[activation.name], *activation.parameters))  # type: ignore[arg-type]
+            connections += incoming
         neurons += [(0, *neurons[-1][1:])] * (size - layer.outputs)
     return neurons, connections
 
@@ -88,7 +89,8 @@ def _scaling_lines(scaling: Scaling) -> Iterator[str]:
 
 
 def _warn_of_rounding(encoding: Encoding) -> None:
-    if far := [column.name for column in encoding.input_columns if abs(column.center) > _FAR_FROM_ZERO * column.scale]:
+    columns = encoding.numeric_columns
+    if far := [column.name for column in columns if abs(column.center) > _FAR_FROM_ZERO * column.scale]:
         message = f"FANN computes in float32, which blurs {shown(far[0])}: it varies little beside its size."
         warn(f"{message} Subtract a constant from it before you fit.")
 

@@ -24,6 +24,7 @@ PROBEN_PARTS = ("training_examples", "validation_examples", "test_examples")
 
 
 def read_egb(path: PathLike) -> Arrays:
+    """Return the arrays of Encog's binary data, mapped and not yet read."""
     with Path(path).open("rb") as file:
         header, size = file.read(_EGB_HEADER.size), Path(path).stat().st_size - _EGB_HEADER.size
         if len(header) < _EGB_HEADER.size or not header.startswith(b"ENCOG-"):
@@ -44,6 +45,7 @@ def read_egb(path: PathLike) -> Arrays:
 
 
 def egb_blocks(data: Dataset) -> Iterator[bytes]:
+    """Yield Encog's binary data piece by piece. Row weights become its significance."""
     x, y = data.x, data.y.reshape(len(data), -1)
     significance = np.ones(len(data)) if data.sample_weight is None else data.sample_weight
     yield _EGB_HEADER.pack(_EGB_MAGIC, x.shape[1], y.shape[1])
@@ -75,6 +77,7 @@ def starts_as_fann_data(path: PathLike) -> bool:
 
 
 def read_fann_data(path: PathLike) -> Arrays:
+    """Return the arrays of FANN's training data."""
     words = _words(lines_of(path))
     header = list(islice(words, 3))
     if len(header) < 3 or not all(map(is_whole, header)):
@@ -86,6 +89,7 @@ def read_fann_data(path: PathLike) -> Arrays:
 
 
 def fann_data_blocks(data: Dataset) -> Iterator[bytes]:
+    """Yield FANN's training data piece by piece."""
     if data.sample_weight is not None and np.any(data.sample_weight != 1):
         raise Unwritable("FANN's training data has no row weights (sample_weight, or Encog's significance)")
     x, y = data.x, data.y.reshape(len(data), -1)
@@ -99,12 +103,14 @@ def fann_data_blocks(data: Dataset) -> Iterator[bytes]:
 
 
 def proben_header(lines: Iterator[str]) -> dict[str, int]:
+    """Take a Proben1 file's counts of columns and of rows from its first lines."""
     keys = (*chain.from_iterable(_PROBEN_KEYS), *PROBEN_PARTS)
     entries = {key.strip(): value for key, _, value in (line.partition("=") for line in islice(lines, len(keys)))}
     return {key: whole_numbers([required(entries, key)], key)[0] for key in keys}
 
 
 def read_proben(path: PathLike) -> Arrays:
+    """Return the arrays of a Proben1 file, with its three parts in turn."""
     lines = lines_of(path)
     header = proben_header(lines)
     return _rows(_words(lines), *(sum(header[key] for key in keys) for keys in (PROBEN_PARTS, *_PROBEN_KEYS)))

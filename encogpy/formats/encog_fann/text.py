@@ -21,10 +21,12 @@ def lines_of(path: PathLike) -> Iterator[str]:
 
 
 def is_whole(word: str) -> bool:
+    """Whether it spells a whole number from 0 to 10^18."""
     return bool(_WHOLE.fullmatch(word))
 
 
 def whole_numbers(words: Iterable[str], what: str) -> list[int]:
+    """Parse counts. `what` names them in a refusal."""
     listed = list(words)
     for word in listed:
         if not is_whole(word):
@@ -33,6 +35,8 @@ def whole_numbers(words: Iterable[str], what: str) -> list[int]:
 
 
 def real_numbers(words: Iterable[str], what: str) -> Floats:
+    """Parse decimal numbers. `what` names them in a refusal."""
+
     def parsed() -> Iterator[float]:
         for word in words:
             try:
@@ -45,12 +49,14 @@ def real_numbers(words: Iterable[str], what: str) -> Floats:
 
 
 def required(entries: Mapping[str, str], key: str) -> str:
+    """The value of a key that a whole file has."""
     if key not in entries:
         raise Unreadable(f"it has no {key}, so it is cut short or damaged")
     return entries[key]
 
 
 def require_count(found: int, expected: int, what: str) -> None:
+    """Refuse a file that holds more or fewer of something than its sizes call for."""
     if found != expected:
         cause = "cut short or damaged" if found < expected else "damaged"
         raise Unreadable(f"its sizes call for {expected:,} {what}, and it holds {found:,}, so it is {cause}")

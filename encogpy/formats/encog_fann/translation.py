@@ -73,6 +73,7 @@ def _shape_and_gain(activation: Activation) -> tuple[_Shape | None, float]:
 
 
 def lone_network(model: Model, library: str) -> FlatNetwork:
+    """The model's only network. `library` names the format in a refusal."""
     members = members_of(model)
     if isinstance(networks_of(model), Mixture):
         raise Unwritable(f"{library} has no mixtures, and this is one of {len(members)} networks. Save each of them")
@@ -94,6 +95,8 @@ class Translation:
         self.weights = net.weights.copy()
 
     def into_encog(self) -> None:
+        """Replace each activation by the one of Encog's that gives the same outputs."""
+
         def translated(activation: Activation, bound: float) -> tuple[Activation, float]:
             shape, gain = _shape_and_gain(activation)
             if shape is None or not (activation.name in FANN or activation.name in ("sin", "gaussian")):
@@ -101,12 +104,14 @@ class Translation:
             if activation.name in FANN and _can_be_clipped(shape, activation.parameters[0], bound):
                 limit = FANN_CLIP / activation.parameters[0]
                 raise Unwritable(f"FANN clips the sums of {activation} at ±{limit:g}, and Encog has no such clip")
-            own = {"sin": ENCOG_SIN, "gaussian": ENCOG_GAUSSIAN}.get(shape.ours.name, shape.ours)
-            return own, gain / _shape_and_gain(own)[1]
+            encogs = {"sin": ENCOG_SIN, "gaussian": ENCOG_GAUSSIAN}.get(shape.ours.name, shape.ours)
+            return encogs, gain / _shape_and_gain(encogs)[1]
 
         self._translate(translated)
 
     def into_fann(self) -> None:
+        """Replace each activation by the one of FANN's that gives the same outputs."""
+
         def translated(activation: Activation, bound: float) -> tuple[Activation, float]:
             shape, gain = _shape_and_gain(activation)
             if activation.name in FANN:
@@ -143,7 +148,9 @@ class Translation:
             yield layer, [float(sums.max())] * layer.outputs
 
     def fold_targets(self, encoding: Encoding) -> None:
-        if logged := [own.name for own in (*encoding.target_columns, *encoding.input_columns) if own.is_logarithmic]:
+        """Let the last layer give the targets in their original units."""
+        columns = (*encoding.target_columns, *encoding.input_columns)
+        if logged := [column.name for column in columns if column.is_logarithmic]:
             raise Unwritable(f"the format has no logarithms, and the model takes that of {shown(logged[0])}")
         center, scale = encoding.target_scaling
         if encoding.classes is not None or not (center.any() or (scale != 1).any()):
@@ -155,6 +162,7 @@ class Translation:
         self._add_to_sums(last, center)
 
     def fold_inputs(self, encoding: Encoding) -> None:
+        """Let the layers that read the inputs take them in their original units."""
         if labelled := [column.name for column in encoding.input_columns if column.kind != NUMBER]:
             raise Unwritable(f"the format has no categories, and the input {shown(labelled[0])} is a column of them")
         center, scale = np.array([(column.center, column.scale) for column in encoding.numeric_columns]).T
@@ -162,9 +170,9 @@ class Translation:
         for layer in self.topology.layers:
             if layer.sources.stop >= inputs.stop:
                 start = inputs.start - layer.first_source
-                own = layer.matrix(self.weights)[:, start : start + len(scale)]
-                own /= scale
-                self._add_to_sums(layer, -(own @ center))
+                from_inputs = layer.matrix(self.weights)[:, start : start + len(scale)]
+                from_inputs /= scale
+                self._add_to_sums(layer, -(from_inputs @ center))
 
     def _add_to_sums(self, layer: Layer, amounts: Floats) -> None:
         if self.topology.is_recurrent:

@@ -37,6 +37,7 @@ def _get_with_missing(group: Any, name: str, width: int) -> Floats:
 
 
 def read_calibration(group: Any, served: Topology, digest: bytes) -> Calibration:
+    """Return the residuals of a model that has the inputs and outputs of `served`, and the weights of `digest`."""
     residuals = _get_with_missing(group, "residuals", served.sizes[-1])
     row_weights = get_finite(group, "row_weights", (len(residuals),))
     if row_weights.max(initial=0) != 1 or row_weights.min() < 0:
@@ -68,6 +69,8 @@ def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> None:
 
 
 def read_provenance(group: Any, topology: Topology, digest: bytes) -> Provenance:
+    """Return the provenance of a model that has the inputs of `topology`, and the weights of `digest`."""
+
     def record(name: str) -> dict[str, Any]:
         return dict(json.loads(get_texts(group, name, 1)[0]))
 

@@ -52,6 +52,7 @@ class Stage(Enum):
 
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
+    """Replace the file by this model. With a checkpoint, its networks have the best weights so far."""
     networks, encoding = networks_of(model), encoding_of(model)
     weights = best_weights(checkpoint.of_each_part) if checkpoint else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
@@ -98,6 +99,7 @@ def _write_mixture(group: Any, mixture: Mixture, weights: Floats) -> list[str]:
 
 
 def mark(file: Any, features: list[str]) -> None:
+    """Name the format, and the features that a reader needs."""
     file.attrs.update(format=text(FORMAT), version=VERSION, requires=text(list(dict.fromkeys(features))))
     file.attrs["written_by"] = text(f"encogpy {__version__}")
 
@@ -135,6 +137,7 @@ def _parts_and_trainers(file: Any, model: Model) -> list[tuple[Part, Any]]:
 
 
 def read_stage(path: PathLike) -> Stage:
+    """How far the run that wrote a file had come, without reading the model."""
     with hdf5.reading(path, ModelFileError) as file:
         if "trainer" not in file:
             return Stage.FINISHED
@@ -152,6 +155,7 @@ def holds_a_result_of_fit(path: PathLike) -> bool:
 
 
 def features_of(file: Any) -> set[str]:
+    """The features that an open file requires. One that this release cannot read is refused."""
     named = "format" in file.attrs and file.attrs.get_id("format").dtype.kind == "S"
     if not named or get_attribute(file, "format", "S") != FORMAT:
         hint = ". It looks like a data set" if "x" in file else ""

@@ -76,6 +76,7 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
 
 @np.errstate(all="ignore")
 def summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
+    """The loss of these outputs, summed over the rows by their weights."""
     total = 0.0
     for rows in row_blocks(0, examples.rows, outputs.shape[1]):
         y, weights = examples.y(rows), examples.row_weights(rows)

@@ -29,6 +29,7 @@ _STYLE = _PLAIN_TEXT | {"axes.spines.top": False, "axes.spines.right": False}
 
 
 def require_plottable(path: PathLike | None) -> None:
+    """Fail before long work if a picture is asked for and could not be written."""
     if path is None:
         return
     if Path(path).suffix.lower() not in _SUFFIXES:
@@ -45,23 +46,25 @@ def draw(
     results: Sequence[FitResult] = (),
     importance: Importance | None = None,
 ) -> None:
+    """Draw the predictions against the truth, with any learning curves and importance."""
     panels: list[_Panel] = [partial(_curves, results[:_MOST_CURVES])] if results else []
     if predictions.classifies:
         panels.append(partial(_confusion, predictions, title))
     else:
-        panels += [partial(_against_actual, predictions, own, title) for own in range(len(predictions.names))][
-            :_MOST_TARGETS
-        ]
+        targets = range(min(len(predictions.names), _MOST_TARGETS))
+        panels += [partial(_against_actual, predictions, target, title) for target in targets]
     if predictions.has_two_classes and predictions.curve().has_both_classes:
         panels.append(partial(_precision_and_recall, predictions))
     draw_panels(path, panels + ([partial(_importance, importance)] if importance else []))
 
 
 def draw_importance(path: PathLike, importance: Importance) -> None:
+    """Draw a bar for each of the most important columns."""
     draw_panels(path, [partial(_importance, importance)])
 
 
 def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]]) -> None:
+    """Draw each output against the first of the `columns`."""
     (name, values), *outputs = columns
 
     def panel(output: str, means: Floats, axis: Any) -> None:
@@ -76,7 +79,7 @@ def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]])
             axis.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
         axis.set_title("Partial dependence")
 
-    draw_panels(path, [partial(panel, *own) for own in outputs[:_MOST_TARGETS]])
+    draw_panels(path, [partial(panel, output, means) for output, means in outputs[:_MOST_TARGETS]])
 
 
 def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: Floats, output: str) -> None:
@@ -97,7 +100,8 @@ def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: 
     draw_panels(path, [panel])
 
 
-def draw_panels(path: PathLike, panels: Sequence[_Panel], is_wide: bool = False) -> None:
+def draw_panels(path: PathLike, panels: Sequence[_Panel], *, is_wide: bool = False) -> None:
+    """Write a picture. Each panel is a function that draws on one of matplotlib's axes."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -123,6 +127,7 @@ def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
 
 
 def shortened(name: str, length: int) -> str:
+    """A user's name on one line, with at most this many characters."""
     name = escaped(" ".join(name.split()))
     return name if len(name) <= length else name[: length - 1] + "…"
 
@@ -176,8 +181,8 @@ def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
     cells = predictions.truth * count + predictions.outputs.argmax(axis=1)
     matrix = np.bincount(cells, minlength=count * count).reshape(count, count)
     # Shaded by the share of each actual class, so that a rare one's errors show.
-    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
-    axis.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    proportions = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+    axis.imshow(proportions, cmap="Blues", vmin=0, vmax=1)
     axis.set(title=f"Confusion matrix, {title}", xlabel="predicted", ylabel="actual")
     if count > _MOST_NAMED_CLASSES:
         return
@@ -186,5 +191,5 @@ def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
     axis.set_xticks(range(count), names, **slanted)
     axis.set_yticks(range(count), names)
     for row, column in zip(*np.nonzero(matrix), strict=True):
-        colour, size = "white" if shares[row, column] > 0.6 else "black", min(11, 80 / count)
+        colour, size = "white" if proportions[row, column] > 0.6 else "black", min(11, 80 / count)
         axis.text(column, row, matrix[row, column], ha="center", va="center", color=colour, fontsize=size)

@@ -44,6 +44,7 @@ _MOST_BACKGROUND = 100
 
 
 def _read(model: Model, table: Any) -> Any:
+    """A file's table or data set. Anything else is left as it is."""
     if not isinstance(table, str | os.PathLike):
         return table
     if is_data_file(table):
@@ -55,6 +56,7 @@ def _read(model: Model, table: Any) -> Any:
 
 
 def _examples(model: Model, table: Any) -> Dataset:
+    """The encoded rows, with their targets."""
     if isinstance(table := _read(model, table), Dataset):
         return encoded_for(model.encoding, table)
     if model.encoding is None:
@@ -63,12 +65,14 @@ def _examples(model: Model, table: Any) -> Dataset:
 
 
 def _inputs(model: Model, table: Any) -> Floats:
+    """The encoded rows, without any targets."""
     if isinstance(table := _read(model, table), Dataset):
         return check_encoded(model, np.asarray(encoded_for(model.encoding, table).x))
     return encode_inputs(model, table)
 
 
 def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
+    """Each input column by name, with its place among the encoded inputs."""
     if is_recurrent(model):
         raise OptionError("A network with context layers has no answer for one row: earlier rows act on it too.")
     if encoding := encoding_of(model):
@@ -79,10 +83,12 @@ def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
 
 
 def _unused(name: str, taken: Any) -> str:
+    """The name, with underscores added until it is free."""
     return _unused(f"{name}_", taken) if name in taken else name
 
 
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
+    """See `TableModel.score`."""
     plots.require_plottable(plot)
     data, loss = _examples(model, table), as_loss(None, model.activations[-1])
     Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
@@ -95,13 +101,13 @@ def score(model: Model, table: Any, device: str | Device, plot: PathLike | None)
 
 
 def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
+    """See `TableModel.importance`."""
     plots.require_plottable(plot)
     found = shuffling.importance(model, _examples(model, table), as_loss(None, model.activations[-1]), device, "auto")
     if plot is not None:
         plots.draw_importance(plot, found)
-    return data_frame(
-        [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))], found.names, "column"
-    )
+    columns = [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))]
+    return data_frame(columns, found.names, "column")
 
 
 def dependence_columns(
@@ -114,7 +120,8 @@ def dependence_columns(
         raise OptionError(
             f"The model does not use a column {shown(str(name))}. Its inputs are {listed(list(columns))}."
         )
-    (column, place), weights = list(columns.values())[found[0]], None
+    column, place = list(columns.values())[found[0]]
+    weights = None
     if not len(x):
         raise DataError("Partial dependence is a mean over a table's rows, and this one has none.")
     if isinstance(table, Dataset):
@@ -131,7 +138,8 @@ def dependence_columns(
     if not len(given):
         raise OptionError("Partial dependence needs one value at least.")
     notes: list[str] = []
-    encoded, known = np.empty((column.width, len(given))), encoding.apply_schema(given) if encoding else given
+    encoded = np.empty((column.width, len(given)))
+    known = encoding.apply_schema(given) if encoding else given
     column.encode(column.read(known, 0, notes), encoded)
     for note in notes:
         warn(note)
@@ -146,6 +154,7 @@ def dependence_columns(
 
 
 def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: PathLike | None) -> Any:
+    """See `TableModel.partial_dependence`."""
     table = _read(model, table)
     return data_frame(dependence_columns(model, _inputs(model, table), table, name, values, device, plot))
 
@@ -164,6 +173,7 @@ def _output_index(model: Model, output: object) -> int:
 
 
 def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
+    """The encoded rows to compare with: those given, those that `fit` stored, the mean row, or `x` itself."""
     provenance, encoding = provenance_of(model), encoding_of(model)
     if given is None and provenance and provenance.background is not None:
         return provenance.background
@@ -189,6 +199,7 @@ def explanation_columns(
 
 
 def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
+    """See `TableModel.explain`."""
     others = None if background is None else _inputs(model, background)
     x = _inputs(model, rows)
     warn_if_out_of_range(model, x)

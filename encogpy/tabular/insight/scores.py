@@ -32,24 +32,28 @@ class Predictions:
 
     @property
     def classifies(self) -> bool:
+        """Whether the truth is classes, and not numbers."""
         return self.truth.ndim == 1
 
     @property
     def has_two_classes(self) -> bool:
+        """Whether thresholds and their scores apply."""
         return self.classifies and self.outputs.shape[1] == 2
 
     @property
-    def shares(self) -> Floats:
+    def relative_weights(self) -> Floats:
         """The row weights, at a size whose sums fit."""
         return np.ones(len(self.truth)) if self.weights is None else self.weights / (self.weights.max() or 1)
 
     def of(self, rows: Flags) -> "Predictions":
+        """Those of some rows."""
         weights = None if self.weights is None else self.weights[rows]
         threshold = self.threshold[rows] if isinstance(self.threshold, np.ndarray) else self.threshold
         return replace(self, outputs=self.outputs[rows], truth=self.truth[rows], weights=weights, threshold=threshold)
 
     @np.errstate(all="ignore")
     def scores(self) -> Scores:
+        """Each score that these rows can give, by name."""
         found = _classification(self) if self.classifies else _regression(self)
         return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
@@ -66,7 +70,8 @@ class Predictions:
 
     def curve(self) -> "ThresholdCurve":
         """Lower the threshold through the distinct probabilities. Rows that tie pass it together."""
-        confidence, weights, is_positive = self.outputs[:, self.positive], self.shares, self.truth == self.positive
+        confidence, is_positive = self.outputs[:, self.positive], self.truth == self.positive
+        weights = self.relative_weights
         order = np.argsort(-confidence, kind="stable")
         order = order[weights[order] > 0]
         ends = np.flatnonzero(np.diff(confidence[order], append=-math.inf))
@@ -105,10 +110,12 @@ class ThresholdCurve(NamedTuple):
 
     @property
     def has_both_classes(self) -> bool:
+        """Whether there are positive rows and others."""
         return bool(len(self.hits) and self.hits[-1] and self.alarms[-1])
 
     @property
     def precision(self) -> Floats:
+        """At each threshold, the proportion of the rows that reach it which are positive."""
         return self.hits / (self.hits + self.alarms)
 
     def best_threshold(self) -> float:
@@ -137,13 +144,13 @@ def _median(values: Floats, weights: Floats) -> float:
 
 
 def _regression(predictions: Predictions) -> Scores:
-    scores, shares = {}, predictions.shares
+    scores, row_weights = {}, predictions.relative_weights
     for name, outputs, truth in zip(predictions.names, predictions.outputs.T, predictions.truth.T, strict=True):
-        if not (present := ~np.isnan(truth) & (shares > 0)).any():
+        if not (present := ~np.isnan(truth) & (row_weights > 0)).any():
             continue
         # Divided first, because the squares of very large or very small values would not fit.
         size = _size_of(truth[present])
-        outputs, truth, weights = outputs[present] / size, truth[present] / size, shares[present]
+        outputs, truth, weights = outputs[present] / size, truth[present] / size, row_weights[present]
         error = np.average((outputs - truth) ** 2, weights=weights)
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         suffix = f"[{name}]" if len(predictions.names) > 1 else ""
@@ -156,7 +163,7 @@ def _regression(predictions: Predictions) -> Scores:
 
 
 def _classification(predictions: Predictions) -> Scores:
-    outputs, truth, weights = predictions.outputs, predictions.truth, predictions.shares
+    outputs, truth, weights = predictions.outputs, predictions.truth, predictions.relative_weights
     right = np.clip(outputs[np.arange(len(truth)), truth], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     scores = {
         "accuracy": float(np.average(outputs.argmax(axis=1) == truth, weights=weights)),
@@ -164,10 +171,8 @@ def _classification(predictions: Predictions) -> Scores:
     }
     if not predictions.has_two_classes or not (curve := predictions.curve()).has_both_classes:
         return scores
-    (hits, alarms), is_called = (
-        (np.append(0, own) for own in curve[1:]),
-        outputs[:, predictions.positive] >= predictions.threshold,
-    )
+    hits, alarms = np.append(0, curve.hits), np.append(0, curve.alarms)
+    is_called = outputs[:, predictions.positive] >= predictions.threshold
     found, called = weights @ (is_called & (truth == predictions.positive)), weights @ is_called
     return scores | {
         "roc_auc": np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * alarms[-1]),
