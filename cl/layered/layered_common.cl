@@ -1,35 +1,7 @@
-// What the kernels of the layer-by-layer engine share: their arguments, and a walk over a tile's results.
+// What the products of the layer-by-layer engine share: their operands, and a walk over a tile's results.
 
-#include "nn/pass.cl"
+#include "layered/scratch.cl"
 #include "gemm/product.cl"
-#include "common/half_scale.cl"
-
-// A place in scratch counts columns of `capacity` rows. `matrices` are the weights as the products read them.
-#define LAYERED_ARGUMENTS                                                                                 \
-    PASS_ARGUMENTS(stored, real, restrict), const int packed_size, const int capacity,                    \
-    const int scratch_columns,                                                                            \
-    __global stored *all_scratch, __global const stored *matrices, __global uint *largest_delta
-
-typedef struct {
-    __global stored *values;
-    size_t capacity;
-} Scratch;
-
-#define BEGIN_LAYERED()                                                                    \
-    const Span span = BEGIN_PASS();                                                        \
-    const Scratch scratch = {all_scratch + MEMBER * capacity * scratch_columns, capacity}; \
-    weights += MEMBER * packed_size;                                                       \
-    matrices += MEMBER * packed_size;                                                      \
-    largest_delta += MEMBER
-
-#define PLACE(place) (scratch.values + (place) * scratch.capacity)
-#define INPUT_PLACE (-1)
-
-#if HALF
-#define DELTA_SCALE scale_for(as_float(*largest_delta))
-#else
-#define DELTA_SCALE R(1.0)
-#endif
 
 // The span's rows of a layer, or of x.
 INLINE Matrix rows_at(int place, int width, bool depth_is_rows, Scratch scratch, __global const stored *x, Span span) {

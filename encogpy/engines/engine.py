@@ -22,7 +22,7 @@ Rows = TypeVar("Rows")
 
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
-# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and those of other GPUs a few. A job
+# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and other GPUs' a few. A job
 # bears only a part of that, since later jobs of its shape find them in the driver's cache.
 _CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 1e10, 5e8, 2e9
 
@@ -56,12 +56,16 @@ class Job:
     expected_steps: int | None = None
     # False once it has turned out that the host must drive each step, as it does with streamed rows.
     may_be_resident: bool = True
+    # Whether `Engine.input_gradient` will be called.
+    by_inputs: bool = False
 
     @property
     def takes_half(self) -> bool:
         """Whether halves are asked for and suit the inputs. Values far from 1 would overflow one, or lose digits."""
         low, high = HALF_INPUTS
-        return self.precision == "half" and (self.largest_input == 0 or low <= self.largest_input <= high)
+        # An encoder reads the inputs in float32, and its features are near 1.
+        suits = self.topology.encoder is not None or self.largest_input == 0 or low <= self.largest_input <= high
+        return self.precision == "half" and suits
 
     @property
     def workspace(self) -> int:
@@ -76,8 +80,8 @@ class Job:
     @property
     def features(self) -> list[Feature]:
         """What an engine must support to run this job."""
-        dropout = [Feature.DROPOUT] if self.drops else []
-        return [*self.topology.features, *dropout, *self.loss.features(self.topology.sizes[-1])]
+        asked = [Feature.DROPOUT] * self.drops + [Feature.INPUT_GRADIENT] * self.by_inputs
+        return [*self.topology.features, *asked, *self.loss.features(self.topology.sizes[-1])]
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
@@ -189,6 +193,20 @@ class Engine(ABC, Generic[Rows]):
             return loss, gradient
         both = self.job.ranks.total(np.column_stack([loss, gradient]))
         return both[:, 0], both[:, 1:]
+
+    def input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
+        """Return the derivatives of `summed_loss` by x, as members by this rank's chosen positions by inputs.
+
+        The job must be `by_inputs`. A recurrent network's context counts as given.
+        """
+        assert self.job.by_inputs
+        if chosen.start == chosen.stop:
+            return np.zeros((self.job.members, 0, self.job.topology.sizes[0]))
+        return self._input_gradient(rows, chosen)
+
+    def _input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
+        """For the engines that support it, and at least one row."""
+        raise NotImplementedError
 
     @abstractmethod
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:

@@ -57,24 +57,40 @@ class NumpyEngine(Engine[Examples]):
         self._weights = weights.copy()
 
     def _sums(self, rows: Examples, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
-        started, totals = time.perf_counter(), np.zeros(self.job.members)
         gradient = np.zeros_like(self._weights) if with_gradient else None
+        return self._run_pass(rows, chosen, gradient), gradient
+
+    def _input_gradient(self, rows: Examples, chosen: Selection) -> Floats:
+        by_inputs = np.zeros((self.job.members, chosen.stop - chosen.start, self.job.topology.sizes[0]))
+        self._run_pass(rows, chosen, np.zeros_like(self._weights), by_inputs)
+        return by_inputs
+
+    def _run_pass(
+        self, rows: Examples, chosen: Selection, gradient: Floats | None, by_inputs: Floats | None = None
+    ) -> Floats:
+        """Return each member's summed loss, and fill in the derivatives that there is an array for."""
+        started, totals = time.perf_counter(), np.zeros(self.job.members)
         topology, loss = self.job.topology, self.job.loss
         for member in range(len(totals)) if chosen.wanted is None else np.flatnonzero(chosen.wanted).tolist():
             weights, sums = self._weights[member], None if gradient is None else gradient[member]
             x = inputs_of(topology, weights, rows, chosen.stop)
             for positions in row_blocks(chosen.start, chosen.stop, max(sum(topology.widths), _LEAST_WIDTH)):
                 block = positions if chosen.order is None else chosen.order[positions]
+                places = np.arange(positions.start, positions.stop) - chosen.start
                 if (row_weights := rows.row_weights(block, member)) is not None and not row_weights.all():
-                    block = (rows.numbers(block) - rows.first_row)[row_weights > 0]
-                    if not len(row_weights := row_weights[row_weights > 0]):
+                    counts = row_weights > 0
+                    block, places = (rows.numbers(block) - rows.first_row)[counts], places[counts]
+                    if not len(row_weights := row_weights[counts]):
                         continue
                 masks = None if chosen.steps is None else self._masks(member, int(chosen.steps[member]), rows, block)
                 values = x(block), rows.y(block), row_weights
-                totals[member] += reference.summed_loss(topology, loss, weights, values, sums, masks)
+                by_x = None if by_inputs is None else by_inputs[member, places]
+                totals[member] += reference.summed_loss(topology, loss, weights, values, sums, masks, by_x)
+                if by_inputs is not None:
+                    by_inputs[member, places] = by_x
         if self.job.recorder:
             self.job.recorder.record(self.name, self.device.id, "run", time.perf_counter() - started)
-        return totals, gradient
+        return totals
 
     def _masks(self, member: int, step: int, rows: Examples, block: slice | Integers) -> Floats | None:
         job, rate = self.job, float(np.broadcast_to(self.job.dropout, self.job.members)[member])

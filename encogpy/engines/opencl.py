@@ -129,7 +129,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         y_width: int | None = None,
         arrange: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
     ) -> None:
-        """Rows of x and y are padded with zeros to these widths. With `half`, x is stored as halves."""
+        """Rows of x and y are padded with zeros to these widths. With `half`, a first layer's x is stored as halves."""
         super().__init__(device, job)
         self.real = real_type(job.precision)
         self.stored = np.dtype(np.float16) if half else self.real
@@ -138,7 +138,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         self.packing = packing
         self.queue = open_queue(device, job.memory_limit, job.recorder)
         y = Side("y", y_width or job.topology.sizes[-1], self.real)
-        self._form = RowForm(self.queue, Side("x", self.x_width, self.stored, arrange), y)
+        x = Side("x", self.x_width, self.real if job.topology.encoder else self.stored, arrange)
+        self._form = RowForm(self.queue, x, y)
         self._row_buffers = WeakSet[Buffer]()
         self._order: tuple[Integers | None, Buffer] | None = None
         self._last_packed: tuple[Floats, NDArray[Any]] | None = None
@@ -226,8 +227,9 @@ class OpenCLEngine(Engine[LoadedRows]):
         self, mode: Mode, segments: Iterable[Segment], counters: Buffer, is_training: bool
     ) -> Iterator[Launch]:
         """Yield launches, to be queued as they come, that leave their sums in the reduction's totals."""
-        for index, own in enumerate(segments):
-            work = Pass(mode, own.rows, own.first, own.count, counters, 0, own.order, own.is_start, is_training)
+        for index, segment in enumerate(segments):
+            work = Pass(mode, segment.rows, segment.first, segment.count, counters, order=segment.order)
+            work = replace(work, is_start=segment.is_start, is_training=is_training)
             yield from self.plan(work, folded=True, restart=index == 0)[0]
 
     def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
@@ -272,7 +274,8 @@ class OpenCLEngine(Engine[LoadedRows]):
     def _unpacked(self, buffer: Buffer) -> Floats:
         return self.packing.unpack(self.queue.read(buffer).reshape(self.job.members, -1))
 
-    def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+    def _counters_for(self, chosen: Selection) -> tuple[Buffer, bool]:
+        """The counters of a pass that the host asks for, and whether dropout is on in it."""
         counters, is_training = self._idle_counters, chosen.steps is not None and self.job.drops
         if is_training or not (chosen.wanted is None or chosen.wanted.all()):
             counters, values = self._given_counters, np.zeros(self.job.members, counters.dtype)
@@ -281,6 +284,10 @@ class OpenCLEngine(Engine[LoadedRows]):
             )
             values["steps"] = 0 if chosen.steps is None else chosen.steps
             self.queue.write(counters, values.repeat(COUNTER_COPIES))
+        return counters, is_training
+
+    def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+        counters, is_training = self._counters_for(chosen)
         mode, totals = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY, self.reduction.totals
         segments = self.segments(rows, chosen.start, chosen.stop, chosen.order)
         self.queue.run(self.totalled(mode, segments, counters, is_training))
@@ -303,9 +310,9 @@ class OpenCLEngine(Engine[LoadedRows]):
         def of_each(block: slice, rows: DeviceRows) -> Iterator[Floats]:
             count = block.stop - block.start
             launches = self._chunk(Pass(Mode.OUTPUTS, rows, 0, count, self._idle_counters))[0]
-            for index, own in enumerate(packed, start=1):
+            for index, member in enumerate(packed, start=1):
                 if len(packed) > 1 or not block.start:
-                    self.queue.write(self.weights, own)
+                    self.queue.write(self.weights, member)
                 self.queue.run(launches)
                 if index == len(packed) and block.stop < len(x):
                     self.queue.flush()
@@ -315,8 +322,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         try:
             while waiting:
                 block, rows = waiting.pop()
-                own_mean, spread[block] = mean_and_spread(of_each(block, rows), with_spread)
-                copy_in_threads(mean[block], own_mean)
+                block_mean, spread[block] = mean_and_spread(of_each(block, rows), with_spread)
+                copy_in_threads(mean[block], block_mean)
         except BaseException:
             with suppress(OpenCLError):
                 self.queue.wait()  # A kernel may be reading x where it lies.

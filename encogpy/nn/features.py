@@ -11,6 +11,7 @@ class Feature(enum.StrEnum):
     COMPETITIVE = "a competitive layer"
     ENCODER = "an encoder"
     DROPOUT = "dropout"
+    INPUT_GRADIENT = "the gradient by the inputs"
     ROW_LOSS = "a loss of whole rows"
     LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs, or with more targets than outputs"
     IMAGE_LOSS = "an image loss"

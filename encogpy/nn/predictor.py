@@ -269,7 +269,7 @@ def encode_inputs(model: Predictor, x: Any, *, check: bool = True) -> Floats:
 def check_encoded(model: Predictor, x: Any) -> Floats:
     """Rows that are encoded already, once their shape and their values are known to suit the networks."""
     inputs = as_inputs(x, model.sizes[0])
-    require_finite(inputs, "x", allow_gaps=all(stack.topology.stage is not None for stack in model._stacks()))
+    require_finite(inputs, "x", allow_gaps=all(stack.topology.takes_missing_values for stack in model._stacks()))
     return inputs
 
 

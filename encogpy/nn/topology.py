@@ -120,10 +120,6 @@ class Topology:
         """Whether an input may be NaN."""
         return self.encoder is not None and self.encoder.takes_missing_values
 
-    @property
-    def stage(self) -> Encoder | None:
-        return self.encoder
-
     @cached_property
     def slots(self) -> Slots:
         return Slots(self.widths, self.wiring)

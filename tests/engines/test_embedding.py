@@ -7,13 +7,20 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64, regression, swept
 from numpy.testing import assert_allclose, assert_array_equal
-from places import SIMULATED, TENSOR_DEVICES, on_each_device, on_epoch_engines, on_opencl_engines
+from places import OPENCL, SIMULATED, TENSOR_DEVICES, on_each_device, on_opencl_engines
 
 import encogpy as eg
 from encogpy.engines.minibatch import gpu
 from encogpy.nn.ensemble import weights_of
 
 ROWS = 21 if SIMULATED else 333
+# The usual run checks `layered` in test_layered.py, with fewer builds.
+_LAYERED = [
+    pytest.param(*place.values, id=place.id, marks=pytest.mark.sweep) for place in OPENCL if "layered" in place.id
+]
+on_embedding_engines = pytest.mark.parametrize(
+    "place", [*(place for place in OPENCL if "epoch" in place.id), *_LAYERED]
+)
 
 
 def columns(rows=ROWS, seed=0):
@@ -128,7 +135,7 @@ SHAPES = [
 
 
 @pytest.mark.simulated
-@on_epoch_engines
+@on_embedding_engines
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("precision", swept(["float32", "float64"], 0))
 def test_kernels_match_float64(shape, precision, place):
@@ -154,7 +161,7 @@ def members(**where):
 
 
 @pytest.mark.simulated
-@on_epoch_engines
+@on_embedding_engines
 def test_members_with_their_own_settings_train_as_on_numpy_and_resume_bit_for_bit(place, tmp_path):
     (trainer, data), (exact, _) = members(**place), members(device="numpy")
     trainer.iterate()
@@ -166,7 +173,7 @@ def test_members_with_their_own_settings_train_as_on_numpy_and_resume_bit_for_bi
     assert_close(weights_of(trainer.ensemble), weights_of(exact.ensemble), 1e-4)
 
 
-@on_epoch_engines
+@on_embedding_engines
 def test_a_stream_has_the_masks_of_resident_data(place):
     net, data = problem(rows=40_000)
     options = {"method": eg.Backprop(0.01), "batch_size": 9000, "seed": 0, "dropout": 0.3, **place}
@@ -182,7 +189,7 @@ def test_the_other_engines_decline_by_name(place):
         (problem(), {}, "an encoder"),
         (regression(), {"method": "adam", "dropout": 0.1}, "dropout"),
     ):
-        if "epoch" in place["engine"] or ("layered" in place["engine"] and words == "dropout"):
+        if place["engine"].startswith(("epoch", "layered")):
             continue
         with pytest.raises(eg.OptionError, match=f"does not support {words}"):
             eg.Trainer(*arguments, **place, **options)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cases import Case, regression
+from cases import Case, regression, swept
 from mock_devices import instead_of_building, mock_device
 from places import needs, needs_opencl
 
@@ -58,6 +58,16 @@ def test_training_kernels_compile(engine, precision, kernel, instruction, gpu):
     net, data = Case((21, 16, 3), "silu", "softmax", rows=3600).build()
     eg.Trainer(net, data, device=gpu[0], engine=engine, precision=precision)
     assert instruction in gpu[1][kernel]
+
+
+@pytest.mark.parametrize("precision", swept(["half", "float32"], 0))
+def test_dropout_and_an_encoder_compile_for_tensor_cores(precision, gpu):
+    data = regression(rows=3600)[1]
+    net = eg.FlatNetwork([3, 16, 8, 2], activation=["silu", "softmax"], embedding=eg.Embedding(1e6 * data.x, 4, 2))
+    options = {"method": "adam", "dropout": 0.1, "precision": precision}
+    assert eg.Trainer(net, data, device=gpu[0], engine="layered_tensor", **options).precision == precision
+    assert ("cvt.rn.f16x2" in gpu[1]["encode"]) == (precision == "half")
+    assert "mma.sync" in gpu[1]["layered"]
 
 
 def test_wgmma_is_passed_over_after_a_wrong_trial_and_the_edit_uncovers_it(gpu):

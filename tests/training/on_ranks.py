@@ -65,15 +65,18 @@ def methods(place):
         assert_close(*results, 1e-7)
 
 
-def stage_and_dropout(place):
+def embedding_and_dropout(place):
     results, embedding = [], eg.Embedding(PLAIN.x, ramps=4, waves=3)
     method = eg.Adam(0.01, weight_decay=0.1, schedule=eg.Cosine(3, 0.1))
-    for data, more in ((SHARE, {"comm": WORLD, "device": place["device"]}), (DATA, {"device": "numpy"})):
+    shared = {"comm": WORLD, "device": place["device"]}
+    layered = shared if place["device"] == "numpy" else {**shared, "engine": "layered"}
+    for data, more in ((SHARE, shared), (SHARE, layered), (DATA, {"device": "numpy"})):
         net = eg.FlatNetwork([3, 9, 2], embedding=embedding, seed=0)
         eg.Trainer(net, data, method=method, batch_size=400, dropout=0.3, precision="float64", seed=1, **more).fit(2)
         results.append(net.weights)
-    assert_identical(results[0])
-    assert_close(*results, 1e-7)
+    for weights in results[:2]:
+        assert_identical(weights)
+        assert_close(weights, results[2], 1e-7)
 
 
 def checkpoints(place):
@@ -112,5 +115,5 @@ def errors(place):
 
 if __name__ == "__main__":
     device = sys.argv[1:][RANK % len(sys.argv[1:])]
-    for check in (gradients, methods, stage_and_dropout, checkpoints, errors):
+    for check in (gradients, methods, embedding_and_dropout, checkpoints, errors):
         check({"device": device, "engine": "auto" if device == "numpy" else "general"})

@@ -1,15 +1,17 @@
 """The `layered` and `layered_tensor` engines: the host's side of cl/layered/layered.cl."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from encogpy.engines.defines import function_defines, padded_parameters
 from encogpy.engines.dropout import dropout_table
-from encogpy.engines.engine import Declined, Job, Variant
+from encogpy.engines.engine import Declined, Job, Selection, Variant
+from encogpy.engines.layered.inputs import InputKernels
 from encogpy.engines.layered.plan import LaunchPlan
-from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores
+from encogpy.engines.opencl import Arguments, LoadedRows, OpenCLEngine, Pass, require_tensor_cores
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
@@ -18,14 +20,21 @@ from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warp
 from encogpy.runtime.queue import Kernel, Launch
 from encogpy.runtime.reals import real_type
 from encogpy.runtime.soundness import require_warpgroups
+from encogpy.support.arrays import Floats, slices
 from encogpy.support.rounding import ceil_div, round_up
 
 _MAX_LAYERS = 256
+# In cycles a second. It bounds the length of a launch.
+_LOW_CLOCK_RATE = 2.5e8
 
 
 class LayeredEngine(OpenCLEngine):
+    """The complete engine for stacks of dense layers. The others are faster at some jobs, and decline the rest."""
+
     name = "layered"
-    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT})
+    supports = frozenset(
+        {Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT, Feature.ENCODER, Feature.INPUT_GRADIENT}
+    )
 
     @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
@@ -59,8 +68,8 @@ class LayeredEngine(OpenCLEngine):
         self._plan, layout, half = plan, plan.layout, plan.half
         # A whole vector, so that the targets stay aligned.
         self._number_columns = plan.gradient_tiles.vector if job.drops else 0
-        x_width, y_width = layout.layers[0].inputs, self._number_columns + layout.layers[-1].outputs
-        super().__init__(device, job, layout.packing(), half=half, x_width=x_width, y_width=y_width)
+        y_width = self._number_columns + layout.layers[-1].outputs
+        super().__init__(device, job, layout.packing(), half=half, x_width=layout.x_width, y_width=y_width)
         queue = self.queue
         self._scratch, self._row_scratch = queue.allocate(0, self.stored), layout.columns * self.stored.itemsize
         self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
@@ -82,6 +91,9 @@ class LayeredEngine(OpenCLEngine):
         # Half's own rounding is far above what a long float32 sum adds.
         segment = 1 << 14 if half else 2048 if device.kind == "cpu" else 1024
         self._gradient = build("layered/layered_gradient.cl", "layered_gradient", plan.gradient_tiles, SEGMENT=segment)
+        self._inputs = None
+        if job.topology.encoder or job.by_inputs:
+            self._inputs = InputKernels(queue, job, layout, self.reduction.group_size, half=half)
         self._prelude = []
         if half:
             rounding = build("layered/layered.cl", "round_weights", plan.runs[0].tiles)
@@ -94,33 +106,61 @@ class LayeredEngine(OpenCLEngine):
     def _most_rows(self) -> int:
         return self._plan.most_rows
 
+    @cached_property
+    def _row_seconds(self) -> float:
+        return super()._row_seconds + self._plan.encoder_row_cycles / _LOW_CLOCK_RATE
+
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
-        plan, layout, learns = self._plan, self._plan.layout, work.mode == Mode.GRADIENT
+        gradient_groups, parts = self._plan.gradient_launch(work.count) if work.mode == Mode.GRADIENT else (0, 0)
+        launches, sums, shared = self._through_layers(work, parts)
+        if parts:
+            launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
+            launches += self._inputs.encoder_gradient(shared, parts) if self._inputs else []
+        return launches, sums
+
+    def _through_layers(self, work: Pass, parts: int) -> tuple[list[Launch], Sums, Arguments]:
+        """The launches that take the rows up the layers and, for a gradient, down. Also their LAYERED_ARGUMENTS."""
+        plan, layout = self._plan, self._plan.layout
         capacity = round_up(work.count, 16)
         self._scratch = self.queue.at_least(self._scratch, self.job.members * capacity * layout.columns)
-        end = len(layout.stages) if learns else layout.forward_stages
+        end = len(layout.stages) if work.mode == Mode.GRADIENT else layout.forward_stages
         loss_tiles = next(run.tiles for run in plan.runs if run.end >= layout.forward_stages)
-        gradient_groups, parts = plan.gradient_launch(work.count) if learns else (0, 0)
         sums = self.reduction.partial_sums(ceil_div(work.count, loss_tiles.m), parts)
         shared = (
             *(*self._arguments(work, sums), self.packing.size, capacity, layout.columns),
             *(self._scratch, self._matrices, self._largest_delta),
         )
-
         masks = self._dropouts, work.is_training, self._form.y.width
 
-        launches = list(self._prelude)
+        launches = self._prelude + (self._inputs.encode(shared, work.count) if self._inputs else [])
         for run, kernel in zip(plan.runs, self._kernels, strict=True):
             if run.first < end:
                 groups = ceil_div(work.count, run.tiles.m) * run.spread
-                arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread)
-                launches.append(kernel.launch(groups, self.job.members, *arguments, *masks))
-        if learns:
-            launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
-        return launches, sums
+                arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread, *masks)
+                launches.append(kernel.launch(groups, self.job.members, *arguments))
+        return launches, sums, shared
+
+    def _input_gradient(self, rows: LoadedRows, chosen: Selection) -> Floats:
+        assert self._inputs
+        members, inputs = self.job.members, self.job.topology.sizes[0]
+        counters, is_training = self._counters_for(chosen)
+        # The result is then no larger than the scratch that it comes from.
+        most_rows = max(1, min(self._chunk_rows, self._chunk_rows * self._row_scratch // (inputs * self.real.itemsize)))
+        result = self.queue.allocate(members * min(most_rows, chosen.stop - chosen.start) * inputs, self.real)
+        pieces = []
+        for segment in self.segments(rows, chosen.start, chosen.stop, chosen.order):
+            for chunk in slices(segment.first, segment.first + segment.count, most_rows):
+                count = chunk.stop - chunk.start
+                work = Pass(Mode.GRADIENT, segment.rows, chunk.start, count, counters, order=segment.order)
+                launches, _, shared = self._through_layers(replace(work, is_training=is_training), parts=0)
+                self.queue.run([*launches, self._inputs.input_gradient(shared, count, result)])
+                pieces.append(self.queue.read(result, 0, members * count * inputs).reshape(members, count, inputs))
+        return np.concatenate(pieces, axis=1, dtype=np.float64)
 
 
 class LayeredTensorEngine(LayeredEngine):
+    """The same, with its products on NVIDIA's tensor cores."""
+
     name = "layered_tensor"
     _operations_per_cycle = 128
 
@@ -138,4 +178,4 @@ class LayeredTensorEngine(LayeredEngine):
         limits, half = limits_of(device), job.takes_half
         tiles, bolder = tensor_tiles(limits, half), warpgroup_tiles(limits) if half else []
         offers = [tiles + bolder, tiles] if bolder else [tiles]
-        return [(own, limits.hidden_local_memory) for own in offers]
+        return [(offer, limits.hidden_local_memory) for offer in offers]

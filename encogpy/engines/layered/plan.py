@@ -24,10 +24,12 @@ class _Machine:
     part_cycles: float
     # The most values that a group can read again for each of its tiles, and still find in the cache.
     reread_values: float
+    # The scalar operations of an encoder that a compute unit does in a cycle.
+    encoder_operations: float
 
 
-_CPU = _Machine(1 << 26, 40_000, 1.0, math.inf)
-_GPU = _Machine(1 << 30, 17_000, 0.7, 1 << 14)
+_CPU = _Machine(1 << 26, 40_000, 1.0, math.inf, 2)
+_GPU = _Machine(1 << 30, 17_000, 0.7, 1 << 14, 64)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class LaunchPlan:
         stored_bytes = 2 if half else real_bytes
         # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
         multiples = [offered[0].vector] if on_cpu else [max(4, size // stored_bytes) for size in (16, 32, 128)]
-        self.layout = StageLayout(job.topology, multiples, half=half, drops=job.drops)
+        self.layout = StageLayout(job, multiples, half=half)
 
         budget = min(self._machine.scratch_bytes, job.workspace, limits.largest_buffer // 2) // job.members
         self.most_rows = max(1, budget // (self.layout.columns * stored_bytes))
@@ -60,6 +62,12 @@ class LaunchPlan:
         self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
         gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
         self.cycles = chunks * (stage_cycles + gradient_cycles)
+        # What the encoder takes of one row, with all compute units at work.
+        self.encoder_row_cycles = 0.0
+        if encoder := job.topology.encoder:
+            operations = job.members * encoder.kernel_code().operations
+            self.encoder_row_cycles = operations / (self._units * self._machine.encoder_operations)
+            self.cycles += job.rows * self.encoder_row_cycles + 2 * chunks * self._machine.launch_cycles
 
     @property
     def tiles(self) -> set[Tiles]:

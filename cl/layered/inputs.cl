@@ -1,0 +1,33 @@
+// The steps between a row's inputs and the first layer. A group takes `group_rows` rows, and an item one value at a time.
+//
+// With HAS_ENCODER, the encoder's file comes before this one.
+
+#include "layered/inputs_common.cl"
+
+#define FOR_VALUES(row, column, columns)                                                                            \
+    for (int i = ITEM, top = get_group_id(0) * group_rows, row, column;                                             \
+         row = top + i / (columns), column = i % (columns), row < min(top + group_rows, span.count); i += GROUP_SIZE)
+
+#if HAS_ENCODER
+GROUP_KERNEL encode(INPUT_ARGUMENTS, const int group_rows) {
+    BEGIN_INPUTS();
+    FOR_VALUES(row, k, stride) {
+        const real feature = k < width ? feature_of(encoder, X_OF(row), k) : 0;
+#if HALF
+        PLACE(features_place)[(size_t)row * stride + k] = to_halves((float2)(feature, 0));
+#else
+        PLACE(features_place)[(size_t)row * stride + k] = feature;
+#endif
+    }
+}
+#else
+#define by_input(encoder, x, by_features, input) (by_features)[input]
+#endif
+
+// `by_inputs` is [members][count][inputs].
+GROUP_KERNEL input_gradient(INPUT_ARGUMENTS, const int group_rows, __global real *by_inputs) {
+    BEGIN_INPUTS();
+    FOR_VALUES(row, input, inputs)
+        by_inputs[(MEMBER * count + row) * inputs + input] =
+            by_input(encoder, X_OF(row), BY_FEATURES_OF(row), input) / DELTA_SCALE;
+}

@@ -1,0 +1,69 @@
+"""The steps between a row's inputs and the first layer: the host's side of cl/layered/inputs.cl."""
+
+from functools import partial
+
+import numpy as np
+
+from encogpy.engines.engine import Job
+from encogpy.engines.layered.stages import StageLayout
+from encogpy.engines.opencl import Arguments
+from encogpy.runtime.queue import Buffer, Launch, Queue
+from encogpy.runtime.reals import real_type
+from encogpy.support.rounding import ceil_div
+
+# The tasks of an encoder's gradient that one group takes.
+_GROUP_TASKS = 32
+# The values that an item takes, on a GPU and where it is its group's only one.
+_ITEM_VALUES, _LONE_ITEM_VALUES = 4, 4096
+
+
+class InputKernels:
+    """An encoder's two steps, and the gradient by the inputs. Each launch takes the LAYERED_ARGUMENTS of its pass."""
+
+    def __init__(self, queue: Queue, job: Job, layout: StageLayout, group_size: int, *, half: bool) -> None:
+        topology, real = job.topology, real_type(job.precision)
+        code = topology.encoder.kernel_code() if topology.encoder else None
+        self._members, self._inputs, self._stride = job.members, topology.sizes[0], layout.layers[0].inputs
+        self._group_values = _ITEM_VALUES * group_size if group_size > 1 else _LONE_ITEM_VALUES
+        self._tasks = code.gradient_tasks if code else 0
+        with np.errstate(over="ignore"):
+            constants = queue.upload(np.asarray(code.constants if code else [], real).ravel())
+        indices = queue.upload(np.asarray(code.indices if code else [], np.int32).ravel())
+        widths = self._inputs, layout.x_width, topology.widths[0], self._stride
+        places = layout.layers[0].source, layout.by_features, layout.first_parameter
+        self._arguments = (*widths, *places, constants, indices)
+
+        defines = {
+            "DOUBLE": real == np.float64,
+            "HALF": half,
+            "VECTOR": 1,
+            "GROUP_SIZE": group_size,
+            "GROUP_TASKS": _GROUP_TASKS,
+            "HAS_ENCODER": code is not None,
+        }
+        files = (code.file, "layered/inputs.cl") if code else "layered/inputs.cl"
+        build = partial(queue.kernel, files, defines=defines, group_size=group_size)
+        self._encode = build("encode") if code else None
+        self._encoder_gradient = build("encoder_gradient") if self._tasks else None
+        self._input_gradient = build("input_gradient") if job.by_inputs else None
+
+    def encode(self, shared: Arguments, rows: int) -> list[Launch]:
+        """The launch that leaves the features in scratch, if there is an encoder."""
+        if not self._encode:
+            return []
+        group_rows = ceil_div(self._group_values, self._stride)
+        return [self._encode.launch(ceil_div(rows, group_rows), self._members, *shared, *self._arguments, group_rows)]
+
+    def encoder_gradient(self, shared: Arguments, parts: int) -> list[Launch]:
+        """The launch that fills in the encoder's share of each partial gradient, if it has parameters."""
+        if not self._encoder_gradient:
+            return []
+        groups = parts * ceil_div(self._tasks, _GROUP_TASKS)
+        return [self._encoder_gradient.launch(groups, self._members, *shared, *self._arguments, self._tasks, parts)]
+
+    def input_gradient(self, shared: Arguments, rows: int, result: Buffer) -> Launch:
+        """The launch that leaves members by rows by inputs in `result`."""
+        assert self._input_gradient
+        group_rows = ceil_div(self._group_values, self._inputs)
+        arguments = (*shared, *self._arguments, group_rows, result)
+        return self._input_gradient.launch(ceil_div(rows, group_rows), self._members, *arguments)
