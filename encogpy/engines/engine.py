@@ -11,7 +11,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import Loss
 from encogpy.nn.topology import Topology
-from encogpy.runtime.devices import NUMPY, Device
+from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.driver import NVIDIA
 from encogpy.runtime.profile import Recorder
 from encogpy.runtime.reals import real_type
@@ -22,9 +22,9 @@ Rows = TypeVar("Rows")
 
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
-# Compiling an engine's kernels takes PoCL about five seconds, NVIDIA's driver one, and those of other GPUs a few. A job
-# bears a third of that, since later jobs of its shape find them in the driver's cache.
-_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 5e9, 5e8, 2e9
+# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and other GPUs' a few. A job
+# bears only a part of that, since later jobs of its shape find them in the driver's cache.
+_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 1e10, 5e8, 2e9
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,16 @@ class Job:
     expected_steps: int | None = None
     # False once it has turned out that the host must drive each step, as it does with streamed rows.
     may_be_resident: bool = True
+    # Whether `Engine.input_gradient` will be called.
+    by_inputs: bool = False
 
     @property
     def takes_half(self) -> bool:
         """Whether halves are asked for and suit the inputs. Values far from 1 would overflow one, or lose digits."""
         low, high = HALF_INPUTS
-        return self.precision == "half" and (self.largest_input == 0 or low <= self.largest_input <= high)
+        # An encoder reads the inputs in float32, and its features are near 1.
+        suits = self.topology.encoder is not None or self.largest_input == 0 or low <= self.largest_input <= high
+        return self.precision == "half" and suits
 
     @property
     def workspace(self) -> int:
@@ -76,8 +80,8 @@ class Job:
     @property
     def features(self) -> list[Feature]:
         """What an engine must support to run this job."""
-        dropout = [Feature.DROPOUT] if self.drops else []
-        return [*self.topology.features, *dropout, *self.loss.features(self.topology.sizes[-1])]
+        asked = [Feature.DROPOUT] * self.drops + [Feature.INPUT_GRADIENT] * self.by_inputs
+        return [*self.topology.features, *asked, *self.loss.features(self.topology.sizes[-1])]
 
     @classmethod
     def over(cls, x: Floats, topology: Topology, loss: Loss, precision: str, rows: int) -> Self:
@@ -138,7 +142,8 @@ class Engine(ABC, Generic[Rows]):
     def build_cycles(cls, device: Device) -> float:
         """Return the one-time cost of compiling kernels for a new job."""
         if not device.is_gpu_like:
-            return _CPU_BUILD_CYCLES
+            # The compiler keeps one core busy and a step all of them, so this compares the processor's time.
+            return _CPU_BUILD_CYCLES / limits_of(device).compute_units
         return _NVIDIA_BUILD_CYCLES if device.platform == NVIDIA else _GPU_BUILD_CYCLES
 
     @classmethod
@@ -189,6 +194,20 @@ class Engine(ABC, Generic[Rows]):
         both = self.job.ranks.total(np.column_stack([loss, gradient]))
         return both[:, 0], both[:, 1:]
 
+    def input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
+        """Return the derivatives of `summed_loss` by x, as members by this rank's chosen positions by inputs.
+
+        The job must be `by_inputs`. A recurrent network's context counts as given.
+        """
+        assert self.job.by_inputs
+        if chosen.start == chosen.stop:
+            return np.zeros((self.job.members, 0, self.job.topology.sizes[0]))
+        return self._input_gradient(rows, chosen)
+
+    def _input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
+        """For the engines that support it, and at least one row."""
+        raise NotImplementedError
+
     @abstractmethod
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         """The mean and the spread of several networks' outputs. The job has one member, whose weights are lost.
@@ -197,5 +216,6 @@ class Engine(ABC, Generic[Rows]):
         """
 
     def _require_finite(self, x: Floats, rows: slice) -> None:
-        if not all_finite(values := x[rows]) and (self.job.topology.stage is None or np.isinf(values).any()):
-            require_finite(x, "x", allow_gaps=self.job.topology.stage is not None)
+        takes_missing_values = self.job.topology.takes_missing_values
+        if not all_finite(values := x[rows]) and (not takes_missing_values or np.isinf(values).any()):
+            require_finite(x, "x", allow_gaps=takes_missing_values)

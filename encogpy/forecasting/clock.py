@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.arrays import Flags, Floats, Integers
-from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.contents import holds_dates
+from encogpy.tables.dates import days_of_digits, read_dates
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import holds_dates
 
 UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (
     "number",
@@ -25,27 +25,17 @@ _ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _LENGTHS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 _YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
 _LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
-# A time may be off by this share of a step.
+# A time may be off by this proportion of a step.
 _JITTER = 0.05
 
 
-def _from_digits(numbers: Floats) -> Floats | None:
-    """Milliseconds, if all the numbers can be dates."""
-    numbers = numbers * 100 + 1 if np.all(numbers < 1e6) else numbers
-    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
-    if not np.all(
-        (year > 1600) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day % 1 == 0)
-    ):
-        return None
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
-    return np.asarray(months.astype("M8[ms]").astype(np.float64) + (day - 1) * _DAY)
-
-
 def _dates(moments: Floats) -> NDArray[np.datetime64]:
+    """Milliseconds since 1970 as datetimes."""
     return moments.astype(np.int64).astype("M8[ms]")
 
 
 def zone_of(table: Table, index: int) -> Any:
+    """The time zone of a column of datetimes, or None."""
     return getattr(table.columns[index].dtype, "tz", None)
 
 
@@ -62,34 +52,34 @@ class Clock:
             return f"{self.step:g}"
         name, count = MONTH if self.unit == MONTH_END else self.unit, round(self.step)
         if self.unit == MILLISECOND:
-            name, count = next((own, count // length) for own, length in _LENGTHS.items() if count % length == 0)
+            name, count = next((unit, count // length) for unit, length in _LENGTHS.items() if count % length == 0)
         return f"{count:,} {name}{'s' * (count > 1)}"
 
     @property
     def ignores_summer_time(self) -> bool:
+        """Whether its steps are shorter than a day, and so run in UTC."""
         return self.unit == MILLISECOND and self.step < 0.9 * _DAY
 
     def moments(self, table: Table, index: int) -> Floats:
+        """The moment of each row, from a table's column of times.
+
+        Raises
+        ------
+        DataError
+            If a row has none, or the column is not written as this clock's was.
+        """
         if self.unit == NUMBER and table.kind(index) == "M":
             raise table.fault(index, 0, "is a date, and the forecaster has learned this column as numbers.")
         if self.unit == NUMBER or (self.order == DIGITS and not holds_dates(table, index)):
             moments = table.numbers(index, "A time is a date or a number.")
             if self.order == DIGITS and not np.isnan(moments).any():
-                if (read := _from_digits(moments)) is None:
+                if (days := days_of_digits(moments)) is None:
                     raise table.fault(index, 0, "or a later time is not a date such as 20241231.")
-                moments = read
+                moments = days * _DAY
         else:
-            if zone_of(table, index) and self.ignores_summer_time:
-                table, index = (
-                    Table([table.names[index]], [table.columns[index].dt.tz_convert("UTC")], table.source, table.place),
-                    0,
-                )
-            order = (
-                ""
-                if table.kind(index) == "M"
-                else self.order.replace(DIGITS, "") or order_of(table.labels(index).texts)
-            )
-            moments = np.rint(days_of(table, index, order) * _DAY)
+            in_utc = self.ignores_summer_time and zone_of(table, index) is not None
+            order = "" if self.order == DIGITS else self.order
+            moments = np.rint(read_dates(table, index, order, in_utc=in_utc).days * _DAY)
         if (gaps := np.isnan(moments)).any():
             raise table.fault(index, int(np.argmax(gaps)), "is no time, and every row needs one.")
         return moments
@@ -126,38 +116,46 @@ class Clock:
         if self.unit == MILLISECOND:
             lengths = [_LENGTHS["hour"]] * (self.step < 5 * _LENGTHS["minute"]) + [_DAY, 7 * _DAY]
             lengths += [52 * 7 * _DAY] * (self.step >= 7 * _DAY)
-        return [
-            round(own / self.step) for own in lengths if own % self.step == 0 and 1 < own / self.step <= _LONGEST_SEASON
-        ]
+        seasons = [round(length / self.step) for length in lengths if length % self.step == 0]
+        return [season for season in seasons if 1 < season <= _LONGEST_SEASON]
 
     @property
     def cycles(self) -> list[float]:
         """The calendar's periods that are long enough to be taken as smooth waves, in steps."""
         lengths = {MILLISECOND: [_DAY, 7 * _DAY, _YEAR], BUSINESS_DAY: [_BUSINESS_YEAR]}.get(self.unit, [])
-        return [own / self.step for own in lengths if own / self.step >= _SHORTEST_CYCLE]
+        return [length / self.step for length in lengths if length / self.step >= _SHORTEST_CYCLE]
 
 
 def is_between_steps(intervals: Floats) -> Flags:
+    """Which intervals, in steps, are not a whole number above 0."""
     return np.asarray(np.abs(intervals - np.maximum(np.rint(intervals), 1)) > _JITTER)
 
 
 def _with_step(clock: Clock, moments: Floats, is_same_series: Flags) -> Clock:
-    """The usual interval, unless that is itself a run of missing periods."""
+    """The clock whose step is the usual interval, unless that is itself a run of missing periods."""
     intervals = np.diff(clock.ticks(moments))[is_same_series]
     if not len(intervals := intervals[intervals > 0]):
         return clock
     steps = np.quantile(intervals, [0.5, 0.1], method="lower").tolist()
-    step = next((own for own in steps if not is_between_steps(intervals / own).any()), steps[0])
+    step = next((step for step in steps if not is_between_steps(intervals / step).any()), steps[0])
     return replace(clock, step=float(f"{step:.12g}"))
 
 
 def clock_of(table: Table, index: int, series: Integers) -> Clock:
+    """Find the unit and the step of a column of times. `series` has each row's series.
+
+    Raises
+    ------
+    DataError
+        If a row has no time.
+    """
     clock = Clock()
     if holds_dates(table, index):
-        clock = Clock(MILLISECOND, order="" if table.kind(index) == "M" else order_of(table.labels(index).texts))
-    elif _from_digits(clock.moments(table, index)) is not None:
+        clock = Clock(MILLISECOND, order=read_dates(table, index).order)
+    elif days_of_digits(clock.moments(table, index)) is not None:
         clock = Clock(MILLISECOND, order=DIGITS)
-    order = np.lexsort([moments := clock.moments(table, index), series])
+    moments = clock.moments(table, index)
+    order = np.lexsort([moments, series])
     is_same_series = np.diff(series[order]) == 0
     found = _with_step(clock, moments[order], is_same_series)
     if found.unit == NUMBER or found.ignores_summer_time:
@@ -168,10 +166,8 @@ def clock_of(table: Table, index: int, series: Integers) -> Clock:
     if found.step == _DAY and np.is_busday(days).all() and np.ptp(moments) > 14 * _DAY:
         return replace(clock, unit=BUSINESS_DAY)
     months = days.astype("M8[M]")
-    are_ends, is_one_day = (
-        np.all((days + _ONE_DAY).astype("M8[M]") != months),
-        len(np.unique(days - months.astype("M8[D]"))) == 1,
-    )
+    are_ends = np.all((days + _ONE_DAY).astype("M8[M]") != months)
+    is_one_day = len(np.unique(days - months.astype("M8[D]"))) == 1
     is_regular = not np.any(np.diff(moments)[is_same_series] % found.step)
     if found.step >= 27 * _DAY and (are_ends or is_one_day or not is_regular):
         return _with_step(replace(clock, unit=MONTH_END if are_ends else MONTH), moments, is_same_series)

@@ -10,10 +10,11 @@ from encogpy.errors import ModelFileError
 from encogpy.forecasting.backtest import Bands
 from encogpy.forecasting.base import Base
 from encogpy.forecasting.clock import DIGITS, UNITS, Clock
-from encogpy.forecasting.forecaster import MAX_HORIZON, MAX_LAGS, Forecaster
+from encogpy.forecasting.forecaster import Forecaster
 from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout
 from encogpy.forecasting.learning import WindowModel
+from encogpy.forecasting.options import MAX_HORIZON, MAX_LAGS
 from encogpy.forecasting.smoothing import Smoothing
 from encogpy.forecasting.windows import Windowing
 from encogpy.formats.hdf5 import io as hdf5
@@ -105,7 +106,7 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     inputs = windowing.at(np.array([season - 1]), history, base, base.smoothed(history)).inputs.shape[1]
     networks = None
     if "networks" in group:
-        topology = network_group.read_topology(own := get_group(group, "networks"), [network_group.STAGE])
+        topology = network_group.read_topology(own := get_group(group, "networks"), network_group.WITH_EMBEDDING)
         if (topology.sizes[0], topology.sizes[-1]) != (inputs, horizon):
             raise Unreadable("its networks do not suit its windows")
         networks = Ensemble(

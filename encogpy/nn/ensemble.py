@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.activations import Activation
-from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.network import FlatNetwork, current_weights, require_finite_weights, topology_of
 from encogpy.nn.predictor import Predictor, Stack, decode_spread, encode_inputs, host_outputs, padded
 from encogpy.nn.preprocessor import Preprocessor
@@ -26,7 +26,8 @@ class Committee(Predictor):
         """The networks themselves, not copies."""
 
     @abstractmethod
-    def copy(self) -> "Committee": ...
+    def copy(self) -> "Committee":
+        """Return a model of the same kind, with copies of the networks."""
 
     @abstractmethod
     def _without(self, left_out: Flags) -> "Committee":
@@ -60,7 +61,7 @@ class Committee(Predictor):
         return self._leader.activations
 
     @property
-    def embedding(self) -> Embedding | None:
+    def embedding(self) -> Encoder | None:
         """The input encoder, if there is one. A mixture's is that of its heaviest part."""
         return self._leader.embedding
 
@@ -162,13 +163,15 @@ class Ensemble(Committee):
 
 
 def have_same_encoding(model: Model, other: Model) -> bool:
+    """Whether the two take the same tables in the same way."""
     return model.encoding is other.encoding or model.encoding == other.encoding
 
 
 def members_of(model: Model) -> tuple[FlatNetwork, ...]:
+    """The networks of what a user gave as a model, which is refused if it is none."""
     if not isinstance(model, FlatNetwork | Committee):
         raise OptionError(
-            f"Expected a FlatNetwork or an Ensemble, a Mixture or a TableModel, not a {type(model).__name__}."
+            f"Expected a FlatNetwork or an Ensemble, or a Mixture or a TableModel, not a {type(model).__name__}."
         )
     return model.members if isinstance(model, Committee) else (model,)
 

@@ -8,23 +8,26 @@ import numpy as np
 
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.methods.rules import Rprop, Rule
-from encogpy.nn.bundle import provenance_of
+from encogpy.nn.bundle import parts_of, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.support.checks import whole_number
+from encogpy.support.options.declaring import options_of
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import Table
-from encogpy.tabular.columns import holds_dates
+from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.fitting import fit_table, read_any
 from encogpy.tabular.learning.table_recipes import STRONG_PENALTY
 from encogpy.tabular.records import keywords_in
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS
 
-_READING = tuple(vars(TableOptions()))
 _TRAINING = ("method", "loss", "batch_size", "l1", "l2", "dropout", "patience")
+_DAMAGED = "The settings that this model has stored are damaged. Use fit."
 
 
 def is_fitted(model: Model) -> bool:
@@ -38,12 +41,12 @@ def _known_keywords(record: dict[str, Any], names: Sequence[str]) -> dict[str, A
     try:
         return keywords_in({name: record[name] for name in names if name in record})
     except (KeyError, TypeError, ValueError) as error:
-        raise ModelFileError("The settings that this model has stored are damaged. Use fit.") from error
+        raise ModelFileError(_DAMAGED) from error
 
 
 def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
     if (provenance := provenance_of(model)) and provenance.settings:
-        return _known_keywords(provenance.settings, (*vars(FitSettings()), "as_written"))
+        return _known_keywords(provenance.settings, (*options_of(FitSettings), "as_written"))
     # With none stored, they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
     return shape | {"weight": encoding.weight_column or None}
@@ -68,32 +71,32 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
 
 
 def refit(model: Model, table: Any, **options: Any) -> Model:
+    """Fit a table by the model's settings and column roles, which `options` override."""
     if not (is_fitted(model) and (encoding := encoding_of(model))):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
     keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options
-    reading = TableOptions(**{name: keywords.pop(name) for name in _READING if name in keywords})
+    reading = TableOptions(**{name: keywords[name] for name in options_of(TableOptions) if name in keywords})
     rows = read_any(table, "the table", reading, (), encoding.schema)
     # Numbers are read as the model has learned that they are written.
     rows = replace(encoding.apply_schema(rows, with_targets=True), known_labels={})
     task = "classification" if encoding.target_columns[0].kind == CATEGORY else "regression"
     roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
-    keywords |= vars(reading) | roles | options
-    reading = TableOptions(**{name: keywords.pop(name) for name in _READING})
-    placement = {"device": "auto", "engine": "auto", "memory_limit": None}
-    placement = {name: keywords.pop(name, default) for name, default in placement.items()}
-    validation, plot, progress = (keywords.pop(name, None) for name in ("validation", "plot", "progress"))
-    verbose = keywords.pop("verbose", True)
-    return fit_table(rows, validation, FitSettings.of(**keywords), reading, placement, plot, verbose, progress)
+    keywords |= roles | options
+    return fit_table(FitArguments(rows, **keywords))
 
 
-def further_options(model: Model, rows: int) -> tuple[dict[str, Any], int]:
-    """The keywords of a trainer that goes on as `fit` trained this model, and the patience."""
-    if (provenance := provenance_of(model)) and provenance.training:
-        options = _known_keywords(provenance.training, _TRAINING)
-    else:
-        options = {"l2": STRONG_PENALTY / max(rows, 1), "patience": FitSettings().completed(0).patience}
-    patience = options.pop("patience", 1)
-    return {name: value for name, value in options.items() if value is not None}, patience
+def further_options(model: Model, rows: int) -> tuple[list[dict[str, Any]], int]:
+    """For each part of the model, the keywords of a trainer that goes on as `fit` trained it. Then the patience."""
+    provenance, parts = provenance_of(model), len(parts_of(model))
+    if not (provenance and provenance.training):
+        return [{"l2": STRONG_PENALTY / max(rows, 1)} for _ in range(parts)], FitSettings().completed(0).patience or 1
+    records = provenance.training.get("parts", [provenance.training] * parts)
+    if not (isinstance(records, list) and len(records) == parts):
+        raise ModelFileError(_DAMAGED)
+    part_options = [_known_keywords(record, _TRAINING) for record in records]
+    part_options = [{name: value for name, value in found.items() if value is not None} for found in part_options]
+    patiences = [found.pop("patience", provenance.training.get("patience", 1)) for found in part_options]
+    return part_options, max(whole_number("The stored patience", patience, at_least=1) for patience in patiences)
 
 
 def suited_to_method(options: dict[str, Any]) -> dict[str, Any]:

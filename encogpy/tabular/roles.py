@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from encogpy.errors import OptionError
 from encogpy.nn.topology import Monotonicity
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.tables.dates import days_of, order_of
+from encogpy.support.spelling import option_name
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
+from encogpy.tables.contents import holds_dates, holds_numbers
+from encogpy.tables.dates import read_dates
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.schema import DAYS
-from encogpy.tables.table import Table, listed, shown
-from encogpy.tabular import columns
+from encogpy.tables.table import Table, shown
 
 
 def indices_of(table: Table, names: Sequence[str]) -> list[int]:
-    """An entry may list several names between commas, unless a column has that very name."""
-    listed = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
-    return [table.find(name) for name in listed]
+    """The indices of named columns. An entry may list several between commas, unless a column has that very name."""
+    parts = (part for name in names for part in ([name] if table.matches(name) else name.split(",")))
+    return [table.find(name) for name in parts]
 
 
 def given_kinds(
@@ -29,12 +28,29 @@ def given_kinds(
     weight: str | None,
     targets: list[int],
 ) -> dict[int, tuple[str, str]]:
-    """The kind of each column that the user has spoken for, and the reason."""
+    """The kind of each column that the user has spoken for, and the reason, as `Roles.given` takes them.
+
+    Parameters
+    ----------
+    table
+        The table.
+    ignore, categorical, numeric, weight
+        The names that the options of these keywords have.
+    targets
+        The indices of the targets.
+
+    Raises
+    ------
+    OptionError
+        If a column is given two uses.
+    DataError
+        If a name is not that of exactly one column.
+    """
     given: dict[int, tuple[str, str]] = {}
     for names, kind, reason in (
-        (ignore, IGNORED, "by --ignore"),
-        (categorical, CATEGORY, "by --categorical"),
-        (numeric, NUMBER, "by --numeric"),
+        (ignore, IGNORED, f"by {option_name('ignore')}"),
+        (categorical, CATEGORY, f"by {option_name('categorical')}"),
+        (numeric, NUMBER, f"by {option_name('numeric')}"),
         ([weight] if weight else [], IGNORED, "the row weights"),
     ):
         for index in indices_of(table, names):
@@ -47,21 +63,27 @@ def given_kinds(
 
 
 def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
-    """Those that the user calls numeric become days since 1970."""
-    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and columns.holds_dates(table, index)]
+    """The table with days since 1970 in the columns of dates that the user calls numeric."""
+    dated = [index for index, (kind, _) in given.items() if kind == NUMBER and holds_dates(table, index)]
     values, units = list(table.columns), dict(table.units)
     for index in dated:
-        order = order_of(table.labels(index).texts)
-        values[index], units[table.names[index]] = days_of(table, index, order), DAYS + order
+        values[index], order = read_dates(table, index)
+        units[table.names[index]] = DAYS + order
     return replace(table, columns=values, units=units) if dated else table
 
 
 def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], targets: list[int]) -> dict[str, int]:
-    """The directions, by the table's own names."""
+    """The direction of each monotonic column, by the table's spelling of its name.
+
+    Raises
+    ------
+    OptionError
+        If one is a target, or holds labels.
+    """
     directions = {}
     for name, direction in monotonic:
         index = table.find(name)
-        has_order = table.kind(index) == "b" or columns.holds_dates(table, index) or columns.holds_numbers(table, index)
+        has_order = table.kind(index) == "b" or holds_dates(table, index) or holds_numbers(table, index)
         if index in targets or not has_order:
             fault = "is a target" if index in targets else "holds labels, which have no order"
             raise OptionError(f"A monotonic column is an input of numbers or dates, and {shown(name)} {fault}.")
@@ -70,21 +92,17 @@ def monotonic_columns(table: Table, monotonic: Sequence[tuple[str, int]], target
 
 
 def monotonicity_of(encoding: Encoding, directions: dict[str, int]) -> Monotonicity | None:
-    """Of two classes, it is the positive one's probability that follows the directions."""
+    """The columns' directions as a network takes them. Of two classes, the positive one's probability follows them.
+
+    Raises
+    ------
+    OptionError
+        If there are more than two classes.
+    """
     if not directions:
         return None
     if encoding.classes is not None and encoding.positive_index is None:
         raise OptionError(f"monotonic is for numbers or for two classes, and there are {len(encoding.classes)}.")
-    inputs = tuple(directions.get(own.name, 0) for own in encoding.input_columns for _ in range(own.width))
+    inputs = tuple(directions.get(column.name, 0) for column in encoding.input_columns for _ in range(column.width))
     outputs = (1 if encoding.positive_index in (None, index) else -1 for index in range(encoding.widths[1]))
     return Monotonicity(inputs, tuple(outputs))
-
-
-def positive_index(target: Column, positive: object) -> int:
-    if len(target.categories) != 2:
-        has = f"has {len(target.categories)}" if target.categories else "is a number"
-        raise OptionError(f"positive names one of two classes, and the target {shown(target.name)} {has}.")
-    index = int(target.codes(Table([target.name], [np.fromiter([positive], object)], "positive"), 0)[0])
-    if index < 0:
-        raise OptionError(f"positive must be one of the classes {listed(target.categories)}, not {positive!r}.")
-    return index

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.spelling import option
 from encogpy.tables.cells import key_of
-from encogpy.tables.dates import days_of, order_of
+from encogpy.tables.contents import holds_numbers
+from encogpy.tables.dates import read_dates
 from encogpy.tables.table import Table, shown
-from encogpy.tabular.columns import holds_dates, holds_numbers
 
 SPLITS = ("random", "time", "group")
 FOLDS = 5
@@ -56,6 +56,7 @@ class Split:
 
 
 def half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
+    """Half of the marked rows: whole groups if there are several, and else every second row of each stratum."""
     members, half = np.flatnonzero(rows), np.zeros(len(rows), np.bool_)
     if groups is not None and len(distinct := np.unique(groups[members])) > 1:
         half[members] = np.isin(groups[members], distinct[::2])
@@ -88,7 +89,7 @@ def random_folds(
     count: int = FOLDS,
     originals: Integers | None = None,
 ) -> Integers:
-    """With classes, every fold gets its share of each. A row that is a copy goes with its original."""
+    """Each row's fold. With classes, every fold gets its part of each. A row that is a copy goes with its original."""
     order = random.permutation(rows)
     if originals is not None:
         order = order[originals[order] == order]
@@ -100,7 +101,7 @@ def random_folds(
 
 
 def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLDS) -> Integers:
-    """Whole groups go to the emptiest fold, largest first."""
+    """Each row's fold. Whole groups go to the emptiest fold, largest first."""
     sizes = np.bincount(groups)
     order = random.permutation(np.flatnonzero(sizes))
     loads, fold_of = [0] * min(count, len(order)), np.zeros(len(sizes), np.int8)
@@ -111,6 +112,13 @@ def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLD
 
 
 def groups_of(table: Table, index: int) -> Integers:
+    """Each row's group, as a number. Spellings of one label are one group.
+
+    Raises
+    ------
+    DataError
+        If a row has none, or all have the same.
+    """
     codes, texts = labels = table.labels(index)
     if (gaps := labels.gaps()).any():
         raise table.fault(index, int(np.argmax(gaps)), "is no group. A split by groups needs one in every row.")
@@ -121,23 +129,18 @@ def groups_of(table: Table, index: int) -> Integers:
 
 
 def times_of(table: Table, index: int) -> Floats:
-    """Numbers in the order of a column of numbers or of dates."""
+    """Numbers in the order of a column of numbers or of dates. Times with a zone go by UTC.
+
+    Raises
+    ------
+    DataError
+        If a cell is missing, or is neither a number nor a date.
+    """
+    advice = f"Or sort the rows, leave {option('time')} out, and pass the column to {option('ignore')}."
     if holds_numbers(table, index):
         times = table.numbers(index)
     else:
-        codes, texts = table.labels(index)
-        times = np.array([_seconds(text) for text in texts])[codes]
-        if np.isnan(times).any() and holds_dates(table, index):
-            times = days_of(table, index, order_of(texts))
-    if np.isnan(times).any():
-        problem = "is not a number or a date. Mend it, or sort the rows, leave --time out and --ignore the column."
-        raise table.fault(index, int(np.argmax(np.isnan(times))), problem)
+        times = read_dates(table, index, advice=advice, in_utc=True).days
+    if (missing := np.isnan(times)).any():
+        raise table.fault(index, int(np.argmax(missing)), f"is not a number or a date. Mend it. {advice}")
     return times
-
-
-def _seconds(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text.replace("/", "-") + ("-01" if len(text) == len("2024-12") else ""))
-    except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,6 +1,6 @@
 """The arguments of the trainers. Those that decide the weights are in methods/options.py, for checkpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -13,7 +13,7 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
-from encogpy.support.options.kinds import ByteCount, Kind, Switch, WholeNumber
+from encogpy.support.options.kinds import ByteCount, Choice, Kind, Switch, WholeNumber
 
 
 @option_set
@@ -24,7 +24,7 @@ class Placement(OptionSet):
         "auto", Kind(), "auto, gpu, cpu, numpy, or one device, by an id such as gpu:1. Only auto falls back to another."
     )
     engine: str = declare(
-        "auto", Kind(choices=ENGINE_NAMES), "The family of kernels. auto takes the fastest that suits the job."
+        "auto", Choice(choices=ENGINE_NAMES), "The family of kernels. auto takes the fastest that suits the job."
     )
     memory_limit: int | None = declare(
         None, ByteCount(), "The most bytes to take on the device. Data that does not fit is streamed."
@@ -66,4 +66,9 @@ class EnsembleTrainerArguments(TrainerOptions):
         None,
         Kind(),
         "Networks by rows. It multiplies the data's own weights: zeros and ones make folds, and counts bootstraps.",
+    )
+    part_options: Iterable[Mapping[str, Any]] | None = declare(
+        None,
+        Kind(),
+        "For each part of a mixture, a dict of the options from `method` to `dropout` that it has for itself.",
     )

@@ -1,6 +1,7 @@
 """What "auto" chooses, on devices that this machine lacks."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,6 +67,13 @@ def test_only_a_short_and_small_job_is_not_worth_compiling_for(model, monkeypatc
     assert chosen(rows=10**6, steps=500) != "general"
 
 
+@pytest.mark.parametrize("cores", [1, 2, 16])
+def test_many_cores_do_not_make_a_larger_job_small(cores, monkeypatch):
+    device = mock_device(monkeypatch, "AVX2", max_compute_units=cores)
+    jobs = (job_of([10, 64, 32, 1], rows, members=30, expected_steps=500) for rows in (400, 1500))
+    assert [choice(device, job) for job in jobs] == ["general", "fused_cpu"]
+
+
 def test_a_trainer_counts_the_batches_of_its_expected_iterations(monkeypatch):
     instead_of_building(monkeypatch, lambda *_: None)
     net, data = eg.FlatNetwork([10, 64, 1]), eg.Dataset(np.ones((64_000, 10)), np.ones(64_000))
@@ -74,6 +82,24 @@ def test_a_trainer_counts_the_batches_of_its_expected_iterations(monkeypatch):
     assert eg.Trainer(net, data, expected_iterations=5000, **options).engine == "epoch_cpu"
     with pytest.raises(eg.OptionError, match="expected_iterations"):
         eg.Trainer(net, data, expected_iterations=0, **options)
+
+
+@pytest.mark.parametrize("precision", ["half", "float32"])
+def test_dropout_leaves_a_wide_network_on_tensor_cores(precision, monkeypatch):
+    device, job = mock_device(monkeypatch, "H100"), job_of([512, 1024, 1024, 10], 4096, precision, is_batched=True)
+    assert choice(device, job) == choice(device, replace(job, dropout=0.1)) == "layered_tensor"
+
+
+@pytest.mark.parametrize("model", ["H100", "plain GPU"])
+@pytest.mark.parametrize(("sizes", "loss"), [([4, 16, 9], eg.MSSSIM((3, 3))), ([8] * 32, None)], ids=["image", "deep"])
+def test_a_gpu_never_gets_a_kernel_for_cpus(sizes, loss, model, monkeypatch):
+    job = job_of(sizes, 256, loss=loss, is_batched=True, dropout=0.1)
+    assert choice(mock_device(monkeypatch, model), job).startswith("layered")
+
+
+def test_a_job_that_no_engine_takes_gets_every_reason(monkeypatch):
+    with pytest.raises(eg.OptionError, match="fused_gpu does not .*; layered does not .* over 1,024 outputs"):
+        ranked_offers(mock_device(monkeypatch, "plain GPU"), job_of([2, 1026], 10, loss="gaussian"))
 
 
 @pytest.mark.parametrize(("memory_limit", "engine"), [(None, "epoch_gpu"), (1 << 24, "layered_tensor")])

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Operand, Term, in_order
-from encogpy.formats.export.graph import Export, require_scales_fit, rounded
+from encogpy.formats.export.graph import Export, Networks, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
-from encogpy.nn.encoders.input_stage import CLIP, FARTHEST, MIXES, InputStage
+from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
+from encogpy.nn.encoders.periodic import MIXES
 from encogpy.nn.ensemble import Model
-from encogpy.tables.columns.column import NUMBER, Column
-from encogpy.tables.columns.derived_columns import CYCLE_LEAD, DATE, LEAST_LOGARITHM, DateColumn, MeansColumn
+from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
 _LINE = 110
 # A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
@@ -37,12 +37,15 @@ _OPERATORS = {
     "negative": (_SIGN, "-{0}"),
 }
 _STAGE_TABLES = ("centers", "scales", "flagged", "waved", "ramp_columns", "ramp_lows", "ramp_highs")
+_MEANINGS = {Scaled: "", Calendar: ", in days since 1970", Lookup: ", as a code:", OneHot: ", as a code:"}
 _CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 
 def render(model: Model, stem: str, precision: str | None) -> bytes:
     name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"\W+", "_", stem, flags=re.ASCII)).rstrip("_") or "model"
-    return "\n".join([*_Source(Export(model, "C"), f"{name}_predict", precision or "float64").lines(), ""]).encode()
+    export = Export(model, "C")
+    source = _Source(export, export.parts[0], f"{name}_predict", precision or "float64")
+    return "\n".join([*source.lines(), ""]).encode()
 
 
 def _quoted(name: str) -> str:
@@ -65,10 +68,12 @@ def _for(index: str, count: int) -> str:
 
 
 class _Source:
-    def __init__(self, export: Export, function: str, precision: str) -> None:
-        self._export, self._dtype, self._sizes = export, np.dtype(precision), export.topology.sizes
+    """The text of the whole file, and of the layers of one `part`."""
+
+    def __init__(self, export: Export, part: Networks, function: str, precision: str) -> None:
+        self._export, self._part, self._dtype, self._sizes = export, part, np.dtype(precision), part.topology.sizes
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
-        self._member = "[m]" if export.members > 1 else ""
+        self._member = "[m]" if part.members > 1 else ""
         self._inputs = "layer_0" if export.is_scaled else "x"
         arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
         self._signature = f"void {function}({arguments})"
@@ -76,32 +81,51 @@ class _Source:
 
     def lines(self) -> Iterator[str]:
         yield from ("/*", *(f" * {line}".rstrip() for line in self._comment()), " */", "", "#include <math.h>", "")
-        for name, values in self._tables().items():
-            if values.size:
-                yield from self._table(name, values)
+        export = self._export
+        means = {f"means_{i}": form.rows for i, form in enumerate(export.input_forms) if isinstance(form, Lookup)}
+        yield from self._tables(means)
+        if len(export.parts) == 1:
+            yield from self._tables(self._part_tables())
+        else:
+            for index, part in enumerate(export.parts):
+                yield from _Source(export, part, "", self._dtype.name).part_function(f"add_part_{index}")
         yield from (self._signature, "{", *_indented(self._body()), "}")
 
-    def _tables(self) -> dict[str, np.ndarray]:
-        export = self._export
-        shared = {f"means_{i}": own.table for i, own in enumerate(export.inputs) if isinstance(own, MeansColumn)}
-        if stage := export.stage:
-            shared |= {name: getattr(stage, name) for name in _STAGE_TABLES}
-        learned = dict(vars(export.waves)) if export.waves else {}
-        for number, layer in enumerate(export.layers, start=1):
+    def part_function(self, name: str) -> Iterator[str]:
+        """A function that adds this part's share to the outputs. Its tables are its own, so their names may recur."""
+        real, outputs = self._real, self._sizes[-1]
+        statements, mean = self._mean_of_members()
+        added = f"{_for('j', outputs)} mixture[j] += {self._number(self._part.proportion)} * ({mean.format('j')});"
+        yield f"static void {name}(const {real} {self._inputs}[{self._sizes[0]}], {real} mixture[{outputs}])"
+        body = [*self._tables(self._part_tables()), *self._declarations(), *statements, "", added]
+        yield from ("{", *_indented(body), "}", "")
+
+    def _tables(self, tables: dict[str, np.ndarray]) -> Iterator[str]:
+        for name, values in tables.items():
+            if values.size:
+                yield from self._table(name, values)
+
+    def _part_tables(self) -> dict[str, np.ndarray]:
+        encoder, waves = self._part.topology.encoder, self._part.waves
+        shared = {name: np.asarray(encoder.describe()[name]) for name in _STAGE_TABLES} if encoder else {}
+        learned = dict(vars(waves)) if waves else {}
+        for number, layer in enumerate(self._part.layers, start=1):
             learned |= {f"weights_{number}": layer.weights, f"biases_{number}": layer.biases}
         return shared | {name: values if self._member else values[0] for name, values in learned.items()}
 
     def _comment(self) -> Iterator[str]:
         export = self._export
-        what = f"The mean of {export.members} networks" if self._member else "A network"
-        yield from (f"{what} of {export.topology} neurons, from encogpy {__version__}.", "")
+        what = f"The mean of {self._part.members} networks" if self._member else "A network"
+        if len(export.parts) > 1:
+            what = f"A mixture of {sum(part.members for part in export.parts)} networks"
+        layers = " or ".join(dict.fromkeys(str(part.topology) for part in export.parts))
+        yield from (f"{what} of {layers} neurons, from encogpy {__version__}.", "")
         yield from (f"    {self._signature};", "")
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
-        yield "Inputs" + (". NAN, or any other code, is a gap:" if export.imputes or export.stage else ":")
+        takes_gaps = export.imputes or all(part.stage for part in export.parts)
+        yield "Inputs" + (". NAN, or any other code, is a gap:" if takes_gaps else ":")
         for index, column in enumerate(export.inputs):
-            yield f"    x[{index}]  {_quoted(column.name)}" + {NUMBER: "", DATE: ", in days since 1970"}.get(
-                column.kind, ", as a code:"
-            )
+            yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
         yield ""
         yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
@@ -131,28 +155,41 @@ class _Source:
         kind = "long" if is_whole else self._real
         yield from (f"static const {kind} {name}{shape} = {{", *_indented(content(values)), "};", "")
 
-    def _body(self) -> Iterator[str]:
-        export, last = self._export, len(self._export.layers)
-        first = 0 if export.is_scaled else 1
-        yield from (f"{self._real} layer_{number}[{self._sizes[number]}];" for number in range(first, last + 1))
+    def _declarations(self) -> Iterator[str]:
+        yield from (f"{self._real} layer_{number}[{size}];" for number, size in enumerate(self._sizes[1:], start=1))
         if self._member:
             yield f"{self._real} total[{self._sizes[-1]}] = {{0}};"
+
+    def _mean_of_members(self) -> tuple[list[str], str]:
+        """The statements that run the part's networks, and a pattern for their mean output of an index."""
+        part, last = self._part, len(self._part.layers)
+        layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
+        fixed = ["", *self._fixed_features(part.stage)] if part.stage else []
+        if part.stage and part.waves:
+            layers = ["", *self._waves(part.stage), *layers]
+        if not self._member:
+            return [*fixed, *layers], f"layer_{last}[{{}}]"
+        added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
+        return [*fixed, "", *_block(_for("m", part.members), [*layers[1:], added])], f"total[{{}}] / {part.members}"
+
+    def _body(self) -> Iterator[str]:
+        export = self._export
+        if export.is_scaled:
+            yield f"{self._real} layer_0[{self._sizes[0]}];"
+        if len(export.parts) == 1:
+            yield from self._declarations()
+            statements, result = self._mean_of_members()
+        else:
+            yield f"{self._real} mixture[{self._sizes[-1]}] = {{0}};"
+            calls = (f"add_part_{index}({self._inputs}, mixture);" for index in range(len(export.parts)))
+            statements, result = ["", *calls], "mixture[{}]"
         if export.is_scaled:
             yield from ("", *self._encoded_inputs())
-        layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
-        if export.stage:
-            yield from ("", *self._fixed_features(export.stage))
-            layers = ["", *self._waves(export.stage), *layers] if export.waves else layers
-        result = f"layer_{last}[{{}}]"
-        if self._member:
-            added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
-            layers, result = ["", *_block(_for("m", export.members), [*layers[1:], added])], "total[{}]"
-            result += f" / {export.members}"
-        yield from (*layers, "")
+        yield from (*statements, "")
         if export.classes or not export.is_scaled:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
             return
-        for index, column in enumerate(export.targets):
+        for index, column in enumerate(export.numeric_targets):
             value = f"{result.format(index)} * {self._number(column.scale)}{self._plus(column.center)}"
             yield f"y[{index}] = {f'exp{self._f}({value})' if column.is_logarithmic else value};"
 
@@ -161,46 +198,49 @@ class _Source:
 
     def _encoded_inputs(self) -> Iterator[str]:
         place = 0
-        for index, column in enumerate(self._export.inputs):
-            x = f"x[{index}]"
-            known = f"{x} >= 0 && {x} < {len(column.categories)} && {x} == floor{self._f}({x})"
-            if isinstance(column, DateColumn):
-                yield from ("{", *_indented(self._date(column, x, place)), "}")
-            elif isinstance(column, MeansColumn):
-                row = f"{known} ? (long){x} : {len(column.categories)}"
-                yield f"{_for('k', column.width)} layer_0[{place} + k] = means_{index}[{row}][k];"
-            elif column.kind == NUMBER:
-                yield f"layer_0[{place}] = {self._scaled(column, x)};"
-            else:
-                yield from _block(f"if ({known})", [f"{_for('k', column.width)} layer_0[{place} + k] = k == {x};"])[:-1]
-                shares = enumerate(self._numbers(column.shares), start=place)
-                yield from _block("} else", (f"layer_0[{slot}] = {share};" for slot, share in shares))
+        for index, (column, form) in enumerate(zip(self._export.inputs, self._export.input_forms, strict=True)):
+            x, each_input = f"x[{index}]", f"{_for('k', column.width)} layer_0[{place} + k]"
+            match form:
+                case Scaled():
+                    yield f"layer_0[{place}] = {self._scaled(form, x)};"
+                case Calendar():
+                    yield from ("{", *_indented(self._date(form, x, place)), "}")
+                case Lookup():
+                    codes = len(form.rows) - 1
+                    yield f"{each_input} = means_{index}[{self._is_code(x, codes)} ? (long){x} : {codes}][k];"
+                case OneHot():
+                    yield from _block(f"if ({self._is_code(x, column.width)})", [f"{each_input} = k == {x};"])[:-1]
+                    unknown = enumerate(self._numbers(form.unknown), start=place)
+                    yield from _block("} else", (f"layer_0[{slot}] = {value};" for slot, value in unknown))
             place += column.width
 
-    def _scaled(self, column: Column, x: str) -> str:
-        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not column.keeps_gaps else ""
-        if column.is_logarithmic:
-            scaled = f"(log{self._f}({x}){self._plus(-column.center)}) / {self._number(column.scale)}"
+    def _is_code(self, x: str, count: int) -> str:
+        return f"{x} >= 0 && {x} < {count} && {x} == floor{self._f}({x})"
+
+    def _scaled(self, form: Scaled, x: str) -> str:
+        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not form.keeps_gaps else ""
+        if form.is_logarithmic:
+            scaled = f"(log{self._f}({x}){self._plus(-form.center)}) / {self._number(form.scale)}"
             least = self._number(LEAST_LOGARITHM)
             return f"{gap}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
         # What rounding takes from a large center would show beside a small scale.
-        rest = column.center - float(rounded(column.center, self._dtype))
-        shift = self._plus(-column.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(column.scale))
-        return f"{gap}({x}{shift}) / {self._number(column.scale)}"
+        rest = form.center - float(rounded(form.center, self._dtype))
+        shift = self._plus(-form.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(form.scale))
+        return f"{gap}({x}{shift}) / {self._number(form.scale)}"
 
-    def _date(self, column: DateColumn, x: str, place: int) -> Iterator[str]:
+    def _date(self, form: Calendar, x: str, place: int) -> Iterator[str]:
         """In double, because a float would lose the time of day."""
-        yield f"const double days = (double){x}, trend = (days - {column.center!r}) / {column.scale!r};"
+        yield f"const double days = (double){x}, trend = (days - {form.center!r}) / {form.scale!r};"
         values = ["trend < -1 ? -1 : trend > 1 ? 1 : trend"]
-        for number, period in enumerate(column.periods):
+        for number, period in enumerate(form.periods):
             part = f"part_{number}"
             yield f"const double {part} = days / {period!r} - floor((days + {CYCLE_LEAD!r}) / {period!r});"
             values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]
         yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
 
-    def _fixed_features(self, stage: InputStage) -> Iterator[str]:
+    def _fixed_features(self, stage: EmbeddingParts) -> Iterator[str]:
         f, x, count, farthest = self._f, self._inputs, len(stage.centers), self._number(FARTHEST)
-        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{stage.width}];")
+        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{len(stage.sources)}];")
         scaled = (
             f"u[j] = isnan({x}[j]) ? 0 : fmax{f}(fmin{f}(({x}[j] - centers[j]) / scales[j], {farthest}), -{farthest});"
         )
@@ -210,28 +250,30 @@ class _Source:
         yield from _block(_for("j", count), [scaled, clipped])
         if len(stage.flagged):
             yield f"{_for('j', len(stage.flagged))} features[{count} + j] = isnan({x}[flagged[j]]) ? 1 : 0;"
-        if len(stage.ramp_columns):
+        if len(stage.piecewise.columns):
             climbed = f"const {self._real} ramp = (u[ramp_columns[j]] - ramp_lows[j]) / (ramp_highs[j] - ramp_lows[j]);"
-            kept = f"features[{stage.wave_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
-            yield from _block(_for("j", len(stage.ramp_columns)), [climbed, kept])
+            kept = f"features[{stage.periodic_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
+            yield from _block(_for("j", len(stage.piecewise.columns)), [climbed, kept])
 
-    def _waves(self, stage: InputStage) -> list[str]:
+    def _waves(self, stage: EmbeddingParts) -> list[str]:
         own, each_mix = f"{self._member}[j]", _for("i", MIXES)
         angle = f"frequencies{own}[k] * features[waved[j]] + phases{own}[k]"
         wave = [f"const {self._real} wave = cos{self._f}({angle});", f"{each_mix} mixed[i] += mixes{own}[i][k] * wave;"]
         start = [
-            f"{self._real} *mixed = features + {stage.wave_features.start} + {MIXES} * j;",
+            f"{self._real} *mixed = features + {stage.periodic_features.start} + {MIXES} * j;",
             f"{each_mix} mixed[i] = 0;",
         ]
-        return _block(_for("j", len(stage.waved)), [*start, *_block(_for("k", stage.waves), wave)])
+        return _block(
+            _for("j", len(stage.periodic.columns)), [*start, *_block(_for("k", stage.periodic.frequencies), wave)]
+        )
 
     def _layer(self, number: int) -> Iterator[str]:
-        activation, size, target = self._export.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
+        activation, size, target = self._part.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
         body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
-        for source in reversed(range(0 if self._export.shortcut else number - 1, number)):
-            values = f"layer_{source}" if source else "features" if self._export.stage else self._inputs
+        for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
+            values = f"layer_{source}" if source else "features" if self._part.stage else self._inputs
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
-            width = self._export.topology.widths[source]
+            width = self._part.topology.widths[source]
             body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
             column += width
         yield f"/* Layer {number}: {activation} */"

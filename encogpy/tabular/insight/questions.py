@@ -25,7 +25,8 @@ from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.support.paths import PathLike
-from encogpy.tables.columns.column import CATEGORY, NUMBER, Column
+from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import encoding_of, row_weights
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
@@ -43,6 +44,7 @@ _MOST_BACKGROUND = 100
 
 
 def _read(model: Model, table: Any) -> Any:
+    """A file's table or data set. Anything else is left as it is."""
     if not isinstance(table, str | os.PathLike):
         return table
     if is_data_file(table):
@@ -54,6 +56,7 @@ def _read(model: Model, table: Any) -> Any:
 
 
 def _examples(model: Model, table: Any) -> Dataset:
+    """The encoded rows, with their targets."""
     if isinstance(table := _read(model, table), Dataset):
         return encoded_for(model.encoding, table)
     if model.encoding is None:
@@ -62,26 +65,30 @@ def _examples(model: Model, table: Any) -> Dataset:
 
 
 def _inputs(model: Model, table: Any) -> Floats:
+    """The encoded rows, without any targets."""
     if isinstance(table := _read(model, table), Dataset):
         return check_encoded(model, np.asarray(encoded_for(model.encoding, table).x))
     return encode_inputs(model, table)
 
 
 def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
+    """Each input column by name, with its place among the encoded inputs."""
     if is_recurrent(model):
         raise OptionError("A network with context layers has no answer for one row: earlier rows act on it too.")
     if encoding := encoding_of(model):
         pairs = zip(encoding.input_columns, encoding.input_places, strict=True)
         return {column.name: (column, place) for column, place in pairs}
     names = plain_names("x", model.sizes[0])
-    return {name: (Column(name, NUMBER), slice(index, index + 1)) for index, name in enumerate(names)}
+    return {name: (NumberColumn(name), slice(index, index + 1)) for index, name in enumerate(names)}
 
 
 def _unused(name: str, taken: Any) -> str:
+    """The name, with underscores added until it is free."""
     return _unused(f"{name}_", taken) if name in taken else name
 
 
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
+    """See `TableModel.score`."""
     plots.require_plottable(plot)
     data, loss = _examples(model, table), as_loss(None, model.activations[-1])
     Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
@@ -94,13 +101,13 @@ def score(model: Model, table: Any, device: str | Device, plot: PathLike | None)
 
 
 def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
+    """See `TableModel.importance`."""
     plots.require_plottable(plot)
     found = shuffling.importance(model, _examples(model, table), as_loss(None, model.activations[-1]), device, "auto")
     if plot is not None:
         plots.draw_importance(plot, found)
-    return data_frame(
-        [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))], found.names, "column"
-    )
+    columns = [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))]
+    return data_frame(columns, found.names, "column")
 
 
 def dependence_columns(
@@ -113,7 +120,8 @@ def dependence_columns(
         raise OptionError(
             f"The model does not use a column {shown(str(name))}. Its inputs are {listed(list(columns))}."
         )
-    (column, place), weights = list(columns.values())[found[0]], None
+    column, place = list(columns.values())[found[0]]
+    weights = None
     if not len(x):
         raise DataError("Partial dependence is a mean over a table's rows, and this one has none.")
     if isinstance(table, Dataset):
@@ -124,13 +132,14 @@ def dependence_columns(
         weights = row_weights(table, table.find(encoding.weight_column)) if is_weighted else None
     if values is None:
         is_named = encoding and isinstance(table, Table) and table.matches(column.name)
-        read = column.read(table, table.find(column.name), []) if is_named else column.decoded(x[:, place.start])
-        values = dependence.usual_values(column, read)
+        read = column.read(table, table.find(column.name), []) if is_named else None
+        values = column.grid(x[:, place], read)
     given = as_table({column.name: list(values) if isinstance(values, range) else values})
     if not len(given):
         raise OptionError("Partial dependence needs one value at least.")
     notes: list[str] = []
-    encoded, known = np.empty((column.width, len(given))), encoding.apply_schema(given) if encoding else given
+    encoded = np.empty((column.width, len(given)))
+    known = encoding.apply_schema(given) if encoding else given
     column.encode(column.read(known, 0, notes), encoded)
     for note in notes:
         warn(note)
@@ -145,6 +154,7 @@ def dependence_columns(
 
 
 def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: PathLike | None) -> Any:
+    """See `TableModel.partial_dependence`."""
     table = _read(model, table)
     return data_frame(dependence_columns(model, _inputs(model, table), table, name, values, device, plot))
 
@@ -153,8 +163,8 @@ def _output_index(model: Model, output: object) -> int:
     names, encoding = evaluation.output_names(model), encoding_of(model)
     if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
         return min(positive_output(model), len(names) - 1)
-    if output is not None and encoding and encoding.classes is not None:
-        index = int(encoding.target_columns[0].codes(as_table({"output": [output]}), 0)[0])
+    if output is not None and encoding and encoding.class_column:
+        index = int(encoding.class_column.codes(as_table({"output": [output]}), 0)[0])
     else:
         index = names.index(str(output)) if str(output) in names else -1
     if index < 0:
@@ -163,13 +173,12 @@ def _output_index(model: Model, output: object) -> int:
 
 
 def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
+    """The encoded rows to compare with: those given, those that `fit` stored, the mean row, or `x` itself."""
     provenance, encoding = provenance_of(model), encoding_of(model)
     if given is None and provenance and provenance.background is not None:
         return provenance.background
     if given is None and encoding and encoding.matches_by_name:
-        columns = encoding.input_columns
-        means = [column.shares if column.kind == CATEGORY else np.zeros(column.width) for column in columns]
-        return np.concatenate(means)[None]
+        return encoding.usual_inputs[None]
     rows = x if given is None else given
     if len(rows) < (2 if given is None else 1):
         raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")
@@ -190,6 +199,7 @@ def explanation_columns(
 
 
 def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
+    """See `TableModel.explain`."""
     others = None if background is None else _inputs(model, background)
     x = _inputs(model, rows)
     warn_if_out_of_range(model, x)
