@@ -34,7 +34,7 @@ def _scaling(state: State) -> Scaling:
 def _column(state: State, *, keeps_gaps: bool = False) -> Column:
     """One class had the fields of all kinds, much as a file has them."""
     stored = Stored(
-        *(state[field] for field in ("name", "kind", "center", "scale", "categories", "shares")),
+        **{field: state[field] for field in ("name", "kind", "center", "scale", "categories", "shares")},
         log_mean=state.get("mean", 0.0),
         numbers=state.get("periods") or state.get("values", ()),
         date_order=state.get("order", ""),

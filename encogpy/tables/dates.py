@@ -137,7 +137,7 @@ def are_dates(texts: Sequence[str]) -> Flags:
     Plain numbers do not, nor codes such as 20-45-77, nor seasons that all run as 2010/11 does.
     """
     found = np.array([looks_like_a_date(text) for text in texts], np.bool_)
-    candidates = [texts[place] for place in np.flatnonzero(found)]
+    candidates = [texts[place] for place in np.flatnonzero(found).tolist()]
     if not candidates or all(map(_is_span_of_years, candidates)):
         return np.zeros(len(texts), np.bool_)
     found[found] = ~np.isnan(_parse_days([_split_off_time(text)[0] for text in candidates])).all(axis=0)

@@ -138,7 +138,7 @@ class Encoding(Preprocessor):
             return self.chosen_positive
         values = [value_of(label) for label in target.categories]
         is_flag = set(values) in ({0, 1}, {-1, 1})
-        return values.index(1) if is_flag else int(target.shares[1] <= target.shares[0])
+        return values.index(1) if is_flag else int(target.proportions[1] <= target.proportions[0])
 
     @cached_property
     def input_columns(self) -> tuple[Column, ...]:
@@ -191,7 +191,7 @@ class Encoding(Preprocessor):
     @property
     def usual_outputs(self) -> tuple[float, ...]:
         """What a model that knew nothing of a row would predict: the targets' means, or the classes' proportions."""
-        return self.target_columns[0].shares or tuple(column.usual for column in self.numeric_targets)
+        return self.target_columns[0].proportions or tuple(column.usual for column in self.numeric_targets)
 
     @cached_property
     def digest(self) -> bytes:

@@ -246,7 +246,7 @@ def centred_targets(y: NDArray[Any], target: Column) -> Floats:
     """
     if not target.categories:
         return np.nan_to_num(np.asarray(y[:, :_MOST_TARGETS], np.float64))  # A missing one counts as its mean.
-    proportions = np.array(target.shares)
+    proportions = np.array(target.proportions)
     classes = np.argsort(-proportions, kind="stable")[: 1 if len(proportions) == 2 else _MOST_TARGETS]
     return np.asarray((y[:, None] == classes) - proportions[classes])
 

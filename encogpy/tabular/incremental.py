@@ -36,7 +36,7 @@ def _fit_target(table: Table, index: int, classes: int, *, is_logged: bool) -> C
     """A target of which the first piece may show few values, or few of the classes."""
     name, values = table.names[index], table.numbers(index)
     if classes:
-        return CategoryColumn(name, categories=tuple(map(str, range(classes))), shares=(1 / classes,) * classes)
+        return CategoryColumn(name, categories=tuple(map(str, range(classes))), proportions=(1 / classes,) * classes)
     if not is_logged:
         return _fit_number(name, values)
     require_positive(table, index)

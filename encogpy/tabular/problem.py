@@ -203,7 +203,7 @@ class Problem:
         """Set `data` to these inputs, with the scaled targets and the weights to train by."""
         y, weights = self.encoding.scale_targets(self.truth), self.weights
         if self.settings.balanced:
-            proportions = np.array(self.encoding.target_columns[0].shares)
+            proportions = np.array(self.encoding.target_columns[0].proportions)
             # A class that only held-out rows have counts as the rarest of the others.
             proportions = np.where(proportions > 0, proportions, proportions[proportions > 0].min())
             balance = (1 / proportions / len(proportions))[self.truth]

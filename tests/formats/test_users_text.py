@@ -22,7 +22,7 @@ RAW_CODE = re.compile("[\x1b\u202e\x9b]")
 
 
 def network_with(labels, names):
-    labelled = CategoryColumn("shop", categories=tuple(labels), shares=(1 / len(labels),) * len(labels))
+    labelled = CategoryColumn("shop", categories=tuple(labels), proportions=(1 / len(labels),) * len(labels))
     encoding = eg.Encoding((labelled, *(NumberColumn(name) for name in names)), (NumberColumn("y"),))
     return eg.FlatNetwork([len(labels) + len(names), 1], encoding=encoding, seed=0)
 

@@ -246,7 +246,7 @@ def test_bytes_are_text_unless_an_older_model_knows_them_otherwise():
     model = eg.fit(beside_noise(y=np.char.encode(trees)) | {b"tree": np.char.encode(trees)}, "y", **QUICK)
     assert model.encoding.inputs == ("x", "tree")
     assert model.encoding.classes.tolist() == ["oak", "épicéa"]
-    older = CategoryColumn("b'tree'", categories=("b'elm'", "b'oak'"), shares=(0.5, 0.5))
+    older = CategoryColumn("b'tree'", categories=("b'elm'", "b'oak'"), proportions=(0.5, 0.5))
     encoding = pickle.loads(pickle.dumps(replace(model.encoding, all_columns=(older,))))
     assert encoding.encode_inputs({b"tree": [b"oak"]}).tolist() == [[0, 1]]
 

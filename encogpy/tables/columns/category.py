@@ -42,7 +42,7 @@ class CategoryColumn(LabelColumn):
         found = find_vocabulary(raw, most=None if is_target else MAX_CATEGORIES, are_classes=is_target)
         if (count := len(set(found.categories) - {""})) < 2:
             return left_out(raw.name, CONSTANT if count else EMPTY)
-        column = cls(raw.name, found.categories, found.shares, found.case_matters)
+        column = cls(raw.name, found.categories, found.proportions, found.case_matters)
         return Decision(column, "; ".join([listed(found.categories, 6), *found.remarks]))
 
     @property
@@ -53,7 +53,7 @@ class CategoryColumn(LabelColumn):
     @property
     def usual_inputs(self) -> Floats:
         """The labels' proportions."""
-        return np.array(self.shares)
+        return np.array(self.proportions)
 
     @property
     def label_type(self) -> str:
@@ -84,7 +84,7 @@ class CategoryColumn(LabelColumn):
 
     def exported(self) -> OneHot:
         """An indicator for each code."""
-        return OneHot(self.shares)
+        return OneHot(self.proportions)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class TickBoxColumn(CategoryColumn):
             return left_out(raw.name, CONSTANT)
         tick = texts[int(np.argmax(counts * ~is_blank))]
         # Whatever is missing is the blank, in the exports too.
-        return Decision(cls(raw.name, ("", tick), shares=(1.0, 0.0)), f"{shown(tick)} or blank")
+        return Decision(cls(raw.name, ("", tick), proportions=(1.0, 0.0)), f"{shown(tick)} or blank")
 
     def stored(self) -> Stored:
         """As a category, with a flag."""

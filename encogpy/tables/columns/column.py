@@ -172,7 +172,7 @@ class Column(ABC):
         return ()
 
     @property
-    def shares(self) -> tuple[float, ...]:
+    def proportions(self) -> tuple[float, ...]:
         """Each category's proportion of the training rows."""
         return ()
 
@@ -204,7 +204,9 @@ class Column(ABC):
         if len(distinct) <= _GRID_STEPS:
             return distinct
         low, high = np.quantile(present, [0.05, 0.95])
-        return np.linspace(low, high, _GRID_STEPS) if low < high else np.linspace(*distinct[[0, -1]], _GRID_STEPS)
+        if low == high:
+            low, high = distinct[0], distinct[-1]
+        return np.linspace(float(low), float(high), _GRID_STEPS)
 
     # Storing and exporting
 

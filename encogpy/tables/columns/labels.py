@@ -25,7 +25,7 @@ class Vocabulary(NamedTuple):
     """The labels of a column's training rows, in order, with their proportions and the report's remarks on them."""
 
     categories: tuple[str, ...]
-    shares: tuple[float, ...]
+    proportions: tuple[float, ...]
     case_matters: bool
     remarks: list[str]
 
@@ -70,8 +70,8 @@ def find_vocabulary(raw: RawColumn, *, most: int | None = None, are_classes: boo
     has_merged_symbols = any(spellings.are_different_symbols(slip, usual) for slip, usual in slips)
     case_matters = spellings.show_that_case_matters(categories) and not has_merged_symbols
     totals = np.array([masses[group].sum() for group in groups])
-    shares = totals / totals.sum() if totals.any() else totals
-    return Vocabulary(categories, tuple(shares.tolist()), case_matters, remarks)
+    proportions = totals / totals.sum() if totals.any() else totals
+    return Vocabulary(categories, tuple(proportions.tolist()), case_matters, remarks)
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,14 @@ class LabelColumn(Column):
     ----------
     categories
         The labels. The empty one stands for a missing value, where those were common.
-    shares
+    proportions
         Each one's proportion of the training rows.
     case_matters
         Whether case tells its symbols apart, as it does mW from MW.
     """
 
     categories: tuple[str, ...] = ()
-    shares: tuple[float, ...] = ()
+    proportions: tuple[float, ...] = ()
     case_matters: bool = False
 
     # Completes the sentence "An unseen label is taken as ...".
@@ -141,13 +141,13 @@ class LabelColumn(Column):
 
     def grid(self, inputs: Floats, values: NDArray[Any] | None) -> NDArray[Any]:
         """The commonest labels of the training rows, in their order."""
-        commonest = np.argsort(np.negative(self.shares), kind="stable")[:_MOST_IN_A_GRID]
+        commonest = np.argsort(np.negative(self.proportions), kind="stable")[:_MOST_IN_A_GRID]
         return np.array(self.categories, dtype=object)[np.sort(commonest)]
 
     def stored(self) -> Stored:
         """Its labels and their proportions."""
         return Stored(
-            self.name, self.kind, categories=self.categories, shares=self.shares, case_matters=self.case_matters
+            self.name, self.kind, categories=self.categories, shares=self.proportions, case_matters=self.case_matters
         )
 
     @cached_property
@@ -158,7 +158,7 @@ class LabelColumn(Column):
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
         """For what a label's spellings share, the code of the commonest label that has it."""
-        rarest_first = sorted(zip(self.shares, self._by_text.items(), strict=True))
+        rarest_first = sorted(zip(self.proportions, self._by_text.items(), strict=True))
         return {cells.key_of(category): code for _, (category, code) in rarest_first}
 
     @cached_property

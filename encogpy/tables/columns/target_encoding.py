@@ -47,7 +47,7 @@ class TargetEncodedColumn(LabelColumn):
         """Find the labels, whose values come with `fit_to_targets`. A column of few labels becomes a category."""
         if (found := _many_labels(raw)) is None:
             return CategoryColumn.fit(raw)
-        column = cls(raw.name, found.categories, found.shares, found.case_matters)
+        column = cls(raw.name, found.categories, found.proportions, found.case_matters)
         return Decision(column, f"{len(found.categories):,} labels, by their targets")
 
     @classmethod

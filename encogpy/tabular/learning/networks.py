@@ -113,7 +113,7 @@ class TrainingSet:
         baseline = net.copy()
         output_layer = baseline.topology.layers[-1].matrix(baseline.weights)
         output_layer[:] = 0
-        if self.encoding and not self.is_balanced and (proportions := self.encoding.target_columns[0].shares):
+        if self.encoding and not self.is_balanced and (proportions := self.encoding.target_columns[0].proportions):
             output_layer[:, -1] = np.log(np.maximum(proportions, _LEAST_PROPORTION))
         return baseline
 
