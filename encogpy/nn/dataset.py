@@ -124,6 +124,16 @@ class Dataset(Guarded):
         """The weight of each row, if there are any."""
         return self._sample_weight
 
+    @property
+    def column_names(self) -> tuple[tuple[str, ...], ...]:
+        """The names of the columns of x, and those of y. Each is empty unless that came as a DataFrame."""
+        return self._names
+
+    @property
+    def allows_gaps(self) -> bool:
+        """Whether x and y may hold NaN for a missing value."""
+        return self._allows_gaps
+
 
 def marked(data: Dataset, mark: bytes | None) -> Dataset:
     data._mark = mark

@@ -261,7 +261,7 @@ class Encoding(Preprocessor):
         DataError
             If it has other columns than the model, or looks encoded already.
         """
-        x_names, y_names = data._names if self.matches_by_name else ((), ())
+        x_names, y_names = data.column_names if self.matches_by_name else ((), ())
         x = self._order_columns(data.x, x_names, self.inputs)
         y = self._order_columns(data.y, y_names, self.targets) if len(y_names) > 1 else data.y
         if self.numeric_targets and y.size != len(y) * len(self.target_columns):
@@ -272,7 +272,7 @@ class Encoding(Preprocessor):
             y = mapped(y, lambda rows: self.scale_targets(rows.reshape(len(rows), -1)))
         elif self.label_type == "number" and y.size == len(y):
             y = mapped(y, lambda rows: self.read_targets(Table(list(self.targets), [rows.ravel()], "y")))
-        return self.mark_encoded(mapped(x, self.encode_inputs), y, data.sample_weight, allow_gaps=data._allows_gaps)
+        return self.mark_encoded(mapped(x, self.encode_inputs), y, data.sample_weight, allow_gaps=data.allows_gaps)
 
     def _refuse_encoded(self, x: NDArray[Any], y: NDArray[Any]) -> None:
         """Copies of encoded arrays have lost their mark, but their centres and scales still give them away."""

@@ -95,7 +95,7 @@ def test_a_forecast_keeps_the_zone_and_finds_the_index():
 def test_frames_of_numbers_keep_their_names(form):
     table = FORMS[form](ARROW.select(["price", "y"]))
     data = eg.Dataset(table, ARROW["y"])
-    assert data._names[0] == ("price", "y")
+    assert data.column_names[0] == ("price", "y")
     assert_array_equal(data.x, PLAIN[["price", "y"]])
     assert KMeans(2, device="numpy").fit(table).feature_names_in_.tolist() == ["price", "y"]
 
