@@ -61,7 +61,7 @@ class TrainingSet:
             problem.settings.seed,
             problem.encoding,
             problem.monotonicity,
-            unseen=problem.split.held_out.all(axis=0),
+            unseen=np.asarray(problem.split.held_out.all(axis=0)),
             is_balanced=problem.settings.balanced,
         )
 
@@ -71,13 +71,14 @@ class TrainingSet:
             return None
         key = encoders.ramps, encoders.waves
         if key not in self._embeddings:
-            has_unseen = self.unseen is not None and self.unseen.any()
-            seen = self.data.take(np.flatnonzero(np.logical_not(self.unseen))) if has_unseen else self.data
+            seen = self.data
+            if self.unseen is not None and self.unseen.any():
+                seen = seen.take(np.flatnonzero(~self.unseen))
             targets = centred_targets(seen.y, self.encoding.target_columns[0]) if self.encoding else None
             self._embeddings[key] = Embedding.for_table(
                 seen.x,
-                ramps=key[0],
-                waves=key[1],
+                ramps=encoders.ramps,
+                waves=encoders.waves,
                 indicators=self.indicators,
                 targets=targets,
                 monotonic=self.monotonicity.inputs if self.monotonicity else None,

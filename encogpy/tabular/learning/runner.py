@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,6 +80,15 @@ class Outcome:
         )
 
 
+class _Ending(NamedTuple):
+    """How a launch ended. Each field but the last has an entry for each network, as in an `Outcome`."""
+
+    reached: Reached
+    l2: Floats
+    results: list[FitResult]
+    failure: DivergenceError | None = None
+
+
 class Runner:
     """Trains recipes, in one place.
 
@@ -145,36 +154,21 @@ class Runner:
         stored = journal.stored_networks(rows, rows.fit_embedding(first.encoders), count) if journal else None
         nets = stored or [net for recipe in recipes for net in rows.draw_networks(recipe, folds)]
         l2 = np.repeat([recipe.training.l2 for recipe in recipes], len(folds))
-        results: list[FitResult] = []
-        failure = None
 
-        if journal and (reached := journal.replay(nets)):
-            for net, weights in zip(nets, reached.weights, strict=True):
+        if journal and (replayed := journal.replay(nets)):
+            for net, weights in zip(nets, replayed.weights, strict=True):
                 net.weights = weights
+            ending = _Ending(replayed, l2, [])
         else:
             if journal and stored:
                 trainer = journal.resume_trainer(**self._place(first))
             else:
                 trainer = self._make_trainer(first, nets, rows, folds, l2)
-            if not first.prefers_host:
-                self._device_in_use = trainer.device
-            with nullcontext() if journal else trainer:  # A journal closes it once a later launch has begun.
-                if journal:
-                    journal.begin(trainer)
-                if announce:
-                    announce(trainer)
-                try:
-                    results = self._fit(trainer, first, folds)
-                except DivergenceError as error:
-                    failure = error
-                reached, l2 = _read_end(trainer, results, rows.data, folds), trainer.l2
-                if journal:
-                    journal.end(reached)
+            ending = self._launch(trainer, first, rows.data, folds, announce)
 
+        _, losses, iterations = ending.reached
         if first.stop.keep is not Keep.LAST and first.stop.iterations:
-            nets = [
-                net if kept else rows.make_baseline(net) for net, kept in zip(nets, reached.iterations, strict=True)
-            ]
+            nets = [net if kept else rows.make_baseline(net) for net, kept in zip(nets, iterations, strict=True)]
 
         def predict(net: FlatNetwork, chosen: Integers) -> Floats:
             return self.predict(net, rows.data.x[chosen])
@@ -185,15 +179,40 @@ class Runner:
                 recipe,
                 folds,
                 nets[place],
-                reached.losses[place],
-                reached.iterations[place],
-                l2[place],
-                results[place],
-                failure,
+                losses[place],
+                iterations[place],
+                ending.l2[place],
+                ending.results[place],
+                ending.failure,
                 predict,
             )
             for recipe, place in zip(recipes, places, strict=True)
         ]
+
+    def _launch(
+        self,
+        trainer: EnsembleTrainer,
+        recipe: Recipe,
+        data: Dataset,
+        folds: Folds,
+        announce: Callable[[EnsembleTrainer], None] | None,
+    ) -> _Ending:
+        """Run a trainer, and then close it. A journal takes it over instead, to save it if a signal comes later."""
+        if not recipe.prefers_host:
+            self._device_in_use = trainer.device
+        with nullcontext() if self.journal else trainer:
+            if self.journal:
+                self.journal.begin(trainer)
+            if announce:
+                announce(trainer)
+            try:
+                results, failure = self._fit(trainer, recipe, folds), None
+            except DivergenceError as error:
+                results, failure = [], error
+            reached = _read_end(trainer, results, data, folds)
+            if self.journal:
+                self.journal.end(reached)
+            return _Ending(reached, trainer.l2, results, failure)
 
     def _place(self, recipe: Recipe) -> dict[str, Any]:
         """The trainer's keywords that say where a recipe runs."""
@@ -206,7 +225,10 @@ class Runner:
     def _make_trainer(
         self, recipe: Recipe, nets: list[FlatNetwork], rows: TrainingSet, folds: Folds, l2: Floats
     ) -> EnsembleTrainer:
-        options = vars(recipe.training) | {"l2": l2 if np.ptp(l2) else recipe.training.l2, "seed": rows.seed}
+        """A trainer of these networks, each with its `l2`, which run through the folds in turn."""
+        options: dict[str, Any] = vars(recipe.training) | {"seed": rows.seed}
+        if np.ptp(l2):
+            options["l2"] = l2
         trained_on = np.tile(~folds.held_out, (len(nets) // len(folds), 1))
         return EnsembleTrainer(nets, rows.data, sample_weight=trained_on, **options, **self._place(recipe))
 

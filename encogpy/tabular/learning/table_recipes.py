@@ -29,8 +29,8 @@ def plain_recipes(problem: Problem) -> list[Recipe]:
     """Return the recipes of "quick": plain networks with each penalty that is worth a try, from each start."""
     settings = problem.settings
     hidden, activation = HIDDEN if settings.hidden is None else settings.hidden, settings.activation or "tanh"
-    method = settings.method
-    if problem.given.method is None:
+    method: Method | tuple[Method, ...] | None = settings.method
+    if method and problem.given.method is None:
         # Only a network knows the activation of each layer, and their widths do not matter.
         narrow = FlatNetwork([2] * (len(hidden) + 2), activation=activation, seed=0)
         method = suited_to_sines(method, highest_frequency(narrow.topology))
