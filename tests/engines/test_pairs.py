@@ -225,7 +225,7 @@ def test_a_pair_is_right_or_refused_by_name(first, second, device, monkeypatch):
     assert bool(shown) >= (trainer.precision != problem.precision)
     assert all(str(warning.message).startswith("Running in float32") for warning in shown)
     assert trainer._recovery.streams == problem.is_streamed
-    _, expected, expected_change = run(replace(problem, precision="float64"), "numpy", trainer.learning_rate)
+    _, expected, expected_change = run(replace(problem, precision="float64"), "numpy", np.max(trainer.learning_rate))
     # Rounding adds up over the layers.
     tolerance = TOLERANCES[problem.precision] * max(1, len(problem.hidden) / 4)
     for actual, wanted in zip(found, expected, strict=True):
