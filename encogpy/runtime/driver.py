@@ -65,10 +65,12 @@ def opencl() -> Any:
 
 
 def caches_are_off() -> bool:
+    """Whether the user has switched off all caches on disk."""
     return os.environ.get(NO_CACHE, "0") not in ("", "0")
 
 
 def cache_home() -> Path:
+    """Return the user's folder for caches, which may not exist."""
     # Path.expanduser would raise for a user with no home, as in many containers.
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
 

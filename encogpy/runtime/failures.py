@@ -34,6 +34,7 @@ _OLD_POCL = (
 
 
 def error_for(code: int | None, action: str, detail: str) -> OpenCLError:
+    """Return the typed error for an OpenCL status, with advice. `action` follows the word "while"."""
     kind, advice = _MEANINGS.get(code or 0, (OpenCLError, _TRY_ANOTHER))
     if "unknown target CPU" in detail:
         advice = _OLD_POCL
@@ -58,5 +59,6 @@ class translated(ContextDecorator):
 
 
 def from_driver(error: Exception, action: str) -> OpenCLError:
+    """Return the typed error for one that pyopencl raised."""
     # An error that pyopencl makes from a plain string has no code, and asking for it raises.
     return error_for(getattr(error, "code", None), action, str(error))

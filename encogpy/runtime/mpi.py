@@ -30,10 +30,12 @@ def _mpi() -> Any:
 
 
 def world() -> "MpiRanks":
+    """Return all the processes that the MPI launcher started."""
     return MpiRanks(_mpi().COMM_WORLD)
 
 
 def ranks_of(comm: Any) -> Ranks:
+    """Return the ranks that a `comm=` argument means, or raise OptionError."""
     if comm is None or isinstance(comm, Ranks):
         return comm or ALONE
     if not (hasattr(comm, "Split_type") and isinstance(comm, _mpi().Intracomm) and comm):
@@ -42,6 +44,8 @@ def ranks_of(comm: Any) -> Ranks:
 
 
 class MpiRanks(Ranks):
+    """The processes of an mpi4py communicator. An error on one of them is raised on all."""
+
     def __init__(self, comm: Any) -> None:
         self._comm, self._in_place = comm, _mpi().IN_PLACE
         self.rank, self.size = comm.Get_rank(), comm.Get_size()

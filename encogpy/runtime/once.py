@@ -25,4 +25,5 @@ class MadeOnce(Generic[*Arguments, Made]):
         return self._made[arguments]
 
     def cache_clear(self) -> None:
+        """Forget all that was made."""
         self._made.clear()

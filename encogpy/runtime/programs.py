@@ -25,7 +25,7 @@ Files: TypeAlias = str | tuple[str, ...]
 _OPTIONS = ["-w"]
 _PLATFORMS_WITH_OWN_CACHE = (POCL, NVIDIA, "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-# The twin is in cl/gemm/product_warpgroup.cl.
+# cl/gemm/product_warpgroup.cl hides Hopper's instructions behind this mark.
 _HIDDEN = b"/* sm_90a */ // "
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Warning filters and pyopencl's generated code are the whole process's, so one thread at a time may change them.
@@ -48,6 +48,7 @@ def kernel_folder() -> Path:
 
 
 def source_of(files: Files, defines: Defines) -> str:
+    """Return the text that a driver compiles: the defines, and then the files with their includes."""
     header = "".join(
         f"#define {name} {value if isinstance(value, str) else int(value)}\n" for name, value in defines.items()
     )
@@ -76,6 +77,7 @@ def _with_includes(folder: Path, file: str, seen: set[str]) -> str:
 
 @MadeOnce
 def context_of(device: Device) -> Any:
+    """Return the device's one OpenCL context."""
     with translated(f"opening {device}"):
         return opencl().Context([handle_of(device)])
 
@@ -88,6 +90,7 @@ class Program:
         self._idle: dict[str, list[KernelObject]] = {}
 
     def take_kernel(self, name: str) -> "KernelObject":
+        """Return a kernel that nobody else holds. One that was given back is used again."""
         with suppress(IndexError):
             return self._idle.setdefault(name, []).pop()
         with _generating_code():
@@ -96,6 +99,8 @@ class Program:
 
 @dataclass
 class KernelObject:
+    """pyopencl's kernel, which holds its arguments and so serves one user at a time."""
+
     handle: Any
     _idle: list["KernelObject"]
     _is_typed: bool = False
@@ -108,10 +113,12 @@ class KernelObject:
             self._is_typed = True
 
     def give_back(self) -> None:
+        """Let the program lend it again."""
         self._idle.append(self)
 
 
 def built(device: Device, source: str) -> Program:
+    """Return the program of this source, from a cache if one has it."""
     with _building:  # Threads that want the same program wait for one build.
         return Program(_build(device, source, None)) if caches_are_off() else _cached_build(device, source)
 

@@ -50,6 +50,8 @@ class GroupLimit(OutOfOpenCLResources):
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
+    """An array of `count` elements on a device."""
+
     handle: Any
     count: int
     dtype: np.dtype[Any]
@@ -69,6 +71,7 @@ class Kernel:
         self._arguments: tuple[Argument, ...] | None = None
 
     def bind(self, arguments: tuple[Argument, ...]) -> None:
+        """Set the kernel's arguments, unless it still has these."""
         if arguments is self._arguments:
             return
         if self._arguments is None:
@@ -78,6 +81,7 @@ class Kernel:
         self._arguments = arguments
 
     def launch(self, groups: int, members: int, *arguments: Argument) -> "Launch":
+        """Describe a launch with this many groups for each member. `Queue.run` queues it."""
         return Launch(self, arguments, (groups * self.group_size, members), (self.group_size, 1))
 
 
@@ -100,6 +104,7 @@ class Marker:
     action: str
 
     def wait(self) -> None:
+        """Wait until the device has passed this point."""
         with translated(self.action):
             self.event.wait()
 
@@ -109,6 +114,8 @@ def _size_text(size: int) -> str:
 
 
 class Queue:
+    """The buffers, kernels and launches of one job on a device. Its work runs in the order in which it is queued."""
+
     def __init__(self, device: Device, memory_limit: int | None = None, properties: int = 0) -> None:
         self._memory_limit = memory_limit
         # The most bytes that were held or asked for at one time.
@@ -167,6 +174,7 @@ class Queue:
 
     @property
     def held(self) -> int:
+        """The bytes of its buffers that are still in use."""
         return sum(buffer.handle.size for buffer in self._buffers)
 
     def allocate(self, count: int, dtype: DTypeLike) -> Buffer:
@@ -223,6 +231,7 @@ class Queue:
         return buffer if buffer.count >= count else self.allocate(count, buffer.dtype)
 
     def upload(self, values: NDArray[Any]) -> Buffer:
+        """Return a new buffer with these values."""
         buffer = self.allocate(values.size, values.dtype)
         self.write(buffer, values)
         return buffer
@@ -241,6 +250,7 @@ class Queue:
         return host
 
     def read_into(self, host: NDArray[Any], buffer: Buffer, first: int = 0) -> None:
+        """Wait for all that is queued, and fill `host` from element `first` on."""
         with translated(self._running):
             if host.size:
                 self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=first * host.itemsize)
@@ -289,6 +299,7 @@ class Queue:
         return host
 
     def copy(self, target: Buffer, source: Buffer) -> None:
+        """Queue a copy of one buffer into another."""
         with translated(f"copying on {self.device}"):
             self._cl.enqueue_copy(self._queue, target.handle, source.handle)
 
@@ -303,11 +314,13 @@ class Queue:
         return event
 
     def run(self, launches: Iterable[Launch]) -> None:
+        """Queue launches. They may still be running when this returns."""
         with translated(self._running):
             for launch in launches:
                 self._enqueue(launch)
 
     def wait(self) -> None:
+        """Wait for all that is queued."""
         with translated(self._running):
             self._queue.finish()
         self._queued_seconds = 0.0

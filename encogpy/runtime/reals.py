@@ -8,6 +8,7 @@ from encogpy.support.rounding import power_of_two_within
 
 
 def real_type(precision: str) -> np.dtype[Any]:
+    """Return the type of a precision's sums and weights, which in half precision is float32."""
     return np.dtype(np.float64 if precision == "float64" else np.float32)
 
 

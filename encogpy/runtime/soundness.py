@@ -15,6 +15,7 @@ _TRIAL_SIDE = 512
 
 
 def require_sound(device: Device) -> None:
+    """Raise OpenCLError for a driver that is seen to compute wrongly."""
     if device.platform not in TESTED_PLATFORMS and not _ends_loops(device):
         raise OpenCLError(f"The driver of {device} cuts long loops short, and would give wrong results. Use another.")
 

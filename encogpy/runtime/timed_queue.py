@@ -17,6 +17,8 @@ from encogpy.runtime.queue import Buffer, Kernel, Launch, Queue
 
 
 class TimedQueue(Queue):
+    """A queue that gives the times of its builds, copies and kernels to a recorder."""
+
     def __init__(self, device: Device, memory_limit: int | None, recorder: Recorder) -> None:
         super().__init__(device, memory_limit, opencl().command_queue_properties.PROFILING_ENABLE)
         self._recorder = recorder
