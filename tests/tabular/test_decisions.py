@@ -14,6 +14,7 @@ from places import needs_opencl
 from sklearn import metrics
 
 import encogpy as eg
+from encogpy.nn.predictor import chosen_threshold
 
 QUICK = {"hidden": 8, "iterations": 60, "device": "numpy", "verbose": False}
 GOOD = {"effort": "good", "hidden": (16, 16), "ensemble": 5, "iterations": 40, "verbose": False}
@@ -220,7 +221,7 @@ def test_the_threshold_finds_more_of_a_rare_class_and_noise_scores_as_noise():
     f1 = [metrics.f1_score(fresh.kind, model.predict_labels(fresh, own), pos_label="fraud") for own in (None, "f1")]
     assert f1[1] > f1[0] + 0.08
     assert model.scores["f1"] == pytest.approx(f1[1], abs=0.07)
-    assert pickle.loads(pickle.dumps(model.copy()))._chosen_threshold == model.scores["threshold"]
+    assert chosen_threshold(pickle.loads(pickle.dumps(model.copy()))) == model.scores["threshold"]
     noise = eg.fit(table, "kind", ignore="a", **QUICK).scores
     assert noise["average_precision"] < 1.3 * np.mean(table.kind == "fraud")
     assert noise["f1"] < noise["baseline"]["f1"] + 0.03
