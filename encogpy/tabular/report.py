@@ -72,7 +72,8 @@ def centres_text(sizes: Integers, centres: Sequence[tuple[str, NDArray[Any]]]) -
         texts = (printable(cell) if isinstance(cell, str) else short(cell) for cell in cells)
         rows.append((str(index), f"{size:,}", *texts))
     is_cut = len(sizes) > _MOST_CLUSTERS or len(centres) > len(listed)
-    return aligned(rows, ">" * len(rows[0])) + ("\n--centers writes all the clusters and columns." if is_cut else "")
+    advice = f"\n{option('centers')} writes all the clusters and columns." if is_cut else ""
+    return aligned(rows, ">" * len(rows[0])) + advice
 
 
 def scores_text(scores: dict[str, Any]) -> str:

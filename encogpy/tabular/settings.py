@@ -23,13 +23,16 @@ class FitSettings(LearningOptions, ModelOptions, SplitOptions, ColumnRoles, Targ
 
     @property
     def transform_kind(self) -> str:
+        """The transform that is named, or else the effort's."""
         return self.transform or ("none" if self.effort == "quick" else "auto")
 
     @property
     def folds(self) -> int:
+        """How many folds the rows are divided into."""
         return FOLDS if self.effort == "quick" else min(max(self.ensemble or 0, FOLDS), _MOST_FOLDS)
 
     def completed(self, rows: int) -> Self:
+        """These settings with the defaults for a table of so many rows. Recipes choose the rest."""
         if self.effort != "quick":
             members = _MOST_FOLDS if rows < FEW_ROWS else _MEMBERS[self.effort]
             return replace(self, ensemble=self.ensemble or min(members, rows // 2))

@@ -7,11 +7,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from encogpy.engines.select import ENGINE_NAMES
+from encogpy.errors import OptionError
 from encogpy.methods.options import TrainingOptions
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
+from encogpy.runtime.mpi import ranks_of
 from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
 from encogpy.support.options.kinds import ByteCount, Choice, Kind, Switch, WholeNumber
 
@@ -44,11 +46,23 @@ class TrainerOptions(Placement, TrainingOptions):
     )
 
 
+@option_set
+class _CheckedOnAllRanks(TrainerOptions):
+    """A trainer's arguments are checked before it meets the other ranks, who would wait for one that has failed."""
+
+    def __post_init__(self) -> None:
+        try:
+            super().__post_init__()
+        except OptionError:
+            with ranks_of(self.comm).together():
+                raise
+
+
 _DATA_HELP = "The training rows, which are copied to the device once. Under MPI, a rank with no rows gives None."
 
 
 @positional_set
-class TrainerArguments(TrainerOptions):
+class TrainerArguments(_CheckedOnAllRanks):
     """All that `Trainer` takes."""
 
     net: FlatNetwork | Bundle = required(Kind(), "The network, or a `TableModel` of one. It is trained in place.")
@@ -56,7 +70,7 @@ class TrainerArguments(TrainerOptions):
 
 
 @positional_set
-class EnsembleTrainerArguments(TrainerOptions):
+class EnsembleTrainerArguments(_CheckedOnAllRanks):
     """All that `EnsembleTrainer` takes."""
 
     nets: Iterable[FlatNetwork] = required(Kind(), "Networks of one shape, or a model, trained in place.")

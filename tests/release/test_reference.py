@@ -15,13 +15,6 @@ ENTRIES = list(entries())
 WITH_EXAMPLES = list({entry.function: entry for entry in ENTRIES if ">>>" in entry.docstring}.values())
 NAMES = {"np": np, "pd": pd, "eg": eg}
 NAMES |= {name: getattr(module, name) for module in map(import_module, MODULES) for name in module.__all__}
-# Names whose docstrings are still to be completed, with their members.
-KNOWN_INCOMPLETE = (
-    "encogpy.cluster",
-    "encogpy.linalg",
-    "encogpy.Profile",
-    "encogpy.read_table",
-)
 
 
 def test_the_page_is_up_to_date():
@@ -29,10 +22,7 @@ def test_the_page_is_up_to_date():
 
 
 def test_every_public_name_describes_its_parameters_and_returns_a_real_type():
-    checked = [
-        entry for entry in ENTRIES if not f"{entry.path}.".startswith(tuple(f"{name}." for name in KNOWN_INCOMPLETE))
-    ]
-    assert {entry.path: entry.faults() for entry in checked if entry.faults()} == {}
+    assert {entry.path: entry.faults() for entry in ENTRIES if entry.faults()} == {}
 
 
 def test_what_a_docstring_lacks_is_found():

@@ -103,6 +103,7 @@ def errors(place):
         (lambda: trainer(narrow), eg.DataError, "x has 2 columns"),
         (lambda: trainer().fit(5, validation=narrow), eg.DataError, "x has 2 columns"),
         (lambda: trainer(l2=RANK), eg.OptionError, "same options"),
+        (lambda: trainer(batch_size=RANK), eg.OptionError, "batch_size must be"),
         (lambda: trainer().iterate(1 + RANK), eg.OptionError, "same number of iterations"),
         (lambda: trainer(None), eg.DataError, "from 1 to"),
         (lambda: trainer().fit(5, callback=fails), (ZeroDivisionError, eg.EncogError), "a mistake in a callback"),
