@@ -10,7 +10,8 @@ import numpy as np
 from encogpy._version import __version__
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, note, span
 from encogpy.errors import OpenCLError
-from encogpy.forecasting import forecaster_file, report
+from encogpy.forecasting import forecaster_file
+from encogpy.forecasting.forecaster import description_of
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.methods.state import Stop
@@ -22,7 +23,7 @@ from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import why_no_driver
 from encogpy.support.text import escaped
 from encogpy.tables.encoding import encoding_of
-from encogpy.tables.table import listed, shown
+from encogpy.tables.table import listed
 from encogpy.training.self_check import check_engines
 
 _DRIVER_VARIABLES = ("OCL_", "POCL_", "PYOPENCL_", "ENCOGPY_", "CUDA_VISIBLE", "ROCR_VISIBLE", "RUSTICL_")
@@ -39,10 +40,7 @@ def add_commands(commands: Commands) -> None:
 def info(options: Options) -> None:
     """Describe a saved model, checkpoint or forecaster."""
     if forecaster := forecaster_file.read(options.model):
-        layout = forecaster._layout
-        print(f"target: {shown(layout.target)}\nstep: {layout.clock}")
-        print(f"inputs: {listed(layout.encoding.inputs, 100)}\nknown: {listed(layout.known, 100)}")
-        print(report.model_text(forecaster._model))
+        print(description_of(forecaster))
         _print_entries(forecaster.scores)
         return
     model, checkpoint = load_with_checkpoint(options.model)

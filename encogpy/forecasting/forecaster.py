@@ -169,6 +169,19 @@ class Forecaster:
             )
 
 
+def description_of(forecaster: Forecaster) -> str:
+    """What `encogpy info` says of its columns and its model."""
+    layout = forecaster._layout
+    lines = (
+        f"target: {shown(layout.target)}",
+        f"step: {layout.clock}",
+        f"inputs: {listed(layout.encoding.inputs, 100)}",
+        f"known: {listed(layout.known, 100)}",
+        report.model_text(forecaster._model),
+    )
+    return "\n".join(lines)
+
+
 def forecast_columns(
     forecaster: Forecaster,
     history: Any,

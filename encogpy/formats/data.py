@@ -17,7 +17,7 @@ from encogpy.formats.csv_writer import csv_blocks
 from encogpy.formats.encog_fann import legacy_data
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.stored_array import OpenFile
-from encogpy.nn.dataset import Dataset, marked
+from encogpy.nn.dataset import Dataset, lacks_targets, mark_of, marked
 from encogpy.support.faults import Unreadable, Unwritable, while_reading, while_writing
 from encogpy.support.paths import PathLike
 from encogpy.support.piecewise import Piecewise, rows_of
@@ -136,9 +136,9 @@ def save_data(data: Dataset, path: PathLike) -> None:
     arrays: dict[str, Any] = {"x": data.x, "y": data.y}
     if data.sample_weight is not None:
         arrays["sample_weight"] = data.sample_weight
-    if data._mark:
-        arrays[_MARK] = np.frombuffer(data._mark, np.uint8)
-    if data._allows_gaps:
+    if mark := mark_of(data):
+        arrays[_MARK] = np.frombuffer(mark, np.uint8)
+    if data.allows_gaps:
         arrays[_GAPS] = np.ones(1, np.uint8)
     if suffix in hdf5.SUFFIXES:
         with hdf5.writing(path, DataError) as file:
@@ -148,9 +148,9 @@ def save_data(data: Dataset, path: PathLike) -> None:
     with while_writing(path, DataError), replacing(path, DataError) as stream:
         if suffix == ".npz":
             np.savez(stream, **arrays)
-        elif data._mark:
+        elif mark_of(data):
             raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
-        elif data._lacks_targets or (data._allows_gaps and np.isnan(data.x).any()):
+        elif lacks_targets(data) or (data.allows_gaps and np.isnan(data.x).any()):
             raise Unwritable(f"these rows have gaps, which a data set keeps only as HDF5 or .npz, not as {suffix}")
         elif suffix == ".csv":
             table = table_of(data, path)

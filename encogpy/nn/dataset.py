@@ -49,14 +49,14 @@ class Dataset(Guarded):
         self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
     ) -> None:
         x, y = as_pandas(x), as_pandas(y)
-        inputs, self._allows_gaps = _table(x, "x", allow_gaps), bool(allow_gaps)
+        self._allows_gaps = bool(allow_gaps)
+        inputs = _as_rows(x, "x", allow_gaps=allow_gaps)
         self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
-        self._y = _table(y, "y", allow_gaps)
+        self._y = _as_rows(y, "y", allow_gaps=allow_gaps)
         self._names = tuple(tuple(map(str, getattr(side, "columns", ()))) for side in (x, y))
         if len(self._y) != len(self._x):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
         self._sample_weight = None if sample_weight is None else as_row_weights(sample_weight, len(self._x))
-        # The digest of the encoding that made these numbers, if one did.
         self._mark: bytes | None = None
 
     def __len__(self) -> int:
@@ -97,18 +97,6 @@ class Dataset(Guarded):
     def _advice_on(self, name: str) -> str:
         return "Make a new Dataset(x, y, sample_weight=...), or refill an array in place, as in data.x[:] = rows."
 
-    def _check_values(self) -> None:
-        """Check the arrays again, after an edit."""
-        require_finite(self._x, "x", allow_gaps=self._allows_gaps)
-        require_finite(self._y, "y", allow_gaps=self._allows_gaps)
-        if self._sample_weight is not None:
-            as_row_weights(self._sample_weight, len(self))
-
-    @property
-    def _lacks_targets(self) -> bool:
-        blocks = row_blocks(0, len(self._y), self._y[:1].size)
-        return self._allows_gaps and any(np.isnan(self._y[rows]).any() for rows in blocks)
-
     @property
     def x(self) -> NDArray[Any]:
         """The inputs, as rows by columns."""
@@ -135,12 +123,32 @@ class Dataset(Guarded):
         return self._allows_gaps
 
 
+def require_valid_values(data: Dataset) -> None:
+    """Check the arrays again, after an edit."""
+    require_finite(data.x, "x", allow_gaps=data.allows_gaps)
+    require_finite(data.y, "y", allow_gaps=data.allows_gaps)
+    if data.sample_weight is not None:
+        as_row_weights(data.sample_weight, len(data))
+
+
+def lacks_targets(data: Dataset) -> bool:
+    """Whether any target is missing."""
+    blocks = row_blocks(0, len(data.y), data.y[:1].size)
+    return data.allows_gaps and any(np.isnan(data.y[rows]).any() for rows in blocks)
+
+
+def mark_of(data: Dataset) -> bytes | None:
+    """The digest of the encoding that made these numbers, if one did."""
+    return data._mark
+
+
 def marked(data: Dataset, mark: bytes | None) -> Dataset:
+    """The same data set, from now on known as the work of the encoding with this digest."""
     data._mark = mark
     return data
 
 
-def _table(values: ArrayLike, name: str, allow_gaps: bool = False) -> NDArray[Any]:
+def _as_rows(values: ArrayLike, name: str, *, allow_gaps: bool) -> NDArray[Any]:
     array = as_numbers(values, name)
     if array.ndim not in (1, 2):
         raise DataError(
@@ -153,6 +161,7 @@ def _table(values: ArrayLike, name: str, allow_gaps: bool = False) -> NDArray[An
 
 
 def as_row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:
+    """A user's `sample_weight` as a vector, once it is known to suit this many rows."""
     weights = as_numbers(values, "sample_weight")
     if weights.shape not in ((rows,), (rows, 1)):
         raise DataError(f"sample_weight needs one number for each of {rows} rows, not shape {weights.shape}.")

@@ -43,18 +43,22 @@ class Predictor(ABC, Guarded):
 
     @property
     @abstractmethod
-    def sizes(self) -> tuple[int, ...]: ...
+    def sizes(self) -> tuple[int, ...]:
+        """The neurons in each layer, input first."""
 
     @property
     @abstractmethod
-    def activations(self) -> tuple[Activation, ...]: ...
+    def activations(self) -> tuple[Activation, ...]:
+        """The activation of each hidden layer, and last the output's."""
 
     @property
     @abstractmethod
-    def encoding(self) -> Preprocessor | None: ...
+    def encoding(self) -> Preprocessor | None:
+        """How columns become inputs and outputs. None means that they are used as they stand."""
 
     @abstractmethod
-    def copy(self) -> "Predictor": ...
+    def copy(self) -> "Predictor":
+        """Return a model of the same kind, with its own copy of the weights."""
 
     @abstractmethod
     def _stacks(self) -> list[Stack]:
@@ -100,8 +104,7 @@ class Predictor(ABC, Guarded):
 
         Examples
         --------
-        >>> from encogpy import FlatNetwork
-        >>> FlatNetwork([2, 1], weights=[1, 2, 10]).predict([[1, 1], [0, 3]]).tolist()
+        >>> eg.FlatNetwork([2, 1], weights=[1, 2, 10]).predict([[1, 1], [0, 3]]).tolist()
         [[13.0], [16.0]]
         """
         inputs = encode_inputs(self, x)
@@ -257,6 +260,7 @@ def has_weights(model: Predictor, digest: bytes) -> bool:
 
 
 def is_recurrent(model: Predictor) -> bool:
+    """Whether any of the networks has context layers, so that earlier rows act on later ones."""
     return any(stack.topology.is_recurrent for stack in model._stacks())
 
 
@@ -274,6 +278,7 @@ def check_encoded(model: Predictor, x: Any) -> Floats:
 
 
 def warn_if_out_of_range(model: Predictor, inputs: Floats) -> None:
+    """Warn of encoded rows that lie well outside the training range."""
     if model.encoding and (note := model.encoding.range_note(inputs, _RANGE_MARGIN)):
         warn(note)
 
@@ -318,6 +323,7 @@ def predict_encoded(model: Predictor, inputs: Floats) -> Floats:
 
 
 def finite_outputs(outputs: Floats) -> Floats:
+    """The same outputs, which are refused if one has overflowed."""
     require_finite(outputs, "The network overflows: its output", "Scale the inputs down")
     return outputs
 
@@ -364,6 +370,7 @@ def stored_calibration(model: Predictor) -> Calibration | None:
 
 
 def store_calibration(model: Predictor, calibration: Calibration | None) -> None:
+    """Give the model held-out residuals for its intervals."""
     model._calibration = calibration
 
 

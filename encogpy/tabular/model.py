@@ -44,11 +44,10 @@ class TableModel(Bundle):
 
     Examples
     --------
-    >>> from encogpy import Dataset
-    >>> model = TableModel(FlatNetwork([2, 1], weights=[1, 2, 0]))
+    >>> model = eg.TableModel(eg.FlatNetwork([2, 1], weights=[1, 2, 0]))
     >>> model.explain([[1, 1]], background=[[0, 0]]).to_numpy().tolist()
     [[0.0, 1.0, 2.0]]
-    >>> model.score(Dataset([[1, 0], [0, 1]], [1, 4]))["mae"]
+    >>> model.score(eg.Dataset([[1, 0], [0, 1]], [1, 4]))["mae"]
     1.0
     """
 

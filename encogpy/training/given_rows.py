@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.data.examples import Examples, as_member_weights
 from encogpy.errors import DataError, warn
-from encogpy.nn.dataset import Dataset
+from encogpy.nn.dataset import Dataset, require_valid_values
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import Loss
 from encogpy.support.ranks import Ranks
@@ -57,7 +57,7 @@ class GivenRows:
         """Bring the examples up to date, in place. If the new values are refused, they stay outdated."""
         try:
             if isinstance(self.data, Dataset):
-                self.data._check_values()
+                require_valid_values(self.data)
             self.examples.become(self._made())
         except DataError as error:
             raise DataError(f"The data has changed since the trainer took it. Now {error}") from error

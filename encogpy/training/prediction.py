@@ -70,8 +70,7 @@ def predict(
 
     Examples
     --------
-    >>> from encogpy import FlatNetwork
-    >>> predict(FlatNetwork([2, 1], weights=[1, 2, 10]), [[1, 1]], "numpy").tolist()
+    >>> eg.predict(eg.FlatNetwork([2, 1], weights=[1, 2, 10]), [[1, 1]], "numpy").tolist()
     [[13.0]]
     """
     topology_of(members_of(net)[0])  # It refuses what is no model.

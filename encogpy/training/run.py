@@ -55,18 +55,22 @@ class Run:
 
     @property
     def config(self) -> TrainingConfig:
+        """The options that decide the weights."""
         return self.recovery.config
 
     @property
     def iteration(self) -> int:
+        """The iterations that the furthest member has done."""
         return clock_of(self.recovery.counters())[0]
 
     def stopped(self, *reasons: Stop) -> Flags:
+        """Which members stand still for one of these reasons."""
         stop = self.recovery.counters()["stop"]
         flags: Flags = np.logical_or.reduce([stop == reason for reason in reasons])
         return flags
 
     def restore(self, state: TrainState) -> None:
+        """Put all members into this state, on the device and in the user's networks."""
         require_finite_weights(state.weights)
         self.recovery.restore(state)
         self.last_known_iteration = self.iteration
@@ -155,6 +159,7 @@ class Run:
             raise EncogError("The ranks' weights have drifted apart. Resume a checkpoint on machines of one kind.")
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
+        """Run one burst of at most so many iterations, and set aside any member that diverges in it."""
         burst = self.recovery.advance(iterations, with_history=with_history)
         self.last_known_iteration += len(burst.losses)
         if any(burst.stop.tolist()) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
@@ -162,6 +167,7 @@ class Run:
         return burst
 
     def carry_on(self, chosen: Flags) -> None:
+        """Let the chosen members run again, whatever had stopped them."""
         self.recovery.retry(lambda optimizer: optimizer.carry_on(chosen))
 
     def _revive(self, chosen: Flags) -> None:
@@ -189,6 +195,7 @@ class Run:
         )
 
     def warn_of_idle_steps(self) -> None:
+        """Warn if further iterations can no longer change the weights."""
         self._warn_of_shrunken_steps()
         if (end := self._schedule_end) and self.iteration > end:
             warn(
@@ -209,6 +216,7 @@ class Run:
             )
 
     def warn_of_divergence(self) -> None:
+        """Name the members that have diverged since the last warning."""
         if self.diverged is self._reported:
             return
         failed, self._reported = np.flatnonzero(self.diverged & ~self._reported).tolist(), self.diverged
@@ -225,6 +233,7 @@ class Run:
         return terms
 
     def mean_loss(self, examples: Examples) -> Floats:
+        """Each member's loss on these rows, without any penalty."""
         return self.recovery.retry(lambda optimizer: optimizer.mean_loss(examples))
 
     def loss(self) -> Floats:
@@ -237,6 +246,7 @@ class Run:
 
     @np.errstate(all="ignore")
     def gradient(self, examples: Examples, start: int, stop: int) -> tuple[Floats, Floats]:
+        """Each member's loss and gradient over a range of rows. Only the training rows' have the penalty."""
         terms, local_range = self._terms(examples, start, stop), examples.own_range(start, stop)
         loss, gradient = self.recovery.retry(
             lambda optimizer: optimizer.engine.summed_gradient(optimizer.rows_of(examples), Selection(*local_range))

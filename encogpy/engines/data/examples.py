@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
-from encogpy.nn.dataset import Dataset
+from encogpy.nn.dataset import Dataset, lacks_targets
 from encogpy.nn.hashing import DRAWS
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.topology import Topology
@@ -42,7 +42,7 @@ class Examples:
         outputs = topology.sizes[-1]
         loss.require_suitable(outputs, topology.activations[-1])
         self._terms_per_row, self._targets = loss.terms_per_row(outputs), loss.target_width(outputs)
-        self.lacks_targets = data._lacks_targets
+        self.lacks_targets = lacks_targets(data)
         if self.rows:
             self._require_suitable(topology, loss)
 
@@ -70,7 +70,7 @@ class Examples:
         self._y = data.y.reshape(self.rows, -1)
         if data.x.shape[1] != inputs:
             raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
-        if data._allows_gaps and not topology.takes_missing_values:
+        if data.allows_gaps and not topology.takes_missing_values:
             require_finite(data.x, "x", "Only a network with an embedding takes gaps")
         softmax = topology.activations[-1].name == "softmax" and self._targets == topology.sizes[-1]
         self._class_indices = softmax and self._y.shape[1] == 1 and (self._targets > 1 or data.y.ndim == 1)
