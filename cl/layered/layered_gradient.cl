@@ -7,7 +7,7 @@
 
 #include "layered/layered_common.cl"
 
-// The widths are padded. The twin is in encogpy/engines/layered/stages.py.
+// The widths are padded. Filled by encogpy/engines/layered/stages.py.
 typedef struct {
     int inputs, outputs, weights, from, deltas;
 } Layer;

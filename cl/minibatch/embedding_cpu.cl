@@ -7,7 +7,7 @@
 //
 // The gate is put into the weights, not the features. Its gradient is then the weights times their own ungated one.
 
-// The twins are in encogpy/engines/minibatch/cpu_layout.py. A column that lacks something has -1 for its place.
+// Filled by encogpy/engines/minibatch/cpu_layout.py. A column that lacks something has -1 for its place.
 typedef struct {
     real center, inverse_scale;
     int source, feature, flag, wave, first_ramp, ramps, line;

@@ -3,7 +3,7 @@
 
 enum { CLIPPED, FLAG, MIX, RAMP };
 
-// The twins are in encogpy/engines/minibatch/gpu_layout.py. `index` counts the mixes.
+// Filled by encogpy/engines/minibatch/gpu_layout.py. `index` counts the mixes.
 typedef struct {
     real center, inverse_scale, low, inverse_width, gain, mean;
     int kind, source, index;

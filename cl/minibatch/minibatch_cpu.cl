@@ -14,7 +14,7 @@
 #include "minibatch/panel_product.cl"
 
 // The first of the layers stands for the inputs. `height` is a panel's padded inputs, and `stride` a row's vectors.
-// Places in the weights and in scratch are counted in vectors. The twins are in encogpy/engines/minibatch/cpu_layout.py.
+// Places in the weights and in scratch are counted in vectors. Filled by encogpy/engines/minibatch/cpu_layout.py.
 typedef struct {
     int inputs, neurons, strip, strips, height, weights, biases, turned, to, deltas, stride, kind, first_unit;
 } Layer;

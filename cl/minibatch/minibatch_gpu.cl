@@ -38,7 +38,7 @@ typedef real matrix_real;
 enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
 
 // The first of the layers stands for the inputs. After the output's comes one for the encoder's parameters, as biases whose
-// deltas have a row for each tile. The twins are in encogpy/engines/minibatch/gpu_layout.py.
+// deltas have a row for each tile. Filled by encogpy/engines/minibatch/gpu_layout.py.
 typedef struct {
     int neurons, quads, weights, to, deltas, kind, first_unit, first_tile;
 } Layer;

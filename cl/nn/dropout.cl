@@ -6,7 +6,7 @@
 typedef JOIN(uint, VECTOR) vuint;
 DEFINE_HASH(hashed_lanes, vuint)
 
-// A unit is dropped if its draw is below `threshold`. The twin is in encogpy/engines/structs.py.
+// A unit is dropped if its draw is below `threshold`.
 typedef struct {
     real threshold, scale;
     uint key;

@@ -105,7 +105,7 @@ class DevicePasses(PatchPasses):
 
         allocate = partial(queue.allocate, dtype=real)
         self._images, self._filters = allocate(images * g.image_size), allocate(g.patch_size * vectors * vector)
-        self._shape = queue.upload(pack_structs(declared_struct("cluster/patches.cl", "Geometry"), [g._asdict()]))
+        self._shape = queue.upload(pack_structs(declared_struct("cluster/patches.cl", "Geometry"), [g]))
         self._shared = (self._images, filter_count, vectors, self._filters, allocate(groups * responses))
         self._blanks = allocate(images)
         self._scratch = self._blanks, allocate(groups * g.positions), queue.allocate(2 * groups * g.windows, np.int32)

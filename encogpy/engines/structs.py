@@ -4,7 +4,6 @@ import enum
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from encogpy.runtime.declarations import declared_struct
 
@@ -20,10 +19,6 @@ class Mode(enum.IntEnum):
     OUTPUTS = 0
     LOSS_ONLY = 1
     GRADIENT = 2
-
-
-def struct_type(*groups: tuple[DTypeLike, str]) -> np.dtype[Any]:
-    return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
 def counters_type(real: np.dtype[Any]) -> np.dtype[Any]:

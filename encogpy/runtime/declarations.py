@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -48,8 +48,10 @@ def declared_struct(file: str, name: str, real: np.dtype[Any] | str = "float32")
     return np.dtype(fields, align=True)
 
 
-def pack_structs(struct: np.dtype[Any], records: Iterable[Mapping[str, Any]]) -> NDArray[np.void]:
+def pack_structs(struct: np.dtype[Any], records: Iterable["Mapping[str, Any] | NamedTuple"]) -> NDArray[np.void]:
     """Return an array of structs, whose fields are matched by name.
+
+    A record may say `source` for the field `from`, which is a keyword of Python.
 
     Raises
     ------
@@ -58,7 +60,10 @@ def pack_structs(struct: np.dtype[Any], records: Iterable[Mapping[str, Any]]) ->
     """
     names, rows = struct.names or (), []
     for record in records:
-        if unmatched := record.keys() ^ names:
+        fields = dict(record if isinstance(record, Mapping) else record._asdict())
+        if "from" in names and "source" in fields:
+            fields["from"] = fields.pop("source")
+        if unmatched := fields.keys() ^ names:
             raise ValueError(f"The host and the kernel differ on the fields {', '.join(sorted(unmatched))}.")
-        rows.append(tuple(record[name] for name in names))
+        rows.append(tuple(fields[name] for name in names))
     return np.array(rows, struct)

@@ -93,12 +93,13 @@ def test_dropout_leaves_a_wide_network_on_tensor_cores(precision, monkeypatch):
 @pytest.mark.parametrize("model", ["H100", "plain GPU"])
 @pytest.mark.parametrize(("sizes", "loss"), [([4, 16, 9], eg.MSSSIM((3, 3))), ([8] * 32, None)], ids=["image", "deep"])
 def test_a_gpu_never_gets_a_kernel_for_cpus(sizes, loss, model, monkeypatch):
+    """Not even as the last resort, if the others fail to build."""
     job = job_of(sizes, 256, loss=loss, is_batched=True, dropout=0.1)
-    assert choice(mock_device(monkeypatch, model), job).startswith("layered")
+    assert {*ranked_offers(mock_device(monkeypatch, model), job)} <= {"layered", "layered_tensor"}
 
 
 def test_a_job_that_no_engine_takes_gets_every_reason(monkeypatch):
-    with pytest.raises(eg.OptionError, match="fused_gpu does not .*; layered does not .* over 1,024 outputs"):
+    with pytest.raises(eg.OptionError, match=r"fused_gpu does not .*; layered does not .* over 1,024 outputs"):
         ranked_offers(mock_device(monkeypatch, "plain GPU"), job_of([2, 1026], 10, loss="gaussian"))
 
 

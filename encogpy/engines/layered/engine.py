@@ -15,6 +15,7 @@ from encogpy.engines.opencl import Arguments, LoadedRows, OpenCLEngine, Pass, re
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warpgroup_tiles
 from encogpy.runtime.queue import Kernel, Launch
@@ -75,9 +76,12 @@ class LayeredEngine(OpenCLEngine):
         self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
         self._largest_delta = queue.allocate(self.job.members, np.uint32)
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
-        self._tables = queue.upload(np.array(layout.stages, np.int32)), queue.upload(np.array(parameters, self.real))
+        stages = pack_structs(declared_struct("layered/layered.cl", "Stage"), layout.stages)
+        self._tables = queue.upload(stages), queue.upload(np.array(parameters, self.real))
         self._dropouts = queue.upload(dropout_table(job))
-        self._layers = queue.upload(np.array(layout.layers, np.int32))
+        self._layers = queue.upload(
+            pack_structs(declared_struct("layered/layered_gradient.cl", "Layer"), layout.layers)
+        )
 
         stage_defines = {**function_defines(job, job.topology.activations), "DROPOUT": job.drops}
 

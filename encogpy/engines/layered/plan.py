@@ -28,8 +28,12 @@ class _Machine:
     encoder_operations: float
 
 
-_CPU = _Machine(1 << 26, 40_000, 1.0, math.inf, 2)
-_GPU = _Machine(1 << 30, 17_000, 0.7, 1 << 14, 64)
+_CPU = _Machine(
+    scratch_bytes=1 << 26, launch_cycles=40_000, part_cycles=1.0, reread_values=math.inf, encoder_operations=2
+)
+_GPU = _Machine(
+    scratch_bytes=1 << 30, launch_cycles=17_000, part_cycles=0.7, reread_values=1 << 14, encoder_operations=64
+)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from encogpy.engines.costs import cpu_step_cycles
 from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Job, Variant
@@ -13,12 +11,14 @@ from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import cpu_strip
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width
 from encogpy.support.rounding import ceil_div, round_up
 
+_FILE = "minibatch/minibatch_cpu.cl"
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
 # These and their gradient fill a second-level cache, through which fused_cpu's small tiles each take them again.
@@ -37,6 +37,10 @@ class EpochCpuEngine(SingleKernelEngine):
     _reads_in_place = True
 
     @classmethod
+    def serves(cls, device: Device) -> bool:
+        return device.kind == "cpu"
+
+    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_supported(job)
         limits = limits_of(device)
@@ -48,8 +52,6 @@ class EpochCpuEngine(SingleKernelEngine):
         lanes, neurons = vector_width(limits.vector_width, real_type(job.precision)), job.topology.sizes[1:]
         filled = sum(neurons) / sum(round_up(count, 2 * lanes) for count in neurons)
         cycles = cpu_step_cycles(job, limits, _SUITED_EFFICIENCY if is_suited else filled * _LONG_PASS_EFFICIENCY)
-        # On a GPU one lane of a compute unit does all the work. It is there for what no other engine supports.
-        cycles *= 1000 if device.is_gpu_like else 1
         yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
@@ -64,15 +66,27 @@ class EpochCpuEngine(SingleKernelEngine):
         copies = min(_MOST_BYTES, limits.largest_buffer, workspace) // group_bytes
         self._most_groups = max(1, min(ceil_div(8 * limits.compute_units, job.members), copies // job.members))
         self._tile_rows = 6
-        network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
-        network += [self.packing.size // vector, layout.scratch_vectors, layout.loss_rows, layout.accumulated]
-        tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
-        self._tables = tuple(
-            map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.encoder_tables])
+        network = {
+            "layers": len(topology.layers),
+            "x_width": self.x_width,
+            "y_width": topology.sizes[-1] + job.drops,
+            "first_target": job.drops,
+            "packed_vectors": self.packing.size // vector,
+            "scratch_vectors": layout.scratch_vectors,
+            "loss_rows": layout.loss_rows,
+            "accumulated": layout.accumulated,
+        }
+        tables = (
+            dropout_table(job),
+            pack_structs(declared_struct(_FILE, "Network"), [network]),
+            pack_structs(declared_struct(_FILE, "Layer"), layout.layers),
+            shared.activation_parameters(job),
+            *layout.encoder_tables,
         )
+        self._tables = tuple(map(self.queue.upload, tables))
         self._scratch = self.queue.allocate(0, real)
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
-        self._build("minibatch/minibatch_cpu.cl", defines, 1)
+        self._build(_FILE, defines, 1)
         groups = self._groups_for(job.rows)
         self._resident_groups = groups * self._can_team(groups)
 

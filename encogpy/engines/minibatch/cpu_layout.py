@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from encogpy.engines.minibatch.shared import embedding_parts
 from encogpy.engines.packing import Packing
-from encogpy.engines.structs import struct_type
 from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div, round_up
 
@@ -119,7 +119,7 @@ class CpuLayout:
         rank = np.full(len(parts.sources), -1)
         rank[dense] = np.arange(len(dense))
 
-        columns = np.zeros(count, struct_type((self._real, "center inverse_scale"), (np.int32, _COLUMN_FIELDS)))
+        columns = np.zeros(count, declared_struct("minibatch/embedding_cpu.cl", "Column", self._real))
         with np.errstate(over="ignore"):
             columns["center"], columns["inverse_scale"] = parts.centers, 1 / parts.scales
         columns["source"], columns["feature"], columns["line"] = np.arange(count), rank[:count], lines
@@ -137,19 +137,24 @@ class CpuLayout:
         gate = self._weights.take(ceil_div(parts.gate_count, vector))
         waves = self._weights.take(ceil_div(periodic_count, vector))
         dense_count = int(np.sum(~is_sparse))
-        sizes = [(first.height + 1) * first.vectors, int(lengths[~is_sparse].sum()) * first.vectors]
-        sizes += (dense_count * TILE_ROWS // vector, ceil_div(count + 1, vector))
-        counts = (
-            dense_count,
-            count - dense_count,
-            len(parts.periodic.columns),
-            parts.periodic.frequencies,
-            parts.has_gate,
-            parts.periodic_features.stop,
-        )
+        header = {
+            "dense": dense_count,
+            "sparse": count - dense_count,
+            "waved": len(parts.periodic.columns),
+            "waves": parts.periodic.frequencies,
+            "has_gate": parts.has_gate,
+            "ramp_features": parts.periodic_features.stop,
+            "table": table,
+            "gate": gate,
+            "wave_parameters": waves,
+            "gated": self._scratch.take((first.height + 1) * first.vectors),
+            "running": self._scratch.take(int(lengths[~is_sparse].sum()) * first.vectors),
+            "places": self._scratch.take(dense_count * TILE_ROWS // vector),
+            "lookups": self._scratch.take(ceil_div(count + 1, vector)),
+        }
         bin_table = [bins.lows, 1 / (bins.highs - bins.lows), bins.gains, bins.means]
         self.encoder_tables = [
-            np.array([*counts, table, gate, waves, *map(self._scratch.take, sizes)], np.int32),
+            pack_structs(declared_struct("minibatch/embedding_cpu.cl", "Encoder"), [header]),
             columns[order],
             np.column_stack(bin_table).astype(self._real),
             dense.astype(np.int32),
@@ -164,9 +169,6 @@ class CpuLayout:
         places[:, np.append(dense, -1)] = panel_places
         index = np.arange(parts.gate_count + periodic_count)
         return places, index + np.where(index < parts.gate_count, gate * vector, waves * vector - parts.gate_count)
-
-
-_COLUMN_FIELDS = "source feature flag wave first_ramp ramps line"
 
 
 def _looked_up(parts: EmbeddingParts) -> NDArray[np.bool_]:

@@ -16,12 +16,14 @@ from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Kernel, Launch
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
+_FILE = "minibatch/minibatch_gpu.cl"
 MOST_LAYERS = 30
 # A group gives a barrier up after asking this often, which takes a good part of a second.
 SPINS = 1 << 20
@@ -143,12 +145,23 @@ class EpochGpuEngine(OpenCLEngine):
         topology, real = job.topology, real_type(job.precision)
         self._shape, self._layout = shape, (layout := GpuLayout(topology, shared.layer_kinds(job), real, shape.block))
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
-        network = [len(topology.layers), self.x_width, topology.sizes[-1] + job.drops, job.drops]
-        network += [self.packing.size // 4, layout.scratch_quads, layout.tiles]
-        tables = [dropout_table(job), np.array(network, np.int32), np.array(layout.layers, np.int32)]
-        self._tables = tuple(
-            map(self.queue.upload, [*tables, shared.activation_parameters(job), *layout.encoder_tables])
+        network = {
+            "layers": len(topology.layers),
+            "x_width": self.x_width,
+            "y_width": topology.sizes[-1] + job.drops,
+            "first_target": job.drops,
+            "packed_quads": self.packing.size // 4,
+            "scratch_quads": layout.scratch_quads,
+            "tiles": layout.tiles,
+        }
+        tables = (
+            dropout_table(job),
+            pack_structs(declared_struct(_FILE, "Network"), [network]),
+            pack_structs(declared_struct(_FILE, "Layer"), layout.layers),
+            shared.activation_parameters(job),
+            *layout.encoder_tables,
         )
+        self._tables = tuple(map(self.queue.upload, tables))
         self._scratch, self._row_scratch = self.queue.allocate(0, real), 4 * layout.scratch_quads * real.itemsize
         self._kernel = self._built({"HALF_WEIGHTS": False})
 
@@ -165,9 +178,7 @@ class EpochGpuEngine(OpenCLEngine):
             **shared.shared_defines(self.job),
             **more,
         }
-        return self.queue.kernel(
-            "minibatch/minibatch_gpu.cl", "epoch_gpu", defines, shape.group_size, shape.local_memory
-        )
+        return self.queue.kernel(_FILE, "epoch_gpu", defines, shape.group_size, shape.local_memory)
 
     @property
     def _most_rows(self) -> int:

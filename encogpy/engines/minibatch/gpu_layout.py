@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from encogpy.engines.minibatch.shared import embedding_parts
 from encogpy.engines.packing import Packing
-from encogpy.engines.structs import struct_type
 from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.support.rounding import ceil_div
 
 # A tile of the gradient has this many quads of outputs.
@@ -66,11 +66,19 @@ def _embedding_tables(parts: EmbeddingParts, real: np.dtype[Any], ungated: int) 
     """The `Encoder` struct, and a `Feature` for each feature."""
     width, count, periodic, mixed = len(parts.sources), len(parts.centers), parts.periodic, parts.periodic_features
     constants = "center inverse_scale low inverse_width gain mean"
-    features = np.zeros(width, struct_type((real, constants), (np.int32, "kind source index")))
+    features = np.zeros(width, declared_struct("minibatch/embedding_gpu.cl", "Feature", real))
     for name, values in zip(constants.split(), parts.feature_constants().T, strict=True):
         features[name] = values
     lengths = (count, len(parts.flagged), periodic.width, parts.piecewise.width)
     features["kind"], features["source"] = np.repeat(np.arange(4), lengths), parts.sources
     features["index"][mixed] = np.arange(periodic.width)
-    header = [width, count, len(periodic.columns), periodic.frequencies, parts.gate_count, mixed.start, ungated]
-    return [np.array(header, np.int32), features]
+    header = {
+        "features": width,
+        "columns": count,
+        "waved": len(periodic.columns),
+        "waves": periodic.frequencies,
+        "gate_count": parts.gate_count,
+        "first_mix": mixed.start,
+        "ungated": ungated,
+    }
+    return [pack_structs(declared_struct("minibatch/embedding_gpu.cl", "Encoder"), [header]), features]

@@ -25,10 +25,6 @@ class LayerRow(NamedTuple):
     to: int
     sums: int
 
-    def as_fields(self) -> dict[str, int]:
-        """Return the fields by the kernel's names, one of which is a keyword of Python."""
-        return {"from" if name == "source" else name: value for name, value in self._asdict().items()}
-
 
 class LayerTable:
     """A plain stack of layers. `neurons` is the scratch that one row takes."""
@@ -49,7 +45,7 @@ class LayerTable:
     def uploaded(self, queue: Queue, real: np.dtype[Any]) -> tuple[Argument, ...]:
         """Return the count of the layers, the layers, and their activations' parameters."""
         parameters = [padded_parameters(activation.parameters) for activation in self._topology.activations]
-        layers = pack_structs(declared_struct("wired/layer_steps.cl", "Layer"), map(LayerRow.as_fields, self.rows))
+        layers = pack_structs(declared_struct("wired/layer_steps.cl", "Layer"), self.rows)
         return len(self.rows), queue.upload(layers), queue.upload(np.array(parameters, real))
 
 

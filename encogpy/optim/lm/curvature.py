@@ -17,6 +17,7 @@ from encogpy.engines.wired.layer_table import any_network_defines
 from encogpy.nn import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
 from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
+from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer, Launch
@@ -118,7 +119,8 @@ class _DeviceCurvature:
             "lm/curvature_products.cl", "curvature_products", {**defines, **tiles.defines}, tiles.group_size
         )
         self._sums = self._reduction.partial_sums(0, parts)
-        self._patches = len(plan.patches), queue.upload(np.array(plan.patches, np.int32))
+        patches = pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), plan.patches)
+        self._patches = len(patches), queue.upload(patches)
         self._product_arguments = (capacity, factor_rows, plan.size, self._sums.gradients)
 
     def _launches(self, segment: Segment, first: int, weight_set: int) -> list[Launch]:

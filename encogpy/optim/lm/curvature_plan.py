@@ -20,14 +20,11 @@ from numpy.typing import NDArray
 from encogpy.engines.wired.layer_table import LayerRow, LayerTable
 from encogpy.nn.activations import needs_row
 from encogpy.nn.topology import Topology
+from encogpy.runtime.declarations import declared_struct
 from encogpy.runtime.gemm import Tiles
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import round_up
 
-# The twin is in cl/lm/curvature_factors.cl.
-FACTOR = np.dtype(
-    [(name, np.int32) for name in ["value", "other_value", "delta", "other_delta", "first_output", "outputs"]]
-)
 # Results before this are never written, and stand for the entries that are always 0.
 _FIRST_RESULT = 16
 # What it costs to write a factor and read it again, in multiplications of a product.
@@ -56,7 +53,7 @@ class CurvaturePlan:
     def __init__(self, topology: Topology, tiles: Tiles) -> None:
         self.table, self._tiles = LayerTable(topology), tiles
         self.neurons = self.table.neurons + 2
-        self.size, self.patches = _FIRST_RESULT, list[tuple[int, ...]]()
+        self.size, self.patches = _FIRST_RESULT, list[dict[str, int]]()
         self.places = np.zeros((topology.weight_count,) * 2, np.int32)
         self._ones, self._outputs = self.neurons - 2, topology.sizes[-1]
         # An elementwise output neuron has a delta for its own output alone.
@@ -71,7 +68,7 @@ class CurvaturePlan:
         self.factors = np.concatenate(self._lists)
 
     def _factors(self, count: int) -> NDArray[Any]:
-        factors = np.zeros(count, FACTOR)
+        factors = np.zeros(count, declared_struct("lm/curvature_factors.cl", "Factor"))
         factors["value"] = factors["other_value"] = self._ones
         return factors
 
@@ -142,7 +139,8 @@ class CurvaturePlan:
             patch = needed[m : m + tiles.m, n : n + tiles.n]
             if patch.any():
                 rows, columns = (int(np.flatnonzero(patch.any(axis=axis))[-1]) + 1 for axis in (1, 0))
-                self.patches.append((left_at + m, rows, right_at + n, columns, start + m * stride + n, stride))
+                operands = {"left": left_at + m, "rows": rows, "right": right_at + n, "columns": columns}
+                self.patches.append({**operands, "to": start + m * stride + n, "stride": stride})
         self._lists += [left, right]
         self._factor_count = right_at + len(right)
         self.size = round_up(start + len(left) * stride, 16)
