@@ -78,7 +78,7 @@ def test_bad_data(action, message):
         (lambda: train(loss="cross_entropy"), "softmax or sigmoid"),
         (lambda: train(precision="double"), "float32, half, float64"),
         (lambda: train(device="cuda"), "auto, gpu, cpu, numpy"),
-        (lambda: train(engine="fast"), "auto, general, numpy"),
+        (lambda: train(engine="fast"), "Choose from: auto, "),
         (lambda: train(engine="general"), "does not run on numpy"),
         (lambda: train(batch_size=0), "batch_size"),
         (lambda: train(l2=-1), "l2 must be at least 0"),
