@@ -24,10 +24,12 @@ _ENCODING_FIELDS = {
 
 
 def _encoding(state: State) -> Encoding:
+    """An encoding's fields were private, and 0.3.0 had fewer."""
     return Encoding(**{new: state[old] for old, new in _ENCODING_FIELDS.items() if old in state})
 
 
 def _scaling(state: State) -> Scaling:
+    """FANN's scaling, whose columns have been converted by now."""
     return Scaling(state["_columns"], state["_targets"], _lists=state["_lists"])
 
 

@@ -138,6 +138,7 @@ class RobustColumn(NumberColumn):
 
     @classmethod
     def _of_values(cls, name: str, values: Floats, weights: Floats | None, size: float) -> NumberColumn:
+        """The column by the values' quantiles, in which the weights have no part."""
         return cls(name, *center_and_scale(values))
 
 
@@ -165,6 +166,7 @@ class LogColumn(NumberColumn):
 
     @classmethod
     def _of_values(cls, name: str, values: Floats, weights: Floats | None, size: float) -> NumberColumn:
+        """The column by the mean and the deviation of the values' logarithms."""
         logarithms = np.log(values)
         center, scale = mean_and_deviation(logarithms, weights, float(np.abs(logarithms).max()))
         return cls(name, center, scale, mean=mean_and_deviation(values, weights, size)[0])
