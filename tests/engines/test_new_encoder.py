@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from cases import assert_close
+from formats.test_exports import assert_exported, in_both_formats
 from numpy.testing import assert_allclose, assert_array_equal
 from places import on_epoch_engines, on_layered_engines
 
@@ -15,6 +16,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Job, Selection
 from encogpy.engines.select import run_on
 from encogpy.nn.encoders.encoder import Block, Encoded, Encoder, KernelCode, described
+from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
 from encogpy.nn.losses import SquaredError
 from encogpy.nn.network import made_monotonic
 from encogpy.nn.topology import Monotonicity
@@ -60,6 +62,15 @@ class Bumps(Encoder):
     def kernel_code(self):
         file, columns = str(Path(__file__).with_name("bumps.cl")), np.indices(self.centers.shape)[0]
         return KernelCode(file, self.centers, columns, gradient_tasks=self.width, operations=50 * self.width)
+
+    def export_form(self, parameters):
+        def bump(x, center, steepness):
+            return np.exp(-steepness * (x - center) ** 2)
+
+        tables = {"centers": self.centers.ravel(), "steepness": parameters["steepness"].ravel()}
+        bumps = FeatureMap("bumps", SCALED, np.indices(self.centers.shape)[0].ravel(), bump, tables)
+        unscaled = np.zeros(self.inputs), np.ones(self.inputs)
+        return ExportForm(*unscaled, [bumps], factors=parameters["heights"].ravel(), offsets=np.zeros(self.width))
 
     def describe(self):
         return {"centers": self.centers}
@@ -144,6 +155,14 @@ def test_it_is_saved_loaded_and_pickled(tmp_path):
         eg.load(tmp_path / "net.h5")
 
 
+@in_both_formats
+def test_the_exports_trace_it(suffix, tmp_path):
+    net, data = problem(20)
+    other = net.copy()
+    other.weights += np.random.default_rng(0).normal(0, 0.1, net.weights.size)
+    assert_exported(eg.Ensemble([net, other]), tmp_path / f"model{suffix}", data.x, precision="float64")
+
+
 @pytest.mark.parametrize(
     ("action", "words"),
     [
@@ -155,6 +174,7 @@ def test_it_is_saved_loaded_and_pickled(tmp_path):
 )
 def test_what_it_lacks_is_refused_by_name(action, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(Bumps, "export_form")
     net = eg.FlatNetwork([2, 1], embedding=Bumps([[0], [0]]))
     with pytest.raises(eg.EncogError, match=words):
         action(net)

@@ -137,7 +137,7 @@ def test_scaling_categories_and_gaps(classifies, offset, ensemble, precision, su
     ("members", "parts", "precision"),
     [(1, {}, None), (3, {}, "float64"), (2, {"waves": 0}, "float32"), (1, {"ramps": 0, "gate": False}, "float32")],
 )
-def test_an_input_stage(members, parts, precision, suffix, tmp_path):
+def test_an_embedding(members, parts, precision, suffix, tmp_path):
     x = np.column_stack([X * [1, 1e4, 1] + [0, 0, 3], X[:, 0] > 0]).astype(np.float32).astype(float)
     x[::7, 1] = np.nan
     embedding = eg.Embedding(x, **{"ramps": 6, "waves": 5, **parts})

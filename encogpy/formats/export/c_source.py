@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy._version import __version__
-from encogpy.formats.export.expression import Operand, Term, in_order
+from encogpy.formats.export.expression import Operand, Term, trace, trace_activation
 from encogpy.formats.export.graph import Export, Networks, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
-from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
-from encogpy.nn.encoders.periodic import MIXES
+from encogpy.nn.encoders.export_form import SCALED, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
@@ -26,6 +25,7 @@ _OPERATORS = {
     "where": (_CHOICE, "{0} ? {1} : {2}"),
     "maximum": (_CHOICE, "{0} < {1} ? {1} : {0}"),
     "minimum": (_CHOICE, "{0} > {1} ? {1} : {0}"),
+    "clip": (_CHOICE, "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}"),
     "bitwise_and": (_AND, "{0} && {1}"),
     "less": (_COMPARISON, "{0} < {1}"),
     "greater": (_COMPARISON, "{0} > {1}"),
@@ -36,9 +36,8 @@ _OPERATORS = {
     "divide": (_PRODUCT, "{0} / {1}"),
     "negative": (_SIGN, "-{0}"),
 }
-_STAGE_TABLES = ("centers", "scales", "flagged", "waved", "ramp_columns", "ramp_lows", "ramp_highs")
 _MEANINGS = {Scaled: "", Calendar: ", in days since 1970", Lookup: ", as a code:", OneHot: ", as a code:"}
-_CALLS = {"absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
+_CALLS = {"isnan": "isnan({0})", "absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 
 def render(model: Model, stem: str, precision: str | None) -> bytes:
@@ -106,12 +105,16 @@ class _Source:
                 yield from self._table(name, values)
 
     def _part_tables(self) -> dict[str, np.ndarray]:
-        encoder, waves = self._part.topology.encoder, self._part.waves
-        shared = {name: np.asarray(encoder.describe()[name]) for name in _STAGE_TABLES} if encoder else {}
-        learned = dict(vars(waves)) if waves else {}
-        for number, layer in enumerate(self._part.layers, start=1):
-            learned |= {f"weights_{number}": layer.weights, f"biases_{number}": layer.biases}
-        return shared | {name: values if self._member else values[0] for name, values in learned.items()}
+        part, tables = self._part, dict[str, np.ndarray]()
+        if part.encoder:
+            tables |= {"centers": part.encoder.centers, "scales": part.encoder.scales}
+        for step in part.maps:
+            named = {**step.tables, **({} if step.mixes is None else {"mixes": step.mixes})}
+            tables |= {f"{step.name}_{name}": values for name, values in {"columns": step.columns, **named}.items()}
+        for number, layer in enumerate(part.layers, start=1):
+            weights, biases = (values if self._member else values[0] for values in (layer.weights, layer.biases))
+            tables |= {f"weights_{number}": weights, f"biases_{number}": biases}
+        return tables
 
     def _comment(self) -> Iterator[str]:
         export = self._export
@@ -122,7 +125,7 @@ class _Source:
         yield from (f"{what} of {layers} neurons, from encogpy {__version__}.", "")
         yield from (f"    {self._signature};", "")
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
-        takes_gaps = export.imputes or all(part.stage for part in export.parts)
+        takes_gaps = export.imputes or all(part.topology.takes_missing_values for part in export.parts)
         yield "Inputs" + (". NAN, or any other code, is a gap:" if takes_gaps else ":")
         for index, column in enumerate(export.inputs):
             yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
@@ -164,9 +167,8 @@ class _Source:
         """The statements that run the part's networks, and a pattern for their mean output of an index."""
         part, last = self._part, len(self._part.layers)
         layers = [line for number in range(1, last + 1) for line in ("", *self._layer(number))]
-        fixed = ["", *self._fixed_features(part.stage)] if part.stage else []
-        if part.stage and part.waves:
-            layers = ["", *self._waves(part.stage), *layers]
+        fixed, by_member = self._encoder()
+        layers = [*by_member, *layers]
         if not self._member:
             return [*fixed, *layers], f"layer_{last}[{{}}]"
         added = f"{_for('j', self._sizes[-1])} total[j] += layer_{last}[j];"
@@ -238,40 +240,41 @@ class _Source:
             values += [part, *(f"{wave}({math.tau!r} * {part})" for wave in ("cos", "sin"))]
         yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
 
-    def _fixed_features(self, stage: EmbeddingParts) -> Iterator[str]:
-        f, x, count, farthest = self._f, self._inputs, len(stage.centers), self._number(FARTHEST)
-        yield from ("/* The input stage */", f"{self._real} u[{count}], features[{len(stage.sources)}];")
-        scaled = (
-            f"u[j] = isnan({x}[j]) ? 0 : fmax{f}(fmin{f}(({x}[j] - centers[j]) / scales[j], {farthest}), -{farthest});"
-        )
-        # In this form, rounding never makes it fall.
-        clip = f"{self._number(CLIP)} / sqrt{f}(1 + {self._number(CLIP**2)} / (u[j] * u[j]))"
-        clipped = f"features[j] = u[j] * u[j] > 0 ? copysign{f}({clip}, u[j]) : 0;"
-        yield from _block(_for("j", count), [scaled, clipped])
-        if len(stage.flagged):
-            yield f"{_for('j', len(stage.flagged))} features[{count} + j] = isnan({x}[flagged[j]]) ? 1 : 0;"
-        if len(stage.piecewise.columns):
-            climbed = f"const {self._real} ramp = (u[ramp_columns[j]] - ramp_lows[j]) / (ramp_highs[j] - ramp_lows[j]);"
-            kept = f"features[{stage.periodic_features.stop} + j] = ramp < 0 ? 0 : ramp > 1 ? 1 : ramp;"
-            yield from _block(_for("j", len(stage.piecewise.columns)), [climbed, kept])
+    def _encoder(self) -> tuple[list[str], list[str]]:
+        """The statements that fill `features`: those that all members share, and those for each member."""
+        part, count = self._part, self._sizes[0]
+        if not part.encoder:
+            return [], []
+        shared = ["", "/* The encoder */", f"{self._real} {SCALED}[{count}], features[{part.topology.widths[0]}];"]
+        shared.append(f"{_for('j', count)} {SCALED}[j] = ({self._inputs}[j] - centers[j]) / scales[j];")
+        by_member, start = list[str](), 0
+        for step in part.maps:
+            place = f"*{step.name} = features + {start}" if step.is_feature else f"{step.name}[{step.width}]"
+            start += step.width * step.is_feature
+            statements = by_member if step.name in part.by_member else shared
+            statements += ["", f"{self._real} {place};", *self._feature_map(step)]
+        return shared, by_member
 
-    def _waves(self, stage: EmbeddingParts) -> list[str]:
-        own, each_mix = f"{self._member}[j]", _for("i", MIXES)
-        angle = f"frequencies{own}[k] * features[waved[j]] + phases{own}[k]"
-        wave = [f"const {self._real} wave = cos{self._f}({angle});", f"{each_mix} mixed[i] += mixes{own}[i][k] * wave;"]
-        start = [
-            f"{self._real} *mixed = features + {stage.periodic_features.start} + {MIXES} * j;",
-            f"{each_mix} mixed[i] = 0;",
-        ]
-        return _block(
-            _for("j", len(stage.periodic.columns)), [*start, *_block(_for("k", stage.periodic.frequencies), wave)]
-        )
+    def _feature_map(self, step: FeatureMap) -> list[str]:
+        name, member = step.name, self._member * (step.name in self._part.by_member)
+        index = f"{member}[j]" if step.mixes is None else f"{member}[j][k]"
+        terms = trace(step.formula, ["value", *(f"{name}_{table}{index}" for table in step.tables)])
+        body = [f"const {self._real} value = {step.source}[{name}_columns[j]];"]
+        if step.mixes is None:
+            body += self._statements(terms, f"{name}[j]")
+        else:
+            values, count = step.mixes.shape[-2:]
+            each_value = f"{_for('i', values)} {name}[{values} * j + i]"
+            mixing = f"{each_value} += {name}_mixes{member}[j][i][k] * term;"
+            summing = [*self._statements(terms, f"const {self._real} term"), mixing]
+            body += [f"{each_value} = 0;", *_block(_for("k", count), summing)]
+        return _block(_for("j", len(step.columns)), body)
 
     def _layer(self, number: int) -> Iterator[str]:
         activation, size, target = self._part.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
         body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
         for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
-            values = f"layer_{source}" if source else "features" if self._part.stage else self._inputs
+            values = f"layer_{source}" if source else "features" if self._part.encoder else self._inputs
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
             width = self._part.topology.widths[source]
             body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
@@ -288,14 +291,14 @@ class _Source:
     def _activated(self, activation: Activation, target: str) -> Iterator[str]:
         if isinstance(activation, PerNeuron):
             cases = []
-            for own, neurons in activation.groups.items():
+            for shared, neurons in activation.groups.items():
                 *labels, last = textwrap.wrap(" ".join(f"case\0{neuron}:" for neuron in neurons), _LINE - 20)
-                cases += [*labels, *_block(last, [*self._activated(own, target), "break;"])]
+                cases += [*labels, *_block(last, [*self._activated(shared, target), "break;"])]
             yield from _block("switch (j)", (line.replace("\0", " ") for line in cases))
         elif activation.name == "softmax":
             yield f"{target} = z;"
         else:
-            yield from self._statements(in_order(activation), target)
+            yield from self._statements(trace_activation(activation, "z"), target)
 
     def _statements(self, terms: list[Term], target: str) -> Iterator[str]:
         """A term that is used more than once gets a name."""
@@ -304,18 +307,19 @@ class _Source:
             for index, operand in enumerate(term.operands):
                 if isinstance(operand, Term):
                     uses[operand] += _OPERATORS.get(term.operation, (_ATOM, "{0}"))[1].count(f"{{{index}}}")
-        spelt, names = {terms[0]: (_ATOM, "z")}, (f"t{number}" for number in range(1, len(terms) + 1))
+        spelt = {term: (_ATOM, term.operation) for term in terms if not term.operands}
+        names = (f"t{number}" for number in range(1, len(terms) + 1))
 
         def operand_text(operand: Operand, weakest: int) -> str:
             binding, text = spelt[operand] if isinstance(operand, Term) else (_SIGN, self._number(operand))
             return text if binding >= weakest else f"({text})"
 
-        for term in terms[1:]:
+        for term in (term for term in terms if term.operands):
             binding, pattern = _OPERATORS.get(term.operation) or (_ATOM, _CALLS.get(term.operation, "{name}{f}({0})"))
             # Arithmetic groups from the left.
             first = {_ATOM: _CHOICE, _SUM: _SUM, _PRODUCT: _PRODUCT}.get(binding, binding + 1)
             rest = _SUM if binding == _CHOICE else binding + 1
-            first = _SUM if term.operation in ("maximum", "minimum") else first
+            first = _SUM if term.operation in ("maximum", "minimum", "clip") else first
             texts = (operand_text(operand, rest if index else first) for index, operand in enumerate(term.operands))
             spelt[term] = binding, pattern.format(*texts, name=term.operation, f=self._f)
             if uses[term] > 1:

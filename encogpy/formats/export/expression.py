@@ -1,8 +1,10 @@
-"""An elementwise activation as a tree of operations, traced from its NumPy formula.
+"""An elementwise formula as a tree of operations, traced from its NumPy code.
 
-The exports spell out this tree, so they cannot drift from the model, and a new activation needs no code in them.
+The exports spell out this tree, so they cannot drift from the model, and a new activation or encoder needs no code
+in them.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -17,7 +19,7 @@ Operand: TypeAlias = "Term | float"
 
 @dataclass(frozen=True, eq=False)
 class Term(NDArrayOperatorsMixin):
-    """`operation` is NumPy's name for it, or `sum` for the neuron's weighted sum."""
+    """`operation` is NumPy's name for it, or with no operands the name of an argument."""
 
     operation: str
     operands: tuple[Operand, ...] = ()
@@ -45,8 +47,13 @@ def _term(operation: str, operands: tuple[Any, ...]) -> Term:
     return Term(operation, tuple(operand if isinstance(operand, Term) else float(operand) for operand in operands))
 
 
-def in_order(activation: Activation) -> list[Term]:
-    """Each term once, after its operands: the sum comes first, and the activation's value last."""
+def trace_activation(activation: Activation, weighted_sum: str) -> list[Term]:
+    """Trace an elementwise activation, whose argument has this name."""
+    return trace(lambda z: FORMULAS[activation.name].value(z, *activation.parameters), [weighted_sum])
+
+
+def trace(formula: Callable[..., Any], arguments: Iterable[str]) -> list[Term]:
+    """Return each term once, after its operands. The formula's value is the last."""
     found: dict[Term, None] = {}
 
     def visit(term: Any) -> None:
@@ -55,5 +62,5 @@ def in_order(activation: Activation) -> list[Term]:
                 visit(operand)
             found[term] = None
 
-    visit(FORMULAS[activation.name].value(Term("sum"), *activation.parameters))
+    visit(formula(*map(Term, arguments)))
     return list(found)

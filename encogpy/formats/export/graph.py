@@ -1,4 +1,4 @@
-"""A model as the exports to C and ONNX see it: columns in, an input stage, affine layers, and columns out."""
+"""A model as the exports to C and ONNX see it: columns in, an encoder, affine layers, and columns out."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from encogpy.nn.activations import Activation, needs_row
-from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
+from encogpy.nn.encoders.export_form import ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.predictor import Stack, stacks_of
 from encogpy.support.arrays import Floats
@@ -30,15 +30,6 @@ class Dense:
     activation: Activation
 
 
-@dataclass(frozen=True)
-class Waves:
-    """Members by waved columns by waves, with the mixes before the waves. Frequencies are in radians."""
-
-    frequencies: Floats
-    phases: Floats
-    mixes: Floats
-
-
 class Networks:
     """Networks of one topology, whose mean is a `proportion` of the model's outputs."""
 
@@ -53,14 +44,31 @@ class Networks:
         for layer in topology.layers:
             matrices, biases = zip(*(topology.affine(layer, member) for member in weights), strict=True)
             self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
-        if not isinstance(encoder := topology.encoder, Embedding | None):
-            raise Unwritable(f"the {language} export has no form for the encoder {type(encoder).__name__}")
-        self.stage, self.waves = encoder.parts if encoder else None, None
-        if encoder and self.stage:
-            blocks = (encoder.parameters(member).values() for member in weights)
-            gates, frequencies, phases, mixes = map(np.array, zip(*blocks, strict=True))
-            self.layers[0] = _with_factors(self.layers[0], self.stage, gates)
-            self.waves = Waves(2 * math.pi * frequencies, phases, mixes) if len(self.stage.periodic.columns) else None
+        # The first member's, and its maps that have any values. Those in `by_member` have tables for each member.
+        self.encoder: ExportForm | None = None
+        self.maps: list[FeatureMap] = []
+        self.by_member: set[str] = set()
+        if encoder := topology.encoder:
+            forms = [form for member in weights if (form := encoder.export_form(encoder.parameters(member)))]
+            if not forms:
+                raise Unwritable(f"the {language} export has no form for the encoder {type(encoder).__name__}")
+            self._take_encoder(forms)
+
+    def _take_encoder(self, forms: list[ExportForm]) -> None:
+        """The first layer takes over the factors and the offsets. What all members share is computed once."""
+        self.encoder, first = forms[0], self.layers[0]
+        factors, offsets = np.array([(form.factors, form.offsets) for form in forms]).swapaxes(0, 1)
+        biases = first.biases + np.einsum("mjk,mk->mj", first.weights, offsets)
+        self.layers[0] = Dense(first.weights * factors[:, None], biases, first.activation)
+        for maps in zip(*(form.maps for form in forms), strict=True):
+            if not (step := maps[0]).width:
+                continue
+            tables = {name: np.array([each.tables[name] for each in maps]) for name in step.tables}
+            mixes = None if step.mixes is None else np.array([each.mixes for each in maps])
+            if any(values is not None and np.any(values != values[0]) for values in (*tables.values(), mixes)):
+                self.by_member.add(step.name)
+                step = replace(step, tables=tables, mixes=mixes)
+            self.maps.append(step)
 
 
 class Export:
@@ -76,16 +84,6 @@ class Export:
         self.classes = self.targets[0].categories
         self.input_forms = [column.exported() for column in self.inputs]
         self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]
-
-
-def _with_factors(layer: Dense, stage: EmbeddingParts, gates: Floats) -> Dense:
-    """The first layer takes over the gate, and the ramps' means and gains."""
-    weights, ramps = (
-        layer.weights * (gates[:, None] if stage.has_gate else 1),
-        slice(stage.periodic_features.stop, None),
-    )
-    weights[..., ramps] *= stage.piecewise.gains
-    return Dense(weights, layer.biases - weights[..., ramps] @ stage.piecewise.means, layer.activation)
 
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:

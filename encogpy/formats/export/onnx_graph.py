@@ -7,17 +7,17 @@ root of one is NaN in onnxruntime 1.20.
 import importlib.util
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy._version import __version__
-from encogpy.formats.export.expression import Term, in_order
-from encogpy.formats.export.graph import Dense, Export, Networks, Waves, require_scales_fit, rounded
+from encogpy.formats.export.expression import Term, trace, trace_activation
+from encogpy.formats.export.graph import Dense, Export, Networks, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
-from encogpy.nn.encoders.embedding import CLIP, FARTHEST, EmbeddingParts
+from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Exported, Lookup, OneHot, Scaled
@@ -28,13 +28,12 @@ _OPSET, _IR_VERSION = 17, 8
 _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
 _FAR_FROM_ZERO = 100
-# Keeps a divisor from 0, and moves a scaled input by at most its square root.
-_LEAST_SQUARE = 1e-30
 _TYPE_CODES = {"float32": 1, "int64": 7, "float64": 11}
 _WHOLE = {"relu": "Relu", "softmax": "Softmax"}
 _OPERATORS = {
-    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "sign")},
+    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "sign", "sqrt")},
     **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"},
+    "isnan": "IsNaN",
     **{"maximum": "Max", "minimum": "Min", "bitwise_and": "And", "greater_equal": "GreaterOrEqual"},
 }
 
@@ -47,8 +46,8 @@ def render(model: Model, precision: str | None) -> bytes:
     export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
     is_far = any(map(_needs_float64, export.input_forms))
     if not export.is_scaled:
-        stages = (part.stage for part in export.parts if part.stage)
-        is_far = any(np.any(np.abs(stage.centers) > _FAR_FROM_ZERO * stage.scales) for stage in stages)
+        forms = (part.encoder for part in export.parts if part.encoder)
+        is_far = any(np.any(np.abs(form.centers) > _FAR_FROM_ZERO * form.scales) for form in forms)
     given = np.dtype(precision or ("float64" if is_far else "float32"))
     require_scales_fit(export.inputs, given)
     require_scales_fit(export.targets, graph.dtype)
@@ -203,37 +202,37 @@ def _lookup(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> st
     return graph.node("Gather", form.rows, rows, axis=0)
 
 
-def _features(graph: _Graph, stage: EmbeddingParts, waves: Waves | None, x: str, given: np.dtype[Any]) -> str:
-    """With an ensemble's waves, they are members by rows by features."""
-    gaps, centered = graph.node("IsNaN", x), graph.node("Sub", x, graph.constant(stage.centers, given))
-    u = graph.cast(graph.node("Div", centered, graph.constant(stage.scales, given)), graph.dtype)
-    u = graph.node("Where", gaps, 0, graph.clipped(u, -FARTHEST, FARTHEST))
-    # In this form, rounding never makes it fall.
-    square = graph.node("Add", graph.node("Mul", u, u), _LEAST_SQUARE)
-    root = graph.node("Sqrt", graph.node("Add", graph.node("Div", CLIP**2, square), 1))
-    z = graph.node("Mul", graph.node("Sign", u), graph.node("Div", CLIP, root))
-    parts = [z, graph.cast(graph.columns(gaps, stage.flagged), graph.dtype)] if len(stage.flagged) else [z]
-    before_waves = len(parts)
-    if len(stage.piecewise.columns):
-        climbed = graph.node("Sub", graph.columns(u, stage.piecewise.columns), stage.piecewise.lows)
-        parts.append(graph.clipped(graph.node("Div", climbed, stage.piecewise.highs - stage.piecewise.lows), 0, 1))
-    if waves:
-        members = len(waves.phases)
-        # Members by columns by rows by waves.
-        waved = graph.node("Transpose", graph.columns(z, stage.periodic.columns[:, None]), perm=[1, 0, 2])
-        angles = graph.node("Add", graph.node("Mul", waved, waves.frequencies[:, :, None]), waves.phases[:, :, None])
-        mixed = graph.node("MatMul", _cos(graph, angles), waves.mixes.swapaxes(2, 3))
-        width = stage.periodic_features.stop - stage.periodic_features.start
-        shape = graph.constant([members, -1, width] if members > 1 else [-1, width], np.int64)
-        parts = [graph.node("Add", part, np.zeros((members, 1, 1))) for part in parts] if members > 1 else parts
-        parts.insert(before_waves, graph.node("Reshape", graph.node("Transpose", mixed, perm=[0, 2, 1, 3]), shape))
-    return graph.node("Concat", *parts, axis=-1)
+def _features(graph: _Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
+    """Where the members' encoders differ, the features are members by rows by features."""
+    centered = graph.node("Sub", x, graph.constant(form.centers, given))
+    values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
+    features = []
+    for step in part.maps:
+        members = part.members if step.name in part.by_member else 0
+        values[step.name] = mapped = _feature_map(graph, step, values[step.source], members)
+        if step.is_feature:
+            lacks_members = part.by_member and not members
+            features.append(graph.node("Add", mapped, np.zeros((part.members, 1, 1))) if lacks_members else mapped)
+    return graph.node("Concat", *features, axis=-1)
+
+
+def _feature_map(graph: _Graph, step: FeatureMap, source: str, members: int) -> str:
+    """`members` is 0 if they share its tables."""
+    # The rows come just before a table's last axis.
+    tables = [graph.constant(table[..., None, :]) for table in step.tables.values()]
+    if step.mixes is None:
+        return _evaluated(graph, trace(step.formula, [graph.columns(source, step.columns), *tables]))
+    # From here on, values are columns by rows by terms, after any members.
+    chosen = graph.node("Transpose", graph.columns(source, step.columns[:, None]), perm=[1, 0, 2])
+    mixed = graph.node("MatMul", _evaluated(graph, trace(step.formula, [chosen, *tables])), step.mixes.swapaxes(-1, -2))
+    order, shape = ([0, 2, 1, 3], [members, -1, step.width]) if members else ([1, 0, 2], [-1, step.width])
+    return graph.node("Reshape", graph.node("Transpose", mixed, perm=order), graph.constant(shape, np.int64))
 
 
 def _mean_outputs(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
     """Within an ensemble, the values are members by rows by neurons."""
-    if part.stage:
-        sources = _features(graph, part.stage, part.waves, inputs, given)
+    if part.encoder:
+        sources = _features(graph, part, part.encoder, inputs, given)
     else:
         sources = inputs if given == graph.dtype else graph.cast(inputs, graph.dtype)
     if part.shortcut and part.members > 1:
@@ -277,9 +276,13 @@ def _activated(graph: _Graph, activation: Activation, sums: str) -> str:
         return graph.joined(parts, [neuron for neurons in activation.groups.values() for neuron in neurons])
     if activation.name in _WHOLE:
         return graph.node(_WHOLE[activation.name], sums)
-    terms = in_order(activation)
-    names = {terms[0]: sums}
-    for term in terms[1:]:
+    return _evaluated(graph, trace_activation(activation, sums))
+
+
+def _evaluated(graph: _Graph, terms: list[Term]) -> str:
+    """Add the nodes of a traced formula, whose arguments are named after values of the graph."""
+    names = {term: term.operation for term in terms if not term.operands}
+    for term in (term for term in terms if term.operands):
         operands = [names[operand] if isinstance(operand, Term) else operand for operand in term.operands]
         if term.operation in _COMPOSED:
             names[term] = _COMPOSED[term.operation](graph, *operands)
@@ -306,4 +309,4 @@ def _log1p(graph: _Graph, x: str | float) -> str:
     return graph.node("Where", is_tiny, x, graph.node("Mul", graph.node("Log", total), quotient))
 
 
-_COMPOSED = {"cos": _cos, "erfc": _erfc, "log1p": _log1p}
+_COMPOSED: dict[str, Callable[..., str]] = {"clip": _Graph.clipped, "cos": _cos, "erfc": _erfc, "log1p": _log1p}

@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.encoders.encoder import Block, Description, Encoded, Encoder, KernelCode, Parameters, described
+from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
 from encogpy.nn.encoders.periodic import MIXES, Periodic
 from encogpy.nn.encoders.piecewise_linear import PiecewiseLinear
 from encogpy.support.arrays import Flags, Floats, Integers, as_numbers, require_finite
@@ -29,9 +30,11 @@ from encogpy.support.checks import real_number, whole_number
 from encogpy.support.faults import Unreadable
 from encogpy.support.subclasses import require_preset
 
-CLIP = 3.0
+_CLIP = 3.0
 # Scaled values are cut off here, so that their squares fit in float32.
-FARTHEST = 1e9
+_FARTHEST = 1e9
+# Keeps a divisor from 0, and moves a scaled value by at most its square root.
+_LEAST_SQUARE = 1e-30
 _MOST_BINS, _MOST_FREQUENCIES = 1024, 256
 # Quantiles are taken from at most this many rows.
 _SAMPLE_ROWS = 100_000
@@ -204,12 +207,11 @@ class Embedding(Encoder, Guarded):
 
     def encode(self, x: Floats, parameters: Parameters) -> Encoded:
         """Take rows by inputs forward. The derivative by a missing value is that at the median."""
-        parts, is_missing = self._parts, np.isnan(x)
-        u = np.where(is_missing, 0, np.clip((x - parts.centers) / parts.scales, -FARTHEST, FARTHEST))
-        with np.errstate(divide="ignore", over="ignore"):
-            z = np.copysign(CLIP / np.sqrt(1 + np.square(CLIP / u)), u)  # In this form, rounding never makes it fall.
+        parts = self._parts
+        u = _fill_and_limit((x - parts.centers) / parts.scales)
+        z = _clip_smoothly(u)
         periodic, piecewise = parts.periodic.encode(z, parameters), parts.piecewise.encode(u)
-        ungated = np.hstack([z, is_missing[:, parts.flagged], periodic.features, piecewise.features])
+        ungated = np.hstack([z, _flag_missing(x[:, parts.flagged]), periodic.features, piecewise.features])
         gate = parameters["gate"] if parts.has_gate else np.ones(self.width)
 
         def by_parameters(by_features: Floats) -> Parameters:
@@ -220,7 +222,7 @@ class Embedding(Encoder, Guarded):
         def by_inputs(by_features: Floats) -> Floats:
             by_ungated = by_features * gate
             by_z = by_ungated[:, : self.inputs] + periodic.by_inputs(by_ungated[:, parts.periodic_features])
-            by_u = by_z * (1 + np.square(u / CLIP)) ** -1.5 + piecewise.by_inputs(
+            by_u = by_z * (1 + np.square(u / _CLIP)) ** -1.5 + piecewise.by_inputs(
                 by_ungated[:, parts.piecewise_features]
             )
             by_x: Floats = by_u / parts.scales
@@ -243,6 +245,21 @@ class Embedding(Encoder, Guarded):
             gradient_tasks=parts.gate_count + cosines,
             operations=40 * self.width + 200 * cosines,
         )
+
+    def export_form(self, parameters: Parameters) -> ExportForm:
+        """Return the formulas of `encode`, with the gate and the bins' gains and means as factors and offsets."""
+        parts, columns = self._parts, np.arange(self.inputs)
+        maps = [
+            FeatureMap("filled", SCALED, columns, _fill_and_limit, is_feature=False),
+            FeatureMap("clipped", "filled", columns, _clip_smoothly),
+            FeatureMap("flags", SCALED, parts.flagged, _flag_missing),
+            parts.periodic.feature_map("clipped", parameters),
+            parts.piecewise.feature_map("filled"),
+        ]
+        factors, offsets = parameters["gate"].copy() if parts.has_gate else np.ones(self.width), np.zeros(self.width)
+        factors[parts.piecewise_features] *= parts.piecewise.gains
+        offsets[parts.piecewise_features] = -factors[parts.piecewise_features] * parts.piecewise.means
+        return ExportForm(parts.centers, parts.scales, maps, factors, offsets)
 
     def directions(self, inputs: Integers) -> tuple[Integers, Mapping[str, Integers]]:
         """A monotonic column's value and bins rise with it, as long as their gates stay positive."""
@@ -317,6 +334,20 @@ class Embedding(Encoder, Guarded):
         return super().__str__() + (f": {', '.join(listed)}" if listed else "")
 
 
+def _fill_and_limit(scaled: Floats) -> Floats:
+    return np.where(np.isnan(scaled), 0, np.clip(scaled, -_FARTHEST, _FARTHEST))
+
+
+def _clip_smoothly(u: Floats) -> Floats:
+    """u / √(1 + (u/3)²), in a form that rounding never makes fall."""
+    z: Floats = np.sign(u) * (_CLIP / np.sqrt(_CLIP**2 / (u * u + _LEAST_SQUARE) + 1))
+    return z
+
+
+def _flag_missing(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 1.0, 0.0)
+
+
 def center_and_scale(values: Floats) -> tuple[float, float]:
     """The median, and the interquartile range or, if that is 0, half the range. No value may be missing."""
     least, lower, median, upper, greatest = (2 * np.quantile(values / 2, [0, 0.25, 0.5, 0.75, 1])).tolist()
@@ -347,7 +378,7 @@ def _fit_parts(
         if not len(present := values[~np.isnan(values)]):
             continue
         centers[column], scales[column] = center_and_scale(present)
-        u = np.clip((values - centers[column]) / scales[column], -FARTHEST, FARTHEST)
+        u = np.clip((values - centers[column]) / scales[column], -_FARTHEST, _FARTHEST)
         if np.any((u > np.nanmin(u)) & (u < np.nanmax(u))):
             varied[column] = u
     return EmbeddingParts(

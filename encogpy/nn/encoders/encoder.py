@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import OptionError
+from encogpy.nn.encoders.export_form import ExportForm
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.faults import Unreadable
 
@@ -133,6 +134,10 @@ class Encoder(ABC):
         Unreadable
             If it is incomplete, or contradicts itself or the number of `inputs`.
         """
+
+    def export_form(self, parameters: Parameters) -> ExportForm | None:
+        """Return its forward step for the exports to C and ONNX. With None, they refuse it by name."""
+        return None
 
     def directions(self, inputs: Integers) -> tuple[Integers, Mapping[str, Integers]]:
         """Say how a monotonic network can be built on it.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.nn.encoders.encoder import Block, Encoded, Parameters
+from encogpy.nn.encoders.export_form import FeatureMap
 from encogpy.support.arrays import Floats, Integers
 
 MIXES = 3
@@ -46,7 +47,7 @@ class Periodic:
         frequencies, phases, mixes = (parameters[block.name] for block in self.blocks)
         # From here on, arrays are columns by rows by frequencies.
         values = z.T[self.columns, :, None]
-        angles = values * (math.tau * frequencies[:, None]) + phases[:, None]
+        angles = _angle(values, math.tau * frequencies[:, None], phases[:, None])
         cosines = np.cos(angles)
 
         def pull_back(by_features: Floats) -> tuple[Floats, Floats]:
@@ -68,3 +69,16 @@ class Periodic:
 
         features = (cosines @ mixes.swapaxes(1, 2)).swapaxes(0, 1).reshape(len(z), self.width)
         return Encoded(features, by_parameters, by_inputs)
+
+    def feature_map(self, source: str, parameters: Parameters) -> FeatureMap:
+        """Return its forward step for the exports."""
+        tables = {"frequencies": math.tau * parameters["frequencies"], "phases": parameters["phases"]}
+        return FeatureMap("periodic", source, self.columns, _cosine, tables, parameters["mixes"])
+
+
+def _angle(z: Floats, angular_frequency: Floats, phase: Floats) -> Floats:
+    return z * angular_frequency + phase
+
+
+def _cosine(z: Floats, angular_frequency: Floats, phase: Floats) -> Floats:
+    return np.cos(_angle(z, angular_frequency, phase))

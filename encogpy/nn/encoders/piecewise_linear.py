@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from encogpy.nn.encoders.encoder import Encoded
+from encogpy.nn.encoders.export_form import FeatureMap
 from encogpy.nn.encoders.thresholds import threshold_edges
 from encogpy.support.arrays import Floats, Integers
 
@@ -51,9 +52,7 @@ class PiecewiseLinear:
 
     def encode(self, u: Floats) -> Encoded:
         """Take rows by all columns forward. On an edge, the derivative is the mean of the two sides."""
-        features = u[:, self.columns] - self.lows
-        features /= self.highs - self.lows
-        np.clip(features, 0, 1, out=features)
+        features = _rise(u[:, self.columns], self.lows, self.highs - self.lows)
         features -= self.means
         features *= self.gains
 
@@ -64,6 +63,14 @@ class PiecewiseLinear:
             return by_u
 
         return Encoded(features, lambda _: {}, by_inputs)
+
+    def feature_map(self, source: str) -> FeatureMap:
+        """Return its forward step for the exports, before the means and the gains."""
+        return FeatureMap("bins", source, self.columns, _rise, {"lows": self.lows, "widths": self.highs - self.lows})
+
+
+def _rise(u: Floats, low: Floats, width: Floats) -> Floats:
+    return np.clip((u - low) / width, 0, 1)
 
 
 def _choose_edges(u: Floats, bins: int, thresholds: Floats) -> Floats:
