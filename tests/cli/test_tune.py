@@ -66,8 +66,12 @@ def test_a_setting_that_was_lucky_or_wins_only_at_times_is_not_kept(tune):
 def spoil(monkeypatch):
     def spoil_gradients_of(*kinds):
         for kind in kinds:
-            sums = kind._sums
-            monkeypatch.setattr(kind, "_sums", lambda *given, sums=sums: (sums(*given)[0], 1.001 * sums(*given)[1]))
+
+            def spoilt(*given, right=kind.summed_gradient):
+                loss, gradient = right(*given)
+                return loss, 1.001 * gradient
+
+            monkeypatch.setattr(kind, "summed_gradient", spoilt)
 
     return spoil_gradients_of
 
