@@ -14,7 +14,7 @@
 #define TARGET_SPACE __global
 #include "nn/row_lanes.cl"
 
-// The twins are in encogpy/engines/layered/stages.py. Products ending in _SUMS leave reals, for a step on rows.
+// encogpy/engines/layered/stages.py lists these too. Products ending in _SUMS leave reals, for a step on rows.
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
 
 // `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward

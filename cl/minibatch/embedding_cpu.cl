@@ -1,27 +1,28 @@
 // The embedding in minibatch_cpu.cl, which includes this file. Only some features take part in the first product.
 //
-// Those dense ones are the waves' mixes, and then the other columns' z and flags, as [feature][row]. The rest are looked
+// Those dense ones are the periodic ones, then the other columns' z and flags, as [feature][row]. The rest are looked
 // up in a table of the first layer's weights, as [feature][output]: a sparse column only where it is not 0, and a
-// column's ramps all at once, since their sum is an interpolation between two lines of their weights' running sum.
-// Each column's ramps have a spare line before them, so that the table of running sums has the same shape.
+// column's bins all at once, since their sum is an interpolation between two lines of their weights' running sum.
+// Each column's bins have a spare line before them, so that the table of running sums has the same shape.
 //
 // The gate is put into the weights, not the features. Its gradient is then the weights times their own ungated one.
 
 // Filled by encogpy/engines/minibatch/cpu_layout.py. A column that lacks something has -1 for its place.
 typedef struct {
     real center, inverse_scale;
-    int source, feature, flag, wave, first_ramp, ramps, line;
+    int source, feature, flag, periodic, first_bin, bins, line;
 } Column;
 
 // `columns` has the `dense` ones, and then the `sparse`. Places in the weights and in scratch are counted in vectors.
 typedef struct {
-    int dense, sparse, waved, waves, has_gate, ramp_features, table, gate, wave_parameters, gated, running, places, lookups;
+    int dense, sparse, periodic, frequencies, has_gate, bin_features;
+    int table, gate, periodic_parameters, gated, running, places, lookups;
 } Encoder;
 
 typedef struct {
     __global const Encoder *encoder;
     __global const Column *columns;
-    __global const real4 *ramps;  // low, inverse width, gain and mean
+    __global const real4 *bins;  // low, inverse width, gain and mean
     __global const int *sources;  // the place of each dense feature among all
 } EncoderTables;
 
@@ -43,14 +44,14 @@ INLINE void prepare_encoder(EncoderTables tables, Layer first, __global const vr
             KEEP_LOOP for (int v = at; v < at + first.strip; v++) gated[v] = gate * weights[first.weights + v];
     }
     FOR_OUTPUTS(v) biases[v] = weights[first.biases + v];
-    FOR_COLUMNS(column, 0, encoder.dense) KEEP_LOOP for (int i = 0; i < column->ramps; i++) {
-        const real4 ramp = tables.ramps[column->first_ramp + i];
-        const real factor = GATE_OF(encoder.ramp_features + column->first_ramp + i) * ramp.z;
-        __global const vreal *own = LINE(weights + encoder.table, column->line + i + 1);
+    FOR_COLUMNS(column, 0, encoder.dense) KEEP_LOOP for (int i = 0; i < column->bins; i++) {
+        const real4 bin = tables.bins[column->first_bin + i];
+        const real factor = GATE_OF(encoder.bin_features + column->first_bin + i) * bin.z;
+        __global const vreal *line = LINE(weights + encoder.table, column->line + i + 1);
         __global vreal *running = LINE(tile + encoder.running, column->line + i);
         FOR_OUTPUTS(v) {
-            const vreal step = factor * own[v];
-            running[vectors + v] = running[v] + step, biases[v] -= ramp.w * step;
+            const vreal step = factor * line[v];
+            running[vectors + v] = running[v] + step, biases[v] -= bin.w * step;
         }
     }
 }
@@ -59,12 +60,12 @@ INLINE void prepare_encoder(EncoderTables tables, Layer first, __global const vr
 INLINE void expand(EncoderTables tables, __global const real *x, int width, const size_t *rows, int count,
                    __global const vreal *weights, __global vreal *features, __global vreal *tile) {
     const Encoder encoder = *tables.encoder;
-    const int all_waves = encoder.waved * encoder.waves;
+    const int cosines = encoder.periodic * encoder.frequencies;
     __global vreal *places = tile + encoder.places;
     FOR_COLUMNS(column, 0, encoder.dense) {
         __global const real *frequencies =
-            (__global const real *)(weights + encoder.wave_parameters) + column->wave * encoder.waves;
-        __global const real *mixes = frequencies + 2 * all_waves + (MIXES - 1) * column->wave * encoder.waves;
+            (__global const real *)(weights + encoder.periodic_parameters) + column->periodic * encoder.frequencies;
+        __global const real *mixes = frequencies + 2 * cosines + (MIXES - 1) * column->periodic * encoder.frequencies;
         __global real *values = (__global real *)places;
         for (int i = 0; i < CEIL_DIV(count, VECTOR) * VECTOR; i++) values[i] = x[rows[i] * width + column->source];
         KEEP_LOOP for (int r = 0; r * VECTOR < count; r++) {
@@ -72,15 +73,15 @@ INLINE void expand(EncoderTables tables, __global const real *x, int width, cons
             features[column->feature * ROW_VECTORS + r] = z;
             if (column->flag >= 0) features[column->flag * ROW_VECTORS + r] = value == value ? (vreal)0 : (vreal)1;
             vreal place = 0, mixed[MIXES] = {0, 0, 0};
-            for (int i = column->first_ramp; i < column->first_ramp + column->ramps; i++)
-                place += rise_in_bin(u, tables.ramps[i].x, tables.ramps[i].y);
+            for (int i = column->first_bin; i < column->first_bin + column->bins; i++)
+                place += rise_in_bin(u, tables.bins[i].x, tables.bins[i].y);
             places[r] = place;
-            if (column->wave < 0) continue;
-            for (int w = 0; w < encoder.waves; w++) {
-                const vreal cosine = cos_of(frequencies[w] * z + frequencies[all_waves + w] * (R(1.0) / TURN));
-                UNROLL for (int m = 0; m < MIXES; m++) mixed[m] += mixes[m * encoder.waves + w] * cosine;
+            if (column->periodic < 0) continue;
+            for (int w = 0; w < encoder.frequencies; w++) {
+                const vreal cosine = cos_of(frequencies[w] * z + frequencies[cosines + w] * (R(1.0) / TURN));
+                UNROLL for (int m = 0; m < MIXES; m++) mixed[m] += mixes[m * encoder.frequencies + w] * cosine;
             }
-            UNROLL for (int m = 0; m < MIXES; m++) features[(column->wave * MIXES + m) * ROW_VECTORS + r] = mixed[m];
+            UNROLL for (int m = 0; m < MIXES; m++) features[(column->periodic * MIXES + m) * ROW_VECTORS + r] = mixed[m];
         }
         places += ROW_VECTORS;
     }
@@ -111,35 +112,35 @@ OUT_OF_LINE void look_up(EncoderTables tables, Layer first, __global const real 
     FOR_COLUMNS(column, 0, encoder.dense) {
         places += TILE_ROWS;
         __global vreal *table = LINE(gradient ? gradient + encoder.table : tile + encoder.running, column->line);
-        KEEP_LOOP for (int i = 0; i < (column->ramps ? count : 0); i++) {
-            const int edge = clamp((int)places[i], 0, column->ramps - 1);
+        KEEP_LOOP for (int i = 0; i < (column->bins ? count : 0); i++) {
+            const int edge = clamp((int)places[i], 0, column->bins - 1);
             const real above = places[i] - edge, below = 1 - above;
-            __global vreal *line = LINE(table, edge), *own = sums + (i - count) * first.stride;
+            __global vreal *line = LINE(table, edge), *row_sums = sums + (i - count) * first.stride;
             if (gradient) FOR_OUTPUTS(v) {
-                const vreal delta = own[v];
+                const vreal delta = row_sums[v];
                 line[v] += below * delta, line[vectors + v] += above * delta;
-            } else FOR_OUTPUTS(v) own[v] += below * line[v] + above * line[vectors + v];
+            } else FOR_OUTPUTS(v) row_sums[v] += below * line[v] + above * line[vectors + v];
         }
     }
 }
 
 // `by_mixed` has the derivatives by the mixes, as [row][feature].
-INLINE void add_wave_gradient(EncoderTables tables, int count, __global const vreal *features, Numbers by_mixed,
+INLINE void add_periodic_gradient(EncoderTables tables, int count, __global const vreal *features, Numbers by_mixed,
                               __global const vreal *weights, __global vreal *gradient) {
     const Encoder encoder = *tables.encoder;
-    const int all_waves = encoder.waved * encoder.waves;
-    __global const real *parameters = (__global const real *)(weights + encoder.wave_parameters);
-    __global real *sums = (__global real *)(gradient + encoder.wave_parameters);
+    const int cosines = encoder.periodic * encoder.frequencies;
+    __global const real *parameters = (__global const real *)(weights + encoder.periodic_parameters);
+    __global real *sums = (__global real *)(gradient + encoder.periodic_parameters);
     FOR_COLUMNS(column, 0, encoder.dense) {
-        if (column->wave < 0) continue;
+        if (column->periodic < 0) continue;
         Lanes by[MIXES][ROW_VECTORS];
         KEEP_LOOP for (int i = 0; i < CEIL_DIV(count, VECTOR) * VECTOR; i++)
             UNROLL for (int m = 0; m < MIXES; m++)
                 by[m][i / VECTOR].lane[i % VECTOR] =
-                    i < count ? by_mixed.values[i * by_mixed.row_step + column->wave * MIXES + m] : 0;
-        KEEP_LOOP for (int w = 0; w < encoder.waves; w++) {
-            const int frequency = column->wave * encoder.waves + w, phase = all_waves + frequency;
-            const int mix = 2 * all_waves + MIXES * column->wave * encoder.waves + w;
+                    i < count ? by_mixed.values[i * by_mixed.row_step + column->periodic * MIXES + m] : 0;
+        KEEP_LOOP for (int w = 0; w < encoder.frequencies; w++) {
+            const int frequency = column->periodic * encoder.frequencies + w, phase = cosines + frequency;
+            const int mix = 2 * cosines + MIXES * column->periodic * encoder.frequencies + w;
             vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
             KEEP_LOOP for (int r = 0; r * VECTOR < count; r++) {
                 const vreal z = features[column->feature * ROW_VECTORS + r];
@@ -147,18 +148,18 @@ INLINE void add_wave_gradient(EncoderTables tables, int count, __global const vr
                 vreal by_cosine = 0;
                 UNROLL for (int m = 0; m < MIXES; m++) {
                     by_mix[m] += by[m][r].vector * cos_of(turns);
-                    by_cosine += by[m][r].vector * parameters[mix + m * encoder.waves];
+                    by_cosine += by[m][r].vector * parameters[mix + m * encoder.frequencies];
                 }
                 const vreal by_angle = -sin_of(turns) * by_cosine;
                 by_phase += by_angle, by_frequency += by_angle * z;
             }
             sums[frequency] += TURN * sum_of_lanes(by_frequency), sums[phase] += sum_of_lanes(by_phase);
-            UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * encoder.waves] += sum_of_lanes(by_mix[m]);
+            UNROLL for (int m = 0; m < MIXES; m++) sums[mix + m * encoder.frequencies] += sum_of_lanes(by_mix[m]);
         }
     }
 }
 
-// Turns the sums for the running table into those for the ramps, and takes the gate's gradient out of all.
+// Turns the sums for the running table into those for the bins, and takes the gate's gradient out of all.
 INLINE void finish_encoder(EncoderTables tables, Layer first, __global const vreal *weights, __global vreal *gradient,
                          __global vreal *tile) {
     const Encoder encoder = *tables.encoder;
@@ -178,15 +179,15 @@ INLINE void finish_encoder(EncoderTables tables, Layer first, __global const vre
     FOR_COLUMNS(column, 0, encoder.dense + encoder.sparse) {
         const bool is_sparse = column >= tables.columns + encoder.dense;
         FOR_OUTPUTS(v) above[v] = 0;
-        KEEP_LOOP for (int i = is_sparse ? 1 : column->ramps; i > 0; i--) {
-            const real4 ramp = is_sparse ? (real4)(0, 0, 1, 0) : tables.ramps[column->first_ramp + i - 1];
+        KEEP_LOOP for (int i = is_sparse ? 1 : column->bins; i > 0; i--) {
+            const real4 bin = is_sparse ? (real4)(0, 0, 1, 0) : tables.bins[column->first_bin + i - 1];
             const size_t line = encoder.table + (column->line + i - is_sparse) * (size_t)vectors;
-            const int feature = is_sparse ? column->source : encoder.ramp_features + column->first_ramp + i - 1;
+            const int feature = is_sparse ? column->source : encoder.bin_features + column->first_bin + i - 1;
             const real gate = GATE_OF(feature);
             vreal sum = 0;
             FOR_OUTPUTS(v) {
                 above[v] += gradient[line + v];
-                const vreal ungated = ramp.z * (above[v] - ramp.w * gradient[first.biases + v]);
+                const vreal ungated = bin.z * (above[v] - bin.w * gradient[first.biases + v]);
                 sum += ungated * weights[line + v], gradient[line + v] = gate * ungated;
             }
             if (encoder.has_gate) by_gate[feature] = sum_of_lanes(sum);

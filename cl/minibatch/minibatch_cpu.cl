@@ -82,25 +82,25 @@ INLINE vreal finish_rows(int mode, Network net, Layer last, real4 p, const size_
 #define ENGINE_ARGUMENTS(alone)                                                                                  \
     PASS_ARGUMENTS(real, vreal, alone), const int drops, __global const Dropout *dropouts,                       \
     __global const Network *network, __global const Layer *layers, __global const real4 *parameters,             \
-    __global const Encoder *encoder, __global const Column *columns, __global const real4 *ramps,                    \
+    __global const Encoder *encoder, __global const Column *columns, __global const real4 *bins,                    \
     __global const int *sources, __global vreal *scratch
 #define RUN_PASS(group) \
-    run_pass(group, PASS_NAMES, drops, dropouts, network, layers, parameters, encoder, columns, ramps, sources, scratch)
+    run_pass(group, PASS_NAMES, drops, dropouts, network, layers, parameters, encoder, columns, bins, sources, scratch)
 
 INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     const Span span = BEGIN_PASS_AS(group == 0);
     const Network net = *network;
-    const EncoderTables tables = {encoder, columns, ramps, sources};
+    const EncoderTables tables = {encoder, columns, bins, sources};
     const Dropout dropout = dropouts[MEMBER];
     const bool learns = mode == GRADIENT;
     __global vreal *tile = scratch + SLOT_OF(group) * net.scratch_vectors;
     __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * net.packed_vectors;
-    __global vreal *own = (__global vreal *)weights + MEMBER * net.packed_vectors;
+    __global vreal *packed = (__global vreal *)weights + MEMBER * net.packed_vectors;
     const Layer input = layers[0], first_layer = layers[1];
     __global vreal *gated = HAS_ENCODER ? tile + encoder->gated : 0;
-#define WEIGHTS_OF(l) PANELS(HAS_ENCODER && l == 1 ? gated : own + layers[l].weights, layers[l], layers[l].height)
+#define WEIGHTS_OF(l) PANELS(HAS_ENCODER && l == 1 ? gated : packed + layers[l].weights, layers[l], layers[l].height)
 
-    if (HAS_ENCODER && span.count) prepare_encoder(tables, first_layer, own, tile);
+    if (HAS_ENCODER && span.count) prepare_encoder(tables, first_layer, packed, tile);
     KEEP_LOOP for (int l = 1; l <= net.layers && learns && span.count; l++) {
         const Layer layer = layers[l], below = layers[l - 1];
         turn(TURNED(layer, below), below.strip, below.strips, WEIGHTS_OF(l), layer.strip, layer.strips);
@@ -128,7 +128,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
 
         Numbers inputs = NUMBERS(input.to, input);
         if (HAS_ENCODER) {
-            expand(tables, x, net.x_width, rows, count, own, tile + input.to, tile);
+            expand(tables, x, net.x_width, rows, count, packed, tile + input.to, tile);
             inputs.row_step = 1, inputs.depth_step = TILE_ROWS;
         } else {
             KEEP_LOOP for (int i = 0; i < count; i++)
@@ -138,10 +138,12 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
 #define INPUTS_OF(l) (l == 1 ? inputs : NUMBERS(layers[l - 1].to, layers[l - 1]))
         KEEP_LOOP for (int l = 1; l <= net.layers; l++) {
             const Layer layer = layers[l];
-            __global vreal *biases = HAS_ENCODER && l == 1 ? gated + layer.height * VECTORS(layer) : own + layer.biases;
+            __global vreal *biases =
+                HAS_ENCODER && l == 1 ? gated + layer.height * VECTORS(layer) : packed + layer.biases;
             multiply(ROWS_AT(layer.to, layer), (Vectors){biases, 0, layer.strip}, false, INPUTS_OF(l), WEIGHTS_OF(l),
                      count, layer.inputs, layer.strip, layer.strips);
-            if (HAS_ENCODER && l == 1) look_up(tables, layer, x, net.x_width, rows, count, own, tile + layer.to, 0, tile);
+            if (HAS_ENCODER && l == 1)
+                look_up(tables, layer, x, net.x_width, rows, count, packed, tile + layer.to, 0, tile);
             if (l < net.layers) activate_rows(layer, parameters[l], count, drops, dropout, keys, tile);
         }
         loss += finish_rows(mode, net, layers[net.layers], parameters[net.layers], rows, row_weights, count, y, tile);
@@ -163,14 +165,14 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
                      count, layer.neurons, below.strip, below.strips);
         }
         if (HAS_ENCODER) {
-            look_up(tables, first_layer, x, net.x_width, rows, count, own, tile + first_layer.deltas, gradient, tile);
-            add_wave_gradient(tables, count, tile + input.to, NUMBERS(input.deltas, input), own, gradient);
+            look_up(tables, first_layer, x, net.x_width, rows, count, packed, tile + first_layer.deltas, gradient, tile);
+            add_periodic_gradient(tables, count, tile + input.to, NUMBERS(input.deltas, input), packed, gradient);
         }
         is_fresh = false;
     }
     losses[SLOT_OF(group)] = sum_of_lanes(loss);
     if (learns && is_fresh) for (int i = 0; i < net.packed_vectors; i++) gradient[i] = 0;
-    else if (learns && HAS_ENCODER) finish_encoder(tables, first_layer, own, gradient, tile);
+    else if (learns && HAS_ENCODER) finish_encoder(tables, first_layer, packed, gradient, tile);
 }
 
 #ifndef RESIDENT

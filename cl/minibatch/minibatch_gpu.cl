@@ -98,12 +98,12 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
     counters += MEMBER * COPIES;
     if (ITEM == 0) net = *network, dropout = dropouts[MEMBER], now = counters[phases == WEIGHTS_PHASE && steps ? SEEN : LATEST];
     if (IS_LEADER && phases == ROWS_PHASE) counters[SEEN] = now;
-    __global vreal *own = (__global vreal *)weights + MEMBER * network->packed_quads;
+    __global vreal *packed = (__global vreal *)weights + MEMBER * network->packed_quads;
     scratch += MEMBER * network->scratch_quads * capacity;
 #if HALF_WEIGHTS
     __global matrix_real *matrices = all_matrices + MEMBER * 4 * vectors;
 #else
-    __global const matrix_real *matrices = (__global const real *)own;
+    __global const matrix_real *matrices = (__global const real *)packed;
 #endif
 #ifdef RULE
     __local Settings shared_settings;
@@ -131,17 +131,17 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                 bool is_absent = mode == LOSS_ONLY;
                 FOR_ROWS(r) is_absent = is_absent && tile.weights[r] == 0;
 #if HAS_ENCODER
-                __global const real *own_encoder = (__global const real *)(own + layers[net.layers + 1].weights);
+                __global const real *blocks = (__global const real *)(packed + layers[net.layers + 1].weights);
                 __global real *ungated = (__global real *)TILE_AT(encoder->ungated, input.quads);
                 if (!is_absent)
-                    expand(*encoder, features, own_encoder, x, tile.rows, 4 * input.quads,
+                    expand(*encoder, features, blocks, x, tile.rows, 4 * input.quads,
                            (__global real *)TILE_AT(input.to, input.quads), ungated, (__local real *)tile.near[0]);
                 global_barrier();
 #endif
                 int side = 0;
                 KEEP_LOOP for (int l = 1; l <= net.layers && !is_absent; l++, side = !side)
-                    forward(layers[l], layers[l - 1], parameters[l], l == net.layers, drops, dropout, side, matrices, own,
-                            scratch, capacity, first_row, &tile, partial);
+                    forward(layers[l], layers[l - 1], parameters[l], l == net.layers, drops, dropout, side, matrices,
+                            packed, scratch, capacity, first_row, &tile, partial);
                 const Layer last = layers[net.layers];
                 if (ITEM < ROWS && !is_absent)
                     loss += finish_row(mode, last, parameters[net.layers], tile.near[side] + ITEM * NEAR,
@@ -155,7 +155,7 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                     backward(layers[l], layers[l - 1], l == 1, side, matrices, scratch, capacity, first_row, &tile, partial);
 #if HAS_ENCODER
                 if (extra.quads)
-                    encoder_gradient(*encoder, features, own_encoder, 4 * input.quads,
+                    encoder_gradient(*encoder, features, blocks, 4 * input.quads,
                                    (__global real *)TILE_AT(input.deltas, input.quads), ungated,
                                    (__global real *)(scratch + extra.deltas * (size_t)capacity + first_row / ROWS * extra.quads));
 #endif
@@ -202,7 +202,7 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
             quad < layer.quads && (input < 4 * inputs || n >= 32 * BLOCK))
 #ifdef RULE
             FOR_OWN_QUADS(n, at) {
-                fetch_near(own + at), fetch_near(roles + at);
+                fetch_near(packed + at), fetch_near(roles + at);
                 UNROLL for (int s = 0; s < RULE_STATES; s++) fetch_near(state + s * vectors + at);
             }
 #endif
@@ -215,12 +215,12 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
                 Decision decision = planned;
                 decide_by(&decision, now.last_step_loss, &settings, shares);
                 const vreal role = roles_as_reals(roles[at]);
-                vreal weight = own[at], own_state[RULE_STATES + 1];
+                vreal weight = packed[at], element_state[RULE_STATES + 1];
                 if (steps && decision.stop == RUNNING) {
-                    UNROLL for (int s = 0; s < RULE_STATES; s++) own_state[s] = state[s * (size_t)vectors + at];
+                    UNROLL for (int s = 0; s < RULE_STATES; s++) element_state[s] = state[s * (size_t)vectors + at];
                     previous[at] = weight;
-                    own[at] = weight = moved_weight(weight, role, sum, own_state, &decision, &settings);
-                    UNROLL for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + at] = own_state[s];
+                    packed[at] = weight = moved_weight(weight, role, sum, element_state, &decision, &settings);
+                    UNROLL for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + at] = element_state[s];
                 }
                 penalty += penalty_of(weight, role, &settings);
 #if HALF_WEIGHTS

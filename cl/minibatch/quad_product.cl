@@ -26,8 +26,9 @@ INLINE void add_depths(const int count, const bool backward, int depth, int step
     FOR_UP_TO(n, count, DEPTH_BATCH) UNROLL for (int i = 0; i < 4; i++)
         w[n][i] = load_weights(matrix, at + (depth + n * step) * (backward ? 1 : 4 * stride) + i * stride);
     FOR_UP_TO(n, count, DEPTH_BATCH) FOR_ROWS(r) {
-        const vreal value = near[r * NEAR + depth + n * step], *own = w[n];
-#define ADD(c, i) sums[r] = fma((vreal)value.c, backward ? (vreal)(own[0].c, own[1].c, own[2].c, own[3].c) : own[i], sums[r]);
+        const vreal value = near[r * NEAR + depth + n * step], *quads = w[n];
+#define ADD(c, i) \
+    sums[r] = fma((vreal)value.c, backward ? (vreal)(quads[0].c, quads[1].c, quads[2].c, quads[3].c) : quads[i], sums[r]);
         ADD(x, 0) ADD(y, 1) ADD(z, 2) ADD(w, 3)
 #undef ADD
     }
@@ -77,14 +78,14 @@ INLINE vreal sum_of_slices(__local const vreal *partial, int slices, int stride)
 
 INLINE void add_rows(const int count, uint row, __global const vreal *from, int inputs, int input,
                      __global const vreal *deltas, int outputs, vreal *sums) {
-    vreal own_deltas[ROW_BATCH], values[ROW_BATCH][BLOCK / 4];
+    vreal row_deltas[ROW_BATCH], values[ROW_BATCH][BLOCK / 4];
     FOR_UP_TO(n, count, ROW_BATCH) {
-        own_deltas[n] = deltas[(row + n * TILE_SLICES) * outputs];
+        row_deltas[n] = deltas[(row + n * TILE_SLICES) * outputs];
         UNROLL for (int i = 0; i < BLOCK / 4; i++)
             values[n][i] = from[(row + n * TILE_SLICES) * inputs + max(0, min(input + i, inputs - 1))];
     }
     FOR_UP_TO(n, count, ROW_BATCH) {
-        const vreal delta = own_deltas[n];
+        const vreal delta = row_deltas[n];
         UNROLL for (int i = 0; i < BLOCK; i += 4) {
             const vreal value = values[n][i / 4];
             sums[i] = fma((vreal)value.x, delta, sums[i]), sums[i + 1] = fma((vreal)value.y, delta, sums[i + 1]);

@@ -21,8 +21,8 @@ INLINE void load_tile(Network net, Span span, int first_row, int inputs, int out
                       __local Tile *tile) {
     // The last items take these, because the first have the inputs to wait for.
     for (int i = GROUP_SIZE - 1 - ITEM; i < ROWS * TARGET_QUADS; i += GROUP_SIZE) {
-        __global const real *own = y + (size_t)row_at(span, first_row + i / TARGET_QUADS) * net.y_width;
-        tile->targets[i] = quad_at(own + net.first_target, outputs, i % TARGET_QUADS);
+        __global const real *y_row = y + (size_t)row_at(span, first_row + i / TARGET_QUADS) * net.y_width;
+        tile->targets[i] = quad_at(y_row + net.first_target, outputs, i % TARGET_QUADS);
     }
     if (ITEM >= GROUP_SIZE - ROWS) {
         const int r = GROUP_SIZE - 1 - ITEM, row = tile->rows[r] = row_at(span, first_row + r);

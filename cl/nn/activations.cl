@@ -1,4 +1,4 @@
-// Activation functions, the twins of encogpy/nn/formulas.py.
+// Activation functions. The reference is encogpy/nn/formulas.py.
 //
 // Each returns its value at the sum x, or with `derivative` its derivative. For the derivative, x is the
 // function's output, or the sum if the Python table says `needs_sum`. p holds the parameters.

@@ -1,4 +1,4 @@
-// The activation functions that only Encog or FANN has, the twins of encogpy/nn/encog/legacy_formulas.py.
+// The activation functions that only Encog or FANN has, as in encogpy/nn/encog/legacy_formulas.py.
 //
 // activations.cl includes this, and explains the arguments.
 

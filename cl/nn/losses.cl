@@ -1,4 +1,4 @@
-// Losses, the twins of encogpy/nn/losses.py. Each returns its value, and sets its derivative by x.
+// Losses, as in encogpy/nn/losses.py. Each returns its value, and sets its derivative by x.
 //
 // Defines: LOSS (its name), LOSS_PARAMETERS, LOSS_FROM_SUMS (x is the output layer's sum, not its
 // output), LOSS_NEEDS_ROW, LOSS_BY_KIND (the last layer's kind may select another), and for a loss of whole rows

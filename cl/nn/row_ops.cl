@@ -57,16 +57,16 @@ INLINE void softmax_pull_back(Row outputs, Row by_output, Row by_sum) {
 
 INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets,
                                             vreal row_weight) {
-    vreal rest, own_targets = 0, loss = 0;
+    vreal rest, lane_targets = 0, loss = 0;
     const vreal largest = largest_and_rest(row, &rest), scale = R(1.0) / (R(1.0) + rest);
-    ALONG(j, row) own_targets += targets[j * row.stride];
-    const vreal all_targets = row_sum(own_targets);
+    ALONG(j, row) lane_targets += targets[j * row.stride];
+    const vreal all_targets = row_sum(lane_targets);
     ALONG(j, row) {
         const vreal shifted = AT(row, j) - largest, target = targets[j * row.stride];
         loss -= target * shifted;
         AT(row, j) = weighted((exp(shifted) * all_targets - target - target * rest) * scale, row_weight);
     }
-    return weighted(loss + own_targets * log1p(rest), row_weight);
+    return weighted(loss + lane_targets * log1p(rest), row_weight);
 }
 
 #ifdef SCALES
@@ -87,12 +87,12 @@ INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_S
 INLINE vreal whole_row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
     kind = LOSS_FROM_SUMS ? COMPETITIVE : kind;  // which passes through
     if (kind == SOFTMAX) softmax(row);
-    vreal x[LOSS_OUTPUTS], own_targets[LOSS_OUTPUTS], derivatives[LOSS_OUTPUTS], mean = 0;
+    vreal x[LOSS_OUTPUTS], row_targets[LOSS_OUTPUTS], derivatives[LOSS_OUTPUTS], mean = 0;
     for (int j = 0; j < LOSS_OUTPUTS; j++) {
         x[j] = activate(kind, ELEMENT(ROW_SPACE, row.values, j), p);
-        own_targets[j] = ELEMENT(TARGET_SPACE const, targets, j);
+        row_targets[j] = ELEMENT(TARGET_SPACE const, targets, j);
     }
-    const vreal loss = JOIN(loss_, LOSS)(x, own_targets, LOSS_PARAMETERS, derivatives);
+    const vreal loss = JOIN(loss_, LOSS)(x, row_targets, LOSS_PARAMETERS, derivatives);
     for (int j = 0; j < LOSS_OUTPUTS; j++) {
         derivatives[j] *= derivative_at(kind, needs_sum(kind) ? (vreal)ELEMENT(ROW_SPACE, row.values, j) : x[j], p);
         mean += x[j] * derivatives[j];

@@ -1,4 +1,4 @@
-// Update rules, the twins of encogpy/methods/rules.py. Each returns the change of a weight, and updates
+// Update rules, as in encogpy/methods/rules.py. Each returns the change of a weight, and updates
 // that weight's state. A gradient that is not finite must give a change that is not finite.
 
 #include "common/real.cl"

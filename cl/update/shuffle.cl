@@ -11,8 +11,8 @@ INLINE uint moved(uint key, uint by, uint place, uint size) {
 
 __kernel void order_rows(const int rows, const int across, const int key, const int first, const int first_slot,
                          const int held, __global int *order) {
-    const uint epoch = get_group_id(1), own = hashed(key, first + epoch), down = CEIL_DIV(rows, across);
-    const uint4 keys = (uint4)(hashed(own, 0), hashed(own, 1), hashed(own, 2), hashed(own, 3));
+    const uint epoch = get_group_id(1), epoch_key = hashed(key, first + epoch), down = CEIL_DIV(rows, across);
+    const uint4 keys = (uint4)(hashed(epoch_key, 0), hashed(epoch_key, 1), hashed(epoch_key, 2), hashed(epoch_key, 3));
     order += (first_slot + epoch) % held * (size_t)rows;
     // A CPU's lone items each take one unbroken stretch.
     const int share = CEIL_DIV(rows, (int)get_num_groups(0)), start = get_group_id(0) * share;

@@ -38,20 +38,20 @@ INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
         const int i = block + ITEM;
         const bool works = (moves || saves) && ITEM < LANES_PER_SLICE && i < vectors;
         // These arrive while the parts do.
-        vreal role = 0, weight = 0, own_state[RULE_STATES + 1] = {0};  // C has no empty arrays
+        vreal role = 0, weight = 0, element_state[RULE_STATES + 1] = {0};  // C has no empty arrays
         if (works) {
             role = roles_as_reals(roles[i]), weight = weights[i];
-            for (int s = 0; s < RULE_STATES; s++) own_state[s] = state[s * (size_t)vectors + i];
+            for (int s = 0; s < RULE_STATES; s++) element_state[s] = state[s * (size_t)vectors + i];
         }
         const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
         if (works) {
             if (saves) {
                 saved[i] = weight;
-                for (int s = 0; s < RULE_STATES; s++) saved[(s + 2) * (size_t)vectors + i] = own_state[s];
+                for (int s = 0; s < RULE_STATES; s++) saved[(s + 2) * (size_t)vectors + i] = element_state[s];
             }
             if (moves) {
-                const vreal moved = moved_weight(weight, role, sum, own_state, &decision, &settings);
-                for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + i] = own_state[s];
+                const vreal moved = moved_weight(weight, role, sum, element_state, &decision, &settings);
+                for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + i] = element_state[s];
                 previous[i] = weight;
                 weights[i] = moved;
                 next_penalty += penalty_of(moved, role, &settings);

@@ -22,8 +22,8 @@ class Batches:
             return *self._examples.own_range(batch * self.rows, (batch + 1) * self.rows), None
         if self._epoch is None or self._epoch[0] != epoch:
             order = self._config.order(self._examples.all_rows, epoch) - self._examples.first_row
-            is_own = (order >= 0) & (order < self._examples.rows)
-            counts = np.add.reduceat(is_own, np.arange(0, len(order), self.rows), dtype=np.int64)
-            self._epoch = epoch, order[is_own], np.append(0, np.cumsum(counts))
+            is_here = (order >= 0) & (order < self._examples.rows)
+            counts = np.add.reduceat(is_here, np.arange(0, len(order), self.rows), dtype=np.int64)
+            self._epoch = epoch, order[is_here], np.append(0, np.cumsum(counts))
         _, order, starts = self._epoch
         return int(starts[batch]), int(starts[batch + 1]), order

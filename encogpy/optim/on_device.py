@@ -121,16 +121,16 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._penalties = penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
-        own_vectors = engine.packing.size // self._resident.vector if self._resident else 0
+        resident_vectors = engine.packing.size // self._resident.vector if self._resident else 0
         meeting = allocate(members * self._resident.meeting_size if self._resident else 0, np.int32)
-        self._resident_arguments = (own_vectors, self._settings, roles, penalties, *state, meeting)
+        self._resident_arguments = (resident_vectors, self._settings, roles, penalties, *state, meeting)
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         # Each of these is for a plain step, and for one that takes its own snapshot.
         self._saving = [(saves, self._saved_arrays, self._saved_serial) for saves in (False, True)]
         update = None if self._resident else self._kernel("update")
-        self._step = [[*launches, self._launch(update, *state, *parts, *own)] for own in self._saving if update]
-        own_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
-        self._compute_penalty = own_penalty or self._launch(self._kernel("compute_penalty"))
+        self._step = [[*launches, self._launch(update, *state, *parts, *saving)] for saving in self._saving if update]
+        resident_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
+        self._compute_penalty = resident_penalty or self._launch(self._kernel("compute_penalty"))
         self._snapshot_kernel = self._kernel("snapshot")
         self._validation_launches: list[Launch] = []
         self._write_settings()
@@ -173,7 +173,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             "leeway": stopping.leeway(monitored.all_rows) if monitored else 1,
         }
         rules = [_rule_settings(rule) for rule in self._config.methods]
-        values |= {name: [own[name] for own in rules] for name in rules[0]}
+        values |= {name: [rule[name] for rule in rules] for name in rules[0]}
         settings = np.zeros(self._members, self._settings.dtype)
         with np.errstate(over="ignore"):  # A setting too large for float32 acts as infinity.
             for name, value in values.items():

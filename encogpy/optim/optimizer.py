@@ -66,8 +66,8 @@ class HostWeights:
         return self._unpack(self._stored())
 
     def of_member(self, index: int) -> Floats:
-        own: Floats = self.values[index]
-        return own
+        member: Floats = self.values[index]
+        return member
 
 
 class Optimizer(ABC, Generic[Rows]):

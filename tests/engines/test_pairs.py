@@ -52,7 +52,7 @@ FEATURES = {
     Feature.OTHER_BIAS: ("bias", {"has_other_bias": True}),
     Feature.PER_NEURON: ("each neuron", {"first_activation": "per_neuron"}),
     Feature.COMPETITIVE: ("competitive", {"first_activation": "encog_competitive"}),
-    Feature.ENCODER: ("embedding|input stage|encoder", {"has_embedding": True}),
+    Feature.ENCODER: ("embedding|encoder", {"has_embedding": True}),
     Feature.DROPOUT: ("dropout", {"dropout": 0.25}),
     Feature.ROW_LOSS: ("whole rows", {"head": (4, "linear", Gaussian(), 2)}),
     Feature.LARGE_ROW_LOSS: ("over 1,024 outputs", {"head": (1026, "linear", Gaussian(), 513)}),

@@ -111,10 +111,10 @@ class CpuLayout:
         """Return the places of the first layer's weights, and those of the embedding's parameters."""
         first, vector, count = self.layers[1], self._vector, len(parts.centers)
         is_sparse, bins = _looked_up(parts), parts.piecewise
-        ramps = np.bincount(bins.columns, minlength=count)
+        bin_counts = np.bincount(bins.columns, minlength=count)
         # The bins' lines come first, so that the running sums need no others.
         order = np.argsort(is_sparse, kind="stable")
-        lines, lengths = np.zeros(count, np.intp), np.where(is_sparse, 1, ramps + (ramps > 0))
+        lines, lengths = np.zeros(count, np.intp), np.where(is_sparse, 1, bin_counts + (bin_counts > 0))
         lines[order] = np.cumsum(lengths[order]) - lengths[order]
         rank = np.full(len(parts.sources), -1)
         rank[dense] = np.arange(len(dense))
@@ -123,30 +123,26 @@ class CpuLayout:
         with np.errstate(over="ignore"):
             columns["center"], columns["inverse_scale"] = parts.centers, 1 / parts.scales
         columns["source"], columns["feature"], columns["line"] = np.arange(count), rank[:count], lines
-        columns["first_ramp"], columns["ramps"], columns["flag"], columns["wave"] = (
-            np.cumsum(ramps) - ramps,
-            ramps,
-            -1,
-            -1,
-        )
+        columns["first_bin"], columns["bins"] = np.cumsum(bin_counts) - bin_counts, bin_counts
+        columns["flag"] = columns["periodic"] = -1
         columns["flag"][parts.flagged] = rank[count : parts.periodic_features.start]
-        columns["wave"][parts.periodic.columns] = np.arange(len(parts.periodic.columns))
+        columns["periodic"][parts.periodic.columns] = np.arange(len(parts.periodic.columns))
 
         table = self._weights.take(int(lengths.sum()) * first.vectors)
         periodic_count = sum(block.size for block in parts.periodic.blocks)
         gate = self._weights.take(ceil_div(parts.gate_count, vector))
-        waves = self._weights.take(ceil_div(periodic_count, vector))
+        periodic = self._weights.take(ceil_div(periodic_count, vector))
         dense_count = int(np.sum(~is_sparse))
         header = {
             "dense": dense_count,
             "sparse": count - dense_count,
-            "waved": len(parts.periodic.columns),
-            "waves": parts.periodic.frequencies,
+            "periodic": len(parts.periodic.columns),
+            "frequencies": parts.periodic.frequencies,
             "has_gate": parts.has_gate,
-            "ramp_features": parts.periodic_features.stop,
+            "bin_features": parts.periodic_features.stop,
             "table": table,
             "gate": gate,
-            "wave_parameters": waves,
+            "periodic_parameters": periodic,
             "gated": self._scratch.take((first.height + 1) * first.vectors),
             "running": self._scratch.take(int(lengths[~is_sparse].sum()) * first.vectors),
             "places": self._scratch.take(dense_count * TILE_ROWS // vector),
@@ -162,13 +158,13 @@ class CpuLayout:
 
         feature_lines = lines[parts.sources]
         feature_lines[parts.periodic_features.stop :] += (
-            1 + np.arange(ramps.sum()) - columns["first_ramp"][bins.columns]
+            1 + np.arange(bin_counts.sum()) - columns["first_bin"][bins.columns]
         )
         places = np.empty((first.neurons, len(parts.sources) + 1), np.intp)
         places[:, :-1] = (table + feature_lines * first.vectors) * vector + np.arange(first.neurons)[:, None]
         places[:, np.append(dense, -1)] = panel_places
         index = np.arange(parts.gate_count + periodic_count)
-        return places, index + np.where(index < parts.gate_count, gate * vector, waves * vector - parts.gate_count)
+        return places, index + np.where(index < parts.gate_count, gate * vector, periodic * vector - parts.gate_count)
 
 
 def _looked_up(parts: EmbeddingParts) -> NDArray[np.bool_]:

@@ -125,7 +125,7 @@ class EpochGpuEngine(OpenCLEngine):
         if len(job.topology.layers) > MOST_LAYERS:
             raise Declined(f"takes at most {MOST_LAYERS} layers")
         offered = _shapes_by_size(job, limits_of(device))
-        shapes = list(filter(None, (min(own, key=lambda shape: shape.cycles, default=None) for own in offered)))
+        shapes = list(filter(None, (min(group, key=lambda shape: shape.cycles, default=None) for group in offered)))
         if not shapes:
             raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
         for shape in shapes:
@@ -135,10 +135,10 @@ class EpochGpuEngine(OpenCLEngine):
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
         shapes = chain.from_iterable(_shapes_by_size(job, limits_of(device))[:2])
         return {
-            f"{own.rows} rows for {own.group_size} items, blocks of {own.block}": Variant(
-                partial(cls, device, job, own), _step_cycles(job, own)
+            f"{shape.rows} rows for {shape.group_size} items, blocks of {shape.block}": Variant(
+                partial(cls, device, job, shape), _step_cycles(job, shape)
             )
-            for own in sorted(shapes, key=lambda shape: shape.cycles)
+            for shape in sorted(shapes, key=lambda shape: shape.cycles)
         }
 
     def __init__(self, device: Device, job: Job, shape: EpochShape) -> None:
@@ -192,7 +192,7 @@ class EpochGpuEngine(OpenCLEngine):
     def _pass_arguments(self, work: Pass, sums: Sums, phase: Phase) -> tuple[Argument, ...]:
         capacity = round_up(work.count, self._shape.rows)
         self._scratch = self.queue.at_least(self._scratch, self.job.members * capacity * 4 * self._layout.scratch_quads)
-        own: tuple[Argument, ...] = (
+        more: tuple[Argument, ...] = (
             phase,
             sums.parts,
             capacity,
@@ -200,7 +200,7 @@ class EpochGpuEngine(OpenCLEngine):
             *self._tables,
             self._scratch,
         )
-        return (*self._arguments(work, sums), *own)
+        return (*self._arguments(work, sums), *more)
 
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         members = self.job.members
@@ -211,9 +211,9 @@ class EpochGpuEngine(OpenCLEngine):
         )
         counts = {Phase.ROWS: groups, Phase.WEIGHTS: min(self._layout.tiles * sums.parts, most_groups)}
         launches = [
-            self._kernel.launch(own, members, *self._pass_arguments(work, sums, phase))
-            for phase, own in counts.items()
-            if own
+            self._kernel.launch(count, members, *self._pass_arguments(work, sums, phase))
+            for phase, count in counts.items()
+            if count
         ]
         return launches, sums
 
@@ -258,14 +258,19 @@ class _Phases(Resident):
     def update_groups(self) -> int:
         return self.groups
 
-    def _launch(self, own: tuple[Argument, ...], update_arguments: tuple[Argument, ...], steps: int) -> Launch:
-        return self.kernel.launch(self.groups, self.members, *own, *update_arguments, steps)
+    def _launch(
+        self, phase_arguments: tuple[Argument, ...], update_arguments: tuple[Argument, ...], steps: int
+    ) -> Launch:
+        return self.kernel.launch(self.groups, self.members, *phase_arguments, *update_arguments, steps)
 
     def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
         if self.arguments:
             return [self._launch(self.arguments, update_arguments, count)]
         return chain.from_iterable(
-            repeat([self._launch(own, update_arguments, 1) for own in (self.rows, self.weights)], count)
+            repeat(
+                [self._launch(phase_arguments, update_arguments, 1) for phase_arguments in (self.rows, self.weights)],
+                count,
+            )
         )
 
     def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch:

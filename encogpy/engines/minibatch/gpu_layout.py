@@ -75,8 +75,8 @@ def _embedding_tables(parts: EmbeddingParts, real: np.dtype[Any], ungated: int) 
     header = {
         "features": width,
         "columns": count,
-        "waved": len(periodic.columns),
-        "waves": periodic.frequencies,
+        "periodic": len(periodic.columns),
+        "frequencies": periodic.frequencies,
         "gate_count": parts.gate_count,
         "first_mix": mixed.start,
         "ungated": ungated,

@@ -16,7 +16,7 @@ from encogpy.support.arrays import Floats
 FEATURES = frozenset({Feature.ENCODER, Feature.DROPOUT})
 # These are always compiled in, so that the usual networks share one build.
 _USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh")]
-# The twin is in cl/nn/activations.cl.
+# cl/nn/activations.cl has the same value.
 _LOG_DEVIATION = -3
 
 

@@ -41,10 +41,10 @@ _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
     job = engine.job
     is_plain = examples.rows and not (job.topology.features or examples.lacks_targets)
-    own = (
+    of_rank = (
         _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else partial(_on_host, job, examples)
     )
-    return own if job.ranks.size == 1 else lambda *given: job.ranks.total(np.asarray(own(*given)))
+    return of_rank if job.ranks.size == 1 else lambda *given: job.ranks.total(np.asarray(of_rank(*given)))
 
 
 def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:

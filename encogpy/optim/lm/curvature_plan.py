@@ -39,9 +39,9 @@ class _Pairs(NamedTuple):
     number: Integers
 
 
-def _pairs(count: int, other_count: int, *, symmetric: bool, only_twins: bool = False) -> _Pairs:
+def _pairs(count: int, other_count: int, *, symmetric: bool, only_diagonal: bool = False) -> _Pairs:
     a, b = np.ogrid[:count, :other_count]
-    first, second = np.nonzero(a == b if only_twins else (a <= b) | (not symmetric))
+    first, second = np.nonzero(a == b if only_diagonal else (a <= b) | (not symmetric))
     index = np.full((count, other_count), -1, np.int32)
     index[first, second] = np.arange(len(first))
     return _Pairs(first, second, np.maximum(index, index.T) if symmetric else index)
@@ -62,8 +62,8 @@ class CurvaturePlan:
         self._factor_count = 0
         for layer, other in combinations_with_replacement(self.table.rows, 2):
             block = self._block(layer, other)
-            own, others = (slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other))
-            self.places[own, others], self.places[others, own] = block, block.T
+            these, others = (slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other))
+            self.places[these, others], self.places[others, these] = block, block.T
         self.places[topology.missing] = self.places[:, topology.missing] = 0
         self.factors = np.concatenate(self._lists)
 
@@ -74,7 +74,7 @@ class CurvaturePlan:
 
     def _delta_factors(self, layer: LayerRow, other: LayerRow) -> tuple[NDArray[Any], Integers]:
         same, sparse = layer is other, other is self._sparse_layer
-        pairs = _pairs(layer.outputs, other.outputs, symmetric=same, only_twins=same and sparse)
+        pairs = _pairs(layer.outputs, other.outputs, symmetric=same, only_diagonal=same and sparse)
         factors = self._factors(len(pairs.first))
         factors["delta"], factors["other_delta"] = layer.to + pairs.first, other.to + pairs.second
         factors["first_output"], factors["outputs"] = (pairs.second, 1) if sparse else (0, self._outputs)

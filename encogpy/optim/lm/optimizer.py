@@ -90,7 +90,9 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         """Damp each member more until its loss falls or its step vanishes, and record the outcome in `move`."""
         start, damping = self._state.weights, move.rule_state["damping"]
         slots = reversed(range(len(members)))
-        matrices = {own: self._curvature(start[own], own, slot) for own, slot in zip(members, slots, strict=True)}
+        matrices = {
+            member: self._curvature(start[member], member, slot) for member, slot in zip(members, slots, strict=True)
+        }
         for member in members:
             # No entry is larger than the diagonal's largest.
             if not np.isfinite(matrices[member].diagonal()).all():

@@ -134,14 +134,14 @@ class _GpuSolver(_DeviceSolver):
 class _FirstRankSolver(Solver):
     """Libraries and devices round differently, and all ranks must take the same step."""
 
-    def __init__(self, own: Solver, ranks: Ranks) -> None:
-        self._own, self._ranks = own, ranks
+    def __init__(self, solver: Solver, ranks: Ranks) -> None:
+        self._solver, self._ranks = solver, ranks
 
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
-        return self._ranks.first(right if self._ranks.rank else self._own.solve(matrix, ridges, right))
+        return self._ranks.first(right if self._ranks.rank else self._solver.solve(matrix, ridges, right))
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
-        return self._ranks.first(ridge if self._ranks.rank else self._own.inverse_diagonal(matrix, ridge))
+        return self._ranks.first(ridge if self._ranks.rank else self._solver.inverse_diagonal(matrix, ridge))
 
 
 def solver_for(engine: Engine[Any]) -> Solver:
