@@ -183,7 +183,8 @@ def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
 def test_auto_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
     net, data = regression()
     assert eg.Trainer(net, data, device=device).engine.startswith("fused")
-    for depth, engine in ((20, "layered"), (300, "general")):
+    # With so few rows, a step is mostly its launches, of which the mini-batch engines need the fewest.
+    for depth, engine in ((20, ("layered", "epoch")), (300, "general")):
         deep = eg.FlatNetwork([3, *[4] * depth, 2], activation="sigmoid", seed=0)
         assert assert_matches_float64(deep, data, {"device": device}).engine.startswith(engine)
 

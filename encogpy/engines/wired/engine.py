@@ -22,10 +22,10 @@ from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
-# The fraction of a CPU's peak that it reaches.
-_CPU_EFFICIENCY = 0.3
+# On a CPU: the fraction of the peak that it reaches, and its two launches, since the update cannot share its kernel.
+_CPU_EFFICIENCY, _CPU_LAUNCH_CYCLES = 0.3, 80_000
 # On a GPU: a tile's rows, the operations of a compute unit in a cycle, a step's launches, and a layer's barriers.
-_GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 5000
+_GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 8000
 
 
 class GeneralEngine(SingleKernelEngine):
@@ -95,7 +95,7 @@ def _step_cycles(device: Device, job: Job) -> float:
     """Estimate a step. No other OpenCL engine takes a recurrent network, so its slower pace is left out."""
     limits, topology = limits_of(device), job.topology
     if device.kind == "cpu":
-        return cpu_step_cycles(job, limits, _CPU_EFFICIENCY)
+        return _CPU_LAUNCH_CYCLES + cpu_step_cycles(job, limits, _CPU_EFFICIENCY)
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, _GPU_TILE_ROWS), limits.compute_units)
     tile_cycles = _GPU_TILE_ROWS * topology.operations_per_row / _GPU_OPERATIONS + len(topology.layers) * _LAYER_CYCLES
     return _LAUNCH_CYCLES + tiles_per_unit * tile_cycles
