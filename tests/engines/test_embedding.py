@@ -217,6 +217,19 @@ def test_a_stored_embedding_that_contradicts_itself_is_refused(name, value, tmp_
 
 
 @pytest.mark.parametrize(
+    ("name", "values"), [("scales", None), ("centers", np.zeros(6)), ("flagged", [0.5]), ("scales", [np.inf] * 7)]
+)
+def test_a_stored_table_that_is_absent_or_of_another_form_is_refused_by_name(name, values, tmp_path):
+    eg.save(problem()[0], tmp_path / "net.h5")
+    with h5py.File(tmp_path / "net.h5", "r+") as file:
+        del (group := file["network/input_stage"])[name]
+        if values is not None:
+            group[name] = values
+    with pytest.raises(eg.ModelFileError, match=f"encoder.* '{name}'"):
+        eg.load(tmp_path / "net.h5")
+
+
+@pytest.mark.parametrize(
     ("action", "words"),
     [
         (lambda: eg.Embedding([[1, np.inf]]), "x has inf"),
