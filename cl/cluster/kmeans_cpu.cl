@@ -30,18 +30,18 @@ INLINE void find_nearest(Lanes *nearest, __global const vreal *tile, int stride,
     FOR_STRIP(s) least[s] = INFINITY, nearest[s].vector = 0;
     for (int first = 0; first < clusters; first += BLOCK, next += share) {
         fetch_early(next, share);
-        __global const real *own[BLOCK];
+        __global const real *block_centres[BLOCK];
         vreal sums[BLOCK][STRIP];
         FOR_BLOCK(i) {
             const int cluster = min(first + i, clusters - 1);
-            own[i] = CENTRE(cluster);
+            block_centres[i] = CENTRE(cluster);
             FOR_STRIP(s) sums[i][s] = EXPANDED ? norms[cluster] : 0;
         }
         _Pragma("unroll 2")
         for (long j = 0; j < stride; j++) FOR_BLOCK(i) FOR_STRIP(s) {
-            const vreal x = tile[j * STRIP + s], gap = x - own[i][j];
-            if (EXPANDED) sums[i][s] -= x * own[i][j];
-            else sums[i][s] += gap * gap;
+            const vreal x = tile[j * STRIP + s], difference = x - block_centres[i][j];
+            if (EXPANDED) sums[i][s] -= x * block_centres[i][j];
+            else sums[i][s] += difference * difference;
         }
         FOR_BLOCK(i) FOR_STRIP(s) {
             nearest[s].vector = sums[i][s] < least[s] ? (vreal)(first + i) : nearest[s].vector;

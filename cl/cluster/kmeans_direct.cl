@@ -28,12 +28,13 @@ GROUP_KERNEL assign_direct(ASSIGN_ARGUMENTS) {
             real sums[POINTS] = {0};
 #if IS_HELD
             UNROLL for (int q = 0; q < QUADS; q++) FOR_POINTS(p) {
-                const real4 gap = held[p][q] - centre[q];
+                const real4 offset = held[p][q] - centre[q];
 #else
             for (int q = 0; q < QUADS; q++) FOR_POINTS(p) {
-                const real4 gap = load_part(POINT(ROW(p)) + 4 * q) - centre[q];
+                const real4 offset = load_part(POINT(ROW(p)) + 4 * q) - centre[q];
 #endif
-                sums[p] = sums[p] + gap.x * gap.x + gap.y * gap.y + gap.z * gap.z + gap.w * gap.w;
+                sums[p] = sums[p] + offset.x * offset.x + offset.y * offset.y
+                          + offset.z * offset.z + offset.w * offset.w;
             }
             FOR_POINTS(p) if (sums[p] < least[p]) least[p] = sums[p], nearest[p] = cluster;
         }

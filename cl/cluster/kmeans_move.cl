@@ -62,7 +62,7 @@ GROUP_KERNEL judge(__global State *state, const int clusters, __global const rea
     state->iterations++, state->changed = 0;
 }
 
-// The twins are in encogpy/cluster/lloyd.py.
+// The reference implementations are in encogpy/cluster/lloyd.py.
 #define BLOCK_ROWS 1024
 #define MOST_TRIALS 8
 
@@ -78,13 +78,13 @@ GROUP_KERNEL measure(POINT_ARGUMENTS, const int by_label, const int kept, __glob
     UNROLL for (int i = 0; i < VECTOR; i++) columns.lane[i] = i;
     FOR_SHARE(i, min(BLOCK_ROWS, count - start)) {
         const int row = start + i;
-        __global const vreal *own = (__global const vreal *)CENTRE(by_label ? labels[row] : 0);
+        __global const vreal *trial_centre = (__global const vreal *)CENTRE(by_label ? labels[row] : 0);
         vreal sums[MOST_TRIALS] = {0};
-        KEEP_LOOP for (int j = 0; j < stride; j += VECTOR, own++) {
+        KEEP_LOOP for (int j = 0; j < stride; j += VECTOR, trial_centre++) {
             const vreal x = columns.vector < (real)(stride - j) ? load_part(POINT(row) + j) : (vreal)0;
             FOR_UP_TO(t, trials, MOST_TRIALS) {
-                const vreal gap = x - own[t * (width / VECTOR)];
-                sums[t] += gap * gap;
+                const vreal difference = x - trial_centre[t * (width / VECTOR)];
+                sums[t] += difference * difference;
             }
         }
         const real limit = kept < 0 ? INFINITY : distances[kept * count + row], weight = WEIGHT(row);

@@ -20,13 +20,13 @@
 #define TOGETHER 4
 INLINE void add_to_lines(int count, __local real *sums, int apart, const uint *lines, const real *values) {
     UNROLL for (int first = 0; first < BATCH; first += TOGETHER) {
-        real own[TOGETHER];
-        FOR_UP_TO(i, count - first, TOGETHER) own[i] = sums[lines[first + i] * apart];
+        real running[TOGETHER];
+        FOR_UP_TO(i, count - first, TOGETHER) running[i] = sums[lines[first + i] * apart];
         FOR_UP_TO(i, count - first, TOGETHER) {
-            FOR_UP_TO(j, i, TOGETHER) own[i] = lines[first + j] == lines[first + i] ? own[j] : own[i];
-            own[i] += values[first + i];
+            FOR_UP_TO(j, i, TOGETHER) running[i] = lines[first + j] == lines[first + i] ? running[j] : running[i];
+            running[i] += values[first + i];
         }
-        FOR_UP_TO(i, count - first, TOGETHER) sums[lines[first + i] * apart] = own[i];
+        FOR_UP_TO(i, count - first, TOGETHER) sums[lines[first + i] * apart] = running[i];
     }
 }
 
@@ -34,32 +34,32 @@ INLINE void add_to_lines(int count, __local real *sums, int apart, const uint *l
 INLINE void add_points(int count, __global const stored *values, __global const real *weights,
                        __global const int *labels, __global const real *centres, int first_cluster,
                        __local real *sums, __local real *masses, bool weighs) {
-    real offsets[BATCH], own_weights[BATCH];
+    real offsets[BATCH], row_weights[BATCH];
     uint clusters[BATCH];
     FOR_UP_TO(i, count, BATCH) clusters[i] = labels[i * COPIES];
     FOR_UP_TO(i, count, BATCH) offsets[i] = load_one(values + i * COPIES * WIDTH);
-    FOR_UP_TO(i, count, BATCH) own_weights[i] = IS_WEIGHTED ? weights[i * COPIES] : 1;
+    FOR_UP_TO(i, count, BATCH) row_weights[i] = IS_WEIGHTED ? weights[i * COPIES] : 1;
     FOR_UP_TO(i, count, BATCH) offsets[i] -= centres[clusters[i] * WIDTH];
-    FOR_UP_TO(i, count, BATCH) clusters[i] = min(clusters[i] - first_cluster, (uint)BAND), offsets[i] *= own_weights[i];
+    FOR_UP_TO(i, count, BATCH) clusters[i] = min(clusters[i] - first_cluster, (uint)BAND), offsets[i] *= row_weights[i];
     add_to_lines(count, sums, GROUP_SIZE, clusters, offsets);
-    if (weighs) add_to_lines(count, masses, COPIES, clusters, own_weights);
+    if (weighs) add_to_lines(count, masses, COPIES, clusters, row_weights);
 }
 
 GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_first, __global real *sums,
                           __global real *masses) {
-    __local real own_sums[(BAND + 1) * GROUP_SIZE], own_masses[(BAND + 1) * COPIES];
+    __local real item_sums[(BAND + 1) * GROUP_SIZE], copy_masses[(BAND + 1) * COPIES];
     if (state->stop) return;
     const int slices = CEIL_DIV(width, LANES), bands = CEIL_DIV(clusters, BAND), group = get_group_id(0);
     const int first_column = group % slices * LANES, first_cluster = group / slices % bands * BAND;
     const int part = group / slices / bands, parts = get_num_groups(0) / slices / bands;
     const int copy = ITEM / LANES, column = min(first_column + ITEM % LANES, width - 1);
     const bool weighs = first_column + ITEM % LANES == 0;
-    for (int i = 0; i <= BAND; i++) own_sums[i * GROUP_SIZE + ITEM] = 0;
-    for (int i = 0; weighs && i <= BAND; i++) own_masses[i * COPIES + copy] = 0;
+    for (int i = 0; i <= BAND; i++) item_sums[i * GROUP_SIZE + ITEM] = 0;
+    for (int i = 0; weighs && i <= BAND; i++) copy_masses[i * COPIES + copy] = 0;
 
 #define ADD_POINTS(count, row)                                                                              \
     add_points(count, points + (size_t)row * WIDTH + column, weights + row, labels + row, centres + column, \
-               first_cluster, own_sums + ITEM, own_masses + copy, weighs)
+               first_cluster, item_sums + ITEM, copy_masses + copy, weighs)
     int row = part * BATCH * COPIES + copy;
     KEEP_LOOP for (; row + (BATCH - 1) * COPIES < count; row += parts * BATCH * COPIES) ADD_POINTS(BATCH, row);
     KEEP_LOOP for (; row < count; row += COPIES) ADD_POINTS(1, row);
@@ -70,12 +70,12 @@ GROUP_KERNEL sum_clusters(POINT_ARGUMENTS, __global State *state, const int is_f
         if (first_column + i % LANES >= width) continue;
         __global real *to = sums + (size_t)(first_line + i / LANES) * width + first_column + i % LANES;
         real sum = is_first ? 0 : *to;
-        for (int c = 0; c < COPIES; c++) sum += own_sums[i / LANES * GROUP_SIZE + c * LANES + i % LANES];
+        for (int c = 0; c < COPIES; c++) sum += item_sums[i / LANES * GROUP_SIZE + c * LANES + i % LANES];
         *to = sum;
     }
     FOR_SHARE(i, first_column == 0 ? band : 0) {
         real mass = is_first ? 0 : masses[first_line + i];
-        for (int c = 0; c < COPIES; c++) mass += own_masses[i * COPIES + c];
+        for (int c = 0; c < COPIES; c++) mass += copy_masses[i * COPIES + c];
         masses[first_line + i] = mass;
     }
 }

@@ -27,12 +27,13 @@ INLINE void consider(Best *best, float score, float cluster) {
 }
 
 // A point's scores lie in four neighbouring lanes.
-INLINE int best_of_lanes(Best own) {
+INLINE int best_of_lanes(Best leader) {
     FOR_EACH(round, 2) {
-        const Best other = {from_lane(own.score, 1 << round), from_lane(own.cluster, 1 << round)};
-        if (other.score > own.score || (other.score == own.score && other.cluster < own.cluster)) own = other;
+        const Best other = {from_lane(leader.score, 1 << round), from_lane(leader.cluster, 1 << round)};
+        if (other.score > leader.score || (other.score == leader.score && other.cluster < leader.cluster))
+            leader = other;
     }
-    return own.cluster;
+    return leader.cluster;
 }
 
 GROUP_KERNEL assign_tensor(ASSIGN_ARGUMENTS, __global const Fragment *fragments) {
@@ -45,8 +46,8 @@ GROUP_KERNEL assign_tensor(ASSIGN_ARGUMENTS, __global const Fragment *fragments)
         Best best[BLOCKS][2];
         FOR_EACH(b, BLOCKS) FOR_EACH(s, STEPS) {
             // Past the width any finite value will do, since the centres are 0 there.
-            const int row = start + 16 * b + LANE / 4, own = 16 * s + LANE % 4 * 4;
-            const int column = s < STEPS - 1 ? own : min(own, width - 4);
+            const int row = start + 16 * b + LANE / 4, lane_column = 16 * s + LANE % 4 * 4;
+            const int column = s < STEPS - 1 ? lane_column : min(lane_column, width - 4);
             const float4 upper = load_stored(POINT(row) + column), lower = load_stored(POINT(row + 8) + column);
             const Sums values = (Sums)(upper.xy, lower.xy, upper.zw, lower.zw);
             high[b][s] = to_block(values);

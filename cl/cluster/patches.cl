@@ -54,11 +54,12 @@ GROUP_KERNEL pooled_features(PATCH_ARGUMENTS, __global real *features) {
         respond(g, images + index * g.image_size, vectors, filters, responses);
         FOR_SHARE(unit, WINDOWS * vectors) {
             const int window = unit / vectors, v = unit % vectors;
-            __global const vreal *own = responses + CORNER(window) * vectors + v;
+            __global const vreal *window_row = responses + CORNER(window) * vectors + v;
             Lanes largest = {(vreal)0};
-            for (int row = 0; row < g.window_rows; row++, own += g.columns * vectors)
+            for (int row = 0; row < g.window_rows; row++, window_row += g.columns * vectors)
                 for (int j = 0; j < g.window_columns; j++)
-                    largest.vector = own[j * vectors] > largest.vector ? own[j * vectors] : largest.vector;
+                    largest.vector =
+                        window_row[j * vectors] > largest.vector ? window_row[j * vectors] : largest.vector;
             __global real *to = features + (index * WINDOWS + window) * filter_count + v * VECTOR;
             for (int i = 0; i < min(VECTOR, filter_count - v * VECTOR); i++) to[i] = largest.lane[i];
         }
@@ -73,9 +74,9 @@ INLINE bool is_flat(Geometry g, __global const real *patch) {
 }
 
 // Padding repeats the last filter, so it needs no mask.
-INLINE real largest_response(__global const vreal *own, int vectors) {
-    Lanes largest = {own[0]};
-    for (int v = 1; v < vectors; v++) largest.vector = own[v] > largest.vector ? own[v] : largest.vector;
+INLINE real largest_response(__global const vreal *at_patch, int vectors) {
+    Lanes largest = {at_patch[0]};
+    for (int v = 1; v < vectors; v++) largest.vector = at_patch[v] > largest.vector ? at_patch[v] : largest.vector;
     UNROLL for (int width = VECTOR / 2; width > 0; width /= 2) FOR_UP_TO(i, width, VECTOR / 2)
         largest.lane[i] = largest.lane[i + width] > largest.lane[i] ? largest.lane[i + width] : largest.lane[i];
     return largest.lane[0];
@@ -91,8 +92,8 @@ INLINE int2 winner_of(Geometry g, int window, __global const real *scores, __glo
             position = scores[at] > best ? at : position;
             best = scores[at] > best ? scores[at] : best;
         }
-    __global const real *own = (__global const real *)(responses + max(position, 0) * vectors);
-    while (position >= 0 && own[filter] != best) filter++;
+    __global const real *at_position = (__global const real *)(responses + max(position, 0) * vectors);
+    while (position >= 0 && at_position[filter] != best) filter++;
     return (int2)(position, filter);
 }
 
@@ -109,10 +110,11 @@ GROUP_KERNEL sum_winners(PATCH_ARGUMENTS, __global const real *blanks, __global 
         __global const real *image = images + index * g.image_size;
         respond(g, image, vectors, filters, responses);
         FOR_SHARE(position, POSITIONS) {
-            __global vreal *own = responses + position * vectors;
+            __global vreal *at_patch = responses + position * vectors;
             const bool flat = is_flat(g, PATCH(position));
-            for (int v = 0; flat && v < vectors; v++) own[v] = 0;  // Rounding must not settle this tie.
-            scores[position] = flat && *PATCH(position) == blanks[index] ? -INFINITY : largest_response(own, vectors);
+            for (int v = 0; flat && v < vectors; v++) at_patch[v] = 0;  // Rounding must not settle this tie.
+            scores[position] =
+                flat && *PATCH(position) == blanks[index] ? -INFINITY : largest_response(at_patch, vectors);
         }
         global_barrier();
         FOR_SHARE(window, WINDOWS) winners[window] = winner_of(g, window, scores, responses, vectors);

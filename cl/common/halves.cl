@@ -1,4 +1,4 @@
-// Floats to halves and back, two at a time, on NVIDIA. The driver's own vload_half and vstore_half move one half at a time.
+// Floats to halves and back, two at a time, on NVIDIA. The driver's vload_half and vstore_half move one at a time.
 
 #include "common/real.cl"
 

@@ -1,4 +1,4 @@
-// Randomness that needs no state. The twin is encogpy/nn/hashing.py.
+// Randomness that needs no state. The reference implementation is encogpy/nn/hashing.py.
 
 #include "common/real.cl"
 

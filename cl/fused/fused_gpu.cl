@@ -82,15 +82,15 @@ INLINE void add_inputs(const Layer layer, real4 *sums, WEIGHT_SPACE const real4 
 INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __local real4 *tile) {
     const int quads = QUADS(layer.outputs), row_groups = TILE_ROWS / layer.rows_each;
     FOR_SHARE(unit, quads * row_groups) {
-        const int2 own = cell_of(unit, quads, row_groups);
-        WEIGHT_SPACE const real4 *column = weights + layer.weights + own.x;
-        __local const real4 *from = tile + layer.from + own.y * STRIDE(layer.inputs);
+        const int2 item_cell = cell_of(unit, quads, row_groups);
+        WEIGHT_SPACE const real4 *column = weights + layer.weights + item_cell.x;
+        __local const real4 *from = tile + layer.from + item_cell.y * STRIDE(layer.inputs);
         real4 sums[MOST_ROWS];
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) sums[r] = column[BIASES(layer)];
         DEPTH_LOOP for (int k = 0; k < layer.inputs / 4; k++) add_inputs(layer, sums, column, from, k, 4);
         if (layer.inputs % 4) add_inputs(layer, sums, column, from, layer.inputs / 4, layer.inputs % 4);
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
-            const int i = (own.y + r * row_groups) * STRIDE(layer.outputs) + own.x;
+            const int i = (item_cell.y + r * row_groups) * STRIDE(layer.outputs) + item_cell.x;
             if (!layer.is_last && needs_sum(layer.kind)) tile[layer.spare + i] = sums[r];
             tile[layer.to + i] = layer.is_last ? sums[r] : activation4(layer, false, sums[r]);
         }
@@ -133,9 +133,9 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
     const int quads = QUADS(layer.outputs), row_groups = TILE_ROWS / layer.rows_each;
     local_barrier();
     FOR_SHARE(unit, quads * row_groups) {
-        const int2 own = cell_of(unit, quads, row_groups);
-        WEIGHT_SPACE const real4 *block = weights + above.weights + own.x * BLOCK_STRIDE(above);
-        __local const real4 *deltas = tile + above.to + own.y * STRIDE(above.outputs);
+        const int2 item_cell = cell_of(unit, quads, row_groups);
+        WEIGHT_SPACE const real4 *block = weights + above.weights + item_cell.x * BLOCK_STRIDE(above);
+        __local const real4 *deltas = tile + above.to + item_cell.y * STRIDE(above.outputs);
         real4 sums[MOST_ROWS];
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) sums[r] = 0;
         DEPTH_LOOP for (int j = 0; j < QUADS(above.outputs); j++) {
@@ -152,7 +152,7 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
             }
         }
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
-            const int i = (own.y + r * row_groups) * STRIDE(layer.outputs) + own.x;
+            const int i = (item_cell.y + r * row_groups) * STRIDE(layer.outputs) + item_cell.x;
             const int source = needs_sum(layer.kind) ? layer.spare : layer.to;
             if (layer.kind == SOFTMAX) tile[layer.spare + i] = sums[r];
             else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[source + i]);

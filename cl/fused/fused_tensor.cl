@@ -47,12 +47,12 @@ typedef struct {
 
 // What a warp works with.
 typedef struct {
-    __local uint4 *weights, *tile, *own;
+    __local uint4 *weights, *tile, *warp_slabs;
     __local const float4 *biases;
     int x_at;
 } WarpContext;
 
-#define OWN(context, s, block) (context.own + ((s) * SLAB_BLOCKS + (block)) * BLOCK_CHUNKS)
+#define SLAB(context, s, block) (context.warp_slabs + ((s) * SLAB_BLOCKS + (block)) * BLOCK_CHUNKS)
 #define WEIGHTS(context, layer, o, k) (context.weights + WEIGHT_BLOCK(layer, o, k) * BLOCK_CHUNKS)
 #define INPUTS_AT(layer, context) (layer.index == 0 ? context.x_at : layer.from)
 
@@ -70,7 +70,7 @@ typedef union {
 #include "fused/tensor_patches.cl"
 
 INLINE void start_loading(WarpContext context, int x_at, __global const uint4 *x, Span span, int first_row) {
-    FOR_SLABS(s) start_loading_slab(OWN(context, s, x_at), x, span, first_row + 16 * s);
+    FOR_SLABS(s) start_loading_slab(SLAB(context, s, x_at), x, span, first_row + 16 * s);
     end_batch_of_copies();
 }
 
@@ -85,7 +85,7 @@ INLINE Sums activation8(const Layer layer, bool derivative, Sums x) {
 INLINE void forward(const Layer layer, WarpContext context, bool keeps, Values values[SLABS][MOST_BLOCKS],
                     Sums sums[SLABS][MOST_BLOCKS]) {
     if (layer.index == 0)
-        FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_left(OWN(context, s, context.x_at + k));
+        FOR_BLOCKS(k, layer.inputs) FOR_SLABS(s) values[s][k] = load_left(SLAB(context, s, context.x_at + k));
     // Blocks are finished one by one, so that one's activation overlaps the next one's products.
     FOR_BLOCKS(o, layer.outputs) {
         const float4 bias = context.biases[(layer.biases + o) * 4];
@@ -103,15 +103,15 @@ INLINE void forward(const Layer layer, WarpContext context, bool keeps, Values v
         if (layer.kind == SOFTMAX) softmax_of_slab(layer, sums[s]);
         FOR_BLOCKS(o, layer.outputs) {
             values[s][o] = to_values(activation8(layer, false, sums[s][o]));
-            if (keeps) store_values(OWN(context, s, layer.to + o), values[s][o]);
+            if (keeps) store_values(SLAB(context, s, layer.to + o), values[s][o]);
             if (keeps && needs_sum(layer.kind))
-                store_values(OWN(context, s, layer.deltas + o), to_values(activation8(layer, true, sums[s][o])));
+                store_values(SLAB(context, s, layer.deltas + o), to_values(activation8(layer, true, sums[s][o])));
         }
     }
 }
 
 INLINE void keep_deltas(const Layer layer, WarpContext context, Values values[SLABS][MOST_BLOCKS]) {
-    FOR_SLABS(s) FOR_BLOCKS(o, layer.outputs) store_values(OWN(context, s, layer.deltas + o), values[s][o]);
+    FOR_SLABS(s) FOR_BLOCKS(o, layer.outputs) store_values(SLAB(context, s, layer.deltas + o), values[s][o]);
 }
 
 // `kept` is the layer's outputs, or its derivatives if they need the sums.
@@ -130,7 +130,7 @@ INLINE void backward(const Layer layer, const Layer above, WarpContext context, 
         Values kept[SLABS];
         Running running[SLABS];
         FOR_SLABS(s) {
-            kept[s] = load_left(OWN(context, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k));
+            kept[s] = load_left(SLAB(context, s, (needs_sum(layer.kind) ? layer.deltas : layer.to) + k));
             running[s] = start_from(NOTHING);
         }
         FOR_BLOCKS(o, above.outputs) {
@@ -173,11 +173,11 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
     const Layer last = LAST_LAYER;
     WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory};
     context.biases = (__local const float4 *)(context.weights + WEIGHT_BLOCKS * BLOCK_CHUNKS) + LANE % 4;
-    context.own = memory + WARP * SLABS * SLAB_BLOCKS * BLOCK_CHUNKS;
+    context.warp_slabs = memory + WARP * SLABS * SLAB_BLOCKS * BLOCK_CHUNKS;
 
-    const int own_row = WARP * SLABS * 16, stride = get_num_groups(0) * TILE_ROWS;
+    const int warp_row = WARP * SLABS * 16, stride = get_num_groups(0) * TILE_ROWS;
     int start = get_group_id(0) * TILE_ROWS;
-    if (start < span.count) start_loading(context, 0, x, span, start + own_row);
+    if (start < span.count) start_loading(context, 0, x, span, start + warp_row);
     load_weights(context.weights, weights + MEMBER * (PACKED_SIZE / 4));
 
     Held held;
@@ -186,7 +186,7 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
     float loss = 0, scale = HALF ? scale_for(0) : 1;
 
     for (; start < span.count; start += stride, context.x_at = BLOCKS(INPUTS) - context.x_at) {
-        const int first_row = start + own_row;
+        const int first_row = start + warp_row;
         Targets targets;
         if (mode != OUTPUTS) targets = load_targets(last, y, span, first_row);
         await_copies(0);

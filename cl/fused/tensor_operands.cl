@@ -1,7 +1,8 @@
 // What differs between the two precisions of fused_tensor.cl, which includes this file.
 //
 // Values are 16 by 16 numbers in a warp's registers. In local memory they take BLOCK_CHUNKS chunks of 16 bytes,
-// and every function here is given the first. The twin is `_place_in_block` in encogpy/engines/fused/tensor.py.
+// and every function here is given the first. The host's side is `_place_in_block` in
+// encogpy/engines/fused/tensor.py.
 
 enum { FORWARD_PASS, BACKWARD_PASS, GRADIENT_PASS };
 
@@ -24,7 +25,7 @@ typedef Sums Running;
 #define add_block_product(running, left, right, width, depth, pass) add_product(running, left, right, width)
 #define NOTHING 0
 
-// The commonest derivatives are taken two at a time. The twin is in encogpy/engines/fused/tensor.py.
+// The commonest derivatives are taken two at a time. The host lists them in encogpy/engines/fused/tensor.py.
 enum { BY_TANH = 1, BY_RELU };
 
 INLINE uint pair_of_deltas(int function, uint by_output, uint outputs) {
@@ -46,8 +47,8 @@ INLINE float4 add_row_sums(float4 sums, Values left, int column) {
 
 INLINE void start_loading_slab(__local uint4 *to, __global const uint4 *x, Span span, int first_row) {
     const size_t row = row_at(span, first_row + LANE % 16);
-    __global const uint4 *own = x + row / 16 * (32 * BLOCKS(INPUTS)) + row % 16 + LANE / 16 * 16;
-    UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(to + 32 * k + LANE, own + 32 * k, true);
+    __global const uint4 *source = x + row / 16 * (32 * BLOCKS(INPUTS)) + row % 16 + LANE / 16 * 16;
+    UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(to + 32 * k + LANE, source + 32 * k, true);
 }
 
 INLINE void store_weight_quad(__local uint4 *blocks, int i, float4 quad) {
@@ -56,38 +57,38 @@ INLINE void store_weight_quad(__local uint4 *blocks, int i, float4 quad) {
 
 // A gradient's block has the order of the weights', in floats.
 INLINE Sums load_sums(__local const float *block) {
-    __local const float2 *own = (__local const float2 *)block + LANE;
-    return (Sums)(own[0], own[32], own[64], own[96]);
+    __local const float2 *lane_sums = (__local const float2 *)block + LANE;
+    return (Sums)(lane_sums[0], lane_sums[32], lane_sums[64], lane_sums[96]);
 }
 
 INLINE void store_sums(__local float *block, Sums sums) {
-    __local float2 *own = (__local float2 *)block + LANE;
-    own[0] = sums.s01, own[32] = sums.s23, own[64] = sums.s45, own[96] = sums.s67;
+    __local float2 *lane_sums = (__local float2 *)block + LANE;
+    lane_sums[0] = sums.s01, lane_sums[32] = sums.s23, lane_sums[64] = sums.s45, lane_sums[96] = sums.s67;
 }
 #else
 // A block is stored by rows, with column c + 8 after column c. A lane's share of a row is then one chunk, and its
 // share of a column is in pairs. Chunks are shuffled within two rows, so that those pairs lie in different banks.
 // x is copied as it is, and the first layer's weights are ordered to suit.
 #define BLOCK_CHUNKS 64
-#define OWN_CHUNK (LANE ^ LANE / 8 * 2)
+#define LANE_CHUNK (LANE ^ LANE / 8 * 2)
 typedef Sums Values;
 #define to_values(sums) (sums)
 #define from_values(values) (values)
 
 INLINE Sums load_sums(__local const void *block) {
-    __local const float4 *own = (__local const float4 *)block + OWN_CHUNK;
-    return ((Sums)(own[0], own[32])).s02461357;
+    __local const float4 *lane_sums = (__local const float4 *)block + LANE_CHUNK;
+    return ((Sums)(lane_sums[0], lane_sums[32])).s02461357;
 }
 
 INLINE void store_sums(__local void *block, Sums sums) {
-    __local float4 *own = (__local float4 *)block + OWN_CHUNK;
-    own[0] = sums.s0415, own[32] = sums.s2637;
+    __local float4 *lane_sums = (__local float4 *)block + LANE_CHUNK;
+    lane_sums[0] = sums.s0415, lane_sums[32] = sums.s2637;
 }
 
 INLINE Sums load_sums_turned(__local const uint4 *block) {
     __local const float2 *pairs = (__local const float2 *)block;
-    const int own = (LANE % 4 * 16 + LANE / 4) ^ LANE % 4 * 4;
-    return ((Sums)(pairs[own], pairs[own ^ 8], pairs[own + 64], pairs[(own ^ 8) + 64])).s02134657;
+    const int pair_at = (LANE % 4 * 16 + LANE / 4) ^ LANE % 4 * 4;
+    return ((Sums)(pairs[pair_at], pairs[pair_at ^ 8], pairs[pair_at + 64], pairs[(pair_at ^ 8) + 64])).s02134657;
 }
 
 #define store_values store_sums
@@ -113,9 +114,9 @@ INLINE Sums total_of(Running running) { return running.large + running.small + r
 INLINE Running add_block_product(Running running, Values left, Values right, int width, int depth, int pass) {
     FOR_UP_TO(step, CEIL_DIV(depth, 8), 2) {
         const bool as_loaded = pass == FORWARD_PASS && depth > 8;
-        const Block own = as_uint4(as_loaded ? (step ? left.s1357 : left.s0246) : step ? left.s4657 : left.s0213);
+        const Block operand = as_uint4(as_loaded ? (step ? left.s1357 : left.s0246) : step ? left.s4657 : left.s0213);
         const Block other = as_uint4(as_loaded ? (step ? right.s1537 : right.s0426) : step ? right.hi : right.lo);
-        const Parts a = pass == GRADIENT_PASS ? cut_parts_of(own) : parts_of(own);
+        const Parts a = pass == GRADIENT_PASS ? cut_parts_of(operand) : parts_of(operand);
         const Parts b = as_loaded ? cut_parts_of(other) : parts_of(other);
         running.small = add_parts(running.small, a.low, b.high);
         running.large = add_parts(running.large, a.high, b.high);
@@ -126,16 +127,18 @@ INLINE Running add_block_product(Running running, Values left, Values right, int
 }
 
 INLINE float4 add_row_sums(float4 sums, Values left, int column) {
-    const float2 own = (left.s02 + left.s13) + (left.s46 + left.s57);
-    const Parts parts = parts_of(as_uint4(own.xyxy));
+    const float2 folded = (left.s02 + left.s13) + (left.s46 + left.s57);
+    const Parts parts = parts_of(as_uint4(folded.xyxy));
     const uint2 ones = as_uint(LANE / 4 == column ? 1.0f : 0.0f);
     return sums + add_tf32_product(0, (Block)(parts.high.xy, parts.low.xy), ones);
 }
 
 INLINE void start_loading_slab(__local uint4 *to, __global const uint4 *x, Span span, int first_row) {
     UNROLL for (int lower = 0; lower < 2; lower++) {
-        __global const uint4 *own = x + row_at(span, first_row + 8 * lower + LANE / 4) * (4 * BLOCKS(INPUTS)) + LANE % 4;
-        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++) start_copy(to + 64 * k + 32 * lower + OWN_CHUNK, own + 4 * k, true);
+        __global const uint4 *row_x =
+            x + row_at(span, first_row + 8 * lower + LANE / 4) * (4 * BLOCKS(INPUTS)) + LANE % 4;
+        UNROLL for (int k = 0; k < BLOCKS(INPUTS); k++)
+            start_copy(to + 64 * k + 32 * lower + LANE_CHUNK, row_x + 4 * k, true);
     }
 }
 

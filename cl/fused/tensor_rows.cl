@@ -4,19 +4,20 @@
 
 #define SHARE(width) (2 * CEIL_DIV(width, 8) - ((width) % 8 == 1))
 #define MOST_SHARE (4 * MOST_BLOCKS)
-#define FOR_OWN(j, width) FOR_UP_TO(j, SHARE(width), MOST_SHARE)
+#define FOR_LANE_COLUMNS(j, width) FOR_UP_TO(j, SHARE(width), MOST_SHARE)
 #define FOR_BOTH_ROWS(lower) UNROLL for (int lower = 0; lower < 2; lower++)
 #define ELEMENT(j, lower) ((j) % 4 / 2 * 4 + (lower) * 2 + (j) % 2)
 #define COLUMN(j) ((j) / 4 * 16 + COLUMN_OF(ELEMENT(j, 0)))
 
 // Columns past the layer's last are given `padding`.
 INLINE Row take_row(int width, const Sums *blocks, int lower, float padding, float *share) {
-    FOR_OWN(j, width) share[j] = COLUMN(j) < width ? ((Elements){blocks[j / 4]}).at[ELEMENT(j, lower)] : padding;
+    FOR_LANE_COLUMNS(j, width)
+        share[j] = COLUMN(j) < width ? ((Elements){blocks[j / 4]}).at[ELEMENT(j, lower)] : padding;
     return (Row){share, SHARE(width), 1};
 }
 
 INLINE void put_row(int width, Sums *blocks, int lower, const float *share) {
-    FOR_OWN(j, width) {
+    FOR_LANE_COLUMNS(j, width) {
         Elements block = {blocks[j / 4]};
         block.at[ELEMENT(j, lower)] = COLUMN(j) < width ? share[j] : 0;
         blocks[j / 4] = block.sums;
@@ -46,7 +47,7 @@ INLINE void write_outputs(const Layer last, Sums *sums, __global float *y, Span 
         const int row = first_row + ROW_OF(2 * lower);
         float share[MOST_SHARE];
         take_row(last.outputs, sums, lower, 0, share);
-        FOR_OWN(j, last.outputs)
+        FOR_LANE_COLUMNS(j, last.outputs)
             if (row < span.count && COLUMN(j) < last.outputs)
                 y[row_at(span, row) * last.outputs + COLUMN(j)] = activate(last.kind, share[j], last.parameters);
     }
@@ -60,14 +61,15 @@ INLINE Targets load_targets(const Layer last, __global const float *y, Span span
     Targets targets;
     FOR_SLABS(s) FOR_BOTH_ROWS(lower) {
         const int row = first_row + 16 * s + ROW_OF(2 * lower);
-        __global const float *own = y + row_at(span, row) * last.outputs;
+        __global const float *row_y = y + row_at(span, row) * last.outputs;
         targets.row_weights[s][lower] = weight_at(span, row);
-        FOR_OWN(j, last.outputs) {
+        FOR_LANE_COLUMNS(j, last.outputs) {
             float *target = &targets.values[s][lower][j];
             if (last.outputs % 2) {
-                *target = COLUMN(j) < last.outputs ? own[COLUMN(j)] : 0;
+                *target = COLUMN(j) < last.outputs ? row_y[COLUMN(j)] : 0;
             } else if (j % 2 == 0) {
-                const float2 pair = COLUMN(j) < last.outputs ? *(__global const float2 *)(own + COLUMN(j)) : (float2)0;
+                const float2 pair =
+                    COLUMN(j) < last.outputs ? *(__global const float2 *)(row_y + COLUMN(j)) : (float2)0;
                 target[0] = pair.x, target[1] = pair.y;
             }
         }
@@ -85,11 +87,11 @@ INLINE float slab_loss(const Layer last, Sums *sums, float targets[2][MOST_SHARE
         if (last.kind == SOFTMAX) {
             loss += row_loss(last.kind, last.parameters, row, targets[lower], row_weights[lower]);
         } else {
-            FOR_OWN(j, last.outputs)
+            FOR_LANE_COLUMNS(j, last.outputs)
                 loss += row_loss(last.kind, last.parameters, (Row){share + j, 1, 1}, targets[lower] + j,
                                  COLUMN(j) < last.outputs ? row_weights[lower] : 0);
         }
-        FOR_OWN(j, last.outputs) *largest = fmax(*largest, fabs(share[j]));
+        FOR_LANE_COLUMNS(j, last.outputs) *largest = fmax(*largest, fabs(share[j]));
         put_row(last.outputs, sums, lower, share);
     }
     return loss;

@@ -39,8 +39,8 @@ GROUP_KERNEL plain_product(const int count, const int rows, const int depth, con
         vword sums[BLOCK_ROWS][STRIP];
         FOR_BLOCK(i, v) sums[i][v] = 0;
         for (int k = 0; k < depth; k++) FOR_BLOCK(i, v) {
-            const vword own = a[min(m + i, rows - 1) * depth + k];
-            sums[i][v] += TIMES(own, b[k * vectors + min(v, vectors - 1 - left)]);
+            const vword from_a = a[min(m + i, rows - 1) * depth + k];
+            sums[i][v] += TIMES(from_a, b[k * vectors + min(v, vectors - 1 - left)]);
         }
         FOR_BLOCK(i, v) if (m + i < rows && left + v < vectors) c[(m + i) * vectors + v] = sums[i][v];
     }

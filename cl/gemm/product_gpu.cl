@@ -45,7 +45,7 @@ INLINE void put(__local real4 *stage, const real4 *fetched, Matrix matrix, int s
 #define FOR_QUADS(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
-    const int2 own = cell_of(ITEM, ITEMS_N, ITEMS_M);
+    const int2 cell = cell_of(ITEM, ITEMS_N, ITEMS_M);
     real4 sums[4 * QUADS_M][QUADS_N], column_sums[QUADS_N], next_a[MOST_FETCHES], next_b[MOST_FETCHES];
     FOR_QUADS(j, QUADS_N) {
         column_sums[j] = 0;
@@ -62,26 +62,26 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
         local_barrier();
         fetch(next_a, a, TILE_M, tile.m, k + TILE_K, tile.end_k);
         fetch(next_b, b, TILE_N, tile.n, k + TILE_K, tile.end_k);
-        __local const real4 *own_a = stage + own.y, *own_b = stage + B_AT + own.x;
+        __local const real4 *item_a = stage + cell.y, *item_b = stage + B_AT + cell.x;
         UNROLL for (int step = 0; step < TILE_K; step++) {
             real4 right[QUADS_N];
-            FOR_QUADS(j, QUADS_N) right[j] = own_b[step * STAGE_STRIDE(TILE_N) + j * ITEMS_N];
+            FOR_QUADS(j, QUADS_N) right[j] = item_b[step * STAGE_STRIDE(TILE_N) + j * ITEMS_N];
             FOR_QUADS(i, QUADS_M) {
-                const Lanes left = {own_a[step * STAGE_STRIDE(TILE_M) + i * ITEMS_M]};
+                const Lanes left = {item_a[step * STAGE_STRIDE(TILE_M) + i * ITEMS_M]};
                 FOR_QUADS(e, 4) FOR_QUADS(j, QUADS_N)
                     sums[4 * i + e][j] = mad(left.lane[e], right[j], sums[4 * i + e][j]);
             }
         }
-        if (with_column_sums && own.y == 0)
+        if (with_column_sums && cell.y == 0)
             for (int step = 0; step < TILE_K; step++)
-                FOR_QUADS(j, QUADS_N) column_sums[j] += own_b[step * STAGE_STRIDE(TILE_N) + j * ITEMS_N];
+                FOR_QUADS(j, QUADS_N) column_sums[j] += item_b[step * STAGE_STRIDE(TILE_N) + j * ITEMS_N];
     }
 
     local_barrier();
     FOR_QUADS(j, QUADS_N) {
-        if (own.y == 0) RESULT(scratch, TILE_M, own.x + j * ITEMS_N) = column_sums[j];
+        if (cell.y == 0) RESULT(scratch, TILE_M, cell.x + j * ITEMS_N) = column_sums[j];
         FOR_QUADS(i, 4 * QUADS_M)
-            RESULT(scratch, 4 * (own.y + i / 4 * ITEMS_M) + i % 4, own.x + j * ITEMS_N) = sums[i][j];
+            RESULT(scratch, 4 * (cell.y + i / 4 * ITEMS_M) + i % 4, cell.x + j * ITEMS_N) = sums[i][j];
     }
     local_barrier();
 }

@@ -16,13 +16,13 @@ INLINE uint lane_place(Matrix matrix, bool right, int first) {
 }
 
 // Block `index` of an operand, over one step of k. The right operand's is swapped.
-INLINE Block block_of(__local const uint4 *stage, uint own, Matrix matrix, bool right, int index, int step) {
+INLINE Block block_of(__local const uint4 *stage, uint lane_at, Matrix matrix, bool right, int index, int step) {
     const int across = ACROSS(matrix.depth_is_rows, right ? TILE_N : TILE_M);
-#define FROM_OWN(lines, chunks) \
-    ((__local const uint4 *)((__local const char *)stage + (own ^ 16 * (chunks))) + (lines) * across)
-    if (!matrix.depth_is_rows) return load_block(FROM_OWN(16 * index, 2 * step));
-    if (HALF) return load_turned(FROM_OWN(16 * step, 2 * index));
-#define WORD(line, chunk) *(__local const uint *)FROM_OWN(8 * step + (line), 4 * index + (chunk))
+#define FROM_LANE(lines, chunks) \
+    ((__local const uint4 *)((__local const char *)stage + (lane_at ^ 16 * (chunks))) + (lines) * across)
+    if (!matrix.depth_is_rows) return load_block(FROM_LANE(16 * index, 2 * step));
+    if (HALF) return load_turned(FROM_LANE(16 * step, 2 * index));
+#define WORD(line, chunk) *(__local const uint *)FROM_LANE(8 * step + (line), 4 * index + (chunk))
     const Block block = (Block)(WORD(0, 0), WORD(0, 2), WORD(4, 0), WORD(4, 2));
     return right ? block.xzyw : block;
 }
@@ -69,16 +69,16 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
     // The last warp down the tile is the likeliest to have time for the column sums.
     const bool sums_columns = with_column_sums && WARP % WARPS_M == WARPS_M - 1;
     const Copier copier_a = copier_for(a, TILE_M, tile.m), copier_b = copier_for(b, TILE_N, tile.n);
-    const uint own_a = lane_place(a, false, m), own_b = lane_place(b, true, n);
+    const uint lane_a = lane_place(a, false, m), lane_b = lane_place(b, true, n);
     // Set 0 has the sums, and any others those of the current stage.
     Sums sums[1 + FRESH_SETS][BLOCKS_M][BLOCKS_N];
     float4 column_sums[BLOCKS_N];
     FOR_BOTH(i, j) sums[0][i][j] = 0;
     FOR_BLOCKS(j, BLOCKS_N) column_sums[j] = 0;
 
-#define LOAD_STEP(step)                                                                      \
-    FOR_BLOCKS(i, BLOCKS_M) left[(step) % 2][i] = block_of(stage, own_a, a, false, i, step);        \
-    FOR_BLOCKS(j, BLOCKS_N) right[(step) % 2][j] = block_of(stage + B_AT, own_b, b, true, j, step)
+#define LOAD_STEP(step)                                                                         \
+    FOR_BLOCKS(i, BLOCKS_M) left[(step) % 2][i] = block_of(stage, lane_a, a, false, i, step);  \
+    FOR_BLOCKS(j, BLOCKS_N) right[(step) % 2][j] = block_of(stage + B_AT, lane_b, b, true, j, step)
 
     local_barrier();
     KEEP_LOOP for (int place = 0; place < STAGES - 1; place++) {
@@ -103,16 +103,16 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
             FOR_BLOCKS(set, FRESH_SETS) FOR_BOTH(i, j) sums[0][i][j] += sums[1 + set][i][j];
         }
         if (sums_columns) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, BLOCKS_N)
-            column_sums[j] = add_along_k(column_sums[j], block_of(stage + B_AT, own_b, b, true, j, step));
+            column_sums[j] = add_along_k(column_sums[j], block_of(stage + B_AT, lane_b, b, true, j, step));
         vacant = place;
         place = place == STAGES - 1 ? 0 : place + 1;
     }
 
     await_copies(0);
     local_barrier();
-    __local float2 *own = (__local float2 *)&RESULT(scratch, m + LANE / 4, n / 4) + LANE % 4;
+    __local float2 *lane_results = (__local float2 *)&RESULT(scratch, m + LANE / 4, n / 4) + LANE % 4;
     if (has_work) FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, BLOCKS_N) {
-        __local float2 *block = own + 32 * i * RESULT_STRIDE + 8 * j;
+        __local float2 *block = lane_results + 32 * i * RESULT_STRIDE + 8 * j;
         block[0] = sums[0][i][j].s01, block[16 * RESULT_STRIDE] = sums[0][i][j].s23;
         block[4] = sums[0][i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[0][i][j].s67;
     }

@@ -43,16 +43,16 @@ INLINE ulong descriptor(__local const uint4 *stage, Matrix matrix, int first, in
     return upsample(64u | 1u << 30, start + (8 * TILE_K << 16));
 }
 
-#define OWN_COLUMN_BLOCKS (TILE_N / 16 / WARPS)
+#define WARP_COLUMN_BLOCKS (TILE_N / 16 / WARPS)
 
 INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool with_column_sums) {
     __local uint4 *stages = (__local uint4 *)scratch;
     const int m = WARP / 4 * BLOCKS_M * 64;
     const Copier copier_a = copier_for(a, TILE_M, tile.m), copier_b = copier_for(b, TILE_N, tile.n);
     float sums[BLOCKS_M][TILE_N / 2];
-    float4 column_sums[OWN_COLUMN_BLOCKS];
+    float4 column_sums[WARP_COLUMN_BLOCKS];
     FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, TILE_N / 2) sums[i][j] = 0;
-    FOR_BLOCKS(j, OWN_COLUMN_BLOCKS) column_sums[j] = 0;
+    FOR_BLOCKS(j, WARP_COLUMN_BLOCKS) column_sums[j] = 0;
 
     local_barrier();
     KEEP_LOOP for (int place = 0; place < STAGES - 1; place++) {
@@ -71,9 +71,11 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
         await_products(1);
         local_barrier();
         START_STAGE(vacant, k + (STAGES - 1) * TILE_K);
-        if (with_column_sums) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, OWN_COLUMN_BLOCKS) {
-            const uint own = place_of_chunk(b, TILE_N, STEP * step + LANE % 16, 2 * (j * WARPS + WARP) + LANE / 16);
-            column_sums[j] = add_half_product(column_sums[j], load_turned(stage + B_AT + own).xzyw, (uint2)HALF_ONES);
+        if (with_column_sums) FOR_BLOCKS(step, TILE_K / STEP) FOR_BLOCKS(j, WARP_COLUMN_BLOCKS) {
+            const uint chunk_at =
+                place_of_chunk(b, TILE_N, STEP * step + LANE % 16, 2 * (j * WARPS + WARP) + LANE / 16);
+            column_sums[j] =
+                add_half_product(column_sums[j], load_turned(stage + B_AT + chunk_at).xzyw, (uint2)HALF_ONES);
         }
         vacant = place;
         place = place == STAGES - 1 ? 0 : place + 1;
@@ -84,11 +86,11 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
     FOR_BLOCKS(i, BLOCKS_M) asm volatile("" : ALL_SUMS(sums[i]) : : "memory");
     await_copies(0);
     local_barrier();
-    __local float2 *own = (__local float2 *)&RESULT(scratch, m + WARP % 4 * 16 + LANE / 4, 0) + LANE % 4;
+    __local float2 *lane_results = (__local float2 *)&RESULT(scratch, m + WARP % 4 * 16 + LANE / 4, 0) + LANE % 4;
     FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, TILE_N / 8) FOR_BLOCKS(lower, 2)
-        own[(128 * i + 16 * lower) * RESULT_STRIDE + 4 * j] =
+        lane_results[(128 * i + 16 * lower) * RESULT_STRIDE + 4 * j] =
             (float2)(sums[i][4 * j + 2 * lower], sums[i][4 * j + 2 * lower + 1]);
-    if (with_column_sums && LANE % 4 == 0) FOR_BLOCKS(j, OWN_COLUMN_BLOCKS) {
+    if (with_column_sums && LANE % 4 == 0) FOR_BLOCKS(j, WARP_COLUMN_BLOCKS) {
         __local float *block = (__local float *)&RESULT(scratch, TILE_M, 0) + 16 * (j * WARPS + WARP) + LANE / 4;
         block[0] = column_sums[j].x, block[8] = column_sums[j].z;
     }

@@ -41,32 +41,33 @@ typedef struct {
 
 INLINE Copier copier_for(Matrix matrix, int side, int corner) {
     const uint across = ACROSS(matrix.depth_is_rows, side), line = ITEM / across, chunk = ITEM % across;
-    Copier own = {line, chunk * CHUNK, place_of_chunk(matrix, side, line, chunk)};
-    if (matrix.depth_is_rows) own.column += corner;
-    else own.line += corner;
+    Copier copier = {line, chunk * CHUNK, place_of_chunk(matrix, side, line, chunk)};
+    if (matrix.depth_is_rows) copier.column += corner;
+    else copier.line += corner;
     // Gathered rows are looked up once, unless they run along k.
     FOR_COPIES(i, side)
-        own.offsets[i] =
-            place_of_row(matrix, own.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
-    return own;
+        copier.offsets[i] =
+            place_of_row(matrix, copier.line + i * LINES_APART(matrix, side)) * (uint)(matrix.columns / CHUNK);
+    return copier;
 }
 
-INLINE void start_stage(__local uint4 *stage, const Copier *own, Matrix matrix, bool right, int k, int end_k) {
+INLINE void start_stage(__local uint4 *stage, const Copier *copier, Matrix matrix, bool right, int k, int end_k) {
     const int side = right ? TILE_N : TILE_M, apart = LINES_APART(matrix, side);
-    const int line = own->line + (matrix.depth_is_rows ? k : 0), column = own->column + (matrix.depth_is_rows ? 0 : k);
+    const int line = copier->line + (matrix.depth_is_rows ? k : 0),
+              column = copier->column + (matrix.depth_is_rows ? 0 : k);
     const int lines_left = column >= (matrix.depth_is_rows ? matrix.columns : end_k) ? 0
                          : (matrix.depth_is_rows ? end_k : matrix.rows) - line;
     const uint row_chunks = matrix.columns / CHUNK;
     __global const uint4 *first = (__global const uint4 *)(matrix.values + column);
     uint offsets[MOST_COPIES];
     if (!right && !matrix.depth_is_rows) {
-        FOR_COPIES(i, side) offsets[i] = own->offsets[i];
+        FOR_COPIES(i, side) offsets[i] = copier->offsets[i];
     } else if (matrix.gathered) {
         FOR_COPIES(i, side) offsets[i] = place_of_row(matrix, line + i * apart) * row_chunks;
     } else {
         FOR_COPIES(i, side) offsets[i] = (line + i * apart) * row_chunks;
     }
-    stage += own->place;
+    stage += copier->place;
     FOR_COPIES(i, side)
         start_copy(stage + place_of_chunk(matrix, side, i * apart, 0), first + offsets[i], i * apart < lines_left);
 }

@@ -54,15 +54,15 @@ GROUP_KERNEL least_squares(SYSTEM_ARGUMENTS, __global const real *a, __global co
 
         vreal inverse_squares = 0;
         for (int j = 0; j < unknowns; j++) {
-            const int2 own = COLUMN(j), inverse = (int2)(scales_at + unknowns + sides, 1);
-            const vreal length = sqrt(dot_from(scratch, own, own, j, rows));
+            const int2 pivot = COLUMN(j), inverse = (int2)(scales_at + unknowns + sides, 1);
+            const vreal length = sqrt(dot_from(scratch, pivot, pivot, j, rows));
             const vreal diagonal = A(j, j) > R(0.0) ? -length : length;
             A(j, j) -= diagonal;
             const vreal factor = R(1.0) / (diagonal * A(j, j));
             for (int k = j + 1; k < unknowns + sides; k++) {
                 const int2 other = COLUMN(k);
-                const vreal along = factor * dot_from(scratch, own, other, j, rows);
-                for (int i = j; i < rows; i++) AT(other, i) += along * AT(own, i);
+                const vreal along = factor * dot_from(scratch, pivot, other, j, rows);
+                for (int i = j; i < rows; i++) AT(other, i) += along * AT(pivot, i);
             }
             A(j, j) = diagonal;
             for (int i = 0; i <= j; i++) INVERSE(i) = (real)(i == j);

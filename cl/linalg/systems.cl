@@ -17,10 +17,10 @@
 
 // Copies each system's `size` values to scratch. Lanes past the last system repeat it.
 INLINE void load_systems(__global vreal *scratch, __global const real *values, int size, int first, int count) {
-    __global const real *own[VECTOR];
-    UNROLL for (int lane = 0; lane < VECTOR; lane++) own[lane] = values + min(first + lane, count - 1) * size;
+    __global const real *lane_values[VECTOR];
+    UNROLL for (int lane = 0; lane < VECTOR; lane++) lane_values[lane] = values + min(first + lane, count - 1) * size;
     for (int i = 0; i < size; i++)
-        UNROLL for (int lane = 0; lane < VECTOR; lane++) ((__global real *)&SLOT(i))[lane] = own[lane][i];
+        UNROLL for (int lane = 0; lane < VECTOR; lane++) ((__global real *)&SLOT(i))[lane] = lane_values[lane][i];
 }
 
 // The answer of a system that failed is NaN.

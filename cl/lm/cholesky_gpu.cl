@@ -5,7 +5,7 @@
 #include "lm/damped_system.cl"
 
 #define EACH (SIDE * SIDE / GROUP_SIZE)
-#define FOR_OWN(e, r) UNROLL for (int e = 0, r = ITEM / SIDE * EACH; e < EACH; e++, r++)
+#define FOR_ITEM_ROWS(e, r) UNROLL for (int e = 0, r = ITEM / SIDE * EACH; e < EACH; e++, r++)
 #define COLUMN (ITEM % SIDE)
 
 #define GIVEN(i, j)                                                    \
@@ -17,35 +17,36 @@ GROUP_KERNEL factor_band(SYSTEM_ARGUMENTS, const int top) {
     __local real near[SIDE][SIDE] __attribute__((aligned(16))), far[SIDE][SIDE];
     BEGIN_SYSTEM();
     const int column = top + get_group_id(0) * SIDE + COLUMN;
-    real diagonal[EACH], own[EACH], next_near[EACH], next_far[EACH];
+    real diagonal[EACH], entries[EACH], next_near[EACH], next_far[EACH];
 #define FETCH(first) \
-    if (first < top) FOR_OWN(e, r) next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
+    if (first < top) FOR_ITEM_ROWS(e, r) \
+        next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
 
     FETCH(0);
-    FOR_OWN(e, r) diagonal[e] = GIVEN(top + r, top + COLUMN), own[e] = GIVEN(top + r, column);
+    FOR_ITEM_ROWS(e, r) diagonal[e] = GIVEN(top + r, top + COLUMN), entries[e] = GIVEN(top + r, column);
     KEEP_LOOP for (int first = 0; first < top; first += SIDE) {
-        FOR_OWN(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
+        FOR_ITEM_ROWS(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
         local_barrier();
         FETCH(first + SIDE);
         _Pragma("unroll 8")
-        for (int k = 0; k < SIDE; k++) FOR_OWN(e, r) {
+        for (int k = 0; k < SIDE; k++) FOR_ITEM_ROWS(e, r) {
             diagonal[e] -= near[k][r] * near[k][COLUMN];
-            own[e] -= near[k][r] * far[k][COLUMN];
+            entries[e] -= near[k][r] * far[k][COLUMN];
         }
         local_barrier();
     }
 
     KEEP_LOOP for (int i = 0; i < SIDE; i++) {
-        FOR_OWN(e, r) if (r == i) near[i][COLUMN] = diagonal[e], far[i][COLUMN] = own[e];
+        FOR_ITEM_ROWS(e, r) if (r == i) near[i][COLUMN] = diagonal[e], far[i][COLUMN] = entries[e];
         local_barrier();
         const real inverse = 1 / near[i][i];
-        FOR_OWN(e, r) if (r > i) {
+        FOR_ITEM_ROWS(e, r) if (r > i) {
             const real share = near[i][r] * inverse;
             diagonal[e] -= share * near[i][COLUMN];
-            own[e] -= share * far[i][COLUMN];
+            entries[e] -= share * far[i][COLUMN];
         }
     }
-    FOR_OWN(e, r) ENTRY(top + r, column) = own[e] / sqrt(near[r][r]);
+    FOR_ITEM_ROWS(e, r) ENTRY(top + r, column) = entries[e] / sqrt(near[r][r]);
 }
 
 // Solves U·x = U⁻ᵀb from the last band up, in one group.
@@ -54,10 +55,10 @@ GROUP_KERNEL substitute(SYSTEM_ARGUMENTS) {
     BEGIN_SYSTEM();
     KEEP_LOOP for (int top = size - SIDE; top >= 0; top -= SIDE) {
         real sums[EACH], rest = ENTRY(top + COLUMN, size);
-        FOR_OWN(e, r) sums[e] = 0, block[r][COLUMN] = ENTRY(top + r, top + COLUMN);
+        FOR_ITEM_ROWS(e, r) sums[e] = 0, block[r][COLUMN] = ENTRY(top + r, top + COLUMN);
         _Pragma("unroll 4")
-        for (int j = top + SIDE + COLUMN; j < size; j += SIDE) FOR_OWN(e, r) sums[e] += ENTRY(top + r, j) * x[j];
-        FOR_OWN(e, r) known[r][COLUMN] = sums[e];
+        for (int j = top + SIDE + COLUMN; j < size; j += SIDE) FOR_ITEM_ROWS(e, r) sums[e] += ENTRY(top + r, j) * x[j];
+        FOR_ITEM_ROWS(e, r) known[r][COLUMN] = sums[e];
         local_barrier();
 
         // The first SIDE items take a row each.

@@ -23,8 +23,8 @@ INLINE void start_deltas(Layer last, real4 p, int output, __global vreal *tile, 
     const int columns = COLUMNS;
     FOR_SHARE(i, last.outputs * COLUMNS) {
         const int j = i / COLUMNS, column = i % COLUMNS;
-        const vreal own = PLACE((needs_sum(last.kind) ? last.sums : last.to) + output)[column];
-        const vreal derivative = last.kind == SOFTMAX ? own : derivative_at(last.kind, own, p);
+        const vreal stored = PLACE((needs_sum(last.kind) ? last.sums : last.to) + output)[column];
+        const vreal derivative = last.kind == SOFTMAX ? stored : derivative_at(last.kind, stored, p);
         const vreal unit = (real)(j == output) - (last.kind == SOFTMAX ? PLACE(last.to)[i] : (vreal)0);
         PLACE(last.to + SHIFT(output))[i] =
             (LOSS_FROM_SUMS ? sqrt(R(0.5) * derivative) : derivative) * unit * PLACE(neurons - 1)[column];
@@ -64,15 +64,16 @@ GROUP_KERNEL curvature_factors(const int first, const int count, const int end, 
 
         FOR_SHARE(i, factor_count * ITEMS_ACROSS) {
             const Factor factor = factors[i / ITEMS_ACROSS];
-            const int own = i % ITEMS_ACROSS;
+            const int first_column = i % ITEMS_ACROSS;
             vreal sums[COLUMNS / ITEMS_ACROSS];
-#define FOR_OWN(c) UNROLL for (int c = 0; c < COLUMNS / ITEMS_ACROSS; c++)
-            FOR_OWN(c) sums[c] = (real)(factor.outputs == 0);
+#define FOR_ITEM_COLUMNS(c) UNROLL for (int c = 0; c < COLUMNS / ITEMS_ACROSS; c++)
+            FOR_ITEM_COLUMNS(c) sums[c] = (real)(factor.outputs == 0);
             for (int output = factor.first_output; output < factor.first_output + factor.outputs; output++)
-                FOR_OWN(c) sums[c] += PLACE(factor.delta + SHIFT(output))[own + c] *
-                                      PLACE(factor.other_delta + SHIFT(output))[own + c];
+                FOR_ITEM_COLUMNS(c) sums[c] += PLACE(factor.delta + SHIFT(output))[first_column + c] *
+                                               PLACE(factor.other_delta + SHIFT(output))[first_column + c];
             __global vreal *to = factor_rows + ((size_t)(i / ITEMS_ACROSS) * capacity + start) / VECTOR;
-            FOR_OWN(c) to[own + c] = sums[c] * PLACE(factor.value)[own + c] * PLACE(factor.other_value)[own + c];
+            FOR_ITEM_COLUMNS(c) to[first_column + c] = sums[c] * PLACE(factor.value)[first_column + c] *
+                                                       PLACE(factor.other_value)[first_column + c];
         }
         global_barrier();
     }
