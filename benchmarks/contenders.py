@@ -56,13 +56,17 @@ class NumPy:
     name = "NumPy"
 
     def __init__(self, workload: Workload, x: Array, y: Array, steps: int) -> None:
-        self._workload, self._x, self._y, self._steps = workload, x, y, steps
+        self._workload = workload
+        self._x = x
+        self._y = y
+        self._steps = steps
         self._weights = layers_of(workload.network())
         self._state = [first_state(np, workload, array) for array in self._weights]
         self._count, self._last_loss = 0, np.inf
 
     def _add_chunk(self, x: Array, y: Array, gradient: list[Array]) -> float:
-        relu, values = self._workload.activation == "relu", [x]
+        relu = self._workload.activation == "relu"
+        values = [x]
         for index in range(0, len(self._weights), 2):
             sums = values[-1] @ self._weights[index]
             sums += self._weights[index + 1]
@@ -91,7 +95,8 @@ class NumPy:
 
     def _loss_and_gradient(self, first: int) -> tuple[float, list[Array]]:
         rows = self._workload.batch_size or self._workload.rows
-        x, y = self._x[first : first + rows], self._y[first : first + rows]
+        x = self._x[first : first + rows]
+        y = self._y[first : first + rows]
         gradient = [np.zeros_like(array) for array in self._weights]
         chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS))
         loss = sum(self._add_chunk(x[chunk], y[chunk], gradient) for chunk in chunks)

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,10 @@ def beams(rows: int, seed: int) -> pd.DataFrame:
 def related_targets(rows: int, seed: int, noise: float) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.uniform(-1, 1, (rows, 4)), columns=list("abcd"))
-    first, second = np.sin(2 * table.a) + table.b * table.c, table.d**2 - table.a
+    first = np.sin(2 * table.a) + table.b * table.c
+    second = table.d**2 - table.a
     targets = {"p": first, "q": second, "r": first + second, "s": first - 0.5 * second}
-    return table.assign(**{name: own + noise * random.normal(size=rows) for name, own in targets.items()})
+    return table.assign(**{name: values + noise * random.normal(size=rows) for name, values in targets.items()})
 
 
 def intervals() -> None:
@@ -52,12 +54,14 @@ def intervals() -> None:
     for rows, seed, effort in ((n, s, e) for n in (1000, 4000) for s in _SEEDS for e in ("quick", "good")):
         low, high = (end[:, 0] for end in fit(growing_noise(rows, seed), "y", effort).predict_interval(fresh))
         covered = fresh.y.between(low, high).groupby(fresh.a // 0.2).mean()
-        print(f"| {rows:,} | {effort} | {', '.join(f'{own:.1%}' for own in covered)} | {np.mean(high - low):.3f} |")
+        coverages = ", ".join(f"{coverage:.1%}" for coverage in covered)
+        print(f"| {rows:,} | {effort} | {coverages} | {np.mean(high - low):.3f} |")
 
 
-def _gaussian_process(table: pd.DataFrame, fresh: pd.DataFrame, by_logarithms: bool) -> Any:
-    table, fresh = (np.log(own) if by_logarithms else own for own in (table, fresh))
-    scaler, kernel = StandardScaler(), ConstantKernel() * RBF(np.ones(len(BEAM_RANGES))) + WhiteKernel(1e-3, (1e-10, 1))
+def _gaussian_process(table: pd.DataFrame, fresh: pd.DataFrame, *, by_logarithms: bool) -> Any:
+    table, fresh = (np.log(rows) if by_logarithms else rows for rows in (table, fresh))
+    scaler = StandardScaler()
+    kernel = ConstantKernel() * RBF(np.ones(len(BEAM_RANGES))) + WhiteKernel(1e-3, (1e-10, 1))
     process = GaussianProcessRegressor(kernel, normalize_y=True)
     process.fit(scaler.fit_transform(table[list(BEAM_RANGES)]), table.deflection)
     predicted = process.predict(scaler.transform(fresh[list(BEAM_RANGES)]))
@@ -69,24 +73,27 @@ def beam(sizes: tuple[int, ...]) -> None:
     fresh = beams(2000, 100)
     contenders = {
         "encogpy": lambda table: fit(table, "deflection").predict(fresh)[:, 0],
-        "Gaussian process": lambda table: _gaussian_process(table, fresh, False),
-        "Gaussian process, logarithms by hand": lambda table: _gaussian_process(table, fresh, True),
+        "Gaussian process": lambda table: _gaussian_process(table, fresh, by_logarithms=False),
+        "Gaussian process, logarithms by hand": lambda table: _gaussian_process(table, fresh, by_logarithms=True),
     }
-    for rows, (name, predict) in ((rows, own) for rows in sizes for own in contenders.items()):
-        started, predicted = time.perf_counter(), predict(beams(rows, 0))
-        seconds, error = time.perf_counter() - started, np.median(np.abs(predicted / fresh.deflection - 1))
+    for rows, (name, predict) in product(sizes, contenders.items()):
+        started = time.perf_counter()
+        predicted = predict(beams(rows, 0))
+        seconds = time.perf_counter() - started
+        error = np.median(np.abs(predicted / fresh.deflection - 1))
         print(f"| {rows:,} | {name} | {100 * error:.2g}% | {np.mean(predicted < 0):.1%} | {seconds:.1f} |", flush=True)
 
 
 def missing_targets() -> None:
     print("\n| Seed | RMSE, all present | A fifth missing | Ratio |\n|---|---|---|---|")
-    fresh, targets = related_targets(_FRESH_ROWS, 100, 0.1), list("pqrs")
+    fresh = related_targets(_FRESH_ROWS, 100, 0.1)
+    targets = list("pqrs")
     for seed in _SEEDS:
         whole = related_targets(400, seed, 0.1)
-        gappy = whole.assign(**whole[targets].mask(np.random.default_rng(seed).random((400, 4)) < 0.2))
+        incomplete = whole.assign(**whole[targets].mask(np.random.default_rng(seed).random((400, 4)) < 0.2))
         errors = [
-            np.sqrt(np.mean((fit(own, targets).predict(fresh) - fresh[targets].to_numpy()) ** 2))
-            for own in (whole, gappy)
+            np.sqrt(np.mean((fit(training_table, targets).predict(fresh) - fresh[targets].to_numpy()) ** 2))
+            for training_table in (whole, incomplete)
         ]
         print(f"| {seed} | {errors[0]:.4f} | {errors[1]:.4f} | {errors[1] / errors[0]:.3f} |")
 

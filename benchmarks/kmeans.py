@@ -39,10 +39,13 @@ def scikit_learn_peers(x: np.ndarray, start: np.ndarray, half: bool) -> Iterator
     from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
     from threadpoolctl import ThreadpoolController
 
-    weights, labels, pools = np.ones(len(x), x.dtype), np.zeros(len(x), np.int32), ThreadpoolController()
+    weights = np.ones(len(x), x.dtype)
+    labels = np.zeros(len(x), np.int32)
+    pools = ThreadpoolController()
 
     def run(iterations: int) -> np.ndarray:
-        centres, (masses, shifts) = start, np.zeros((2, len(start)), x.dtype)
+        centres = start
+        masses, shifts = np.zeros((2, len(start)), x.dtype)
         with pools.limit(limits=1, user_api="blas"):
             for _ in range(iterations):
                 old, centres = centres, np.zeros_like(start)
@@ -58,7 +61,9 @@ def torch_peers(x: np.ndarray, start: np.ndarray, half: bool) -> Iterator[tuple[
     import torch
 
     exact, first = torch.from_numpy(x).cuda(), torch.from_numpy(start).cuda()
-    points, centres, ones = exact.half() if half else exact, first.clone(), torch.ones(len(x), device="cuda")
+    points = exact.half() if half else exact
+    centres = first.clone()
+    ones = torch.ones(len(x), device="cuda")
 
     def step() -> None:
         norms = centres.square().sum(1).to(points.dtype)
@@ -98,7 +103,7 @@ def jax_peers(x: np.ndarray, start: np.ndarray, half: bool) -> Iterator[tuple[st
         return jax.lax.scan(step, centres, length=iterations)[0]
 
     for name, by_product in (("JAX by product", True), ("JAX by scatter", False)):
-        yield name, lambda count, own=by_product: np.asarray(iterate(own, count, points, start))
+        yield name, lambda count, as_product=by_product: np.asarray(iterate(as_product, count, points, start))
 
 
 def seconds_of(action: Callable[[], object]) -> float:
@@ -116,12 +121,14 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--whole", action="store_true", help="also time a fit from k-means++, beside scikit-learn's")
     options = parser.parse_args()
-    on_gpu, precision = options.device == "gpu", "half" if options.half else "float32"
+    on_gpu = options.device == "gpu"
+    precision = "half" if options.half else "float32"
     makers = () if options.alone else (torch_peers, jax_peers) if on_gpu else (scikit_learn_peers,)
     print("| d, k | Kernel | ms an iteration | Over the fastest peer | Peers, ms |")
     for dimensions, clusters in SHAPES:
         x = 10 * np.random.default_rng(0).random((1_000_000, dimensions), np.float32) - 5
-        start, iterations = x[:clusters].copy(), 30 if on_gpu else max(2, 128 // dimensions)
+        start = x[:clusters].copy()
+        iterations = 30 if on_gpu else max(2, 128 // dimensions)
         runs = dict([ours(x, start, options.device, options.kernel, precision)])
         runs |= {name: run for make in makers for name, run in make(x, start, options.half)}
         inertias = [
@@ -131,10 +138,10 @@ def main() -> None:
         if np.ptp(inertias) > (1e-2 if options.half else 1e-4) * abs(inertias[0]):
             raise SystemExit(f"The contenders disagree: {dict(zip(runs, inertias, strict=True))}")
         turns = [[seconds_of(partial(run, iterations)) for run in runs.values()] for _ in range(5 if on_gpu else 11)]
-        (kernel, own), *peers = zip(runs, 1e3 * np.median(turns, axis=0) / iterations, strict=True)
+        (kernel, ours_ms), *peers = zip(runs, 1e3 * np.median(turns, axis=0) / iterations, strict=True)
         ratio = f"{statistics.median(min(turn[1:]) / turn[0] for turn in turns):.2f}" if peers else ""
         shown = "; ".join(f"{name} {value:.3g}" for name, value in peers)
-        print(f"| {dimensions}, {clusters} | {kernel} | {own:.3g} | {ratio} | {shown} |", flush=True)
+        print(f"| {dimensions}, {clusters} | {kernel} | {ours_ms:.3g} | {ratio} | {shown} |", flush=True)
         if options.whole:
             from sklearn import cluster
 

@@ -40,14 +40,16 @@ def interruption_seconds(trainer: eg.Trainer, after: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default=eg.devices()[0].kind)
-    device, net = parser.parse_args().device, eg.FlatNetwork([21, 16, 3], seed=0)
-    print("MiB on the host" + " + on the device" * (device == "gpu"))
+    device = parser.parse_args().device
+    net = eg.FlatNetwork([21, 16, 3], seed=0)
+    print("MiB on the host + on the device" if device == "gpu" else "MiB on the host")
     data, marks = rows_for(net, 20_000), []
     for index in range(1, 1001):
         eg.Trainer(net, data, device=device, memory_limit=1 << 20 if index % 10 == 0 else None).iterate()
         marks += [memory(device)] if index in (100, 500, 1000) else []
     print(f"after 100, 500 and 1,000 trainers: {', '.join(marks)}")
-    trainer, marks = eg.Trainer(net, data.take(slice(3600)), device=device), []
+    trainer = eg.Trainer(net, data.take(slice(3600)), device=device)
+    marks = []
     for steps in (10_000, 40_000, 50_000):
         trainer.iterate(steps)
         marks.append(memory(device))

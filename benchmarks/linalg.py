@@ -19,7 +19,8 @@ def batched_shifts(pairs: np.ndarray, measured: np.ndarray) -> np.ndarray:
     steps = np.arange(pairs.max())
     design = ((steps < pairs[:, 1:]) & (steps >= pairs[:, :1])).astype(measured.dtype)
     outer = (design[:, :, None] * design[:, None]).reshape(len(pairs), -1)
-    kept, active = np.ones(measured.shape[:2], measured.dtype), np.arange(len(measured))
+    kept = np.ones(measured.shape[:2], measured.dtype)
+    active = np.arange(len(measured))
     between = np.linalg.pinv(design) @ measured
     for _ in range(10):
         residuals = design @ between[active] - measured[active]
@@ -37,14 +38,15 @@ def batched_shifts(pairs: np.ndarray, measured: np.ndarray) -> np.ndarray:
 def cases(device: str) -> Iterator[tuple[str, Call, Call]]:
     random = np.random.default_rng(0)
     for frames, pairing in ((10, "full"), (30, "blocks")):
-        pairs, shifts = linalg.shift_pairs(frames, pairing), random.normal(0, 5, (10_000, frames, 2))
+        pairs = linalg.shift_pairs(frames, pairing)
+        shifts = random.normal(0, 5, (10_000, frames, 2))
         measured = shifts[:, pairs[:, 1]] - shifts[:, pairs[:, 0]] + random.normal(0, 0.05, (10_000, len(pairs), 2))
         for _ in range(2):
             measured[np.arange(10_000), random.integers(len(pairs), size=10_000)] += random.uniform(4, 30, (10_000, 2))
-        for own in (measured.astype(np.float32), measured):
-            solve = partial(linalg.solve_shifts, pairs, own, device)
-            name = f"solve_shifts, 10,000 tiles of {frames} frames, {pairing}, {own.dtype}"
-            yield name, lambda solve=solve: solve().shifts[:, 1:], partial(batched_shifts, pairs, own)
+        for typed_shifts in (measured.astype(np.float32), measured):
+            solve = partial(linalg.solve_shifts, pairs, typed_shifts, device)
+            name = f"solve_shifts, 10,000 tiles of {frames} frames, {pairing}, {typed_shifts.dtype}"
+            yield name, lambda solve=solve: solve().shifts[:, 1:], partial(batched_shifts, pairs, typed_shifts)
 
     a, b = random.normal(size=(10_000, 30, 6)), random.normal(size=(10_000, 30, 1))
 
@@ -79,8 +81,11 @@ def main() -> None:
     for name, *calls in cases(options.device):
         np.testing.assert_allclose(calls[0](), calls[1](), rtol=1e-5, atol=2e-3, err_msg=name)
         turns = [[seconds_of(call) for call in calls] for _ in range(options.rounds)]
-        (own, peer), ratio = 1e3 * np.median(turns, axis=0), statistics.median(peer / own for own, peer in turns)
-        print(f"| {name} | {own:.1f} | {peer:.1f} | {ratio:.2f} |", flush=True)
+        (ours_ms, peer), ratio = (
+            1e3 * np.median(turns, axis=0),
+            statistics.median(peer / ours_ms for ours_ms, peer in turns),
+        )
+        print(f"| {name} | {ours_ms:.1f} | {peer:.1f} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,12 @@ class Peer:
     """The same algorithm for any array library `xp`. Its Jacobian is in encogpy's weight order."""
 
     def __init__(self, xp: Any, net: eg.FlatNetwork, x: Any, y: Any, compiled: Callable[..., Any], chunk: int) -> None:
-        self._xp, self._net, self._data, self._chunk = xp, net, (x, y), chunk
-        self.weights, self._damping = xp.asarray(net.weights.astype(x.dtype)), 0.1
+        self._xp = xp
+        self._net = net
+        self._data = (x, y)
+        self._chunk = chunk
+        self.weights = xp.asarray(net.weights.astype(x.dtype))
+        self._damping = 0.1
         self.accumulate = partial(compiled(self._equations), x=x, y=y)
         self.solve, self._error = compiled(self._solve), compiled(self._summed_squares)
 
@@ -46,8 +50,10 @@ class Peer:
 
     def _jacobian(self, matrices: list[Any], values: list[Any], output: int) -> Any:
         """Weights by rows."""
-        xp, ones = self._xp, self._xp.ones_like(values[0][:1])
-        delta, pairs = xp.eye(len(values[-1]), dtype=ones.dtype)[:, [output]] * ones, []
+        xp = self._xp
+        ones = self._xp.ones_like(values[0][:1])
+        delta = xp.eye(len(values[-1]), dtype=ones.dtype)[:, [output]] * ones
+        pairs = []
         for matrix, below in zip(matrices[::-1], values[-2::-1], strict=True):
             pairs.append((delta[:, None], xp.vstack([below, ones])))
             delta = matrix[:, :-1].T @ delta * (1 - below * below) if below is not values[0] else delta
@@ -64,7 +70,8 @@ class Peer:
             matrices, values = self._forward(weights, x[first : first + self._chunk])
             for output, residuals in enumerate(values[-1] - y[first : first + self._chunk].T):
                 jacobian = self._jacobian(matrices, values, output)
-                square, gradient = square + jacobian @ jacobian.T, gradient + jacobian @ residuals
+                square = square + jacobian @ jacobian.T
+                gradient = gradient + jacobian @ residuals
                 error = error + residuals @ residuals
         return square, gradient, error
 
@@ -89,7 +96,7 @@ def make_peer(net: eg.FlatNetwork, x: Array, y: Array, device: str) -> Peer:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_enable_x64", val=True)
 
     def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         jitted = jax.jit(function)
@@ -119,7 +126,8 @@ def compare(sizes: tuple[int, ...], precision: str, device: str) -> str:
     peer = make_peer(workload.network(), x, y, device)
     trainer = eg.Trainer(net, eg.Dataset(x, y), method="lm", precision=precision, device=device)
     accumulate = partial(trainer._recovery.optimizer._curvature, net.weights.copy(), 0, 0)
-    square, (peer_square, gradient, _) = np.asarray(accumulate()), peer.accumulate(peer.weights)
+    square = np.asarray(accumulate())
+    peer_square, gradient, _ = peer.accumulate(peer.weights)
     if not np.abs(square - np.asarray(peer_square)).max() <= 1e-4 * np.abs(square).max():
         raise SystemExit(f"{sizes}: the two matrices differ.")
     trainer.iterate(), peer.iterate(1)

@@ -57,12 +57,15 @@ def error_after(seconds: float, problem: Problem, options: dict[str, Any], devic
         return eg.Trainer(eg.FlatNetwork(problem.sizes, seed=seed), problem.training, device=device, **options)
 
     trainer().fit(1, validation=problem.validation)  # Compiling is not timed.
-    running, end = trainer(), time.perf_counter() + seconds
+    running = trainer()
+    end = time.perf_counter() + seconds
     if problem.truth:
         running.fit(10**9, validation=problem.validation, callback=lambda _: time.perf_counter() > end)
         return _error(running.net, problem.truth)
     # Adam's error jumps about, so the best of many stops counts. Measuring them on the host would wake BLAS's threads.
-    stops, count, converged = [], 1, False
+    stops = []
+    count = 1
+    converged = False
     while not converged and (started := time.perf_counter()) < end:
         converged = running.fit(count).reason == "converged"
         stops.append(running.net.copy())
@@ -76,9 +79,11 @@ def _error(net: eg.FlatNetwork, data: eg.Dataset) -> float:
 
 def sine_errors(seed: int, device: str) -> list[float]:
     """The error against the true curve of plain and of Bayesian LM, from 100 points with noise of 0.1."""
-    random, grid = np.random.default_rng(seed), np.linspace(-1, 1, 1000)
+    random = np.random.default_rng(seed)
+    grid = np.linspace(-1, 1, 1000)
     x = np.linspace(-1, 1, 100)
-    data, errors = eg.Dataset(x, np.sin(np.pi * x) + random.normal(0, 0.1, 100)), []
+    data = eg.Dataset(x, np.sin(np.pi * x) + random.normal(0, 0.1, 100))
+    errors = []
     for bayesian in (False, True):
         net = eg.FlatNetwork([1, 40, 1], seed=seed)
         method = eg.LevenbergMarquardt(bayesian=bayesian)

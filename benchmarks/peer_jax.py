@@ -20,7 +20,9 @@ class Jax:
         self, workload: Workload, x: Array, y: Array, steps: int, on_cpu: bool, dtype: str, chunk: int | None
     ) -> None:
         self.name = "JAX" + (" in chunks" if chunk else "") + ("" if dtype == "float32" else f" {dtype}")
-        self._workload, self._dtype, self._chunk = workload, jnp.dtype(dtype), chunk
+        self._workload = workload
+        self._dtype = jnp.dtype(dtype)
+        self._chunk = chunk
         device = jax.devices("cpu" if on_cpu else "gpu")[0]
         self._data = jax.device_put((x.astype(self._dtype), y), device)
         self._carry = jax.device_put(self._start(), device)

@@ -15,7 +15,8 @@ class PyTorch:
     ) -> None:
         self.name = "PyTorch" + ("" if dtype == "float32" else f" {dtype}")
         self._workload, self._steps, self._on_cpu = workload, steps, on_cpu
-        self._dtype, self._chunk = getattr(torch, dtype), chunk or workload.rows
+        self._dtype = getattr(torch, dtype)
+        self._chunk = chunk or workload.rows
         device = "cpu" if on_cpu else "cuda"
         self._x, self._y = torch.from_numpy(x).to(device, self._dtype), torch.from_numpy(y).to(device)
         arrays = layers_of(workload.network())

@@ -29,7 +29,8 @@ def jax_predictor(net: eg.FlatNetwork, kind: str) -> Predict:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    weights, compiled = jax.device_put(layers_of(net), jax.devices(kind)[0]), jax.jit(partial(forward, jax.numpy.tanh))
+    weights = jax.device_put(layers_of(net), jax.devices(kind)[0])
+    compiled = jax.jit(partial(forward, jax.numpy.tanh))
     return lambda x: np.asarray(compiled(weights, x))
 
 
@@ -56,12 +57,13 @@ def many_rows(name: str, net: eg.FlatNetwork, x: Array, device: str) -> str:
     if not all(np.abs(predict(x)[-4096:] - net.predict(x[-4096:])).max() < 1e-4 for predict in contenders):
         raise SystemExit(f"{name}: the predictions differ.")
     turns = [[_seconds(predict, x) for predict in contenders] for _ in range(5)]
-    ours, *peers = (1e3 * statistics.median(own) for own in zip(*turns, strict=True))
+    ours, *peers = (1e3 * statistics.median(seconds) for seconds in zip(*turns, strict=True))
     return f"| {name} | {ours:.1f} | {peers[0]:.1f} | {peers[1]:.1f} | {min(peers) / ours:.2f} |"
 
 
 def one_row(name: str, net: eg.FlatNetwork, x: Array) -> str:
-    weights, row = [array.astype(np.float64) for array in layers_of(net)], x[:1].astype(np.float64)
+    weights = [array.astype(np.float64) for array in layers_of(net)]
+    row = x[:1].astype(np.float64)
     ours, plain = (
         1e6 * min(timeit.repeat(partial(predict, row), number=200, repeat=9)) / 200
         for predict in (net.predict, partial(forward, np.tanh, weights))

@@ -27,7 +27,8 @@ PUBLISHED = {
 
 def read(path: Path) -> list[eg.Dataset]:
     """Return the training, validation and test rows."""
-    data, header = eg.load_data(path), proben_header(lines_of(path))
+    data = eg.load_data(path)
+    header = proben_header(lines_of(path))
     ends = np.cumsum([0, *(header[part] for part in PROBEN_PARTS)])
     return [data.take(slice(*pair)) for pair in pairwise(ends)]
 
@@ -54,7 +55,8 @@ def main() -> None:
         for error, figures in zip(errors, published, strict=True):
             pairs = ((100 * error.mean(), 100 * error.std()), figures) if figures else ()
             cells += [f"{mean:.2f} ± {deviation:.2f}" for mean, deviation in pairs] or ["", ""]
-            worse += [name] * bool(figures and 100 * error.mean() > sum(figures))
+            if figures and 100 * error.mean() > sum(figures):
+                worse.append(name)
         print(f"| {name} | {' | '.join(cells)} | {seconds:.1f} |", flush=True)
     print(f"\n{total:.1f} s in all. Past the published mean plus one deviation: {', '.join(worse) or 'none'}.")
 

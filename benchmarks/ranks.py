@@ -68,7 +68,8 @@ def main() -> None:
     print("| Ranks |" + "".join(f" {name}, ms | Speed-up | Fixed part, ms |" for name in WORKLOADS))
     for ranks, line in zip(counts, times, strict=True):
         pairs = zip(times[0, :, 0], line, strict=True)
-        print(f"| {ranks} |" + "".join(f" {own:.1f} | {one / own:.2f} | {fixed:.2f} |" for one, (own, fixed) in pairs))
+        cells = "".join(f" {taken:.1f} | {one / taken:.2f} | {fixed:.2f} |" for one, (taken, fixed) in pairs)
+        print(f"| {ranks} |{cells}")
 
 
 if __name__ == "__main__":

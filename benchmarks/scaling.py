@@ -16,7 +16,8 @@ SHAPES = {"small": (32, 32, 32, 1), "layered": (64, 256, 256, 1)}
 
 def measure(name: str, rows: int, device: str) -> dict[str, float]:
     """Runs in a process of its own, so that the peak of its memory is this case's."""
-    sizes, random = SHAPES[name], np.random.default_rng(0)
+    sizes = SHAPES[name]
+    random = np.random.default_rng(0)
     x, y = (random.standard_normal((rows, width), dtype=np.float32) for width in (sizes[0], sizes[-1]))
     engine = "layered" if name == "layered" else "auto"
     trainer = eg.Trainer(eg.FlatNetwork(sizes, seed=0), eg.Dataset(x, y), device=device, engine=engine)

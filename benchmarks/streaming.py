@@ -22,8 +22,11 @@ def seconds_of(action: partial) -> float:
 
 def bus_rate(device: eg.Device) -> float:
     """The bytes a second of one large copy from pinned memory."""
-    cl, context, size = opencl(), context_of(device), 1 << 28
-    queue, pinned = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, size)
+    cl = opencl()
+    context = context_of(device)
+    size = 1 << 28
+    queue = cl.CommandQueue(context)
+    pinned = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, size)
     host = cl.enqueue_map_buffer(queue, pinned, cl.map_flags.WRITE, 0, size, np.uint8)[0]
     copy = partial(cl.enqueue_copy, queue, cl.Buffer(context, cl.mem_flags.READ_WRITE, size), host)
     return size / min(seconds_of(copy) for _ in range(5))
@@ -36,16 +39,16 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--float64", action="store_true", help="keep the data in float64, to be converted on the way")
     options = parser.parse_args()
-    device, on_gpu = next(own for own in eg.devices() if own.kind == options.device), options.device == "gpu"
-    size, bus = (options.megabytes or (2048 if on_gpu else 256)) << 20, bus_rate(device) if on_gpu else None
+    device = next(found for found in eg.devices() if found.kind == options.device)
+    on_gpu = options.device == "gpu"
+    size = (options.megabytes or (2048 if on_gpu else 256)) << 20
+    bus = bus_rate(device) if on_gpu else None
     rounds = 6 if on_gpu else 16
     values = np.random.default_rng(0).random(size // 4, dtype=np.float32) - 0.5
     values = values.astype(np.float64) if options.float64 else values
 
     print(f"{device}, {size >> 20:,} MiB of data" + (f", bus {bus / 1e9:.1f} GB/s" if bus else ""))
-    print(
-        "| Workload | Resident, ms | Streamed, ms | Share of resident speed | GB/s | Share of the bus | Gradient gap |"
-    )
+    print("| Workload | Resident, ms | Streamed, ms | Share of resident speed | GB/s | Share of the bus | Difference |")
     for name, sizes in NETWORKS.items():
         rows = len(values) // (sizes[0] + sizes[-1])
         data = eg.Dataset(values[: rows * sizes[0]].reshape(rows, -1), values[-rows * sizes[-1] :].reshape(rows, -1))
@@ -55,13 +58,16 @@ def main() -> None:
             make(resident.net.copy(), memory_limit=size // 4) as streamed,
         ):
             assert streamed.streaming
-            expected, actual = resident.evaluate()[1], streamed.evaluate()[1]
-            turns = [[seconds_of(partial(own.iterate, 3)) / 3 for own in (resident, streamed)] for _ in range(rounds)]
+            expected = resident.evaluate()[1]
+            actual = streamed.evaluate()[1]
+            turns = [
+                [seconds_of(partial(trainer.iterate, 3)) / 3 for trainer in (resident, streamed)] for _ in range(rounds)
+            ]
         whole, sliced = map(statistics.median, zip(*turns[1:], strict=True))
         share = f"{size / sliced / bus:.0%}" if bus else ""
-        gap = np.abs(actual - expected).max() / np.abs(expected).max()
+        difference = np.abs(actual - expected).max() / np.abs(expected).max()
         cells = f"{1e3 * whole:.1f} | {1e3 * sliced:.1f} | {whole / sliced:.0%} | {size / sliced / 1e9:.1f} | {share}"
-        print(f"| {name} | {cells} | {gap:.0e} |", flush=True)
+        print(f"| {name} | {cells} | {difference:.0e} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,8 @@ def error_and_seconds(contender: Contender, table: pd.DataFrame) -> tuple[float,
     started = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         outputs = contender(train, test.drop(columns="target"))
-    seconds, truth = time.perf_counter() - started, test["target"].to_numpy()
+    seconds = time.perf_counter() - started
+    truth = test["target"].to_numpy()
     if not _classifies(table):
         return float(np.sqrt(np.mean((outputs - truth) ** 2))), seconds
     right = np.sum(outputs * (truth[:, None] == np.unique(train["target"])), axis=1)
@@ -89,8 +90,10 @@ def coverage(folder: Path, effort: str, device: str) -> None:
         train, test = _parts(table)
         with warnings.catch_warnings(action="ignore"):
             model = eg.fit(train, "target", task="regression", effort=effort, device=device, verbose=False)
-            (low, high), errors = model.predict_interval(test), model.predict(test)[:, 0] - test["target"]
-        covered, constant = test["target"].between(low[:, 0], high[:, 0]).mean(), 2 * errors.abs().quantile(0.9)
+            low, high = model.predict_interval(test)
+            errors = model.predict(test)[:, 0] - test["target"]
+        covered = test["target"].between(low[:, 0], high[:, 0]).mean()
+        constant = 2 * errors.abs().quantile(0.9)
         print(f"| {name} | {len(test):,} | {covered:.1%} | {np.mean(high - low) / constant:.2f} |", flush=True)
 
 
@@ -106,15 +109,15 @@ def main() -> None:
     if options.coverage:
         coverage(options.folder, options.efforts[-1], options.device)
         return
-    peers = [] if options.alone else [own for own in (catboost, lightgbm) if importlib.util.find_spec(own.__name__)]
-    contenders = {own.__name__: own for own in peers} | {
-        own: partial(ours, own, options.device) for own in options.efforts
+    peers = [] if options.alone else [peer for peer in (catboost, lightgbm) if importlib.util.find_spec(peer.__name__)]
+    contenders = {peer.__name__: peer for peer in peers} | {
+        effort: partial(ours, effort, options.device) for effort in options.efforts
     }
 
     print(f"Errors, and seconds in brackets.\n\n| Table | {' | '.join(contenders)} |\n|---|{'---|' * len(contenders)}")
     results = {}
     for name, table in _tables(options.folder):
-        results[name] = {own: error_and_seconds(contender, table) for own, contender in contenders.items()}
+        results[name] = {label: error_and_seconds(contender, table) for label, contender in contenders.items()}
         cells = (f"{error:.5g} ({seconds:.1f})" for error, seconds in results[name].values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     errors, seconds = np.array([list(row.values()) for row in results.values()]).T

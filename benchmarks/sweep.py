@@ -19,7 +19,8 @@ def workloads(most_operations: float) -> list[Workload]:
     cases = []
     for (index, width), hidden, (place, rows) in product(enumerate(WIDTHS), HIDDEN_LAYERS, enumerate(ROWS)):
         classifies = (index + hidden + place) % 2 == 1
-        sizes, activation = (*[width] * (hidden + 1), 10 if classifies else 1), "relu" if classifies else "tanh"
+        sizes = (*[width] * (hidden + 1), 10 if classifies else 1)
+        activation = "relu" if classifies else "tanh"
         name = f"{width}×{hidden} {activation} {rows:,}"  # noqa: RUF001
         cases.append(Workload(name, sizes, rows, activation=activation, classifies=classifies))
     return [case for case in cases if case.operations <= most_operations]

@@ -75,7 +75,8 @@ def accuracy(sets: dict[str, Any], splits: int, device: str) -> None:
     print("|---" * 9 + "|")
     for name, (load, classifies) in sets.items():
         runs = np.array([one_split(*load(), classifies, seed, device) for seed in range(splits)])
-        means, medians = runs.mean(axis=0), np.median(runs, axis=0)
+        means = runs.mean(axis=0)
+        medians = np.median(runs, axis=0)
         cells = [f"{means[0]:.4f}", *(f"{means[i]:.4f} | {medians[i + 1]:.2f}" for i in (1, 3, 5)), f"{runs[0, 2]:.1f}"]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
@@ -118,10 +119,8 @@ def loading(device: str) -> None:
                 file.write(header)
                 for _ in range(-(-rows // len(lines))):
                     file.writelines(lines[:rows])
-            ours, theirs = (
-                _seconds_and_mebibytes(_FIRST_ITERATION, path, device),
-                _seconds_and_mebibytes(_READ_CSV, path),
-            )
+            ours = _seconds_and_mebibytes(_FIRST_ITERATION, path, device)
+            theirs = _seconds_and_mebibytes(_READ_CSV, path)
             print(f"| {rows:,} | {ours[0]:.2f} | {ours[1]:,.0f} | {theirs[0]:.2f} | {theirs[1]:,.0f} |", flush=True)
 
 

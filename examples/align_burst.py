@@ -37,8 +37,7 @@ measured[wrong] = random.uniform(-SIDE / 2, SIDE / 2, (wrong.sum(), 2))
 shifts, rejected, ok = linalg.solve_shifts(pairs, measured)
 print(f"{ok.sum()} of {TILES} tiles solved. Rejected {rejected.sum()} pairs, of {wrong.sum()} that were spoilt.")
 against_first = np.pad(measured[:, : FRAMES - 1], ((0, 0), (1, 0), (0, 0)))
-for name, own in (("Against the first frame alone", against_first), ("From all pairs", shifts)):
-    error = np.fft.ifft2(shifted(frames, -own).mean(axis=1) - scenes[:, 0])[ok].real.std()
-    print(
-        f"{name}: shifts are off by {(own - truth)[ok].std():.2f} pixels, and noise falls from {NOISE} to {error:.2f}."
-    )
+for name, found in (("Against the first frame alone", against_first), ("From all pairs", shifts)):
+    error = np.fft.ifft2(shifted(frames, -found).mean(axis=1) - scenes[:, 0])[ok].real.std()
+    offset = (found - truth)[ok].std()
+    print(f"{name}: shifts are off by {offset:.2f} pixels, and noise falls from {NOISE} to {error:.2f}.")

@@ -16,7 +16,8 @@ from encogpy.cluster import PatchKMeans
 
 
 def accuracy_on(x: np.ndarray, y: np.ndarray, test_x: np.ndarray, test_y: np.ndarray, device: str) -> float:
-    mean, scale = x[HELD_OUT:].mean(axis=0), x[HELD_OUT:].std()
+    mean = x[HELD_OUT:].mean(axis=0)
+    scale = x[HELD_OUT:].std()
     x, net = (x - mean) / scale, eg.FlatNetwork([x.shape[1], 256, 10], activation="relu", output="softmax", seed=0)
     train, validation = eg.Dataset(x[HELD_OUT:], y[HELD_OUT:]), eg.Dataset(x[:HELD_OUT], y[:HELD_OUT])
     for rate in (1e-3, 1e-4):
@@ -41,7 +42,7 @@ def main() -> None:
     started = time.perf_counter()
     model = PatchKMeans(64, 5, pool_shape=8, pool_stride=4, init="patches", random_state=0, device=options.device)
     model.fit(x[HELD_OUT:].reshape(-1, 28, 28))
-    features, test_features = (model.transform(own.reshape(-1, 28, 28)) for own in (x, test_x))
+    features, test_features = (model.transform(images.reshape(-1, 28, 28)) for images in (x, test_x))
     print(
         f"{features.shape[1]:,} features from 64 filters in {time.perf_counter() - started:.1f} s. Wrote filters.png."
     )

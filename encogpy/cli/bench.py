@@ -33,7 +33,8 @@ def bench(options: Options) -> None:
 
 
 def _time_part(net: Model, options: Options) -> None:
-    members, topology = len(members_of(net)), topology_of(members_of(net)[0])
+    members = len(members_of(net))
+    topology = topology_of(members_of(net)[0])
     operations_per_row = members * topology.operations_per_row
     usual = min(100_000, max(1000, round(_DEFAULT_OPERATIONS // operations_per_row, -3)))
     rows = usual if options.rows is None else whole_number("--rows", options.rows, at_least=1)

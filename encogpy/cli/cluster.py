@@ -40,7 +40,7 @@ def cluster(options: Options) -> None:
         require_csv_destination(path)
     require_separate([options.output, options.centers], [options.table])
 
-    table = _table_of(options)
+    table = _read_points(options)
     kept = kept_columns(table, options.keep)
     points = EncodedTable(table, options.ignore, options.categorical, options.numeric, options.weight, options.scale)
     if not options.quiet:
@@ -55,13 +55,12 @@ def cluster(options: Options) -> None:
         summary = f"inertia {model.inertia_:.6g} after {model.n_iter_} iterations on {model.device_}"
         note(f"{summary}\n{report.centres_text(found.sizes, found.centres)}")
     if options.centers is not None:
-        write_csv(
-            options.centers, [("cluster", np.arange(len(found.sizes))), ("rows", found.sizes)], found.centres, "_center"
-        )
-    write_csv(options.output, kept, [("cluster", found.labels)], "_found")
+        clusters = [("cluster", np.arange(len(found.sizes))), ("rows", found.sizes)]
+        write_csv(options.centers, clusters, found.centres, suffix="_center")
+    write_csv(options.output, kept, [("cluster", found.labels)], suffix="_found")
 
 
-def _table_of(options: Options) -> Table:
+def _read_points(options: Options) -> Table:
     if not holds_arrays(options, options.table):
         return read_table(options, options.table, options.keep)
     x = np.asarray(load_inputs(options.table)[0])

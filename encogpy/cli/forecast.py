@@ -40,7 +40,9 @@ def forecast(options: Options) -> None:
     require_separate([options.output, options.plot, options.save], [options.table, options.future])
     require_csv_destination(options.output)
     require_plottable(options.plot)
-    forecaster, history = _fitted(options) if options.model is None else (_saved(options), options.table)
+    forecaster, history = (
+        _fit_and_save(options) if options.model is None else (_load_forecaster(options), options.table)
+    )
     columns = forecast_columns(
         forecaster,
         history,
@@ -54,10 +56,10 @@ def forecast(options: Options) -> None:
             times = np.asarray(values.tz_localize(None) if hasattr(values, "tz") else values)
             unit = next(unit for unit in ("D", "s", "ms") if np.all(times == times.astype(f"M8[{unit}]")))
             columns[index] = name, times.astype(f"M8[{unit}]").astype(str).astype(object)
-    write_csv(options.output, [], columns, "")
+    write_csv(options.output, [], columns, suffix="")
 
 
-def _saved(options: Options) -> Forecaster:
+def _load_forecaster(options: Options) -> Forecaster:
     if given_flags(options, ForecastArguments).keys() - {"device"} or options.save is not None:
         raise OptionError("A saved forecaster knows its columns and its horizon. Leave those options out, or --model.")
     if (forecaster := forecaster_file.read(options.model)) is None:
@@ -65,7 +67,7 @@ def _saved(options: Options) -> Forecaster:
     return forecaster
 
 
-def _fitted(options: Options) -> tuple[Forecaster, Table]:
+def _fit_and_save(options: Options) -> tuple[Forecaster, Table]:
     if options.target is None:
         raise OptionError("Name the column to forecast with --target, or a saved forecaster with --model.")
     if options.save is not None:

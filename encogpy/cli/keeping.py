@@ -27,27 +27,30 @@ _ANY_TAG = "[0-9a-f]" * (2 * _TAG_BYTES)
 
 
 def hdf5_beside(output: str) -> str:
-    """The output's own name, if it is one of HDF5, which alone can hold a checkpoint."""
+    """The output's name if it is HDF5, which alone can hold a checkpoint, and else that name with .h5 added."""
     return output if suffix_of(output) in hdf5.SUFFIXES else f"{output}.h5"
 
 
-def _labelled(path: str, label: str) -> str:
+def _add_label(path: str, label: str) -> str:
+    """Turn model.h5 into model.LABEL.h5."""
     stem = os.fsencode(Path(path).stem)[:_MOST_STEM_BYTES].decode(errors="ignore")
     return str(Path(path).with_name(f"{stem}.{label}{Path(path).suffix}"))
 
 
 def new_name_beside(output: str, label: str = "unfinished") -> str:
-    return _labelled(hdf5_beside(output), f"{label}-{secrets.token_hex(_TAG_BYTES)}")
+    """A name for an HDF5 file beside the output, with a label and a random tag."""
+    return _add_label(hdf5_beside(output), f"{label}-{secrets.token_hex(_TAG_BYTES)}")
 
 
 def _checkpoints_beside(output: str) -> list[str]:
-    start, _, end = _labelled(hdf5_beside(output), "unfinished-*").rpartition("*")
-    folder, pattern = Path(start).parent, glob.escape(Path(start).name) + _ANY_TAG + glob.escape(end)
+    start, _, end = _add_label(hdf5_beside(output), "unfinished-*").rpartition("*")
+    folder = Path(start).parent
+    pattern = glob.escape(Path(start).name) + _ANY_TAG + glob.escape(end)
     return [str(path) for path in folder.glob(pattern)]
 
 
 def lies_beside(checkpoint: str, output: str) -> bool:
-    """Whether it has one of the names that are made for the checkpoints of this output."""
+    """Whether the checkpoint has one of the names that are made for those of this output."""
     return Path(checkpoint).resolve() in {Path(path).resolve() for path in _checkpoints_beside(output)}
 
 
@@ -64,7 +67,7 @@ def unfinished_beside(output: str) -> list[str]:
 def _keep_copy(model: str) -> None:
     """Copy a model that is about to be replaced to a free name."""
     for number in count(1):
-        copy = _labelled(model, "previous" if number == 1 else f"previous-{number}")
+        copy = _add_label(model, "previous" if number == 1 else f"previous-{number}")
         if not os.path.lexists(copy):
             with replacing(copy, ModelFileError) as file, Path(model).open("rb") as earlier:
                 shutil.copyfileobj(earlier, file)
@@ -93,7 +96,7 @@ class Destination:
             self.replace_output(write)
 
     def replace_output(self, write: Callable[[str], None]) -> None:
-        """A signal that arrives meanwhile is passed on only once the result is safe."""
+        """Write the output, and remove its checkpoint. A signal is passed on only once the result is safe."""
         try:
             self._replace_output(write)
         except KeyboardInterrupt:

@@ -18,11 +18,13 @@ Columns: TypeAlias = list[tuple[str, NDArray[Any]]]
 
 
 def add_csv_output(parser: Parser) -> None:
+    """Add the flags -o and --keep."""
     parser.add_argument("-o", "--output", metavar="OUT.csv", help="default: standard output")
     add_column_list(parser, "--keep", "columns to copy to the output")
 
 
 def require_csv_destination(path: str | None) -> None:
+    """Refuse a path that cannot take the results, before the work is done. None is standard output."""
     if path is None:
         return
     if suffix_of(path) != ".csv":
@@ -31,13 +33,17 @@ def require_csv_destination(path: str | None) -> None:
 
 
 def kept_columns(table: Table | None, names: list[str]) -> Columns:
-    return [(table.names[index], table.as_written(index)) for index in indices_of(table, names)] if table else []
+    """The columns that --keep names, as they were written."""
+    if not table:
+        return []
+    return [(table.names[index], table.as_written(index)) for index in indices_of(table, names)]
 
 
 def write_csv(path: str | None, first: Columns, rest: Columns, suffix: str) -> None:
-    """A name among the `rest` that is already taken gets the suffix. With no path, write to standard output."""
+    """Write the columns, with no path to standard output. A name of the `rest` that is taken gets the suffix."""
     taken = {name for name, _ in first}
-    names = [*(name for name, _ in first), *(name + suffix * (name in taken) for name, _ in rest)]
+    names = [name for name, _ in first]
+    names += [name + suffix if name in taken else name for name, _ in rest]
     for_terminal = path is None and sys.stdout.isatty()
     blocks = csv_blocks(names, [values for _, values in (*first, *rest)], for_terminal=for_terminal)
     if path is None:

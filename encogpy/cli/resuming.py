@@ -23,11 +23,11 @@ _DEFAULTS = TableOptions().keywords() | Placement().keywords()
 
 
 def command_line(*words: str) -> str:
-    """Quoted for this system's shell."""
-    return " ".join(map(_quoted_for_windows if sys.platform == "win32" else shlex.quote, ("encogpy", *words)))
+    """An `encogpy` command with these words, quoted for this system's shell."""
+    return " ".join(map(_quote_for_windows if sys.platform == "win32" else shlex.quote, ("encogpy", *words)))
 
 
-def _quoted_for_windows(word: str) -> str:
+def _quote_for_windows(word: str) -> str:
     if re.fullmatch(r"[\w./\\:=-]+", word):
         return word
     # Backslashes are escapes only before a quotation mark, the closing one included.
@@ -37,6 +37,7 @@ def _quoted_for_windows(word: str) -> str:
 def note_how_to_go_on(
     options: Options, destination: Destination, data: str, iteration: int, *, with_reading: bool
 ) -> None:
+    """Print the command that resumes an interrupted run. `with_reading` repeats the options that read the table."""
     checkpoint, output = destination.checkpoint, destination.output
     # Without -o, `train` finds the checkpoint beside the model, and keeps a copy of the model that it replaces.
     needs_no_option = checkpoint == output or destination.keeps_copy
@@ -52,7 +53,7 @@ def note_how_to_go_on(
 
 
 def require_finished(model: str) -> None:
-    """An unfinished fit has yet to train its networks and to choose among them, so its answers mean nothing."""
+    """Refuse an unfinished fit, which has yet to train its networks and to choose among them."""
     finish = f"To finish it, run `{command_line('train', model, 'TABLE')}` with the table that it began on."
     if stage_of(model) == Stage.UNFINISHED_FIT:
         raise ModelFileError(f"{model} is an unfinished `encogpy fit`. {finish}")
@@ -62,7 +63,8 @@ def require_finished(model: str) -> None:
 
 def source_for_training(options: Options) -> str:
     """MODEL, or the checkpoint of a run that was to replace it and has been interrupted since it was written."""
-    model, waiting = Path(options.model), unfinished_beside(options.model)
+    model = Path(options.model)
+    waiting = unfinished_beside(options.model)
     if not waiting:
         return str(options.model)
     latest = waiting[0]

@@ -21,11 +21,13 @@ class Terminated(KeyboardInterrupt):
 
 
 def status_after(interruption: KeyboardInterrupt) -> int:
+    """The exit status that a shell expects of a program which this signal has ended."""
     return 128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)
 
 
 @contextmanager
 def interruptible(ranks: Ranks) -> Iterator[None]:
+    """Raise SIGINT and SIGTERM as exceptions in the block. Under MPI, the first waits for all ranks."""
     times: list[float] = []
 
     def handle(number: int, frame: object) -> None:

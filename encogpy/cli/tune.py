@@ -15,9 +15,12 @@ from encogpy.training.timing import random_rows
 from encogpy.training.tuning import Trial, Tuner, keep, require_keepable
 
 # A result serves from half to twice its width and from a quarter to four times its rows, so these leave no gap.
-_WIDTHS, _ROWS, _BATCH_SIZE = (16, 64, 256, 1024), (4096, 65_536), 256
+_WIDTHS = (16, 64, 256, 1024)
+_ROWS = (4096, 65_536)
+_BATCH_SIZE = 256
 # NumPy must work out the right answers too, so a job that nobody asked for has at most this many operations.
 _MOST_OPERATIONS = 2**36
+# A mini-batch job has rows for this many batches.
 _BATCHES = 16
 
 
@@ -44,27 +47,29 @@ def tune(options: Options) -> None:
         raise OptionError(f"{NO_CACHE} is set, so the results would never be read. Unset it.")
     common = (FlatNetwork([width, width, width, 4], seed=0) for width in _WIDTHS)
     nets: list[Model] = [*common] if options.model is None else [*parts_of(load(options.model))]
-    jobs = [(net, *job) for net in nets for job in _jobs(net, options)]
+    jobs = [(net, *job) for net in nets for job in _choose_jobs(net, options)]
     require_keepable(device)
 
-    def short(setting: str) -> str:
+    def shorten(setting: str) -> str:
         return setting.removesuffix(f" on {device.name}") or "the default"
 
     def report(trial: Trial) -> None:
-        note(f"  {short(trial.setting):62}{trial.problem or f'{1e3 * trial.seconds:10.3f} ms'}")
+        note(f"  {shorten(trial.setting):62}{trial.problem or f'{1e3 * trial.seconds:10.3f} ms'}")
 
     for net, rows, batch_size in jobs:
-        what = f"{topology_of(members_of(net)[0])}, {f'batches of {batch_size:,}' if batch_size else f'{rows:,} rows'}"
+        size = f"batches of {batch_size:,}" if batch_size else f"{rows:,} rows"
+        what = f"{topology_of(members_of(net)[0])}, {size}"
         note(f"{what}, on {device}")
         winner = Tuner(net, random_rows(net, rows), device, options.precision, batch_size).winner(report)
         keep(device, winner)
         merit = "because the default fails" if winner.gain == float("inf") else f"{winner.gain:.2f} times as fast"
-        print(f"{what}: {short(winner.setting)}{f', {merit}' * bool(winner.setting)}", flush=True)
+        reason = f", {merit}" if winner.setting else ""
+        print(f"{what}: {shorten(winner.setting)}{reason}", flush=True)
     note(f"kept in {file_of(device)}")
 
 
-def _jobs(net: Model, options: Options) -> list[tuple[int, int | None]]:
-    """The rows and the batch size of each."""
+def _choose_jobs(net: Model, options: Options) -> list[tuple[int, int | None]]:
+    """The rows and the batch size of each job to tune: those that were asked for, or else the usual ones."""
     asked: list[tuple[int, int | None]] = []
     if options.rows is not None:
         asked.append((whole_number("--rows", options.rows, at_least=1), None))

@@ -14,9 +14,13 @@ from encogpy.nn.calibration import MOST_RESIDUALS, conformal_quantile
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.insight.scores import Predictions
 
-_FIRST_CUT, _STRETCHES = 2 / 3, 3
+# Testing starts at this quantile of the times, and what follows is cut into so many stretches.
+_FIRST_CUT = 2 / 3
+_STRETCHES = 3
 # From so many values on, one more third changes a model little, and one stretch serves.
-_MANY_VALUES, _MOST_FORECASTS = 20_000, 1 << 19
+_MANY_VALUES = 20_000
+# Beyond this many forecast values, the origins are sampled.
+_MOST_FORECASTS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +32,12 @@ class Bands:
 
     @classmethod
     def of(cls, errors: Floats) -> "Bands":
-        """They are origins by steps, in volatilities, and NaN where there was no value."""
-        sizes, steps = np.ma.masked_invalid(np.abs(errors)), np.log(np.arange(1, errors.shape[1] + 1))
+        """Fit the bands to errors: origins by steps, in volatilities, and NaN where there was no value."""
+        sizes = np.ma.masked_invalid(np.abs(errors))
+        steps = np.log(np.arange(1, errors.shape[1] + 1))
         sizes = np.ma.minimum(sizes, 10 * np.quantile(sizes.compressed(), 0.9))
-        counts, means = sizes.count(axis=0), np.maximum(sizes.mean(axis=0).filled(0), 1e-12)
+        counts = sizes.count(axis=0)
+        means = np.maximum(sizes.mean(axis=0).filled(0), 1e-12)
         # Few origins cannot show each step's own size, but they can show a power of the step.
         centered = steps - np.average(steps, weights=counts)
         power = np.clip(counts @ (centered * np.log(means)) / max(counts @ centered**2, 1e-12), 0, 1)
@@ -42,6 +48,7 @@ class Bands:
         return cls(growth, ratios[at_most(np.arange(len(ratios)), MOST_RESIDUALS)])
 
     def half_widths(self, level: float) -> Floats:
+        """For each step, in volatilities, half the width of a band that covers this proportion of the values."""
         return conformal_quantile(self.ratios, np.ones(len(self.ratios)), level) * self.growth
 
 
@@ -54,26 +61,30 @@ class Backtest:
     errors: Floats
 
     def scores(self, history: History, season: int) -> dict[str, Any]:
+        """The errors of the forecasts, and those of repeating the last value or the last season."""
         horizon = self.forecasts.shape[1]
         truth = history.values[self.origins[:, None] + np.arange(1, horizon + 1)].reshape(-1, 1)
 
-        def of(forecasts: Floats) -> dict[str, float]:
+        def score_forecasts(forecasts: Floats) -> dict[str, float]:
             return Predictions(forecasts.reshape(-1, 1), truth, None, [""]).scores()
 
-        own, found = of(self.forecasts), {"horizon": horizon, "origins": len(self.origins), "season": season}
+        model_scores = score_forecasts(self.forecasts)
+        found = {"horizon": horizon, "origins": len(self.origins), "season": season}
         baselines = {
-            name: of(history.last_values(self.origins, length, horizon))
+            name: score_forecasts(history.last_values(self.origins, length, horizon))
             for name, length in (("last_value", 1), ("last_season", season))
         }
         return (
             found
-            | {name: own[name] for name in ("rmse", "mae")}
+            | {name: model_scores[name] for name in ("rmse", "mae")}
             | {f"{name}_{score}": scores[score] for name, scores in baselines.items() for score in ("rmse", "mae")}
         )
 
 
 def backtest(history: History, horizon: int, learn: Callable[[History], WindowModel]) -> Backtest:
-    times, parts = history.times[history.is_present], []
+    """Forecast each stretch of the last third by the model that `learn` makes of the history before it."""
+    times = history.times[history.is_present]
+    parts = []
     stretches = 1 if len(times) > _MANY_VALUES else _STRETCHES
     cuts = np.unique(np.quantile(times, np.linspace(_FIRST_CUT, 1, stretches + 1)[:-1], method="higher"))
     for cut, end in pairwise([*cuts.tolist(), np.inf]):

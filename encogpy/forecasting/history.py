@@ -23,11 +23,13 @@ class History:
 
     @cached_property
     def starts(self) -> Integers:
+        """Each series' first cell."""
         starts: Integers = np.cumsum(self.lengths) - self.lengths
         return starts
 
     @cached_property
     def series(self) -> Integers:
+        """The series that each cell belongs to."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @cached_property
@@ -38,6 +40,7 @@ class History:
 
     @cached_property
     def is_present(self) -> Flags:
+        """Whether each cell has a value."""
         return ~np.isnan(self.values)
 
     def before(self, time: float) -> "History":
@@ -46,34 +49,33 @@ class History:
         return replace(self, values=np.where(is_seen, self.values, np.nan), past=self.past * is_seen[:, None])
 
     def take(self, cells: Flags) -> "History":
-        """The cells of each series must lie together."""
+        """The history of the chosen cells, which must be consecutive within each series."""
         lengths = np.bincount(self.series[cells])
         return History(lengths[lengths > 0], self.times[cells], self.values[cells], self.known[cells], self.past[cells])
 
     def origins(self, least_steps: int, horizon: int) -> Integers:
         """The cells with a value that end so many steps of a series, and have another value within the horizon."""
-        cells, seen = np.flatnonzero(self.is_present & (self.ages >= least_steps - 1)), np.cumsum(self.is_present)
+        cells = np.flatnonzero(self.is_present & (self.ages >= least_steps - 1))
+        seen = np.cumsum(self.is_present)
         cells = cells[self.ages[cells] + horizon < self.lengths[self.series[cells]]]
         origins: Integers = cells[seen[cells + horizon] > seen[cells]]
         return origins
 
     def totals(self, values: Floats) -> Floats:
         """Each cell's sum over its series so far."""
-        return np.concatenate([np.cumsum(own, axis=0) for own in np.split(values, self.starts[1:])])
+        return np.concatenate([np.cumsum(series, axis=0) for series in np.split(values, self.starts[1:])])
 
     def last_values(self, origins: Integers, season: int, horizon: int) -> Floats:
         """For each step ahead, the latest value a whole number of seasons before it, or else the origin's own."""
         latest = np.where(self.is_present, np.arange(len(self.values)), -1)
-        latest = np.maximum.accumulate(
-            np.append(latest, np.full(-len(latest) % season, -1)).reshape(-1, season)
-        ).ravel()
-        found = latest[np.maximum(origins[:, None] + np.arange(horizon) % season + 1 - season, 0)]
-        is_own = (found >= self.starts[self.series[origins], None]) & (
-            self.ages[origins, None] + np.arange(horizon) % season + 1 >= season
-        )
-        return self.values[np.where(is_own, found, origins[:, None])]
+        by_season = np.append(latest, np.full(-len(latest) % season, -1)).reshape(-1, season)
+        latest = np.maximum.accumulate(by_season).ravel()
+        offsets = np.arange(horizon) % season + 1 - season
+        found = latest[np.maximum(origins[:, None] + offsets, 0)]
+        is_in_series = (found >= self.starts[self.series[origins], None]) & (self.ages[origins, None] + offsets >= 0)
+        return self.values[np.where(is_in_series, found, origins[:, None])]
 
 
 def at_most(cells: Integers, count: int) -> Integers:
-    """A seeded sample in the same order. Even spacing could fall in step with a season."""
+    """A seeded sample of at most `count` cells, in the same order. Even spacing could fall in step with a season."""
     return cells if len(cells) <= count else np.sort(np.random.default_rng(0).choice(cells, count, replace=False))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.forecasting.base import Base, base_for, shares_by_error
+from encogpy.forecasting.base import Base, base_for, proportions_by_error
 from encogpy.forecasting.history import History, at_most
 from encogpy.forecasting.windows import FARTHEST, Windowing, Windows
 from encogpy.nn.dataset import Dataset
@@ -20,11 +20,15 @@ from encogpy.tabular.learning.side_networks import SideTemplate, train_side_netw
 from encogpy.training.options import Placement
 
 _NETWORKS = SideTemplate((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
-_LEAST_WINDOWS_FOR_NETWORKS, _MOST_WINDOWS, _MOST_VALUES = 500, 40_000, 1 << 23
+_LEAST_WINDOWS_FOR_NETWORKS = 500
+# Beyond so many windows, or so many values in them, the origins are sampled.
+_MOST_WINDOWS = 40_000
+_MOST_VALUES = 1 << 23
 # With more windows than this, the networks get more steps and a weaker penalty.
 _FEW_WINDOWS = 6000
-_FOLDS, _MOST_LAGS = 4, 60
-# For each window.
+_FOLDS = 4
+_MOST_LAGS = 60
+# The ridge penalties to try, for each window.
 _PENALTIES = np.geomspace(1e-4, 1e3, 15)
 # A window with a larger error, in units of the usual one, counts as less.
 _FAR = 4.0
@@ -60,9 +64,10 @@ class WindowModel:
         return windows.anchors + windows.units * outputs, windows.units
 
 
-def _ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floats, Floats]:
+def _fit_ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floats, Floats]:
     """Return the coefficients, and each fold's outputs by the others. Penalties are mixed by those outputs' errors."""
-    is_present, roots = ~np.isnan(y), np.sqrt(weights)[:, None]
+    is_present = ~np.isnan(y)
+    roots = np.sqrt(weights)[:, None]
     sizes = np.sqrt(np.mean(np.square(x * roots), axis=0))
     sizes = np.where(sizes > 1e-9, sizes, np.inf)
     x, y = x / sizes, np.nan_to_num(y)
@@ -83,29 +88,36 @@ def _ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floa
             np.sum(np.square((x[rows] @ solution - y[rows]) * roots[rows]), where=is_present[rows])
             for solution in solved
         ]
-    proportions, outputs = shares_by_error(squares, *y.shape), np.empty(y.shape)
+    proportions = proportions_by_error(squares, *y.shape)
+    outputs = np.empty(y.shape)
     for fold, solved in each.items():
         outputs[folds == fold] = x[folds == fold] @ np.tensordot(proportions, solved, 1)
     return np.tensordot(proportions, solutions(slice(None)), 1) / sizes[:, None], outputs
 
 
-def _linear(windows: Windows, y: Floats, weights: Floats, folds: Integers) -> Floats:
+def _fit_linear(windows: Windows, y: Floats, weights: Floats, folds: Integers) -> Floats:
     """Mix the base forecast, that with a correction, and a regression on the lags alone. Return inputs by steps."""
-    inputs, horizon, lags = windows.inputs, y.shape[1], windows.lags.shape[1]
-    columns, base = np.arange(inputs.shape[1]), np.eye(inputs.shape[1], horizon)
+    inputs = windows.inputs
+    horizon = y.shape[1]
+    lags = windows.lags.shape[1]
+    columns = np.arange(inputs.shape[1])
+    base = np.eye(inputs.shape[1], horizon)
     plain, adjusted, others = np.split(columns[horizon:], [lags, 2 * lags])
     tried = [(base, windows.base)]
     for start, read in ((base, np.append(adjusted, others)), (0 * base, np.append(plain, others))):
-        coefficients, offsets = start.copy(), inputs @ start
-        solved, outputs = _ridge(inputs[:, read], y - offsets, weights, folds)
+        coefficients = start.copy()
+        offsets = inputs @ start
+        solved, outputs = _fit_ridge(inputs[:, read], y - offsets, weights, folds)
         coefficients[read] += solved
         tried.append((coefficients, offsets + outputs))
     squares = np.array([np.nansum(np.square(outputs - y) * weights[:, None]) for _, outputs in tried])
-    proportions = shares_by_error(squares + 1e-20, *y.shape)
+    proportions = proportions_by_error(squares + 1e-20, *y.shape)
     return np.tensordot(proportions, [coefficients for coefficients, _ in tried], 1)
 
 
-def _windowing(history: History, season: int, cycles: Sequence[float], horizon: int, lags: int | None) -> Windowing:
+def _choose_windowing(
+    history: History, season: int, cycles: Sequence[float], horizon: int, lags: int | None
+) -> Windowing:
     """Choose the lags and the cycles of a window, by the usual length of a series."""
     spans = np.maximum.reduceat(np.where(history.is_present, history.ages + 1, 0), history.starts)
     usual = int(np.median(spans[spans > 0]))
@@ -142,11 +154,13 @@ def learn(
         Where they train.
     """
     base = base_for(history, seasons, horizon)
-    season, least = base.smoothing.season, 0.0 if np.nanmin(history.values) >= 0 else -np.inf
-    windowing = _windowing(history, season, cycles, horizon, lags)
+    season = base.smoothing.season
+    least = 0.0 if np.nanmin(history.values) >= 0 else -np.inf
+    windowing = _choose_windowing(history, season, cycles, horizon, lags)
     origins = history.origins(max(season + 1, windowing.lags // 2, 2), horizon)
     origins = at_most(origins, min(_MOST_WINDOWS, _MOST_VALUES // (2 * windowing.lags + horizon)))
-    is_few, smoothed = len(origins) < 2 * _FOLDS, base.smoothed(history)
+    is_few = len(origins) < 2 * _FOLDS
+    smoothed = base.smoothed(history)
     if len(history.lengths) == 1 and not is_few:
         windowing = replace(windowing, usual_volatility=float(np.median(smoothed.volatility[origins])))
     windows = windowing.at(history.starts[:1] if is_few else origins, history, base, smoothed)
@@ -159,7 +173,7 @@ def learn(
     weights = 1 / np.maximum(missed / (_FAR * max(float(np.median(missed)), 1.0)), 1) ** 2
     # Neighbouring windows share their targets, so a fold is a stretch of time.
     folds = np.argsort(np.argsort(history.times[origins], kind="stable")) * _FOLDS // len(origins)
-    linear = _linear(windows, y, weights, folds)
+    linear = _fit_linear(windows, y, weights, folds)
     if len(origins) < _LEAST_WINDOWS_FOR_NETWORKS:
         return WindowModel(base, windowing, linear, None, 0.0, least)
 

@@ -16,7 +16,10 @@ from encogpy.tabular.insight.plots import draw_panels, shortened
 # Forecasts of the backtest: the series' name, the times and the values.
 Tested: TypeAlias = Sequence[tuple[str, NDArray[Any], Floats]]
 
-_MOST_SERIES, _LEAST_STEPS, _HORIZONS_SHOWN = 4, 150, 15
+_MOST_SERIES = 4
+# The history that is shown is so many horizons long, and so many steps at least.
+_HORIZONS_SHOWN = 15
+_LEAST_STEPS = 150
 
 
 def _times(layout: Layout, rows: Rows, series: int, cells: Any) -> NDArray[Any]:
@@ -28,8 +31,9 @@ def _first_shown(rows: Rows, series: int, horizon: int) -> int:
 
 
 def some_of(tested: Backtest, layout: Layout, rows: Rows) -> Tested:
-    """Those that do not overlap."""
-    paths, horizon = [], tested.forecasts.shape[1]
+    """Pick the backtest's forecasts to draw: those of the series that are shown, a horizon apart."""
+    paths = []
+    horizon = tested.forecasts.shape[1]
     for series, last in enumerate(rows.last_cells[:_MOST_SERIES].tolist()):
         is_shown = np.isin(tested.origins, np.arange(last - horizon, _first_shown(rows, series, horizon), -horizon))
         for origin, values in zip(tested.origins[is_shown], tested.forecasts[is_shown], strict=True):
@@ -38,20 +42,25 @@ def some_of(tested: Backtest, layout: Layout, rows: Rows) -> Tested:
 
 
 def draw(path: PathLike, layout: Layout, rows: Rows, results: Sequence[Floats], tested: Tested) -> None:
-    """`results` has the forecasts, and perhaps their two ends, as series by steps."""
+    """Write the picture. `results` has the forecasts, and perhaps their band's two ends, as series by steps."""
     horizon = results[0].shape[1]
 
-    def panel(series: int, axis: Any) -> None:
-        last, marker = rows.last_cells[series], "." if horizon < 4 else None
-        past, ahead = np.arange(_first_shown(rows, series, horizon), last + 1), last + np.arange(1, horizon + 1)
+    def draw_series(series: int, axis: Any) -> None:
+        last = rows.last_cells[series]
+        marker = "." if horizon < 4 else None
+        past = np.arange(_first_shown(rows, series, horizon), last + 1)
+        ahead = last + np.arange(1, horizon + 1)
         axis.plot(_times(layout, rows, series, past), rows.history.values[past], "k", linewidth=1, label="history")
-        for index, (_, times, values) in enumerate(own for own in tested if own[0] == rows.names[series]):
+        stretches = [(times, values) for name, times, values in tested if name == rows.names[series]]
+        for index, (times, values) in enumerate(stretches):
             axis.plot(times, values, color="tab:orange", marker=marker, label=None if index else "backtest")
-        times, (forecast, *ends) = _times(layout, rows, series, ahead), (own[series] for own in results)
+        times = _times(layout, rows, series, ahead)
+        forecast, *ends = (result[series] for result in results)
         axis.plot(times, forecast, color="tab:blue", marker=marker, label="forecast")
         if ends:
             axis.fill_between(times, *ends, color="tab:blue", alpha=0.2)
         axis.set(title=shortened(rows.names[series], 60), ylabel=shortened(layout.target, 30))
         axis.legend(frameon=False)
 
-    draw_panels(path, [partial(panel, series) for series in range(min(len(rows.names), _MOST_SERIES))], is_wide=True)
+    panels = [partial(draw_series, series) for series in range(min(len(rows.names), _MOST_SERIES))]
+    draw_panels(path, panels, is_wide=True)

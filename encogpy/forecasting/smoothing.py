@@ -32,9 +32,12 @@ class Filtered(NamedTuple):
 
 
 class States(NamedTuple):
-    """`expected` includes the drift. `ramp` and `drift` have only the settings that have one."""
+    """The smoothers' states after each cell: on the series' `values`, and on a `ramp` that rises by 1 in a step.
 
-    own: Filtered
+    `expected` includes the drift. `ramp` and `drift` have only the settings that have one.
+    """
+
+    values: Filtered
     ramp: Filtered
     drift: Floats
     ages: Integers
@@ -50,44 +53,52 @@ class Smoothing:
 
     @classmethod
     def every(cls, season: int) -> "Smoothing":
+        """The smoothers of every combination of gains and trends."""
         listed = product(_LEVEL_GAINS, _TRENDS, _SEASON_GAINS if season > 1 else (0.0,))
-        return cls(season, np.array([(level, *trend, own) for level, trend, own in listed], np.float64).T)
+        settings = [(level_gain, *trend, season_gain) for level_gain, trend, season_gain in listed]
+        return cls(season, np.array(settings, np.float64).T)
 
     @property
     def _drifts(self) -> Flags:
         return np.asarray(self.settings[3] > 0)
 
     def states(self, history: History, values: Floats) -> States:
-        """`values` has one for each cell, or for each cell and setting. A series' first must be present."""
-        drifts, count, ages = self._drifts, self.settings.shape[1], history.ages[:, None]
+        """Smooth `values`: one for each cell, or for each cell and setting. A series' first must be present."""
+        drifts = self._drifts
+        count = self.settings.shape[1]
+        ages = history.ages[:, None]
         values = np.broadcast_to(values.reshape(len(values), -1), (len(values), count))
         inputs = np.hstack([values, np.tile(ages, drifts.sum())])
-        visits = _visits(history, self.season)[:, None]
-        both = self._filtered(history, inputs, np.hstack([self.settings, self.settings[:, drifts]]), visits)
-        own, ramp = (Filtered(*(each[:, part] for each in both)) for part in (slice(count), slice(count, None)))
-        is_told = history.is_present[:, None] & ((visits > 1) | (self.season == 1))
-        missed, behind = np.where(is_told, (values - own.expected)[:, drifts], 0), ages - ramp.expected
-        drift = history.totals(missed * behind) / (history.totals(is_told * behind**2) + _STEPS_WITHOUT_DRIFT)
-        expected = own.expected.copy()
+        visits = _count_visits(history, self.season)[:, None]
+        both = self._run_filter(history, inputs, np.hstack([self.settings, self.settings[:, drifts]]), visits)
+        plain, ramp = (Filtered(*(each[:, part] for each in both)) for part in (slice(count), slice(count, None)))
+        is_informative = history.is_present[:, None] & ((visits > 1) | (self.season == 1))
+        missed = np.where(is_informative, (values - plain.expected)[:, drifts], 0)
+        behind = ages - ramp.expected
+        drift = history.totals(missed * behind) / (history.totals(is_informative * behind**2) + _STEPS_WITHOUT_DRIFT)
+        expected = plain.expected.copy()
         expected[1:, drifts] += drift[:-1] * behind[1:]
-        return States(own, ramp, drift, history.ages, expected)
+        return States(plain, ramp, drift, history.ages, expected)
 
-    def _filtered(self, history: History, values: Floats, settings: Floats, visits: Floats) -> Filtered:
-        (level_gain, damping, trend_gain, _, season_gain), period = settings, self.season
-        is_present, shape = history.is_present[:, None], values.shape
+    def _run_filter(self, history: History, values: Floats, settings: Floats, visits: Floats) -> Filtered:
+        """Step through all series at once, longest first, so that those still running are always the first few."""
+        level_gain, damping, trend_gain, _, season_gain = settings
+        period = self.season
+        is_present = history.is_present[:, None]
+        shape = values.shape
         season_gains = np.maximum(season_gain, 1 / np.maximum(visits, 1)) * is_present * (period > 1)
         # The first value at a place in the season says nothing of the level.
         count = history.totals(1.0 * (is_present & ((visits > 1) | (period == 1)))) + (period > 1)
         level_gains = np.maximum(level_gain, 1 / count) * (1 - season_gains) * is_present
         trend_gains = level_gains * trend_gain
 
-        found, values = Filtered(*np.zeros((4, *shape))), np.nan_to_num(values)
+        found = Filtered(*np.zeros((4, *shape)))
+        values = np.nan_to_num(values)
         order = np.argsort(-history.lengths, kind="stable")
-        starts, running = (
-            history.starts[order],
-            np.searchsorted(-history.lengths[order], -np.arange(history.lengths.max())),
-        )
-        level, trend = values[starts], np.zeros((len(starts), shape[1]))
+        starts = history.starts[order]
+        running = np.searchsorted(-history.lengths[order], -np.arange(history.lengths.max()))
+        level = values[starts]
+        trend = np.zeros((len(starts), shape[1]))
         for step, series in enumerate(running.tolist()):
             cells = starts[:series] + step if series > 1 else slice(starts[0] + step, starts[0] + step + 1)
             earlier = (
@@ -104,19 +115,20 @@ class Smoothing:
         return found
 
     def forecast(self, states: States, origins: Integers, step: int) -> Floats:
-        """Origins by settings. Each origin must end a whole season."""
+        """The forecasts so many steps ahead, as origins by settings. Each origin must end a whole season."""
         reach = np.sum(self.settings[1] ** np.arange(1, step + 1)[:, None], axis=0)
         same_place = origins + (step - 1) % self.season + 1 - self.season
 
-        def carried_on(filtered: Filtered, reach: Floats) -> Floats:
+        def extrapolate(filtered: Filtered, reach: Floats) -> Floats:
             return np.asarray(filtered.level[origins] + reach * filtered.trend[origins] + filtered.season[same_place])
 
-        forecast, ages = carried_on(states.own, reach), states.ages[origins, None] + step
-        forecast[:, self._drifts] += states.drift[origins] * (ages - carried_on(states.ramp, reach[self._drifts]))
+        forecast = extrapolate(states.values, reach)
+        ages = states.ages[origins, None] + step
+        forecast[:, self._drifts] += states.drift[origins] * (ages - extrapolate(states.ramp, reach[self._drifts]))
         return forecast
 
 
-def _visits(history: History, period: int) -> Floats:
+def _count_visits(history: History, period: int) -> Floats:
     """For each cell, how many values its series has had at that place in the season."""
     place = history.series * period + history.ages % period
     order = np.argsort(place, kind="stable")

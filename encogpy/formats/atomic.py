@@ -28,7 +28,7 @@ def _draft_beside(target: Path) -> Path:
 
 
 @contextmanager
-def _reported(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
+def _reporting_failure(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -36,7 +36,8 @@ def _reported(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
         raise error_type(f"Cannot write {path}: {reason}. Any earlier file is unchanged.") from error
 
 
-def _resolved(path: PathLike, error_type: type[EncogError]) -> Path:
+def _resolve_target(path: PathLike, error_type: type[EncogError]) -> Path:
+    """The file that a write to this path would replace. A folder, a device or a protected file is refused."""
     target = Path(os.path.realpath(path))  # Replace what a link points to, not the link.
     if target.exists() and not target.is_file():
         raise error_type(f"Cannot write {path}: it is a folder or a device, not a file.")
@@ -47,10 +48,13 @@ def _resolved(path: PathLike, error_type: type[EncogError]) -> Path:
 
 
 def _require_same_kind(path: PathLike, content: Content, error_type: type[EncogError]) -> None:
-    target, suffix = _resolved(path, error_type), Path(path).suffix.lower()
+    """Refuse to replace a file by another kind of content, such as a model by a data set."""
+    target = _resolve_target(path, error_type)
+    suffix = Path(path).suffix.lower()
     if not (target.exists() and target.stat().st_size):
         return
-    found, advice = content_of(target, suffix), "Choose another name, or remove that file first."
+    found = content_of(target, suffix)
+    advice = "Choose another name, or remove that file first."
     if found != content:
         is_known = found in (Content.MODEL, Content.DATA_SET)
         what = found.value if is_known else "something that encogpy did not write, or is damaged"
@@ -62,10 +66,10 @@ def _require_same_kind(path: PathLike, content: Content, error_type: type[EncogE
 
 
 def require_writable(path: PathLike, error_type: type[EncogError], content: Content = Content.OTHER) -> None:
-    """Fail before long work, rather than after it. `content` is what the new file will hold."""
-    with _reported(path, error_type):
+    """Refuse a path that cannot be written, before long work. `content` is what the new file will hold."""
+    with _reporting_failure(path, error_type):
         _require_same_kind(path, content, error_type)
-        draft = _draft_beside(_resolved(path, error_type))
+        draft = _draft_beside(_resolve_target(path, error_type))
         draft.touch(exist_ok=False)
         draft.unlink()
     # A process that is killed while it writes leaves its draft behind.
@@ -78,8 +82,8 @@ def require_writable(path: PathLike, error_type: type[EncogError], content: Cont
 @contextmanager
 def replacing(path: PathLike, error_type: type[EncogError]) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once the block has ended without an error."""
-    with _reported(path, error_type):
-        target = _resolved(path, error_type)
+    with _reporting_failure(path, error_type):
+        target = _resolve_target(path, error_type)
         draft = _draft_beside(target)
         try:
             with draft.open("x+b") as file:

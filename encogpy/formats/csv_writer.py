@@ -11,7 +11,7 @@ from encogpy.support.text import escaped
 from encogpy.tables import cells
 
 
-def _cell(value: object, *, for_terminal: bool) -> str:
+def _format_cell(value: object, *, for_terminal: bool) -> str:
     text = str(value)
     if not isinstance(value, str):
         return text
@@ -24,8 +24,8 @@ def _cell(value: object, *, for_terminal: bool) -> str:
 
 
 def csv_blocks(names: Sequence[str], columns: Sequence[NDArray[Any]], *, for_terminal: bool = False) -> Iterator[bytes]:
-    """A file or a pipe gets the control codes in a text as they are. A terminal would obey them."""
-    cell = partial(_cell, for_terminal=for_terminal)
+    """Yield the header, and then blocks of rows. Control codes are escaped `for_terminal`, which would obey them."""
+    cell = partial(_format_cell, for_terminal=for_terminal)
     yield (",".join(map(cell, names)) + "\n").encode(errors="backslashreplace")
     writers = [repr if column.dtype.kind == "f" else cell for column in columns]
     for rows in row_blocks(0, len(columns[0]), 8 * len(columns)):

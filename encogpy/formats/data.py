@@ -35,7 +35,9 @@ DATA_SUFFIXES = (*hdf5.SUFFIXES, ".npz", *_READERS)
 LARGE_ARRAY = 1 << 28
 WEIGHT_COLUMN = "sample_weight"
 # The array that marks a data set as encoded, and says for which model.
-_MARK, _GAPS = "encoded_for", "allow_gaps"
+_MARK = "encoded_for"
+# The array whose presence lets x and y hold missing values.
+_ALLOWS_MISSING = "allow_gaps"
 _NPZ_FAULTS = (
     ValueError,
     EOFError,
@@ -56,12 +58,12 @@ def is_data_file(path: PathLike, has_table_options: bool = False) -> bool:
 
 
 def holds_a_data_set(path: PathLike) -> bool:
-    """Whether an HDF5 file does, rather than a model."""
+    """Whether an HDF5 file holds a data set, rather than a model."""
     with hdf5.reading(path, DataError) as file:
         return "x" in file and "network" not in file
 
 
-def _checked_suffix(path: PathLike, known: Sequence[str]) -> str:
+def _require_suffix(path: PathLike, known: Sequence[str]) -> str:
     if (suffix := Path(path).suffix.lower()) not in known:
         raise DataError(f"{path} is not named as a data file. Its suffix must be one of: {', '.join(known)}.")
     return suffix
@@ -89,25 +91,26 @@ def load_data(path: PathLike) -> Dataset:
 
 
 def load_share(path: PathLike, ranks: Ranks) -> Dataset:
-    arrays, first_row = _read(path, ("x", "y"), ("sample_weight", _MARK, _GAPS), ranks)
+    """Read this rank's rows of a data set."""
+    arrays, first_row = _read_arrays(path, ("x", "y"), ("sample_weight", _MARK, _ALLOWS_MISSING), ranks)
     mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
-        return marked(
-            Dataset(arrays["x"], arrays["y"], sample_weight=arrays.get("sample_weight"), allow_gaps=_GAPS in arrays),
-            mark,
-        )
+        weights = arrays.get("sample_weight")
+        data = Dataset(arrays["x"], arrays["y"], sample_weight=weights, allow_gaps=_ALLOWS_MISSING in arrays)
+        return marked(data, mark)
     except DataError as error:
         raise DataError(f"In {path}{f' from row {first_row:,} on' if first_row else ''}, {error}") from error
 
 
 def load_inputs(path: PathLike) -> tuple[NDArray[Any], bytes | None]:
     """Read only x, which is all that prediction needs, and the mark of its encoding."""
-    arrays = _read(path, ("x",), (_MARK,), ALONE)[0]
+    arrays = _read_arrays(path, ("x",), (_MARK,), ALONE)[0]
     return arrays["x"], arrays[_MARK].tobytes() if _MARK in arrays else None
 
 
 def require_data_destination(path: PathLike) -> None:
-    suffix = _checked_suffix(path, (*hdf5.SUFFIXES, ".npz", *_WRITERS, ".csv"))
+    """Refuse a path that cannot take a data set, before the work is done."""
+    suffix = _require_suffix(path, (*hdf5.SUFFIXES, ".npz", *_WRITERS, ".csv"))
     require_writable(path, DataError, Content.OTHER if suffix == ".csv" else Content.DATA_SET)
 
 
@@ -139,7 +142,7 @@ def save_data(data: Dataset, path: PathLike) -> None:
     if mark := mark_of(data):
         arrays[_MARK] = np.frombuffer(mark, np.uint8)
     if data.allows_gaps:
-        arrays[_GAPS] = np.ones(1, np.uint8)
+        arrays[_ALLOWS_MISSING] = np.ones(1, np.uint8)
     if suffix in hdf5.SUFFIXES:
         with hdf5.writing(path, DataError) as file:
             for name, values in arrays.items():
@@ -151,7 +154,7 @@ def save_data(data: Dataset, path: PathLike) -> None:
         elif mark_of(data):
             raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
         elif lacks_targets(data) or (data.allows_gaps and np.isnan(data.x).any()):
-            raise Unwritable(f"these rows have gaps, which a data set keeps only as HDF5 or .npz, not as {suffix}")
+            raise Unwritable(f"these rows have missing values, which only HDF5 and .npz keep, not {suffix}")
         elif suffix == ".csv":
             table = table_of(data, path)
             stream.writelines(csv_blocks(table.names, table.columns))
@@ -160,17 +163,19 @@ def save_data(data: Dataset, path: PathLike) -> None:
 
 
 def table_of(data: Dataset, source: PathLike) -> Table:
-    """The columns are x0, x1 and so on, then y0 and so on, then any row weights."""
-    y, weights = data.y.reshape(len(data), -1), [] if data.sample_weight is None else [data.sample_weight]
+    """A data set as a table, whose columns are x0, x1 and so on, then y0 and so on, then any row weights."""
+    y = data.y.reshape(len(data), -1)
+    weights = [] if data.sample_weight is None else [data.sample_weight]
     names = [*plain_names("x", data.x.shape[1]), *plain_names("y", y.shape[1]), *[WEIGHT_COLUMN] * len(weights)]
     return Table(names, [*data.x.T, *y.T, *weights], str(source))
 
 
-def _read(
+def _read_arrays(
     path: PathLike, required: Sequence[str], optional: Sequence[str], ranks: Ranks
 ) -> tuple[dict[str, NDArray[Any]], int]:
     """Return this rank's share of the arrays, and the row that it starts at."""
-    share, suffix = slice(0), _checked_suffix(path, DATA_SUFFIXES)
+    share = slice(0)
+    suffix = _require_suffix(path, DATA_SUFFIXES)
     arrays: dict[str, Any]
     if suffix in hdf5.SUFFIXES:
         opened = OpenFile(path)
@@ -179,13 +184,13 @@ def _read(
         with while_reading(path, DataError):
             arrays = _read_npz(path, required, optional) if suffix == ".npz" else _READERS[suffix](path)
 
-    rows = {len(values) for name, values in arrays.items() if name not in (_MARK, _GAPS) and values.ndim}
+    rows = {len(values) for name, values in arrays.items() if name not in (_MARK, _ALLOWS_MISSING) and values.ndim}
     if ranks.size > 1 and len(rows) == 1:  # Arrays that differ in length are refused whole.
         share = ranks.share_of(*rows)
         arrays |= {
             name: rows_of(values, share)
             for name, values in arrays.items()
-            if name not in (_MARK, _GAPS) and values.ndim
+            if name not in (_MARK, _ALLOWS_MISSING) and values.ndim
         }
     for name, values in arrays.items():
         if isinstance(values, Piecewise | np.memmap) and (name not in ("x", "y") or values.nbytes <= LARGE_ARRAY):

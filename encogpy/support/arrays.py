@@ -24,10 +24,12 @@ BLOCK_VALUES = 1 << 19
 MAX_ROWS = 1 << 30
 # More threads than this only wait for memory.
 _MOST_THREADS = 8
+# Up to this many values are checked without threads.
 _FEW_VALUES = 1 << 16
 
 
 def slices(start: int, stop: int, step: int) -> Iterator[slice]:
+    """Cut a range into slices of `step`, of which the last may be shorter."""
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
@@ -51,17 +53,17 @@ def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_orde
 
 
 def copy_in_threads(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """The first write to new memory is slow, and threads share that too."""
+    """Copy an array on several cores, which also share the slow first write to new memory."""
     in_threads(lambda rows: np.copyto(target[rows], source[rows]), row_blocks(0, len(source), 4 * source[:1].size))
 
 
 def _is_large_and_stored(values: Any) -> bool:
-    """Data sets of h5py and Zarr have chunks."""
+    """Whether an array is better left in its file. Those of h5py and Zarr are known by their chunks."""
     is_stored = hasattr(type(values), "chunks") and hasattr(values, "nbytes")
     return isinstance(values, Piecewise) or (is_stored and not fits_in_memory(values.nbytes))
 
 
-def _left_in_its_file(values: Any) -> Any:
+def _as_piecewise(values: Any) -> Any:
     if isinstance(values, Piecewise):
         return values
     return Piecewise(values.shape, values.dtype, lambda rows: np.asarray(values[rows]))
@@ -87,7 +89,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     if is_list_of_text(values):
         raise DataError(f"{name} must hold real numbers, but it has text. Convert it first.")
     try:
-        array: NDArray[Any] = _left_in_its_file(values) if _is_large_and_stored(values) else np.asarray(values)
+        array: NDArray[Any] = _as_piecewise(values) if _is_large_and_stored(values) else np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -107,7 +109,7 @@ def describe_first(values: NDArray[Any], wrong: NDArray[np.bool_], first_row: in
 
 
 def all_finite(values: NDArray[Any]) -> bool:
-    """On a few values, this takes a third of the time of `.all()`."""
+    """Whether no value is NaN or infinite. On a few values, this takes a third of the time of `.all()`."""
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)
 
 
@@ -117,6 +119,8 @@ def require_finite(
     advice: str = "Fill in or drop the values that are not finite",
     allow_gaps: bool = False,
 ) -> None:
+    """Raise a `DataError` that names the first value that is not finite. With `allow_gaps`, NaN may stay."""
+
     def check(rows: slice) -> None:
         finite = ~np.isinf(values[rows]) if allow_gaps else np.isfinite(values[rows])
         if not finite.all():

@@ -10,18 +10,21 @@ from encogpy.errors import OptionError
 
 
 def unknown(what: str, name: object, valid: Collection[str]) -> OptionError:
+    """The error for a name that is not among the valid ones, with the nearest as a hint."""
     close = difflib.get_close_matches(str(name).lower(), valid, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return OptionError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(valid)}.")
 
 
 def one_of(what: str, name: object, valid: Collection[str]) -> str:
+    """Return a name that is among the valid ones, or raise an `OptionError`."""
     if isinstance(name, str) and name in valid:
         return name
     raise unknown(what, name, valid)
 
 
 def whole_number(what: str, value: object, *, at_least: int, at_most: int = 2**63 - 1) -> int:
+    """Return an integer within the bounds, or raise an `OptionError`. A bool does not count as one."""
     if type(value) is int and at_least <= value <= at_most:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
@@ -40,6 +43,7 @@ def real_number(
     below: float = math.inf,
     at_most: float = math.inf,
 ) -> float:
+    """Return a finite number within the bounds, or raise an `OptionError`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise OptionError(f"{what} must be a finite number, not {value!r}.")
     number = float(value)
@@ -55,14 +59,14 @@ def real_number(
 
 
 def is_list(value: object) -> TypeGuard[Collection[Any]]:
+    """Whether a value is a collection. An array with no dimensions is not."""
     return isinstance(value, Collection) and getattr(value, "ndim", 1) > 0
 
 
 def shape_of(what: str, value: object, with_channels: bool = False) -> tuple[int, ...]:
-    """Rows and columns. One number is a square's side."""
+    """Check a shape of rows and columns, and perhaps channels. One number is the side of a square."""
     sides = tuple(value) if is_list(value) else (value, value)
-    if not 2 <= len(sides) <= 2 + with_channels:
-        raise OptionError(
-            f"{what} must be (rows, columns){' or (rows, columns, channels)' if with_channels else ''}, not {value!r}."
-        )
+    if not 2 <= len(sides) <= (3 if with_channels else 2):
+        forms = "(rows, columns) or (rows, columns, channels)" if with_channels else "(rows, columns)"
+        raise OptionError(f"{what} must be {forms}, not {value!r}.")
     return tuple(whole_number(f"Each side of {what}", side, at_least=1) for side in sides)

@@ -17,6 +17,7 @@ class Unwritable(Exception):
 
 @contextmanager
 def while_reading(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
+    """Turn a failure to read in the block into an `error_type` that names the file."""
     try:
         yield
     except OSError as error:
@@ -45,6 +46,7 @@ def through_library(package: str) -> Iterator[None]:
 
 @contextmanager
 def while_writing(path: PathLike, error_type: type[EncogError]) -> Iterator[None]:
+    """Turn an `Unwritable` in the block into an `error_type` that names the file."""
     try:
         yield
     except Unwritable as error:

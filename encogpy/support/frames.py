@@ -24,20 +24,22 @@ def _is_arrow(dtype: Any) -> bool:
     return hasattr(dtype, "pyarrow_dtype")
 
 
-def _unwrapped(column: Any) -> Any:
+def _unwrap_arrow(column: Any) -> Any:
     """The values of an Arrow-backed column or index, in the type that pandas has for them."""
     return getattr(column, "array", column).__arrow_array__().to_pandas(date_as_object=False).array
 
 
 def _without_arrow_types(values: Any) -> Any:
     if not hasattr(values, "iloc"):  # An index, or a bare array.
-        return _unwrapped(values) if _is_arrow(getattr(values, "dtype", None)) else values
+        return _unwrap_arrow(values) if _is_arrow(getattr(values, "dtype", None)) else values
     if _is_arrow(values.index.dtype):
-        values = values.set_axis(_unwrapped(values.index)).rename_axis(values.index.name)
+        values = values.set_axis(_unwrap_arrow(values.index)).rename_axis(values.index.name)
     if values.ndim == 1:
-        return type(values)(_unwrapped(values), values.index, name=values.name) if _is_arrow(values.dtype) else values
+        return (
+            type(values)(_unwrap_arrow(values), values.index, name=values.name) if _is_arrow(values.dtype) else values
+        )
     if wrapped := [position for position, dtype in enumerate(values.dtypes) if _is_arrow(dtype)]:
         values = values.copy(deep=False)
         for position in wrapped:
-            values.isetitem(position, _unwrapped(values.iloc[:, position]))
+            values.isetitem(position, _unwrap_arrow(values.iloc[:, position]))
     return values

@@ -9,7 +9,8 @@ from functools import cache
 from pathlib import Path
 
 _UNKNOWN = 1 << 62
-_MEMBERSHIPS, _CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

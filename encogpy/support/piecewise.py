@@ -15,6 +15,7 @@ _PIECE_BYTES = 1 << 20
 
 
 def fits_in_memory(size: int) -> bool:
+    """Whether so many bytes take at most a quarter of the host's memory."""
     return size <= host_memory() // 4
 
 
@@ -22,8 +23,11 @@ class Piecewise(NDArrayOperatorsMixin):
     """Indexing reads only the rows that it needs. For anything else that an ndarray does, it is read whole."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, read: Callable[[slice], NDArray[Any]]) -> None:
-        self.shape, self.dtype, self._read = shape, np.dtype(dtype), read
-        self.ndim, self.size = len(shape), math.prod(shape)
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self._read = read
+        self.ndim = len(shape)
+        self.size = math.prod(shape)
         self.nbytes = self.size * self.dtype.itemsize
         self._whole: NDArray[Any] | None = None
 
@@ -47,22 +51,24 @@ class Piecewise(NDArrayOperatorsMixin):
             return piece[:, *rest]
         is_list = np.ndim(rows) == 1 and all(isinstance(part, slice | int) for part in rest)
         if self._whole is None and is_list and not fits_in_memory(self.nbytes):
-            return self._scattered(np.asarray(rows))[:, *rest]
-        return self._loaded()[key]
+            return self._read_scattered(np.asarray(rows))[:, *rest]
+        return self._read_whole()[key]
 
-    def _scattered(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def _read_scattered(self, rows: NDArray[Any]) -> NDArray[Any]:
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else np.where(rows < 0, rows + len(self), rows)
-        order, result = np.argsort(rows), np.empty((len(rows), *self.shape[1:]), self.dtype)
+        order = np.argsort(rows)
+        result = np.empty((len(rows), *self.shape[1:]), self.dtype)
         pieces = rows[order] // max(1, _PIECE_BYTES * len(self) // self.nbytes)
-        for own in filter(len, np.split(order, np.flatnonzero(np.diff(pieces)) + 1)):
-            result[own] = self[rows[own[0]] : rows[own[-1]] + 1][rows[own] - rows[own[0]]]
+        for picked in filter(len, np.split(order, np.flatnonzero(np.diff(pieces)) + 1)):
+            first, last = rows[picked[0]], rows[picked[-1]]
+            result[picked] = self[first : last + 1][rows[picked] - first]
         return result
 
     def part(self, rows: slice) -> "Piecewise":
         """A range of the rows, still unread."""
         start, stop, _ = rows.indices(len(self))
         shape = (max(0, stop - start), *self.shape[1:])
-        return Piecewise(shape, self.dtype, lambda own: self[start + own.start : start + own.stop])
+        return Piecewise(shape, self.dtype, lambda piece: self[start + piece.start : start + piece.stop])
 
     def mapped(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> "Piecewise":
         """Apply a function of rows as they are read."""
@@ -71,20 +77,20 @@ class Piecewise(NDArrayOperatorsMixin):
 
     def reshape(self, *shape: Any) -> Any:
         if shape != (len(self), -1):
-            return self._loaded().reshape(*shape)
+            return self._read_whole().reshape(*shape)
         return self if self.ndim == 2 else self.mapped(lambda rows: rows.reshape(len(rows), self.size // len(self)))
 
-    def _loaded(self) -> NDArray[Any]:
+    def _read_whole(self) -> NDArray[Any]:
         if self._whole is None:
             self._whole = np.require(self._read(slice(0, len(self))), requirements="W")
         return self._whole
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._loaded(), dtype) if copy else np.asarray(self._loaded(), dtype)
+        return np.array(self._read_whole(), dtype) if copy else np.asarray(self._read_whole(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *operands: Any, **options: Any) -> Any:
         def loaded(values: tuple[Any, ...]) -> tuple[Any, ...]:
-            return tuple(value._loaded() if isinstance(value, Piecewise) else value for value in values)
+            return tuple(value._read_whole() if isinstance(value, Piecewise) else value for value in values)
 
         if "out" in options:
             options["out"] = loaded(options["out"])
@@ -93,13 +99,13 @@ class Piecewise(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
-        return getattr(self._loaded(), name)
+        return getattr(self._read_whole(), name)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        self._loaded()[key] = values
+        self._read_whole()[key] = values
 
     def __reduce__(self) -> Any:
-        return np.array, (self._loaded(),)
+        return np.array, (self._read_whole(),)
 
 
 def rows_of(values: Any, rows: Any) -> Any:

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from encogpy.support.arrays import in_threads, row_blocks
 from encogpy.support.piecewise import Piecewise, fits_in_memory
 
-# An array of up to this many bytes is compared with a copy. A larger one's sample has about the second number.
-_WHOLE_BYTES, _SAMPLE_BYTES = 1 << 15, 1 << 12
+# An array of up to this many bytes is compared with a copy.
+_WHOLE_BYTES = 1 << 15
+# The size of a larger one's sample.
+_SAMPLE_BYTES = 1 << 12
 # Checksums may read this many bytes at once, and then this many a second, which takes about 1% of the time.
-_BURST_BYTES, _BYTES_PER_SECOND = 1 << 26, 1 << 24
+_BURST_BYTES = 1 << 26
+_BYTES_PER_SECOND = 1 << 24
 # How much slower a file is read than memory.
 _FILE_COST = 16
 
@@ -40,7 +43,7 @@ class Watch:
         self.may_be_late = False
 
     def has_changed(self, *, thorough: bool = False) -> bool:
-        """A thorough check reads all rows, unless they lie in a file."""
+        """Whether any array has been edited. A thorough check reads all rows, unless they lie in a file."""
         if any(array.tobytes("A") != old for array, old in self._small):
             return True
         if not self._large:
@@ -79,7 +82,7 @@ def _sample_of(array: NDArray[Any]) -> bytes:
 
 
 def _checksums_of(array: NDArray[Any]) -> dict[int, int]:
-    """By the first row of each block."""
+    """The checksum of each block of rows, by its first row."""
     if isinstance(array, np.ndarray) and (array.flags.c_contiguous or array.flags.f_contiguous):
         array = array.ravel("K")  # A view, so nothing is copied.
     checksums = {}

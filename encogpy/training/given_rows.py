@@ -30,13 +30,15 @@ class GivenRows:
         weights_name: str = "",
         same_data: "GivenRows | None" = None,
     ) -> None:
-        self._model, self._loss, self._ranks, self._same_data = model, loss, ranks, same_data
-        self.data, self._weights, self._weights_name = data, weights, weights_name
-        self.examples = self._made()
+        self._model, self._loss, self._ranks = model, loss, ranks
+        self._same_data = same_data
+        self.data = data
+        self._weights, self._weights_name = weights, weights_name
+        self.examples = self._make_examples()
         self._watch = self._new_watch(is_strict=False)
         self._is_outdated = False
 
-    def _made(self) -> Examples:
+    def _make_examples(self) -> Examples:
         model, ranks = self._model, self._ranks
         data = self._same_data.examples.data if self._same_data else local_rows(model, self.data, ranks)
         self._weights = as_member_weights(self._weights, self._weights_name, len(members_of(model)), data)
@@ -58,11 +60,12 @@ class GivenRows:
         try:
             if isinstance(self.data, Dataset):
                 require_valid_values(self.data)
-            self.examples.become(self._made())
+            self.examples.become(self._make_examples())
         except DataError as error:
             raise DataError(f"The data has changed since the trainer took it. Now {error}") from error
         # Whoever has edited the rows once may do so again, so from here on no check is left out.
-        may_be_late, self._watch = self._watch.may_be_late, self._new_watch(is_strict=True)
+        may_be_late = self._watch.may_be_late
+        self._watch = self._new_watch(is_strict=True)
         self._is_outdated = False
         if may_be_late:
             warn(

@@ -31,25 +31,31 @@ class Recovery:
     """Holds an optimizer. While there is none, the run is `_stranded` on the host, and can still be read and saved."""
 
     def __init__(self, examples: Examples, config: TrainingConfig, job: Job, device: str | Device, engine: str) -> None:
-        self._examples, self.config, self._choice, self._job = examples, config, engine, job
+        self._examples = examples
+        self.config = config
+        self._choice = engine
+        self._job = job
         self._criteria: tuple[Stopping | None, Examples | None] = None, None
         self._stranded: Snapshot | None = None
         self._lost: OpenCLError | None = None
-        self._optimizer: Optimizer[Any] | None = self._placed(device, job)
+        self._optimizer: Optimizer[Any] | None = self._place_optimizer(device, job)
 
-    def _placed(self, device: str | Device, job: Job) -> Optimizer[Any]:
+    def _place_optimizer(self, device: str | Device, job: Job) -> Optimizer[Any]:
+        """Build an optimizer on the first engine that works, and note what it runs on."""
         examples, config = self._examples, self.config
         if isinstance(config.first_method, LevenbergMarquardt):
             _ = examples.present_rows  # Ranks sum it together, and may need different numbers of tries below.
-        placed = run_on(device, self._choice, job, lambda own: optimizer_for(own, examples, own.load(examples), config))
+
+        def build_optimizer(engine: Engine[Any]) -> Optimizer[Any]:
+            return optimizer_for(engine, examples, engine.load(examples), config)
+
+        placed = run_on(device, self._choice, job, build_optimizer)
         # The same sums give the same weights only if all ranks round alike. The host's float64 does.
         if len(set(job.ranks.gathered(_arithmetic_of(placed.engine)))) > 1:
             placed = optimizer_for(placed.engine, examples, placed.rows, config, on_host=True)
-        self.device, self.engine_name, self.precision = (
-            placed.engine.device,
-            placed.engine.name,
-            placed.engine.precision,
-        )
+        self.device = placed.engine.device
+        self.engine_name = placed.engine.name
+        self.precision = placed.engine.precision
         self.setting = placed.engine.job.setting or ""
         self._job = replace(self._job, setting=self.setting)
         self.streams = isinstance(placed.rows, Stream)
@@ -57,15 +63,16 @@ class Recovery:
 
     @property
     def optimizer(self) -> Optimizer[Any]:
-        return self._on_device(self._job)
+        return self._ensure_optimizer(self._job)
 
-    def _on_device(self, job: Job) -> Optimizer[Any]:
+    def _ensure_optimizer(self, job: Job) -> Optimizer[Any]:
+        """Return the optimizer. If the run is stranded, build one for this job and give it the state."""
         if self._lost:
             message = f"The trainer lost its state on {self.device}. Make a new one, or resume a checkpoint."
             raise type(self._lost)(f"{message} {self._lost}", self._lost.code)
         if self._optimizer is None:
             assert self._stranded is not None
-            placed = self._placed(self.device, job)
+            placed = self._place_optimizer(self.device, job)
             placed.restore(self._stranded[0])
             placed.set_stopping(*self._criteria, self._stranded[1])
             self._optimizer, self._stranded = placed, None
@@ -75,13 +82,18 @@ class Recovery:
         self,
         work: Callable[[Optimizer[Any]], Result],
         rescue: Callable[[], Snapshot] | None = None,
+        *,
         writes: bool = False,
     ) -> Result:
-        """`rescue` returns the state from before the work, if the work cannot simply be done again."""
+        """Do `work` on the optimizer, and again with less memory for as long as the device runs short.
+
+        `rescue` returns the state from before the work, if the work cannot simply be done again. If work that `writes`
+        fails with no way back, the state is lost.
+        """
         job: Job | None = self._job
         while True:
             try:
-                return work(self._on_device(job or self._job))
+                return work(self._ensure_optimizer(job or self._job))
             except OpenCLError as error:
                 # One rank cannot go back while the others go on.
                 is_short = isinstance(error, OutOfOpenCLResources) and self._job.ranks.size == 1
@@ -89,13 +101,13 @@ class Recovery:
                     self._lost = self._lost or (error if self._optimizer and writes else None)
                     raise
                 failure = without_frames(error)
-            job = self._leave_device(failure, rescue or self._present, job)
+            job = self._leave_device(failure, rescue or self._take_snapshot, job)
             if job is None or not is_short:
                 raise failure
             warn_of_shortage(failure)
 
     def _leave_device(self, failure: OpenCLError, rescue: Callable[[], Snapshot], job: Job | None) -> Job | None:
-        """Return the job to try next."""
+        """Move the state to the host, and return the job to try next, or None if there is none."""
         if self._optimizer is None:
             return job and with_smaller_budget(job, None)
         try:
@@ -109,16 +121,17 @@ class Recovery:
     def reload(self) -> None:
         """Leave the device, so that the next work builds the optimizer on the examples as they then are."""
         if not self._stranded:
-            self._stranded, self._optimizer = self.retry(lambda _: self._present()), None
+            self._stranded, self._optimizer = self.retry(lambda _: self._take_snapshot()), None
         job = self._job
         largest = Job.over(self._examples.data.x, job.topology, job.loss, job.precision, job.rows).largest_input
         self._job = replace(job, largest_input=max(job.ranks.gathered(largest)))
 
-    def _present(self) -> Snapshot:
+    def _take_snapshot(self) -> Snapshot:
         return self.optimizer.state(), self.optimizer.best() if self.monitors else None
 
     @property
     def monitors(self) -> bool:
+        """Whether the present fit keeps track of its best weights."""
         stopping, validation = self._criteria
         return bool(validation or (stopping and stopping.patience))
 
@@ -127,57 +140,60 @@ class Recovery:
         counters = fresh_counters(np.zeros(1, np.int64))
         with suppress(OpenCLError):
             counters = self.counters()
-        self._stranded, self._optimizer, self._criteria = (
-            (TrainState(np.empty(0), {}, counters), None),
-            None,
-            (None, None),
-        )
+        self._stranded = TrainState(np.empty(0), {}, counters), None
+        self._optimizer = None
+        self._criteria = None, None
         del self._examples
 
     def counters(self) -> Counters:
-        return self._stranded[0].counters if self._stranded else self.retry(lambda own: own.counters())
+        return self._stranded[0].counters if self._stranded else self.retry(lambda optimizer: optimizer.counters())
 
     def steps_taken(self) -> list[int]:
         return self.counters()["steps"].tolist() if self._stranded else self.retry(Optimizer.steps_taken)
 
     def weights(self) -> HostWeights:
-        return HostWeights.of(self._stranded[0].weights) if self._stranded else self.retry(lambda own: own.weights())
+        if self._stranded:
+            return HostWeights.of(self._stranded[0].weights)
+        return self.retry(lambda optimizer: optimizer.weights())
 
     def state(self) -> TrainState:
-        return self._stranded[0] if self._stranded else self.retry(lambda own: own.state())
+        return self._stranded[0] if self._stranded else self.retry(lambda optimizer: optimizer.state())
 
     def best(self) -> Best:
-        return (self._stranded and self._stranded[1]) or self.retry(lambda own: own.best())
+        return (self._stranded and self._stranded[1]) or self.retry(lambda optimizer: optimizer.best())
 
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
         whole = None if chosen is not None or self._criteria[0] else lambda: (state, None)
-        self.retry(lambda own: own.restore(state, chosen), whole, writes=True)
+        self.retry(lambda optimizer: optimizer.restore(state, chosen), whole, writes=True)
 
     def reconfigure(self, config: TrainingConfig) -> None:
         self.config = config
-        self.retry(lambda own: own.reconfigure(config))
+        self.retry(lambda optimizer: optimizer.reconfigure(config))
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         return self.retry(
-            lambda own: own.advance(iterations, with_history=with_history),
-            lambda: self.optimizer.before_burst() or self._present(),
+            lambda optimizer: optimizer.advance(iterations, with_history=with_history),
+            lambda: self.optimizer.before_burst() or self._take_snapshot(),
             writes=True,
         )
 
     def start_fit(self, stopping: Stopping, validation: Examples | None, best: Best | None) -> None:
         state = self.state()
         self._criteria = stopping, validation
-        self.retry(lambda own: own.set_stopping(stopping, validation, best), lambda: (state, best), writes=True)
+        self.retry(
+            lambda optimizer: optimizer.set_stopping(stopping, validation, best), lambda: (state, best), writes=True
+        )
 
     def end_fit(self) -> None:
         self._criteria = None, None
         if self._stranded:
             self._stranded = self._stranded[0], None
         else:
-            self.retry(lambda own: own.set_stopping(None, None, None))
+            self.retry(lambda optimizer: optimizer.set_stopping(None, None, None))
 
 
 def _arithmetic_of(engine: Engine[Any]) -> object:
+    """A value that is equal on two ranks if their engines round alike."""
     if not isinstance(engine, OpenCLEngine) or engine.job.ranks.size == 1:
         return None
     limits = replace(engine.queue.limits, memory=0, largest_buffer=0, clock_mhz=0, cache=0)

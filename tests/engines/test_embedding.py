@@ -244,7 +244,7 @@ def test_a_stored_table_that_is_absent_or_of_another_form_is_refused_by_name(nam
         (lambda: eg.Ensemble([problem()[0], problem(ramps=4)[0]]), "embedding"),
         (lambda: eg.save(problem()[0], "net.eg"), "Encog has no embedding"),
         (lambda: eg.save(problem()[0], "net.net"), "FANN has no embedding"),
-        (lambda: eg.save_data(problem()[1], "rows.egb"), "have gaps"),
+        (lambda: eg.save_data(problem()[1], "rows.egb"), "have missing values"),
     ],
 )
 def test_refusals(action, words, tmp_path, monkeypatch):

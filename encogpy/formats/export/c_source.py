@@ -70,7 +70,10 @@ class _Source:
     """The text of the whole file, and of the layers of one `part`."""
 
     def __init__(self, export: Export, part: Networks, function: str, precision: str) -> None:
-        self._export, self._part, self._dtype, self._sizes = export, part, np.dtype(precision), part.topology.sizes
+        self._export = export
+        self._part = part
+        self._dtype = np.dtype(precision)
+        self._sizes = part.topology.sizes
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
         self._member = "[m]" if part.members > 1 else ""
         self._inputs = "layer_0" if export.is_scaled else "x"
@@ -125,8 +128,8 @@ class _Source:
         yield from (f"{what} of {layers} neurons, from encogpy {__version__}.", "")
         yield from (f"    {self._signature};", "")
         yield from ("It keeps no state and allocates nothing. Link with -lm. Names are written as in JSON.", "")
-        takes_gaps = export.imputes or all(part.topology.takes_missing_values for part in export.parts)
-        yield "Inputs" + (". NAN, or any other code, is a gap:" if takes_gaps else ":")
+        takes_missing = export.imputes or all(part.topology.takes_missing_values for part in export.parts)
+        yield "Inputs" + (". NAN, or any other code, is missing:" if takes_missing else ":")
         for index, column in enumerate(export.inputs):
             yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
             yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
@@ -220,15 +223,15 @@ class _Source:
         return f"{x} >= 0 && {x} < {count} && {x} == floor{self._f}({x})"
 
     def _scaled(self, form: Scaled, x: str) -> str:
-        gap = f"isnan({x}) ? 0 : " if self._export.imputes and not form.keeps_gaps else ""
+        imputed = f"isnan({x}) ? 0 : " if self._export.imputes and not form.keeps_gaps else ""
         if form.is_logarithmic:
             scaled = f"(log{self._f}({x}){self._plus(-form.center)}) / {self._number(form.scale)}"
             least = self._number(LEAST_LOGARITHM)
-            return f"{gap}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
+            return f"{imputed}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
         # What rounding takes from a large center would show beside a small scale.
         rest = form.center - float(rounded(form.center, self._dtype))
         shift = self._plus(-form.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(form.scale))
-        return f"{gap}({x}{shift}) / {self._number(form.scale)}"
+        return f"{imputed}({x}{shift}) / {self._number(form.scale)}"
 
     def _date(self, form: Calendar, x: str, place: int) -> Iterator[str]:
         """In double, because a float would lose the time of day."""
@@ -256,7 +259,8 @@ class _Source:
         return shared, by_member
 
     def _feature_map(self, step: FeatureMap) -> list[str]:
-        name, member = step.name, self._member * (step.name in self._part.by_member)
+        name = step.name
+        member = self._member * (step.name in self._part.by_member)
         index = f"{member}[j]" if step.mixes is None else f"{member}[j][k]"
         terms = trace(step.formula, ["value", *(f"{name}_{table}{index}" for table in step.tables)])
         body = [f"const {self._real} value = {step.source}[{name}_columns[j]];"]
@@ -271,8 +275,11 @@ class _Source:
         return _block(_for("j", len(step.columns)), body)
 
     def _layer(self, number: int) -> Iterator[str]:
-        activation, size, target = self._part.layers[number - 1].activation, self._sizes[number], f"layer_{number}"
-        body, column = [f"{self._real} z = biases_{number}{self._member}[j];"], 0
+        activation = self._part.layers[number - 1].activation
+        size = self._sizes[number]
+        target = f"layer_{number}"
+        body = [f"{self._real} z = biases_{number}{self._member}[j];"]
+        column = 0
         for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
             values = f"layer_{source}" if source else "features" if self._part.encoder else self._inputs
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
@@ -282,7 +289,9 @@ class _Source:
         yield f"/* Layer {number}: {activation} */"
         yield from _block(_for("j", size), [*body, *self._activated(activation, f"{target}[j]")])
         if activation.name == "softmax":
-            top, total, each = f"top_{number}", f"total_{number}", _for("j", size)
+            top = f"top_{number}"
+            total = f"total_{number}"
+            each = _for("j", size)
             yield f"{self._real} {top} = {target}[0], {total} = 0;"
             yield f"{each} {top} = fmax{self._f}({top}, {target}[j]);"
             yield f"{each} {total} += {target}[j] = exp{self._f}({target}[j] - {top});"

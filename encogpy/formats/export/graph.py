@@ -39,7 +39,9 @@ class Networks:
             raise Unwritable(f"the {language} export keeps nothing between rows, and this network has context layers")
         if whole_row := [a.name for a in topology.activations if needs_row(a) and a.name != "softmax"]:
             raise Unwritable(f"the {language} export has no {whole_row[0]} activation")
-        self.topology, self.members, self.shortcut = topology, len(weights), topology.wiring.shortcut
+        self.topology = topology
+        self.members = len(weights)
+        self.shortcut = topology.wiring.shortcut
         self.layers = []
         for layer in topology.layers:
             matrices, biases = zip(*(topology.affine(layer, member) for member in weights), strict=True)
@@ -55,7 +57,7 @@ class Networks:
             self._take_encoder(forms)
 
     def _take_encoder(self, forms: list[ExportForm]) -> None:
-        """The first layer takes over the factors and the offsets. What all members share is computed once."""
+        """Fold the encoder's factors and offsets into the first layer, and find the maps that members share."""
         self.encoder, first = forms[0], self.layers[0]
         factors, offsets = np.array([(form.factors, form.offsets) for form in forms]).swapaxes(0, 1)
         biases = first.biases + np.einsum("mjk,mk->mj", first.weights, offsets)
@@ -79,27 +81,28 @@ class Export:
         self.parts = [Networks(stack, language) for stack in stacks_of(model)]
         self.is_scaled = encoding is not None
         self.imputes = encoding is not None and encoding.matches_by_name
-        self.inputs = encoding.input_columns if encoding else _unnamed("x", model.sizes[0])
-        self.targets = _predicted_columns(encoding) if encoding else _unnamed("y", model.sizes[-1])
+        self.inputs = encoding.input_columns if encoding else _unnamed_columns("x", model.sizes[0])
+        self.targets = _predicted_columns(encoding) if encoding else _unnamed_columns("y", model.sizes[-1])
         self.classes = self.targets[0].categories
         self.input_forms = [column.exported() for column in self.inputs]
         self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]
 
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:
-    """The centre of a logarithm takes over its factor of the mean."""
+    """The targets' columns, with each logarithm's retransformation factor folded into its centre."""
     if not encoding.mean_factors or encoding.class_column:
         return encoding.target_columns
     pairs = zip(encoding.numeric_targets, encoding.mean_factors, strict=True)
     return tuple(replace(column, center=column.center + math.log(factor)) for column, factor in pairs)
 
 
-def _unnamed(letter: str, count: int) -> tuple[Column, ...]:
+def _unnamed_columns(letter: str, count: int) -> tuple[Column, ...]:
     return tuple(NumberColumn(name) for name in plain_names(letter, count))
 
 
 @np.errstate(all="ignore")
 def rounded(values: ArrayLike, dtype: DTypeLike) -> Floats:
+    """Round values to the type of the export, and refuse any that overflow."""
     array: Floats = np.asarray(values, dtype)
     if not np.isfinite(array).all():
         raise Unwritable(f"it would hold a number that is too large for {array.dtype}")
@@ -107,6 +110,7 @@ def rounded(values: ArrayLike, dtype: DTypeLike) -> Floats:
 
 
 def require_scales_fit(columns: tuple[Column, ...], dtype: DTypeLike) -> None:
+    """Refuse a column whose scale overflows or underflows the type of the export."""
     forms = ((column.name, column.exported()) for column in columns)
     scales = {name: form.scale for name, form in forms if isinstance(form, Scaled | Calendar)}
     least = np.finfo(rounded(list(scales.values()), dtype).dtype).tiny

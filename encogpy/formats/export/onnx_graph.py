@@ -43,7 +43,8 @@ def render(model: Model, precision: str | None) -> bytes:
         raise Unwritable("ONNX files need the onnx package. Run `pip install onnx`")
     from onnx import helper, numpy_helper
 
-    export, graph = Export(model, "ONNX"), _Graph(precision or "float32")
+    export = Export(model, "ONNX")
+    graph = _Graph(precision or "float32")
     is_far = any(map(_needs_float64, export.input_forms))
     if not export.is_scaled:
         forms = (part.encoder for part in export.parts if part.encoder)
@@ -264,15 +265,19 @@ def _decoded(graph: _Graph, export: Export, values: str) -> str:
 
 
 def _dense(graph: _Graph, layer: Dense, sources: str) -> str:
-    weights, biases = layer.weights.swapaxes(1, 2), layer.biases[:, None]
+    weights = layer.weights.swapaxes(1, 2)
+    biases = layer.biases[:, None]
     if len(weights) == 1:
         weights, biases = weights[0], biases[0, 0]
-    return _activated(graph, layer.activation, graph.node("Add", graph.node("MatMul", sources, weights), biases))
+    return _add_activation(graph, layer.activation, graph.node("Add", graph.node("MatMul", sources, weights), biases))
 
 
-def _activated(graph: _Graph, activation: Activation, sums: str) -> str:
+def _add_activation(graph: _Graph, activation: Activation, sums: str) -> str:
     if isinstance(activation, PerNeuron):
-        parts = [_activated(graph, own, graph.columns(sums, neurons)) for own, neurons in activation.groups.items()]
+        parts = [
+            _add_activation(graph, formula, graph.columns(sums, neurons))
+            for formula, neurons in activation.groups.items()
+        ]
         return graph.joined(parts, [neuron for neurons in activation.groups.values() for neuron in neurons])
     if activation.name in _WHOLE:
         return graph.node(_WHOLE[activation.name], sums)

@@ -29,7 +29,8 @@ from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 Curvature: TypeAlias = Callable[[Floats, int, int], Matrix]
 
 # What a chunk's factors should take. A CPU's are read back from its last-level cache.
-_FACTOR_BYTES = {True: 1 << 23, False: 1 << 28}
+_CPU_FACTOR_BYTES = 1 << 23
+_GPU_FACTOR_BYTES = 1 << 28
 # What the partial results may take, and so may the groups' scratch.
 _WORKSPACE_BYTES = 1 << 27
 # More rows than this in one float32 sum would begin to cost digits.
@@ -39,15 +40,17 @@ _MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
+    """Return the function that computes JᵀJ over the rows of all ranks, on the device where it can."""
     job = engine.job
     is_plain = examples.rows and not (job.topology.features or examples.lacks_targets)
-    of_rank = (
-        _on_device(engine, rows) if isinstance(engine, OpenCLEngine) and is_plain else partial(_on_host, job, examples)
-    )
-    return of_rank if job.ranks.size == 1 else lambda *given: job.ranks.total(np.asarray(of_rank(*given)))
+    if isinstance(engine, OpenCLEngine) and is_plain:
+        local = _device_curvature(engine, rows)
+    else:
+        local = partial(_host_curvature, job, examples)
+    return local if job.ranks.size == 1 else lambda *given: job.ranks.total(np.asarray(local(*given)))
 
 
-def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
+def _device_curvature(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     limits = engine.queue.limits
     if engine.device.kind == "cpu":
         return _DeviceCurvature(engine, rows, cpu_tiles(limits.vector_width, engine.real)[0], 1)
@@ -58,8 +61,9 @@ def _on_device(engine: OpenCLEngine, rows: LoadedRows) -> Curvature:
     return first_working(attempts, lambda attempt: _DeviceCurvature(engine, rows, *attempt))
 
 
-def _on_host(job: Job, rows: Examples, weights: Floats, member: int, slot: int) -> Floats:
-    total, x = np.zeros((len(weights), len(weights))), inputs_of(job.topology, weights, rows, rows.rows)
+def _host_curvature(job: Job, rows: Examples, weights: Floats, member: int, slot: int) -> Floats:
+    total = np.zeros((len(weights), len(weights)))
+    x = inputs_of(job.topology, weights, rows, rows.rows)
     # A block has a thousand rows at least, or adding up the blocks would take longer than their products.
     for block in row_blocks(0, rows.rows, min(len(weights), 512)):
         values = x(block), rows.y(block), rows.row_weights(block, member)
@@ -73,20 +77,24 @@ class _DeviceCurvature:
 
     def __init__(self, engine: OpenCLEngine, rows: LoadedRows, tiles: Tiles, group_size: int) -> None:
         queue, real, topology = engine.queue, engine.real, engine.job.topology
-        limits, on_cpu = queue.limits, engine.device.kind == "cpu"
+        limits = queue.limits
+        on_cpu = engine.device.kind == "cpu"
         plan = CurvaturePlan(topology, tiles)
-        self._engine, self._queue, self._rows, self._places = engine, queue, rows, plan.places
+        self._engine, self._queue, self._rows = engine, queue, rows
+        self._places = plan.places
         largest = min(limits.largest_buffer // 2, engine.job.workspace // 2)
         self._reduction = Reduction(queue, real, plan.size, 1, engine.job.largest_group)
         self._weights = queue.allocate(topology.weight_count, real)
         self._slots: dict[int, Buffer] = {}
 
         workspace = min(_WORKSPACE_BYTES, largest) // real.itemsize
-        fitting_rows = min(_FACTOR_BYTES[on_cpu], largest) // (len(plan.factors) * real.itemsize)
+        factor_bytes = _CPU_FACTOR_BYTES if on_cpu else _GPU_FACTOR_BYTES
+        fitting_rows = min(factor_bytes, largest) // (len(plan.factors) * real.itemsize)
         scratch_per_row = plan.neurons * (topology.sizes[-1] + 1)
         vector = self._reduction.vector if on_cpu else 1
         tile_rows = max(16, power_of_two_within(min(8 * vector if on_cpu else 32, workspace // scratch_per_row)))
-        self._tile_rows, units = tile_rows, limits.compute_units
+        self._tile_rows = tile_rows
+        units = limits.compute_units
         self._most_groups = max(1, min(4 * units, workspace // (scratch_per_row * tile_rows)))
 
         busy_parts = units if on_cpu else ceil_div(4 * units, len(plan.patches))
@@ -124,7 +132,8 @@ class _DeviceCurvature:
         self._product_arguments = (capacity, factor_rows, plan.size, self._sums.gradients)
 
     def _launches(self, segment: Segment, first: int, weight_set: int) -> list[Launch]:
-        rows, count = segment.rows, min(self._chunk_rows, segment.count - first)
+        rows = segment.rows
+        count = min(self._chunk_rows, segment.count - first)
         tile_count = ceil_div(count, self._tile_rows)
         depth = tile_count * self._tile_rows
         span = (

@@ -39,7 +39,7 @@ class _Pairs(NamedTuple):
     number: Integers
 
 
-def _pairs(count: int, other_count: int, *, symmetric: bool, only_diagonal: bool = False) -> _Pairs:
+def _list_pairs(count: int, other_count: int, *, symmetric: bool, only_diagonal: bool = False) -> _Pairs:
     a, b = np.ogrid[:count, :other_count]
     first, second = np.nonzero(a == b if only_diagonal else (a <= b) | (not symmetric))
     index = np.full((count, other_count), -1, np.int32)
@@ -51,38 +51,45 @@ class CurvaturePlan:
     """The `factors` to write, the `patches` to multiply, and where each entry of JᵀJ lies among `size` results."""
 
     def __init__(self, topology: Topology, tiles: Tiles) -> None:
-        self.table, self._tiles = LayerTable(topology), tiles
+        self.table = LayerTable(topology)
+        self._tiles = tiles
         self.neurons = self.table.neurons + 2
-        self.size, self.patches = _FIRST_RESULT, list[dict[str, int]]()
+        self.size = _FIRST_RESULT
+        self.patches: list[dict[str, int]] = []
         self.places = np.zeros((topology.weight_count,) * 2, np.int32)
-        self._ones, self._outputs = self.neurons - 2, topology.sizes[-1]
+        self._ones = self.neurons - 2
+        self._outputs = topology.sizes[-1]
         # An elementwise output neuron has a delta for its own output alone.
         self._sparse_layer = None if needs_row(topology.activations[-1]) else self.table.rows[-1]
         self._lists: list[NDArray[Any]] = []
         self._factor_count = 0
         for layer, other in combinations_with_replacement(self.table.rows, 2):
-            block = self._block(layer, other)
-            these, others = (slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other))
-            self.places[these, others], self.places[others, these] = block, block.T
+            block = self._plan_block(layer, other)
+            weights, others = (
+                slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other)
+            )
+            self.places[weights, others], self.places[others, weights] = block, block.T
         self.places[topology.missing] = self.places[:, topology.missing] = 0
         self.factors = np.concatenate(self._lists)
 
-    def _factors(self, count: int) -> NDArray[Any]:
+    def _new_factors(self, count: int) -> NDArray[Any]:
         factors = np.zeros(count, declared_struct("lm/curvature_factors.cl", "Factor"))
         factors["value"] = factors["other_value"] = self._ones
         return factors
 
     def _delta_factors(self, layer: LayerRow, other: LayerRow) -> tuple[NDArray[Any], Integers]:
-        same, sparse = layer is other, other is self._sparse_layer
-        pairs = _pairs(layer.outputs, other.outputs, symmetric=same, only_diagonal=same and sparse)
-        factors = self._factors(len(pairs.first))
+        same = layer is other
+        sparse = other is self._sparse_layer
+        pairs = _list_pairs(layer.outputs, other.outputs, symmetric=same, only_diagonal=same and sparse)
+        factors = self._new_factors(len(pairs.first))
         factors["delta"], factors["other_delta"] = layer.to + pairs.first, other.to + pairs.second
         factors["first_output"], factors["outputs"] = (pairs.second, 1) if sparse else (0, self._outputs)
         return factors, pairs.number
 
-    def _block(self, layer: LayerRow, other: LayerRow) -> Integers:
+    def _plan_block(self, layer: LayerRow, other: LayerRow) -> Integers:
         """Plan the entries between two layers' weights, and return their places."""
-        same, count = layer is other, layer.outputs
+        same = layer is other
+        count = layer.outputs
         deltas, pair_of = self._delta_factors(layer, other)
         values, other_values = ([*range(row.source, row.source + row.inputs), self._ones] for row in (layer, other))
         width, other_width = len(values), len(other_values)
@@ -94,24 +101,27 @@ class CurvaturePlan:
         # Its two members then go to opposite sides.
         by_pairs = self._cost(len(deltas), value_count)
         by_values = self._cost(len(deltas) * width, other_width)
-        by_deltas = self._cost(count, count * value_count, share=0.7) if same and self._outputs == 1 else math.inf
+        by_deltas = self._cost(count, count * value_count, proportion=0.7) if same and self._outputs == 1 else math.inf
         if by_values < min(by_pairs, by_deltas):
-            left, right = deltas.repeat(width), self._factors(other_width)
+            left = deltas.repeat(width)
+            right = self._new_factors(other_width)
             left["value"], right["value"] = np.tile(values, len(deltas)), other_values
             row, column = pair * width + k, other_k
         else:
-            pairs = _pairs(width, other_width, symmetric=same)
-            left, right = deltas, self._factors(value_count)
+            pairs = _list_pairs(width, other_width, symmetric=same)
+            left = deltas
+            right = self._new_factors(value_count)
             right["value"], right["other_value"] = np.take(values, pairs.first), np.take(other_values, pairs.second)
             row, column = pair, pairs.number[k, other_k]
             if by_deltas < by_pairs:
-                left = self._with_deltas(self._factors(1), layer)
-                right = self._with_deltas(right, layer)
-                row, column = np.minimum(j, other_j), np.maximum(j, other_j) * value_count + column
-        places = np.where(pair < 0, 0, self._multiply(left, right, np.maximum(row, 0), column))
+                left = self._multiply_by_deltas(self._new_factors(1), layer)
+                right = self._multiply_by_deltas(right, layer)
+                row = np.minimum(j, other_j)
+                column = np.maximum(j, other_j) * value_count + column
+        places = np.where(pair < 0, 0, self._plan_product(left, right, np.maximum(row, 0), column))
         return places.reshape(count * width, -1)
 
-    def _with_deltas(self, factors: NDArray[Any], layer: LayerRow) -> NDArray[Any]:
+    def _multiply_by_deltas(self, factors: NDArray[Any], layer: LayerRow) -> NDArray[Any]:
         """The factors times each of a layer's deltas in turn, where there is one output."""
         products = np.tile(factors, layer.outputs)
         products["delta"] = np.arange(layer.to, layer.to + layer.outputs).repeat(len(factors))
@@ -122,17 +132,20 @@ class CurvaturePlan:
     def _cycles(self, rows: int, columns: int) -> float:
         return self._tiles.work(rows, columns, 1024)[0] / 1024
 
-    def _cost(self, rows: int, columns: int, share: float = 1) -> float:
-        """The cycles for a row of data, if this `share` of a product's results is needed."""
+    def _cost(self, rows: int, columns: int, proportion: float = 1) -> float:
+        """The cycles for a row of data, if this `proportion` of a product's results is needed."""
         writing = (rows + columns) * _FACTOR_COST / self._tiles.multiplications_per_cycle
-        return writing + share * min(self._cycles(rows, columns), self._cycles(columns, rows))
+        return writing + proportion * min(self._cycles(rows, columns), self._cycles(columns, rows))
 
-    def _multiply(self, left: NDArray[Any], right: NDArray[Any], row: Integers, column: Integers) -> Integers:
+    def _plan_product(self, left: NDArray[Any], right: NDArray[Any], row: Integers, column: Integers) -> Integers:
         """Plan a product, whichever way round is faster, and return the places of these of its results."""
         if self._cycles(len(right), len(left)) < self._cycles(len(left), len(right)):
             left, right, row, column = right, left, column, row
-        tiles, start, stride = self._tiles, self.size, round_up(len(right), self._tiles.vector)
-        left_at, right_at = self._factor_count, self._factor_count + len(left)
+        tiles = self._tiles
+        start = self.size
+        stride = round_up(len(right), tiles.vector)
+        left_at = self._factor_count
+        right_at = self._factor_count + len(left)
         needed = np.zeros((len(left), len(right)), np.bool_)
         needed[row, column] = True
         for m, n in product(range(0, len(left), tiles.m), range(0, len(right), tiles.n)):

@@ -27,14 +27,19 @@ MAX_WEIGHTS = 5000
 MAX_LAYERS = 50
 _MIN_DAMPING, _MAX_DAMPING = 1e-20, 1e25
 # The published factor finds the damping's scale quickly. In a long valley it leaves the steps too short.
-_COARSE_FACTOR, _COARSE_STEPS, _FINE_FACTOR = 10.0, 50, 2.0
-# Bayesian regularisation starts with this share of its first estimate, and grows by at most this in an iteration.
-_FIRST_PENALTY_SHARE, _PENALTY_GROWTH = 1e-4, 1.25
+_COARSE_FACTOR = 10.0
+_COARSE_STEPS = 50
+_FINE_FACTOR = 2.0
+# Bayesian regularisation starts with this fraction of its first estimate.
+_FIRST_PENALTY_FRACTION = 1e-4
+# It grows by at most this factor in an iteration.
+_PENALTY_GROWTH = 1.25
 # Members take their steps together while their matrices fit in this many values.
 _HELD_VALUES = 1 << 25
 
 
 def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topology: Topology) -> None:
+    """Raise an `OptionError` for a network, a loss or a penalty that the method cannot take."""
     others = "Use method 'scg' or 'irprop+'."
     if topology.encoder:
         raise OptionError(f"Levenberg-Marquardt does not support {Feature.ENCODER}. {others}")
@@ -55,12 +60,13 @@ def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topolog
 
 
 class MarquardtOptimizer(HostOptimizer[Rows]):
-    """The equations are those of the summed squares, with row weights of mean 1."""
+    """Levenberg-Marquardt. Its equations are those of the summed squares, with row weights of mean 1."""
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
         assert isinstance(config.first_method, LevenbergMarquardt)
-        self._method, self._curvature = config.first_method, curvature_for(engine, examples, rows)
+        self._method = config.first_method
+        self._curvature = curvature_for(engine, examples, rows)
         self._solver = solver_for(engine)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
@@ -83,12 +89,13 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         members = np.flatnonzero(moving & (state["damping"] <= _MAX_DAMPING)).tolist()
         together = max(1, min(_HELD_VALUES, self.engine.job.workspace // 8) // gradient.shape[1] ** 2)
         for first in range(0, len(members), together):
-            self._search(members[first : first + together], gradient, move)
+            self._search_damping(members[first : first + together], gradient, move)
         return replace(move, epoch_share=move.loss)
 
-    def _search(self, members: list[int], gradient: Floats, move: Move) -> None:
+    def _search_damping(self, members: list[int], gradient: Floats, move: Move) -> None:
         """Damp each member more until its loss falls or its step vanishes, and record the outcome in `move`."""
-        start, damping = self._state.weights, move.rule_state["damping"]
+        start = self._state.weights
+        damping = move.rule_state["damping"]
         slots = reversed(range(len(members)))
         matrices = {
             member: self._curvature(start[member], member, slot) for member, slot in zip(members, slots, strict=True)
@@ -100,7 +107,8 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                 del matrices[member]
         steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
         while matrices:
-            trial, wanted = start.copy(), ~self._everyone
+            trial = start.copy()
+            wanted = ~self._everyone
             for member in matrices:
                 trial[member] -= next(steps[member])
                 wanted[member] = True
@@ -109,22 +117,24 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                 if losses[member] < move.loss[member]:
                     move.weights[member], move.loss[member] = trial[member], losses[member]
                     move.converged[member] = False
-                    damping[member] = max(damping[member] / self._factor(member), _MIN_DAMPING)
+                    damping[member] = max(damping[member] / self._damping_factor(member), _MIN_DAMPING)
                 else:
                     vanished = np.array_equal(*(w[member].astype(self._limits.dtype) for w in (trial, start)))
-                    damping[member] = self._factor(member) * (_MAX_DAMPING if vanished else damping[member])
+                    damping[member] = self._damping_factor(member) * (_MAX_DAMPING if vanished else damping[member])
                     if damping[member] <= _MAX_DAMPING:
                         continue
                 matrix = matrices.pop(member)
                 if self._method.bayesian:
-                    self._reweigh(member, matrix, move)
+                    self._update_penalty(member, matrix, move)
 
-    def _factor(self, member: int) -> float:
+    def _damping_factor(self, member: int) -> float:
         return _COARSE_FACTOR if self._state.counters["steps"][member] < _COARSE_STEPS else _FINE_FACTOR
 
     def _steps(self, member: int, matrix: Matrix, gradient: Floats) -> Iterator[Floats]:
         """Yield the step for the present damping, and then for each larger one."""
-        dampings = accumulate(repeat(self._factor(member)), mul, initial=self._state.rule_state["damping"][member])
+        dampings = accumulate(
+            repeat(self._damping_factor(member)), mul, initial=self._state.rule_state["damping"][member]
+        )
         while True:
             batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
             yield from self._solver.solve(matrix, self._ridge(member) + batch[:, None], self._half_terms * gradient)
@@ -134,7 +144,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         ridge: Floats = self._half_terms * self.l2()[member] * self._penalised
         return ridge
 
-    def _reweigh(self, member: int, matrix: Matrix, move: Move) -> None:
+    def _update_penalty(self, member: int, matrix: Matrix, move: Move) -> None:
         """MacKay's update of the penalty, from how many of the weights the data determines."""
         squares = float(np.sum((move.weights[member] * self._penalised) ** 2))
         old = self.l2()[member]
@@ -148,7 +158,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             return
         if not move.converged[member]:
             # The estimate holds at a minimum. Taken at once, it would call all that is not yet fitted noise.
-            l2 = min(l2, _PENALTY_GROWTH * old if old else _FIRST_PENALTY_SHARE * l2)
+            l2 = min(l2, _PENALTY_GROWTH * old if old else _FIRST_PENALTY_FRACTION * l2)
         elif math.isclose(l2, old, rel_tol=0.05) or l2 * squares <= self._limits.eps * error:
             return
         else:

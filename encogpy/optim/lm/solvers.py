@@ -24,18 +24,21 @@ _LARGEST_AT_ONCE = 1200
 
 
 class Solver:
+    """Solves on the host, by LAPACK. The subclasses solve elsewhere."""
+
     # How many ridges it takes in the time of one.
     at_once = 1
 
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
         """Return a solution for each ridge."""
-        return np.array([_by_lapack(matrix, ridge, right) for ridge in ridges])
+        return np.array([_solve_by_lapack(matrix, ridge, right) for ridge in ridges])
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
-        return _by_lapack(matrix, ridge, np.eye(len(ridge))).diagonal()
+        """Return the diagonal of the inverse of matrix + diag(ridge)."""
+        return _solve_by_lapack(matrix, ridge, np.eye(len(ridge))).diagonal()
 
 
-def _by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
+def _solve_by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
     try:
         return np.linalg.solve(np.asarray(matrix) + np.diag(ridge), right)
     except np.linalg.LinAlgError:
@@ -46,14 +49,18 @@ class _DeviceSolver(Solver, ABC):
     """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
     def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
-        self._queue, self._count = queue, count = engine.queue, engine.job.topology.weight_count
-        self._size, self._column_multiple = round_up(count, block[0]), block[1]
+        self._queue = queue = engine.queue
+        self._count = count = engine.job.topology.weight_count
+        self._size = round_up(count, block[0])
+        self._column_multiple = block[1]
         self.at_once = min(queue.limits.compute_units, 3) if count <= _LARGEST_AT_ONCE else 1
-        group_size, sum_type = engine.reduction.group_size, "double" if engine.real == np.float64 else "float"
+        group_size = engine.reduction.group_size
+        sum_type = "double" if engine.real == np.float64 else "float"
         defines = {"DOUBLE": True, "SUM": sum_type, "GROUP_SIZE": group_size, **shape}
         self._kernel = partial(queue.kernel, file, defines=defines, group_size=group_size)
         self._gather, self._sum_squares = self._kernel("gather_matrix"), self._kernel("sum_squares")
-        self._matrix, self._places = queue.allocate(count * count, np.float64), queue.allocate(count * count, np.int32)
+        self._matrix = queue.allocate(count * count, np.float64)
+        self._places = queue.allocate(count * count, np.int32)
         self._right = queue.allocate(count, np.float64)
         self._ridges, self._solutions = (queue.allocate(self.at_once * self._size, np.float64) for _ in range(2))
         self._systems = queue.allocate(
@@ -73,7 +80,7 @@ class _DeviceSolver(Solver, ABC):
         given = (self._count, self._matrix, self._ridges, width, self._right)
         return *given, self._size, self._stride(width), self._systems, self._solutions
 
-    def _take(self, matrix: Matrix, ridges: Floats) -> None:
+    def _upload_system(self, matrix: Matrix, ridges: Floats) -> None:
         self._queue.write(self._ridges, ridges)
         if matrix is self._held_matrix:
             return
@@ -89,22 +96,24 @@ class _DeviceSolver(Solver, ABC):
 
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
         self._queue.write(self._right, right)
-        self._take(matrix, ridges)
+        self._upload_system(matrix, ridges)
         self._queue.run(self._launches(len(ridges), 1))
         return self._queue.read(self._solutions).reshape(-1, self._size)[: len(ridges), : self._count]
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
-        count, groups = self._count, ceil_div(self._count, self._sum_squares.group_size)
-        self._take(matrix, ridge)
+        count = self._count
+        groups = ceil_div(self._count, self._sum_squares.group_size)
+        self._upload_system(matrix, ridge)
         self._queue.run([*self._launches(1, count), self._sum_squares.launch(groups, 1, *self._arguments(count))])
         return self._queue.read(self._solutions, 0, count)
 
 
 class _CpuSolver(_DeviceSolver):
-    """It also avoids LAPACK's threads, which spin after a call and halve the speed of the next kernels."""
+    """Cholesky on a CPU device. LAPACK's threads would spin after a call, and halve the next kernels' speed."""
 
     def __init__(self, engine: OpenCLEngine) -> None:
-        vector, rows, strip = vector_width(engine.queue.limits.vector_width, np.dtype(np.float64)), 4, 3
+        vector = vector_width(engine.queue.limits.vector_width, np.dtype(np.float64))
+        rows, strip = 4, 3
         shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
         super().__init__(engine, "lm/cholesky_cpu.cl", shape, (rows, strip * vector))
         self._cholesky = self._kernel("cholesky")
@@ -114,6 +123,8 @@ class _CpuSolver(_DeviceSolver):
 
 
 class _GpuSolver(_DeviceSolver):
+    """Blocked Cholesky on a GPU, with a launch for each band of rows."""
+
     def __init__(self, engine: OpenCLEngine) -> None:
         # An item holds four rows of a block.
         self._side = side = power_of_two_within(
@@ -123,7 +134,8 @@ class _GpuSolver(_DeviceSolver):
         self._factor_band, self._substitute = self._kernel("factor_band"), self._kernel("substitute")
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
-        arguments, stride = self._arguments(width), self._stride(width)
+        arguments = self._arguments(width)
+        stride = self._stride(width)
         bands = [
             self._factor_band.launch((stride - top) // self._side, systems, *arguments, top)
             for top in range(0, self._size, self._side)
@@ -132,7 +144,7 @@ class _GpuSolver(_DeviceSolver):
 
 
 class _FirstRankSolver(Solver):
-    """Libraries and devices round differently, and all ranks must take the same step."""
+    """The first rank solves for all: libraries and devices round differently, and all must take the same step."""
 
     def __init__(self, solver: Solver, ranks: Ranks) -> None:
         self._solver, self._ranks = solver, ranks
@@ -145,11 +157,12 @@ class _FirstRankSolver(Solver):
 
 
 def solver_for(engine: Engine[Any]) -> Solver:
+    """Choose the fastest solver for an engine's device and number of weights."""
     ranks = engine.job.ranks
-    return _own_solver(engine) if ranks.size == 1 else _FirstRankSolver(_own_solver(engine), ranks)
+    return _local_solver(engine) if ranks.size == 1 else _FirstRankSolver(_local_solver(engine), ranks)
 
 
-def _own_solver(engine: Engine[Any]) -> Solver:
+def _local_solver(engine: Engine[Any]) -> Solver:
     if isinstance(engine, OpenCLEngine) and engine.device.has_float64:
         with suppress(OpenCLError):  # The host's answer is as good.
             if engine.device.kind != "cpu":

@@ -78,7 +78,8 @@ def _described(option: Option) -> str:
 
 def _type_text(annotation: Any) -> str:
     """An annotation without the paths of modules, and the same under every version of Python and NumPy."""
-    origin, parts = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    parts = get_args(annotation)
     if annotation == ArrayLike | None:
         return "array_like or None"
     if origin in (Union, UnionType):
@@ -90,7 +91,8 @@ def _type_text(annotation: Any) -> str:
 
 def _gathering(function: Callable[..., Any], options: type[OptionSet], *, leading: int) -> Callable[..., Any]:
     """The function with the set's signature after its `leading` parameters."""
-    declared, inner = options_of(options), inspect.signature(function)
+    declared = options_of(options)
+    inner = inspect.signature(function)
     parameters = [
         parameter.replace(annotation=declared[name].annotation)
         for name, parameter in inspect.signature(options).parameters.items()
