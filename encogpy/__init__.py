@@ -32,6 +32,7 @@ from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile
 from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
+from encogpy.pickling import register_forms as _register_forms
 from encogpy.runtime.devices import Device, devices
 from encogpy.runtime.profile import Profile
 from encogpy.tables.encoding import Encoding
@@ -43,6 +44,7 @@ from encogpy.training.prediction import predict
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 from encogpy.training.trainer import Trainer
 
+_register_forms()
 _register_old_modules()
 
 __all__ = [

@@ -10,9 +10,10 @@ import numpy as np
 from encogpy.errors import OptionError
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, whole_number
+from encogpy.support.portable import Portable
 
 
-class Estimator(Guarded):
+class Estimator(Guarded, Portable):
     """The parameters of a subclass are the arguments of its constructor, stored under their names."""
 
     _kind: ClassVar[str | None] = None

@@ -20,6 +20,7 @@ from encogpy.nn.predictor import finite_outputs
 from encogpy.support.checks import real_number
 from encogpy.support.options.calling import takes
 from encogpy.support.paths import PathLike
+from encogpy.support.portable import Portable
 from encogpy.support.spelling import option
 from encogpy.tables.frames import data_frame, in_zone, with_times_as_a_column
 from encogpy.tables.read.options import TableOptions
@@ -44,7 +45,7 @@ def _read(
     return read_any(table, role, reading, [series] if series else [], schema)
 
 
-class Forecaster:
+class Forecaster(Portable):
     """Forecasts all steps of a horizon at once, from any history of the kind that it was fitted on.
 
     `fit_forecaster` makes it, `save` stores it, and `load` opens it again.
@@ -55,11 +56,12 @@ class Forecaster:
         The errors of its backtest, beside those of repeating the last value and the last season.
     """
 
-    # Some of the backtest, for plots. A file does not hold it.
-    _tested: plotting.Tested = ()
-
-    def __init__(self, layout: Layout, model: WindowModel, bands: Bands, scores: dict[str, Any]) -> None:
+    def __init__(
+        self, layout: Layout, model: WindowModel, bands: Bands, scores: dict[str, Any], tested: plotting.Tested = ()
+    ) -> None:
         self._layout, self._model, self._bands, self.scores = layout, model, bands, scores
+        # Some of the backtest, for plots. A file does not hold it.
+        self._tested = tested
 
     def __repr__(self) -> str:
         return f"<Forecaster: {shown(self.target)}, {self.horizon} steps of {self._layout.clock}>"
@@ -241,8 +243,7 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
 
     tested, model = backtest(rows.history, horizon, learn_from), learn_from(rows.history)
     scores = tested.scores(rows.history, clock.seasons[0] if clock.seasons else model.base.smoothing.season)
-    forecaster = Forecaster(layout, model, Bands.of(tested.errors), scores)
-    forecaster._tested = plotting.some_of(tested, layout, rows)
+    forecaster = Forecaster(layout, model, Bands.of(tested.errors), scores, plotting.some_of(tested, layout, rows))
     if arguments.verbose:
         print(report.model_text(model), report.scores_text(scores), sep="\n", file=sys.stderr, flush=True)
     return forecaster

@@ -15,6 +15,7 @@ from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout
 from encogpy.forecasting.learning import WindowModel
 from encogpy.forecasting.options import MAX_HORIZON, MAX_LAGS
+from encogpy.forecasting.plot import Tested
 from encogpy.forecasting.smoothing import Smoothing
 from encogpy.forecasting.windows import Windowing
 from encogpy.formats.hdf5 import io as hdf5
@@ -39,6 +40,12 @@ def require_suffix(path: PathLike) -> None:
 
 def write(path: PathLike, forecaster: Forecaster) -> None:
     require_suffix(path)
+    with hdf5.writing(path, ModelFileError) as file:
+        model_file.mark(file, write_group(file, forecaster))
+
+
+def write_group(file: Any, forecaster: Forecaster) -> list[str]:
+    """Write the group `forecaster`, and return the features that a reader needs."""
     layout, model, base = forecaster._layout, forecaster._model, forecaster._model.base
     settings = {name: getattr(layout, name) for name in ("time", "series", "known")} | asdict(layout.clock)
     settings |= asdict(model.windowing) | {"season": base.smoothing.season, "floor": base.floor}
@@ -50,17 +57,21 @@ def write(path: PathLike, forecaster: Forecaster) -> None:
         "shares": base.shares,
         "linear": model.linear,
     }
-    with hdf5.writing(path, ModelFileError) as file:
-        group = file.create_group(model_file.FORECASTER)
-        for name, record in (("settings", settings), ("scores", forecaster.scores)):
-            put_array(group, name, text(json.dumps(record, default=str))[None])
-        for name, values in (arrays | vars(forecaster._bands)).items():
-            put_array(group, name, values)
-        features = write_encoding(group.create_group("encoding"), layout.encoding)
-        if model.networks:
-            network_group.write_topology(networks := group.create_group("networks"), model.networks.topology)
-            put_array(networks, "weights", weights_of(model.networks))
-        model_file.mark(file, [model_file.FORECASTER, *features])
+    group = file.create_group(model_file.FORECASTER)
+    for name, record in (("settings", settings), ("scores", forecaster.scores)):
+        put_array(group, name, text(json.dumps(record, default=str))[None])
+    for name, values in (arrays | vars(forecaster._bands)).items():
+        put_array(group, name, values)
+    features = write_encoding(group.create_group("encoding"), layout.encoding)
+    if model.networks:
+        network_group.write_topology(networks := group.create_group("networks"), model.networks.topology)
+        put_array(networks, "weights", weights_of(model.networks))
+    return [model_file.FORECASTER, *features]
+
+
+def unsaved_backtest_of(forecaster: Forecaster) -> Tested:
+    """The part of the backtest that plots show, which the group does not hold."""
+    return forecaster._tested
 
 
 def read(path: PathLike) -> Forecaster | None:
@@ -68,18 +79,21 @@ def read(path: PathLike) -> Forecaster | None:
     if suffix_of(path) not in hdf5.SUFFIXES:
         return None
     with hdf5.reading(path, ModelFileError) as file:
-        if model_file.FORECASTER not in model_file.features_of(file):
-            return None
-        group = get_group(file, model_file.FORECASTER)
-        settings, scores = (dict(json.loads(get_texts(group, name, 1)[0])) for name in ("settings", "scores"))
-        order = one_of("order of a date", settings["order"], (*ORDERS, DIGITS))
-        clock = Clock(one_of("unit", settings["unit"], UNITS), real_number("step", settings["step"], above=0), order)
-        time, series = (None if settings[name] is None else str(settings[name]) for name in ("time", "series"))
-        encoding = read_encoding(get_group(group, "encoding"))
-        layout = Layout(encoding, time, series, tuple(map(str, settings["known"])), clock)
-        model = _read_model(group, settings, layout)
-        bands = Bands(get_finite(group, "growth", (model.windowing.horizon,)), get_finite(group, "ratios", (None,)))
-        return Forecaster(layout, model, bands, scores)
+        return read_group(file) if model_file.FORECASTER in model_file.features_of(file) else None
+
+
+def read_group(file: Any, tested: Tested = ()) -> Forecaster:
+    """Read what `write_group` wrote. `tested` is from `unsaved_backtest_of`."""
+    group = get_group(file, model_file.FORECASTER)
+    settings, scores = (dict(json.loads(get_texts(group, name, 1)[0])) for name in ("settings", "scores"))
+    order = one_of("order of a date", settings["order"], (*ORDERS, DIGITS))
+    clock = Clock(one_of("unit", settings["unit"], UNITS), real_number("step", settings["step"], above=0), order)
+    time, series = (None if settings[name] is None else str(settings[name]) for name in ("time", "series"))
+    encoding = read_encoding(get_group(group, "encoding"))
+    layout = Layout(encoding, time, series, tuple(map(str, settings["known"])), clock)
+    model = _read_model(group, settings, layout)
+    bands = Bands(get_finite(group, "growth", (model.windowing.horizon,)), get_finite(group, "ratios", (None,)))
+    return Forecaster(layout, model, bands, scores, tested)
 
 
 def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowModel:

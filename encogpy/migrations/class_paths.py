@@ -1,29 +1,71 @@
-"""The modules that the pickles of releases 0.3.0 and 0.4.0 name, and that no longer exist."""
+"""Every class that the pickles of releases 0.3.0 and 0.4.0 name, at the path by which they name it.
+
+A class may move or be renamed: only its import here changes. One whose attributes change needs a stand-in, and must
+then leave its old path, because pickle finds whatever is there.
+"""
 
 import sys
-from importlib import import_module
 from types import ModuleType
 
+from encogpy import errors
+from encogpy.cluster.kmeans import KMeans
+from encogpy.cluster.patch_kmeans import PatchKMeans
+from encogpy.cluster.points import Frame
+from encogpy.forecasting.backtest import Bands
+from encogpy.forecasting.base import Base
+from encogpy.forecasting.clock import Clock
+from encogpy.forecasting.forecaster import Forecaster
+from encogpy.forecasting.layout import Layout
+from encogpy.forecasting.learning import WindowModel
+from encogpy.forecasting.smoothing import Smoothing
+from encogpy.forecasting.windows import Windowing
+from encogpy.linalg import Shifts, Solutions
+from encogpy.methods import catalog, rules, schedules, state
 from encogpy.migrations import encoder_pickles, model_pickles, table_pickles
+from encogpy.nn import activations, image_losses, losses
+from encogpy.nn.encog import wiring
+from encogpy.runtime.devices import Device
+from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally
+from encogpy.training.results import EnsembleProgress, FitResult, Progress
 
-# Their classes have kept their names and their state.
-_MOVED_MODULES = {
-    "encogpy.model.activations": "encogpy.nn.activations",
-    "encogpy.model.dataset": "encogpy.nn.dataset",
-    "encogpy.model.image_losses": "encogpy.nn.image_losses",
-    "encogpy.model.losses": "encogpy.nn.losses",
-    "encogpy.model.wiring": "encogpy.nn.encog.wiring",
-    "encogpy.model.methods": "encogpy.methods.catalog",
-    "encogpy.model.rules": "encogpy.methods.rules",
-    "encogpy.model.train_state": "encogpy.methods.state",
-    "encogpy.model.schedules": "encogpy.methods.schedules",
+
+def _classes_in(module: ModuleType) -> dict[str, type]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, type)}
+
+
+# These have the attributes that they had, or further ones with a default.
+_UNCHANGED: dict[str, dict[str, type]] = {
+    "encogpy.cluster.kmeans": {"KMeans": KMeans},
+    "encogpy.cluster.patch_kmeans": {"PatchKMeans": PatchKMeans},
+    "encogpy.cluster.points": {"Frame": Frame},
+    "encogpy.errors": _classes_in(errors),
+    "encogpy.forecasting.backtest": {"Bands": Bands},
+    "encogpy.forecasting.base": {"Base": Base},
+    "encogpy.forecasting.clock": {"Clock": Clock},
+    "encogpy.forecasting.forecaster": {"Forecaster": Forecaster},
+    "encogpy.forecasting.layout": {"Layout": Layout},
+    "encogpy.forecasting.learning": {"WindowModel": WindowModel},
+    "encogpy.forecasting.smoothing": {"Smoothing": Smoothing},
+    "encogpy.forecasting.windows": {"Windowing": Windowing},
+    "encogpy.linalg.least_squares": {"Solutions": Solutions},
+    "encogpy.linalg.shifts": {"Shifts": Shifts},
+    "encogpy.model.activations": _classes_in(activations),
+    "encogpy.model.image_losses": _classes_in(image_losses),
+    "encogpy.model.losses": _classes_in(losses),
+    "encogpy.model.methods": _classes_in(catalog),
+    "encogpy.model.rules": _classes_in(rules),
+    "encogpy.model.schedules": _classes_in(schedules),
+    "encogpy.model.train_state": _classes_in(state),
+    "encogpy.model.wiring": _classes_in(wiring),
+    "encogpy.runtime.devices": {"Device": Device},
+    "encogpy.runtime.profile": {"Profile": Profile, "Recorder": Recorder, "_Tally": Tally, "KernelTimes": KernelTimes},
+    "encogpy.training.results": {"Progress": Progress, "EnsembleProgress": EnsembleProgress, "FitResult": FitResult},
 }
 
 
 def register_old_modules() -> None:
-    """Pickle looks a class up by importing its module, and so finds these."""
-    for old, new in _MOVED_MODULES.items():
-        sys.modules[old] = import_module(new)
-    for old, classes in (table_pickles.CLASSES | encoder_pickles.CLASSES | model_pickles.CLASSES).items():
-        sys.modules[old] = module = ModuleType(old)
-        vars(module).update(classes)
+    """Pickle looks a class up by importing its module, and so finds these. A module that is gone is made up."""
+    for path, classes in (_UNCHANGED | table_pickles.CLASSES | encoder_pickles.CLASSES | model_pickles.CLASSES).items():
+        module = sys.modules.setdefault(path, ModuleType(path))
+        for name, kind in classes.items():
+            vars(module).setdefault(name, kind)

@@ -7,6 +7,7 @@ import numpy as np
 from encogpy.migrations.stand_ins import State, stand_in
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.calibration import Calibration, digest_of
+from encogpy.nn.dataset import Dataset, unchecked_dataset
 from encogpy.nn.ensemble import Ensemble, Model, weights_of
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import store_calibration
@@ -36,7 +37,15 @@ def _ensemble(state: State) -> Model:
     return _with_what_fit_left(Ensemble(state["_members"]), state)
 
 
+def _dataset(state: State) -> Dataset:
+    """Release 0.3.0 kept fewer facts about the rows."""
+    allows_gaps, names = state.get("_allows_gaps", False), state.get("_names", ((), ()))
+    arrays = state["_x"], state["_y"], state["_sample_weight"]
+    return unchecked_dataset(*arrays, allows_gaps=allows_gaps, names=names, mark=state.get("_mark"))
+
+
 CLASSES: dict[str, dict[str, type]] = {
+    "encogpy.model.dataset": {"Dataset": stand_in(Dataset, _dataset)},
     "encogpy.model.network": {"FlatNetwork": stand_in(FlatNetwork, _network)},
     "encogpy.model.ensemble": {"Ensemble": stand_in(Ensemble, _ensemble)},
     "encogpy.model.weight_store": {"WeightStore": WeightStore},

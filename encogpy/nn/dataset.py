@@ -11,9 +11,10 @@ from encogpy.support.attributes import Guarded
 from encogpy.support.frames import as_pandas
 from encogpy.support.host import has_peers
 from encogpy.support.piecewise import rows_of
+from encogpy.support.portable import Portable
 
 
-class Dataset(Guarded):
+class Dataset(Guarded, Portable):
     """Rows of inputs and targets, for a trainer.
 
     The arrays are checked but not copied. If you refill one between a trainer's calls, it takes the new rows.
@@ -40,10 +41,6 @@ class Dataset(Guarded):
     >>> data.take(data.y == 1)
     <Dataset: x (2, 2), y (2,)>
     """
-
-    _allows_gaps = False
-    # Those of the columns of x and of y, if they came with any.
-    _names: tuple[tuple[str, ...], ...] = ((), ())
 
     def __init__(
         self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
@@ -121,6 +118,22 @@ class Dataset(Guarded):
     def allows_gaps(self) -> bool:
         """Whether x and y may hold NaN for a missing value."""
         return self._allows_gaps
+
+
+def unchecked_dataset(
+    x: NDArray[Any],
+    y: NDArray[Any],
+    sample_weight: NDArray[Any] | None,
+    *,
+    allows_gaps: bool,
+    names: tuple[tuple[str, ...], ...],
+    mark: bytes | None,
+) -> Dataset:
+    """Put a data set together from what another held, without reading its rows."""
+    data = Dataset.__new__(Dataset)
+    data._x, data._y, data._sample_weight = x, y, sample_weight
+    data._allows_gaps, data._names = allows_gaps, names
+    return marked(data, mark)
 
 
 def require_valid_values(data: Dataset) -> None:

@@ -21,6 +21,7 @@ from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, real_number
+from encogpy.support.portable import Portable
 from encogpy.support.spelling import call_or_flag
 
 # Of fresh rows, a few always lie just outside the training range. Python warns beyond this fraction of it.
@@ -36,7 +37,7 @@ class Stack(NamedTuple):
     weights: Floats | Sequence[Floats]
 
 
-class Predictor(ABC, Guarded):
+class Predictor(ABC, Guarded, Portable):
     """A network, or several that predict together."""
 
     _calibration: Calibration | None = None

@@ -13,6 +13,7 @@ from encogpy.nn.encoders.encoder import Block, Encoder
 from encogpy.nn.encog.wiring import Slots, Wiring
 from encogpy.nn.features import Feature
 from encogpy.support.arrays import Flags, Floats, Integers
+from encogpy.support.portable import Portable
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
@@ -63,7 +64,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Topology:
+class Topology(Portable):
     """Layer sizes, input first, and the activation of each layer after the input.
 
     `missing_bits` has a bit for each weight whose link does not exist, or is empty. With an `encoder`, the first

@@ -3,7 +3,6 @@
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,9 +20,6 @@ class WeightStore:
         self.finite_version: int | None = None
         self._pending: Callable[[], Floats] | None = None
         self._lent: Callable[[], Floats | None] = lambda: None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return WeightStore, (self.current().copy(),)
 
     @property
     def version(self) -> int | None:

@@ -37,7 +37,7 @@ def _zeros() -> dict[str, float]:
 
 
 @dataclass
-class _Tally:
+class Tally:
     calls: int = 0
     total: dict[str, float] = field(default_factory=_zeros)
     last: dict[str, float] = field(default_factory=_zeros)
@@ -49,12 +49,12 @@ class Recorder:
     """What the runtime writes to. Users read it through a Profile."""
 
     def __init__(self) -> None:
-        self.tallies: dict[tuple[str, str], _Tally] = {}
+        self.tallies: dict[tuple[str, str], Tally] = {}
         self.passed_over: dict[str, str] = {}
 
     def record(self, kernel: str, device: str, stage: str, seconds: float) -> None:
         """Add the time of one of the STAGES to a kernel's tally."""
-        tally = self.tallies.setdefault((kernel, device), _Tally())
+        tally = self.tallies.setdefault((kernel, device), Tally())
         tally.total[stage] += seconds
         (tally.last if stage == "download" else tally.coming)[stage] += seconds
         if stage == "run":

@@ -16,20 +16,20 @@ def is_ours(kind: type) -> bool:
 def require_preset(value: object, what: str, advice: str) -> None:
     """Refuse a subclass that does more than choose the settings of its parent, such as a loss or a method."""
     if not is_ours(kind := type(value)):
-        _refuse(kind, what, [name for name in _added_names(kind) if not _is_harmless(kind, name)], advice)
+        _refuse(kind, what, [name for name in added_names(kind) if not _is_harmless(kind, name)], advice)
 
 
 def require_no_override(value: object, what: str, names: Collection[str], advice: str) -> None:
     """Refuse a subclass that defines any of these names. It may add whatever else it likes."""
     if not is_ours(kind := type(value)):
-        _refuse(kind, what, [name for name in _added_names(kind) if name in names], advice)
+        _refuse(kind, what, [name for name in added_names(kind) if name in names], advice)
 
 
 def _parent_of(kind: type) -> type:
     return next(filter(is_ours, kind.__mro__))
 
 
-def _added_names(kind: type) -> list[str]:
+def added_names(kind: type) -> list[str]:
     """The attributes and dataclass fields that the user's classes define, mixins included."""
     parents = _parent_of(kind).__mro__
     classes = [added for added in kind.__mro__ if added not in parents]

@@ -18,6 +18,7 @@ from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import mapped
+from encogpy.support.portable import Portable
 from encogpy.support.spelling import option
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
@@ -40,7 +41,7 @@ _ENCODED_ALREADY = (
 
 
 @dataclass(frozen=True, repr=False)
-class Encoding(Preprocessor):
+class Encoding(Preprocessor, Portable):
     """How a table's columns become a network's inputs, and its outputs the user's units or labels.
 
     `fit` makes one and leaves it as `model.encoding`, and it is saved with the model. Most programs need only

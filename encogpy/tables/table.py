@@ -391,7 +391,7 @@ def _number_of(value: object, text: str, decimal: str) -> cells.Number | None:
 
 
 def _decode_bytes(value: object, known: frozenset[str]) -> str:
-    """Bytes as text. Models of 0.4.0 and before know a name or a label as "b'oak'", and go on getting that."""
+    """Bytes as text. A model that knows the name or the label "b'oak'", as pandas writes it to CSV, gets that."""
     if isinstance(value, bytes) and cells.cleaned(str(value)) not in known:
         return value.decode(errors="backslashreplace")
     return str(value)

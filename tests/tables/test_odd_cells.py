@@ -1,7 +1,6 @@
 """A few odd cells never make a column or a class disappear: it is used, or the cell is named."""
 
 import datetime
-import pickle
 import signal
 from dataclasses import replace
 
@@ -124,7 +123,7 @@ def test_remarks_name_flags_on_the_command_line_even_from_other_threads(monkeypa
     assert remarks == ["--numeric"] * 8
 
 
-def test_a_new_symbol_is_unseen_where_case_matters_but_an_older_model_answers_as_it_did(tmp_path):
+def test_a_new_symbol_is_unseen_where_case_matters_but_a_model_answers_as_it_did(tmp_path):
     eg.save(eg.fit(beside_noise(unit=["mW", "kW", "none at all"] * 9), "y", **QUICK), tmp_path / "model.h5")
     column, new = (
         eg.load(tmp_path / "model.h5").encoding.all_columns[-1],
@@ -247,7 +246,7 @@ def test_bytes_are_text_unless_an_older_model_knows_them_otherwise():
     assert model.encoding.inputs == ("x", "tree")
     assert model.encoding.classes.tolist() == ["oak", "épicéa"]
     older = CategoryColumn("b'tree'", categories=("b'elm'", "b'oak'"), proportions=(0.5, 0.5))
-    encoding = pickle.loads(pickle.dumps(replace(model.encoding, all_columns=(older,))))
+    encoding = replace(model.encoding, all_columns=(older,))
     assert encoding.encode_inputs({b"tree": [b"oak"]}).tolist() == [[0, 1]]
 
 

@@ -1,5 +1,6 @@
 """The estimators, by scikit-learn's own checks and in its tools."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -199,9 +200,8 @@ def test_passes_of_partial_fit_are_a_trainers_iterations():
 def test_a_pickle_in_the_form_of_release_0_4_0_goes_on_with_its_state():
     x, y = make_friedman1(30, random_state=0)
     estimator = MLPRegressor(3, random_state=0, device="numpy").partial_fit(x, y)
-    older = pickle.loads(pickle.dumps(estimator))
+    older = copy.deepcopy(estimator)
     del older._structure, older._has_learned_hours
-    stored = pickle.dumps(older, 2)
-    assert b"encogpy.methods.state" in stored
-    older = pickle.loads(stored.replace(b"encogpy.methods.state", b"encogpy.model.train_state"))
+    older._state = pickle.loads(b"cencogpy.model.train_state\nTrainState\n.")(**vars(older._state))
+    older = pickle.loads(pickle.dumps(older))
     assert_array_equal(older.partial_fit(x, y).predict(x), estimator.partial_fit(x, y).predict(x))

@@ -31,12 +31,17 @@ PACKED_TEXTS, _MOST_PADDING = "packed_texts", 1 << 16
 _SURROGATES = "surrogatepass"
 
 
+def new_file(image: io.BytesIO) -> Any:
+    """Return an empty file in the 1.10 format, which has checksums on all its structure."""
+    return h5py.File(image, "w", libver=("v110", "v110"))
+
+
 @contextmanager
 def writing(path: PathLike, error_type: type[EncogError]) -> Iterator[Any]:
-    """Yield a file in the 1.10 format, which has checksums on all its structure."""
+    """Yield a new file, which replaces `path` once it is whole."""
     # Built in memory, because HDF5 does not recover well from a write that fails.
     image = io.BytesIO()
-    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+    with new_file(image) as file:
         yield file
     with replacing(path, error_type) as target:
         target.write(image.getbuffer())
@@ -162,7 +167,7 @@ def checked_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ..
     """Return an unread array, after checking its type, its shape (None is any length) and that its bytes are there."""
     if name not in group or not isinstance(array := group[name], h5py.Dataset) or array.shape is None:
         raise Unreadable(f"it has no array {name!r} in {group.name}, only: {', '.join(group) or 'nothing'}")
-    # Release 0.4.0 wrote an empty list of counts as floats.
+    # An empty list has no type of its own, and NumPy makes it one of floats.
     if array.dtype.kind not in kinds and (array.size or array.dtype.kind != "f"):
         raise Unreadable(f"{array.name} has the wrong type, {array.dtype}")
     if shape is not None and (

@@ -31,7 +31,7 @@ from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike
-from encogpy.tables.encoding import encoding_of
+from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.scaling import Scaling
 
 VERSION = 1
@@ -60,11 +60,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             features = _write_mixture(file.create_group(_MIXTURE), networks, weights)
         else:
             features = _write_part(file.create_group("network"), networks, weights)
-        if isinstance(encoding, Scaling):
-            write_scaling(file.create_group(_SCALING), encoding)
-            features.append(_SCALING)
-        elif encoding is not None:
-            features += [_ENCODING, *write_encoding(file.create_group(_ENCODING), encoding)]
+        features += write_preprocessor(file, encoding) if encoding is not None else []
         if (calibration := stored_calibration(model)) and calibration.digest == digest_of(weights):
             features += fitted_groups.write_calibration(file.create_group("calibration"), calibration)
         if provenance := provenance_of(model):
@@ -74,6 +70,21 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
                 group = file.create_group(f"trainer/{index}" if isinstance(networks, Mixture) else "trainer")
                 features += write_checkpoint(group, of_part, isinstance(part, Ensemble))
         mark(file, features)
+
+
+def write_preprocessor(file: Any, encoding: Encoding) -> list[str]:
+    """Write the group `encoding` or `scaling`, and return the features that a reader needs."""
+    if isinstance(encoding, Scaling):
+        write_scaling(file.create_group(_SCALING), encoding)
+        return [_SCALING]
+    return [_ENCODING, *write_encoding(file.create_group(_ENCODING), encoding)]
+
+
+def read_preprocessor(file: Any, features: set[str]) -> Encoding | None:
+    """Read what `write_preprocessor` wrote, if the file's `features` say that it did."""
+    if _ENCODING in features:
+        return read_encoding(get_group(file, _ENCODING))
+    return read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
 
 
 def _write_part(group: Any, part: Part, weights: Floats) -> list[str]:
@@ -171,9 +182,7 @@ def features_of(file: Any) -> set[str]:
 def _read_model(file: Any) -> Model:
     if FORECASTER in (features := features_of(file)):
         raise Unreadable("it holds a forecaster, not a network. Use `encogpy forecast --model`")
-    encoding: Preprocessor | None = read_scaling(get_group(file, _SCALING)) if _SCALING in features else None
-    if _ENCODING in features:
-        encoding = read_encoding(get_group(file, _ENCODING))
+    encoding = read_preprocessor(file, features)
     networks: Networks
     if _MIXTURE in features:
         networks = _read_mixture(get_group(file, _MIXTURE), features, encoding)

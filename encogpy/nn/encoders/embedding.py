@@ -14,7 +14,7 @@ have fused copies.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -317,11 +317,6 @@ class Embedding(Encoder, Guarded):
         return cls._from_parts(
             EmbeddingParts(centers, scales, sparse, flagged, Periodic(periodic, frequencies), piecewise, bool(has_gate))
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A pickle then depends on the file format alone, and not on the classes of the parts.
-        state = {name: value for name, value in vars(self).items() if name not in ("_parts", "_digest")}
-        return self.from_description, (self.describe(), self.inputs), state
 
     def __str__(self) -> str:
         parts = self._parts

@@ -18,6 +18,7 @@ from encogpy.errors import OptionError
 from encogpy.nn.encoders.export_form import ExportForm
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.faults import Unreadable
+from encogpy.support.portable import Portable
 
 # An array for each block of parameters, by the block's name.
 Parameters: TypeAlias = Mapping[str, Floats]
@@ -76,7 +77,7 @@ class KernelCode(NamedTuple):
     operations: float
 
 
-class Encoder(ABC):
+class Encoder(ABC, Portable):
     """Turns a row's inputs into the features that a network's first layer reads.
 
     An encoder never changes, so networks share it. Each has its own parameters for it, after its layers' weights.
