@@ -32,7 +32,7 @@ _SCRATCH_BYTES = 1 << 30
 _MOST_BATCH_ROWS, _PART_ROWS = 8192, 1024
 # On an H100, in cycles: a product or a tile however small, a barrier across few groups, and a launch.
 _PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2100, 17_000
-# In a longer pass its weights are read again for every few rows, with no update in the same launch to make up for it.
+# On an H100, passes other than mini-batches took up to 2.5 times as long as planned. Close calls go to other engines.
 _LONG_PASS_SLOWDOWN = 3
 
 
