@@ -139,6 +139,8 @@ SHAPES = [
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("precision", swept(["float32", "float64"], 0))
 def test_kernels_match_float64(shape, precision, place):
+    if precision == "float64" and "tensor" in place["engine"]:
+        pytest.skip("tensor cores have no float64")
     net, data = problem(**shape)
     tolerance = 1e-5 if precision == "float32" else 1e-11
     options = {"method": "backprop", "l2": 0.01, "dropout": 0.25}
