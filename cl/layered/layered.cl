@@ -34,10 +34,13 @@ typedef struct {
     int y_width;
 } Masks;
 
+INLINE vreal mask_of_row(Masks masks, size_t row, int unit) {
+    return mask_of(masks.dropout, row_key(masks.dropout, masks.steps, masks.y[row * masks.y_width]), unit);
+}
+
 INLINE vreal mask_at(Masks masks, Stage stage, int row, int column) {
     if (!DROPOUT || !masks.is_on || stage.first_unit < 0) return 1;
-    const real number = masks.y[row_at(masks.span, row) * masks.y_width];
-    return mask_of(masks.dropout, row_key(masks.dropout, masks.steps, number), stage.first_unit + column);
+    return mask_of_row(masks, row_at(masks.span, row), stage.first_unit + column);
 }
 
 #define REALS(place) ((__global vreal *)PLACE(place))
@@ -72,12 +75,24 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Masks masks, T
 #if DROPOUT
         // A masked output no longer tells its derivative, so that is stored too, with the mask in it.
         vreal factors[FORWARD_BATCH];
-        FOR_BATCH(i, m, first, FORWARD_BATCH) factors[i] = MASK(m, v);
+        FOR_BATCH(i, m, first, FORWARD_BATCH) factors[i] = 1;
+        if (masks.is_on) {
+            // No branch stands between the loads of a batch, so that they cost two waits in all.
+            int places[FORWARD_BATCH];
+            FOR_BATCH(i, m, first, FORWARD_BATCH) places[i] = masks.span.first + tile.m + min(m, rows - 1);
+            if (masks.span.shuffled) FOR_BATCH(i, m, first, FORWARD_BATCH) places[i] = masks.span.order[places[i]];
+            FOR_BATCH(i, m, first, FORWARD_BATCH)
+                factors[i] = mask_of_row(masks, places[i], stage.first_unit + tile.n + v * VECTOR);
+        }
+        vreal derivatives[FORWARD_BATCH];
+        if (needs_sum(stage.kind))
+            FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = derivative_at(stage.kind, sums[i], p);
+        apply(stage.kind, p, false, sums, FORWARD_BATCH);
+        if (!needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = sums[i];
+        apply(stage.kind, p, true, derivatives, FORWARD_BATCH);
         FOR_BATCH(i, m, first, FORWARD_BATCH) {
-            const vreal output = activate(stage.kind, sums[i], p);
-            const vreal derivative = derivative_at(stage.kind, needs_sum(stage.kind) ? sums[i] : output, p);
-            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivative * factors[i]);
-            sums[i] = output * factors[i];
+            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivatives[i] * factors[i]);
+            sums[i] *= factors[i];
         }
 #else
         if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)

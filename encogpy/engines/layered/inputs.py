@@ -11,8 +11,8 @@ from encogpy.runtime.queue import Buffer, Launch, Queue
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div
 
-# The tasks of an encoder's gradient that one group takes.
-_GROUP_TASKS = 32
+# The tasks of an encoder's gradient that one group takes. On a GPU, fewer leave more items to share the rows.
+_GROUP_TASKS, _LONE_ITEM_TASKS = 8, 32
 # The values that an item takes, on a GPU and where it is its group's only one.
 _ITEM_VALUES, _LONE_ITEM_VALUES = 4, 4096
 
@@ -25,6 +25,7 @@ class InputKernels:
         code = topology.encoder.kernel_code() if topology.encoder else None
         self._members, self._inputs, self._stride = job.members, topology.sizes[0], layout.layers[0].inputs
         self._group_values = _ITEM_VALUES * group_size if group_size > 1 else _LONE_ITEM_VALUES
+        self._group_tasks = _GROUP_TASKS if group_size > 1 else _LONE_ITEM_TASKS
         self._tasks = code.gradient_tasks if code else 0
         with np.errstate(over="ignore"):
             constants = queue.upload(np.asarray(code.constants if code else [], real).ravel())
@@ -38,7 +39,7 @@ class InputKernels:
             "HALF": half,
             "VECTOR": 1,
             "GROUP_SIZE": group_size,
-            "GROUP_TASKS": _GROUP_TASKS,
+            "GROUP_TASKS": self._group_tasks,
             "HAS_ENCODER": code is not None,
         }
         files = (code.file, "layered/inputs.cl") if code else "layered/inputs.cl"
@@ -58,7 +59,7 @@ class InputKernels:
         """The launch that fills in the encoder's share of each partial gradient, if it has parameters."""
         if not self._encoder_gradient:
             return []
-        groups = parts * ceil_div(self._tasks, _GROUP_TASKS)
+        groups = parts * ceil_div(self._tasks, self._group_tasks)
         return [self._encoder_gradient.launch(groups, self._members, *shared, *self._arguments, self._tasks, parts)]
 
     def input_gradient(self, shared: Arguments, rows: int, result: Buffer) -> Launch:
