@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.formats.hdf5 import migrate
 from encogpy.formats.hdf5.attachment import FEATURE as ATTACHMENT
 from encogpy.formats.hdf5.attachment import Attachment, read_attachment, write_attachment
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, put_array, text
+from encogpy.formats.hdf5.migrate import unfinished_fits
 from encogpy.methods.catalog import METHODS, as_methods
 from encogpy.methods.rules import Method
 from encogpy.methods.schedules import Cosine
@@ -269,10 +269,10 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
 
 def has_attachment(group: Any) -> bool:
     """Return whether a `trainer` group holds one step of its caller's larger job, without reading it."""
-    return ATTACHMENT in group or migrate.has_old_fit(group)
+    return ATTACHMENT in group or unfinished_fits.has_old_fit(group)
 
 
 def _attachment_in(group: Any) -> Attachment | None:
-    if migrate.has_old_fit(group):
-        return migrate.attachment_of_old_fit(group)
+    if unfinished_fits.has_old_fit(group):
+        return unfinished_fits.attachment_of_old_fit(group)
     return read_attachment(get_group(group, ATTACHMENT)) if ATTACHMENT in group else None

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from encogpy.errors import EncogError
 from encogpy.formats.atomic import replacing
-from encogpy.formats.hdf5 import checksums, wiped_chunks
+from encogpy.formats.hdf5 import checksums
+from encogpy.formats.hdf5.migrate import wiped_chunks
 from encogpy.support.arrays import row_blocks
 from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike

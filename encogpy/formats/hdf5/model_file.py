@@ -8,7 +8,7 @@ import numpy as np
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.contents import FORMAT
-from encogpy.formats.hdf5 import encoding_group, fitted_groups, migrate, network_group
+from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.checkpoint import (
     TRAINER_FEATURES,
@@ -20,6 +20,7 @@ from encogpy.formats.hdf5.checkpoint import (
 )
 from encogpy.formats.hdf5.encoding_group import read_encoding, read_scaling, write_encoding, write_scaling
 from encogpy.formats.hdf5.io import get_attribute, get_finite, get_group, put_array, text
+from encogpy.formats.hdf5.migrate import unfinished_fits
 from encogpy.formats.hdf5.mixture_checkpoint import best_weights, join_checkpoints
 from encogpy.nn.bundle import Bundle, Networks, networks_of, parts_of, provenance_of
 from encogpy.nn.calibration import digest_of
@@ -40,7 +41,7 @@ _FEATURES = ("ensemble", "mixture", "encoding", "scaling", "forecaster")
 _ENSEMBLE, _MIXTURE, _ENCODING, _SCALING, FORECASTER = _FEATURES
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
-).union(migrate.OLD_FEATURES)
+).union(unfinished_fits.OLD_FEATURES)
 
 
 class Stage(Enum):

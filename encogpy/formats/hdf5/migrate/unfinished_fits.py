@@ -1,4 +1,4 @@
-"""What earlier releases wrote into HDF5 files, turned into today's form as it is read."""
+"""The checkpoints of `encogpy fit` in releases 0.3.0 and 0.4.0, which had no attachment."""
 
 import json
 from typing import Any
