@@ -13,6 +13,9 @@ import encogpy as eg
 from encogpy.formats import data as data_files
 from encogpy.formats.hdf5.checksums import ATTRIBUTE
 from encogpy.formats.models import load_with_checkpoint
+from encogpy.nn.calibration import digest_of
+from encogpy.nn.ensemble import weights_of
+from encogpy.nn.provenance import Provenance
 from encogpy.tables.columns.number import LogColumn
 
 RELEASES = DATA / "releases"
@@ -177,6 +180,23 @@ def test_what_is_truly_zero_opens(is_old, tmp_path):
         without_crc32(path)
     assert not eg.load(tmp_path / "net.h5").weights.any()
     assert eg.Trainer.resume(tmp_path / "run.h5", eg.load_data(tmp_path / "data.h5"), "numpy").iteration == 2
+
+
+def test_an_old_model_of_the_best_effort_opens_with_the_zeros_that_widen_its_members(tmp_path):
+    nets = [eg.FlatNetwork([2, 128, 128, 1], seed=seed) for seed in range(2)]
+    for net in nets:
+        net.weights += 1
+    last, middle = nets[1].weights[:129], nets[1].weights[129 : 129 * 129].reshape(128, 129)
+    last[64:128] = middle[64:] = 0
+    provenance = Provenance(digest_of(weights_of(eg.Ensemble(nets))), {"effort": "best"}, scores={"rmse": 1.0})
+    eg.save(eg.TableModel(eg.Ensemble(nets), provenance), path := tmp_path / "model.h5")
+    without_crc32(path)
+    with h5py.File(path) as file:
+        assert not all(file["network/weights"][chunk].any() for chunk in file["network/weights"].iter_chunks())
+    assert np.array_equal(eg.load(path)[1].weights, nets[1].weights)
+    path.write_bytes(filled(path.read_bytes(), chunks_of(path)["/network/weights"][1], 0))
+    with pytest.raises(eg.ModelFileError, match="was overwritten with"):
+        eg.load(path)
 
 
 def test_an_old_model_opens_if_its_logarithms_can_average_zero(tmp_path):

@@ -44,7 +44,8 @@ def require_unwiped(array: Any, values: NDArray[Any], read: Reader) -> None:
         raise _damage(array, "0xFF")
     is_all_zero = values.size > 0 and _is_zero(values)
     if (is_all_zero and _cannot_be_all_zero(array, read)) or any(
-        _cannot_be_zero(array, chunk, read) for chunk in _zero_chunks(array, values)
+        _cannot_be_zero(array, chunk, read) and not _may_be_padding(array, values, chunk, read)
+        for chunk in _zero_chunks(array, values)
     ):
         raise _damage(array, "zeros")
 
@@ -79,6 +80,18 @@ def _cannot_be_zero(array: Any, chunk: Chunk, read: Reader) -> bool:
         is_whole = all(part.stop - part.start == length for part, length in zip(chunk, array.shape, strict=True))
         return "encoding" in file and not has_constant_inputs and (is_whole or path == "/calibration/residuals")
     return bool(path.endswith(_NO_ZERO_CHUNK))
+
+
+def _may_be_padding(array: Any, values: NDArray[Any], chunk: Chunk, read: Reader) -> bool:
+    """The effort "best" widened its smaller networks with neurons whose weights are 0.
+
+    The weights out of a neuron come before those into it, so each such member has zeros before the chunk too.
+    """
+    if array.name != "/network/weights" or values.ndim != 2 or "provenance/settings" not in array.file:
+        return False
+    members, weights = chunk
+    has_zeros_before = not values[members, : weights.start].all(axis=1).any()
+    return has_zeros_before and dict(json.loads(read("/provenance/settings")[0])).get("effort") == "best"
 
 
 def _cannot_be_all_zero(array: Any, read: Reader) -> bool:
