@@ -1,9 +1,7 @@
 """`encogpy fit` and `encogpy refit`."""
 
-import io
 import json
 from collections.abc import Iterator
-from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
 
@@ -144,14 +142,10 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
     record = record_in(checkpoint)
     is_of_this_release = record.get("release") == __version__
     try:
-        if "arguments" in record:
-            _add_options(parser := Parser(add_help=False, allow_abbrev=False))
-            with redirect_stderr(io.StringIO()):
-                record = _record_of(parser.parse_args(record["arguments"]))
         settings = options_in(record, FitSettings)
         if (settings.ensemble or 1) * (settings.restarts if settings.effort == "quick" else 1) > len(members_of(model)):
             raise ValueError
-    except (SystemExit, KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         raise ModelFileError(f"Cannot read {options.model}: its options for `encogpy fit` are damaged.") from None
     if record.get("validation") and not options.validation:
         raise OptionError(f"{options.model} is an unfinished `encogpy fit`. Give --validation as before.")

@@ -1,7 +1,6 @@
 """Commands that are stopped by a signal, or killed, and then go on."""
 
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -19,6 +18,7 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_each_device, on_opencl_devices
 
 import encogpy as eg
+from encogpy.formats.models import load
 from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 
@@ -202,7 +202,7 @@ def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(name, more, 
         file[f"trainer/{name}"] = np.array([file["trainer"].pop(name)[0][:-1] + more.encode()])
         assert (b"attachment" in file.attrs["requires"].tolist()) == (name != "origin")
     command("train model.h5 plants.csv --device numpy", status)
-    assert re.search(r"^layers: \d+-4-", command("info model.h5").out, re.MULTILINE)
+    assert weights_of(load("model.h5")).shape[1] < 100
     assert not list(tmp_path.glob("[xy].*"))
 
 

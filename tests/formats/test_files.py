@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
 
 import encogpy as eg
+from encogpy.formats.hdf5.migrate.command_line import keywords_of
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.columns.target_encoding import TargetEncodedColumn
 
@@ -284,6 +285,18 @@ def test_a_forecaster_with_no_other_columns_opens(tmp_path):
     with h5py.File(path, "r+") as file:  # As release 0.4.0 wrote it.
         replace_array(file, "forecaster/encoding/columns/category_counts", data=np.zeros(0))
     assert eg.load(path).forecast(table).equals(forecaster.forecast(table))
+
+
+def test_the_arguments_that_release_0_3_0_stored_become_keywords():
+    line = "t.csv --target a --target b -o m.eg -q --no-cache --hidden none --no-shuffle --max-step 2 --validation v"
+    assert keywords_of(line.split()) == {
+        "target": ["a", "b"],
+        "hidden": [],
+        "shuffle": False,
+        "method": {"name": "irprop+", "max_step": 2.0},
+        "ensemble": 1,
+        "validation": True,
+    }
 
 
 def test_a_model_whose_only_input_has_many_labels_opens(tmp_path):

@@ -5,6 +5,7 @@ from typing import Any
 
 from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.formats.hdf5.io import get_array, get_group, get_texts
+from encogpy.formats.hdf5.migrate.command_line import keywords_of
 
 # Entries of `requires` that are read, and no longer written.
 OLD_FEATURES = ("fit_settings",)
@@ -18,13 +19,13 @@ def has_old_fit(trainer: Any) -> bool:
 def attachment_of_old_fit(trainer: Any) -> Attachment:
     """Return what an unfinished `encogpy fit` of today would have attached to this `trainer` group.
 
-    Release 0.3.0 stored the command's arguments, which become the keyword "arguments". Release 0.4.0 stored the
-    keywords, and a group for each recipe that it had finished.
+    Release 0.3.0 stored the command's arguments. Release 0.4.0 stored the keywords, and a group for each recipe that
+    it had finished.
     """
     if "fit_settings" in trainer:
         record = dict(json.loads(get_texts(trainer, "fit_settings", 1)[0]))
     else:
-        record = {"arguments": list(map(str, json.loads(get_texts(trainer, "origin", 1)[0])))}
+        record = keywords_of(list(map(str, json.loads(get_texts(trainer, "origin", 1)[0]))))
     finished = get_group(trainer, "finished") if "finished" in trainer else ()
     arrays = {
         f"{name}_{index}": get_array(get_group(finished, str(index)), name, "fi")
