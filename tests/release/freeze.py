@@ -68,6 +68,8 @@ COMMANDS = {
     "--iterations 12 --checkpoint-every 4 --device numpy",
     "unfinished-good-fit.h5": "fit parcels.csv --target late --ignore cost,fuel,town --effort good --ensemble 2 "
     f"--json --checkpoint-every 4 {_FIT}",
+    "mixture.h5": "train mixed.h5 rows.npz --iterations 5 --device numpy",
+    "unfinished-mixture.h5": "train mixed.h5 rows.npz --iterations 12 --checkpoint-every 4 --device numpy",
     "unfinished-log-fit.h5": "fit parcels.csv --target cost --ignore late,fuel,town --effort good --ensemble 2 "
     f"--transform log --json --checkpoint-every 4 {_FIT}",
 }
@@ -148,8 +150,12 @@ def _objects():
     costs = eg.fit(PARCELS, "cost", ignore=["late", "fuel"], transform="log", **good)
     smooth = PARCELS[["weight", "distance", "fuel"]].dropna()[:80]
     good_estimator = estimator | {"effort": "good", "ensemble": 2}
+    mixture = eg.Mixture([_embedded(), eg.Ensemble([net(), net(1)])], weights=[1, 3])
     return {
         "network": net(),
+        "ensemble": eg.Ensemble([net(), net(1)]),
+        "mixture": mixture,
+        "best regression": eg.fit(PARCELS, "cost", ignore=["late", "fuel"], **quick | {"effort": "best"}),
         "regression": regression,
         "classifier": eg.fit(TABLE, "grade", **quick | {"ensemble": 1}),
         **{name: eg.load(DATA / name) for name in legacy},
@@ -169,6 +175,7 @@ def _objects():
         "MLPRegressor": MLPRegressor(**estimator).fit(X, Y),
         "MLPClassifier": MLPClassifier(**estimator).fit(X, Y[:, 0] > 0),
         "good regression": costs,
+        "table model of a mixture": eg.TableModel(eg.Mixture([costs[0], costs[1]], weights=[2, 1])),
         "good classifier": eg.fit(PARCELS, "late", ignore=["cost", "fuel"], **good),
         "marquardt regression": eg.fit(smooth, "fuel", effort="good", ensemble=2, **_QUIETLY),
         "good encoding": costs.encoding,
@@ -178,6 +185,7 @@ def _objects():
         "method cosine": eg.Adam(0.02, weight_decay=0.1, schedule=eg.Cosine(8, 0.25)),
         "loss quantile": eg.Quantile(0.8),
         "forecaster": eg.fit_forecaster(SALES, "sales", 3, lags=3, known="offer", series="shop", **_QUIETLY),
+        "partly fitted MLPRegressor": MLPRegressor(**estimator).partial_fit(X, Y),
         "good MLPRegressor": MLPRegressor(**good_estimator).fit(X, np.exp(3 * Y[:, 0])),
         "good MLPClassifier": MLPClassifier(**good_estimator).fit(X, Y[:, 0] > 0),
     }
@@ -248,6 +256,7 @@ def lay_out_inputs():
     SALES.to_csv("sales.csv", index=False)
     eg.save(_embedded(), "embedded.h5")
     eg.save(eg.FlatNetwork([3, 4, 2], seed=0), "start.h5")
+    eg.save(eg.Mixture([_embedded(), eg.FlatNetwork([3, 2], seed=0)], weights=[1, 3]), "mixed.h5")
     eg.save_data(eg.Dataset(X, Y), "rows.npz")
 
 

@@ -7,16 +7,19 @@ import pytest
 from freeze import COMMANDS, DATA, PARCELS, answer, encoded_rows_answer, file_answer, interface, lay_out_inputs
 from numpy.testing import assert_allclose
 
-from encogpy import Encoding, load
+from encogpy import load
 from encogpy.tabular import division
 
 RELEASES = sorted((DATA / "releases").iterdir())
-# These defaults are None now, which at the default effort means the same.
+# The deliberate breaks. These defaults are None now, which at the default effort means the same.
 LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"}} | {
     f"encogpy.sklearn.{name}": {"hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
     for name in ("MLPClassifier", "MLPRegressor")
 }
+# These have moved from the networks to the `TableModel` that `fit` returns.
 OF_TABLE_MODELS = ("score", "scores", "importance", "partial_dependence", "explain", "refit")
+# The manual showed how to make these, and none of the members by which the engines use them.
+MADE_ONLY = ("Huber", "Quantile", "MSSSIM", "MixLoss", "Embedding")
 # A network that never improved now gives way to the baseline, and a logarithm to the mean.
 FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-log-fit.h5")
 # Its further epochs take the rows in today's order.
@@ -33,17 +36,19 @@ def pickles_of(release):
 
 
 def assert_same(found, expected):
-    for own, right in zip(found, expected, strict=True):
+    for value, right in zip(found, expected, strict=True):
         if isinstance(right, str):
-            assert own == right
+            assert value == right
         else:
-            assert_allclose(own, right, rtol=1e-7, atol=1e-12, equal_nan=False)
+            assert_allclose(value, right, rtol=1e-7, atol=1e-12, equal_nan=False)
 
 
 @on_releases
-def test_every_name_argument_and_flag_is_still_there(release):
+def test_every_documented_name_argument_and_flag_is_still_there(release):
     now = interface()
     for name, entries in stored(release, "interface").items():
+        if name.startswith(tuple(f"encogpy.{kind}." for kind in MADE_ONLY)):
+            continue
         if name.startswith(("encogpy.FlatNetwork.", "encogpy.Ensemble.")) and name.endswith(OF_TABLE_MODELS):
             name = f"encogpy.TableModel.{name.split('.')[-1]}"
         assert name in now
@@ -75,8 +80,6 @@ def test_a_pickle_opens_and_answers_as_it_did(release, name):
 def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out_inputs()
-    if release.name == "0.3.0":  # It scored the second class, however common that was.
-        monkeypatch.setattr(Encoding, "positive_index", property(lambda own: None if own.classes is None else 1))
     found, expected = file_answer(release / name), stored(release, "answers")[name]
     if name in FINISHED_OTHERWISE or (release.name, name) == RESHUFFLED:
         # What the file predicts, and that it is finished with the same status and number of held-out rows.
