@@ -163,7 +163,8 @@ def _dataset_fields(data: Dataset) -> Fields:
 
 
 def _build_dataset(image: bytes, others: Fields) -> Dataset:
-    return unchecked_dataset(**(others | images.arrays_in(image)))
+    parts: Fields = {**images.arrays_in(image), **others}
+    return unchecked_dataset(**parts)
 
 
 def _forecaster_fields(forecaster: Forecaster) -> Fields:
