@@ -58,7 +58,9 @@ _ACCEPTED = {
     "ensure_all_finite": "allow-nan",
 }
 # Those of scikit-learn, for training that goes on.
-_BATCH_ROWS, _FURTHER_ITERATIONS, _PATIENCE = 200, 200, 10
+_BATCH_ROWS = 200
+_FURTHER_ITERATIONS = 200
+_PATIENCE = 10
 # The options that make a model what it is, which training that goes on cannot change.
 _STRUCTURE = ("hidden", "activation", "effort", "ensemble", "monotonic", "transform")
 _FIT_OPTIONS = options_of(FitArguments)
@@ -138,9 +140,10 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     n_iter_no_change: int | None = _from_fit("patience")
     shuffle: bool = _from_fit("shuffle")
     random_state: int | np.random.RandomState | None = _from_fit("seed", default=None)
-    verbose: bool = _parameter(False, "Show a bar on standard error.")
+    verbose: bool = _parameter(default=False, help="Show a bar on standard error.")
     warm_start: bool = _parameter(
-        False, "Let `fit` go on from the last model, with its scaling, and stop early by a fifth of the rows."
+        default=False,
+        help="Let `fit` go on from the last model, with its scaling, and stop early by a fifth of the rows.",
     )
     effort: str = _from_fit("effort")
     ensemble: int | None = _from_fit("ensemble")

@@ -35,8 +35,8 @@ NETWORK_CASES = [case for case in CASES if case["kind"] != "data"]
 
 
 def on_cases(cases):
-    own = [index for index, case in enumerate(cases) if DATA in case["path"].parents]
-    return pytest.mark.parametrize("case", swept(cases, *own), ids=lambda case: f"{case['library']}-{case['name']}")
+    stored = [index for index, case in enumerate(cases) if DATA in case["path"].parents]
+    return pytest.mark.parametrize("case", swept(cases, *stored), ids=lambda case: f"{case['library']}-{case['name']}")
 
 
 def assert_within(actual, expected, tolerance):
@@ -59,7 +59,7 @@ assert len(EVERY_ACTIVATION) == len(FORMULAS) - 1
 def wired(sizes, activations="tanh", *, biases=None, shortcut=False, context=None, missing=0.0, seed=0):
     random = np.random.default_rng(seed)
     listed = activations if isinstance(activations, list) else [activations] * (len(sizes) - 1)
-    layers = tuple(eg.Activation(own) if isinstance(own, str) else own for own in listed)
+    layers = tuple(eg.Activation(layer) if isinstance(layer, str) else layer for layer in listed)
     wiring = Wiring(biases or Wiring.usual(len(sizes), shortcut).biases, shortcut, context)
     topology = Topology(tuple(sizes), layers, wiring)
     topology = topology.lacking(random.random(topology.weight_count) < missing)

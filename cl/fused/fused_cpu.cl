@@ -132,6 +132,6 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     }
 }
 
-#ifndef RESIDENT
+#ifndef PERSISTENT
 GROUP_KERNEL fused_cpu(ENGINE_ARGUMENTS(restrict)) { RUN_PASS(get_group_id(0)); }
 #endif

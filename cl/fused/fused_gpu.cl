@@ -222,7 +222,7 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
     }
 }
 
-#ifndef RESIDENT
+#ifndef PERSISTENT
 GROUP_KERNEL fused_gpu(ENGINE_ARGUMENTS(restrict)) {
     ENGINE_LOCALS;
     RUN_PASS();

@@ -175,6 +175,6 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     else if (learns && HAS_ENCODER) finish_encoder(tables, first_layer, packed, gradient, tile);
 }
 
-#ifndef RESIDENT
+#ifndef PERSISTENT
 GROUP_KERNEL epoch_cpu(ENGINE_ARGUMENTS()) { RUN_PASS(get_group_id(0)); }
 #endif

@@ -195,20 +195,20 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
             const int2 corner = (int2)((index - layer.first_tile - down * across) * TILE_QUADS, down * BLOCK);
             const int rows = !steps ? 0 : inputs ? span.count : CEIL_DIV(span.count, ROWS);
             const int length = parts > 1 ? CEIL_DIV(rows, parts) : rows;
-#define FOR_OWN_QUADS(n, at)                                                                                        \
+#define FOR_ITEM_QUADS(n, at)                                                                                        \
     for (int n = ITEM, input, quad, at; n < 32 * BLOCK + (down ? 0 : TILE_QUADS); n += GROUP_SIZE)                  \
         if (input = n < 32 * BLOCK ? 4 * corner.y + n % 32 / TILE_QUADS * BLOCK + n / 32 : 4 * inputs,              \
             quad = corner.x + n % TILE_QUADS, at = layer.weights + input * layer.quads + quad,                      \
             quad < layer.quads && (input < 4 * inputs || n >= 32 * BLOCK))
 #ifdef RULE
-            FOR_OWN_QUADS(n, at) {
+            FOR_ITEM_QUADS(n, at) {
                 fetch_near(packed + at), fetch_near(roles + at);
                 UNROLL for (int s = 0; s < RULE_STATES; s++) fetch_near(state + s * vectors + at);
             }
 #endif
             multiply_columns(scratch + layers[l - 1].to * (size_t)capacity, inputs, scratch + layer.deltas * (size_t)capacity,
                              layer.quads, corner, part * length, min(rows, (part + 1) * length), partial);
-            FOR_OWN_QUADS(n, at) {
+            FOR_ITEM_QUADS(n, at) {
                 const vreal sum = sum_of_slices(partial + n, TILE_SLICES, 32 * (BLOCK + 1));
 #ifdef RULE
                 const Settings settings = shared_settings;
@@ -239,7 +239,7 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
             Decision decision = planned;
             decide_by(&decision, now.last_step_loss, &settings, shares);
             if (steps) now = after_step(now, &settings, &decision, IS_LEADER, history);
-            if (!steps || decision.stop == RUNNING) PENALTIES(now.steps)[OWN_GROUP] = share;
+            if (!steps || decision.stop == RUNNING) PENALTIES(now.steps)[THIS_GROUP] = share;
         }
         if (phases == BOTH_PHASES && !all_arrive(arrivals + MEMBER, false, spins, &is_late)) break;
 #endif

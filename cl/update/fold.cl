@@ -13,7 +13,7 @@ GROUP_KERNEL fold(const int restart, const int vectors, const int slices, const 
     const real loss = sum_of_values(losses + MEMBER * loss_parts, loss_parts, scratch);
     if (IS_LEADER) total_loss[MEMBER] = restart ? loss : total_loss[MEMBER] + loss;
 
-    FOR_EACH_BLOCK(block, OWN_GROUP) {
+    FOR_EACH_BLOCK(block, THIS_GROUP) {
         const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors) total_gradient[i] = restart ? sum : total_gradient[i] + sum;

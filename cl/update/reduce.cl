@@ -6,15 +6,15 @@
 #include "common/group.cl"
 #include "nn/counters.cl"
 
-// In resident_gpu.cl, one group does all of this, however many shared the pass.
-#if defined(RESIDENT) && !defined(HAS_TEAMS)
+// In persistent_gpu.cl, one group does all of this, however many shared the pass.
+#if defined(PERSISTENT) && !defined(HAS_TEAMS)
 #define GROUPS 1
-#define PART_BATCH (RESIDENT < 32 ? RESIDENT : 32)
+#define PART_BATCH (PERSISTENT < 32 ? PERSISTENT : 32)
 #else
 #define GROUPS ((int)get_num_groups(0))
 #define PART_BATCH 8
 #endif
-#define OWN_GROUP ((int)get_group_id(0))
+#define THIS_GROUP ((int)get_group_id(0))
 
 #define LANES_PER_SLICE (GROUP_SIZE / slices)
 

@@ -67,11 +67,11 @@ INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
     }
 }
 
-#ifndef RESIDENT
+#ifndef PERSISTENT
 GROUP_KERNEL update(STEP_ARGUMENTS) {
     __local vreal scratch[GROUP_SIZE];
     take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, saves, saved, saved_serial, OWN_GROUP, scratch);
+              losses, parts, gradients, saves, saved, saved_serial, THIS_GROUP, scratch);
 }
 
 // Sets the penalty of weights that the host wrote.
@@ -79,13 +79,13 @@ GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
     __local real scratch[GROUP_SIZE];
     const Settings settings = all_settings[MEMBER];
     vreal penalty = 0;
-    FOR_EACH_BLOCK(block, OWN_GROUP) {
+    FOR_EACH_BLOCK(block, THIS_GROUP) {
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors)
             penalty += penalty_of(weights[MEMBER * vectors + i], roles_as_reals(roles[i]), &settings);
     }
     const real share = group_sum(sum_of_lanes(penalty), scratch);
-    if (ITEM == 0) PENALTIES(counters[MEMBER * COPIES + LATEST].steps)[OWN_GROUP] = share;
+    if (ITEM == 0) PENALTIES(counters[MEMBER * COPIES + LATEST].steps)[THIS_GROUP] = share;
 }
 
 // Before a burst of steps, copies what the host needs to begin it again: `saved` is weights, best and state.
@@ -94,7 +94,7 @@ GROUP_KERNEL snapshot(RUN_ARGUMENTS, __global const vreal *state, __global const
                   const int serial, __global int *saved_serial) {
     const size_t size = vectors;
     saved += MEMBER * (RULE_STATES + 2) * size;
-    FOR_EACH_BLOCK(block, OWN_GROUP) {
+    FOR_EACH_BLOCK(block, THIS_GROUP) {
         const int i = block + ITEM;
         if (ITEM < LANES_PER_SLICE && i < vectors) {
             saved[i] = weights[MEMBER * size + i];

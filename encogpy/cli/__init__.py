@@ -64,7 +64,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 @contextmanager
 def _speaking_for(ranks: Ranks) -> Iterator[None]:
     """Warnings become notes. The first rank alone says anything else."""
-    prefix, stream = f"rank {ranks.rank}: " if ranks.rank else "", sys.stderr
+    prefix = f"rank {ranks.rank}: " if ranks.rank else ""
+    stream = sys.stderr
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("default", EncogWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"{prefix}{message}", stream)

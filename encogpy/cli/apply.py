@@ -98,7 +98,8 @@ def predict(options: Options) -> None:
 def _predicted_columns(
     model: Model, mean: Floats, spread: Floats, threshold: float | None, options: Options
 ) -> Columns:
-    encoding, names = encoding_of(model), evaluation.column_names(model)
+    encoding = encoding_of(model)
+    names = evaluation.column_names(model)
     columns: Columns = []
     if encoding is not None and encoding.classes is not None:
         labels = np.array(evaluation.output_names(model), dtype=object)

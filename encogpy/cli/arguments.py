@@ -36,7 +36,8 @@ def note_columns(model: Model, output: str) -> None:
     """Encog and FANN go by the order of the columns."""
     if suffix_of(output) in LEGACY_SUFFIXES and (encoding := encoding_of(model)) and encoding.matches_by_name:
         outputs = listed(encoding.target_columns[0].categories or encoding.targets, 100)
-        note(f"{output} takes {listed(encoding.inputs, 100)}, unscaled and with no gaps, and gives {outputs}.")
+        inputs = listed(encoding.inputs, 100)
+        note(f"{output} takes {inputs}, unscaled and with no missing values, and gives {outputs}.")
 
 
 def span(values: ArrayLike, style: str = "") -> str:

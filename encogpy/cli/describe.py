@@ -98,7 +98,8 @@ def _network_entries(networks: Networks) -> dict[str, object]:
 
 
 def _fitted_entries(model: Model) -> dict[str, object]:
-    calibration, encoding = stored_calibration(model), encoding_of(model)
+    calibration = stored_calibration(model)
+    encoding = encoding_of(model)
     entries: dict[str, object] = {"held_out_residuals": calibration and len(calibration.residuals)}
     if encoding and not encoding.matches_by_name:
         entries["scaling"] = "FANN's"
@@ -109,7 +110,8 @@ def _fitted_entries(model: Model) -> dict[str, object]:
         entries["positive"] = encoding.positive
         entries["logarithms"] = listed([column.name for column in columns if column.is_logarithmic]) or None
     if provenance := provenance_of(model):
-        settings, scores = provenance.settings, provenance.scores or {}
+        settings = provenance.settings
+        scores = provenance.scores or {}
         entries.update(effort=settings.get("effort"), monotonic=settings.get("monotonic") or None)
         entries |= {f"held_out_{name}": f"{score:.6g}" for name, score in scores.items() if isinstance(score, float)}
     return entries
@@ -152,7 +154,8 @@ def _print_surroundings() -> None:
 
 def _checked(device: runtime.Device) -> int:
     """Return the number of failures. Each line is out before the next check, in case the driver crashes."""
-    limits, failures = asdict(runtime.limits_of(device)), 0
+    limits = asdict(runtime.limits_of(device))
+    failures = 0
     print(f"{'':8} {', '.join(f'{name} {value}' for name, value in limits.items())}", flush=True)
     for finding in check_engines(device):
         outcome = finding.problem or f"error {finding.error:.1e}"

@@ -38,7 +38,8 @@ def explain(options: Options) -> None:
         write_csv(options.output, [], columns, "")
         return
     note_rows_outside(model, x, table)
-    kept, background = kept_columns(table, options.keep), None
+    kept = kept_columns(table, options.keep)
+    background = None
     if options.background is not None:
         background = inputs_and_table(model, Namespace(**vars(options) | {"data": options.background, "keep": []}))[0]
     columns = questions.explanation_columns(model, x, options.of, background, options.device, options.plot)

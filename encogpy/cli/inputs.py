@@ -67,7 +67,7 @@ def plain_numbers(table: Table, indices: list[int]) -> Floats:
     columns = [table.numbers(index) for index in indices]
     for index, values in zip(indices, columns, strict=True):
         if np.isnan(values).any():
-            problem = "is a gap, and only a model made by `encogpy fit` can impute one."
+            problem = "is a missing value, and only a model made by `encogpy fit` can impute one."
             raise table.fault(index, int(np.argmax(np.isnan(values))), problem)
     return np.column_stack(columns)
 
@@ -99,7 +99,8 @@ def _from_table(model: Model, options: Options, path: str) -> Dataset:
     ignored = indices_of(table, options.ignore)
     rest = [index for index, name in enumerate(table.names) if name and index not in ignored]
     targets = indices_of(table, options.target) or rest[min(model.sizes[0], len(rest) - 1) :]
-    x, y = _plain_inputs(table, model, ignored + targets), plain_numbers(table, targets)
+    x = _plain_inputs(table, model, ignored + targets)
+    y = plain_numbers(table, targets)
     return Dataset(x, y)
 
 

@@ -118,7 +118,8 @@ def train(options: Options) -> None:
     net, checkpoint = load_with_checkpoint(options.model)
     destination = replace(ranks.first(_destination(options, named, net, checkpoint)), ranks=ranks)
     if options.restart:
-        net, checkpoint = predictor_of(net, checkpoint), None
+        net = predictor_of(net, checkpoint)
+        checkpoint = None
     if checkpoint and checkpoint.attachment:
         resume_fit(options, destination, net, checkpoint)
         return
@@ -148,7 +149,8 @@ def train(options: Options) -> None:
         note(f"training on {trainer.device} with the {trainer.engine} engine, in {trainer.precision}{how}")
     lacking = checkpoint.lacking_iterations if checkpoint and told.last_iteration else _DEFAULT_ITERATIONS
     iterations = lacking if options.iterations is None else options.iterations
-    first_weights, is_resumed = weights_of(net).copy(), bool(told.last_iteration)
+    first_weights = weights_of(net).copy()
+    is_resumed = bool(told.last_iteration)
     results = _train_and_save(options, trainer, iterations, told, validation, destination)
     _note_if_unimproved(trainer, np.all(weights_of(net) == first_weights, axis=1), results, is_resumed=is_resumed)
     if (calibration := stored_calibration(net)) and not has_weights(net, calibration.digest) and not options.quiet:
@@ -160,7 +162,8 @@ def train(options: Options) -> None:
 
 def _destination(options: Options, named: str, net: Model, checkpoint: Checkpoint | None) -> Destination:
     """Checkpoints replace only what this run goes on from, and not even that if it is a finished model of `fit`."""
-    source, output = options.model, named if options.output is None else options.output
+    source = options.model
+    output = named if options.output is None else options.output
     is_unfinished = checkpoint and (checkpoint.attachment or checkpoint.stopping.last_iteration)
     is_precious = retraining.is_fitted(net) and not is_unfinished
     keeps_copy = options.output is None and (is_precious or source != named)

@@ -16,8 +16,10 @@ from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats, Integers, in_threads, row_blocks
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
-# Offsets into a chunk must fit 32 bits, and a part's float32 weights must go on counting.
-_CHUNK_VALUES, PART_ROWS = 1 << 29, 1 << 20
+# Offsets into a chunk must fit 32 bits.
+_CHUNK_VALUES = 1 << 29
+# A part's float32 weights must go on counting.
+PART_ROWS = 1 << 20
 _UPLOAD_VALUES = 1 << 23
 _LONGEST_BURST = 32
 
@@ -53,12 +55,14 @@ class DeviceLloyd(Lloyd):
         super().__init__(points, clusters)
         self.device, self.precision = queue.device, precision
         self._queue, self._layout = queue, layout
-        self._real, half = real_type(precision), precision == "half"
+        self._real = real_type(precision)
+        half = precision == "half"
         self._stored = np.dtype(np.float16) if half else self._real
         self._defines = {"DOUBLE": precision == "float64", "HALF": half, "VECTOR": layout.vector}
 
         allocate = partial(queue.allocate, dtype=self._real)
-        size, padded = clusters * layout.width, round_up(clusters, 16)
+        size = clusters * layout.width
+        padded = round_up(clusters, 16)
         self._centres, self._previous, self._given = allocate(size), allocate(size), allocate(size + 8 * layout.width)
         self._sums, self._masses = allocate(layout.parts * size), allocate(layout.parts * clusters)
         self._mass_and_shift, self._tolerance = allocate(2 * clusters), allocate(1)
@@ -81,7 +85,9 @@ class DeviceLloyd(Lloyd):
 
     def _load(self) -> None:
         """Upload the points, once all kernels are known to build."""
-        limits, stride, count = self._queue.limits, self._layout.stride, len(self.points)
+        limits = self._queue.limits
+        stride = self._layout.stride
+        count = len(self.points)
         row_seconds = limits.seconds_for(3 * (self.clusters + 16) * (stride + 2))
         values = min(_CHUNK_VALUES, limits.largest_buffer // 16)
         most = min(values // max(stride, MOST_TRIALS), int(LAUNCH_SECONDS / row_seconds))
@@ -99,7 +105,8 @@ class DeviceLloyd(Lloyd):
 
     def _upload(self, rows: range) -> Chunk:
         queue, points, stride = self._queue, self.points, self._layout.stride
-        buffer, step = queue.allocate(len(rows) * stride, self._stored), max(1, _UPLOAD_VALUES // stride)
+        buffer = queue.allocate(len(rows) * stride, self._stored)
+        step = max(1, _UPLOAD_VALUES // stride)
         staged = np.zeros((min(step, len(rows)), stride), self._stored)
 
         def convert(first: int, block: slice) -> None:
@@ -149,7 +156,8 @@ class DeviceLloyd(Lloyd):
         while stop == LloydStop.RUNNING and done < iterations:
             self._queue.run(self._iteration * min(self._burst, iterations - done))
             (state,) = self._queue.read(self._state)
-            stop, done = LloydStop(state["stop"]), int(state["iterations"])
+            stop = LloydStop(state["stop"])
+            done = int(state["iterations"])
         return done, stop
 
     def last_move(self) -> tuple[Floats, Floats, Floats]:
@@ -186,7 +194,8 @@ class DeviceLloyd(Lloyd):
     def distances(self, trial: int, rows: slice) -> Floats:
         parts = []
         for chunk in self._chunks:
-            start, stop = max(rows.start, chunk.rows.start), min(rows.stop, chunk.rows.stop)
+            start = max(rows.start, chunk.rows.start)
+            stop = min(rows.stop, chunk.rows.stop)
             if start < stop:
                 first = trial * len(chunk.rows) + start - chunk.rows.start
                 parts.append(self._queue.read(chunk.distances, first, stop - start))

@@ -33,7 +33,8 @@ class HostLloyd(Lloyd):
         for done in range(1, iterations + 1):
             earlier = self.labels()
             self.assign(centres)
-            masses, sums = np.bincount(self._labels, self.points.weights, self.clusters), np.zeros(centres.size)
+            masses = np.bincount(self._labels, self.points.weights, self.clusters)
+            sums = np.zeros(centres.size)
             for rows in self._blocks:
                 offsets = (self.points[rows] - centres[self._labels[rows]]) * self.points.weights_of(rows)[:, None]
                 places = self._labels[rows, None] * centres.shape[1] + np.arange(centres.shape[1])

@@ -25,7 +25,8 @@ from encogpy.tables.table import listed
 
 Result = TypeVar("Result")
 
-MAX_CLUSTERS, MAX_CENTRE_VALUES = 1 << 20, 1 << 26
+MAX_CLUSTERS = 1 << 20
+MAX_CENTRE_VALUES = 1 << 26
 _STARTS = {"k-means++": spread_start, "random": random_start}
 # Up to this many multiplications, NumPy has labelled the points before a device is set up.
 _HOST_WORK = 10**8
@@ -36,7 +37,7 @@ def _as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> N
     x = as_numbers(values, name)
     needs = f"{name} needs the shape (1 to {MAX_ROWS:,} rows, {dimensions or 'columns'}), not {x.shape}."
     if x.ndim != 2 or not 0 < len(x) <= MAX_ROWS:
-        raise DataError(needs + " Reshape your data." * (x.ndim != 2))
+        raise DataError(needs if x.ndim == 2 else f"{needs} Reshape your data.")
     if not x.shape[1]:
         raise DataError(f"{needs} It has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required.")
     if dimensions not in (None, x.shape[1]):
@@ -221,13 +222,15 @@ class KMeans(Estimator):
     def _plan_search(self, given: Floats | None, mean: Floats) -> Callable[[Lloyd], Outcome]:
         """Check the options, and return the function that runs all restarts and keeps the best."""
         asked = (10 if given is None and self.init == "random" else 1) if self.n_init == "auto" else self.n_init
-        restarts, seed = whole_number("n_init", asked, at_least=1), seed_of(self.random_state)
+        restarts = whole_number("n_init", asked, at_least=1)
+        seed = seed_of(self.random_state)
         iterations = whole_number("max_iter", self.max_iter, at_least=1, at_most=2**31 - 1)
         tol = real_number("tol", self.tol, at_least=0)
         start = _STARTS[one_of("init", self.init if given is None else "random", _STARTS)]
 
         def search(lloyd: Lloyd) -> Outcome:
-            points, random = lloyd.points, np.random.default_rng(seed)
+            points = lloyd.points
+            random = np.random.default_rng(seed)
             scatter, variation = lloyd.try_out(np.array([0 * mean, mean]), None).sum(axis=0).tolist()
             tolerance = tol * variation / points.dimensions / float(points.weights_of(slice(None)).sum())
             starts = (start(lloyd, random) for _ in range(restarts)) if given is None else [given]
@@ -240,7 +243,8 @@ class KMeans(Estimator):
     def _new_points(self, x: Any) -> NDArray[Any]:
         """Check rows against those of `fit`. Named columns are matched by name."""
         self._require_fitted()
-        names, wanted = _names_of(x), list(getattr(self, "feature_names_in_", ()))
+        names = _names_of(x)
+        wanted = list(getattr(self, "feature_names_in_", ()))
         if names and wanted and names != wanted:
             if missing := [name for name in wanted if name not in names]:
                 raise DataError(f"x lacks the columns {listed(missing)}, which fit was given.")
@@ -329,7 +333,8 @@ class KMeans(Estimator):
         OptionError
             If the model is not fitted.
         """
-        x, centres = self._new_points(x), self.cluster_centers_
+        x = self._new_points(x)
+        centres = self.cluster_centers_
         blocks = (squared_distances(x[rows], centres) for rows in row_blocks(0, len(x), x.shape[1]))
         return np.concatenate([np.sqrt(block) for block in blocks])
 

@@ -11,8 +11,10 @@ from encogpy.cluster.points import Points
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers
 
-# The points whose distances one group sums, and the most candidates at once, as in cl/cluster/kmeans_move.cl.
-BLOCK_ROWS, MOST_TRIALS = 1024, 8
+# The points whose distances one group sums, as in cl/cluster/kmeans_move.cl.
+BLOCK_ROWS = 1024
+# The most candidates at once, as there too.
+MOST_TRIALS = 8
 
 
 class LloydStop(enum.IntEnum):
@@ -90,9 +92,11 @@ def random_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
 
 def spread_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
     """Greedy k-means++: each centre is the best of a few points, drawn by their squared distance from the others."""
-    points, trials = lloyd.points, min(MOST_TRIALS, 2 + int(math.log(lloyd.clusters)))
+    points = lloyd.points
+    trials = min(MOST_TRIALS, 2 + int(math.log(lloyd.clusters)))
     centres = [points[_draw_indices(points.weights_of(slice(None)), random, 1)][0]]
-    kept, block_sums = 0, lloyd.try_out(np.array(centres), None)
+    kept = 0
+    block_sums = lloyd.try_out(np.array(centres), None)
     while len(centres) < lloyd.clusters:
         rows = []
         for start in BLOCK_ROWS * _draw_indices(block_sums[:, kept], random, trials):
@@ -107,7 +111,9 @@ def spread_start(lloyd: Lloyd, random: np.random.Generator) -> Floats:
 
 def _fill_empty_clusters(lloyd: Lloyd, before: Floats, centres: Floats, masses: Floats) -> bool:
     """Give each the point that lay farthest from its centre. Return False if all points lie on theirs."""
-    points, empty, labels = lloyd.points, np.flatnonzero(masses == 0), lloyd.labels()
+    points = lloyd.points
+    empty = np.flatnonzero(masses == 0)
+    labels = lloyd.labels()
     lloyd.measure(before)
     distances = lloyd.distances(0, slice(0, len(points)))
     rows = np.argpartition(distances, -len(empty))[-len(empty) :]

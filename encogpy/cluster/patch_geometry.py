@@ -28,7 +28,8 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, image: tuple[int, ...], patch: tuple[int, ...], pool: tuple[int, ...] | None, step: int) -> Self:
         """Shapes are in pixels. An image may have channels after its rows and columns."""
-        (height, width), channels = image[:2], math.prod(image[2:])
+        height, width = image[:2]
+        channels = math.prod(image[2:])
         pool = pool or (min(2 * patch[0], height), min(2 * patch[1], width))
         if max(patch[0], pool[0]) > height or max(patch[1], pool[1]) > width:
             raise DataError(

@@ -152,10 +152,13 @@ class PatchKMeans(Estimator):
         OpenCLError
             If a named device is missing or fails.
         """
-        images, count = _as_images(images), whole_number("n_filters", self.n_filters, at_least=1)
+        images = _as_images(images)
+        count = whole_number("n_filters", self.n_filters, at_least=1)
         shape = (count, *shape_of("filter_shape", self.filter_shape), *images.shape[3:])
-        iterations, geometry = whole_number("max_iter", self.max_iter, at_least=1), self._geometry(images, shape)
-        start, recorder = self._first_filters(images, shape), Recorder() if self.profile else None
+        iterations = whole_number("max_iter", self.max_iter, at_least=1)
+        geometry = self._geometry(images, shape)
+        start = self._first_filters(images, shape)
+        recorder = Recorder() if self.profile else None
 
         def train(passes: PatchPasses) -> tuple[Floats, Floats, list[float]]:
             filters, scores = start, []
@@ -200,7 +203,8 @@ class PatchKMeans(Estimator):
             If the model is not fitted.
         """
         self._require_fitted()
-        images, filters = _as_images(images), self.filters_
+        images = _as_images(images)
+        filters = self.filters_
         if images.shape[3:] != filters.shape[3:]:
             raise DataError(f"Filters of shape {filters.shape[1:]} do not suit images of shape {images.shape[1:]}.")
         geometry = self._geometry(images, filters.shape)
@@ -256,7 +260,8 @@ class PatchKMeans(Estimator):
                 raise DataError(f"Filter {np.argmin(usable)} of init is constant, so it has no direction.")
             return filters
         random = np.random.default_rng(seed_of(self.random_state))
-        filters, drawn = _normalised(random.random(shape).reshape(count, -1))[0], 0
+        filters = _normalised(random.random(shape).reshape(count, -1))[0]
+        drawn = 0
         for _ in range(_DRAWS * count if one_of("init", self.init, ("random", "patches")) == "patches" else 0):
             index, top, left = random.integers(np.subtract(images.shape[:3], (0, height - 1, width - 1)))
             patch, usable = _normalised(

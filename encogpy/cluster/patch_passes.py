@@ -82,10 +82,13 @@ class DevicePasses(PatchPasses):
     """The passes on an OpenCL device, where a group takes one image at a time."""
 
     def __init__(self, queue: Queue, geometry: Geometry, filter_count: int, real: np.dtype[Any], images: int) -> None:
-        limits, on_cpu, g = queue.limits, queue.device.kind == "cpu", geometry
+        limits = queue.limits
+        on_cpu = queue.device.kind == "cpu"
+        g = geometry
         self._queue, self._filter_count, self._geometry = queue, filter_count, g
         self._vector = vector = vector_width(limits.vector_width, real) if on_cpu else 4
-        vectors, self._sums_size = ceil_div(filter_count, vector), filter_count * (g.patch_size + 1)
+        vectors = ceil_div(filter_count, vector)
+        self._sums_size = filter_count * (g.patch_size + 1)
 
         def build(plan: tuple[int, int]) -> list[Kernel]:
             defines = {"DOUBLE": real == np.float64, "VECTOR": vector, "GROUP_SIZE": plan[1]}

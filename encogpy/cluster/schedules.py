@@ -41,7 +41,8 @@ class CpuLloyd(DeviceLloyd):
 
     def __init__(self, queue: Queue, points: Points, clusters: int, kernel: str, precision: str) -> None:
         limits, self.kernel = queue.limits, kernel
-        vector, strip = vector_width(limits.vector_width, real_type(precision)), cpu_strip(limits.vector_width)
+        vector = vector_width(limits.vector_width, real_type(precision))
+        strip = cpu_strip(limits.vector_width)
         # A part has to have enough points to outweigh its copy of the sums.
         parts = max(min(4 * limits.compute_units, len(points) // (8 * clusters)), ceil_div(len(points), PART_ROWS))
         layout = PointLayout(
@@ -69,7 +70,9 @@ class GpuLloyd(DeviceLloyd):
     def __init__(
         self, queue: Queue, points: Points, clusters: int, kernel: str, precision: str, memory: int, group_size: int
     ) -> None:
-        limits, real_bytes, self.kernel = queue.limits, real_type(precision).itemsize, kernel
+        limits = queue.limits
+        real_bytes = real_type(precision).itemsize
+        self.kernel = kernel
         width = round_up(points.dimensions, 8 if precision == "half" else 4)
         steps = ceil_div(width, 16) if kernel == "tensor" and width <= 16 * _MOST_STEPS else 0
 
@@ -91,7 +94,9 @@ class GpuLloyd(DeviceLloyd):
         self._load()
 
     def _build_assigner(self, memory: int) -> None:
-        limits, layout, half = self._queue.limits, self._layout, self.precision == "half"
+        limits = self._queue.limits
+        layout = self._layout
+        half = self.precision == "half"
         self._operands: tuple[Argument, ...] = (self._packed if half or layout.steps else self._centres,)
         if self.kernel == "direct":
             self._assigner = self._build_kernel(
@@ -116,7 +121,8 @@ class GpuLloyd(DeviceLloyd):
             self._group_rows = tiles.n
 
     def _launches(self, chunk: Chunk) -> list[Launch]:
-        arguments, groups = (*self._arguments(chunk), self._state), ceil_div(len(chunk.rows), self._group_rows)
+        arguments = (*self._arguments(chunk), self._state)
+        groups = ceil_div(len(chunk.rows), self._group_rows)
         sums = (chunk.rows.start == 0, self._sums, self._masses)
         return [
             self._assigner.launch(groups, 1, *arguments, self._norms, *self._operands),

@@ -9,8 +9,10 @@ from encogpy.runtime.devices import Limits
 from encogpy.runtime.reals import real_type, vector_width
 from encogpy.support.rounding import ceil_div
 
-# Starting a CPU's threads on a step, and what a vector of neurons takes there beside its products.
-_CPU_STEP_CYCLES, _NEURON_CYCLES = 20_000, 12
+# Starting a CPU's threads on a step.
+_CPU_STEP_CYCLES = 20_000
+# What a vector of neurons takes there, beside its products.
+_NEURON_CYCLES = 12
 
 
 def cpu_step_cycles(job: Job, limits: Limits, efficiency: float) -> float:

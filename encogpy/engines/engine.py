@@ -24,7 +24,9 @@ Rows = TypeVar("Rows")
 HALF_INPUTS = (2.0**-7, 2.0**12)
 # Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and other GPUs' a few. A job
 # bears only a part of that, since later jobs of its shape find them in the driver's cache.
-_CPU_BUILD_CYCLES, _NVIDIA_BUILD_CYCLES, _GPU_BUILD_CYCLES = 1e10, 5e8, 2e9
+_CPU_BUILD_CYCLES = 1e10
+_NVIDIA_BUILD_CYCLES = 5e8
+_GPU_BUILD_CYCLES = 2e9
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Job:
     # About how many passes there will be. With None, so many that the time to compile does not count.
     expected_steps: int | None = None
     # False once it has turned out that the host must drive each step, as it does with streamed rows.
-    may_be_resident: bool = True
+    may_be_persistent: bool = True
     # Whether `Engine.input_gradient` will be called.
     by_inputs: bool = False
 

@@ -69,17 +69,20 @@ class NumpyEngine(Engine[Examples]):
         self, rows: Examples, chosen: Selection, gradient: Floats | None, by_inputs: Floats | None = None
     ) -> Floats:
         """Return each member's summed loss, and fill in the derivatives that there is an array for."""
-        started, totals = time.perf_counter(), np.zeros(self.job.members)
+        started = time.perf_counter()
+        totals = np.zeros(self.job.members)
         topology, loss = self.job.topology, self.job.loss
         for member in range(len(totals)) if chosen.wanted is None else np.flatnonzero(chosen.wanted).tolist():
-            weights, sums = self._weights[member], None if gradient is None else gradient[member]
+            weights = self._weights[member]
+            sums = None if gradient is None else gradient[member]
             x = inputs_of(topology, weights, rows, chosen.stop)
             for positions in row_blocks(chosen.start, chosen.stop, max(sum(topology.widths), _LEAST_WIDTH)):
                 block = positions if chosen.order is None else chosen.order[positions]
                 places = np.arange(positions.start, positions.stop) - chosen.start
                 if (row_weights := rows.row_weights(block, member)) is not None and not row_weights.all():
                     counts = row_weights > 0
-                    block, places = (rows.numbers(block) - rows.first_row)[counts], places[counts]
+                    block = (rows.numbers(block) - rows.first_row)[counts]
+                    places = places[counts]
                     if not len(row_weights := row_weights[counts]):
                         continue
                 masks = None if chosen.steps is None else self._masks(member, int(chosen.steps[member]), rows, block)
@@ -93,7 +96,8 @@ class NumpyEngine(Engine[Examples]):
         return totals
 
     def _masks(self, member: int, step: int, rows: Examples, block: slice | Integers) -> Floats | None:
-        job, rate = self.job, float(np.broadcast_to(self.job.dropout, self.job.members)[member])
+        job = self.job
+        rate = float(np.broadcast_to(self.job.dropout, self.job.members)[member])
         if not rate:
             return None
         return dropout_masks(

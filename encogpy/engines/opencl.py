@@ -63,8 +63,8 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Resident:
-    """A kernel that does both the pass and the update, here cl/update/resident_gpu.cl, and its pass's arguments."""
+class PersistentKernel:
+    """One kernel for both the pass and the update, here cl/update/persistent_gpu.cl, and its pass's arguments."""
 
     kernel: Kernel
     groups: int
@@ -96,7 +96,7 @@ class Resident:
         """The launch that takes the place of `compute_penalty`, if it adds the weights up in another order."""
         return None
 
-    def without_barriers(self) -> "Resident":
+    def without_barriers(self) -> "PersistentKernel":
         """What takes the same steps to the same bits, if its groups waited for each other in vain."""
         return self
 
@@ -201,7 +201,8 @@ class OpenCLEngine(Engine[LoadedRows]):
             return [*launches, replace(last, seconds=work.count * self._row_seconds)], sums
         launches, size = [], self._chunk_size(work.count)
         for offset in range(0, work.count, size):
-            count, is_start = min(size, work.count - offset), work.is_start and not offset
+            count = min(size, work.count - offset)
+            is_start = work.is_start and not offset
             chunk, sums = self._chunk(replace(work, first=work.first + offset, count=count, is_start=is_start))
             fold = self.reduction.fold(sums, restart=restart and not offset)
             launches += [*chunk, replace(fold, seconds=count * self._row_seconds)]
@@ -209,7 +210,7 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def segments(self, rows: LoadedRows, start: int, stop: int, order: Integers | None = None) -> Iterable[Segment]:
         if start == stop:
-            return [Segment(self._one_row, 1, 1, False)]  # Past the end, a pass leaves sums of 0.
+            return [Segment(self._one_row, 1, 1, is_start=False)]  # Past the end, a pass leaves sums of 0.
         if isinstance(rows, Stream):
             return rows.segments(start, stop, order)
         if order is not None and (self._order is None or self._order[0] is not order):
@@ -232,7 +233,7 @@ class OpenCLEngine(Engine[LoadedRows]):
             work = replace(work, is_start=segment.is_start, is_training=is_training)
             yield from self.plan(work, folded=True, restart=index == 0)[0]
 
-    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
+    def persistent(self, work: Pass, update_defines: Defines) -> PersistentKernel | None:
         """Return a kernel that does both the pass and the update, if the job is small enough for one."""
         return None
 
@@ -249,7 +250,10 @@ class OpenCLEngine(Engine[LoadedRows]):
         """Rows stay on the device if they fit the budget, and are streamed if not."""
         examples = examples.numbered(self._number_columns) if self.job.drops else examples
         same_data = same_data if isinstance(same_data, DeviceRows) else None
-        sizes = [examples.rows * size for size in self._form.row_bytes(examples.weight_sets)[2 * bool(same_data) :]]
+        row_bytes = self._form.row_bytes(examples.weight_sets)
+        if same_data:
+            row_bytes = row_bytes[2:]  # The first two, x and y, are on the device already.
+        sizes = [examples.rows * size for size in row_bytes]
         spare = self.job.memory_budget - min(2 * self.job.workspace, _MOST_SCRATCH)
         spare -= sum(buffer.count * buffer.dtype.itemsize for buffer in self._row_buffers)
         if limit := self.job.memory_limit:
@@ -276,7 +280,8 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def _counters_for(self, chosen: Selection) -> tuple[Buffer, bool]:
         """The counters of a pass that the host asks for, and whether dropout is on in it."""
-        counters, is_training = self._idle_counters, chosen.steps is not None and self.job.drops
+        counters = self._idle_counters
+        is_training = chosen.steps is not None and self.job.drops
         if is_training or not (chosen.wanted is None or chosen.wanted.all()):
             counters, values = self._given_counters, np.zeros(self.job.members, counters.dtype)
             values["stop"] = (
@@ -288,7 +293,8 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         counters, is_training = self._counters_for(chosen)
-        mode, totals = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY, self.reduction.totals
+        mode = Mode.GRADIENT if with_gradient else Mode.LOSS_ONLY
+        totals = self.reduction.totals
         segments = self.segments(rows, chosen.start, chosen.stop, chosen.order)
         self.queue.run(self.totalled(mode, segments, counters, is_training))
         loss = self.queue.read(totals.losses).astype(np.float64)
@@ -302,7 +308,8 @@ class OpenCLEngine(Engine[LoadedRows]):
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         """A block of x is copied once for all the networks, and the next while the last of them runs."""
         assert self.job.members == 1
-        width, packed = self.job.topology.sizes[-1], self._packed(weights)
+        width = self.job.topology.sizes[-1]
+        packed = self._packed(weights)
         mean, spread = np.empty((len(x), width)), np.empty((len(x) * with_spread, width))
         blocks = self._prediction_rows.blocks(x, partial(self._require_finite, x))
         waiting = [*islice(blocks, 1)]

@@ -15,8 +15,10 @@ from encogpy.runtime.devices import Device
 
 Result = TypeVar("Result")
 
-# The most engines that are kept, and the device's bytes that they hold together.
-MOST_ENGINES, MOST_BYTES = 8, 1 << 29
+# The most engines that are kept.
+MOST_ENGINES = 8
+# The most bytes of the device that they hold together.
+MOST_BYTES = 1 << 29
 
 # The longest unused comes first. One that is at work is not listed, so threads never share it.
 _idle: list[tuple[object, OpenCLEngine, int]] = []

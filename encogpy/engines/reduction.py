@@ -27,7 +27,10 @@ class Sums:
 
 class Reduction:
     def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int, members: int, largest_group: int) -> None:
-        self._queue, self._real, self._packed_size, self._members = queue, real, packed_size, members
+        self._queue = queue
+        self._real = real
+        self._packed_size = packed_size
+        self._members = members
         self._on_cpu = queue.device.kind == "cpu"
         self.vector = vector_width(queue.limits.vector_width, real) if self._on_cpu else 1
         if not self._on_cpu and packed_size >= _LEAST_IN_QUADS and members * packed_size >= 4 * _LEAST_IN_QUADS:

@@ -122,9 +122,9 @@ def _run_within_limits(device: Device, name: str, job: Job, use: Callable[[Engin
             attempt = with_smaller_budget(attempt, engine)
             continue
         # An engine may need its rows on the device to keep its word, and only loading them shows whether they fit.
-        if name == "auto" and attempt.may_be_resident and engine.precision != engine.precision_for(device, attempt):
+        if name == "auto" and attempt.may_be_persistent and engine.precision != engine.precision_for(device, attempt):
             del result
-            attempt = replace(attempt, may_be_resident=False)
+            attempt = replace(attempt, may_be_persistent=False)
             continue
         if failures:
             warn_of_shortage(failures[0])

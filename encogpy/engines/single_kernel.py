@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from encogpy.engines.opencl import ROWS_PER_GROUP, Arguments, OpenCLEngine, Pass, Resident
+from encogpy.engines.opencl import ROWS_PER_GROUP, Arguments, OpenCLEngine, Pass, PersistentKernel
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.runtime.driver import POCL
@@ -30,7 +30,7 @@ class SingleKernelEngine(OpenCLEngine):
     _tile_rows: int
     _most_groups: int
     # How many groups take the job's pass if it is small enough to share a launch with its update, or else 0.
-    _resident_groups = 0
+    _persistent_groups = 0
 
     def _build(self, file: str, defines: Defines, group_size: int, local_memory: int | None = None) -> None:
         self._defines = {"DOUBLE": self.precision == "float64", "GROUP_SIZE": group_size, **defines}
@@ -41,7 +41,7 @@ class SingleKernelEngine(OpenCLEngine):
         """How many groups share a member's pass over this many rows."""
         return min(self._most_groups, ceil_div(rows, self._tile_rows))
 
-    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+    def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         """The kernel's arguments after those that all passes have."""
         return ()
 
@@ -52,15 +52,15 @@ class SingleKernelEngine(OpenCLEngine):
     def _pass_in(self, groups: int, work: Pass) -> tuple[tuple[Argument, ...], Sums]:
         """The arguments of a pass by this many groups, and where it leaves its sums."""
         sums = self.reduction.partial_sums(groups, groups if work.mode == Mode.GRADIENT else 0)
-        return (*self._arguments(work, sums), *self._own_arguments(groups, work)), sums
+        return (*self._arguments(work, sums), *self._extra_arguments(groups, work)), sums
 
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
         groups = self._groups_for(work.count)
         arguments, sums = self._pass_in(groups, work)
         return [self._kernel.launch(groups, self.job.members, *arguments)], sums
 
-    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
-        reduction, groups = self.reduction, self._resident_groups
+    def persistent(self, work: Pass, update_defines: Defines) -> PersistentKernel | None:
+        reduction, groups = self.reduction, self._persistent_groups
         same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
         if not (same_shape and work.count <= min(self._chunk_rows, groups * ROWS_PER_GROUP)):
             return None
@@ -68,23 +68,25 @@ class SingleKernelEngine(OpenCLEngine):
 
         def build(file: str, more: Defines) -> Kernel:
             defines = {**self._defines, **update_defines, **more}
-            return self.queue.kernel((self._file, file), "resident", defines, reduction.group_size, self._local_memory)
+            return self.queue.kernel(
+                (self._file, file), "persistent", defines, reduction.group_size, self._local_memory
+            )
 
         if self.device.kind != "cpu":
-            return Resident(build("update/resident_gpu.cl", {"RESIDENT": groups}), *given)
-        kernel = build("update/resident_cpu.cl", {"RESIDENT": 1, "HAS_TEAMS": self.device.platform == POCL})
+            return PersistentKernel(build("update/persistent_gpu.cl", {"PERSISTENT": groups}), *given)
+        kernel = build("update/persistent_cpu.cl", {"PERSISTENT": 1, "HAS_TEAMS": self.device.platform == POCL})
         task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
         return _Team(kernel, *given, max(1, _TEAM_OPERATIONS // task), _spins_after(task))
 
     def _can_team(self, groups: int) -> bool:
-        """Whether a CPU's resident kernel suits a member with this many groups, which needs a core for each."""
+        """Whether a CPU's persistent kernel suits a member with this many groups, which needs a core for each."""
         has_cores = self.device.platform == POCL and groups * self.job.members <= self.queue.limits.compute_units
         return self.device.kind == "cpu" and (groups == 1 or has_cores)
 
 
 @dataclass(frozen=True)
-class _Team(Resident):
-    """The host's side of cl/update/resident_cpu.cl."""
+class _Team(PersistentKernel):
+    """The host's side of cl/update/persistent_cpu.cl."""
 
     most_steps: int
     spins: int
@@ -104,4 +106,4 @@ class _Team(Resident):
             )
 
         whole, rest = divmod(count, self.most_steps) if self.groups > 1 else (0, count)
-        return [launch(self.most_steps)] * whole + [launch(rest)] * bool(rest)
+        return [launch(self.most_steps)] * whole + ([launch(rest)] if rest else [])

@@ -26,7 +26,7 @@ _pinned = ContextVar[str | None]("pinned", default=None)
 
 def setting_name(device: Device, engine: str, tiling: str = "") -> str:
     """Return a setting as tuning results and checkpoints store it."""
-    return f"{engine}{' with ' * bool(tiling)}{tiling} on {device.name}"
+    return f"{engine} with {tiling} on {device.name}" if tiling else f"{engine} on {device.name}"
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def backtest(history: History, horizon: int, learn: Callable[[History], WindowMo
         if len(origins := at_most(origins, _MOST_FORECASTS // horizon // stretches)):
             forecasts, volatility = model.forecasts(history, origins)
             truth = model.base.scaled(history.values)[origins[:, None] + np.arange(1, horizon + 1)]
-            parts.append((origins, model.in_own_units(forecasts), (truth - forecasts) / volatility))
+            parts.append((origins, model.in_series_units(forecasts), (truth - forecasts) / volatility))
     if not parts:
         raise DataError("No series goes on long enough into the last third of the rows to be tested there.")
     return Backtest(*map(np.concatenate, zip(*parts, strict=True)))

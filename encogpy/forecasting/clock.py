@@ -21,10 +21,13 @@ UNITS = NUMBER, MILLISECOND, BUSINESS_DAY, MONTH, MONTH_END = (
 # The order of dates that are whole numbers, as in 20241231 or 202412.
 DIGITS = "digits"
 _DAY = 86_400_000
-_ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+_ONE_DAY = np.timedelta64(1, "D")
+_ONE_MONTH = np.timedelta64(1, "M")
 _LENGTHS = {"week": 7 * _DAY, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
-_YEAR, _BUSINESS_YEAR = 365.2425 * _DAY, 365.2425 * 5 / 7
-_LONGEST_SEASON, _SHORTEST_CYCLE = 700, 20
+_YEAR = 365.2425 * _DAY
+_BUSINESS_YEAR = 365.2425 * 5 / 7
+_LONGEST_SEASON = 700
+_SHORTEST_CYCLE = 20
 # A time may be off by this proportion of a step.
 _JITTER = 0.05
 
@@ -50,7 +53,8 @@ class Clock:
     def __str__(self) -> str:
         if self.unit == NUMBER:
             return f"{self.step:g}"
-        name, count = MONTH if self.unit == MONTH_END else self.unit, round(self.step)
+        name = MONTH if self.unit == MONTH_END else self.unit
+        count = round(self.step)
         if self.unit == MILLISECOND:
             name, count = next((unit, count // length) for unit, length in _LENGTHS.items() if count % length == 0)
         return f"{count:,} {name}{'s' * (count > 1)}"
@@ -80,8 +84,8 @@ class Clock:
             in_utc = self.ignores_summer_time and zone_of(table, index) is not None
             order = "" if self.order == DIGITS else self.order
             moments = np.rint(read_dates(table, index, order, in_utc=in_utc).days * _DAY)
-        if (gaps := np.isnan(moments)).any():
-            raise table.fault(index, int(np.argmax(gaps)), "is no time, and every row needs one.")
+        if (is_missing := np.isnan(moments)).any():
+            raise table.fault(index, int(np.argmax(is_missing)), "is no time, and every row needs one.")
         return moments
 
     def ticks(self, moments: Floats) -> Floats:
@@ -111,11 +115,13 @@ class Clock:
 
     @property
     def seasons(self) -> list[int]:
-        """Those that the calendar suggests, in steps, and the shortest first."""
+        """The seasons that the calendar suggests, in steps, and the shortest first."""
         lengths = {MONTH: [12], MONTH_END: [12], BUSINESS_DAY: [5]}.get(self.unit, [])
         if self.unit == MILLISECOND:
-            lengths = [_LENGTHS["hour"]] * (self.step < 5 * _LENGTHS["minute"]) + [_DAY, 7 * _DAY]
-            lengths += [52 * 7 * _DAY] * (self.step >= 7 * _DAY)
+            lengths = [_LENGTHS["hour"]] if self.step < 5 * _LENGTHS["minute"] else []
+            lengths += [_DAY, 7 * _DAY]
+            if self.step >= 7 * _DAY:
+                lengths.append(52 * 7 * _DAY)
         seasons = [round(length / self.step) for length in lengths if length % self.step == 0]
         return [season for season in seasons if 1 < season <= _LONGEST_SEASON]
 

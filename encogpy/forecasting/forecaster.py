@@ -59,7 +59,10 @@ class Forecaster(Portable):
     def __init__(
         self, layout: Layout, model: WindowModel, bands: Bands, scores: dict[str, Any], tested: plotting.Tested = ()
     ) -> None:
-        self._layout, self._model, self._bands, self.scores = layout, model, bands, scores
+        self._layout = layout
+        self._model = model
+        self._bands = bands
+        self.scores = scores
         # Some of the backtest, for plots. A file does not hold it.
         self._tested = tested
 
@@ -130,10 +133,10 @@ class Forecaster(Portable):
             )
 
         forecasts, volatility = model.forecasts(rows.history, rows.last_cells)
-        results = {self.target: finite_outputs(model.in_own_units(forecasts))}
+        results = {self.target: finite_outputs(model.in_series_units(forecasts))}
         if widths is not None:
             results |= {
-                f"{self.target}_{end}": model.in_own_units(forecasts + side * volatility * widths)
+                f"{self.target}_{end}": model.in_series_units(forecasts + side * volatility * widths)
                 for end, side in (("low", -1), ("high", 1))
             }
         if plot is not None:
@@ -144,13 +147,14 @@ class Forecaster(Portable):
         named = [(layout.series, rows.labels.repeat(horizon))] if layout.series else []
         return [
             *named,
-            (layout.time or "step" + "_" * ("step" in (self.target, layout.series)), times),
+            (layout.time or ("step_" if "step" in (self.target, layout.series) else "step"), times),
             *((name, values.ravel()) for name, values in results.items()),
         ]
 
     def _require_enough(self, rows: Rows) -> None:
         """Each series needs enough history, and the known columns for every step of its future."""
-        layout, spans = self._layout, rows.history.ages[rows.last_cells] + 1
+        layout = self._layout
+        spans = rows.history.ages[rows.last_cells] + 1
 
         def whose(index: int) -> str:
             return f" of {shown(rows.names[index])}" if layout.series else ""
@@ -222,10 +226,14 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     >>> forecaster.forecast(history)["sales"].round().tolist()
     [10.0, 20.0, 30.0, 20.0]
     """
-    time, series, horizon, lags = arguments.time, arguments.series, arguments.horizon, arguments.lags
+    time = arguments.time
+    series = arguments.series
+    horizon = arguments.horizon
+    lags = arguments.lags
     table = _read(arguments.table, "the table", (time, series), TableOptions(), series, None)
     layout, decisions = layout_of(table, arguments.target, time, series, arguments.known, arguments.ignore)
-    rows, clock = layout.read(table, horizon), layout.clock
+    rows = layout.read(table, horizon)
+    clock = layout.clock
     values = np.bincount(rows.history.series, rows.history.is_present).max()
     needed = max(_LEAST_VALUES, 2 * horizon, 2 * (lags or 0))
     if values < needed:
@@ -241,7 +249,8 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
             history, clock.seasons, clock.cycles, horizon, lags, arguments.seed, Placement(device=arguments.device)
         )
 
-    tested, model = backtest(rows.history, horizon, learn_from), learn_from(rows.history)
+    tested = backtest(rows.history, horizon, learn_from)
+    model = learn_from(rows.history)
     scores = tested.scores(rows.history, clock.seasons[0] if clock.seasons else model.base.smoothing.season)
     forecaster = Forecaster(layout, model, Bands.of(tested.errors), scores, plotting.some_of(tested, layout, rows))
     if arguments.verbose:

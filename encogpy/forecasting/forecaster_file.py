@@ -100,16 +100,15 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     horizon = whole_number("horizon", settings["horizon"], at_least=1, at_most=MAX_HORIZON)
     lags, season = (whole_number(name, settings[name], at_least=1, at_most=MAX_LAGS) for name in ("lags", "season"))
     reach = whole_number("reach", settings["reach"], at_least=lags, at_most=_LONGEST)
-    cycles = tuple(real_number("cycle", own, above=0) for own in settings["cycles"])
+    cycles = tuple(real_number("cycle", cycle, above=0) for cycle in settings["cycles"])
     windowing = Windowing(horizon, lags, reach, cycles, real_number("volatility", settings["usual_volatility"]))
-    (known, past), shares = layout.widths, get_finite(group, "shares", (None,))
+    known, past = layout.widths
+    shares = get_finite(group, "shares", (None,))
     smoothing = Smoothing(season, get_finite(group, "smoothers", (5, len(shares))))
     if not np.isin((bends := get_finite(group, "bends", (None, 2)))[:, 0], range(known)).all():
-        raise Unreadable("its bends are of inputs that it does not have")
-    floor, effects = (
-        real_number("floor", settings["floor"], at_least=0),
-        get_finite(group, "effects", (known + len(bends),)),
-    )
+        raise Unreadable("its knots are of inputs that it does not have")
+    floor = real_number("floor", settings["floor"], at_least=0)
+    effects = get_finite(group, "effects", (known + len(bends),))
     base = Base(floor, bends, effects, smoothing, shares)
 
     # One window of a made-up history shows how many inputs these settings give.
@@ -120,11 +119,13 @@ def _read_model(group: Any, settings: dict[str, Any], layout: Layout) -> WindowM
     inputs = windowing.at(np.array([season - 1]), history, base, base.smoothed(history)).inputs.shape[1]
     networks = None
     if "networks" in group:
-        topology = network_group.read_topology(own := get_group(group, "networks"), network_group.WITH_EMBEDDING)
+        stored = get_group(group, "networks")
+        topology = network_group.read_topology(stored, network_group.WITH_EMBEDDING)
         if (topology.sizes[0], topology.sizes[-1]) != (inputs, horizon):
             raise Unreadable("its networks do not suit its windows")
         networks = Ensemble(
-            network_of(topology, weights) for weights in get_finite(own, "weights", (None, topology.weight_count))
+            network_of(topology, weights) for weights in get_finite(stored, "weights", (None, topology.weight_count))
         )
-    unit, least = real_number("unit", settings["network_unit"]), 0.0 if settings["is_never_negative"] else -np.inf
+    unit = real_number("unit", settings["network_unit"])
+    least = 0.0 if settings["is_never_negative"] else -np.inf
     return WindowModel(base, windowing, get_finite(group, "linear", (inputs, horizon)), networks, unit, least)

@@ -115,8 +115,10 @@ class Layout:
             raise DataError(f"There is no value of {shown(self.target)}{whose} in {table.source}.")
         firsts, lasts = present[np.cumsum(counts) - counts], present[np.cumsum(counts) - 1]
         spans = steps[lasts] - steps[firsts] + 1
-        lengths, ages = spans + horizon, steps - steps[firsts][series]
-        starts, total = np.cumsum(lengths) - lengths, int(lengths.sum())
+        lengths = spans + horizon
+        ages = steps - steps[firsts][series]
+        starts = np.cumsum(lengths) - lengths
+        total = int(lengths.sum())
         if total * max(1, self.encoding.widths[0]) > MAX_VALUES:
             raise DataError(
                 f"The series have {total:,} steps, and may have {MAX_VALUES:,} values. Leave rows or columns out."
@@ -134,7 +136,8 @@ class Layout:
                 notes += more
         times = np.repeat(ticks[firsts] - starts, lengths) + np.arange(total)
         labels = np.asarray(table.columns[table.find(self.series)])[lasts] if self.series else np.empty(0)
-        history, last_cells = History(lengths, times, filled, known, past), starts + spans - 1
+        history = History(lengths, times, filled, known, past)
+        last_cells = starts + spans - 1
         rows = Rows(history, labels, names, last_cells, moments[lasts], np.zeros(total, np.bool_), notes)
         self._add_known(rows, table.take(ahead), cells[ahead])
         return rows
@@ -181,17 +184,19 @@ def _series_of(table: Table, name: str | None) -> tuple[Integers, list[str]]:
         return np.zeros(len(table), np.intp), [""]
     index = table.find(name)
     codes, texts = labels = replace(table, gaps=()).labels(index)  # NA may well be a country.
-    if (gaps := labels.gaps()).any():
-        raise table.fault(index, int(np.argmax(gaps)), "names no series, and every row needs one.")
+    if (is_missing := labels.is_missing()).any():
+        raise table.fault(index, int(np.argmax(is_missing)), "names no series, and every row needs one.")
     used, firsts = np.unique(codes, return_index=True)
-    used, numbers = used[np.argsort(firsts)], np.zeros(len(texts), np.intp)
+    used = used[np.argsort(firsts)]
+    numbers = np.zeros(len(texts), np.intp)
     numbers[used] = np.arange(len(used))
     return numbers[codes], [texts[code] for code in used]
 
 
 def _number_rows(series: Integers) -> Integers:
     """Each row's number within its series."""
-    order, counts = np.argsort(series, kind="stable"), np.empty(len(series), np.intp)
+    order = np.argsort(series, kind="stable")
+    counts = np.empty(len(series), np.intp)
     counts[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
     return counts
 
@@ -228,7 +233,8 @@ def layout_of(
         If a column is given two uses, or a known one holds dates.
     """
     _require_rows(table)
-    target_index, known_indices = table.find(target), indices_of(table, known)
+    target_index = table.find(target)
+    known_indices = indices_of(table, known)
     given = given_kinds(table, ignore, categorical=(), numeric=(), weight=None, targets=[target_index])
     series_index = table.find(series) if series else None
     taken = [target_index, *known_indices, *given, *([] if series_index is None else [series_index])]

@@ -46,7 +46,7 @@ class WindowModel:
     # Values that have never been below 0 are not forecast to be.
     least: float
 
-    def in_own_units(self, values: Floats) -> Floats:
+    def in_series_units(self, values: Floats) -> Floats:
         """Return forecasts in the learned scale in the units of the series."""
         return np.maximum(self.base.unscaled(values), self.least)
 

@@ -22,7 +22,8 @@ from encogpy.support.paths import PathLike
 
 _READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
 _WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}
-LEGACY_SUFFIXES, EXPORT_SUFFIXES = tuple(_READERS), (".onnx", ".c")
+LEGACY_SUFFIXES = tuple(_READERS)
+EXPORT_SUFFIXES = (".onnx", ".c")
 MODEL_SUFFIXES = (*hdf5.SUFFIXES, *LEGACY_SUFFIXES, *EXPORT_SUFFIXES)
 
 

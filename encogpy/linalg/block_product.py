@@ -54,7 +54,8 @@ class _Multiplier:
 
 def _build_tiled(queue: Queue, real: np.dtype[Any], sizes: _Sizes) -> _Multiplier:
     """Build the fast kernel, which is for floats."""
-    limits, on_cpu = queue.limits, queue.device.kind == "cpu"
+    limits = queue.limits
+    on_cpu = queue.device.kind == "cpu"
 
     def build(plan: tuple[int, int]) -> _Multiplier:
         offered = cpu_tiles(limits.vector_width, real) if on_cpu else gpu_tiles(limits, real, *plan)
@@ -150,7 +151,8 @@ def multiply(
         if rows.start == 0:
             right = _padded(b[matrices, depth, columns], sizes.depth, sizes.columns, word)
         left = _padded(a[matrices, rows, depth], sizes.rows, sizes.depth, word)
-        target, shape = result[matrices, rows, columns], (sizes.matrices, sizes.rows, sizes.columns)
+        target = result[matrices, rows, columns]
+        shape = (sizes.matrices, sizes.rows, sizes.columns)
         is_direct = not depth.start and target.shape == shape and target.dtype == word and target.flags.c_contiguous
         part = target if is_direct else np.empty(shape, word)
         if multiplier.in_place:

@@ -57,7 +57,8 @@ def add(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: P
     """
     left, right = as_array(a, "a"), as_array(b, "b")
     left, right = _promote_scalar(a, left, b, right), _promote_scalar(b, right, a, left)
-    shape, dtype = broadcast(left.shape, right.shape, "shapes"), common_type(left, right)
+    shape = broadcast(left.shape, right.shape, "shapes")
+    dtype = common_type(left, right)
     left, right = (np.broadcast_to(side.astype(dtype, copy=False), shape).ravel() for side in (left, right))
     total = run(device, dtype, profile, lambda: left + right, lambda queue: _add_on_queue(queue, left, right, dtype))
     return total.reshape(shape)

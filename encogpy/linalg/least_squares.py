@@ -79,11 +79,13 @@ def lstsq(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile:
             "a must be (..., rows, unknowns), and b (..., rows) or with as many axes as a (..., rows, sides). "
             f"Their shapes are {matrices.shape} and {given.shape}."
         )
-    batch, real = broadcast(matrices.shape[:-2], right.shape[:-2], "batches"), solving_type(matrices, right)
+    batch = broadcast(matrices.shape[:-2], right.shape[:-2], "batches")
+    real = solving_type(matrices, right)
     rows, unknowns = matrices.shape[-2:]
     sides = right.shape[-1]
     stacks = [Stack(matrices, batch), Stack(right, batch)]
-    x, ok = np.full((len(stacks[0]), unknowns, sides), np.nan, real), np.zeros(len(stacks[0]), bool)
+    x = np.full((len(stacks[0]), unknowns, sides), np.nan, real)
+    ok = np.zeros(len(stacks[0]), bool)
     # On the inverse's squares, once columns have length 1. Rounding alone keeps a singular system's below 1 / eps².
     limit = 1 / (256 * rows * float(np.finfo(real).eps) ** 2)
 
@@ -108,7 +110,8 @@ def lstsq(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile:
         run(device, real, profile, on_host, on_queue)
     else:  # No system is ok, but the options are still checked.
         run(device, real, profile, lambda: None, lambda queue: None)
-    return Solutions(x.reshape(*batch, unknowns, *[sides] * (not is_vector)), ok.reshape(batch))
+    shape = (unknowns,) if is_vector else (unknowns, sides)
+    return Solutions(x.reshape(*batch, *shape), ok.reshape(batch))
 
 
 def _solve_by_singular_values(a: Array, b: Array, limit: float) -> Array:

@@ -12,7 +12,8 @@ from encogpy.runtime.queue import Queue
 from encogpy.support.arrays import row_blocks
 from encogpy.support.rounding import ceil_div
 
-_BITS, _COUNTS = np.dtype(np.uint64), np.dtype(np.int32)
+_BITS = np.dtype(np.uint64)
+_COUNTS = np.dtype(np.int32)
 
 
 def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile: Profile | None = None) -> Array:
@@ -51,9 +52,11 @@ def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile
     left, right = as_array(a, "a"), as_array(b, "b")
     if not (left.ndim and right.ndim) or left.shape[-1] != right.shape[-min(2, right.ndim)]:
         raise DataError(f"a needs as many columns as b has rows, and their shapes are {left.shape} and {right.shape}.")
-    dtype, batch = common_type(left, right), broadcast(left.shape[:-2], right.shape[:-2], "batches")
+    dtype = common_type(left, right)
+    batch = broadcast(left.shape[:-2], right.shape[:-2], "batches")
     shape = (*batch, *left.shape[-2:-1], *(right.shape[-1:] if right.ndim > 1 else ()))
-    left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+    left = np.atleast_2d(left)
+    right = right[:, None] if right.ndim == 1 else right
 
     def on_host() -> Array:
         if dtype.kind == "b":
@@ -63,7 +66,8 @@ def matmul(a: ArrayLike, b: ArrayLike, device: str | Device = "auto", *, profile
     def on_queue(queue: Queue) -> Array:
         rows, columns = left, right
         if dtype.kind == "b":
-            rows, columns = _pack_bits(left), _pack_bits(right.swapaxes(-1, -2)).swapaxes(-1, -2)
+            rows = _pack_bits(left)
+            columns = _pack_bits(right.swapaxes(-1, -2)).swapaxes(-1, -2)
         if columns.ndim == 2 < rows.ndim and rows.size:  # One tall product serves the whole batch.
             stacks = Stack(rows.reshape(-1, rows.shape[-1]), ()), Stack(columns, ())
         else:

@@ -112,10 +112,12 @@ def solve_shifts(
     >>> found.shifts.round(6).ravel().tolist()
     [0.0, 1.0, 3.0]
     """
-    ends, given = _as_pairs(pairs), as_array(measured, "measured")
+    ends = _as_pairs(pairs)
+    given = as_array(measured, "measured")
     if given.shape[-2:-1] != (len(ends),) or not given.shape[-1]:
         raise DataError(f"measured needs the shape (tiles, {len(ends)} pairs, axes), not {given.shape}.")
-    frames, real = int(ends.max()) + 1, solving_type(given)
+    frames = int(ends.max()) + 1
+    real = solving_type(given)
     batch, axes = given.shape[:-2], given.shape[-1]
     problem = _Problem(
         pairs=ends,
@@ -153,19 +155,24 @@ def solve_shifts(
 def _solve_on_host(problem: _Problem, measured: Array) -> Shifts:
     """Solve tiles in NumPy. The pairs are taken as a circuit of resistors, which cl/linalg/shifts.cl explains."""
     p, q = problem.pairs.T
-    frames, identity = problem.frames, np.eye(problem.frames)
+    frames = problem.frames
+    identity = np.eye(problem.frames)
     design = np.where(np.arange(frames) == problem.reference, 0, identity[q] - identity[p])
     kept = np.asarray(np.isfinite(measured).all(axis=2))
     measured = np.where(kept[..., None], measured, 0)
-    shifts, active = np.full((len(kept), frames, measured.shape[2]), np.nan), np.arange(len(kept))
+    shifts = np.full((len(kept), frames, measured.shape[2]), np.nan)
+    active = np.arange(len(kept))
     for rejections in range(problem.max_rejections + 1):
         weighted = design.T * kept[active, None]
         matrices = weighted @ design + np.diag(identity[problem.reference])
         connected = np.linalg.eigvalsh(matrices)[:, 0] > 0.5 / frames**2
-        active, weighted, inverses = active[connected], weighted[connected], np.linalg.inv(matrices[connected])
+        active = active[connected]
+        weighted = weighted[connected]
+        inverses = np.linalg.inv(matrices[connected])
         positions = inverses @ (weighted @ measured[active])
         squares = np.square(kept[active, :, None] * (design @ positions - measured[active])).sum(axis=2)
-        worst, largest = squares.argmax(axis=1), squares.max(axis=1)
+        worst = squares.argmax(axis=1)
+        largest = squares.max(axis=1)
         agreed = np.sqrt(largest) <= problem.threshold
         shifts[active[agreed]] = positions[agreed]
 

@@ -33,7 +33,8 @@ def solve_all(
     queue: Queue, solver: SystemKernel, inputs: Sequence[Stack], outputs: Sequence[Array], *arguments: Argument
 ) -> None:
     """Fill `outputs`, the first of which is the systems' flags."""
-    limits, on_cpu = queue.limits, queue.device.kind == "cpu"
+    limits = queue.limits
+    on_cpu = queue.device.kind == "cpu"
     real, count = solver.real, len(outputs[0])
     if solver.multiplications > (most := _CPU_MULTIPLICATIONS if on_cpu else _GPU_MULTIPLICATIONS):
         raise OptionError(f"Each system is too large for {queue.device}, which is for many small ones. Use 'numpy'.")

@@ -148,7 +148,9 @@ class Rprop(Rule):
 
     def step(self, gradient: Floats, state: RuleState, count: Integers, loss_rose: Flags) -> Floats:
         growth, shrinkage, min_step, max_step, pauses, undoes, always_undoes = self.kernel_parameters()
-        last_step, last_sign, sign = state["step"], state["sign"], np.sign(gradient)
+        last_step = state["step"]
+        last_sign = state["sign"]
+        sign = np.sign(gradient)
         flipped = sign * last_sign < 0
         step = np.where(sign * last_sign > 0, np.minimum(last_step * growth, max_step), last_step)
         step = np.where(flipped, np.maximum(last_step * shrinkage, min_step), step)

@@ -104,7 +104,8 @@ class TrainState:
 
     @classmethod
     def fresh(cls, config: TrainingConfig, weights: Floats, iterations: Integers) -> "TrainState":
-        method, starts = config.first_method, [member.initial_arrays() for member in config.methods]
+        method = config.first_method
+        starts = [member.initial_arrays() for member in config.methods]
         arrays = {name: np.full(weights.shape, [[start[name]] for start in starts]) for name in method.initial_arrays()}
         scalars = {name: np.full(len(weights), value) for name, value in method.initial_scalars().items()}
         return cls(weights, arrays | scalars, fresh_counters(iterations))

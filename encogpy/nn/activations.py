@@ -59,7 +59,8 @@ class Activation:
         if name not in NAMES:
             raise unknown("activation", name, NAMES if str(name).startswith(("encog", "fann")) else STANDARD)
         formula = FORMULAS[name]
-        values, least = dict(formula.defaults), -math.inf if formula.objection else 0
+        values = dict(formula.defaults)
+        least = -math.inf if formula.objection else 0
         for key, value in parameters.items():
             one_of(f"{name} parameter", key, values or ["(it has none)"])
             values[key] = real_number(f"The {key} of {name}", value, at_least=least)

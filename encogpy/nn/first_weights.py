@@ -15,7 +15,8 @@ _STEEP = ("gaussian", "elliott", "elliott_symmetric")
 def draw_layers(topology: Topology, weights: Floats, random: np.random.Generator) -> None:
     """Fill in the layers' part of a vector of zeros."""
     for index, layer in enumerate(topology.layers):
-        shape, matrix = (layer.outputs, layer.columns - 1), layer.matrix(weights)
+        shape = (layer.outputs, layer.columns - 1)
+        matrix = layer.matrix(weights)
         if limit := siren_limit(topology, index):
             drawn = random.uniform(-limit, limit, shape)
             if _frequency(layer.activation):
@@ -40,7 +41,8 @@ def siren_limit(topology: Topology, index: int) -> float | None:
     layers = topology.layers
     if len(layers) == 1:
         return None  # The scheme keeps the spread from layer to layer, and says nothing of a lone one.
-    inputs, frequency = layers[index].columns - 1, _frequency(layers[index].activation)
+    inputs = layers[index].columns - 1
+    frequency = _frequency(layers[index].activation)
     if frequency:
         return math.sqrt(6 / inputs) / frequency if index else 1 / inputs
     if index == len(layers) - 1 and (before := _frequency(layers[index - 1].activation)):

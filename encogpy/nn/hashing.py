@@ -50,7 +50,8 @@ def grid_width(rows: int) -> int:
 
 def shuffled(rows: int, seed: int, epoch: int) -> Integers:
     """A Feistel network permutes the cells of a square grid. A number that lands past the rows goes round again."""
-    key, across = hashed(order_key(seed), epoch), grid_width(rows)
+    key = hashed(order_key(seed), epoch)
+    across = grid_width(rows)
     sides = across, ceil_div(rows, across)
     draws = (hashed(hashed(key, turn), np.arange(sides[1 - turn % 2])).astype(np.int64) for turn in range(_ROUNDS))
     moves = [(draw * sides[turn % 2] >> 32).astype(np.int32) for turn, draw in enumerate(draws)]

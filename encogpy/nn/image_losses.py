@@ -101,7 +101,8 @@ class ImageLoss(Loss):
         x, y = (rows.reshape(len(rows), -1, channels).swapaxes(1, 2).astype(float) for rows in (values, targets))
         factors, derivatives = [], []
         for window in self.windows:
-            mean_x, mean_y = x @ window[:, None], y @ window[:, None]
+            mean_x = x @ window[:, None]
+            mean_y = y @ window[:, None]
             dx, dy = x - mean_x, y - mean_y
             variances = (dx * dx + dy * dy) @ window[:, None] + c2
             factors.append((2 * (dx * dy) @ window[:, None] + c2) / variances)

@@ -193,7 +193,8 @@ class FlatNetwork(Predictor):
         return network._with_calibration_of(self)
 
     def _finite_weights(self) -> Floats:
-        weights, version = current_weights(self), self._store.version
+        weights = current_weights(self)
+        version = self._store.version
         if version is None or version != self._store.finite_version:
             require_finite_weights(weights)
             self._store.finite_version = version
@@ -263,7 +264,8 @@ def made_monotonic(network: FlatNetwork, monotonicity: Monotonicity | None) -> F
     if monotonicity is None:
         return network
     topology = replace(network.topology, monotonicity=monotonicity)
-    signs, weights = topology.signs(), current_weights(network)
+    signs = topology.signs()
+    weights = current_weights(network)
     return network_of(topology, np.where(signs, signs * np.abs(weights), weights), network.encoding)
 
 

@@ -133,7 +133,8 @@ class Predictor(ABC, Guarded, Portable):
         OptionError
             If the model predicts numbers, or cannot use the threshold.
         """
-        least, encoding = resolve_threshold(self, threshold), self.encoding
+        least = resolve_threshold(self, threshold)
+        encoding = self.encoding
         if encoding and encoding.classes is None:
             raise OptionError("This model predicts numbers, not classes. Use predict.")
         indices = labels_of(self.predict(x), positive_output(self), least)
@@ -198,7 +199,8 @@ class Predictor(ABC, Guarded, Portable):
         OptionError
             If the model is a classifier, or has too few held-out residuals for its present weights.
         """
-        widths, inputs = interval_half_widths(self, level), encode_inputs(self, x)
+        widths = interval_half_widths(self, level)
+        inputs = encode_inputs(self, x)
         warn_if_out_of_range(self, inputs)
         return interval_ends(self, widths, inputs, *host_outputs(self, inputs, with_spread=True))
 
@@ -223,7 +225,8 @@ class Predictor(ABC, Guarded, Portable):
                 raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
             data = self.encoding.dataset(data)
         data = encoded_for(self.encoding, data)
-        x, y = check_encoded(self, data.x), data.y.reshape(len(data), -1)
+        x = check_encoded(self, data.x)
+        y = data.y.reshape(len(data), -1)
         if y.shape[1] != self.sizes[-1]:
             layers = "-".join(map(str, self.sizes))
             raise DataError(f"y has {y.shape[1]} columns, but the {layers} network has {self.sizes[-1]} outputs.")
@@ -393,7 +396,8 @@ def interval_ends(
 ) -> tuple[Floats, Floats]:
     """The low and the high ends in the user's units, from encoded rows and the model's encoded outputs for them."""
     decode_outputs(model, mean)  # It refuses a prediction that overflows.
-    widths, encoding = half_widths * _deviations(model, inputs, mean, spread), model.encoding
+    widths = half_widths * _deviations(model, inputs, mean, spread)
+    encoding = model.encoding
     if encoding is None:
         return mean - widths, mean + widths
     largest = np.finfo(np.float64).max

@@ -30,7 +30,8 @@ class _Trace:
         self._topology, self._weights = topology, weights
         self._masks = [] if masks is None else np.split(masks, np.cumsum(topology.sizes[1:-2], dtype=int), axis=1)
         self.encoded = _encode(topology, weights, x)
-        places, inputs = topology.slots, topology.widths[0]
+        places = topology.slots
+        inputs = topology.widths[0]
         x = self.encoded.features if self.encoded else x
         # With a slot's rows together, what a layer reads and what it writes each lie in one piece.
         self.slots = slots = np.empty((len(x), places.total), order="F")
@@ -65,7 +66,8 @@ class _Trace:
                 by_outputs, skipping = by_outputs[:, : below.outputs], by_outputs[:, below.outputs :]
             values: Floats = self.slots[:, below.neurons]
             if self._masks:
-                values, by_outputs = self._undropped[index - 1], by_outputs * self._masks[index - 1]
+                values = self._undropped[index - 1]
+                by_outputs = by_outputs * self._masks[index - 1]
             delta = pull_back(below.activation, self.sums[index - 1], values, by_outputs)
         yield layers[0], delta
 
@@ -174,9 +176,12 @@ def curvature(topology: Topology, loss: Loss, weights: Floats, block: tuple[Floa
     """
     x, y, row_weights = block
     if row_weights is not None:
-        x, y, row_weights = x[row_weights > 0], y[row_weights > 0], row_weights[row_weights > 0]
+        x = x[row_weights > 0]
+        y = y[row_weights > 0]
+        row_weights = row_weights[row_weights > 0]
     trace = _Trace(topology, weights, x)
-    total, by_weights = np.zeros((len(weights), len(weights))), np.empty((len(x), len(weights)))
+    total = np.zeros((len(weights), len(weights)))
+    by_weights = np.empty((len(x), len(weights)))
     for output, unit in enumerate(np.eye(topology.sizes[-1])):
         delta = trace.by_sums(unit)
         if loss.needs_row:

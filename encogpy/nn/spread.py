@@ -31,7 +31,8 @@ class Spread:
         Between the rows, an ensemble's members disagree. Outside them, the deviation grows to that of the target
         itself at one whole range's distance.
         """
-        (low, high), read = self.ends, np.hstack([x, predicted])
+        low, high = self.ends
+        read = np.hstack([x, predicted])
         within = np.clip(read, low, high)
         members = (reference.outputs(self.topology, member, within) for member in self.weights)
         logarithms = sum(members) / len(self.weights)

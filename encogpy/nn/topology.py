@@ -141,7 +141,9 @@ class Topology(Portable):
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         """The layers in the order of the forward pass. Their weights lie in the opposite order."""
-        layers, offset, starts = [], self.layer_weight_count, self.slots.starts
+        layers = []
+        offset = self.layer_weight_count
+        starts = self.slots.starts
         widths = self.widths
         for index, (columns, activation) in enumerate(zip(self._columns, self.activations, strict=True)):
             inputs, outputs = widths[index : index + 2]
@@ -214,7 +216,8 @@ class Topology(Portable):
 
     def affine(self, layer: Layer, weights: Floats) -> tuple[Floats, Floats]:
         """A layer's weights from the neurons that it reads, and what its bias adds. Context is left out."""
-        matrix, bias = layer.matrix(weights), self.bias_of(layer)
+        matrix = layer.matrix(weights)
+        bias = self.bias_of(layer)
         neurons = layer.columns - 1 if self.wiring.shortcut else layer.inputs
         return matrix[:, :neurons], matrix[:, bias[0]] * bias[1] if bias else np.zeros(layer.outputs)
 

@@ -12,14 +12,15 @@ class Batches:
 
     def __init__(self, config: TrainingConfig, examples: Examples) -> None:
         self._config, self._examples = config, examples
-        self.rows, self.count = config.batch_rows(examples.all_rows), config.batch_count(examples.all_rows)
+        self.rows = config.batch_rows(examples.all_rows)
+        self.count = config.batch_count(examples.all_rows)
         self.shuffles = config.shuffles(examples.all_rows)
         self._epoch: tuple[int, Integers, Integers] | None = None
 
     def span(self, epoch: int, batch: int) -> tuple[int, int, Integers | None]:
         """Return the batch's range of positions, and the row at each position if they are shuffled."""
         if not self.shuffles:
-            return *self._examples.own_range(batch * self.rows, (batch + 1) * self.rows), None
+            return *self._examples.local_range(batch * self.rows, (batch + 1) * self.rows), None
         if self._epoch is None or self._epoch[0] != epoch:
             order = self._config.order(self._examples.all_rows, epoch) - self._examples.first_row
             is_here = (order >= 0) & (order < self._examples.rows)

@@ -27,7 +27,9 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         ), gradient * self._batch_scale + penalty_gradient
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        rules, changes, states = self._config.methods, [], []
+        rules = self._config.methods
+        changes = []
+        states = []
         for index, rule in enumerate(rules):
             members = slice(None) if len(rules) == 1 else slice(index, index + 1)
             states.append({name: values[members] for name, values in self._state.rule_state.items()})
@@ -44,7 +46,8 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
     def _change(self, rule: Method, members: slice, loss: Floats, gradient: Floats, state: RuleState) -> Floats:
         """The reference for `decide` and `moved_weight` in cl/update/step.cl."""
         assert isinstance(rule, Rule)
-        now, (iteration, batch) = self._state.counters[members, None], clock_of(self._state.counters)
+        now = self._state.counters[members, None]
+        iteration, batch = clock_of(self._state.counters)
         if isinstance(rule, RateRule) and rule.schedule:
             share = rule.schedule.factor_at(iteration + batch / self._batches)
             rule = replace(rule, learning_rate=rule.learning_rate * share)

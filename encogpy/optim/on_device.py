@@ -94,7 +94,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._counter_buffer = allocate(members * COUNTER_COPIES, counters_type(engine.real))
         self._settings = allocate(members, settings_type(engine.real))
         self._saved_arrays = allocate((len(self._state_names) + 2) * engine.weights.count, engine.real)
-        self._serial, self._saved_serial = 0, allocate(members, np.int32)
+        self._serial = 0
+        self._saved_serial = allocate(members, np.int32)
         self._step_saves = self._was_restored = False
         self._is_driven = self._needs_driving(rows)
         self._orders = None
@@ -109,28 +110,33 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
 
         self._defines = _update_defines(self._rule, engine)
         if isinstance(rows, DeviceRows) and not self._is_driven:
-            size, order = self._schedule.rows, self._orders.buffer if self._orders else None
+            size = self._schedule.rows
+            order = self._orders.buffer if self._orders else None
             batch = Pass(Mode.GRADIENT, rows, 0, size, self._counter_buffer, size, order, is_training=True)
-            (launches, sums), self._resident = engine.plan(batch), engine.resident(batch, self._defines)
+            launches, sums = engine.plan(batch)
+            self._persistent = engine.persistent(batch, self._defines)
         else:
-            launches, sums, self._resident = [], engine.reduction.totals, None
+            launches = []
+            sums = engine.reduction.totals
+            self._persistent = None
         self._groups, slices = (
-            (self._resident.update_groups, 1) if self._resident else engine.reduction.shape(sums.parts)
+            (self._persistent.update_groups, 1) if self._persistent else engine.reduction.shape(sums.parts)
         )
-        vectors, roles = engine.reduction.vectors, self._queue.upload(engine.packing.roles())
+        vectors = engine.reduction.vectors
+        roles = self._queue.upload(engine.packing.roles())
         self._penalties = penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
-        resident_vectors = engine.packing.size // self._resident.vector if self._resident else 0
-        meeting = allocate(members * self._resident.meeting_size if self._resident else 0, np.int32)
-        self._resident_arguments = (resident_vectors, self._settings, roles, penalties, *state, meeting)
+        persistent_vectors = engine.packing.size // self._persistent.vector if self._persistent else 0
+        meeting = allocate(members * self._persistent.meeting_size if self._persistent else 0, np.int32)
+        self._persistent_arguments = (persistent_vectors, self._settings, roles, penalties, *state, meeting)
         parts = (sums.loss_parts, sums.losses, sums.parts, sums.gradients)
         # Each of these is for a plain step, and for one that takes its own snapshot.
         self._saving = [(saves, self._saved_arrays, self._saved_serial) for saves in (False, True)]
-        update = None if self._resident else self._kernel("update")
+        update = None if self._persistent else self._kernel("update")
         self._step = [[*launches, self._launch(update, *state, *parts, *saving)] for saving in self._saving if update]
-        resident_penalty = self._resident.penalty(self._resident_arguments) if self._resident else None
-        self._compute_penalty = resident_penalty or self._launch(self._kernel("compute_penalty"))
+        persistent_penalty = self._persistent.penalty(self._persistent_arguments) if self._persistent else None
+        self._compute_penalty = persistent_penalty or self._launch(self._kernel("compute_penalty"))
         self._snapshot_kernel = self._kernel("snapshot")
         self._validation_launches: list[Launch] = []
         self._write_settings()
@@ -157,7 +163,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._write_settings()
 
     def _write_settings(self) -> None:
-        monitored, stopping = self.monitored, self._stopping or Stopping()
+        monitored = self.monitored
+        stopping = self._stopping or Stopping()
         values: dict[str, Any] = {
             "patience": stopping.patience or np.iinfo(np.int64).max,
             "batches": self._batches,
@@ -224,7 +231,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         return TrainState(self._unpacked(self.engine.weights)[:, 0], rule_state, self.counters())
 
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
-        engine, chosen = self.engine, self._everyone if chosen is None else chosen
+        engine = self.engine
+        chosen = self._everyone if chosen is None else chosen
         arrays = np.stack([state.weights, *(state.rule_state[name] for name in self._state_names)], axis=1)
         packed = engine.packing.pack(arrays[chosen], engine.real)
         targets = ((engine.weights, packed[:, :1]), (self._previous, packed[:, :1]), (self._rule_state, packed[:, 1:]))
@@ -253,7 +261,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _take_snapshot(self, steps: int) -> None:
         self._saved_counters = self._clocks()
         # After a restore, an earlier step's snapshot could bear the same number.
-        can_save = not (self.monitored or self._was_restored) and (not self._resident or self._resident.can_save)
+        can_save = not (self.monitored or self._was_restored) and (not self._persistent or self._persistent.can_save)
         self._step_saves, self._was_restored = steps == 1 and can_save, False
         if not self._step_saves:
             self._serial = self._serial % 2**30 + 1
@@ -316,11 +324,11 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._queue.run(self._validation_pass())
 
     def _steps(self, count: int) -> Iterable[Launch]:
-        if not self._resident:
+        if not self._persistent:
             return chain.from_iterable(repeat(self._step[self._step_saves], count))
         if (key := (count, self._step_saves)) != self._planned_steps[0]:
             saving = self._saving[self._step_saves]
-            self._planned_steps = key, list(self._resident.steps(self._resident_arguments, count, saving))
+            self._planned_steps = key, list(self._persistent.steps(self._persistent_arguments, count, saving))
         return self._planned_steps[1]
 
     def _launches(self, epoch: int, batch: int, steps: int) -> Iterator[Launch]:
@@ -337,11 +345,9 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             yield from () if self._is_driven else self._steps(count)
             if batch + count == self._batches:
                 yield from self._validation_pass()
-            epoch, batch, steps = (
-                epoch + (batch + count) // self._batches,
-                (batch + count) % self._batches,
-                steps - count,
-            )
+            epoch = epoch + (batch + count) // self._batches
+            batch = (batch + count) % self._batches
+            steps = steps - count
 
     def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
         before, members = self._saved_counters, self._members
@@ -357,8 +363,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             wanted.append((last, 0, last.count))
         read = self._queue.read_together(*wanted)
         stored = read[0][::COUNTER_COPIES]
-        if self._resident and STALLED in stored["stop"].tolist():
-            self._resident, self._planned_steps = self._resident.without_barriers(), (None, [])
+        if self._persistent and STALLED in stored["stop"].tolist():
+            self._persistent, self._planned_steps = self._persistent.without_barriers(), (None, [])
             self._go_back()
             return self._run(steps, with_history, is_last)
         if is_last:

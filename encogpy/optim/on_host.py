@@ -114,7 +114,9 @@ class HostOptimizer(Optimizer[Rows]):
 
     @np.errstate(all="ignore")
     def _monitored_loss(self, wanted: Flags) -> Floats:
-        monitored, weights, counters = self.monitored, self._state.weights, self._state.counters.copy()
+        monitored = self.monitored
+        weights = self._state.weights
+        counters = self._state.counters.copy()
         if monitored is None or not wanted.any():
             return np.full(self._members, math.nan)
         held = self._send(weights)
@@ -136,7 +138,9 @@ class HostOptimizer(Optimizer[Rows]):
 
     @np.errstate(all="ignore")  # An overflow ends as divergence, which is reported.
     def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
-        losses, monitored, before = [], [], self._state.counters
+        losses = []
+        monitored = []
+        before = self._state.counters
         try:
             for _ in range(steps):
                 if not (self._state.counters["stop"] == Stop.RUNNING).any():
@@ -147,21 +151,24 @@ class HostOptimizer(Optimizer[Rows]):
                     monitored.append(self._monitored_loss(ended))
         finally:
             self._send(self._state.weights)
-        after, shape = self._state.counters, (-1, self._members)
+        after = self._state.counters
+        shape = (-1, self._members)
         counts = after["iteration"] - before["iteration"]
         return Burst(np.reshape(losses, shape), np.reshape(monitored, shape), counts, after["stop"])
 
     def _step(self) -> tuple[Flags, Floats]:
         """Take one batch. Return for whom that ended an epoch, and the epoch's loss."""
         counters = self._state.counters.copy()
-        running, target = counters["stop"] == Stop.RUNNING, (self._stopping or Stopping()).target
+        running = counters["stop"] == Stop.RUNNING
+        target = (self._stopping or Stopping()).target
         loss, gradient = self._loss_and_gradient(running)
         counters["stop"][running & (self._batches == 1) & (loss <= target)] = Stop.REACHED_TARGET
         counters["stop"][running & ~np.isfinite(loss)] = Stop.DIVERGED
         moving = counters["stop"] == Stop.RUNNING
         move = self._move(loss, gradient, moving)
 
-        after, epoch_loss = counters.copy(), counters["epoch_loss"] + move.epoch_share
+        after = counters.copy()
+        epoch_loss = counters["epoch_loss"] + move.epoch_share
         ends = counters["batch"] + 1 == self._batches
         after["iteration"] += ends
         after["steps"] += 1

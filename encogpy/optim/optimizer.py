@@ -123,7 +123,8 @@ class Optimizer(ABC, Generic[Rows]):
     @np.errstate(all="ignore")
     def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the penalty on these weights, which is NaN if one is not finite, and its gradient."""
-        l1, l2 = np.broadcast_to(self._config.l1, self._members)[:, None], self.l2()[:, None]
+        l1 = np.broadcast_to(self._config.l1, self._members)[:, None]
+        l2 = self.l2()[:, None]
         if not (l1.any() or l2.any()):
             return np.where(np.isfinite(weights).all(axis=1), 0.0, np.nan), np.zeros((self._members, 1))
         penalised = weights * self._penalised

@@ -18,7 +18,9 @@ def _as_int32(value: int) -> int:
 
 class Orders:
     def __init__(self, queue: Queue, rows: int, seed: int, workspace: int) -> None:
-        self._rows, self._key, on_cpu = rows, order_key(seed), queue.device.kind == "cpu"
+        self._rows = rows
+        self._key = order_key(seed)
+        on_cpu = queue.device.kind == "cpu"
         self._held = power_of_two_within(min(_MOST_EPOCHS, min(_MOST_POSITIONS, workspace // 16) // rows))
         self.buffer = queue.allocate(self._held * rows, np.int32)
         items = 1 if on_cpu else power_of_two_within(min(queue.limits.group_size, 128))

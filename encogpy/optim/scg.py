@@ -9,7 +9,8 @@ from encogpy.support.arrays import Flags, Floats
 
 # How far along the direction the second gradient is taken. In float32, the published 1e-4 would drown in rounding.
 _PROBE_LENGTH = {"float64": 1e-4, "float32": 1e-2}
-_MIN_DAMPING, _MAX_DAMPING = 1e-30, 1e20
+_MIN_DAMPING = 1e-30
+_MAX_DAMPING = 1e20
 # The comparison that an overflow counts as, which makes the next step a tenth as long.
 _OVERFLOW = -8.0
 
@@ -23,7 +24,8 @@ class ConjugateOptimizer(HostOptimizer[Rows]):
     """The state's `curvature` is Møller's δ without its damping, which takes the place of his λ-bar."""
 
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
-        counters, gradient = self._state.counters, self._state.rule_state["gradient"]
+        counters = self._state.counters
+        gradient = self._state.rule_state["gradient"]
         fresh = running & (counters["steps"] == 0)
         if not fresh.any():
             return counters["last_step_loss"], gradient
@@ -31,9 +33,12 @@ class ConjugateOptimizer(HostOptimizer[Rows]):
         return np.where(fresh, loss, counters["last_step_loss"]), picked(fresh, first_gradient, gradient)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
-        weights, state, steps = self._state.weights, self._state.rule_state, self._state.counters["steps"]
+        weights = self._state.weights
+        state = self._state.rule_state
+        steps = self._state.counters["steps"]
         direction = picked(steps == 0, -gradient, state["direction"])
-        length, slope = _dot(direction, direction), -_dot(direction, gradient)
+        length = _dot(direction, direction)
+        slope = -_dot(direction, gradient)
         trying = moving & (state["damping"] < _MAX_DAMPING) & (length > 0)
 
         curvature, damping = state["curvature"], state["damping"]

@@ -71,14 +71,16 @@ def _unknown_fields(build: Any, fields: Fields) -> list[str]:
 
 def _reduce(name: str, instance: object) -> tuple[Any, ...]:
     """The call of `restore`, and the attributes that the form does not cover."""
-    kind, fields = type(instance), FORMS[name].fields_of(instance)
+    kind = type(instance)
+    fields = FORMS[name].fields_of(instance)
     arguments = (name, fields) if is_ours(kind) else (name, fields, kind)
     return restore, arguments, _further_attributes(instance, name, fields) or None
 
 
 def _further_attributes(instance: object, name: str, fields: Fields) -> dict[str, Any]:
     """What the user has added. An object that is built from the fields shows which attributes are ours."""
-    form, attributes = FORMS[name], getattr(instance, "__dict__", {})
+    form = FORMS[name]
+    attributes = getattr(instance, "__dict__", {})
     if form.covers:
         return {key: value for key, value in attributes.items() if not form.covers(instance, key)}
     if type(instance) not in _BUILT:

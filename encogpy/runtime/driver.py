@@ -26,7 +26,8 @@ INSTALL_HINT = (
     "(`sudo apt-get install pocl-opencl-icd`, or `conda install -c conda-forge pocl-cpu`)."
 )
 NO_CACHE = "ENCOGPY_NO_CACHE"
-POCL, NVIDIA = "Portable Computing Language", "NVIDIA CUDA"
+POCL = "Portable Computing Language"
+NVIDIA = "NVIDIA CUDA"
 TESTED_PLATFORMS = (POCL, NVIDIA, "Oclgrind")
 # PoCL 3 knows only the first. Later ones let it win over the second, but their TBB driver knows only the second.
 _THREAD_SETTINGS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")

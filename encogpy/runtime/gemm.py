@@ -10,7 +10,10 @@ from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import vector_width
 from encogpy.support.rounding import ceil_div, round_up
 
-_CPU_SCHEDULE, _GPU_SCHEDULE, _TENSOR_SCHEDULE, _WARPGROUP_SCHEDULE = 1, 2, 3, 4
+_CPU_SCHEDULE = 1
+_GPU_SCHEDULE = 2
+_TENSOR_SCHEDULE = 3
+_WARPGROUP_SCHEDULE = 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

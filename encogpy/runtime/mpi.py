@@ -48,7 +48,8 @@ class MpiRanks(Ranks):
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._in_place = comm, _mpi().IN_PLACE
-        self.rank, self.size = comm.Get_rank(), comm.Get_size()
+        self.rank = comm.Get_rank()
+        self.size = comm.Get_size()
         node = comm.Split_type(_mpi().COMM_TYPE_SHARED, key=self.rank)
         self._local_rank = node.Get_rank()
         self._cores_of_neighbours: list[set[int]] = node.allgather(allowed_cores())

@@ -148,7 +148,8 @@ class Queue:
         A kernel that is not built for one GROUP_SIZE gets smaller groups if it must.
         """
         program = built(self.device, source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines}))
-        info, device = self._cl.kernel_work_group_info, handle_of(self.device)
+        info = self._cl.kernel_work_group_info
+        device = handle_of(self.device)
         with translated(f"loading the {name} kernel"):
             kernel = Kernel(program.take_kernel(name), name, group_size)
             items = kernel.handle.get_work_group_info(info.WORK_GROUP_SIZE, device)

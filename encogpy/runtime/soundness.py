@@ -44,8 +44,10 @@ def _multiplies_by_warpgroups(device: Device) -> bool:
     square = np.random.default_rng(0).integers(-4, 5, (_TRIAL_SIDE, _TRIAL_SIDE)).astype(np.float32)
     pairs = (square, square), (square, square.T), (square.T, square)
     expected = np.ravel([left[: tiles.m] @ right[:, : tiles.n] for left, right in pairs])
-    values, results = queue.upload(square.astype(np.float16)), queue.allocate(len(expected), np.float32)
-    defines, memory = {"DOUBLE": False, "HALF": True, **tiles.defines}, queue.limits.hidden_local_memory
+    values = queue.upload(square.astype(np.float16))
+    results = queue.allocate(len(expected), np.float32)
+    defines = {"DOUBLE": False, "HALF": True, **tiles.defines}
+    memory = queue.limits.hidden_local_memory
     try:
         kernel = queue.kernel("gemm/product_trial.cl", "product_trial", defines, tiles.group_size, memory)
         queue.run([kernel.launch(1, 1, _TRIAL_SIDE, values, results)])

@@ -15,7 +15,8 @@ from encogpy.runtime.queue import Buffer, Queue
 from encogpy.support.host import usable_cores
 from encogpy.support.rounding import round_up
 
-_MOST_THREADS, _COPIES_IN_FLIGHT = 12, 4
+_MOST_THREADS = 12
+_COPIES_IN_FLIGHT = 4
 _ALIGNMENT = 128
 
 
@@ -36,7 +37,9 @@ class Transfer:
     """
 
     def __init__(self, queue: Queue, piece_bytes: int) -> None:
-        self._cl, self._action, cl = opencl(), f"copying to {queue.device}", opencl()
+        self._cl = opencl()
+        self._action = f"copying to {queue.device}"
+        cl = opencl()
         self.threads = min(usable_cores(), _MOST_THREADS)
         self._pool, stages = ThreadPoolExecutor(self.threads, "encogpy-copy"), self.threads + _COPIES_IN_FLIGHT
         with translated(self._action):

@@ -7,8 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 # Missing values in any column. Spellings that can be labels, such as "None", "Na" or "-", are so only among numbers.
-GAPS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N"})
-_GAPS_AMONG_NUMBERS = {gap.casefold() for gap in GAPS} | {"none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
+MISSING_TEXTS = frozenset(
+    {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N"}
+)
+_MISSING_AMONG_NUMBERS = {text.casefold() for text in MISSING_TEXTS}
+_MISSING_AMONG_NUMBERS |= {"none", "nil", "missing", ".", "-", "--", "\u2013", "\u2014"}
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe stands before it.
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -63,9 +66,9 @@ def name_key(name: str) -> str:
     return cleaned(name).casefold().lstrip("# ") or name
 
 
-def is_gap_among_numbers(text: str) -> bool:
+def is_missing_among_numbers(text: str) -> bool:
     """Whether a text stands for a missing value in a column of numbers or dates."""
-    return text.casefold() in _GAPS_AMONG_NUMBERS
+    return text.casefold() in _MISSING_AMONG_NUMBERS
 
 
 def number_in(text: str, decimal: str) -> Number | None:

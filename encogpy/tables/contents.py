@@ -16,8 +16,9 @@ from encogpy.tables.table import Labels, Table
 SAMPLE_ROWS = 2000
 # Whole numbers that count up from 0 or 1 are taken for class codes, up to this many.
 _MOST_CLASS_CODES = 20
-# Fewer different numbers or dates than this, in less than this proportion of the rows, are strays among labels.
-_MANY_VALUES, _STRAY_PROPORTION = 10, 0.05
+# Fewer different numbers or dates than this, in less than _STRAY_PROPORTION of the rows, are strays among labels.
+_MANY_VALUES = 10
+_STRAY_PROPORTION = 0.05
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]\S{0,6})")
 
 
@@ -29,15 +30,15 @@ def other_uses() -> str:
 def sample_of(table: Table, index: int) -> Table:
     """One column, in rows from all over the table. Of a column that is nearly empty, the rows that are not."""
     sample = table.only(index).take(_spread_rows(len(table)))
-    if len(sample) == len(table) or np.mean(~sample.labels(0).gaps()) > _STRAY_PROPORTION:
+    if len(sample) == len(table) or np.mean(~sample.labels(0).is_missing()) > _STRAY_PROPORTION:
         return sample
-    filled = np.flatnonzero(~table.labels(index).gaps())
+    filled = np.flatnonzero(~table.labels(index).is_missing())
     return table.only(index).take(filled[_spread_rows(len(filled))]) if len(filled) else sample
 
 
 def are_present(labels: Labels) -> Flags:
     """Which texts would not stand for a missing value among numbers or dates, as a dash would."""
-    return np.array([not cells.is_gap_among_numbers(text) for text in labels.texts])
+    return np.array([not cells.is_missing_among_numbers(text) for text in labels.texts])
 
 
 def holds_dates(table: Table, index: int) -> bool:
@@ -114,7 +115,8 @@ def _spread_rows(count: int) -> Integers:
 
 def _prevail(labels: Labels, chosen: Flags) -> bool:
     """Whether the chosen texts are what a column is meant to hold, by their rows or by their variety."""
-    counts, others = labels.counts(), are_present(labels) & ~chosen
+    counts = labels.counts()
+    others = are_present(labels) & ~chosen
     rows, other_rows = counts[chosen].sum(), counts[others].sum()
     are_strays = chosen.sum() < _MANY_VALUES and rows < _STRAY_PROPORTION * other_rows
     return bool(rows >= max(1, other_rows) or (chosen.sum() > max(others.sum(), 2) and not are_strays))

@@ -117,7 +117,7 @@ def read_dates(table: Table, index: int, order: str = "", advice: str = "", *, i
     in_one_order_only = np.where(in_either_order == np.fmin(day_first, month_first), in_either_order, np.nan)
     days = {DAY_FIRST: day_first, MONTH_FIRST: month_first, "": in_one_order_only}[order] + times
     unread = np.isnan(days)
-    unread[unread] = [not cells.is_gap_among_numbers(labels.texts[code]) for code in np.flatnonzero(unread)]
+    unread[unread] = [not cells.is_missing_among_numbers(labels.texts[code]) for code in np.flatnonzero(unread)]
     if unread.any():
         blamed, problem = _blame(labels, unread, np.isnan(in_either_order + times), needs, order)
         row = int(np.argmax(blamed[labels.codes]))

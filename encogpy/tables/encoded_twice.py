@@ -12,8 +12,10 @@ from encogpy.tables.columns.number import NumberColumn
 
 # By their ids, the arrays that users have been given by `Encoding.dataset`.
 _handed_out: WeakValueDictionary[int, Any] = WeakValueDictionary()
-# By `_distance`, encoded rows lie within the first on average, and this many times further off if encoded again.
-_FARTHEST, _FACTOR = 3.0, 3.0
+# By `_distance`, encoded rows lie within this on average.
+_FARTHEST = 3.0
+# Rows that are encoded a second time lie this many times further off.
+_FACTOR = 3.0
 # A column that its user has standardised gets a centre and a scale this far off from a few training rows.
 _TOLERANCE = 0.8
 _LEAST_ROWS_FOR_SCALE = 5

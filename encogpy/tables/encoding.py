@@ -425,7 +425,8 @@ class Encoding(Preprocessor, Portable):
             columns |= outside.any(axis=0)
         if not (count := int(np.count_nonzero(rows))):
             return ""
-        names, first = list(compress(self.numeric_inputs, columns)), int(rows.argmax())
+        names = list(compress(self.numeric_inputs, columns))
+        first = int(rows.argmax())
         where = place(first) if place else f"row {first} (counting from 0)"
         return (
             f"{rows_text(count)} {'lies' if count == 1 else 'lie'} outside the training range of {listed(names, 5)}, "
@@ -529,7 +530,7 @@ def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Ta
         return table, []
     note = f"Left out {rows_text(missing.sum())} with no {names}, the first at {table.place(int(np.argmax(missing)))}."
     if targets[0].kind == CATEGORY and table.gaps is None:
-        note += f" If a text such as NA is a class, say what counts as a gap, as in {option('gaps', '')}."
+        note += f" If a text such as NA is a class, say what counts as missing, as in {option('gaps', '')}."
     return table.take(np.flatnonzero(~missing)), [note]
 
 

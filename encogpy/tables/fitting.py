@@ -122,7 +122,8 @@ class FittedTable:
         DataError
             If they would be more than `MAX_VALUES` numbers.
         """
-        rows, width = len(self.table), self.encoding.widths[0]
+        rows = len(self.table)
+        width = self.encoding.widths[0]
         if rows * width > MAX_VALUES:
             raise DataError(
                 f"Encoded, the table has {rows:,} rows of {width:,} inputs, and may have at most {MAX_VALUES:,} "

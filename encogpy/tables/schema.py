@@ -69,7 +69,8 @@ class Schema:
         numeric = {name: index for name, index in found.items() if name in self.numbers}
         written = {name: index for name, index in numeric.items() if table.kind(index) not in "biuf"}
         marks = table.marks.union(*(table.votes(index) for index in written.values()))
-        columns, units = list(table.columns), dict(table.units)
+        columns = list(table.columns)
+        units = dict(table.units)
         for name, index in written.items():
             columns[index] = self._read_numbers(table, index, name, marks)
             units[name] = self.numbers[name].unit or ""
@@ -89,8 +90,8 @@ class Schema:
             return table.numbers(index)
         codes, texts = labels = table.labels(index)
         other_unit = f"and the model learned {shown(name)} from plain numbers. Write it as those were."
-        if unit != cells.CLOCK and table.holds_durations(index) and not labels.gaps().all():
-            raise table.fault(index, int(np.argmin(labels.gaps())), f"is a duration, {other_unit}")
+        if unit != cells.CLOCK and table.holds_durations(index) and not labels.is_missing().all():
+            raise table.fault(index, int(np.argmin(labels.is_missing())), f"is a duration, {other_unit}")
         if all(text.casefold() in _TRUTHS for text in texts):
             return np.array([_TRUTHS[text.casefold()] for text in texts])[codes]
 
@@ -98,7 +99,8 @@ class Schema:
         alone = replace(table.only(index), decimal=decimal)
         if unit:
             alone = replace(alone, symbols=frozenset({"", "%" if unit == FRACTION else unit}))
-        values, is_percent = alone.numbers(0), alone.reading(0).is_percent
+        values = alone.numbers(0)
+        is_percent = alone.reading(0).is_percent
         if unit == "" and self.sizes[name] < 1 and is_percent.any():
             raise alone.fault(0, int(np.argmax(is_percent)), f"is a percentage, {other_unit}")
         return np.where(is_percent, values / 100, values) if unit == FRACTION else values
@@ -132,7 +134,8 @@ def notations_of(table: Table, names: Iterable[str]) -> tuple[tuple[str, str, st
 
 def _notation_of(table: Table, index: int) -> Notation:
     """How a table writes the numbers of a column."""
-    decimal, symbol = table.decimal or table.likely_decimal or "", ""
+    decimal = table.decimal or table.likely_decimal or ""
+    symbol = ""
     if table.kind(index) not in "biuf":
         reading = table.reading(index)
         decimal, symbol = reading.decimal, reading.symbol

@@ -45,7 +45,7 @@ def show_that_case_matters(labels: Sequence[str]) -> bool:
 
 def is_negative(label: str) -> bool:
     """Whether a label says that a box is not ticked."""
-    return cells.key_of(label) in _NEGATIVES or cells.is_gap_among_numbers(label)
+    return cells.key_of(label) in _NEGATIVES or cells.is_missing_among_numbers(label)
 
 
 def group_spellings(texts: list[str], counts: Floats, *, are_classes: bool) -> list[list[int]]:
@@ -66,7 +66,8 @@ def group_spellings(texts: list[str], counts: Floats, *, are_classes: bool) -> l
     alike: dict[str, list[int]] = defaultdict(list)
     for code in sorted(np.flatnonzero(counts).tolist(), key=lambda code: (-counts[code], texts[code].swapcase())):
         alike[cells.key_of(texts[code])].append(code)
-    groups, tenth_of_rows = [], max(2, counts.sum() / 10)
+    groups = []
+    tenth_of_rows = max(2, counts.sum() / 10)
     for key, (usual, *others) in alike.items():
         symbols = [code for code in others if are_different_symbols(texts[code], texts[usual])]
         # One cell is a slip, unless it is a class and others have shown that the spellings differ on purpose.

@@ -42,10 +42,10 @@ class Labels(NamedTuple):
         """How many rows have each text."""
         return np.bincount(self.codes, minlength=len(self.texts))
 
-    def gaps(self) -> Flags:
+    def is_missing(self) -> Flags:
         """Which rows have a missing value."""
-        gaps: Flags = self.codes == self.texts.index("")
-        return gaps
+        is_missing: Flags = self.codes == self.texts.index("")
+        return is_missing
 
 
 class Reading(NamedTuple):
@@ -158,9 +158,9 @@ class Table:
         return replace(self, names=[self.names[index]], columns=[self.columns[index]], known_labels={})
 
     @cached_property
-    def gap_texts(self) -> frozenset[str]:
+    def missing_texts(self) -> frozenset[str]:
         """The texts that stand for a missing value."""
-        return cells.GAPS if self.gaps is None else frozenset({"", *self.gaps})
+        return cells.MISSING_TEXTS if self.gaps is None else frozenset({"", *self.gaps})
 
     def as_written(self, index: int) -> NDArray[np.object_]:
         """A column's cells, with the empty text for those that are missing."""
@@ -247,11 +247,11 @@ class Table:
         if index not in self._labels:
             codes, values = self._distinct(index)
             seen: dict[str, int] = {}
-            gaps = self.gap_texts - self.known_labels.get(index, frozenset())
+            missing_texts = self.missing_texts - self.known_labels.get(index, frozenset())
             # A declared category is a label, whatever it is called.
             if self.kind(index) == "c" and index not in self.known_labels and not self.gaps:
-                gaps = frozenset()
-            texts = ("" if text in gaps else text for text in map(_text_of, values))
+                missing_texts = frozenset()
+            texts = ("" if text in missing_texts else text for text in map(_text_of, values))
             merged = np.array([seen.setdefault(text, len(seen)) for text in texts])
             self._labels[index] = Labels(merged[codes], list(seen))
         return self._labels[index]
@@ -333,7 +333,7 @@ class Table:
     def _read_text(self, index: int) -> Reading:
         """Read a column that is not typed as numbers. Each distinct cell is parsed once."""
         codes, values = self._distinct(index)
-        texts = ["" if text in self.gap_texts else text for text in map(_text_of, values)]
+        texts = ["" if text in self.missing_texts else text for text in map(_text_of, values)]
         decimal = self.decimal or cells.commonest(self.votes(index)) or self.likely_decimal
         decimal = decimal or self._settle_decimal(index, codes, values)
         pairs = zip(texts, values, strict=True)
@@ -344,7 +344,7 @@ class Table:
         usual = cells.commonest(Counter(symbol for symbol in symbols if symbol is not None)) or ""
         allowed = self.symbols or {usual}
         read = np.array([number.value if number and number.symbol in allowed else math.nan for number in found])
-        dirty = np.isnan(read) & ~np.array([cells.is_gap_among_numbers(text) for text in texts])
+        dirty = np.isnan(read) & ~np.array([cells.is_missing_among_numbers(text) for text in texts])
         is_percent = np.array([symbol == "%" for symbol in symbols])
         return Reading(read[codes], dirty[codes], is_percent[codes], decimal or "", usual)
 
@@ -361,7 +361,8 @@ class Table:
         values, dirty, *_ = self.reading(index)
         if (self.kind(index) not in "biuf" and dirty.any()) or np.isinf(values).any():
             wrong = dirty | np.isinf(values)
-            row, others = int(np.argmax(wrong)), int(wrong.sum()) - 1
+            row = int(np.argmax(wrong))
+            others = int(wrong.sum()) - 1
             more = f" Nor {'is 1 more cell' if others == 1 else f'are {others:,} more cells'}." if others else ""
             problem = f"is not a {'number' if dirty[row] else 'finite number'}.{more} Mend the cell or leave it empty."
             raise self.fault(index, row, f"{problem} {advice}".rstrip() if dirty[row] else problem)

@@ -16,9 +16,10 @@ from encogpy.tables.table import Table
 # Equal rows count as copies if a table of independent columns would have fewer than this many like them. Tables of
 # a few labels repeat their rows by nature, and new rows will repeat them too.
 _BY_CHANCE = 0.01
-# Oversampling copies many rows about equally often. A row recurs by nature if it is this many times as common as the
-# one of this rank in its class.
-_RECURRING_FACTOR, _TYPICAL_RANK = 10, 10
+# Oversampling copies many rows about equally often. A row recurs by nature if it is this many times as common as
+# the row of _TYPICAL_RANK in its class.
+_RECURRING_FACTOR = 10
+_TYPICAL_RANK = 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -40,14 +41,16 @@ def _may_repeat(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
     ordered = np.sort(keys)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     bits = len(repeated).bit_length() + 4
-    marks, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
+    marks = np.zeros(1 << bits, np.bool_)
+    shift = np.uint64(64 - bits)
     marks[(repeated >> shift).view(np.int64)] = True
     return np.asarray(marks[(keys >> shift).view(np.int64)])
 
 
 def _are_beyond_chance(table: Table, indices: list[int], firsts: Integers, sizes: Integers) -> NDArray[np.bool_]:
     """Which groups of equal rows are copies. A column can only make a group less likely, so a few often settle all."""
-    expected, unsettled = np.full(len(sizes), math.log(len(table))), np.flatnonzero(sizes > 1)
+    expected = np.full(len(sizes), math.log(len(table)))
+    unsettled = np.flatnonzero(sizes > 1)
     for index in indices:
         if not len(unsettled):
             break
@@ -80,7 +83,8 @@ def copies_in(table: Table, indices: Iterable[int]) -> Integers | None:
     _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     firsts = np.full(len(sizes), len(table))
     np.minimum.at(firsts, groups, rows)
-    is_copy, originals = _are_beyond_chance(table, used, firsts, sizes)[groups], np.arange(len(table))
+    is_copy = _are_beyond_chance(table, used, firsts, sizes)[groups]
+    originals = np.arange(len(table))
     originals[rows[is_copy]] = firsts[groups[is_copy]]
     return originals if is_copy.any() else None
 

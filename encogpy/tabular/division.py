@@ -72,7 +72,9 @@ def divide_rows(task: Task, settings: FitSettings, *, finds_copies: bool = True)
     DataError
         If the column of groups or of times cannot split the rows.
     """
-    table, members, count = task.table, settings.ensemble or 1, settings.folds
+    table = task.table
+    members = settings.ensemble or 1
+    count = settings.folds
     if settings.split_kind == "time":
         return Division(_split_by_time(table, settings, members))
 

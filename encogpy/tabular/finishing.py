@@ -49,7 +49,8 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     trained = predicting_means(trained, runner, say)
     problem, net = trained.problem, trained.nets[0]
     outputs, rows = trained.held_out_outputs()
-    weights, parts = None if problem.weights is None else problem.weights[rows], problem.split.parts[rows]
+    weights = None if problem.weights is None else problem.weights[rows]
+    parts = problem.split.parts[rows]
     predictions = Predictions(
         decode_outputs(net, outputs), problem.truth[rows], weights, output_names(net), positive_output(net)
     )
@@ -82,7 +83,8 @@ def bundle_model(
     reading: Mapping[str, Any] | None = None,
 ) -> Model:
     """Return the networks with their provenance. `fit` makes a `TableModel` of it, whose `refit` comes back here."""
-    problem, networks = trained.problem, trained.assemble_networks()
+    problem = trained.problem
+    networks = trained.assemble_networks()
     provenance = Provenance(
         digest_of(weights_of(networks)),
         recorded(problem.given) | dict(reading or {}),

@@ -58,7 +58,9 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
         if arguments.verbose:
             print(text, file=sys.stderr, flush=True)
 
-    settings, reading, plot = arguments.part(FitSettings), arguments.part(TableOptions), arguments.plot
+    settings = arguments.part(FitSettings)
+    reading = arguments.part(TableOptions)
+    plot = arguments.plot
     plots.require_plottable(plot)
     problem = _read_problem(arguments.table, arguments.validation, settings, reading)
     journal = Journal(checkpoints) if checkpoints else None

@@ -34,7 +34,8 @@ def _fit_number(name: str, values: Floats) -> NumberColumn:
 
 def _fit_target(table: Table, index: int, classes: int, *, is_logged: bool) -> Column:
     """A target of which the first piece may show few values, or few of the classes."""
-    name, values = table.names[index], table.numbers(index)
+    name = table.names[index]
+    values = table.numbers(index)
     if classes:
         return CategoryColumn(name, categories=tuple(map(str, range(classes))), proportions=(1 / classes,) * classes)
     if not is_logged:
@@ -75,7 +76,8 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
     settings
         The targets' names, and the networks' shape.
     """
-    encoding, others = _first_encoding(table, inputs, classes, settings), list(range(inputs, len(table.names)))
+    encoding = _first_encoding(table, inputs, classes, settings)
+    others = list(range(inputs, len(table.names)))
     sizes = [encoding.widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding.widths[1]]
     options: dict[str, Any] = {
         "activation": settings.activation or "tanh",

@@ -114,7 +114,8 @@ def fit_matrix(
     """
     if (order := _order_canonically(inputs, y, weights)) is not None:
         rows, weights = order
-        inputs, y = Table(inputs.names, [column.take(rows) for column in inputs.columns]), y[rows]
+        inputs = Table(inputs.names, [column.take(rows) for column in inputs.columns])
+        y = y[rows]
     table, targets, weight = joined(inputs, y, weights)
     settings = replace(settings, target=tuple(targets), weight=weight)
     # Rows are repeated on purpose here, so their copies are not kept together.
@@ -137,7 +138,8 @@ def _order_canonically(inputs: Table, y: NDArray[Any], weights: Floats | None) -
     """Rows and weights that make a small problem independent of its order, and a weight of 2 a repeated row."""
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     if weights is not None and weights.sum() < LARGE_TABLE and not np.any(weights % 1):
-        rows, weights = np.repeat(np.arange(len(y)), weights.astype(np.intp)), None
+        rows = np.repeat(np.arange(len(y)), weights.astype(np.intp))
+        weights = None
     if len(rows) >= LARGE_TABLE:
         return None
     numeric = (column[rows] for column in inputs.columns if isinstance(column, np.ndarray) and column.dtype.kind == "f")

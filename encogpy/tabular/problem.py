@@ -167,7 +167,8 @@ class Problem:
             order, folds = division.split.order, division.cross_fitting_folds
         else:
             self.groups, self.notes = None, [*task.notes]
-            order, folds = np.arange(len(self)), np.arange(len(self)) % FOLDS
+            order = np.arange(len(self))
+            folds = np.arange(len(self)) % FOLDS
         self.truth: NDArray[Any] = self.encoding.read_targets(task.table)[order]
         self.weights = None if task.weights is None else task.weights[order]
         dtype = real_type(self.settings.precision)
@@ -201,7 +202,8 @@ class Problem:
 
     def _make_dataset(self, x: Floats) -> None:
         """Set `data` to these inputs, with the scaled targets and the weights to train by."""
-        y, weights = self.encoding.scale_targets(self.truth), self.weights
+        y = self.encoding.scale_targets(self.truth)
+        weights = self.weights
         if self.settings.balanced:
             proportions = np.array(self.encoding.target_columns[0].proportions)
             # A class that only held-out rows have counts as the rarest of the others.

@@ -15,7 +15,8 @@ from encogpy.tabular.insight.scores import Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
-_MOST_CLUSTERS, _MOST_CENTRE_COLUMNS = 20, 8
+_MOST_CLUSTERS = 20
+_MOST_CENTRE_COLUMNS = 8
 # A longer name is cut, since every line of a table is padded to the longest.
 _LONGEST_NAME = 200
 _TRENDS = {1: "; the prediction never falls with it", -1: "; the prediction never rises with it"}
@@ -46,7 +47,7 @@ def decisions_text(
     rows, plain = [("column", "used as", "")], 0
     for decision in inputs:
         trend = _TRENDS.get((directions or {}).get(decision.column.name, 0), "")
-        is_plain = decision.column.kind == "number" and "gap" not in decision.remark and not trend
+        is_plain = decision.column.kind == "number" and "missing value" not in decision.remark and not trend
         plain += is_plain
         if not is_plain or plain <= _MOST_PLAIN_LINES:
             rows.append((printable(decision.column.name), decision.column.kind, decision.remark + trend))
@@ -94,8 +95,9 @@ def scores_text(scores: dict[str, Any]) -> str:
     notes = ""
     for name in (name for name in scores if name.startswith("rmse") and f"last_value_{name}" in scores["baseline"]):
         last = scores["baseline"][f"last_value_{name}"]
-        advice = " That beats the model: `encogpy forecast` learns from a series' own past." * (last < scores[name])
-        notes += f"\nRepeating the last value has the {printable(name)} {short(last)}.{advice}"
+        notes += f"\nRepeating the last value has the {printable(name)} {short(last)}."
+        if last < scores[name]:
+            notes += " That beats the model: `encogpy forecast` learns from a series' own past."
     positive = f", with {shown(str(scores['positive']))} as the positive class" if "positive" in scores else ""
     return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}:\n{aligned(rows, '<>>>')}{notes}"
 

@@ -87,7 +87,8 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
 
 def further_options(model: Model, rows: int) -> tuple[list[dict[str, Any]], int]:
     """For each part of the model, the keywords of a trainer that goes on as `fit` trained it. Then the patience."""
-    provenance, parts = provenance_of(model), len(parts_of(model))
+    provenance = provenance_of(model)
+    parts = len(parts_of(model))
     if not (provenance and provenance.training):
         return [{"l2": STRONG_PENALTY / max(rows, 1)} for _ in range(parts)], FitSettings().completed(0).patience or 1
     records = provenance.training.get("parts", [provenance.training] * parts)

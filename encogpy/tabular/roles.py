@@ -58,14 +58,15 @@ def given_kinds(
                 raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
             given[index] = kind, reason
     for name in filter(None, table.names):
-        table.find(name)  # It refuses twins.
+        table.find(name)  # It refuses a name that two columns have.
     return given
 
 
 def with_dates_as_numbers(table: Table, given: dict[int, tuple[str, str]]) -> Table:
     """The table with days since 1970 in the columns of dates that the user calls numeric."""
     dated = [index for index, (kind, _) in given.items() if kind == NUMBER and holds_dates(table, index)]
-    values, units = list(table.columns), dict(table.units)
+    values = list(table.columns)
+    units = dict(table.units)
     for index in dated:
         values[index], order = read_dates(table, index)
         units[table.names[index]] = DAYS + order

@@ -57,7 +57,8 @@ class Split:
 
 def half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Flags:
     """Half of the marked rows: whole groups if there are several, and else every second row of each stratum."""
-    members, half = np.flatnonzero(rows), np.zeros(len(rows), np.bool_)
+    members = np.flatnonzero(rows)
+    half = np.zeros(len(rows), np.bool_)
     if groups is not None and len(distinct := np.unique(groups[members])) > 1:
         half[members] = np.isin(groups[members], distinct[::2])
     else:
@@ -68,7 +69,8 @@ def half_of(rows: Flags, strata: Integers | None, groups: Integers | None) -> Fl
 def cross_validation(draw: Callable[[], Integers], members: int, description: str) -> Split:
     """Each member has a fold of its own. When a draw's folds are used up, the rows are dealt again."""
     first = draw()
-    order, folds = np.argsort(first, kind="stable"), int(first.max()) + 1
+    order = np.argsort(first, kind="stable")
+    folds = int(first.max()) + 1
     draws = [first[order], *(draw()[order] for _ in range((members - 1) // folds))]
     held_out = np.array([draws[member // folds] == member % folds for member in range(members)])
     description = description if members >= folds else f"{members} of {description}"
@@ -104,7 +106,8 @@ def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLD
     """Each row's fold. Whole groups go to the emptiest fold, largest first."""
     sizes = np.bincount(groups)
     order = random.permutation(np.flatnonzero(sizes))
-    loads, fold_of = [0] * min(count, len(order)), np.zeros(len(sizes), np.int8)
+    loads = [0] * min(count, len(order))
+    fold_of = np.zeros(len(sizes), np.int8)
     for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
         fold_of[group] = fold = loads.index(min(loads))
         loads[fold] += int(sizes[group])
@@ -120,8 +123,8 @@ def groups_of(table: Table, index: int) -> Integers:
         If a row has none, or all have the same.
     """
     codes, texts = labels = table.labels(index)
-    if (gaps := labels.gaps()).any():
-        raise table.fault(index, int(np.argmax(gaps)), "is no group. A split by groups needs one in every row.")
+    if (is_missing := labels.is_missing()).any():
+        raise table.fault(index, int(np.argmax(is_missing)), "is no group. A split by groups needs one in every row.")
     groups = np.unique([key_of(text) for text in texts], return_inverse=True)[1][codes]
     if groups.min() == groups.max():
         raise DataError(f"A split by groups needs two at least, and {shown(table.names[index])} has one.")

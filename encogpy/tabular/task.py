@@ -89,7 +89,8 @@ def read_task(table: Table, settings: FitSettings) -> Task:
 
     target_kind = _decide_target_kind(table, targets, settings.task, kinds)
     _require_suited_options(settings, target_kind)
-    first, is_guessed = targets[0], not settings.task and targets[0] not in kinds
+    first = targets[0]
+    is_guessed = not settings.task and targets[0] not in kinds
     if (
         is_guessed
         and target_kind == CATEGORY
@@ -104,7 +105,8 @@ def read_task(table: Table, settings: FitSettings) -> Task:
     table, dropped = without_missing_targets(table, [kind_named(target_kind)(table.names[index]) for index in targets])
     weights = row_weights(table, table.find(settings.weight)) if settings.weight else None
     if weights is not None and not weights.all():
-        table, weights = table.take(np.flatnonzero(weights)), weights[weights != 0]
+        table = table.take(np.flatnonzero(weights))
+        weights = weights[weights != 0]
     if len(table) < 2 * FOLDS:
         raise DataError(f"There are {len(table)} usable rows in {table.source}, and fit needs {2 * FOLDS} at least.")
     return Task(table, targets, target_kind, kinds, directions, weights, notes + dropped)

@@ -85,9 +85,12 @@ class BaseTrainer(Guarded):
         sample_weight: ArrayLike | None = None,
         part_options: Iterable[Mapping[str, Any]] | None = None,
     ) -> None:
-        self._turn, self._is_fitting = threading.RLock(), False
+        self._turn = threading.RLock()
+        self._is_fitting = False
         self._ranks = ranks = ranks_of(options.comm)
-        self._model, self._given_data, self._parts = model, data, list[PartTrainer]()
+        self._model = model
+        self._given_data = data
+        self._parts = list[PartTrainer]()
         self._recorder = Recorder() if options.profile else None
         with ranks.together(), ExitStack() as on_failure:
             self._fan_out = fan_out = FanOut(model)

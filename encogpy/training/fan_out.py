@@ -23,7 +23,8 @@ class FanOut:
 
     def __init__(self, model: Model) -> None:
         networks = networks_of(model)
-        self.parts, self.members = parts_of(model), len(members_of(model))
+        self.parts = parts_of(model)
+        self.members = len(members_of(model))
         self.places = member_places(networks) if isinstance(networks, Mixture) else [slice(0, self.members)]
 
     def name_of(self, index: int) -> str:

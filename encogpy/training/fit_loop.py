@@ -192,7 +192,8 @@ class FitLoop:
     def _after_iterations(self, parts: list[_PartFit], done: int, bar: "tqdm[Any]") -> bool:
         """Report the latest iteration. Return whether the callback wants the run to stop."""
         losses, monitored = zip(*(part.losses_at(self.iterations - done) for part in parts), strict=True)
-        loss, validation_loss = np.concatenate(losses), np.concatenate(monitored) if self.validations[0] else None
+        loss = np.concatenate(losses)
+        validation_loss = np.concatenate(monitored) if self.validations[0] else None
         if not bar.disable:
             _show_losses(bar, loss, validation_loss)
             bar.update(done - bar.n)

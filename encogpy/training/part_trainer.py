@@ -85,7 +85,8 @@ class PartTrainer:
         is_resumed: bool,
         where: str,
     ) -> None:
-        self._ranks, self._evaluated = ranks, list[GivenRows]()
+        self._ranks = ranks
+        self._evaluated = list[GivenRows]()
         topology = topology_of(members_of(part)[0])
         config = _config_for(topology, options, ranks)
         config.require_members(len(members_of(part)))

@@ -93,7 +93,9 @@ def raw_outputs(
     memory_limit: int | None = None,
 ) -> tuple[Floats, Floats]:
     """The members' mean and spread for encoded inputs, in encoded units."""
-    precision, stacks, results = one_of("precision", precision, PRECISIONS), stacks_of(model), []
+    precision = one_of("precision", precision, PRECISIONS)
+    stacks = stacks_of(model)
+    results = []
     for stack in stacks:
         # With the default loss, this is the kernel that training has already compiled.
         loss = as_loss(None, stack.topology.activations[-1])

@@ -32,7 +32,8 @@ class Run:
         # Words that place a message in a part of a mixture.
         self._where = where
         self.model, self.examples, self.recovery = model, examples, recovery
-        self.ranks, self.members = examples.ranks, len(members_of(model))
+        self.ranks = examples.ranks
+        self.members = len(members_of(model))
         # What an unfinished `fit` was after, and the best that it had found.
         self.stopping = Stopping()
         self.validation: Examples | None = None
@@ -247,7 +248,8 @@ class Run:
     @np.errstate(all="ignore")
     def gradient(self, examples: Examples, start: int, stop: int) -> tuple[Floats, Floats]:
         """Each member's loss and gradient over a range of rows. Only the training rows' have the penalty."""
-        terms, local_range = self._terms(examples, start, stop), examples.own_range(start, stop)
+        terms = self._terms(examples, start, stop)
+        local_range = examples.local_range(start, stop)
         loss, gradient = self.recovery.retry(
             lambda optimizer: optimizer.engine.summed_gradient(optimizer.rows_of(examples), Selection(*local_range))
         )

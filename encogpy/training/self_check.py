@@ -61,7 +61,7 @@ def _precisions_of(engine: type[Engine[Any]], device: Device) -> list[str]:
     """The precisions to try. Half is one only if the engine has it in every pass, prediction included."""
     topology = _network().topology
     loss = as_loss(None, topology.activations[-1])
-    in_half = Job(topology, loss, "half", _ROWS, may_be_resident=False)
+    in_half = Job(topology, loss, "half", _ROWS, may_be_persistent=False)
     return ["float32", "float64", *(["half"] if engine.precision_for(device, in_half) == "half" else [])]
 
 

@@ -24,10 +24,14 @@ from encogpy.training.timing import iteration_seconds
 # serves for all three unless the network is smooth, because some of many rows lie within rounding of any kink.
 _TOLERANCES = {"float32": (3e-5, 3e-3), "float64": (1e-11, 1e-9), "half": (1e-2, 3e-2)}
 _SMOOTH = {"linear", "tanh", "sigmoid", "softmax", "softplus", "gelu", "silu"}
-# An engine's tilings are tried, up to this many, unless it is this many times slower than the fastest.
-_MOST_TILINGS, _HOPELESS = 6, 2.0
-# The fastest setting then takes turns with the default, and must win every round by this much.
-_ROUNDS, _LEAST_GAIN, _SECONDS = 5, 1.03, 0.1
+# The most tilings of an engine that are tried.
+_MOST_TILINGS = 6
+# None is, if the engine is this many times slower than the fastest.
+_HOPELESS = 2.0
+# The fastest setting then takes turns with the default, and must win every round by _LEAST_GAIN.
+_ROUNDS = 5
+_LEAST_GAIN = 1.03
+_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,8 @@ class Tuner:
                 for setting in islice(tilings, _MOST_TILINGS):
                     attempt(setting)
 
-        sample, fastest = sample_of(self._device, job), min(trials, key=trials.__getitem__)
+        sample = sample_of(self._device, job)
+        fastest = min(trials, key=trials.__getitem__)
         if trials[fastest] == math.inf:
             raise OpenCLError(f"No engine gives right answers on {self._device}. Run `encogpy devices --check`.")
         gain = math.inf if trials[""] == math.inf else self._gain_of(fastest) if fastest else 1

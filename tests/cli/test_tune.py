@@ -45,7 +45,7 @@ def test_it_mends_a_default_that_is_slow_and_can_be_undone(tune, command, monkey
     monkeypatch.setattr(
         select,
         "ranked_offers",
-        lambda *given: dict(sorted(offers(*given).items(), key=lambda own: own[0] != "general")),
+        lambda *given: dict(sorted(offers(*given).items(), key=lambda offer: offer[0] != "general")),
     )
     assert eg.Trainer(*regression()).engine == "general"
     assert "7.00 times as fast" in tune(lambda trainer: {"fused": 1}.get(trainer.engine[:5], 7)).out
@@ -58,7 +58,7 @@ def test_it_mends_a_default_that_is_slow_and_can_be_undone(tune, command, monkey
 def test_a_setting_that_was_lucky_or_wins_only_at_times_is_not_kept(tune):
     for times in ([1, *[4] * 5], [1, 1, 1, 4, 1, 1], [2.95]):
         clock = cycle(times)
-        assert "the default" in tune(lambda own, clock=clock: next(clock) if own.engine == "general" else 3).out
+        assert "the default" in tune(lambda trainer, clock=clock: next(clock) if trainer.engine == "general" else 3).out
         assert setting_of() == ""
 
 

@@ -42,9 +42,9 @@ def peer(x, start, sample_weight=None, **options):
 def assert_consistent(model, x, tolerance=1e-4):
     """Each label names a nearest centre, and the inertia is that of these labels."""
     squares = np.array([np.square(x - centre).sum(axis=1) for centre in model.cluster_centers_]).T
-    own = squares[np.arange(len(x)), model.labels_]
-    assert np.all(own - squares.min(axis=1) <= 10 * tolerance * own.mean())
-    assert model.inertia_ == pytest.approx(own.sum(), rel=tolerance)
+    assigned = squares[np.arange(len(x)), model.labels_]
+    assert np.all(assigned - squares.min(axis=1) <= 10 * tolerance * assigned.mean())
+    assert model.inertia_ == pytest.approx(assigned.sum(), rel=tolerance)
 
 
 @on_all_kernels
@@ -239,12 +239,12 @@ def test_kernels_around_training(kind, kernel, monkeypatch):
     x, queue = blobs(70, 9, 5), Queue(OPENCL_DEVICES[0])
     points = Points.framed(x, np.linspace(0.5, 1, 70))[0]
     job = (queue, points, 5, kernel, "float32")
-    twins = (
+    implementations = (
         schedules.CpuLloyd(*job) if kind == "cpu" else schedules.lloyd_on(*job),
         host_lloyd.HostLloyd(points, 5, kernel),
     )
-    assert_close(*(converge(lloyd, points[:5], 2, 0).centres for lloyd in twins), 1e-5)
-    assert_close(*(lloyd.try_out(points[:3], 0) for lloyd in twins), 1e-5)
+    assert_close(*(converge(lloyd, points[:5], 2, 0).centres for lloyd in implementations), 1e-5)
+    assert_close(*(lloyd.try_out(points[:3], 0) for lloyd in implementations), 1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -253,5 +253,5 @@ def test_scikit_learns_estimator_checks():
     from sklearn.utils.estimator_checks import check_estimator
 
     results = check_estimator(KMeans(2, n_init=2, device="numpy"), on_fail=None)
-    failed = {own["check_name"]: own["exception"] for own in results if own["status"] == "failed"}
+    failed = {check["check_name"]: check["exception"] for check in results if check["status"] == "failed"}
     assert list(failed) == ["check_sample_weight_equivalence_on_dense_data"], failed

@@ -22,7 +22,7 @@ def oracle(images, filters, pool, stride):
     """Return the filters after one iteration, their counts, the winning scores' sum, and the features."""
     won, total, features, (height, width) = [[] for _ in filters], 0, [], filters[0].shape[:2]
     for image in images.astype(float):
-        scores = np.array([correlate(image, own, "valid", "direct") for own in filters])
+        scores = np.array([correlate(image, kernel, "valid", "direct") for kernel in filters])
         scores = scores.reshape(scores.shape[:3])
         for top, left in itertools.product(*(range(0, image.shape[i] - pool[i] + 1, stride) for i in (0, 1))):
             rows, columns = range(top, top + pool[0] - height + 1), range(left, left + pool[1] - width + 1)
@@ -33,7 +33,7 @@ def oracle(images, filters, pool, stride):
                 winner = max(pairs, key=scores.__getitem__)
                 won[winner[0]].append(patches[winner[1:]])
                 total += scores[winner]
-    moved = [unit(np.mean(own, axis=0)) if own else old for own, old in zip(won, filters, strict=True)]
+    moved = [unit(np.mean(winners, axis=0)) if winners else old for winners, old in zip(won, filters, strict=True)]
     return np.array(moved), [*map(len, won)], total, np.reshape(features, (len(images), -1))
 
 
@@ -87,7 +87,7 @@ def test_a_bright_background_with_blank_and_flat_parts(device):
 def test_whole_images_go_to_their_nearest_filter(device):
     images, start = np.random.default_rng(0).random((900, 4, 4)), np.random.default_rng(1).random((6, 4, 4))
     model = PatchKMeans(6, 4, init=start, max_iter=1, device=device).fit(images)
-    nearest = pairwise_distances_argmin(images.reshape(900, -1), [unit(own).ravel() for own in start])
+    nearest = pairwise_distances_argmin(images.reshape(900, -1), [unit(kernel).ravel() for kernel in start])
     assert_array_equal(model.counts_, np.bincount(nearest))
 
 

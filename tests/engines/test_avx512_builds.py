@@ -42,7 +42,7 @@ def product_registers(source):
 
 @pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.sweep)])
 def test_the_mini_batch_product_is_in_512_bit_registers(precision, sources_of):
-    registers = product_registers(sources_of(engine="epoch_cpu", batch_size=256, precision=precision)["resident"])
+    registers = product_registers(sources_of(engine="epoch_cpu", batch_size=256, precision=precision)["persistent"])
     assert registers["multiply"] == {"zmm"}
     assert set().union(*registers.values()) == {"zmm"}
 

@@ -24,7 +24,10 @@ def problem(outputs, targets, output="linear", rows=45):
 
 def pinball(outputs, y):
     cells = zip(outputs.reshape(-1, 3), np.nan_to_num(y).ravel(), strict=True)
-    each = [[mean_pinball_loss([t], [q], alpha=a) for q, a in zip(own, LEVELS.levels, strict=True)] for own, t in cells]
+    each = [
+        [mean_pinball_loss([t], [q], alpha=a) for q, a in zip(quantiles, LEVELS.levels, strict=True)]
+        for quantiles, t in cells
+    ]
     return np.mean(each, axis=1).reshape(y.shape)
 
 
@@ -99,9 +102,9 @@ def test_levenberg_marquardt_solves_each_target_from_its_own_rows():
     net = eg.FlatNetwork([3, 2], seed=0)
     data = eg.Dataset(data.x, data.y, allow_gaps=True)
     eg.Trainer(net, data, method=eg.LevenbergMarquardt(damping=1e-9), precision="float64").iterate()
-    for own, y in zip(net.weights.reshape(2, 4), data.y.T, strict=True):
+    for fitted, y in zip(net.weights.reshape(2, 4), data.y.T, strict=True):
         x = np.column_stack([data.x, np.ones(len(y))])[~np.isnan(y)]
-        assert_allclose(own, np.linalg.lstsq(x, y[~np.isnan(y)], rcond=None)[0], atol=1e-7)
+        assert_allclose(fitted, np.linalg.lstsq(x, y[~np.isnan(y)], rcond=None)[0], atol=1e-7)
 
 
 def test_what_cannot_be_missing_or_shared_out_is_refused():
@@ -128,11 +131,11 @@ def monotonic(staged):
 @needs_opencl
 @pytest.mark.parametrize("staged", [False, True])
 def test_weights_keep_their_signs_on_the_device_as_on_the_host(staged, tmp_path):
-    (net, data), twin = monotonic(staged), monotonic(staged)[0]
+    (net, data), on_host = monotonic(staged), monotonic(staged)[0]
     options = {"method": eg.Adam(0.05), "batch_size": 20, "seed": 0}
     eg.Trainer(net, data, **options).iterate(15)
-    eg.Trainer(twin, data, device="numpy", **options).iterate(15)
-    assert_allclose(net.weights, twin.weights, atol=2e-3)
+    eg.Trainer(on_host, data, device="numpy", **options).iterate(15)
+    assert_allclose(net.weights, on_host.weights, atol=2e-3)
     assert np.count_nonzero(net.weights == 0) > 3
     slopes = net.jacobian(10 * data.x)
     assert slopes[..., 0].min() >= 0 >= slopes[..., 2].max()

@@ -72,12 +72,12 @@ def test_gradient_and_jacobian_match_finite_differences():
     net, data = problem(rows=40)
     trainer, start = eg.Trainer(net, data, device="numpy", l2=0.01), net.weights.copy()
     gradient, numeric = trainer.evaluate()[1], np.zeros(len(start))
-    own = np.r_[: net.weight_index[-1] : 9, net.weight_index[-1] : len(start)]
-    for index in own:
+    checked = np.r_[: net.weight_index[-1] : 9, net.weight_index[-1] : len(start)]
+    for index in checked:
         for sign in (1, -1):
             net.weights = start + sign * 1e-6 * (np.arange(len(start)) == index)
             numeric[index] += sign * trainer.evaluate()[0] / 2e-6
-    assert_allclose(gradient[own], numeric[own], atol=1e-8)
+    assert_allclose(gradient[checked], numeric[checked], atol=1e-8)
     x = np.nan_to_num(columns(9, seed=1)) + 0.01
     steps = [(net.predict(x + step) - net.predict(x - step)) / 2e-6 for step in 1e-6 * np.eye(7)]
     assert_allclose(net.jacobian(x), np.stack(steps, axis=2), atol=1e-7)
@@ -85,9 +85,9 @@ def test_gradient_and_jacobian_match_finite_differences():
 
 def first_step(net, data, **options):
     """The gradient that training sees."""
-    twin = net.copy()
-    loss = eg.Trainer(twin, data, method=eg.Backprop(1, 0), seed=3, **options).iterate()
-    return loss, net.weights - twin.weights
+    duplicate = net.copy()
+    loss = eg.Trainer(duplicate, data, method=eg.Backprop(1, 0), seed=3, **options).iterate()
+    return loss, net.weights - duplicate.weights
 
 
 def test_dropouts_gradient_matches_finite_differences_under_the_same_masks():
@@ -200,9 +200,9 @@ def test_the_other_engines_decline_by_name(place):
 def test_it_is_saved_copied_and_pickled(tmp_path):
     net, data = problem()
     eg.save(net, tmp_path / "net.h5")
-    for twin in (eg.load(tmp_path / "net.h5"), net.copy(), pickle.loads(pickle.dumps(net))):
-        assert twin.embedding == net.embedding
-        assert_array_equal(twin.predict(data.x), net.predict(data.x))
+    for duplicate in (eg.load(tmp_path / "net.h5"), net.copy(), pickle.loads(pickle.dumps(net))):
+        assert duplicate.embedding == net.embedding
+        assert_array_equal(duplicate.predict(data.x), net.predict(data.x))
     for name in ("rows.npz", "rows.h5"):
         eg.save_data(data, tmp_path / name)
         assert_array_equal(eg.load_data(tmp_path / name).take([1, 2]).x, data.x[1:3])
@@ -239,7 +239,10 @@ def test_a_stored_table_that_is_absent_or_of_another_form_is_refused_by_name(nam
         (lambda: eg.Embedding([1, 2], ramps=10**6), "at most 1024"),
         (lambda: eg.FlatNetwork([2, 1], embedding=eg.Embedding([1, 2])), "must start with 1"),
         (lambda: eg.FlatNetwork([2, 1], embedding=np.ones((3, 2))), "Expected an Embedding"),
-        (lambda: eg.Trainer(eg.FlatNetwork([7, 2]), problem()[1]), "Only a network with an embedding takes gaps"),
+        (
+            lambda: eg.Trainer(eg.FlatNetwork([7, 2]), problem()[1]),
+            "Only a network with an embedding takes missing values",
+        ),
         (lambda: eg.Trainer(*problem(), method="lm"), "does not support an encoder"),
         (lambda: eg.Trainer(*regression(), method="scg", dropout=0.1), "Leave dropout at 0"),
         (lambda: eg.Trainer(*regression(), dropout=1), "below 1"),

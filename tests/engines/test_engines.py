@@ -120,10 +120,10 @@ def test_pass_in_several_launches(place, monkeypatch):
     monkeypatch.setattr(opencl.OpenCLEngine, "_chunk_rows", 11)
     net, data = regression()
     options = {"method": "adam", "batch_size": 25, "seed": 0}
-    twin = net.copy()
+    on_host = net.copy()
     assert_matches_float64(net, data, place, slices=[(0, None), (7, 22)], **options).iterate(1)
-    eg.Trainer(twin, data, device="numpy", **options).iterate(1)
-    assert_close(net.weights, twin.weights, 1e-6)
+    eg.Trainer(on_host, data, device="numpy", **options).iterate(1)
+    assert_close(net.weights, on_host.weights, 1e-6)
     assert_close(eg.predict(net, data.x, **place), net.predict(data.x), 1e-5)
 
 
@@ -139,7 +139,7 @@ def test_columns_and_targets_of_any_scale(scale, place):
     net.weights[: net.weight_index[1]] *= scale
     units[: net.weight_index[1]] = 1 / scale
     data = eg.Dataset(data.x * columns, data.y * scale)
-    (loss, gradient), exact = (eg.Trainer(net, data, **own).evaluate() for own in (place, {"device": "numpy"}))
+    (loss, gradient), exact = (eg.Trainer(net, data, **where).evaluate() for where in (place, {"device": "numpy"}))
     assert_close(loss, exact[0], 1e-5)
     assert_close(gradient / units, exact[1] / units, 1e-5)
 
@@ -209,7 +209,7 @@ def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
 def test_small_steps_share_a_launch(device, monkeypatch):
     trainer = eg.Trainer(*regression(), device=device, method="adam", batch_size=10, shuffle=False)
     launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
-    assert set(launched) == {"snapshot", "resident"}
+    assert set(launched) == {"snapshot", "persistent"}
     assert len(launched) < 100
 
 
@@ -219,10 +219,10 @@ def test_auto_goes_layer_by_layer_on_a_wide_network(device):
     trainer = assert_matches_float64(net, data, {"device": device})
     assert trainer.engine.startswith("layered")
     # A network of this size has its weights put back in order on the device.
-    twin = net.copy()
-    for network, where in ((net, device), (twin, "numpy")):
+    on_host = net.copy()
+    for network, where in ((net, device), (on_host, "numpy")):
         eg.Trainer(network, data, device=where, method="backprop").iterate(2)
-    assert_close(net.weights, twin.weights, 1e-6)
+    assert_close(net.weights, on_host.weights, 1e-6)
 
 
 @on_layered_engines
@@ -273,7 +273,11 @@ def test_a_team_of_threads_gets_the_same_bits_whoever_takes_its_tasks(engine, mo
             patch.setattr(select.ENGINES[engine], "_groups_for", lambda *_: 3)
             patch.setattr(select.ENGINES[engine], "_can_team", lambda *_: True)
             trainer = eg.Trainer(*regression(rows=900), device="cpu", engine=engine, **options)
-            assert set(launches_of(lambda: trainer.iterate(100), monkeypatch)) == {"snapshot", "order_rows", "resident"}
+            assert set(launches_of(lambda: trainer.iterate(100), monkeypatch)) == {
+                "snapshot",
+                "order_rows",
+                "persistent",
+            }
         return trainer.net.weights
 
     options = {"method": eg.Backprop(0.05), "batch_size": 250, "seed": 0, "l2": 0.01}

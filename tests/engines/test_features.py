@@ -60,7 +60,7 @@ def problem(output, targets, outputs=19, rows=37):
 
 
 @pytest.mark.parametrize("output", ["silu", "softmax"])
-def test_the_twin_matches_finite_differences(output):
+def test_the_reference_matches_finite_differences(output):
     net, data = problem(output, 2)
     trainer = eg.Trainer(net, data, loss=Projection(2.0), device="numpy")
     gradient, direction = trainer.evaluate()[1], np.random.default_rng(0).normal(0, 1e-6, net.weights.size)

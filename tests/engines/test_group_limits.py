@@ -50,7 +50,7 @@ def has_all_its_memory(trainer):
 def test_epoch_gpu_takes_the_groups_that_its_kernel_with_the_update_allows(limited_gpu):
     device = limited_gpu(lambda name, source: 128 if name == "epoch_gpu" and "#define RULE " in source else 1024)
     trainer = eg.Trainer(*regression(2000), device=device, engine="epoch_gpu", **BATCHES)
-    assert optimizer_of(trainer)._resident.kernel.group_size == 128
+    assert optimizer_of(trainer)._persistent.kernel.group_size == 128
     assert has_all_its_memory(trainer)
 
 
@@ -74,10 +74,10 @@ def test_a_kernel_that_is_first_built_during_the_run_heeds_it_too(limited_gpu):
 
 
 def test_products_and_clusters_heed_it(limited_gpu):
-    own_queue = queue.Queue(limited_gpu(lambda *_: 16))
-    assert item_kernel(own_queue, "linalg/add.cl", "add", {}).group_size == 8
+    limited_queue = queue.Queue(limited_gpu(lambda *_: 16))
+    assert item_kernel(limited_queue, "linalg/add.cl", "add", {}).group_size == 8
     points = Points.framed(np.random.default_rng(0).normal(size=(50, 3)), None)[0]
-    assert lloyd_on(own_queue, points, 4, "auto", "float32")._assigner.group_size == 8
+    assert lloyd_on(limited_queue, points, 4, "auto", "float32")._assigner.group_size == 8
 
 
 @pytest.mark.simulated

@@ -54,7 +54,7 @@ def test_scales_multiply_and_the_mix_adds_weighted_l1():
         window = np.outer(*[np.exp(-(offsets**2) / (2 * sigma**2))] * 2).ravel()
         (vx, s), (_, vy) = np.cov(x.ravel(), y.ravel(), aweights=window, bias=True)
         expected *= (2 * s + 0.03**2) / (vx + vy + 0.03**2)
-    mx, my, l1 = (np.average(own.ravel(), weights=window) for own in (x, y, np.abs(x - y)))
+    mx, my, l1 = (np.average(image.ravel(), weights=window) for image in (x, y, np.abs(x - y)))
     expected *= (2 * mx * my + 0.01**2) / (mx**2 + my**2 + 0.01**2)
     for loss, value in ((eg.MSSSIM(31), 1 - expected), (eg.MixLoss((31, 31)), 0.84 * (1 - expected) + 0.16 * l1)):
         assert eg.Trainer(*showing(x, y), loss=loss, device="numpy").evaluate()[0] == pytest.approx(value, rel=1e-12)

@@ -58,8 +58,8 @@ def test_data_four_times_the_limit_gives_the_resident_gradient(place, precision,
     resident = eg.Trainer(net, data, precision=precision, **place)
     assert (streamed.streaming, resident.streaming) == (True, False)
     for actual, rows in zip(found, ((0, None), (7, ROWS // 2), (ROWS - 3, 3)), strict=True):
-        for own, expected in zip(actual, resident.evaluate(*rows), strict=True):
-            assert_close(own, expected, TOLERANCES[precision])
+        for value, expected in zip(actual, resident.evaluate(*rows), strict=True):
+            assert_close(value, expected, TOLERANCES[precision])
 
 
 @on_opencl_devices
@@ -78,16 +78,16 @@ def test_data_four_times_the_limit_gives_the_resident_gradient(place, precision,
 def test_every_kind_of_step_trains_as_with_resident_data(options, place, monkeypatch):
     rows = 90 if SIMULATED else 6000
     data, validation = weighted(rows)[1], regression(rows // 2, seed=1)[1]
-    own_rows = np.random.default_rng(0).integers(3, size=(2, rows))
+    member_weights = np.random.default_rng(0).integers(3, size=(2, rows))
 
     def trained(limit):
         nets = [regression(seed=seed)[0] for seed in range(2)]
-        more = {"sample_weight": own_rows, "memory_limit": limit, "seed": 0, "precision": "float64"}
+        more = {"sample_weight": member_weights, "memory_limit": limit, "seed": 0, "precision": "float64"}
         trainer = eg.EnsembleTrainer(nets, data, **options, **more, **place)
         assert trainer.streaming == bool(limit)
         results = trainer.fit(1 if SIMULATED else 4, validation=validation)
         return np.array(
-            [[*own.history["validation_loss"], *net.weights] for own, net in zip(results, nets, strict=True)]
+            [[*result.history["validation_loss"], *net.weights] for result, net in zip(results, nets, strict=True)]
         )
 
     expected = trained(None)

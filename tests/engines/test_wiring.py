@@ -73,9 +73,9 @@ def test_kernel_matches_float64(kind, place):
 @pytest.mark.parametrize("place", OPENCL)
 def test_every_engine_has_the_functions_of_encog_and_fann(place):
     """Many layers share one compilation. That is still slow for a CPU's tuned engines, so they get a quarter."""
-    others = [own for own in EVERY_ACTIVATION if own.name not in STANDARD and not needs_row(own)]
-    flat = [own for own in others if own.name.endswith(("threshold", "threshold_symmetric", "step", "bipolar"))]
-    sloped = [own for own in others if own not in flat and own.name != "fann_gaussian_stepwise"]
+    others = [kind for kind in EVERY_ACTIVATION if kind.name not in STANDARD and not needs_row(kind)]
+    flat = [kind for kind in others if kind.name.endswith(("threshold", "threshold_symmetric", "step", "bipolar"))]
+    sloped = [kind for kind in others if kind not in flat and kind.name != "fann_gaussian_stepwise"]
     for turn in range(1 if "cpu" in place["device"] and place.get("engine") != "general" else 4):
         layers = [flat[turn], *sloped[turn::4], "linear"]
         net = wired([3, *[12] * (len(layers) - 1), 2], layers, seed=turn)

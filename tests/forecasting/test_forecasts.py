@@ -41,7 +41,7 @@ def shops(count, steps=90):
     offer, phases = random.random((count, steps)) < 0.15, 6 * random.random((count, 1))
     logarithms = random.normal(4, 2, (count, 1)) + 0.3 * np.sin(np.arange(steps) * 2 * np.pi / 7 + phases) + 0.5 * offer
     sales = np.exp(logarithms + random.normal(0, 0.03, (count, steps)))
-    return pd.concat(daily(sales[own], offer=np.where(offer[own], "yes", "no"), shop=f"0{own}") for own in range(count))
+    return pd.concat(daily(sales[i], offer=np.where(offer[i], "yes", "no"), shop=f"0{i}") for i in range(count))
 
 
 def test_a_trend_and_a_growing_season_go_on_beyond_the_training_range():
@@ -85,15 +85,15 @@ def test_nothing_after_an_origin_reaches_what_is_forecast_from_it():
     later = table.day > origin
     changed = table.assign(y=table.y.mask(later, -5 * table.y), weather=table.weather.mask(later, 9.0))
 
-    def tested(own):
-        history = layout.read(as_table(own), 7).history
+    def tested(rows):
+        history = layout.read(as_table(rows), 7).history
         found = backtest(history, 7, lambda seen: learn(seen, [7], [], 7, None, 0, {}))
         return found.forecasts[history.times[found.origins] <= origin.timestamp() / 86400]
 
     assert len(tested(table)) > 20
     assert_allclose(tested(changed), tested(table), rtol=1e-12)
     forecaster = fit(table[~later], series="shop", known="offer")
-    assert_frame_equal(*(forecaster.forecast(table[~later], own) for own in (table, changed)))
+    assert_frame_equal(*(forecaster.forecast(table[~later], future) for future in (table, changed)))
 
 
 def test_the_baselines_are_those_of_the_same_origins():
@@ -113,7 +113,7 @@ def test_a_random_walk_shows_no_gain(seed, capsys):
 
 
 def test_intervals_cover_each_step_and_widen_as_a_random_walks_do():
-    walks = pd.concat(daily(noise(60, own).cumsum() * (1 + own % 5), id=own) for own in range(300))
+    walks = pd.concat(daily(noise(60, walk).cumsum() * (1 + walk % 5), id=walk) for walk in range(300))
     is_past = walks.day < "2021-02-21"
     forecaster = fit(walks[is_past & (walks.id < 10)], 9, series="id")
     found = forecaster.forecast(walks[is_past], interval=0.9)
@@ -165,9 +165,9 @@ def test_it_is_saved_pickled_and_refused_where_a_network_is_needed(command):
         fit(table[table.day < "2021-03-01"], series="shop", known="offer"),
     )
     eg.save(forecaster, "model.h5")
-    for twin in (eg.load("model.h5"), pickle.loads(pickle.dumps(forecaster))):
-        assert twin.scores == forecaster.scores
-        assert_frame_equal(twin.forecast(history, table, 0.8), forecaster.forecast(history, table, 0.8))
+    for restored in (eg.load("model.h5"), pickle.loads(pickle.dumps(forecaster))):
+        assert restored.scores == forecaster.scores
+        assert_frame_equal(restored.forecast(history, table, 0.8), forecaster.forecast(history, table, 0.8))
     assert "step: 1 day" in command("info model.h5").out
     assert "holds a forecaster" in command("predict model.h5 rows.csv", 2).err
     with pytest.raises(eg.ModelFileError, match="saved as HDF5"):

@@ -81,7 +81,7 @@ def test_times_that_are_numbers_or_the_order_of_the_rows(times, expected):
         (DAYS.assign(site=["a"] * 39 + [None]), {"series": "site"}, "names no series"),
         (DAYS.assign(site=["a"] * 39 + ["b"]), {"series": "site"}, "too little history of 'b'"),
     ],
-    ids=lambda own: own if isinstance(own, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_no_series_gets_a_clear_error(table, options, message):
     with pytest.raises((eg.DataError, eg.OptionError), match=message):

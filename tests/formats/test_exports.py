@@ -56,8 +56,8 @@ def run_c(path, x):
     assert not others
     function, x = getattr(ctypes.CDLL(path.with_suffix(".so")), name), np.array(x, real[0], order="C")
     y = np.empty((len(x), int(outputs)), x.dtype)
-    for inputs, own in zip(x, y, strict=True):
-        function(inputs.ctypes, own.ctypes)
+    for inputs, row_outputs in zip(x, y, strict=True):
+        function(inputs.ctypes, row_outputs.ctypes)
     return y
 
 
@@ -119,7 +119,7 @@ def fitted(classifies, offset=0, ensemble=2):
     model = eg.fit(table.assign(unused=1, **targets), list(targets), **options)
     x[:3, 1], x[3, 0] = (np.nan, 7, 0.5), np.nan
     table.iloc[:3, 1] = table.iloc[3, 0] = None
-    with pytest.warns(eg.EncogWarning, match="gap"):
+    with pytest.warns(eg.EncogWarning, match="missing value"):
         return model, x, model.predict(table)
 
 
@@ -188,7 +188,7 @@ def test_onnx_agrees_with_each_effort_of_fit(effort, target, tmp_path):
     options = {"ensemble": 2, "iterations": 3, "hidden": 8, "device": "numpy", "verbose": False}
     options |= {"transform": "log"} if target == "cost" else {}
     model = eg.fit(table.assign(y=targets[target]), "y", effort=effort, **options)
-    with pytest.warns(eg.EncogWarning, match="gap"):
+    with pytest.warns(eg.EncogWarning, match="missing value"):
         expected = model.predict(table)
     for precision in (None, "float32", "float64"):
         assert_exported(model, tmp_path / "model.onnx", x, expected, precision)
@@ -240,7 +240,7 @@ def test_logarithms_of_inputs_and_targets(precision, suffix, tmp_path):
     model = eg.Ensemble(eg.FlatNetwork([2, 5, 2], seed=seed, encoding=encoding) for seed in range(2))
     x = np.column_stack([np.exp(X[:, 0]), X[:, 1]]).astype(np.float32).astype(float)
     x[:4, 0] = 0, -2, np.nan, 2.0**-100
-    with pytest.warns(eg.EncogWarning, match="gap"):
+    with pytest.warns(eg.EncogWarning, match="missing value"):
         assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
     for legacy in ("model.eg", "model.net"):
         with pytest.raises(eg.ModelFileError, match="has no logarithms"):

@@ -192,7 +192,7 @@ def test_what_a_format_cannot_hold_is_refused(make, suffix, cause, tmp_path):
     (path := tmp_path / f"old{suffix}").write_text("earlier")
     with pytest.raises(eg.ModelFileError, match=cause):
         eg.save(make(), path)
-    assert [own.read_text() for own in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
 @pytest.mark.parametrize(("name", "suffix", "cause"), [("relu", ".net", "newer than 2.2.0"), ("softplus", ".eg", "C#")])

@@ -95,7 +95,7 @@ def test_bit_intersections(dtype, device):
     for rows, depth, columns in [*SIZES, (2, 70_000, 3)]:
         a, b = drawn((rows, depth), dtype), drawn((columns, depth), dtype, 1)
         left, right = (
-            (own if dtype == "bool" else np.unpackbits(own.view("u1"), axis=1)).astype(float) for own in (a, b)
+            (matrix if dtype == "bool" else np.unpackbits(matrix.view("u1"), axis=1)).astype(float) for matrix in (a, b)
         )
         assert_array_equal(linalg.bit_intersections(a, b, device), (left @ right.T).astype(np.int32), strict=True)
 

@@ -87,7 +87,7 @@ def test_gaps_and_tiles_that_fail(dtype, device):
     measured[6, 0] = 0.9 * np.finfo(dtype).max
     shifts, rejected, ok = solve_shifts(pairs, measured.astype(dtype), device, max_rejections=2)
     assert ok[[0, 1, 2, 3, 4, 5, 7]].tolist() == [True, True, False, False, False, False, True]
-    assert [np.flatnonzero(own).tolist() for own in rejected[[0, 1, 3, 7]]] == [[0, 1, 2], [0, 14], [13, 22], []]
+    assert [np.flatnonzero(flags).tolist() for flags in rejected[[0, 1, 3, 7]]] == [[0, 1, 2], [0, 14], [13, 22], []]
     assert np.isnan(shifts[~ok]).all()
     assert_close(shifts[ok], expected[ok], 1e-5)
     assert not solve_shifts([[0, 1], [2, 3]], np.ones((2, 1), dtype), device).ok

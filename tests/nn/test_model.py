@@ -114,9 +114,9 @@ def test_seed_decides_the_start():
 
 def test_copies_are_independent():
     net = eg.FlatNetwork([2, 3, 1], activation=eg.Activation("sin", frequency=3), seed=0)
-    for twin in (net.copy(), pickle.loads(pickle.dumps(net))):
-        assert_array_equal(twin.predict([1, 2]), net.predict([1, 2]))
-        twin.weights[:] = 0
+    for duplicate in (net.copy(), pickle.loads(pickle.dumps(net))):
+        assert_array_equal(duplicate.predict([1, 2]), net.predict([1, 2]))
+        duplicate.weights[:] = 0
         assert net.weights.any()
 
 

@@ -114,7 +114,7 @@ def test_a_device_orders_every_row_once_and_as_the_host_does(rows, device):
 
 def test_orders_are_as_mixed_as_random_ones():
     orders = np.array([shuffled(100, 0, epoch) for epoch in range(2000)])
-    places = np.array([np.bincount(own, minlength=100) for own in orders.T])
+    places = np.array([np.bincount(rows, minlength=100) for rows in orders.T])
     assert np.var(places) == pytest.approx(20, rel=0.1)
     batches = np.argsort(orders, axis=1) // 10
     together = (batches[:, :, None] == batches[:, None, :]).mean(axis=0)[np.triu_indices(100, 1)]

@@ -104,7 +104,7 @@ def test_the_damped_solve(inputs, place):
     assert (type(solver) is Solver) == (place["device"] == "numpy")
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
     ridges = ridge + np.arange(solver.at_once)[:, None]
-    expected = np.array([np.linalg.solve(root @ root.T + np.diag(own), right) for own in ridges])
+    expected = np.array([np.linalg.solve(root @ root.T + np.diag(diagonal), right) for diagonal in ridges])
     assert_close(solver.solve(root @ root.T, ridges, right), expected, 1e-12)
     assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
     assert not np.isfinite(solver.solve(0 * inverse, 0 * ridges, right)).any()
@@ -202,12 +202,12 @@ def test_stopping_rules(method, place):
 def test_a_row_weight_equals_repeated_rows(bayesian, place):
     (net, data), repeats = regression(), np.arange(60) % 4
     weighted = eg.Dataset(data.x, data.y, sample_weight=repeats)
-    twin, repeated = net.copy(), eg.Dataset(data.x.repeat(repeats, axis=0), data.y.repeat(repeats, axis=0))
-    for network, rows in ((net, weighted), (twin, repeated)):
+    unweighted, repeated = net.copy(), eg.Dataset(data.x.repeat(repeats, axis=0), data.y.repeat(repeats, axis=0))
+    for network, rows in ((net, weighted), (unweighted, repeated)):
         eg.Trainer(
             network, rows, method=eg.LevenbergMarquardt(bayesian=bayesian), precision="float64", **place
         ).iterate(5)
-    assert_close(net.weights, twin.weights, 1e-4 if bayesian else 1e-8)
+    assert_close(net.weights, unweighted.weights, 1e-4 if bayesian else 1e-8)
 
 
 @on_all_devices

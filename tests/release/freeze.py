@@ -112,10 +112,12 @@ def interface():
                 found[path] += [f"is a {base.__name__}" for base in value.__mro__[1:-2]]
             for base in value.__mro__:
                 for member in vars(base) if base.__module__.startswith("encogpy") else ():
-                    own = getattr(value, member, None)
-                    is_foreign = callable(own) and not getattr(own, "__module__", "encogpy").startswith("encogpy")
+                    attribute = getattr(value, member, None)
+                    is_foreign = callable(attribute) and not getattr(attribute, "__module__", "encogpy").startswith(
+                        "encogpy"
+                    )
                     if not (member.startswith("_") or is_foreign):
-                        found[f"{path}.{member}"] = _arguments(own) if callable(own) else []
+                        found[f"{path}.{member}"] = _arguments(attribute) if callable(attribute) else []
     for command in re.findall(r"^    (\w+) ", run("--help")[1], re.MULTILINE):
         usage, flags = run(f"{command} --help")[1].partition("\n\n")[::2]
         words = re.findall(r"^  (?:(-\w)(?: \S+)?, )?(--[\w-]+)", flags, re.MULTILINE)
@@ -311,7 +313,7 @@ def freeze(folder):
         eg.save_data(eg.load("good-log.h5").encoding.dataset(PARCELS[:8]), folder / "encoded-rows.h5")
         answers["encoded-rows.h5"] = encoded_rows_answer(folder)
     for name, content in (("answers", answers), ("interface", interface())):
-        lines = (f"{json.dumps(key)}: {json.dumps(own, default=np.ndarray.tolist)}" for key, own in content.items())
+        lines = (f"{json.dumps(key)}: {json.dumps(value, default=np.ndarray.tolist)}" for key, value in content.items())
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

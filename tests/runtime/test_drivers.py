@@ -99,7 +99,7 @@ def cards(monkeypatch):
 
 def test_nvidias_code_is_for_its_own_driver_which_comes_first(cards):
     found = cards(90, driver.POCL, "NVIDIA CUDA")
-    assert [(own.platform, devices.limits_of(own).nvidia_capability) for own in found] == [
+    assert [(device.platform, devices.limits_of(device).nvidia_capability) for device in found] == [
         ("NVIDIA CUDA", 90),
         (driver.POCL, 0),
     ]
@@ -178,7 +178,9 @@ def test_kernels_that_allow_small_groups_only_run_in_general(monkeypatch):
 def test_a_buffer_is_filled_in_slices_with_a_short_pattern(monkeypatch):
     cl, fills, fill = driver.opencl(), [], driver.opencl().enqueue_fill_buffer
     monkeypatch.setattr(queue, "_MOST_FILL_BYTES", 1024)
-    monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *own: fills.append((own[2].nbytes, *own[3:])) or fill(*own))
-    own = queue.Queue(OPENCL_DEVICES[0])
-    assert not own.read(own.allocate(512, np.float32)).any()
+    monkeypatch.setattr(
+        cl, "enqueue_fill_buffer", lambda *given: fills.append((given[2].nbytes, *given[3:])) or fill(*given)
+    )
+    fresh = queue.Queue(OPENCL_DEVICES[0])
+    assert not fresh.read(fresh.allocate(512, np.float32)).any()
     assert fills == [(4, 0, 1024), (4, 1024, 1024), (4, 2048, 128)]

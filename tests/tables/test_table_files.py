@@ -133,9 +133,9 @@ def test_the_same_with_an_option(content, option, outcome, command):
 @pytest.mark.parametrize("gap", ["", "n/a", "NA", " nan ", "-", "?"])
 def test_a_gap_is_imputed_and_counted(gap, outcome, command):
     Path("table.csv").write_text(lines(HEADER, gap + FIRST[FIRST.index(",") :]))
-    assert "a gap in 1 row" in command(f"fit table.csv --target grade -o model.h5 {QUICK}").err
+    assert "a missing value in 1 row" in command(f"fit table.csv --target grade -o model.h5 {QUICK}").err
     out, err = command("predict clean.h5 table.csv")
-    assert "'temperature' has a gap in 1 row" in err
+    assert "'temperature' has a missing value in 1 row" in err
     assert len(out.splitlines()) == 41
 
 

@@ -221,8 +221,8 @@ def test_columns_go_by_name_and_rows_by_index():
         model.predict(frame[["t"]])
     assert_array_equal(model.predict(frame.set_index("T")), model.predict(frame))
     losses = [
-        eg.Trainer(model, eg.Dataset(frame[own], frame["y"]), device="numpy").evaluate()[0]
-        for own in (["t", "T"], ["T", "t"])
+        eg.Trainer(model, eg.Dataset(frame[names], frame["y"]), device="numpy").evaluate()[0]
+        for names in (["t", "T"], ["T", "t"])
     ]
     assert losses[0] == losses[1]
     with pytest.raises(eg.DataError, match="no column 'T'"):
@@ -243,9 +243,10 @@ def write_zip(name):
 
 def write_arff(name):
     kinds = {
-        own: "numeric" if PLANTS[own].dtype.kind in "if" else f"{{{','.join(set(PLANTS[own]))}}}" for own in PLANTS
+        column: "numeric" if PLANTS[column].dtype.kind in "if" else f"{{{','.join(set(PLANTS[column]))}}}"
+        for column in PLANTS
     }
-    attributes = "".join(f"@attribute {own} {kind}\n" for own, kind in kinds.items())
+    attributes = "".join(f"@attribute {column} {kind}\n" for column, kind in kinds.items())
     file(f"@relation r\n{attributes}@data\n{PLANTS.to_csv(index=False, header=False)}", name)
 
 
@@ -272,7 +273,7 @@ def test_other_formats_give_the_same_model_and_damage_is_a_data_error(name):
 
 
 def test_an_arrow_table_is_read_and_a_pickle_is_not():
-    assert_array_equal(*(weights_of(eg.fit(own, "grade", **QUICK)) for own in (pyarrow.table(PLANTS), PLANTS)))
+    assert_array_equal(*(weights_of(eg.fit(table, "grade", **QUICK)) for table in (pyarrow.table(PLANTS), PLANTS)))
     PLANTS.to_pickle("t.pkl")
     with pytest.raises(eg.DataError, match="a pickle"):
         eg.read_table("t.pkl")
@@ -355,7 +356,7 @@ def test_a_row_alone_among_others_or_in_a_frame_gets_one_answer(seed):
         numbers = np.where(random.random(rows) < 0.1, np.nan, random.integers(-3000, 30_000, rows) / 10.0**digits)
         labels = random.permutation(np.resize(random.permutation(LABELS), rows))
         columns = {"label": labels, "a": numbers, "whole": random.integers(10, 9000, rows)}
-        return pd.DataFrame({own: columns[own] for own in random.permutation(list(columns)).tolist()})
+        return pd.DataFrame({key: columns[key] for key in random.permutation(list(columns)).tolist()})
 
     def written(frame):
         if options is None:

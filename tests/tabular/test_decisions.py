@@ -143,7 +143,10 @@ def test_every_target_that_is_present_is_learned(options, tmp_path):
 @straying
 @pytest.mark.parametrize(
     "options",
-    [QUICK, *(pytest.param(GOOD | {"effort": own, "ensemble": 2}, marks=needs_opencl) for own in ("good", "best"))],
+    [
+        QUICK,
+        *(pytest.param(GOOD | {"effort": effort, "ensemble": 2}, marks=needs_opencl) for effort in ("good", "best")),
+    ],
     ids=["quick", "good", "best"],
 )
 @pytest.mark.parametrize("classifies", [False, True])
@@ -159,8 +162,8 @@ def test_no_pair_of_rows_goes_against_a_direction(classifies, options, tmp_path)
     eg.EnsembleTrainer(model, model.encoding.dataset(table.dropna()), device="numpy").iterate(2)
     x, steps = random.normal(size=(2, 4096, 3)) * 10.0 ** random.integers(-2, 6, (2, 4096, 3))
     before, after = (
-        model.predict(pd.DataFrame(own, columns=list("abc")).assign(site="x"))[:, 0]
-        for own in (x, x + np.abs(steps) * [1, -1, 0])
+        model.predict(pd.DataFrame(rows, columns=list("abc")).assign(site="x"))[:, 0]
+        for rows in (x, x + np.abs(steps) * [1, -1, 0])
     )
     assert (after >= before - 1e-14).all()
 
@@ -218,7 +221,9 @@ def test_the_positive_class_is_named_and_scored(labels, given, positive, tmp_pat
 def test_the_threshold_finds_more_of_a_rare_class_and_noise_scores_as_noise():
     table, fresh = frauds(2000), frauds(20_000, 1)
     model = eg.fit(table, "kind", **QUICK)
-    f1 = [metrics.f1_score(fresh.kind, model.predict_labels(fresh, own), pos_label="fraud") for own in (None, "f1")]
+    f1 = [
+        metrics.f1_score(fresh.kind, model.predict_labels(fresh, cutoff), pos_label="fraud") for cutoff in (None, "f1")
+    ]
     assert f1[1] > f1[0] + 0.08
     assert model.scores["f1"] == pytest.approx(f1[1], abs=0.07)
     assert chosen_threshold(pickle.loads(pickle.dumps(model.copy()))) == model.scores["threshold"]

@@ -123,7 +123,8 @@ def test_a_date_that_reads_two_ways_is_read_as_in_training_or_refused():
     with pytest.raises(eg.DataError, match="day or the month first"):
         model.predict(question)
     assert_close(
-        *(model.predict({"when": own}) for own in (["03/04/2022", "13/04/2022"], ["2022-04-03", "2022-04-13"])), 1e-12
+        *(model.predict({"when": dates}) for dates in (["03/04/2022", "13/04/2022"], ["2022-04-03", "2022-04-13"])),
+        1e-12,
     )
 
 
@@ -133,7 +134,7 @@ def test_labels_with_many_levels_are_used_and_leak_nothing(effect):
         random = np.random.default_rng(seed)
         shops = random.permutation(rows) % 1000
         y = effect * np.random.default_rng(9).normal(size=1000)[shops] + random.normal(0, 0.5, rows)
-        return pd.DataFrame({"shop": [f"shop {own}x" for own in shops], "y": y})
+        return pd.DataFrame({"shop": [f"shop {shop}x" for shop in shops], "y": y})
 
     model = fit(sales(10_000, 0), hidden=16, iterations=5)
     # At best 1 - 0.25 / 1.25, less the error of a mean of ten rows.
@@ -157,7 +158,7 @@ def test_ten_times_the_rows_are_at_most_ten_times_the_work(template):
 
 
 def test_the_new_models_work_everywhere(command):
-    table = linear(300).assign(when=bookings(300, 0)["when"], shop=[f"shop {own % 3}" for own in range(300)])
+    table = linear(300).assign(when=bookings(300, 0)["when"], shop=[f"shop {row % 3}" for row in range(300)])
     table.loc[::10, "x1"] = np.nan
     table.to_csv("table.csv", index=False)
     line = "fit table.csv --target y --effort best --hidden 16 --iterations 12 --batch-size 32 --ensemble 3"
@@ -182,7 +183,7 @@ def test_the_new_models_work_everywhere(command):
         eg.save(model[0], "model.eg")
     command("train model.h5 table.csv --iterations 3 --no-early-stopping -o trained.h5")
     assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))
-    with pytest.warns(eg.EncogWarning, match="gap"):
+    with pytest.warns(eg.EncogWarning, match="missing value"):
         trainer = eg.EnsembleTrainer(model, model.encoding.dataset(table))
     assert np.all(trainer.iterate() > trainer.iterate(30))
 

@@ -87,7 +87,7 @@ def test_prediction_is_the_plain_network_on_standardised_columns(model):
 
 def test_gaps_and_unseen_categories_become_the_mean_with_a_note(model):
     frame = table()
-    with pytest.warns(eg.EncogWarning, match="'size' has a gap in 1 row"):
+    with pytest.warns(eg.EncogWarning, match="'size' has a missing value in 1 row"):
         assert model.predict([[np.nan, 0, "east"]]) == pytest.approx(
             model.predict([[frame["size"].mean(), 0, "EAST "]])
         )
@@ -377,8 +377,10 @@ def test_stored_model_with_an_encoding_predicts_as_it_did():
 def test_scores_of_huge_and_tiny_targets(factor, model):
     frame = table()
     scores = eg.fit(frame.assign(price=frame["price"] * factor), "price", **QUICK).scores
-    for own, plain in (
+    for scaled, plain in (
         (scores, model.scores),
         *((scores[part], model.scores[part]) for part in ("spread", "baseline")),
     ):
-        assert (own["rmse"] / factor, own["r2"]) == pytest.approx((plain["rmse"], plain["r2"]), abs=1e-9, rel=1e-6)
+        assert (scaled["rmse"] / factor, scaled["r2"]) == pytest.approx(
+            (plain["rmse"], plain["r2"]), abs=1e-9, rel=1e-6
+        )

@@ -110,7 +110,7 @@ def mixed(rows, seed=0):
 
 
 @needs_opencl
-@pytest.mark.filterwarnings("ignore:.*(gap|left out)")
+@pytest.mark.filterwarnings("ignore:.*(missing value|left out)")
 def test_a_search_tunes_the_effort_on_text_dates_and_gaps():
     estimator = MLPRegressor(16, max_iter=40, ensemble=2, random_state=0)
     search = GridSearchCV(estimator, {"effort": ["quick", "good"]}, cv=2, error_score="raise").fit(*mixed(400))
@@ -169,7 +169,7 @@ def test_a_warm_start_goes_on_from_the_last_fit():
     assert estimator.set_params(warm_start=False).fit(x, y).score(x, y) == scores[0]
 
 
-@pytest.mark.filterwarnings("ignore:.*gap")
+@pytest.mark.filterwarnings("ignore:.*missing value")
 def test_partial_fit_learns_piece_by_piece_and_keeps_its_state_in_a_pickle():
     x, y = mixed(600)
     x, y = x.drop(columns="day").assign(late=np.arange(600) // 50 % 2), y - x.day.dt.day_of_year / 40
@@ -180,8 +180,8 @@ def test_partial_fit_learns_piece_by_piece_and_keeps_its_state_in_a_pickle():
     for first in np.tile(np.arange(0, 600, 50), 8):
         estimator.partial_fit(x[first : first + 50], labels[first : first + 50], ["low", "high", "never"])
     assert estimator.score(x, labels) > 0.93
-    twin = pickle.loads(pickle.dumps(estimator))
-    assert_array_equal(*(own.partial_fit(x, labels).predict_proba(x) for own in (estimator, twin)))
+    unpickled = pickle.loads(pickle.dumps(estimator))
+    assert_array_equal(*(model.partial_fit(x, labels).predict_proba(x) for model in (estimator, unpickled)))
     with pytest.raises(eg.DataError, match=r"label .*other"):
         estimator.partial_fit(x[:1], ["other"])
 

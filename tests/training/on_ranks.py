@@ -15,11 +15,11 @@ RANK, LAST = WORLD.rank, WORLD.size - 1
 ROWS = 3000
 # With three ranks, the first has no rows.
 CUTS = {2: [0, 700, ROWS], 3: [0, 0, 700, ROWS]}[WORLD.size]
-OWN = slice(*CUTS[RANK : RANK + 2])
+RANK_ROWS = slice(*CUTS[RANK : RANK + 2])
 PLAIN = regression(ROWS)[1]
 DATA = eg.Dataset(PLAIN.x, PLAIN.y, sample_weight=np.r_[np.ones(700), np.arange(ROWS - 700) % 3 * 5])
 # Only the last rank has row weights.
-SHARE = (DATA if RANK == LAST else PLAIN).take(OWN)
+SHARE = (DATA if RANK == LAST else PLAIN).take(RANK_ROWS)
 VALIDATION = regression(seed=1)[1]
 
 
@@ -48,18 +48,23 @@ def methods(place):
     recipes = [{"method": method} for method in (*METHODS, eg.LevenbergMarquardt(bayesian=True))]
     recipes += [{"method": "adam", "batch_size": 400, "shuffle": shuffle} for shuffle in (True, False)]
     recipes += [{"method": "adam", "batch_size": 400, "memory_limit": 90_000}]
-    own_rows = np.random.default_rng(0).integers(3, size=(2, ROWS))
+    member_weights = np.random.default_rng(0).integers(3, size=(2, ROWS))
     for recipe in recipes:
         results = []
         for data, validation, rows, more in (
-            (SHARE, VALIDATION if RANK == LAST else None, OWN, {"comm": WORLD, **place}),
+            (SHARE, VALIDATION if RANK == LAST else None, RANK_ROWS, {"comm": WORLD, **place}),
             (DATA, VALIDATION, slice(None), {"device": "numpy"}),
         ):
             nets = [regression(seed=seed)[0] for seed in range(2)]
-            options = {"sample_weight": own_rows[:, rows], "precision": "float64", "seed": 1, **recipe, **more}
+            options = {"sample_weight": member_weights[:, rows], "precision": "float64", "seed": 1, **recipe, **more}
             found = eg.EnsembleTrainer(nets, data, **options).fit(4, validation=validation)
             results.append(
-                np.hstack([[own.loss, own.validation_loss, *net.weights] for own, net in zip(found, nets, strict=True)])
+                np.hstack(
+                    [
+                        [result.loss, result.validation_loss, *net.weights]
+                        for result, net in zip(found, nets, strict=True)
+                    ]
+                )
             )
         assert_identical(results[0])
         assert_close(*results, 1e-7)
@@ -80,8 +85,11 @@ def embedding_and_dropout(place):
 
 
 def checkpoints(place):
-    own_rows, nets = np.random.default_rng(0).integers(3, size=(2, ROWS)), [regression(seed=s)[0] for s in range(2)]
-    options = {"method": "adam", "batch_size": 400, "sample_weight": own_rows[:, OWN], "comm": WORLD}
+    member_weights, nets = (
+        np.random.default_rng(0).integers(3, size=(2, ROWS)),
+        [regression(seed=s)[0] for s in range(2)],
+    )
+    options = {"method": "adam", "batch_size": 400, "sample_weight": member_weights[:, RANK_ROWS], "comm": WORLD}
     trainer = eg.EnsembleTrainer(nets, SHARE, **options, **place)
     trainer.fit(2, checkpoint="run.h5" if RANK == 0 else "never.h5")
     resumed = eg.EnsembleTrainer.resume("run.h5", SHARE, comm=WORLD, **place)

@@ -76,13 +76,13 @@ def large():
 
 @on_opencl_devices
 def test_large_weights_are_neither_waited_for_nor_swept(large, place, asked):
-    trainer, twin = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
+    trainer, control = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
     trainer.iterate(3)
     assert asked(trainer.iterate) == Counter(launch=2, read=3, wait=1)
     for _ in range(3):
         trainer.iterate()
-    twin.iterate(7)
-    assert_array_equal(trainer.net.weights, twin._recovery.state().weights[0])
+    control.iterate(7)
+    assert_array_equal(trainer.net.weights, control._recovery.state().weights[0])
 
 
 @on_opencl_devices
@@ -91,10 +91,10 @@ def test_large_weights_outlive_their_trainer_and_hold_nothing_of_it(large, place
     trainer.iterate(2)
     net, expected = trainer.net, trainer._recovery.state().weights[0]
     mirror = trainer._recovery.optimizer._mirror
-    held = [weakref.ref(own) for own in (mirror._blocks[0], mirror._queue)]
+    held = [weakref.ref(part) for part in (mirror._blocks[0], mirror._queue)]
     del trainer, mirror
     gc.collect()
-    assert [own() for own in held] == [None, None]
+    assert [reference() for reference in held] == [None, None]
     assert_array_equal(net.weights, expected)
 
 
@@ -124,10 +124,10 @@ def test_large_weights_that_overflow_in_the_last_step_are_never_shown(large, pla
 
 @on_opencl_devices
 def test_large_weights_that_are_lost_on_their_way_leave_those_before(large, place, monkeypatch):
-    trainer, twin = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
-    assert trainer.iterate(2) == twin.iterate(2)
+    trainer, control = eg.Trainer(*large(), **place), eg.Trainer(*large(), **place)
+    assert trainer.iterate(2) == control.iterate(2)
     trainer.iterate()
-    expected = twin.net.weights
+    expected = control.net.weights
     monkeypatch.setattr(Marker, "wait", Mock(side_effect=eg.OpenCLError("injected")))
     with pytest.warns(eg.EncogWarning, match="lost with their device"):
         assert_array_equal(trainer.net.weights, expected)
@@ -150,16 +150,18 @@ def test_epochs_share_a_launch(asked, monkeypatch):
 
 
 @on_all_devices
-@pytest.mark.parametrize("take", [lambda own: own, lambda own: own[2:][:4], memoryview], ids=["all", "view", "buffer"])
+@pytest.mark.parametrize(
+    "take", [lambda weights: weights, lambda weights: weights[2:][:4], memoryview], ids=["all", "view", "buffer"]
+)
 def test_weights_that_were_taken_earlier_stay_current_and_editable(take, place):
     (net, data), other = regression(), regression()[0]
-    trainer, twin = eg.Trainer(net, data, **place), eg.Trainer(other, data, **place)
+    trainer, control = eg.Trainer(net, data, **place), eg.Trainer(other, data, **place)
     held = take(net.weights)
-    assert trainer.iterate(2) == twin.iterate(2)
+    assert trainer.iterate(2) == control.iterate(2)
     assert_array_equal(held, take(other.weights))
     held[1] = take(other.weights)[1] = 3.0
     del held
-    assert trainer.iterate() == twin.iterate()
+    assert trainer.iterate() == control.iterate()
     assert_array_equal(net.weights, other.weights)
     assert take(net.weights)[1] == pytest.approx(3, abs=0.1)
 
@@ -205,8 +207,8 @@ def test_blocks_of_any_array_give_the_hosts_answer(pinned_bytes, place, monkeypa
     single = x.astype(np.float32)
     single.flags.writeable = False
     for rows in (x, single[1:], single[::-1], np.asfortranarray(single)):
-        for own in (model, model[0]):
-            assert_close(eg.predict(own, rows, **place), own.predict(rows), 1e-5)
+        for predictor in (model, model[0]):
+            assert_close(eg.predict(predictor, rows, **place), predictor.predict(rows), 1e-5)
     for row in (0, 1400, 1500):
         spoilt = single.copy()
         spoilt[row, 1] = np.inf
@@ -224,7 +226,7 @@ def test_threads_predict_at_once_and_few_engines_are_kept(place):
     nets = [eg.FlatNetwork([3, 1 + seed % 12, 2], seed=seed) for seed in range(48)]
     x = regression()[1].x
     with ThreadPoolExecutor(6) as pool:
-        for net, outputs in zip(nets, pool.map(lambda own: eg.predict(own, x, **place), nets), strict=True):
+        for net, outputs in zip(nets, pool.map(lambda network: eg.predict(network, x, **place), nets), strict=True):
             assert_close(outputs, net.predict(x), 1e-5)
     assert len(ready._idle) == ready.MOST_ENGINES
 

@@ -26,9 +26,9 @@ def folds(rows, count=3):
 
 
 def together_and_alone(data, row_weights, nets=None, l1=L1, **options):
-    nets, own = nets or networks(), 1 if data.sample_weight is None else data.sample_weight
+    nets, data_weights = nets or networks(), 1 if data.sample_weight is None else data.sample_weight
     alone = [
-        eg.Trainer(net.copy(), eg.Dataset(data.x, data.y, sample_weight=own * weights), l1=a, l2=b, **options)
+        eg.Trainer(net.copy(), eg.Dataset(data.x, data.y, sample_weight=data_weights * weights), l1=a, l2=b, **options)
         for net, weights, a, b in zip(nets, row_weights, l1, L2, strict=True)
     ]
     return eg.EnsembleTrainer(nets, data, sample_weight=row_weights, l1=l1, l2=L2, **options), alone

@@ -106,7 +106,9 @@ def test_one_failure_at_each_call(options, code, place, faults):
             errors += 1
             assert error.code == code  # noqa: PT017
             # The network has the weights of some step of the run, so it is no worse than at the start.
-            losses = [eg.Trainer(own, regression()[1], device="numpy").evaluate()[0] for own in (net, regression()[0])]
+            losses = [
+                eg.Trainer(model, regression()[1], device="numpy").evaluate()[0] for model in (net, regression()[0])
+            ]
             assert losses[0] <= losses[1]
         if not faults.struck:
             break

@@ -33,10 +33,10 @@ def test_it_remembers_earlier_rows(context):
     x = np.random.default_rng(0).normal(size=100)
     y = np.convolve(x, 0.6 ** np.arange(20))[:100] / 3
     losses = [
-        eg.Trainer(eg.FlatNetwork([1, 4, 1], context=own, seed=0), eg.Dataset(x, y), device="numpy")
+        eg.Trainer(eg.FlatNetwork([1, 4, 1], context=recurrence, seed=0), eg.Dataset(x, y), device="numpy")
         .fit(100, patience=100)
         .loss
-        for own in (context, None)
+        for recurrence in (context, None)
     ]
     assert losses[0] < 0.2 * losses[1]
     with pytest.raises(eg.OptionError, match="one hidden layer"):
@@ -46,16 +46,16 @@ def test_it_remembers_earlier_rows(context):
 @on_host_and_device
 @pytest.mark.parametrize("batch_size", [None, 60])
 def test_the_learning_rate_changes_from_the_next_step_with_the_state_kept(batch_size, device, tmp_path):
-    (net, data), twin, change = regression(), regression()[0], 0
+    (net, data), on_host, change = regression(), regression()[0], 0
     trainer = eg.Trainer(net, data, method=eg.Backprop(0.5, 0.9), batch_size=batch_size, device=device)
-    reference = eg.Trainer(twin, data, device="numpy")
+    reference = eg.Trainer(on_host, data, device="numpy")
     for rate in (0.1, 0.03, 0.2):
         trainer.learning_rate = rate
         trainer.iterate(2)
         for _ in range(2):
             change = 0.9 * change - rate * reference.evaluate()[1]
-            twin.weights += change
-    assert_close(net.weights, twin.weights, 1e-5)
+            on_host.weights += change
+    assert_close(net.weights, on_host.weights, 1e-5)
     trainer.save(tmp_path / "run.h5")
     assert eg.Trainer.resume(tmp_path / "run.h5", data, device).learning_rate == trainer.learning_rate == 0.2
 

@@ -45,14 +45,14 @@ def test_an_edit_of_one_row_is_seen(name, count, place):
 
 @on_both
 def test_a_rule_goes_on_with_its_state_on_the_new_rows(place):
-    net, twin, data, change = network(), network(), rows(), 0
+    net, on_host, data, change = network(), network(), rows(), 0
     trainer = eg.Trainer(net, data, method=eg.Backprop(0.1, 0.9), **place)
     for seed in (1, 2, 3):
         data.x[:] = rows(seed=seed).x
         trainer.iterate()
-        change = 0.9 * change - 0.1 * eg.Trainer(twin, data, **NUMPY).evaluate()[1]
-        twin.weights += change
-    assert_close(net.weights, twin.weights, 1e-5)
+        change = 0.9 * change - 0.1 * eg.Trainer(on_host, data, **NUMPY).evaluate()[1]
+        on_host.weights += change
+    assert_close(net.weights, on_host.weights, 1e-5)
     assert trainer.iteration == 3
 
 
@@ -93,7 +93,7 @@ def test_rows_are_encoded_again():
 @on_both
 def test_bad_new_values_are_refused_and_nothing_is_lost(place, tmp_path):
     data = rows()
-    trainer, unbroken = (eg.Trainer(network(), own, **place) for own in (data, rows()))
+    trainer, unbroken = (eg.Trainer(network(), given, **place) for given in (data, rows()))
     assert trainer.iterate(2) == unbroken.iterate(2)
     value, data.x[4, 1] = data.x[4, 1], np.nan
     for call in (trainer.iterate, trainer.evaluate, trainer.fit):
@@ -126,7 +126,7 @@ def test_any_layout_is_watched_without_a_copy_or_a_lock(kind, tmp_path):
     shape = 200_000, 10
     values = np.memmap(tmp_path / "x", float, "w+", shape=shape) if kind == "memory map" else np.zeros(shape)
     values = {"columns": values.T, "strided": values[:, :9]}.get(kind, values)
-    watched = Piecewise(shape, float, lambda own: values[own]) if kind == "file" else values
+    watched = Piecewise(shape, float, lambda piece: values[piece]) if kind == "file" else values
     tracemalloc.start()
     guard = watch.Watch(watched, is_strict=True)
     held = tracemalloc.get_traced_memory()[0]

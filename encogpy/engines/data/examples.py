@@ -38,10 +38,14 @@ class Examples:
         if not isinstance(data, Dataset):
             raise OptionError(f"Expected a Dataset, not a {type(data).__name__}. Use Dataset(x, y).")
         require_no_override(data, "data set", _READ_ONCE, "Compute the rows first, and make a Dataset of them.")
-        self.rows, self.data, self.member_weights, self.ranks = len(data), data, member_weights, ranks
+        self.rows = len(data)
+        self.data = data
+        self.member_weights = member_weights
+        self.ranks = ranks
         outputs = topology.sizes[-1]
         loss.require_suitable(outputs, topology.activations[-1])
-        self._terms_per_row, self._targets = loss.terms_per_row(outputs), loss.target_width(outputs)
+        self._terms_per_row = loss.terms_per_row(outputs)
+        self._targets = loss.target_width(outputs)
         self.lacks_targets = lacks_targets(data)
         if self.rows:
             self._require_suitable(topology, loss)
@@ -51,13 +55,16 @@ class Examples:
         is_weighted = data.sample_weight is not None or self.lacks_targets
         of_this_rank = (self.rows, is_weighted, largest if self.rows else 0.0, scales)
         counts, weighted, all_largest, all_scales = zip(*ranks.gathered(of_this_rank), strict=True)
-        self.all_rows, self.first_row, self.most_rows = sum(counts), sum(counts[: ranks.rank]), max(counts)
+        self.all_rows = sum(counts)
+        self.first_row = sum(counts[: ranks.rank])
+        self.most_rows = max(counts)
         if not 0 < self.all_rows <= MAX_ROWS:
             raise DataError(f"A data set has from 1 to {MAX_ROWS:,} rows, not {self.all_rows:,}.")
         # How many sets of row weights there are: none, one for all members, or one for each.
         self.weight_sets = int(any(weighted)) if member_weights is None else len(member_weights)
         # Two steps, because the plain sum of very large weights could overflow.
-        self._largest_weight, self._member_scales = max(all_largest) or 1.0, np.max(all_scales, axis=0)
+        self._largest_weight = max(all_largest) or 1.0
+        self._member_scales = np.max(all_scales, axis=0)
         self._mean_weights = np.ones(max(1, self.weight_sets))
         self._mean_weights = self._total_weights(0, self.all_rows) / self.all_rows
         if not self._mean_weights.all():
@@ -71,7 +78,7 @@ class Examples:
         if data.x.shape[1] != inputs:
             raise DataError(f"x has {data.x.shape[1]} columns, but the {topology} network has {inputs} inputs.")
         if data.allows_gaps and not topology.takes_missing_values:
-            require_finite(data.x, "x", "Only a network with an embedding takes gaps")
+            require_finite(data.x, "x", "Only a network with an embedding takes missing values")
         softmax = topology.activations[-1].name == "softmax" and self._targets == topology.sizes[-1]
         self._class_indices = softmax and self._y.shape[1] == 1 and (self._targets > 1 or data.y.ndim == 1)
         if not self._class_indices and self._y.shape[1] != self._targets:
@@ -100,7 +107,7 @@ class Examples:
         """Take the other's rows, and all that follows from them. Whoever holds this one then has those."""
         self.__dict__ = other.__dict__
 
-    def own_range(self, start: int, stop: int) -> tuple[int, int]:
+    def local_range(self, start: int, stop: int) -> tuple[int, int]:
         """This rank's part of a range of all the rows."""
         start, stop = (min(max(end - self.first_row, 0), self.rows) for end in (start, stop))
         return start, stop
@@ -149,7 +156,7 @@ class Examples:
     def _over_weights(self, start: int, stop: int, measure: Callable[[Floats], Any]) -> Floats:
         """Add a measure of each row's weight up, for each set of row weights."""
         totals = np.zeros(self.weight_sets)
-        for rows in row_blocks(*self.own_range(start, stop), 1):
+        for rows in row_blocks(*self.local_range(start, stop), 1):
             present = 1 - np.isnan(self._y[rows]).mean(axis=1) if self.lacks_targets else 1.0
             for member in range(self.weight_sets):
                 totals[member] += np.sum(measure(np.asarray(self.row_weights(rows, member))) * present)

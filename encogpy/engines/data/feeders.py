@@ -81,7 +81,8 @@ class CpuFeeder(Feeder):
 
     def _readable(self, values: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """The values as one stretch of memory, and the distance between their rows."""
-        real, stride = self._form.y.dtype, values.strides[0] // values.itemsize
+        real = self._form.y.dtype
+        stride = values.strides[0] // values.itemsize
         is_known = values.dtype == np.float32 or (values.dtype == np.float64 and self._queue.device.has_float64)
         lies_in_rows = values.strides[1] == values.itemsize and values.shape[1] <= stride <= 4 * values.shape[1]
         fits = values.nbytes <= self._queue.limits.largest_buffer // 4

@@ -13,7 +13,8 @@ from encogpy.support.arrays import in_threads, row_blocks
 from encogpy.support.ranks import Ranks
 
 _MODULUS = 1 << 63
-_GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -26,7 +26,8 @@ class PredictionRows:
 
     def __init__(self, form: RowForm, most_rows: int, memory_budget: int, reads_in_place: bool) -> None:
         self._reads_in_place = reads_in_place and form.queue.device.kind == "cpu"
-        self._form, self._kind = form, "cpu" if form.queue.device.kind == "cpu" else "gpu"
+        self._form = form
+        self._kind = "cpu" if form.queue.device.kind == "cpu" else "gpu"
         values = min(BLOCK_VALUES[self._kind], memory_budget // 32)
         self._most_rows = max(1, min(most_rows, values // (form.x.width + form.y.width)))
         self._slots: list[DeviceRows] = []
@@ -37,7 +38,8 @@ class PredictionRows:
         if not self._slots or self._slots[0].count < size:
             self._slots = []
         self._slots += [self._form.allocate(size) for _ in range(len(self._slots), 1 + (len(x) > size))]
-        side, lent = self._form.x, self._rows_to_lend(x) if len(x) > size else 0
+        side = self._form.x
+        lent = self._rows_to_lend(x) if len(x) > size else 0
         for block, slot in zip(chain(slices(0, lent, size), slices(lent, len(x), size)), cycle(self._slots)):
             if block.stop <= lent:
                 check(block)
@@ -76,5 +78,6 @@ class PredictionRows:
             side.write(x[rows], rows.start, flat)
 
         for rows in slices(block.start, block.stop, self._piece_rows):
-            first, count = (rows.start - block.start) * side.width, side.size_of(rows.stop - rows.start)
+            first = (rows.start - block.start) * side.width
+            count = side.size_of(rows.stop - rows.start)
             yield Piece(slot.x, first, count, partial(write, rows))

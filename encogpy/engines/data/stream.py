@@ -32,7 +32,8 @@ class Stream:
     def __init__(self, form: RowForm, examples: Examples, memory: int) -> None:
         self.count, self.weight_sets = examples.rows, examples.weight_sets
         kind = CpuFeeder if form.queue.device.kind == "cpu" else GpuFeeder
-        row_bytes, largest = sum(form.row_bytes(self.weight_sets)), form.queue.limits.largest_buffer // 2
+        row_bytes = sum(form.row_bytes(self.weight_sets))
+        largest = form.queue.limits.largest_buffer // 2
         fitting = min(min(memory // kind.slot_count, largest) // row_bytes, kind.best_rows(form.queue, row_bytes))
         self.capacity = min(max(1, fitting // UPLOAD_ROWS) * UPLOAD_ROWS, round_up(self.count, UPLOAD_ROWS))
         self._feeder = kind(form, examples, self.capacity)
@@ -45,7 +46,8 @@ class Stream:
         """Queue each segment's launches before taking the next. The cuts depend on nothing but start and stop."""
         size = round_up(ceil_div(stop - start, ceil_div(stop - start, self.capacity)), UPLOAD_ROWS)
         for first in range(start, stop, size):
-            last, window = min(first + size, stop), self._window
+            last = min(first + size, stop)
+            window = self._window
             if window is None or not window.holds(first, last, order):
                 # Short batches share a copy.
                 end = min(first + self.capacity, self.count) if 2 * size <= self.capacity else last

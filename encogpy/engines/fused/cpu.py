@@ -58,7 +58,9 @@ class FusedCpuEngine(SingleKernelEngine):
         return {"tiles of 2 vectors": Variant(make, next(cls.variants(device, job)).cycles)}
 
     def __init__(self, device: Device, job: Job, native_width: int, most_row_vectors: int = 3) -> None:
-        limits, real, topology = limits_of(device), real_type(job.precision), job.topology
+        limits = limits_of(device)
+        real = real_type(job.precision)
+        topology = job.topology
         vector = vector_width(native_width, real)
         # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
         sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
@@ -67,7 +69,9 @@ class FusedCpuEngine(SingleKernelEngine):
         self._tile_rows = row_vectors * vector
 
         fields, places = [], []
-        packed, source, scratch = 0, 0, topology.sizes[0] * row_vectors
+        packed = 0
+        source = 0
+        scratch = topology.sizes[0] * row_vectors
         for layer in topology.layers:
             j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
             places.append((packed + j // vector * (layer.inputs + 1) + k) * vector + j % vector)
@@ -75,7 +79,8 @@ class FusedCpuEngine(SingleKernelEngine):
             fields.append({"weights": packed, "from": source, "to": scratch, "spare": scratch + size})
             fields[-1]["narrow_outputs"] = rest if 3 * rest <= vector else 0
             packed += ceil_div(layer.outputs, vector) * (layer.inputs + 1)
-            source, scratch = scratch, scratch + size * (1 + needs_spare(layer))
+            source = scratch
+            scratch = scratch + size * (1 + needs_spare(layer))
         targets_at = scratch
         turned_at = targets_at + topology.sizes[-1] * row_vectors
         narrow_at = scratch = turned_at + self._tile_rows * panel_block
@@ -105,7 +110,8 @@ class FusedCpuEngine(SingleKernelEngine):
         }
         self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields)}, 1)
         groups = self._groups_for(job.rows)
-        self._resident_groups = groups * (self._can_team(groups) and self.reduction.shape(groups)[0] <= groups)
+        can_persist = self._can_team(groups) and self.reduction.shape(groups)[0] <= groups
+        self._persistent_groups = groups if can_persist else 0
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:
@@ -118,6 +124,6 @@ class FusedCpuEngine(SingleKernelEngine):
         # With several groups for each thread, a core that is slower or busy takes fewer.
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 
-    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+    def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
         return (self._scratch,)

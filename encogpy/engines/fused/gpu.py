@@ -54,7 +54,8 @@ class FusedGpuEngine(SingleKernelEngine):
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
         limits = limits_of(device)
-        memory, sizes = limits.hidden_local_memory, [size for size in (256, 128, 64) if size <= limits.group_size]
+        memory = limits.hidden_local_memory
+        sizes = [size for size in (256, 128, 64) if size <= limits.group_size]
         fitting = [tiling for size in sizes for tiling in _tilings(job, memory, size)]
         variants = {
             str(tiling): Variant(partial(cls, device, job, tiling, memory), _step_cycles(tiling, job, limits, memory))
@@ -67,8 +68,8 @@ class FusedGpuEngine(SingleKernelEngine):
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = min(limits.largest_buffer // 4, job.workspace) // (self.packing.size * self.real.itemsize)
-        resident_groups = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
-        self._most_groups = max(1, min(copies, resident_groups) // job.members)
+        concurrent_groups = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
+        self._most_groups = max(1, min(copies, concurrent_groups) // job.members)
         defines = {
             "VECTOR": 1,
             "TILE_ROWS": tiling.tile_rows,
@@ -80,7 +81,7 @@ class FusedGpuEngine(SingleKernelEngine):
             **shape_defines(job, tiling.layers),
         }
         self._build("fused/fused_gpu.cl", defines, tiling.group_size, local_memory)
-        self._resident_groups = _schedule(tiling, job, limits, local_memory)[1]
+        self._persistent_groups = _schedule(tiling, job, limits, local_memory)[1]
 
 
 def _quad_bytes(job: Job) -> int:
@@ -94,8 +95,9 @@ def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
 
 
 def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tuple[float, int]:
-    """Return the cycles of a step done the best way, and its groups if that is cl/update/resident_gpu.cl, or else 0."""
-    tiles, units = ceil_div(job.rows, tiling.tile_rows), limits.compute_units
+    """Return the cycles of a step done the best way, and its groups if that is the persistent kernel, or else 0."""
+    tiles = ceil_div(job.rows, tiling.tile_rows)
+    units = limits.compute_units
     most_sharing = _groups_per_unit(tiling, job, local_memory)
 
     def pass_by(groups: int) -> float:
@@ -129,7 +131,7 @@ def _tilings(job: Job, local_memory: int, group_size: int) -> list[Tiling]:
         for tile_rows in (4, 8, 16, 32, 64, 128, 256)
         for near_weights in (True, False)
     )
-    spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a resident update
+    spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a persistent update
     return [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
 
 

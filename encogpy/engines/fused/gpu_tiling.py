@@ -71,10 +71,13 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
     An item may hold `register_quads` quads of the gradient. With `near_weights`, the weights lie in local memory.
     """
     layers: list[dict[str, int]] = []
-    weights, source, local = 0, 0, tile_rows * _stride(topology.sizes[0])
+    weights = 0
+    source = 0
+    local = tile_rows * _stride(topology.sizes[0])
     held, most_rounds, cycles = 0, 1, 0.0
     for index, layer in enumerate(topology.layers):
-        across, size = quads(layer.outputs), tile_rows * _stride(layer.outputs)
+        across = quads(layer.outputs)
+        size = tile_rows * _stride(layer.outputs)
         rows_each = min(
             _powers_of_two(min(_MOST_ROWS_EACH, tile_rows)),
             key=lambda rows: _product_cycles(across * tile_rows // rows, rows, group_size),
@@ -101,7 +104,8 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
         held += holds_bias + holds * 4 * patch_quads * rounds
         most_rounds = max(most_rounds, rounds * holds)
         weights += _weight_quads(layer)
-        source, local = local, local + size * (1 + (needs_spare(layer) and layer is not topology.layers[-1]))
+        source = local
+        local = local + size * (1 + (needs_spare(layer) and layer is not topology.layers[-1]))
 
     # At the end, the same memory serves to add up the items' shares.
     scratch = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)

@@ -36,8 +36,11 @@ _FLOAT_SHAPES = (
     GroupShape(warps=8, slabs=1, groups_per_unit=1, in_turn=True),
     GroupShape(warps=4, slabs=1, groups_per_unit=1, in_turn=True),
 )
-# What a compute unit takes for a product of two blocks of floats, and for a slab besides; and what a launch takes.
-_PRODUCT_CYCLES, _SLAB_CYCLES, _LAUNCH_CYCLES = 35, 100, 15_000
+# What a compute unit takes for a product of two blocks of floats.
+_PRODUCT_CYCLES = 35
+# What it takes for a slab, beside the products.
+_SLAB_CYCLES = 100
+_LAUNCH_CYCLES = 15_000
 # Halves need one product where floats need three, and no splitting.
 _HALF_SPEEDUP = 4.5
 # The activations that cl/fused/tensor_operands.cl computes for two halves at once, by its codes.
@@ -83,7 +86,10 @@ class FusedTensorEngine(SingleKernelEngine):
         topology, shape, half = job.topology, fitted.shape, fitted.half
         weight_blocks, bias_blocks = block_counts(topology)
         x_width = 16 * blocks(topology.sizes[0])
-        fields, places, weights, biases = [], [], 0, 0
+        fields = []
+        places = []
+        weights = 0
+        biases = 0
         for index, (layer, tiled) in enumerate(zip(topology.layers, fitted.layers, strict=True)):
             down, across = blocks(layer.outputs), blocks(layer.inputs)
             j, k = np.ogrid[: layer.outputs, : layer.inputs + 1]
@@ -93,13 +99,15 @@ class FusedTensorEngine(SingleKernelEngine):
             places.append(np.where(k < layer.inputs, in_block, as_bias))
             fields.append({"index": index, "weights": weights, "biases": biases, **tiled})
             fields[-1]["in_pairs"] = _IN_PAIRS.get(layer.activation.name, 0)
-            weights, biases = weights + down * across, biases + down
+            weights = weights + down * across
+            biases = biases + down
         if not half:
             fields[0]["inputs"] = x_width  # The kernel finds the columns of x all over a block.
 
         packing = Packing(topology, places, weight_blocks * 256 + bias_blocks * 16)
         super().__init__(device, job, packing, half=half, x_width=x_width, arrange=_arranged if half else None)
-        limits, copies = self.queue.limits, job.workspace // (packing.size * self.real.itemsize)
+        limits = self.queue.limits
+        copies = job.workspace // (packing.size * self.real.itemsize)
         self._tile_rows = 16 * shape.warps * shape.slabs
         self._most_groups = max(1, min(limits.compute_units * shape.groups_per_unit, copies) // job.members)
         defines = {
@@ -132,7 +140,8 @@ def _fitting(device: Device, job: Job) -> Iterator[TensorTiling]:
 
 def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
     """Estimate a step, as measured on an H100."""
-    shape, sizes = fitted.shape, list(map(blocks, job.topology.sizes))
+    shape = fitted.shape
+    sizes = list(map(blocks, job.topology.sizes))
     products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
     # With fewer than eight warps, a unit has nothing to do while they wait.

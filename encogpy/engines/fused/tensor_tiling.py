@@ -43,7 +43,9 @@ def block_counts(topology: Topology) -> tuple[int, int]:
 
 def _slab_places(topology: Topology, in_turn: bool) -> tuple[list[dict[str, int]], int]:
     """Where each layer's inputs, outputs and deltas lie in a slab, and its blocks in all."""
-    places, source, end = [], 0, 2 * blocks(topology.sizes[0])
+    places = []
+    source = 0
+    end = 2 * blocks(topology.sizes[0])
     for layer in topology.layers:
         is_shared = layer is topology.layers[-1] or (in_turn and not needs_sum(layer.activation))
         deltas = end + (not is_shared) * blocks(layer.outputs)
@@ -70,7 +72,9 @@ class Sharing:
 
     def extended(self, layer: Layer, shape: GroupShape, half: bool) -> Iterator["Sharing"]:
         """Yield each way to share one more layer's gradient among the warps."""
-        warps, down, across = len(self.held), blocks(layer.outputs), blocks(layer.inputs)
+        warps = len(self.held)
+        down = blocks(layer.outputs)
+        across = blocks(layer.inputs)
         for outputs, inputs in product(_even_cuts(down), _even_cuts(across)):
             if not half and outputs * inputs > _MOST_FLOAT_PATCH:
                 continue

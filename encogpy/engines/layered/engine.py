@@ -52,7 +52,8 @@ class LayeredEngine(OpenCLEngine):
     @classmethod
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         """The tiles to plan with and the local memory that they assume, boldest first."""
-        limits, real = limits_of(device), real_type(job.precision)
+        limits = limits_of(device)
+        real = real_type(job.precision)
         if device.kind == "cpu":
             return [(cpu_tiles(limits.vector_width, real), None)]
         attempts = limits.fast_attempts(job.largest_group)
@@ -146,7 +147,8 @@ class LayeredEngine(OpenCLEngine):
 
     def _input_gradient(self, rows: LoadedRows, chosen: Selection) -> Floats:
         assert self._inputs
-        members, inputs = self.job.members, self.job.topology.sizes[0]
+        members = self.job.members
+        inputs = self.job.topology.sizes[0]
         counters, is_training = self._counters_for(chosen)
         # The result is then no larger than the scratch that it comes from.
         most_rows = max(1, min(self._chunk_rows, self._chunk_rows * self._row_scratch // (inputs * self.real.itemsize)))
@@ -180,6 +182,7 @@ class LayeredTensorEngine(LayeredEngine):
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         require_tensor_cores(device, job)
         limits, half = limits_of(device), job.takes_half
-        tiles, bolder = tensor_tiles(limits, half), warpgroup_tiles(limits) if half else []
+        tiles = tensor_tiles(limits, half)
+        bolder = warpgroup_tiles(limits) if half else []
         offers = [tiles + bolder, tiles] if bolder else [tiles]
         return [(offer, limits.hidden_local_memory) for offer in offers]

@@ -13,17 +13,22 @@ from encogpy.support.rounding import ceil_div
 
 # The tasks of an encoder's gradient that one group takes. On a GPU, fewer leave more items to share the rows.
 _GROUP_TASKS, _LONE_ITEM_TASKS = 8, 32
-# The values that an item takes, on a GPU and where it is its group's only one.
-_ITEM_VALUES, _LONE_ITEM_VALUES = 4, 4096
+# The values that an item takes on a GPU.
+_ITEM_VALUES = 4
+# Those that it takes where it is its group's only one.
+_LONE_ITEM_VALUES = 4096
 
 
 class InputKernels:
     """An encoder's two steps, and the gradient by the inputs. Each launch takes the LAYERED_ARGUMENTS of its pass."""
 
     def __init__(self, queue: Queue, job: Job, layout: StageLayout, group_size: int, *, half: bool) -> None:
-        topology, real = job.topology, real_type(job.precision)
+        topology = job.topology
+        real = real_type(job.precision)
         code = topology.encoder.kernel_code() if topology.encoder else None
-        self._members, self._inputs, self._stride = job.members, topology.sizes[0], layout.layers[0].inputs
+        self._members = job.members
+        self._inputs = topology.sizes[0]
+        self._stride = layout.layers[0].inputs
         self._group_values = _ITEM_VALUES * group_size if group_size > 1 else _LONE_ITEM_VALUES
         self._group_tasks = _GROUP_TASKS if group_size > 1 else _LONE_ITEM_TASKS
         self._tasks = code.gradient_tasks if code else 0

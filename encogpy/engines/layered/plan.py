@@ -48,8 +48,12 @@ class StageRun:
 
 class LaunchPlan:
     def __init__(self, device: Device, job: Job, offered: Sequence[Tiles], half: bool = False) -> None:
-        limits, real_bytes, on_cpu = limits_of(device), real_type(job.precision).itemsize, device.kind == "cpu"
-        self.half, self._units, self._machine = half, limits.compute_units, _CPU if on_cpu else _GPU
+        limits = limits_of(device)
+        real_bytes = real_type(job.precision).itemsize
+        on_cpu = device.kind == "cpu"
+        self.half = half
+        self._units = limits.compute_units
+        self._machine = _CPU if on_cpu else _GPU
         self._members = job.members
         stored_bytes = 2 if half else real_bytes
         # On a GPU, rows that start on a sector or a line of the cache are read in fewer requests.
@@ -93,7 +97,9 @@ class LaunchPlan:
         return best[-1]
 
     def _last_launches(self, end: int, tiles: Tiles, rows: int) -> list[tuple[float, StageRun]]:
-        stages, row_tiles, height = self.layout.stages, ceil_div(rows, tiles.m), min(rows, tiles.m)
+        stages = self.layout.stages
+        row_tiles = ceil_div(rows, tiles.m)
+        height = min(rows, tiles.m)
         launches = []
         if stages[end - 1].is_product and (spread := ceil_div(stages[end - 1].width, tiles.n)) > 1:
             busy, waiting = _work(stages[end - 1], tiles, height)
@@ -105,7 +111,8 @@ class LaunchPlan:
             if stage.width > tiles.n and stage.depth * tiles.m > self._machine.reread_values:
                 break
             more_busy, more_waiting = _work(stage, tiles, height)
-            busy, waiting = busy + more_busy, waiting + more_waiting
+            busy = busy + more_busy
+            waiting = waiting + more_waiting
             launches.append((self._launch_cycles(tiles, row_tiles, busy, waiting), StageRun(first, end, tiles, 1)))
             if stage.step == Step.ROUND_SCALED:
                 break  # The scale is known only when every group has measured its loss.
@@ -119,7 +126,8 @@ class LaunchPlan:
 
     def _cut_rows(self, tiles: Tiles, rows: int) -> tuple[float, int]:
         """Return the cycles of the gradient's launch with the best number of parts, and that number."""
-        count, layers = self._tile_count(tiles), self.layout.layers
+        count = self._tile_count(tiles)
+        layers = self.layout.layers
         # The best choices fill a whole number of waves of groups.
         wave_groups = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
         fitting = (groups // (count * self._members) for groups in wave_groups)

@@ -70,11 +70,13 @@ class StageLayout:
         depth = _padded(topology.widths[0], multiples)
         # An encoder reads x as it is, and leaves its features in scratch.
         self.x_width = topology.sizes[0] if topology.encoder else depth
-        source, first_unit = self._place(depth) if topology.encoder else _INPUT_PLACE, 0
+        source = self._place(depth) if topology.encoder else _INPUT_PLACE
+        first_unit = 0
         forward: list[tuple[Stage, Activation]] = []
         backward: list[tuple[Stage, Activation]] = []
         # The way down through the layer below. Its first stage is a product that lacks its operands.
-        pending, below = self._way_to_features(depth, by_inputs=job.by_inputs), Activation("linear")
+        pending = self._way_to_features(depth, by_inputs=job.by_inputs)
+        below = Activation("linear")
         self.by_features = pending[0].to if pending else 0
         for layer in topology.layers:
             width = _padded(layer.outputs, multiples)
@@ -82,7 +84,8 @@ class StageLayout:
             product = base._replace(depth=depth, weights=self.packed_size, source=source)
             deltas = self._place(width)
             if layer is topology.layers[-1]:
-                outputs, (up, down) = 0, self._output_stages(base, product, deltas)
+                outputs = 0
+                up, down = self._output_stages(base, product, deltas)
             elif needs_row(layer.activation):
                 outputs = self._place(width)
                 up, down = self._softmax_stages(base, product, outputs, deltas, first_unit)
@@ -97,7 +100,9 @@ class StageLayout:
             forward += [(stage, layer.activation) for stage in up]
             self.layers.append(GradientLayer(depth, width, self.packed_size, source, deltas))
             self.packed_size += (depth + 1) * width
-            source, depth, first_unit = outputs, width, first_unit + layer.outputs
+            source = outputs
+            depth = width
+            first_unit = first_unit + layer.outputs
             pending, below = down, layer.activation
         backward[:0] = [(stage, below) for stage in pending]
         self.first_parameter = self.packed_size

@@ -25,9 +25,12 @@ _MOST_BYTES = 1 << 30
 _MANY_WEIGHTS = 1 << 16
 # The fractions of the peak that it is credited with: in the passes that it is made for, and in long ones.
 _SUITED_EFFICIENCY, _LONG_PASS_EFFICIENCY = 1.0, 0.55
-# What a step costs beside its rows, in operations: two launches, or each further group of a team; and for each weight
-# and each group that shares it.
-_LAUNCH_OPERATIONS, _MEETING_OPERATIONS, _WEIGHT_OPERATIONS = 3_000_000, 300_000, 40
+# What a step costs beside its rows, in operations: for two launches,
+_LAUNCH_OPERATIONS = 3_000_000
+# or instead for each further group of a team,
+_MEETING_OPERATIONS = 300_000
+# and for each weight and each group that shares it.
+_WEIGHT_OPERATIONS = 40
 
 
 class EpochCpuEngine(SingleKernelEngine):
@@ -49,14 +52,18 @@ class EpochCpuEngine(SingleKernelEngine):
         # It looks encoded inputs up, where other engines multiply them.
         is_suited = job.is_batched or is_short or Feature.ENCODER in job.features
         # A vector holds neurons of one row, so a narrow layer leaves lanes empty.
-        lanes, neurons = vector_width(limits.vector_width, real_type(job.precision)), job.topology.sizes[1:]
+        lanes = vector_width(limits.vector_width, real_type(job.precision))
+        neurons = job.topology.sizes[1:]
         filled = sum(neurons) / sum(round_up(count, 2 * lanes) for count in neurons)
         cycles = cpu_step_cycles(job, limits, _SUITED_EFFICIENCY if is_suited else filled * _LONG_PASS_EFFICIENCY)
         yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
-        limits, real, topology = limits_of(device), real_type(job.precision), job.topology
-        vector, strip = vector_width(native_width, real), cpu_strip(native_width)
+        limits = limits_of(device)
+        real = real_type(job.precision)
+        topology = job.topology
+        vector = vector_width(native_width, real)
+        strip = cpu_strip(native_width)
         layout = CpuLayout(topology, shared.layer_kinds(job), real, vector, strip)
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
         self._scratch_size = layout.scratch_vectors * vector
@@ -88,12 +95,13 @@ class EpochCpuEngine(SingleKernelEngine):
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
         self._build(_FILE, defines, 1)
         groups = self._groups_for(job.rows)
-        self._resident_groups = groups * self._can_team(groups)
+        self._persistent_groups = groups if self._can_team(groups) else 0
 
     def _groups_for(self, rows: int) -> int:
         """A member that keeps to one core needs no launches between its steps, and finds its weights in the cache."""
         job, cores = self.job, self.queue.limits.compute_units
-        work, upkeep = rows * job.topology.operations_per_row, _WEIGHT_OPERATIONS * job.topology.weight_count
+        work = rows * job.topology.operations_per_row
+        upkeep = _WEIGHT_OPERATIONS * job.topology.weight_count
 
         def operations(groups: int) -> float:
             turns = ceil_div(groups * job.members, cores)
@@ -106,6 +114,6 @@ class EpochCpuEngine(SingleKernelEngine):
         # With several groups for each thread, a core that is slower or busy takes fewer.
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 
-    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+    def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
         return (work.is_training and self.job.drops, *self._tables, self._scratch)

@@ -50,7 +50,10 @@ class CpuLayout:
     def __init__(
         self, topology: Topology, kinds: list[int], real: np.dtype[Any], vector: int, widest_strip: int
     ) -> None:
-        self._real, self._vector, self._widest, parts = real, vector, widest_strip, embedding_parts(topology)
+        self._real = real
+        self._vector = vector
+        self._widest = widest_strip
+        parts = embedding_parts(topology)
         self._weights, self._scratch = _Places(), _Places(widest_strip)
         dense = np.arange(topology.sizes[0]) if parts is None else _dense_features(parts)
         self.layers = [self._input_layer(len(dense), parts.periodic.width if parts else 0)]
@@ -70,10 +73,8 @@ class CpuLayout:
 
     def _strips_for(self, neurons: int) -> tuple[int, int]:
         """Wide strips use the registers better, and narrow ones need less padding."""
-        vectors, costs = (
-            ceil_div(neurons, self._vector),
-            {self._widest: 1.0, 2: 1.0 if self._widest == 2 else 1.15, 1: 1.8},
-        )
+        vectors = ceil_div(neurons, self._vector)
+        costs = {self._widest: 1.0, 2: 1.0 if self._widest == 2 else 1.15, 1: 1.8}
         strip = min(costs, key=lambda strip: costs[strip] * round_up(vectors, strip))
         return strip, ceil_div(vectors, strip)
 
@@ -109,12 +110,16 @@ class CpuLayout:
         self, parts: EmbeddingParts, dense: Integers, panel_places: Integers
     ) -> tuple[Integers, Integers]:
         """Return the places of the first layer's weights, and those of the embedding's parameters."""
-        first, vector, count = self.layers[1], self._vector, len(parts.centers)
-        is_sparse, bins = _looked_up(parts), parts.piecewise
+        first = self.layers[1]
+        vector = self._vector
+        count = len(parts.centers)
+        is_sparse = _looked_up(parts)
+        bins = parts.piecewise
         bin_counts = np.bincount(bins.columns, minlength=count)
         # The bins' lines come first, so that the running sums need no others.
         order = np.argsort(is_sparse, kind="stable")
-        lines, lengths = np.zeros(count, np.intp), np.where(is_sparse, 1, bin_counts + (bin_counts > 0))
+        lines = np.zeros(count, np.intp)
+        lengths = np.where(is_sparse, 1, bin_counts + (bin_counts > 0))
         lines[order] = np.cumsum(lengths[order]) - lengths[order]
         rank = np.full(len(parts.sources), -1)
         rank[dense] = np.arange(len(dense))
@@ -173,7 +178,8 @@ def _looked_up(parts: EmbeddingParts) -> NDArray[np.bool_]:
 
 
 def _dense_features(parts: EmbeddingParts) -> Integers:
-    features, mixes = np.arange(len(parts.sources)), parts.periodic_features
+    features = np.arange(len(parts.sources))
+    mixes = parts.periodic_features
     return np.concatenate(
         [features[mixes], np.flatnonzero(~_looked_up(parts)), features[len(parts.centers) : mixes.start]]
     )

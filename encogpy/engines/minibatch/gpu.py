@@ -12,7 +12,7 @@ from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.gpu_layout import GpuLayout, tile_counts
-from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, Resident
+from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, PersistentKernel
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
@@ -28,10 +28,15 @@ MOST_LAYERS = 30
 # A group gives a barrier up after asking this often, which takes a good part of a second.
 SPINS = 1 << 20
 _SCRATCH_BYTES = 1 << 30
-# The most rows whose gradient one group sums: with the update, and in a part of a longer pass.
-_MOST_BATCH_ROWS, _PART_ROWS = 8192, 1024
+# The most rows whose gradient one group sums, in the kernel that also updates.
+_MOST_BATCH_ROWS = 8192
+# The same, in a part of a longer pass.
+_PART_ROWS = 1024
 # On an H100, in cycles: a product or a tile however small, a barrier across few groups, and a launch.
-_PRODUCT_CYCLES, _TILE_CYCLES, _BARRIER_CYCLES, _LAUNCH_CYCLES = 1200, 2500, 2100, 17_000
+_PRODUCT_CYCLES = 1200
+_TILE_CYCLES = 2500
+_BARRIER_CYCLES = 2100
+_LAUNCH_CYCLES = 17_000
 # On an H100, passes other than mini-batches took up to 2.5 times as long as planned. Close calls go to other engines.
 _LONG_PASS_SLOWDOWN = 3
 
@@ -57,10 +62,12 @@ class EpochShape:
 
 
 def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Iterator[EpochShape]:
-    topology, quad_bytes = job.topology, 4 * real_type(job.precision).itemsize
+    topology = job.topology
+    quad_bytes = 4 * real_type(job.precision).itemsize
     target_quads = power_of_two_within(2 * ceil_div(topology.sizes[-1], 4) - 1)
     widest = min(256, max(64, power_of_two_within(2 * ceil_div(max(topology.widths), 4) - 1)))
-    units, layers = max(1, limits.compute_units // job.members), len(topology.layers)
+    units = max(1, limits.compute_units // job.members)
+    layers = len(topology.layers)
     # Going backward, the first layer is left out unless an encoder lies before it.
     read = 2 * topology.layer_weight_count - (0 if topology.encoder else topology.layers[0].weight_count)
     for rows, block in product((4, 8, 16), repeat=2):
@@ -72,7 +79,8 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
             or max(rows, block) * quad_bytes > 256
         ):
             continue
-        row_tiles, tiles = ceil_div(job.rows, rows), sum(tile_counts(topology, block))
+        row_tiles = ceil_div(job.rows, rows)
+        tiles = sum(tile_counts(topology, block))
         groups = min(units, max(row_tiles, tiles))
         # A unit reads about 40 bytes in a cycle, and all together 2,500. It multiplies only afterwards.
         reading = quad_bytes / 4 / min(40, 2500 / (job.members * min(groups, row_tiles)))
@@ -113,7 +121,7 @@ class EpochGpuEngine(OpenCLEngine):
     @classmethod
     def precision_for(cls, device: Device, job: Job) -> str:
         """The update writes the copy of the weights in halves, so only a step that shares its kernel has one."""
-        shares_kernel = job.may_be_resident and job.ranks.size == 1 and job.rows <= _MOST_BATCH_ROWS
+        shares_kernel = job.may_be_persistent and job.ranks.size == 1 and job.rows <= _MOST_BATCH_ROWS
         has_half = job.takes_half and shares_kernel and limits_of(device).has_tensor_cores
         return "half" if has_half else super().precision_for(device, job)
 
@@ -142,7 +150,8 @@ class EpochGpuEngine(OpenCLEngine):
         }
 
     def __init__(self, device: Device, job: Job, shape: EpochShape) -> None:
-        topology, real = job.topology, real_type(job.precision)
+        topology = job.topology
+        real = real_type(job.precision)
         self._shape, self._layout = shape, (layout := GpuLayout(topology, shared.layer_kinds(job), real, shape.block))
         super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
         network = {
@@ -162,7 +171,8 @@ class EpochGpuEngine(OpenCLEngine):
             *layout.encoder_tables,
         )
         self._tables = tuple(map(self.queue.upload, tables))
-        self._scratch, self._row_scratch = self.queue.allocate(0, real), 4 * layout.scratch_quads * real.itemsize
+        self._scratch = self.queue.allocate(0, real)
+        self._row_scratch = 4 * layout.scratch_quads * real.itemsize
         self._kernel = self._built({"HALF_WEIGHTS": False})
 
     def _built(self, more: Defines) -> Kernel:
@@ -230,24 +240,23 @@ class EpochGpuEngine(OpenCLEngine):
             f"and at most {self.most_batch_rows:,} in a step"
         )
 
-    def resident(self, work: Pass, update_defines: Defines) -> Resident | None:
+    def persistent(self, work: Pass, update_defines: Defines) -> PersistentKernel | None:
         if work.count > self.most_batch_rows:
             return None
-        half, groups = self.precision_for(self.device, self.job) == "half", self._shape.groups
+        half = self.precision_for(self.device, self.job) == "half"
+        groups = self._shape.groups
         kernel = self._built({**update_defines, "HALF_WEIGHTS": half})
         if half:
             self.precision = "half"
-        sums, halves = (
-            self.reduction.partial_sums(groups, 0),
-            self.queue.allocate(self.weights.count if half else 0, np.float16),
-        )
+        sums = self.reduction.partial_sums(groups, 0)
+        halves = self.queue.allocate(self.weights.count if half else 0, np.float16)
         rows, weights, both = ((*self._pass_arguments(work, sums, phase), halves, SPINS) for phase in Phase)
         can_wait = groups == 1 or _shares_launches(self.queue.limits)
         return _Phases(kernel, groups, self.job.members, both if can_wait else (), 4, rows, weights)
 
 
 @dataclass(frozen=True)
-class _Phases(Resident):
+class _Phases(PersistentKernel):
     """Without `arguments` for both phases, each is a launch."""
 
     rows: tuple[Argument, ...]
@@ -276,5 +285,5 @@ class _Phases(Resident):
     def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch:
         return self._launch(self.weights, update_arguments, 0)
 
-    def without_barriers(self) -> Resident:
+    def without_barriers(self) -> PersistentKernel:
         return replace(self, arguments=())

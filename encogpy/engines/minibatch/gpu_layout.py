@@ -30,10 +30,8 @@ class QuadLayer(NamedTuple):
 
 def tile_counts(topology: Topology, block: int) -> list[int]:
     """For each layer, and last for the encoder's parameters."""
-    quads, parameters = (
-        [ceil_div(width, 4) for width in topology.widths],
-        topology.weight_count - topology.layer_weight_count,
-    )
+    quads = [ceil_div(width, 4) for width in topology.widths]
+    parameters = topology.weight_count - topology.layer_weight_count
     counts = [ceil_div(below, block) * ceil_div(above, _TILE_QUADS) for below, above in pairwise(quads)]
     return [*counts, ceil_div(parameters, 4 * _TILE_QUADS)]
 
@@ -53,7 +51,8 @@ class GpuLayout:
                 below = self.layers[-2]
                 j, k = np.ogrid[:width, : below.neurons + 1]
                 places.append(4 * (packed + np.where(k < below.neurons, k, 4 * below.quads) * quads) + j)
-                packed, unit = packed + (4 * below.quads + 1) * quads, unit + width
+                packed = packed + (4 * below.quads + 1) * quads
+                unit = unit + width
         self.packing = Packing(topology, places, 4 * packed + widths[-1], 4 * packed + np.arange(widths[-1]))
         self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 2
         if parts := embedding_parts(topology):
@@ -64,7 +63,10 @@ class GpuLayout:
 @np.errstate(over="ignore")
 def _embedding_tables(parts: EmbeddingParts, real: np.dtype[Any], ungated: int) -> list[NDArray[Any]]:
     """The `Encoder` struct, and a `Feature` for each feature."""
-    width, count, periodic, mixed = len(parts.sources), len(parts.centers), parts.periodic, parts.periodic_features
+    width = len(parts.sources)
+    count = len(parts.centers)
+    periodic = parts.periodic
+    mixed = parts.periodic_features
     constants = "center inverse_scale low inverse_width gain mean"
     features = np.zeros(width, declared_struct("minibatch/embedding_gpu.cl", "Feature", real))
     for name, values in zip(constants.split(), parts.feature_constants().T, strict=True):

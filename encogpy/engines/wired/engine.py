@@ -22,10 +22,17 @@ from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
-# On a CPU: the fraction of the peak that it reaches, and its two launches, since the update cannot share its kernel.
-_CPU_EFFICIENCY, _CPU_LAUNCH_CYCLES = 0.3, 80_000
-# On a GPU: a tile's rows, the operations of a compute unit in a cycle, a step's launches, and a layer's barriers.
-_GPU_TILE_ROWS, _GPU_OPERATIONS, _LAUNCH_CYCLES, _LAYER_CYCLES = 32, 4, 50_000, 8000
+# The fraction of the peak that it reaches on a CPU.
+_CPU_EFFICIENCY = 0.3
+# Its two launches there, since the update cannot share its kernel.
+_CPU_LAUNCH_CYCLES = 80_000
+_GPU_TILE_ROWS = 32
+# The operations of a GPU's compute unit in a cycle.
+_GPU_OPERATIONS = 4
+# A step's launches on a GPU.
+_LAUNCH_CYCLES = 50_000
+# A layer's barriers there.
+_LAYER_CYCLES = 8000
 
 
 class GeneralEngine(SingleKernelEngine):
@@ -53,7 +60,8 @@ class GeneralEngine(SingleKernelEngine):
         encog_order = np.arange(topology.weight_count)
         places = (layer.matrix(encog_order) for layer in topology.layers)
         super().__init__(device, job, Packing(topology, places, topology.weight_count))
-        limits, on_cpu = self.queue.limits, device.kind == "cpu"
+        limits = self.queue.limits
+        on_cpu = device.kind == "cpu"
 
         table = SlotTable(topology, job.members) if topology.features else LayerTable(topology)
         neurons = table.neurons + topology.sizes[-1] + 1
@@ -73,7 +81,7 @@ class GeneralEngine(SingleKernelEngine):
         self._table = table
         self._build(table.file, {"VECTOR": vector, **any_network_defines(job)}, group_size)
 
-    def _own_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
+    def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         return (work.is_start, *self._tables) if isinstance(self._table, SlotTable) else self._tables
 
     def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:

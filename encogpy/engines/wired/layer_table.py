@@ -36,7 +36,8 @@ class LayerTable:
         self.rows: list[LayerRow] = []
         source, self.neurons = 0, topology.sizes[0]
         for layer in topology.layers:
-            to, sums = self.neurons, self.neurons + layer.outputs * needs_spare(layer)
+            to = self.neurons
+            sums = self.neurons + layer.outputs * needs_spare(layer)
             self.rows.append(
                 LayerRow(layer.inputs, layer.outputs, kind_of(layer.activation), layer.offset, source, to, sums)
             )

@@ -35,5 +35,7 @@ CONNECTION_LIMIT = "CONNECTION_LIMIT"
 
 # Keys of a network's settings. Each line of the PARAMS section is under PARAM and its own key.
 SETTING, PARAM = "encog.", "encog.param."
-VERSION, CSHARP, INPUT_ACTIVATION = "encog.version", "encog.csharp", "encog.input_activation"
+VERSION = "encog.version"
+CSHARP = "encog.csharp"
+INPUT_ACTIVATION = "encog.input_activation"
 TRAINED_LAYERS = ("beginTraining", "endTraining")

@@ -33,7 +33,8 @@ def read(path: PathLike) -> FlatNetwork:
     sizes = _table(entries, "layerFeedCounts")
     if len(sizes) < 2 or min(sizes) < 1:
         raise Unreadable("its layerFeedCounts must list two layers or more, each with a neuron at least")
-    wiring, weights = _wiring(entries, sizes), _reals(entries, "weights")
+    wiring = _wiring(entries, sizes)
+    weights = _reals(entries, "weights")
     listed = sections.get("[BASIC:ACTIVATION]", [])
     require_count(len(listed), len(sizes), "activations")
     activations = [_activation(line, is_csharp) for line in reversed(listed)]
@@ -128,10 +129,12 @@ def _wiring(entries: Mapping[str, str], sizes: list[int]) -> Wiring:
 
 
 def _activation(line: str, is_csharp: bool) -> Activation:
-    found, known = _ACTIVATION.fullmatch(line), names.CSHARP_ACTIVATIONS if is_csharp else names.JAVA_ACTIVATIONS
+    found = _ACTIVATION.fullmatch(line)
+    known = names.CSHARP_ACTIVATIONS if is_csharp else names.JAVA_ACTIVATIONS
     if not found or found[2] not in known:
         raise Unreadable(f"its activation {shown(line.split('.')[-1])} is cut short, or is not one of Encog's own")
-    ours, what = known[found[2]], f"Activation{found[2]}"
+    ours = known[found[2]]
+    what = f"Activation{found[2]}"
     if isinstance(ours, Activation):
         return ours
     if is_csharp and ours == _PLAIN_RELU.name:

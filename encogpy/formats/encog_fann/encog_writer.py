@@ -30,7 +30,8 @@ def render(model: Model) -> bytes:
     net = lone_network(model, "Encog")
     if net.topology.wiring.shortcut:
         raise Unwritable("Encog has no shortcut connections")
-    settings, written = file_settings_of(net), Translation(net)
+    settings = file_settings_of(net)
+    written = Translation(net)
     params = {key.removeprefix(names.PARAM): value for key, value in settings.items() if key.startswith(names.PARAM)}
     written.into_encog()
     if net.topology.missing_bits or names.CONNECTION_LIMIT in params:
@@ -80,8 +81,12 @@ def _folded_decimals(encoding: Encoding | None) -> int:
 
 
 def _network(net: FlatNetwork, weights: Floats, limit: str) -> Iterator[str]:
-    wiring, places, layers = net.topology.wiring, net.topology.slots, len(net.sizes)
-    context, none, long_arrays = wiring.context, [0] * layers, count()
+    wiring = net.topology.wiring
+    places = net.topology.slots
+    layers = len(net.sizes)
+    context = wiring.context
+    none = [0] * layers
+    long_arrays = count()
     slots = np.zeros(places.total)
     slots[places.biases], slots[places.context] = places.bias_values, context.start if context else ()
     entries: dict[str, object] = {

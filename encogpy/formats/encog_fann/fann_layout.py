@@ -58,6 +58,7 @@ def slots_of_neurons(topology: Topology) -> Integers:
 
 def neurons_of_slots(topology: Topology) -> Integers:
     """For each of our slots, FANN's number of its neuron."""
-    slots, neurons = slots_of_neurons(topology), np.zeros(topology.slots.total, np.int64)
+    slots = slots_of_neurons(topology)
+    neurons = np.zeros(topology.slots.total, np.int64)
     neurons[slots[slots >= 0]] = np.flatnonzero(slots >= 0)
     return neurons

@@ -27,8 +27,9 @@ from encogpy.support.paths import PathLike
 from encogpy.tables.scaling import Scaling
 from encogpy.tables.table import shown
 
-# Missing links take memory too. Past a small size, a network must have this share of its links.
-_SMALL_NETWORK, _LEAST_DENSITY = 1 << 22, 1e-3
+# Missing links take memory too. Past this size, a network must have _LEAST_DENSITY of its links.
+_SMALL_NETWORK = 1 << 22
+_LEAST_DENSITY = 1e-3
 _TUPLE = re.compile(r"\(([^()]*)\)")
 
 
@@ -62,7 +63,8 @@ def read(path: PathLike) -> FlatNetwork:
 
     (rate,) = _reals(entries, "connection_rate", 1)
     places = _places(topology, fan_in, np.array(whole_numbers(sources, "a connection"), np.int64), in_order=rate >= 1)
-    weights, missing = np.zeros(topology.weight_count), np.ones(topology.weight_count, np.bool_)
+    weights = np.zeros(topology.weight_count)
+    missing = np.ones(topology.weight_count, np.bool_)
     weights[places], missing[places] = real_numbers(values, "a connection"), False
     settings = {SETTING + key: value for key, value in entries.items() if key in TRAINING_DEFAULTS}
     return network_of(topology.lacking(missing), weights, _scaling(entries, sizes), settings)

@@ -29,7 +29,8 @@ def render(model: Model) -> bytes:
     net = lone_network(model, "FANN")
     if net.topology.is_recurrent:
         raise Unwritable("FANN has no context layers")
-    written, scaling = Translation(net), net.encoding if isinstance(net.encoding, Scaling) else None
+    written = Translation(net)
+    scaling = net.encoding if isinstance(net.encoding, Scaling) else None
     folded = None if scaling else encoding_of(net)
     if folded:
         written.fold_targets(folded)
@@ -40,7 +41,8 @@ def render(model: Model) -> bytes:
 
     neurons, connections = _neurons_and_connections(written)
     _warn_of_new_codes(net, [code for _, code, _ in neurons])
-    sizes, shortcut = layout.layer_sizes(net.topology), net.topology.wiring.shortcut
+    sizes = layout.layer_sizes(net.topology)
+    shortcut = net.topology.wiring.shortcut
     possible = net.topology.weight_count if shortcut else int(np.dot(sizes[:-1], net.sizes[1:]))
     learning_rate, *training = _training_settings(net)
     lines = [
@@ -55,15 +57,20 @@ def render(model: Model) -> bytes:
 
 
 def _neurons_and_connections(written: Translation) -> tuple[list[tuple[int, int, float]], list[tuple[int, float]]]:
-    topology, links = written.topology, written.topology.links()
-    numbers, sizes = layout.neurons_of_slots(topology), layout.layer_sizes(topology)
-    neurons, connections = [(0, 0, 0.0)] * sizes[0], list[tuple[int, float]]()
+    topology = written.topology
+    links = written.topology.links()
+    numbers = layout.neurons_of_slots(topology)
+    sizes = layout.layer_sizes(topology)
+    neurons = [(0, 0, 0.0)] * sizes[0]
+    connections = list[tuple[int, float]]()
     for layer, size in zip(topology.layers, sizes[1:], strict=True):
-        matrix, order = layer.matrix(written.weights).copy(), np.argsort(numbers[layer.sources])
+        matrix = layer.matrix(written.weights).copy()
+        order = np.argsort(numbers[layer.sources])
         if bias := topology.bias_of(layer):
             matrix[:, bias[0]] *= bias[1]  # FANN's bias is always 1.
         rounded(matrix, np.float32)
-        sources, activations = numbers[layer.sources][order], neurons_of(layer.activation, layer.outputs)
+        sources = numbers[layer.sources][order]
+        activations = neurons_of(layer.activation, layer.outputs)
         for activation, row, exists in zip(activations, matrix[:, order], layer.matrix(links)[:, order], strict=True):
             incoming = list(zip(sources[exists].tolist(), row[exists].tolist(), strict=True))
             if not incoming and activation.name != "fann_threshold":

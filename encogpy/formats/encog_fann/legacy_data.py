@@ -18,7 +18,8 @@ from encogpy.support.paths import PathLike
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
-_EGB_HEADER, _EGB_MAGIC = struct.Struct("<8sdd"), b"ENCOG-00"
+_EGB_HEADER = struct.Struct("<8sdd")
+_EGB_MAGIC = b"ENCOG-00"
 _PROBEN_KEYS = (("bool_in", "real_in"), ("bool_out", "real_out"))
 PROBEN_PARTS = ("training_examples", "validation_examples", "test_examples")
 
@@ -26,7 +27,8 @@ PROBEN_PARTS = ("training_examples", "validation_examples", "test_examples")
 def read_egb(path: PathLike) -> Arrays:
     """Return the arrays of Encog's binary data, mapped and not yet read."""
     with Path(path).open("rb") as file:
-        header, size = file.read(_EGB_HEADER.size), Path(path).stat().st_size - _EGB_HEADER.size
+        header = file.read(_EGB_HEADER.size)
+        size = Path(path).stat().st_size - _EGB_HEADER.size
         if len(header) < _EGB_HEADER.size or not header.startswith(b"ENCOG-"):
             raise Unreadable("it does not start as Encog's binary data does, so it is something else or is cut short")
         magic, inputs, outputs = _EGB_HEADER.unpack(header)

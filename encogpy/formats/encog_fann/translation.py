@@ -40,21 +40,22 @@ class _Shape(NamedTuple):
 
 
 _SHAPES = (
-    _Shape(Activation("linear"), "fann_linear", False),
-    _Shape(Activation("sigmoid"), "fann_sigmoid", True, 2.0),
-    _Shape(Activation("tanh"), "fann_sigmoid_symmetric", True),
-    _Shape(Activation("relu"), "fann_linear_piece_rect", False),
-    _Shape(Activation("leaky_relu", slope=0.01), "fann_linear_piece_rect_leaky", False),
-    _Shape(Activation("sin"), "fann_sin_symmetric", False),
-    _Shape(Activation("gaussian"), "fann_gaussian", True),
-    _Shape(Activation("elliott"), "fann_elliot", False),
-    _Shape(Activation("elliott_symmetric"), "fann_elliot_symmetric", False),
-    _Shape(Activation("encog_clipped_linear"), "fann_linear_piece_symmetric", True),
-    _Shape(Activation("encog_ramp"), "fann_linear_piece", True),
-    _Shape(Activation("encog_step"), "fann_threshold", True),
-    _Shape(Activation("encog_step", low=-1), "fann_threshold_symmetric", True),
+    _Shape(Activation("linear"), "fann_linear", levels_off=False),
+    _Shape(Activation("sigmoid"), "fann_sigmoid", levels_off=True, fann_gain=2.0),
+    _Shape(Activation("tanh"), "fann_sigmoid_symmetric", levels_off=True),
+    _Shape(Activation("relu"), "fann_linear_piece_rect", levels_off=False),
+    _Shape(Activation("leaky_relu", slope=0.01), "fann_linear_piece_rect_leaky", levels_off=False),
+    _Shape(Activation("sin"), "fann_sin_symmetric", levels_off=False),
+    _Shape(Activation("gaussian"), "fann_gaussian", levels_off=True),
+    _Shape(Activation("elliott"), "fann_elliot", levels_off=False),
+    _Shape(Activation("elliott_symmetric"), "fann_elliot_symmetric", levels_off=False),
+    _Shape(Activation("encog_clipped_linear"), "fann_linear_piece_symmetric", levels_off=True),
+    _Shape(Activation("encog_ramp"), "fann_linear_piece", levels_off=True),
+    _Shape(Activation("encog_step"), "fann_threshold", levels_off=True),
+    _Shape(Activation("encog_step", low=-1), "fann_threshold_symmetric", levels_off=True),
 )
-_BY_OURS, _BY_FANN = {shape.ours: shape for shape in _SHAPES}, {shape.fann: shape for shape in _SHAPES}
+_BY_OURS = {shape.ours: shape for shape in _SHAPES}
+_BY_FANN = {shape.fann: shape for shape in _SHAPES}
 _STEEPENED = {"encog_steepened_sigmoid": ("sigmoid", 4.9), "encog_bipolar_steepened_sigmoid": ("tanh", 2.45)}
 _WITH_A_GAIN = ("sin", "gaussian", "elliott", "elliott_symmetric")
 # Encog's have a gain built in.

@@ -18,9 +18,10 @@ from encogpy.nn.encoders.export_form import SCALED, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
-_LINE = 110
-# A larger one binds tighter. The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
+_LINE_WIDTH = 110
+# C's levels of precedence. A larger one binds tighter.
 _CHOICE, _AND, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(7)
+# The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
 _OPERATORS = {
     "where": (_CHOICE, "{0} ? {1} : {2}"),
     "maximum": (_CHOICE, "{0} < {1} ? {1} : {0}"),
@@ -41,25 +42,26 @@ _CALLS = {"isnan": "isnan({0})", "absolute": "fabs{f}({0})", "sign": "copysign{f
 
 
 def render(model: Model, stem: str, precision: str | None) -> bytes:
+    """Return the C file of a model. Its function is named after the `stem` of the file."""
     name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"\W+", "_", stem, flags=re.ASCII)).rstrip("_") or "model"
     export = Export(model, "C")
     source = _Source(export, export.parts[0], f"{name}_predict", precision or "float64")
     return "\n".join([*source.lines(), ""]).encode()
 
 
-def _quoted(name: str) -> str:
+def _quote_name(name: str) -> str:
     """A JSON string that can neither open nor close a comment, nor form a trigraph."""
     text = "".join(char if char.isprintable() and char not in '"\\' else json.dumps(char)[1:-1] for char in name)
     text = re.sub(r"(?<=/)\*|(?<=\?)\?|\x7f", lambda found: f"\\u{ord(found[0]):04x}", text)
     return '"' + text.replace("*/", r"*\/") + '"'
 
 
-def _indented(lines: Iterable[str]) -> Iterator[str]:
+def _indent(lines: Iterable[str]) -> Iterator[str]:
     return (line and f"    {line}" for line in lines)
 
 
 def _block(head: str, body: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *_indented(body), "}"]
+    return [f"{head} {{", *_indent(body), "}"]
 
 
 def _for(index: str, count: int) -> str:
@@ -91,7 +93,7 @@ class _Source:
         else:
             for index, part in enumerate(export.parts):
                 yield from _Source(export, part, "", self._dtype.name).part_function(f"add_part_{index}")
-        yield from (self._signature, "{", *_indented(self._body()), "}")
+        yield from (self._signature, "{", *_indent(self._body()), "}")
 
     def part_function(self, name: str) -> Iterator[str]:
         """A function that adds this part's share to the outputs. Its tables are its own, so their names may recur."""
@@ -100,7 +102,7 @@ class _Source:
         added = f"{_for('j', outputs)} mixture[j] += {self._number(self._part.proportion)} * ({mean.format('j')});"
         yield f"static void {name}(const {real} {self._inputs}[{self._sizes[0]}], {real} mixture[{outputs}])"
         body = [*self._tables(self._part_tables()), *self._declarations(), *statements, "", added]
-        yield from ("{", *_indented(body), "}", "")
+        yield from ("{", *_indent(body), "}", "")
 
     def _tables(self, tables: dict[str, np.ndarray]) -> Iterator[str]:
         for name, values in tables.items():
@@ -131,12 +133,14 @@ class _Source:
         takes_missing = export.imputes or all(part.topology.takes_missing_values for part in export.parts)
         yield "Inputs" + (". NAN, or any other code, is missing:" if takes_missing else ":")
         for index, column in enumerate(export.inputs):
-            yield f"    x[{index}]  {_quoted(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
-            yield from (f"        {code} = {_quoted(label)}" for code, label in enumerate(column.categories))
+            yield f"    x[{index}]  {_quote_name(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
+            yield from (f"        {code} = {_quote_name(label)}" for code, label in enumerate(column.categories))
         yield ""
-        yield f"Outputs, the probability of each {_quoted(export.targets[0].name)}:" if export.classes else "Outputs:"
+        yield (
+            f"Outputs, the probability of each {_quote_name(export.targets[0].name)}:" if export.classes else "Outputs:"
+        )
         for index, name in enumerate(export.classes or [column.name for column in export.targets]):
-            yield f"    y[{index}]  {_quoted(name)}"
+            yield f"    y[{index}]  {_quote_name(name)}"
 
     def _numbers(self, values: ArrayLike) -> list[str]:
         return [f"{value!s}{self._f}" for value in rounded(values, self._dtype).ravel()]
@@ -150,7 +154,7 @@ class _Source:
         def content(part: np.ndarray) -> Iterator[str]:
             if part.ndim == 1:
                 numbers = map(str, part) if is_whole else self._numbers(part)
-                yield from textwrap.wrap(", ".join(numbers), _LINE, break_on_hyphens=False)
+                yield from textwrap.wrap(", ".join(numbers), _LINE_WIDTH, break_on_hyphens=False)
                 return
             for row in part:
                 first, *rest = content(row)
@@ -159,7 +163,7 @@ class _Source:
 
         shape = "".join(f"[{length}]" for length in values.shape)
         kind = "long" if is_whole else self._real
-        yield from (f"static const {kind} {name}{shape} = {{", *_indented(content(values)), "};", "")
+        yield from (f"static const {kind} {name}{shape} = {{", *_indent(content(values)), "};", "")
 
     def _declarations(self) -> Iterator[str]:
         yield from (f"{self._real} layer_{number}[{size}];" for number, size in enumerate(self._sizes[1:], start=1))
@@ -189,7 +193,7 @@ class _Source:
             calls = (f"add_part_{index}({self._inputs}, mixture);" for index in range(len(export.parts)))
             statements, result = ["", *calls], "mixture[{}]"
         if export.is_scaled:
-            yield from ("", *self._encoded_inputs())
+            yield from ("", *self._encode_inputs())
         yield from (*statements, "")
         if export.classes or not export.is_scaled:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
@@ -201,15 +205,15 @@ class _Source:
     def _plus(self, value: float) -> str:
         return f" {'-' if value < 0 else '+'} {self._number(abs(value))}"
 
-    def _encoded_inputs(self) -> Iterator[str]:
+    def _encode_inputs(self) -> Iterator[str]:
         place = 0
         for index, (column, form) in enumerate(zip(self._export.inputs, self._export.input_forms, strict=True)):
             x, each_input = f"x[{index}]", f"{_for('k', column.width)} layer_0[{place} + k]"
             match form:
                 case Scaled():
-                    yield f"layer_0[{place}] = {self._scaled(form, x)};"
+                    yield f"layer_0[{place}] = {self._scale_number(form, x)};"
                 case Calendar():
-                    yield from ("{", *_indented(self._date(form, x, place)), "}")
+                    yield from ("{", *_indent(self._encode_date(form, x, place)), "}")
                 case Lookup():
                     codes = len(form.rows) - 1
                     yield f"{each_input} = means_{index}[{self._is_code(x, codes)} ? (long){x} : {codes}][k];"
@@ -222,7 +226,7 @@ class _Source:
     def _is_code(self, x: str, count: int) -> str:
         return f"{x} >= 0 && {x} < {count} && {x} == floor{self._f}({x})"
 
-    def _scaled(self, form: Scaled, x: str) -> str:
+    def _scale_number(self, form: Scaled, x: str) -> str:
         imputed = f"isnan({x}) ? 0 : " if self._export.imputes and not form.keeps_gaps else ""
         if form.is_logarithmic:
             scaled = f"(log{self._f}({x}){self._plus(-form.center)}) / {self._number(form.scale)}"
@@ -230,11 +234,13 @@ class _Source:
             return f"{imputed}{x} > 0 ? fmax{self._f}({scaled}, {least}) : {least}"
         # What rounding takes from a large center would show beside a small scale.
         rest = form.center - float(rounded(form.center, self._dtype))
-        shift = self._plus(-form.center) + self._plus(-rest) * (abs(rest) > 1e-7 * abs(form.scale))
+        shift = self._plus(-form.center)
+        if abs(rest) > 1e-7 * abs(form.scale):
+            shift += self._plus(-rest)
         return f"{imputed}({x}{shift}) / {self._number(form.scale)}"
 
-    def _date(self, form: Calendar, x: str, place: int) -> Iterator[str]:
-        """In double, because a float would lose the time of day."""
+    def _encode_date(self, form: Calendar, x: str, place: int) -> Iterator[str]:
+        """The statements that encode a date. They are in double, because a float would lose the time of day."""
         yield f"const double days = (double){x}, trend = (days - {form.center!r}) / {form.scale!r};"
         values = ["trend < -1 ? -1 : trend > 1 ? 1 : trend"]
         for number, period in enumerate(form.periods):
@@ -253,14 +259,15 @@ class _Source:
         by_member, start = list[str](), 0
         for step in part.maps:
             place = f"*{step.name} = features + {start}" if step.is_feature else f"{step.name}[{step.width}]"
-            start += step.width * step.is_feature
+            if step.is_feature:
+                start += step.width
             statements = by_member if step.name in part.by_member else shared
             statements += ["", f"{self._real} {place};", *self._feature_map(step)]
         return shared, by_member
 
     def _feature_map(self, step: FeatureMap) -> list[str]:
         name = step.name
-        member = self._member * (step.name in self._part.by_member)
+        member = self._member if step.name in self._part.by_member else ""
         index = f"{member}[j]" if step.mixes is None else f"{member}[j][k]"
         terms = trace(step.formula, ["value", *(f"{name}_{table}{index}" for table in step.tables)])
         body = [f"const {self._real} value = {step.source}[{name}_columns[j]];"]
@@ -281,13 +288,14 @@ class _Source:
         body = [f"{self._real} z = biases_{number}{self._member}[j];"]
         column = 0
         for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
-            values = f"layer_{source}" if source else "features" if self._part.encoder else self._inputs
+            first_values = "features" if self._part.encoder else self._inputs
+            values = f"layer_{source}" if source else first_values
             weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
             width = self._part.topology.widths[source]
             body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
             column += width
         yield f"/* Layer {number}: {activation} */"
-        yield from _block(_for("j", size), [*body, *self._activated(activation, f"{target}[j]")])
+        yield from _block(_for("j", size), [*body, *self._apply_activation(activation, f"{target}[j]")])
         if activation.name == "softmax":
             top = f"top_{number}"
             total = f"total_{number}"
@@ -297,12 +305,12 @@ class _Source:
             yield f"{each} {total} += {target}[j] = exp{self._f}({target}[j] - {top});"
             yield f"{each} {target}[j] /= {total};"
 
-    def _activated(self, activation: Activation, target: str) -> Iterator[str]:
+    def _apply_activation(self, activation: Activation, target: str) -> Iterator[str]:
         if isinstance(activation, PerNeuron):
             cases = []
             for shared, neurons in activation.groups.items():
-                *labels, last = textwrap.wrap(" ".join(f"case\0{neuron}:" for neuron in neurons), _LINE - 20)
-                cases += [*labels, *_block(last, [*self._activated(shared, target), "break;"])]
+                *labels, last = textwrap.wrap(" ".join(f"case\0{neuron}:" for neuron in neurons), _LINE_WIDTH - 20)
+                cases += [*labels, *_block(last, [*self._apply_activation(shared, target), "break;"])]
             yield from _block("switch (j)", (line.replace("\0", " ") for line in cases))
         elif activation.name == "softmax":
             yield f"{target} = z;"
@@ -310,7 +318,7 @@ class _Source:
             yield from self._statements(trace_activation(activation, "z"), target)
 
     def _statements(self, terms: list[Term], target: str) -> Iterator[str]:
-        """A term that is used more than once gets a name."""
+        """The statements that assign a traced formula to `target`. A term that is used more than once gets a name."""
         uses: Counter[Term] = Counter()
         for term in terms:
             for index, operand in enumerate(term.operands):

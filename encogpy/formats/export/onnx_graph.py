@@ -29,7 +29,7 @@ _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
 _FAR_FROM_ZERO = 100
 _TYPE_CODES = {"float32": 1, "int64": 7, "float64": 11}
-_WHOLE = {"relu": "Relu", "softmax": "Softmax"}
+_NATIVE_ACTIVATIONS = {"relu": "Relu", "softmax": "Softmax"}
 _OPERATORS = {
     **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "sign", "sqrt")},
     **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"},
@@ -39,6 +39,7 @@ _OPERATORS = {
 
 
 def render(model: Model, precision: str | None) -> bytes:
+    """Return the ONNX file of a model. With no precision, `x` is float64 only if a column needs it."""
     if importlib.util.find_spec("onnx") is None:
         raise Unwritable("ONNX files need the onnx package. Run `pip install onnx`")
     from onnx import helper, numpy_helper
@@ -53,9 +54,9 @@ def render(model: Model, precision: str | None) -> bytes:
     require_scales_fit(export.inputs, given)
     require_scales_fit(export.targets, graph.dtype)
 
-    values = _encoded_inputs(graph, export, given) if export.is_scaled else "x"
-    means = [_mean_outputs(graph, part, values, graph.dtype if export.is_scaled else given) for part in export.parts]
-    graph.nodes.append(("Identity", [_decoded(graph, export, _mixed(graph, export, means))], "y", {}))
+    values = _encode_inputs(graph, export, given) if export.is_scaled else "x"
+    means = [_add_networks(graph, part, values, graph.dtype if export.is_scaled else given) for part in export.parts]
+    graph.nodes.append(("Identity", [_decode_outputs(graph, export, _mix_parts(graph, export, means))], "y", {}))
     if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
 
@@ -72,11 +73,11 @@ def render(model: Model, precision: str | None) -> bytes:
         producer_name="encogpy",
         producer_version=__version__,
     )
-    helper.set_model_props(written, {key: json.dumps(value) for key, value in _names(export).items()})
+    helper.set_model_props(written, {key: json.dumps(value) for key, value in _describe_columns(export).items()})
     return bytes(written.SerializeToString())
 
 
-def _names(export: Export) -> dict[str, object]:
+def _describe_columns(export: Export) -> dict[str, object]:
     dates = [column.name for column in export.inputs if isinstance(column.exported(), Calendar)]
     return {
         "inputs": [column.name for column in export.inputs],
@@ -101,7 +102,7 @@ class _Graph:
         return name
 
     def node(self, kind: str, *operands: ArrayLike, **attributes: Any) -> str:
-        """An operand that is not a name becomes a constant."""
+        """Add a node, and return the name of its value. An operand that is not a name becomes a constant."""
         inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
         self.nodes.append((kind, inputs, f"{kind.lower()}_{len(self.nodes)}", attributes))
         return self.nodes[-1][2]
@@ -113,7 +114,7 @@ class _Graph:
         return self.node("Gather", values, self.constant(indices, np.int64), axis=-1)
 
     def clipped(self, values: str, low: float, high: float, dtype: DTypeLike | None = None) -> str:
-        """Unlike Clip, this keeps a NaN in every runtime."""
+        """Clip values to a range. Unlike ONNX's Clip, this keeps a NaN in every runtime."""
         for comparison, end in (("Less", self.constant(low, dtype)), ("Greater", self.constant(high, dtype))):
             values = self.node("Where", self.node(comparison, values, end), end, values)
         return values
@@ -130,27 +131,27 @@ def _needs_float64(form: Exported) -> bool:
     return is_far or isinstance(form, Calendar)
 
 
-def _encoded_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
+def _encode_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
     starts = np.cumsum([0, *(column.width for column in export.inputs)])
     numbers = {index: form for index, form in enumerate(export.input_forms) if isinstance(form, Scaled)}
-    parts = [_scaled(graph, export, numbers, given)] if numbers else []
+    parts = [_scale_numbers(graph, export, numbers, given)] if numbers else []
     places = starts[list(numbers)].tolist()
     for index, form in enumerate(export.input_forms):
         match form:
             case Scaled():
                 continue
             case Calendar():
-                parts += _date(graph, form, graph.columns("x", [index]))
+                parts += _encode_date(graph, form, graph.columns("x", [index]))
             case Lookup():
-                parts.append(_lookup(graph, form, graph.columns("x", index), given))
+                parts.append(_look_up_codes(graph, form, graph.columns("x", index), given))
             case OneHot():
-                parts.append(_one_hot(graph, form, graph.columns("x", [index]), given))
+                parts.append(_encode_one_hot(graph, form, graph.columns("x", [index]), given))
         places += range(starts[index], starts[index + 1])
     return graph.joined(parts, places)
 
 
-def _scaled(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
-    """All the columns of numbers at once. `numbers` goes by their indices in `x`."""
+def _scale_numbers(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
+    """Scale all the columns of numbers at once. `numbers` goes by their indices in `x`."""
     forms = numbers.values()
     values = graph.columns("x", list(numbers)) if len(numbers) < len(export.inputs) else "x"
     if any(logged := [form.is_logarithmic for form in forms]):
@@ -175,14 +176,14 @@ def _scaled(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np
     return graph.node("Where", is_imputed, 0, values)
 
 
-def _one_hot(graph: _Graph, form: OneHot, codes: str, given: np.dtype[Any]) -> str:
+def _encode_one_hot(graph: _Graph, form: OneHot, codes: str, given: np.dtype[Any]) -> str:
     width = len(form.unknown)
     one_hot = graph.cast(graph.node("Equal", codes, graph.constant(range(width), given)), graph.dtype)
     is_unknown = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((width, 1))))
     return graph.node("Add", one_hot, graph.node("Mul", is_unknown, form.unknown))
 
 
-def _date(graph: _Graph, form: Calendar, days: str) -> list[str]:
+def _encode_date(graph: _Graph, form: Calendar, days: str) -> list[str]:
     def shifted_and_divided(shift: float, divisor: float) -> str:
         shifted = graph.node("Add", graph.cast(days, np.float64), graph.constant(shift, np.float64))
         return graph.node("Div", shifted, graph.constant(divisor, np.float64))
@@ -196,63 +197,65 @@ def _date(graph: _Graph, form: Calendar, days: str) -> list[str]:
     return parts
 
 
-def _lookup(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> str:
+def _look_up_codes(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> str:
     unknown = len(form.rows) - 1
     is_known = graph.node("Equal", codes, graph.node("Floor", graph.clipped(codes, 0, unknown, given)))
     rows = graph.cast(graph.node("Where", is_known, codes, graph.constant(unknown, given)), np.int64)
     return graph.node("Gather", form.rows, rows, axis=0)
 
 
-def _features(graph: _Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
-    """Where the members' encoders differ, the features are members by rows by features."""
+def _add_encoder(graph: _Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
+    """Add the encoder's nodes. Where the members' encoders differ, the features are members by rows by features."""
     centered = graph.node("Sub", x, graph.constant(form.centers, given))
     values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
     features = []
     for step in part.maps:
         members = part.members if step.name in part.by_member else 0
-        values[step.name] = mapped = _feature_map(graph, step, values[step.source], members)
+        values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
         if step.is_feature:
             lacks_members = part.by_member and not members
             features.append(graph.node("Add", mapped, np.zeros((part.members, 1, 1))) if lacks_members else mapped)
     return graph.node("Concat", *features, axis=-1)
 
 
-def _feature_map(graph: _Graph, step: FeatureMap, source: str, members: int) -> str:
-    """`members` is 0 if they share its tables."""
+def _add_feature_map(graph: _Graph, step: FeatureMap, source: str, members: int) -> str:
+    """Add one step of an encoder. `members` is 0 if all members share its tables."""
     # The rows come just before a table's last axis.
     tables = [graph.constant(table[..., None, :]) for table in step.tables.values()]
     if step.mixes is None:
-        return _evaluated(graph, trace(step.formula, [graph.columns(source, step.columns), *tables]))
+        return _add_formula(graph, trace(step.formula, [graph.columns(source, step.columns), *tables]))
     # From here on, values are columns by rows by terms, after any members.
     chosen = graph.node("Transpose", graph.columns(source, step.columns[:, None]), perm=[1, 0, 2])
-    mixed = graph.node("MatMul", _evaluated(graph, trace(step.formula, [chosen, *tables])), step.mixes.swapaxes(-1, -2))
+    mixed = graph.node(
+        "MatMul", _add_formula(graph, trace(step.formula, [chosen, *tables])), step.mixes.swapaxes(-1, -2)
+    )
     order, shape = ([0, 2, 1, 3], [members, -1, step.width]) if members else ([1, 0, 2], [-1, step.width])
     return graph.node("Reshape", graph.node("Transpose", mixed, perm=order), graph.constant(shape, np.int64))
 
 
-def _mean_outputs(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
-    """Within an ensemble, the values are members by rows by neurons."""
+def _add_networks(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
+    """Add a part's networks, and return their mean. Within an ensemble, values are members by rows by neurons."""
     if part.encoder:
-        sources = _features(graph, part, part.encoder, inputs, given)
+        sources = _add_encoder(graph, part, part.encoder, inputs, given)
     else:
         sources = inputs if given == graph.dtype else graph.cast(inputs, graph.dtype)
     if part.shortcut and part.members > 1:
         sources = graph.node("Add", sources, np.zeros((part.members, 1, 1)))
     for layer in part.layers[:-1]:
-        values = _dense(graph, layer, sources)
+        values = _add_dense(graph, layer, sources)
         sources = graph.node("Concat", values, sources, axis=-1) if part.shortcut else values
-    values = _dense(graph, part.layers[-1], sources)
+    values = _add_dense(graph, part.layers[-1], sources)
     return graph.node("ReduceMean", values, axes=[0], keepdims=0) if part.members > 1 else values
 
 
-def _mixed(graph: _Graph, export: Export, means: list[str]) -> str:
+def _mix_parts(graph: _Graph, export: Export, means: list[str]) -> str:
     if len(means) == 1:
         return means[0]
     terms = (graph.node("Mul", mean, part.proportion) for mean, part in zip(means, export.parts, strict=True))
     return graph.node("Sum", *terms)
 
 
-def _decoded(graph: _Graph, export: Export, values: str) -> str:
+def _decode_outputs(graph: _Graph, export: Export, values: str) -> str:
     if export.classes or not export.is_scaled:
         return values
     centers, scales = np.array([(column.center, column.scale) for column in export.numeric_targets]).T
@@ -264,7 +267,7 @@ def _decoded(graph: _Graph, export: Export, values: str) -> str:
     return values
 
 
-def _dense(graph: _Graph, layer: Dense, sources: str) -> str:
+def _add_dense(graph: _Graph, layer: Dense, sources: str) -> str:
     weights = layer.weights.swapaxes(1, 2)
     biases = layer.biases[:, None]
     if len(weights) == 1:
@@ -279,12 +282,12 @@ def _add_activation(graph: _Graph, activation: Activation, sums: str) -> str:
             for formula, neurons in activation.groups.items()
         ]
         return graph.joined(parts, [neuron for neurons in activation.groups.values() for neuron in neurons])
-    if activation.name in _WHOLE:
-        return graph.node(_WHOLE[activation.name], sums)
-    return _evaluated(graph, trace_activation(activation, sums))
+    if activation.name in _NATIVE_ACTIVATIONS:
+        return graph.node(_NATIVE_ACTIVATIONS[activation.name], sums)
+    return _add_formula(graph, trace_activation(activation, sums))
 
 
-def _evaluated(graph: _Graph, terms: list[Term]) -> str:
+def _add_formula(graph: _Graph, terms: list[Term]) -> str:
     """Add the nodes of a traced formula, whose arguments are named after values of the graph."""
     names = {term: term.operation for term in terms if not term.operands}
     for term in (term for term in terms if term.operands):
@@ -297,17 +300,17 @@ def _evaluated(graph: _Graph, terms: list[Term]) -> str:
 
 
 def _cos(graph: _Graph, x: str | float) -> str:
-    """onnxruntime 1.20 has Sin in float64, but not Cos."""
+    """The cosine. onnxruntime 1.20 has Sin in float64, but not Cos."""
     return graph.node("Cos", x) if graph.dtype == np.float32 else graph.node("Sin", graph.node("Add", x, math.pi / 2))
 
 
 def _erfc(graph: _Graph, x: str | float) -> str:
-    """onnxruntime has Erf in float32 alone."""
+    """The complementary error function. onnxruntime has Erf in float32 alone."""
     return graph.node("Sub", 1, graph.cast(graph.node("Erf", graph.cast(x, np.float32)), graph.dtype))
 
 
 def _log1p(graph: _Graph, x: str | float) -> str:
-    """ONNX has none. The quotient undoes the rounding of 1 + x."""
+    """log(1 + x), which ONNX lacks. The quotient undoes the rounding of 1 + x."""
     total = graph.node("Add", x, 1)
     is_tiny = graph.node("Equal", total, 1)
     quotient = graph.node("Div", x, graph.node("Where", is_tiny, 1, graph.node("Sub", total, 1)))

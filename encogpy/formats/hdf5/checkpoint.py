@@ -73,7 +73,8 @@ class Checkpoint:
 def _settings_of(method: Method) -> dict[str, Any]:
     """A rule that has no decay and no schedule is stored as it was before there were any."""
     settings = {name: value for name, value in asdict(method).items() if not isinstance(value, str)}
-    schedule, decay = settings.pop("schedule", None) or {}, settings.pop("weight_decay", 0)
+    schedule = settings.pop("schedule", None) or {}
+    decay = settings.pop("weight_decay", 0)
     if decay:
         settings["weight_decay"] = decay
     return settings | {_SCHEDULE + name: value for name, value in schedule.items()}
@@ -236,17 +237,20 @@ def _is_consistent(counters: Counters, best_iteration: Any, batches: int) -> boo
 
 def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> Checkpoint:
     """Read and check a `trainer` group, beside the topology and the weights of the file's networks."""
-    members, rows = len(network_weights), _count(group, "rows", at_least=1)
+    members = len(network_weights)
+    rows = _count(group, "rows", at_least=1)
     config = _read_config(group, topology, members)
 
-    stored, counters = get_group(group, "position"), np.zeros(members, COUNTERS)
+    stored = get_group(group, "position")
+    counters = np.zeros(members, COUNTERS)
     for name in [*_COUNTERS, "stop"] if "stop" in stored else _COUNTERS:
         counters[name] = get_array(stored, name, COUNTERS[name].kind, (members,))
     best_iteration = get_array(stored, "best_iteration", "i", (members,))
     if not _is_consistent(counters, best_iteration, config.batch_count(rows)):
         raise Unreadable("its counters contradict each other")
 
-    arrays, shape = get_group(group, "state"), network_weights.shape
+    arrays = get_group(group, "state")
+    shape = network_weights.shape
     rule_state = {name: get_finite(arrays, name, shape) for name in config.first_method.initial_arrays()}
     for name in config.first_method.initial_scalars():
         rule_state[name] = get_finite(arrays, name, (members,))

@@ -24,7 +24,8 @@ def rows_per_block(array: Any) -> int:
 
 def of_blocks(array: Any, rows: NDArray[Any]) -> list[int]:
     """`rows` are those of the stored array, from the start of a block on."""
-    stored, step = np.ascontiguousarray(rows, array.dtype), rows_per_block(array)
+    stored = np.ascontiguousarray(rows, array.dtype)
+    step = rows_per_block(array)
     return [
         zlib.crc32(stored[start : start + step].ravel().view(np.uint8).data) for start in range(0, len(stored), step)
     ]
@@ -34,7 +35,9 @@ class VerifiedRows:
     """Reads ranges of an array's rows, and checks each block the first time that it is read."""
 
     def __init__(self, array: Any, checksums: list[int]) -> None:
-        self._array, self._checksums, self._step = array, checksums, rows_per_block(array)
+        self._array = array
+        self._checksums = checksums
+        self._step = rows_per_block(array)
         self._is_verified = np.zeros(len(checksums), np.bool_)
         if len(checksums) != math.ceil(len(array) / self._step):
             raise self._mismatch()

@@ -28,7 +28,10 @@ from encogpy.tables.scaling import Scaling
 
 _Item = TypeVar("_Item")
 
-_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS = "rich_columns", "logarithms", "label_rules", "mean_factors"
+_RICH_COLUMNS = "rich_columns"
+_LOGARITHMS = "logarithms"
+_LABEL_RULES = "label_rules"
+_MEAN_FACTORS = "mean_factors"
 _KINDS_FEATURES = tuple(kind.file_feature for kind in KINDS if kind.file_feature)
 FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS, PACKED_TEXTS, *_KINDS_FEATURES)
 _NOTATION = ("names", "decimals", "units")

@@ -47,7 +47,8 @@ def read_calibration(group: Any, served: Topology, digest: bytes) -> Calibration
 
 
 def _read_spread(group: Any, served: Topology) -> Spread:
-    topology, outputs = network_group.read_topology(group, network_group.WITH_EMBEDDING), served.sizes[-1]
+    topology = network_group.read_topology(group, network_group.WITH_EMBEDDING)
+    outputs = served.sizes[-1]
     weights = get_finite(group, "weights", (None, topology.weight_count))
     ends, sizes = get_finite(group, "ends", (2, served.sizes[0] + outputs)), get_finite(group, "deviations", (outputs,))
     if (topology.sizes[0], topology.sizes[-1]) != (ends.shape[1], outputs) or not len(weights) or sizes.min() <= 0:

@@ -26,8 +26,10 @@ _MOST_COMPRESSION = 1100
 # Weights hardly compress, so a model's large arrays must be mostly there.
 _MOST_MODEL_COMPRESSION, _SMALL_ARRAY = 20, 1 << 24
 _BUILT_IN_FILTERS = {getattr(h5py.h5z, f"FILTER_{name}") for name in ("DEFLATE", "SHUFFLE", "FLETCHER32", "LZF")}
-# The feature of a file in which a list of texts lies end to end, because padding would waste more than these bytes.
-PACKED_TEXTS, _MOST_PADDING = "packed_texts", 1 << 16
+# The feature of a file in which a list of texts lies end to end.
+PACKED_TEXTS = "packed_texts"
+# They lie so if padding would waste more than this many bytes.
+_MOST_PADDING = 1 << 16
 # Python's strings may hold halves of surrogate pairs.
 _SURROGATES = "surrogatepass"
 
@@ -153,7 +155,8 @@ def row_reader(array: Any) -> Callable[[slice], NDArray[Any]]:
 
 def _model_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ...] | None) -> Any:
     array = checked_array(group, name, kinds, shape)
-    plan, stored = array.id.get_create_plist(), array.id.get_storage_size()
+    plan = array.id.get_create_plist()
+    stored = array.id.get_storage_size()
     if foreign := {plan.get_filter(index)[0] for index in range(plan.get_nfilters())} - _BUILT_IN_FILTERS:
         raise Unreadable(
             f"{array.name} needs the plug-in of HDF5 filter {min(foreign)}, and none is loaded for a model"
@@ -175,10 +178,12 @@ def checked_array(group: Any, name: str, kinds: str, shape: tuple[int | None, ..
         len(shape) != array.ndim or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
     ):
         raise Unreadable(f"{array.name} has shape {array.shape}, where {shape} was expected")
-    declared, stored = math.prod(array.shape) * array.dtype.itemsize, array.id.get_storage_size()
+    declared = math.prod(array.shape) * array.dtype.itemsize
+    stored = array.id.get_storage_size()
     filters = array.id.get_create_plist().get_nfilters() - array.fletcher32
     # HDF5 makes room for a whole chunk, even one that reaches far past the array.
-    declared = max(declared, math.prod(array.chunks or [0]) * array.dtype.itemsize * bool(declared))
+    if declared:
+        declared = max(declared, math.prod(array.chunks or [0]) * array.dtype.itemsize)
     if declared > stored * (_MOST_COMPRESSION if filters else 1) or stored > group.file.id.get_filesize():
         raise Unreadable(f"{array.name} declares {declared:,} bytes but holds only {stored:,}")
     if not filters:  # Others' compressed data sets may leave out the chunks that hold only their fill value.

@@ -54,7 +54,8 @@ class Stage(Enum):
 
 def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) -> None:
     """Replace the file by this model. With a checkpoint, its networks have the best weights so far."""
-    networks, encoding = networks_of(model), encoding_of(model)
+    networks = networks_of(model)
+    encoding = encoding_of(model)
     weights = best_weights(checkpoint.of_each_part) if checkpoint else weights_of(model)
     with hdf5.writing(path, ModelFileError) as file:
         if isinstance(networks, Mixture):
@@ -142,7 +143,8 @@ def read(path: PathLike) -> tuple[Model, Checkpoint | None]:
 
 def _parts_and_trainers(file: Any, model: Model) -> list[tuple[Part, Any]]:
     """Each part of the model, with the group of its checkpoint."""
-    trainer, is_mixture = get_group(file, "trainer"), isinstance(networks_of(model), Mixture)
+    trainer = get_group(file, "trainer")
+    is_mixture = isinstance(networks_of(model), Mixture)
     return [
         (part, get_group(trainer, str(index)) if is_mixture else trainer) for index, part in enumerate(parts_of(model))
     ]
@@ -191,10 +193,12 @@ def _read_model(file: Any) -> Model:
         networks = _read_part(get_group(file, "network"), features, encoding)
     topology = members_of(networks)[0].topology
     if "calibration" in file:
-        group, digest = get_group(file, "calibration"), digest_of(weights_of(networks))
+        group = get_group(file, "calibration")
+        digest = digest_of(weights_of(networks))
         store_calibration(networks, fitted_groups.read_calibration(group, topology, digest))
     if "provenance" in file:
-        group, digest = get_group(file, "provenance"), digest_of(weights_of(networks))
+        group = get_group(file, "provenance")
+        digest = digest_of(weights_of(networks))
         return Bundle(networks, fitted_groups.read_provenance(group, topology, digest))
     return networks
 
@@ -210,7 +214,8 @@ def _read_part(group: Any, features: set[str], encoding: Preprocessor | None) ->
 
 
 def _read_mixture(group: Any, features: set[str], encoding: Preprocessor | None) -> Mixture:
-    proportions, parts = get_finite(group, "proportions", (len(group) - 1,)), []
+    proportions = get_finite(group, "proportions", (len(group) - 1,))
+    parts = []
     for index in range(len(proportions)):
         part_group = get_group(group, str(index))
         part_features = set(get_attribute(part_group, "requires", "S", listed=True))

@@ -86,10 +86,8 @@ def _write_activations(group: Any, activations: Sequence[Activation]) -> None:
 
 
 def _stored_activations(group: Any, count: int) -> list[tuple[str, list[float]]]:
-    names, parameters = (
-        get_texts(group, "activations", count),
-        get_array(group, "parameters", "f", (count, MAX_PARAMETERS)),
-    )
+    names = get_texts(group, "activations", count)
+    parameters = get_array(group, "parameters", "f", (count, MAX_PARAMETERS))
     return list(zip(names, parameters.tolist(), strict=True))
 
 
@@ -107,9 +105,11 @@ def _read_layers(group: Any, sizes: Sequence[int]) -> tuple[Activation, ...]:
 
 
 def _read_wiring(group: Any, layers: int, features: Collection[str]) -> Wiring:
-    biases, context = Wiring.usual(layers, _SHORTCUT in features).biases, None
+    biases = Wiring.usual(layers, _SHORTCUT in features).biases
+    context = None
     if _BIAS in features:
-        present, values = get_array(group, "has_bias", "u", (layers,)), get_finite(group, "biases", (layers,)).tolist()
+        present = get_array(group, "has_bias", "u", (layers,))
+        values = get_finite(group, "biases", (layers,)).tolist()
         biases = tuple(value if has_bias else None for has_bias, value in zip(present, values, strict=True))
     if _CONTEXT in features:
         tables = get_group(group, "context")

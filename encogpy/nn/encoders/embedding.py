@@ -35,7 +35,8 @@ _CLIP = 3.0
 _FARTHEST = 1e9
 # Keeps a divisor from 0, and moves a scaled value by at most its square root.
 _LEAST_SQUARE = 1e-30
-_MOST_BINS, _MOST_FREQUENCIES = 1024, 256
+_MOST_BINS = 1024
+_MOST_FREQUENCIES = 256
 # Quantiles are taken from at most this many rows.
 _SAMPLE_ROWS = 100_000
 _GATE_RATE = 6.0
@@ -78,7 +79,8 @@ class EmbeddingParts:
     @np.errstate(over="ignore")
     def feature_constants(self) -> Floats:
         """For each feature its column's center and 1 / scale, and then a bin's low edge, 1 / width, gain and mean."""
-        table, bins = np.zeros((len(self.sources), 6)), self.piecewise
+        table = np.zeros((len(self.sources), 6))
+        bins = self.piecewise
         table[:, 0], table[:, 1] = self.centers[self.sources], 1 / self.scales[self.sources]
         table[self.piecewise_features, 2:] = np.transpose(
             [bins.lows, 1 / (bins.highs - bins.lows), bins.gains, bins.means]
@@ -248,7 +250,8 @@ class Embedding(Encoder, Guarded):
 
     def export_form(self, parameters: Parameters) -> ExportForm:
         """Return the formulas of `encode`, with the gate and the bins' gains and means as factors and offsets."""
-        parts, columns = self._parts, np.arange(self.inputs)
+        parts = self._parts
+        columns = np.arange(self.inputs)
         maps = [
             FeatureMap("filled", SCALED, columns, _fill_and_limit, is_feature=False),
             FeatureMap("clipped", "filled", columns, _clip_smoothly),
@@ -256,7 +259,8 @@ class Embedding(Encoder, Guarded):
             parts.periodic.feature_map("clipped", parameters),
             parts.piecewise.feature_map("filled"),
         ]
-        factors, offsets = parameters["gate"].copy() if parts.has_gate else np.ones(self.width), np.zeros(self.width)
+        factors = parameters["gate"].copy() if parts.has_gate else np.ones(self.width)
+        offsets = np.zeros(self.width)
         factors[parts.piecewise_features] *= parts.piecewise.gains
         offsets[parts.piecewise_features] = -factors[parts.piecewise_features] * parts.piecewise.means
         return ExportForm(parts.centers, parts.scales, maps, factors, offsets)

@@ -176,7 +176,8 @@ class Encoder(ABC, Portable):
 
     def parameters(self, weights: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Return a view of each block, from a vector in the order of a network's weights."""
-        views, start = {}, len(weights) - self.parameter_count
+        views = {}
+        start = len(weights) - self.parameter_count
         for block in self.blocks:
             views[block.name] = weights[start : start + block.size].reshape(block.shape)
             start += block.size

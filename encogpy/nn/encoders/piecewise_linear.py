@@ -57,7 +57,8 @@ class PiecewiseLinear:
         features *= self.gains
 
         def by_inputs(by_features: Floats) -> Floats:
-            by_u, values = np.zeros(u.shape), u[:, self.columns]
+            by_u = np.zeros(u.shape)
+            values = u[:, self.columns]
             inside = (np.sign(values - self.lows) + np.sign(self.highs - values)) / 2
             np.add.at(by_u.T, self.columns, (by_features * inside * (self.gains / (self.highs - self.lows))).T)
             return by_u

@@ -6,11 +6,12 @@ from encogpy.support.arrays import Floats
 
 # A cut must explain this many rows' variance. On noise, the best cut of a column explains about ten.
 _LEAST_GAIN = 40
-_DEPTH, _LEAST_ROWS = 2, 5
+_DEPTH = 2
+_LEAST_ROWS = 5
 
 
 def threshold_edges(values: Floats, targets: Floats) -> Floats:
-    """The two values on either side of each cut of a small regression tree on this column. Gaps are left out."""
+    """The two values on either side of each cut of a small regression tree on this column. NaN is left out."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     return np.array(_cuts(values[order], targets[order], _DEPTH))
 

@@ -1,5 +1,6 @@
-"""The activation functions that only Encog or FANN has, quirks included. The twins are in cl/nn/legacy_activations.cl.
+"""The activation functions that only Encog or FANN has, quirks included.
 
+These are the reference implementations of cl/nn/legacy_activations.cl.
 Values are those of the libraries. Slopes are the true derivatives, which theirs are not always.
 """
 
@@ -40,8 +41,8 @@ def _winners(z: Floats, count: float) -> Flags:
 
 def _competitive(z: Floats, winners: float) -> Floats:
     kept = z * _winners(z, winners)
-    shares: Floats = kept / kept.sum(axis=-1, keepdims=True)
-    return shares
+    proportions: Floats = kept / kept.sum(axis=-1, keepdims=True)
+    return proportions
 
 
 def _competitive_pull_back(sums: Floats, outputs: Floats, by_output: Floats, winners: float) -> Floats:

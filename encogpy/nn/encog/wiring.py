@@ -81,9 +81,12 @@ class Slots:
 
     def _feeds(self, context: Context) -> Integers:
         """Follow Encog's copies. Each starts one layer nearer the output than it was meant to, but for the last."""
-        origin, index = {slot: slot for slot in self.context.tolist()}, self.starts[::-1]
+        origin = {slot: slot for slot in self.context.tolist()}
+        index = self.starts[::-1]
         for entry in reversed(range(len(index))):
-            source, target, size = index[max(entry - 1, 0)], context.offsets[entry], context.sizes[entry]
+            source = index[max(entry - 1, 0)]
+            target = context.offsets[entry]
+            size = context.sizes[entry]
             if not size:
                 continue
             if not (0 < size <= self.total - source and all(slot in origin for slot in range(target, target + size))):

@@ -25,7 +25,8 @@ from encogpy.support.arrays import Flags, Floats
 # The solve takes the cube of the weights in time, and the matrix their square in memory.
 MAX_WEIGHTS = 5000
 MAX_LAYERS = 50
-_MIN_DAMPING, _MAX_DAMPING = 1e-20, 1e25
+_MIN_DAMPING = 1e-20
+_MAX_DAMPING = 1e25
 # The published factor finds the damping's scale quickly. In a long valley it leaves the steps too short.
 _COARSE_FACTOR = 10.0
 _COARSE_STEPS = 50

@@ -15,7 +15,9 @@ from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.table import Table, rows_text, shown
 
 # The kinds that a user's options can give to a column.
-NUMBER, CATEGORY, IGNORED = "number", "category", "ignored"
+NUMBER = "number"
+CATEGORY = "category"
+IGNORED = "ignored"
 _GRID_STEPS = 20
 
 
@@ -157,12 +159,12 @@ class Column(ABC):
 
     def missing_rows(self, table: Table, index: int) -> Flags:
         """The rows of a table's column that have no value."""
-        return table.labels(index).gaps()
+        return table.labels(index).is_missing()
 
     def note_missing(self, missing: Flags, filling: str, notes: list[str]) -> None:
         """Add a note if any rows are `missing`. `filling` names the statistic that takes their place."""
         if count := int(np.count_nonzero(missing)):
-            notes.append(f"{shown(self.name)} has a gap in {rows_text(count)}, imputed with its {filling}.")
+            notes.append(f"{shown(self.name)} has a missing value in {rows_text(count)}, imputed with its {filling}.")
 
     # Describing
 

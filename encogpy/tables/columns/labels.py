@@ -47,7 +47,7 @@ def find_vocabulary(raw: RawColumn, *, most: int | None = None, are_classes: boo
     counts = labels.counts() if are_classes else np.bincount(codes[raw.training], minlength=len(texts))
     missing, remarks = texts.index(""), []
     if 0 < counts[missing] < _MISSING_FOR_A_CATEGORY:
-        remarks.append(f"a gap in {rows_text(int(counts[missing]))}, imputed with the mean")
+        remarks.append(f"a missing value in {rows_text(int(counts[missing]))}, imputed with the mean")
         counts[missing] = 0
 
     # Each group has the code of a label's usual spelling, and then those of its slips.
@@ -98,7 +98,7 @@ class LabelColumn(Column):
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
         """The codes, with -1 for a label that is missing or unseen."""
         codes = self.codes(table, index, notes)
-        missing = (codes < 0) & table.labels(index).gaps()
+        missing = (codes < 0) & table.labels(index).is_missing()
         if (unseen := (codes < 0) & ~missing).any():
             notes.append(self._describe_unseen(table, index, unseen))
         self.note_missing(missing, "mean", notes)
@@ -137,7 +137,7 @@ class LabelColumn(Column):
 
     def missing_rows(self, table: Table, index: int) -> Flags:
         """The rows that have no label, unless that is a category."""
-        return table.labels(index).gaps() & ("" not in self.categories)
+        return table.labels(index).is_missing() & ("" not in self.categories)
 
     def grid(self, inputs: Floats, values: NDArray[Any] | None) -> NDArray[Any]:
         """The commonest labels of the training rows, in their order."""

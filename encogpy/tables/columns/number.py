@@ -43,7 +43,8 @@ class NumberColumn(Column):
         if math.isnan(low):
             present = ~np.isnan(values)
             missing_count = len(values) - int(present.sum())
-            values, weights = values[present], None if weights is None else weights[present]
+            values = values[present]
+            weights = None if weights is None else weights[present]
             low = float(values.min(initial=math.inf))
         if not len(values) or low == (high := float(values.max())):
             return left_out(raw.name, CONSTANT if len(values) else EMPTY)
@@ -54,7 +55,7 @@ class NumberColumn(Column):
             remark = f"{meaning}, in hours: {remark}"
         if missing_count:
             fate = "left out of the loss" if is_target else "flagged" if cls.keeps_gaps else "imputed with the mean"
-            remark += f"; a gap in {rows_text(missing_count)}, {fate}"
+            remark += f"; a missing value in {rows_text(missing_count)}, {fate}"
         return Decision(cls._of_values(raw.name, values, weights, max(-low, high)), remark, (low, high))
 
     @classmethod

@@ -74,7 +74,7 @@ class RawColumn:
         """Whether most of its texts occur once in the sample, as identifiers and free text do."""
         if self.table.kind(self.index) in "biufmMc":
             return False
-        filled = int(np.count_nonzero(~self.sample.gaps()))
+        filled = int(np.count_nonzero(~self.sample.is_missing()))
         return 2 * (len(self.sample.texts) - 1) > max(filled, 20)
 
     @cached_property

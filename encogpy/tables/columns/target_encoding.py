@@ -106,9 +106,11 @@ class TargetEncodedColumn(LabelColumn):
 
     def _statistics(self, codes: Integers, targets: Floats, weights: Floats) -> Floats:
         """Labels by inputs. Empirical Bayes shrinks the means the more, the less the labels differ beyond chance."""
-        weights, codes = weights * (codes >= 0), np.maximum(codes, 0)
+        weights = weights * (codes >= 0)
+        codes = np.maximum(codes, 0)
         counts = np.bincount(codes, weights, len(self.categories))
-        total, seen = counts.sum(), np.count_nonzero(counts)
+        total = counts.sum()
+        seen = np.count_nonzero(counts)
         means = []
         for target in targets.T:
             sums = np.bincount(codes, weights * target, len(self.categories))

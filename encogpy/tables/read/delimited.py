@@ -78,14 +78,18 @@ class _Rows:
                 file.readline()
             return any("." in block for block in iter(partial(file.read, _HEAD_CHARACTERS), ""))
 
-    def parse(self, decimal: str, as_text: Collection[int], verbatim: Collection[int], gaps: list[str]) -> list[Any]:
+    def parse(self, decimal: str, as_text: Collection[int], verbatim: Collection[int], missing: list[str]) -> list[Any]:
         """All columns as Series. Those `as_text` stay text, and in those `verbatim` only an empty cell is missing."""
         import pandas
 
-        layout, width, plain_file = self.layout, len(self.layout.names), self.text.plain_file
+        layout = self.layout
+        width = len(self.layout.names)
+        plain_file = self.text.plain_file
         # Between commas, decimal commas are quoted. Such cells stay text here, and are read later.
         as_text = range(width) if decimal == layout.separator else {*as_text, *verbatim}
-        missing_texts = {index: [""] if index in verbatim else gaps for index in range(width)} if verbatim else gaps
+        missing_texts = (
+            {index: [""] if index in verbatim else missing for index in range(width)} if verbatim else missing
+        )
         with self.text.opened() as file, warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
             warnings.simplefilter("error", pandas.errors.ParserWarning)  # It would drop cells.
             has_open_quote = [file.readline().count('"') % 2 for _ in range(layout.skipped)]
@@ -145,7 +149,8 @@ class _OddRows(NamedTuple):
 
 def _find_odd_rows(table: Table, rows: _Rows, labels: Collection[str], *, keeps_all: bool) -> _OddRows:
     """Look again at the rows that lack their last cell. `labels` are those that a model knows in the first column."""
-    first, odd = table.columns[0], _OddRows(*np.zeros((4, len(table)), np.bool_))
+    first = table.columns[0]
+    odd = _OddRows(*np.zeros((4, len(table)), np.bool_))
     last_named = max(index for index, name in enumerate(table.names) if name)
     suspect = _is_blank(table.columns[last_named], np.ones(len(table), np.bool_))
     if not suspect.any():
@@ -190,10 +195,12 @@ def _find_unwanted_rows(table: Table, rows: _Rows, schema: Schema, *, keeps_all:
     kinds = ((empty, "empty"), (comments, "a comment"))
     notes = [f"{_name_lines(found, rows)}: skipped as {what}. {keep_advice()}" for found, what in kinds if found.any()]
     if short.any():
-        record, others = rows.record(int(short.argmax())), int(short.sum()) - 1
+        record = rows.record(int(short.argmax()))
+        others = int(short.sum()) - 1
         more = f", and so do {others:,} more" if others else ""
-        notes.append(f"Line {record.line} ends after {len(record.cells)} cells{more}. The rest count as gaps.")
-    first, kept = table.columns[0], np.flatnonzero(~unwanted)
+        notes.append(f"Line {record.line} ends after {len(record.cells)} cells{more}. The rest count as missing.")
+    first = table.columns[0]
+    kept = np.flatnonzero(~unwanted)
     if len(kept) > 2 and not keeps_all and _is_summary(first, kept[-1], labels):
         unwanted[kept[-1]] = True
         notes.append(f"The last row was skipped as a summary: it starts with {first.iloc[kept[-1]]!r}. {keep_advice()}")
@@ -206,19 +213,20 @@ def _parse_columns(
     """pandas reads a column as numbers only where that cannot lose a label's spelling or mistake a point."""
     from pandas.api.types import infer_dtype
 
-    layout, decimal = rows.layout, options.decimal or rows.layout.decimal
+    layout = rows.layout
+    decimal = options.decimal or rows.layout.decimal
     wanted = {*schema.labels, *verbatim, *(name for entry in verbatim for name in entry.split(","))}
     as_written = {index for name in wanted for index in header.matches(name)}
     disputed = schema.numbers if len(layout.marks) > 1 and not options.decimal else ()
     as_text = {*layout.text_columns, *(index for name in disputed for index in header.matches(name))}
-    gaps = sorted(header.gap_texts)
-    columns = rows.parse(decimal or ".", as_text, as_written, gaps)
+    missing = sorted(header.missing_texts)
+    columns = rows.parse(decimal or ".", as_text, as_written, missing)
     # pandas types a long file piece by piece, and where the first lines show no mark, 1.200 may be a whole number.
     untyped = (index for index, column in enumerate(columns) if column.dtype == object)
     mixed = {index for index in untyped if infer_dtype(columns[index]).startswith("mixed")}
     pointed = [] if decimal else [index for index, column in enumerate(columns) if column.dtype.kind == "f"]
     if mixed or (pointed and rows.has_a_point()):
-        again = rows.parse(decimal or ".", {*as_text, *mixed, *pointed}, as_written, gaps)
+        again = rows.parse(decimal or ".", {*as_text, *mixed, *pointed}, as_written, missing)
         with_points = [index for index in pointed if again[index].str.contains(".", regex=False).any()]
         for index in (*mixed, *with_points):
             columns[index] = again[index]

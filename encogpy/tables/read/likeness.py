@@ -13,7 +13,8 @@ from encogpy.tables.read.records import Record
 _DIGITS = re.compile(r"\d+")
 # How statistical offices write a missing value.
 _NOT_AVAILABLE = frozenset({":", "..", "...", "\u2026"})
-_FIRST_YEAR, _LAST_YEAR = 1750, 2100
+_FIRST_YEAR = 1750
+_LAST_YEAR = 2100
 # What a row of data would show less often than this is a sign of names.
 _RARE = 0.02
 # This many of a column's cells show whether it holds numbers.
@@ -32,7 +33,7 @@ class Likeness(IntEnum):
 
 def _is_missing(cell: str) -> bool:
     """Whether a cell would stand for a missing number."""
-    return cells.is_gap_among_numbers(cell) or cell in _NOT_AVAILABLE
+    return cells.is_missing_among_numbers(cell) or cell in _NOT_AVAILABLE
 
 
 def holds_numbers(column: list[str]) -> bool:
@@ -84,7 +85,8 @@ def likeness_of(row: Record, below: list[Record]) -> Likeness:
             over_numbers += 1
         else:
             fits[_fits(cell, column)] += 1
-    alike, unlike = fits[True], over_numbers + fits[False]
+    alike = fits[True]
+    unlike = over_numbers + fits[False]
     if numbered:
         # A blank first name stands over an index.
         has_support = unlike > 0 or (not row.cells[0] and all(record.cells[0] for record in below))
@@ -118,13 +120,15 @@ def _is_evenly_spaced(values: list[float]) -> bool:
 
 def _is_far_from(value: float, column: list[float]) -> bool:
     """Whether a value lies outside a column's range by more than the width of that."""
-    low, high = min(column, default=value), max(column, default=value)
+    low = min(column, default=value)
+    high = max(column, default=value)
     return not 2 * low - high <= value <= 2 * high - low
 
 
 def _likeness_of_numbers(row: Record, below: list[Record], indices: list[int], *, has_support: bool) -> Likeness:
     """Years, wavelengths and doses can be names. They run in order, as the rows beneath them do not."""
-    values, count = [_value(row.cells[index]) for index in indices], len(indices)
+    values = [_value(row.cells[index]) for index in indices]
+    count = len(indices)
     rows = [[_value(record.cell(index)) for index in indices] for record in below]
     columns = [[value for value in column if not math.isnan(value)] for column in zip(*rows, strict=True)]
     beneath = [value for column in columns for value in column]

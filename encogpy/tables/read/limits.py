@@ -11,9 +11,11 @@ MAX_LINE_BYTES = 1 << 24
 # Twice the rows of a sheet, all of which an export may write out.
 MAX_EMPTY_LINES = 1 << 21
 # A table of more cells than this must write one in `MAX_SPARSENESS` of them.
-SPARSE_CELLS, MAX_SPARSENESS = 1 << 23, 1000
+SPARSE_CELLS = 1 << 23
+MAX_SPARSENESS = 1000
 # A workbook that unpacks to more bytes than this may grow at most `MAX_GROWTH` times.
-WORKBOOK_BYTES, MAX_GROWTH = 1 << 24, 200
+WORKBOOK_BYTES = 1 << 24
+MAX_GROWTH = 200
 # A number in float64, and the copy that reading makes of it.
 CELL_BYTES = 16
 

@@ -49,7 +49,8 @@ def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterat
         if '"' in text:
             found, length = _quoted_row(chain([text], source), separator)
         else:
-            found, length = text.split(None if separator == BLANKS else separator, _TOO_WIDE) or [""], 1
+            found = text.split(None if separator == BLANKS else separator, _TOO_WIDE) or [""]
+            length = 1
         yield Record(line, line + length, found)
         line += length
 

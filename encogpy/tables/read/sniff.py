@@ -60,7 +60,7 @@ def _is_units(row: Record, below: list[Record], width: int) -> bool:
     numeric = [holds_numbers(column) for column in columns]
     filled = [index for index, cell in enumerate(row.cells) if cell]
     units = [row.cells[index] for index in filled if numeric[index]]
-    if any(unit in cells.GAPS or _STARTS_A_NUMBER.search(unit) for unit in units):
+    if any(unit in cells.MISSING_TEXTS or _STARTS_A_NUMBER.search(unit) for unit in units):
         return False
     is_new = all(row.cells[index] not in columns[index] for index in filled if not numeric[index])
     # One word among the numbers may be a dirty cell, unless the rest of its row is empty.
@@ -71,7 +71,8 @@ def _find_known_header(
     lines: list[str], first_line: int, separator: str | None, schema: Schema
 ) -> tuple[str, int] | None:
     """The separator and the line at which a model finds the most of its names, if it finds half of those it uses."""
-    best, most = None, max((len(schema.numbers) + len(schema.labels) - 1) / 2 - 0.25, 0)
+    best = None
+    most = max((len(schema.numbers) + len(schema.labels) - 1) / 2 - 0.25, 0)
     # Tabs may split the header, and only blanks of both kinds the rows.
     is_mixed = not separator and any("\t" in line for line in lines) and find_separator(lines) == BLANKS
     candidates = (BLANKS, *SEPARATORS) if is_mixed else (*SEPARATORS, BLANKS)
@@ -163,9 +164,12 @@ def find_layout(lines: list[str], options: TableOptions, schema: Schema) -> Text
     Unreadable
         If there are no rows, the header looks like data, or a row has too many cells.
     """
-    first_line, separator = options.skip_rows + 1, options.separator
+    first_line = options.skip_rows + 1
+    separator = options.separator
     if lines and (named := _SEPARATOR_LINE.fullmatch(lines[0])):
-        lines, first_line, separator = lines[1:], first_line + 1, separator or named[1]
+        lines = lines[1:]
+        first_line = first_line + 1
+        separator = separator or named[1]
     known = _find_known_header(lines, first_line, separator, schema) if options.header and schema.names else None
     separator, known_line = known or (separator or find_separator(lines), None)
     if not (sample := sample_of(lines, separator, first_line, cells.cleaned)):
@@ -173,7 +177,8 @@ def find_layout(lines: list[str], options: TableOptions, schema: Schema) -> Text
     # A separator may end each line.
     limits.require_size(0, max(len(record.cells) for record in sample) - 1)
 
-    top, notes = _find_top(sample, options, known_line), []
+    top = _find_top(sample, options, known_line)
+    notes = []
     header, body = sample[top], sample[top + 1 if options.header else top :]
     if top:
         advice = "" if known else f" With {option('as_written', True)}, it starts after {option('skip_rows')}."
@@ -193,7 +198,7 @@ def find_layout(lines: list[str], options: TableOptions, schema: Schema) -> Text
         skipped, body = body[0].end - 1, body[1:]
     votes = _count_decimal_marks(names, body, schema)
     first_row = enumerate(body[0].cells if body else [])
-    text_columns = [index for index, cell in first_row if cell not in cells.GAPS and not cells.is_number(cell)]
+    text_columns = [index for index, cell in first_row if cell not in cells.MISSING_TEXTS and not cells.is_number(cell)]
     return TextLayout(separator, names, skipped, cells.commonest(votes), frozenset(votes), text_columns, notes)
 
 

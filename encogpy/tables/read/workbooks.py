@@ -67,7 +67,8 @@ def read_sheet(path: Path, name: str | None, *, keep_empty_columns: bool) -> She
             first = next(sheets)
             chosen, texts, shown = next((sheet for sheet in chain([first], sheets) if not _is_cover(sheet[1])), first)
     filled = {column for row in texts.values() for column in row}
-    height, width = max(texts, default=-1) + 1, max(filled, default=-1) + 1
+    height = max(texts, default=-1) + 1
+    width = max(filled, default=-1) + 1
     limits.require_density(height, width, sum(map(len, texts.values())))
     columns = [*range(width)] if keep_empty_columns else sorted(filled)
     limits.require_memory(limits.CELL_BYTES * height * len(columns))
@@ -121,7 +122,8 @@ def _read_xlsx_rows(sheet: Any) -> Iterator[_Row]:
             limits.require_few_empty_lines(empty_rows := empty_rows + 1)
             continue
         written = [cell for cell in row if cell is not EMPTY_CELL]
-        spanned_cells, written_cells = spanned_cells + len(row), written_cells + len(written)
+        spanned_cells = spanned_cells + len(row)
+        written_cells = written_cells + len(written)
         limits.require_density(number + 1, spanned_cells // (number + 1), written_cells)
         filled = [cell for cell in written if cell.value is not None and cell.data_type != "e"]
         percentages = [
@@ -152,7 +154,9 @@ def _measure_ods(document: Any, name: str) -> None:
         for cell in (child for child in row.childNodes if hasattr(child, "qname")):
             columns += repeats(cell, "columns")
             if (namespaces.OFFICENS, "value-type") in cell.attributes:
-                height, width, written_cells = rows, max(width, columns), written_cells + 1
+                height = rows
+                width = max(width, columns)
+                written_cells = written_cells + 1
     limits.require_density(height, width, written_cells)
 
 
@@ -167,7 +171,9 @@ def _text_of(value: object) -> str:
 
 def _gather_texts(rows: Iterator[_Row], stored_bytes: int) -> tuple[_Cells, _Cells]:
     """All cells as they are held, and the percentages as they are shown."""
-    texts, shown, length = _Cells(), _Cells(), 0
+    texts = _Cells()
+    shown = _Cells()
+    length = 0
     for number, values, percentage_columns in rows:
         # Any number of cells can share one long text.
         length += sum(len(value) for value in values.values() if isinstance(value, str))

@@ -17,7 +17,8 @@ def mean_predictions(
     """`values` are encoded, and go to `place` among the inputs. Return values by outputs, in the table's units."""
     rows = np.arange(len(x)) if weights is None else np.flatnonzero(weights)
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
-    x, weights = x[rows].astype(np.float64), None if weights is None else weights[rows] / weights.max()
+    x = x[rows].astype(np.float64)
+    weights = None if weights is None else weights[rows] / weights.max()
     means = []
     device = device_for(model, len(x) * len(values), device, "auto")
     for value in values:

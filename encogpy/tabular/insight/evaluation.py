@@ -32,14 +32,17 @@ def output_names(model: Model) -> list[str]:
 
 def column_names(model: Model) -> list[str]:
     """For a table of the outputs, in which a class's label follows the target's name."""
-    names, encoding = output_names(model), encoding_of(model)
+    names = output_names(model)
+    encoding = encoding_of(model)
     return [f"{encoding.targets[0]}_{name}" for name in names] if encoding and encoding.classes is not None else names
 
 
 def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) -> tuple[float, Predictions]:
     """An ensemble's loss is that of its mean prediction."""
-    data, topology = encoded_for(model.encoding, data), topology_of(members_of(model)[0])
-    examples, where = Examples(data, topology, loss), device_for(model, len(data), device, engine)
+    data = encoded_for(model.encoding, data)
+    topology = topology_of(members_of(model)[0])
+    examples = Examples(data, topology, loss)
+    where = device_for(model, len(data), device, engine)
 
     def measure_one(chosen: Engine[Any]) -> tuple[float, Floats]:
         outputs = outputs_on(stacks_of(model)[0], data.x, chosen)[0]
@@ -60,14 +63,19 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
 
 def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> Predictions:
     """Set the outputs for some encoded rows beside their targets."""
-    y, names, threshold = data.y.reshape(len(data), -1), output_names(model), chosen_threshold(model)
+    y = data.y.reshape(len(data), -1)
+    names = output_names(model)
+    threshold = chosen_threshold(model)
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
     elif isinstance(loss, CrossEntropy) and model.sizes[-1] == 1:
-        outputs, truth, names = np.hstack([1 - outputs, outputs]), labels_of(y), ["0", "1"]
+        outputs = np.hstack([1 - outputs, outputs])
+        truth = labels_of(y)
+        names = ["0", "1"]
     else:
-        outputs, truth = decode_outputs(model, loss.estimates(outputs)), y.astype(np.float64)
+        outputs = decode_outputs(model, loss.estimates(outputs))
+        truth = y.astype(np.float64)
         truth = model.encoding.unscale_targets(truth) if model.encoding else truth
         names = names if model.encoding else plain_names("y", truth.shape[1])
     weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
@@ -79,7 +87,8 @@ def summed_loss(loss: Loss, outputs: Floats, examples: Examples) -> float:
     """The loss of these outputs, summed over the rows by their weights."""
     total = 0.0
     for rows in row_blocks(0, examples.rows, outputs.shape[1]):
-        y, weights = examples.y(rows), examples.row_weights(rows)
+        y = examples.y(rows)
+        weights = examples.row_weights(rows)
         losses = loss.where_present(loss.of_outputs(outputs[rows], y), y).sum(axis=1)
         total += float(losses.sum() if weights is None else weights[weights > 0] @ losses[weights > 0])
     return total

@@ -33,7 +33,9 @@ class Importance:
 
 def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, engine: str) -> Importance:
     """The inputs that a column of categories becomes are shuffled together."""
-    data, random, inputs = encoded_for(model.encoding, data), np.random.default_rng(0), model.sizes[0]
+    data = encoded_for(model.encoding, data)
+    random = np.random.default_rng(0)
+    inputs = model.sizes[0]
     rows = np.arange(len(data)) if data.sample_weight is None else np.flatnonzero(data.sample_weight)
     if len(rows) < 2:
         raise DataError("Importance shuffles columns among the rows, so it needs two rows at least.")
@@ -51,7 +53,8 @@ def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, en
     def loss_on(x: Floats) -> float:
         return summed_loss(loss, raw_outputs(model, x, where, "float32", engine)[0], examples)
 
-    x, losses = data.x.astype(np.float64), np.empty((len(places), REPEATS))
+    x = data.x.astype(np.float64)
+    losses = np.empty((len(places), REPEATS))
     for column, place in enumerate(places):
         for repeat, shuffled_rows in enumerate(orders):
             x[:, place] = data.x[shuffled_rows, place]

@@ -22,7 +22,11 @@ from encogpy.training.results import FitResult
 _Panel: TypeAlias = Callable[[Any], None]
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_MOST_POINTS, _MOST_TARGETS, _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_BARS = 5000, 8, 25, 20, 20
+_MOST_POINTS = 5000
+_MOST_TARGETS = 8
+_MOST_NAMED_CLASSES = 25
+_MOST_CURVES = 20
+_MOST_BARS = 20
 # Users' names are text, even with dollar signs in them, and even if a matplotlibrc asks for TeX.
 _PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
 _STYLE = _PLAIN_TEXT | {"axes.spines.top": False, "axes.spines.right": False}
@@ -85,7 +89,8 @@ def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]])
 def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: Floats, output: str) -> None:
     """Bars for one row, and for more a dot for each."""
     largest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:_MOST_BARS]
-    shown, places = values[:_MOST_POINTS, largest], np.arange(len(largest))
+    shown = values[:_MOST_POINTS, largest]
+    places = np.arange(len(largest))
 
     def panel(axis: Any) -> None:
         if len(shown) == 1:
@@ -117,7 +122,8 @@ def draw_panels(path: PathLike, panels: Sequence[_Panel], *, is_wide: bool = Fal
 
 
 def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
-    curve, scores = predictions.curve(), predictions.scores()
+    curve = predictions.curve()
+    scores = predictions.scores()
     axis.step(curve.hits / curve.hits[-1], curve.precision)
     axis.axhline(curve.precision[-1], color="grey", linewidth=0.8, label="by chance")
     axis.plot(scores["recall"], scores["precision"], "ko", label=f"threshold {np.median(predictions.threshold):.2g}")
@@ -169,7 +175,8 @@ def _importance(importance: Importance, axis: Any) -> None:
 
 def _against_actual(predictions: Predictions, target: int, title: str, axis: Any) -> None:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(predictions.truth[:, target])))[:_MOST_POINTS]
-    actual, predicted = predictions.truth[rows, target], predictions.outputs[rows, target]
+    actual = predictions.truth[rows, target]
+    predicted = predictions.outputs[rows, target]
     ends = [end(np.append(actual, predicted)) for end in (np.min, np.max)] if len(rows) else []
     axis.plot(ends, ends, color="grey", linewidth=0.8)
     axis.scatter(actual, predicted, s=16 if len(rows) < 500 else 5, alpha=0.6 if len(rows) < 500 else 0.3, linewidths=0)
@@ -191,5 +198,6 @@ def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
     axis.set_xticks(range(count), names, **slanted)
     axis.set_yticks(range(count), names)
     for row, column in zip(*np.nonzero(matrix), strict=True):
-        colour, size = "white" if proportions[row, column] > 0.6 else "black", min(11, 80 / count)
+        colour = "white" if proportions[row, column] > 0.6 else "black"
+        size = min(11, 80 / count)
         axis.text(column, row, matrix[row, column], ha="center", va="center", color=colour, fontsize=size)

@@ -90,7 +90,8 @@ def _unused(name: str, taken: Any) -> str:
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
     """See `TableModel.score`."""
     plots.require_plottable(plot)
-    data, loss = _examples(model, table), as_loss(None, model.activations[-1])
+    data = _examples(model, table)
+    loss = as_loss(None, model.activations[-1])
     Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
     outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
     predictions = evaluation.predictions_of(model, outputs, data, loss)
@@ -115,7 +116,8 @@ def dependence_columns(
 ) -> list[tuple[str, NDArray[Any]]]:
     """`x` has the table's rows, encoded."""
     plots.require_plottable(plot)
-    columns, encoding = _columns(model), encoding_of(model)
+    columns = _columns(model)
+    encoding = encoding_of(model)
     if not (found := Table(list(columns), []).matches(str(name))):
         raise OptionError(
             f"The model does not use a column {shown(str(name))}. Its inputs are {listed(list(columns))}."
@@ -160,7 +162,8 @@ def partial_dependence(model: Model, table: Any, name: str, values: Any, device:
 
 
 def _output_index(model: Model, output: object) -> int:
-    names, encoding = evaluation.output_names(model), encoding_of(model)
+    names = evaluation.output_names(model)
+    encoding = encoding_of(model)
     if output is None and (len(names) == 1 or (len(names) == 2 and model.activations[-1].name == "softmax")):
         return min(positive_output(model), len(names) - 1)
     if output is not None and encoding and encoding.class_column:
@@ -174,7 +177,8 @@ def _output_index(model: Model, output: object) -> int:
 
 def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
     """The encoded rows to compare with: those given, those that `fit` stored, the mean row, or `x` itself."""
-    provenance, encoding = provenance_of(model), encoding_of(model)
+    provenance = provenance_of(model)
+    encoding = encoding_of(model)
     if given is None and provenance and provenance.background is not None:
         return provenance.background
     if given is None and encoding and encoding.matches_by_name:
@@ -190,7 +194,8 @@ def explanation_columns(
 ) -> list[tuple[str, NDArray[Any]]]:
     """The rows are encoded."""
     plots.require_plottable(plot)
-    columns, index = _columns(model), _output_index(model, output)
+    columns = _columns(model)
+    index = _output_index(model, output)
     places = [place for _, place in columns.values()]
     base, values = shapley_values(model, x, _background(model, background, x, places), places, index, device)
     if plot is not None:

@@ -70,7 +70,8 @@ class Predictions:
 
     def curve(self) -> "ThresholdCurve":
         """Lower the threshold through the distinct probabilities. Rows that tie pass it together."""
-        confidence, is_positive = self.outputs[:, self.positive], self.truth == self.positive
+        confidence = self.outputs[:, self.positive]
+        is_positive = self.truth == self.positive
         weights = self.relative_weights
         order = np.argsort(-confidence, kind="stable")
         order = order[weights[order] > 0]
@@ -144,13 +145,16 @@ def _median(values: Floats, weights: Floats) -> float:
 
 
 def _regression(predictions: Predictions) -> Scores:
-    scores, row_weights = {}, predictions.relative_weights
+    scores = {}
+    row_weights = predictions.relative_weights
     for name, outputs, truth in zip(predictions.names, predictions.outputs.T, predictions.truth.T, strict=True):
         if not (present := ~np.isnan(truth) & (row_weights > 0)).any():
             continue
         # Divided first, because the squares of very large or very small values would not fit.
         size = _size_of(truth[present])
-        outputs, truth, weights = outputs[present] / size, truth[present] / size, row_weights[present]
+        outputs = outputs[present] / size
+        truth = truth[present] / size
+        weights = row_weights[present]
         error = np.average((outputs - truth) ** 2, weights=weights)
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         suffix = f"[{name}]" if len(predictions.names) > 1 else ""

@@ -18,7 +18,8 @@ from encogpy.training.prediction import device_for, raw_outputs
 
 # The work grows with the square of the columns.
 MAX_COLUMNS = 1000
-_LEAST_ORDERS, _VALUES_AT_ONCE = 32, 1 << 22
+_LEAST_ORDERS = 32
+_VALUES_AT_ONCE = 1 << 22
 
 
 def shapley_values(
@@ -34,7 +35,8 @@ def shapley_values(
     turns = np.vstack([turns, count - 1 - turns])
     input_turns = np.repeat(turns, [place.stop - place.start for place in places], axis=1)
 
-    values, paths = np.zeros((len(x), count)), len(x) * len(starts)
+    values = np.zeros((len(x), count))
+    paths = len(x) * len(starts)
     device = device_for(model, paths * count, device, "auto")
     at_once = max(1, _VALUES_AT_ONCE // (count * x.shape[1]))
     for first in range(0, paths, at_once):

@@ -111,7 +111,8 @@ class Journal:
         if not self.checkpoints.resumed:
             return None
         model, checkpoint = self.checkpoints.resumed
-        nets, is_next = members_of(model), self._stored.record.get(_LAUNCH, 0) == len(self._reached)
+        nets = members_of(model)
+        is_next = self._stored.record.get(_LAUNCH, 0) == len(self._reached)
         if not self._resumption and model.encoding == rows.encoding:
             self._resumption = Resumption(model, checkpoint, rows.data)
         has_same_networks = len(nets) == count and (not is_next or nets[0].embedding == embedding)

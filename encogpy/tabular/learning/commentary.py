@@ -22,7 +22,8 @@ def say_nothing(line: str) -> None:
 
 def describe_launch(recipe: Recipe, members: int, trainer: EnsembleTrainer) -> str:
     """Say what one launch of all the tries trains, of which the model takes some `members`."""
-    count, training = len(trainer.nets), recipe.training
+    count = len(trainer.nets)
+    training = recipe.training
     how = training.method.name + (f" in batches of {training.batch_size:,}" if training.batch_size else "")
     rest = "" if count == members else f" The model takes {members}; the others serve to compare and to score."
     return f"Training {_count_networks(count)} of {trainer.nets[0].topology} by {how}, on {trainer.device}.{rest}"

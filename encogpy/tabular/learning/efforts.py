@@ -71,7 +71,8 @@ class Effort:
 
     def _train_again(self, runner: Runner, problem: Problem, names: Collection[str]) -> Trained:
         """Train only the named recipes, which an earlier problem has chosen."""
-        plan, recipes = self.plan(problem), [recipe for recipe in self.recipes(problem) if recipe.name in names]
+        plan = self.plan(problem)
+        recipes = [recipe for recipe in self.recipes(problem) if recipe.name in names]
         outcomes = self._run(number_streams(recipes), problem, plan, runner, say_nothing)
         return Trained.by_rule(self.rule, outcomes, problem, plan, partial(self._train_again, runner))
 

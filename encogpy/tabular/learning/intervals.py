@@ -20,7 +20,8 @@ from encogpy.tabular.learning.trained import Trained
 _HEAD = SideTemplate((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=3e-4)
 # Fewer residuals cannot show where the errors are large.
 _LEAST_ROWS = 50
-_MOST_FOLDS, _COMPARED_ROWS = 6, 400
+_MOST_FOLDS = 6
+_COMPARED_ROWS = 400
 # In mean sizes of the residuals. Neither an outlier nor an exact fit may take over the head's loss.
 _LEAST_SIZE, _GREATEST_SIZE = 0.01, 10.0
 
@@ -46,15 +47,18 @@ def calibration_of(
         Trains the side networks.
     """
     problem = trained.problem
-    encoding, weights = problem.encoding, weights_of(model)
-    predicted, scales = encoding.scale_targets(held_out.outputs), encoding.target_scaling[1]
+    encoding = problem.encoding
+    weights = weights_of(model)
+    predicted = encoding.scale_targets(held_out.outputs)
+    scales = encoding.target_scaling[1]
     residuals = encoding.scale_targets(held_out.truth) - predicted
     if problem.settings.effort == "quick":
         return Calibration.of(residuals * scales, held_out.weights, weights)
 
     some = np.random.default_rng(0).permutation(len(rows))[:MOST_RESIDUALS]
     some = some if held_out.weights is None else some[held_out.weights[some] > 0]
-    residuals, row_weights = residuals[some], None if held_out.weights is None else held_out.weights[some]
+    residuals = residuals[some]
+    row_weights = None if held_out.weights is None else held_out.weights[some]
     sizes = np.maximum(np.ma.masked_invalid(np.abs(residuals)).mean(axis=0).filled(1), 1e-12)
     y = np.clip(np.abs(residuals) / sizes, _LEAST_SIZE, _GREATEST_SIZE)
     data = Dataset(
@@ -66,7 +70,8 @@ def calibration_of(
     head_rows = TrainingSet(data, indicators, problem.settings.seed)
     heads, logarithms = train_side_networks(template, head_rows, folds, int(folds.max()) + 1, runner)
     spread = Spread(heads.topology, weights_of(heads), np.hstack([_ends(problem.data.x), _ends(predicted)]), sizes)
-    deviations, few = sizes * np.exp(logarithms), slice(_COMPARED_ROWS)
+    deviations = sizes * np.exp(logarithms)
+    few = slice(_COMPARED_ROWS)
     residuals /= deviations
     if problem.settings.split_kind != "time":
         residuals *= _gain_of_averaging(trained, rows[some[few]], residuals[few], deviations[few])

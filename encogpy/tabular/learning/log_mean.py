@@ -24,9 +24,13 @@ from encogpy.tabular.problem import Problem
 
 # On the roots of the ratios, this loss is the gamma deviance, whose minimum is their mean.
 _SHORTFALL = SideTemplate((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
-_FOLDS, _LEAST_ROWS, _MOST_ROWS = 5, 100, 50_000
-# A second training must move the predictions by this proportion, and its gain must be this many standard errors.
-_LEAST_VARIATION, _LEAST_EVIDENCE = 0.03, 1.5
+_FOLDS = 5
+_LEAST_ROWS = 100
+_MOST_ROWS = 50_000
+# A second training must move the predictions by this proportion.
+_LEAST_VARIATION = 0.03
+# Its gain must be this many standard errors.
+_LEAST_EVIDENCE = 1.5
 # In scales of the tail. The largest of an exponential tail is 1.5 above the third largest, on average.
 _FARTHEST_RATIO = 4
 
@@ -61,7 +65,8 @@ def predicting_means(trained: Trained, runner: Runner, say: Say = say_nothing) -
         sample = _sample_of(trained, runner)
 
     problem = trained.problem
-    logarithms, weights = sample.outputs * problem.encoding.target_scaling[1], _weights_of(problem, sample.rows)
+    logarithms = sample.outputs * problem.encoding.target_scaling[1]
+    weights = _weights_of(problem, sample.rows)
     factors = {
         target: smearing_factor(sample.log_ratios[:, target], logarithms[:, target], weights)
         for target in problem.encoding.logarithmic_targets
@@ -79,9 +84,11 @@ def smearing_factor(log_ratios: Floats, log_predictions: Floats, weights: Floats
     present = np.isfinite(log_ratios) & (weights > 0)
     if not present.any():
         return 1.0
-    ratios, weights = np.exp(_without_outliers(log_ratios[present])), weights[present] / weights[present].sum()
+    ratios = np.exp(_without_outliers(log_ratios[present]))
+    weights = weights[present] / weights[present].sum()
     sizes = weights * np.exp(log_predictions[present] - log_predictions[present].max())
-    mean, contrast = float(weights @ ratios), sizes / sizes.sum() - weights
+    mean = float(weights @ ratios)
+    contrast = sizes / sizes.sum() - weights
     excess, variance = float(contrast @ ratios), float(np.sum(np.square(contrast * (ratios - mean))))
     return mean + excess * (1 - variance / excess**2) if excess**2 > variance else mean
 
@@ -125,7 +132,9 @@ def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Flo
     problem, encoding = trained.problem, trained.problem.encoding
     offsets = np.zeros(problem.truth.shape)
     some = np.random.default_rng([problem.settings.seed, 5]).permutation(len(sample.rows))[:_MOST_ROWS]
-    rows, outputs, log_ratios = sample.rows[some], sample.outputs[some], sample.log_ratios[some]
+    rows = sample.rows[some]
+    outputs = sample.outputs[some]
+    log_ratios = sample.log_ratios[some]
     groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
     targets = [
         target
@@ -157,7 +166,9 @@ def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Flo
 def _is_clear_gain(ratios: Floats, log_means: Floats, weights: Floats) -> bool:
     """Whether the held-out `log_means` vary enough to matter, and fit the ratios better than their mean of 1 does."""
     present = np.isfinite(ratios)
-    ratios, log_means, weights = ratios[present], log_means[present], weights[present] / weights[present].sum()
+    ratios = ratios[present]
+    log_means = log_means[present]
+    weights = weights[present] / weights[present].sum()
     gains = ratios - (ratios * np.exp(-log_means) + log_means)
     gain = weights @ gains
     standard_error = np.linalg.norm(weights * (gains - gain))

@@ -20,11 +20,16 @@ from encogpy.tabular.learning.runner import Outcome, Runner
 from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
 
-_HIDDEN, _MOST_INPUTS, _MOST_OUTPUTS, _MOST_CELLS = 16, 16, 8, 5000
+_HIDDEN = 16
+_MOST_INPUTS = 16
+_MOST_OUTPUTS = 8
+_MOST_CELLS = 5000
 # As a proportion of the targets' variance.
 _MOST_NOISE = 0.05
-# Rows times iterations, and the bounds of the iterations.
-_WORK, _LEAST_ITERATIONS, _MOST_ITERATIONS = 300_000, 60, 150
+# Rows times iterations, within the bounds below.
+_WORK = 300_000
+_LEAST_ITERATIONS = 60
+_MOST_ITERATIONS = 150
 # Float32 holds the inputs no closer than this.
 _EXACT = 1e-12
 _STREAM = 2

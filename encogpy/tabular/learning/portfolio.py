@@ -8,8 +8,10 @@ from encogpy.methods.schedules import Cosine
 from encogpy.support.rounding import ceil_div
 from encogpy.tabular.learning.recipe import Encoders, Keep, Recipe, Start, Stop, Training
 
-# A table's ramps and waves in all.
-_MOST_RAMPS, _MOST_WAVES = 1000, 4800
+# The most bins of piecewise-linear encoding, over all of a table's columns.
+_MOST_RAMPS = 1000
+# The most cosines of periodic embedding.
+_MOST_WAVES = 4800
 _LEAST_RAMPS = 4
 # With fewer rows for each numeric column, a table cannot show more than smooth effects.
 _ROWS_FOR_DETAIL = 4
@@ -17,7 +19,8 @@ _ROWS_FOR_DETAIL = 4
 _FULL_EPOCH_ROWS = 100_000
 # A smaller table cannot spare many rows and is soon learned, so it gets more folds and fewer steps.
 FEW_ROWS = 500
-_WARMUP, _BETA2 = 0.02, 0.95
+_WARMUP = 0.02
+_BETA2 = 0.95
 
 
 class TableSize(NamedTuple):

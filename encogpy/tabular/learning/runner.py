@@ -149,7 +149,9 @@ class Runner:
         DataError
             If the journal is of an unfinished fit on other rows.
         """
-        first, journal, count = recipes[0], self.journal, len(recipes) * len(folds)
+        first = recipes[0]
+        journal = self.journal
+        count = len(recipes) * len(folds)
         assert all(_can_share_launch(recipe, first) for recipe in recipes)
         stored = journal.stored_networks(rows, rows.fit_embedding(first.encoders), count) if journal else None
         nets = stored or [net for recipe in recipes for net in rows.draw_networks(recipe, folds)]
@@ -234,7 +236,8 @@ class Runner:
 
     def _fit(self, trainer: EnsembleTrainer, recipe: Recipe, folds: Folds) -> list[FitResult]:
         """Train to the recipe's end, from wherever the trainer stands."""
-        stop, checkpoints = recipe.stop, self.journal.checkpoints if self.journal else None
+        stop = recipe.stop
+        checkpoints = self.journal.checkpoints if self.journal else None
         iterations = max(0, (trainer.stopping.last_iteration or stop.iterations) - trainer.iteration)
         if checkpoints and checkpoints.further_iterations is not None:
             iterations = checkpoints.further_iterations

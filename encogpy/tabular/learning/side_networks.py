@@ -15,7 +15,9 @@ from encogpy.tabular.learning.portfolio import adamw
 from encogpy.tabular.learning.recipe import Encoders, Keep, Recipe, Start, Stop, Training
 from encogpy.tabular.learning.runner import Runner
 
-_BATCH_ROWS, _WEIGHT_DECAY, _STREAM = 128, 0.1, 3
+_BATCH_ROWS = 128
+_WEIGHT_DECAY = 0.1
+_STREAM = 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def train_side_networks(
     DivergenceError
         If all the networks diverge.
     """
-    recipe, held_out = template.recipe_for(len(rows.data)), row_folds == np.arange(count)[:, None]
+    recipe = template.recipe_for(len(rows.data))
+    held_out = row_folds == np.arange(count)[:, None]
     folds = Folds(held_out, stopping=held_out, scored=held_out)
     if not template.steps:
         return Ensemble(rows.draw_networks(recipe, folds)), np.zeros(rows.data.y.shape)

@@ -28,7 +28,8 @@ _STREAM = 1
 def plain_recipes(problem: Problem) -> list[Recipe]:
     """Return the recipes of "quick": plain networks with each penalty that is worth a try, from each start."""
     settings = problem.settings
-    hidden, activation = HIDDEN if settings.hidden is None else settings.hidden, settings.activation or "tanh"
+    hidden = HIDDEN if settings.hidden is None else settings.hidden
+    activation = settings.activation or "tanh"
     method: Method | tuple[Method, ...] | None = settings.method
     if method and problem.given.method is None:
         # Only a network knows the activation of each layer, and their widths do not matter.

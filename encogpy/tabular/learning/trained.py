@@ -110,7 +110,8 @@ class Trained:
 
     def warn_of_baselines(self) -> None:
         """Warn if half of the members, or more, ignore the inputs."""
-        constant, members = sum(map(is_baseline, self.nets)), len(self.nets)
+        constant = sum(map(is_baseline, self.nets))
+        members = len(self.nets)
         if 2 * constant >= members:
             whose = "The model predicts" if constant == members else f"{constant} of {members} networks predict"
             warn(

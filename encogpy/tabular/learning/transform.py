@@ -16,7 +16,8 @@ from encogpy.tabular.learning.side_networks import SideTemplate, train_side_netw
 from encogpy.tabular.problem import Problem
 
 _PILOT = SideTemplate((32, 32), SquaredError(), steps=600, learning_rate=0.02, l1=1e-4)
-_MOST_ROWS, _FOLDS = 4096, 4
+_MOST_ROWS = 4096
+_FOLDS = 4
 # Over a smaller ratio, the logarithm is nearly a straight line.
 _LEAST_RATIO = 4
 _CLEAR_GAIN = 0.9
@@ -39,7 +40,8 @@ def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
     encoding, seed = problem.encoding, problem.settings.seed
     if encoding.classes is not None:
         return []
-    least, greatest = np.nanmin(problem.truth, axis=0), np.nanmax(problem.truth, axis=0)
+    least = np.nanmin(problem.truth, axis=0)
+    greatest = np.nanmax(problem.truth, axis=0)
     tried = np.flatnonzero((least > 0) & (greatest / _LEAST_RATIO > least))
     seen = np.flatnonzero(~problem.split.held_out.all(axis=0) & ~np.isnan(problem.truth[:, tried]).all(axis=1))
     if len(seen) < 2 * _FOLDS:
@@ -47,7 +49,8 @@ def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
     rows = np.random.default_rng([seed, 4]).permutation(seen)[:_MOST_ROWS]
     truth = problem.truth[rows][:, tried] / greatest[tried]
     both = np.ma.masked_invalid(np.hstack([truth, np.log(np.maximum(truth, np.finfo(np.float64).tiny))]))
-    centers, scales = both.mean(axis=0).filled(0), np.maximum(both.std(axis=0).filled(1), 1e-300)
+    centers = both.mean(axis=0).filled(0)
+    scales = np.maximum(both.std(axis=0).filled(1), 1e-300)
     weights = None if problem.weights is None else problem.weights[rows]
     data = Dataset(
         problem.data.x[rows], (both.filled(np.nan) - centers) / scales, sample_weight=weights, allow_gaps=True
@@ -58,11 +61,13 @@ def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
     pilot_rows = TrainingSet(data, problem.encoding.indicators, seed)
     _, outputs = train_side_networks(_PILOT, pilot_rows, groups % members, members, runner)
     plain, logged = np.hsplit(outputs * scales + centers, 2)
-    logged, row_weights = np.minimum(logged, 100), np.ones(len(rows)) if weights is None else weights / weights.max()
+    logged = np.minimum(logged, 100)
+    row_weights = np.ones(len(rows)) if weights is None else weights / weights.max()
     log_ratios = both[:, len(tried) :].filled(np.nan) - logged
     factors = [smearing_factor(*columns, row_weights) for columns in zip(log_ratios.T, logged.T, strict=True)]
     # Each error is taken of the prediction that suits it: the median, and the mean.
-    mae, squares = _errors(np.exp(logged), truth, weights)[0], _errors(np.exp(logged) * factors, truth, weights)[1]
+    mae = _errors(np.exp(logged), truth, weights)[0]
+    squares = _errors(np.exp(logged) * factors, truth, weights)[1]
     plain_mae, plain_squares = _errors(plain, truth, weights)
     # A few large values can decide the squares alone, so a clear gain in the absolute error overrules them.
     is_better = (mae < plain_mae) & ((squares < plain_squares) | (mae < _CLEAR_GAIN * plain_mae))
@@ -71,5 +76,6 @@ def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
 
 def _errors(predicted: Floats, truth: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """Each target's mean absolute and mean squared error. A missing target counts as no error."""
-    errors, weights = np.nan_to_num(np.abs(predicted - truth)), None if weights is None else weights / weights.max()
+    errors = np.nan_to_num(np.abs(predicted - truth))
+    weights = None if weights is None else weights / weights.max()
     return np.average(errors, 0, weights), np.average(errors**2, 0, weights)

@@ -4,11 +4,11 @@
 // the pass does the update, so none waits for another.
 //
 // This file follows fused_gpu.cl, which supplies ENGINE_ARGUMENTS, ENGINE_LOCALS and RUN_PASS().
-// Defines: RESIDENT, the number of groups; and those of update.cl.
+// Defines: PERSISTENT, the number of groups; and those of update.cl.
 
 #include "update/update.cl"
 
-#if RESIDENT > 1
+#if PERSISTENT > 1
 // OpenCL C 1.2 has no fence that reaches other groups.
 #define device_fence() asm volatile("membar.gl;" ::: "memory")
 
@@ -17,14 +17,14 @@ INLINE bool finishes_last(volatile __global int *finished, __local int *place) {
     global_barrier();
     if (ITEM == 0) *place = atomic_inc(finished);
     global_barrier();
-    if (*place < RESIDENT - 1) return false;
+    if (*place < PERSISTENT - 1) return false;
     if (ITEM == 0) *finished = 0;
     device_fence();
     return true;
 }
 #endif
 
-GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
+GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
                       __global const Roles *roles, __global real *penalties, __global real *history,
                       __global vreal *previous, __global vreal *state, __global int *finished, const int steps,
                       SAVING_ARGUMENTS) {
@@ -32,12 +32,12 @@ GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Sett
     __local vreal local_scratch[GROUP_SIZE];
     for (int step = 0; step < steps; step++) {
         RUN_PASS();
-#if RESIDENT > 1
+#if PERSISTENT > 1
         if (!finishes_last(finished + MEMBER, (__local int *)local_scratch)) return;
 #endif
         global_barrier();
         take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous, state,
-                  RESIDENT, losses, RESIDENT, (__global const vreal *)gradients, saves, saved, saved_serial,
+                  PERSISTENT, losses, PERSISTENT, (__global const vreal *)gradients, saves, saved, saved_serial,
                   0, local_scratch);
         global_barrier();
     }

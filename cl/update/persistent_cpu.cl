@@ -5,7 +5,7 @@
 // core, and the group leaves: whoever ends the task goes on without it. No result depends on who took which task.
 //
 // This file follows an engine's, which supplies ENGINE_ARGUMENTS and RUN_PASS(group).
-// Defines: RESIDENT; HAS_TEAMS, without which a member must have one group; and those of update.cl.
+// Defines: PERSISTENT; HAS_TEAMS, without which a member must have one group; and those of update.cl.
 
 #include "update/update.cl"
 
@@ -34,7 +34,7 @@ INLINE bool reaches(__global int *counter, int count, int spins) {
 #define reaches(counter, count, spins) true
 #endif
 
-GROUP_KERNEL resident(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
+GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
                       __global const Roles *roles, __global real *penalties, __global real *history,
                       __global vreal *previous, __global vreal *state, __global int *team, const int steps,
                       const int spins, SAVING_ARGUMENTS) {
