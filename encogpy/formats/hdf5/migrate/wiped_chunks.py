@@ -103,7 +103,7 @@ def _cannot_be_all_zero(array: Any, read: Reader) -> bool:
         return "encoding" in file and "calibration" in file
     if name == "parameters":
         return any(text.startswith(_SCALED_ACTIVATIONS) for text in read(f"{group}/activations").tolist())
-    if name == "keeps_gaps":  # Only a column of means is a reason to write this array with no 1 in it.
+    if name == "keeps_gaps":  # Only a target encoding is a reason to write this array with no 1 in it.
         kinds = read(f"{group}/kinds").tolist()
         return b"date" in kinds or b"means" not in kinds
     if name == "centers" and f"{group}/log_means" in file:
