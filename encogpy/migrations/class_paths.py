@@ -23,9 +23,12 @@ from encogpy.linalg import Shifts, Solutions
 from encogpy.methods import catalog, rules, schedules, state
 from encogpy.migrations import encoder_pickles, model_pickles, table_pickles
 from encogpy.nn import activations, image_losses, losses
+from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encog import wiring
+from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally
+from encogpy.support.portable import UPGRADES
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 
 
@@ -69,3 +72,4 @@ def register_old_modules() -> None:
         module = sys.modules.setdefault(path, ModuleType(path))
         for name, kind in classes.items():
             vars(module).setdefault(name, kind)
+    UPGRADES.update({FlatNetwork: model_pickles.upgrade_network, Embedding: encoder_pickles.upgrade_embedding})

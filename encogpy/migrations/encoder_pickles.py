@@ -15,6 +15,14 @@ def _convert_embedding(state: State) -> Embedding:
     return stage.with_frequency(state["_frequency"])
 
 
+def upgrade_embedding(state: State) -> State:
+    """An embedding held its input stage, where now it is the encoder itself."""
+    if "_stage" not in state:
+        return state
+    others = {name: value for name, value in state.items() if name not in ("_stage", "_frequency")}
+    return vars(_convert_embedding(state)) | others
+
+
 def _convert_topology(state: State) -> Topology:
     shape = state["sizes"], state["activations"], state["wiring"], state["missing_bits"]
     return Topology(*shape, encoder=state.get("stage"), monotonicity=state.get("monotonicity"))

@@ -16,6 +16,8 @@ from encogpy.nn.spread import Spread
 from encogpy.nn.weight_store import WeightStore
 from encogpy.tabular.model import as_table_model
 
+_NETWORK_ATTRIBUTES = ("_topology", "_store", "_encoding", "_settings")
+
 
 def _with_what_fit_left(networks: Model, state: State) -> Model:
     """Networks were their own table models. Release 0.3.0 left scores with them, but no provenance."""
@@ -26,10 +28,17 @@ def _with_what_fit_left(networks: Model, state: State) -> Model:
     return as_table_model(Bundle(networks, provenance) if provenance else networks)
 
 
+def upgrade_network(state: State) -> State:
+    """Release 0.3.0 kept the weights as a plain array."""
+    if "_weights" not in state:
+        return state
+    others = {name: value for name, value in state.items() if name != "_weights"}
+    return others | {"_store": WeightStore(np.array(state["_weights"]))}
+
+
 def _network(state: State) -> Model:
-    network = FlatNetwork.__new__(FlatNetwork)
-    vars(network).update({name: state[name] for name in ("_topology", "_encoding", "_settings") if name in state})
-    vars(network)["_store"] = state["_store"] if "_store" in state else WeightStore(np.array(state["_weights"]))
+    network, state = FlatNetwork.__new__(FlatNetwork), upgrade_network(state)
+    vars(network).update({name: state[name] for name in _NETWORK_ATTRIBUTES if name in state})
     return _with_what_fit_left(network, state)
 
 

@@ -1,12 +1,16 @@
 """Objects that are pickled in a stored form, subclasses too, and copied without it."""
 
 import copyreg
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self, SupportsIndex
 
 from encogpy.support.subclasses import added_names
 
 _PICKLING_NAMES = frozenset(("__getstate__", "__setstate__", "__reduce__", "__slots__"))
+# By class, what brings an earlier release's attributes up to date. Its pickles of a user's subclass name that subclass
+# alone, so that no stand-in gets to convert them.
+UPGRADES: dict[type, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 
 class Portable:
@@ -22,21 +26,17 @@ class Portable:
 
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
-        _set_state(duplicate, self.__getstate__())
+        duplicate.__setstate__(self.__getstate__())
         return duplicate
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         duplicate = memo[id(self)] = object.__new__(type(self))
-        _set_state(duplicate, deepcopy(self.__getstate__(), memo))
+        duplicate.__setstate__(deepcopy(self.__getstate__(), memo))
         return duplicate
 
-
-def _set_state(instance: object, state: Any) -> None:
-    """Fill an empty instance, as pickle does."""
-    if hasattr(instance, "__setstate__"):
-        instance.__setstate__(state)
-        return
-    attributes, slots = state if isinstance(state, tuple) else (state, {})
-    vars(instance).update(attributes or {})
-    for name, value in slots.items():
-        setattr(instance, name, value)
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        upgrade = next(filter(None, map(UPGRADES.get, type(self).__mro__)), dict)
+        vars(self).update(upgrade(attributes or {}))
+        for name, value in slots.items():
+            setattr(self, name, value)

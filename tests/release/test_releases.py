@@ -1,5 +1,6 @@
 """What was written with an earlier release, or against it, still works."""
 
+import io
 import json
 import pickle
 
@@ -7,7 +8,7 @@ import pytest
 from freeze import COMMANDS, DATA, PARCELS, answer, encoded_rows_answer, file_answer, interface, lay_out_inputs
 from numpy.testing import assert_allclose
 
-from encogpy import load
+from encogpy import Embedding, FlatNetwork, load
 from encogpy.tabular import division
 
 RELEASES = sorted((DATA / "releases").iterdir())
@@ -102,3 +103,26 @@ def test_a_fit_whose_table_is_now_read_otherwise_starts_again(command, monkeypat
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
 def test_stored_encoded_rows_are_not_encoded_again(release):
     assert_same(encoded_rows_answer(release), stored(release, "answers")["encoded-rows.h5"])
+
+
+class UsersNetwork(FlatNetwork):
+    pass
+
+
+class UsersEmbedding(Embedding):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "subclass"),
+    [("0.3.0", "network", UsersNetwork), ("0.4.0", "network", UsersNetwork), ("0.4.0", "embedding", UsersEmbedding)],
+)
+def test_a_pickle_of_a_users_subclass_answers_as_it_did(release, name, subclass):
+    class AsIfSubclassed(pickle.Unpickler):
+        def find_class(self, module, kind):
+            return subclass if kind == subclass.__base__.__name__ else super().find_class(module, kind)
+
+    folder = DATA / "releases" / release
+    thing = AsIfSubclassed(io.BytesIO(pickles_of(folder)[name])).load()
+    assert type(thing) is subclass
+    assert_same(answer(name, thing), stored(folder, "answers")[name])
