@@ -5,6 +5,7 @@ from cases import Case, check_case, random_cases
 from places import TENSOR_DEVICES
 
 from encogpy.engines.fused import tensor
+from encogpy.engines.fused.tensor_tiling import GroupShape
 from encogpy.runtime import programs, soundness
 from encogpy.runtime.devices import limits_of
 
@@ -24,7 +25,8 @@ def test_many_rows(sizes, device):
 @pytest.mark.parametrize("precision", ["float32", "half"])
 @pytest.mark.parametrize("in_turn", [False, True])
 def test_both_orders_of_summing_the_gradient(in_turn, precision, device, monkeypatch):
-    monkeypatch.setitem(tensor._GROUP_SHAPES, precision == "half", [(4, 1, 1, in_turn)])
+    shape = GroupShape(warps=4, slabs=1, groups_per_unit=1, in_turn=in_turn)
+    monkeypatch.setattr(tensor, "_HALF_SHAPES" if precision == "half" else "_FLOAT_SHAPES", (shape,))
     case = Case((19, 23, 7, 33, 3), ["gelu", "softmax", "tanh"], rows=40_001, weighted=True)
     check_case(case, {"device": device, "engine": "fused_tensor"}, precision)
 

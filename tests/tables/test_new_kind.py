@@ -86,7 +86,6 @@ def test_fit_finds_it_and_learns_from_it(model, table):
     assert_allclose(inputs - inputs[0], channels - channels[0], atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 @pytest.mark.parametrize(
     ("effort", "line"),
     [("good", r"paint +colour +as red, green and blue"), ("quick", r"paint +ignored +colour(?s:.*)for its colours")],

@@ -232,7 +232,6 @@ def test_money_that_reads_two_ways_is_asked_about(rows, tmp_path):
         eg.read_table(tmp_path / "t.csv")
 
 
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_money_in_a_frame_and_in_new_rows():
     paid, untrained = np.arange(20) * 1111, QUICK | {"iterations": 0}
     model = eg.fit(beside_noise(paid=["$ -", *(f"${amount:,}" for amount in paid[1:])]), "y", **untrained)

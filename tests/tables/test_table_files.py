@@ -216,7 +216,6 @@ def test_read_table_gives_numbers(tmp_path):
     assert actual["site"].tolist() == expected["site"].tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_seeded_damage_gives_a_table_or_a_data_error(tmp_path):
     random, pieces = np.random.default_rng(0), [",", '"', "\n", "\r", "#", " ", ";", "\t", "", "e", "\n\n", "-"]
     path, read = tmp_path / "table.csv", 0

@@ -73,7 +73,6 @@ def test_quick_says_what_it_cannot_do(command):
 
 
 @pytest.mark.parametrize("effort", ["quick", "good"])
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_copied_rows_do_not_flatter_the_score(effort):
     table = noise(600, share=0.15)
     copied = pd.concat([table, *[table[table["y"]]] * 4]).sample(frac=1, random_state=0)
@@ -82,7 +81,6 @@ def test_copied_rows_do_not_flatter_the_score(effort):
 
 
 @pytest.mark.parametrize(("effort", "split"), swept([("best", "random"), ("best", "time"), ("good", "random")], 0))
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_choosing_a_recipe_and_an_epoch_does_not_flatter_the_score(effort, split):
     scores = [fit(noise(150, seed), effort, split=split, **SMALL).scores["roc_auc"] for seed in range(12)]
     assert np.mean(scores) < 0.5 + 2 * np.std(scores) / np.sqrt(len(scores))

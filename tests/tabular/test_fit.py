@@ -208,7 +208,6 @@ def test_a_validation_table_gives_the_scores_and_no_scaling():
     assert fitted.encoding.target_columns[0].center == pytest.approx(table()["price"].mean())
 
 
-@pytest.mark.filterwarnings("ignore:.*the same for every row")
 def test_scores_on_noise_are_no_better_than_chance():
     def auc(seed):
         random = np.random.default_rng(seed)

@@ -134,8 +134,13 @@ def literal_flags(source):
     return [flag for text in texts for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)]
 
 
+def reads_flags(path):
+    """The commands, and the migration of the command line that old checkpoints hold."""
+    return path.parent.name == "cli" or path.parts[-2:] == ("migrate", "command_line.py")
+
+
 def test_no_message_outside_the_command_line_has_a_literal_flag():
     assert literal_flags("note = f'Add --as-written for {x}, or run `encogpy devices --check`.'") == ["--as-written"]
-    sources = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py") if path.parent.name != "cli"}
+    sources = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py") if not reads_flags(path)}
     found = {path.name: literal_flags(source) for path, source in sources.items() if "--" in source}
     assert {name: flags for name, flags in found.items() if flags} == {}

@@ -178,7 +178,6 @@ def _refit_error(table):
     return str(caught.value)
 
 
-@pytest.mark.filterwarnings("ignore:.* the same for every row")
 def test_a_model_of_the_first_release_answers_too():
     model, table = eg.load(DATA / "releases" / "0.3.0" / "ensemble.h5"), pd.read_csv(DATA / "plants.csv").dropna()
     assert_allclose(model.explain(table).sum(axis=1), model.predict(table)[:, 0])
