@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.support.arrays import in_threads, row_blocks
+from encogpy.support.arrays import row_blocks
 from encogpy.support.piecewise import Piecewise, fits_in_memory
 
 # An array of up to this many bytes is compared with a copy.
@@ -61,10 +61,10 @@ class Watch:
     def _take_samples(self) -> list[bytes]:
         return [_sample_of(array) for array in self._large]
 
-    def _take_checksums(self) -> list[dict[int, int]]:
+    def _take_checksums(self) -> list[int]:
         now = time.monotonic()
         self._due = min(max(self._due, now - _BURST_BYTES / _BYTES_PER_SECOND), now) + self._pause
-        return [_checksums_of(array) for array in self._large]
+        return [_checksum_of(array) for array in self._large]
 
 
 def _is_small(array: NDArray[Any]) -> bool:
@@ -81,14 +81,11 @@ def _sample_of(array: NDArray[Any]) -> bytes:
     return (sample[:, ::column_step] if column_step > 1 else sample).copy().tobytes()
 
 
-def _checksums_of(array: NDArray[Any]) -> dict[int, int]:
-    """The checksum of each block of rows, by its first row."""
+def _checksum_of(array: NDArray[Any]) -> int:
     if isinstance(array, np.ndarray) and (array.flags.c_contiguous or array.flags.f_contiguous):
         array = array.ravel("K")  # A view, so nothing is copied.
-    checksums = {}
-
-    def add(rows: slice) -> None:
-        checksums[rows.start] = zlib.crc32(np.ascontiguousarray(array[rows]).data)
-
-    in_threads(add, row_blocks(0, len(array), array.size // max(1, len(array))))
-    return checksums
+    checksum = 0
+    # In one thread, because more could not start where memory is short, which a trainer must survive.
+    for rows in row_blocks(0, len(array), array.size // max(1, len(array))):
+        checksum = zlib.crc32(np.ascontiguousarray(array[rows]).data, checksum)
+    return checksum

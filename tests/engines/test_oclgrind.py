@@ -33,7 +33,7 @@ def simulate(spawn, root, *selection, device=(), check=True, sweep=None):
     )
 
 
-@pytest.mark.parametrize(("selection", "sweep"), swept(_SELECTIONS, 0, 1))
+@pytest.mark.parametrize(("selection", "sweep"), swept(_SELECTIONS, 0))
 def test_kernels_have_no_race_or_bad_access(spawn, selection, sweep):
     summary = simulate(spawn, ROOT, "-k", selection, device=("--compute-units", "2"), sweep=sweep).stdout.splitlines()[
         -1

@@ -92,6 +92,7 @@ def test_an_unknown_keyword_is_refused_in_the_name_of_the_call():
 
 @pytest.mark.sweep
 def test_mypy_checks_the_keywords_of_a_caller(tmp_path):
+    pytest.importorskip("mypy")
     lines = [
         "import encogpy as eg",
         "model = eg.fit('t.csv', ['y'], hidden=4, monotonic={'x': 1}, device='cpu')",

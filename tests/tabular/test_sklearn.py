@@ -38,10 +38,12 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.sweep
 def test_grid_search_over_a_pipeline_in_two_processes(estimator, make):
     pipeline, parameter = make_pipeline(StandardScaler(), estimator(16, random_state=0)), estimator.__name__.lower()
-    search = GridSearchCV(pipeline, {f"{parameter}__alpha": [1e4, 0.1]}, cv=2, n_jobs=2, error_score="raise")
+    # Accuracy could tie, since a heavy penalty flattens the probabilities but may keep their order.
+    options = {"scoring": "neg_log_loss" if estimator is MLPClassifier else "r2", "error_score": "raise"}
+    search = GridSearchCV(pipeline, {f"{parameter}__alpha": [1e4, 0.1]}, cv=2, n_jobs=2, **options)
     x, y = make()
     search.fit(x, y)
-    assert search.best_score_ > 0.8
+    assert search.best_estimator_.score(x, y) > 0.8
     assert search.cv_results_["mean_test_score"][0] < search.best_score_
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(x), search.predict(x))
 
