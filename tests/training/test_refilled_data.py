@@ -109,9 +109,9 @@ def test_bad_new_values_are_refused_and_nothing_is_lost(place, tmp_path):
 def test_a_quick_loop_on_large_rows_sees_a_refill_at_once_and_owns_up_to_a_late_edit(monkeypatch):
     monkeypatch.setattr(watch, "_BURST_BYTES", 0)
     monkeypatch.setattr(watch, "_BYTES_PER_SECOND", 1)
-    net, data, checksums, take = network(), rows(5000), [], watch._checksums_of
+    net, data, checksums, take = network(), rows(5000), [], watch._checksum_of
     refilled, edited = (eg.Trainer(net, data, **NUMPY) for _ in range(2))
-    monkeypatch.setattr(watch, "_checksums_of", lambda array: checksums.append(1) or take(array))
+    monkeypatch.setattr(watch, "_checksum_of", lambda array: checksums.append(1) or take(array))
     data.y[7] += 900
     edited.evaluate()
     assert not checksums
