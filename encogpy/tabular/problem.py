@@ -133,6 +133,14 @@ class Problem:
         variant._encode()
         return variant
 
+    def number_groups(self, rows: Integers) -> Integers:
+        """Number these rows' groups from 0. Where the table has no groups, each row is one."""
+        return np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+
+    def relative_weights(self, rows: Integers) -> Floats:
+        """These rows' weights over the table's largest, or ones if it has none."""
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows] / self.weights.max()
+
     def with_target_offsets(self, offsets: Floats) -> Self:
         """Return the same rows and folds, with these added to the encoded targets. `truth` stays."""
         variant = copy(self)

@@ -20,7 +20,6 @@ from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
 from encogpy.tabular.learning.trained import Trained
-from encogpy.tabular.problem import Problem
 
 # On the roots of the ratios, this loss is the gamma deviance, whose minimum is their mean.
 _SHORTFALL = SideTemplate((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=1e-3)
@@ -66,7 +65,7 @@ def predicting_means(trained: Trained, runner: Runner, say: Say = say_nothing) -
 
     problem = trained.problem
     logarithms = sample.outputs * problem.encoding.target_scaling[1]
-    weights = _weights_of(problem, sample.rows)
+    weights = problem.relative_weights(sample.rows)
     factors = {
         target: smearing_factor(sample.log_ratios[:, target], logarithms[:, target], weights)
         for target in problem.encoding.logarithmic_targets
@@ -102,11 +101,6 @@ def _without_outliers(log_ratios: Floats) -> Floats:
     return np.asarray(np.minimum(log_ratios, tail[0] + _FARTHEST_RATIO * np.mean(tail[:-1] - tail[-1])))
 
 
-def _weights_of(problem: Problem, rows: Integers) -> Floats:
-    """The weights of some rows, of which the table's largest is 1."""
-    return np.ones(len(rows)) if problem.weights is None else problem.weights[rows] / problem.weights.max()
-
-
 def _sample_of(trained: Trained, runner: Runner) -> _Sample:
     """The held-out rows, if most rows are. A single held-out set is small, and must still score the model fairly."""
     problem, encoding = trained.problem, trained.problem.encoding
@@ -135,7 +129,7 @@ def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Flo
     rows = sample.rows[some]
     outputs = sample.outputs[some]
     log_ratios = sample.log_ratios[some]
-    groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
+    groups = problem.number_groups(rows)
     targets = [
         target
         for target in encoding.logarithmic_targets
@@ -145,7 +139,7 @@ def _varying_shortfall(trained: Trained, sample: _Sample, runner: Runner) -> Flo
     if not targets or groups.max() + 1 < _FOLDS:
         return offsets
 
-    weights = _weights_of(problem, rows)
+    weights = problem.relative_weights(rows)
     ratios = np.column_stack([np.exp(_without_outliers(log_ratios[:, target])) for target in targets])
     ratios /= np.ma.filled(np.ma.average(np.ma.masked_invalid(ratios), axis=0, weights=weights), 1)
     data = Dataset(np.hstack([problem.data.x[rows], outputs]), np.sqrt(ratios), sample_weight=weights, allow_gaps=True)

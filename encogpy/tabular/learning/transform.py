@@ -55,14 +55,14 @@ def _find_better_as_logarithms(problem: Problem, runner: Runner) -> list[str]:
     data = Dataset(
         problem.data.x[rows], (both.filled(np.nan) - centers) / scales, sample_weight=weights, allow_gaps=True
     )
-    groups = np.arange(len(rows)) if problem.groups is None else np.unique(problem.groups[rows], return_inverse=True)[1]
+    groups = problem.number_groups(rows)
     if (members := min(_FOLDS, int(groups.max()) + 1)) < 2:
         return []
     pilot_rows = TrainingSet(data, problem.encoding.indicators, seed)
     _, outputs = train_side_networks(_PILOT, pilot_rows, groups % members, members, runner)
     plain, logged = np.hsplit(outputs * scales + centers, 2)
     logged = np.minimum(logged, 100)
-    row_weights = np.ones(len(rows)) if weights is None else weights / weights.max()
+    row_weights = problem.relative_weights(rows)
     log_ratios = both[:, len(tried) :].filled(np.nan) - logged
     factors = [smearing_factor(*columns, row_weights) for columns in zip(log_ratios.T, logged.T, strict=True)]
     # Each error is taken of the prediction that suits it: the median, and the mean.
