@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,14 +13,15 @@ from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
 from encogpy.nn.bundle import networks_of
+from encogpy.nn.calibration import Calibration
 from encogpy.nn.ensemble import Model
+from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at
 from encogpy.nn.losses import LOSS_NAMES, as_loss
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import (
+    current_calibration,
     decode_outputs,
     decode_spread,
-    interval_ends,
-    interval_half_widths,
     labels_of,
     positive_output,
     resolve_threshold,
@@ -40,6 +42,13 @@ def _threshold(text: str) -> float | str:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a probability nor f1") from None
 
 
+def _levels(text: str) -> list[float]:
+    try:
+        return [float(level) for level in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of probabilities, such as 0.1,0.5,0.9") from None
+
+
 def add_commands(commands: Commands) -> None:
     """Add `predict` and `evaluate`."""
     parser = add_command(commands, predict)
@@ -51,7 +60,8 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--spread", action="store_true", help="add the deviation between an ensemble's members")
     parser.add_argument("--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.9")
-    parser.add_argument("--calibration", metavar="DATA", help="base the interval on these rows, not on those of fit")
+    parser.add_argument("--quantiles", type=_levels, metavar="LEVELS", help="add quantiles, such as 0.1,0.5,0.9")
+    parser.add_argument("--calibration", metavar="DATA", help="base those two on these rows, not on the rows of fit")
     add_plain_columns(parser, with_target=False)
     parser.set_defaults(target=[])
 
@@ -74,24 +84,24 @@ def predict(options: Options) -> None:
         raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
     require_csv_destination(options.output)
     require_separate([options.output], [options.data, options.calibration])
+    needs_residuals = options.interval is not None or options.quantiles is not None
     if options.calibration is not None:
-        if options.interval is None:
-            raise OptionError("--calibration is for --interval. Give a level too, such as --interval 0.9.")
+        if not needs_residuals:
+            raise OptionError("--calibration is for --interval and --quantiles. Add one, such as --interval 0.9.")
         model.calibrate(examples_for(model, options, options.calibration))
-    half_widths = None if options.interval is None else interval_half_widths(model, options.interval)
+    calibration = current_calibration(model) if needs_residuals else None
     threshold = resolve_threshold(model, options.threshold)
 
     x, table = inputs_and_table(model, options)
     note_rows_outside(model, x, table)
     kept = kept_columns(table, options.keep)
     device = device_for(model, len(x), options.device, options.engine)
-    with_spread = options.spread or half_widths is not None
+    with_spread = options.spread or needs_residuals
     mean, spread = raw_outputs(model, x, device, "float32", options.engine, with_spread=with_spread)
     columns = _predicted_columns(model, mean, spread, threshold, options)
-    if half_widths is not None:
-        lows, highs = interval_ends(model, half_widths, x, mean, spread)
-        for name, low, high in zip(evaluation.column_names(model), lows.T, highs.T, strict=True):
-            columns += [(f"{name}_low", low), (f"{name}_high", high)]
+    if calibration:
+        predicted = Predicted(model.encoding, x, mean, spread)
+        columns += _calibrated_columns(calibration, predicted, evaluation.column_names(model), options)
     write_csv(options.output, kept, columns, "_predicted")
 
 
@@ -110,6 +120,22 @@ def _predicted_columns(
         columns += zip(names, decode_outputs(model, mean).T, strict=True)
     if options.spread:
         columns += zip([f"{name}_spread" for name in names], decode_spread(model, mean, spread).T, strict=True)
+    return columns
+
+
+def _calibrated_columns(
+    calibration: Calibration, predicted: Predicted, names: Sequence[str], options: Options
+) -> Columns:
+    """Each target's interval, and then each target's quantiles."""
+    columns: Columns = []
+    if options.interval is not None:
+        lows, highs = interval_ends(calibration, predicted, options.interval)
+        for name, low, high in zip(names, lows.T, highs.T, strict=True):
+            columns += [(f"{name}_low", low), (f"{name}_high", high)]
+    if options.quantiles is not None:
+        levels = list(dict.fromkeys(options.quantiles))
+        headers = [f"{name}_q{level}" for name in names for level in levels]
+        columns += zip(headers, quantiles_at(calibration, predicted, levels).reshape(-1, len(headers)).T, strict=True)
     return columns
 
 

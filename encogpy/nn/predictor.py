@@ -16,6 +16,7 @@ from encogpy.nn import reference
 from encogpy.nn.activations import Activation
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
+from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at, recalibrated
 from encogpy.nn.preprocessor import Preprocessor, encoded_for
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
@@ -199,13 +200,41 @@ class Predictor(ABC, Guarded, Portable):
         OptionError
             If the model is a classifier, or has too few held-out residuals for its present weights.
         """
-        widths = interval_half_widths(self, level)
+        return interval_ends(current_calibration(self), self._predict_with_spread(x), level)
+
+    def predict_quantiles(self, x: Any, levels: float | Sequence[float] = (0.1, 0.5, 0.9)) -> Floats:
+        """Return the values that each target stays at or under with given probabilities.
+
+        They never cross. The level 0.5 gives the median, which for a skewed target is not what `predict` gives.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+        levels : float or sequence of float
+            The probabilities, each between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+            Rows by levels. For several targets, rows by targets by levels.
+
+        Raises
+        ------
+        OptionError
+            If the model is a classifier, or has too few held-out residuals for its present weights.
+        """
+        return quantiles_at(current_calibration(self), self._predict_with_spread(x), levels)
+
+    def _predict_with_spread(self, x: Any) -> Predicted:
         inputs = encode_inputs(self, x)
         warn_if_out_of_range(self, inputs)
-        return interval_ends(self, widths, inputs, *host_outputs(self, inputs, with_spread=True))
+        mean, spread = host_outputs(self, inputs, with_spread=True)
+        decode_outputs(self, mean)  # It refuses a prediction that overflows.
+        return Predicted(self.encoding, inputs, mean, spread)
 
     def calibrate(self, data: Any) -> None:
-        """Base `predict_interval` on rows that the model was not trained on.
+        """Base `predict_interval` and `predict_quantiles` on rows that the model was not trained on.
 
         Parameters
         ----------
@@ -231,11 +260,8 @@ class Predictor(ABC, Guarded, Portable):
             layers = "-".join(map(str, self.sizes))
             raise DataError(f"y has {y.shape[1]} columns, but the {layers} network has {self.sizes[-1]} outputs.")
         mean, spread = host_outputs(self, x, with_spread=True)
-        scale = self.encoding.target_scaling[1] if self.encoding else 1.0
-        residuals = (y - finite_outputs(mean)) * scale / _deviations(self, x, mean, spread)
-        require_finite(residuals, "The network overflows: its error", "Scale the inputs down", allow_gaps=True)
-        learnt = self._calibration.spread if self._calibration else None
-        self._calibration = Calibration.of(residuals, data.sample_weight, _finite_weights(self), learnt)
+        predicted = Predicted(self.encoding, x, finite_outputs(mean), spread)
+        self._calibration = recalibrated(self._calibration, predicted, y, data.sample_weight, _finite_weights(self))
 
 
 def stacks_of(model: Predictor) -> list[Stack]:
@@ -378,38 +404,20 @@ def store_calibration(model: Predictor, calibration: Calibration | None) -> None
     model._calibration = calibration
 
 
-def interval_half_widths(model: Predictor, level: float) -> Floats:
-    """For each target, the size that a scaled residual stays within with this probability."""
-    level = real_number("An interval's level", level, above=0, below=1)
+def current_calibration(model: Predictor) -> Calibration:
+    """The held-out residuals of a regression's present weights, without which it has no intervals or quantiles."""
     _require_regression(model)
     if (calibration := model._calibration) and calibration.digest == digest_of(_finite_weights(model)):
-        return calibration.half_widths(level)
+        return calibration
     raise OptionError(
-        "Intervals need held-out residuals, and this model has none for its present weights: `fit` stores them, "
-        "and more training outdates them. Give it rows that it was not trained on, with "
+        "Intervals and quantiles need held-out residuals, and this model has none for its present weights: `fit` "
+        "stores them, and more training outdates them. Give it rows that it was not trained on, with "
         f"{call_or_flag('model.calibrate(data)', 'calibration')}."
     )
 
 
-def interval_ends(
-    model: Predictor, half_widths: Floats, inputs: Floats, mean: Floats, spread: Floats
-) -> tuple[Floats, Floats]:
-    """The low and the high ends in the user's units, from encoded rows and the model's encoded outputs for them."""
-    decode_outputs(model, mean)  # It refuses a prediction that overflows.
-    widths = half_widths * _deviations(model, inputs, mean, spread)
-    encoding = model.encoding
-    if encoding is None:
-        return mean - widths, mean + widths
-    largest = np.finfo(np.float64).max
-    low, high = (encoding.unscale_targets(mean + side * widths / encoding.target_scaling[1]) for side in (-1, 1))
-    return np.maximum(low, -largest), np.minimum(high, largest)
-
-
-def _deviations(model: Predictor, inputs: Floats, mean: Floats, spread: Floats) -> Floats | float:
-    learnt = model._calibration and model._calibration.spread
-    return learnt.deviations(inputs, mean, spread) if learnt else 1.0
-
-
 def _require_regression(model: Predictor) -> None:
     if model.activations[-1].name == "softmax":
-        raise OptionError("Intervals are for regression, and this is a classifier. Use its probabilities.")
+        raise OptionError(
+            "Intervals and quantiles are for regression, and this is a classifier. Use its probabilities."
+        )
