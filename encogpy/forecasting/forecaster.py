@@ -11,7 +11,6 @@ from encogpy.errors import DataError, warn
 from encogpy.forecasting import plot as plotting
 from encogpy.forecasting import report
 from encogpy.forecasting.backtest import Bands, backtest
-from encogpy.forecasting.clock import zone_of
 from encogpy.forecasting.history import History
 from encogpy.forecasting.layout import Layout, Rows, layout_of
 from encogpy.forecasting.learning import WindowModel, learn
@@ -22,7 +21,7 @@ from encogpy.support.options.calling import takes
 from encogpy.support.paths import PathLike
 from encogpy.support.portable import Portable
 from encogpy.support.spelling import option
-from encogpy.tables.frames import data_frame, in_zone, with_times_as_a_column
+from encogpy.tables.frames import data_frame, with_times_as_a_column
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
@@ -104,7 +103,7 @@ class Forecaster(Portable):
         Raises
         ------
         DataError
-            If a series is too short, or a known column is lacking for one of the steps.
+            If a known column is lacking for one of the steps.
         """
         return data_frame(self._columns(history, future, interval, plot, TableOptions()))
 
@@ -124,7 +123,7 @@ class Forecaster(Portable):
         rows = layout.read(table, horizon)
         if future is not None and layout.known:
             layout.add_future(rows, read(future, "the future"), horizon)
-        self._require_enough(rows)
+        self._require_known(rows)
         for note in rows.notes:
             warn(note)
         if np.any(rows.history.values <= 0) and model.base.floor:
@@ -141,29 +140,16 @@ class Forecaster(Portable):
             }
         if plot is not None:
             plotting.draw(plot, layout, rows, list(results.values()), self._tested)
-        times = layout.clock.after(rows.last_moments[:, None], np.arange(1, horizon + 1)).ravel()
-        if layout.time and (zone := zone_of(table, table.find(layout.time))):
-            times = in_zone(times, zone, layout.clock.ignores_summer_time)
-        named = [(layout.series, rows.labels.repeat(horizon))] if layout.series else []
-        return [
-            *named,
-            (layout.time or ("step_" if "step" in (self.target, layout.series) else "step"), times),
-            *((name, values.ravel()) for name, values in results.items()),
-        ]
+        cells = (rows.last_cells[:, None] + np.arange(1, horizon + 1)).ravel()
+        return [*layout.identify(rows, cells), *((name, values.ravel()) for name, values in results.items())]
 
-    def _require_enough(self, rows: Rows) -> None:
-        """Each series needs enough history, and the known columns for every step of its future."""
+    def _require_known(self, rows: Rows) -> None:
+        """Each series needs the known columns for every step of its future."""
         layout = self._layout
-        spans = rows.history.ages[rows.last_cells] + 1
 
         def whose(index: int) -> str:
             return f" of {shown(rows.names[index])}" if layout.series else ""
 
-        if spans.min() < self._model.least_steps:
-            raise DataError(
-                f"There is too little history{whose(int(spans.argmin()))}: a forecast needs "
-                f"{self._model.least_steps} steps, and it has {spans.min()}."
-            )
         lacking = ~rows.has_known[rows.last_cells[:, None] + np.arange(1, self.horizon + 1)]
         if layout.known and lacking.any():
             index, step = np.argwhere(lacking)[0].tolist()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError
-from encogpy.forecasting.clock import Clock, clock_of, is_between_steps
+from encogpy.forecasting.clock import Clock, clock_of, is_between_steps, zone_of
 from encogpy.forecasting.history import History
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.spelling import option
@@ -20,6 +20,7 @@ from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.contents import holds_dates, holds_numbers
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.fitting import Roles, fit_encoding
+from encogpy.tables.frames import in_zone
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular.roles import given_kinds, indices_of
@@ -41,6 +42,7 @@ class Rows(NamedTuple):
     # For each cell, whether the table gave its known inputs.
     has_known: NDArray[np.bool_]
     notes: list[str]
+    zone: Any
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,19 @@ class Layout:
         labels = np.asarray(table.columns[table.find(self.series)])[lasts] if self.series else np.empty(0)
         history = History(lengths, times, filled, known, past)
         last_cells = starts + spans - 1
-        rows = Rows(history, labels, names, last_cells, moments[lasts], np.zeros(total, np.bool_), notes)
+        zone = zone_of(table, table.find(self.time)) if self.time else None
+        rows = Rows(history, labels, names, last_cells, moments[lasts], np.zeros(total, np.bool_), notes, zone)
         self._add_known(rows, table.take(ahead), cells[ahead])
         return rows
+
+    def identify(self, rows: Rows, cells: Integers) -> list[tuple[str, Any]]:
+        """The named columns that tell a user which series and which time each of these cells is."""
+        series = rows.history.series[cells]
+        times = self.clock.after(rows.last_moments[series], cells - rows.last_cells[series])
+        if rows.zone:
+            times = in_zone(times, rows.zone, self.clock.ignores_summer_time)
+        keys = [(self.series, rows.labels[series])] if self.series else []
+        return [*keys, (self.time or ("step_" if "step" in (self.target, self.series) else "step"), times)]
 
     def _add_known(self, rows: Rows, table: Table, cells: Integers) -> None:
         """Write the known inputs of a table's rows into these cells. A row that lacks one is left out."""

@@ -79,7 +79,6 @@ def test_times_that_are_numbers_or_the_order_of_the_rows(times, expected):
         (DAYS.assign(y="high"), {}, "holds labels"),
         (DAYS.assign(y=np.nan), {}, "no value of 'y'"),
         (DAYS.assign(site=["a"] * 39 + [None]), {"series": "site"}, "names no series"),
-        (DAYS.assign(site=["a"] * 39 + ["b"]), {"series": "site"}, "too little history of 'b'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
