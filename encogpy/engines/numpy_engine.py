@@ -10,7 +10,7 @@ from encogpy.engines.engine import Engine, Job, Selection, Variant
 from encogpy.nn import reference
 from encogpy.nn.features import Feature
 from encogpy.nn.hashing import dropout_key, dropout_masks
-from encogpy.nn.reference import mean_and_spread
+from encogpy.nn.stacked import Stack, StackedModel
 from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import NUMPY, Device
 from encogpy.support.arrays import Floats, Integers, require_finite, row_blocks
@@ -106,4 +106,4 @@ class NumpyEngine(Engine[Examples]):
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         require_finite(x, "x", allow_gaps=self.job.topology.takes_missing_values)
-        return mean_and_spread((reference.outputs(self.job.topology, member, x) for member in weights), with_spread)
+        return StackedModel([Stack(1.0, self.job.topology, weights)]).outputs(x, with_spread=with_spread)

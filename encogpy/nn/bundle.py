@@ -9,8 +9,10 @@ from encogpy.nn.calibration import Calibration
 from encogpy.nn.ensemble import Committee, Ensemble, Model, members_of, without
 from encogpy.nn.mixture import Mixture, Part
 from encogpy.nn.network import FlatNetwork
-from encogpy.nn.predictor import Stack, has_weights
+from encogpy.nn.predictor import has_weights
 from encogpy.nn.provenance import Provenance
+from encogpy.nn.stacked import Stack
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags
 
 Networks: TypeAlias = FlatNetwork | Ensemble | Mixture
@@ -53,6 +55,9 @@ class Bundle(Committee):
 
     def _without(self, left_out: Flags) -> Self:
         return type(self)(without(self._networks, left_out), self._provenance)
+
+    def _topologies(self) -> list[Topology]:
+        return self._networks._topologies()
 
     def _stacks(self) -> list[Stack]:
         return self._networks._stacks()

@@ -8,8 +8,9 @@ from encogpy.errors import DataError, OptionError
 from encogpy.nn.activations import Activation
 from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.network import FlatNetwork, current_weights, require_finite_weights, topology_of
-from encogpy.nn.predictor import Predictor, Stack, decode_spread, encode_inputs, host_outputs, padded
+from encogpy.nn.predictor import Predictor, decode_spread, encode_inputs, host_outputs, padded
 from encogpy.nn.preprocessor import Preprocessor
+from encogpy.nn.stacked import Stack
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags, Floats
 
@@ -37,6 +38,9 @@ class Committee(Predictor):
     def _leader(self) -> FlatNetwork:
         """The member whose layers stand for all."""
         return self.members[0]
+
+    def _revisions(self) -> list[object]:
+        return [revision for net in self.members for revision in net._revisions()]
 
     def __len__(self) -> int:
         return len(self.members)
@@ -153,6 +157,9 @@ class Ensemble(Committee):
 
     def _without(self, left_out: Flags) -> "Ensemble":
         return Ensemble(net for net, is_left_out in zip(self._members, left_out, strict=True) if not is_left_out)
+
+    def _topologies(self) -> list[Topology]:
+        return [self.topology]
 
     def _stacks(self) -> list[Stack]:
         try:

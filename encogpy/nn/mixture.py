@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.ensemble import MAX_MEMBERS, Committee, Ensemble, have_same_encoding, members_of, without
 from encogpy.nn.network import FlatNetwork, topology_of
-from encogpy.nn.predictor import Stack
+from encogpy.nn.stacked import Stack
+from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags, as_numbers
 
 # Networks of one topology, which one engine can run in the same launches.
@@ -91,6 +92,9 @@ class Mixture(Committee):
                 parts.append(kept)
                 weights.append(proportion)
         return Mixture(parts, weights)
+
+    def _topologies(self) -> list[Topology]:
+        return [part.topology for part in self._parts]
 
     def _stacks(self) -> list[Stack]:
         pairs = zip(self._proportions, self._parts, strict=True)

@@ -11,8 +11,9 @@ from encogpy.nn.activations import Activation, as_activation
 from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.first_weights import draw_layers
-from encogpy.nn.predictor import Predictor, Stack
+from encogpy.nn.predictor import Predictor
 from encogpy.nn.preprocessor import Preprocessor
+from encogpy.nn.stacked import Stack
 from encogpy.nn.topology import Monotonicity, Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
@@ -199,6 +200,14 @@ class FlatNetwork(Predictor):
             require_finite_weights(weights)
             self._store.finite_version = version
         return weights
+
+    def _topologies(self) -> list[Topology]:
+        return [self._topology]
+
+    def _revisions(self) -> list[object]:
+        if self._topology.missing_bits:
+            current_weights(self)  # It undoes what was written to missing links.
+        return [self._store.revision()]
 
     def _stacks(self) -> list[Stack]:
         return [Stack(1.0, self._topology, self._finite_weights()[None])]

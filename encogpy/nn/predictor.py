@@ -6,7 +6,7 @@ instance with a device in place of `host_outputs`. "Encoded" values are in the u
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,10 @@ from encogpy.nn import reference
 from encogpy.nn.activations import Activation
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
+from encogpy.nn.derived import derived_values
 from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at, recalibrated
 from encogpy.nn.preprocessor import Preprocessor, encoded_for
+from encogpy.nn.stacked import Stack, StackedModel, gains_by_stacking, plain_outputs
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
 from encogpy.support.attributes import Guarded
@@ -27,15 +29,9 @@ from encogpy.support.spelling import call_or_flag
 
 # Of fresh rows, a few always lie just outside the training range. Python warns beyond this fraction of it.
 _RANGE_MARGIN = 0.1
+# Beside the products for more rows than this, arranging the weights takes little time.
+_ROWS_THAT_REPAY_STACKING = 2000
 _OF_TABLE_MODELS = ("score", "importance", "partial_dependence", "explain", "refit", "scores")
-
-
-class Stack(NamedTuple):
-    """Networks of one topology whose mean makes up a `proportion` of a model. `weights` has a vector for each."""
-
-    proportion: float
-    topology: Topology
-    weights: Floats | Sequence[Floats]
 
 
 class Predictor(ABC, Guarded, Portable):
@@ -65,6 +61,14 @@ class Predictor(ABC, Guarded, Portable):
     @abstractmethod
     def _stacks(self) -> list[Stack]:
         """The networks by topology, with weights that are known to be finite and must only be read."""
+
+    @abstractmethod
+    def _topologies(self) -> list[Topology]:
+        """That of each stack, found without a look at the weights."""
+
+    @abstractmethod
+    def _revisions(self) -> list[object]:
+        """For each network, a token that differs after any change of its weights."""
 
     def _chosen_threshold(self) -> float | None:
         """The threshold that `threshold="f1"` stands for."""
@@ -284,14 +288,23 @@ def _finite_weights(model: Predictor) -> Floats:
 def has_weights(model: Predictor, digest: bytes) -> bool:
     """Whether the model's present weights are those of this digest."""
     try:
-        return digest == digest_of(_finite_weights(model))
+        return digest == _current_digest(model)
     except DataError:  # They are no longer finite.
         return False
 
 
+def _current_digest(model: Predictor) -> bytes:
+    """The hash of the weights, which is taken again only after they have changed."""
+    kept = derived_values(model, model._revisions())
+    if digest_of not in kept:
+        kept[digest_of] = digest_of(_finite_weights(model))
+    digest: bytes = kept[digest_of]
+    return digest
+
+
 def is_recurrent(model: Predictor) -> bool:
     """Whether any of the networks has context layers, so that earlier rows act on later ones."""
-    return any(stack.topology.is_recurrent for stack in model._stacks())
+    return any(topology.is_recurrent for topology in model._topologies())
 
 
 def encode_inputs(model: Predictor, x: Any, *, check: bool = True) -> Floats:
@@ -303,7 +316,7 @@ def encode_inputs(model: Predictor, x: Any, *, check: bool = True) -> Floats:
 def check_encoded(model: Predictor, x: Any) -> Floats:
     """Rows that are encoded already, once their shape and their values are known to suit the networks."""
     inputs = as_inputs(x, model.sizes[0])
-    require_finite(inputs, "x", allow_gaps=all(stack.topology.takes_missing_values for stack in model._stacks()))
+    require_finite(inputs, "x", allow_gaps=all(topology.takes_missing_values for topology in model._topologies()))
     return inputs
 
 
@@ -315,25 +328,19 @@ def warn_if_out_of_range(model: Predictor, inputs: Floats) -> None:
 
 def host_outputs(model: Predictor, inputs: Floats, *, with_spread: bool = False) -> tuple[Floats, Floats]:
     """The members' mean and standard deviation for encoded rows, in encoded units and computed in float64."""
-    stacks, results = model._stacks(), []
-    for _, topology, weights in stacks:
-        members = (reference.outputs(topology, member, inputs) for member in weights)
-        results.append(reference.mean_and_spread(members, with_spread))
-    return mix_outputs(stacks, results)
+    first, *others = model._topologies()
+    if not (others or first.encoder) and not gains_by_stacking(stack := model._stacks()[0]):
+        return plain_outputs(stack, inputs, with_spread=with_spread)
+    return _stacked(model, len(inputs)).outputs(inputs, with_spread=with_spread)
 
 
-@np.errstate(all="ignore")
-def mix_outputs(stacks: Sequence[Stack], results: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """A model's mean and spread from those of each stack. A spread that was not asked for has no rows."""
-    if len(results) == 1:
-        return results[0]
-    proportions = [stack.proportion for stack in stacks]
-    means, spreads = (np.array(values, np.float64) for values in zip(*results, strict=True))
-    mean = np.average(means, axis=0, weights=proportions)
-    if not spreads.size:
-        return mean, spreads[0]
-    # The law of total variance.
-    return mean, np.sqrt(np.average(spreads**2 + (means - mean) ** 2, axis=0, weights=proportions))
+def _stacked(model: Predictor, rows: int) -> StackedModel:
+    """The networks, arranged for this many rows. That copy of the weights is kept only where it saves much."""
+    kept = derived_values(model, model._revisions())
+    stacked: StackedModel = kept.get(StackedModel) or StackedModel(model._stacks())
+    if rows <= _ROWS_THAT_REPAY_STACKING:
+        kept[StackedModel] = stacked
+    return stacked
 
 
 def decode_outputs(model: Predictor, outputs: Floats) -> Floats:
@@ -407,7 +414,7 @@ def store_calibration(model: Predictor, calibration: Calibration | None) -> None
 def current_calibration(model: Predictor) -> Calibration:
     """The held-out residuals of a regression's present weights, without which it has no intervals or quantiles."""
     _require_regression(model)
-    if (calibration := model._calibration) and calibration.digest == digest_of(_finite_weights(model)):
+    if (calibration := model._calibration) and calibration.digest == _current_digest(model):
         return calibration
     raise OptionError(
         "Intervals and quantiles need held-out residuals, and this model has none for its present weights: `fit` "

@@ -41,7 +41,7 @@ def row_blocks(start: int, stop: int, values_per_row: int, multiple: int = 1) ->
 def in_threads(work: Callable[[slice], object], blocks: Iterable[slice], in_order: bool = False) -> None:
     """Do NumPy work on each block, on several cores if there are many. The first block's error is raised."""
     listed = list(blocks)
-    threads = min(_MOST_THREADS, usable_cores(), len(listed) // 4)
+    threads = min(_MOST_THREADS, usable_cores(), len(listed) // 4) if len(listed) > 1 else 1
     if threads < 2 or in_order:
         for block in listed:
             work(block)

@@ -25,6 +25,7 @@ from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
 from encogpy.tables.columns.labels import value_of
 from encogpy.tables.columns.number import NumberColumn, require_positive
 from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
+from encogpy.tables.few_rows import FewRows
 from encogpy.tables.schema import Notation, Schema
 from encogpy.tables.table import ARRAY, Table, as_table, has_names, listed, rows_text, shown
 
@@ -303,10 +304,16 @@ class Encoding(Preprocessor, Portable):
         DataError
             If a column is absent, or a cell cannot be read.
         """
-        table = as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
-        x, notes = self.encode_table(self.apply_schema(table), np.float64)
+        if (encoded := self._few_rows.encode(values)) is None:
+            table = as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
+            encoded = self.encode_table(self.apply_schema(table), np.float64)
+        x, notes = encoded
         _warn_of(notes)
         return x
+
+    @cached_property
+    def _few_rows(self) -> FewRows:
+        return FewRows(self.input_columns, self.input_places, self.schema)
 
     def _name_columns(self, values: Any) -> Table:
         """Make a table of an array that has the used columns, or all of the training table's."""

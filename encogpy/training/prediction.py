@@ -9,26 +9,29 @@ import numpy as np
 from encogpy.engines.engine import Engine, Job
 from encogpy.engines.ready import run_on_ready
 from encogpy.methods.options import PRECISIONS
-from encogpy.nn.bundle import networks_of
+from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import as_loss
 from encogpy.nn.network import topology_of
 from encogpy.nn.predictor import (
-    Stack,
+    check_encoded,
     decode_outputs,
     encode_inputs,
     finite_outputs,
-    mix_outputs,
+    host_outputs,
     stacks_of,
     warn_if_out_of_range,
 )
-from encogpy.runtime.devices import Device
+from encogpy.nn.stacked import Stack, StackedModel, mix_outputs
+from encogpy.runtime.devices import NUMPY, Device
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of
 from encogpy.support.subclasses import require_no_override
 
-# Up to this many multiplications, NumPy has finished before a kernel would be compiled.
-_HOST_WORK = 10**10
+# Up to this many multiplications, NumPy has finished before the kernels of one topology would be compiled.
+_HOST_WORK = 3 * 10**10
+# Up to this many, float32 would save less than a millisecond.
+_SLIGHT_WORK = 10**7
 
 
 def predict(
@@ -94,6 +97,9 @@ def raw_outputs(
 ) -> tuple[Floats, Floats]:
     """The members' mean and spread for encoded inputs, in encoded units."""
     precision = one_of("precision", precision, PRECISIONS)
+    if device in ("numpy", NUMPY) and engine in ("auto", "numpy"):
+        mean, spread = host_outputs(model, check_encoded(model, inputs), with_spread=with_spread)
+        return finite_outputs(mean), finite_outputs(spread)
     stacks = stacks_of(model)
     results = []
     for stack in stacks:
@@ -104,10 +110,23 @@ def raw_outputs(
     return mix_outputs(stacks, results)
 
 
+def held_out_outputs(model: Model, inputs: Floats, device: str | Device, memory_limit: int | None = None) -> Floats:
+    """The mean for a fit's own rows, in encoded units and float32 at least. Only a large job goes to the device."""
+    if device in ("numpy", NUMPY) or device_for(model, len(inputs), "auto", "auto") == "numpy":
+        dtype = np.float64 if _work(model, len(inputs)) <= _SLIGHT_WORK else np.float32
+        return finite_outputs(StackedModel(stacks_of(model), dtype).outputs(inputs)[0])
+    return raw_outputs(model, inputs, device, "float32", "auto", memory_limit=memory_limit)[0]
+
+
 def device_for(model: Model, rows: int, device: str | Device, engine: str) -> str | Device:
     """Leave a small job of prediction on the host, unless the user has chosen."""
-    work = rows * sum(net.topology.weight_count for net in members_of(model))
-    return "numpy" if device == engine == "auto" and work <= _HOST_WORK else device
+    is_small = _work(model, rows) <= _HOST_WORK * len(parts_of(model))
+    return "numpy" if device == engine == "auto" and is_small else device
+
+
+def _work(model: Model, rows: int) -> int:
+    """About how many multiplications the model takes for these rows."""
+    return rows * sum(net.topology.weight_count for net in members_of(model))
 
 
 def outputs_on(stack: Stack, x: Floats, engine: Engine[Any], *, with_spread: bool = False) -> tuple[Floats, Floats]:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.export_form import ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
-from encogpy.nn.predictor import Stack, stacks_of
+from encogpy.nn.predictor import stacks_of
+from encogpy.nn.stacked import Stack
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.column import Column

@@ -76,6 +76,19 @@ class EmbeddingParts:
         """How many factors the gate has."""
         return len(self.sources) * self.has_gate
 
+    def scale(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """The rows' u and z, and their flags of missing values."""
+        u = _fill_and_limit((x - self.centers) / self.scales)
+        return u, _clip_smoothly(u), _flag_missing(x[:, self.flagged])
+
+    def factors_and_offsets(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """The gate, and the bins' gains and means, as a factor and then an offset for each feature."""
+        factors = parameters["gate"].copy() if self.has_gate else np.ones(len(self.sources))
+        offsets = np.zeros(len(factors))
+        factors[self.piecewise_features] *= self.piecewise.gains
+        offsets[self.piecewise_features] = -factors[self.piecewise_features] * self.piecewise.means
+        return factors, offsets
+
     @np.errstate(over="ignore")
     def feature_constants(self) -> Floats:
         """For each feature its column's center and 1 / scale, and then a bin's low edge, 1 / width, gain and mean."""
@@ -210,10 +223,9 @@ class Embedding(Encoder, Guarded):
     def encode(self, x: Floats, parameters: Parameters) -> Encoded:
         """Take rows by inputs forward. The derivative by a missing value is that at the median."""
         parts = self._parts
-        u = _fill_and_limit((x - parts.centers) / parts.scales)
-        z = _clip_smoothly(u)
+        u, z, flags = parts.scale(x)
         periodic, piecewise = parts.periodic.encode(z, parameters), parts.piecewise.encode(u)
-        ungated = np.hstack([z, _flag_missing(x[:, parts.flagged]), periodic.features, piecewise.features])
+        ungated = np.hstack([z, flags, periodic.features, piecewise.features])
         gate = parameters["gate"] if parts.has_gate else np.ones(self.width)
 
         def by_parameters(by_features: Floats) -> Parameters:
@@ -259,11 +271,7 @@ class Embedding(Encoder, Guarded):
             parts.periodic.feature_map("clipped", parameters),
             parts.piecewise.feature_map("filled"),
         ]
-        factors = parameters["gate"].copy() if parts.has_gate else np.ones(self.width)
-        offsets = np.zeros(self.width)
-        factors[parts.piecewise_features] *= parts.piecewise.gains
-        offsets[parts.piecewise_features] = -factors[parts.piecewise_features] * parts.piecewise.means
-        return ExportForm(parts.centers, parts.scales, maps, factors, offsets)
+        return ExportForm(parts.centers, parts.scales, maps, *parts.factors_and_offsets(parameters))
 
     def directions(self, inputs: Integers) -> tuple[Integers, Mapping[str, Integers]]:
         """A monotonic column's value and bins rise with it, as long as their gates stay positive."""

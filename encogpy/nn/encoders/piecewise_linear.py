@@ -50,9 +50,13 @@ class PiecewiseLinear:
         gains: Floats = 2 / np.sqrt(np.bincount(self.columns)[self.columns] + 1)
         return gains
 
+    def rises(self, u: Floats) -> Floats:
+        """For rows by all columns, how far each bin has risen from 0 to 1."""
+        return _rise(u[:, self.columns], self.lows, self.highs - self.lows)
+
     def encode(self, u: Floats) -> Encoded:
         """Take rows by all columns forward. On an edge, the derivative is the mean of the two sides."""
-        features = _rise(u[:, self.columns], self.lows, self.highs - self.lows)
+        features = self.rises(u)
         features -= self.means
         features *= self.gains
 

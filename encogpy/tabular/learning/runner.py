@@ -20,7 +20,7 @@ from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.recipe import Keep, Recipe
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.options import Placement
-from encogpy.training.prediction import device_for, raw_outputs
+from encogpy.training.prediction import held_out_outputs
 from encogpy.training.results import FitResult
 
 
@@ -116,8 +116,7 @@ class Runner:
 
     def predict(self, model: Model, x: Floats) -> Floats:
         """Return a model's outputs in encoded units. A small job stays on the host, where nothing needs compiling."""
-        device = self._device_in_use if device_for(model, len(x), "auto", "auto") == "auto" else "numpy"
-        return raw_outputs(model, x, device, "float32", "auto", memory_limit=self._placement.memory_limit)[0]
+        return held_out_outputs(model, x, self._device_in_use, self._placement.memory_limit)
 
     def train(
         self,
