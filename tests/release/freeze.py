@@ -270,7 +270,8 @@ def file_answer(path):
     if path.name.startswith("unfinished"):
         data = COMMANDS[path.name].split()[1 if "fit" in path.name else 2]
         status, out = run(f"train {shlex.quote(str(path))} {data} -o finished.h5 --device numpy")
-        out = re.sub(r'"(precision|recall|f1|threshold|positive)": [^,}]+', "", out)  # Release 0.3.0 had none.
+        # Release 0.3.0 had none of these.
+        out = re.sub(r'"((precision|recall|f1)(_at_threshold)?|threshold|positive)": [^,}]+', "", out)
         if data == "parcels.csv":  # Rounding decides how its copies of rows rank among themselves.
             out = re.sub(r'"(roc_auc|average_precision)": [^,}]+', "", out)
         printed = [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", out)]

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from functools import partial
 
 import h5py
 import numpy as np
@@ -214,7 +215,9 @@ def test_the_positive_class_is_named_and_scored(labels, given, positive, tmp_pat
     assert found.keys() == model.scores.keys()
     assert found["average_precision"] == pytest.approx(metrics.average_precision_score(truth, probability))
     for name in ("precision", "recall", "f1"):
-        assert found[name] == pytest.approx(getattr(metrics, f"{name}_score")(truth, called))
+        measure = partial(getattr(metrics, f"{name}_score"), truth, zero_division=0)
+        assert found[name] == pytest.approx(measure(model.predict_labels(table) == positive))
+        assert found[f"{name}_at_threshold"] == pytest.approx(measure(called))
 
 
 @straying
@@ -225,11 +228,11 @@ def test_the_threshold_finds_more_of_a_rare_class_and_noise_scores_as_noise():
         metrics.f1_score(fresh.kind, model.predict_labels(fresh, cutoff), pos_label="fraud") for cutoff in (None, "f1")
     ]
     assert f1[1] > f1[0] + 0.08
-    assert model.scores["f1"] == pytest.approx(f1[1], abs=0.07)
+    assert [model.scores["f1"], model.scores["f1_at_threshold"]] == pytest.approx(f1, abs=0.07)
     assert chosen_threshold(pickle.loads(pickle.dumps(model.copy()))) == model.scores["threshold"]
     noise = eg.fit(table, "kind", ignore="a", **QUICK).scores
     assert noise["average_precision"] < 1.3 * np.mean(table.kind == "fraud")
-    assert noise["f1"] < noise["baseline"]["f1"] + 0.03
+    assert noise["f1_at_threshold"] < noise["baseline"]["f1_at_threshold"] + 0.03
 
     for threshold in (1.5, "best"):
         with pytest.raises(eg.OptionError, match="threshold"):

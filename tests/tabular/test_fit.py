@@ -254,7 +254,8 @@ def test_scores_equal_scikit_learns(count, weighted):
         expected["roc_auc"] = metrics.roc_auc_score(truth, shares[:, 1], **given)
         expected["average_precision"] = metrics.average_precision_score(truth, shares[:, 1], **given)
         for name in ("precision", "recall", "f1"):
-            expected[name] = getattr(metrics, f"{name}_score")(truth, shares[:, 1] >= 0.5, **given)
+            expected[name] = getattr(metrics, f"{name}_score")(truth, shares.argmax(axis=1), **given)
+            expected[f"{name}_at_threshold"] = getattr(metrics, f"{name}_score")(truth, shares[:, 1] >= 0.5, **given)
     assert Predictions(shares, truth, *given.values(), "abcd"[:count]).scores() == pytest.approx(expected, rel=1e-12)
 
     measures = {"rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error, "r2": metrics.r2_score}

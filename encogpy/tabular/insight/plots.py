@@ -126,7 +126,9 @@ def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
     scores = predictions.scores()
     axis.step(curve.hits / curve.hits[-1], curve.precision)
     axis.axhline(curve.precision[-1], color="grey", linewidth=0.8, label="by chance")
-    axis.plot(scores["recall"], scores["precision"], "ko", label=f"threshold {np.median(predictions.threshold):.2g}")
+    axis.plot(scores["recall"], scores["precision"], "ko", label="default labels")
+    label = f"threshold {np.median(predictions.threshold):.2g}"
+    axis.plot(scores["recall_at_threshold"], scores["precision_at_threshold"], "k^", label=label)
     title = f"Precision and recall of {shortened(predictions.names[predictions.positive], 20)}"
     axis.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
     axis.legend(frameon=False)

@@ -13,14 +13,16 @@ from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.encoding import Encoding
 
 Scores: TypeAlias = dict[str, float]
+# Ends the names of the scores of the labels that a threshold gives.
+AT_THRESHOLD = "_at_threshold"
 
 
 @dataclass(frozen=True)
 class Predictions:
     """Values beside their targets, or probabilities beside class indices. `names` are the targets or the classes.
 
-    A target that is missing is NaN. Of two classes, a row is called `positive` where that one's probability reaches
-    the `threshold`, of which each row may have its own.
+    A target that is missing is NaN. A row's label is its likeliest class. Of two classes, the scores "at the threshold"
+    call a row `positive` where that one's probability reaches the `threshold`, of which each row may have its own.
     """
 
     outputs: Floats
@@ -58,7 +60,7 @@ class Predictions:
         return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
     def baseline(self, encoding: Encoding) -> Scores:
-        """The scores of always predicting the training rows' mean or shares, and of calling every row positive."""
+        """The scores of always predicting the training rows' mean or shares. The threshold passes every row."""
         constant = encoding.usual_outputs
         return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape), threshold=0.0).scores()
 
@@ -176,12 +178,13 @@ def _classification(predictions: Predictions) -> Scores:
     if not predictions.has_two_classes or not (curve := predictions.curve()).has_both_classes:
         return scores
     hits, alarms = np.append(0, curve.hits), np.append(0, curve.alarms)
-    is_called = outputs[:, predictions.positive] >= predictions.threshold
-    found, called = weights @ (is_called & (truth == predictions.positive)), weights @ is_called
-    return scores | {
-        "roc_auc": np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * alarms[-1]),
-        "average_precision": np.diff(hits) @ curve.precision / hits[-1],
-        "precision": found / called if called else 0.0,
-        "recall": found / hits[-1],
-        "f1": 2 * found / (called + hits[-1]),
-    }
+    scores["roc_auc"] = np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * alarms[-1])
+    scores["average_precision"] = np.diff(hits) @ curve.precision / hits[-1]
+    positive = predictions.positive
+    labellings = {"": outputs.argmax(axis=1) == positive, AT_THRESHOLD: outputs[:, positive] >= predictions.threshold}
+    for suffix, is_called in labellings.items():
+        found, called = weights @ (is_called & (truth == positive)), weights @ is_called
+        scores[f"precision{suffix}"] = found / called if called else 0.0
+        scores[f"recall{suffix}"] = found / hits[-1]
+        scores[f"f1{suffix}"] = 2 * found / (called + hits[-1])
+    return scores
