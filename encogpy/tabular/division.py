@@ -1,4 +1,4 @@
-"""Which split a table gets from its settings, and which of its rows must stay together."""
+"""Which split a table gets from its settings and its layout, and which of its rows must stay together."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,17 +8,19 @@ from itertools import chain
 import numpy as np
 
 from encogpy.errors import DataError
-from encogpy.support.arrays import Flags, Integers
+from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.columns.column import IGNORED
 from encogpy.tables.columns.kinds import recognise
 from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.contents import holds_dates
-from encogpy.tables.table import Table, shown
+from encogpy.tables.table import shown
 from encogpy.tabular import splits
 from encogpy.tabular.copies import copies_in, without_recurring_rows
 from encogpy.tabular.roles import indices_of
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, Split
+from encogpy.tabular.structure.identifiers import Identifier
+from encogpy.tabular.structure.layout import Layout, choose_layout
 from encogpy.tabular.task import Task
 
 
@@ -55,17 +57,19 @@ class Division:
         return (np.arange(len(self.split.order)) if self.groups is None else self.groups) % FOLDS
 
 
-def divide_rows(task: Task, settings: FitSettings, *, finds_copies: bool = True) -> Division:
-    """Split a table by time, by groups or at random, as the completed settings say.
+def plan_layout(task: Task, settings: FitSettings, identifiers: list[Identifier], *, by_time: bool = True) -> Layout:
+    """Return how the rows are to be held out: as the settings say, or else as the table shows.
 
     Parameters
     ----------
     task : Task
         The table and its targets.
     settings : FitSettings
-        The kind of split, the members, the folds and the seed.
-    finds_copies : bool
-        Whether a random split keeps the copies of a row in its fold.
+        The kind of split, and its column.
+    identifiers : list of Identifier
+        Those of the rows' subjects.
+    by_time : bool
+        Whether a table may get a split by time that was not asked for.
 
     Raises
     ------
@@ -73,42 +77,73 @@ def divide_rows(task: Task, settings: FitSettings, *, finds_copies: bool = True)
         If the column of groups or of times cannot split the rows.
     """
     table = task.table
+    if settings.split_kind == "auto":
+        return choose_layout(task, identifiers, by_time=by_time)
+    if settings.group is not None:
+        return Layout(groups=splits.groups_of(table, table.find(settings.group)), group_names=shown(settings.group))
+    if settings.split_kind == "random":
+        return Layout()
+    # By the named column, else by the one column of dates, else in the table's order.
+    ignored = indices_of(table, settings.ignore)
+    dated = [index for index in range(len(table.names)) if index not in ignored and holds_dates(table, index)]
+    if not settings.time and len(dated) != 1:
+        return Layout(times=np.arange(len(table), dtype=np.float64))
+    column = table.find(settings.time) if settings.time else dated[0]
+    return Layout(times=splits.times_of(table, column), time_name=shown(table.names[column]))
+
+
+def divide_rows(task: Task, settings: FitSettings, layout: Layout, *, finds_copies: bool = True) -> Division:
+    """Split a table by time, by groups or at random.
+
+    Parameters
+    ----------
+    task : Task
+        The table and its targets.
+    settings : FitSettings
+        Completed: the members, the folds and the seed.
+    layout : Layout
+        The times or the groups, if there are any.
+    finds_copies : bool
+        Whether the copies of a row stay in its fold, unless the user has named the groups.
+
+    Raises
+    ------
+    DataError
+        If most rows have the earliest time.
+    """
     members = settings.ensemble or 1
     count = settings.folds
-    if settings.split_kind == "time":
-        return Division(_split_by_time(table, settings, members))
+    groups = layout.groups
+    if layout.times is not None:
+        split = _split_by_time(layout.times, layout.time_name, members)
+        return Division(split, None if groups is None else groups[split.order])
 
     random = np.random.default_rng([settings.seed, 0])
-    if settings.group is not None:
-        groups = splits.groups_of(table, table.find(settings.group))
-        description = f"{min(count, len(np.unique(groups)))} folds by {shown(settings.group)}"
-        split = splits.cross_validation(partial(splits.group_folds, groups, random, count), members, description)
+    originals = _find_originals(task, count) if finds_copies and settings.group is None else None
+    if groups is not None:
+        if originals is not None and _count_distinct(joined := splits.join_groups(groups, originals)) >= 2 * count:
+            groups = joined
+        description = f"{min(count, _count_distinct(groups))} folds by {layout.group_names}"
+        draw = partial(splits.group_folds, groups, random, count, task.classes)
+        split = splits.cross_validation(draw, members, description)
         return Division(split, groups[split.order])
 
-    originals = _find_originals(task, count) if finds_copies else None
-    draw = partial(splits.random_folds, len(table), task.classes, random, count, originals)
+    rows = len(task.table)
+    draw = partial(splits.random_folds, rows, task.classes, random, count, originals)
     split = splits.cross_validation(draw, members, f"{count} random folds")
     if originals is None:
         return Division(split)
-    note = f"Copies of other rows ({len(table) - _count_distinct(originals):,}) are held out together with those."
+    note = f"Copies of other rows ({rows - _count_distinct(originals):,}) are held out together with those."
     return Division(split, originals[split.order], (note,))
 
 
-def _split_by_time(table: Table, settings: FitSettings, members: int) -> Split:
-    """Hold out the last fifth: by the named column, else by the one column of dates, else in the table's order."""
-    ignored = indices_of(table, settings.ignore)
-    dated = [index for index in range(len(table.names)) if index not in ignored and holds_dates(table, index)]
-    column = dated[0] if len(dated) == 1 else None
-    if settings.time:
-        column = table.find(settings.time)
-    times = np.arange(len(table)) if column is None else splits.times_of(table, column)
-    order = np.argsort(times, kind="stable")
-    # Rows of one moment stay on one side.
-    count = int(np.sum(times >= times[order[-(len(table) // FOLDS)]]))
-    if count == len(table):
+def _split_by_time(times: Floats, name: str, members: int) -> Split:
+    """Hold out the last fifth. `name` is that of the times' column, if they have one."""
+    count = int(splits.last_fifth(times).sum())
+    if count == len(times):
         raise DataError("A split by time needs more distinct times: most rows have the earliest one.")
-    by = "in the table" if column is None else f"by {shown(table.names[column])}"
-    return splits.last_rows(order, count, members, f"the last fifth {by}")
+    description = f"the last fifth by {name}" if name else "the last fifth in the table"
+    return splits.last_rows(np.argsort(times, kind="stable"), count, members, description)
 
 
 def _find_originals(task: Task, folds: int) -> Integers | None:

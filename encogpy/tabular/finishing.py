@@ -66,6 +66,9 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
         threshold = predictions.curve().best_threshold()
         predictions = predictions.with_thresholds_by_others(parts)
     scores = predictions.summary(problem.split.description, parts, problem.encoding, threshold)
+    scores |= {
+        name: found for name, found in (("split_reason", problem.split_reason), ("leaks", problem.leaks)) if found
+    }
     if is_by_time and not predictions.classifies:
         scores["baseline"] |= _score_last_value(problem, predictions)
     model = bundle_model(trained, threshold, scores, reading)

@@ -67,7 +67,12 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
     progress = arguments.progress if arguments.verbose or arguments.progress else False
     runner = Runner(arguments.part(Placement), progress=progress, journal=journal)
     problem = settle_transform(problem, runner)
-    say("\n".join([*problem.notes, report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic))]))
+    decisions = report.decisions_text(problem.inputs, problem.targets, dict(settings.monotonic), problem.leaks)
+    say("\n".join([*problem.notes, decisions]))
+    if settings.split_kind == "auto" and arguments.validation is None:
+        say(report.split_note(problem.split.description, problem.split_reason))
+    for name, how in problem.leaks.items():
+        warn(report.leak_note(name, how))
 
     with journal.saving_on_interruption() if journal else nullcontext():
         trained = EFFORTS[settings.effort].train(problem, runner, say)
@@ -86,7 +91,7 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
 
 def _read_problem(table: Any, validation: Any, settings: FitSettings, reading: TableOptions) -> Problem:
     """Read the tables and make them ready to learn from. A file of arrays names its own targets and weights."""
-    if validation is not None and (settings.split or settings.group or settings.time):
+    if validation is not None and settings.split_kind != "auto":
         raise OptionError("A validation table takes the place of a split. Give one or the other.")
     if isinstance(table, str | os.PathLike) and is_data_file(table, reading != TableOptions()):
         table = read_any(table, "the table", reading, ())

@@ -110,9 +110,10 @@ class SplitOptions(OptionSet):
     """They stop the training, and give the scores."""
 
     split: str | None = declare(
-        None,
+        "auto",
         Choice(choices=SPLITS),
-        "How to hold rows out: random, group or time. The default is random, unless `group` or `time` is given.",
+        "How to hold rows out: random, group or time. auto goes by `group` or `time`, or else by the table's "
+        "identifiers and dates.",
     )
     group: str | None = declare(None, ColumnName(), "A column whose rows with the same value are held out together.")
     time: str | None = declare(
@@ -133,8 +134,10 @@ class SplitOptions(OptionSet):
 
     @property
     def split_kind(self) -> str:
-        """The split that is named, or implied by its column."""
-        return self.split or ("group" if self.group else "time" if self.time else "random")
+        """The split that is named, or implied by its column. "auto" leaves it to the table."""
+        if self.split and self.split != "auto":
+            return self.split
+        return "group" if self.group else "time" if self.time else "auto"
 
 
 @option_set

@@ -17,10 +17,13 @@ from encogpy.tables.fitting import FittedTable, Roles, fit_encoding
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table
 from encogpy.tabular import splits
-from encogpy.tabular.division import divide_rows
+from encogpy.tabular.division import divide_rows, plan_layout
 from encogpy.tabular.roles import indices_of, monotonicity_of
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, ScoringFolds, Split
+from encogpy.tabular.structure.identifiers import find_identifiers, without_identifiers
+from encogpy.tabular.structure.layout import Layout
+from encogpy.tabular.structure.leaks import find_leaks
 from encogpy.tabular.task import Task, read_task
 from encogpy.tabular.validation import ValidationTable
 
@@ -51,12 +54,14 @@ class Problem:
     finds_copies : bool
         Whether a random split keeps the copies of a row in its fold.
     is_scored : bool
-        Whether the model is to have scores, for which some efforts train further networks.
+        Whether the model is to have scores, for which some efforts train further networks. One without is of a
+        matrix: its numbers are never identifiers, and the order of its rows means nothing.
 
     Attributes
     ----------
     given, settings : FitSettings
-        As the user gave them, with the ignored columns spelt out; and completed for this table.
+        As the user gave them, with the ignored columns spelt out; and completed for this table, with the
+        `split` "time" if that was found for it.
     split : Split
         The rows that each member holds out. All arrays of rows are in its order, a validation table's last.
     data : Dataset
@@ -65,6 +70,10 @@ class Problem:
         The targets in the table's units, the user's weights or None, and what keeps rows together or None.
     encoding : Encoding
         With `inputs` and `targets`, the decision on each column, and the `monotonicity` of the encoded inputs.
+    split_reason : str
+        Why the table has its split, or the empty text if it was named or nothing was found.
+    leaks : dict
+        The inputs that alone give the target away, each with how it does so.
     notes : list of str
         What the user should know of how the tables were read.
     """
@@ -83,18 +92,27 @@ class Problem:
         finds_copies: bool = True,
         is_scored: bool = True,
     ) -> None:
-        self._task = read_task(table, settings)
+        task = read_task(table, settings)
+        identifiers = find_identifiers(task, among_numbers=is_scored)
+        self._task = without_identifiers(task, identifiers)
         self._validation = ValidationTable(validation) if validation else None
         self._column_fitter, self._is_scored = column_fitter, is_scored
         self.given = replace(settings, ignore=tuple(table.names[index] for index in indices_of(table, settings.ignore)))
         self.settings = settings.completed(len(self))
-        self._division = None if validation else divide_rows(self._task, self.settings, finds_copies=finds_copies)
+        self._layout, self._division = Layout(), None
+        if not validation:
+            self._layout = plan_layout(self._task, settings, identifiers, by_time=is_scored)
+            self._division = divide_rows(self._task, self.settings, self._layout, finds_copies=finds_copies)
+        if self._layout.times is not None:
+            self.settings = replace(self.settings, split="time")
+        self.split_reason = self._layout.reason
         self._logged_targets = set(self._task.targets if settings.transform == "log" else ())
         # None for the inputs that suit the effort. Otherwise they are plain, and these are taken by their logarithms.
         self._logged_inputs: Collection[str] | None = None
         # What the networks are to learn beyond the encoded targets, as rows by targets.
         self._target_offsets: Floats | None = None
         self._encode()
+        self.leaks = find_leaks(self._task, self.inputs) if is_scored else {}
 
     def __len__(self) -> int:
         """The usable rows of the table, without those of a validation table."""
@@ -155,10 +173,11 @@ class Problem:
         return variant
 
     def on_all_rows(self) -> Self:
-        """Return the same table in random folds, of which nothing is kept back from the model. It is not scored."""
+        """Return the same table in folds, with any groups whole, so that the model sees all. It is not scored."""
         variant = copy(self)
-        variant.settings = replace(self.settings, split=None, time=None, positive=self.encoding.positive)
-        variant._division = divide_rows(self._task, variant.settings)
+        variant.settings = replace(self.settings, split="random", time=None, positive=self.encoding.positive)
+        variant._layout = replace(self._layout, times=None)
+        variant._division = divide_rows(self._task, variant.settings, variant._layout)
         variant._is_scored, variant._target_offsets = False, None
         variant._encode()
         return variant

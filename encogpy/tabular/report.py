@@ -1,6 +1,6 @@
 """What `fit` and `cluster` decided and found, as text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from encogpy.support.spelling import option
 from encogpy.support.text import escaped
 from encogpy.tables.columns.column import CATEGORY, IGNORED, Decision
 from encogpy.tables.table import shown
-from encogpy.tabular.insight.scores import Predictions
+from encogpy.tabular.insight.scores import AT_THRESHOLD, Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
@@ -41,16 +41,20 @@ def printable(name: str) -> str:
 
 
 def decisions_text(
-    inputs: Sequence[Decision], targets: Sequence[Decision], directions: Mapping[str, int] | None = None
+    inputs: Sequence[Decision],
+    targets: Sequence[Decision],
+    directions: Mapping[str, int] | None = None,
+    leaks: Collection[str] = (),
 ) -> str:
-    """Return a table of how each column is used. `directions` are those of the monotonic inputs."""
+    """Return a table of how each column is used. `directions` are those of the monotonic inputs, by name."""
     rows, plain = [("column", "used as", "")], 0
     for decision in inputs:
-        trend = _TRENDS.get((directions or {}).get(decision.column.name, 0), "")
-        is_plain = decision.column.kind == "number" and "missing value" not in decision.remark and not trend
+        more = _TRENDS.get((directions or {}).get(decision.column.name, 0), "")
+        more += "; it alone gives the target away" if decision.column.name in leaks else ""
+        is_plain = decision.column.kind == "number" and "missing value" not in decision.remark and not more
         plain += is_plain
         if not is_plain or plain <= _MOST_PLAIN_LINES:
-            rows.append((printable(decision.column.name), decision.column.kind, decision.remark + trend))
+            rows.append((printable(decision.column.name), decision.column.kind, decision.remark + more))
     if plain > _MOST_PLAIN_LINES:
         rows.append((f"({plain - _MOST_PLAIN_LINES:,} more)", "number", ""))
     for decision in targets:
@@ -87,19 +91,43 @@ def scores_text(scores: dict[str, Any]) -> str:
         value = round(values[name], 12) + 0.0 if name.startswith("r2") else values[name]
         return short(value)
 
-    rows: list[tuple[str, ...]] = [("score", "held out", "spread", "baseline")]
-    for name in (name for name, value in scores.items() if isinstance(value, float)):
-        rows.append(
-            (printable(name), *(cell(values, name) for values in (scores, scores["spread"], scores["baseline"])))
-        )
+    def table(names: list[str]) -> str:
+        columns = scores, scores["spread"], scores["baseline"]
+        rows = [(printable(name), *(cell(values, name) for values in columns)) for name in names]
+        return aligned([("score", "held out", "spread", "baseline"), *rows], "<>>>")
+
+    names = [name for name, value in scores.items() if isinstance(value, float) and name != "threshold"]
+    apart = [name for name in names if name.endswith(AT_THRESHOLD)]
     notes = ""
+    if apart:
+        labelling = f"{option('threshold', 'f1')}, which calls a row positive from {short(scores['threshold'])}"
+        notes += f"\nWith {labelling}:\n{table(apart)}"
     for name in (name for name in scores if name.startswith("rmse") and f"last_value_{name}" in scores["baseline"]):
         last = scores["baseline"][f"last_value_{name}"]
         notes += f"\nRepeating the last value has the {printable(name)} {short(last)}."
         if last < scores[name]:
             notes += " That beats the model: `encogpy forecast` learns from a series' own past."
     positive = f", with {shown(str(scores['positive']))} as the positive class" if "positive" in scores else ""
-    return f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}:\n{aligned(rows, '<>>>')}{notes}"
+    for name, how in scores.get("leaks", {}).items():
+        notes += f"\n{leak_note(name, how)}"
+    heading = f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}"
+    return f"{heading}:\n{table([name for name in names if name not in apart])}{notes}"
+
+
+def split_note(split: str, reason: str) -> str:
+    """Return which split a table was given, and why. `reason` is empty if the table showed none for another."""
+    if not reason:
+        return f"Held out: {split}, since the rows show no shared subjects and no order of dates."
+    advice = "" if "random folds" in split else f" {option('split', 'random')} overrules that."
+    return f"Held out: {split}, since {reason}.{advice}"
+
+
+def leak_note(name: str, how: str) -> str:
+    """Return the warning about a column that gives the target away."""
+    return (
+        f"{shown(name)} alone gives the target away: {how}. Unless it is known before the target is, the scores "
+        f"will not hold for new rows. {option('ignore')} leaves it out."
+    )
 
 
 def balance_note(predictions: Predictions) -> str:

@@ -1,5 +1,6 @@
 """Which rows each member of an ensemble is validated on, and so does not train on."""
 
+import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from encogpy.tables.contents import holds_numbers
 from encogpy.tables.dates import read_dates
 from encogpy.tables.table import Table, shown
 
-SPLITS = ("random", "time", "group")
+SPLITS = ("auto", "random", "time", "group")
 FOLDS = 5
 _ROWS_THAT_DO_NOT_FLATTER = 1000
 
@@ -102,16 +103,56 @@ def random_folds(
     return folds if originals is None else folds[originals]
 
 
-def group_folds(groups: Integers, random: np.random.Generator, count: int = FOLDS) -> Integers:
-    """Each row's fold. Whole groups go to the emptiest fold, largest first."""
+def group_folds(
+    groups: Integers, random: np.random.Generator, count: int = FOLDS, classes: Integers | None = None
+) -> Integers:
+    """Each row's fold. Whole groups go to the emptiest fold, largest first. With classes, that is done for each."""
     sizes = np.bincount(groups)
     order = random.permutation(np.flatnonzero(sizes))
-    loads = [0] * min(count, len(order))
+    strata = np.zeros(len(sizes), np.intp) if classes is None else _rarest_classes(groups, classes)
+    order = order[np.lexsort([-sizes[order], strata[order]])]
     fold_of = np.zeros(len(sizes), np.int8)
-    for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
-        fold_of[group] = fold = loads.index(min(loads))
-        loads[fold] += int(sizes[group])
+    # A heap of each fold's rows of the stratum in hand, its rows in all, and its number.
+    loads = [(0, 0, fold) for fold in range(min(count, len(order)))]
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        loads = sorted((0, total, fold) for _, total, fold in loads)
+        folds = []
+        for size in sizes[members].tolist():
+            load, total, fold = loads[0]
+            heapq.heapreplace(loads, (load + size, total + size, fold))
+            folds.append(fold)
+        fold_of[members] = folds
     return fold_of[groups]
+
+
+def _rarest_classes(groups: Integers, classes: Integers) -> Integers:
+    """For each group, the rank of the rarest class that it has."""
+    ranks = np.argsort(np.argsort(np.bincount(classes), kind="stable"))
+    rarest = np.full(int(groups.max()) + 1, len(ranks))
+    np.minimum.at(rarest, groups, ranks[classes])
+    return rarest
+
+
+def join_groups(first: Integers, second: Integers) -> Integers:
+    """The smallest groups, numbered from 0, that keep together the rows of each group of both kinds."""
+    # Each row links its group of the first kind to that of one fixed row of its group of the second.
+    anchors = np.zeros(int(second.max()) + 1, np.intp)
+    anchors[second] = first
+    ends = np.array([first, anchors[second]])
+    roots = np.arange(int(first.max()) + 1)
+    while (ends := ends[:, ends[0] != ends[1]]).size:
+        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
+        while not np.array_equal(roots[roots], roots):
+            roots = roots[roots]
+        ends = roots[ends]
+    joined = roots[first]
+    return np.asarray((np.cumsum(np.bincount(joined) > 0) - 1)[joined])
+
+
+def last_fifth(times: Floats) -> Flags:
+    """The latest fifth of the rows, and any others of the same moment."""
+    cut = len(times) - len(times) // FOLDS
+    return np.asarray(times >= np.partition(times, cut)[cut])
 
 
 def groups_of(table: Table, index: int) -> Integers:

@@ -19,6 +19,8 @@ LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"
 }
 # These have moved from the networks to the `TableModel` that `fit` returns.
 OF_TABLE_MODELS = ("score", "scores", "importance", "partial_dependence", "explain", "refit")
+# This default is "auto" now. None is still taken, and means the same.
+LEFT_TO_THE_TABLE = {"split = None"}
 # The manual showed how to make these, and none of the members by which the engines use them.
 MADE_ONLY = ("Huber", "Quantile", "MSSSIM", "MixLoss", "Embedding")
 # A network that never improved now gives way to the baseline, and a logarithm to the mean.
@@ -53,7 +55,7 @@ def test_every_documented_name_argument_and_flag_is_still_there(release):
         if name.startswith(("encogpy.FlatNetwork.", "encogpy.Ensemble.")) and name.endswith(OF_TABLE_MODELS):
             name = f"encogpy.TableModel.{name.split('.')[-1]}"
         assert name in now
-        assert not set(entries) - set(now[name]) - LEFT_TO_THE_EFFORT.get(name, set()), name
+        assert not set(entries) - set(now[name]) - LEFT_TO_THE_EFFORT.get(name, set()) - LEFT_TO_THE_TABLE, name
         if " " not in name and name != "encogpy.Encoding":  # Only `fit` makes one.
             assert all(" = " in entry or entry.startswith("is a ") for entry in set(now[name]) - set(entries)), name
 
