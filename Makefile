@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: setup  ## fit a model to a table, and predict from it
 	@mkdir -p build
-	$(BIN)/encogpy fit examples/houses.csv --target price --effort good -o build/houses.h5
+	$(BIN)/encogpy fit examples/houses.csv --target price -o build/houses.h5
 	$(BIN)/encogpy predict build/houses.h5 examples/new-houses.csv --keep id
 
 test: SELECTION := -m "not sweep"

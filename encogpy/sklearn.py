@@ -1,8 +1,10 @@
 """Estimators for scikit-learn, which train as `encogpy.fit` does."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields, replace
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -36,7 +38,9 @@ from encogpy.support.spelling import Keywords, option_name, spelt_as
 from encogpy.tables.durations import hours_of
 from encogpy.tables.table import Table, as_table, has_names, plain_names
 from encogpy.tabular.arguments import FitArguments
+from encogpy.tabular.default_effort import settle_settings
 from encogpy.tabular.incremental import one_pass, untrained
+from encogpy.tabular.learning.commentary import say_nothing
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.retraining import further_options, suited_to_method, with_a_fifth_held_out
@@ -128,7 +132,7 @@ def _has_labels(X: Any) -> bool:
 @dataclass(eq=False, repr=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
     hidden_layer_sizes: int | Iterable[int] | None = _from_fit(
-        "hidden", help="The sizes of the hidden layers. With `effort` quick, the default is 64 and 32."
+        "hidden", help="The sizes of the hidden layers. Plain networks have 64 and 32."
     )
     activation: str | Activation | None = _from_fit("activation")
     _: KW_ONLY
@@ -145,7 +149,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         default=False,
         help="Let `fit` go on from the last model, with its scaling, and stop early by a fifth of the rows.",
     )
-    effort: str = _from_fit("effort")
+    effort: str | None = _from_fit("effort")
     ensemble: int | None = _from_fit("ensemble")
     monotonic: Mapping[str, int] | None = _from_fit("monotonic")
     device: str | Device = _from_fit("device")
@@ -190,7 +194,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             "batch_size": None if self.batch_size == "auto" else self.batch_size,
             "seed": int(check_random_state(self.random_state).randint(2**31 - 1)),
         }
-        return FitSettings(task=task, **self._keywords_for(FitSettings) | translated)
+        request = self._keywords_for(FitArguments) | translated | {"task": task}
+        return settle_settings(request, partial(print, file=sys.stderr) if self.verbose else say_nothing)
 
     @property
     def _placement(self) -> Placement:
@@ -208,9 +213,14 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         """scikit-learn would take an array of timedeltas by its ticks, whose unit may differ in new rows."""
         return hours_of(X) if self._has_learned_hours and _are_durations(X) else as_pandas(X)
 
+    def _structure_of(self, settings: FitSettings) -> dict[str, Any]:
+        """The effort counts as it was given, since a new solver may change the one that it comes to."""
+        return {keyword: getattr(settings, keyword) for keyword in _STRUCTURE} | {"effort": self.effort}
+
     def _require_same_structure(self, settings: FitSettings) -> None:
+        structure = self._structure_of(settings)
         for keyword, value in self._structure.items():
-            if getattr(settings, keyword) != value:
+            if structure[keyword] != value:
                 raise OptionError(
                     f"{option_name(keyword)} cannot change while training goes on. Set it back, or fit with "
                     "warm_start=False."
@@ -219,7 +229,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, model: TableModel, settings: FitSettings) -> None:
         """Keep a new model, and the options that it was made with."""
         self.model_ = model
-        self._structure = {keyword: getattr(settings, keyword) for keyword in _STRUCTURE}
+        self._structure = self._structure_of(settings)
         # The method's state, from one call of partial_fit to the next.
         self._state: TrainerState | None = None
 
@@ -339,7 +349,7 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
     --------
     >>> from encogpy.sklearn import MLPRegressor
     >>> x = np.linspace(-1, 1, 60)[:, None]
-    >>> regressor = MLPRegressor(4, max_iter=60, random_state=0, device="numpy").fit(x, 3 * x[:, 0])
+    >>> regressor = MLPRegressor(8, max_iter=15, ensemble=2, random_state=0, device="numpy").fit(x, 3 * x[:, 0])
     >>> regressor.score(x, 3 * x[:, 0]) > 0.95
     True
     """
@@ -436,7 +446,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
     --------
     >>> from encogpy.sklearn import MLPClassifier
     >>> x = np.linspace(-1, 1, 60)[:, None]
-    >>> classifier = MLPClassifier(4, max_iter=30, random_state=0, device="numpy")
+    >>> classifier = MLPClassifier(8, max_iter=15, ensemble=2, random_state=0, device="numpy")
     >>> classifier.fit(x, np.where(x[:, 0] > 0, "high", "low")).predict([[-0.8], [0.8]]).tolist()
     ['low', 'high']
     """

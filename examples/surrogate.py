@@ -29,7 +29,7 @@ def mass(design: np.ndarray) -> np.ndarray:
 random = np.random.default_rng(0)
 designs = np.array([random.uniform(*ends, 500) for ends in RANGES.values()])
 measured = true_deflection(designs) * random.lognormal(0, 0.03, 500)
-model = eg.fit(dict(zip(RANGES, designs, strict=True), deflection=measured), "deflection", effort="good", verbose=False)
+model = eg.fit(dict(zip(RANGES, designs, strict=True), deflection=measured), "deflection", verbose=False)
 print(f"held-out median error: {model.scores['median_relative_error']:.1%}")
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from encogpy._version import __version__
 from encogpy.cli.arguments import (
@@ -37,12 +38,14 @@ from encogpy.nn.ensemble import Model, members_of
 from encogpy.tables.read.options import TableOptions
 from encogpy.tabular import report, retraining
 from encogpy.tabular.arguments import CallOptions, FitArguments
+from encogpy.tabular.default_effort import settle_settings
 from encogpy.tabular.fitting import fit_table
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.tabular.learning.checkpoints import Checkpoints, EncodedOtherwiseError, FitRecord, record_in
+from encogpy.tabular.learning.commentary import say_nothing
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.options import GROUPS
-from encogpy.tabular.records import options_in, recorded
+from encogpy.tabular.records import keywords_in, options_in, recorded
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.options import Placement
 
@@ -118,17 +121,24 @@ def _interrupted_alike(options: Options, record: FitRecord) -> Iterator[tuple[st
 def _record_of(options: Options) -> FitRecord:
     """The settings as a checkpoint stores them. They name no file and no device."""
     record = given_flags(options, FitSettings, TableOptions)
-    if method := chosen_method(options, None, "irprop+" if options.effort in (None, "quick") else "adam"):
+    methods = ("irprop+",) if options.effort == "quick" else ("adam", "irprop+")
+    if method := chosen_method(options, None, methods):
         record["method"] = recorded(method)
-    if suffix_of(options.output) in LEGACY_SUFFIXES:
-        if options.effort not in (None, "quick"):
-            raise OptionError(
-                f"{options.output} cannot hold the encoders of --effort {options.effort}. Save it as .h5."
-            )
-        if options.transform == "log":
-            raise OptionError(f"{options.output} cannot hold the logarithm of --transform log. Save it as .h5.")
-        record.setdefault("ensemble", 1)
+    record |= _suit_to_output(options, keywords_in(record))
     return record | {"validation": options.validation is not None, "json": options.json, "release": __version__}
+
+
+def _suit_to_output(options: Options, request: dict[str, Any]) -> dict[str, Any]:
+    """The effort that a request comes to, and whatever else the output's format needs."""
+    is_legacy = suffix_of(options.output) in LEGACY_SUFFIXES
+    if is_legacy and request.get("transform") == "log":
+        raise OptionError(f"{options.output} cannot hold the logarithm of --transform log. Save it as .h5.")
+    settings = settle_settings(
+        request | given_flags(options, Placement),
+        say_nothing if options.quiet else note,
+        plain_output=options.output if is_legacy else "",
+    )
+    return {"effort": settings.effort} | ({"ensemble": settings.ensemble or 1} if is_legacy else {})
 
 
 def resume_fit(options: Options, destination: Destination, model: Model, checkpoint: Checkpoint) -> None:
@@ -183,8 +193,10 @@ def refit(options: Options) -> None:
     _require_destinations(options)
     defaults = TableOptions().keywords()
     reading = {name: value for name, value in table_options(options).keywords().items() if value != defaults[name]}
+    earlier = load(options.model)
     keywords = reading | given_flags(options, CallOptions, Placement)
-    model = retraining.refit(load(options.model), options.table, verbose=not options.quiet, **keywords)
+    keywords |= _suit_to_output(options, retraining.stored_request(earlier))
+    model = retraining.refit(earlier, options.table, verbose=not options.quiet, **keywords)
     _save_and_report(model, Destination(options.output), as_json=options.json)
 
 

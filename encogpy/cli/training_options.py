@@ -1,7 +1,7 @@
 """The flags for a method's settings, such as its learning rate, which `fit` and `train` share."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -27,11 +27,15 @@ def given(options: Options, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def chosen_method(options: Options, stored: Method | None, default: str = "irprop+") -> Method | None:
-    """The method with the settings that the flags give it, or None if neither they nor a checkpoint speak of one."""
+def chosen_method(options: Options, stored: Method | None, defaults: Sequence[str] = ("irprop+",)) -> Method | None:
+    """The method with the settings that the flags give it, or None if neither they nor a checkpoint speak of one.
+
+    Settings with no method go to the first of the `defaults` that has them all.
+    """
     settings = given(options, _SETTINGS)
     if not (stored or settings or options.method):
         return None
+    default = next((name for name in defaults if all(hasattr(as_method(name), key) for key in settings)), defaults[0])
     method = stored if stored and options.method in (None, stored.name) else as_method(options.method or default)
     if foreign := sorted(settings.keys() - {field.name for field in fields(method)}):
         raise OptionError(f"{option(foreign[0])} does not apply to {method.name}. Choose a --method that has it.")

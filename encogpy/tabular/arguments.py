@@ -1,10 +1,18 @@
 """All that `fit` takes: the table, the options that a model stores, and those of one call."""
 
-from encogpy.support.options.declaring import OptionSet, declare, declare_as_in, option_set, positional_set, required
-from encogpy.support.options.kinds import Kind, Switch
+from encogpy.support.options.declaring import (
+    OptionSet,
+    declare,
+    declare_as_in,
+    option_set,
+    options_of,
+    positional_set,
+    required,
+)
+from encogpy.support.options.kinds import Choice, Kind, Switch
 from encogpy.support.paths import PathLike
 from encogpy.tables.read.options import TableOptions
-from encogpy.tabular.options import Columns, TargetOptions
+from encogpy.tabular.options import EFFORTS, Columns, TargetOptions
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.options import Placement
 
@@ -27,6 +35,15 @@ class CallOptions(OptionSet):
     )
 
 
+@option_set
+class _Request(FitSettings):
+    """The settings as a caller gives them. Only an effort that is left out may give way to plain networks."""
+
+    effort: str | None = declare(  # type: ignore[assignment]
+        None, Choice(choices=EFFORTS), f"The default is good. {options_of(FitSettings)['effort'].help}"
+    )
+
+
 @positional_set
 class _TableArgument(OptionSet):
     """A base of its own, so that the table comes before the target."""
@@ -35,7 +52,7 @@ class _TableArgument(OptionSet):
 
 
 @positional_set
-class FitArguments(CallOptions, TableOptions, Placement, FitSettings, _TableArgument):
+class FitArguments(CallOptions, TableOptions, Placement, _Request, _TableArgument):
     """All that `fit` takes."""
 
     target: Columns = declare_as_in(TargetOptions, "target")

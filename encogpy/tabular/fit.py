@@ -11,8 +11,8 @@ def fit(arguments: FitArguments) -> TableModel:
     """Make a model that predicts some columns of a table from the others, and score it on held-out rows.
 
     Columns may hold numbers, labels or dates, and may have missing values. How each is used is decided from its
-    values. The defaults that are given for the model and its training are those of the `effort` quick: the other
-    efforts choose what is not given.
+    values. Several recipes of networks are trained and judged on held-out rows. What you give for the model or its
+    training holds for all of them, and they choose the rest.
 
     Returns
     -------
@@ -31,7 +31,7 @@ def fit(arguments: FitArguments) -> TableModel:
     --------
     >>> area = np.linspace(30, 200, 60)
     >>> houses = {"area": area, "price": 3 * area + 50}
-    >>> model = eg.fit(houses, "price", hidden=4, iterations=60, device="numpy", verbose=False)
+    >>> model = eg.fit(houses, "price", hidden=8, ensemble=2, iterations=15, device="numpy", verbose=False)
     >>> model.scores["r2"] > 0.95
     True
     """

@@ -12,7 +12,7 @@ from encogpy.engines.tuned import pinned
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_of
 from encogpy.nn.ensemble import Model
-from encogpy.support.spelling import option
+from encogpy.support.spelling import option_name
 from encogpy.tables.columns.number import RobustColumn
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, with_options
@@ -20,6 +20,7 @@ from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table, as_table, listed
 from encogpy.tabular import report
 from encogpy.tabular.arguments import FitArguments
+from encogpy.tabular.default_effort import settle_settings
 from encogpy.tabular.finishing import finish_model
 from encogpy.tabular.insight import plots
 from encogpy.tabular.learning.checkpoints import Checkpoints, Journal
@@ -58,7 +59,7 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
         if arguments.verbose:
             print(text, file=sys.stderr, flush=True)
 
-    settings = arguments.part(FitSettings)
+    settings = settle_settings(arguments.keywords(), say)
     reading = arguments.part(TableOptions)
     plot = arguments.plot
     plots.require_plottable(plot)
@@ -106,7 +107,7 @@ def _read_problem(table: Any, validation: Any, settings: FitSettings, reading: T
     if outlying and settings.effort == "quick":
         warn(
             f"Far outliers in {listed(outlying, 5)} squeeze the other values together. "
-            f"Mend them, or use {option('effort', 'good')}."
+            f"Mend them. The default {option_name('effort')} copes with them."
         )
     return problem
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from encogpy.errors import warn
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.rounding import ceil_div
-from encogpy.support.spelling import option
 from encogpy.tables.columns.column import IGNORED, NUMBER, Column, Decision
 from encogpy.tables.columns.ignored import CONSTANT
 from encogpy.tables.columns.number import NumberColumn
@@ -122,7 +121,7 @@ def fit_matrix(
     problem = Problem(table, None, settings, column_fitter=_fit_matrix_columns, finds_copies=False, is_scored=False)
     unused = (decision for decision in problem.inputs if decision.column.kind == IGNORED)
     if lost := [decision.column.name for decision in unused if decision.better_kind]:
-        warn(f"The dates or many labels of {listed(lost, 5)} are left out. {option('effort', 'good')} would use them.")
+        warn(f"The dates or many labels of {listed(lost, 5)} are left out. Plain networks cannot use them.")
     runner = Runner(placement, progress=progress)
     problem = settle_transform(problem, runner)
     if alpha is not None:

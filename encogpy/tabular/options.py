@@ -60,8 +60,7 @@ class _TableLoss(Kind):
             raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
         if getattr(value, "name", value) in (Gaussian.name, Quantile.name):
             raise OptionError(
-                "fit gives each target one output, and this loss needs several. Use a Trainer, or "
-                f"{option('effort', 'good')} and predict_interval."
+                "fit gives each target one output, and this loss needs several. Use a Trainer, or predict_interval."
             )
         return value
 
@@ -142,22 +141,22 @@ class SplitOptions(OptionSet):
 
 @option_set
 class ModelOptions(OptionSet):
-    """The defaults are for `effort` quick. The other efforts choose what is not given."""
+    """What is given here holds for every recipe. The recipes choose the rest."""
 
     effort: str = declare(
-        "quick",
+        "good",
         Choice(choices=EFFORTS),
-        "quick trains plain networks. good gives them encoders, uses dates and labels with many levels, and keeps the "
-        "best of a few recipes. best tries more and larger ones.",
+        "good trains several recipes of networks with encoders, and best more and larger ones. quick trains plain "
+        "networks, and is taken by itself for a method, an engine or a file format that needs them.",
     )
     hidden: Converted[int | Iterable[int] | None, tuple[int, ...] | None] = declare(
-        None, LayerSizes(), "The sizes of the hidden layers: () for none, or as a flag 0. The default is 64 and 32."
+        None, LayerSizes(), "The hidden layers' sizes: () for none, or as a flag 0. Plain networks have 64 and 32."
     )
     activation: Converted[OneActivation | Iterable[OneActivation] | None, Any] = declare(
-        None, _Activations(choices=NAMES, metavar="NAME"), "That of the hidden layers. The default is tanh."
+        None, _Activations(choices=NAMES, metavar="NAME"), "That of the hidden layers. Plain networks have tanh."
     )
     ensemble: int | None = declare(
-        None, WholeNumber(at_least=1), "How many networks to average. The default is 5, or 2 for a large table."
+        None, WholeNumber(at_least=1), "How many networks to average in each recipe. With 1, the model is one network."
     )
     restarts: int = declare(1, WholeNumber(at_least=1), "Keep the best of so many starts for each network.")
     seed: int = declare(0, WholeNumber(at_least=0), "Decides the folds and the starting weights.")
@@ -172,23 +171,23 @@ class ModelOptions(OptionSet):
 
 @option_set
 class LearningOptions(OptionSet):
-    """A large table has 10,000 rows or more."""
+    """The recipes choose what is not given. A large table has 10,000 rows or more."""
 
     method: Converted[str | Method | None, Method | None] = declare(
         None,
         _OneMethod(choices=METHODS),
-        "The training method. If `effort` is quick, the default is irprop+, or adam for a large table.",
+        "The training method. The default is adam, or irprop+ for plain networks unless the table is large.",
     )
     loss: str | Loss | None = declare(
         None, _TableLoss(choices=LOSS_NAMES), "What to minimise. The default is cross_entropy for classes, else mse."
     )
     iterations: int | None = declare(
-        None, WholeNumber(at_least=0), "The most iterations. The default is 1000, or 200 epochs for a large table."
+        None, WholeNumber(at_least=0), "The most iterations. Plain networks get 1000, or 200 epochs for a large table."
     )
     patience: int | None = declare(
         None,
         WholeNumber(at_least=1),
-        "Stop after so many iterations with no new best. The default is 50, or 10 for a large table.",
+        "Stop after so many iterations with no new best. Plain networks get 50, or 10 for a large table.",
     )
     target_loss: float | None = declare(None, Number(metavar="LOSS"), "Stop at this training loss.")
     batch_size: int | None = declare(

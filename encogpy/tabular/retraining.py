@@ -49,7 +49,8 @@ def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
         return _known_keywords(provenance.settings, (*options_of(FitSettings), "as_written"))
     # With none stored, they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
-    return shape | {"weight": encoding.weight_column or None}
+    effort = "good" if members_of(model)[0].embedding else "quick"
+    return shape | {"effort": effort, "weight": encoding.weight_column or None}
 
 
 def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[str, list[str]]:
@@ -70,11 +71,21 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
     }
 
 
-def refit(model: Model, table: Any, **options: Any) -> Model:
-    """Fit a table by the model's settings and column roles, which `options` override."""
+def stored_request(model: Model) -> dict[str, Any]:
+    """The keywords of `fit` that made a model. The default effort is left out, so that it can give way as in `fit`."""
     if not (is_fitted(model) and (encoding := encoding_of(model))):
         raise OptionError("Only a model from `fit` has settings and column roles to make another by. Use fit.")
-    keywords: dict[str, Any] = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts} | options
+    keywords = _stored_keywords(model, encoding) | {"gaps": encoding.missing_texts}
+    if keywords.get("effort") == FitSettings().effort:
+        del keywords["effort"]
+    return keywords
+
+
+def refit(model: Model, table: Any, **options: Any) -> Model:
+    """Fit a table by the model's settings and column roles, which `options` override."""
+    keywords = stored_request(model) | options
+    encoding = encoding_of(model)
+    assert encoding is not None
     reading = TableOptions(**{name: keywords[name] for name in options_of(TableOptions) if name in keywords})
     rows = read_any(table, "the table", reading, (), encoding.schema)
     # Numbers are read as the model has learned that they are written.
@@ -90,7 +101,8 @@ def further_options(model: Model, rows: int) -> tuple[list[dict[str, Any]], int]
     provenance = provenance_of(model)
     parts = len(parts_of(model))
     if not (provenance and provenance.training):
-        return [{"l2": STRONG_PENALTY / max(rows, 1)} for _ in range(parts)], FitSettings().completed(0).patience or 1
+        patience = FitSettings(effort="quick").completed(0).patience or 1
+        return [{"l2": STRONG_PENALTY / max(rows, 1)} for _ in range(parts)], patience
     records = provenance.training.get("parts", [provenance.training] * parts)
     if not (isinstance(records, list) and len(records) == parts):
         raise ModelFileError(_DAMAGED)

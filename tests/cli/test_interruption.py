@@ -149,7 +149,7 @@ def test_other_data_is_noticed(command, signalled):
 @on_all_devices
 @pytest.mark.parametrize("more", ["", "--ensemble 1 --validation table.csv --batch-size 50"])
 def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, signalled):
-    line = f"fit table.csv --target u --ignore v --hidden 9 --iterations 40 --patience 5 --json {more}"
+    line = f"fit table.csv --target u --ignore v --effort quick --hidden 9 --iterations 40 --patience 5 --json {more}"
     line += f" --device {place['device']} --engine {place['engine']}"
     scores = command(f"{line} -o unbroken.h5").out
     signalled(signal.SIGINT, 9)
@@ -196,7 +196,8 @@ def test_stored_options_of_a_fit_reach_no_file_and_no_large_network(name, more, 
     shutil.copy(DATA / "plants.csv", ".")
     if name != "origin":
         signalled(signal.SIGINT, 2)
-        command("fit plants.csv --target flow --hidden 4 --iterations 5 --device numpy -o new.h5", status=130)
+        line = "fit plants.csv --target flow --effort quick --hidden 4 --iterations 5 --device numpy -o new.h5"
+        command(line, status=130)
         next(tmp_path.glob("new.unfinished-*.h5")).replace("model.h5")
     with h5py.File("model.h5", "r+") as file:
         file[f"trainer/{name}"] = np.array([file["trainer"].pop(name)[0][:-1] + more.encode()])

@@ -21,7 +21,7 @@ from encogpy.formats import atomic
 from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 
-SMALL = "--hidden 2 --ensemble 1 --iterations 4 --device numpy"
+SMALL = "--effort quick --hidden 2 --ensemble 1 --iterations 4 --device numpy"
 FIT = f"fit table.csv --target y {SMALL}"
 BRIEFLY = "--iterations 4 --device numpy"
 X = np.random.default_rng(0).normal(size=(30, 2))
@@ -37,7 +37,8 @@ def network(seed=0):
 def specimens(tmp_path_factory):
     """The bytes of all that may lie in an output's way."""
     folder = tmp_path_factory.mktemp("specimens")
-    eg.save(eg.fit(TABLE, "y", hidden=3, ensemble=1, iterations=3, device="numpy", verbose=False), folder / "fitted.h5")
+    model = eg.fit(TABLE, "y", effort="quick", hidden=3, ensemble=1, iterations=3, device="numpy", verbose=False)
+    eg.save(model, folder / "fitted.h5")
     for name in ("plain.h5", "plain.eg", "plain.net", "plain.c", "annotated.h5"):
         eg.save(network(1), folder / name)
     for name in ("rows.h5", "rows.npz", "rows.egb", "rows.data"):

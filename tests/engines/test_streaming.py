@@ -189,7 +189,7 @@ def test_files_train_as_arrays_do(source, place, tmp_path):
         trainer.iterate()
         return model.weights
 
-    quick = {"hidden": 9, "ensemble": 1, "iterations": 0, "device": "numpy", "verbose": False}
+    quick = {"effort": "quick", "hidden": 9, "ensemble": 1, "iterations": 0, "device": "numpy", "verbose": False}
     with h5py.File(tmp_path / "data.h5") as file:
         x = {"h5py": file["x"], "memmap": np.load(tmp_path / "x.npy", mmap_mode="r")}.get(source)
         rows = eg.load_data(tmp_path / source) if x is None else eg.Dataset(x, data.y, sample_weight=data.sample_weight)

@@ -115,7 +115,14 @@ def fitted(classifies, offset=0, ensemble=2):
     x = np.column_stack([X[:, 0] + offset, codes, X[:, 1] * 1e-7, X[:, 2] * 1e6]).astype(np.float32).astype(float)
     table = pd.DataFrame(dict(zip(NAMES, [x[:, 0], labels[codes], x[:, 2], x[:, 3]], strict=True)))
     targets = {"kind */": labels[codes]} if classifies else {"y */": 1e5 * X[:, 0] - 4e5, "z": X[:, 2] / 1e3}
-    options = {"hidden": (8, 5), "ensemble": ensemble, "iterations": 20, "device": "numpy", "verbose": False}
+    options = {
+        "effort": "quick",
+        "hidden": (8, 5),
+        "ensemble": ensemble,
+        "iterations": 20,
+        "device": "numpy",
+        "verbose": False,
+    }
     model = eg.fit(table.assign(unused=1, **targets), list(targets), **options)
     x[:3, 1], x[3, 0] = (np.nan, 7, 0.5), np.nan
     table.iloc[:3, 1] = table.iloc[3, 0] = None
@@ -196,7 +203,9 @@ def test_onnx_agrees_with_each_effort_of_fit(effort, target, tmp_path):
 
 def test_onnx_takes_float64_where_float32_would_blur_a_column(tmp_path):
     times = 1.7e9 + 60 * X[:, 0]
-    model = eg.fit({"time": times, "y": np.sin(X[:, 0])}, "y", iterations=20, device="numpy", verbose=False)
+    model = eg.fit(
+        {"time": times, "y": np.sin(X[:, 0])}, "y", effort="quick", iterations=20, device="numpy", verbose=False
+    )
     assert_exported(model, tmp_path / "model.onnx", times[:, None])
 
 
@@ -278,7 +287,14 @@ def test_a_mixture_is_the_weighted_sum_of_its_parts(suffix, tmp_path):
 @in_both_formats
 def test_a_monotonic_mixture_of_a_table_stays_monotonic(suffix, tmp_path):
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.exp(X[:, 0] + np.sin(4 * X[:, 0]) + X[:, 1])})
-    options = {"monotonic": {"a": 1}, "transform": "log", "iterations": 20, "device": "numpy", "verbose": False}
+    options = {
+        "effort": "quick",
+        "monotonic": {"a": 1},
+        "transform": "log",
+        "iterations": 20,
+        "device": "numpy",
+        "verbose": False,
+    }
     first = eg.fit(table, "y", hidden=4, ensemble=2, **options)
     deeper = eg.FlatNetwork([2, 3, 3, 1], activation="relu", encoding=first.encoding, seed=0)
     model = eg.TableModel(eg.Mixture([first.networks, made_monotonic(deeper, first.topology.monotonicity)], [3, 1]))

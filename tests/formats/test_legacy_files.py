@@ -147,7 +147,7 @@ def fitted(rows=60, target=None, **columns):
     x = regression(rows)[1].x * [1e4, 1e-4, 1] + [3e4, 0, -20]
     table = {"a": x[:, 0], "b": x[:, 1], 'c\n"': x[:, 2], **columns}
     y = 1e6 + 30 * x[:, 0] + 1e9 * x[:, 1] if target is None else target
-    return eg.fit(table | {"y": y}, "y", ensemble=1, iterations=5, device="numpy", verbose=False), x
+    return eg.fit(table | {"y": y}, "y", effort="quick", ensemble=1, iterations=5, device="numpy", verbose=False), x
 
 
 @pytest.mark.parametrize("suffix", [".eg", pytest.param(".net", marks=needs_fann)])

@@ -17,7 +17,7 @@ from encogpy.tabular.insight import plots
 
 LONG = "é" * 100_000
 CODES = "\x1b[31m\u202e\x9b$\\nothing{$"
-OPTIONS = {"iterations": 1, "ensemble": 1, "hidden": 2, "device": "numpy"}
+OPTIONS = {"effort": "quick", "iterations": 1, "ensemble": 1, "hidden": 2, "device": "numpy"}
 RAW_CODE = re.compile("[\x1b\u202e\x9b]")
 
 

@@ -51,12 +51,13 @@ _FIT = "--hidden 4 --iterations 12 --device numpy"
 # For each stored file, the command that writes it. An unfinished one is interrupted at its first checkpoint.
 COMMANDS = {
     "model.h5": "train start.h5 rows.npz --iterations 5 --device numpy",
-    "ensemble.h5": f"fit plants.csv --target flow --ensemble 2 {_FIT}",
+    "ensemble.h5": f"fit plants.csv --target flow --effort quick --ensemble 2 {_FIT}",
     "unfinished-train.h5": "train start.h5 rows.npz --method adam --batch-size 16 --seed 1 --patience 9 "
     "--iterations 12 --checkpoint-every 4 --device numpy",
     "unfinished-fit.h5": "fit plants.csv --target grade --ignore site --method adam --learning-rate 0.05 --balanced "
-    f"--ensemble 2 --seed 3 --json --checkpoint-every 4 {_FIT}",
-    "quick-log.h5": f"fit parcels.csv --target cost --ignore town,late,fuel --transform log --ensemble 2 {_FIT}",
+    f"--effort quick --ensemble 2 --seed 3 --json --checkpoint-every 4 {_FIT}",
+    "quick-log.h5": "fit parcels.csv --target cost --ignore town,late,fuel --effort quick "
+    f"--transform log --ensemble 2 {_FIT}",
     "good-log.h5": "fit parcels.csv --target cost --ignore late,fuel --effort good --ensemble 2 "
     f"--transform log {_FIT}",
     "good-classes.h5": f"fit parcels.csv --target late --ignore cost,fuel --effort good --ensemble 1 {_FIT}",
@@ -140,11 +141,11 @@ def _objects():
     def net(seed=0):
         return eg.FlatNetwork([3, 4, 2], activation=eg.Activation("leaky_relu", slope=0.2), seed=seed)
 
-    quick = {"hidden": 4, "iterations": 12, "ensemble": 2, **_QUIETLY}
+    quick = {"effort": "quick", "hidden": 4, "iterations": 12, "ensemble": 2, **_QUIETLY}
     regression, seen = eg.fit(TABLE, "flow", **quick), []
     result = _trainer(eg.Trainer, net()).fit(2, validation=eg.Dataset(X, Y), callback=seen.append)
     _trainer(eg.EnsembleTrainer, [net(), net(1)]).fit(1, callback=seen.append)
-    estimator = {"hidden_layer_sizes": 4, "max_iter": 5, "random_state": 0, "device": "numpy"}
+    estimator = {"effort": "quick", "hidden_layer_sizes": 4, "max_iter": 5, "random_state": 0, "device": "numpy"}
     errors = [value for value in vars(eg).values() if inspect.isclass(value) and issubclass(value, Exception)]
     legacy = ("encog/elman_saved_state.eg", "fann/per_neuron.net", "fann/scaled.net", "fann/sparse.net")
     methods = (eg.Adam(0.02, beta2=0.9), eg.Backprop(0.1), eg.Manhattan(), eg.Quickprop(), eg.Rprop("rprop-"))

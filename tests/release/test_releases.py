@@ -12,9 +12,9 @@ from encogpy import Embedding, FlatNetwork, load
 from encogpy.tabular import division
 
 RELEASES = sorted((DATA / "releases").iterdir())
-# The deliberate breaks. These defaults are None now, which at the default effort means the same.
-LEFT_TO_THE_EFFORT = {"encogpy.fit": {"hidden = (64, 32)", "activation = 'tanh'"}} | {
-    f"encogpy.sklearn.{name}": {"hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
+# The deliberate breaks. These defaults are None now, and effort="quick" brings them back.
+LEFT_TO_THE_EFFORT = {"encogpy.fit": {"effort = 'quick'", "hidden = (64, 32)", "activation = 'tanh'"}} | {
+    f"encogpy.sklearn.{name}": {"effort = 'quick'", "hidden_layer_sizes at 0 = (64, 32)", "activation at 1 = 'tanh'"}
     for name in ("MLPClassifier", "MLPRegressor")
 }
 # These have moved from the networks to the `TableModel` that `fit` returns.

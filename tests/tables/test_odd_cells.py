@@ -21,7 +21,7 @@ from encogpy.tables.table import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 
-QUICK = {"device": "numpy", "hidden": 3, "iterations": 2, "ensemble": 1, "verbose": False}
+QUICK = {"effort": "quick", "device": "numpy", "hidden": 3, "iterations": 2, "ensemble": 1, "verbose": False}
 DAYS = pd.date_range("2020-01-01", periods=200)
 HOURS = np.arange(40) * 1.75 - 5
 STAYS = pd.Series(pd.to_timedelta(HOURS, unit="h"))
@@ -153,7 +153,7 @@ def test_a_tick_box_is_used(blanks, tick, blank, effort):
 
 def test_a_tick_box_in_the_estimators_and_in_an_export(tmp_path):
     box = np.where(np.arange(60) % 3, np.nan, 1)[:, None]
-    estimator = MLPRegressor(3, max_iter=30, ensemble=1, device="numpy", random_state=0)
+    estimator = MLPRegressor(3, effort="quick", max_iter=30, ensemble=1, device="numpy", random_state=0)
     estimator.fit(box, 3.0 * (box[:, 0] == 1))
     assert_allclose(estimator.predict([[1], [np.nan], [0]]), [3, 0, 0], atol=0.2)
     with pytest.warns(eg.EncogWarning, match="unseen value '7', taken as '1'"):

@@ -16,7 +16,7 @@ import encogpy as eg
 
 CLEAN = (DATA / "plants.csv").read_text()
 HEADER, FIRST, *REST = CLEAN.splitlines()
-QUICK = "--device numpy --hidden 3 --iterations 3 --ensemble 1"
+QUICK = "--effort quick --device numpy --hidden 3 --iterations 3 --ensemble 1"
 
 
 def lines(*top, end=()):

@@ -19,8 +19,8 @@ from encogpy.tables import cells
 
 openpyxl, pyarrow = pytest.importorskip("openpyxl"), pytest.importorskip("pyarrow")
 pytestmark = [pytest.mark.filterwarnings("ignore::encogpy.EncogWarning"), pytest.mark.usefixtures("command")]
-QUICK = {"device": "numpy", "hidden": 3, "iterations": 3, "ensemble": 1, "verbose": False}
-FLAGS = "--device numpy --hidden 3 --iterations 3 --ensemble 1 -o model.h5"
+QUICK = {"effort": "quick", "device": "numpy", "hidden": 3, "iterations": 3, "ensemble": 1, "verbose": False}
+FLAGS = "--effort quick --device numpy --hidden 3 --iterations 3 --ensemble 1 -o model.h5"
 
 
 def file(text, name="new.csv"):

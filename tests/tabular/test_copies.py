@@ -52,7 +52,7 @@ def noise(rows, share=0.5, seed=0):
 
 def folds_of(table, rows):
     """The folds in which `fit` holds out these rows of the table."""
-    split = Problem(as_table(table), None, FitSettings(target="y")).split
+    split = Problem(as_table(table), None, FitSettings(target="y", effort="quick")).split
     return set(split.parts[np.argsort(split.order)][np.asarray(rows)])
 
 

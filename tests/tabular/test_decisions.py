@@ -17,9 +17,9 @@ from sklearn import metrics
 import encogpy as eg
 from encogpy.nn.predictor import chosen_threshold
 
-QUICK = {"hidden": 8, "iterations": 60, "device": "numpy", "verbose": False}
+QUICK = {"effort": "quick", "hidden": 8, "iterations": 60, "device": "numpy", "verbose": False}
 GOOD = {"effort": "good", "hidden": (16, 16), "ensemble": 5, "iterations": 40, "verbose": False}
-FLAGS = "--hidden 8 --iterations 60 --device numpy"
+FLAGS = "--effort quick --hidden 8 --iterations 60 --device numpy"
 
 
 def reloaded(model, tmp_path):

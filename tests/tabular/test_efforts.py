@@ -66,7 +66,7 @@ def test_two_spirals():
 def test_quick_says_what_it_cannot_do(command):
     table = linear(40, 30).assign(day=pd.date_range("2024-01-01", periods=40), y=np.arange(40) % 4)
     table.to_csv("table.csv", index=False)
-    notes = command("fit table.csv --target y --iterations 1 --device numpy -o model.h5").err
+    notes = command("fit table.csv --target y --effort quick --iterations 1 --device numpy -o model.h5").err
     for words in ("--task regression", "30 columns for 40 rows", "'day' needs it for its dates"):
         assert words in notes
     assert eg.load("model.h5").embedding is None

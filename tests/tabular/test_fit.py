@@ -22,8 +22,8 @@ from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 
-QUICK = {"device": "numpy", "hidden": 6, "iterations": 40, "verbose": False}
-FLAGS = "--device numpy --hidden 6 --iterations 40"
+QUICK = {"effort": "quick", "device": "numpy", "hidden": 6, "iterations": 40, "verbose": False}
+FLAGS = "--effort quick --device numpy --hidden 6 --iterations 40"
 
 
 def table(rows=120, seed=0):
@@ -40,7 +40,7 @@ def classes(labels=("low", "high"), rows=120):
 
 
 def problem(frame, members=5, **given):
-    settings = FitSettings(target=frame.columns[-1], ensemble=members, precision="float64", **given)
+    settings = FitSettings(target=frame.columns[-1], effort="quick", ensemble=members, precision="float64", **given)
     return Problem(as_table(frame), None, settings)
 
 
@@ -51,7 +51,7 @@ def model():
 
 @on_all_devices
 def test_defaults_learn_in_the_users_units(place):
-    fitted, new = eg.fit(table(), target="price", device=place["device"], verbose=False), table(seed=1)
+    fitted, new = eg.fit(table(), target="price", effort="quick", device=place["device"], verbose=False), table(seed=1)
     assert len(fitted) == 5
     assert metrics.r2_score(new["price"], fitted.predict(new)) > 0.99
     assert fitted.scores["r2"] > 0.98
@@ -61,7 +61,7 @@ def test_defaults_learn_in_the_users_units(place):
 
 @on_all_devices
 def test_a_large_table_trains_in_batches(place, capsys):
-    fitted = eg.fit(table(10_000), "price", hidden=6, iterations=12, **place)
+    fitted = eg.fit(table(10_000), "price", effort="quick", hidden=6, iterations=12, **place)
     assert "2 networks of 5-6-1 by adam in batches of 200" in capsys.readouterr().err
     assert fitted.scores["r2"] > 0.9
 

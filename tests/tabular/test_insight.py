@@ -14,7 +14,7 @@ from sklearn.datasets import make_friedman1
 import encogpy as eg
 
 X = regression(30)[1].x
-QUICK = {"hidden": 8, "iterations": 30, "device": "numpy", "verbose": False}
+QUICK = {"effort": "quick", "hidden": 8, "iterations": 30, "device": "numpy", "verbose": False}
 
 
 def assert_jacobian(model, table, names, steps):
@@ -69,7 +69,7 @@ def noisy_problem(index, rows, random):
 def test_intervals_cover_fresh_targets(problems, low, high):
     random, covered = np.random.default_rng(0), []
     for index in range(problems):
-        model = eg.fit(noisy_problem(index, 150 + 50 * index, random), "y", verbose=False)
+        model = eg.fit(noisy_problem(index, 150 + 50 * index, random), "y", effort="quick", verbose=False)
         fresh = noisy_problem(index, 2000, random)
         ends = model.predict_interval(fresh, 0.9)
         covered.append(np.mean((ends[0][:, 0] <= fresh["y"]) & (fresh["y"] <= ends[1][:, 0])))
@@ -111,7 +111,7 @@ def test_interval_command_and_its_note_of_rows_out_of_range(command, tmp_path):
     table = noisy_problem(0, 100, np.random.default_rng(0)).set_axis(["a", "b", "y"], axis=1)
     table.to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "new.csv").write_text("a,b\n0,0\n0,1.5\n,0\n")
-    command("fit rows.csv --target y --hidden 8 --iterations 30 --device numpy -o model.h5")
+    command("fit rows.csv --target y --effort quick --hidden 8 --iterations 30 --device numpy -o model.h5")
     assert not command("predict model.h5 rows.csv").err
     out, notes = command("predict model.h5 new.csv --interval 0.8")
     assert "1 row lies outside the training range of 'b', the first at line 3" in notes
@@ -135,7 +135,7 @@ def test_importance_finds_friedmans_real_columns(command, tmp_path):
     for seed, name in enumerate(["training", "test"]):
         x, y = make_friedman1(500, noise=1, random_state=seed)
         pd.DataFrame(x, columns=list("abcdefghij")).assign(y=y).to_csv(tmp_path / f"{name}.csv", index=False)
-    command("fit training.csv --target y -o model.h5")
+    command("fit training.csv --target y --effort quick -o model.h5")
     ranked = json.loads(command("evaluate model.h5 test.csv --importance --json --plot chart.svg").out)["importance"]
     assert sorted(list(ranked)[:5]) == list("abcde")
     assert min(list(ranked.values())[:5]) > 10 * max(list(ranked.values())[5:])

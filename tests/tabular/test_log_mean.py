@@ -12,7 +12,7 @@ from encogpy.sklearn import MLPRegressor
 from encogpy.tabular.learning.log_mean import smearing_factor
 
 pytestmark = needs_opencl
-SMALL = {"transform": "log", "hidden": 8, "iterations": 20, "ensemble": 5, "verbose": False}
+SMALL = {"effort": "quick", "transform": "log", "hidden": 8, "iterations": 20, "ensemble": 5, "verbose": False}
 
 
 def costs(rows, seed=0, deviations=(1.0, 1.0)):
@@ -38,7 +38,7 @@ def test_the_total_is_the_true_one(options):
 @straying
 @pytest.mark.parametrize("effort", swept(["good", "quick"], 0))
 def test_each_group_gets_its_own_mean_and_intervals_still_cover(effort):
-    model = eg.fit(costs(3000, 0, (0.3, 1.2))[0], "cost", effort=effort, **SMALL)
+    model = eg.fit(costs(3000, 0, (0.3, 1.2))[0], "cost", **SMALL | {"effort": effort})
     fresh, means = costs(4000, 1, (0.3, 1.2))
     totals = pd.DataFrame({"found": model.predict(fresh)[:, 0], "true": means}).groupby(fresh["ward"]).sum()
     assert_allclose(totals["found"], totals["true"], rtol=0.15)
@@ -54,7 +54,7 @@ def test_the_absolute_loss_keeps_the_median():
 
 def test_the_estimator_predicts_the_mean():
     table, means = costs(3000)
-    regressor = MLPRegressor((8,), max_iter=20, target_transform="log", random_state=0)
+    regressor = MLPRegressor((8,), effort="quick", max_iter=20, target_transform="log", random_state=0)
     predicted = regressor.fit(table[["age"]], table["cost"]).predict(table[["age"]])
     assert predicted.sum() == pytest.approx(means.sum(), rel=0.08)
 

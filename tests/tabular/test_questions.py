@@ -19,7 +19,7 @@ from encogpy.nn.bundle import provenance_of
 from encogpy.nn.ensemble import weights_of
 from encogpy.nn.predictor import encode_inputs
 
-QUICK = {"hidden": 12, "iterations": 150, "device": "numpy", "verbose": False}
+QUICK = {"effort": "quick", "hidden": 12, "iterations": 150, "device": "numpy", "verbose": False}
 
 
 def terms_of(table):
@@ -211,7 +211,7 @@ def test_more_training_does_not_ruin_a_model_of_fit(is_old, command):
         )
 
     rows(200, 0).to_csv("rows.csv", index=False)
-    command("fit rows.csv --target y -o model.h5 --hidden 24 --ensemble 2 --device numpy")
+    command("fit rows.csv --target y -o model.h5 --effort quick --hidden 24 --ensemble 2 --device numpy")
     if is_old:
         with h5py.File("model.h5", "r+") as file:
             del file["provenance"]

@@ -39,7 +39,11 @@ def small_table(rows=60):
 
 
 def small_problem(**settings):
-    return Problem(as_table(small_table()), None, FitSettings(target=("y",), hidden=(3,), iterations=4, **settings))
+    return Problem(
+        as_table(small_table()),
+        None,
+        FitSettings(target=("y",), hidden=(3,), iterations=4, **{"effort": "quick"} | settings),
+    )
 
 
 def test_recipes_in_one_launch_end_as_they_do_alone():

@@ -20,11 +20,21 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import encogpy as eg
 from encogpy.sklearn import MLPClassifier, MLPRegressor
 
+CHEAP = {"ensemble": 2, "max_iter": 12, "batch_size": 32}
+QUICK = {"effort": "quick", "random_state": 0, "device": "numpy"}
+
 
 # The checks provoke warnings on purpose.
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([MLPRegressor(), MLPClassifier()])
+@parametrize_with_checks([MLPRegressor(16, **CHEAP), MLPClassifier(16, **CHEAP)])
 def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([kind(effort=effort) for kind in (MLPRegressor, MLPClassifier) for effort in (None, "quick")])
+def test_scikit_learns_checks_at_the_default_settings(estimator, check):
     check(estimator)
 
 
@@ -37,7 +47,10 @@ def test_scikit_learns_checks(estimator, check):
 )
 @pytest.mark.sweep
 def test_grid_search_over_a_pipeline_in_two_processes(estimator, make):
-    pipeline, parameter = make_pipeline(StandardScaler(), estimator(16, random_state=0)), estimator.__name__.lower()
+    pipeline, parameter = (
+        make_pipeline(StandardScaler(), estimator(16, effort="quick", random_state=0)),
+        estimator.__name__.lower(),
+    )
     # Accuracy could tie, since a heavy penalty flattens the probabilities but may keep their order.
     options = {"scoring": "neg_log_loss" if estimator is MLPClassifier else "r2", "error_score": "raise"}
     search = GridSearchCV(pipeline, {f"{parameter}__alpha": [1e4, 0.1]}, cv=2, n_jobs=2, **options)
@@ -56,7 +69,7 @@ def test_alpha_has_scikit_learns_scale():
         theirs = neural_network.MLPRegressor(hidden_layer_sizes=(), batch_size=2000, alpha=1000, random_state=0)
         theirs.set_params(learning_rate_init=0.02, max_iter=400, n_iter_no_change=400).fit(x, targets)
         # Early stopping would keep weights from before the penalty has done its work, so read it from the first loss.
-        options = {"max_iter": 0, "device": "numpy", "ensemble": 1, "random_state": 0}
+        options = {"max_iter": 0, "ensemble": 1, **QUICK}
         free, ours = (MLPRegressor((), alpha=alpha, **options).fit(x, targets) for alpha in (0, 1000))
         l2 = 2 * (ours.loss_ - free.loss_) / np.sum(ours.model_.weights**2)
         eg.Trainer(ours.model_, eg.Dataset(x, targets), l2=l2, device="numpy").fit(300)
@@ -66,7 +79,7 @@ def test_alpha_has_scikit_learns_scale():
 def test_names_of_scikit_learn_sparse_inputs_and_a_few_rows():
     x, y = [["a", "c"], ["a", "d"], ["b", "c"], ["b", "d"]], ["same", "other", "other", "same"]
     model = MLPClassifier(8, "logistic", solver="sgd", learning_rate_init=1.0, alpha=0, n_iter_no_change=500)
-    model.set_params(random_state=0, device="numpy")
+    model.set_params(**QUICK)
     assert list(make_pipeline(OneHotEncoder(), model).fit(x, y).predict(x)) == y
     assert model.model_.activations[0] == eg.Activation("sigmoid")
 
@@ -74,7 +87,7 @@ def test_names_of_scikit_learn_sparse_inputs_and_a_few_rows():
 def test_the_fitted_model_has_the_columns_names_and_constants_come_back():
     x = pd.DataFrame(make_friedman1(50, 5, random_state=0)[0], columns=["id", "y0", "weight", "d", "e"])
     y = np.column_stack([x["d"], np.full(50, 7.5)])
-    regressor = MLPRegressor(4, device="numpy", max_iter=20).fit(x, y, sample_weight=np.linspace(0.5, 2, 50))
+    regressor = MLPRegressor(4, device="numpy", max_iter=2, ensemble=2).fit(x, y, sample_weight=np.linspace(0.5, 2, 50))
     assert regressor.model_.encoding.inputs == tuple(x)
     assert_array_equal(regressor.predict(x), regressor.model_.predict(x))
     assert_array_equal(regressor.predict(x)[:, 1], 7.5)
@@ -82,7 +95,7 @@ def test_the_fitted_model_has_the_columns_names_and_constants_come_back():
 
 def test_row_weights_move_the_fit_and_a_class_with_none_is_never_predicted():
     x, y = np.zeros((300, 1)), np.arange(300) % 3
-    classifier = MLPClassifier(2, device="numpy", random_state=0).fit(x, y, np.array([0.3, 0, 0.9])[y])
+    classifier = MLPClassifier(2, **QUICK).fit(x, y, np.array([0.3, 0, 0.9])[y])
     assert classifier.predict_proba(x[:1])[0] == pytest.approx([0.25, 0, 0.75], abs=0.02)
 
 
@@ -119,7 +132,7 @@ def test_a_search_tunes_the_effort_on_text_dates_and_gaps():
     assert search.best_params_ == {"effort": "good"}
     assert pickle.loads(pickle.dumps(search)).score(*mixed(200, 1)) > 0.9
     with pytest.warns(eg.EncogWarning, match="'day' are left out"):
-        estimator.fit(*mixed(100))
+        estimator.set_params(effort="quick").fit(*mixed(100))
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"no": 1, "yes": 4}])
@@ -127,7 +140,7 @@ def test_class_weights_are_row_weights(class_weight):
     x, y = make_classification(200, 4, weights=[0.8], flip_y=0, random_state=0)
     y, options = (
         np.where(y, "yes", "no"),
-        {"hidden_layer_sizes": 4, "max_iter": 20, "random_state": 0, "device": "numpy"},
+        {"hidden_layer_sizes": 4, "max_iter": 20, **QUICK},
     )
     by_rows = MLPClassifier(**options).fit(x, y, compute_sample_weight(class_weight, y)).predict_proba(x)
     assert_close(MLPClassifier(class_weight=class_weight, **options).fit(x, y).predict_proba(x), by_rows, 1e-9)
@@ -165,7 +178,7 @@ def test_an_array_of_durations_means_the_same_in_any_unit():
 
 def test_a_warm_start_goes_on_from_the_last_fit():
     x, y = make_friedman1(300, 5, random_state=0)
-    estimator = MLPRegressor(8, max_iter=10, warm_start=True, ensemble=2, random_state=0, device="numpy")
+    estimator = MLPRegressor(8, max_iter=10, warm_start=True, ensemble=2, **QUICK)
     scores = [estimator.fit(x, y).score(x, y) for _ in range(8)]
     assert scores[-1] > scores[0] + 0.05
     assert estimator.set_params(warm_start=False).fit(x, y).score(x, y) == scores[0]

@@ -13,7 +13,7 @@ TABLE = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (60, 2)), columns=[
 
 
 def fitted(members):
-    return eg.fit(TABLE, "y", hidden=3, ensemble=members, iterations=20, device="numpy", verbose=False)
+    return eg.fit(TABLE, "y", effort="quick", hidden=3, ensemble=members, iterations=20, device="numpy", verbose=False)
 
 
 def test_it_is_a_sequence_of_members_that_predict_from_a_table():

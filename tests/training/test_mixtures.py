@@ -177,7 +177,9 @@ def fitted_mixture(model):
 
 def test_the_command_trains_each_part_with_its_stored_options(command):
     (table := pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=X.sum(axis=1))).to_csv("rows.csv", index=False)
-    model = fitted_mixture(eg.fit(table, "y", hidden=2, iterations=9, ensemble=1, device="numpy", verbose=False))
+    model = fitted_mixture(
+        eg.fit(table, "y", effort="quick", hidden=2, iterations=9, ensemble=1, device="numpy", verbose=False)
+    )
     eg.save(model, "model.h5")
     flags = "--no-early-stopping --device numpy --seed 0"
     command(f"train model.h5 rows.csv --iterations 2 {flags}")
@@ -191,7 +193,7 @@ def test_the_command_trains_each_part_with_its_stored_options(command):
 
 
 def test_an_estimator_trains_it_on():
-    estimator = MLPRegressor(2, max_iter=9, ensemble=1, warm_start=True, random_state=0, device="numpy")
+    estimator = MLPRegressor(2, effort="quick", max_iter=9, ensemble=1, warm_start=True, random_state=0, device="numpy")
     estimator.model_ = fitted_mixture(estimator.fit(X, y := X.sum(axis=1)).model_)
     for train in (estimator.partial_fit, estimator.partial_fit, estimator.fit):
         before, score = weights_of(estimator.model_), estimator.score(X, y)

@@ -76,15 +76,18 @@ def _shape_and_gain(activation: Activation) -> tuple[_Shape | None, float]:
 def lone_network(model: Model, library: str) -> FlatNetwork:
     """The model's only network. `library` names the format in a refusal."""
     members = members_of(model)
+    has_encoder = any(member.embedding for member in members)
+    fit_plainly = f"For one plain network, fit with {option('effort', 'quick')} and {option('ensemble', 1)}"
     if isinstance(networks_of(model), Mixture):
-        raise Unwritable(f"{library} has no mixtures, and this is one of {len(members)} networks. Save each of them")
+        way_out = fit_plainly if has_encoder else "Save each of them"
+        raise Unwritable(f"{library} has no mixtures, and this is one of {len(members)} networks. {way_out}")
+    if has_encoder:
+        raise Unwritable(f"{library} has no embedding, and this model has one. {fit_plainly}")
     if len(members) > 1:
         raise Unwritable(
             f"{library} has no ensembles, and this is one of {len(members)} networks. Fit with "
             f"{option('ensemble', 1)}, or save each of its members"
         )
-    if members[0].embedding:
-        raise Unwritable(f"{library} has no embedding, and this model has one. Fit with {option('effort', 'quick')}")
     return members[0]
 
 

@@ -32,4 +32,5 @@ def attachment_of_old_fit(trainer: Any) -> Attachment:
         for index in range(len(finished))
         for name in ("weights", "losses", "iterations")
     }
-    return Attachment(record, arrays)
+    # Those releases stored only the options that were given, and their default effort was this one.
+    return Attachment({"effort": "quick"} | record, arrays)
