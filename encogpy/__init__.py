@@ -29,7 +29,7 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.image_losses import MSSSIM, MixLoss
-from encogpy.nn.losses import Huber, Quantile
+from encogpy.nn.losses import Huber, Quantile, Tweedie
 from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.pickling import register_forms as _register_forms
@@ -86,6 +86,7 @@ __all__ = [
     "ScaledConjugateGradient",
     "TableModel",
     "Trainer",
+    "Tweedie",
     "__version__",
     "devices",
     "fit",

@@ -12,6 +12,9 @@
 #define COMPETITIVE (-2)
 // A linear output under the loss of that name: see losses.cl.
 #define LOG_DEVIATION (-3)
+// A linear and an exp output under the Tweedie deviance, whose power is the layer's first parameter.
+#define LINEAR_DEVIANCE (-4)
+#define EXP_DEVIANCE (-5)
 
 INLINE vreal logistic(vreal x) { return R(1.0) / (R(1.0) + exp(-x)); }
 
@@ -82,6 +85,8 @@ INLINE vreal activation_silu(bool derivative, vreal x, real4 p) {
     return derivative ? share * (R(1.0) + x * (R(1.0) - share)) : x * share;
 }
 
+INLINE vreal activation_exp(bool derivative, vreal x, real4 p) { return derivative ? x : exp(x); }
+
 INLINE vreal activation_log(bool derivative, vreal x, real4 p) {
     return derivative ? exp(-fabs(x)) : copysign(log1p(fabs(x)), x);
 }
@@ -111,6 +116,9 @@ INLINE vreal activation(int kind, bool derivative, vreal x, real4 p) {
 #define CASE(number, name, needs_sum) if (kind == number) return activation_##name(derivative, x, p);
     ACTIVATIONS(CASE)
 #undef CASE
+#ifdef LOSS_BY_KIND
+    if (kind == EXP_DEVIANCE) return activation_exp(derivative, x, p);
+#endif
     return derivative ? (vreal)1 : x;  // a function of the whole row passes through, to be applied later
 }
 

@@ -45,6 +45,25 @@ INLINE vreal loss_log_deviation(vreal x, vreal target, real4 p, vreal *derivativ
     return x + R(0.5) * z * z;
 }
 
+// (to - from) / k, where `to` is from * exp(k * distance). It neither cancels near `from`, nor fails where k is 0.
+INLINE vreal rise_over(real k, vreal distance, vreal from, vreal to) {
+    if (k == R(0.0)) return from * distance;
+    return (to > R(2.0) * from ? to - from : from * expm1(at_most(k * distance, R(1.0)))) / k;
+}
+
+// x is the logarithm of the mean, and p.x the power. Far from the target it goes on as a line, and cannot overflow.
+INLINE vreal loss_deviance(vreal x, vreal target, real4 p, vreal *derivative) {
+    const real reach = R(20.0), above = R(2.0) - p.x, below = R(1.0) - p.x;
+    const vreal center = log(target == R(0.0) ? (vreal)1 : target);
+    const vreal highest = at_least(center, 0) + reach, lowest = target == R(0.0) ? x : center - reach;
+    const vreal held = x > highest ? highest : x < lowest ? lowest : x;
+    const vreal size = target == R(0.0) ? (vreal)0 : exp(above * center), push = exp(above * held);
+    const vreal pull = target == R(0.0) ? (vreal)0 : exp(center + below * held);
+    *derivative = R(2.0) * (push - pull);
+    const vreal rise = rise_over(above, held - center, size, push) - rise_over(below, held - center, size, pull);
+    return R(2.0) * rise + *derivative * (x - held);
+}
+
 // A missing target, which is NaN, has no share in the loss.
 INLINE vreal if_present(vreal x, vreal target) { return target == target ? x : (vreal)0; }
 
@@ -83,13 +102,21 @@ INLINE vreal weighted(vreal x, vreal row_weight) { return row_weight > R(0.0) ? 
 #if !LOSS_NEEDS_ROW
 // Takes one sum of the output layer, and leaves the weighted derivative by it. Returns the weighted loss.
 INLINE vreal element_loss(int kind, real4 p, vreal *value, vreal target, vreal row_weight) {
+    row_weight = if_present(row_weight, target);
+#ifdef LOSS_BY_KIND
+    if (kind == LINEAR_DEVIANCE || kind == EXP_DEVIANCE) {
+        vreal by_sum;
+        const vreal deviance = loss_deviance(*value, target, p, &by_sum);
+        *value = weighted(by_sum, row_weight);
+        return weighted(deviance, row_weight);
+    }
+#endif
     const vreal sum = *value, output = LOSS_FROM_SUMS ? sum : activate(kind, sum, p);
     vreal derivative;
     vreal loss = JOIN(loss_, LOSS)(output, target, LOSS_PARAMETERS, &derivative);
 #ifdef LOSS_BY_KIND
     if (kind == LOG_DEVIATION) loss = loss_log_deviation(output, target, LOSS_PARAMETERS, &derivative);
 #endif
-    row_weight = if_present(row_weight, target);
     if (!LOSS_FROM_SUMS) derivative *= derivative_at(kind, needs_sum(kind) ? sum : output, p);
     *value = weighted(derivative, row_weight);
     return weighted(loss, row_weight);

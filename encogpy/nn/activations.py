@@ -28,7 +28,7 @@ class Activation:
     Parameters
     ----------
     name : str
-        linear, sigmoid, tanh, relu, leaky_relu, softplus, gelu, silu, softmax, log, sin, gaussian, elliott or
+        linear, sigmoid, tanh, relu, leaky_relu, softplus, gelu, silu, softmax, exp, log, sin, gaussian, elliott or
         elliott_symmetric. Encog's and FANN's own functions have names that begin with encog and fann.
     **parameters : float
         `slope` (0.01) for leaky_relu, `frequency` (1) for sin, and `steepness` (1) for gaussian and both elliotts.

@@ -76,6 +76,7 @@ STANDARD: Mapping[str, Formula] = {
         lambda z: z * sigmoid(z), lambda z: sigmoid(z) * (1 + z * sigmoid(-z)), needs_sum=True, rectifier=True
     ),
     "softmax": Formula(lambda z: np.exp(log_softmax(z)), _softmax_pull_back, needs_row=True),
+    "exp": Formula(np.exp, lambda a: a),
     "log": Formula(lambda z: np.sign(z) * np.log1p(np.abs(z)), lambda a: np.exp(-np.abs(a))),
     "sin": Formula(
         lambda z, frequency: np.sin(frequency * z),

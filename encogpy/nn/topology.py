@@ -17,7 +17,7 @@ from encogpy.support.portable import Portable
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
-RISING_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid", "softplus", "linear")
+RISING_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid", "softplus", "exp", "linear")
 
 
 class Monotonicity(NamedTuple):

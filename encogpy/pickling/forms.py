@@ -34,7 +34,7 @@ from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.ensemble import Ensemble, Model
 from encogpy.nn.image_losses import MSSSIM, MixLoss
-from encogpy.nn.losses import Huber, Quantile
+from encogpy.nn.losses import Huber, Quantile, Tweedie
 from encogpy.nn.mixture import Mixture, Part
 from encogpy.nn.network import FlatNetwork, current_weights, file_settings_of, network_of
 from encogpy.nn.predictor import store_calibration, stored_calibration
@@ -247,7 +247,8 @@ FORMS: dict[str, Form] = {
         kind.__name__: _value_form(kind)
         for kind in (
             *(Adam, Backprop, Manhattan, Quickprop, Rprop, LevenbergMarquardt, ScaledConjugateGradient, Cosine),
-            *(Huber, Quantile, MSSSIM, MixLoss, Device, Progress, EnsembleProgress, FitResult, Shifts, Solutions),
+            *(Huber, Quantile, Tweedie, MSSSIM, MixLoss),
+            *(Device, Progress, EnsembleProgress, FitResult, Shifts, Solutions),
         )
     },
     **{

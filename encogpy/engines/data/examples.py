@@ -12,9 +12,18 @@ from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.dataset import Dataset, lacks_targets
 from encogpy.nn.hashing import DRAWS
-from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.losses import CrossEntropy, Deviance, Loss
 from encogpy.nn.topology import Topology
-from encogpy.support.arrays import MAX_ROWS, Floats, Integers, as_numbers, describe_first, require_finite, row_blocks
+from encogpy.support.arrays import (
+    MAX_ROWS,
+    Flags,
+    Floats,
+    Integers,
+    as_numbers,
+    describe_first,
+    require_finite,
+    row_blocks,
+)
 from encogpy.support.ranks import ALONE, Ranks
 from encogpy.support.subclasses import require_no_override
 
@@ -90,17 +99,18 @@ class Examples:
         if self.lacks_targets and (self._class_indices or not loss.takes_gaps):
             require_finite(data.y, "y", "This loss needs whole rows of targets. Leave such rows out")
         if self._class_indices:
-            self._require_targets(self._targets - 1, f"a class index from 0 to {self._targets - 1}")
+            last = self._targets - 1
+            self._refuse_targets(lambda y: (y < 0) | (y > last) | (y % 1 != 0), f"a class index from 0 to {last}")
         elif isinstance(loss, CrossEntropy):
-            self._require_targets(1, "a probability from 0 to 1, as cross_entropy needs")
+            self._refuse_targets(lambda y: (y < 0) | (y > 1), "a probability from 0 to 1, as cross_entropy needs")
+        elif isinstance(loss, Deviance):
+            self._refuse_targets(loss.outside_range, loss.range_text)
 
-    def _require_targets(self, largest: int, meaning: str) -> None:
+    def _refuse_targets(self, are_wrong: Callable[[Floats], Flags], meaning: str) -> None:
+        """Raise DataError for the first target that is wrong, and say what it should be."""
         for rows in row_blocks(0, self.rows, self._y.shape[1]):
             y = self._y[rows]
-            wrong = (y < 0) | (y > largest)
-            if self._class_indices:
-                wrong |= y % 1 != 0
-            if wrong.any():
+            if (wrong := are_wrong(y)).any():
                 raise DataError(f"y has {describe_first(y, wrong, rows.start)}, which is not {meaning}.")
 
     def become(self, other: "Examples") -> None:

@@ -7,7 +7,7 @@ from encogpy.engines.engine import Declined, Job
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import LogDeviation, SquaredError, as_loss
+from encogpy.nn.losses import Deviance, LogDeviation, SquaredError, as_loss
 from encogpy.nn.topology import Topology
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type
@@ -15,9 +15,10 @@ from encogpy.support.arrays import Floats
 
 FEATURES = frozenset({Feature.ENCODER, Feature.DROPOUT})
 # These are always compiled in, so that the usual networks share one build.
-_USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh")]
-# cl/nn/activations.cl has the same value.
+_USUAL = [Activation(name) for name in ("linear", "relu", "silu", "tanh", "exp")]
+# cl/nn/activations.cl has the same values.
 _LOG_DEVIATION = -3
+_DEVIANCE_KINDS = {"linear": -4, "exp": -5}
 
 
 def require_supported(job: Job) -> None:
@@ -33,24 +34,31 @@ def embedding_parts(topology: Topology) -> EmbeddingParts | None:
     return topology.encoder.parts if isinstance(topology.encoder, Embedding) else None
 
 
-def _learns_deviations(job: Job) -> bool:
-    return job.loss == LogDeviation() and job.topology.activations[-1].name == "linear"
+def _kind_of_loss(job: Job) -> int | None:
+    """The kind that stands for the output layer and its loss together, if there is one."""
+    output = job.topology.activations[-1].name
+    if isinstance(job.loss, Deviance):
+        return _DEVIANCE_KINDS.get(output)
+    return _LOG_DEVIATION if job.loss == LogDeviation() and output == "linear" else None
 
 
 def layer_kinds(job: Job) -> list[int]:
     *hidden, last = map(kind_of, job.topology.activations)
-    return [*hidden, _LOG_DEVIATION if _learns_deviations(job) else last]
+    return [*hidden, _kind_of_loss(job) or last]
 
 
 def shared_defines(job: Job) -> Defines:
     """The losses that `fit` uses share a build too, and the last layer's kind chooses among them."""
     defines = dict(function_defines(job, [*_USUAL, *job.topology.activations]))
-    if job.loss == as_loss(None, job.topology.activations[-1]) or _learns_deviations(job):
-        defines.update(LOSS=SquaredError.kernel, LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False, LOSS_BY_KIND=True)
+    if job.loss == as_loss(None, job.topology.activations[-1]) or _kind_of_loss(job):
+        defines.update(LOSS=SquaredError.kernel, LOSS_PARAMETERS="(real4)0", LOSS_BY_KIND=True)
+        defines.update(LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False)
     return defines | {"HAS_ENCODER": job.topology.encoder is not None}
 
 
 def activation_parameters(job: Job) -> Floats:
-    """The first stands for the inputs."""
+    """The first stands for the inputs. The last has the parameters of a loss that its kind stands for."""
     listed = [padded_parameters(activation.parameters) for activation in (_USUAL[0], *job.topology.activations)]
+    if _kind_of_loss(job):
+        listed[-1] = padded_parameters(job.loss.parameters)
     return np.array(listed, real_type(job.precision))

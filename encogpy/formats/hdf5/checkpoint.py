@@ -23,13 +23,16 @@ from encogpy.methods.state import (
     clock_of,
 )
 from encogpy.nn.image_losses import IMAGE_LOSSES
-from encogpy.nn.losses import Loss, as_loss
+from encogpy.nn.losses import Deviance, Loss, as_loss
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 from encogpy.support.faults import Unreadable
 
-TRAINER_FEATURES = ("flat_spot", "image_loss", ATTACHMENT, "hashed_order", "dropout", "member_methods", "decay")
+TRAINER_FEATURES = (
+    *("flat_spot", "image_loss", "deviance", ATTACHMENT),
+    *("hashed_order", "dropout", "member_methods", "decay"),
+)
 _SCHEDULE = "cosine_"
 # The value of `shuffle` that stands for the hashed order of rows.
 _SHUFFLED = 2
@@ -111,6 +114,7 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
     uses = {
         "flat_spot": config.flat_spot,
         "image_loss": config.loss.name in IMAGE_LOSSES,
+        "deviance": isinstance(config.loss, Deviance),
         ATTACHMENT: checkpoint.attachment,
         "hashed_order": config.shuffles(checkpoint.rows),
         "dropout": np.any(config.dropout),

@@ -16,8 +16,8 @@ from encogpy.support.checks import whole_number
 from encogpy.support.faults import Unreadable
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
-_MONOTONIC = "monotonic"
-FEATURES = (*_WIRINGS, *encoder_group.FEATURES, _MONOTONIC)
+_MONOTONIC, _EXP = "monotonic", "exp"
+FEATURES = (*_WIRINGS, *encoder_group.FEATURES, _MONOTONIC, _EXP)
 # The features of a group that always has an embedding, whatever its file requires.
 WITH_EMBEDDING = (encoder_group.EMBEDDING,)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
@@ -34,6 +34,7 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
         _MONOTONIC: topology.monotonicity is not None,
+        _EXP: any(activation.name == _EXP for activation in (*topology.activations, *neurons)),
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
     _write_activations(group, topology.activations)
