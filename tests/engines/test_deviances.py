@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64, swept
 from numpy.testing import assert_allclose
-from places import on_epoch_engines, on_opencl_engines
+from places import on_epoch_engines, on_half_engines, on_opencl_engines
 from sklearn.metrics import mean_tweedie_deviance
 
 import encogpy as eg
@@ -62,6 +62,12 @@ def test_the_loss_is_scikit_learns_deviance_and_the_gradient_its_slope(loss, out
 )
 def test_kernels_match_float64(loss, output, place):
     assert_matches_float64(*problem(loss, output, missing=0.2), place, loss=loss, slices=[(0, None), (3, 20)])
+
+
+@on_half_engines
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
+def test_tensor_cores_match_float64(loss, place):
+    assert_matches_float64(*problem(loss, "exp"), place, loss=loss, precision="half")
 
 
 @on_epoch_engines
