@@ -10,7 +10,8 @@ from encogpy.nn.activations import activate
 from encogpy.nn.formulas import STANDARD
 from encogpy.nn.network import topology_of
 
-ACTIVATIONS = list(STANDARD)
+# Layers of exp overflow when they are stacked at random. test_deviances.py has that function.
+ACTIVATIONS = [name for name in STANDARD if name != "exp"]
 RULES = ["irprop+", "irprop-", "rprop+", "rprop-", "backprop", "adam", "manhattan", "quickprop"]
 METHODS = [*RULES, "scg", "lm"]
 TOLERANCES = {"float32": 1e-5, "float64": 1e-12, "half": 3e-3}

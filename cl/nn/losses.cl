@@ -54,11 +54,11 @@ INLINE vreal rise_over(real k, vreal distance, vreal from, vreal to) {
 // x is the logarithm of the mean, and p.x the power. Far from the target it goes on as a line, and cannot overflow.
 INLINE vreal loss_deviance(vreal x, vreal target, real4 p, vreal *derivative) {
     const real reach = R(20.0), above = R(2.0) - p.x, below = R(1.0) - p.x;
-    const vreal center = log(target == R(0.0) ? (vreal)1 : target);
-    const vreal highest = at_least(center, 0) + reach, lowest = target == R(0.0) ? x : center - reach;
+    const vreal center = log(target > R(0.0) ? target : (vreal)1);
+    const vreal highest = at_least(center, 0) + reach, lowest = target > R(0.0) ? center - reach : x;
     const vreal held = x > highest ? highest : x < lowest ? lowest : x;
-    const vreal size = target == R(0.0) ? (vreal)0 : exp(above * center), push = exp(above * held);
-    const vreal pull = target == R(0.0) ? (vreal)0 : exp(center + below * held);
+    const vreal size = target > R(0.0) ? exp(above * center) : (vreal)0, push = exp(above * held);
+    const vreal pull = target > R(0.0) ? exp(center + below * held) : (vreal)0;
     *derivative = R(2.0) * (push - pull);
     const vreal rise = rise_over(above, held - center, size, push) - rise_over(below, held - center, size, pull);
     return R(2.0) * rise + *derivative * (x - held);

@@ -22,6 +22,7 @@ DEFINITIONS = {
     "log": lambda z: math.copysign(math.log(1 + abs(z)), z),
     "sin": math.sin,
     "gaussian": lambda z: math.exp(-z * z),
+    "exp": math.exp,
     "elliott": lambda z: 0.5 + z / 2 / (1 + abs(z)),
     "elliott_symmetric": lambda z: z / (1 + abs(z)),
     eg.Activation("leaky_relu", slope=0.3): lambda z: max(z, 0.3 * z),
