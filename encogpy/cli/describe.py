@@ -15,9 +15,9 @@ from encogpy.forecasting.forecaster import description_of
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import load_with_checkpoint
 from encogpy.methods.state import Stop
-from encogpy.nn.bundle import Networks, networks_of, provenance_of
+from encogpy.nn.bundle import describe_parts, networks_of, provenance_of, recipes_of
 from encogpy.nn.ensemble import Ensemble, Model
-from encogpy.nn.mixture import Mixture
+from encogpy.nn.mixture import Mixture, Part
 from encogpy.nn.predictor import stored_calibration
 from encogpy.runtime import devices as runtime
 from encogpy.runtime.driver import why_no_driver
@@ -44,7 +44,12 @@ def info(options: Options) -> None:
         _print_entries(forecaster.scores)
         return
     model, checkpoint = load_with_checkpoint(options.model)
-    _print_entries(_network_entries(networks_of(model)) | _fitted_entries(model))
+    if isinstance(networks := networks_of(model), Mixture):
+        _print_entries({"members": len(networks), "parts": len(networks.parts)})
+        print(*describe_parts(model), sep="\n")
+    else:
+        _print_entries({"recipe": next(iter(recipes_of(model)), None)} | _network_entries(networks))
+    _print_entries(_fitted_entries(model))
     if checkpoint:
         _print_entries(_checkpoint_entries(checkpoint))
 
@@ -79,12 +84,7 @@ def _of_part(index: int, entries: dict[str, object]) -> dict[str, object]:
     return {f"{name}[{index}]": value for name, value in entries.items()}
 
 
-def _network_entries(networks: Networks) -> dict[str, object]:
-    if isinstance(networks, Mixture):
-        entries: dict[str, object] = {"members": len(networks), "parts": len(networks.parts)}
-        for index, (part, proportion) in enumerate(zip(networks.parts, networks.proportions, strict=True)):
-            entries |= _of_part(index, {"proportion": f"{proportion:.6g}", **_network_entries(part)})
-        return entries
+def _network_entries(networks: Part) -> dict[str, object]:
     topology = networks.topology
     return {
         "members": len(networks) if isinstance(networks, Ensemble) else None,

@@ -12,6 +12,7 @@ from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import has_weights
 from encogpy.nn.provenance import Provenance
 from encogpy.nn.stacked import Stack
+from encogpy.nn.summary import part_lines
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags
 
@@ -78,6 +79,20 @@ def parts_of(model: Model) -> tuple[Part, ...]:
     """The model's networks by topology. Only a mixture has several parts."""
     networks = networks_of(model)
     return networks.parts if isinstance(networks, Mixture) else (networks,)
+
+
+def recipes_of(model: Model) -> tuple[str, ...]:
+    """The name of each part's recipe. Empty if they are not known, as when a whole part has been left out since."""
+    provenance = provenance_of(model)
+    return provenance.recipes if provenance and len(provenance.recipes) == len(parts_of(model)) else ()
+
+
+def describe_parts(model: Model) -> list[str]:
+    """A line for each part of the model, with its weight, its recipe, its networks and their layers."""
+    networks = networks_of(model)
+    proportions = networks.proportions if isinstance(networks, Mixture) else (1.0,)
+    counts = [len(members_of(part)) for part in parts_of(model)]
+    return part_lines(proportions, counts, networks._topologies(), recipes_of(model))
 
 
 def as_committee(nets: Iterable[FlatNetwork]) -> Committee:

@@ -10,6 +10,7 @@ from encogpy.errors import DataError, OptionError
 from encogpy.nn.ensemble import MAX_MEMBERS, Committee, Ensemble, have_same_encoding, members_of, without
 from encogpy.nn.network import FlatNetwork, topology_of
 from encogpy.nn.stacked import Stack
+from encogpy.nn.summary import count_of_networks, part_lines
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Flags, as_numbers
 
@@ -57,8 +58,12 @@ class Mixture(Committee):
             raise OptionError(f"A mixture has at most {MAX_MEMBERS:,} networks, not {len(self._members):,}.")
 
     def __repr__(self) -> str:
-        pairs = zip(self._proportions, self._parts, strict=True)
-        return f"<Mixture: {', '.join(f'{proportion:.3g} of {part!r}' for proportion, part in pairs)}>"
+        parts = "1 part" if len(self._parts) == 1 else f"{len(self._parts):,} parts"
+        return f"<Mixture: {count_of_networks(len(self))} in {parts}>"
+
+    def __str__(self) -> str:
+        counts = [len(members_of(part)) for part in self._parts]
+        return "\n".join([repr(self), *part_lines(self._proportions, counts, self._topologies())])
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -25,6 +25,8 @@ class Provenance:
         The probability from which the positive of two classes is best called.
     scores
         What was measured on held-out rows.
+    recipes
+        For each part of the model, the name of the recipe that it was trained by.
     """
 
     digest: bytes
@@ -33,3 +35,4 @@ class Provenance:
     background: Floats | None = None
     threshold: float | None = None
     scores: dict[str, Any] | None = None
+    recipes: tuple[str, ...] = ()

@@ -45,7 +45,7 @@ from encogpy.nn.topology import Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally, recorder_of
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Floats, as_narrow_as_exact
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.scaling import Scaling
 from encogpy.tabular.model import TableModel
@@ -110,7 +110,7 @@ def _encoding_fields(encoding: Encoding) -> Fields:
 def _network_fields(network: FlatNetwork) -> Fields:
     return {
         "topology": network.topology,
-        "weights": current_weights(network).copy(),
+        "weights": as_narrow_as_exact(current_weights(network)).copy(),
         "encoding": network.encoding,
         "settings": dict(file_settings_of(network)),
         "calibration": stored_calibration(network),

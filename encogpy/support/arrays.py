@@ -113,6 +113,13 @@ def all_finite(values: NDArray[Any]) -> bool:
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)
 
 
+@np.errstate(all="ignore")
+def as_narrow_as_exact(values: Floats) -> Floats:
+    """The values in float32 if that holds every one exactly, as after training on most devices."""
+    narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values) else values
+
+
 def require_finite(
     values: NDArray[Any],
     name: str,

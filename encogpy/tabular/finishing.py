@@ -95,6 +95,7 @@ def bundle_model(
         background_of(problem.data.x, problem.weights, problem.encoding.input_places),
         threshold,
         scores,
+        trained.recipe_names(),
     )
     return Bundle(networks, provenance)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from encogpy.errors import AttributeUseError, OptionError
-from encogpy.nn.bundle import Bundle, current_provenance
+from encogpy.nn.bundle import Bundle, current_provenance, describe_parts
 from encogpy.nn.ensemble import Model
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.provenance import Provenance
@@ -27,7 +27,7 @@ class TableModel(Bundle):
 
     `fit` returns one, and so does `load` for a model that was fitted. It predicts from a DataFrame in the table's own
     units and labels. Trainers, `predict` and `save` take it as they take its networks. It is a sequence of its
-    members, and has any other public attribute of its `networks`.
+    members, and has any other public attribute of its `networks`. `print` shows what it is made of.
 
     Parameters
     ----------
@@ -57,6 +57,9 @@ class TableModel(Bundle):
     def __repr__(self) -> str:
         targets = f" of {', '.join(map(repr, self.encoding.targets))}" if self.encoding else ""
         return f"<TableModel{targets}: {self.networks!r}>"
+
+    def __str__(self) -> str:
+        return "\n".join([repr(self), *describe_parts(self)])
 
     # Hidden from type checkers, which would otherwise allow every name.
     if not TYPE_CHECKING:

@@ -123,7 +123,8 @@ def fitted(classifies, offset=0, ensemble=2):
         "device": "numpy",
         "verbose": False,
     }
-    model = eg.fit(table.assign(unused=1, **targets), list(targets), **options)
+    with pytest.warns(eg.EncogWarning, match="gives the target away"):
+        model = eg.fit(table.assign(unused=1, **targets), list(targets), **options)
     x[:3, 1], x[3, 0] = (np.nan, 7, 0.5), np.nan
     table.iloc[:3, 1] = table.iloc[3, 0] = None
     with pytest.warns(eg.EncogWarning, match="missing value"):
@@ -282,6 +283,28 @@ def test_a_mixture_is_the_weighted_sum_of_its_parts(suffix, tmp_path):
     expected = np.tensordot([0.5, 0.3, 0.2], [part.predict(x) for part in parts], 1)
     assert_exported(eg.Mixture(parts, [5, 3, 2]), tmp_path / f"model{suffix}", x, expected)
     eg.save(eg.Mixture(parts), tmp_path / f"model{suffix}")  # Such a file is known for a model, and is replaced.
+
+
+@in_both_formats
+@pytest.mark.parametrize("output", ["linear", "softmax"])
+def test_a_mixture_of_unlike_parts_holds_what_they_share_once(output, suffix, tmp_path):
+    x = np.where(np.arange(len(X))[:, None] % 7 == [0, -1, -1], np.nan, X[:, :3])
+
+    def part(hidden, ramps, waves):
+        options = {"activation": "silu", "output": output, "embedding": eg.Embedding(x, ramps, waves)}
+        nets = [eg.FlatNetwork([3, *hidden, 2], seed=seed, **options) for seed in range(2)]
+        for seed, net in enumerate(nets):
+            net.weights = np.random.default_rng(seed).normal(0, 0.4, len(net.weights)).astype(np.float32)
+        return eg.Ensemble(nets)
+
+    model = eg.Mixture([part([5, 4], 6, 2), part([], 6, 0), part([], 0, 3), part([4], 0, 0)], [4, 3, 2, 1])
+    assert_exported(model, path := tmp_path / f"model{suffix}", x)
+    lows = model[0].embedding.parts.piecewise.lows
+    if suffix == ".c":
+        assert path.read_text().count(f"{lows[0]}, {lows[1]},") == 1
+        assert "static const double weights" not in path.read_text()
+    else:
+        assert path.read_bytes().count(lows.astype(np.float32).tobytes()) == 1
 
 
 @in_both_formats

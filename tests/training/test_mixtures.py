@@ -91,7 +91,7 @@ def test_a_file_holds_it_whole(command):
     loaded = eg.load("model.h5")
     assert [type(part) for part in loaded.parts] == [eg.Ensemble, eg.FlatNetwork, eg.FlatNetwork]
     assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
-    assert {"parts: 3", "layers[1]: 3-4-3-2", "proportion[2]: 0.625"} <= set(command("info model.h5").out.splitlines())
+    assert command("info model.h5").out.splitlines()[1:5] == ["parts: 3", *str(model).splitlines()[1:]]
     loss = float(command("evaluate model.h5 data.npz").out.split("loss: ")[1].split()[0])
     assert loss == pytest.approx(np.mean((model.predict(X) - DATA.y) ** 2), rel=1e-4)
     for suffix, library in ((".eg", "Encog"), (".net", "FANN")):

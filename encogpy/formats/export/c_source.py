@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +17,14 @@ from encogpy.formats.export.graph import Export, Networks, require_scales_fit, r
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.export_form import SCALED, FeatureMap
 from encogpy.nn.ensemble import Model
+from encogpy.support.arrays import as_narrow_as_exact
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
+# What equal tables have in common.
+_Contents: TypeAlias = tuple[str, tuple[int, ...], bytes]
+
 _LINE_WIDTH = 110
+_NUMBERS_PER_LINE = {"long": 16, "float": 7, "double": 4}
 # C's levels of precedence. A larger one binds tighter.
 _CHOICE, _AND, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(7)
 # The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
@@ -56,6 +62,10 @@ def _quote_name(name: str) -> str:
     return '"' + text.replace("*/", r"*\/") + '"'
 
 
+def _contents_of(name: str, table: np.ndarray) -> _Contents:
+    return name, table.shape, table.tobytes()
+
+
 def _indent(lines: Iterable[str]) -> Iterator[str]:
     return (line and f"    {line}" for line in lines)
 
@@ -91,17 +101,36 @@ class _Source:
         if len(export.parts) == 1:
             yield from self._tables(self._part_tables())
         else:
-            for index, part in enumerate(export.parts):
-                yield from _Source(export, part, "", self._dtype.name).part_function(f"add_part_{index}")
+            yield from self._part_functions()
         yield from (self._signature, "{", *_indent(self._body()), "}")
 
-    def part_function(self, name: str) -> Iterator[str]:
+    def _part_functions(self) -> Iterator[str]:
+        """A function for each part, after the encoders' tables that several of them have."""
+        sources = [_Source(self._export, part, "", self._dtype.name) for part in self._export.parts]
+        places: dict[_Contents, list[tuple[str, np.ndarray]]] = {}
+        for source in sources:
+            for name, values in source._encoder_tables().items():
+                places.setdefault(_contents_of(name, values), []).append((name, values))
+        shared: dict[_Contents, str] = {}
+        for contents, ((name, values), *others) in places.items():
+            if others and values.ndim == 1:
+                shared[contents] = f"shared_{name}_{len(shared)}"
+                yield from self._table(shared[contents], values)
+        for index, source in enumerate(sources):
+            yield from source._part_function(f"add_part_{index}", shared)
+
+    def _part_function(self, name: str, shared: dict[_Contents, str]) -> Iterator[str]:
         """A function that adds this part's share to the outputs. Its tables are its own, so their names may recur."""
         real, outputs = self._real, self._sizes[-1]
         statements, mean = self._mean_of_members()
         added = f"{_for('j', outputs)} mixture[j] += {self._number(self._part.proportion)} * ({mean.format('j')});"
         yield f"static void {name}(const {real} {self._inputs}[{self._sizes[0]}], {real} mixture[{outputs}])"
-        body = [*self._tables(self._part_tables()), *self._declarations(), *statements, "", added]
+        tables, aliases = self._part_tables(), []
+        for table, values in self._encoder_tables().items():
+            if known_as := shared.get(_contents_of(table, values)):
+                aliases.append(f"const {self._type_of(values)} *const {table} = {known_as};")
+                del tables[table]
+        body = [*self._tables(tables), *aliases, *self._declarations(), *statements, "", added]
         yield from ("{", *_indent(body), "}", "")
 
     def _tables(self, tables: dict[str, np.ndarray]) -> Iterator[str]:
@@ -109,17 +138,21 @@ class _Source:
             if values.size:
                 yield from self._table(name, values)
 
-    def _part_tables(self) -> dict[str, np.ndarray]:
+    def _encoder_tables(self) -> dict[str, np.ndarray]:
         part, tables = self._part, dict[str, np.ndarray]()
         if part.encoder:
             tables |= {"centers": part.encoder.centers, "scales": part.encoder.scales}
         for step in part.maps:
             named = {**step.tables, **({} if step.mixes is None else {"mixes": step.mixes})}
             tables |= {f"{step.name}_{name}": values for name, values in {"columns": step.columns, **named}.items()}
-        for number, layer in enumerate(part.layers, start=1):
-            weights, biases = (values if self._member else values[0] for values in (layer.weights, layer.biases))
-            tables |= {f"weights_{number}": weights, f"biases_{number}": biases}
         return tables
+
+    def _part_tables(self) -> dict[str, np.ndarray]:
+        """The factors stay apart from the weights, which training on a device has left as floats: half the text."""
+        tables = {"factors": self._part.factors}
+        for number, layer in enumerate(self._part.layers, start=1):
+            tables |= {f"weights_{number}": as_narrow_as_exact(layer.weights), f"biases_{number}": layer.biases}
+        return self._encoder_tables() | {name: values if self._member else values[0] for name, values in tables.items()}
 
     def _comment(self) -> Iterator[str]:
         export = self._export
@@ -148,13 +181,22 @@ class _Source:
     def _number(self, value: float) -> str:
         return self._numbers(value)[0]
 
+    def _type_of(self, table: np.ndarray) -> str:
+        return "long" if table.dtype.kind == "i" else "float" if table.dtype == np.float32 else self._real
+
     def _table(self, name: str, values: np.ndarray) -> Iterator[str]:
-        is_whole = values.dtype.kind == "i"
+        kind = self._type_of(values)
+        suffix = "f" if kind == "float" else ""
+        if kind != "long":
+            values = rounded(values, np.float32 if suffix else np.float64)
+        per_line = _NUMBERS_PER_LINE[kind]
 
         def content(part: np.ndarray) -> Iterator[str]:
             if part.ndim == 1:
-                numbers = map(str, part) if is_whole else self._numbers(part)
-                yield from textwrap.wrap(", ".join(numbers), _LINE_WIDTH, break_on_hyphens=False)
+                numbers = list(map(str, part))
+                for start in range(0, len(numbers), per_line):
+                    is_last = start + per_line >= len(numbers)
+                    yield f"{suffix}, ".join(numbers[start : start + per_line]) + suffix + ("" if is_last else ",")
                 return
             for row in part:
                 first, *rest = content(row)
@@ -162,7 +204,6 @@ class _Source:
                 yield from (*lines[:-1], lines[-1].removesuffix(",") + "},")
 
         shape = "".join(f"[{length}]" for length in values.shape)
-        kind = "long" if is_whole else self._real
         yield from (f"static const {kind} {name}{shape} = {{", *_indent(content(values)), "};", "")
 
     def _declarations(self) -> Iterator[str]:
@@ -250,7 +291,7 @@ class _Source:
         yield from (f"layer_0[{slot}] = ({self._real})({value});" for slot, value in enumerate(values, start=place))
 
     def _encoder(self) -> tuple[list[str], list[str]]:
-        """The statements that fill `features`: those that all members share, and those for each member."""
+        """The statements that fill `gated`: those that all members share, and those for each member."""
         part, count = self._part, self._sizes[0]
         if not part.encoder:
             return [], []
@@ -263,6 +304,9 @@ class _Source:
                 start += step.width
             statements = by_member if step.name in part.by_member else shared
             statements += ["", f"{self._real} {place};", *self._feature_map(step)]
+        width = part.topology.widths[0]
+        by_member += ["", f"{self._real} gated[{width}];"]
+        by_member.append(f"{_for('k', width)} gated[k] = features[k] * factors{self._member}[k];")
         return shared, by_member
 
     def _feature_map(self, step: FeatureMap) -> list[str]:
@@ -288,9 +332,9 @@ class _Source:
         body = [f"{self._real} z = biases_{number}{self._member}[j];"]
         column = 0
         for source in reversed(range(0 if self._part.shortcut else number - 1, number)):
-            first_values = "features" if self._part.encoder else self._inputs
+            first_values = "gated" if self._part.encoder else self._inputs
             values = f"layer_{source}" if source else first_values
-            weight = f"weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
+            weight = f"({self._real})weights_{number}{self._member}[j][{f'{column} + ' if column else ''}k]"
             width = self._part.topology.widths[source]
             body.append(f"{_for('k', width)} z += {weight} * {values}[k];")
             column += width

@@ -51,6 +51,8 @@ class Networks:
         self.encoder: ExportForm | None = None
         self.maps: list[FeatureMap] = []
         self.by_member: set[str] = set()
+        # What each member multiplies the encoder's features by.
+        self.factors: Floats = np.empty((self.members, 0))
         if encoder := topology.encoder:
             forms = [form for member in weights if (form := encoder.export_form(encoder.parameters(member)))]
             if not forms:
@@ -58,11 +60,10 @@ class Networks:
             self._take_encoder(forms)
 
     def _take_encoder(self, forms: list[ExportForm]) -> None:
-        """Fold the encoder's factors and offsets into the first layer, and find the maps that members share."""
+        """Fold the encoder's offsets into the first layer, and find the maps that members share."""
         self.encoder, first = forms[0], self.layers[0]
-        factors, offsets = np.array([(form.factors, form.offsets) for form in forms]).swapaxes(0, 1)
-        biases = first.biases + np.einsum("mjk,mk->mj", first.weights, offsets)
-        self.layers[0] = Dense(first.weights * factors[:, None], biases, first.activation)
+        self.factors, offsets = np.array([(form.factors, form.offsets) for form in forms]).swapaxes(0, 1)
+        self.layers[0] = replace(first, biases=first.biases + np.einsum("mjk,mk->mj", first.weights, offsets))
         for maps in zip(*(form.maps for form in forms), strict=True):
             if not (step := maps[0]).width:
                 continue

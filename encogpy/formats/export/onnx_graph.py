@@ -4,10 +4,11 @@ No node may give an infinity, even one that a later `Where` drops: runtimes diff
 root of one is NaN in onnxruntime 1.20.
 """
 
+import hashlib
 import importlib.util
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,23 +90,28 @@ def _describe_columns(export: Export) -> dict[str, object]:
 
 
 class _Graph:
-    """Nodes and constants, each known by the name of its value."""
+    """Nodes and constants, each known by the name of its value. Equal ones are added once, so parts share them."""
 
     def __init__(self, precision: str) -> None:
         self.dtype = np.dtype(precision)
         self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
         self.constants: dict[str, NDArray[Any]] = {}
+        self._names: dict[Hashable, str] = {}
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        name = f"constant_{len(self.constants)}"
-        self.constants[name] = rounded(values, dtype or self.dtype)
+        array = rounded(values, dtype or self.dtype)
+        key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+        name = self._names.setdefault(key, f"constant_{len(self.constants)}")
+        self.constants[name] = array
         return name
 
     def node(self, kind: str, *operands: ArrayLike, **attributes: Any) -> str:
         """Add a node, and return the name of its value. An operand that is not a name becomes a constant."""
         inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        self.nodes.append((kind, inputs, f"{kind.lower()}_{len(self.nodes)}", attributes))
-        return self.nodes[-1][2]
+        if (key := (kind, *inputs, repr(attributes))) not in self._names:
+            self._names[key] = f"{kind.lower()}_{len(self.nodes)}"
+            self.nodes.append((kind, inputs, self._names[key], attributes))
+        return self._names[key]
 
     def cast(self, values: str | float, dtype: DTypeLike) -> str:
         return self.node("Cast", values, to=_TYPE_CODES[np.dtype(dtype).name])
@@ -205,17 +211,26 @@ def _look_up_codes(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]
 
 
 def _add_encoder(graph: _Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
-    """Add the encoder's nodes. Where the members' encoders differ, the features are members by rows by features."""
+    """Add the encoder and the first layer's sums. The features that all members share are not copied for each."""
     centered = graph.node("Sub", x, graph.constant(form.centers, given))
     values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
-    features = []
+    shared: list[str] = []
+    own: list[str] = []
+    is_own: list[bool] = []
     for step in part.maps:
         members = part.members if step.name in part.by_member else 0
         values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
         if step.is_feature:
-            lacks_members = part.by_member and not members
-            features.append(graph.node("Add", mapped, np.zeros((part.members, 1, 1))) if lacks_members else mapped)
-    return graph.node("Concat", *features, axis=-1)
+            (own if members else shared).append(mapped)
+            is_own += [bool(members)] * step.width
+    first = part.layers[0]
+    weights = first.weights * part.factors[:, None]
+    sums = graph.constant(_biases_of(first))
+    for features, columns in ((shared, np.logical_not(is_own)), (own, np.array(is_own))):
+        if features:
+            product = _add_product(graph, graph.node("Concat", *features, axis=-1), weights[..., columns])
+            sums = graph.node("Add", product, sums)
+    return sums
 
 
 def _add_feature_map(graph: _Graph, step: FeatureMap, source: str, members: int) -> str:
@@ -235,16 +250,18 @@ def _add_feature_map(graph: _Graph, step: FeatureMap, source: str, members: int)
 
 def _add_networks(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
     """Add a part's networks, and return their mean. Within an ensemble, values are members by rows by neurons."""
+    first, *later = part.layers
     if part.encoder:
-        sources = _add_encoder(graph, part, part.encoder, inputs, given)
+        sources, sums = "", _add_encoder(graph, part, part.encoder, inputs, given)
     else:
         sources = inputs if given == graph.dtype else graph.cast(inputs, graph.dtype)
-    if part.shortcut and part.members > 1:
-        sources = graph.node("Add", sources, np.zeros((part.members, 1, 1)))
-    for layer in part.layers[:-1]:
-        values = _add_dense(graph, layer, sources)
+        if part.shortcut and part.members > 1:
+            sources = graph.node("Add", sources, np.zeros((part.members, 1, 1)))
+        sums = _add_sums(graph, first, sources)
+    values = _add_activation(graph, first.activation, sums)
+    for layer in later:
         sources = graph.node("Concat", values, sources, axis=-1) if part.shortcut else values
-    values = _add_dense(graph, part.layers[-1], sources)
+        values = _add_activation(graph, layer.activation, _add_sums(graph, layer, sources))
     return graph.node("ReduceMean", values, axes=[0], keepdims=0) if part.members > 1 else values
 
 
@@ -267,12 +284,17 @@ def _decode_outputs(graph: _Graph, export: Export, values: str) -> str:
     return values
 
 
-def _add_dense(graph: _Graph, layer: Dense, sources: str) -> str:
-    weights = layer.weights.swapaxes(1, 2)
-    biases = layer.biases[:, None]
-    if len(weights) == 1:
-        weights, biases = weights[0], biases[0, 0]
-    return _add_activation(graph, layer.activation, graph.node("Add", graph.node("MatMul", sources, weights), biases))
+def _add_sums(graph: _Graph, layer: Dense, sources: str) -> str:
+    return graph.node("Add", _add_product(graph, sources, layer.weights), _biases_of(layer))
+
+
+def _add_product(graph: _Graph, sources: str, weights: NDArray[Any]) -> str:
+    """The values of a single network have no axis for the members."""
+    return graph.node("MatMul", sources, weights.swapaxes(1, 2) if len(weights) > 1 else weights[0].T)
+
+
+def _biases_of(layer: Dense) -> NDArray[Any]:
+    return layer.biases[:, None] if len(layer.biases) > 1 else layer.biases.ravel()
 
 
 def _add_activation(graph: _Graph, activation: Activation, sums: str) -> str:

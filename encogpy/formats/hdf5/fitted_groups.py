@@ -65,6 +65,8 @@ def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> None:
             group.attrs["threshold"] = provenance.threshold
     for name, record in records.items():
         put_array(group, name, text(json.dumps(record, default=str))[None])
+    if provenance.recipes:
+        put_array(group, "recipes", text(list(provenance.recipes)))
     if provenance.background is not None:
         put_array(group, "background", provenance.background)
 
@@ -80,4 +82,5 @@ def read_provenance(group: Any, topology: Topology, digest: bytes) -> Provenance
         raise Unreadable("its threshold is no probability")
     background = _get_with_missing(group, "background", topology.sizes[0]) if "background" in group else None
     scores = record("scores") if "scores" in group else None
-    return Provenance(digest, record("settings"), record("training"), background, threshold, scores)
+    recipes = tuple(get_texts(group, "recipes", None)) if "recipes" in group else ()
+    return Provenance(digest, record("settings"), record("training"), background, threshold, scores, recipes)

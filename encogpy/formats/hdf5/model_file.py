@@ -29,7 +29,7 @@ from encogpy.nn.mixture import Mixture, Part, member_places
 from encogpy.nn.network import file_settings_of, network_of, topology_of
 from encogpy.nn.predictor import store_calibration, stored_calibration
 from encogpy.nn.preprocessor import Preprocessor
-from encogpy.support.arrays import Floats
+from encogpy.support.arrays import Floats, as_narrow_as_exact
 from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike
 from encogpy.tables.encoding import Encoding, encoding_of
@@ -105,7 +105,7 @@ def _write_mixture(group: Any, mixture: Mixture, weights: Floats) -> list[str]:
     features = [_MIXTURE]
     for index, (part, place) in enumerate(zip(mixture.parts, member_places(mixture), strict=True)):
         part_group = group.create_group(str(index))
-        part_features = _write_part(part_group, part, weights[place])
+        part_features = _write_part(part_group, part, as_narrow_as_exact(weights[place]))
         part_group.attrs["requires"] = text(part_features)
         features += part_features
     return features

@@ -90,6 +90,10 @@ class Trained:
         each = [self.picks[part[0]].outcome.recipe.further_options() for part in self._group_members()]
         return each[0] if len(each) == 1 else {"parts": each}
 
+    def recipe_names(self) -> tuple[str, ...]:
+        """Return the name of each part's recipe."""
+        return tuple(self.picks[part[0]].outcome.recipe.name for part in self._group_members())
+
     def _group_members(self) -> list[list[int]]:
         """The members of each part of the model: those of one recipe that weigh the same."""
         parts: dict[tuple[str, float], list[int]] = {}
