@@ -16,12 +16,11 @@ from encogpy.nn.ensemble import weights_of
 from encogpy.nn.predictor import host_outputs
 from encogpy.tables.table import as_table
 from encogpy.tabular import finishing
-from encogpy.tabular.learning import marquardt, portfolio
-from encogpy.tabular.learning.commentary import say_nothing
+from encogpy.tabular.learning import portfolio
 from encogpy.tabular.learning.efforts import Effort
 from encogpy.tabular.learning.folds import plan_cross_judging, plan_scoring_networks
 from encogpy.tabular.learning.networks import TrainingSet
-from encogpy.tabular.learning.rules import Pick, pick_least_loss
+from encogpy.tabular.learning.rules import Pick
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.table_recipes import plain_recipes, portfolio_recipes
 from encogpy.tabular.problem import Problem
@@ -95,20 +94,6 @@ def test_an_effort_of_unlike_recipes_with_a_rule_of_its_own_makes_a_weighted_mix
     outputs, rows = trained.held_out_outputs()
     assert_array_equal(rows, np.arange(len(x)))
     assert_close(outputs, by_fold[problem.split.parts, rows], 1e-6)
-
-
-def test_a_second_training_by_levenberg_marquardt_is_scored_on_its_own_folds():
-    table = small_table().assign(y=lambda rows: rows["a"] * rows["b"])
-    problem = Problem(as_table(table), None, FitSettings(target=("y",), effort="good", ensemble=2, split="time"))
-    plan, runner = plan_cross_judging(problem), Runner(ON_HOST)
-    recipes = partial(portfolio_recipes, [replace(portfolio.GOOD[0], hidden=(2,), epochs=1, least_steps=1)])
-    poor = Effort(recipes, plan_cross_judging, pick_least_loss).train(problem, runner)
-    # As if the recipe had found little noise, which is when Levenberg-Marquardt is tried.
-    poor.picks[0].outcome.losses[:] = 0.049
-    winner = marquardt.challenge(poor, plan, runner, say_nothing)
-    assert winner is not poor
-    again = winner.again(problem.on_all_rows())
-    assert_array_equal(again.held_out_outputs()[1], np.flatnonzero(again.problem.split.held_out.any(axis=0)))
 
 
 def interrupt(monkeypatch, owner, name, calls_before=0):

@@ -65,7 +65,7 @@ class Effort:
         outcomes = self._run(self.recipes(problem), problem, plan, runner, say)
         trained = Trained.by_rule(self.rule, outcomes, problem, plan, partial(self._train_again, runner.quietly()))
         if self.tries_marquardt:
-            trained = marquardt.challenge(trained, plan, runner.quietly(), say)
+            trained = marquardt.challenge(trained, plan, say)
         say(commentary.describe_kept(trained) if self.in_one_launch else commentary.describe_winner(trained))
         return trained
 
