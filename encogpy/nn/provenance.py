@@ -13,7 +13,7 @@ class Provenance:
     Attributes
     ----------
     digest
-        That of the weights for which `scores` and `threshold` hold.
+        That of the weights for which `scores`, `threshold` and `mean_prediction` hold.
     settings
         The keywords of `fit`, as JSON has them.
     training
@@ -27,6 +27,10 @@ class Provenance:
         What was measured on held-out rows.
     recipes
         For each part of the model, the name of the recipe that it was trained by.
+    background_weights
+        Those of the background's rows, which add up to 1. With None, all weigh the same.
+    mean_prediction
+        For each output, that of the training table.
     """
 
     digest: bytes
@@ -36,3 +40,5 @@ class Provenance:
     threshold: float | None = None
     scores: dict[str, Any] | None = None
     recipes: tuple[str, ...] = ()
+    background_weights: Floats | None = None
+    mean_prediction: Floats | None = None

@@ -11,7 +11,7 @@ from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
-from encogpy.tabular.insight.background import background_of
+from encogpy.tabular.insight.background import Background, background_of
 from encogpy.tabular.insight.evaluation import output_names
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.learning.commentary import Say
@@ -19,6 +19,7 @@ from encogpy.tabular.learning.intervals import calibration_of
 from encogpy.tabular.learning.log_mean import predicting_means
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.trained import Trained
+from encogpy.tabular.privacy import round_calibration
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.records import recorded
 
@@ -75,7 +76,8 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     if not predictions.classifies:
         # Intervals lie around the networks' outputs, which the factors of the mean do not move.
         centers = replace(predictions, outputs=problem.encoding.unscale_targets(outputs))
-        store_calibration(model, calibration_of(model, trained, rows, centers, parts, runner))
+        calibration = calibration_of(model, trained, rows, centers, parts, runner)
+        store_calibration(model, round_calibration(calibration, len(problem)))
     return model, predictions
 
 
@@ -88,16 +90,27 @@ def bundle_model(
     """Return the networks with their provenance. `fit` makes a `TableModel` of it, whose `refit` comes back here."""
     problem = trained.problem
     networks = trained.assemble_networks()
+    background = _summarise_rows(networks, problem)
     provenance = Provenance(
         digest_of(weights_of(networks)),
         recorded(problem.given) | dict(reading or {}),
         recorded(trained.further_options()),
-        background_of(problem.data.x, problem.weights, problem.encoding.input_places),
+        background.rows,
         threshold,
         scores,
         trained.recipe_names(),
+        background_weights=background.weights,
+        mean_prediction=background.mean_prediction,
     )
     return Bundle(networks, provenance)
+
+
+def _summarise_rows(networks: Model, problem: Problem) -> Background:
+    """The background of a table's own rows, without those of a validation table."""
+    rows = slice(len(problem))
+    weights = None if problem.weights is None else problem.weights[rows]
+    first_target = problem.truth[rows].reshape(len(problem), -1)[:, 0]
+    return background_of(networks, problem.data.x[rows], weights, problem.encoding.input_places, first_target)
 
 
 def _score_last_value(problem: Problem, predictions: Predictions) -> dict[str, float]:

@@ -18,6 +18,7 @@ from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table
 from encogpy.tabular import splits
 from encogpy.tabular.division import divide_rows, plan_layout
+from encogpy.tabular.privacy import round_ranges
 from encogpy.tabular.roles import indices_of, monotonicity_of
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, ScoringFolds, Split
@@ -186,7 +187,8 @@ class Problem:
         """Fit the columns, and set all that follows from them. With `keeps_inputs`, only the targets are fitted."""
         task, division = self._task, self._division
         fitted = self._fit_columns(keeps_inputs=keeps_inputs)
-        self.encoding, self.inputs, self.targets = fitted.encoding, fitted.inputs, fitted.targets
+        self.encoding = round_ranges(fitted.encoding, len(self))
+        self.inputs, self.targets = fitted.inputs, fitted.targets
         self.monotonicity = monotonicity_of(self.encoding, task.directions)
 
         if division:

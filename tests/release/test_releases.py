@@ -88,6 +88,9 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
         # What the file predicts, and that it is finished with the same status and number of held-out rows.
         end = next(place for place, entry in enumerate(expected) if isinstance(entry, str)) + 1
         found, expected = found[:end], expected[:end]
+    elif name == "unfinished-good-fit.h5":
+        # The finished model gets today's background, so its explanation differs.
+        del found[-3], expected[-3]
     assert_same(found, expected)
 
 

@@ -62,6 +62,9 @@ HONEST = {
     "one input": lambda table, y: table[["a"]].assign(y=table["a"] ** 3),
     "dominant": lambda table, y: table.assign(y=100 * table["a"] + table["b"] * table["c"]),
     "dominant, on the target's scale": lambda table, y: table.assign(y=table["a"] + 0.02 * table["b"]),
+    "all but a rare flag": lambda table, y: table.assign(
+        c=table.index % 100 == 7, y=table["a"] + 9 * (table.index % 100 == 7)
+    ),
     "threshold": lambda table, y: table.assign(y=table["a"] > 0.3),
     "pass mark": lambda table, y: table.assign(a=np.round(3 * table["a"]), y=np.round(3 * table["a"]) > 1),
     "far clusters": lambda table, y: table.add(50 * (y > 0), axis=0).assign(y=y > 0),

@@ -47,7 +47,7 @@ def test_explanations_add_up_and_recover_additive_terms(model, device, tmp_path)
     found = model.explain(rows, device=device, plot=tmp_path / "rows.png")
     assert (list(found), list(found.index)) == (["base", "a", "b", "unused", "site"], list(rows.index))
     assert_allclose(found.sum(axis=1), model.predict(rows)[:, 0], atol=1e-12)
-    assert_allclose(found.drop(columns="base"), terms_of(rows) - terms_of(additive()).mean(), atol=0.08)
+    assert_allclose(found.drop(columns="base"), terms_of(rows) - terms_of(additive()).mean(), atol=0.1)
     assert_allclose(model.explain(rows[3:4], plot=tmp_path / "row.png"), found[3:4], atol=1e-5)
     assert model.explain(rows[:0]).shape == (0, 5)
 

@@ -14,7 +14,9 @@ from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unreadable
 
-FEATURES = _SPREAD, _MISSING_TARGETS = "spread", "missing_targets"
+_CALIBRATION_FEATURES = _SPREAD, _MISSING_TARGETS = "spread", "missing_targets"
+_WEIGHTED_BACKGROUND = "weighted_background"
+FEATURES = (*_CALIBRATION_FEATURES, _WEIGHTED_BACKGROUND)
 
 
 def write_calibration(group: Any, calibration: Calibration) -> list[str]:
@@ -26,7 +28,8 @@ def write_calibration(group: Any, calibration: Calibration) -> list[str]:
         network_group.write_topology(spread_group, spread.topology)
         for name, values in (("weights", spread.weights), ("ends", spread.ends), ("deviations", spread.sizes)):
             put_array(spread_group, name, values)
-    return [name for name, used in zip(FEATURES, (spread, np.isnan(calibration.residuals).any()), strict=True) if used]
+    are_used = spread, np.isnan(calibration.residuals).any()
+    return [name for name, is_used in zip(_CALIBRATION_FEATURES, are_used, strict=True) if is_used]
 
 
 def _get_with_missing(group: Any, name: str, width: int) -> Floats:
@@ -56,8 +59,8 @@ def _read_spread(group: Any, served: Topology) -> Spread:
     return Spread(topology, weights, ends, sizes)
 
 
-def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> None:
-    """What was measured on other weights than those of `digest` is left out."""
+def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> list[str]:
+    """Return the features that a reader needs. What was measured on other weights than `digest`'s is left out."""
     records = {"settings": provenance.settings, "training": provenance.training}
     if provenance.digest == digest:
         records |= {"scores": provenance.scores} if provenance.scores else {}
@@ -69,6 +72,22 @@ def write_provenance(group: Any, provenance: Provenance, digest: bytes) -> None:
         put_array(group, "recipes", text(list(provenance.recipes)))
     if provenance.background is not None:
         put_array(group, "background", provenance.background)
+    if provenance.background_weights is None:
+        return []
+    put_array(group, "background_weights", provenance.background_weights)
+    if provenance.mean_prediction is not None and provenance.digest == digest:
+        put_array(group, "mean_prediction", provenance.mean_prediction)
+    return [_WEIGHTED_BACKGROUND]
+
+
+def _read_weighting(group: Any, rows: int, outputs: int) -> tuple[Floats | None, Floats | None]:
+    """The weights of the background's rows, and the mean prediction that they are to give."""
+    if "background_weights" not in group:
+        return None, None
+    weights = get_finite(group, "background_weights", (rows,))
+    if weights.min(initial=0) < 0 or abs(weights.sum() - 1) > 1e-9:
+        raise Unreadable("the weights of its background do not add up to 1")
+    return weights, get_finite(group, "mean_prediction", (outputs,)) if "mean_prediction" in group else None
 
 
 def read_provenance(group: Any, topology: Topology, digest: bytes) -> Provenance:
@@ -83,4 +102,7 @@ def read_provenance(group: Any, topology: Topology, digest: bytes) -> Provenance
     background = _get_with_missing(group, "background", topology.sizes[0]) if "background" in group else None
     scores = record("scores") if "scores" in group else None
     recipes = tuple(get_texts(group, "recipes", None)) if "recipes" in group else ()
-    return Provenance(digest, record("settings"), record("training"), background, threshold, scores, recipes)
+    weighting = _read_weighting(group, 0 if background is None else len(background), topology.sizes[-1])
+    return Provenance(
+        digest, record("settings"), record("training"), background, threshold, scores, recipes, *weighting
+    )

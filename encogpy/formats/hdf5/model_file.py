@@ -66,7 +66,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
         if (calibration := stored_calibration(model)) and calibration.digest == digest_of(weights):
             features += fitted_groups.write_calibration(file.create_group("calibration"), calibration)
         if provenance := provenance_of(model):
-            fitted_groups.write_provenance(file.create_group("provenance"), provenance, digest_of(weights))
+            features += fitted_groups.write_provenance(file.create_group("provenance"), provenance, digest_of(weights))
         if checkpoint is not None:
             for index, (part, of_part) in enumerate(zip(parts_of(model), checkpoint.of_each_part, strict=True)):
                 group = file.create_group(f"trainer/{index}" if isinstance(networks, Mixture) else "trainer")

@@ -19,7 +19,8 @@ from encogpy.tabular.insight.evaluation import summed_loss
 from encogpy.training.prediction import device_for, raw_outputs
 
 REPEATS = 5
-_MOST_ROWS = 10_000
+_MOST_ROWS, _LEAST_ROWS = 10_000, 400
+_MOST_PRODUCTS = 1e11
 
 
 @dataclass(frozen=True)
@@ -46,21 +47,29 @@ def importance(model: Model, data: Dataset, loss: Loss, device: str | Device, en
     encoding = encoding_of(model)
     names = encoding.inputs if encoding else plain_names("x", inputs)
     places = encoding.input_places if encoding else [slice(index, index + 1) for index in range(inputs)]
-    orders = [random.permutation(len(data)) for _ in range(REPEATS)]
-    examples = Examples(data, members_of(model)[0].topology, loss)
     where = device_for(model, len(data) * len(places) * REPEATS, device, engine)
+    # For a large model each shuffle takes rows of its own, so all rows still count at a fifth of the work.
+    products = len(data) * len(places) * REPEATS * sum(net.topology.weight_count for net in members_of(model))
+    samples = [data] * REPEATS
+    if products > _MOST_PRODUCTS and len(data) >= REPEATS * _LEAST_ROWS and not is_recurrent(model):
+        samples = [data.take(rows) for rows in np.array_split(random.permutation(len(data)), REPEATS)]
 
-    def loss_on(x: Floats) -> float:
-        return summed_loss(loss, raw_outputs(model, x, where, "float32", engine)[0], examples)
+    def measure_rises(sample: Dataset) -> Floats:
+        examples = Examples(sample, members_of(model)[0].topology, loss)
+        shuffled_rows = random.permutation(len(sample))
+        x = sample.x.astype(np.float64)
 
-    x = data.x.astype(np.float64)
-    losses = np.empty((len(places), REPEATS))
-    for column, place in enumerate(places):
-        for repeat, shuffled_rows in enumerate(orders):
-            x[:, place] = data.x[shuffled_rows, place]
-            losses[column, repeat] = loss_on(x)
-        x[:, place] = data.x[:, place]
-    rises = (losses - loss_on(x)) / examples.terms
+        def measure_loss() -> float:
+            return summed_loss(loss, raw_outputs(model, x, where, "float32", engine)[0], examples) / examples.terms
+
+        losses = np.empty(len(places))
+        for column, place in enumerate(places):
+            x[:, place] = sample.x[shuffled_rows, place]
+            losses[column] = measure_loss()
+            x[:, place] = sample.x[:, place]
+        return losses - measure_loss()
+
+    rises = np.column_stack([measure_rises(sample) for sample in samples])
     order = np.argsort(-rises.mean(axis=1), kind="stable")
     rises = rises[order]
     return Importance(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError, OptionError, warn
 from encogpy.formats.data import is_data_file, load_data
-from encogpy.nn.bundle import provenance_of
+from encogpy.nn.bundle import current_provenance, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.losses import as_loss
@@ -34,7 +34,7 @@ from encogpy.tables.read.reader import load_table, schema_of
 from encogpy.tables.table import Table, as_table, has_names, listed, plain_names, shown
 from encogpy.tabular.insight import dependence, evaluation, plots
 from encogpy.tabular.insight import importance as shuffling
-from encogpy.tabular.insight.background import background_of
+from encogpy.tabular.insight.background import Background, background_of
 from encogpy.tabular.insight.shapley import shapley_values
 from encogpy.tabular.splits import FOLDS
 from encogpy.training.prediction import device_for, raw_outputs
@@ -175,18 +175,19 @@ def _output_index(model: Model, output: object) -> int:
     return index
 
 
-def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Floats:
+def _background(model: Model, given: Floats | None, x: Floats, places: list[slice]) -> Background:
     """The encoded rows to compare with: those given, those that `fit` stored, the mean row, or `x` itself."""
     provenance = provenance_of(model)
     encoding = encoding_of(model)
     if given is None and provenance and provenance.background is not None:
-        return provenance.background
+        mean_prediction = provenance.mean_prediction if current_provenance(model) else None
+        return Background(provenance.background, provenance.background_weights, mean_prediction)
     if given is None and encoding and encoding.matches_by_name:
-        return encoding.usual_inputs[None]
+        return Background(encoding.usual_inputs[None])
     rows = x if given is None else given
     if len(rows) < (2 if given is None else 1):
         raise DataError("An explanation compares a row with others, and this model has none stored. Give a background.")
-    return rows if len(rows) <= _MOST_BACKGROUND else background_of(rows, None, places)
+    return Background(rows) if len(rows) <= _MOST_BACKGROUND else background_of(model, rows, None, places)
 
 
 def explanation_columns(

@@ -16,6 +16,7 @@ from encogpy.tables.encoding import Encoding
 from encogpy.tables.fitting import centred_targets
 from encogpy.tabular.learning.folds import Folds
 from encogpy.tabular.learning.recipe import Encoders, Recipe, Start
+from encogpy.tabular.privacy import round_inputs
 from encogpy.tabular.problem import Problem
 
 _LEAST_PROPORTION = 1e-9
@@ -76,7 +77,7 @@ class TrainingSet:
                 seen = seen.take(np.flatnonzero(~self.unseen))
             targets = centred_targets(seen.y, self.encoding.target_columns[0]) if self.encoding else None
             self._embeddings[key] = Embedding.for_table(
-                seen.x,
+                round_inputs(seen.x),
                 ramps=encoders.ramps,
                 waves=encoders.waves,
                 indicators=self.indicators,

@@ -147,7 +147,7 @@ def _leaks_number(suspect: _Suspect, target: Floats) -> str:
     values, target = suspect.column.values[rows], target[rows]
     if values.min() == values.max() or target.min() == target.max():
         return ""
-    if np.mean(values == target) >= _RIGHT and np.mean((values == target)[target != np.median(target)]) >= _RIGHT:
+    if np.array_equal(values, target):
         return "it is a copy of {target}"
     ranks = ranks_of(target)
     if not suspect.column.is_number:

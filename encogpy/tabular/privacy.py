@@ -1,0 +1,58 @@
+"""Rounding of what a model keeps of a small table, whose quantiles, ends and residuals would be its very values."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from encogpy.nn.calibration import Calibration
+from encogpy.support.arrays import Floats
+from encogpy.tables.encoding import Encoding
+
+# From this many rows on, the statistics are a small part of the values, and knots gain by being exact.
+SMALL_TABLE = 200
+# In encoded units, where a column's deviation or its interquartile range is 1.
+_STEP = 1 / 16
+_STEPS_IN_A_RANGE = 8
+
+
+def round_inputs(x: Floats) -> Floats:
+    """Return encoded rows as encoders may see them: those of a small table on a grid."""
+    return x if len(x) >= SMALL_TABLE else np.asarray(np.round(x / _STEP) * _STEP)
+
+
+def round_ranges(encoding: Encoding, rows: int) -> Encoding:
+    """Return the encoding of so many rows, with a small table's ranges widened to round numbers."""
+    if rows >= SMALL_TABLE:
+        return encoding
+    return replace(encoding, ranges=tuple(_widen(low, high) for low, high in encoding.ranges))
+
+
+def _widen(low: float, high: float) -> tuple[float, float]:
+    """The nearest multiples outside a range of a step of 1, 2 or 5 times a power of ten. No end reaches 0 anew."""
+    most = high / _STEPS_IN_A_RANGE - low / _STEPS_IN_A_RANGE
+    if not 1e-300 < most < 1e300:
+        return low, high
+
+    def round_down(value: float, most: float) -> float:
+        power = 10.0 ** math.floor(math.log10(most))
+        step = max(factor * power for factor in (0.5, 1, 2, 5) if factor * power <= most)
+        return min(value, float(f"{math.floor(value / step + 1e-9) * step:.15g}"))
+
+    # A column that is taken by its logarithm must stay above 0.
+    return round_down(low, min(most, low) if low > 1e-300 else most), 0.0 - round_down(-high, most)
+
+
+def round_calibration(calibration: Calibration, rows: int) -> Calibration:
+    """Return the calibration of so many rows. A small table's residuals move by 3% of their median size or less."""
+    if rows >= SMALL_TABLE:
+        return calibration
+    sizes = np.ma.median(np.ma.masked_invalid(np.abs(calibration.residuals)), axis=0).filled(0)
+    steps = np.where(sizes > 0, _STEP * sizes, 1)
+    # To the middle of a step, so that no interval shrinks to nothing.
+    residuals = np.where(sizes > 0, (np.floor(calibration.residuals / steps) + 0.5) * steps, calibration.residuals)
+    row_weights = np.exp2(np.round(np.log2(calibration.row_weights) / _STEP) * _STEP)
+    if spread := calibration.spread:
+        low, high = spread.ends / _STEP
+        spread = replace(spread, ends=_STEP * np.array([np.floor(low), np.ceil(high)]))
+    return replace(calibration, residuals=residuals, row_weights=row_weights, spread=spread)
