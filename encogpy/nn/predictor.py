@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.nn import reference
 from encogpy.nn.activations import Activation
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
@@ -170,10 +169,7 @@ class Predictor(ABC, Guarded, Portable):
         if is_recurrent(self):
             raise OptionError("A network with context layers has no Jacobian for one row: earlier rows act on it too.")
         inputs = encode_inputs(self, x)
-        jacobian = np.zeros((len(inputs), self.sizes[-1], self.sizes[0]))
-        for proportion, topology, weights in self._stacks():
-            total = sum(reference.jacobian(topology, member, inputs) for member in weights)
-            jacobian += proportion * (total / len(weights))
+        jacobian = _stacked(self, len(inputs)).jacobian(inputs)
         if encoding := self.encoding:
             outputs = host_outputs(self, inputs)[0] if encoding.logarithmic_targets else np.zeros(jacobian.shape[:2])
             jacobian = encoding.derivatives_by_columns(jacobian, inputs) * encoding.output_slopes(outputs)[..., None]

@@ -1,4 +1,4 @@
-"""The forward pass of predictions on the host: all the networks of a topology at once, as stacked arrays.
+"""Predictions and their derivatives on the host: all the networks of a topology at once, as stacked arrays.
 
 It gives what reference.py does, to rounding. What it has no faster way for, it leaves to that.
 """
@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from encogpy.nn import reference
-from encogpy.nn.activations import Activation, activate
+from encogpy.nn.activations import Activation, activate, pull_back
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encoders.folded import FoldedLayer, Rows
+from encogpy.nn.features import Feature
 from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats, slices
 
@@ -44,6 +45,12 @@ class _Dense:
         sums += self._biases
         return sums
 
+    def by_sources(self, by_sums: Floats) -> Floats:
+        """Turn derivatives by the sums, as members by rows by outputs by neurons, into those by what the layer reads."""
+        members, rows, outputs, neurons = by_sums.shape
+        by_sources = by_sums.reshape(members, rows * outputs, neurons) @ self._matrices.swapaxes(1, 2)
+        return by_sources.reshape(members, rows, outputs, -1)
+
 
 class _Part:
     """The networks of a stack, all at once."""
@@ -58,13 +65,32 @@ class _Part:
         self._later = [_Dense(layer, weights, dtype) for layer in later]
 
     def mean_and_spread(self, rows: Rows, with_spread: bool) -> tuple[Floats, Floats]:
-        sums = self._first.sums(rows) if isinstance(self._first, FoldedLayer) else self._first.sums(rows.x)
+        sums = self._first_sums(rows)
         for activation, layer in zip(self._activations, self._later, strict=False):
             sums = layer.sums(_activate_in_place(activation, sums))
         outputs = _activate_in_place(self._activations[-1], sums.astype(np.float64, copy=False))
         mean = np.add.reduce(outputs) / len(outputs)
         # From the first member, so that equal members have no spread at all.
         return mean, np.std(outputs - outputs[0], axis=0) if with_spread else mean[:0]
+
+    def jacobian(self, rows: Rows) -> Floats:
+        """The derivatives of the members' mean, as rows by outputs by inputs."""
+        sums, values = [self._first_sums(rows)], []
+        for activation, layer in zip(self._activations, self._later, strict=False):
+            values.append(activate(activation, sums[-1]))
+            sums.append(layer.sums(values[-1]))
+        values.append(activate(self._activations[-1], sums[-1]))
+        members, _, outputs = sums[-1].shape
+        deltas = np.eye(outputs) / members
+        for index in reversed(range(len(sums))):
+            deltas = pull_back(self._activations[index], sums[index][:, :, None], values[index][:, :, None], deltas)
+            deltas = self._later[index - 1].by_sources(deltas) if index else deltas
+        if isinstance(self._first, FoldedLayer):
+            return self._first.by_inputs(rows, deltas)
+        return np.asarray(self._first.by_sources(deltas).sum(axis=0))
+
+    def _first_sums(self, rows: Rows) -> Floats:
+        return self._first.sums(rows) if isinstance(self._first, FoldedLayer) else self._first.sums(rows.x)
 
 
 class StackedModel:
@@ -97,6 +123,21 @@ class StackedModel:
             mean[block], spread[block] = mix_outputs(self._stacks, results)
         return mean, spread
 
+    @np.errstate(all="ignore")
+    def jacobian(self, x: Floats) -> Floats:
+        """The derivatives of the mean, as rows by outputs by inputs. No network may be recurrent."""
+        outputs = self._stacks[0].topology.sizes[-1]
+        total = np.zeros((len(x), outputs, x.shape[1]))
+        for block in slices(0, len(x), max(1, self._block_rows // outputs)):
+            rows = Rows(x[block])
+            for stack, part in zip(self._stacks, self._parts, strict=True):
+                if part:
+                    total[block] += stack.proportion * part.jacobian(rows)
+        for (proportion, topology, weights), part in zip(self._stacks, self._parts, strict=True):
+            if not part:
+                total += proportion * (sum(reference.jacobian(topology, member, x) for member in weights) / len(weights))
+        return total
+
 
 def plain_outputs(stack: Stack, x: Floats, *, with_spread: bool = False) -> tuple[Floats, Floats]:
     """The mean and the spread of any networks, which the reference takes one at a time."""
@@ -106,10 +147,9 @@ def plain_outputs(stack: Stack, x: Floats, *, with_spread: bool = False) -> tupl
 
 def gains_by_stacking(stack: Stack) -> bool:
     """Whether there is a faster way for these networks than the reference's."""
-    topology = stack.topology
-    return topology.is_stack and (
-        isinstance(topology.encoder, Embedding) if topology.encoder else len(stack.weights) > 1
-    )
+    encoder = stack.topology.encoder
+    is_worthwhile = isinstance(encoder, Embedding) if encoder else len(stack.weights) > 1
+    return is_worthwhile and set(stack.topology.features) <= {Feature.ENCODER}
 
 
 @np.errstate(all="ignore")
@@ -140,4 +180,4 @@ def _activate_in_place(activation: Activation, sums: Floats) -> Floats:
         np.exp(divisors, out=divisors)
         divisors += 1
         return np.divide(sums, divisors, out=sums)
-    return activate(activation, sums.reshape(-1, sums.shape[-1])).reshape(sums.shape).astype(sums.dtype, copy=False)
+    return activate(activation, sums).astype(sums.dtype, copy=False)

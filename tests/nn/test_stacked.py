@@ -74,6 +74,13 @@ def test_a_mixture_agrees_with_the_reference(rows, output):
     assert_allclose(model.predict_spread(x), np.sqrt(np.tensordot(shares, (outputs - mean) ** 2, 1)), atol=1e-13)
 
 
+@pytest.mark.parametrize("output", ["linear", "softmax"])
+@pytest.mark.parametrize("rows", [0, 1, 600])
+def test_its_jacobian_agrees_with_the_reference(rows, output):
+    model, x = mixture(output), NEW[:rows]  # Some lie on the edges of bins.
+    assert_allclose(model.jacobian(x), plain_mean(model, x, reference.jacobian), rtol=1e-10, atol=1e-11)
+
+
 def test_blocks_of_rows_join_up(monkeypatch):
     monkeypatch.setattr("encogpy.nn.stacked._LEAST_VALUES", 1)
     monkeypatch.setattr("encogpy.nn.encoders.folded._CACHED_VALUES", 700)
@@ -97,6 +104,11 @@ def test_plain_and_recurrent_parts_stand_beside_stacked_ones(monkeypatch):
     assert_allclose(model.predict(x), plain_mean(model, x), rtol=0, atol=1e-13)
 
 
+def test_a_plain_ensembles_jacobian():
+    model = eg.Ensemble(eg.FlatNetwork([2, 5, 4, 3], output="softmax", seed=seed) for seed in range(2))
+    assert_allclose(model.jacobian(X[:, [0, 2]]), plain_mean(model, X[:, [0, 2]], reference.jacobian), atol=1e-14)
+
+
 def test_a_monotonic_network_is_exactly_flat_where_its_weights_are_0():
     embedding = eg.Embedding(X[:, :1], ramps=8, waves=0)
     net = made_monotonic(eg.FlatNetwork([1, 1], embedding=embedding, seed=0), Monotonicity((1,), (1,)))
@@ -104,6 +116,7 @@ def test_a_monotonic_network_is_exactly_flat_where_its_weights_are_0():
     x = np.linspace(-4, 4, 2000)[:, None]
     assert_allclose(net.predict(x), plain_mean(net, x), rtol=0, atol=1e-13)
     assert np.diff(net.predict(x)[:, 0]).min() == 0
+    assert_allclose(net.jacobian(x), plain_mean(net, x, reference.jacobian), rtol=1e-12)
 
 
 def test_every_way_to_change_weights_shows_at_once():

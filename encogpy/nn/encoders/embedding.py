@@ -236,7 +236,7 @@ class Embedding(Encoder, Guarded):
         def by_inputs(by_features: Floats) -> Floats:
             by_ungated = by_features * gate
             by_z = by_ungated[:, : self.inputs] + periodic.by_inputs(by_ungated[:, parts.periodic_features])
-            by_u = by_z * (1 + np.square(u / _CLIP)) ** -1.5 + piecewise.by_inputs(
+            by_u = by_z * slope_of_clip(u) + piecewise.by_inputs(
                 by_ungated[:, parts.piecewise_features]
             )
             by_x: Floats = by_u / parts.scales
@@ -349,6 +349,12 @@ def _clip_smoothly(u: Floats) -> Floats:
     """u / √(1 + (u/3)²), in a form that rounding never makes fall."""
     z: Floats = np.sign(u) * (_CLIP / np.sqrt(_CLIP**2 / (u * u + _LEAST_SQUARE) + 1))
     return z
+
+
+def slope_of_clip(u: Floats) -> Floats:
+    """The derivative of z by u."""
+    slope: Floats = (1 + np.square(u / _CLIP)) ** -1.5
+    return slope
 
 
 def _flag_missing(values: Floats) -> Floats:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.encoders.embedding import Embedding, slope_of_clip
 from encogpy.nn.encoders.periodic import MIXES
 from encogpy.nn.encoders.piecewise_linear import PiecewiseLinear
 from encogpy.nn.topology import Topology
@@ -73,11 +73,11 @@ class _Knots:
         self._sorted = bins.columns + 1j * bins.lows
         # A column has one more knot than bins.
         self._extra_knots = np.arange(len(starts))[:, None] + np.arange(2)
-        low_knots = np.arange(bins.width) + np.arange(len(starts)).repeat(counts)
+        self._low_knots = np.arange(bins.width) + np.arange(len(starts)).repeat(counts)
         self.values = np.zeros((bins.width + len(starts), weights.shape[1]), weights.dtype)
         for place in range(counts.max()):
             chosen = starts[counts > place] + place
-            low = low_knots[chosen]
+            low = self._low_knots[chosen]
             self.values[low + 1] = self.values[low] + weights[chosen]
 
     def locate(self, u: Floats) -> _Places:
@@ -99,6 +99,10 @@ class _Knots:
         for some in slices(0, rows, max(1, 4 * _CACHED_VALUES // (fetched * sums.shape[1]))):
             sums[some] += (places.proportions[some, None] @ self.values.take(places.knots[some], axis=0))[:, 0]
 
+    def by_rises(self, by_sums: Floats) -> Floats:
+        """Turn derivatives by the neurons' sums into those by each bin's rise."""
+        return np.diff(by_sums @ self.values.T)[:, self._low_knots]
+
 
 class _Waves:
     """The members' periodic embeddings. Their tables have a row for each member and column."""
@@ -115,13 +119,29 @@ class _Waves:
 
     def sums(self, z: Floats) -> Floats:
         """What they add to the first layer, as members by rows by neurons."""
-        values = z.T[self._sources, None]
-        features = np.empty((len(values), MIXES, len(z)), z.dtype)
-        for some in slices(0, len(values), max(1, _CACHED_VALUES // (self._phases.shape[1] * len(z)))):
-            turns = self._frequencies[some] * values[some]
-            turns += self._phases[some]
-            np.matmul(self._mixes[some], _cosines(turns), out=features[some])
+        features = self._mix(z, self._mixes, self._phases)
         return features.reshape(len(self.matrices), -1, len(z)).swapaxes(1, 2) @ self.matrices
+
+    def by_columns(self, z: Floats, by_sums: Floats) -> Floats:
+        """As `FoldedLayer.by_inputs`, but by the z of their columns."""
+        members, rows, outputs, neurons = by_sums.shape
+        by_features = by_sums.reshape(members, -1, neurons) @ self.matrices.swapaxes(1, 2)
+        # A cosine's derivative is a quarter of a turn ahead of it.
+        slopes = self._mix(z, math.tau * self._mixes * self._frequencies.swapaxes(1, 2), self._phases + 0.25)
+        by_features = by_features.reshape(members, rows, outputs, -1)
+        by_features *= slopes.reshape(members, -1, rows).swapaxes(1, 2)[:, :, None]
+        by_columns: Floats = by_features.sum(axis=0).reshape(rows, outputs, -1, MIXES).sum(axis=-1)
+        return by_columns
+
+    def _mix(self, z: Floats, mixes: Floats, phases: Floats) -> Floats:
+        """For each member and column, its sums of cosines by the rows."""
+        values = z.T[self._sources, None]
+        mixed = np.empty((len(values), MIXES, len(z)), z.dtype)
+        for some in slices(0, len(values), max(1, _CACHED_VALUES // (phases.shape[1] * len(z)))):
+            turns = self._frequencies[some] * values[some]
+            turns += phases[some]
+            np.matmul(mixes[some], _cosines(turns), out=mixed[some])
+        return mixed
 
 
 class FoldedLayer:
@@ -147,7 +167,7 @@ class FoldedLayer:
         matrix = matrix.reshape(len(matrix), -1)
         self._direct, bins = matrix[: parts.periodic_features.start].copy(), matrix[parts.piecewise_features]
         # Between two equal knots the line wobbles by a rounding error, and a monotonic network must never fall.
-        self._bins = bins.copy() if len(bins) and topology.monotonicity else None
+        self._bins = (bins if topology.monotonicity else bins[:0]).copy()
         self._knots = _Knots(parts.piecewise, bins) if len(bins) and not topology.monotonicity else None
 
     def sums(self, rows: Rows) -> Floats:
@@ -156,7 +176,7 @@ class FoldedLayer:
         sums = direct @ self._direct if used is None else direct[:, used] @ self._direct.take(used, axis=0)
         if knots := self._knots:
             knots.add_to(sums, rows.shared((self._key, knots.key), lambda: knots.locate(u)))
-        if self._bins is not None:
+        if len(self._bins):
             sums += self._parts.piecewise.rises(u).astype(self._dtype) @ self._bins
         sums += self._biases.ravel()
         by_member = sums.reshape(len(u), *self._biases.shape).swapaxes(0, 1)
@@ -165,6 +185,22 @@ class FoldedLayer:
         total = self._waves.sums(direct)
         total += by_member
         return total
+
+    def by_inputs(self, rows: Rows, by_sums: Floats) -> Floats:
+        """Turn derivatives by the sums, as members by rows by outputs by neurons, into their total by the inputs."""
+        u, direct, _ = rows.shared(self._key, lambda: self._scale(rows.x))
+        shape, bins = by_sums.shape[1:3], self._parts.piecewise
+        together = by_sums.transpose(1, 2, 0, 3).reshape(math.prod(shape), -1)
+        by_z = (together @ self._direct[: u.shape[1]].T).reshape(*shape, -1)
+        if self._waves:
+            by_z[..., self._waves.columns] += self._waves.by_columns(direct, by_sums)
+        by_u = by_z * slope_of_clip(u)[:, None]
+        if bins.width:
+            by_rises = self._knots.by_rises(together) if self._knots else together @ self._bins.T
+            columns, starts = np.unique(bins.columns, return_index=True)
+            by_u[..., columns] += np.add.reduceat(by_rises.reshape(*shape, -1) * bins.slopes(u)[:, None], starts, axis=2)
+        by_x: Floats = by_u / self._parts.scales
+        return by_x
 
     def _scale(self, x: Floats) -> tuple[Floats, Floats, Integers | None]:
         """The scaled rows, their clipped values and flags, and those of these that are not 0 if they are few."""

@@ -54,17 +54,21 @@ class PiecewiseLinear:
         """For rows by all columns, how far each bin has risen from 0 to 1."""
         return _rise(u[:, self.columns], self.lows, self.highs - self.lows)
 
+    def slopes(self, u: Floats) -> Floats:
+        """The derivatives of `rises`. On an edge, that is the mean of the two sides."""
+        values = u[:, self.columns]
+        slopes: Floats = (np.sign(values - self.lows) + np.sign(self.highs - values)) / (2 * (self.highs - self.lows))
+        return slopes
+
     def encode(self, u: Floats) -> Encoded:
-        """Take rows by all columns forward. On an edge, the derivative is the mean of the two sides."""
+        """Take rows by all columns forward."""
         features = self.rises(u)
         features -= self.means
         features *= self.gains
 
         def by_inputs(by_features: Floats) -> Floats:
             by_u = np.zeros(u.shape)
-            values = u[:, self.columns]
-            inside = (np.sign(values - self.lows) + np.sign(self.highs - values)) / 2
-            np.add.at(by_u.T, self.columns, (by_features * inside * (self.gains / (self.highs - self.lows))).T)
+            np.add.at(by_u.T, self.columns, (by_features * self.gains * self.slopes(u)).T)
             return by_u
 
         return Encoded(features, lambda _: {}, by_inputs)
