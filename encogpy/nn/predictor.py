@@ -112,7 +112,8 @@ class Predictor(ABC, Guarded, Portable):
         >>> eg.FlatNetwork([2, 1], weights=[1, 2, 10]).predict([[1, 1], [0, 3]]).tolist()
         [[13.0], [16.0]]
         """
-        inputs = encode_inputs(self, x)
+        # Lazy rows are encoded once for each check too, which is slight only beside the work of an encoder's networks.
+        inputs = encode_inputs(self, x, lazily=any(topology.encoder for topology in self._topologies()))
         warn_if_out_of_range(self, inputs)
         return predict_encoded(self, inputs)
 
@@ -303,9 +304,9 @@ def is_recurrent(model: Predictor) -> bool:
     return any(topology.is_recurrent for topology in model._topologies())
 
 
-def encode_inputs(model: Predictor, x: Any, *, check: bool = True) -> Floats:
+def encode_inputs(model: Predictor, x: Any, *, check: bool = True, lazily: bool = False) -> Floats:
     """The user's rows as the networks take them. Without `check`, their values are left for an engine to check."""
-    inputs = model.encoding.encode_inputs(x) if model.encoding else x
+    inputs = model.encoding.encode_inputs(x, lazily=lazily) if model.encoding else x
     return check_encoded(model, inputs) if check else as_inputs(inputs, model.sizes[0])
 
 

@@ -53,8 +53,8 @@ class Preprocessor(ABC):
         """Encode a data set of the original columns."""
 
     @abstractmethod
-    def encode_inputs(self, values: Any) -> Floats:
-        """Encode a table by its names, or an array by the order of its columns."""
+    def encode_inputs(self, values: Any, *, lazily: bool = False) -> Floats:
+        """Encode a table by its names, or an array by its order. If `lazily`, the result may be a `Piecewise`."""
 
     @abstractmethod
     def unscale_targets(self, outputs: Floats) -> Floats:

@@ -46,9 +46,9 @@ class _Dense:
         return sums
 
     def by_sources(self, by_sums: Floats) -> Floats:
-        """Turn derivatives by the sums, as members by rows by outputs by neurons, into those by what the layer reads."""
+        """Turn derivatives by the sums, as members by rows by outputs by neurons, into those by its sources."""
         members, rows, outputs, neurons = by_sums.shape
-        by_sources = by_sums.reshape(members, rows * outputs, neurons) @ self._matrices.swapaxes(1, 2)
+        by_sources: Floats = by_sums.reshape(members, rows * outputs, neurons) @ self._matrices.swapaxes(1, 2)
         return by_sources.reshape(members, rows, outputs, -1)
 
 
@@ -135,7 +135,9 @@ class StackedModel:
                     total[block] += stack.proportion * part.jacobian(rows)
         for (proportion, topology, weights), part in zip(self._stacks, self._parts, strict=True):
             if not part:
-                total += proportion * (sum(reference.jacobian(topology, member, x) for member in weights) / len(weights))
+                total += proportion * (
+                    sum(reference.jacobian(topology, member, x) for member in weights) / len(weights)
+                )
         return total
 
 

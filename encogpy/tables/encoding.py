@@ -17,7 +17,7 @@ from encogpy.nn.predictor import Predictor
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
-from encogpy.support.piecewise import mapped
+from encogpy.support.piecewise import Piecewise, mapped
 from encogpy.support.portable import Portable
 from encogpy.support.spelling import option
 from encogpy.tables.columns.category import CategoryColumn
@@ -35,6 +35,7 @@ Label: TypeAlias = str | bool | int | float
 LABEL_TYPES = ("text", "number", "boolean")
 _SAMPLE_ROWS = 2000
 _MOST_NOTES = 10
+_MOST_VALUES_AT_ONCE = 1 << 24
 _ENCODED_ALREADY = (
     "{} encoded already, and this model takes the table's own units. Take rows of an encoded data set with "
     "data.take(rows). To encode rows whatever they look like, use model.encoding.dataset(frame)."
@@ -296,8 +297,10 @@ class Encoding(Preprocessor, Portable):
 
     # Inputs
 
-    def encode_inputs(self, values: object) -> Floats:
+    def encode_inputs(self, values: object, *, lazily: bool = False) -> Floats:
         """The network's inputs, in float64, for a table by its names or for an array by the order of its columns.
+
+        If `lazily`, a very long table's rows are encoded only as ranges of them are indexed, which saves the memory.
 
         Raises
         ------
@@ -306,7 +309,9 @@ class Encoding(Preprocessor, Portable):
         """
         if (encoded := self._few_rows.encode(values)) is None:
             table = as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
-            encoded = self.encode_table(self.apply_schema(table), np.float64)
+            table = self.apply_schema(table)
+            is_lazy = lazily and len(table) * self.widths[0] > _MOST_VALUES_AT_ONCE
+            encoded = self._encode_lazily(table) if is_lazy else self.encode_table(table, np.float64)
         x, notes = encoded
         _warn_of(notes)
         return x
@@ -363,10 +368,30 @@ class Encoding(Preprocessor, Portable):
         DataError
             If a column is absent, or a cell cannot be read.
         """
+        sources, notes = self._read_inputs(table)
+        return self._encode_sources(sources, len(table), dtype, places), notes
+
+    def _encode_lazily(self, table: Table) -> tuple[Any, list[str]]:
+        """As `encode_table`, but the inputs are a `Piecewise`."""
+        sources, notes = self._read_inputs(table)
+
+        def encode(rows: slice) -> Floats:
+            return self._encode_sources([source[rows] for source in sources], rows.stop - rows.start, np.float64)
+
+        return Piecewise((len(table), self.widths[0]), np.float64, encode), notes
+
+    def _read_inputs(self, table: Table) -> tuple[list[NDArray[Any]], list[str]]:
+        """What each used column reads of a table, and the notes on that."""
         indices = [table.find(column.name) for column in self.input_columns]
         notes: list[str] = []
         sources = [column.read(table, index, notes) for column, index in zip(self.input_columns, indices, strict=True)]
-        x = np.empty((len(table), self.widths[0]), dtype)
+        return sources, notes
+
+    def _encode_sources(
+        self, sources: Sequence[NDArray[Any]], count: int, dtype: DTypeLike, places: Integers | None = None
+    ) -> Floats:
+        """The inputs for `count` rows of what the columns have read."""
+        x = np.empty((count, self.widths[0]), dtype)
 
         @np.errstate(over="ignore")  # What overflows is refused further on.
         def encode(rows: slice) -> None:
@@ -376,7 +401,7 @@ class Encoding(Preprocessor, Portable):
             x[rows if places is None else places[rows]] = block.T
 
         in_threads(encode, row_blocks(0, len(x), min(x.shape[1], 64)))
-        return x, notes
+        return x
 
     def read_weights(self, table: Table) -> Floats | None:
         """The row weights, if the model was fitted with some and the table has their column.
@@ -425,7 +450,7 @@ class Encoding(Preprocessor, Portable):
         low, high = low - margin * (high - low), high + margin * (high - low)
         places = self._numeric_places[: len(low)]
         rows, columns = np.zeros(len(x), np.bool_), np.zeros(len(places), np.bool_)
-        for block in row_blocks(0, len(x), len(places)) if places else ():
+        for block in row_blocks(0, len(x), x.shape[1]) if places else ():
             values = x[block][:, places]
             outside = (values < low) | (values > high)
             rows[block] = outside.any(axis=1)

@@ -82,7 +82,7 @@ class FewRows:
         except OverflowError:
             return {}, self._numbers.tolist()
         x[:, self._starts[self._numbers]] = (numbers - self._centers) / self._scales
-        not_finite = (~np.isfinite(numbers).all(axis=0)).nonzero()[0]
+        not_finite = np.flatnonzero(~np.isfinite(numbers).all(axis=0))
         return {int(self._numbers[place]): numbers[:, place] for place in not_finite}, self._numbers[~is_read].tolist()
 
     def _encode_labels(self, values: NDArray[Any], x: Floats) -> list[int]:

@@ -33,7 +33,7 @@ class Scaling(Encoding):
         return cls(_columns_of("x", inputs), _columns_of("y", outputs), _lists=lists)
 
     @np.errstate(over="ignore")  # What overflows is refused further on.
-    def encode_inputs(self, values: Any) -> Floats:
+    def encode_inputs(self, values: Any, *, lazily: bool = False) -> Floats:
         """Scale an array's columns by their order. Nothing is imputed."""
         center, scale = np.array([(column.center, column.scale) for column in self.numeric_columns]).T
         scaled: Floats = (as_inputs(values, len(center)) - center) / scale

@@ -3,10 +3,13 @@
 import copy
 import gc
 import pickle
+import tracemalloc
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -187,3 +190,24 @@ def test_threads_predict_at_once():
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(model.predict, NEW[:100]))
     assert_allclose(np.vstack(answers), plain_mean(model, NEW[:100]), rtol=0, atol=1e-13)
+
+
+def test_a_long_table_is_never_encoded_whole(monkeypatch):
+    table = pd.DataFrame({"a": X[:, 0], "label": [f"l{row % 150}" for row in range(600)], "y": X[:, 2] + X[:, 0]})
+    options = {"effort": "quick", "iterations": 1, "ensemble": 1, "device": "numpy", "verbose": False}
+    with warnings.catch_warnings(action="ignore"):
+        encoding = eg.fit(table, "y", categorical=["label"], **options).encoding
+    embedding = eg.Embedding(encoding.encode_inputs(table), ramps=4, waves=2)
+    net = eg.FlatNetwork([151, 2, 1], embedding=embedding, encoding=encoding, seed=0)
+    long = pd.concat([table] * 100, ignore_index=True)
+    long.loc[59_999, "a"] = 50
+    monkeypatch.setattr("encogpy.tables.encoding._MOST_VALUES_AT_ONCE", 1000)
+    monkeypatch.setattr("encogpy.support.arrays._MOST_THREADS", 1)
+    tracemalloc.start()
+    with pytest.warns(eg.EncogWarning, match="outside the training range of 'a', the first at row 59999"):
+        predictions = net.predict(long)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(long) * 151 * 8 / 3
+    expected = encoding.decode_outputs(plain_mean(net, encoding.encode_inputs(table)))
+    assert_allclose(predictions[:-1], np.tile(expected, (100, 1))[:-1], rtol=1e-12)

@@ -55,6 +55,7 @@ def test_a_stored_mixture_is_as_small_as_its_weights_allow(step, bytes_each, tmp
         net.weights = net.weights.astype(np.float32).astype(np.float64) + step
     eg.save(model := eg.Mixture(nets), path := tmp_path / "model.h5")
     assert path.stat().st_size // (2 * len(nets[0].weights)) == bytes_each
-    assert len(pickled := pickle.dumps(model)) // (2 * len(nets[0].weights)) == bytes_each
+    pickled = pickle.dumps(model)
+    assert len(pickled) // (2 * len(nets[0].weights)) == bytes_each
     for stored in (eg.load(path), pickle.loads(pickled)):
         assert [net.weights.tobytes() for net in stored] == [net.weights.tobytes() for net in nets]

@@ -236,9 +236,7 @@ class Embedding(Encoder, Guarded):
         def by_inputs(by_features: Floats) -> Floats:
             by_ungated = by_features * gate
             by_z = by_ungated[:, : self.inputs] + periodic.by_inputs(by_ungated[:, parts.periodic_features])
-            by_u = by_z * slope_of_clip(u) + piecewise.by_inputs(
-                by_ungated[:, parts.piecewise_features]
-            )
+            by_u = by_z * slope_of_clip(u) + piecewise.by_inputs(by_ungated[:, parts.piecewise_features])
             by_x: Floats = by_u / parts.scales
             return by_x
 

@@ -154,7 +154,7 @@ class FoldedLayer:
         self._dtype = np.dtype(dtype)
         self._key = parts.centers.tobytes(), parts.scales.tobytes(), parts.flagged.tobytes()
         # Features by members by neurons.
-        matrix = np.empty((embedding.width, len(weights), layer.outputs), dtype)
+        matrix: Floats = np.empty((embedding.width, len(weights), layer.outputs), dtype)
         self._biases = np.empty(matrix.shape[1:], dtype)
         for index, member in enumerate(weights):
             factors, offsets = parts.factors_and_offsets(embedding.parameters(member))
@@ -198,15 +198,17 @@ class FoldedLayer:
         if bins.width:
             by_rises = self._knots.by_rises(together) if self._knots else together @ self._bins.T
             columns, starts = np.unique(bins.columns, return_index=True)
-            by_u[..., columns] += np.add.reduceat(by_rises.reshape(*shape, -1) * bins.slopes(u)[:, None], starts, axis=2)
+            by_u[..., columns] += np.add.reduceat(
+                by_rises.reshape(*shape, -1) * bins.slopes(u)[:, None], starts, axis=2
+            )
         by_x: Floats = by_u / self._parts.scales
         return by_x
 
     def _scale(self, x: Floats) -> tuple[Floats, Floats, Integers | None]:
         """The scaled rows, their clipped values and flags, and those of these that are not 0 if they are few."""
         u, z, flags = self._parts.scale(x)
-        direct = np.concatenate([z, flags], axis=1, dtype=self._dtype, casting="same_kind")
-        used = direct.any(axis=0).nonzero()[0]
+        direct: Floats = np.concatenate([z, flags], axis=1, dtype=self._dtype, casting="same_kind")
+        used = np.flatnonzero(direct.any(axis=0))
         return u, direct, used if 2 * len(used) < direct.shape[1] else None
 
 
