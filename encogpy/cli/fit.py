@@ -168,7 +168,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
     except EncodedOtherwiseError:
         if is_of_this_release:
             raise
-        note("another release began this fit, and read the columns or split the rows otherwise. It starts again")
+        note("another release began this fit, and had other columns, folds or recipes. It starts again")
         _fit(options, record | {"release": __version__}, destination)
 
 

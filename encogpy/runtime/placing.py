@@ -77,6 +77,18 @@ def on_device(
     raise next(iter(failures.values()))
 
 
+def is_left_to_numpy(device: str | Device) -> bool:
+    """Return whether NumPy is the named device, or with "auto" the only one that works."""
+    if device != "auto":
+        return find_device(device) == NUMPY
+    with suppress(OpenCLError):
+        for found in devices()[:-1]:
+            with suppress(OpenCLError):
+                require_sound(found)
+                return False
+    return True
+
+
 def first_working(plans: Sequence[Plan], attempt: Callable[[Plan], Result]) -> Result:
     """A plan may ask for more than the device admits to having, so only the last one's failure counts."""
     for plan in plans[:-1]:

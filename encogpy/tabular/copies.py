@@ -1,11 +1,13 @@
 """Rows that are copies of each other. In different folds, a network would be scored on rows that it trained on.
 
 Not all equal rows are copies. A placeholder, such as -9 in every column, recurs in new rows too. Held out as one block,
-it would be scored by a network that had never seen it, or had seen only its other outcome.
+it would be scored by a network that had never seen it, or had seen only its other outcome. A table of coarse
+measurements may repeat its rows throughout, and a model does better for knowing those by heart.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,13 @@ _BY_CHANCE = 0.01
 # the row of _TYPICAL_RANK in its class.
 _RECURRING_FACTOR = 10
 _TYPICAL_RANK = 10
+# A table repeats by nature only with this proportion of copies at least, and this many rows that have none to score it.
+_LEAST_COPIES, _LEAST_SINGLE_ROWS = 0.05, 100
+# Its triples are this many times as common as its pairs would suggest, if rows had been drawn with replacement.
+_LEAST_EXCESS_OF_TRIPLES = 1.25
+# No outcome of this proportion of its rows has under a third of the copies, in proportion, that another has.
+_LEAST_STRATUM, _LEAST_EVENNESS = 0.02, 1 / 3
+_TARGET_STRATA = 5
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -122,3 +131,40 @@ def _is_outsize(sizes: Integers, classes: Integers | None) -> Flags:
         typical = largest_first[min(_TYPICAL_RANK - 1, len(peers) // 2)]
         is_outsize[peers] = sizes[peers] >= _RECURRING_FACTOR * typical
     return is_outsize
+
+
+def repeats_by_nature(originals: Integers, table: Table, inputs: Sequence[int], outcomes: NDArray[Any]) -> bool:
+    """Return whether the copies look like a habit of the table's source, which new rows will have too.
+
+    Parameters
+    ----------
+    originals : array of int
+        Each row's first copy.
+    table : Table
+        The rows.
+    inputs : sequence of int
+        The columns in which copies are equal. If one seldom repeats otherwise, copies are of one measurement.
+    outcomes : array
+        Each row's class as an integer, or else its first target. Oversampling copies some outcomes and not others.
+    """
+    is_copy = originals != np.arange(len(originals))
+    sizes = np.bincount(originals)[~is_copy[: originals.max() + 1]].astype(np.float64)
+    if is_copy.mean() < _LEAST_COPIES or np.sum(sizes == 1) < _LEAST_SINGLE_ROWS or not np.isin((2, 3), sizes).all():
+        return False
+    pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
+    return bool(
+        triples * len(originals) >= _LEAST_EXCESS_OF_TRIPLES * pairs**2
+        and _are_spread_evenly(is_copy, outcomes)
+        and all(2 * len(np.unique(_bits_of(table, index))) <= len(sizes) for index in inputs)
+    )
+
+
+def _are_spread_evenly(is_copy: Flags, outcomes: NDArray[Any]) -> bool:
+    """Whether each class, or each fifth of a target's values, has a like proportion of copies."""
+    if outcomes.dtype.kind == "f":
+        edges = np.nanquantile(outcomes[~is_copy], np.arange(1, _TARGET_STRATA) / _TARGET_STRATA)
+        outcomes = np.searchsorted(edges, outcomes)
+    counts = np.bincount(outcomes)
+    is_common = counts >= _LEAST_STRATUM * len(outcomes)
+    proportions = np.bincount(outcomes, is_copy)[is_common] / counts[is_common]
+    return bool(is_common.any() and proportions.min() >= _LEAST_EVENNESS * proportions.max())

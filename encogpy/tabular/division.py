@@ -1,7 +1,7 @@
 """Which split a table gets from its settings and its layout, and which of its rows must stay together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -15,7 +15,7 @@ from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.table import shown
 from encogpy.tabular import splits
-from encogpy.tabular.copies import copies_in, without_recurring_rows
+from encogpy.tabular.copies import copies_in, repeats_by_nature, without_recurring_rows
 from encogpy.tabular.roles import indices_of
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import FOLDS, Split
@@ -129,12 +129,29 @@ def divide_rows(task: Task, settings: FitSettings, layout: Layout, *, finds_copi
         return Division(split, groups[split.order])
 
     rows = len(task.table)
+    if originals is not None and settings.effort != "quick" and _has_natural_copies(task, originals):
+        return _deal_out_copies(task, settings, originals, random)
     draw = partial(splits.random_folds, rows, task.classes, random, count, originals)
     split = splits.cross_validation(draw, members, f"{count} random folds")
     if originals is None:
         return Division(split)
     note = f"Copies of other rows ({rows - _count_distinct(originals):,}) are held out together with those."
     return Division(split, originals[split.order], (note,))
+
+
+def _has_natural_copies(task: Task, originals: Integers) -> bool:
+    outcomes = task.table.numbers(task.targets[0]) if task.classes is None else task.classes
+    return repeats_by_nature(originals, task.table, list(_compared_inputs(task)), outcomes)
+
+
+def _deal_out_copies(task: Task, settings: FitSettings, originals: Integers, random: np.random.Generator) -> Division:
+    """Let copies help to choose the model, as they will be met again, but score it on the other rows alone."""
+    draw = partial(splits.random_folds, len(originals), task.classes, random, settings.folds)
+    description = f"{settings.folds} random folds, on the rows that have no copy"
+    split = splits.cross_validation(draw, settings.ensemble or 1, description)
+    has_copy = np.bincount(originals)[originals] > 1
+    note = f"Rows repeat throughout the table, as new ones may too. The {has_copy.sum():,} that do are not scored."
+    return Division(replace(split, unscored=has_copy[split.order]), notes=(note,))
 
 
 def _split_by_time(times: Floats, name: str, members: int) -> Split:

@@ -15,6 +15,7 @@ HIDDEN = (64, 32)
 LARGE_TABLE = 10_000
 _MOST_FOLDS = 16
 _MEMBERS = {"good": 6, "best": 8}
+_SMALL_TABLE_MEMBERS = 10
 
 
 @option_set
@@ -34,7 +35,7 @@ class FitSettings(LearningOptions, ModelOptions, SplitOptions, ColumnRoles, Targ
     def completed(self, rows: int) -> Self:
         """These settings with the defaults for a table of so many rows. Recipes choose the rest."""
         if self.effort != "quick":
-            members = _MOST_FOLDS if rows < FEW_ROWS else _MEMBERS[self.effort]
+            members = _SMALL_TABLE_MEMBERS if rows < FEW_ROWS else _MEMBERS[self.effort]
             return replace(self, ensemble=self.ensemble or min(members, rows // 2))
         large = rows >= LARGE_TABLE
         method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))

@@ -37,6 +37,8 @@ class Split:
     # The parts over which the spread of the scores is taken.
     parts: Integers
     description: str
+    # Held-out rows that would flatter the scores, since copies of them are trained on.
+    unscored: Flags | None = None
 
     def scoring_folds(self, strata: Integers | None, groups: Integers | None) -> "ScoringFolds":
         """Plan networks that exist only to be scored. The arrays are in the split's order.

@@ -9,7 +9,6 @@ from freeze import COMMANDS, DATA, PARCELS, answer, encoded_rows_answer, file_an
 from numpy.testing import assert_allclose
 
 from encogpy import Embedding, FlatNetwork, load
-from encogpy.tabular import division
 
 RELEASES = sorted((DATA / "releases").iterdir())
 # The deliberate breaks. These defaults are None now, and effort="quick" brings them back.
@@ -23,8 +22,8 @@ OF_TABLE_MODELS = ("score", "scores", "importance", "partial_dependence", "expla
 LEFT_TO_THE_TABLE = {"split = None"}
 # The manual showed how to make these, and none of the members by which the engines use them.
 MADE_ONLY = ("Huber", "Quantile", "MSSSIM", "MixLoss", "Embedding")
-# A network that never improved now gives way to the baseline, and a logarithm to the mean.
-FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-log-fit.h5")
+# A network that never improved now gives way to the baseline, a logarithm to the mean, and two recipes to many.
+FINISHED_OTHERWISE = ("unfinished-fit.h5", "unfinished-good-fit.h5", "unfinished-log-fit.h5")
 # Its further epochs take the rows in today's order.
 RESHUFFLED = ("0.3.0", "unfinished-train.h5")
 on_releases = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -94,9 +93,8 @@ def test_a_file_predicts_and_resumes_as_it_did(release, name, tmp_path, monkeypa
     assert_same(found, expected)
 
 
-def test_a_fit_whose_table_is_now_read_otherwise_starts_again(command, monkeypatch):
+def test_a_fit_whose_recipes_have_changed_starts_again(command):
     lay_out_inputs()
-    monkeypatch.setattr(division, "copies_in", lambda *_: None)
     line = f"train {RELEASES[1] / 'unfinished-good-fit.h5'} {{}} -o finished.h5 --device numpy"
     PARCELS[1:].to_csv("fewer.csv", index=False)
     assert "other rows" in command(line.format("fewer.csv"), status=2).err

@@ -161,14 +161,15 @@ def test_the_new_models_work_everywhere(command):
     table.to_csv("table.csv", index=False)
     line = "fit table.csv --target y --effort best --hidden 16 --iterations 12 --batch-size 32 --ensemble 3"
     notes = command(f"{line} --plot fit.png -o model.h5").err
-    assert "won, at epoch" in notes
-    assert "averaged with" in notes
+    assert "The model mixes" in notes
     model, complete = eg.load("model.h5"), table.dropna()
     assert_array_equal(weights_of(model), weights_of(fit(table, "best", ensemble=3, **SMALL)))
     expected = model.predict(complete)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(complete), expected)
     assert_close(eg.predict(model, complete), expected, 1e-5)
-    assert_close(model.predict_spread(complete), np.std([net.predict(complete) for net in model], axis=0), 1e-9)
+    squares = [(net.predict(complete) - expected) ** 2 for net in model]
+    weights = np.repeat(model.networks.proportions, 3)
+    assert_close(model.predict_spread(complete), np.sqrt(np.average(squares, 0, weights)), 1e-9)
     above, below = (model.predict(complete.assign(x0=complete["x0"] + step)) for step in (1e-7, -1e-7))
     assert np.median(np.abs(model.jacobian(complete)[..., 0] - (above - below) / 2e-7)) < 1e-6
 

@@ -1,6 +1,5 @@
 """The recipe runner, the rules that pick from its outcomes, and the journal that lets a fit go on."""
 
-import json
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from cases import assert_close
 from numpy.testing import assert_array_equal
+from places import needs_opencl
 
 import encogpy as eg
 from encogpy.nn.ensemble import weights_of
@@ -74,7 +74,7 @@ def test_rows_that_score_a_network_neither_train_it_nor_judge_it(plan_for, setti
 
 def test_an_effort_of_unlike_recipes_with_a_rule_of_its_own_makes_a_weighted_mixture():
     def unlike_recipes(problem):
-        smooth, sharp = portfolio_recipes(portfolio.GOOD, problem)
+        smooth, sharp = portfolio_recipes(portfolio.GOOD[:2], problem)
         return [smooth, replace(sharp, name="plain", hidden=(4, 2), activation="tanh", encoders=None)]
 
     def mix(outcomes, panel):
@@ -120,7 +120,7 @@ def fit_line(command):
         ("quick", partial(interrupt, owner=EnsembleTrainer, name="fit")),
         ("quick", partial(interrupt, owner=finishing, name="predicting_means")),
         ("good", partial(interrupt, owner=finishing, name="predicting_means")),
-        ("best", partial(interrupt, owner=EnsembleTrainer, name="fit", calls_before=3)),
+        ("best", partial(interrupt, owner=EnsembleTrainer, name="fit", calls_before=1)),
     ],
     ids=["quick-before", "quick-after", "good-after", "best-between"],
 )
@@ -143,19 +143,20 @@ def between_recipes(fit_line, command, monkeypatch, tmp_path):
     return next(tmp_path.glob("model.unfinished-*.h5"))
 
 
-def test_recipes_that_release_0_4_0_had_finished_are_not_trained_again(between_recipes, fit_line, command, monkeypatch):
-    with h5py.File(between_recipes, "r+") as file:
-        file.move("trainer/attachment/record", "trainer/fit_settings")
-        for name in ("weights", "losses", "iterations"):
-            file.move(f"trainer/attachment/arrays/{name}_0", f"trainer/finished/0/{name}")
-        del file["trainer/attachment"]
-        file.attrs["requires"] = np.char.replace(file.attrs["requires"], b"attachment", b"fit_settings")
-        assert json.loads(file["trainer/fit_settings"][0])["recipe"] == 1
+def test_finished_recipes_are_not_trained_again(between_recipes, fit_line, command, monkeypatch):
     command(f"{fit_line} --effort good -o unbroken.h5")
     # The second recipe and the intervals' networks train, and a third launch would end the command.
     interrupt(monkeypatch, EnsembleTrainer, "fit", calls_before=2)
     command("train model.h5 table.csv --device numpy")
     assert_array_equal(weights_of(eg.load("model.h5")), weights_of(eg.load("unbroken.h5")))
+
+
+@needs_opencl
+def test_a_fit_that_began_on_numpy_keeps_its_recipes_on_a_device(between_recipes, command):
+    notes = command("train model.h5 table.csv").err
+    assert [line.split(" (")[0].strip() for line in notes.splitlines() if "held-out loss" in line][:2] == [
+        template.name for template in portfolio.LEAN
+    ]
 
 
 @pytest.mark.parametrize(("name", "values"), [("losses_0", [np.nan, 1.0]), ("weights_0", np.ones((2, 5)))])

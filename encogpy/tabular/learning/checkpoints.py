@@ -1,10 +1,11 @@
 """How an unfinished `encogpy fit` keeps its work, and finds it again.
 
 A checkpoint is that of the latest launch's trainer. Its attachment has the command's record, the number of that
-launch, and what each finished launch reached. All that follows the effort's own launches is done again on resuming.
+launch, each launch's recipe, and what each finished launch reached. All that follows the effort's own launches is done
+again on resuming.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -25,12 +26,12 @@ from encogpy.training.resuming import Resumption
 # The command's keywords, as JSON has them.
 FitRecord: TypeAlias = dict[str, Any]
 
-_LAUNCH = "recipe"
+_LAUNCH, _NAMES = "recipe", "recipe_names"
 _OTHER_ROWS = "The unfinished fit was on other rows. Give the same tables, or run `encogpy fit` anew."
 
 
 class EncodedOtherwiseError(DataError):
-    """A table has as many rows as an unfinished fit had, but they are split or encoded otherwise."""
+    """A table has as many rows as an unfinished fit had, but they are split, encoded or learnt otherwise."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Checkpoints:
 def record_in(checkpoint: Checkpoint) -> FitRecord:
     """Return the command's record in the checkpoint of an unfinished fit. That of any other run is empty."""
     stored = checkpoint.attachment.record if checkpoint.attachment else {}
-    return {name: value for name, value in stored.items() if name != _LAUNCH}
+    return {name: value for name, value in stored.items() if name not in (_LAUNCH, _NAMES)}
 
 
 class Reached(NamedTuple):
@@ -81,6 +82,7 @@ class Journal:
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
         self._reached: list[Reached] = []
+        self._names: list[str] = []
         self._trainer: EnsembleTrainer | None = None
         self._resumption: Resumption | None = None
         resumed = checkpoints.resumed
@@ -99,6 +101,24 @@ class Journal:
         finally:
             if self._trainer:
                 self._trainer.close()
+
+    def recipes_begun(self, names: Sequence[str], rows: int) -> list[str]:
+        """Return the recipe of each launch that the resumed fit had begun, given the `names` of all that it may have.
+
+        Raises
+        ------
+        DataError
+            If that fit had another number of `rows`, or other recipes.
+        """
+        if not self.checkpoints.resumed:
+            return []
+        if self.checkpoints.resumed[1].rows != rows:
+            raise DataError(_OTHER_ROWS)
+        begun = self._stored.record.get(_NAMES)
+        remaining = iter(names)
+        if not (begun and isinstance(begun, list) and all(name in remaining for name in begun)):
+            raise EncodedOtherwiseError("The unfinished fit had other recipes. Run `encogpy fit` anew.")
+        return begun
 
     def stored_networks(self, rows: TrainingSet, embedding: Embedding | None, count: int) -> list[FlatNetwork] | None:
         """Return the resumed checkpoint's networks, if the next launch is theirs.
@@ -120,7 +140,7 @@ class Journal:
             raise (EncodedOtherwiseError if checkpoint.rows == len(rows.data) else DataError)(_OTHER_ROWS)
         return list(nets) if is_next else None
 
-    def replay(self, nets: list[FlatNetwork]) -> Reached | None:
+    def replay(self, name: str, nets: list[FlatNetwork]) -> Reached | None:
         """Return what the next launch reached, if it ended before the interruption and is not to go further."""
         found = [self._stored.arrays.get(f"{name}_{len(self._reached)}") for name in Reached._fields]
         arrays = [array for array in found if array is not None]
@@ -133,6 +153,7 @@ class Journal:
         if not np.isfinite(reached.weights).all() or np.isnan(reached.losses).any():
             raise ModelFileError("The finished recipes of this unfinished fit are damaged. Run `encogpy fit` anew.")
         self._reached.append(reached)
+        self._names.append(name)
         return reached
 
     def resume_trainer(self, **placement: Any) -> EnsembleTrainer:
@@ -140,8 +161,9 @@ class Journal:
         assert self._resumption
         return EnsembleTrainer.from_resumption(self._resumption, **placement)
 
-    def begin(self, trainer: EnsembleTrainer) -> None:
-        """From now on, save this trainer of the next launch."""
+    def begin(self, name: str, trainer: EnsembleTrainer) -> None:
+        """From now on, save this trainer of the next launch, which is for the named recipe."""
+        self._names.append(name)
         trainer.attach(self._make_attachment(len(self._reached)))
         earlier, self._trainer = self._trainer, trainer
         if earlier:
@@ -159,4 +181,4 @@ class Journal:
             for index, reached in enumerate(self._reached)
             for name, values in reached._asdict().items()
         }
-        return Attachment(self.checkpoints.record | {_LAUNCH: launch}, arrays)
+        return Attachment(self.checkpoints.record | {_LAUNCH: launch, _NAMES: list(self._names)}, arrays)

@@ -7,8 +7,9 @@ import numpy as np
 
 from encogpy.support.spelling import option_name
 from encogpy.tables.table import listed
-from encogpy.tabular.learning.recipe import Keep, Recipe
-from encogpy.tabular.learning.runner import Outcome
+from encogpy.tabular.learning.outcome import Outcome
+from encogpy.tabular.learning.recipe import Recipe
+from encogpy.tabular.learning.rules import weights_by_name
 from encogpy.tabular.learning.trained import Trained
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
@@ -43,7 +44,7 @@ def describe_kept(trained: Trained) -> str:
 
 def describe_turns(recipes: Sequence[Recipe], folds: int) -> str:
     """Say how many recipes will take turns."""
-    return f"Trying {len({recipe.name for recipe in recipes})} recipes, each with {_count_networks(folds)}."
+    return f"Trying up to {len({recipe.name for recipe in recipes})} recipes, each with {_count_networks(folds)}."
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -51,12 +52,18 @@ def describe_outcome(outcome: Outcome) -> str:
     return f"  {outcome.recipe}: held-out loss {outcome.losses.mean():.4g}, at {_describe_epoch(outcome)}"
 
 
-def describe_winner(trained: Trained) -> str:
+def describe_dropped(recipes: Sequence[Recipe]) -> str:
+    """Say which of them were not trained."""
+    names = list(dict.fromkeys(recipe.name for recipe in recipes))
+    return f"  Dropped {listed(names, len(names))}: the cheaper recipes of that kind earn little weight."
+
+
+def describe_mixture(trained: Trained) -> str:
     """Say which of them the model is made of."""
-    winner, *others = dict.fromkeys(pick.outcome for pick in trained.picks)
-    when = "" if winner.recipe.stop.keep is Keep.LAST else f", at {_describe_epoch(winner)}"
-    mixed = f" It is averaged with {listed([outcome.recipe.name for outcome in others])}." if others else ""
-    return f"The recipe '{winner.recipe.name}' won{when}.{mixed}"
+    weights = weights_by_name(trained.picks)
+    if len(weights) == 1:
+        return f"The recipe '{next(iter(weights))}' won."
+    return f"The model mixes {', '.join(f'{weight:.0%} of {name!r}' for name, weight in weights.items())}."
 
 
 def _count_networks(count: int) -> str:

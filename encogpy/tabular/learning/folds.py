@@ -79,6 +79,8 @@ def plan_cross_judging(problem: Problem) -> Plan:
         scored = held_out & ~stopping
         is_too_small = ~(stopping.any(axis=1) & scored.any(axis=1))
         stopping[is_too_small] = scored[is_too_small] = held_out[is_too_small]
+    if problem.split.unscored is not None:
+        scored = scored & ~problem.split.unscored
 
     everyone = np.arange(len(held_out))
     scoring = []

@@ -18,9 +18,9 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.tables.columns.column import CATEGORY, NUMBER
 from encogpy.tabular.learning.commentary import Say, say_nothing
 from encogpy.tabular.learning.folds import Folds, Panel, Plan, plan_cross_judging
+from encogpy.tabular.learning.outcome import Outcome
 from encogpy.tabular.learning.recipe import Keep, Recipe, Stop, Training
 from encogpy.tabular.learning.rules import Pick
-from encogpy.tabular.learning.runner import Outcome
 from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
 
@@ -166,12 +166,13 @@ class _Networks:
 
     def outcome(self, shape: _Shape, start: int, stop: int) -> Outcome:
         """Return the networks of a range of the folds."""
-        x, folds = self._variant(shape).data.x, self.folds.take(start, stop)
+        data, folds = self._variant(shape).data, self.folds.take(start, stop)
         nets, errors, l2, steps = zip(*(self.member(shape, fold) for fold in range(start, stop)), strict=True)
         is_small = len(nets[0].weights) <= _MOST_SOLVED_WEIGHTS
         training = Training(LevenbergMarquardt(bayesian=True) if is_small else ScaledConjugateGradient())
         return Outcome(
             Recipe(_name_of(shape), (shape.width,), "tanh", None, training, Stop(_STEPS, Keep.LAST)),
+            data,
             folds,
             list(nets),
             losses=np.mean(errors, axis=1, where=folds.stopping),
@@ -179,7 +180,7 @@ class _Networks:
             l2=np.array(l2),
             results=[],
             failure=None,
-            predict=lambda net, rows: host_outputs(net, x[rows])[0],
+            predict=lambda net, x: host_outputs(net, x)[0],
         )
 
     def trained(self, shape: _Shape, scored: Sequence[Pick] = ()) -> Trained:

@@ -66,6 +66,11 @@ class TrainingSet:
             is_balanced=problem.settings.balanced,
         )
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The inputs and the outputs of its networks."""
+        return self.encoding.widths if self.encoding else (self.data.x.shape[1], self.data.y.shape[1])
+
     def fit_embedding(self, encoders: Encoders | None) -> Embedding | None:
         """Return these encoders as fitted to the rows. Recipes that have the same ones share the work."""
         if encoders is None:
@@ -88,7 +93,7 @@ class TrainingSet:
 
     def draw_networks(self, recipe: Recipe, folds: Folds) -> list[FlatNetwork]:
         """Return the recipe's untrained network for each fold."""
-        inputs, outputs = self.encoding.widths if self.encoding else (self.data.x.shape[1], self.data.y.shape[1])
+        inputs, outputs = self.widths
         classifies = self.encoding is not None and self.encoding.classes is not None
         embedding = self.fit_embedding(recipe.encoders)
         random = np.random.default_rng([self.seed, *recipe.stream])
@@ -104,10 +109,12 @@ class TrainingSet:
             for seed in random.integers(2**62, size=folds.first + len(folds))[folds.first :].tolist()
         ]
         for net in nets:
-            if recipe.start is Start.SMOOTH:
+            if recipe.start in (Start.SMOOTH, Start.BASELINE):
                 _start_smooth(net, random)
             elif recipe.start is Start.ZERO_OUTPUT:
                 net.topology.layers[-1].matrix(net.weights)[:] = 0
+        if recipe.start is Start.BASELINE:
+            nets = [self.make_baseline(net) for net in nets]
         return [made_monotonic(net, self.monotonicity) for net in nets]
 
     def make_baseline(self, net: FlatNetwork) -> FlatNetwork:

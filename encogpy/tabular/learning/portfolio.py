@@ -1,5 +1,6 @@
 """The recipes of the efforts "good" and "best". They depend on the table's size alone."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _ROWS_FOR_DETAIL = 4
 _FULL_EPOCH_ROWS = 100_000
 # A smaller table cannot spare many rows and is soon learned, so it gets more folds and fewer steps.
 FEW_ROWS = 500
+_USUAL_ROWS = 3000
 _WARMUP = 0.02
 _BETA2 = 0.95
 
@@ -56,6 +58,8 @@ class Template:
     epochs: int = 48
     least_steps: int = 1500
     batch_size: int = 256
+    start: Start = Start.BASELINE
+    follows: tuple[str, ...] = ()
 
     def recipe_for(self, size: TableSize, epochs: int | None = None) -> Recipe:
         """Return the recipe for a table of this size, with these `epochs` if the user has fixed them."""
@@ -63,14 +67,17 @@ class Template:
         if epochs is None:
             epochs = self._count_epochs(size.rows, batch_size)
         method = adamw(self.learning_rate, self.weight_decay, epochs)
+        # A lasso's penalty must follow the noise in the mean gradient, which falls with the root of the rows.
+        l1 = self.l1 * math.sqrt(_USUAL_ROWS / size.rows)
         return Recipe(
             self.name,
             self.hidden,
             self.activation,
             self._choose_encoders(size),
-            Training(method, batch_size=batch_size, l1=self.l1, dropout=self.dropout),
+            Training(method, batch_size=batch_size, l1=l1, dropout=self.dropout),
             Stop(epochs, Keep.BEST_OF_OTHERS),
-            Start.SMOOTH,
+            self.start,
+            follows=self.follows,
         )
 
     def _count_epochs(self, rows: int, batch_size: int) -> int:
@@ -86,24 +93,55 @@ class Template:
         return Encoders(ramps if ramps >= _LEAST_RAMPS else 0, waves, self.frequency)
 
 
-# Ramps and fast waves learn thresholds and fine detail. Without them, and with a strong L1 penalty, a network learns
-# a smooth function of few columns from few rows.
-_SMOOTH = Template("smooth", (128,) * 3, "silu", ramps=0, frequency=0.3, l1=1e-4, least_steps=3000)
-_SHARP = Template("sharp", (128,) * 3, l1=5e-6, weight_decay=0.3, dropout=0.2, least_steps=4000)
-_LARGE = Template("large", (256,) * 3, learning_rate=0.005, weight_decay=0.3, dropout=0.15, epochs=96)
-_WAVY = replace(_LARGE, name="large wavy", ramps=0, learning_rate=0.004, least_steps=3000)
 GOOD = (
-    replace(_SMOOTH, hidden=(64,) * 3, l1=7e-5, epochs=12, least_steps=2400),
-    Template("sharp", (96, 64), l1=1e-5, epochs=40, least_steps=1200),
+    Template("shallow", (256,), ramps=8, waves=0, dropout=0.4, l1=5e-5, epochs=10, least_steps=400),
+    Template(
+        "coarse", (96, 64), ramps=12, waves=0, learning_rate=0.05, dropout=0.15, l1=5e-5, epochs=20, least_steps=800
+    ),
+    Template("sharp", (96, 64), weight_decay=0.03, epochs=20, least_steps=600),
+    Template("short", (96, 64), dropout=0, l1=3e-5, epochs=12, least_steps=480, batch_size=128),
+    Template(
+        "fast",
+        (96, 64),
+        "silu",
+        ramps=16,
+        waves=8,
+        learning_rate=0.04,
+        dropout=0.15,
+        l1=1e-5,
+        epochs=24,
+        least_steps=1000,
+    ),
+    Template(
+        "plain",
+        (128, 128),
+        "silu",
+        ramps=0,
+        waves=0,
+        weight_decay=0.03,
+        dropout=0,
+        l1=3e-6,
+        epochs=30,
+        least_steps=1200,
+    ),
+    Template(
+        "smooth",
+        (64,) * 3,
+        "silu",
+        ramps=0,
+        waves=4,
+        frequency=0.3,
+        learning_rate=0.025,
+        weight_decay=0.3,
+        l1=7e-5,
+        epochs=12,
+        least_steps=2000,
+    ),
 )
+# NumPy pays for each feature of an encoding, where the kernels look them up.
+_LEAN = Template("lean ramps", (48, 32), ramps=8, waves=0, learning_rate=0.03, l1=1e-4, epochs=8, least_steps=300)
+LEAN = (_LEAN, replace(_LEAN, name="lean plain", hidden=(48, 48), activation="silu", ramps=0, l1=2e-5, least_steps=600))
 BEST = (
-    _SMOOTH,
-    replace(_SMOOTH, name="smooth, with more dropout", l1=4e-5, dropout=0.15),
-    _SHARP,
-    replace(_SHARP, name="sharp and sparse", learning_rate=0.02, l1=5e-5, weight_decay=0.1, dropout=0),
-    replace(_SHARP, name="sharp, with more dropout", learning_rate=0.02, l1=1e-5, dropout=0.3),
-    Template("small sharp", (128, 64, 64), l1=1e-5),
-    _LARGE,
-    _WAVY,
-    replace(_WAVY, name="large smooth", frequency=0.3, dropout=0.25),
+    *GOOD,
+    Template("large", (256,) * 3, learning_rate=0.005, weight_decay=0.3, dropout=0.15, epochs=96, follows=("sharp",)),
 )

@@ -22,6 +22,8 @@ class Start(Enum):
     USUAL = auto()
     # Smaller than He's, and blind to the piecewise-linear encoding, so that the network starts as a smooth function.
     SMOOTH = auto()
+    # The same, with an output layer that gives the baseline. A short run then has no random start to undo.
+    BASELINE = auto()
     # With an output layer of zeros.
     ZERO_OUTPUT = auto()
 
@@ -115,6 +117,8 @@ class Recipe:
         With the seed, it names the random numbers of the first weights. Recipes that share both start alike.
     prefers_host : bool
         Whether NumPy has finished before the method's kernels would be compiled. A chosen device overrules it.
+    follows : tuple of str
+        The names of cheaper recipes of its kind. It is trained only if those earn weight in the mixture.
     """
 
     name: str
@@ -126,6 +130,7 @@ class Recipe:
     start: Start = Start.USUAL
     stream: tuple[int, ...] = ()
     prefers_host: bool = False
+    follows: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name} ({'-'.join(map(str, self.hidden)) or 'no hidden layer'})"

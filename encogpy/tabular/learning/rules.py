@@ -4,18 +4,17 @@ A rule is asked once for the model, and again for each panel that is scored in t
 the held-out losses and outputs of a panel's judges. The scores are then honest, whatever the rule is.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from encogpy.errors import DivergenceError
+from encogpy.support.arrays import Floats
 from encogpy.tabular.learning.folds import Panel
-from encogpy.tabular.learning.runner import Outcome
-
-# How many times the winner's loss a recipe may have, and still be mixed with it.
-_MOST_LOSS_RATIO = 2.0
+from encogpy.tabular.learning.mixing import find_weights
+from encogpy.tabular.learning.outcome import Outcome
 
 
 class Pick(NamedTuple):
@@ -30,8 +29,8 @@ class Pick(NamedTuple):
 Rule: TypeAlias = Callable[[Sequence[Outcome], Panel], list[Pick]]
 
 
-def pick_least_loss(outcomes: Sequence[Outcome], panel: Panel, *, most: int = 1) -> list[Pick]:
-    """Pick the recipe with the least held-out loss, and with equal weights the close runners-up of its activations.
+def pick_mixture(outcomes: Sequence[Outcome], panel: Panel) -> list[Pick]:
+    """Pick the recipes that do best together, with their weights. A model of one fold is one network, and so unmixed.
 
     Parameters
     ----------
@@ -39,27 +38,54 @@ def pick_least_loss(outcomes: Sequence[Outcome], panel: Panel, *, most: int = 1)
         The trained recipes. One with any network that diverged is passed over.
     panel : Panel
         The folds to pick for, and those that judge.
-    most : int
-        The most recipes to pick. A model of one fold is a single network, and so gets one.
 
     Raises
     ------
     DivergenceError
         If every recipe is passed over.
     """
-    sound = [outcome for outcome in outcomes if np.isfinite(outcome.losses.sum())]
-    if not sound:
-        raise DivergenceError("No recipe has a finite loss on its held-out rows. Look for extreme values in them.")
-    losses = {outcome: outcome.losses[panel.judges].sum() for outcome in sound}
-    winner, *others = sorted(sound, key=losses.__getitem__)
-    runners_up = (
-        outcome
-        for outcome in others
-        if losses[outcome] <= _MOST_LOSS_RATIO * losses[winner]
-        and outcome.nets[0].activations == winner.nets[0].activations
-    )
-    kept = [winner, *islice(runners_up, most - 1 if len(winner.folds) > 1 else 0)]
-    return [Pick(outcome, fold, 1 / len(kept)) for outcome in kept for fold in panel.folds.tolist()]
+    sound = _sound_ones(outcomes)
+    if len(sound[0].folds) == 1:
+        return pick_least_loss(sound, panel)
+    return _weighted_picks(sound, find_weights(sound, panel.judges), panel)
+
+
+def pick_as_before(weights: Mapping[str, float], outcomes: Sequence[Outcome], panel: Panel) -> list[Pick]:
+    """Pick each recipe with the weight that its name had in an earlier mixture."""
+    sound = _sound_ones(outcomes)
+    return _weighted_picks(sound, np.array([weights[outcome.recipe.name] for outcome in sound]), panel)
+
+
+def pick_least_loss(outcomes: Sequence[Outcome], panel: Panel) -> list[Pick]:
+    """Pick the one recipe with the least held-out loss."""
+    winner = min(_sound_ones(outcomes), key=lambda outcome: outcome.losses[panel.judges].sum())
+    return _weighted_picks([winner], np.ones(1), panel)
+
+
+def weights_by_name(picks: Sequence[Pick]) -> dict[str, float]:
+    """Return each picked recipe's proportion of the model, the leading one first."""
+    weights: dict[str, float] = defaultdict(float)
+    for pick in picks:
+        weights[pick.outcome.recipe.name] += pick.weight
+    total = sum(weights.values())
+    return {name: weight / total for name, weight in weights.items()}
+
+
+def _sound_ones(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The recipes of which no network diverged."""
+    if sound := [outcome for outcome in outcomes if outcome.is_sound]:
+        return sound
+    raise DivergenceError("No recipe has a finite loss on its held-out rows. Look for extreme values in them.")
+
+
+def _weighted_picks(outcomes: Sequence[Outcome], weights: Floats, panel: Panel) -> list[Pick]:
+    """The panel's networks of each recipe that has a weight, the heaviest first."""
+    return [
+        Pick(outcomes[place], fold, float(weights[place] / weights.sum()))
+        for place in np.argsort(-weights, kind="stable").tolist()
+        if weights[place]
+        for fold in panel.folds.tolist()
+    ]
 
 
 def pick_best_starts(outcomes: Sequence[Outcome], panel: Panel) -> list[Pick]:

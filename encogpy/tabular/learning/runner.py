@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,71 +13,17 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble, Model, weights_of
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import host_outputs
-from encogpy.support.arrays import Floats, Integers
+from encogpy.runtime.placing import is_left_to_numpy
+from encogpy.support.arrays import Floats
 from encogpy.tabular.learning.checkpoints import Journal, Reached
 from encogpy.tabular.learning.folds import Folds
 from encogpy.tabular.learning.networks import TrainingSet
+from encogpy.tabular.learning.outcome import Outcome
 from encogpy.tabular.learning.recipe import Keep, Recipe
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 from encogpy.training.options import Placement
 from encogpy.training.prediction import held_out_outputs
 from encogpy.training.results import FitResult
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """A trained recipe. Each list and array has an entry for each fold.
-
-    Parameters
-    ----------
-    recipe : Recipe
-        What was trained.
-    folds : Folds
-        The rows of each network.
-    nets : list of FlatNetwork
-        One that training never improved has given way to the baseline: its first weights are a random function.
-    losses : ndarray
-        On the stopping rows. It is infinite for a network that diverged.
-    iterations : ndarray
-        The iteration whose weights each network kept.
-    l2 : ndarray
-        The recipe's penalty, or the one that Bayesian regularisation found.
-    results : list of FitResult
-        Empty if the recipe ended before an interruption, or if all its networks diverged.
-    failure : DivergenceError or None
-        What the trainer said, if they all diverged.
-    predict : callable
-        Gives a network's outputs for some of the training set's rows.
-    """
-
-    recipe: Recipe
-    folds: Folds
-    nets: list[FlatNetwork]
-    losses: Floats
-    iterations: Integers
-    l2: Floats
-    results: list[FitResult]
-    failure: DivergenceError | None
-    predict: Callable[[FlatNetwork, Integers], Floats]
-    _outputs: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
-
-    def held_out_outputs(self, fold: int) -> Floats:
-        """Return a fold's outputs for the rows that score it, in encoded units. They are computed on first use."""
-        if fold not in self._outputs:
-            self._outputs[fold] = self.predict(self.nets[fold], np.flatnonzero(self.folds.scored[fold]))
-        return self._outputs[fold]
-
-    def join(self, rest: "Outcome", folds: Folds) -> "Outcome":
-        """Return the outcome for all the `folds`, given that of the same recipe for the `rest` of them."""
-        return replace(
-            self,
-            folds=folds,
-            nets=self.nets + rest.nets,
-            losses=np.append(self.losses, rest.losses),
-            iterations=np.append(self.iterations, rest.iterations),
-            l2=np.append(self.l2, rest.l2),
-            results=self.results + rest.results if self.results and rest.results else [],
-        )
 
 
 class _Ending(NamedTuple):
@@ -105,6 +51,11 @@ class Runner:
     def __init__(self, placement: Placement, *, progress: bool | None = False, journal: Journal | None = None) -> None:
         self._placement, self._progress, self.journal = placement, progress, journal
         self._device_in_use = placement.device
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether the work runs on NumPy, by choice or for want of a driver."""
+        return self._placement.engine == "numpy" or is_left_to_numpy(self._placement.device)
 
     def quietly(self) -> "Runner":
         """Return a runner in the same place that shows nothing and keeps no checkpoints."""
@@ -156,7 +107,7 @@ class Runner:
         nets = stored or [net for recipe in recipes for net in rows.draw_networks(recipe, folds)]
         l2 = np.repeat([recipe.training.l2 for recipe in recipes], len(folds))
 
-        if journal and (replayed := journal.replay(nets)):
+        if journal and (replayed := journal.replay(first.name, nets)):
             for net, weights in zip(nets, replayed.weights, strict=True):
                 net.weights = weights
             ending = _Ending(replayed, l2, [])
@@ -171,13 +122,11 @@ class Runner:
         if first.stop.keep is not Keep.LAST and first.stop.iterations:
             nets = [net if kept else rows.make_baseline(net) for net, kept in zip(nets, iterations, strict=True)]
 
-        def predict(net: FlatNetwork, chosen: Integers) -> Floats:
-            return self.predict(net, rows.data.x[chosen])
-
         places = (slice(start, start + len(folds)) for start in range(0, count, len(folds)))
         return [
             Outcome(
                 recipe,
+                rows.data,
                 folds,
                 nets[place],
                 losses[place],
@@ -185,7 +134,7 @@ class Runner:
                 ending.l2[place],
                 ending.results[place],
                 ending.failure,
-                predict,
+                self.predict,
             )
             for recipe, place in zip(recipes, places, strict=True)
         ]
@@ -203,7 +152,7 @@ class Runner:
             self._device_in_use = trainer.device
         with nullcontext() if self.journal else trainer:
             if self.journal:
-                self.journal.begin(trainer)
+                self.journal.begin(recipe.name, trainer)
             if announce:
                 announce(trainer)
             try:

@@ -13,8 +13,8 @@ from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.folds import Plan
 from encogpy.tabular.learning.networks import is_baseline
-from encogpy.tabular.learning.rules import Pick, Rule
-from encogpy.tabular.learning.runner import Outcome
+from encogpy.tabular.learning.outcome import Outcome
+from encogpy.tabular.learning.rules import Pick, Rule, weights_by_name
 from encogpy.tabular.problem import Problem
 from encogpy.training.results import FitResult
 
@@ -50,9 +50,9 @@ class Trained:
         outcomes: Sequence[Outcome],
         problem: Problem,
         plan: Plan,
-        again: Callable[[Problem, list[str]], "Trained"],
+        again: Callable[[Problem, dict[str, float]], "Trained"],
     ) -> Self:
-        """Let a rule pick for each panel of a plan. `again` gets a problem and the names of the picked recipes.
+        """Let a rule pick for each panel of a plan. `again` gets a problem and the picked recipes' weights by name.
 
         Raises
         ------
@@ -65,9 +65,8 @@ class Trained:
             raise outcomes[0].failure or DivergenceError(
                 "No network has a finite loss on its held-out rows. Look for extreme values in them."
             )
-        names = [pick.outcome.recipe.name for pick in picks]
         nets = [pick.outcome.nets[pick.fold] for pick in picks]
-        return cls(problem, nets, picks, scored, lambda other: again(other, names))
+        return cls(problem, nets, picks, scored, lambda other: again(other, weights_by_name(picks)))
 
     @property
     def results(self) -> list[FitResult]:
