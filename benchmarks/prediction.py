@@ -1,4 +1,4 @@
-"""Time prediction from host array to host array beside JAX and PyTorch, and that of one row beside NumPy."""
+"""Time prediction: by the default model of `fit`, between host arrays beside JAX and PyTorch, and of one row."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import encogpy as eg
 from benchmarks.contenders import CHUNK_ROWS
@@ -71,10 +72,41 @@ def one_row(name: str, net: eg.FlatNetwork, x: Array) -> str:
     return f"| {name} | {ours:.1f} | {plain:.1f} | {ours / plain:.1f} |"
 
 
+def mixed_table(rows: int) -> pd.DataFrame:
+    """Thirty columns of numbers, ten of labels, and a target with steps, waves and noise."""
+    random = np.random.default_rng(0)
+    x, codes = random.normal(size=(rows, 30)), random.integers(6, size=(rows, 10))
+    y = np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2] + (x[:, 3] > 0.5) + codes[:, 0] % 2 + random.normal(0, 0.3, rows)
+    labels = pd.DataFrame(np.array(list("abcdef"))[codes]).add_prefix("label ")
+    return pd.DataFrame(x).add_prefix("number ").join(labels).assign(y=y)
+
+
+def default_model(device: str) -> list[str]:
+    """The process time of the default fit of a table, and of its model's answers for DataFrames."""
+    table = mixed_table(8000)
+    started = time.process_time()
+    model = eg.fit(table, "y", device=device, verbose=False)
+    seconds = {f"`fit`, for {len(model)} networks": time.process_time() - started}
+    calls = {
+        "`predict`, one row": (model.predict, 1, 200),
+        "`predict_interval`, one row": (model.predict_interval, 1, 200),
+        "`predict`, 8,000 rows": (model.predict, len(table), 3),
+    }
+    for name, (method, rows, repeats) in calls.items():
+        turns = timeit.repeat(partial(method, table[:rows]), timer=time.process_time, number=1, repeat=repeats)
+        seconds[name] = statistics.median(turns)
+    return [f"| {name} | {1e3 * value:,.1f} |" for name, value in seconds.items()]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "gpu"], default=eg.devices()[0].kind)
-    device, lines = parser.parse_args().device, []
+    parser.add_argument("--no-peers", action="store_true", help="time only the default model of fit")
+    options = parser.parse_args()
+    device, lines = options.device, []
+    print("| The default model | Process time, ms |\n|---|---|", *default_model(device), "", sep="\n", flush=True)
+    if options.no_peers:
+        return
     print("| Workload | `eg.predict`, ms | JAX | PyTorch | Over the fastest peer |\n|---|---|---|---|---|")
     for workload in standard(device)[1:5]:
         job = workload.name, workload.network(), workload.data()[0]

@@ -57,7 +57,7 @@ class FewRows:
         with_gaps, unread = self._encode_numbers(values, x)
         unread += self._others + self._encode_labels(values, x)
         rest = with_gaps | {index: as_pandas(frame.iloc[:, positions[index]]) for index in unread}
-        return x, self._encode_as_usual(dict(sorted(rest.items())), x) if rest else []
+        return x, self._encode_as_usual(dict(sorted(rest.items())), x, are_numbers=not unread) if rest else []
 
     def _find_columns(self, frame: Any) -> list[int] | None:
         """Where each input stands in the frame."""
@@ -100,10 +100,11 @@ class FewRows:
                 column.encode(np.array(codes), x[:, place].T)
         return unread
 
-    def _encode_as_usual(self, rest: dict[int, Any], x: Floats) -> list[str]:
-        """Encode the cells of these columns, and return their notes."""
+    def _encode_as_usual(self, rest: dict[int, Any], x: Floats, *, are_numbers: bool) -> list[str]:
+        """Encode the cells of these columns, and return their notes. Those that `are_numbers` need no schema."""
         names = [self._columns[index].name for index in rest]
-        table = self._schema.apply(Table(names, list(rest.values())), names)
+        table = Table(names, list(rest.values()))
+        table = table if are_numbers else self._schema.apply(table, names)
         notes: list[str] = []
         for position, index in enumerate(rest):
             column = self._columns[index]

@@ -81,7 +81,7 @@ def test_other_types_and_names(encoding, rows):
 
 def test_plain_cells_take_the_short_cut(encoding, monkeypatch):
     names = []
-    monkeypatch.setattr(FewRows, "_encode_as_usual", lambda self, rest, x: names.extend(rest) or [])
+    monkeypatch.setattr(FewRows, "_encode_as_usual", lambda self, rest, x, are_numbers: names.extend(rest) or [])
     encoding.encode_inputs(TABLE[:1])
     expected = {"day", "size", "count"} if encoding.missing_texts else {"day"}
     assert {encoding.inputs[index] for index in names} == expected
