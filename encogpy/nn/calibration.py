@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,10 +44,14 @@ class Calibration:
 
     def half_widths(self, level: float) -> Floats:
         """For each target, the size that a new residual stays within with this probability."""
-        present = ~np.isnan(self.residuals)
-        by_target = zip(np.abs(self.residuals.T), present.T, strict=True)
-        widths = [conformal_quantile(sizes[rows], self.row_weights[rows], level) for sizes, rows in by_target]
-        return np.array(widths)
+        return np.array([conformal_quantile(sizes, weights, level) for sizes, weights in self._sorted_sizes])
+
+    @cached_property
+    def _sorted_sizes(self) -> list[tuple[Floats, Floats]]:
+        """For each target, the sizes of its residuals in order and their weights. Sorting outlasts a prediction."""
+        sizes = np.abs(self.residuals.T)
+        orders = (np.argsort(of_target)[: np.count_nonzero(~np.isnan(of_target))] for of_target in sizes)
+        return [(of_target[order], self.row_weights[order]) for of_target, order in zip(sizes, orders, strict=True)]
 
 
 def conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
@@ -58,6 +63,6 @@ def conformal_quantile(sizes: Floats, weights: Floats, level: float) -> float:
             f"An interval of {level:g} needs {math.ceil(level / (1 - level) - 1e-6):,} held-out rows, and this "
             f"model has {rows:,.0f}. Its highest level is {math.floor(1e5 * rows / (rows + 1)) / 1e5:g}."
         )
-    order = np.argsort(sizes)
+    order = np.argsort(sizes, kind="stable")  # It only looks through sizes that are in order already.
     covered = np.cumsum(weights[order])
     return float(sizes[order[np.searchsorted(covered, (level * (rows + 1) / rows - 1e-9) * covered[-1])]])

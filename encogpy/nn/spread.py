@@ -1,10 +1,11 @@
 """How large a model's errors are at each row, up to a factor that held-out residuals settle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from encogpy.nn import reference
+from encogpy.nn.stacked import Stack, StackedModel
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import Floats
 
@@ -25,6 +26,10 @@ class Spread:
     ends: Floats
     sizes: Floats
 
+    @cached_property
+    def _networks(self) -> StackedModel:
+        return StackedModel([Stack(1.0, self.topology, self.weights)])
+
     def deviations(self, x: Floats, predicted: Floats, disagreement: Floats) -> Floats:
         """The learned ones hold where there were rows. Away from those, two other signs take over.
 
@@ -34,8 +39,7 @@ class Spread:
         low, high = self.ends
         read = np.hstack([x, predicted])
         within = np.clip(read, low, high)
-        members = (reference.outputs(self.topology, member, within) for member in self.weights)
-        logarithms = sum(members) / len(self.weights)
+        logarithms = self._networks.outputs(within)[0]
         with np.errstate(over="ignore"):
             outside = np.abs(read - within) / np.where(high > low, high - low, np.inf)
         distance = np.linalg.norm(np.nan_to_num(np.minimum(outside[:, : x.shape[1]], _FARTHEST)), axis=1, keepdims=True)
