@@ -1,55 +1,31 @@
 """A rolling backtest: each stretch of the last third is forecast by a model of what came before it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from encogpy.errors import DataError
+from encogpy.forecasting.bands import Bands
 from encogpy.forecasting.history import History, at_most
-from encogpy.forecasting.learning import WindowModel
-from encogpy.nn.calibration import MOST_RESIDUALS, conformal_quantile
-from encogpy.support.arrays import Floats, Integers
-from encogpy.tabular.insight.scores import Predictions
+from encogpy.forecasting.models.blend import Parts, weigh_blends
+from encogpy.forecasting.models.model import Learner, SeriesModel, Views
+from encogpy.support.arrays import Flags, Floats, Integers
 
 # Testing starts at this quantile of the times, and what follows is cut into so many stretches.
 _FIRST_CUT = 2 / 3
 _STRETCHES = 3
 # From so many values on, one more third changes a model little, and one stretch serves.
 _MANY_VALUES = 20_000
-# Beyond this many forecast values, the origins are sampled.
+# Beyond this many origins, or forecast values, the origins are sampled.
+_MOST_ORIGINS = 30_000
 _MOST_FORECASTS = 1 << 19
-
-
-@dataclass(frozen=True, eq=False)
-class Bands:
-    """An error's size is a ratio, times the volatility at its origin, times the `growth` at its step."""
-
-    growth: Floats
-    ratios: Floats
-
-    @classmethod
-    def of(cls, errors: Floats) -> "Bands":
-        """Fit the bands to errors: origins by steps, in volatilities, and NaN where there was no value."""
-        sizes = np.ma.masked_invalid(np.abs(errors))
-        steps = np.log(np.arange(1, errors.shape[1] + 1))
-        sizes = np.ma.minimum(sizes, 10 * np.quantile(sizes.compressed(), 0.9))
-        counts = sizes.count(axis=0)
-        means = np.maximum(sizes.mean(axis=0).filled(0), 1e-12)
-        # Few origins cannot show each step's own size, but they can show a power of the step.
-        centered = steps - np.average(steps, weights=counts)
-        power = np.clip(counts @ (centered * np.log(means)) / max(counts @ centered**2, 1e-12), 0, 1)
-        smooth = np.exp(np.average(np.log(means), weights=counts) + power * centered)
-        trust = counts / (counts + 20 * len(steps))
-        growth = trust * means + (1 - trust) * smooth
-        ratios = (np.abs(errors) / growth)[~np.isnan(errors)]
-        return cls(growth, ratios[at_most(np.arange(len(ratios)), MOST_RESIDUALS)])
-
-    def half_widths(self, level: float) -> Floats:
-        """For each step, in volatilities, half the width of a band that covers this proportion of the values."""
-        return conformal_quantile(self.ratios, np.ones(len(self.ratios)), level) * self.growth
+# The networks of each kind, in a model that is tested and in the one that is kept.
+_TESTED_MEMBERS, _KEPT_MEMBERS = 1, 3
+# The bands go by this proportion of the tested values, and by so many at least.
+_RECENT, _LEAST_RECENT_VALUES = 0.2, 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,45 +36,73 @@ class Backtest:
     forecasts: Floats
     errors: Floats
 
-    def scores(self, history: History, season: int) -> dict[str, Any]:
-        """The errors of the forecasts, and those of repeating the last value or the last season."""
-        horizon = self.forecasts.shape[1]
-        truth = history.values[self.origins[:, None] + np.arange(1, horizon + 1)].reshape(-1, 1)
 
-        def score_forecasts(forecasts: Floats) -> dict[str, float]:
-            return Predictions(forecasts.reshape(-1, 1), truth, None, [""]).scores()
+class _Stretch(NamedTuple):
+    """A model, and what it sees from the origins that it is tested on."""
 
-        model_scores = score_forecasts(self.forecasts)
-        found = {"horizon": horizon, "origins": len(self.origins), "season": season}
-        baselines = {
-            name: score_forecasts(history.last_values(self.origins, length, horizon))
-            for name, length in (("last_value", 1), ("last_season", season))
-        }
-        return (
-            found
-            | {name: model_scores[name] for name in ("rmse", "mae")}
-            | {f"{name}_{score}": scores[score] for name, scores in baselines.items() for score in ("rmse", "mae")}
-        )
+    model: SeriesModel
+    origins: Integers
+    views: Views
 
 
-def backtest(history: History, horizon: int, learn: Callable[[History], WindowModel]) -> Backtest:
-    """Forecast each stretch of the last third by the model that `learn` makes of the history before it."""
-    times = history.times[history.is_present]
-    parts = []
+def _scale_past(history: History, cut: float) -> History:
+    """Standardise the past inputs by the rows before a cut, since their encoding has seen the later ones too."""
+    if not len(seen := history.past[history.is_present & (history.times < cut)]):
+        return history
+    deviations = np.where(np.ptp(seen, axis=0) > 0, seen.std(axis=0), np.inf)
+    return replace(history, past=(history.past - seen.mean(axis=0)) / deviations * history.is_present[:, None])
+
+
+def _view_stretches(history: History, learner: Learner) -> Iterator[_Stretch]:
+    """Fit a model to the history before each stretch."""
+    horizon, times = learner.horizon, history.times[history.is_present]
     stretches = 1 if len(times) > _MANY_VALUES else _STRETCHES
     cuts = np.unique(np.quantile(times, np.linspace(_FIRST_CUT, 1, stretches + 1)[:-1], method="higher"))
+    every_origin = history.origins(1, horizon)
     for cut, end in pairwise([*cuts.tolist(), np.inf]):
-        seen = history.before(cut)
-        seen = seen.take(seen.is_present[seen.starts][seen.series])
-        if not len(seen.origins(4, horizon)):
-            continue
-        model = learn(seen)
-        origins = history.origins(model.least_steps, horizon)
-        origins = origins[(history.times[origins] + 1 >= cut) & (history.times[origins] + 1 < end)]
-        if len(origins := at_most(origins, _MOST_FORECASTS // horizon // stretches)):
-            forecasts, volatility = model.forecasts(history, origins)
-            truth = model.base.scaled(history.values)[origins[:, None] + np.arange(1, horizon + 1)]
-            parts.append((origins, model.in_series_units(forecasts), (truth - forecasts) / volatility))
-    if not parts:
+        known_then = _scale_past(history, cut)
+        seen = known_then.before(cut)
+        seen = seen.take(seen.has_begun)
+        origins = every_origin[(history.times[every_origin] + 1 >= cut) & (history.times[every_origin] + 1 < end)]
+        if len(origins) and len(seen.origins(4, horizon)):
+            origins = at_most(origins, min(_MOST_ORIGINS, _MOST_FORECASTS // horizon) // stretches)
+            model = learner.learn(seen, _TESTED_MEMBERS)
+            yield _Stretch(model, origins, model.view(known_then, origins))
+
+
+def run_backtest(history: History, learner: Learner) -> tuple[Backtest, Floats]:
+    """Forecast the last third of a history, and return that with the evidence for each blend of the parts."""
+    stretches = list(_view_stretches(history, learner))
+    if all(stretch.views.is_new.all() for stretch in stretches):
         raise DataError("No series goes on long enough into the last third of the rows to be tested there.")
-    return Backtest(*map(np.concatenate, zip(*parts, strict=True)))
+    origins = np.concatenate([stretch.origins for stretch in stretches])
+    truth = history.values[origins[:, None] + np.arange(1, learner.horizon + 1)]
+    # Events and new series have bands of their own, and no blend.
+    truth[np.concatenate([(views.events >= 0) | views.is_new[:, None] for _, _, views in stretches])] = np.nan
+    parts = Parts._make(map(np.concatenate, zip(*(stretch.views.parts for stretch in stretches), strict=True)))
+    so_far, evidence = weigh_blends(parts, truth, history.times[origins])
+
+    values, errors = np.empty((2, *truth.shape))
+    rows = slice(0)
+    for model, tested, views in stretches:
+        rows = slice(rows.stop, rows.stop + len(tested))
+        forecasts = model.conclude(views, so_far[rows])
+        values[rows] = forecasts.values
+        errors[rows] = (model.base.scaled(truth[rows]) - forecasts.centres) / forecasts.volatility
+    return Backtest(origins, values, errors), evidence
+
+
+def _find_recent(tested: Backtest, history: History) -> Flags:
+    """Which errors are of the values nearest to their series' ends. Calm and rough times last, so those say most."""
+    cells = tested.origins[:, None] + np.arange(1, tested.errors.shape[1] + 1)
+    remaining = history.lengths[history.series] - history.ages
+    distances = np.sort(remaining[np.unique(cells[~np.isnan(tested.errors)])])
+    count = max(_LEAST_RECENT_VALUES, round(_RECENT * len(distances)))
+    return np.asarray(remaining[cells] <= distances[:count][-1])
+
+
+def fit_model(history: History, learner: Learner) -> tuple[SeriesModel, Bands, Backtest]:
+    """Fit a model to all of a history, with the blend and the bands that its backtest gives."""
+    tested, evidence = run_backtest(history, learner)
+    model = replace(learner.learn(history, _KEPT_MEMBERS), evidence=evidence)
+    return model, Bands.of(tested.errors, _find_recent(tested, history)), tested

@@ -10,11 +10,13 @@ import numpy as np
 from encogpy.errors import DataError, warn
 from encogpy.forecasting import plot as plotting
 from encogpy.forecasting import report
-from encogpy.forecasting.backtest import Bands, backtest
-from encogpy.forecasting.history import History
+from encogpy.forecasting.backtest import fit_model
+from encogpy.forecasting.backtest_tables import BacktestTables, tabulate_backtest
+from encogpy.forecasting.bands import Bands
 from encogpy.forecasting.layout import Layout, Rows, layout_of
-from encogpy.forecasting.learning import WindowModel, learn
+from encogpy.forecasting.models.model import Learner, SeriesModel
 from encogpy.forecasting.options import ForecastArguments
+from encogpy.forecasting.scores import score_backtest
 from encogpy.nn.predictor import finite_outputs
 from encogpy.support.checks import real_number
 from encogpy.support.options.calling import takes
@@ -52,11 +54,18 @@ class Forecaster(Portable):
     Attributes
     ----------
     scores : dict
-        The errors of its backtest, beside those of repeating the last value and the last season.
+        The "rmse", "mae", "mase", "wape" and "total_ratio" of its backtest. The same names after "last_value_",
+        "last_season_" and "mean_" are those of the baselines.
     """
 
     def __init__(
-        self, layout: Layout, model: WindowModel, bands: Bands, scores: dict[str, Any], tested: plotting.Tested = ()
+        self,
+        layout: Layout,
+        model: SeriesModel,
+        bands: Bands,
+        scores: dict[str, Any],
+        tested: plotting.Tested = (),
+        tables: BacktestTables | None = None,
     ) -> None:
         self._layout = layout
         self._model = model
@@ -64,6 +73,7 @@ class Forecaster(Portable):
         self.scores = scores
         # Some of the backtest, for plots. A file does not hold it.
         self._tested = tested
+        self._tables = tables
 
     def __repr__(self) -> str:
         return f"<Forecaster: {shown(self.target)}, {self.horizon} steps of {self._layout.clock}>"
@@ -76,7 +86,20 @@ class Forecaster(Portable):
     @property
     def horizon(self) -> int:
         """How many steps it forecasts."""
-        return self._model.windowing.horizon
+        return self._model.horizon
+
+    @property
+    def backtest(self) -> "DataFrame | None":
+        """The forecasts that `scores` rest on, or None if the forecaster was loaded from a file.
+
+        A row has the series, the time, the "origin" and the steps "ahead" of it, the target and the "forecast".
+        """
+        return data_frame(self._tables.forecasts) if self._tables else None
+
+    @property
+    def scores_by_series(self) -> "DataFrame | None":
+        """A row of `scores` for each series, or None if the forecaster was loaded from a file."""
+        return data_frame(self._tables.scores) if self._tables else None
 
     def forecast(
         self, history: Any, future: Any = None, interval: float | None = None, *, plot: PathLike | None = None
@@ -112,9 +135,8 @@ class Forecaster(Portable):
     ) -> list[tuple[str, Any]]:
         require_plottable(plot)
         layout, model, horizon = self._layout, self._model, self.horizon
-        widths = None
         if interval is not None:
-            widths = self._bands.half_widths(real_number("An interval's level", interval, above=0, below=1))
+            interval = real_number("An interval's level", interval, above=0, below=1)
 
         def read(table: Any, role: str) -> Table:
             return _read(table, role, (layout.time, layout.series), reading, layout.series, layout.schema)
@@ -124,20 +146,14 @@ class Forecaster(Portable):
         if future is not None and layout.known:
             layout.add_future(rows, read(future, "the future"), horizon)
         self._require_known(rows)
-        for note in rows.notes:
+        for note in (*rows.notes, *report.history_notes(model, rows.history, rows.last_cells, rows.names)):
             warn(note)
-        if np.any(rows.history.values <= 0) and model.base.floor:
-            warn(
-                f"The forecaster has learned the logarithm of its target, and takes 0 or less for {model.base.floor:g}."
-            )
 
-        forecasts, volatility = model.forecasts(rows.history, rows.last_cells)
-        results = {self.target: finite_outputs(model.in_series_units(forecasts))}
-        if widths is not None:
-            results |= {
-                f"{self.target}_{end}": model.in_series_units(forecasts + side * volatility * widths)
-                for end, side in (("low", -1), ("high", 1))
-            }
+        forecasts = model.forecast(rows.history, rows.last_cells)
+        results = {self.target: finite_outputs(forecasts.values)}
+        if interval is not None:
+            low, high = self._bands.find_ends(model, forecasts, interval)
+            results |= {f"{self.target}_low": low, f"{self.target}_high": high}
         if plot is not None:
             plotting.draw(plot, layout, rows, list(results.values()), self._tested)
         cells = (rows.last_cells[:, None] + np.arange(1, horizon + 1)).ravel()
@@ -230,15 +246,12 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     if arguments.verbose:
         print(report.reading_text(table, layout, decisions, rows), file=sys.stderr, flush=True)
 
-    def learn_from(history: History) -> WindowModel:
-        return learn(
-            history, clock.seasons, clock.cycles, horizon, lags, arguments.seed, Placement(device=arguments.device)
-        )
-
-    tested = backtest(rows.history, horizon, learn_from)
-    model = learn_from(rows.history)
-    scores = tested.scores(rows.history, clock.seasons[0] if clock.seasons else model.base.smoothing.season)
-    forecaster = Forecaster(layout, model, Bands.of(tested.errors), scores, plotting.some_of(tested, layout, rows))
+    learner = Learner(clock.seasons, clock.cycles, horizon, lags, arguments.seed, Placement(device=arguments.device))
+    model, bands, tested = fit_model(rows.history, learner)
+    season = clock.seasons[0] if clock.seasons else model.base.smoothing.season
+    scores, by_series = score_backtest(tested, rows.history, season)
+    tables = tabulate_backtest(tested, by_series, layout, rows)
+    forecaster = Forecaster(layout, model, bands, scores, plotting.some_of(tested, layout, rows), tables)
     if arguments.verbose:
         print(report.model_text(model), report.scores_text(scores), sep="\n", file=sys.stderr, flush=True)
     return forecaster

@@ -43,6 +43,12 @@ class History:
         """Whether each cell has a value."""
         return ~np.isnan(self.values)
 
+    @cached_property
+    def has_begun(self) -> Flags:
+        """Whether each cell's series has had a value by then."""
+        seen = np.cumsum(self.is_present)
+        return np.asarray(seen > (seen - self.is_present)[self.starts][self.series])
+
     def before(self, time: float) -> "History":
         """What was there to see before this time."""
         is_seen = self.times < time

@@ -11,17 +11,17 @@ from encogpy import errors
 from encogpy.cluster.kmeans import KMeans
 from encogpy.cluster.patch_kmeans import PatchKMeans
 from encogpy.cluster.points import Frame
-from encogpy.forecasting.backtest import Bands
-from encogpy.forecasting.base import Base
+from encogpy.forecasting.bands import Bands
 from encogpy.forecasting.clock import Clock
 from encogpy.forecasting.forecaster import Forecaster
 from encogpy.forecasting.layout import Layout
-from encogpy.forecasting.learning import WindowModel
-from encogpy.forecasting.smoothing import Smoothing
-from encogpy.forecasting.windows import Windowing
+from encogpy.forecasting.models.base import Base
+from encogpy.forecasting.models.regression import Regression
+from encogpy.forecasting.models.smoothing import Smoothing
+from encogpy.forecasting.models.windows import Windowing
 from encogpy.linalg import Shifts, Solutions
 from encogpy.methods import catalog, rules, schedules, state
-from encogpy.migrations import encoder_pickles, model_pickles, table_pickles
+from encogpy.migrations import encoder_pickles, forecaster_pickles, model_pickles, table_pickles
 from encogpy.nn import activations, image_losses, losses
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encog import wiring
@@ -47,7 +47,7 @@ _UNCHANGED: dict[str, dict[str, type]] = {
     "encogpy.forecasting.clock": {"Clock": Clock},
     "encogpy.forecasting.forecaster": {"Forecaster": Forecaster},
     "encogpy.forecasting.layout": {"Layout": Layout},
-    "encogpy.forecasting.learning": {"WindowModel": WindowModel},
+    "encogpy.forecasting.learning": {"WindowModel": Regression},
     "encogpy.forecasting.smoothing": {"Smoothing": Smoothing},
     "encogpy.forecasting.windows": {"Windowing": Windowing},
     "encogpy.linalg.least_squares": {"Solutions": Solutions},
@@ -73,3 +73,4 @@ def register_old_modules() -> None:
         for name, kind in classes.items():
             vars(module).setdefault(name, kind)
     UPGRADES.update({FlatNetwork: model_pickles.upgrade_network, Embedding: encoder_pickles.upgrade_embedding})
+    UPGRADES[Forecaster] = forecaster_pickles.upgrade_forecaster

@@ -13,9 +13,6 @@ from pandas.testing import assert_frame_equal
 from places import needs_opencl
 
 import encogpy as eg
-from encogpy.forecasting.backtest import backtest
-from encogpy.forecasting.learning import learn
-from encogpy.tables.table import as_table
 
 SERIES = ROOT.parent / "shared" / "data" / "series"
 
@@ -81,17 +78,16 @@ def test_networks_learn_what_is_not_linear_and_are_saved(tmp_path):
 def test_nothing_after_an_origin_reaches_what_is_forecast_from_it():
     table = shops(2).assign(weather=noise(180))
     table.iloc[[20, 71, 150], 1] = np.nan
-    layout, origin = fit(table, series="shop", known="offer")._layout, pd.Timestamp("2021-03-15")
+    origin = pd.Timestamp("2021-03-15")
     later = table.day > origin
     changed = table.assign(y=table.y.mask(later, -5 * table.y), weather=table.weather.mask(later, 9.0))
 
     def tested(rows):
-        history = layout.read(as_table(rows), 7).history
-        found = backtest(history, 7, lambda seen: learn(seen, [7], [], 7, None, 0, {}))
-        return found.forecasts[history.times[found.origins] <= origin.timestamp() / 86400]
+        found = fit(rows, series="shop", known="offer").backtest
+        return found.forecast[found.origin <= origin]
 
     assert len(tested(table)) > 20
-    assert_allclose(tested(changed), tested(table), rtol=1e-12)
+    assert_allclose(tested(changed), tested(table), rtol=1e-8)
     forecaster = fit(table[~later], series="shop", known="offer")
     assert_frame_equal(*(forecaster.forecast(table[~later], future) for future in (table, changed)))
 

@@ -1,4 +1,4 @@
-"""The model of windows: the base forecast, ridge regressions, and for long histories networks for what is left."""
+"""The regression on windows: the base forecast, ridge regressions, and for long histories networks for what is left."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from encogpy.forecasting.base import Base, base_for, proportions_by_error
 from encogpy.forecasting.history import History, at_most
-from encogpy.forecasting.windows import FARTHEST, Windowing, Windows
+from encogpy.forecasting.models.base import Base, Smoothed, proportions_by_error
+from encogpy.forecasting.models.windows import FARTHEST, Windowing, Windows
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.losses import SquaredError
@@ -17,7 +17,6 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
-from encogpy.training.options import Placement
 
 _NETWORKS = SideTemplate((64, 64), SquaredError(), steps=500, learning_rate=0.01, l1=5e-4)
 _LEAST_WINDOWS_FOR_NETWORKS = 500
@@ -35,7 +34,7 @@ _FAR = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class WindowModel:
+class Regression:
     """`linear` is inputs by steps. The networks' outputs are added, in units of `network_unit`."""
 
     base: Base
@@ -44,24 +43,20 @@ class WindowModel:
     networks: Ensemble | None
     network_unit: float
     # Values that have never been below 0 are not forecast to be.
-    least: float
-
-    def in_series_units(self, values: Floats) -> Floats:
-        """Return forecasts in the learned scale in the units of the series."""
-        return np.maximum(self.base.unscaled(values), self.least)
+    least: float = -np.inf
 
     @property
     def least_steps(self) -> int:
         """The shortest history that it forecasts from."""
         return max(self.base.smoothing.season, self.windowing.lags // 2, 2)
 
-    def forecasts(self, history: History, origins: Integers) -> tuple[Floats, Floats]:
-        """Origins by steps in the learned scale, and the volatility at each origin."""
-        windows = self.windowing.at(origins, history, self.base, self.base.smoothed(history))
+    def forecast(self, history: History, smoothed: Smoothed, origins: Integers) -> Floats:
+        """Origins by steps, in the learned scale."""
+        windows = self.windowing.at(origins, history, self.base, smoothed)
         outputs = windows.inputs @ self.linear
         if self.networks:
             outputs += self.network_unit * host_outputs(self.networks, windows.inputs)[0]
-        return windows.anchors + windows.units * outputs, windows.units
+        return windows.anchors + windows.units * outputs
 
 
 def _fit_ridge(x: Floats, y: Floats, weights: Floats, folds: Integers) -> tuple[Floats, Floats]:
@@ -127,45 +122,27 @@ def _choose_windowing(
     return Windowing(horizon, lags, max(lags, min(usual // 5, 30 * lags)), periods)
 
 
-def learn(
+def fit_regression(
     history: History,
-    seasons: Sequence[int],
+    base: Base,
+    smoothed: Smoothed,
     cycles: Sequence[float],
     horizon: int,
     lags: int | None,
     seed: int,
-    placement: Placement,
-) -> WindowModel:
-    """Fit a model of windows to a history.
-
-    Parameters
-    ----------
-    history : History
-        The series.
-    seasons, cycles : sequence
-        The calendar's, in steps.
-    horizon : int
-        The steps to forecast.
-    lags : int or None
-        The past values in a window. With None, the history decides.
-    seed : int
-        Of the networks.
-    placement : Placement
-        Where they train.
-    """
-    base = base_for(history, seasons, horizon)
+    runner: Runner,
+) -> Regression:
+    """Fit corrections of the base to a history. The other parameters are those of a `Learner`."""
     season = base.smoothing.season
-    least = 0.0 if np.nanmin(history.values) >= 0 else -np.inf
     windowing = _choose_windowing(history, season, cycles, horizon, lags)
     origins = history.origins(max(season + 1, windowing.lags // 2, 2), horizon)
     origins = at_most(origins, min(_MOST_WINDOWS, _MOST_VALUES // (2 * windowing.lags + horizon)))
     is_few = len(origins) < 2 * _FOLDS
-    smoothed = base.smoothed(history)
     if len(history.lengths) == 1 and not is_few:
         windowing = replace(windowing, usual_volatility=float(np.median(smoothed.volatility[origins])))
     windows = windowing.at(history.starts[:1] if is_few else origins, history, base, smoothed)
     if is_few:
-        return WindowModel(base, windowing, np.eye(windows.inputs.shape[1], horizon), None, 0.0, least)
+        return Regression(base, windowing, np.eye(windows.inputs.shape[1], horizon), None, 0.0)
 
     ahead = base.scaled(history.values)[origins[:, None] + np.arange(1, horizon + 1)]
     y = np.clip((ahead - windows.anchors) / windows.units, -FARTHEST, FARTHEST)
@@ -175,7 +152,7 @@ def learn(
     folds = np.argsort(np.argsort(history.times[origins], kind="stable")) * _FOLDS // len(origins)
     linear = _fit_linear(windows, y, weights, folds)
     if len(origins) < _LEAST_WINDOWS_FOR_NETWORKS:
-        return WindowModel(base, windowing, linear, None, 0.0, least)
+        return Regression(base, windowing, linear, None, 0.0)
 
     left = y - windows.inputs @ linear
     unit = max(float(np.sqrt(np.nanmean(np.square(left) * weights[:, None]))), 1e-9)
@@ -183,6 +160,6 @@ def learn(
     rows = TrainingSet(data, indicators=np.zeros(len(linear), np.bool_), seed=seed)
     plenty = max(1, len(origins) / _FEW_WINDOWS)
     template = replace(_NETWORKS, steps=round(plenty * _NETWORKS.steps), l1=_NETWORKS.l1 / plenty)
-    networks, outputs = train_side_networks(template, rows, folds, _FOLDS, Runner(placement))
+    networks, outputs = train_side_networks(template, rows, folds, _FOLDS, runner)
     before, after = (np.nansum(np.square(errors) * weights[:, None]) for errors in (left, left - unit * outputs))
-    return WindowModel(base, windowing, linear, networks if after < before else None, unit, least)
+    return Regression(base, windowing, linear, networks if after < before else None, unit)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.forecasting.history import History
-from encogpy.forecasting.smoothing import Smoothing, States
+from encogpy.forecasting.models.smoothing import Smoothing, States
 from encogpy.support.arrays import Floats, Integers
 
 # Smoothers are compared on the newest steps of some of the series.
@@ -71,6 +71,10 @@ class Base:
         """Convert values in the learned scale back."""
         return np.exp(np.minimum(values, 700)) if self.floor else values
 
+    def slopes(self, values: Floats) -> Floats:
+        """At values of the series, how much of it a unit of the learned scale is."""
+        return np.maximum(values, self.floor) if self.floor else np.ones_like(values)
+
     def causes(self, history: History) -> Floats:
         """What `effects` multiply, for each cell: the known inputs, and how far each lies above its knots."""
         inputs, values = self.bends.T
@@ -84,6 +88,21 @@ class Base:
         expected = states.expected @ self.shares
         filled = np.where(history.is_present, values, expected)
         return Smoothed(filled, effects, _volatility(history, filled, expected, self.smoothing.season), states)
+
+    def find_errors(self, history: History) -> Floats:
+        """For each cell, how far its value lies above the forecast of one step, in the series' units."""
+        errors = np.full(len(history.values), np.nan)
+        begun = history.take(history.has_begun)
+        smoothed = self.smoothed(begun)
+        errors[history.has_begun] = begun.values - self.unscaled(
+            smoothed.states.expected @ self.shares + smoothed.effects
+        )
+        return errors
+
+    def find_surprises(self, history: History, columns: Floats) -> Floats:
+        """Cells by columns: what the best smoother misses of each."""
+        settings = self.smoothing.settings[:, np.full(columns.shape[1], self.shares.argmax())]
+        return columns - Smoothing(self.smoothing.season, settings).states(history, columns).expected
 
     def forecasts(self, smoothed: Smoothed, origins: Integers, horizon: int) -> Floats:
         """Origins by steps, in the learned scale and without the known inputs' effects."""
@@ -130,10 +149,8 @@ def _choose_knots(history: History) -> Floats:
 
 def _fit_effects(base: Base, history: History) -> Floats:
     """Regress what the best smoother misses of the values on what it misses of each known input."""
-    both = np.column_stack([base.scaled(history.values), base.causes(history)])
-    best = Smoothing(base.smoothing.season, base.smoothing.settings[:, np.full(both.shape[1], base.shares.argmax())])
-    missed = both - best.states(history, both).expected
-    cells = history.is_present & (history.ages >= best.season)
+    missed = base.find_surprises(history, np.column_stack([base.scaled(history.values), base.causes(history)]))
+    cells = history.is_present & (history.ages >= base.smoothing.season)
     sizes = np.sqrt(
         np.bincount(history.series[cells], missed[cells, 0] ** 2) / np.maximum(np.bincount(history.series[cells]), 1)
     )
@@ -184,8 +201,9 @@ def proportions_by_error(squares: Floats, origins: int, horizon: int) -> Floats:
     return proportions
 
 
-def _find_seasons(history: History) -> set[int]:
+def find_seasons(history: History) -> set[int]:
     """The lags where the autocorrelation peaks, of the detrended values and of their differences."""
+    history = _sample_series(history, 1, 0)
     found = set()
     parts = [series for series in np.split(history.values, history.starts[1:]) if np.isfinite(series).sum() > 8]
     for takes_differences in (False, True):
@@ -213,7 +231,7 @@ def base_for(history: History, seasons: Sequence[int], horizon: int) -> Base:
     sample = _sample_series(history, max([1, *seasons]), horizon)
     expected = seasons
     longest = int(sample.ages[sample.is_present].max()) + 1
-    seasons = [1, *(season for season in sorted({*seasons, *_find_seasons(sample)}) if 2 * season + 2 <= longest)]
+    seasons = [1, *(season for season in sorted({*seasons, *find_seasons(sample)}) if 2 * season + 2 <= longest)]
     # A season is judged once it has been seen twice, if that leaves steps to judge it on.
     origins = sample.origins(max(max(seasons), min(max(2 * max(seasons), 4), longest - max(seasons) - 2)), horizon)
     if not len(origins):

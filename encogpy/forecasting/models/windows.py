@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from encogpy.forecasting.base import Base, Smoothed
 from encogpy.forecasting.history import History
+from encogpy.forecasting.models.base import Base, Smoothed
 from encogpy.support.arrays import Floats, Integers
 
 # In units of the volatility. A jump after a dead calm is cut off here.
