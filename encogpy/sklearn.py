@@ -26,6 +26,7 @@ from encogpy.migrations.estimator_pickles import upgrade_estimator
 from encogpy.nn.activations import Activation
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.dataset import Dataset, as_row_weights
+from encogpy.nn.losses import Loss
 from encogpy.nn.predictor import encode_inputs, predict_encoded
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats, Integers, is_list_of_text
@@ -66,7 +67,7 @@ _BATCH_ROWS = 200
 _FURTHER_ITERATIONS = 200
 _PATIENCE = 10
 # The options that make a model what it is, which training that goes on cannot change.
-_STRUCTURE = ("hidden", "activation", "effort", "ensemble", "monotonic", "transform")
+_STRUCTURE = ("hidden", "activation", "effort", "ensemble", "monotonic", "transform", "loss")
 _FIT_OPTIONS = options_of(FitArguments)
 
 
@@ -269,6 +270,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _overridden(self, options: dict[str, Any], rows: _Rows, settings: FitSettings) -> dict[str, Any]:
         if settings.method:
             options = suited_to_method(options | {"method": settings.method})
+        if settings.loss is not None:
+            options["loss"] = settings.loss
         if settings.batch_size:
             options["batch_size"] = settings.batch_size
         if (alpha := self._alpha) is not None:
@@ -355,7 +358,11 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
     """
 
     _: KW_ONLY
+    loss: str | Loss | None = _from_fit(
+        "loss", help="Such as poisson, tweedie or gamma. For an exposure, fit y / exposure with it as sample_weight."
+    )
     target_transform: str | None = _from_fit("transform")
+    target_outliers: str = _from_fit("outliers")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from encogpy.formats.models import load, load_with_checkpoint, predictor_of
 from encogpy.nn.bundle import networks_of
 from encogpy.nn.calibration import Calibration
 from encogpy.nn.ensemble import Model
+from encogpy.nn.exposures import at_exposures
 from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at
 from encogpy.nn.losses import LOSS_NAMES, as_loss
 from encogpy.nn.network import FlatNetwork
@@ -22,6 +23,7 @@ from encogpy.nn.predictor import (
     current_calibration,
     decode_outputs,
     decode_spread,
+    exposures_of,
     labels_of,
     positive_output,
     resolve_threshold,
@@ -98,15 +100,16 @@ def predict(options: Options) -> None:
     device = device_for(model, len(x), options.device, options.engine)
     with_spread = options.spread or needs_residuals
     mean, spread = raw_outputs(model, x, device, "float32", options.engine, with_spread=with_spread)
-    columns = _predicted_columns(model, mean, spread, threshold, options)
+    exposures = exposures_of(model, table)
+    columns = _predicted_columns(model, mean, spread, exposures, threshold, options)
     if calibration:
-        predicted = Predicted(model.encoding, x, mean, spread)
+        predicted = Predicted(model.encoding, x, mean, spread, exposures)
         columns += _calibrated_columns(calibration, predicted, evaluation.column_names(model), options)
     write_csv(options.output, kept, columns, "_predicted")
 
 
 def _predicted_columns(
-    model: Model, mean: Floats, spread: Floats, threshold: float | None, options: Options
+    model: Model, mean: Floats, spread: Floats, exposures: Floats | None, threshold: float | None, options: Options
 ) -> Columns:
     encoding = encoding_of(model)
     names = evaluation.column_names(model)
@@ -117,9 +120,10 @@ def _predicted_columns(
     elif threshold is not None:
         columns.append(("label", labels_of(mean, positive_output(model), threshold)))
     if not columns or options.proba or options.spread:
-        columns += zip(names, decode_outputs(model, mean).T, strict=True)
+        columns += zip(names, at_exposures(decode_outputs(model, mean), exposures).T, strict=True)
     if options.spread:
-        columns += zip([f"{name}_spread" for name in names], decode_spread(model, mean, spread).T, strict=True)
+        spread = at_exposures(decode_spread(model, mean, spread), exposures)
+        columns += zip([f"{name}_spread" for name in names], spread.T, strict=True)
     return columns
 
 

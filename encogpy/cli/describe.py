@@ -109,6 +109,8 @@ def _fitted_entries(model: Model) -> dict[str, object]:
         entries["classes"] = listed(encoding.target_columns[0].categories, 100) or None
         entries["positive"] = encoding.positive
         entries["logarithms"] = listed([column.name for column in columns if column.is_logarithmic]) or None
+        entries["never_negative"] = listed([encoding.targets[index] for index in encoding.never_negative]) or None
+        entries["exposure"] = encoding.exposure and listed([encoding.exposure.name])
     if provenance := provenance_of(model):
         settings = provenance.settings
         scores = provenance.scores or {}

@@ -8,6 +8,7 @@ from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destin
 from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load
+from encogpy.nn.predictor import exposures_of
 from encogpy.tabular.insight import questions
 
 
@@ -41,6 +42,10 @@ def explain(options: Options) -> None:
     kept = kept_columns(table, options.keep)
     background = None
     if options.background is not None:
-        background = inputs_and_table(model, Namespace(**vars(options) | {"data": options.background, "keep": []}))[0]
-    columns = questions.explanation_columns(model, x, options.of, background, options.device, options.plot)
+        others, their_table = inputs_and_table(
+            model, Namespace(**vars(options) | {"data": options.background, "keep": []})
+        )
+        background = questions.EncodedRows(others, exposures_of(model, their_table))
+    rows = questions.EncodedRows(x, exposures_of(model, table))
+    columns = questions.explanation_columns(model, rows, options.of, background, options.device, options.plot)
     write_csv(options.output, kept, columns, "_effect")

@@ -55,6 +55,7 @@ class Dataset(Guarded, Portable):
             raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
         self._sample_weight = None if sample_weight is None else as_row_weights(sample_weight, len(self._x))
         self._mark: bytes | None = None
+        self._exposures: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self._x)
@@ -89,6 +90,7 @@ class Dataset(Guarded, Portable):
             raise RowError(f"These rows cannot be taken from {len(self):,}: {error}.") from None
         taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
         taken._names = self._names
+        taken._exposures = None if self._exposures is None else self._exposures[chosen]
         return marked(taken, self._mark)
 
     def _advice_on(self, name: str) -> str:
@@ -132,7 +134,7 @@ def unchecked_dataset(
     """Put a data set together from what another held, without reading its rows."""
     data = Dataset.__new__(Dataset)
     data._x, data._y, data._sample_weight = x, y, sample_weight
-    data._allows_gaps, data._names = allows_gaps, names
+    data._allows_gaps, data._names, data._exposures = allows_gaps, names, None
     return marked(data, mark)
 
 
@@ -159,6 +161,17 @@ def marked(data: Dataset, mark: bytes | None) -> Dataset:
     """The same data set, from now on known as the work of the encoding with this digest."""
     data._mark = mark
     return data
+
+
+def with_exposures(data: Dataset, exposures: NDArray[Any] | None) -> Dataset:
+    """The same data set, which from now on knows what its targets were divided by, and its weights multiplied."""
+    data._exposures = exposures
+    return data
+
+
+def stored_exposures(data: Dataset) -> NDArray[Any] | None:
+    """What `with_exposures` was given. Files and pickles do not keep it."""
+    return getattr(data, "_exposures", None)
 
 
 def _as_rows(values: ArrayLike, name: str, *, allow_gaps: bool) -> NDArray[Any]:

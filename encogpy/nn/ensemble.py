@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.activations import Activation
 from encogpy.nn.encoders.encoder import Encoder
+from encogpy.nn.exposures import at_exposures
 from encogpy.nn.network import FlatNetwork, current_weights, require_finite_weights, topology_of
-from encogpy.nn.predictor import Predictor, decode_spread, encode_inputs, host_outputs, padded
+from encogpy.nn.predictor import Predictor, decode_spread, encode_inputs, exposures_of, host_outputs, padded
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.nn.stacked import Stack
 from encogpy.nn.topology import Topology
@@ -94,7 +95,8 @@ class Committee(Predictor):
         DataError
             If `x` does not suit the model, or a weight or an output is not finite.
         """
-        return decode_spread(self, *host_outputs(self, encode_inputs(self, x), with_spread=True))
+        spread = decode_spread(self, *host_outputs(self, encode_inputs(self, x), with_spread=True))
+        return at_exposures(spread, exposures_of(self, x))
 
 
 Model: TypeAlias = FlatNetwork | Committee

@@ -6,18 +6,28 @@ import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.nn.calibration import Calibration
+from encogpy.nn.exposures import at_exposures, noise_growth
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Floats, require_finite
 from encogpy.support.checks import real_number
 
 
 class Predicted(NamedTuple):
-    """Encoded rows, with the mean and the deviation of what a model's members output for them."""
+    """Encoded rows, with the mean and the deviation of what a model's members output for them.
+
+    Those are rates if the rows have `exposures`.
+    """
 
     encoding: Preprocessor | None
     inputs: Floats
     mean: Floats
     disagreement: Floats
+    exposures: Floats | None = None
+
+    @property
+    def center(self) -> Floats:
+        """The mean at each row's exposure."""
+        return at_exposures(self.mean, self.exposures)
 
 
 def interval_ends(calibration: Calibration, predicted: Predicted, level: float) -> tuple[Floats, Floats]:
@@ -39,7 +49,7 @@ def recalibrated(
 ) -> Calibration:
     """The calibration by rows with the encoded targets `y`, for the network `weights`. It keeps the earlier spread."""
     scale = predicted.encoding.target_scaling[1] if predicted.encoding else 1.0
-    residuals = (y - predicted.mean) * scale / _deviations(earlier, predicted)
+    residuals = (y - predicted.center) * scale / _deviations(earlier, predicted)
     require_finite(residuals, "The network overflows: its error", "Scale the inputs down", allow_gaps=True)
     return Calibration.of(residuals, row_weights, weights, earlier.spread if earlier else None)
 
@@ -58,9 +68,13 @@ def _values_at(calibration: Calibration, predicted: Predicted, residuals: Floats
     if encoding is None:
         return predicted.mean + offsets
     largest = np.finfo(np.float64).max
-    return np.clip(encoding.unscale_targets(predicted.mean + offsets / encoding.target_scaling[1]), -largest, largest)
+    values = encoding.unscale_targets(predicted.center + offsets / encoding.target_scaling[1])
+    return encoding.within_range(np.clip(values, -largest, largest))
 
 
 def _deviations(calibration: Calibration | None, predicted: Predicted) -> Floats | float:
     spread = calibration and calibration.spread
-    return spread.deviations(predicted.inputs, predicted.mean, predicted.disagreement) if spread else 1.0
+    growth = noise_growth(predicted.exposures)
+    if not spread:
+        return growth
+    return growth * spread.deviations(predicted.inputs, predicted.center, growth * predicted.disagreement)

@@ -16,6 +16,7 @@ from encogpy.nn.activations import Activation
 from encogpy.nn.calibration import Calibration, digest_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.derived import derived_values
+from encogpy.nn.exposures import at_exposures, from_rates
 from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at, recalibrated
 from encogpy.nn.preprocessor import Preprocessor, encoded_for
 from encogpy.nn.stacked import Stack, StackedModel, gains_by_stacking, plain_outputs
@@ -115,7 +116,7 @@ class Predictor(ABC, Guarded, Portable):
         # Lazy rows are encoded once for each check too, which is slight only beside the work of an encoder's networks.
         inputs = encode_inputs(self, x, lazily=any(topology.encoder for topology in self._topologies()))
         warn_if_out_of_range(self, inputs)
-        return predict_encoded(self, inputs)
+        return predict_encoded(self, inputs, exposures_of(self, x))
 
     def predict_labels(self, x: Any, threshold: float | str | None = None) -> NDArray[Any]:
         """Return each row's class.
@@ -172,8 +173,8 @@ class Predictor(ABC, Guarded, Portable):
         inputs = encode_inputs(self, x)
         jacobian = _stacked(self, len(inputs)).jacobian(inputs)
         if encoding := self.encoding:
-            outputs = host_outputs(self, inputs)[0] if encoding.logarithmic_targets else np.zeros(jacobian.shape[:2])
-            jacobian = encoding.derivatives_by_columns(jacobian, inputs) * encoding.output_slopes(outputs)[..., None]
+            slopes = at_exposures(encoding.output_slopes(host_outputs(self, inputs)[0]), exposures_of(self, x))
+            jacobian = encoding.derivatives_by_columns(jacobian, inputs) * slopes[..., None]
         flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
         return jacobian
@@ -232,7 +233,7 @@ class Predictor(ABC, Guarded, Portable):
         warn_if_out_of_range(self, inputs)
         mean, spread = host_outputs(self, inputs, with_spread=True)
         decode_outputs(self, mean)  # It refuses a prediction that overflows.
-        return Predicted(self.encoding, inputs, mean, spread)
+        return Predicted(self.encoding, inputs, mean, spread, exposures_of(self, x))
 
     def calibrate(self, data: Any) -> None:
         """Base `predict_interval` and `predict_quantiles` on rows that the model was not trained on.
@@ -261,8 +262,9 @@ class Predictor(ABC, Guarded, Portable):
             layers = "-".join(map(str, self.sizes))
             raise DataError(f"y has {y.shape[1]} columns, but the {layers} network has {self.sizes[-1]} outputs.")
         mean, spread = host_outputs(self, x, with_spread=True)
-        predicted = Predicted(self.encoding, x, finite_outputs(mean), spread)
-        self._calibration = recalibrated(self._calibration, predicted, y, data.sample_weight, _finite_weights(self))
+        predicted = Predicted(self.encoding, x, finite_outputs(mean), spread, exposures_of(self, data))
+        y, row_weights = from_rates(y, data.sample_weight, predicted.exposures)
+        self._calibration = recalibrated(self._calibration, predicted, y, row_weights, _finite_weights(self))
 
 
 def stacks_of(model: Predictor) -> list[Stack]:
@@ -351,9 +353,14 @@ def decode_spread(model: Predictor, mean: Floats, spread: Floats) -> Floats:
     return finite_outputs(spread * np.abs(model.encoding.output_slopes(mean)) if model.encoding else spread)
 
 
-def predict_encoded(model: Predictor, inputs: Floats) -> Floats:
-    """`predict`, for rows that are encoded already."""
-    return decode_outputs(model, host_outputs(model, inputs)[0])
+def exposures_of(model: Predictor, x: Any) -> Floats | None:
+    """What the outputs for the user's rows are multiplied by, if the model has an exposure."""
+    return model.encoding.exposures_in(x) if model.encoding else None
+
+
+def predict_encoded(model: Predictor, inputs: Floats, exposures: Floats | None = None) -> Floats:
+    """`predict`, for rows that are encoded already. Without `exposures`, each has the mean one."""
+    return decode_outputs(model, at_exposures(host_outputs(model, inputs)[0], exposures))
 
 
 def finite_outputs(outputs: Floats) -> Floats:

@@ -41,6 +41,11 @@ class Preprocessor(ABC):
 
     @property
     @abstractmethod
+    def has_log_link(self) -> bool:
+        """Whether the networks' sums are the logarithms of the targets' means."""
+
+    @property
+    @abstractmethod
     def logarithmic_targets(self) -> list[int]:
         """The targets that the network learns the logarithm of."""
 
@@ -55,6 +60,14 @@ class Preprocessor(ABC):
     @abstractmethod
     def encode_inputs(self, values: Any, *, lazily: bool = False) -> Floats:
         """Encode a table by its names, or an array by its order. If `lazily`, the result may be a `Piecewise`."""
+
+    @abstractmethod
+    def exposures_in(self, values: Any) -> Floats | None:
+        """For the rows that `encode_inputs` takes, what their outputs are multiplied by. None without an exposure."""
+
+    @abstractmethod
+    def within_range(self, values: Floats) -> Floats:
+        """Predictions or bounds in the user's units, held to what the targets can be."""
 
     @abstractmethod
     def unscale_targets(self, outputs: Floats) -> Floats:

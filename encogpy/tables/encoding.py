@@ -1,4 +1,4 @@
-"""Between a table's columns and a network's inputs and outputs."""
+"""Between a table's columns and a network's inputs. Its outputs are the matter of decoding.py."""
 
 import hashlib
 import os
@@ -6,30 +6,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, compress
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, warn
-from encogpy.nn.dataset import Dataset, marked
+from encogpy.nn.dataset import Dataset, marked, stored_exposures, with_exposures
+from encogpy.nn.exposures import as_rates
 from encogpy.nn.predictor import Predictor
-from encogpy.nn.preprocessor import Preprocessor
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import Piecewise, mapped
 from encogpy.support.portable import Portable
-from encogpy.support.spelling import option
-from encogpy.tables.columns.category import CategoryColumn
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column
-from encogpy.tables.columns.labels import value_of
-from encogpy.tables.columns.number import NumberColumn, require_positive
+from encogpy.tables.columns.column import IGNORED, NUMBER, Column
+from encogpy.tables.columns.number import NumberColumn
+from encogpy.tables.decoding import Decoding, without_missing_targets
 from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
+from encogpy.tables.exposure import Exposure
 from encogpy.tables.few_rows import FewRows
 from encogpy.tables.schema import Notation, Schema
 from encogpy.tables.table import ARRAY, Table, as_table, has_names, listed, rows_text, shown
-
-Label: TypeAlias = str | bool | int | float
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")
@@ -43,7 +40,7 @@ _ENCODED_ALREADY = (
 
 
 @dataclass(frozen=True, repr=False)
-class Encoding(Preprocessor, Portable):
+class Encoding(Decoding, Portable):
     """How a table's columns become a network's inputs, and its outputs the user's units or labels.
 
     `fit` makes one and leaves it as `model.encoding`, and it is saved with the model. Most programs need only
@@ -69,6 +66,10 @@ class Encoding(Preprocessor, Portable):
         The index of the positive class, if the user chose it.
     mean_factors
         For each target, what takes the exponential of a learned logarithm to the mean. Empty for none.
+    never_negative
+        The indices of the targets that get no prediction or bound below 0.
+    exposure
+        The name of the column that the targets are in proportion to, and its mean in training. None if there is none.
 
     Examples
     --------
@@ -90,11 +91,17 @@ class Encoding(Preprocessor, Portable):
     missing_texts: tuple[str, ...] | None = field(default=None, compare=False)
     chosen_positive: int | None = field(default=None, compare=False)
     mean_factors: tuple[float, ...] = ()
+    never_negative: tuple[int, ...] = ()
+    exposure: Exposure | None = None
     # Whether a table's columns are found by their names, and not by their order.
     matches_by_name: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"<Encoding: {listed(self.targets)} from {listed(self.inputs, 8)}>"
+
+    def with_mean_factors(self, factors: Mapping[int, float]) -> "Encoding":
+        """The same encoding, whose predictions of the targets of these indices are multiplied."""
+        return replace(self, mean_factors=tuple(factors.get(index, 1.0) for index in range(len(self.target_columns))))
 
     # The columns
 
@@ -108,41 +115,6 @@ class Encoding(Preprocessor, Portable):
         """The names of the inputs that are numbers, in the order of a Jacobian's last axis."""
         return tuple(column.name for column in self.numeric_columns)
 
-    @property
-    def targets(self) -> tuple[str, ...]:
-        """The names of the columns that the network predicts."""
-        return tuple(column.name for column in self.target_columns)
-
-    @property
-    def classes(self) -> NDArray[Any] | None:
-        """A classifier's labels, in the order of its outputs. None for regression."""
-        if self.class_column is None:
-            return None
-        labels = np.array(self.class_column.categories, dtype=object)
-        if self.label_type == "number":
-            return np.array([int(label) if label.lstrip("-").isdigit() else float(label) for label in labels])
-        return labels if self.label_type == "text" else np.equal(labels, "True")
-
-    @property
-    def positive(self) -> Label | None:
-        """Of two classes, the label that precision, recall, thresholds and explanations speak of. Otherwise None."""
-        if self.positive_index is None or self.classes is None:
-            return None
-        labels: list[Label] = self.classes.tolist()
-        return labels[self.positive_index]
-
-    @cached_property
-    def positive_index(self) -> int | None:
-        """Of two classes, the output of the positive one: the user's, or 1 or True, or the rarer. Otherwise None."""
-        target = self.target_columns[0]
-        if len(target.categories) != 2:
-            return None
-        if self.chosen_positive is not None:
-            return self.chosen_positive
-        values = [value_of(label) for label in target.categories]
-        is_flag = set(values) in ({0, 1}, {-1, 1})
-        return values.index(1) if is_flag else int(target.proportions[1] <= target.proportions[0])
-
     @cached_property
     def input_columns(self) -> tuple[Column, ...]:
         """The columns that the network uses."""
@@ -152,16 +124,6 @@ class Encoding(Preprocessor, Portable):
     def numeric_columns(self) -> tuple[NumberColumn, ...]:
         """The inputs that are numbers."""
         return tuple(column for column in self.input_columns if isinstance(column, NumberColumn))
-
-    @cached_property
-    def numeric_targets(self) -> tuple[NumberColumn, ...]:
-        """The targets of a regression. Empty for a classifier."""
-        return tuple(column for column in self.target_columns if isinstance(column, NumberColumn))
-
-    @cached_property
-    def class_column(self) -> CategoryColumn | None:
-        """The target of a classifier. None for regression."""
-        return next((column for column in self.target_columns if isinstance(column, CategoryColumn)), None)
 
     @cached_property
     def input_places(self) -> tuple[slice, ...]:
@@ -191,21 +153,19 @@ class Encoding(Preprocessor, Portable):
         """The network's inputs for a row of which nothing is known."""
         return np.concatenate([column.usual_inputs for column in self.input_columns])
 
-    @property
-    def usual_outputs(self) -> tuple[float, ...]:
-        """What a model that knew nothing of a row would predict: the targets' means, or the classes' proportions."""
-        return self.target_columns[0].proportions or tuple(column.usual for column in self.numeric_targets)
-
     @cached_property
     def digest(self) -> bytes:
         """Marks the data sets that this has encoded."""
         identities = [column.identity for column in (*self.input_columns, *self.target_columns)]
+        identities += [tuple(self.exposure)] if self.exposure else []
         return hashlib.sha256(ascii(identities).encode()).digest()
 
     @cached_property
     def schema(self) -> Schema:
         """What a reader must know of the columns, to read new rows as the training rows were read."""
         numbers = (*self.numeric_columns, *self.numeric_targets)
+        if self.exposure:
+            numbers += (NumberColumn(self.exposure.name, self.exposure.mean, self.exposure.mean),)
         others = [column for column in (*self.input_columns, *self.target_columns) if column.kind != NUMBER]
         notations = {name: Notation(decimal, unit) for name, decimal, unit in self.notations}
         return Schema(
@@ -218,7 +178,8 @@ class Encoding(Preprocessor, Portable):
 
     def apply_schema(self, table: Table, with_targets: bool = False) -> Table:
         """The table as this model reads it. Its targets are prepared only if `with_targets`."""
-        return self.schema.apply(table, (*self.inputs, *self.targets) if with_targets else self.inputs)
+        wanted = (*self.inputs, *self.targets) if with_targets else self.inputs
+        return self.schema.apply(table, (*wanted, self.exposure.name) if self.exposure else wanted)
 
     # Data sets
 
@@ -236,6 +197,7 @@ class Encoding(Preprocessor, Portable):
         -------
         Dataset
             In float64, with the row weights if the table has their column. A trainer knows not to encode it again.
+            If the model has an exposure, the targets are per exposure and the weights are multiplied by it.
 
         Raises
         ------
@@ -245,8 +207,10 @@ class Encoding(Preprocessor, Portable):
         rows = self.apply_schema(as_table(table, self.schema.names), with_targets=True)
         rows, target_notes = without_missing_targets(rows, self.target_columns)
         x, input_notes = self.encode_table(rows, np.float64)
-        _warn_of([*target_notes, *input_notes])
-        data = self.mark_encoded(x, self.scale_targets(self.read_targets(rows)), self.read_weights(rows))
+        truth, exposures = self.read_targets(rows), self.read_exposures(rows)
+        _warn_of([*target_notes, *input_notes, *self.note_negative(truth)])
+        y, weights = as_rates(self.scale_targets(truth), self.read_weights(rows), exposures)
+        data = with_exposures(self.mark_encoded(x, y, weights), exposures)
         remember_as_encoded(data.x)
         return data
 
@@ -264,6 +228,11 @@ class Encoding(Preprocessor, Portable):
         DataError
             If it has other columns than the model, or looks encoded already.
         """
+        if self.exposure:
+            raise DataError(
+                f"The model has the exposure {shown(self.exposure.name)}, which a plain data set has no place for. "
+                "Give a table, or use model.encoding.dataset(table)."
+            )
         x_names, y_names = data.column_names if self.matches_by_name else ((), ())
         x = self._order_columns(data.x, x_names, self.inputs)
         y = self._order_columns(data.y, y_names, self.targets) if len(y_names) > 1 else data.y
@@ -308,13 +277,38 @@ class Encoding(Preprocessor, Portable):
             If a column is absent, or a cell cannot be read.
         """
         if (encoded := self._few_rows.encode(values)) is None:
-            table = as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
-            table = self.apply_schema(table)
+            table = self.apply_schema(self._as_table(values))
             is_lazy = lazily and len(table) * self.widths[0] > _MOST_VALUES_AT_ONCE
             encoded = self._encode_lazily(table) if is_lazy else self.encode_table(table, np.float64)
         x, notes = encoded
         _warn_of(notes)
         return x
+
+    def exposures_in(self, values: object) -> Floats | None:
+        """For the rows that `encode_inputs` takes, what their outputs are multiplied by. None without an exposure.
+
+        It takes what `dataset` gave too. None stands for rows that came encoded, and is refused.
+
+        Raises
+        ------
+        DataError
+            If the column is absent, or a cell is no exposure.
+        """
+        if not self.exposure:
+            return None
+        if isinstance(values, Dataset) or values is None:
+            if values is None or (exposures := stored_exposures(values)) is None:
+                raise DataError(f"These rows have lost their exposure {shown(self.exposure.name)}. Give a table.")
+            return exposures
+        table = self.schema.apply(self._as_table(values), [self.exposure.name])
+        return self.exposure.read(table, takes_zeros=True)
+
+    def read_exposures(self, table: Table) -> Floats | None:
+        """The exposures over their mean, for rows that have been through `apply_schema` and have their targets."""
+        return self.exposure.read(table) if self.exposure else None
+
+    def _as_table(self, values: object) -> Table:
+        return as_table(values, self.schema.names) if has_names(values) else self._name_columns(values)
 
     @cached_property
     def _few_rows(self) -> FewRows:
@@ -326,20 +320,24 @@ class Encoding(Preprocessor, Portable):
             return as_table(values)
         if is_view_of_encoded(values):
             raise DataError(_ENCODED_ALREADY.format("x is"))
-        if hasattr(values, "to_dict") and len(self.input_columns) > 1:
+        if hasattr(values, "to_dict") and (len(self.input_columns) > 1 or self.exposure):
             return as_table(values.to_dict())  # One row of a DataFrame, whose names must not give way to their order.
         if np.ma.is_masked(values):
             values = np.ma.filled(values.astype(object), np.nan)
         values = as_pandas(values)
         array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
         if array.ndim == 1:
-            array = array[:, None] if len(self.input_columns) == 1 else array[None]
+            array = array[:, None] if len(self.input_columns) == 1 and not self.exposure else array[None]
         unweighted = [column for column in self.all_columns if column.name != self.weight_column]
-        layouts = (self.all_columns, unweighted, self.input_columns)
+        used = self.input_columns
+        if self.exposure:
+            used = tuple(column for column in self.all_columns if column in used or column.name == self.exposure.name)
+        layouts = (self.all_columns, unweighted, used)
         names_by_count = {len(columns): [column.name for column in columns] for columns in layouts}
         if array.ndim != 2 or array.shape[1] not in names_by_count:
+            needed = listed([column.name for column in used])
             raise DataError(
-                f"The model needs a DataFrame, or an array with the columns {listed(self.inputs)}. "
+                f"The model needs a DataFrame, or an array with the columns {needed}. "
                 f"This array's shape is {array.shape}."
             )
         return Table(names_by_count[array.shape[1]], list(array.T), ARRAY)
@@ -464,106 +462,6 @@ class Encoding(Preprocessor, Portable):
             f"{rows_text(count)} {'lies' if count == 1 else 'lie'} outside the training range of {listed(names, 5)}, "
             f"the first at {where}. Predictions and intervals are less sure there."
         )
-
-    # Targets and outputs
-
-    def read_targets(self, table: Table) -> NDArray[Any]:
-        """The targets in the user's units, as rows by targets, or each row's index among the classes.
-
-        Raises
-        ------
-        DataError
-            If a cell is no number, has no logarithm where one is needed, or is not among the classes.
-        """
-        indices = [table.find(column.name) for column in self.target_columns]
-        if self.class_column is None:
-            for target in self.logarithmic_targets:
-                require_positive(table, indices[target])
-            return np.column_stack([table.numbers(index) for index in indices])
-        codes = self.class_column.codes(table, indices[0])
-        if codes.min() < 0:
-            known = listed(self.class_column.categories)
-            raise table.fault(indices[0], int(np.argmin(codes)), f"is not among the model's classes: {known}.")
-        return codes
-
-    @cached_property
-    def target_scaling(self) -> tuple[Floats, Floats]:
-        """The centre and the scale of each target, or of its logarithm. Those of classes are 0 and 1."""
-        centers, scales = np.array([(column.center, column.scale) for column in self.numeric_targets] or [(0.0, 1.0)]).T
-        return centers, scales
-
-    @cached_property
-    def logarithmic_targets(self) -> list[int]:
-        """The targets that the network learns the logarithm of."""
-        return [index for index, column in enumerate(self.target_columns) if column.is_logarithmic]
-
-    def scale_targets(self, truth: NDArray[Any]) -> NDArray[Any]:
-        """What the network is to output for what `read_targets` gave. Indices of classes stay as they are.
-
-        Raises
-        ------
-        DataError
-            If a target has no logarithm where one is needed.
-        """
-        if self.class_column:
-            return truth
-        center, scale = self.target_scaling
-        if logged := self.logarithmic_targets:
-            truth = truth.astype(np.float64)
-            if (truth[:, logged] <= 0).any():
-                raise DataError("The model learns the logarithm of its target, so y must be above 0.")
-            truth[:, logged] = np.log(truth[:, logged])
-        return np.asarray((truth - center) / scale)
-
-    @np.errstate(over="ignore")  # What overflows is refused further on.
-    def unscale_targets(self, outputs: Floats) -> Floats:
-        """The inverse of `scale_targets`."""
-        if self.class_column:
-            return outputs
-        center, scale = self.target_scaling
-        values: Floats = outputs * scale + center
-        if logged := self.logarithmic_targets:
-            values[..., logged] = np.maximum(np.exp(values[..., logged]), np.finfo(np.float64).tiny)
-        return values
-
-    def with_mean_factors(self, factors: Mapping[int, float]) -> "Encoding":
-        """The same encoding, whose predictions of the targets of these indices are multiplied."""
-        return replace(self, mean_factors=tuple(factors.get(index, 1.0) for index in range(len(self.target_columns))))
-
-    @np.errstate(over="ignore")  # What overflows is refused further on.
-    def decode_outputs(self, outputs: Floats) -> Floats:
-        """What a network's outputs predict, in the user's units."""
-        values = self.unscale_targets(outputs)
-        return values * self.mean_factors if self.mean_factors else values
-
-    def output_slopes(self, outputs: Floats) -> Floats:
-        """The derivative of `decode_outputs` at these outputs."""
-        if self.class_column:
-            return np.ones(outputs.shape)
-        is_logged = [column.is_logarithmic for column in self.target_columns]
-        return self.target_scaling[1] * np.where(is_logged, self.decode_outputs(outputs), 1)
-
-
-def without_missing_targets(table: Table, targets: Sequence[Column]) -> tuple[Table, list[str]]:
-    """Leave out the rows that have none of the targets, and return a note of that too.
-
-    Raises
-    ------
-    DataError
-        If no row is left.
-    """
-    missing = np.ones(len(table), np.bool_)
-    for column in targets:
-        missing &= column.missing_rows(table, table.find(column.name))
-    names = " or ".join(shown(column.name) for column in targets)
-    if missing.all():
-        raise DataError(f"There are no rows with a value for {names} in {table.source}.")
-    if not missing.any():
-        return table, []
-    note = f"Left out {rows_text(missing.sum())} with no {names}, the first at {table.place(int(np.argmax(missing)))}."
-    if targets[0].kind == CATEGORY and table.gaps is None:
-        note += f" If a text such as NA is a class, say what counts as missing, as in {option('gaps', '')}."
-    return table.take(np.flatnonzero(~missing)), [note]
 
 
 def row_weights(table: Table, index: int) -> Floats:

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
+from encogpy.nn.exposures import as_rates
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.spelling import option
 from encogpy.tables.columns.category import CategoryColumn, TickBoxColumn
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column, Decision
 from encogpy.tables.columns.ignored import CONSTANT, EMPTY, IgnoredColumn, left_out
 from encogpy.tables.columns.kinds import KINDS, PLAIN_KINDS, kind_named, recognise
-from encogpy.tables.columns.number import LogColumn, NumberColumn
+from encogpy.tables.columns.number import AmountColumn, LogColumn, NumberColumn
 from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding
+from encogpy.tables.exposure import Exposure, read_exposures
 from encogpy.tables.schema import notations_of
 from encogpy.tables.table import Table, listed, shown
 
@@ -48,6 +50,10 @@ class Roles:
         The name of the column of row weights, or the empty text.
     positive
         Of two classes, the one that the user has called positive.
+    has_log_link
+        Whether the targets are to be learned by a deviance.
+    exposure
+        The name of the column of exposures, or the empty text.
     """
 
     targets: Sequence[int] = ()
@@ -57,6 +63,8 @@ class Roles:
     decided: Mapping[int, Decision] = field(default_factory=dict)
     weight: str = ""
     positive: object = None
+    has_log_link: bool = False
+    exposure: str = ""
 
 
 class _Lessons(NamedTuple):
@@ -198,7 +206,8 @@ def fit_encoding(
         return RawColumn(table, index, rows, relative_weights, is_only_input=free_count == 1)
 
     targets = [
-        roles.decided.get(index) or fit_target(raw(index), roles.target_kind, is_logged=index in roles.logged)
+        roles.decided.get(index)
+        or fit_target(raw(index), roles.target_kind, is_logged=index in roles.logged, has_log_link=roles.has_log_link)
         for index in roles.targets
     ]
     by_index: dict[int, Decision] = {}
@@ -209,14 +218,20 @@ def fit_encoding(
 
     in_threads(fit_inputs, row_blocks(0, len(indices), len(table)))
     inputs = [by_index[index] for index in indices]
-    fitted = FittedTable(table, _assemble_encoding(table, roles, inputs, targets), inputs, targets)
+    encoding = _assemble_encoding(table, roles, inputs, targets)
+    if roles.exposure:
+        index = table.find(roles.exposure)
+        mean = float(np.average(read_exposures(table, index)[rows], weights=relative_weights))
+        notations = (*encoding.notations, *notations_of(table, [table.names[index]]))
+        encoding = replace(encoding, exposure=Exposure(table.names[index], mean), notations=notations)
+    fitted = FittedTable(table, encoding, inputs, targets)
     if not any(decision.column.learns_from_targets for decision in inputs):
         return fitted
     row_weights = np.ones(len(table)) if weights is None else weights / weights.mean()
     return _fit_to_targets(fitted, row_weights if training is None else training * row_weights)
 
 
-def fit_target(raw: RawColumn, kind: str, *, is_logged: bool = False) -> Decision:
+def fit_target(raw: RawColumn, kind: str, *, is_logged: bool = False, has_log_link: bool = False) -> Decision:
     """Fit a target of the kind `NUMBER` or `CATEGORY`.
 
     Raises
@@ -227,7 +242,7 @@ def fit_target(raw: RawColumn, kind: str, *, is_logged: bool = False) -> Decisio
     if kind == CATEGORY:
         decision = CategoryColumn.fit(raw, is_target=True)
     else:
-        decision = (LogColumn if is_logged else NumberColumn).fit(raw, is_target=True)
+        decision = (AmountColumn if has_log_link else LogColumn if is_logged else NumberColumn).fit(raw, is_target=True)
     if decision.column.kind == IGNORED:
         value = "no value in any" if decision.remark == EMPTY else "the same value in every"
         raise DataError(f"The target {shown(raw.name)} has {value} training row, which leaves nothing to learn.")
@@ -245,6 +260,9 @@ def centred_targets(y: NDArray[Any], target: Column) -> Floats:
 
     `y` has the encoded targets, and `target` is the first of their columns.
     """
+    if isinstance(target, AmountColumn):
+        deviations = np.nan_to_num(np.asarray(y[:, :_MOST_TARGETS], np.float64) - 1)
+        return np.asarray(deviations / np.maximum(deviations.std(axis=0), 1e-12))
     if not target.categories:
         return np.nan_to_num(np.asarray(y[:, :_MOST_TARGETS], np.float64))  # A missing one counts as its mean.
     proportions = np.array(target.proportions)
@@ -302,7 +320,10 @@ def _find_positive(target: Column, positive: object) -> int:
 def _fit_to_targets(fitted: FittedTable, weights: Floats) -> FittedTable:
     """Complete the columns that learn from the targets. Rows that they must not learn from have the weight 0."""
     table, encoding = fitted.table, fitted.encoding
-    targets = centred_targets(encoding.scale_targets(encoding.read_targets(table)), encoding.target_columns[0])
+    y, rate_weights = as_rates(
+        encoding.scale_targets(encoding.read_targets(table)), weights, encoding.read_exposures(table)
+    )
+    targets, weights = centred_targets(y, encoding.target_columns[0]), np.asarray(rate_weights)
     values, inputs = {}, list(fitted.inputs)
     for place, decision in enumerate(inputs):
         if (column := decision.column).learns_from_targets:

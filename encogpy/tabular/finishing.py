@@ -9,6 +9,7 @@ import numpy as np
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import Model, weights_of
+from encogpy.nn.exposures import at_exposures
 from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.tabular.insight.background import Background, background_of
@@ -52,8 +53,15 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     outputs, rows = trained.held_out_outputs()
     weights = None if problem.weights is None else problem.weights[rows]
     parts = problem.split.parts[rows]
+    exposures = None if problem.exposures is None else problem.exposures[rows]
+    outputs = at_exposures(outputs, exposures)
     predictions = Predictions(
-        decode_outputs(net, outputs), problem.truth[rows], weights, output_names(net), positive_output(net)
+        decode_outputs(net, outputs),
+        problem.truth[rows],
+        weights,
+        output_names(net),
+        positive_output(net),
+        exposures=exposures,
     )
     is_by_time = problem.settings.split_kind == "time"
     if is_by_time:

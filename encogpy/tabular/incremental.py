@@ -11,7 +11,7 @@ from encogpy.nn.network import FlatNetwork, made_monotonic
 from encogpy.support.arrays import Floats
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.columns.column import IGNORED, Column, Decision
-from encogpy.tables.columns.number import LogColumn, NumberColumn, require_positive
+from encogpy.tables.columns.number import AmountColumn, LogColumn, NumberColumn, require_positive
 from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.fitting import Roles, fit_encoding
@@ -19,6 +19,7 @@ from encogpy.tables.table import Table
 from encogpy.tabular.model import TableModel
 from encogpy.tabular.roles import monotonic_columns, monotonicity_of
 from encogpy.tabular.settings import HIDDEN, FitSettings
+from encogpy.tabular.task import require_in_range
 from encogpy.training.base_trainer import TrainerState
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
@@ -32,13 +33,16 @@ def _fit_number(name: str, values: Floats) -> NumberColumn:
     return NumberColumn(name, value, max(abs(value), 1.0))
 
 
-def _fit_target(table: Table, index: int, classes: int, *, is_logged: bool) -> Column:
+def _fit_target(table: Table, index: int, classes: int, settings: FitSettings) -> Column:
     """A target of which the first piece may show few values, or few of the classes."""
     name = table.names[index]
     values = table.numbers(index)
     if classes:
         return CategoryColumn(name, categories=tuple(map(str, range(classes))), proportions=(1 / classes,) * classes)
-    if not is_logged:
+    if settings.has_log_link:
+        require_in_range(table, [index], settings)
+        return AmountColumn(name, 0.0, float(values.mean()) or 1.0)
+    if settings.transform != "log":
         return _fit_number(name, values)
     require_positive(table, index)
     logarithms = _fit_number(name, np.log(values))
@@ -48,7 +52,7 @@ def _fit_target(table: Table, index: int, classes: int, *, is_logged: bool) -> C
 def _first_encoding(table: Table, inputs: int, classes: int, settings: FitSettings) -> Encoding:
     """The encoding for all pieces. It has no ranges, since later pieces will leave those of the first."""
     targets = [table.find(name) for name in settings.target]
-    columns = {index: _fit_target(table, index, classes, is_logged=settings.transform == "log") for index in targets}
+    columns = {index: _fit_target(table, index, classes, settings) for index in targets}
     for index in range(inputs):
         if table.kind(index) in "biuf":
             columns[index] = _fit_number(table.names[index], table.numbers(index))
@@ -81,7 +85,7 @@ def untrained(table: Table, inputs: int, classes: int, settings: FitSettings) ->
     sizes = [encoding.widths[0], *(HIDDEN if settings.hidden is None else settings.hidden), encoding.widths[1]]
     options: dict[str, Any] = {
         "activation": settings.activation or "tanh",
-        "output": "softmax" if classes else "linear",
+        "output": encoding.output_activation,
     }
     monotonicity = monotonicity_of(encoding, monotonic_columns(table, settings.monotonic, others))
     seeds = np.random.default_rng([settings.seed, 1]).integers(2**62, size=settings.ensemble or 1).tolist()

@@ -94,8 +94,16 @@ class TargetOptions(OptionSet):
     transform: str | None = declare(
         None,
         Choice(choices=TRANSFORMS),
-        "log learns a positive target's logarithm, none does not, and auto tries both. The default is auto, or none "
-        "if `effort` is quick.",
+        "log learns a positive target's logarithm, and none does not. auto tries both, and a loss with a log link "
+        "if the target suits one. The default is auto, or none if `effort` is quick.",
+    )
+    exposure: str | None = declare(
+        None, ColumnName(), "A column that the target is in proportion to, such as the years insured. New rows need it."
+    )
+    outliers: str = declare(
+        "auto",
+        Choice(choices=("auto", "keep")),
+        "auto leaves out a target's placeholders, such as -999, and a few slips far beyond its tail. keep does not.",
     )
     monotonic: Converted[Mapping[str, int] | None, tuple[tuple[str, int], ...]] = declare(
         None,
@@ -179,7 +187,10 @@ class LearningOptions(OptionSet):
         "The training method. The default is adam, or irprop+ for plain networks unless the table is large.",
     )
     loss: str | Loss | None = declare(
-        None, _TableLoss(choices=LOSS_NAMES), "What to minimise. The default is cross_entropy for classes, else mse."
+        None,
+        _TableLoss(choices=LOSS_NAMES),
+        "What to minimise. The default is cross_entropy for classes. For numbers it is mse, or poisson, tweedie or "
+        "gamma if the target suits one.",
     )
     iterations: int | None = declare(
         None, WholeNumber(at_least=0), "The most iterations. Plain networks get 1000, or 200 epochs for a large table."

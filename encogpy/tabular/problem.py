@@ -8,6 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.nn.exposures import as_rates
+from encogpy.nn.losses import Deviance, Tweedie, deviance_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.columns.column import CATEGORY, Column, Decision
@@ -17,6 +19,7 @@ from encogpy.tables.fitting import FittedTable, Roles, fit_encoding
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table
 from encogpy.tabular import splits
+from encogpy.tabular.deviances import suited_deviance
 from encogpy.tabular.division import divide_rows, plan_layout
 from encogpy.tabular.privacy import round_ranges
 from encogpy.tabular.roles import indices_of, monotonicity_of
@@ -25,7 +28,7 @@ from encogpy.tabular.splits import FOLDS, ScoringFolds, Split
 from encogpy.tabular.structure.identifiers import find_identifiers, without_identifiers
 from encogpy.tabular.structure.layout import Layout
 from encogpy.tabular.structure.leaks import find_leaks
-from encogpy.tabular.task import Task, read_task
+from encogpy.tabular.task import Task, read_task, require_in_range
 from encogpy.tabular.validation import ValidationTable
 
 # Fits a task's columns: by their roles, from these kinds, on these rows.
@@ -62,13 +65,16 @@ class Problem:
     ----------
     given, settings : FitSettings
         As the user gave them, with the ignored columns spelt out; and completed for this table, with the
-        `split` "time" if that was found for it.
+        `split` "time" if that was found for it, and the `loss` that was chosen for its targets.
     split : Split
         The rows that each member holds out. All arrays of rows are in its order, a validation table's last.
     data : Dataset
-        The encoded rows. Its weights include the balancing of classes.
+        The encoded rows. Its weights include the balancing of classes. With an exposure its targets are per
+        exposure, and its weights include that too.
     truth, weights, groups : ndarray
         The targets in the table's units, the user's weights or None, and what keeps rows together or None.
+    exposures : ndarray or None
+        Over their mean. A row's outputs are multiplied by it before they are decoded.
     encoding : Encoding
         With `inputs` and `targets`, the decision on each column, and the `monotonicity` of the encoded inputs.
     split_reason : str
@@ -107,6 +113,11 @@ class Problem:
         if self._layout.times is not None:
             self.settings = replace(self.settings, split="time")
         self.split_reason = self._layout.reason
+        # What the report adds to each target's line.
+        self._target_remark = ""
+        if settings.exposure and settings.loss is None:
+            truth = np.column_stack([task.table.numbers(index) for index in task.targets])
+            self.settings = replace(self.settings, loss=suited_deviance(truth, has_exposure=True))
         self._logged_targets = set(self._task.targets if settings.transform == "log" else ())
         # None for the inputs that suit the effort. Otherwise they are plain, and these are taken by their logarithms.
         self._logged_inputs: Collection[str] | None = None
@@ -142,7 +153,14 @@ class Problem:
         """Return the same rows and folds, with these targets taken by their logarithms."""
         variant = copy(self)
         variant._logged_targets = set(map(self._task.table.find, targets))
-        variant._encode(keeps_inputs=not any(column.learns_from_targets for column in self.encoding.input_columns))
+        variant._encode_targets_again()
+        return variant
+
+    def with_deviance(self, deviance: Deviance, reason: str) -> Self:
+        """Return the same rows and folds, to be learned by this loss. The report gives the `reason`."""
+        variant = copy(self)
+        variant.settings, variant._target_remark = replace(self.settings, loss=deviance), reason
+        variant._encode_targets_again()
         return variant
 
     def with_plain_inputs(self, logged: Collection[str]) -> Self:
@@ -183,12 +201,20 @@ class Problem:
         variant._encode()
         return variant
 
+    def _encode_targets_again(self) -> None:
+        """Follow a change in how the targets are encoded. The inputs stay, unless they learn from the targets."""
+        self._encode(keeps_inputs=not any(column.learns_from_targets for column in self.encoding.input_columns))
+
     def _encode(self, *, keeps_inputs: bool = False) -> None:
         """Fit the columns, and set all that follows from them. With `keeps_inputs`, only the targets are fitted."""
         task, division = self._task, self._division
         fitted = self._fit_columns(keeps_inputs=keeps_inputs)
         self.encoding = round_ranges(fitted.encoding, len(self))
         self.inputs, self.targets = fitted.inputs, fitted.targets
+        if deviance := deviance_of(self.settings.loss):
+            power = f" with the power {deviance.power:g}" if isinstance(deviance, Tweedie) else ""
+            more = f"; by the loss {deviance.name}{power}{self._target_remark}"
+            self.targets = [replace(decision, remark=decision.remark + more) for decision in self.targets]
         self.monotonicity = monotonicity_of(self.encoding, task.directions)
 
         if division:
@@ -200,9 +226,16 @@ class Problem:
             folds = np.arange(len(self)) % FOLDS
         self.truth: NDArray[Any] = self.encoding.read_targets(task.table)[order]
         self.weights = None if task.weights is None else task.weights[order]
+        exposures = self.encoding.read_exposures(task.table)
+        self.exposures = None if exposures is None else exposures[order]
         dtype = real_type(self.settings.precision)
         x = self.data.x[: len(self)] if keeps_inputs else fitted.encode(dtype, order, folds)
-        self._make_dataset(self._append_validation(self._validation, x) if self._validation else x)
+        if self._validation:
+            x = self._append_validation(self._validation, x)
+        if self.encoding.numeric_targets:
+            never_negative = np.flatnonzero(~(self.truth < 0).any(axis=0))
+            self.encoding = replace(self.encoding, never_negative=tuple(never_negative.tolist()))
+        self._make_dataset(x)
 
     def _fit_columns(self, *, keeps_inputs: bool) -> FittedTable:
         """Fit the columns to the rows that some member trains on."""
@@ -215,6 +248,8 @@ class Problem:
             decided=dict(zip(task.inputs, self.inputs, strict=True)) if keeps_inputs else {},
             weight=settings.weight or "",
             positive=settings.positive,
+            has_log_link=settings.has_log_link,
+            exposure=settings.exposure or "",
         )
         has_encoders = settings.effort != "quick" and self._logged_inputs is None
         seen = self._division.seen if self._division else np.ones(len(self), np.bool_)
@@ -222,11 +257,15 @@ class Problem:
 
     def _append_validation(self, validation: ValidationTable, x: Floats) -> Floats:
         """Put the validation rows last, and hold them out of every member. Return the inputs of all the rows."""
-        rows = validation.encode(self.encoding, x.dtype)
+        rows, members = validation.encode(self.encoding, x.dtype), self.settings.ensemble or 1
+        if self.encoding.numeric_targets:
+            require_in_range(rows.table, [*map(rows.table.find, self.encoding.targets)], self.settings)
         self.notes += [note for note in rows.notes if note not in self.notes]
         self.truth = np.concatenate([self.truth, rows.truth])
         self.weights = None if self.weights is None else np.append(self.weights, rows.weights)
-        self.split = splits.last_rows(np.arange(len(self.truth)), len(rows.x), self.settings.ensemble or 1, rows.source)
+        if (exposures := self.encoding.read_exposures(rows.table)) is not None:
+            self.exposures = np.append(np.asarray(self.exposures), exposures)
+        self.split = splits.last_rows(np.arange(len(self.truth)), len(rows.x), members, rows.table.source)
         return np.concatenate([x, rows.x])
 
     def _make_dataset(self, x: Floats) -> None:
@@ -241,4 +280,4 @@ class Problem:
             weights = balance if weights is None else balance * weights
         if self._target_offsets is not None:
             y = y + self._target_offsets
-        self.data = self.encoding.mark_encoded(x, y, weights)
+        self.data = self.encoding.mark_encoded(x, *as_rates(y, weights, self.exposures))

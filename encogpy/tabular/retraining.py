@@ -50,12 +50,16 @@ def _stored_keywords(model: Model, encoding: Encoding) -> dict[str, Any]:
     # With none stored, they are what the model shows.
     shape = {"hidden": model.sizes[1:-1], "activation": model.activations[:-1], "ensemble": len(members_of(model))}
     effort = "good" if members_of(model)[0].embedding else "quick"
+    if encoding.has_log_link:
+        shape |= {"loss": "tweedie", "exposure": encoding.exposure and encoding.exposure.name}
     return shape | {"effort": effort, "weight": encoding.weight_column or None}
 
 
 def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[str, list[str]]:
     """Columns that the model did not use stay out, and so do new ones."""
     kept = {table.find(column.name) for column in (*encoding.input_columns, *encoding.target_columns)}
+    if keywords.get("exposure"):
+        kept.add(table.find(keywords["exposure"]))
     if keywords.get("split") == "time" and not keywords.get("time"):
         # An unused column of dates still orders the rows.
         unused = (

@@ -5,6 +5,7 @@ from typing import Self
 
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Backprop
+from encogpy.nn.losses import deviance_of
 from encogpy.support.options.declaring import option_set
 from encogpy.tabular.learning.portfolio import FEW_ROWS
 from encogpy.tabular.options import ColumnRoles, LearningOptions, ModelOptions, SplitOptions, TargetOptions
@@ -26,6 +27,11 @@ class FitSettings(LearningOptions, ModelOptions, SplitOptions, ColumnRoles, Targ
     def transform_kind(self) -> str:
         """The transform that is named, or else the effort's."""
         return self.transform or ("none" if self.effort == "quick" else "auto")
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether the loss is a deviance, or is to be one for the sake of an exposure."""
+        return self.exposure is not None or deviance_of(self.loss) is not None
 
     @property
     def folds(self) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from encogpy.support.arrays import Floats
-from encogpy.tables.encoding import Encoding, row_weights, without_missing_targets
+from encogpy.tables.decoding import without_missing_targets
+from encogpy.tables.encoding import Encoding, row_weights
 from encogpy.tables.schema import Schema
 from encogpy.tables.table import Table
 
@@ -18,7 +19,7 @@ class ValidationRows(NamedTuple):
     x: Floats
     truth: NDArray[Any]
     weights: Floats
-    source: str
+    table: Table
     notes: list[str]
 
 
@@ -45,4 +46,4 @@ class ValidationTable:
         weights = row_weights(table, table.find(encoding.weight_column)) if has_weights else np.ones(len(table))
         x, imputed = encoding.encode_table(table, dtype)
         notes = [*self._table.notes, *(f"In {table.source}: {note}" for note in (*dropped, *imputed))]
-        return ValidationRows(x, encoding.read_targets(table), weights, table.source, notes)
+        return ValidationRows(x, encoding.read_targets(table), weights, table, notes)

@@ -11,12 +11,14 @@ from encogpy.engines.ready import run_on_ready
 from encogpy.methods.options import PRECISIONS
 from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.exposures import at_exposures
 from encogpy.nn.losses import as_loss
 from encogpy.nn.network import topology_of
 from encogpy.nn.predictor import (
     check_encoded,
     decode_outputs,
     encode_inputs,
+    exposures_of,
     finite_outputs,
     host_outputs,
     stacks_of,
@@ -82,7 +84,7 @@ def predict(
     inputs = encode_inputs(net, x, check=False)
     warn_if_out_of_range(net, inputs)
     outputs = raw_outputs(net, inputs, device, precision, engine)[0]
-    return decode_outputs(net, outputs) if net.encoding else outputs
+    return decode_outputs(net, at_exposures(outputs, exposures_of(net, x))) if net.encoding else outputs
 
 
 def raw_outputs(

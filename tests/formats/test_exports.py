@@ -325,3 +325,12 @@ def test_a_monotonic_mixture_of_a_table_stays_monotonic(suffix, tmp_path):
     expected = first.predict(x) ** 0.75 * model[2].predict(x) ** 0.25
     assert_exported(model, path := tmp_path / f"model{suffix}", x, expected)
     assert (np.diff((run_c if suffix == ".c" else run_onnx)(path, x)[:, 0]) >= 0).all()
+
+
+@in_both_formats
+@pytest.mark.parametrize("options", [{}, {"exposure": "years"}], ids=str)
+def test_the_floor_and_the_exposure(options, suffix, tmp_path):
+    table = pd.DataFrame({"a": X[:, 0], "years": 1 + X[:, 1] ** 2, "y": np.maximum(X[:, 0], 0)})
+    model = eg.fit(table, "y", effort="quick", hidden=(), iterations=20, device="numpy", verbose=False, **options)
+    assert (model.predict(table).min() == 0) != bool(options)
+    assert_exported(model, tmp_path / f"model{suffix}", table[["a", "years"]].to_numpy())

@@ -156,6 +156,8 @@ class Translation:
         columns = (*encoding.target_columns, *encoding.input_columns)
         if logged := [column.name for column in columns if column.is_logarithmic]:
             raise Unwritable(f"the format has no logarithms, and the model takes that of {shown(logged[0])}")
+        if encoding.has_log_link:
+            raise Unwritable(f"the format has no log link, and the model predicts {shown(encoding.targets[0])} by one")
         center, scale = encoding.target_scaling
         if encoding.classes is not None or not (center.any() or (scale != 1).any()):
             return

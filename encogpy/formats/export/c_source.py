@@ -89,7 +89,7 @@ class _Source:
         self._real, self._f = ("float", "f") if precision == "float32" else ("double", "")
         self._member = "[m]" if part.members > 1 else ""
         self._inputs = "layer_0" if export.is_scaled else "x"
-        arguments = f"const {self._real} x[{len(export.inputs)}], {self._real} y[{self._sizes[-1]}]"
+        arguments = f"const {self._real} x[{export.input_count}], {self._real} y[{self._sizes[-1]}]"
         self._signature = f"void {function}({arguments})"
         require_scales_fit((*export.inputs, *export.targets), precision)
 
@@ -168,6 +168,8 @@ class _Source:
         for index, column in enumerate(export.inputs):
             yield f"    x[{index}]  {_quote_name(column.name)}{_MEANINGS[type(export.input_forms[index])]}"
             yield from (f"        {code} = {_quote_name(label)}" for code, label in enumerate(column.categories))
+        if export.exposure:
+            yield f"    x[{len(export.inputs)}]  {_quote_name(export.exposure.name)}, the exposure, which must be given"
         yield ""
         yield (
             f"Outputs, the probability of each {_quote_name(export.targets[0].name)}:" if export.classes else "Outputs:"
@@ -242,6 +244,11 @@ class _Source:
         for index, column in enumerate(export.numeric_targets):
             value = f"{result.format(index)} * {self._number(column.scale)}{self._plus(column.center)}"
             yield f"y[{index}] = {f'exp{self._f}({value})' if column.is_logarithmic else value};"
+            if index in export.floored:
+                yield f"if (y[{index}] < 0) y[{index}] = 0;"
+            if export.exposure:
+                exposure, mean = f"x[{len(export.inputs)}]", self._number(export.exposure.mean)
+                yield f"y[{index}] *= {exposure} < 0 ? ({self._real})NAN : {exposure} / {mean};"
 
     def _plus(self, value: float) -> str:
         return f" {'-' if value < 0 else '+'} {self._number(abs(value))}"

@@ -88,6 +88,11 @@ class Export:
         self.classes = self.targets[0].categories
         self.input_forms = [column.exported() for column in self.inputs]
         self.numeric_targets = [column for column in self.targets if isinstance(column, NumberColumn)]
+        # A logarithm's exponential is above 0 as it is.
+        self.floored = [i for i in (encoding.never_negative if encoding else ()) if not self.targets[i].is_logarithmic]
+        # It follows the inputs, as one more.
+        self.exposure = encoding.exposure if encoding else None
+        self.input_count = len(self.inputs) + bool(self.exposure)
 
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:

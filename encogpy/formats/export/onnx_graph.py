@@ -61,7 +61,7 @@ def render(model: Model, precision: str | None) -> bytes:
     if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
 
-    ends = (("x", given, len(export.inputs)), ("y", graph.dtype, model.sizes[-1]))
+    ends = (("x", given, export.input_count), ("y", graph.dtype, model.sizes[-1]))
     x, y = (
         helper.make_tensor_value_info(name, _TYPE_CODES[dtype.name], ["rows", width]) for name, dtype, width in ends
     )
@@ -81,7 +81,7 @@ def render(model: Model, precision: str | None) -> bytes:
 def _describe_columns(export: Export) -> dict[str, object]:
     dates = [column.name for column in export.inputs if isinstance(column.exported(), Calendar)]
     return {
-        "inputs": [column.name for column in export.inputs],
+        "inputs": [column.name for column in (*export.inputs, *filter(None, [export.exposure]))],
         "categories": {column.name: column.categories for column in export.inputs if column.categories},
         **({"dates": dates} if dates else {}),
         "targets": [column.name for column in export.targets],
@@ -159,7 +159,7 @@ def _encode_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
 def _scale_numbers(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
     """Scale all the columns of numbers at once. `numbers` goes by their indices in `x`."""
     forms = numbers.values()
-    values = graph.columns("x", list(numbers)) if len(numbers) < len(export.inputs) else "x"
+    values = graph.columns("x", list(numbers)) if len(numbers) < export.input_count else "x"
     if any(logged := [form.is_logarithmic for form in forms]):
         has_no_logarithm = graph.node("LessOrEqual", values, graph.constant(0, given))
         logarithms = graph.node("Log", graph.node("Where", has_no_logarithm, graph.constant(1, given), values))
@@ -280,7 +280,16 @@ def _decode_outputs(graph: _Graph, export: Export, values: str) -> str:
     if any(logged := [column.is_logarithmic for column in export.targets]):
         # The other targets may be too large for an exponent.
         powers = graph.node("Exp", graph.node("Mul", values, logged))
-        return graph.node("Where", graph.constant(logged, np.bool_), powers, values)
+        values = graph.node("Where", graph.constant(logged, np.bool_), powers, values)
+    if export.floored:
+        is_floored = graph.constant(np.isin(range(len(export.targets)), export.floored), np.bool_)
+        is_negative = graph.node("And", graph.node("Less", values, 0), is_floored)
+        values = graph.node("Where", is_negative, 0, values)
+    if export.exposure:
+        exposures = graph.cast(graph.columns("x", [len(export.inputs)]), graph.dtype)
+        # The root of a negative one is NaN, which no constant of the graph may be.
+        exposures = graph.node("Where", graph.node("Less", exposures, 0), graph.node("Sqrt", exposures), exposures)
+        values = graph.node("Mul", values, graph.node("Div", exposures, export.exposure.mean))
     return values
 
 

@@ -24,6 +24,7 @@ from encogpy.tables.columns.column import CATEGORY, NUMBER, Column, require_soun
 from encogpy.tables.columns.forms import Stored
 from encogpy.tables.columns.kinds import KINDS, kind_named
 from encogpy.tables.encoding import LABEL_TYPES, Encoding
+from encogpy.tables.exposure import Exposure
 from encogpy.tables.scaling import Scaling
 
 _Item = TypeVar("_Item")
@@ -32,8 +33,9 @@ _RICH_COLUMNS = "rich_columns"
 _LOGARITHMS = "logarithms"
 _LABEL_RULES = "label_rules"
 _MEAN_FACTORS = "mean_factors"
+_OF_TARGETS = _LOG_LINK, _NEVER_NEGATIVE, _EXPOSURE = "log_link", "never_negative", "exposure"
 _KINDS_FEATURES = tuple(kind.file_feature for kind in KINDS if kind.file_feature)
-FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS, PACKED_TEXTS, *_KINDS_FEATURES)
+FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS, *_OF_TARGETS, PACKED_TEXTS, *_KINDS_FEATURES)
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 # The bits of the array `label_rules`.
@@ -58,6 +60,12 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     if encoding.mean_factors:
         put_array(group, _MEAN_FACTORS, np.array(encoding.mean_factors))
         features.append(_MEAN_FACTORS)
+    if encoding.never_negative:
+        put_array(group, _NEVER_NEGATIVE, np.array(encoding.never_negative, np.int64))
+        features.append(_NEVER_NEGATIVE)
+    if encoding.exposure:
+        features += [_EXPOSURE, *put_texts(group, _EXPOSURE, [encoding.exposure.name])]
+        put_array(group, "mean_exposure", np.array([encoding.exposure.mean]))
     return sorted(set(features))
 
 
@@ -93,6 +101,8 @@ def read_encoding(group: Any) -> Encoding:
         missing_texts=tuple(get_texts(group, "gaps", None)[1:]) if "gaps" in group else None,
         chosen_positive=positive,
         mean_factors=_read_mean_factors(group, targets) if _MEAN_FACTORS in group else (),
+        never_negative=_read_never_negative(group, targets) if _NEVER_NEGATIVE in group else (),
+        exposure=_read_exposure(group, targets) if _EXPOSURE in group else None,
     )
 
 
@@ -130,6 +140,9 @@ def _write_columns(group: Any, columns: Sequence[Column]) -> list[str]:
     if any(rules := [_CASE_MATTERS * form.case_matters + _IS_TICK_BOX * form.is_tick_box for form in forms]):
         put_array(group, _LABEL_RULES, np.array(rules, np.uint8))
         features.append(_LABEL_RULES)
+    if any(links := [form.has_log_link for form in forms]):
+        put_array(group, _LOG_LINK, np.array(links, np.uint8))
+        features.append(_LOG_LINK)
     return features
 
 
@@ -157,6 +170,8 @@ def _read_columns(group: Any) -> tuple[Column, ...]:
         rules = get_array(group, _LABEL_RULES, "iu", shape)
         fields["case_matters"] = (rules & _CASE_MATTERS != 0).tolist()
         fields["is_tick_box"] = (rules & _IS_TICK_BOX != 0).tolist()
+    if _LOG_LINK in group:
+        fields["has_log_link"] = (get_array(group, _LOG_LINK, "iu", shape) != 0).tolist()
 
     columns = []
     for index in range(len(names)):
@@ -178,6 +193,22 @@ def _read_notations(group: Any) -> tuple[tuple[str, str, str], ...]:
     names = get_texts(group, "names", None)
     decimals = [one_of("decimal mark", mark, ("", ".", ",")) for mark in get_texts(group, "decimals", len(names))]
     return tuple(zip(names, decimals, get_texts(group, "units", len(names)), strict=True))
+
+
+def _read_never_negative(group: Any, targets: Sequence[Column]) -> tuple[int, ...]:
+    """The indices of some numeric targets."""
+    indices = get_array(group, _NEVER_NEGATIVE, "iu", (None,)).tolist()
+    if targets[0].kind != NUMBER or not set(indices) <= set(range(len(targets))):
+        raise Unreadable("what it says is never negative is not among its numeric targets")
+    return tuple(indices)
+
+
+def _read_exposure(group: Any, targets: Sequence[Column]) -> Exposure:
+    """The exposure of targets that all have a log link."""
+    exposure = Exposure(get_texts(group, _EXPOSURE, 1)[0], float(get_finite(group, "mean_exposure", (1,))[0]))
+    if exposure.mean <= 0 or not all(target.stored().has_log_link for target in targets):
+        raise Unreadable("its exposure does not suit its targets")
+    return exposure
 
 
 def _read_mean_factors(group: Any, targets: Sequence[Column]) -> tuple[float, ...]:

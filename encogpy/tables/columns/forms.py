@@ -28,6 +28,7 @@ class Stored(NamedTuple):
     case_matters: bool = False
     is_tick_box: bool = False
     keeps_gaps: bool = False
+    has_log_link: bool = False
 
 
 class Scaled(NamedTuple):

@@ -107,8 +107,11 @@ class NumberColumn(Column):
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Column:
-        """Read back any of the three columns of numbers, which files know by one name."""
+        """Read back any of the columns of numbers, which files know by one name."""
         require_sound(stored, not stored.categories)
+        if stored.has_log_link:
+            require_sound(stored, stored.center == 0)
+            return AmountColumn(stored.name, stored.center, stored.scale)
         if stored.log_mean > 0:
             return LogColumn(stored.name, stored.center, stored.scale, stored.log_mean)
         return (RobustColumn if stored.keeps_gaps else NumberColumn)(stored.name, stored.center, stored.scale)
@@ -194,6 +197,25 @@ class LogColumn(NumberColumn):
     def stored(self) -> Stored:
         """The centre and the scale of the logarithms, and the mean of the values."""
         return super().stored()._replace(log_mean=self.mean)
+
+
+@dataclass(frozen=True)
+class AmountColumn(NumberColumn):
+    """A target under a log link becomes its ratio to its mean, so networks whose sums are 0 predict that mean."""
+
+    @classmethod
+    def _of_values(cls, name: str, values: Floats, weights: Floats | None, size: float) -> NumberColumn:
+        """The column by the values' mean."""
+        return cls(name, 0.0, mean_and_deviation(values, weights, size)[0])
+
+    @property
+    def usual(self) -> float:
+        """The mean."""
+        return self.scale
+
+    def stored(self) -> Stored:
+        """The mean as its scale."""
+        return super().stored()._replace(has_log_link=True)
 
 
 def require_positive(table: Table, index: int) -> None:

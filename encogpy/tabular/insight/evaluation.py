@@ -12,9 +12,10 @@ from encogpy.engines.select import run_on
 from encogpy.errors import DataError
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.exposures import at_exposures, from_rates
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.network import topology_of
-from encogpy.nn.predictor import chosen_threshold, decode_outputs, labels_of, positive_output, stacks_of
+from encogpy.nn.predictor import chosen_threshold, decode_outputs, exposures_of, labels_of, positive_output, stacks_of
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.tables.encoding import encoding_of
@@ -66,6 +67,8 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
     y = data.y.reshape(len(data), -1)
     names = output_names(model)
     threshold = chosen_threshold(model)
+    exposures = exposures_of(model, data)
+    weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)
@@ -74,12 +77,12 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
         truth = labels_of(y)
         names = ["0", "1"]
     else:
-        outputs = decode_outputs(model, loss.estimates(outputs))
-        truth = y.astype(np.float64)
+        outputs = decode_outputs(model, at_exposures(loss.estimates(outputs), exposures))
+        truth, weights = from_rates(y.astype(np.float64), weights, exposures)
         truth = model.encoding.unscale_targets(truth) if model.encoding else truth
         names = names if model.encoding else plain_names("y", truth.shape[1])
-    weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
-    return Predictions(outputs, truth, weights, names, positive_output(model), 0.5 if threshold is None else threshold)
+    threshold = 0.5 if threshold is None else threshold
+    return Predictions(outputs, truth, weights, names, positive_output(model), threshold, exposures)
 
 
 @np.errstate(all="ignore")

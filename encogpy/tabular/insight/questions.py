@@ -1,7 +1,7 @@
 """A model's `score`, `importance`, `partial_dependence` and `explain`: from the user's table to a DataFrame."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,16 @@ from encogpy.formats.data import is_data_file, load_data
 from encogpy.nn.bundle import current_provenance, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
+from encogpy.nn.exposures import from_rates
 from encogpy.nn.losses import as_loss
 from encogpy.nn.predictor import (
     check_encoded,
     chosen_threshold,
     encode_inputs,
+    exposures_of,
     is_recurrent,
     positive_output,
+    predict_encoded,
     warn_if_out_of_range,
 )
 from encogpy.nn.preprocessor import encoded_for
@@ -41,6 +44,13 @@ from encogpy.training.prediction import device_for, raw_outputs
 
 # More background rows than this are summarised.
 _MOST_BACKGROUND = 100
+
+
+class EncodedRows(NamedTuple):
+    """The networks' inputs for some rows, and the rows' exposures if the model has one."""
+
+    x: Floats
+    exposures: Floats | None
 
 
 def _read(model: Model, table: Any) -> Any:
@@ -69,6 +79,11 @@ def _inputs(model: Model, table: Any) -> Floats:
     if isinstance(table := _read(model, table), Dataset):
         return check_encoded(model, np.asarray(encoded_for(model.encoding, table).x))
     return encode_inputs(model, table)
+
+
+def _encode_rows(model: Model, table: Any) -> EncodedRows:
+    table = _read(model, table)
+    return EncodedRows(_inputs(model, table), exposures_of(model, table))
 
 
 def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
@@ -126,8 +141,9 @@ def dependence_columns(
     weights = None
     if not len(x):
         raise DataError("Partial dependence is a mean over a table's rows, and this one has none.")
+    exposures = exposures_of(model, table)
     if isinstance(table, Dataset):
-        weights = table.sample_weight
+        weights = from_rates(table.y.reshape(len(x), -1), table.sample_weight, exposures)[1]
     elif encoding and has_names(table):
         table = encoding.apply_schema(as_table(table, encoding.schema.names))
         is_weighted = encoding.weight_column and table.matches(encoding.weight_column)
@@ -145,7 +161,7 @@ def dependence_columns(
     column.encode(column.read(known, 0, notes), encoded)
     for note in notes:
         warn(note)
-    means = dependence.mean_predictions(model, x, weights, place, encoded.T, device)
+    means = dependence.mean_predictions(model, x, weights, exposures, place, encoded.T, device)
     names = evaluation.column_names(model)
     shown_outputs = [encoding.positive_index] if encoding and encoding.positive_index is not None else range(len(names))
     result = [(column.name, np.asarray(given.columns[0]))]
@@ -191,23 +207,38 @@ def _background(model: Model, given: Floats | None, x: Floats, places: list[slic
 
 
 def explanation_columns(
-    model: Model, x: Floats, output: object, background: Floats | None, device: str | Device, plot: PathLike | None
+    model: Model,
+    rows: EncodedRows,
+    output: object,
+    background: EncodedRows | None,
+    device: str | Device,
+    plot: PathLike | None,
 ) -> list[tuple[str, NDArray[Any]]]:
-    """The rows are encoded."""
+    """The base, and each column's effect on each row. An exposure has an effect of its own, which comes last."""
     plots.require_plottable(plot)
     columns = _columns(model)
     index = _output_index(model, output)
     places = [place for _, place in columns.values()]
-    base, values = shapley_values(model, x, _background(model, background, x, places), places, index, device)
+    compared = _background(model, background and background.x, rows.x, places)
+    base, values = shapley_values(model, rows.x, compared, places, index, device)
+    names = list(columns)
+    if rows.exposures is not None and (encoding := encoding_of(model)) and encoding.exposure:
+        predicted, usual = (base + values.sum(axis=1)) * rows.exposures, 1.0
+        if background and background.exposures is not None:
+            base, usual = float(predict_encoded(model, *background)[:, index].mean()), background.exposures.mean()
+        # The exposure changes before a column on half of the paths, and after it on the others.
+        values = values * (rows.exposures[:, None] + usual) / 2
+        values = np.column_stack([values, predicted - base - values.sum(axis=1)])
+        names.append(encoding.exposure.name)
     if plot is not None:
-        plots.draw_explanation(plot, list(columns), base, values, evaluation.column_names(model)[index])
-    return [(_unused("base", columns), np.full(len(x), base)), *zip(columns, values.T, strict=True)]
+        plots.draw_explanation(plot, names, base, values, evaluation.column_names(model)[index])
+    return [(_unused("base", names), np.full(len(values), base)), *zip(names, values.T, strict=True)]
 
 
 def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
     """See `TableModel.explain`."""
-    others = None if background is None else _inputs(model, background)
-    x = _inputs(model, rows)
-    warn_if_out_of_range(model, x)
-    columns = explanation_columns(model, x, output, others, device, plot)
+    others = None if background is None else _encode_rows(model, background)
+    encoded = _encode_rows(model, rows)
+    warn_if_out_of_range(model, encoded.x)
+    columns = explanation_columns(model, encoded, output, others, device, plot)
     return data_frame(columns, rows.index if hasattr(rows, "iloc") and has_names(rows) else None)

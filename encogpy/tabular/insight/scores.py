@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.nn.exposures import at_exposures
 from encogpy.nn.losses import LEAST_PROBABILITY
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.encoding import Encoding
@@ -31,6 +32,8 @@ class Predictions:
     names: Sequence[str]
     positive: int = 1
     threshold: float | Floats = 0.5
+    # Over their mean. The outputs include them already.
+    exposures: Floats | None = None
 
     @property
     def classifies(self) -> bool:
@@ -51,7 +54,10 @@ class Predictions:
         """Those of some rows."""
         weights = None if self.weights is None else self.weights[rows]
         threshold = self.threshold[rows] if isinstance(self.threshold, np.ndarray) else self.threshold
-        return replace(self, outputs=self.outputs[rows], truth=self.truth[rows], weights=weights, threshold=threshold)
+        exposures = None if self.exposures is None else self.exposures[rows]
+        return Predictions(
+            self.outputs[rows], self.truth[rows], weights, self.names, self.positive, threshold, exposures
+        )
 
     @np.errstate(all="ignore")
     def scores(self) -> Scores:
@@ -61,8 +67,8 @@ class Predictions:
 
     def baseline(self, encoding: Encoding) -> Scores:
         """The scores of always predicting the training rows' mean or shares. The threshold passes every row."""
-        constant = encoding.usual_outputs
-        return replace(self, outputs=np.broadcast_to(constant, self.outputs.shape), threshold=0.0).scores()
+        constant = np.broadcast_to(encoding.usual_outputs, self.outputs.shape)
+        return replace(self, outputs=at_exposures(constant, self.exposures), threshold=0.0).scores()
 
     def spread(self, parts: Integers) -> Scores:
         """The standard deviation of each score over the parts."""
@@ -163,6 +169,9 @@ def _regression(predictions: Predictions) -> Scores:
         scores[f"rmse{suffix}"] = size * math.sqrt(error)
         scores[f"mae{suffix}"] = size * float(np.average(np.abs(outputs - truth), weights=weights))
         scores[f"r2{suffix}"] = float(1 - error / variance) if np.ptp(truth) else math.nan
+        # Values of both signs may add up to nearly nothing.
+        if truth.min() >= 0:
+            scores[f"total_ratio{suffix}"] = float(weights @ outputs / (weights @ truth))
         if truth.min() > 0:
             scores[f"median_relative_error{suffix}"] = _median(np.abs(outputs - truth) / truth, weights)
     return scores

@@ -7,6 +7,7 @@ import numpy as np
 from encogpy.nn.calibration import MOST_RESIDUALS, Calibration
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, weights_of
+from encogpy.nn.exposures import noise_growth
 from encogpy.nn.losses import LogDeviation
 from encogpy.nn.predictor import host_outputs
 from encogpy.nn.spread import Spread
@@ -51,7 +52,7 @@ def calibration_of(
     weights = weights_of(model)
     predicted = encoding.scale_targets(held_out.outputs)
     scales = encoding.target_scaling[1]
-    residuals = encoding.scale_targets(held_out.truth) - predicted
+    residuals = (encoding.scale_targets(held_out.truth) - predicted) / noise_growth(held_out.exposures)
     if problem.settings.effort == "quick":
         return Calibration.of(residuals * scales, held_out.weights, weights)
 

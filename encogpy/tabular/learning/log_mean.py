@@ -19,6 +19,7 @@ from encogpy.tabular.learning.commentary import Say, say_nothing
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.side_networks import SideTemplate, train_side_networks
+from encogpy.tabular.learning.totals import balance_totals
 from encogpy.tabular.learning.trained import Trained
 
 # On the roots of the ratios, this loss is the gamma deviance, whose minimum is their mean.
@@ -43,17 +44,22 @@ class _Sample(NamedTuple):
 
 
 def predicting_means(trained: Trained, runner: Runner, say: Say = say_nothing) -> Trained:
-    """Make each target that is learned by its logarithm come out as its mean, unless the loss asks for the median.
+    """Make each target come out as its mean, unless the loss asks for the median.
 
     Parameters
     ----------
     trained : Trained
-        Networks that give the mean of the logarithm.
+        Networks that give the mean of a logarithm, or whose totals may be off.
     runner : Runner
         Trains the side networks.
     say : callable
         Is told if the recipes are trained again.
     """
+    return balance_totals(_correct_logarithms(trained, runner, say), runner)
+
+
+def _correct_logarithms(trained: Trained, runner: Runner, say: Say) -> Trained:
+    """Raise the predictions of the targets that are learned by their logarithms."""
     problem, loss = trained.problem, trained.problem.settings.loss
     if not problem.encoding.logarithmic_targets or getattr(loss, "name", loss) == AbsoluteError.name:
         return trained

@@ -9,6 +9,7 @@ import numpy as np
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.first_weights import siren_limit
+from encogpy.nn.losses import deviance_of
 from encogpy.nn.network import FlatNetwork, current_weights, made_monotonic
 from encogpy.nn.topology import Monotonicity
 from encogpy.support.arrays import Flags
@@ -35,7 +36,7 @@ class TrainingSet:
     seed : int
         Of the first weights, the order of the rows and the dropout.
     encoding : Encoding, optional
-        What the networks carry. Without one, the targets are numbers about 0.
+        What the networks carry. Without one, the targets are numbers about 0, or about 1 under a deviance.
     monotonicity : Monotonicity, optional
         The directions that the networks keep.
     unseen : array of bool, optional
@@ -94,14 +95,14 @@ class TrainingSet:
     def draw_networks(self, recipe: Recipe, folds: Folds) -> list[FlatNetwork]:
         """Return the recipe's untrained network for each fold."""
         inputs, outputs = self.widths
-        classifies = self.encoding is not None and self.encoding.classes is not None
+        side_output = "exp" if deviance_of(recipe.training.loss) else "linear"
         embedding = self.fit_embedding(recipe.encoders)
         random = np.random.default_rng([self.seed, *recipe.stream])
         nets = [
             FlatNetwork(
                 [inputs, *recipe.hidden, outputs],
                 activation=recipe.activation,
-                output="softmax" if classifies else "linear",
+                output=self.encoding.output_activation if self.encoding else side_output,
                 seed=seed,
                 encoding=self.encoding,
                 embedding=embedding,

@@ -35,6 +35,8 @@ class Trained:
         The networks that are scored in the model's place.
     again : callable
         Trains the picked recipes on another problem.
+    output_shifts : ndarray, optional
+        What the `nets` have had added to their output biases since they were picked.
     """
 
     problem: Problem
@@ -42,6 +44,7 @@ class Trained:
     picks: list[Pick]
     scored: list[Pick]
     again: Callable[[Problem], "Trained"]
+    output_shifts: Floats | None = None
 
     @classmethod
     def by_rule(
@@ -109,7 +112,10 @@ class Trained:
             sums[rows] += weight * outcome.held_out_outputs(fold)
             weights[rows] += weight
         scored = np.flatnonzero(weights)
-        return sums[scored] / weights[scored, None], scored
+        outputs, shifts = sums[scored] / weights[scored, None], self.output_shifts
+        if shifts is not None:
+            outputs = outputs * np.exp(shifts) if self.problem.encoding.has_log_link else outputs + shifts
+        return outputs, scored
 
     def warn_of_baselines(self) -> None:
         """Warn if half of the members, or more, ignore the inputs."""
