@@ -195,7 +195,8 @@ def refit(options: Options) -> None:
     reading = {name: value for name, value in table_options(options).keywords().items() if value != defaults[name]}
     earlier = load(options.model)
     keywords = reading | given_flags(options, CallOptions, Placement)
-    keywords |= _suit_to_output(options, retraining.stored_request(earlier))
+    # No flag of this command could override the stored size of the ensemble.
+    keywords |= _suit_to_output(options, retraining.stored_request(earlier) | {"ensemble": None})
     model = retraining.refit(earlier, options.table, verbose=not options.quiet, **keywords)
     _save_and_report(model, Destination(options.output), as_json=options.json)
 
