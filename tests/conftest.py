@@ -1,5 +1,7 @@
+import gc
 import os
 import re
+import secrets
 import shlex
 import signal
 import subprocess
@@ -27,6 +29,11 @@ def pytest_runtest_makereport():
     if report.passed and report.when == "call" and _OCLGRIND_REPORT.search(report.capstderr):
         report.outcome, report.longrepr = "failed", f"Oclgrind reported:\n{report.capstderr[:3000]}"
     return report
+
+
+def pytest_collection_finish():
+    """The libraries and the tests themselves live to the end, so the garbage collector need not go through them."""
+    gc.freeze()
 
 
 def environment(**variables):
@@ -83,9 +90,11 @@ def no_ready_engines():
 
 
 @pytest.fixture(autouse=True)
-def untuned(monkeypatch, tmp_path):
+def untuned(monkeypatch, tmp_path_factory):
     """What `encogpy tune` has found on this machine must not choose the tests' engines."""
-    monkeypatch.setattr(tuned, "cache_home", lambda: tmp_path / "cache")
+    # Not `tmp_path`, which lists the folders of all earlier tests to make one more.
+    folder = tmp_path_factory.getbasetemp() / "caches" / secrets.token_hex(8)
+    monkeypatch.setattr(tuned, "cache_home", lambda: folder)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -46,6 +46,20 @@ OPENCL = [_place(device.id, engine) for device in OPENCL_DEVICES for engine in e
 # One engine on each device, for what does not depend on the engine.
 DEVICES = [_place(device.id, "general") for device in OPENCL_DEVICES] or _NO_DRIVER
 
+
+def swept_places(places, *engines):
+    """These places, with the named engines on a CPU left to `make test-all`: they compile for each shape and rule."""
+    slow = {f"{device.id}-{engine}" for device in OPENCL_DEVICES if device.kind == "cpu" for engine in engines}
+    return [
+        pytest.param(*place.values, id=place.id, marks=pytest.mark.sweep) if place.id in slow else place
+        for place in places
+    ]
+
+
+def sweeping(places, *engines):
+    return pytest.mark.parametrize("place", swept_places(places, *engines))
+
+
 TENSOR_DEVICES = [device for device in OPENCL_DEVICES if has_tensor_cores(device)]
 HALF = [_place(device.id, engine) for device in TENSOR_DEVICES for engine in ("fused_tensor", "layered_tensor")]
 
@@ -53,7 +67,8 @@ on_half_engines = pytest.mark.parametrize(
     "place", HALF or [pytest.param({}, marks=pytest.mark.skip(reason="needs NVIDIA's tensor cores"))]
 )
 # fused_tensor declines wide networks.
-on_narrow_engines = pytest.mark.parametrize("place", [*OPENCL, *(p for p in HALF if "fused" in p.id)])
+NARROW = [*OPENCL, *(p for p in HALF if "fused" in p.id)]
+on_narrow_engines = pytest.mark.parametrize("place", NARROW)
 on_opencl_engines = pytest.mark.parametrize("place", OPENCL)
 on_all_engines = pytest.mark.parametrize("place", [NUMPY, *OPENCL])
 on_opencl_devices = pytest.mark.parametrize("place", DEVICES)
@@ -61,5 +76,6 @@ on_all_devices = pytest.mark.parametrize("place", [NUMPY, *DEVICES])
 on_epoch_engines = pytest.mark.parametrize("place", [p for p in OPENCL if "epoch" in p.id])
 on_layered_engines = pytest.mark.parametrize("place", [p for p in OPENCL if "layered" in p.id])
 on_each_device = pytest.mark.parametrize("device", ["numpy", *(device.id for device in OPENCL_DEVICES)])
+swept_if_simulated = pytest.mark.sweep if SIMULATED else lambda test: test
 only_simulated = pytest.mark.skipif(not SIMULATED, reason="for Oclgrind")
 on_every_opencl_device = pytest.mark.parametrize("device", OPENCL_DEVICES, ids=lambda device: device.id)

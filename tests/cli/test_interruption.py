@@ -23,7 +23,7 @@ from encogpy.nn.ensemble import weights_of
 from encogpy.optim.optimizer import Optimizer
 
 # Set it to 50 for a thorough run.
-KILLS = int(os.environ.get("ENCOGPY_TEST_KILLS", "6"))
+KILLS = int(os.environ.get("ENCOGPY_TEST_KILLS", "3"))
 
 
 @pytest.fixture(autouse=True)

@@ -88,13 +88,13 @@ def test_a_trainer_learns_noise_that_grows_and_resumes(loss, outputs, tmp_path):
     random = np.random.default_rng(0)
     x = random.uniform(-1, 1, 4000)
     data, net = eg.Dataset(x, x + np.exp(x - 1) * random.normal(size=4000)), eg.FlatNetwork([1, 4, outputs], seed=0)
-    trainer = eg.Trainer(net, data, loss=loss)
+    trainer = eg.Trainer(net, data, loss=loss, engine="general")
     trainer.iterate(300)
     at = np.array([[-0.7], [0.0], [0.7]])
     expected = np.hstack([at, at - 1]) if outputs == 2 else at + np.exp(at - 1) * stats.norm.ppf(LEVELS.levels)
     assert_allclose(net.predict(at), expected, atol=0.1)
     trainer.save(tmp_path / "run.h5")
-    assert eg.Trainer.resume(tmp_path / "run.h5", data).iterate(3) == trainer.iterate(3)
+    assert eg.Trainer.resume(tmp_path / "run.h5", data, engine="general").iterate(3) == trainer.iterate(3)
 
 
 def test_levenberg_marquardt_solves_each_target_from_its_own_rows():

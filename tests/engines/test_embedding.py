@@ -136,7 +136,7 @@ SHAPES = [
 
 @pytest.mark.simulated
 @on_embedding_engines
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("shape", swept(SHAPES, *range(1 if SIMULATED else len(SHAPES))), ids=str)
 @pytest.mark.parametrize("precision", swept(["float32", "float64"], 0))
 def test_kernels_match_float64(shape, precision, place):
     if precision == "float64" and "tensor" in place["engine"]:

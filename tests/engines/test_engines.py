@@ -16,12 +16,15 @@ from cases import (
 )
 from numpy.testing import assert_array_equal
 from places import (
+    NARROW,
+    OPENCL,
     SIMULATED,
     needs_pocl,
     on_every_opencl_device,
     on_layered_engines,
     on_narrow_engines,
     on_opencl_engines,
+    sweeping,
 )
 
 import encogpy as eg
@@ -45,12 +48,12 @@ def test_sweep_covers_what_it_claims():
 
 
 @on_opencl_engines
-@pytest.mark.parametrize("case", swept(SWEEP, 1, 2, 6, 13), ids=str)
+@pytest.mark.parametrize("case", swept(SWEEP, 1, 6), ids=str)
 def test_random_shapes(case, place):
     check_case(case, place)
 
 
-@on_opencl_engines
+@sweeping(OPENCL, "fused_cpu", "layered")
 @pytest.mark.parametrize(
     "case",
     swept(
@@ -82,7 +85,7 @@ def test_float64(case, place):
 @pytest.mark.simulated
 @pytest.mark.skipif(not SIMULATED, reason="runs under Oclgrind, from test_oclgrind.py")
 @on_opencl_engines
-@pytest.mark.parametrize("case", swept(random_cases(12, widest=13, most_rows=35, seed=2), 1, 2, 6), ids=str)
+@pytest.mark.parametrize("case", swept(random_cases(12, widest=13, most_rows=35, seed=2), 2, 6), ids=str)
 def test_small_shapes(case, place):
     check_case(case, place)
 
@@ -131,10 +134,10 @@ def test_pass_in_several_launches(place, monkeypatch):
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
 def test_columns_and_targets_of_any_scale(scale, place):
     """Each weight's gradient is judged on its own column's scale, where a small one cannot hide behind the others."""
-    net, data = Case((9, 20, 20, 3), "tanh", "linear", rows=700).build()
-    columns, first = np.geomspace(1e-10, 1e10, 9), slice(net.weight_index[-2], None)
+    net, data = regression(rows=700)
+    columns, first = np.geomspace(1e-10, 1e10, 3), slice(net.weight_index[-2], None)
     units = np.ones_like(net.weights)
-    units[first].reshape(20, 10)[:, :9] = columns
+    units[first].reshape(9, 4)[:, :3] = columns
     net.weights /= units
     net.weights[: net.weight_index[1]] *= scale
     units[: net.weight_index[1]] = 1 / scale
@@ -144,7 +147,7 @@ def test_columns_and_targets_of_any_scale(scale, place):
     assert_close(gradient / units, exact[1] / units, 1e-5)
 
 
-@on_narrow_engines
+@sweeping(NARROW, "layered", "epoch_cpu")
 def test_confident_answers_keep_their_gradient(place):
     for output, y, weights in (("softmax", [0], [20, 0, 0, 0]), ("sigmoid", [[1, 0]], [20, 0, -21, 0])):
         net = eg.FlatNetwork([1, 2], output=output, weights=weights)
@@ -154,7 +157,7 @@ def test_confident_answers_keep_their_gradient(place):
         assert_close(gradient, exact[1], 1e-5)
 
 
-@on_narrow_engines
+@sweeping(NARROW, "layered")
 def test_tanh_over_its_range(place):
     sums = np.concatenate([np.linspace(-12, 12, 4001), np.geomspace(1e-30, 1e30, 500)]).astype(np.float32)
     outputs = eg.predict(eg.FlatNetwork([1, 1], output="tanh", weights=[1, 0]), sums, **place)[:, 0]

@@ -75,7 +75,7 @@ def test_the_reference_matches_finite_differences(output):
     ("output", "loss"),
     [
         pytest.param("sigmoid", Projection(19.0), marks=pytest.mark.simulated),
-        ("softmax", Projection(1.0)),
+        pytest.param("softmax", Projection(1.0), marks=pytest.mark.sweep),
         pytest.param("silu", Projection(2.0), marks=pytest.mark.sweep),
         pytest.param("tanh", ProjectionOfSums(19.0), marks=pytest.mark.sweep),
     ],

@@ -5,7 +5,7 @@ import pytest
 from cases import assert_close, assert_matches_float64, swept
 from conftest import DATA
 from numpy.testing import assert_array_equal
-from places import NUMPY, OPENCL, on_all_devices, on_layered_engines
+from places import HAS_GPU, NUMPY, OPENCL, on_all_devices, on_layered_engines
 from skimage.metrics import structural_similarity
 
 import encogpy as eg
@@ -92,7 +92,7 @@ def test_engines_match_float64(place):
 
 
 @on_layered_engines
-@pytest.mark.parametrize("precision", swept(["float32", "float64", "half"], 0))
+@pytest.mark.parametrize("precision", swept(["float32", "float64", "half"], *[0] * HAS_GPU))
 def test_a_full_sized_patch(precision, place):
     if precision == ("float64" if "tensor" in place["engine"] else "half"):
         pytest.skip("the engine lacks this precision")

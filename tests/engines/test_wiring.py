@@ -5,7 +5,7 @@ import pytest
 from cases import assert_close, assert_matches_float64, outputs_of, regression
 from legacy import EVERY_ACTIVATION, ODD_NETWORKS, wired
 from numpy.testing import assert_array_equal
-from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_all_engines, on_opencl_devices
+from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_all_engines, on_opencl_devices, sweeping
 
 import encogpy as eg
 from encogpy.engines.wired.engine import GeneralEngine
@@ -70,7 +70,7 @@ def test_kernel_matches_float64(kind, place):
         assert_close(outputs_of(trainer, data.x), net.predict(data.x), 1e-5)
 
 
-@pytest.mark.parametrize("place", OPENCL)
+@sweeping(OPENCL, "fused_cpu")
 def test_every_engine_has_the_functions_of_encog_and_fann(place):
     """Many layers share one compilation. That is still slow for a CPU's tuned engines, so they get a quarter."""
     others = [kind for kind in EVERY_ACTIVATION if kind.name not in STANDARD and not needs_row(kind)]

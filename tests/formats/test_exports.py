@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import subprocess
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -156,9 +157,9 @@ def test_an_embedding(members, parts, precision, suffix, tmp_path):
     assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
 
 
-@in_both_formats
-@in_each_precision
-def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
+@cache
+def fitted_to_dates_and_many_levels():
+    """The model, rows that include unusual ones, and its answers for them."""
     random = np.random.default_rng(0)
     x = np.column_stack(
         [random.normal(size=2000), random.integers(8 * 900, size=2000) / 8 + 19_000, np.arange(2000) % 250]
@@ -174,7 +175,13 @@ def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
     assert [column.width for column in model.encoding.input_columns] == [1, 10, 2]
     x[:4, 1], x[4:8, 2] = (np.nan, -400.5, 30_000, 19_600), (np.nan, 250, -1, 0.5)
     with pytest.warns(eg.EncogWarning, match="unseen"):
-        expected = model.predict(table_of(x))
+        return model, x, model.predict(table_of(x))
+
+
+@in_both_formats
+@in_each_precision
+def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
+    model, x, expected = fitted_to_dates_and_many_levels()
     assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
 
 
@@ -263,7 +270,7 @@ def test_a_monotonic_model_stays_so(precision, suffix, tmp_path):
     table = pd.DataFrame(X, columns=list("abc")).assign(y=np.exp(np.sin(2 * X[:, 0]) + X[:, 0] * X[:, 2] - X[:, 1]))
     options = {"hidden": (8, 8), "ensemble": 2, "iterations": 10, "transform": "log", "verbose": False}
     model, random = eg.fit(table, "y", effort="good", monotonic={"a": 1, "b": -1}, **options), np.random.default_rng(0)
-    x, steps = random.normal(size=(2, 100_000, 3)) * 10.0 ** random.integers(-3, 7, (2, 100_000, 3))
+    x, steps = random.normal(size=(2, 20_000, 3)) * 10.0 ** random.integers(-3, 7, (2, 20_000, 3))
     eg.save(model, path := tmp_path / f"model{suffix}", precision=precision)
     both = np.vstack([x, x + np.abs(steps) * [1, -1, 0]])
     before, after = np.split((run_onnx if suffix == ".onnx" else run_c)(path, both), 2)

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from cases import RULES, assert_close, regression
+from cases import RULES, assert_close, regression, swept
 from conftest import DATA
 from numpy.testing import assert_array_equal
 from places import on_all_devices, on_all_engines
@@ -50,8 +50,11 @@ def test_files_of_format_1_still_open():
 
 
 @on_all_engines
-def test_resuming_in_a_new_process_gives_the_same_bits(place, python, tmp_path):
-    recipes = [{"method": method, "batch_size": size} for method in RULES for size in (None, 25)]
+@pytest.mark.parametrize("is_thorough", swept([False, True], 0))
+def test_resuming_in_a_new_process_gives_the_same_bits(is_thorough, place, python, tmp_path):
+    """The persistent kernels are compiled again for each rule, so in the usual run they take two."""
+    rules = RULES if is_thorough or place.get("engine") not in ("fused_cpu", "epoch_cpu") else ("irprop+", "adam")
+    recipes = [{"method": method, "batch_size": size} for method in rules for size in (None, 25)]
     recipes += [{"method": "scg"}, {"method": "lm", "l1": 0}]
     recipes.append({"method": eg.LevenbergMarquardt(damping=1, bayesian=True), "l1": 0, "l2": 0})
     recipes.append({"method": eg.Adam(0.01, beta1=0.8), "batch_size": 25, "shuffle": False})

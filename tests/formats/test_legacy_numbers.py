@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from legacy import CASES, NETWORK_CASES, SHARED, assert_within, on_cases
 from numpy.testing import assert_array_equal
-from places import DEVICES, NUMPY, OPENCL
+from places import DEVICES, NUMPY, OPENCL, swept_places
 
 import encogpy as eg
 
@@ -70,7 +70,10 @@ def method_of(case):
     ("place", "precision"),
     [
         pytest.param(*place.values, precision, id=f"{place.id}-{precision}", marks=place.marks)
-        for places, precision in ((OPENCL, "float32"), ([NUMPY, *DEVICES], "float64"))
+        for places, precision in (
+            (swept_places(OPENCL, "fused_cpu", "epoch_cpu"), "float32"),
+            ([NUMPY, *DEVICES], "float64"),
+        )
         for place in places
     ],
 )

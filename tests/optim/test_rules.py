@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from cases import RULES, assert_close, regression
+from cases import RULES, assert_close, regression, swept
 from numpy.testing import assert_allclose
-from places import on_all_devices, on_opencl_engines
+from places import SIMULATED, on_all_devices, on_opencl_engines
 
 import encogpy as eg
 
@@ -109,7 +109,7 @@ def test_short_last_batch_is_divided_by_the_batch_size(place):
 
 @pytest.mark.simulated
 @on_opencl_engines
-@pytest.mark.parametrize("method", ["irprop+", "backprop", "adam"])
+@pytest.mark.parametrize("method", swept(["adam", "irprop+", "backprop"], 0, *[] if SIMULATED else [1]))
 def test_shuffled_and_penalised_steps_match_numpy(method, place):
     _, plain = regression(rows=23)
     data = eg.Dataset(plain.x, plain.y, sample_weight=np.arange(23) % 4)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import TOLERANCES, Case, assert_close, random_cases, regression
+from cases import TOLERANCES, Case, assert_close, random_cases, regression, swept
 from numpy.testing import assert_array_equal
 from places import SIMULATED, on_all_devices, on_opencl_devices, on_opencl_engines
 
@@ -68,7 +68,7 @@ def test_curvature_on_a_device(case, place):
 
 
 @on_opencl_devices
-@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("precision", swept(["float32", "float64"], 0))
 def test_curvature_for_every_activation_and_many_shapes(precision, place):
     for case in random_cases(16, widest=24, most_rows=300, seed=4):
         check_curvature(case, place, precision)

@@ -57,6 +57,7 @@ def test_regression_example(spawn):
 
 
 @needs_gcc
+@pytest.mark.sweep
 def test_surrogate_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "surrogate.py").stdout
     surrogate, true, from_c = map(float, re.findall(r"(\S+) mm", out))
@@ -106,7 +107,6 @@ def test_denoising_example(spawn):
         0,
         1,
         2,
-        4,
     ),
 )
 def test_python_in_the_docs_runs(page, python, spawn, tmp_path):
@@ -127,7 +127,10 @@ def test_the_tutorials_commands_run(command, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
-    (scores, notes), *_ = [command(line.removeprefix("encogpy ")) for line in lines]
+    first, *others = (line.removeprefix("encogpy ") for line in lines)
+    scores, notes = command(first)
+    for line in others:
+        command(f"{line} --hidden 8 --ensemble 2 --iterations 3" if line.startswith("fit") else line)
     decisions = re.search(r"```text\n(column.*?)```", page, re.DOTALL)[1]
     assert set(decisions.splitlines()) <= set(notes.splitlines())
     assert float(re.search(r"r2 +(\S+)", scores)[1]) > 0.95

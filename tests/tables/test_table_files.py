@@ -239,8 +239,9 @@ SHARED = ROOT.parent / "shared" / "data" / "tables"
 def test_saved_variations(outcome, command):
     refused = {"dirty-cell", "infinity-value", "error-cell", "header-only", "empty-file", "utf16", "windows-1252"}
     changed = {"empty-cell", "na-value", "missing-column", "column-order"}
+    expected = outcome("clean.csv")
     for path in SHARED.glob("*.csv"):
         if path.stem in refused:
             command(f"fit {path} --target grade -o model.h5", status=2)
         elif path.stem not in changed:
-            assert outcome(path) == outcome("clean.csv"), path.stem
+            assert outcome(path) == expected, path.stem

@@ -13,7 +13,7 @@ import pytest
 from cases import assert_close, straying
 from conftest import DATA
 from numpy.testing import assert_array_equal
-from places import on_all_devices
+from places import on_all_devices, on_opencl_devices
 from sklearn import metrics
 
 import encogpy as eg
@@ -49,8 +49,8 @@ def model():
     return eg.fit(table(), "price", **QUICK)
 
 
-@on_all_devices
-def test_defaults_learn_in_the_users_units(place):
+@on_opencl_devices
+def test_plain_networks_learn_in_the_users_units(place):
     fitted, new = eg.fit(table(), target="price", effort="quick", device=place["device"], verbose=False), table(seed=1)
     assert len(fitted) == 5
     assert metrics.r2_score(new["price"], fitted.predict(new)) > 0.99

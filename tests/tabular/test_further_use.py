@@ -26,7 +26,7 @@ def trainer_of(model, x, y):
 @pytest.mark.parametrize("units", UNITS)
 def test_encoded_arrays_are_refused_and_original_ones_never(units, effort):
     table = table_in(*units)
-    model = eg.fit(table, "y", effort=effort, transform="none", **TINY)
+    model = eg.fit(table, "y", effort=effort, transform="none", **TINY | {"iterations": 1})
     data, some = model.encoding.dataset(table), np.random.default_rng(0).permutation(300)[:200]
     x, y = table[["a", "b"]].to_numpy(), table["y"].to_numpy()
     for pair in ((data.x[:1], data.y[:1]), (data.x[some], data.y[some]), (data.x[some], y[some]), (x, data.y)):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, regression
 from numpy.testing import assert_array_equal
-from places import HAS_GPU, TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines
+from places import HAS_GPU, TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines, swept_if_simulated
 
 import encogpy as eg
 from encogpy.engines import ready
@@ -56,6 +56,7 @@ def asked(monkeypatch):
 
 
 @pytest.mark.simulated
+@swept_if_simulated
 @on_opencl_engines
 def test_a_lone_step_waits_once_and_allocates_nothing(place, asked):
     trainer = eg.Trainer(*regression(), **place)

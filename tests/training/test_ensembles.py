@@ -55,7 +55,7 @@ def test_members_match_numpy(place):
 
 
 @on_all_engines
-@pytest.mark.parametrize("method", swept(RULES, 0, 5))
+@pytest.mark.parametrize("method", swept(RULES, 5))
 def test_a_member_matches_the_network_trained_alone(method, place):
     data = regression()[1]
     assert_gradients_match(*together_and_alone(data, bootstraps(60), method=method, **place), 1e-5)
