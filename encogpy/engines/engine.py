@@ -113,6 +113,8 @@ class Variant:
 
     make: Callable[[], "Engine[Any]"]
     cycles: float
+    # Whether its kernels serve many jobs, so that this one does not pay for compiling them.
+    is_shared: bool = False
 
 
 class Declined(Exception):

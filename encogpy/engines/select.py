@@ -78,7 +78,7 @@ def ranked_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
         name, (best, *_) = offer
         if job.expected_steps is None:
             return best.cycles
-        return ENGINES[name].build_cycles(device) + job.expected_steps * best.cycles
+        return (0 if best.is_shared else ENGINES[name].build_cycles(device)) + job.expected_steps * best.cycles
 
     return dict(sorted(offers.items(), key=total_cycles) + sorted(stand_ins.items(), key=total_cycles))
 

@@ -352,6 +352,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
         before, members = self._saved_counters, self._members
         epoch, batch = clock_of(before)
+        # A monitored run ends with its best weights, which are read by themselves.
+        is_last = is_last and not self.monitored
         self._last_read = self._last_weights = None
         self._queue.run(self._launches(epoch, batch, steps))
         wanted = [(self._counter_buffer, 0, self._counter_buffer.count)]

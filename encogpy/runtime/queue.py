@@ -34,6 +34,8 @@ _QUEUED_SECONDS = 0.15
 LAUNCH_SECONDS = 0.2
 _CHOOSE_ANOTHER = "Choose another engine or device."
 _MOST_PINNED_BYTES = 1 << 24
+# Pinning takes milliseconds however little it pins, so the first block should also be the last.
+_LEAST_PINNED_BYTES = 1 << 16
 # NVIDIA's driver mishandles a fill of 2 GiB or more.
 _MOST_FILL_BYTES = 1 << 30
 
@@ -285,7 +287,7 @@ class Queue:
         if ends[-1] > _MOST_PINNED_BYTES:
             return [np.empty(count, dtype) for dtype, count in layout]
         if len(self._pinned) < ends[-1]:
-            self._pinned = self.pinned(2 * ends[-1])
+            self._pinned = self.pinned(max(2 * ends[-1], _LEAST_PINNED_BYTES))
         hosts = [np.frombuffer(self._pinned, *part, start) for part, start in zip(layout, ends, strict=False)]
         self._staging = layout, hosts
         return hosts

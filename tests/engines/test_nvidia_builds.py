@@ -114,3 +114,17 @@ def test_under_mpi_half_goes_to_an_engine_that_has_it(ranks, engine, monkeypatch
     job = Job(net.topology, as_loss(None, net.activations[-1]), "half", 256, is_batched=True)
     offers = select.ranked_offers(mock_device(monkeypatch, "H100"), replace(job, ranks=SimpleNamespace(size=ranks)))
     assert next(iter(offers)) == engine
+
+
+def test_short_jobs_in_mini_batches_share_their_builds(monkeypatch):
+    sources = set()
+    instead_of_building(monkeypatch, lambda name, source: name == "epoch_gpu" and sources.add(source))
+    device = mock_device(monkeypatch, "H100")
+    for columns, hidden, classes, batch_size in [(3, [16], 2, 16), (40, [128, 64], 26, 256), (9, [256] * 3, 3, 100)]:
+        x = np.random.default_rng(0).normal(size=(300, columns))
+        net = eg.FlatNetwork([columns, *hidden, classes], output="softmax", embedding=eg.Embedding(x))
+        data = eg.Dataset(x, np.arange(300) % classes)
+        eg.EnsembleTrainer(
+            [net, net.copy()], data, device=device, method="adam", batch_size=batch_size, expected_iterations=5
+        )
+    assert len(sources) == 2, "One for a pass alone, and one with the update."

@@ -105,3 +105,53 @@ def test_first_weights_give_way_to_the_baseline(effort, task):
     with pytest.warns(eg.EncogWarning, match="The model predicts the same for every row"):
         model = eg.fit(table, "y", effort=effort, task=task, method=eg.Adam(1000), **options)
     assert_allclose(model.predict(table)[:, -1], table["y"].mean(), rtol=1e-6)
+
+
+def readings(repeats, seed=0):
+    """Coarse noise in which row number i stands `repeats(random, y)[i]` times."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.integers(40, size=(600, 5))).add_prefix("x").assign(y=1 * (random.random(600) < 0.3))
+    return table.loc[table.index.repeat(repeats(random, table["y"]))].sample(frac=1, random_state=0)
+
+
+def by_habit(random, y):
+    return np.minimum(random.zipf(2.5, len(y)), 8)
+
+
+def split_of(table):
+    return Problem(as_table(table), None, FitSettings(target="y", effort="good", split="random")).split
+
+
+@pytest.mark.parametrize("target", [lambda table: table["y"], lambda table: table["x0"] * 7 % 11 + 0.5])
+def test_rows_that_repeat_by_habit_are_dealt_out_and_not_scored(target):
+    table = readings(by_habit).assign(y=target)
+    split = split_of(table)
+    ordered = table.iloc[split.order]
+    assert list(split.unscored) == list(ordered.duplicated(keep=False))
+    assert pd.Series(split.parts).groupby(ordered.index).nunique().max() > 1
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        readings(lambda random, y: np.where(y, by_habit(random, y) + 1, 1)),
+        readings(lambda random, y: random.poisson(1.5, len(y))),
+        readings(lambda random, y: np.full(len(y), 2)),
+        readings(lambda random, y: 1 + (random.random(len(y)) < 0.3)),
+        readings(by_habit).assign(x0=lambda table: table.index / 7),
+        readings(by_habit).assign(y=lambda table: table["x0"] + 0.5).query("y > 30 or ~index.duplicated()"),
+    ],
+    ids=["oversampled class", "bootstrap", "doubled", "some doubled", "fine measurements", "oversampled values"],
+)
+def test_other_copies_stay_together(table):
+    split = split_of(table)
+    assert split.unscored is None
+    assert pd.Series(split.parts).groupby(table.index[split.order]).nunique().max() == 1
+
+
+@needs_opencl
+def test_learning_repeated_rows_by_heart_does_not_flatter_the_score():
+    table = readings(by_habit)
+    model = eg.fit(table, "y", hidden=32, iterations=40, ensemble=5, verbose=False)
+    assert model.score(table)["roc_auc"] > 0.75
+    assert model.scores["roc_auc"] == pytest.approx(0.5, abs=0.08)

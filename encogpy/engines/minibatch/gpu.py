@@ -39,6 +39,10 @@ _BARRIER_CYCLES = 2100
 _LAUNCH_CYCLES = 17_000
 # On an H100, passes other than mini-batches took up to 2.5 times as long as planned. Close calls go to other engines.
 _LONG_PASS_SLOWDOWN = 3
+# The quads of a row that local memory holds at most.
+_MOST_NEAR = 256
+# Short jobs share one build, which has these quads in a block of weights and in a row of targets.
+_SHARED_BLOCK, _SHARED_TARGET_QUADS = 8, 8
 
 
 class Phase(enum.IntEnum):
@@ -61,16 +65,21 @@ class EpochShape:
     cycles: float
 
 
-def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Iterator[EpochShape]:
+def _shapes(
+    job: Job, limits: Limits, group_size: int, local_memory: int, *, is_shared: bool = False
+) -> Iterator[EpochShape]:
+    """The shapes that fit. Shared ones have the same defines for nearly all networks."""
     topology = job.topology
     quad_bytes = 4 * real_type(job.precision).itemsize
     target_quads = power_of_two_within(2 * ceil_div(topology.sizes[-1], 4) - 1)
-    widest = min(256, max(64, power_of_two_within(2 * ceil_div(max(topology.widths), 4) - 1)))
+    widest = min(_MOST_NEAR, max(64, power_of_two_within(2 * ceil_div(max(topology.widths), 4) - 1)))
+    if is_shared:
+        target_quads, widest = max(target_quads, _SHARED_TARGET_QUADS), _MOST_NEAR
     units = max(1, limits.compute_units // job.members)
     layers = len(topology.layers)
     # Going backward, the first layer is left out unless an encoder lies before it.
     read = 2 * topology.layer_weight_count - (0 if topology.encoder else topology.layers[0].weight_count)
-    for rows, block in product((4, 8, 16), repeat=2):
+    for rows, block in product((4, 8, 16), (_SHARED_BLOCK,) if is_shared else (4, 8, 16)):
         fixed = group_size * max(rows, block + 1) + rows * target_quads + 256
         near = min(widest, power_of_two_within((local_memory // quad_bytes - fixed) // (2 * rows)))
         if (
@@ -91,12 +100,14 @@ def _shapes(job: Job, limits: Limits, group_size: int, local_memory: int) -> Ite
         yield EpochShape(group_size, rows, block, near, target_quads, groups, local_memory, cycles)
 
 
-def _shapes_by_size(job: Job, limits: Limits) -> list[list[EpochShape]]:
+def _shapes_by_size(job: Job, limits: Limits, *, is_shared: bool = False) -> list[list[EpochShape]]:
     """For each size of group, the boldest first."""
     attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
     attempts += [(limits.local_memory, size) for size in (256, 128, 64, 32)]
     largest = min(limits.group_size, job.largest_group)
-    return [list(_shapes(job, limits, size, memory)) for memory, size in attempts if size <= largest]
+    return [
+        list(_shapes(job, limits, size, memory, is_shared=is_shared)) for memory, size in attempts if size <= largest
+    ]
 
 
 def _step_cycles(job: Job, shape: EpochShape) -> float:
@@ -136,6 +147,11 @@ class EpochGpuEngine(OpenCLEngine):
         shapes = list(filter(None, (min(group, key=lambda shape: shape.cycles, default=None) for group in offered)))
         if not shapes:
             raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
+        common = next(filter(None, _shapes_by_size(job, limits_of(device), is_shared=True)), None)
+        if common and job.is_batched and job.expected_steps is not None:
+            cycles = _step_cycles(job, tallest := common[-1])
+            if job.expected_steps * (cycles - _step_cycles(job, shapes[0])) < cls.build_cycles(device):
+                yield Variant(partial(cls, device, job, tallest), cycles, is_shared=True)
         for shape in shapes:
             yield Variant(partial(cls, device, job, shape), _step_cycles(job, shape))
 

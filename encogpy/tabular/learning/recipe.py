@@ -85,7 +85,7 @@ class Stop:
     patience, target_loss : optional
         As `Trainer.fit` takes them.
     expected_iterations : int, optional
-        Lets a short run take an engine that needs no compiling. Without it, the fastest engine is taken.
+        Lets a short run take an engine that needs no compiling. A recipe with encoders does so anyway.
     """
 
     iterations: int
@@ -115,8 +115,6 @@ class Recipe:
         How the first weights are drawn.
     stream : tuple of int
         With the seed, it names the random numbers of the first weights. Recipes that share both start alike.
-    prefers_host : bool
-        Whether NumPy has finished before the method's kernels would be compiled. A chosen device overrules it.
     follows : tuple of str
         The names of cheaper recipes of its kind. It is trained only if those earn weight in the mixture.
     """
@@ -129,7 +127,6 @@ class Recipe:
     stop: Stop
     start: Start = Start.USUAL
     stream: tuple[int, ...] = ()
-    prefers_host: bool = False
     follows: tuple[str, ...] = ()
 
     def __str__(self) -> str:

@@ -25,6 +25,9 @@ from encogpy.training.options import Placement
 from encogpy.training.prediction import held_out_outputs
 from encogpy.training.results import FitResult
 
+# About how many jobs the engines spread the cost of a build over.
+_BUILD_REUSE = 10
+
 
 class _Ending(NamedTuple):
     """How a launch ended. Each field but the last has an entry for each network, as in an `Outcome`."""
@@ -148,8 +151,7 @@ class Runner:
         announce: Callable[[EnsembleTrainer], None] | None,
     ) -> _Ending:
         """Run a trainer, and then close it. A journal takes it over instead, to save it if a signal comes later."""
-        if not recipe.prefers_host:
-            self._device_in_use = trainer.device
+        self._device_in_use = trainer.device
         with nullcontext() if self.journal else trainer:
             if self.journal:
                 self.journal.begin(recipe.name, trainer)
@@ -166,11 +168,11 @@ class Runner:
 
     def _place(self, recipe: Recipe) -> dict[str, Any]:
         """The trainer's keywords that say where a recipe runs."""
-        placement = self._placement
-        if recipe.prefers_host:
-            is_free = placement.device == placement.engine == "auto"
-            placement = replace(placement, device="numpy") if is_free else replace(placement, engine="auto")
-        return placement.keywords() | {"expected_iterations": recipe.stop.expected_iterations}
+        expected = recipe.stop.expected_iterations
+        if recipe.encoders and expected is None:
+            # The engines assume that a build serves later jobs too, but no other table has this one's encoders.
+            expected = max(1, recipe.stop.iterations // _BUILD_REUSE)
+        return self._placement.keywords() | {"expected_iterations": expected}
 
     def _make_trainer(
         self, recipe: Recipe, nets: list[FlatNetwork], rows: TrainingSet, folds: Folds, l2: Floats
