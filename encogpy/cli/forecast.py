@@ -3,8 +3,6 @@
 import sys
 from functools import partial
 
-import numpy as np
-
 from encogpy.cli.arguments import Commands, Options, add_command, add_no_cache, require_separate
 from encogpy.cli.flags import add_flag_group, given_flags
 from encogpy.cli.inputs import add_table_options, table_options
@@ -13,8 +11,10 @@ from encogpy.cli.outputs import require_csv_destination, write_csv
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.forecasting import forecaster_file, report
 from encogpy.forecasting.forecaster import Forecaster, fit_forecaster, forecast_columns
+from encogpy.forecasting.inputs.reading import with_their_parts
 from encogpy.forecasting.options import ForecastArguments
 from encogpy.formats.models import require_model_destination
+from encogpy.tables.frames import texts_of_times
 from encogpy.tables.read.reader import load_table
 from encogpy.tables.table import Table
 from encogpy.tabular.insight.plots import require_plottable
@@ -49,18 +49,14 @@ def forecast(options: Options) -> None:
         options.future,
         interval=options.interval,
         plot=options.plot,
+        absent=given_flags(options, ForecastArguments).get("absent"),
         reading=table_options(options),
     )
-    for index, (name, values) in enumerate(columns):
-        if values.dtype.kind == "M":
-            times = np.asarray(values.tz_localize(None) if hasattr(values, "tz") else values)
-            unit = next(unit for unit in ("D", "s", "ms") if np.all(times == times.astype(f"M8[{unit}]")))
-            columns[index] = name, times.astype(f"M8[{unit}]").astype(str).astype(object)
-    write_csv(options.output, [], columns, suffix="")
+    write_csv(options.output, [], [(name, texts_of_times(values)) for name, values in columns], suffix="")
 
 
 def _load_forecaster(options: Options) -> Forecaster:
-    if given_flags(options, ForecastArguments).keys() - {"device"} or options.save is not None:
+    if given_flags(options, ForecastArguments).keys() - {"device", "absent"} or options.save is not None:
         raise OptionError("A saved forecaster knows its columns and its horizon. Leave those options out, or --model.")
     if (forecaster := forecaster_file.read(options.model)) is None:
         raise ModelFileError(f"{options.model} holds no forecaster. Make one with `encogpy forecast --save`.")
@@ -73,8 +69,8 @@ def _fit_and_save(options: Options) -> tuple[Forecaster, Table]:
     if options.save is not None:
         forecaster_file.require_suffix(options.save)
         require_model_destination(options.save)
-    table = load_table(options.table, table_options(options), [options.series] if options.series else [])
     keywords = given_flags(options, ForecastArguments)
+    table = load_table(options.table, table_options(options), with_their_parts(keywords.get("series", ())))
     forecaster = fit_forecaster(table, verbose=not options.quiet, **keywords)
     if options.quiet:
         print(report.scores_text(forecaster.scores), file=sys.stderr)

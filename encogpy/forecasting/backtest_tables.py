@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from encogpy.forecasting.backtest import Backtest
-from encogpy.forecasting.layout import Layout, Rows
+from encogpy.forecasting.inputs.layout import Layout
+from encogpy.forecasting.inputs.rows import Rows
 from encogpy.support.arrays import Floats
 
 Columns: TypeAlias = list[tuple[str, Any]]
@@ -31,8 +32,11 @@ def tabulate_backtest(tested: Backtest, by_series: dict[str, Floats], layout: La
     which, steps = np.nonzero(history.is_present[origins[:, None] + np.arange(1, forecasts.shape[1] + 1)])
     cells = origins[which] + steps + 1
     places, truth = layout.identify(rows, cells), (layout.target, history.values[cells])
-    _, origin_times = layout.identify(rows, origins[which])[-1]
-    ours = [("origin", origin_times), ("ahead", steps + 1), ("forecast", forecasts[which, steps])]
-    origin, ahead, forecast = _name_apart(ours, [*places, truth])
-    keys = layout.identify(rows, rows.last_cells)[:-1]
-    return BacktestTables([*places, origin, ahead, truth, forecast], keys + _name_apart(list(by_series.items()), keys))
+    key_count = len(layout.series)
+    times = layout.identify(rows, origins[which])[key_count:]
+    ours = [("origin" if len(times) == 1 else f"origin_{name}", values) for name, values in times]
+    ours += [("ahead", steps + 1), ("forecast", forecasts[which, steps])]
+    *origin, ahead, forecast = _name_apart(ours, [*places, truth])
+    keys = layout.identify(rows, rows.last_cells[rows.order])[:key_count]
+    scores = [(name, values[rows.order]) for name, values in by_series.items()]
+    return BacktestTables([*places, *origin, ahead, truth, forecast], keys + _name_apart(scores, keys))

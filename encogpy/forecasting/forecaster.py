@@ -1,8 +1,7 @@
 """`Forecaster`, and `fit_forecaster`, which makes one."""
 
-import os
 import sys
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,21 +12,21 @@ from encogpy.forecasting import report
 from encogpy.forecasting.backtest import fit_model
 from encogpy.forecasting.backtest_tables import BacktestTables, tabulate_backtest
 from encogpy.forecasting.bands import Bands
-from encogpy.forecasting.layout import Layout, Rows, layout_of
+from encogpy.forecasting.inputs.absence import MEANINGS
+from encogpy.forecasting.inputs.layout import Layout
+from encogpy.forecasting.inputs.reading import read_for_forecast, read_series_table
+from encogpy.forecasting.inputs.roles import in_long_form, layout_of
 from encogpy.forecasting.models.model import Learner, SeriesModel
 from encogpy.forecasting.options import ForecastArguments
+from encogpy.forecasting.predicting import forecast_ahead
 from encogpy.forecasting.scores import score_backtest
-from encogpy.nn.predictor import finite_outputs
-from encogpy.support.checks import real_number
+from encogpy.support.checks import one_of, real_number
 from encogpy.support.options.calling import takes
 from encogpy.support.paths import PathLike
 from encogpy.support.portable import Portable
-from encogpy.support.spelling import option
-from encogpy.tables.frames import data_frame, with_times_as_a_column
+from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
-from encogpy.tables.schema import Schema
-from encogpy.tables.table import Table, listed, shown
-from encogpy.tabular.fitting import read_any
+from encogpy.tables.table import listed, shown
 from encogpy.tabular.insight.plots import require_plottable
 from encogpy.training.options import Placement
 
@@ -35,15 +34,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _LEAST_VALUES = 12
-
-
-def _read(
-    table: Any, role: str, names: Iterable[str | None], reading: TableOptions, series: str | None, schema: Schema | None
-) -> Table:
-    """A file or a DataFrame as a table. An index that has one of the `names`, or holds dates, becomes a column."""
-    if not isinstance(table, str | os.PathLike):
-        table = with_times_as_a_column(table, [name for name in names if name])
-    return read_any(table, role, reading, [series] if series else [], schema)
 
 
 class Forecaster(Portable):
@@ -102,9 +92,15 @@ class Forecaster(Portable):
         return data_frame(self._tables.scores) if self._tables else None
 
     def forecast(
-        self, history: Any, future: Any = None, interval: float | None = None, *, plot: PathLike | None = None
+        self,
+        history: Any,
+        future: Any = None,
+        interval: float | None = None,
+        *,
+        plot: PathLike | None = None,
+        absent: str | None = None,
     ) -> "DataFrame":
-        """Forecast the steps after each series' last value.
+        """Forecast the steps after a table's last value.
 
         Parameters
         ----------
@@ -116,65 +112,51 @@ class Forecaster(Portable):
             A level such as 0.9, for an interval that should hold that proportion of the true values.
         plot : str or path, optional
             A picture to draw, of the history, the backtest and the forecast.
+        absent : {"zero", "unknown"}, optional
+            What a period with no row means in this history. By default, what it meant in the fit.
 
         Returns
         -------
         DataFrame
             `horizon` rows for each series: the series, the time, the target, and with an interval its low and high
-            ends.
+            ends. Times that a series never has are left out.
 
         Raises
         ------
         DataError
-            If a known column is lacking for one of the steps.
+            If the times have another step than the forecaster's, a known column is lacking for one of the steps, or it
+            matters what a period with no row means and nothing tells.
+        OptionError
+            If there is a `future`, and no known column.
         """
-        return data_frame(self._columns(history, future, interval, plot, TableOptions()))
+        return data_frame(self._columns(history, future, interval, plot, absent, TableOptions()))
 
     def _columns(
-        self, history: Any, future: Any, interval: float | None, plot: PathLike | None, reading: TableOptions
+        self,
+        history: Any,
+        future: Any,
+        interval: float | None,
+        plot: PathLike | None,
+        absent: str | None,
+        reading: TableOptions,
     ) -> list[tuple[str, Any]]:
         require_plottable(plot)
-        layout, model, horizon = self._layout, self._model, self.horizon
+        layout, model = self._layout, self._model
         if interval is not None:
             interval = real_number("An interval's level", interval, above=0, below=1)
-
-        def read(table: Any, role: str) -> Table:
-            return _read(table, role, (layout.time, layout.series), reading, layout.series, layout.schema)
-
-        table = read(history, "the history")
-        rows = layout.read(table, horizon)
-        if future is not None and layout.known:
-            layout.add_future(rows, read(future, "the future"), horizon)
-        self._require_known(rows)
+        if absent is not None:
+            layout = replace(layout, absent=one_of("absent", absent, MEANINGS), is_plain=False)
+        rows, ahead = read_for_forecast(layout, history, future, self.horizon, reading)
+        results = forecast_ahead(model, self._bands, rows, max(self.horizon, ahead.steps.max(initial=0)), interval)
         for note in (*rows.notes, *report.history_notes(model, rows.history, rows.last_cells, rows.names)):
             warn(note)
-
-        forecasts = model.forecast(rows.history, rows.last_cells)
-        results = {self.target: finite_outputs(forecasts.values)}
-        if interval is not None:
-            low, high = self._bands.find_ends(model, forecasts, interval)
-            results |= {f"{self.target}_low": low, f"{self.target}_high": high}
         if plot is not None:
-            plotting.draw(plot, layout, rows, list(results.values()), self._tested)
-        cells = (rows.last_cells[:, None] + np.arange(1, horizon + 1)).ravel()
-        return [*layout.identify(rows, cells), *((name, values.ravel()) for name, values in results.items())]
-
-    def _require_known(self, rows: Rows) -> None:
-        """Each series needs the known columns for every step of its future."""
-        layout = self._layout
-
-        def whose(index: int) -> str:
-            return f" of {shown(rows.names[index])}" if layout.series else ""
-
-        lacking = ~rows.has_known[rows.last_cells[:, None] + np.arange(1, self.horizon + 1)]
-        if layout.known and lacking.any():
-            index, step = np.argwhere(lacking)[0].tolist()
-            time = layout.clock.after(rows.last_moments[[index]], np.array([step + 1]))[0]
-            when = str(time).removesuffix(".000").removesuffix("T00:00:00")
-            raise DataError(
-                f"The forecast{whose(index)} needs {listed(layout.known)} for each of its {self.horizon} steps, and "
-                f"lacks it for {when}. Give those rows as the future, with {option('future')}."
-            )
+            plotting.draw(plot, layout, rows, results, self._tested)
+        names = (self.target, f"{self.target}_low", f"{self.target}_high")
+        return [
+            *layout.identify(rows, rows.last_cells[ahead.series] + ahead.steps, ahead.instants),
+            *((name, values[ahead.series, ahead.steps - 1]) for name, values in zip(names, results, strict=False)),
+        ]
 
 
 def description_of(forecaster: Forecaster) -> str:
@@ -185,6 +167,7 @@ def description_of(forecaster: Forecaster) -> str:
         f"step: {layout.clock}",
         f"inputs: {listed(layout.encoding.inputs, 100)}",
         f"known: {listed(layout.known, 100)}",
+        *([f"holidays: {shown(layout.holidays.place)}"] if layout.holidays else []),
         report.model_text(forecaster._model),
     )
     return "\n".join(lines)
@@ -197,17 +180,18 @@ def forecast_columns(
     *,
     interval: float | None,
     plot: PathLike | None,
+    absent: str | None,
     reading: TableOptions,
 ) -> list[tuple[str, Any]]:
     """`Forecaster.forecast` for the command line, which says how to read the files and needs no DataFrame."""
-    return forecaster._columns(history, future, interval, plot, reading)
+    return forecaster._columns(history, future, interval, plot, absent, reading)
 
 
 @takes(ForecastArguments)
 def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     """Make a forecaster of the next steps of a time series, or of many, and score it by a backtest.
 
-    The column of time, its step, the season and the lags are found from the data, unless they are given.
+    The time, its step, the season and the lags are found from the data, unless they are given.
 
     Returns
     -------
@@ -217,7 +201,8 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     Raises
     ------
     DataError
-        If a column is not found, the times are not in even steps, or the history is too short.
+        If a column is not found, the times are not in even steps, the history is too short, or it matters what a
+        period with no row means and nothing tells.
     OptionError
         If an option is out of range.
 
@@ -228,12 +213,11 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     >>> forecaster.forecast(history)["sales"].round().tolist()
     [10.0, 20.0, 30.0, 20.0]
     """
-    time = arguments.time
-    series = arguments.series
     horizon = arguments.horizon
     lags = arguments.lags
-    table = _read(arguments.table, "the table", (time, series), TableOptions(), series, None)
-    layout, decisions = layout_of(table, arguments.target, time, series, arguments.known, arguments.ignore)
+    table = read_series_table(arguments.table, "the table", arguments.time, arguments.series, TableOptions())
+    table, series = in_long_form(table, arguments.target, arguments.series, arguments.ignore)
+    layout, decisions = layout_of(table, arguments, series)
     rows = layout.read(table, horizon)
     clock = layout.clock
     values = np.bincount(rows.history.series, rows.history.is_present).max()
@@ -251,7 +235,7 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     season = clock.seasons[0] if clock.seasons else model.base.smoothing.season
     scores, by_series = score_backtest(tested, rows.history, season)
     tables = tabulate_backtest(tested, by_series, layout, rows)
-    forecaster = Forecaster(layout, model, bands, scores, plotting.some_of(tested, layout, rows), tables)
+    forecaster = Forecaster(layout, model, bands, scores, plotting.some_of(tested, rows), tables)
     if arguments.verbose:
         print(report.model_text(model), report.scores_text(scores), sep="\n", file=sys.stderr, flush=True)
     return forecaster

@@ -1,23 +1,20 @@
 """A forecaster in HDF5. docs/file-format.md describes the layout."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from encogpy.errors import ModelFileError
-from encogpy.forecasting.clock import DIGITS, UNITS, Clock
 from encogpy.forecasting.forecaster import Forecaster
-from encogpy.forecasting.layout import Layout
+from encogpy.forecasting.inputs.layout_record import layout_from, record_of
 from encogpy.forecasting.model_group import read_model, write_model
 from encogpy.forecasting.plot import Tested
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5 import model_file
 from encogpy.formats.hdf5.encoding_group import read_encoding, write_encoding
 from encogpy.formats.hdf5.io import get_group, get_texts, put_array, text
+from encogpy.formats.hdf5.migrate import forecaster_times
 from encogpy.formats.models import suffix_of
-from encogpy.support.checks import one_of, real_number
 from encogpy.support.paths import PathLike
-from encogpy.tables.dates import ORDERS
 
 
 def require_suffix(path: PathLike) -> None:
@@ -36,11 +33,11 @@ def write_group(file: Any, forecaster: Forecaster) -> list[str]:
     layout = forecaster._layout
     group = file.create_group(model_file.FORECASTER)
     model_settings, model_features = write_model(group, forecaster._model, forecaster._bands)
-    settings = {name: getattr(layout, name) for name in ("time", "series", "known")} | asdict(layout.clock)
+    settings = {"layout": record_of(layout)}
     for name, record in (("settings", settings | model_settings), ("scores", forecaster.scores)):
         put_array(group, name, text(json.dumps(record, default=str))[None])
     features = write_encoding(group.create_group("encoding"), layout.encoding)
-    return [model_file.FORECASTER, *model_features, *features]
+    return [model_file.FORECASTER, model_file.FORECAST_CALENDAR, *model_features, *features]
 
 
 def unsaved_backtest_of(forecaster: Forecaster) -> Tested:
@@ -60,10 +57,7 @@ def read_group(file: Any, tested: Tested = ()) -> Forecaster:
     """Read what `write_group` wrote. `tested` is from `unsaved_backtest_of`."""
     group = get_group(file, model_file.FORECASTER)
     settings, scores = (dict(json.loads(get_texts(group, name, 1)[0])) for name in ("settings", "scores"))
-    order = one_of("order of a date", settings["order"], (*ORDERS, DIGITS))
-    clock = Clock(one_of("unit", settings["unit"], UNITS), real_number("step", settings["step"], above=0), order)
-    time, series = (None if settings[name] is None else str(settings[name]) for name in ("time", "series"))
-    encoding = read_encoding(get_group(group, "encoding"))
-    layout = Layout(encoding, time, series, tuple(map(str, settings["known"])), clock)
+    record = settings["layout"] if "layout" in settings else forecaster_times.layout_record(settings)
+    layout = layout_from(record, read_encoding(get_group(group, "encoding")))
     model, bands = read_model(group, settings, *layout.widths)
     return Forecaster(layout, model, bands, scores, tested)

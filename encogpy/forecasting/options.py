@@ -4,9 +4,11 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from encogpy.errors import OptionError
+from encogpy.forecasting.inputs.absence import MEANINGS
 from encogpy.runtime.devices import Device
 from encogpy.support.options.declaring import OptionSet, declare, declare_as_in, positional_set, required
-from encogpy.support.options.kinds import ColumnName, ColumnNames, Kind, WholeNumber
+from encogpy.support.options.kinds import Choice, ColumnName, ColumnNames, Kind, WholeNumber
+from encogpy.support.spelling import option_name
 from encogpy.tabular.options import ColumnRoles, Columns
 from encogpy.training.options import Placement
 
@@ -20,20 +22,35 @@ class _OneTarget(ColumnName):
         return str(value)
 
 
+class _Place(Kind):
+    def check(self, keyword: str, value: Any) -> str:
+        if not isinstance(value, str):
+            raise OptionError(f"{option_name(keyword)} takes a country's code, such as 'ES' or 'US-CA', not {value!r}.")
+        return value
+
+
 @positional_set
 class ForecastArguments(OptionSet):
     """What is not given is found from the values, and printed."""
 
     table: object = required(Kind(), "The history, with a row for each time of each series: a DataFrame or a file.")
-    target: str = required(_OneTarget(), "The column to forecast.", has_flag=True)
+    target: str = required(
+        _OneTarget(), "The column to forecast, or a name for the values of a wide sheet.", has_flag=True
+    )
     horizon: int = declare(12, WholeNumber(at_least=1, at_most=MAX_HORIZON), "How many steps to forecast.")
-    time: str | None = declare(None, ColumnName(), "The column of dates, or of numbers in even steps.")
+    time: Columns = declare((), ColumnNames(), "The column of the time, or several such as year and month.")
     lags: int | None = declare(
         None, WholeNumber(at_least=1, at_most=MAX_LAGS), "How many steps back are read one by one."
     )
     known: Columns = declare((), ColumnNames(), "Columns whose future is known. The others count for their past.")
-    series: str | None = declare(None, ColumnName(), "The column that tells several series apart.")
+    series: Columns = declare((), ColumnNames(), "The column or columns that tell several series apart.")
     _: KW_ONLY
+    absent: str | None = declare(
+        None, Choice(choices=MEANINGS), "What a period with no row means. If that matters, it must be given."
+    )
+    holidays: str | None = declare(
+        None, _Place(metavar="PLACE"), "Learn the public holidays of a country or a region, such as ES or US-CA."
+    )
     ignore: Columns = declare_as_in(ColumnRoles, "ignore")
     seed: int = declare(0, WholeNumber(at_least=0), "Decides the networks' starting weights.")
     device: str | Device = declare_as_in(Placement, "device")

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.forecasting.backtest import Backtest
-from encogpy.forecasting.layout import Layout, Rows
+from encogpy.forecasting.inputs.layout import Layout
+from encogpy.forecasting.inputs.rows import Rows
 from encogpy.support.arrays import Floats
 from encogpy.support.paths import PathLike
 from encogpy.tabular.insight.plots import draw_panels, shortened
@@ -22,22 +23,24 @@ _HORIZONS_SHOWN = 15
 _LEAST_STEPS = 150
 
 
-def _times(layout: Layout, rows: Rows, series: int, cells: Any) -> NDArray[Any]:
-    return layout.clock.after(rows.last_moments[[series]], cells - rows.last_cells[series])
+def _times(rows: Rows, cells: Any) -> NDArray[Any]:
+    """The cells' places on the axis. Times with no date go by their steps, so that no year is made up."""
+    return rows.moments_at(cells) if rows.times.is_dated or rows.times.are_numbers else rows.history.times[cells]
 
 
 def _first_shown(rows: Rows, series: int, horizon: int) -> int:
     return int(max(rows.history.starts[series], rows.last_cells[series] - max(_LEAST_STEPS, _HORIZONS_SHOWN * horizon)))
 
 
-def some_of(tested: Backtest, layout: Layout, rows: Rows) -> Tested:
+def some_of(tested: Backtest, rows: Rows) -> Tested:
     """Pick the backtest's forecasts to draw: those of the series that are shown, a horizon apart."""
     paths = []
     horizon = tested.forecasts.shape[1]
-    for series, last in enumerate(rows.last_cells[:_MOST_SERIES].tolist()):
+    for series in rows.order[:_MOST_SERIES].tolist():
+        last = rows.last_cells[series]
         is_shown = np.isin(tested.origins, np.arange(last - horizon, _first_shown(rows, series, horizon), -horizon))
         for origin, values in zip(tested.origins[is_shown], tested.forecasts[is_shown], strict=True):
-            paths.append((rows.names[series], _times(layout, rows, series, origin + np.arange(1, horizon + 1)), values))
+            paths.append((rows.names[series], _times(rows, origin + np.arange(1, horizon + 1)), values))
     return paths
 
 
@@ -50,11 +53,11 @@ def draw(path: PathLike, layout: Layout, rows: Rows, results: Sequence[Floats], 
         marker = "." if horizon < 4 else None
         past = np.arange(_first_shown(rows, series, horizon), last + 1)
         ahead = last + np.arange(1, horizon + 1)
-        axis.plot(_times(layout, rows, series, past), rows.history.values[past], "k", linewidth=1, label="history")
+        axis.plot(_times(rows, past), rows.history.values[past], "k", linewidth=1, label="history")
         stretches = [(times, values) for name, times, values in tested if name == rows.names[series]]
         for index, (times, values) in enumerate(stretches):
             axis.plot(times, values, color="tab:orange", marker=marker, label=None if index else "backtest")
-        times = _times(layout, rows, series, ahead)
+        times = _times(rows, ahead)
         forecast, *ends = (result[series] for result in results)
         axis.plot(times, forecast, color="tab:blue", marker=marker, label="forecast")
         if ends:
@@ -62,5 +65,5 @@ def draw(path: PathLike, layout: Layout, rows: Rows, results: Sequence[Floats], 
         axis.set(title=shortened(rows.names[series], 60), ylabel=shortened(layout.target, 30))
         axis.legend(frameon=False)
 
-    panels = [partial(draw_series, series) for series in range(min(len(rows.names), _MOST_SERIES))]
+    panels = [partial(draw_series, series) for series in rows.order[:_MOST_SERIES].tolist()]
     draw_panels(path, panels, is_wide=True)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from encogpy.forecasting.history import History
-from encogpy.forecasting.layout import Layout, Rows
+from encogpy.forecasting.inputs.layout import Layout
+from encogpy.forecasting.inputs.rows import Rows
 from encogpy.forecasting.models.blend import PARTS
 from encogpy.forecasting.models.model import SeriesModel
 from encogpy.forecasting.scores import BASELINES
@@ -28,10 +29,10 @@ def reading_text(table: Table, layout: Layout, decisions: Sequence[Decision], ro
     lines = [("column", "used as", "")]
     for decision in decisions:
         name, remark = decision.column.name, decision.remark
-        if name == layout.time:
+        if name in layout.time:
             use = "time"
             remark = f"in steps of {layout.clock}"
-        elif name == layout.series:
+        elif name in layout.series:
             use = "series"
             remark = f"{len(rows.names):,} of them"
         elif decision.column.kind == IGNORED:
@@ -39,12 +40,14 @@ def reading_text(table: Table, layout: Layout, decisions: Sequence[Decision], ro
         else:
             use = "known" if name in layout.known else "past"
         lines.append((printable(name), use, remark))
+    if holidays := layout.holidays:
+        lines.append(("holidays", "known", f"of {printable(holidays.place)}, {len(holidays.names)} of them by name"))
     present = int(history.is_present.sum())
     missing = int(history.ages[rows.last_cells].sum()) + len(rows.names) - present
     steps_without = f", and {missing:,} steps without" if missing else ""
     lines.append((printable(layout.target), "target", f"{present:,} values{steps_without}"))
     untimed = [] if layout.time else ["There is no column of times, so the rows are taken as steps in their order."]
-    return "\n".join([*table.notes, *untimed, aligned(lines, "<<<")])
+    return "\n".join([*table.notes, *rows.notes, *untimed, aligned(lines, "<<<")])
 
 
 def model_text(model: SeriesModel) -> str:

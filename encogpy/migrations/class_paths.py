@@ -12,9 +12,8 @@ from encogpy.cluster.kmeans import KMeans
 from encogpy.cluster.patch_kmeans import PatchKMeans
 from encogpy.cluster.points import Frame
 from encogpy.forecasting.bands import Bands
-from encogpy.forecasting.clock import Clock
 from encogpy.forecasting.forecaster import Forecaster
-from encogpy.forecasting.layout import Layout
+from encogpy.forecasting.inputs.layout import Layout
 from encogpy.forecasting.models.base import Base
 from encogpy.forecasting.models.regression import Regression
 from encogpy.forecasting.models.smoothing import Smoothing
@@ -44,7 +43,7 @@ _UNCHANGED: dict[str, dict[str, type]] = {
     "encogpy.errors": _classes_in(errors),
     "encogpy.forecasting.backtest": {"Bands": Bands},
     "encogpy.forecasting.base": {"Base": Base},
-    "encogpy.forecasting.clock": {"Clock": Clock},
+    "encogpy.forecasting.clock": {"Clock": forecaster_pickles.OldClock},
     "encogpy.forecasting.forecaster": {"Forecaster": Forecaster},
     "encogpy.forecasting.layout": {"Layout": Layout},
     "encogpy.forecasting.learning": {"WindowModel": Regression},
@@ -73,4 +72,4 @@ def register_old_modules() -> None:
         for name, kind in classes.items():
             vars(module).setdefault(name, kind)
     UPGRADES.update({FlatNetwork: model_pickles.upgrade_network, Embedding: encoder_pickles.upgrade_embedding})
-    UPGRADES[Forecaster] = forecaster_pickles.upgrade_forecaster
+    UPGRADES.update({Forecaster: forecaster_pickles.upgrade_forecaster, Layout: forecaster_pickles.upgrade_layout})

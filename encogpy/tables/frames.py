@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.frames import as_pandas
+from encogpy.tables.table import as_table
+from encogpy.tables.times.parts import DATE, DURATION, part_in_cells, read_name
+from encogpy.tables.times.periods import MONTH
 
 if TYPE_CHECKING:
     import pandas
@@ -22,32 +26,51 @@ def data_frame(
     return frame.rename_axis(index_name) if index_name else frame
 
 
-def in_zone(times: NDArray[Any], zone: Any, are_utc: bool) -> "pandas.DatetimeIndex":
-    """Datetimes in a time zone. They are in UTC if `are_utc`, and else on that zone's clock already."""
+def texts_of_times(values: Any) -> NDArray[Any]:
+    """Datetimes as in 2024-12-31T08:00:00+01:00, no longer than they need be, and periods and durations as text too.
+
+    Any other column stays as it is.
+    """
     import pandas
 
-    index = pandas.DatetimeIndex(times)
-    if are_utc:
-        return index.tz_localize("UTC").tz_convert(zone)
-    return index.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    if isinstance(values, pandas.PeriodIndex) or values.dtype.kind == "m":
+        return np.array([*map(str, pandas.Index(values))], object)
+    if values.dtype.kind != "M":
+        return np.asarray(values)
+    times = pandas.DatetimeIndex(values)
+    local = np.asarray(times.tz_localize(None))
+    unit = next(unit for unit in ("D", "s", "ms", "us", "ns") if np.all(local == local.astype(f"M8[{unit}]")))
+    if times.tz and unit != "D":
+        return np.array([time.isoformat() for time in times], object)
+    return local.astype(f"M8[{unit}]").astype(str).astype(object)
 
 
-def with_times_as_a_column(table: Any, wanted: Sequence[str]) -> Any:
-    """An index of times, or with a wanted name, becomes a column. Periods become their first moments."""
+def with_times_as_columns(table: Any, wanted: Sequence[str]) -> Any:
+    """The levels of an index become columns, if they have a wanted name or look like a time."""
     import pandas
 
     table = as_pandas(table)
     frame = table.to_frame() if isinstance(table, pandas.Series) else table
     if not isinstance(frame, pandas.DataFrame):
         return table
-    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    for level in levels:
-        is_time = isinstance(level, pandas.DatetimeIndex | pandas.PeriodIndex)
+    has_times = any(dtype.kind == "M" for dtype in frame.dtypes)
+    for place in reversed(range(frame.index.nlevels)):
+        level = as_pandas(frame.index.get_level_values(place))
         name = "time" if level.name is None else level.name
-        has_times = any(dtype.kind == "M" for dtype in frame.dtypes)
-        is_wanted = str(level.name) in wanted or (is_time and (name in wanted or not has_times))
-        if is_wanted and name not in frame.columns:
+        if name in frame.columns:
+            continue
+        is_wanted = str(level.name) in wanted
+        if is_wanted or ((name in wanted or not has_times) and _looks_like_time(level, frame.index.names[place])):
             frame = frame.copy(deep=False)
             frame.insert(0, name, level)
-    periods = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pandas.PeriodDtype)]
-    return frame.assign(**{name: frame[name].dt.to_timestamp() for name in periods})
+    return frame
+
+
+def _looks_like_time(level: Any, name: Any) -> bool:
+    """Whether an index is named as a time is, or holds dates, periods or durations."""
+    if name is not None and read_name(str(name)).is_plain:
+        return True
+    if isinstance(level[0] if len(level) else (), tuple):
+        return False
+    table = as_table({"": level.to_series() if hasattr(level, "to_series") else level})
+    return table.kind(0) in "MmOc" and part_in_cells(table, 0) in (DATE, DURATION, MONTH)

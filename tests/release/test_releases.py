@@ -18,8 +18,8 @@ LEFT_TO_THE_EFFORT = {"encogpy.fit": {"effort = 'quick'", "hidden = (64, 32)", "
 }
 # These have moved from the networks to the `TableModel` that `fit` returns.
 OF_TABLE_MODELS = ("score", "scores", "importance", "partial_dependence", "explain", "refit")
-# This default is "auto" now. None is still taken, and means the same.
-LEFT_TO_THE_TABLE = {"split = None"}
+# These defaults are "auto" and no columns now. None is still taken, and means the same.
+LEFT_TO_THE_TABLE = {"split = None", "time at 3 = None", "series at 6 = None"}
 # The manual showed how to make these, and none of the members by which the engines use them.
 MADE_ONLY = ("Huber", "Quantile", "MSSSIM", "MixLoss", "Embedding")
 # A network that never improved now gives way to the baseline, a logarithm to the mean, and two recipes to many.

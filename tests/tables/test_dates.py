@@ -8,13 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import encogpy as eg
-from encogpy.forecasting.clock import clock_of
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.columns.kinds import recognise
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.columns.raw import RawColumn
-from encogpy.tables.dates import days_of_digits, read_dates
+from encogpy.tables.dates import read_dates
 from encogpy.tables.table import as_table
+from encogpy.tables.times.digits import days_of_digits
+from encogpy.tables.times.notation import read_times
 from encogpy.tabular.splits import times_of
 
 MONTHS = pd.date_range("2021-01-01", periods=30, freq="MS")
@@ -60,9 +61,7 @@ def test_columns_splits_and_forecasts_agree(form):
     table, days = column(MONTHS.strftime(form)), [days_since_1970(month.year, month.month, 1) for month in MONTHS]
     assert recognise(RawColumn(table, 0)).kind == "date"
     assert_array_equal(times_of(table, 0), days)
-    clock = clock_of(table, 0, np.zeros(len(table), np.intp))
-    assert str(clock) == "1 month"
-    assert_array_equal(clock.moments(table, 0) / 86_400_000, days)
+    assert_array_equal(read_times(table, [0], np.zeros(len(table), np.intp))[0].moments, MONTHS)
 
 
 @pytest.mark.parametrize(
@@ -89,9 +88,9 @@ def test_a_split_by_time_goes_by_utc():
         assert_allclose(times_of(table, 0), expected, rtol=0, atol=1e-9)
 
 
-def test_whole_numbers_are_days_only_if_the_calendar_has_them_all():
-    assert days_of_digits(np.array([197002.0, 197001])).tolist() == [31, 0]
-    assert days_of_digits(np.array([20210228.0, 20210230])) is None
+def test_whole_numbers_are_days_only_if_the_calendar_has_them():
+    days = days_of_digits(np.array([20210228.0, 20210230, 20211301]))
+    assert days.astype("M8[D]").astype(str).tolist() == ["2021-02-28", "NaT", "NaT"]
 
 
 def test_a_stored_column_of_labels_goes_on_reading_labels(tmp_path):

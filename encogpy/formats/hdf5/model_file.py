@@ -37,8 +37,8 @@ from encogpy.tables.scaling import Scaling
 
 VERSION = 1
 # The optional features that this release can read, if a file lists them in `requires`.
-_FEATURES = ("ensemble", "mixture", "encoding", "scaling", "forecaster", "forecast_blend")
-_ENSEMBLE, _MIXTURE, _ENCODING, _SCALING, FORECASTER, FORECAST_BLEND = _FEATURES
+_FEATURES = ("ensemble", "mixture", "encoding", "scaling", "forecaster", "forecast_blend", "forecast_calendar")
+_ENSEMBLE, _MIXTURE, _ENCODING, _SCALING, FORECASTER, FORECAST_BLEND, FORECAST_CALENDAR = _FEATURES
 _KNOWN_FEATURES = frozenset(
     _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
 ).union(unfinished_fits.OLD_FEATURES)
