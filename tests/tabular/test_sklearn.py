@@ -87,7 +87,7 @@ def test_names_of_scikit_learn_sparse_inputs_and_a_few_rows():
 def test_the_fitted_model_has_the_columns_names_and_constants_come_back():
     x = pd.DataFrame(make_friedman1(50, 5, random_state=0)[0], columns=["id", "y0", "weight", "d", "e"])
     y = np.column_stack([x["d"], np.full(50, 7.5)])
-    regressor = MLPRegressor(4, device="numpy", max_iter=2, ensemble=2).fit(x, y, sample_weight=np.linspace(0.5, 2, 50))
+    regressor = MLPRegressor(4, max_iter=2, ensemble=2).fit(x, y, sample_weight=np.linspace(0.5, 2, 50))
     assert regressor.model_.encoding.inputs == tuple(x)
     assert_array_equal(regressor.predict(x), regressor.model_.predict(x))
     assert_array_equal(regressor.predict(x)[:, 1], 7.5)
@@ -160,7 +160,7 @@ def test_the_layers_of_quick_can_be_asked_for_at_a_higher_effort():
 )
 def test_training_that_goes_on_refuses_another_structure(change, method):
     x, y = make_friedman1(30, random_state=0)
-    train = getattr(estimator := MLPRegressor(3, max_iter=1, ensemble=1, warm_start=True, device="numpy"), method)
+    train = getattr(estimator := MLPRegressor(3, max_iter=1, ensemble=1, warm_start=True, **QUICK), method)
     train(x, y)
     estimator.set_params(**change)
     with pytest.raises(eg.OptionError, match=f"{next(iter(change))} cannot change"):
