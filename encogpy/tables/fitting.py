@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.exposures import as_rates
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
-from encogpy.support.spelling import option
+from encogpy.support.spelling import option, option_name
 from encogpy.tables.columns.category import CategoryColumn, TickBoxColumn
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column, Decision
 from encogpy.tables.columns.ignored import CONSTANT, EMPTY, IgnoredColumn, left_out
@@ -103,7 +103,7 @@ class FittedTable:
         sentences = [f"There is no column to learn from in {self.table.source}."]
         sentences += [f"{shown(left.column.name)} is ignored: {left.remark}." for left in self.inputs[:5]]
         if any(decision.better_kind for decision in self.inputs):
-            sentences.append(f"{option('effort', 'good')} would use more.")
+            sentences.append(f"The default {option_name('effort')} would use more.")
         if any(holds_dates(self.table, index) for index in range(len(self.table.names))):
             sentences.append("To predict a series from its own past, use `encogpy forecast` or fit_forecaster.")
         raise DataError(" ".join(sentences))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.arrays import Integers
-from encogpy.support.spelling import option
+from encogpy.support.spelling import option, option_name
 from encogpy.support.text import escaped
 from encogpy.tables.columns.column import CATEGORY, IGNORED, Decision
 from encogpy.tables.table import shown
@@ -155,4 +155,6 @@ def effort_advice(inputs: Sequence[Decision], rows: int) -> str:
     used = sum(decision.column.kind != IGNORED for decision in inputs)
     if 2 * used > rows:
         needs.insert(0, f"With {used:,} columns for {rows:,} rows, the few that matter are hard to find without it.")
-    return " ".join([f"{option('effort', 'good')} takes longer, and usually makes a better model.", *needs[:5]])
+    return " ".join(
+        [f"The default {option_name('effort')} takes longer, and usually makes a better model.", *needs[:5]]
+    )
