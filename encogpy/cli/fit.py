@@ -22,7 +22,7 @@ from encogpy.cli.flags import add_flag_group, add_flags, given_flags
 from encogpy.cli.inputs import add_table_options, table_options
 from encogpy.cli.keeping import Destination, new_name_beside, unfinished_beside
 from encogpy.cli.resuming import note_how_to_go_on, require_finished
-from encogpy.cli.training_options import add_method_settings, chosen_method, given
+from encogpy.cli.training_options import add_method_settings, chosen_method, chosen_tweedie, given
 from encogpy.errors import DataError, ModelFileError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.formats.models import (
@@ -124,6 +124,8 @@ def _record_of(options: Options) -> FitRecord:
     methods = ("irprop+",) if options.effort == "quick" else ("adam", "irprop+")
     if method := chosen_method(options, None, methods):
         record["method"] = recorded(method)
+    if tweedie := chosen_tweedie(options):
+        record["loss"] = recorded(tweedie)
     record |= _suit_to_output(options, keywords_in(record))
     return record | {"validation": options.validation is not None, "json": options.json, "release": __version__}
 
@@ -143,7 +145,7 @@ def _suit_to_output(options: Options, request: dict[str, Any]) -> dict[str, Any]
 
 def resume_fit(options: Options, destination: Destination, model: Model, checkpoint: Checkpoint) -> None:
     """Finish a fit with its stored settings."""
-    changed = given_flags(options, TrainingOptions) | given(options, ("quantiles", "target_loss", "patience"))
+    changed = given_flags(options, TrainingOptions) | given(options, ("quantiles", "power", "target_loss", "patience"))
     if changed or chosen_method(options, None) or options.mpi:
         raise OptionError(
             f"{options.model} is an unfinished `encogpy fit`, which goes on in one process with its own options. "

@@ -25,7 +25,7 @@ from encogpy.cli.flags import add_flags, given_flags
 from encogpy.cli.inputs import add_plain_columns, examples_for
 from encogpy.cli.keeping import Destination, hdf5_beside, lies_beside, new_name_beside
 from encogpy.cli.resuming import note_how_to_go_on, source_for_training
-from encogpy.cli.training_options import add_method_settings, chosen_method, given
+from encogpy.cli.training_options import add_method_settings, chosen_method, chosen_tweedie, given
 from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
@@ -35,7 +35,7 @@ from encogpy.methods.state import Stopping
 from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, weights_of
-from encogpy.nn.losses import Quantile, Tweedie, as_loss
+from encogpy.nn.losses import Quantile, as_loss
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import has_weights, stored_calibration
 from encogpy.nn.preprocessor import encoded_for
@@ -108,7 +108,6 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--quantiles", type=_levels, metavar="Q[,Q]", help="the levels of the loss quantile (default: 0.05,0.5,0.95)"
     )
-    group.add_argument("--power", type=float, metavar="P", help="that of the loss tweedie, from 1 to 2 (default: 1.5)")
     add_plain_columns(parser, with_target=True)
 
 
@@ -278,10 +277,8 @@ def _wanted_options(options: Options, part: Model, stored: dict[str, Any], *, is
         if options.loss not in (None, Quantile.name):
             raise OptionError(f"--quantiles is for --loss quantile, not --loss {options.loss}.")
         wanted["loss"] = Quantile(options.quantiles)
-    if options.power is not None:
-        if options.loss not in (None, Tweedie.name):
-            raise OptionError(f"--power is for --loss tweedie, not --loss {options.loss}.")
-        wanted["loss"] = Tweedie(options.power)
+    if tweedie := chosen_tweedie(options):
+        wanted["loss"] = tweedie
     return wanted
 
 

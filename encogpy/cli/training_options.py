@@ -1,4 +1,4 @@
-"""The flags for a method's settings, such as its learning rate, which `fit` and `train` share."""
+"""The flags for the settings of a method or a loss, such as its learning rate, which `fit` and `train` share."""
 
 import argparse
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from encogpy.cli.arguments import Options
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import METHODS, as_method
 from encogpy.methods.rules import Method
+from encogpy.nn.losses import Tweedie
 from encogpy.support.spelling import option
 
 _NUMERIC_SETTINGS = ("learning_rate", "weight_decay", "momentum", "initial_step", "max_step", "max_growth", "damping")
@@ -20,11 +21,19 @@ def add_method_settings(group: argparse._ArgumentGroup) -> None:
         users = ", ".join(name for name, make in METHODS.items() if hasattr(make(), setting))
         group.add_argument(f"--{setting.replace('_', '-')}", type=float, metavar="X", help=f"for {users}")
     group.add_argument("--bayesian", action="store_const", const=True, help="for lm: set the L2 penalty from the data")
+    group.add_argument("--power", type=float, metavar="P", help="for the loss tweedie: from 1 to 2 (default: 1.5)")
 
 
 def given(options: Options, names: Iterable[str]) -> dict[str, Any]:
     """The values of those of these flags that were given."""
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def chosen_tweedie(options: Options) -> Tweedie | None:
+    """The loss that --power asks for, if it is given."""
+    if options.power is not None and options.loss not in (None, Tweedie.name):
+        raise OptionError(f"--power is for --loss tweedie, not --loss {options.loss}.")
+    return None if options.power is None else Tweedie(options.power)
 
 
 def chosen_method(options: Options, stored: Method | None, defaults: Sequence[str] = ("irprop+",)) -> Method | None:

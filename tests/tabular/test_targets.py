@@ -1,5 +1,7 @@
 """Targets as they are: counts, amounts, exposures, and cells that are no measurements."""
 
+import io
+import json
 import pickle
 
 import numpy as np
@@ -10,6 +12,7 @@ from places import needs_opencl
 from sklearn.datasets import load_digits
 
 import encogpy as eg
+from encogpy.cli import main
 from encogpy.nn.losses import Gamma, Poisson
 from encogpy.sklearn import MLPRegressor
 from encogpy.tables.table import as_table
@@ -266,3 +269,19 @@ def test_the_estimator_takes_a_deviance():
         pieces.partial_fit(x, rates, sample_weight=table.years)
     for regressor in (whole, pieces):
         assert_allclose(regressor.predict(x), np.exp(table.age), rtol=0.25)
+
+
+def test_the_commands_take_a_power_and_an_exposure(tmp_path, capsys):
+    table, path, saved = policies(200, 0), str(tmp_path / "policies.csv"), str(tmp_path / "model.h5")
+    table.to_csv(path, index=False)
+    small = ["--effort", "quick", "--hidden", "3", "--iterations", "9", "--device", "numpy"]
+    assert not main(["fit", path, "--target", "n", "--exposure", "years", "--power", "1.3", "-o", saved, *small])
+    assert "by the loss tweedie with the power 1.3" in capsys.readouterr().err
+    model = eg.load(saved)
+    assert not main(["predict", saved, path, "--interval", "0.8", "--device", "numpy"])
+    written = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert_allclose(written, np.hstack([model.predict(table), *model.predict_interval(table, 0.8)]), atol=1e-4)
+    assert not main(["explain", saved, path, "--background", path, "--device", "numpy"])
+    assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out)).sum(axis=1), written.n, rtol=1e-4)
+    assert not main(["evaluate", saved, path, "--json", "--device", "numpy"])
+    assert json.loads(capsys.readouterr().out)["total_ratio"] == pytest.approx(written.n.sum() / table.n.sum(), 1e-4)

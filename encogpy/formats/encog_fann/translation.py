@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from encogpy.errors import warn
 from encogpy.nn.activations import Activation, activate, for_layer, neurons_of
 from encogpy.nn.bundle import networks_of
 from encogpy.nn.encog.legacy_formulas import FANN, FANN_CLIP
@@ -159,6 +160,9 @@ class Translation:
         if encoding.has_log_link:
             raise Unwritable(f"the format has no log link, and the model predicts {shown(encoding.targets[0])} by one")
         center, scale = encoding.target_scaling
+        # The floor of a target whose mean is further from 0 than its deviation is seldom reached.
+        if floored := [encoding.targets[index] for index in encoding.never_negative if center[index] < scale[index]]:
+            warn(f"The format cannot hold {shown(floored[0])} at 0 or more. Take a negative output as 0.")
         if encoding.classes is not None or not (center.any() or (scale != 1).any()):
             return
         last = self.topology.layers[-1]
