@@ -23,6 +23,8 @@ _LEAST_ROWS = 256
 _LEAST_VALUES = 1 << 17
 # but never more values than this.
 _MOST_VALUES = 1 << 22
+# So many plain networks are quick one at a time, which needs no copy of their weights.
+_FEW_MEMBERS = 8
 
 
 class Stack(NamedTuple):
@@ -150,7 +152,7 @@ def plain_outputs(stack: Stack, x: Floats, *, with_spread: bool = False) -> tupl
 def gains_by_stacking(stack: Stack) -> bool:
     """Whether there is a faster way for these networks than the reference's."""
     encoder = stack.topology.encoder
-    is_worthwhile = isinstance(encoder, Embedding) if encoder else len(stack.weights) > 1
+    is_worthwhile = isinstance(encoder, Embedding) if encoder else len(stack.weights) > _FEW_MEMBERS
     return is_worthwhile and set(stack.topology.features) <= {Feature.ENCODER}
 
 

@@ -101,14 +101,14 @@ def test_a_fits_held_out_rows_take_float32_only_if_they_are_many():
 def test_plain_and_recurrent_parts_stand_beside_stacked_ones(monkeypatch):
     monkeypatch.setattr("encogpy.nn.stacked._LEAST_VALUES", 1)
     x = np.nan_to_num(X)
-    plain = eg.Ensemble(eg.FlatNetwork([16, 5, 3], activation="silu", seed=seed) for seed in range(2))
+    plain = eg.Ensemble(eg.FlatNetwork([16, 5, 3], activation="silu", seed=seed) for seed in range(9))
     model = eg.Mixture([plain, eg.FlatNetwork([16, 2, 3], context="elman", seed=0), ensemble([4])])
     x[:, 1] -= 1000
     assert_allclose(model.predict(x), plain_mean(model, x), rtol=0, atol=1e-13)
 
 
 def test_a_plain_ensembles_jacobian():
-    model = eg.Ensemble(eg.FlatNetwork([2, 5, 4, 3], output="softmax", seed=seed) for seed in range(2))
+    model = eg.Ensemble(eg.FlatNetwork([2, 5, 4, 3], output="softmax", seed=seed) for seed in range(9))
     assert_allclose(model.jacobian(X[:, [0, 2]]), plain_mean(model, X[:, [0, 2]], reference.jacobian), atol=1e-14)
 
 

@@ -215,18 +215,18 @@ def _add_encoder(graph: _Graph, part: Networks, form: ExportForm, x: str, given:
     centered = graph.node("Sub", x, graph.constant(form.centers, given))
     values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
     shared: list[str] = []
-    own: list[str] = []
-    is_own: list[bool] = []
+    by_member: list[str] = []
+    is_by_member: list[bool] = []
     for step in part.maps:
         members = part.members if step.name in part.by_member else 0
         values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
         if step.is_feature:
-            (own if members else shared).append(mapped)
-            is_own += [bool(members)] * step.width
+            (by_member if members else shared).append(mapped)
+            is_by_member += [bool(members)] * step.width
     first = part.layers[0]
     weights = first.weights * part.factors[:, None]
     sums = graph.constant(_biases_of(first))
-    for features, columns in ((shared, np.logical_not(is_own)), (own, np.array(is_own))):
+    for features, columns in ((shared, np.logical_not(is_by_member)), (by_member, np.array(is_by_member))):
         if features:
             product = _add_product(graph, graph.node("Concat", *features, axis=-1), weights[..., columns])
             sums = graph.node("Add", product, sums)
