@@ -119,6 +119,8 @@ class Table:
         Columns' units by name, where the cells do not show them.
     reserved, known_labels, symbols
         What a model knows: its columns' names, their labels by index, and the symbols that may stand beside a number.
+    index_dates
+        The index of a DataFrame, if that holds dates. It is no column, but shows how the rows are ordered.
     """
 
     names: list[str]
@@ -136,6 +138,7 @@ class Table:
     reserved: frozenset[str] = frozenset()
     known_labels: Mapping[int, frozenset[str]] = field(default_factory=dict)
     symbols: frozenset[str] = frozenset()
+    index_dates: Any = None
     _readings: dict[int, Reading] = field(default_factory=dict, init=False, repr=False)
     _numbers: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
     _labels: dict[int, Labels] = field(default_factory=dict, init=False, repr=False)
@@ -151,7 +154,8 @@ class Table:
     def take(self, rows: Integers) -> "Table":
         """A table of these rows, which messages still name by their places in this one."""
         columns = [column.take(rows) for column in self.columns]
-        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
+        dates = None if self.index_dates is None else self.index_dates.take(rows)
+        return replace(self, columns=columns, index_dates=dates, place=lambda row: self.place(int(rows[row])))
 
     def only(self, index: int) -> "Table":
         """A table of this one column."""
@@ -453,7 +457,9 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
     pairs = [(name, _as_column(column)) for name, column in pairs]
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:
         raise DataError("A table's columns must be vectors of one length.")
-    return Table([name for name, _ in pairs], [column for _, column in pairs])
+    index = getattr(values, "index", None)
+    dates = index if getattr(getattr(index, "dtype", None), "kind", "") == "M" else None
+    return Table([name for name, _ in pairs], [column for _, column in pairs], index_dates=dates)
 
 
 def _align_series(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:

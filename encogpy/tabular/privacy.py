@@ -47,7 +47,8 @@ def round_calibration(calibration: Calibration, rows: int) -> Calibration:
     """Return the calibration of so many rows. A small table's residuals move by 3% of their median size or less."""
     if rows >= SMALL_TABLE:
         return calibration
-    sizes = np.ma.median(np.ma.masked_invalid(np.abs(calibration.residuals)), axis=0).filled(0)
+    present = (np.abs(column[~np.isnan(column)]) for column in calibration.residuals.T)
+    sizes = np.array([np.median(column) if len(column) else 0 for column in present])
     steps = np.where(sizes > 0, _STEP * sizes, 1)
     # To the middle of a step, so that no interval shrinks to nothing.
     residuals = np.where(sizes > 0, (np.floor(calibration.residuals / steps) + 0.5) * steps, calibration.residuals)

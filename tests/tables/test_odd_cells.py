@@ -33,7 +33,8 @@ def beside_noise(**columns):
 
 
 def encoding_of(effort="good", **columns):
-    return Problem(as_table(beside_noise(**columns)), None, FitSettings(target="y", effort=effort)).encoding
+    settings = FitSettings(target="y", effort=effort, split="random")
+    return Problem(as_table(beside_noise(**columns)), None, settings).encoding
 
 
 def column_of(cells, effort="good"):
@@ -201,7 +202,7 @@ def test_durations_are_hours(stays):
 @pytest.mark.parametrize("unit", ["h", "D"])
 @pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
 def test_durations_in_files(name, unit, tmp_path):
-    stays = pd.to_timedelta([*range(39), None], unit=unit)
+    stays = pd.to_timedelta([*range(200), None], unit=unit)
     table = pd.DataFrame(beside_noise(stay=stays))
     getattr(table, f"to_{name.partition('.')[2]}")(tmp_path / name, index=False)
     assert eg.fit(tmp_path / name, "y", **QUICK).encoding.ranges[1] == (0, stays.max() / pd.Timedelta(hours=1))

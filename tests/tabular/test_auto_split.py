@@ -82,6 +82,7 @@ def holds_out_the_latest(made, days):
         ("token", "uuid", {"copies": False}),
         ("Proband_in", "serial", {}),
         ("x3", "number", {}),
+        ("participant", "number", {"copies": False, "effect": 0.4}),
     ],
 )
 def test_a_subject_is_held_out_whole_and_is_no_input(name, form, kind, shuffled):
@@ -118,6 +119,23 @@ def test_a_number_that_all_else_follows_smoothly_is_no_identifier():
     dose = np.repeat(np.arange(40), 5)
     table = pd.DataFrame({"dose": dose, "a": dose**2.0, "b": np.sqrt(dose), "y": np.sin(dose / 9)})
     assert "dose" in problem(table).encoding.inputs
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_a_count_of_people_is_no_identifier(slope):
+    random = np.random.default_rng(0)
+    count, x, noise = random.poisson(4, 500), *random.normal(size=(2, 500))
+    assert (
+        "passenger" in problem(pd.DataFrame({"passenger": count, "x": x, "y": slope * count + noise})).encoding.inputs
+    )
+
+
+def test_an_index_of_dates_orders_the_rows():
+    table = dated().set_index("day").tz_localize("Europe/Paris")[::-1]
+    table.iloc[:3, -1] = np.nan
+    made = problem(table)
+    assert holds_out_the_latest(made, table.index[3:])
+    assert list(made.encoding.inputs) == ["x"]
 
 
 @pytest.mark.parametrize("unknown", [None, "unknown"])

@@ -122,7 +122,7 @@ def _leading_output(predicted: Floats) -> Floats:
 def _spread_evenly(weights: Floats, count: int) -> Integers:
     """So many places, at equal steps of the summed weights."""
     covered = np.cumsum(weights)
-    return np.searchsorted(covered, (np.arange(count) + 0.5) * covered[-1] / count)
+    return np.asarray(np.searchsorted(covered, (np.arange(count) + 0.5) * covered[-1] / count))
 
 
 def _count_outlying(keys: Floats) -> tuple[int, int]:

@@ -5,6 +5,7 @@ But new rows are of the same stores and postcodes, whose mean targets are among 
 same values, so a name or an address decides where there is one, and otherwise how alike a group's rows are.
 """
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -35,6 +36,8 @@ _LEAST_SERIALS, _LEAST_WORDS = 5, 20
 _LEAST_GROUPS, _LEAST_PAIRS = 10, 30
 # Likenesses of the target, from which a group's rows have much of it in common, and all of it.
 _SIMILAR, _SAME = 0.5, 0.95
+# By chance, a likeness has a standard deviation of about 1 / √pairs. This many are beyond chance.
+_DEVIATIONS = 4
 # Rows for each value: under which most new rows will bring a new one, up to which a group is small, and from which a
 # customer comes back so often that new rows will be of known ones.
 _SELDOM, _SMALL, _REGULAR = 3, 12, 20
@@ -116,6 +119,8 @@ def _as_identifier(task: Task, raw: RawColumn) -> Identifier | None:
 def _judge_named(task: Task, raw: RawColumn, naming: Naming) -> Identifier | None:
     """A person is always a subject. So is a customer, unless each has many rows that differ, as ratings do."""
     groups = _group_rows(raw)
+    if raw.table.kind(raw.index) in "iuf" and not says_identifier(raw.name) and _may_count(task, raw, groups):
+        return None
     if groups is None:
         # What is called an id, and never repeats, is left out anyway.
         return None if raw.is_named_as_identifier else Identifier(raw.index, None)
@@ -125,6 +130,18 @@ def _judge_named(task: Task, raw: RawColumn, naming: Naming) -> Identifier | Non
         if pairs.target_likeness < _SIMILAR and 2 * copied <= compared:
             return None
     return Identifier(raw.index, groups)
+
+
+def _may_count(task: Task, raw: RawColumn, groups: Integers | None) -> bool:
+    """Whether numbers under a name such as `passenger` or `guest_number` show no sign of naming people."""
+    if groups is None:
+        return True
+    pairs = Pairs(task, groups)
+    copied, compared = pairs.count_copied_inputs(raw.index)
+    if _are_in_blocks(groups) or 2 * copied >= max(compared, 1):
+        return False
+    is_chance = pairs.target_likeness * math.sqrt(len(pairs)) < _DEVIATIONS
+    return is_chance or not _is_arbitrary(task, raw)
 
 
 def _are_subjects(task: Task, raw: RawColumn, naming: Naming, groups: Integers) -> bool:
@@ -141,19 +158,23 @@ def _are_subjects(task: Task, raw: RawColumn, naming: Naming, groups: Integers) 
         return False
     copied, compared = pairs.count_copied_inputs(raw.index)
     if naming is Naming.IDENTIFIER:
-        is_in_blocks = np.count_nonzero(np.diff(groups)) <= 1.1 * groups.max()
-        shares_target = pairs.target_likeness >= _SAME and (size <= _SMALL or is_in_blocks)
+        shares_target = pairs.target_likeness >= _SAME and (size <= _SMALL or _are_in_blocks(groups))
         return shares_target or 2 * copied >= max(compared, 1)
     if copied < max(2, 0.8 * compared):
         return False
-    return raw.table.kind(raw.index) not in "iuf" or _is_arbitrary(task, groups)
+    return raw.table.kind(raw.index) not in "iuf" or _is_arbitrary(task, raw)
 
 
-def _is_arbitrary(task: Task, groups: Integers) -> bool:
+def _is_arbitrary(task: Task, raw: RawColumn) -> bool:
     """Whether the targets of neighbouring numbers are unrelated. Those of a year or a dose follow a curve."""
     targets = task.table.numbers(task.targets[0]) if task.classes is None else task.classes
+    groups = np.unique(raw.table.numbers(raw.index), return_inverse=True)[1]
     means = np.bincount(groups, ranks_of(targets)) / np.bincount(groups)
     return bool(np.mean(np.diff(means) ** 2) > means.var())
+
+
+def _are_in_blocks(groups: Integers) -> bool:
+    return bool(np.count_nonzero(np.diff(groups)) <= 1.1 * groups.max())
 
 
 def _mean_size(groups: Integers) -> float:
@@ -197,7 +218,7 @@ def _group_rows(raw: RawColumn, least_repeats: float = 1.0) -> Integers | None:
 
 
 def _group_numbers(raw: RawColumn) -> Integers | None:
-    """The groups of whole numbers that count things off, in their order. None for any others."""
+    """The groups of whole numbers that count things off. None for any others."""
     values = raw.table.numbers(raw.index)
     low, high = float(values.min()), float(values.max())
     if not _LEAST_GROUPS <= high - low + 1 <= len(values):

@@ -60,15 +60,15 @@ def choose_layout(task: Task, identifiers: list[Identifier], *, by_time: bool = 
         Whether the order of the rows means anything.
     """
     dates = find_times(task)
-    subjects = {column: groups for column, groups in identifiers if groups is not None}
-    order = find_order(task.table, dates) if by_time else None
+    subjects = {task.table.names[column]: groups for column, groups in identifiers if groups is not None}
+    order = find_order(dates) if by_time else None
     # The days of a panel would chain its subjects together, so those come first.
-    moments = {column: groups for column, days in dates if (groups := group_moments(task, days)) is not None}
+    moments = {name: groups for name, days in dates if (groups := group_moments(task, days)) is not None}
     grouped = _by_groups(task, subjects, moments)
     if order is None:
         return grouped
 
-    name = shown(task.table.names[order.column])
+    name = shown(order.name)
     reason = f"the rows are in order of {name}" if order.is_overall else f"each series is in order of {name}"
     times, groups = order.days, grouped.groups
     if groups is not None and subjects:
@@ -81,17 +81,17 @@ def choose_layout(task: Task, identifiers: list[Identifier], *, by_time: bool = 
     return Layout(reason, groups, times, grouped.group_names, name)
 
 
-def _by_groups(task: Task, subjects: dict[int, Integers], moments: dict[int, Integers]) -> Layout:
+def _by_groups(task: Task, subjects: dict[str, Integers], moments: dict[str, Integers]) -> Layout:
     """Keep together the rows of as many of these columns' groups as still leave enough groups."""
 
-    def by_likeness(columns: dict[int, Integers]) -> list[tuple[int, Integers]]:
+    def by_likeness(columns: dict[str, Integers]) -> list[tuple[str, Integers]]:
         return sorted(columns.items(), key=lambda column: -Pairs(task, column[1]).target_likeness)
 
     joined: Integers | None = None
     names, too_few = [], []
-    for column, groups in (*by_likeness(subjects), *by_likeness(moments)):
+    for name, groups in (*by_likeness(subjects), *by_likeness(moments)):
         if groups.max() + 1 < _LEAST_GROUPS:
-            too_few.append(task.table.names[column])
+            too_few.append(name)
             continue
         if joined is not None:
             largest = max(_MOST_CHAINED * len(groups), np.bincount(joined).max())
@@ -99,7 +99,7 @@ def _by_groups(task: Task, subjects: dict[int, Integers], moments: dict[int, Int
             if np.bincount(groups).max() > largest:
                 continue
         joined = groups
-        names.append(task.table.names[column])
+        names.append(name)
     if joined is None:
         return Layout(f"{listed(too_few, 3)} has too few groups to hold some out" if too_few else "")
     return Layout(f"rows that share {listed(names, 3)} are not independent", joined, group_names=listed(names, 3))

@@ -178,8 +178,8 @@ def _is_beyond_chance(rows: int, rarest: int, tries: int) -> bool:
 
 def _coincide(first: Flags, second: Flags) -> bool:
     """Whether two sets of rows are nearly the same, and so are the rows outside them."""
-    smaller_side = min(np.count_nonzero(second), np.count_nonzero(~second))
-    return smaller_side >= _LEAST_IN_A_CLASS and np.count_nonzero(first != second) <= (1 - _RIGHT) * smaller_side
+    smaller_side = min(int(second.sum()), int((~second).sum()))
+    return smaller_side >= _LEAST_IN_A_CLASS and int(np.sum(first != second)) <= (1 - _RIGHT) * smaller_side
 
 
 def _vote_of_others(codes: Integers, classes: Integers) -> Integers:

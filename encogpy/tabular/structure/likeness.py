@@ -18,7 +18,7 @@ _MOST_INPUTS = 30
 _NEAR_COPY = 0.9
 
 
-def ranks_of(values: Floats) -> Floats:
+def ranks_of(values: Floats | Integers) -> Floats:
     """Return each value's rank. Equal ones share their mean rank, and NaN comes last."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts + 1) / 2)[places])

@@ -36,7 +36,8 @@ _SHARED = _words(
     "store shop branch outlet warehouse product item sku article brand make model category class type genre "
     "postcode postal zip zipcode city town county district region state country area zone neighbourhood neighborhood "
     "location station airport route manager mgr supervisor agent rep seller vendor supplier merchant carrier "
-    "company employer department dept team role resource campaign channel doctor physician provider teacher"
+    "company employer department dept team role resource campaign channel doctor physician provider teacher "
+    "hotel restaurant school hospital clinic office depot factory market suburb street ward borough part movie book"
 )
 _IDS = _words("id uid uuid guid identifier")
 _SUFFIXES = _IDS | _words("no nr num nbr number code key ref hash name")

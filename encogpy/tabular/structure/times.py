@@ -35,27 +35,30 @@ _ONE_EVENT = 0.3
 class Times(NamedTuple):
     """A column of dates, as days since 1970 with NaN where one is missing."""
 
-    column: int
+    name: str
     days: Floats
 
 
 class Order(NamedTuple):
     """The column that orders a table's rows, and each row's time. `is_overall` is False for series end to end."""
 
-    column: int
+    name: str
     days: Floats
     is_overall: bool
 
 
 def find_times(task: Task) -> list[Times]:
-    """Return the inputs that hold dates or timestamps in most rows. Ignored ones count, since the rows keep them."""
+    """Return the inputs that hold dates or timestamps in most rows. Ignored ones and a DataFrame's index count too."""
+    columns = [(task.table, index) for index in task.inputs]
+    if (dates := task.table.index_dates) is not None:
+        columns.append((Table([str(dates.name or "index")], [dates.to_series()]), 0))
     found = []
-    for index in task.inputs:
+    for table, index in columns:
         # A column that cannot be read is refused when it is fitted, if it is used.
         with suppress(DataError):
-            days = _read_days(task.table, index)
+            days = _read_days(table, index)
             if days is not None and np.isnan(days).mean() <= _MOST_MISSING:
-                found.append(Times(index, days))
+                found.append(Times(table.names[index], days))
     return found
 
 
@@ -74,11 +77,11 @@ def _read_days(table: Table, index: int) -> Floats | None:
     return next((values / (unit * SECONDS_A_DAY) for unit in units), None)
 
 
-def find_order(table: Table, columns: list[Times]) -> Order | None:
+def find_order(columns: list[Times]) -> Order | None:
     """Return the dates that the rows follow best, oldest or newest first. None if they follow none."""
     orders = []
-    for column, days in columns:
-        if names_an_attribute(table.names[column]):
+    for name, days in columns:
+        if names_an_attribute(name):
             continue
         present = days[~np.isnan(days)]
         steps = np.sign(np.diff(present))
@@ -89,7 +92,7 @@ def find_order(table: Table, columns: list[Times]) -> Order | None:
         # Among shuffled values, the proportion of rises has a variance of about 1 / (12 steps).
         is_beyond_chance = (one_way - 0.5) * math.sqrt(12 * changes) >= _LEAST_DEVIATIONS
         if is_overall or (one_way >= _LEAST_STEPS_ONE_WAY and is_beyond_chance):
-            orders.append(((is_overall, one_way, changes), Order(column, _fill_forward(days), is_overall)))
+            orders.append(((is_overall, one_way, changes), Order(name, _fill_forward(days), is_overall)))
     return max(orders, key=lambda ranked: ranked[0])[1] if orders else None
 
 
