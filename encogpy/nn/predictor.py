@@ -18,10 +18,11 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.derived import derived_values
 from encogpy.nn.exposures import at_exposures, from_rates
 from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at, recalibrated
+from encogpy.nn.novelty import Drift, raised
 from encogpy.nn.preprocessor import Preprocessor, encoded_for
 from encogpy.nn.stacked import Stack, StackedModel, gains_by_stacking, plain_outputs
 from encogpy.nn.topology import Topology
-from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite
+from encogpy.support.arrays import Floats, Integers, as_inputs, require_finite, row_blocks
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import one_of, real_number
 from encogpy.support.portable import Portable
@@ -174,6 +175,7 @@ class Predictor(ABC, Guarded, Portable):
         jacobian = _stacked(self, len(inputs)).jacobian(inputs)
         if encoding := self.encoding:
             slopes = at_exposures(encoding.output_slopes(host_outputs(self, inputs)[0]), exposures_of(self, x))
+            slopes = with_trend(self, inputs, slopes) if encoding.has_log_link else slopes
             jacobian = encoding.derivatives_by_columns(jacobian, inputs) * slopes[..., None]
         flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
@@ -329,8 +331,26 @@ def host_outputs(model: Predictor, inputs: Floats, *, with_spread: bool = False)
     """The members' mean and standard deviation for encoded rows, in encoded units and computed in float64."""
     first, *others = model._topologies()
     if not (others or first.encoder) and not gains_by_stacking(stack := model._stacks()[0]):
-        return plain_outputs(stack, inputs, with_spread=with_spread)
-    return _stacked(model, len(inputs)).outputs(inputs, with_spread=with_spread)
+        mean, spread = plain_outputs(stack, inputs, with_spread=with_spread)
+    else:
+        mean, spread = _stacked(model, len(inputs)).outputs(inputs, with_spread=with_spread)
+    return with_trend(model, inputs, mean), spread
+
+
+def continued_trend(model: Predictor) -> Drift | None:
+    """How the model goes on after the last training date, if `fit` found that it does for the present weights."""
+    calibration = model._calibration
+    if calibration and calibration.drift and calibration.drift.moves.any() and has_weights(model, calibration.digest):
+        return calibration.drift
+    return None
+
+
+def with_trend(model: Predictor, inputs: Floats, outputs: Floats) -> Floats:
+    """The networks' mean outputs for encoded rows, with the trend that goes on after the last training date."""
+    if not (len(outputs) and model.encoding and (drift := continued_trend(model))):
+        return outputs
+    rise = np.concatenate([drift.rise(inputs[rows]) for rows in row_blocks(0, len(outputs), model.sizes[0])])
+    return raised(outputs, rise, has_log_link=model.encoding.has_log_link)
 
 
 def _stacked(model: Predictor, rows: int) -> StackedModel:

@@ -37,10 +37,12 @@ from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile, Tweedie
 from encogpy.nn.mixture import Mixture, Part
 from encogpy.nn.network import FlatNetwork, current_weights, file_settings_of, network_of
+from encogpy.nn.novelty import Drift, Unknowns
 from encogpy.nn.predictor import store_calibration, stored_calibration
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.nn.provenance import Provenance
-from encogpy.nn.spread import Spread
+from encogpy.nn.shape import Powers, Shape
+from encogpy.nn.spread import Head, Spread
 from encogpy.nn.topology import Topology
 from encogpy.nn.weight_store import WeightStore
 from encogpy.runtime.devices import Device
@@ -237,7 +239,7 @@ FORMS: dict[str, Form] = {
     "Activation": _value_form(Activation, with_parameters),
     "PerNeuron": Form(PerNeuron, lambda layer: {"neurons": layer.neurons}, PerNeuron),
     "Calibration": _value_form(Calibration),
-    "Spread": _value_form(Spread),
+    **{kind.__name__: _value_form(kind) for kind in (Spread, Head, Shape, Powers, Unknowns, Drift)},
     "Provenance": _value_form(Provenance),
     "TrainState": _value_form(TrainState),
     "Frame": _value_form(Frame),

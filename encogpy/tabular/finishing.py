@@ -16,6 +16,7 @@ from encogpy.tabular.insight.background import Background, background_of
 from encogpy.tabular.insight.evaluation import output_names
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.learning.commentary import Say
+from encogpy.tabular.learning.drift import forecast_later_rows
 from encogpy.tabular.learning.intervals import calibration_of
 from encogpy.tabular.learning.log_mean import predicting_means
 from encogpy.tabular.learning.runner import Runner
@@ -51,6 +52,12 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     trained = predicting_means(trained, runner, say)
     problem, net = trained.problem, trained.nets[0]
     outputs, rows = trained.held_out_outputs()
+    is_by_time, later = problem.settings.split_kind == "time", None
+    if is_by_time:
+        say("Training again, on the newest rows too.")
+        earlier, trained = trained, predicting_means(trained.again(problem.on_all_rows()), runner, say)
+        if problem.encoding.classes is None:
+            outputs, later = forecast_later_rows(earlier, trained.problem, runner)
     weights = None if problem.weights is None else problem.weights[rows]
     parts = problem.split.parts[rows]
     exposures = None if problem.exposures is None else problem.exposures[rows]
@@ -63,11 +70,6 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
         positive_output(net),
         exposures=exposures,
     )
-    is_by_time = problem.settings.split_kind == "time"
-    if is_by_time:
-        say("Training again, on the newest rows too.")
-        trained = predicting_means(trained.again(problem.on_all_rows()), runner, say)
-        rows = np.argsort(trained.problem.split.order)[problem.split.order[rows]]
     trained.warn_of_baselines()
 
     threshold = None
@@ -82,9 +84,7 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
         scores["baseline"] |= _score_last_value(problem, predictions)
     model = bundle_model(trained, threshold, scores, reading)
     if not predictions.classifies:
-        # Intervals lie around the networks' outputs, which the factors of the mean do not move.
-        centers = replace(predictions, outputs=problem.encoding.unscale_targets(outputs))
-        calibration = calibration_of(model, trained, rows, centers, parts, runner)
+        calibration = calibration_of(model, trained, runner, later)
         store_calibration(model, round_calibration(calibration, len(problem)))
     return model, predictions
 

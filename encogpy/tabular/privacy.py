@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from encogpy.nn.calibration import Calibration
+from encogpy.nn.spread import Head
 from encogpy.support.arrays import Floats
 from encogpy.tables.encoding import Encoding
 
@@ -14,6 +16,7 @@ SMALL_TABLE = 200
 # In encoded units, where a column's deviation or its interquartile range is 1.
 _STEP = 1 / 16
 _STEPS_IN_A_RANGE = 8
+_AnyHead = TypeVar("_AnyHead", bound=Head)
 
 
 def round_inputs(x: Floats) -> Floats:
@@ -53,7 +56,16 @@ def round_calibration(calibration: Calibration, rows: int) -> Calibration:
     # To the middle of a step, so that no interval shrinks to nothing.
     residuals = np.where(sizes > 0, (np.floor(calibration.residuals / steps) + 0.5) * steps, calibration.residuals)
     row_weights = np.exp2(np.round(np.log2(calibration.row_weights) / _STEP) * _STEP)
-    if spread := calibration.spread:
-        low, high = spread.ends / _STEP
-        spread = replace(spread, ends=_STEP * np.array([np.floor(low), np.ceil(high)]))
-    return replace(calibration, residuals=residuals, row_weights=row_weights, spread=spread)
+    spread, shape = calibration.spread, calibration.shape
+    if shape:
+        # The least amount of a power is a part of the least value.
+        powers = replace(shape.powers, least=np.exp2(np.floor(np.log2(shape.powers.least))))
+        shape = replace(shape, powers=powers, head=shape.head and _widen_ends(shape.head))
+    return replace(
+        calibration, residuals=residuals, row_weights=row_weights, spread=spread and _widen_ends(spread), shape=shape
+    )
+
+
+def _widen_ends(head: _AnyHead) -> _AnyHead:
+    low, high = head.ends / _STEP
+    return replace(head, ends=_STEP * np.array([np.floor(low), np.ceil(high)]))

@@ -23,6 +23,7 @@ from encogpy.nn.predictor import (
     host_outputs,
     stacks_of,
     warn_if_out_of_range,
+    with_trend,
 )
 from encogpy.nn.stacked import Stack, StackedModel, mix_outputs
 from encogpy.runtime.devices import NUMPY, Device
@@ -109,7 +110,8 @@ def raw_outputs(
         loss = as_loss(None, stack.topology.activations[-1])
         job = replace(Job.over(inputs, stack.topology, loss, precision, len(inputs)), memory_limit=memory_limit)
         results.append(run_on_ready(device, engine, job, partial(outputs_on, stack, inputs, with_spread=with_spread)))
-    return mix_outputs(stacks, results)
+    mean, spread = mix_outputs(stacks, results)
+    return with_trend(model, inputs, mean), spread
 
 
 def held_out_outputs(model: Model, inputs: Floats, device: str | Device, memory_limit: int | None = None) -> Floats:

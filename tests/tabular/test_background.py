@@ -103,7 +103,7 @@ def test_the_values_of_a_small_table_cannot_be_read_back(tmp_path):
 
 def test_rounded_residuals_give_about_the_same_interval():
     residuals = np.random.default_rng(0).normal(size=(100, 1))
-    exact = Calibration.of(residuals, None, np.zeros(1))
+    exact = Calibration(residuals, np.ones(100), b"")
     rounded = round_calibration(exact, 100)
     assert not np.isclose(rounded.residuals, residuals.T, rtol=1e-7, atol=0).any()
     assert_allclose(np.quantile(np.abs(rounded.residuals), 0.9), np.quantile(np.abs(residuals), 0.9), rtol=0.02)

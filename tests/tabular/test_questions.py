@@ -197,7 +197,8 @@ def test_after_a_split_by_time_the_model_has_learnt_the_newest_rows(options):
     assert (model.scores["rows"], model.scores["split"]) == (100, "the last fifth by 'day'")
     assert model.scores["rmse"] > 2
     assert model.score(table[420:])["rmse"] < 0.4
-    assert np.diff(model.predict_interval(table[420:]), axis=0).mean() > 4
+    later = table[420:].assign(day=table.day[420:] + pd.Timedelta(days=80))
+    assert np.diff(model.predict_interval(later), axis=0).mean() > 4
     assert model.refit(table[::-1], **options).scores["split"] == model.scores["split"]
 
 

@@ -17,6 +17,7 @@ from encogpy.formats.export.graph import Export, Networks, require_scales_fit, r
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.export_form import SCALED, FeatureMap
 from encogpy.nn.ensemble import Model
+from encogpy.nn.novelty import LATEST
 from encogpy.support.arrays import as_narrow_as_exact
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
 
@@ -241,14 +242,29 @@ class _Source:
         if export.classes or not export.is_scaled:
             yield f"{_for('j', self._sizes[-1])} y[j] = {result.format('j')};"
             return
+        for trend in export.trends:
+            late = f"fmin(fmax(((double)x[{trend.column}] - {trend.last!r}) / {trend.unit!r}, 0), {LATEST!r})"
+            yield f"const {self._real} late_{trend.column} = ({self._real}){late};"
         for index, column in enumerate(export.numeric_targets):
-            value = f"{result.format(index)} * {self._number(column.scale)}{self._plus(column.center)}"
+            output = self._with_trends(result.format(index), index)
+            value = f"{output} * {self._number(column.scale)}{self._plus(column.center)}"
             yield f"y[{index}] = {f'exp{self._f}({value})' if column.is_logarithmic else value};"
             if index in export.floored:
                 yield f"if (y[{index}] < 0) y[{index}] = 0;"
             if export.exposure:
                 exposure, mean = f"x[{len(export.inputs)}]", self._number(export.exposure.mean)
                 yield f"y[{index}] *= {exposure} < 0 ? ({self._real})NAN : {exposure} / {mean};"
+
+    def _with_trends(self, output: str, index: int) -> str:
+        rises = []
+        for trend in self._export.trends:
+            terms = [f"late_{trend.column} * {self._number(trend.slopes[index])}", self._number(trend.constants[index])]
+            terms += [f"layer_0[{place}] * {self._number(row[index])}" for place, row in trend.factors.items()]
+            rises.append(f"(late_{trend.column} > 0 ? {' + '.join(terms)} : 0)")
+        rise = " + ".join(rises)
+        if not rise:
+            return output
+        return f"{output} * exp{self._f}({rise})" if self._export.has_log_link else f"({output} + {rise})"
 
     def _plus(self, value: float) -> str:
         return f" {'-' if value < 0 else '+'} {self._number(abs(value))}"

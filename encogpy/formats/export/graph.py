@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.export_form import ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
-from encogpy.nn.predictor import stacks_of
+from encogpy.nn.predictor import continued_trend, stacks_of
 from encogpy.nn.stacked import Stack
 from encogpy.support.arrays import Floats
 from encogpy.support.faults import Unwritable
@@ -75,6 +76,20 @@ class Networks:
             self.maps.append(step)
 
 
+class Trend(NamedTuple):
+    """After the `last` day of the input `column`, each output's sum rises by its slope in every `unit` of days.
+
+    It also rises by one of the `constants`, and by the `factors` on the encoded inputs at these places.
+    """
+
+    column: int
+    last: float
+    unit: float
+    slopes: Floats
+    constants: Floats
+    factors: dict[int, Floats]
+
+
 class Export:
     """The columns of a model, and its `parts`, of which only a mixture has several."""
 
@@ -93,6 +108,22 @@ class Export:
         # It follows the inputs, as one more.
         self.exposure = encoding.exposure if encoding else None
         self.input_count = len(self.inputs) + bool(self.exposure)
+        self.has_log_link = bool(encoding and encoding.has_log_link)
+        self.trends = _trends(model, encoding) if encoding else []
+
+
+def _trends(model: Model, encoding: Encoding) -> list[Trend]:
+    if not (drift := continued_trend(model)):
+        return []
+    starts = [place.start for place in encoding.input_places]
+    trends = []
+    for date in np.flatnonzero(drift.moves):
+        column = starts.index(drift.inputs[date])
+        form, (constants, *seasons) = encoding.input_columns[column].exported(), drift.seasons[:, date]
+        assert isinstance(form, Calendar)
+        factors = {place: row for place, row in enumerate(seasons, start=starts[column] + 1) if row.any()}
+        trends.append(Trend(column, form.center + form.scale, form.scale, drift.slopes[date], constants, factors))
+    return trends
 
 
 def _predicted_columns(encoding: Encoding) -> tuple[Column, ...]:

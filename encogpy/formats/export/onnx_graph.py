@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy._version import __version__
 from encogpy.formats.export.expression import Term, trace, trace_activation
-from encogpy.formats.export.graph import Dense, Export, Networks, require_scales_fit, rounded
+from encogpy.formats.export.graph import Dense, Export, Networks, Trend, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron
 from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
+from encogpy.nn.novelty import LATEST
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Exported, Lookup, OneHot, Scaled
 
@@ -57,7 +58,9 @@ def render(model: Model, precision: str | None) -> bytes:
 
     values = _encode_inputs(graph, export, given) if export.is_scaled else "x"
     means = [_add_networks(graph, part, values, graph.dtype if export.is_scaled else given) for part in export.parts]
-    graph.nodes.append(("Identity", [_decode_outputs(graph, export, _mix_parts(graph, export, means))], "y", {}))
+    graph.nodes.append(
+        ("Identity", [_decode_outputs(graph, export, values, _mix_parts(graph, export, means))], "y", {})
+    )
     if sum(array.nbytes for array in graph.constants.values()) > _MOST_BYTES:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
 
@@ -272,9 +275,27 @@ def _mix_parts(graph: _Graph, export: Export, means: list[str]) -> str:
     return graph.node("Sum", *terms)
 
 
-def _decode_outputs(graph: _Graph, export: Export, values: str) -> str:
+def _rise(graph: _Graph, trend: Trend, encoded: str) -> str:
+    """What is added to the sums of the rows after the trend's last day. A missing date is not late."""
+    days = graph.cast(graph.columns("x", [trend.column]), np.float64)
+    after = graph.cast(graph.node("Sub", days, graph.constant(trend.last, np.float64)), graph.dtype)
+    late = graph.clipped(graph.node("Div", after, trend.unit), 0, LATEST)
+    rise = graph.node("Add", graph.node("Mul", late, trend.slopes), trend.constants)
+    for place, factors in trend.factors.items():
+        rise = graph.node("Add", rise, graph.node("Mul", graph.columns(encoded, [place]), factors))
+    return graph.node("Where", graph.node("Greater", late, 0), rise, 0)
+
+
+def _decode_outputs(graph: _Graph, export: Export, encoded: str, values: str) -> str:
     if export.classes or not export.is_scaled:
         return values
+    for trend in export.trends:
+        rise = _rise(graph, trend, encoded)
+        values = (
+            graph.node("Mul", values, graph.node("Exp", rise))
+            if export.has_log_link
+            else graph.node("Add", values, rise)
+        )
     centers, scales = np.array([(column.center, column.scale) for column in export.numeric_targets]).T
     values = graph.node("Add", graph.node("Mul", values, scales), centers)
     if any(logged := [column.is_logarithmic for column in export.targets]):

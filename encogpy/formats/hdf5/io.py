@@ -206,6 +206,13 @@ def get_finite(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[
     return values
 
 
+def get_with_missing(group: Any, name: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
+    values = get_array(group, name, "f", shape).astype(np.float64)
+    if np.isinf(values).any() or not len(values):
+        raise Unreadable(f"{group.name}/{name} is empty, or holds numbers that are not finite")
+    return values
+
+
 def get_texts(group: Any, name: str, count: int | None) -> list[str]:
     if name not in group or not isinstance(packed := group[name], h5py.Group):
         return [item.decode(errors=_SURROGATES) for item in get_array(group, name, "S", (count,)).tolist()]

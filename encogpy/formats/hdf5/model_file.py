@@ -8,7 +8,7 @@ import numpy as np
 from encogpy._version import __version__
 from encogpy.errors import ModelFileError
 from encogpy.formats.contents import FORMAT
-from encogpy.formats.hdf5 import encoding_group, fitted_groups, network_group
+from encogpy.formats.hdf5 import calibration_group, encoding_group, fitted_groups, network_group
 from encogpy.formats.hdf5 import io as hdf5
 from encogpy.formats.hdf5.checkpoint import (
     TRAINER_FEATURES,
@@ -40,7 +40,12 @@ VERSION = 1
 _FEATURES = ("ensemble", "mixture", "encoding", "scaling", "forecaster", "forecast_blend", "forecast_calendar")
 _ENSEMBLE, _MIXTURE, _ENCODING, _SCALING, FORECASTER, FORECAST_BLEND, FORECAST_CALENDAR = _FEATURES
 _KNOWN_FEATURES = frozenset(
-    _FEATURES + TRAINER_FEATURES + encoding_group.FEATURES + fitted_groups.FEATURES + network_group.FEATURES
+    _FEATURES
+    + TRAINER_FEATURES
+    + encoding_group.FEATURES
+    + calibration_group.FEATURES
+    + fitted_groups.FEATURES
+    + network_group.FEATURES
 ).union(unfinished_fits.OLD_FEATURES)
 
 
@@ -64,7 +69,7 @@ def write(path: PathLike, model: Model, checkpoint: Checkpoint | None = None) ->
             features = _write_part(file.create_group("network"), networks, weights)
         features += write_preprocessor(file, encoding) if encoding is not None else []
         if (calibration := stored_calibration(model)) and calibration.digest == digest_of(weights):
-            features += fitted_groups.write_calibration(file.create_group("calibration"), calibration)
+            features += calibration_group.write_calibration(file.create_group("calibration"), calibration)
         if provenance := provenance_of(model):
             features += fitted_groups.write_provenance(file.create_group("provenance"), provenance, digest_of(weights))
         if checkpoint is not None:
@@ -195,7 +200,7 @@ def _read_model(file: Any) -> Model:
     if "calibration" in file:
         group = get_group(file, "calibration")
         digest = digest_of(weights_of(networks))
-        store_calibration(networks, fitted_groups.read_calibration(group, topology, digest))
+        store_calibration(networks, calibration_group.read_calibration(group, topology, digest))
     if "provenance" in file:
         group = get_group(file, "provenance")
         digest = digest_of(weights_of(networks))

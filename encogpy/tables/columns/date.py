@@ -1,12 +1,13 @@
 """Columns of dates, which become a trend and places in the calendar's cycles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.nn.novelty import held_trend
 from encogpy.support.arrays import Floats
 from encogpy.tables.columns.column import Column, Decision, require_sound
 from encogpy.tables.columns.forms import CYCLE_LEAD, Calendar, Stored
@@ -27,13 +28,15 @@ class DateColumn(Column):
     """Days since 1970 become a trend, and for each of the `periods` the place in that cycle, its cosine and its sine.
 
     The trend is (days - center) / scale, and stands still beyond ±1, which are the first and the last training date.
-    `order` says whether the day or the month came first, if the training dates showed it.
+    `order` says whether the day or the month came first, if the training dates showed it. `has_late_strays` is known
+    only while fitting: some training dates were left out of the span, far after it.
     """
 
     center: float = 0.0
     scale: float = 1.0
     periods: tuple[float, ...] = ()
     order: str = ""
+    has_late_strays: bool = field(default=False, compare=False)
 
     kind = "date"
     purpose = "its dates"
@@ -52,14 +55,15 @@ class DateColumn(Column):
         distinct = np.unique(days[~np.isnan(days)])
         if len(distinct) < 2:
             return left_out(raw.name, CONSTANT if len(distinct) else EMPTY)
-        distinct = _without_strays(distinct)
+        latest, distinct = distinct[-1], _without_strays(distinct)
         first, span = float(distinct[0]), float(distinct[-1] - distinct[0])
         cycles = {name: period for name, period in _CYCLES.items() if _show_cycle(distinct, period)}
 
         ends = " to ".join(str(np.datetime64(math.floor(end), "D")) for end in distinct[[0, -1]])
         uses = ", ".join(["a trend", *(f"the time of {name}" for name in cycles)])
         remark = f"{ends}, {order}; as {uses}" if order else f"{ends}; as {uses}"
-        return Decision(cls(raw.name, first + span / 2, span / 2, tuple(cycles.values()), order), remark)
+        column = cls(raw.name, first + span / 2, span / 2, tuple(cycles.values()), order, bool(latest > distinct[-1]))
+        return Decision(column, remark)
 
     @classmethod
     def why_left_out(cls, raw: RawColumn) -> str:
@@ -71,6 +75,11 @@ class DateColumn(Column):
         """It makes an input for the trend, and three for each cycle."""
         return 1 + 3 * len(self.periods)
 
+    @property
+    def years(self) -> float:
+        """The span of the training dates in years, or 0 if the time of year is no input."""
+        return 2 * self.scale / _CYCLES["year"] if _CYCLES["year"] in self.periods[:1] else 0.0
+
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
         """The days since 1970, with NaN where a date is missing. An array may hold those in the place of dates."""
         has_days = table.source == ARRAY and table.kind(index) != "M" and not table.reading(index).dirty.any()
@@ -80,7 +89,7 @@ class DateColumn(Column):
 
     def encode(self, values: NDArray[Any], out: Floats) -> None:
         """Write the trend, and then each cycle."""
-        out[0] = np.clip((values - self.center) / self.scale, -1, 1)
+        out[0] = held_trend((values - self.center) / self.scale)
         for first, period in zip(range(1, self.width, 3), self.periods, strict=True):
             place = values / period - np.floor((values + CYCLE_LEAD) / period)
             out[first : first + 3] = place, np.cos(2 * math.pi * place), np.sin(2 * math.pi * place)

@@ -87,7 +87,8 @@ class NumberColumn(Column):
     def encode(self, values: NDArray[Any], out: Floats) -> None:
         """Centre and scale the numbers."""
         np.divide(values - self.center, self.scale, out=out[0])
-        out[0, np.isnan(out[0])] = np.nan if self.keeps_gaps else 0
+        # Only its sign tells this from a number at the mean, so that intervals can widen for a missing one.
+        out[0, np.isnan(out[0])] = np.nan if self.keeps_gaps else -0.0
 
     def decode(self, inputs: Floats) -> NDArray[Any]:
         """The numbers in their own unit."""

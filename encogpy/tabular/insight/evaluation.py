@@ -15,7 +15,15 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.exposures import at_exposures, from_rates
 from encogpy.nn.losses import CrossEntropy, Loss
 from encogpy.nn.network import topology_of
-from encogpy.nn.predictor import chosen_threshold, decode_outputs, exposures_of, labels_of, positive_output, stacks_of
+from encogpy.nn.predictor import (
+    chosen_threshold,
+    continued_trend,
+    decode_outputs,
+    exposures_of,
+    labels_of,
+    positive_output,
+    stacks_of,
+)
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.support.arrays import Floats, row_blocks
 from encogpy.tables.encoding import encoding_of
@@ -51,7 +59,7 @@ def evaluate(model: Model, data: Dataset, loss: Loss, device: str, engine: str) 
         chosen.set_weights(weights_of(model))
         return float(chosen.summed_loss(chosen.load(examples), Selection(0, len(data)))[0]), outputs
 
-    if len(members_of(model)) == 1:
+    if len(members_of(model)) == 1 and not continued_trend(model):
         total, outputs = run_on(where, engine, Job.over(data.x, topology, loss, "float32", len(data)), measure_one)
     else:
         outputs = raw_outputs(model, data.x, where, "float32", engine)[0]

@@ -98,7 +98,9 @@ def _suits(problem: Problem) -> bool:
         and _affordable_width(problem, _LEAST_WIDTH) == _LEAST_WIDTH
         and all(column.kind in (NUMBER, CATEGORY) for column in encoding.input_columns)
         and not (settings.monotonic or settings.l1 or np.isnan(problem.data.x).any())
-        and all(getattr(settings, name) is None for name in _FIXING)
+        and all(getattr(problem.given, name) is None for name in _FIXING)
+        # Under a log link it fits the logarithms.
+        and not (encoding.has_log_link and (settings.exposure or (problem.data.y <= 0).any()))
     )
 
 
@@ -110,7 +112,7 @@ def _affordable_width(problem: Problem, wanted: int) -> int:
 
 def _first_width(problem: Problem) -> int:
     """More units for each principal component that the targets need, to leave a thousandth of their variance."""
-    targets = np.nan_to_num(problem.data.y)
+    targets = np.nan_to_num(_standardised(problem, problem.data.y))
     variances = np.linalg.svd(targets - targets.mean(axis=0), compute_uv=False) ** 2
     further_components = int(np.sum(np.cumsum(variances) < 0.999 * variances.sum()))
     width = min(_LEAST_WIDTH + _UNITS_PER_COMPONENT * further_components, _GREATEST_FIRST_WIDTH)
@@ -122,10 +124,24 @@ def _positive_inputs(problem: Problem) -> tuple[str, ...]:
     return tuple(decision.column.name for decision in problem.inputs if decision.ends and decision.ends[0] > 0)
 
 
+def _log_scaling(problem: Problem) -> tuple[Floats, Floats]:
+    """The mean and the deviation of each encoded target's logarithm."""
+    logarithms = np.log(problem.data.y, dtype=np.float64)
+    return np.nanmean(logarithms, axis=0), np.maximum(np.nanstd(logarithms, axis=0), 1e-12)
+
+
+def _standardised(problem: Problem, values: Floats) -> Floats:
+    """Encoded targets or outputs, on the scale that is fitted."""
+    if not problem.encoding.has_log_link:
+        return values
+    center, scale = _log_scaling(problem)
+    return np.asarray((np.log(values, dtype=np.float64) - center) / scale)
+
+
 @np.errstate(all="ignore")
 def _squared_errors(problem: Problem, rows: Integers, outputs: Floats) -> Floats:
     """For every row of a problem the mean over its targets, or NaN if it is not among these `rows`."""
-    targets = problem.data.y[rows]
+    targets, outputs = _standardised(problem, problem.data.y[rows]), _standardised(problem, outputs)
     errors = np.full(len(problem.data), np.nan)
     errors[rows] = np.mean(np.square(outputs - targets), axis=1, where=~np.isnan(targets))
     return errors
@@ -156,11 +172,19 @@ class _Networks:
         data, held_out = problem.data, np.flatnonzero(self.folds.held_out[fold])
         rows = ~self.folds.held_out[fold] & (self.row_weights > 0)
         random = np.random.default_rng([problem.settings.seed, _STREAM, fold])
-        fit = fit_shallow(data.x[rows], data.y[rows], self.row_weights[rows], width=width, steps=_STEPS, random=random)
-        inputs, outputs = problem.encoding.widths
-        net = FlatNetwork([inputs, width, outputs], activation="tanh", seed=0, encoding=problem.encoding)
-        for layer, matrix in zip(net.topology.layers, (fit.hidden, fit.output), strict=True):
-            layer.matrix(net.weights)[:] = matrix
+        x, y, weights = data.x[rows], data.y[rows], self.row_weights[rows]
+        fit = fit_shallow(x, _standardised(problem, y), weights, width=width, steps=_STEPS, random=random)
+        encoding, (inputs, outputs) = problem.encoding, problem.encoding.widths
+        net = FlatNetwork(
+            [inputs, width, outputs], activation="tanh", output=encoding.output_activation, seed=0, encoding=encoding
+        )
+        hidden, output = (layer.matrix(net.weights) for layer in net.topology.layers)
+        hidden[:], output[:] = fit.hidden, fit.output
+        if encoding.has_log_link:
+            # The biases make the mean ratio 1, so that the outputs are means, and not medians.
+            output *= _log_scaling(problem)[1][:, None]
+            ratios = np.ma.masked_invalid(y / host_outputs(net, x)[0])
+            net.topology.layers[-1].matrix(net.weights)[:, -1] += np.log(np.ma.average(ratios, 0, weights).filled(1))
         errors = _squared_errors(problem, held_out, host_outputs(net, data.x[held_out])[0])
         return _Member(net, errors, 2 * fit.penalty / rows.sum(), fit.steps)
 
@@ -168,8 +192,9 @@ class _Networks:
         """Return the networks of a range of the folds."""
         data, folds = self._variant(shape).data, self.folds.take(start, stop)
         nets, errors, l2, steps = zip(*(self.member(shape, fold) for fold in range(start, stop)), strict=True)
-        is_small = len(nets[0].weights) <= _MOST_SOLVED_WEIGHTS
-        training = Training(LevenbergMarquardt(bayesian=True) if is_small else ScaledConjugateGradient())
+        loss = self.problem.settings.loss
+        is_small = len(nets[0].weights) <= _MOST_SOLVED_WEIGHTS and loss is None
+        training = Training(LevenbergMarquardt(bayesian=True) if is_small else ScaledConjugateGradient(), loss)
         return Outcome(
             Recipe(_name_of(shape), (shape.width,), "tanh", None, training, Stop(_STEPS, Keep.LAST)),
             data,

@@ -1,0 +1,44 @@
+"""How much less a model errs than the single folds' networks that its held-out residuals come from."""
+
+import numpy as np
+
+from encogpy.nn.exposures import at_exposures
+from encogpy.nn.intervals import Located
+from encogpy.nn.predictor import host_outputs
+from encogpy.support.arrays import Floats, Integers
+from encogpy.tabular.learning.trained import Trained
+
+_COMPARED_ROWS = 400
+# In deviations squared. Rows with outliers would decide both means alone.
+_GREATEST_SQUARE = 10.0
+_MOST_GAIN = 0.5
+
+
+def gain_of_averaging(trained: Trained, rows: Integers, located: Located, residuals: Floats) -> Floats | float:
+    """Return the factor on each target's residuals: the folds' mean errs less by the variance between them.
+
+    That is measured among the folds that trained on a row. They agree more than on new rows, so this errs wide.
+    """
+    problem = trained.problem
+    few = slice(_COMPARED_ROWS)
+    rows = rows[few]
+    folds = np.unique([pick.fold for pick in trained.picks])
+    has_trained = ~problem.split.held_out[folds][:, rows]
+    if has_trained.sum(axis=0).min() < 2:
+        return 1.0
+    exposures = None if problem.exposures is None else problem.exposures[rows]
+    outputs = at_exposures(_outputs_by_fold(trained, problem.data.x[rows])[folds], exposures)
+    scaled = located.shape.powers.forward(outputs) / located.deviations[few]
+    between = np.var(scaled, axis=0, ddof=1, where=has_trained[..., None]) * (1 - 1 / len(folds))
+    total = np.ma.masked_invalid(np.minimum(np.square(residuals[few]), _GREATEST_SQUARE))
+    between = np.ma.array(np.minimum(between, _GREATEST_SQUARE), mask=total.mask)
+    proportion = np.ma.filled(between.mean(axis=0) / np.maximum(total.mean(axis=0), 1e-12), 0)
+    return np.asarray(np.sqrt(1 - np.minimum(proportion, _MOST_GAIN)))
+
+
+def _outputs_by_fold(trained: Trained, x: Floats) -> Floats:
+    """Folds by rows by targets: the mixture of each fold's networks."""
+    outputs = np.zeros((len(trained.problem.split.held_out), len(x), trained.nets[0].sizes[-1]))
+    for net, pick in zip(trained.nets, trained.picks, strict=True):
+        outputs[pick.fold] += pick.weight * host_outputs(net, x)[0]
+    return outputs
