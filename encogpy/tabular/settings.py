@@ -15,7 +15,7 @@ HIDDEN = (64, 32)
 # From this many rows on, mini-batches get there sooner, and more members add little.
 LARGE_TABLE = 10_000
 _MOST_FOLDS = 16
-_MEMBERS = {"good": 6, "best": 8}
+_MEMBERS = {"good": 6, "best": 12}
 _SMALL_TABLE_MEMBERS = 10
 
 
@@ -41,7 +41,7 @@ class FitSettings(LearningOptions, ModelOptions, SplitOptions, ColumnRoles, Targ
     def completed(self, rows: int) -> Self:
         """These settings with the defaults for a table of so many rows. Recipes choose the rest."""
         if self.effort != "quick":
-            members = _SMALL_TABLE_MEMBERS if rows < FEW_ROWS else _MEMBERS[self.effort]
+            members = max(_MEMBERS[self.effort], _SMALL_TABLE_MEMBERS if rows < FEW_ROWS else 0)
             return replace(self, ensemble=self.ensemble or min(members, rows // 2))
         large = rows >= LARGE_TABLE
         method = self.method or (Adam(0.003) if large or self.batch_size else as_method("irprop+"))

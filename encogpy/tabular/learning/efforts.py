@@ -18,9 +18,6 @@ from encogpy.tabular.learning.table_recipes import number_streams, plain_recipes
 from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
 
-# A costly recipe is trained only if the cheap ones that it follows have more than this weight between them.
-_WEIGHT_TO_FOLLOW = 0.27
-
 
 @dataclass(frozen=True)
 class Effort:
@@ -36,6 +33,8 @@ class Effort:
         Picks the networks for a panel.
     lean_recipes : callable
         Gives those that take the recipes' place on NumPy, if there are any.
+    weight_to_follow : float
+        A costly recipe is trained only if the cheap ones that it follows have more than this weight between them.
     in_one_launch : bool
         Whether the recipes are so alike that they train together. Otherwise they take turns.
     tries_marquardt : bool
@@ -46,6 +45,7 @@ class Effort:
     plan: Callable[[Problem], Plan]
     rule: Rule
     lean_recipes: Callable[[Problem], list[Recipe]] = lambda _: []
+    weight_to_follow: float = 0.0
     in_one_launch: bool = False
     tries_marquardt: bool = False
 
@@ -120,7 +120,7 @@ class Effort:
             if len(outcomes) < len(begun):
                 return recipe.name == begun[len(outcomes)]
             earned = sum(weigh_first_recipes().get(name, 0.0) for name in recipe.follows)
-            return not recipe.follows or earned > _WEIGHT_TO_FOLLOW
+            return not recipe.follows or earned > self.weight_to_follow
 
         for recipe in recipes:
             if has_turn(recipe):
@@ -133,18 +133,19 @@ class Effort:
         return outcomes
 
 
-def _mixing_effort(templates: Sequence[portfolio.Template]) -> Effort:
+def _mixing_effort(templates: Sequence[portfolio.Template], weight_to_follow: float) -> Effort:
     return Effort(
         partial(portfolio_recipes, templates),
         plan_cross_judging,
         pick_mixture,
         lean_recipes=partial(portfolio_recipes, portfolio.LEAN),
+        weight_to_follow=weight_to_follow,
         tries_marquardt=True,
     )
 
 
 EFFORTS = {
     "quick": Effort(plain_recipes, plan_scoring_networks, pick_best_starts, in_one_launch=True),
-    "good": _mixing_effort(portfolio.GOOD),
-    "best": _mixing_effort(portfolio.BEST),
+    "good": _mixing_effort(portfolio.GOOD, weight_to_follow=0.38),
+    "best": _mixing_effort(portfolio.BEST, weight_to_follow=0.12),
 }

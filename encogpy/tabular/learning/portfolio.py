@@ -1,7 +1,10 @@
-"""The recipes of the efforts "good" and "best". They depend on the table's size alone."""
+"""The recipes of the efforts "good" and "best". They depend on the table's size alone.
+
+None is the best on its own. They are small and unlike, so that their errors differ and a mixture cancels them.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from encogpy.methods.rules import Adam
@@ -42,7 +45,7 @@ class Template:
     """A recipe of AdamW for tables of any size.
 
     The fields are those of the recipe for a table of some thousand rows. A small table gets more than `epochs`, so
-    that it has `least_steps`.
+    that it has `least_steps`. A costly recipe `follows` cheap ones of its kind, and is trained only if they earn weight.
     """
 
     name: str
@@ -93,55 +96,47 @@ class Template:
         return Encoders(ramps if ramps >= _LEAST_RAMPS else 0, waves, self.frequency)
 
 
-GOOD = (
-    Template("shallow", (256,), ramps=8, waves=0, dropout=0.4, l1=5e-5, epochs=10, least_steps=400),
-    Template(
-        "coarse", (96, 64), ramps=12, waves=0, learning_rate=0.05, dropout=0.15, l1=5e-5, epochs=20, least_steps=800
-    ),
-    Template("sharp", (96, 64), weight_decay=0.03, epochs=20, least_steps=600),
+# fmt: off
+_CHEAP = (
+    # Fine detail and jumps along a column, as trees find them.
     Template("short", (96, 64), dropout=0, l1=3e-5, epochs=12, least_steps=480, batch_size=128),
-    Template(
-        "fast",
-        (96, 64),
-        "silu",
-        ramps=16,
-        waves=8,
-        learning_rate=0.04,
-        dropout=0.15,
-        l1=1e-5,
-        epochs=24,
-        least_steps=1000,
-    ),
-    Template(
-        "plain",
-        (128, 128),
-        "silu",
-        ramps=0,
-        waves=0,
-        weight_decay=0.03,
-        dropout=0,
-        l1=3e-6,
-        epochs=30,
-        least_steps=1200,
-    ),
-    Template(
-        "smooth",
-        (64,) * 3,
-        "silu",
-        ramps=0,
-        waves=4,
-        frequency=0.3,
-        learning_rate=0.025,
-        weight_decay=0.3,
-        l1=7e-5,
-        epochs=12,
-        least_steps=2000,
-    ),
+    Template("sharp", (96, 64), weight_decay=0.03, epochs=20, least_steps=600),
+    Template("wavy", (96, 64), ramps=0, frequency=6, dropout=0.1, l1=1e-5, epochs=16, least_steps=600),
+    # Few, simple effects, for noisy tables and those with useless columns.
+    Template("additive", (), waves=0, learning_rate=0.02, dropout=0, l1=1e-4, epochs=16, least_steps=600),
+    Template("shallow", (256,), ramps=12, waves=0, learning_rate=0.02, dropout=0.35, l1=4e-5, epochs=10,
+             least_steps=400),
+    Template("sparse", (96, 64), ramps=12, waves=0, learning_rate=0.008, dropout=0.15, l1=1.5e-4, epochs=20,
+             least_steps=800),
+    Template("coarse", (96, 64), ramps=12, waves=0, learning_rate=0.05, dropout=0.15, l1=5e-5, epochs=20,
+             least_steps=800),
+    # Smooth functions of many columns together.
+    Template("fast", (96, 64), "silu", ramps=12, waves=8, learning_rate=0.04, dropout=0.15, l1=1e-5, epochs=24,
+             least_steps=1000),
+    Template("plain", (128, 128), "silu", ramps=0, waves=0, weight_decay=0.03, dropout=0, l1=3e-6, epochs=30,
+             least_steps=1200, batch_size=128),
+    Template("smooth", (64, 64, 64), "silu", ramps=0, waves=4, frequency=0.3, learning_rate=0.025, weight_decay=0.3,
+             l1=7e-5, epochs=12, least_steps=2000),
 )
-# NumPy pays for each feature of an encoding, where the kernels look them up.
-_LEAN = Template("lean ramps", (48, 32), ramps=8, waves=0, learning_rate=0.03, l1=1e-4, epochs=8, least_steps=300)
-LEAN = (_LEAN, replace(_LEAN, name="lean plain", hidden=(48, 48), activation="silu", ramps=0, l1=2e-5, least_steps=600))
+_DETAILED, _SIMPLE, _SMOOTH = ("short", "sharp", "wavy"), ("shallow", "sparse", "coarse"), ("fast", "plain", "smooth")
+
+GOOD = (
+    *_CHEAP,
+    Template("long", (128, 128, 128), "silu", ramps=0, waves=8, frequency=0.5, learning_rate=0.015, weight_decay=0.2,
+             epochs=60, least_steps=2000, follows=_SMOOTH),
+)
 BEST = (
     *GOOD,
-    Template("large", (256,) * 3, learning_rate=0.005, weight_decay=0.3, dropout=0.15, epochs=96, follows=("sharp",)),
+    Template("long sharp", (128, 128), weight_decay=0.2, dropout=0.1, epochs=60, follows=_DETAILED),
+    Template("large sharp", (256, 256, 256), learning_rate=0.005, weight_decay=0.3, dropout=0.15, epochs=96,
+             start=Start.SMOOTH, follows=_DETAILED),
+    Template("wide", (1024,), ramps=12, waves=0, dropout=0.4, l1=1e-5, epochs=20, least_steps=800, follows=_SIMPLE),
+    Template("large smooth", (256, 256, 256, 256), "silu", ramps=0, waves=8, frequency=0.5, learning_rate=0.006,
+             weight_decay=0.3, dropout=0.1, epochs=96, least_steps=2500, follows=_SMOOTH),
 )
+# NumPy pays for each feature of an encoding, where the kernels look them up.
+LEAN = (
+    Template("lean ramps", (48, 32), ramps=8, waves=0, learning_rate=0.03, l1=1e-4, epochs=8, least_steps=300),
+    Template("lean plain", (48, 48), "silu", ramps=0, waves=0, learning_rate=0.03, l1=2e-5, epochs=8, least_steps=600),
+)
+# fmt: on
