@@ -2,6 +2,8 @@
 
 Each CSV file has a column `target`, and a target of text is a classification. The first three quarters of its rows
 train, and the last is scored, by RMSE or by log loss. --coverage shows instead how often 90% intervals cover it.
+
+The tables that chose the recipes are summed up apart from the others.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,12 @@ from benchmarks.workloads import Array
 # Takes the training table and the rows to predict. Probabilities are in the order of the sorted labels.
 Contender = Callable[[pd.DataFrame, pd.DataFrame], Array]
 _LEAST_PROBABILITY = 1e-7
+_FAR_BEHIND = 1.15
+# These tables, and no others, chose the recipes of "good" and "best".
+_CHOOSING = (
+    *("airfoil", "ames", "cells", "concrete", "diamonds", "heloc", "hpc_jobs", "letter", "phoneme"),
+    *("polish_bankruptcy", "splice", "thyroid", "wine_white"),
+)
 
 
 def _classifies(table: pd.DataFrame) -> bool:
@@ -36,7 +45,7 @@ def _labels_of(table: pd.DataFrame) -> list[str]:
 def ours(effort: str, device: str, train: pd.DataFrame, rows: pd.DataFrame) -> Array:
     task = "classification" if _classifies(train) else "regression"
     model = eg.fit(train, "target", task=task, effort=effort, device=device, verbose=False)
-    outputs = eg.predict(model, rows, device) if effort != "quick" else model.predict(rows)
+    outputs = model.predict(rows)
     return outputs[:, np.argsort(model.encoding.classes)] if _classifies(train) else outputs[:, 0]
 
 
@@ -97,10 +106,25 @@ def coverage(folder: Path, effort: str, device: str) -> None:
         print(f"| {name} | {len(test):,} | {covered:.1%} | {np.mean(high - low) / constant:.2f} |", flush=True)
 
 
+def summarise(results: dict[str, dict[str, tuple[float, float]]]) -> None:
+    """Print each contender's errors over the first one's, and its seconds."""
+    errors, seconds = (pd.DataFrame(results).T.map(itemgetter(part)) for part in (0, 1))
+    ratios, has_chosen = errors.div(errors.iloc[:, 0], axis=0), errors.index.isin(_CHOOSING)
+    print(f"\nErrors over {ratios.columns[0]}'s.\n")
+    print(f"| Tables | Contender | Geometric mean | Median | Lower on | Over {_FAR_BEHIND} | Seconds |\n{'|---' * 7}|")
+    groups = {"chose nothing": ~has_chosen, "chose the recipes": has_chosen, "all": has_chosen | ~has_chosen}
+    for group, rows in groups.items():
+        for contender, found in ratios[rows].items() if rows.any() else ():
+            print(
+                f"| {rows.sum()}, {group} | {contender} | {np.exp(np.log(found).mean()):.3f} | {found.median():.3f} | "
+                f"{(found < 1).sum()} | {(found > _FAR_BEHIND).sum()} | {seconds[contender][rows].sum():.0f} |"
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--efforts", nargs="*", default=["quick", "good", "best"])
+    parser.add_argument("--efforts", nargs="*", default=["good"])
     parser.add_argument("--device", default="auto")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--json", type=Path, help="also write each error and time here")
@@ -120,10 +144,7 @@ def main() -> None:
         results[name] = {label: error_and_seconds(contender, table) for label, contender in contenders.items()}
         cells = (f"{error:.5g} ({seconds:.1f})" for error, seconds in results[name].values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    errors, seconds = np.array([list(row.values()) for row in results.values()]).T
-    means = np.exp(np.log(errors / errors[0]).mean(axis=1))
-    cells = (f"{mean:.3f} ({total:.1f})" for mean, total in zip(means, seconds.sum(axis=1), strict=True))
-    print(f"| geometric mean over {next(iter(contenders))}'s | {' | '.join(cells)} |")
+    summarise(results)
     if options.json:
         options.json.write_text(json.dumps(results))
 

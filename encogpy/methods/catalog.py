@@ -101,6 +101,11 @@ def suited_to_sines(method: Method | tuple[Method, ...], frequency: float) -> Me
     return method
 
 
+def rate_for_sines(learning_rate: float, frequency: float) -> float:
+    """Adam moves every weight by about its rate in each step, which a sine multiplies likewise."""
+    return min(learning_rate, _LARGEST_FIRST_TURN / frequency) if frequency else learning_rate
+
+
 def as_method(method: str | Method) -> Method:
     """The method of this name with its default settings, or the object itself if kernels can run it."""
     if not isinstance(method, Method):

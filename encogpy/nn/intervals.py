@@ -151,7 +151,8 @@ def _quantiles(calibration: Calibration, predicted: Predicted, located: Located,
 
     def of_noise(levels: Floats) -> Floats:
         by_target = zip(calibration.noise, np.moveaxis(levels, -1, 0), strict=True)
-        return _values_at(predicted, located, np.stack([noise.quantiles(own) for noise, own in by_target], axis=-1))
+        residuals = np.stack([noise.quantiles(target_levels) for noise, target_levels in by_target], axis=-1)
+        return _values_at(predicted, located, residuals)
 
     atoms, others = located.shape.atoms, np.maximum(1 - located.chances, 1e-12)
     above = of_noise((levels - located.chances) / others)

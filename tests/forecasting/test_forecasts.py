@@ -194,7 +194,7 @@ def test_the_command_forecasts_saves_and_draws(command, tmp_path):
 
 def test_fit_points_to_forecasts_and_shows_the_last_value(command):
     (table := daily(noise(100).cumsum(), other=noise(100, 1))).to_csv("walk.csv", index=False)
-    assert "encogpy forecast" in command("fit walk.csv --target y --ignore other -o m.h5", 2).err
+    assert "encogpy forecast" in command("fit walk.csv --target y --ignore other --effort quick -o m.h5", 2).err
     out = command("fit walk.csv --target y --split time --effort quick --iterations 5 --device numpy -o m.h5").out
     assert f"last value has the rmse {rmse(table.y[79:99], table.y[80:]):.4g}. That beats the model" in out
 

@@ -22,8 +22,9 @@ def forecast(table, horizon=3, **options):
     "step",
     [
         *("250ms", "15min", "h", "3h", "5h", "D", "B", "2D", "W-WED", "2W", "4W", "30D", "SMS", "SME"),
-        *("MS", "ME", "BMS", "BME", "WOM-2TUE", "LWOM-FRI", "QS", "QE", "BQE", "YS", "YE"),
+        *("MS", "ME", "BMS", "BME", "WOM-2TUE", pd.offsets.LastWeekOfMonth(weekday=4), "QS", "QE", "BQE", "YS", "YE"),
     ],
+    ids=str,
 )
 def test_the_step_is_found_through_gaps_and_any_order(step, zone):
     # Summer time ends within the first hours.

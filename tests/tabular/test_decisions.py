@@ -86,7 +86,7 @@ def test_auto_takes_the_logarithm_of_each_target_that_gains_by_it():
 @needs_opencl
 def test_a_law_of_powers_is_fitted_closely(tmp_path, capsys):
     model, fresh = eg.fit(beams(150), "bend", effort="good", ensemble=3, plot=tmp_path / "fit.png"), beams(500, 1)
-    assert "'Levenberg-Marquardt on logarithms' won" in capsys.readouterr().err
+    assert "The recipe 'Levenberg-Marquardt" in capsys.readouterr().err
     model = reloaded(model, tmp_path)
     assert np.median(np.abs(model.predict(fresh)[:, 0] / fresh.bend - 1)) < 0.002
     exact = fresh.bend.to_numpy()[:, None] * [1, 3, -3] / fresh.to_numpy()[:, :3]

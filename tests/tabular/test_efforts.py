@@ -107,8 +107,8 @@ def test_dates_give_a_trend_and_cycles_however_they_are_written():
     for form in ("%Y-%m-%dT%H:%M:%S", "%d %b %Y %I:%M %p"):
         written = fresh.assign(when=fresh["when"].dt.strftime(form))
         assert_close(model.predict(written), model.predict(fresh), 1e-6)
-    # The calendar repeats after 400 years, and the trend has stopped.
-    later = pd.DataFrame({"when": ["2030-05-06 07:00", "2430-05-06 07:00"]})
+    # The calendar repeats after 400 years, and the trend has stopped after four times its span.
+    later = pd.DataFrame({"when": ["2040-05-06 07:00", "2440-05-06 07:00"]})
     assert_close(*model.predict(later), 1e-6)
 
 
@@ -173,7 +173,7 @@ def test_the_new_models_work_everywhere(command):
     above, below = (model.predict(complete.assign(x0=complete["x0"] + step)) for step in (1e-7, -1e-7))
     assert np.median(np.abs(model.jacobian(complete)[..., 0] - (above - below) / 2e-7)) < 1e-6
 
-    assert "input_stage[0]: 15 columns" in command("info model.h5").out
+    assert "3 networks  15-16-1" in command("info model.h5").out
     assert command("evaluate model.h5 table.csv --importance").out.split("importance[")[1].startswith("x0]")
     assert len(command("predict model.h5 table.csv --spread --interval 0.9").out.splitlines()) == 301
     command("convert model.h5 copy.h5")

@@ -57,7 +57,9 @@ def test_scores_last_as_long_as_the_weights(ensemble, change):
     model = eg.fit(table, "y", **TINY | {"ensemble": ensemble})
     nets = list(model) if ensemble > 1 else [model]
     before, scores = model.copy(), model.scores
-    trainer = eg.EnsembleTrainer(nets[-1:] if "one" in change else nets, model.encoding.dataset(table), device="numpy")
+    trainer = eg.EnsembleTrainer(
+        nets[-1:] if "one" in change or ensemble == 1 else model, model.encoding.dataset(table), device="numpy"
+    )
     assert model.scores == scores is not None
 
     if "training" in change:

@@ -45,7 +45,7 @@ class Template:
     """A recipe of AdamW for tables of any size.
 
     The fields are those of the recipe for a table of some thousand rows. A small table gets more than `epochs`, so
-    that it has `least_steps`. A costly recipe `follows` cheap ones of its kind, and is trained only if they earn weight.
+    that it has `least_steps`. A costly recipe is trained only if the cheap ones that it `follows` earn weight.
     """
 
     name: str

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.methods.catalog import suited_to_sines
+from encogpy.methods.catalog import rate_for_sines, suited_to_sines
 from encogpy.methods.rules import Method, RateRule
 from encogpy.nn.first_weights import highest_frequency
 from encogpy.nn.network import FlatNetwork
@@ -32,9 +33,7 @@ def plain_recipes(problem: Problem) -> list[Recipe]:
     activation = settings.activation or "tanh"
     method: Method | tuple[Method, ...] | None = settings.method
     if method and problem.given.method is None:
-        # Only a network knows the activation of each layer, and their widths do not matter.
-        narrow = FlatNetwork([2] * (len(hidden) + 2), activation=activation, seed=0)
-        method = suited_to_sines(method, highest_frequency(narrow.topology))
+        method = suited_to_sines(method, _find_frequency(hidden, activation))
     assert isinstance(method, Method)
     training = Training(
         method, settings.loss, settings.batch_size, settings.l1, shuffle=settings.shuffle, precision=settings.precision
@@ -45,6 +44,11 @@ def plain_recipes(problem: Problem) -> list[Recipe]:
         for name, l2 in _choose_penalties(problem).items()
         for start in range(settings.restarts)
     ]
+
+
+def _find_frequency(hidden: tuple[int, ...], activation: Any) -> float:
+    """That of the fastest sine, or 0. Only a network knows the activation of each layer, whatever their widths."""
+    return highest_frequency(FlatNetwork([2] * (len(hidden) + 2), activation=activation, seed=0).topology)
 
 
 def _choose_penalties(problem: Problem) -> dict[str, float]:
@@ -87,10 +91,14 @@ def number_streams(recipes: Sequence[Recipe]) -> list[Recipe]:
 def _apply_settings(recipe: Recipe, settings: FitSettings, keep: Keep) -> Recipe:
     """What the user has given takes the place of the recipe's own."""
     method, activation = recipe.training.method, recipe.activation
+    hidden = recipe.hidden if settings.hidden is None else settings.hidden
     if isinstance(given := settings.method, RateRule) and isinstance(method, RateRule):
         method = replace(
             given, weight_decay=given.weight_decay or method.weight_decay, schedule=given.schedule or method.schedule
         )
+    elif settings.activation is not None and isinstance(method, RateRule):
+        frequency = _find_frequency(hidden, settings.activation)
+        method = replace(method, learning_rate=rate_for_sines(method.learning_rate, frequency))
     if settings.monotonic and str(activation) not in RISING_ACTIVATIONS:
         activation = "relu"
     training = Training(
@@ -105,7 +113,7 @@ def _apply_settings(recipe: Recipe, settings: FitSettings, keep: Keep) -> Recipe
     )
     return replace(
         recipe,
-        hidden=recipe.hidden if settings.hidden is None else settings.hidden,
+        hidden=hidden,
         activation=activation if settings.activation is None else settings.activation,
         training=training,
         stop=Stop(recipe.stop.iterations, keep, settings.patience, settings.target_loss),

@@ -7,6 +7,7 @@ from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Floats, slices
 from encogpy.tables.columns.column import Column
 from encogpy.tables.columns.labels import LabelColumn
+from encogpy.tables.table import as_table
 from encogpy.tabular.learning.trained import Trained
 
 # The rows that are predicted to measure all columns' effects, and the bounds on those of one column.
@@ -50,5 +51,6 @@ def measure_unknowns(trained: Trained) -> Unknowns:
 def _unknown_inputs(column: Column) -> Floats:
     """What a column makes of a missing value. It is NaN, which no label's inputs are, if that is a label too."""
     inputs = np.empty((column.width, 1))
-    column.encode(np.array([-1 if isinstance(column, LabelColumn) else np.nan]), inputs)
+    is_label = isinstance(column, LabelColumn)
+    column.encode(np.array([-1]) if is_label else column.read(as_table({column.name: [None]}), 0, []), inputs)
     return np.full(column.width, np.nan) if column.is_one_hot and inputs.max() == 1 else inputs[:, 0]
