@@ -11,7 +11,7 @@ from encogpy.support.checks import one_of
 from encogpy.support.subclasses import require_preset
 
 # In radians, for each weight into a sine.
-_LARGEST_FIRST_TURN = 0.05
+_LARGEST_FIRST_TURN, _LARGEST_TURN = 0.05, 0.15
 
 
 @frozen()
@@ -103,7 +103,7 @@ def suited_to_sines(method: Method | tuple[Method, ...], frequency: float) -> Me
 
 def rate_for_sines(learning_rate: float, frequency: float) -> float:
     """Adam moves every weight by about its rate in each step, which a sine multiplies likewise."""
-    return min(learning_rate, _LARGEST_FIRST_TURN / frequency) if frequency else learning_rate
+    return min(learning_rate, _LARGEST_TURN / frequency) if frequency else learning_rate
 
 
 def as_method(method: str | Method) -> Method:

@@ -187,7 +187,7 @@ def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
 
 @in_both_formats
 @pytest.mark.parametrize("loss", ["mse", "poisson"])
-@straying
+@pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
 def test_a_trend_goes_on_after_the_last_date(loss, suffix, tmp_path):
     random, steps = np.random.default_rng(0), np.arange(800)
     means = 50 + 0.1 * steps + 10 * np.sin(steps / 58.1)
