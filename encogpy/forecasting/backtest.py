@@ -80,7 +80,7 @@ def run_backtest(history: History, learner: Learner) -> tuple[Backtest, Floats]:
     # Events and new series have bands of their own, and no blend.
     truth[np.concatenate([(views.events >= 0) | views.is_new[:, None] for _, _, views in stretches])] = np.nan
     parts = Parts._make(map(np.concatenate, zip(*(stretch.views.parts for stretch in stretches), strict=True)))
-    so_far, evidence = weigh_blends(parts, truth, history.times[origins])
+    so_far, evidence = weigh_blends(parts, truth, history.times[origins], len(history.lengths))
 
     values, errors = np.empty((2, *truth.shape))
     rows = slice(0)

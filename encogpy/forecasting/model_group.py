@@ -146,7 +146,7 @@ def _read_blend(group: Any, model: SeriesModel, sample: History) -> SeriesModel:
     spikes, profile = settings["spikes"], settings["profile"]
     periods = tuple(real_number("period", period, above=0) for period in spikes["periods"][:_MOST_SEASONS])
     seasons = tuple(_read_steps("season", season) for season in settings["seasons"][:_MOST_SEASONS])
-    lookout = Lookout(seasons, get_finite(group, "ridges", (known,)))
+    lookout = Lookout(seasons, get_finite(group, "ridges", (2 * known,)))
     outlook = lookout.look(sample, base, base.smoothed(sample), np.array([base.smoothing.season - 1]), horizon)
     pools = []
     for index, pool in enumerate(settings["pools"]):

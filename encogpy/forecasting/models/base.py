@@ -19,6 +19,8 @@ _COMPARED_STEPS = 6
 _LONGEST_FOUND_SEASON = 100
 # The error of a season that the calendar does not have is multiplied by this, so it must be clearly there.
 _UNEXPECTED_SEASON_PENALTY = 1.1
+# Likewise for known effects that add the same amount to several series, where they could multiply.
+_SHARED_AMOUNT_PENALTY = 1.3
 # A known input's effect is piecewise linear, with knots at its quantiles.
 _MOST_KNOTS = 7
 _VALUES_PER_KNOT = 30
@@ -247,5 +249,9 @@ def base_for(history: History, seasons: Sequence[int], horizon: int) -> Base:
                 base, error = _mix_smoothers(
                     replace(base, effects=_fit_effects(base, sample)), sample, origins, horizon
                 )
-            tried.append((error * (1.0 if season in (1, *expected) else _UNEXPECTED_SEASON_PENALTY), base))
+            if season not in (1, *expected):
+                error *= _UNEXPECTED_SEASON_PENALTY
+            if not floor and len(base.effects) and len(history.lengths) > 1:
+                error *= _SHARED_AMOUNT_PENALTY
+            tried.append((error, base))
     return min(tried, key=lambda candidate: candidate[0])[1]

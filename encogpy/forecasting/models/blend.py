@@ -17,6 +17,8 @@ _BLENDS = np.array([each for each in product(range(4, -1, -1), repeat=len(PARTS)
 _POWERS = np.array([[1], [2]])
 # Forecasts that share a time or a series count as fewer, within these limits.
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 8, 100
+# The regression's, in log-likelihood, for a lone series. It is fitted to that one, so other parts must be clearly better.
+_HEAD_START = 32.0
 # In a window's units. One wild value must not decide.
 _FARTHEST = 30.0
 
@@ -64,7 +66,7 @@ def mean_proportions(evidence: Floats, can_serve: Flags, *, is_lumpy: bool) -> F
     return np.asarray(parts.blend(evidence)[0])
 
 
-def weigh_blends(parts: Parts, truth: Floats, times: Floats) -> tuple[Floats, Floats]:
+def weigh_blends(parts: Parts, truth: Floats, times: Floats, series: int) -> tuple[Floats, Floats]:
     """The log-likelihood of each blend, for steady and for lumpy windows.
 
     Parameters
@@ -75,6 +77,8 @@ def weigh_blends(parts: Parts, truth: Floats, times: Floats) -> tuple[Floats, Fl
         Origins by steps, with NaN where nothing is to be learnt.
     times : ndarray
         Of the origins, in steps.
+    series : int
+        How many the history has.
 
     Returns
     -------
@@ -102,5 +106,6 @@ def weigh_blends(parts: Parts, truth: Floats, times: Floats) -> tuple[Floats, Fl
     losses, counts = np.cumsum(losses, axis=0) + 1e-20, np.cumsum(counts, axis=0)
     worth = np.clip(counts / len(steps) / np.sqrt(horizon), _LEAST_EVIDENCE, _MOST_EVIDENCE)
     evidence = -worth / _POWERS * np.log(losses / losses.min(axis=2, keepdims=True))
+    evidence -= _HEAD_START / series**2 * (1 - _BLENDS[:, 0])
     evidence = np.where(counts > 0, evidence, without_evidence())
     return evidence[positions], evidence[-1]

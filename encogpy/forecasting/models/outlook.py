@@ -22,7 +22,7 @@ _LUMPY = 0.15
 _LUMPY_STEPS = 52
 # The known inputs to which each series may respond in its own way, and the series that show whether they do.
 _MOST_RESPONSES = 8
-_MOST_JUDGED_SERIES = 500
+_MOST_JUDGED_SERIES = 200
 _LEAST_JUDGED_SERIES = 3
 
 
@@ -92,7 +92,8 @@ class Lookout:
     seasons
         Those that the classical forecasts look for, the shortest first.
     ridges
-        For each known input, the penalty on a series' departure from the shared effect. With 0 there is no departure.
+        For each known input, and then for each one's last value, the penalty on a series' departure from the shared
+        effect. With 0 there is no departure.
     """
 
     seasons: tuple[int, ...]
@@ -117,7 +118,8 @@ class Lookout:
         """Read the windows that end at these origins."""
         kept_steps = self.count_steps(_MOST_HORIZONS, horizon) + self.season
         inputs = np.flatnonzero(self.ridges)
-        surprises = _find_surprises(history, base, smoothed, inputs) if len(inputs) else None
+        causes = _list_causes(history, inputs)
+        surprises = _find_surprises(history, base, smoothed.values, causes) if len(inputs) else None
 
         def look_at(origins: Integers) -> Outlook:
             cells, is_inside = _list_cells(history, origins, self.length)
@@ -128,10 +130,8 @@ class Lookout:
             if surprises is not None:
                 gram, moments, _ = _sum_products(surprises[cells] * is_inside[..., None])
                 slopes = np.linalg.solve(gram + np.diag(self.ridges[inputs]), moments[..., None])
-                past, responses = (
-                    ((history.known[:, inputs][each] - usual_known[:, None, inputs]) @ slopes)[..., 0]
-                    for each in (cells, ahead)
-                )
+                usual = weights[:, None] @ causes[cells]
+                past, responses = (((causes[each] - usual) @ slopes)[..., 0] for each in (cells, ahead))
                 learned = learned - past * history.is_present[cells]
             values = np.where(is_inside, base.unscaled(learned), np.nan)
             sizes = np.maximum(np.nanmean(np.abs(values), axis=1, keepdims=True), 1e-300)
@@ -181,9 +181,15 @@ def _are_lumpy(windows: Floats, season: int) -> Flags:
     return np.asarray(is_skewed & (recent[:, 0] >= 0) & (noise > 2 * _LUMPY * means))
 
 
-def _find_surprises(history: History, base: Base, smoothed: Smoothed, inputs: Integers) -> Floats:
-    """For each cell, what the best smoother misses of these known inputs, and last of the values."""
-    columns = np.column_stack([history.known[:, inputs], smoothed.values])
+def _list_causes(history: History, inputs: Integers) -> Floats:
+    """For each cell, some of its known inputs and those of the cell before: a second week's offer sells less."""
+    previous = np.arange(len(history.values)) - (history.ages > 0)
+    return np.hstack([history.known, history.known[previous]])[:, inputs]
+
+
+def _find_surprises(history: History, base: Base, values: Floats, causes: Floats) -> Floats:
+    """For each cell, what the best smoother misses of these causes, and last of the values."""
+    columns = np.column_stack([causes, values])
     return (
         base.find_surprises(history, columns) * (history.is_present & (history.ages >= base.smoothing.season))[:, None]
     )
@@ -199,13 +205,16 @@ def _sum_products(surprises: Floats) -> tuple[Floats, Floats, Floats]:
 
 def fit_lookout(history: History, base: Base, smoothed: Smoothed, seasons: tuple[int, ...]) -> Lookout:
     """Find the known inputs whose effects differ among the series, and by how much, as in empirical Bayes."""
-    lookout = Lookout(seasons, np.zeros(history.known.shape[1]))
+    lookout = Lookout(seasons, np.zeros(2 * history.known.shape[1]))
     if not len(lookout.ridges) or len(history.lengths) < _LEAST_JUDGED_SERIES:
         return lookout
     last = np.maximum.reduceat(np.arange(len(history.values)) * history.is_present, history.starts)
     cells, is_inside = _list_cells(history, at_most(last, _MOST_JUDGED_SERIES), lookout.length)
-    surprises = _find_surprises(history, base, smoothed, np.arange(len(lookout.ridges)))
-    gram, moments, noise = _sum_products(surprises[cells] * is_inside[..., None])
+    sample = history.take(np.isin(np.arange(len(history.values)), cells))
+    causes = _list_causes(sample, np.arange(len(lookout.ridges)))
+    surprises = np.zeros((*cells.shape, causes.shape[1] + 1))
+    surprises[is_inside] = _find_surprises(sample, base, smoothed.values[cells[is_inside]], causes)
+    gram, moments, noise = _sum_products(surprises)
     information = np.diagonal(gram, axis1=1, axis2=2) * (noise > 0)[:, None]
     excess = moments**2 / np.maximum(noise, 1e-300)[:, None] - information
     # The variance of the series' slopes, in units of their noise, by the method of moments.

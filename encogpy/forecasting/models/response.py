@@ -23,20 +23,23 @@ _MOST_ROWS = 100_000
 _MOST_VALUES = 1 << 22
 # In a step's units.
 _FARTHEST = 50.0
-# The inputs beside the three for each known input.
+# A known input is read as it is, against its window's mean, and against its means over so many earlier steps.
+_REFERENCE_STEPS = (1, 4, 13)
+# The other inputs.
 _TRAITS = 8
 
 
 def count_response_inputs(known_inputs: int) -> int:
     """How many inputs the networks have."""
-    return 3 * known_inputs + _TRAITS
+    return (2 + len(_REFERENCE_STEPS)) * known_inputs + _TRAITS
 
 
 class Steps:
     """The steps ahead of some origins, as the rows of the networks. A forecast is `anchors` + `units` · outputs."""
 
     def __init__(self, history: History, base: Base, smoothed: Smoothed, origins: Integers, outlook: Outlook) -> None:
-        self._known, self._origins, self._outlook = history.known, origins, outlook
+        self._history, self._origins, self._outlook = history, origins, outlook
+        self._totals = history.totals(history.known) - history.known
         anchors = outlook.restore(base, outlook.classical)
         self._shape = anchors.shape
         volatility = smoothed.volatility[origins, None]
@@ -61,9 +64,10 @@ class Steps:
         origin, step = np.unravel_index(rows, self._shape)
         cells, usual = self._origins[origin] + step + 1, self._outlook.usual_known[origin]
         traits = [np.broadcast_to(trait, self._shape)[origin, step] for trait in self._traits]
-        return np.column_stack(
-            [self._known[cells], self._known[cells] - usual, self._known[cells - 1] - usual, *traits]
-        )
+        known, totals = self._history.known[cells], self._totals
+        spans = (np.minimum(steps, self._history.ages[cells]) for steps in _REFERENCE_STEPS)
+        references = [usual, *((totals[cells] - totals[cells - span]) / span[:, None] for span in spans)]
+        return np.column_stack([known, *(known - reference for reference in references), *traits])
 
     def forecast(self, networks: Ensemble) -> Floats:
         """Origins by steps, in the series' units."""
@@ -74,7 +78,7 @@ class Steps:
 
     def train(self, truth: Floats, members: int, seed: int, runner: Runner) -> Ensemble:
         """Train networks on the steps that have a value."""
-        most = min(_MOST_ROWS, 2 * _MOST_VALUES // count_response_inputs(self._known.shape[1]))
+        most = min(_MOST_ROWS, 2 * _MOST_VALUES // count_response_inputs(self._totals.shape[1]))
         rows = at_most(np.flatnonzero(~np.isnan(truth)), most)
         missed, units = truth.ravel()[rows] - self.anchors[rows], self.units[rows]
         targets = np.clip(missed, -_FARTHEST * units, _FARTHEST * units) / units

@@ -19,13 +19,13 @@ _FAR = 4.0
 # It must be this many times further still where something else might explain it.
 _DOUBT = 10.0
 _LEAST_VALUES = 10
-_LEAST_VISITS = 3
+_LEAST_SEASONS = 3
 # An excess recurs if there is one of this proportion of its size a period away, give or take _SLACK of the period.
 _ALIKE = 1 / 3
 _SLACK = 0.02
-# A series with this proportion of zeros is intermittent. Its spikes are so many times its usual other value.
+# Among this proportion of zeros, or where a known input moves, so many times the usual value may well be real.
 _MANY_ZEROS = 1 / 3
-_FAR_AMONG_ZEROS = 20.0
+_MOST_REAL = 30.0
 
 
 class _Points(NamedTuple):
@@ -55,9 +55,14 @@ class _Points(NamedTuple):
         """Points by offsets. One beyond an end is the end."""
         return np.clip(np.arange(len(self.cells))[:, None] + offsets, self.first[:, None], self.last[:, None])
 
-    def rises(self, offsets: range) -> Floats:
-        """How far each value lies above the median of an odd number of its neighbours."""
-        return np.asarray(self.values - np.sort(self.values[self.neighbours(offsets)])[:, len(offsets) // 2])
+    def rises(self, values: Floats) -> list[Floats]:
+        """How far each value lies above the median of the five before it, the last one, and that of the next three."""
+        each = (np.sort(values[self.neighbours(offsets)]) for offsets in (range(-5, 0), range(-1, 0), range(1, 4)))
+        return [values - ordered[:, ordered.shape[1] // 2] for ordered in each]
+
+    def count_settled(self) -> Floats:
+        """For each point, how many settled ones its series has."""
+        return np.bincount(self.series, self.is_settled)[self.series]
 
     def quantiles(self, values: Floats, level: float, among: Flags, *, spared: int = 0) -> Floats:
         """For each point, a quantile over the chosen settled ones of its series."""
@@ -79,33 +84,43 @@ class SpikeRule:
     def remove_spikes(self, history: History, origins: Integers | None = None) -> History:
         """Replace each spike by what its neighbours suggest. A series' values after an origin judge none before it."""
         points = _Points.of(history, origins)
-        places = points.series * self.season + history.ages[points.cells] % self.season
-        count = points.series_count * self.season
-        visits = np.bincount(places[points.is_settled], minlength=count)[places]
-
-        def less_season(rises: Floats) -> Floats:
-            usual = group_quantiles(places[points.is_settled], rises[points.is_settled], count, 0.5)[places]
-            return rises - np.where(visits >= _LEAST_VISITS, usual, 0)
-
-        rises = [points.rises(offsets) for offsets in (range(-5, 0), range(-1, 0), range(1, 4))]
-        before, step, after = map(less_season, rises)
+        seasonal, is_unvisited = self._estimate_season(history, points)
+        adjusted, everywhere = points.values - seasonal, np.ones(len(seasonal), np.bool_)
+        before, step, after = (rises - points.quantiles(rises, 0.5, everywhere) for rises in points.rises(adjusted))
         excess = _choose_excess(points, before, step, after)
-        is_doubtful = (visits - points.is_settled < 1) | _follows_known_input(history, points)
-        thresholds = _find_thresholds(points, before, step, after) * np.where(is_doubtful, _DOUBT, 1)
-        is_spike = np.abs(excess) > thresholds
+        sizes = np.abs(points.values)
+        usual = points.quantiles(sizes, 0.5, sizes > 0)
+        thresholds = _find_thresholds(points, before, step, after, usual) * np.where(is_unvisited, _DOUBT, 1)
+        may_be_real = (points.means(1.0 * (sizes == 0)) >= _MANY_ZEROS) | _follows_known_input(history, points)
+        is_spike = np.abs(excess) > np.maximum(thresholds, may_be_real * _MOST_REAL * usual)
         if not is_spike.any():
             return history
-        is_spike[is_spike] = ~self._recur(history, points, _choose_excess(points, *rises), np.flatnonzero(is_spike))
+        plain_excess = _choose_excess(points, *points.rises(points.values))
+        is_spike[is_spike] = ~self._recur(history, points, plain_excess, np.flatnonzero(is_spike))
 
         # What goes on from a value that stays is a new level.
         previous = points.neighbours(range(-1, 0))[:, 0]
         for _ in range(2):
-            is_spike &= is_spike[previous] | (np.abs(rises[1]) > np.abs(excess) / 2)
-        usual = points.values - np.where(np.abs(before) < 2 * np.abs(excess), before, excess)
-        values = history.values.copy()
+            is_spike &= is_spike[previous] | (np.abs(step) > np.abs(excess) / 2)
         lowest = points.quantiles(points.values, 0, ~is_spike)
-        values[points.cells[is_spike]] = np.fmax(usual, lowest)[is_spike]
+        values = history.values.copy()
+        values[points.cells[is_spike]] = np.fmax(points.values - excess, lowest)[is_spike]
         return replace(history, values=values)
+
+    def _estimate_season(self, history: History, points: _Points) -> tuple[Floats, Flags]:
+        """For each point, the median rise at its place above a season's mean, and whether no other has been there."""
+        season, is_settled = self.season, points.is_settled
+        places = points.series * season + history.ages[points.cells] % season
+        count = points.series_count * season
+        is_unvisited = np.bincount(places[is_settled], minlength=count)[places] == is_settled
+        if season == 1:
+            return np.zeros(len(places)), is_unvisited
+        totals = history.totals(np.nan_to_num(history.values))[points.cells]
+        ends = np.minimum(np.maximum(np.arange(len(places)) + season // 2, points.first + season), points.last)
+        means = (totals[ends] - totals[np.maximum(ends - season, points.first)]) / season
+        rises = group_quantiles(places[is_settled], (points.values - means)[is_settled], count, 0.5)[places]
+        is_long = points.count_settled() >= _LEAST_SEASONS * season
+        return np.where(is_long, np.nan_to_num(rises), 0), is_unvisited
 
     def _recur(self, history: History, points: _Points, excess: Floats, chosen: Integers) -> Flags:
         """Whether each chosen point has its like one or two periods away."""
@@ -137,11 +152,9 @@ def _choose_excess(points: _Points, before: Floats, step: Floats, after: Floats)
     return np.where(index == points.last, _lesser(before, step), inner)
 
 
-def _find_thresholds(points: _Points, before: Floats, step: Floats, after: Floats) -> Floats:
-    """The least excess of a spike at each point. It is NaN where too little is settled to tell."""
+def _find_thresholds(points: _Points, before: Floats, step: Floats, after: Floats, usual: Floats) -> Floats:
+    """The least excess of a spike at each point, given the `usual` size of a value. NaN means that none can be told."""
     index = np.arange(len(before))
-    sizes = np.abs(points.values)
-    usual = points.quantiles(sizes, 0.5, sizes > 0)
     two_sided, one_sided = (
         points.quantiles(np.abs(_lesser(before, other)), _QUANTILE, index >= 0, spared=2) for other in (after, step)
     )
@@ -152,16 +165,14 @@ def _find_thresholds(points: _Points, before: Floats, step: Floats, after: Float
     lately = np.sort(np.abs(step)[points.neighbours(range(-5, 0))])[:, 2] * (index > points.first + 2)
     is_end = (index == points.first) | (index == points.last)
     thresholds = _FAR * np.maximum(np.where(is_end, at_ends, two_sided), lately)
-    thresholds = np.maximum(thresholds, (points.means(1.0 * (sizes == 0)) >= _MANY_ZEROS) * _FAR_AMONG_ZEROS * usual)
-    counts = np.bincount(points.series, points.is_settled)[points.series]
-    return np.asarray(thresholds * np.where(counts < _LEAST_VALUES, _DOUBT, 1))
+    return np.asarray(thresholds * np.where(points.count_settled() < _LEAST_VALUES, _DOUBT, 1))
 
 
 def _follows_known_input(history: History, points: _Points) -> Flags:
-    """Whether a known input has just moved by much more than it usually does."""
+    """Whether a known input has moved by much more than it usually does, there or a step away."""
     found = np.zeros(len(points.cells), np.bool_)
-    nearby = points.neighbours(range(-2, 2))
+    before = points.neighbours(range(-5, 0))
     for column in history.known[points.cells].T:
-        moves = np.abs(column[:, None] - column[nearby]).max(axis=1)
-        found |= moves > 1.5 * points.means(moves)
-    return found
+        moves = np.abs(column - np.sort(column[before])[:, 2])
+        found |= moves > 3 * points.means(moves)
+    return np.asarray(found[points.neighbours(range(-1, 2))].any(axis=1))
