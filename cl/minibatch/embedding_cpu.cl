@@ -16,7 +16,8 @@ typedef struct {
 // `columns` has the `dense` ones, and then the `sparse`. Places in the weights and in scratch are counted in vectors.
 typedef struct {
     int dense, sparse, periodic, frequencies, has_gate, bin_features;
-    int table, gate, periodic_parameters, gated, running, places, lookups;
+    int table, gate, periodic_parameters, gated, running, places;
+    int marks, column_of, listed_columns, listed_values, list_ends;
 } Encoder;
 
 typedef struct {
@@ -32,8 +33,10 @@ typedef struct {
 #define GATE_OF(feature) (encoder.has_gate ? ((__global const real *)(weights + encoder.gate))[feature] : R(1.0))
 #define LINE(table, line) ((table) + (size_t)(line) * vectors)
 #define ROW_VECTORS (TILE_ROWS / VECTOR)
+#define INTEGERS_AT(place) ((__global int *)(tile + (place)))
+#define REALS_AT(place) ((__global real *)(tile + (place)))
 
-// Leaves the gated panels and then the biases at `gated`, and the running sums.
+// Leaves the gated panels and then the biases at `gated`, the running sums, and the marks of the sparse columns.
 INLINE void prepare_encoder(EncoderTables tables, Layer first, __global const vreal *weights, __global vreal *tile) {
     const Encoder encoder = *tables.encoder;
     const int vectors = VECTORS(first);
@@ -54,6 +57,39 @@ INLINE void prepare_encoder(EncoderTables tables, Layer first, __global const vr
             running[vectors + v] = running[v] + step, biases[v] -= bin.w * step;
         }
     }
+    FOR_COLUMNS(column, encoder.dense, encoder.sparse) {
+        REALS_AT(encoder.marks)[column->source] = 1 << column->source % VECTOR;
+        INTEGERS_AT(encoder.column_of)[column->source] = column - tables.columns;
+    }
+}
+
+// Lists the sparse columns that are not 0, row after row, with their z. A mark is its lane's bit, so the sum of a
+// vector's marks is a mask.
+OUT_OF_LINE void list_sparse(EncoderTables tables, __global const real *x, int width, const size_t *rows, int count,
+                             __global vreal *tile) {
+    const Encoder encoder = *tables.encoder;
+    int listed = 0;
+    KEEP_LOOP for (int i = 0; i < count; i++) {
+        __global const real *row = x + rows[i] * width;
+        if (i + 2 < count) fetch_early(x + rows[i + 2] * width, width);
+        KEEP_LOOP for (int first = 0; first < width; first += 64) {
+            ulong mask = 0;
+            KEEP_LOOP for (int at = first; at < min(first + 64, width); at += VECTOR) {
+                const vreal marks = JOIN(vload, VECTOR)(0, row + at) != 0 ? tile[encoder.marks + at / VECTOR] : 0;
+                mask |= (ulong)(int)sum_of_lanes(marks) << (at - first);
+            }
+            KEEP_LOOP for (; mask; mask &= mask - 1, listed++) {
+                const int source = first + 63 - clz(mask & -mask), column = INTEGERS_AT(encoder.column_of)[source];
+                INTEGERS_AT(encoder.listed_columns)[listed] = column;
+                REALS_AT(encoder.listed_values)[listed] = row[source] * tables.columns[column].inverse_scale;
+            }
+        }
+        INTEGERS_AT(encoder.list_ends)[i] = listed;
+    }
+    KEEP_LOOP for (int v = 0; v * VECTOR < listed; v++) {
+        const vreal u = scaled(tile[encoder.listed_values + v], 0, 1);
+        tile[encoder.listed_values + v] = clipped(u);
+    }
 }
 
 // Leaves the dense features at `features`, and at `places` each row's place among each column's edges.
@@ -62,6 +98,7 @@ INLINE void expand(EncoderTables tables, __global const real *x, int width, cons
     const Encoder encoder = *tables.encoder;
     const int cosines = encoder.periodic * encoder.frequencies;
     __global vreal *places = tile + encoder.places;
+    if (encoder.sparse) list_sparse(tables, x, width, rows, count, tile);
     FOR_COLUMNS(column, 0, encoder.dense) {
         __global const real *frequencies =
             (__global const real *)(weights + encoder.periodic_parameters) + column->periodic * encoder.frequencies;
@@ -87,26 +124,40 @@ INLINE void expand(EncoderTables tables, __global const real *x, int width, cons
     }
 }
 
+// `look_up` for a row's listed columns, and for a `block` of the outputs from `v` on, which stays in registers.
+INLINE void look_up_sparse(EncoderTables tables, Encoder encoder, int vectors, int start, int end, int v, const int block,
+                           __global const vreal *weights, __global vreal *sums, __global vreal *gradient,
+                           __global vreal *tile) {
+    vreal held[4];
+    FOR_UP_TO(b, block, 4) held[b] = sums[v + b];
+    KEEP_LOOP for (int n = start; n < end; n++) {
+        __global const Column *column = tables.columns + INTEGERS_AT(encoder.listed_columns)[n];
+        const size_t line = encoder.table + column->line * (size_t)vectors + v;
+        const real z = REALS_AT(encoder.listed_values)[n];
+        if (gradient) {
+            FOR_UP_TO(b, block, 4) gradient[line + b] += z * held[b];
+        } else {
+            const real gated = z * GATE_OF(column->source);
+            FOR_UP_TO(b, block, 4) held[b] += gated * weights[line + b];
+        }
+    }
+    if (!gradient) FOR_UP_TO(b, block, 4) sums[v + b] = held[b];
+}
+
 // Adds each row's looked-up lines to its `sums`. Or with a `gradient`, takes those as deltas and adds them to the lines.
-OUT_OF_LINE void look_up(EncoderTables tables, Layer first, __global const real *x, int width, const size_t *rows,
-                         int count, __global const vreal *weights, __global vreal *sums, __global vreal *gradient,
-                         __global vreal *tile) {
+OUT_OF_LINE void look_up(EncoderTables tables, Layer first, int count, __global const vreal *weights,
+                         __global vreal *sums, __global vreal *gradient, __global vreal *tile) {
     const Encoder encoder = *tables.encoder;
     const int vectors = VECTORS(first);
-    __global int *present = (__global int *)(tile + encoder.lookups);
-    KEEP_LOOP for (int i = 0; i < count; i++, sums += first.stride) {
-        __global const real *row = x + rows[i] * width;
-        int found = 0;
-        for (int c = encoder.dense; c < encoder.dense + encoder.sparse; c++)
-            present[found] = c, found += row[tables.columns[c].source] != 0;
-        KEEP_LOOP for (int n = 0; n < found; n++) {
-            __global const Column *column = tables.columns + present[n];
-            const real u = ((Lanes){scaled(row[column->source], column->center, column->inverse_scale)}).lane[0];
-            const real z = clipped(u), gated = z * GATE_OF(column->source);
-            const size_t line = encoder.table + column->line * (size_t)vectors;
-            if (gradient) FOR_OUTPUTS(v) gradient[line + v] += z * sums[v];
-            else FOR_OUTPUTS(v) sums[v] += gated * weights[line + v];
-        }
+    KEEP_LOOP for (int i = 0, start = 0; i < (encoder.sparse ? count : 0); i++) {
+        const int end = INTEGERS_AT(encoder.list_ends)[i];
+        int v = 0;
+#define TAKE_BLOCKS(block) KEEP_LOOP for (; v + block <= vectors; v += block) \
+    look_up_sparse(tables, encoder, vectors, start, end, v, block, weights, sums + i * first.stride, gradient, tile)
+        TAKE_BLOCKS(4);
+        TAKE_BLOCKS(2);
+        TAKE_BLOCKS(1);
+        start = end;
     }
     __global const real *places = (__global const real *)(tile + encoder.places) - TILE_ROWS;
     FOR_COLUMNS(column, 0, encoder.dense) {
@@ -115,7 +166,7 @@ OUT_OF_LINE void look_up(EncoderTables tables, Layer first, __global const real 
         KEEP_LOOP for (int i = 0; i < (column->bins ? count : 0); i++) {
             const int edge = clamp((int)places[i], 0, column->bins - 1);
             const real above = places[i] - edge, below = 1 - above;
-            __global vreal *line = LINE(table, edge), *row_sums = sums + (i - count) * first.stride;
+            __global vreal *line = LINE(table, edge), *row_sums = sums + i * first.stride;
             if (gradient) FOR_OUTPUTS(v) {
                 const vreal delta = row_sums[v];
                 line[v] += below * delta, line[vectors + v] += above * delta;

@@ -142,8 +142,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
                 HAS_ENCODER && l == 1 ? gated + layer.height * VECTORS(layer) : packed + layer.biases;
             multiply(ROWS_AT(layer.to, layer), (Vectors){biases, 0, layer.strip}, false, INPUTS_OF(l), WEIGHTS_OF(l),
                      count, layer.inputs, layer.strip, layer.strips);
-            if (HAS_ENCODER && l == 1)
-                look_up(tables, layer, x, net.x_width, rows, count, packed, tile + layer.to, 0, tile);
+            if (HAS_ENCODER && l == 1) look_up(tables, layer, count, packed, tile + layer.to, 0, tile);
             if (l < net.layers) activate_rows(layer, parameters[l], count, drops, dropout, keys, tile);
         }
         loss += finish_rows(mode, net, layers[net.layers], parameters[net.layers], rows, row_weights, count, y, tile);
@@ -165,7 +164,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
                      count, layer.neurons, below.strip, below.strips);
         }
         if (HAS_ENCODER) {
-            look_up(tables, first_layer, x, net.x_width, rows, count, packed, tile + first_layer.deltas, gradient, tile);
+            look_up(tables, first_layer, count, packed, tile + first_layer.deltas, gradient, tile);
             add_periodic_gradient(tables, count, tile + input.to, NUMBERS(input.deltas, input), packed, gradient);
         }
         is_fresh = false;

@@ -137,6 +137,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         self.x_width = x_width or job.topology.sizes[0]
         self.packing = packing
         self.queue = open_queue(device, job.memory_limit, job.recorder)
+        # The moments of a weight with no gradient decay into denormal numbers, which slow some CPUs a hundredfold.
+        self.queue.flushes_denormals = device.kind == "cpu"
         y = Side("y", y_width or job.topology.sizes[-1], self.real)
         x = Side("x", self.x_width, self.real if job.topology.encoder else self.stored, arrange)
         self._form = RowForm(self.queue, x, y)

@@ -22,7 +22,7 @@ Defines: TypeAlias = Mapping[str, int | str]
 Files: TypeAlias = str | tuple[str, ...]
 
 # -w: PoCL's harmless warnings would reach the user's terminal.
-_OPTIONS = ["-w"]
+_OPTIONS = ("-w",)
 _PLATFORMS_WITH_OWN_CACHE = (POCL, NVIDIA, "Oclgrind")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 # cl/gemm/product_warpgroup.cl hides Hopper's instructions behind this mark.
@@ -117,28 +117,31 @@ class KernelObject:
         self._idle.append(self)
 
 
-def built(device: Device, source: str) -> Program:
+def built(device: Device, source: str, *, flushes_denormals: bool = False) -> Program:
     """Return the program of this source, from a cache if one has it."""
+    options = (*_OPTIONS, "-cl-denorms-are-zero") if flushes_denormals else _OPTIONS
     with _building:  # Threads that want the same program wait for one build.
-        return Program(_build(device, source, None)) if caches_are_off() else _cached_build(device, source)
+        if caches_are_off():
+            return Program(_build(device, source, options, None))
+        return _cached_build(device, source, options)
 
 
 @functools.lru_cache(maxsize=64)
-def _cached_build(device: Device, source: str) -> Program:
-    file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source)
-    return Program(_build(device, source, file))
+def _cached_build(device: Device, source: str, options: tuple[str, ...]) -> Program:
+    file = None if device.platform in _PLATFORMS_WITH_OWN_CACHE else _cache_file(device, source, options)
+    return Program(_build(device, source, options, file))
 
 
-def _build(device: Device, source: str, file: Path | None) -> Any:
+def _build(device: Device, source: str, options: tuple[str, ...], file: Path | None) -> Any:
     cl, context = opencl(), context_of(device)
     with warnings.catch_warnings(), translated(f"building a kernel for {device}"):
         warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty.
         if file and (binary := _stored_binary(file)):
             with suppress(cl.Error):
-                return cl.Program(context, [handle_of(device)], [binary]).build(_OPTIONS)
-        program = cl.Program(context, source).build(_OPTIONS, cache_dir=False)
+                return cl.Program(context, [handle_of(device)], [binary]).build(list(options))
+        program = cl.Program(context, source).build(list(options), cache_dir=False)
         if device.platform == NVIDIA and _HIDDEN in (ptx := program.binaries[0]):
-            program = cl.Program(context, [handle_of(device)], [_for_hopper(ptx)]).build(_OPTIONS)
+            program = cl.Program(context, [handle_of(device)], [_for_hopper(ptx)]).build(list(options))
         if file:
             _store_binary(file, program.binaries[0])
         return program
@@ -149,8 +152,8 @@ def _for_hopper(ptx: bytes) -> bytes:
     return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx).replace(_HIDDEN, b"")
 
 
-def _cache_file(device: Device, source: str) -> Path:
-    options = (*_OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS", ""))
+def _cache_file(device: Device, source: str, options: tuple[str, ...]) -> Path:
+    options = (*options, os.environ.get("PYOPENCL_BUILD_OPTIONS", ""))
     key = "\0".join((device.platform, device.name, device.driver, *options, source))
     return cache_home() / "encogpy" / hashlib.sha256(key.encode()).hexdigest()
 

@@ -124,6 +124,8 @@ class Queue:
         self.demand = 0
         # If the last kernel was refused for the size of its group, the size that it allows.
         self.group_limit: int | None = None
+        # Whether the kernels that are built from now on may take numbers below the normal range for 0.
+        self.flushes_denormals = False
         self._queued_seconds = 0.0
         self.device = device
         self.limits = limits_of(device)
@@ -149,7 +151,8 @@ class Queue:
 
         A kernel that is not built for one GROUP_SIZE gets smaller groups if it must.
         """
-        program = built(self.device, source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines}))
+        source = source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines})
+        program = built(self.device, source, flushes_denormals=self.flushes_denormals)
         info = self._cl.kernel_work_group_info
         device = handle_of(self.device)
         with translated(f"loading the {name} kernel"):

@@ -151,7 +151,11 @@ class CpuLayout:
             "gated": self._scratch.take((first.height + 1) * first.vectors),
             "running": self._scratch.take(int(lengths[~is_sparse].sum()) * first.vectors),
             "places": self._scratch.take(dense_count * TILE_ROWS // vector),
-            "lookups": self._scratch.take(ceil_div(count + 1, vector)),
+            "marks": self._scratch.take(ceil_div(count, vector)),
+            "column_of": self._scratch.take(ceil_div(count, vector)),
+            "listed_columns": self._scratch.take((count - dense_count) * TILE_ROWS // vector),
+            "listed_values": self._scratch.take((count - dense_count) * TILE_ROWS // vector),
+            "list_ends": self._scratch.take(TILE_ROWS // vector),
         }
         bin_table = [bins.lows, 1 / (bins.highs - bins.lows), bins.gains, bins.means]
         self.encoder_tables = [
