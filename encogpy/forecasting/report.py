@@ -78,7 +78,7 @@ def history_notes(model: SeriesModel, history: History, origins: Integers, names
             f"The forecaster has learned the logarithm of its target, and takes 0 or less for {model.base.floor:g}."
         )
     if len(spiked := np.flatnonzero(np.abs(cleaned - history.values)[origins] > 0)):
-        whose = f" of {listed([names[index] for index in spiked])}" if any(names) else ""
+        whose = f" of {listed([names[index] for index in spiked.tolist()])}" if any(names) else ""
         notes.append(
             f"The last value{whose} lies far from those before it, and is taken for a spike. If it begins a new "
             "level, the forecast follows that from the next value on."

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from encogpy.forecasting.backtest import Backtest
 from encogpy.forecasting.history import History
@@ -67,7 +68,7 @@ def score_backtest(tested: Backtest, history: History, season: int) -> tuple[dic
     series = history.series[origins[np.nonzero(is_scored)[0]]]
     count, changes = len(history.lengths), _measure_changes(history, season)
     scores: dict[str, Any] = {"horizon": horizon, "origins": len(origins), "season": season}
-    by_series: dict[str, Floats] = {"origins": np.bincount(history.series[origins], minlength=count)}
+    by_series: dict[str, NDArray[Any]] = {"origins": np.bincount(history.series[origins], minlength=count)}
     baselines = _forecast_baselines(history, origins, season, horizon)
     for prefix, forecasts in [("", tested.forecasts), *((f"{name}_", each) for name, each in baselines.items())]:
         pairs = forecasts[is_scored], truth[is_scored]

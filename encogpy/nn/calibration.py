@@ -118,7 +118,7 @@ class Calibration:
         """
         sizes = np.abs(self.residuals)
         if self.shape is not None and self.atom_chances is not None:
-            for target in np.flatnonzero(~np.isnan(self.shape.atoms)):
+            for target in np.flatnonzero(~np.isnan(self.shape.atoms)).tolist():
                 sizes[:, target] = self._least_levels(target, self.atom_chances[:, target], self.shape)
         return [Sample(values, self.row_weights) for values in sizes.T]
 

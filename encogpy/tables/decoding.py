@@ -159,7 +159,7 @@ class Decoding(Preprocessor):
             return values
         floors = np.full(len(self.target_columns), -np.inf)
         floors[list(self.never_negative)] = 0
-        return np.maximum(values, floors)
+        return np.asarray(np.maximum(values, floors))
 
     def note_negative(self, truth: NDArray[Any]) -> list[str]:
         """Say so if a target that was never negative in training is negative in these rows."""

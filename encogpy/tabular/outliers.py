@@ -106,7 +106,7 @@ def _find_slips(values: Floats) -> Integers:
         rows = rows[np.argpartition(-distances[rows], most + _TAIL)[: most + _TAIL + 1]]
     rows = rows[np.argsort(-distances[rows], kind="stable")]
     logarithms = np.log(distances[rows])
-    tail_size = min(_TAIL, max(_LEAST_TAIL, np.count_nonzero(distances) // 4))
+    tail_size = min(_TAIL, max(_LEAST_TAIL, int(np.count_nonzero(distances)) // 4))
     for count in range(min(most, len(rows) - _LEAST_TAIL - 1), 0, -1):
         gap, tail = logarithms[count - 1] - logarithms[count], logarithms[count : count + tail_size + 1]
         if gap < np.log(_LEAST_RATIO):

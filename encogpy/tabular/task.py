@@ -99,8 +99,8 @@ def read_task(table: Table, settings: FitSettings) -> Task:
     _require_suited_options(settings, target_kind)
 
     table, dropped = without_missing_targets(table, [kind_named(target_kind)(table.names[index]) for index in targets])
-    if settings.weight and not (weights := row_weights(table, table.find(settings.weight))).all():
-        table = table.take(np.flatnonzero(weights))
+    if settings.weight and not (given_weights := row_weights(table, table.find(settings.weight))).all():
+        table = table.take(np.flatnonzero(given_weights))
     if settings.exposure:
         read_exposures(table, table.find(settings.exposure))
         inputs.append(table.find(settings.exposure))

@@ -125,6 +125,20 @@ def test_dropout_is_off_outside_training(device):
     assert_close(eg.predict(net, data.x, device), net.predict(data.x), 1e-5)
 
 
+@pytest.mark.simulated
+@on_embedding_engines
+def test_many_indicators_among_numbers_match_float64(place):
+    random = np.random.default_rng(0)
+    x = 1.0 * (random.random((ROWS, 131)) < 0.1)
+    x[:, [0, 64, 130]] = random.normal(size=(ROWS, 3))
+    embedding = eg.Embedding(x, ramps=3, waves=0)
+    # Later rows may have no indicator on, all of them, or other values in their place.
+    x[1], x[2], x[3, 1:9] = 0, 1, [-2, 0.5, 1e6, np.nan, 0, 3, 1, 1]
+    net = eg.FlatNetwork([131, 5 if SIMULATED else 104, 1], activation="tanh", embedding=embedding, seed=0)
+    data = eg.Dataset(x, random.normal(size=ROWS), allow_gaps=True)
+    assert_matches_float64(net, data, place, method="backprop", dropout=0.25, slices=[(0, None), (1, 3)])
+
+
 SHAPES = [
     {},
     {"hidden": (), "outputs": 3, "output": "softmax"},

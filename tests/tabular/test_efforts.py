@@ -14,6 +14,7 @@ import encogpy as eg
 from encogpy.nn.encoders.thresholds import threshold_edges
 from encogpy.nn.ensemble import weights_of
 from encogpy.tabular.learning.portfolio import BEST, GOOD, TableSize
+from encogpy.tabular.learning.runner import Runner
 
 pytestmark = needs_opencl
 # For what does not depend on the recipes' size.
@@ -193,6 +194,15 @@ def test_the_new_models_work_everywhere(command):
 def test_refusals(options, words):
     with pytest.raises(eg.OptionError, match=words):
         fit(linear(50), **options)
+
+
+def test_work_that_the_host_does_ahead_changes_no_weight(monkeypatch):
+    table, models = linear(200), []
+    for is_idle in (False, True):
+        monkeypatch.setattr(Runner, "leaves_host_idle", is_idle)
+        models.append(fit(table, iterations=3))
+    assert_array_equal(*(model.predict(table) for model in models))
+    assert models[0].scores == models[1].scores
 
 
 def test_a_direction_holds_beside_a_label_of_many_levels():

@@ -136,10 +136,10 @@ def test_a_clear_trend_goes_on_after_the_last_date_and_no_other(slope, tmp_path)
 
 @pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
 def test_the_interval_of_a_wandering_level_grows_with_the_time_since_the_last_date():
-    table = days(0)
-    table["y"] += np.random.default_rng(1).normal(0, 0.5, len(table)).cumsum()
-    model = eg.fit(table, "y", **OPTIONS)
-    ahead = np.array([20, 100, 400])
-    found = widths(model, pd.DataFrame({"day": table["day"].max() + pd.to_timedelta(ahead, "D"), "x": 0.0}))
+    table, ahead = days(0), np.array([20, 100, 400])
+    later = pd.DataFrame({"day": table["day"].max() + pd.to_timedelta(ahead, "D"), "x": 0.0})
+    # One walk may look like a trend, which rightly widens its interval.
+    walks = np.random.default_rng(0).normal(0, 0.5, (5, len(table))).cumsum(axis=1)
+    found = np.array([widths(eg.fit(table.assign(y=table["y"] + walk), "y", **OPTIONS), later) for walk in walks])
     assert np.all(np.diff(found) > 0)
-    assert np.all(np.abs(np.log(found / (3.29 * np.sqrt(1 + 0.25 * ahead)))) < np.log(2.5))
+    assert np.all(np.abs(np.log(np.median(found, axis=0) / (3.29 * np.sqrt(1 + 0.25 * ahead)))) < np.log(2))

@@ -17,7 +17,7 @@ _BLENDS = np.array([each for each in product(range(4, -1, -1), repeat=len(PARTS)
 _POWERS = np.array([[1], [2]])
 # Forecasts that share a time or a series count as fewer, within these limits.
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 8, 100
-# The regression's, in log-likelihood, for a lone series. It is fitted to that one, so other parts must be clearly better.
+# The regression's, in log-likelihood, for a lone series. It is fitted to that one, so others must be clearly better.
 _HEAD_START = 32.0
 # In a window's units. One wild value must not decide.
 _FARTHEST = 30.0

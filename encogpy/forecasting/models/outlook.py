@@ -136,14 +136,16 @@ class Lookout:
             values = np.where(is_inside, base.unscaled(learned), np.nan)
             sizes = np.maximum(np.nanmean(np.abs(values), axis=1, keepdims=True), 1e-300)
             values /= sizes
-            adjusted, *forecasts = forecast_classically(values, self.seasons, horizon)
+            adjusted, flat, theta, damped = forecast_classically(values, self.seasons, horizon)
             return Outlook(
                 sizes,
                 values[:, -kept_steps:].copy(),
                 adjusted[:, -kept_steps:].copy(),
                 _mean_change(values, self.season),
                 _mean_change(adjusted, 1),
-                *forecasts,
+                flat,
+                theta,
+                damped,
                 _are_lumpy(np.where(is_inside, history.values[cells], np.nan), self.season),
                 smoothed.effects[ahead] + responses,
                 responses,
@@ -166,7 +168,7 @@ def _mean_change(windows: Floats, lag: int) -> Floats:
     """The mean size of each window's changes over so many steps. It is never quite 0."""
     changes = np.abs(windows[:, lag:] - windows[:, :-lag])
     counts = np.sum(~np.isnan(changes), axis=1, keepdims=True)
-    return np.maximum(np.nansum(changes, axis=1, keepdims=True) / np.maximum(counts, 1), 1e-12)
+    return np.asarray(np.maximum(np.nansum(changes, axis=1, keepdims=True) / np.maximum(counts, 1), 1e-12))
 
 
 def _are_lumpy(windows: Floats, season: int) -> Flags:

@@ -53,7 +53,8 @@ class _Points(NamedTuple):
 
     def neighbours(self, offsets: range) -> Integers:
         """Points by offsets. One beyond an end is the end."""
-        return np.clip(np.arange(len(self.cells))[:, None] + offsets, self.first[:, None], self.last[:, None])
+        points = np.arange(len(self.cells))[:, None] + offsets
+        return np.asarray(np.clip(points, self.first[:, None], self.last[:, None]))
 
     def rises(self, values: Floats) -> list[Floats]:
         """How far each value lies above the median of the five before it, the last one, and that of the next three."""
@@ -62,7 +63,7 @@ class _Points(NamedTuple):
 
     def count_settled(self) -> Floats:
         """For each point, how many settled ones its series has."""
-        return np.bincount(self.series, self.is_settled)[self.series]
+        return np.asarray(np.bincount(self.series, self.is_settled)[self.series], np.float64)
 
     def quantiles(self, values: Floats, level: float, among: Flags, *, spared: int = 0) -> Floats:
         """For each point, a quantile over the chosen settled ones of its series."""
@@ -142,7 +143,7 @@ class SpikeRule:
 
 def _lesser(rise: Floats, other: Floats) -> Floats:
     """How far a value lies beyond both of two references, given how far it lies above each."""
-    return np.clip(0, np.minimum(rise, other), np.maximum(rise, other))
+    return np.asarray(np.clip(0, np.minimum(rise, other), np.maximum(rise, other)))
 
 
 def _choose_excess(points: _Points, before: Floats, step: Floats, after: Floats) -> Floats:
@@ -175,4 +176,7 @@ def _follows_known_input(history: History, points: _Points) -> Flags:
     for column in history.known[points.cells].T:
         moves = np.abs(column - np.sort(column[before])[:, 2])
         found |= moves > 3 * points.means(moves)
-    return np.asarray(found[points.neighbours(range(-1, 2))].any(axis=1))
+    is_near = np.asarray(found[points.neighbours(range(-1, 2))].any(axis=1))
+    # Nothing precedes a series' first value, so it goes with the second.
+    is_near[points.first] |= is_near[points.neighbours(range(1, 2))[points.first, 0]]
+    return is_near

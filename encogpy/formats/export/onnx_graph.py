@@ -84,7 +84,7 @@ def render(model: Model, precision: str | None) -> bytes:
 def _describe_columns(export: Export) -> dict[str, object]:
     dates = [column.name for column in export.inputs if isinstance(column.exported(), Calendar)]
     return {
-        "inputs": [column.name for column in (*export.inputs, *filter(None, [export.exposure]))],
+        "inputs": [column.name for column in export.inputs] + ([export.exposure.name] if export.exposure else []),
         "categories": {column.name: column.categories for column in export.inputs if column.categories},
         **({"dates": dates} if dates else {}),
         "targets": [column.name for column in export.targets],

@@ -37,6 +37,8 @@ _FARTHEST = 1e9
 _LEAST_SQUARE = 1e-30
 _MOST_BINS = 1024
 _MOST_FREQUENCIES = 256
+# From so many rows on, it pays to pass over the zeros of sparse columns.
+_MANY_ROWS = 8
 # Quantiles are taken from at most this many rows.
 _SAMPLE_ROWS = 100_000
 _GATE_RATE = 6.0
@@ -78,8 +80,18 @@ class EmbeddingParts:
 
     def scale(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The rows' u and z, and their flags of missing values."""
-        u = _fill_and_limit((x - self.centers) / self.scales)
-        return u, _clip_smoothly(u), _flag_missing(x[:, self.flagged])
+        flags = _flag_missing(x[:, self.flagged])
+        if len(x) < _MANY_ROWS or self.sparse.mean() < 0.5:
+            u = _fill_and_limit((x - self.centers) / self.scales)
+            return u, _clip_smoothly(u), flags
+        # Most values lie at their centers, where u and z are 0.
+        places = np.flatnonzero(x != self.centers)
+        columns = places % x.shape[1]
+        others = _fill_and_limit((x.take(places) - self.centers[columns]) / self.scales[columns])
+        u, z = np.zeros((2, *x.shape))
+        u.put(places, others)
+        z.put(places, _clip_smoothly(others))
+        return u, z, flags
 
     def factors_and_offsets(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """The gate, and the bins' gains and means, as a factor and then an offset for each feature."""

@@ -76,7 +76,7 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
     names = output_names(model)
     threshold = chosen_threshold(model)
     exposures = exposures_of(model, data)
-    weights = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
+    weights: Floats | None = None if data.sample_weight is None else data.sample_weight.astype(np.float64)
     truth: NDArray[Any]
     if model.activations[-1].name == "softmax":
         truth = y[:, 0].astype(np.intp) if y.shape[1] == 1 else labels_of(y)

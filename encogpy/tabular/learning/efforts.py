@@ -9,6 +9,7 @@ from encogpy.support.spelling import option
 from encogpy.tabular.learning import commentary, marquardt, portfolio
 from encogpy.tabular.learning.commentary import Say, say_nothing
 from encogpy.tabular.learning.folds import Plan, plan_cross_judging, plan_scoring_networks
+from encogpy.tabular.learning.look_ahead import LookAhead
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.outcome import Outcome
 from encogpy.tabular.learning.recipe import Recipe
@@ -122,12 +123,15 @@ class Effort:
             earned = sum(weigh_first_recipes().get(name, 0.0) for name in recipe.follows)
             return not recipe.follows or earned > self.weight_to_follow
 
-        for recipe in recipes:
-            if has_turn(recipe):
-                outcomes += runner.train([recipe], rows, plan.folds)
-                say(commentary.describe_outcome(outcomes[-1]))
-            else:
-                dropped.append(recipe)
+        with LookAhead(rows, recipes) as look_ahead:
+            for recipe in recipes:
+                if has_turn(recipe):
+                    outcomes += runner.train([recipe], rows, plan.folds)
+                    say(commentary.describe_outcome(outcomes[-1]))
+                    if runner.leaves_host_idle:
+                        look_ahead.go_on_from(outcomes[-1])
+                else:
+                    dropped.append(recipe)
         if dropped:
             say(commentary.describe_dropped(dropped))
         return outcomes

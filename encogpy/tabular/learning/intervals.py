@@ -123,7 +123,7 @@ class _HeldOut:
         shape = fit_shape(problem.encoding, truth, center, self.weights, noise_may_vary=self._has_heads)
         located = self._located(shape, None)
         has_atom = ~np.isnan(shape.atoms)
-        is_shifted = shape.shifts.any(axis=0)
+        is_shifted = np.asarray(shape.shifts.any(axis=0))
         is_shifted[problem.encoding.logarithmic_targets] = True
         if not (self._has_heads and (is_shifted | has_atom).any()):
             return located

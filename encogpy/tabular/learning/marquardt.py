@@ -184,7 +184,8 @@ class _Networks:
             # The biases make the mean ratio 1, so that the outputs are means, and not medians.
             output *= _log_scaling(problem)[1][:, None]
             ratios = np.ma.masked_invalid(y / host_outputs(net, x)[0])
-            net.topology.layers[-1].matrix(net.weights)[:, -1] += np.log(np.ma.average(ratios, 0, weights).filled(1))
+            mean_ratios = np.ma.filled(np.ma.average(ratios, 0, weights), 1)
+            net.topology.layers[-1].matrix(net.weights)[:, -1] += np.log(mean_ratios)
         errors = _squared_errors(problem, held_out, host_outputs(net, data.x[held_out])[0])
         return _Member(net, errors, 2 * fit.penalty / rows.sum(), fit.steps)
 

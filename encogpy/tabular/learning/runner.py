@@ -13,6 +13,7 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble, Model, weights_of
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import host_outputs
+from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import is_left_to_numpy
 from encogpy.support.arrays import Floats
 from encogpy.tabular.learning.checkpoints import Journal, Reached
@@ -59,6 +60,11 @@ class Runner:
     def is_on_host(self) -> bool:
         """Whether the work runs on NumPy, by choice or for want of a driver."""
         return self._placement.engine == "numpy" or is_left_to_numpy(self._placement.device)
+
+    @property
+    def leaves_host_idle(self) -> bool:
+        """Whether the last launch ran on a GPU."""
+        return isinstance(self._device_in_use, Device) and self._device_in_use.kind == "gpu"
 
     def quietly(self) -> "Runner":
         """Return a runner in the same place that shows nothing and keeps no checkpoints."""

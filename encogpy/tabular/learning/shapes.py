@@ -86,9 +86,9 @@ def _fit_target(target: _Target, zero: float | None, *, noise_may_vary: bool) ->
     knots = _knots_for(anchors)
     shifts, chances = np.zeros((2, len(knots)))
     if powers.exponents[0] < 1 or not is_other.all():
-        shifts = _fit_lines(knots, anchors[is_other], powers.forward(others.y) - anchors[is_other], others.weights)
+        shifts[:] = _fit_lines(knots, anchors[is_other], powers.forward(others.y) - anchors[is_other], others.weights)
     if not is_other.all():
-        chances = _fit_lines(knots, anchors, ~is_other, target.weights)
+        chances[:] = _fit_lines(knots, anchors, ~is_other, target.weights)
     atoms, floors, ceilings = np.array([[atom], [floor], [ceiling]])
     is_whole = np.array([np.all(values == np.rint(values))])
     return Shape(powers, knots[:, None], shifts[:, None], chances[:, None], atoms, floors, ceilings, is_whole)

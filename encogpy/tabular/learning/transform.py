@@ -52,7 +52,7 @@ class _Pilot:
 
     def mean_of(self, values: Floats) -> Floats:
         """Each column's weighted mean over the rows that have a value, or 0 if none has."""
-        return np.asarray(np.ma.average(np.ma.masked_invalid(values), axis=0, weights=self.weights).filled(0))
+        return np.asarray(np.ma.filled(np.ma.average(np.ma.masked_invalid(values), axis=0, weights=self.weights), 0))
 
 
 def settle_transform(problem: Problem, runner: Runner) -> Problem:
