@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import encogpy as eg
 from encogpy.optim.lm.projection import fit_shallow
 from encogpy.tables.table import as_table
+from encogpy.tabular.finishing import finish_model
 from encogpy.tabular.learning import marquardt
 from encogpy.tabular.learning.commentary import say_nothing
 from encogpy.tabular.learning.efforts import Effort
@@ -54,9 +55,9 @@ def test_projection_heeds_weights_and_does_not_fit_noise():
     assert_allclose(predicted(shallow(x, y, 1 + 2.0 * is_raised), grid), np.sin(2 * grid) + 0.3, atol=0.06)
 
 
-def challenged(table, targets, **settings):
+def challenged(table, targets, ensemble=3, **settings):
     """Plain networks after a short training, with the plan of their folds."""
-    given = FitSettings(target=tuple(targets), effort="good", ensemble=3, **settings)
+    given = FitSettings(target=tuple(targets), effort="good", ensemble=ensemble, **settings)
     problem = Problem(as_table(table), None, given)
     plain = Problem(as_table(table), None, replace(given, effort="quick", hidden=(6,), iterations=60, l2=0.0))
     effort = Effort(lambda _: plain_recipes(plain), plan_cross_judging, pick_best_starts)
@@ -106,3 +107,17 @@ def test_a_second_training_is_scored_on_its_own_folds():
     assert winner is not rival
     again = winner.again(rival.problem.on_all_rows())
     assert_array_equal(again.held_out_outputs()[1], np.flatnonzero(again.problem.split.held_out.any(axis=0)))
+
+
+@pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
+def test_intervals_of_a_few_exact_rows_cover_about_their_level():
+    covered = []
+    for seed in range(5):
+        x = np.random.default_rng(seed).uniform(1, 2, (1060, 2))
+        table = pd.DataFrame(x).add_prefix("x").assign(y=np.cos(3 * x[:, 0]) / x[:, 1])
+        rival, plan = challenged(table[:60], ["y"], ensemble=6)
+        winner = marquardt.challenge(rival, plan, say_nothing)
+        model, _ = finish_model(winner, Runner(Placement(device="numpy")), say_nothing, {})
+        low, high = model.predict_interval(table[60:], 0.8)
+        covered.append(table["y"][60:].between(low[:, 0], high[:, 0]).mean())
+    assert np.mean(covered) == pytest.approx(0.8, abs=0.1)

@@ -13,7 +13,7 @@ from encogpy.nn.novelty import Unknowns
 from encogpy.nn.shape import Shape
 from encogpy.nn.spread import Head, Spread
 from encogpy.support.arrays import Floats, Integers
-from encogpy.tabular.learning.averaging import gain_of_averaging
+from encogpy.tabular.learning.averaging import gain_of_averaging, outputs_beside
 from encogpy.tabular.learning.drift import LaterRows, measure_drift
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.runner import Runner
@@ -26,6 +26,8 @@ _SPREAD = SideTemplate((16,), LogDeviation(), steps=500, learning_rate=0.02, l1=
 _CORRECTIONS = replace(_SPREAD, loss=SquaredError())
 # Fewer residuals cannot show where the errors are large.
 _LEAST_ROWS = 50
+# A close fit's residuals span orders of magnitude, and heads that learn them from fewer are mostly noise.
+_LEAST_ROWS_OF_CLOSE_FITS = 200
 _MOST_FOLDS = 6
 # In mean sizes of the residuals. Neither an outlier nor an exact fit may take over a head's loss.
 _LEAST_SIZE, _GREATEST_SIZE = 0.01, 10.0
@@ -107,7 +109,7 @@ class _HeldOut:
 
     def __init__(self, trained: Trained, runner: Runner) -> None:
         self._problem = problem = trained.problem
-        self._runner = runner
+        self._trained, self._runner = trained, runner
         outputs, rows = trained.held_out_outputs()
         some = np.random.default_rng(0).permutation(np.flatnonzero(problem.relative_weights(rows)))[:MOST_RESIDUALS]
         self.rows = rows[some]
@@ -115,6 +117,7 @@ class _HeldOut:
         self.y = problem.encoding.scale_targets(problem.truth[self.rows])
         self.weights = problem.relative_weights(self.rows)
         self._has_heads = problem.settings.effort != "quick"
+        self._least_rows = _LEAST_ROWS_OF_CLOSE_FITS if trained.fits_closely else _LEAST_ROWS
 
     def fit_centers(self) -> Located:
         """Fit the shape. Where a centre is not simply the prediction, a head corrects it by the inputs."""
@@ -146,7 +149,11 @@ class _HeldOut:
         sizes = _mean_sizes(residuals)
         head, logarithms = self._train(_SPREAD, np.clip(np.abs(residuals) / sizes, _LEAST_SIZE, _GREATEST_SIZE), sizes)
         spread = Spread(head.topology, head.weights, head.ends, sizes)
-        return spread, located._replace(deviations=sizes * np.exp(logarithms))
+        deviations = sizes * np.exp(logarithms)
+        if self._trained.fits_closely and len(self.rows) < self._least_rows:
+            # With no head, a new row is widened by the members' disagreement alone, and so these rows must be.
+            deviations = np.maximum(deviations, outputs_beside(self._trained, self.rows, located.shape).std(axis=0))
+        return spread, located._replace(deviations=deviations)
 
     def _train(self, template: SideTemplate, y: Floats, sizes: Floats) -> tuple[Head, Floats]:
         """Return a head, and each row's outputs by the member that held it out. They are 0 in a row with no target."""
@@ -155,7 +162,7 @@ class _HeldOut:
         x = np.hstack([self.predicted.inputs, center])[used]
         data = Dataset(x, y[used], sample_weight=self.weights[used], allow_gaps=True)
         folds = np.unique(problem.split.parts[self.rows[used]], return_inverse=True)[1] % _MOST_FOLDS
-        template = template if len(data) >= _LEAST_ROWS and folds.any() else replace(template, steps=0)
+        template = template if len(data) >= self._least_rows and folds.any() else replace(template, steps=0)
         indicators = np.append(problem.encoding.indicators, np.zeros(center.shape[1], np.bool_))
         rows = TrainingSet(data, indicators, problem.settings.seed)
         outputs = np.zeros(y.shape)

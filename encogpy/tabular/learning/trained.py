@@ -14,6 +14,7 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.folds import Plan
 from encogpy.tabular.learning.networks import is_baseline
 from encogpy.tabular.learning.outcome import Outcome
+from encogpy.tabular.learning.recipe import Keep
 from encogpy.tabular.learning.rules import Pick, Rule, weights_by_name
 from encogpy.tabular.problem import Problem
 from encogpy.training.results import FitResult
@@ -76,6 +77,11 @@ class Trained:
         """How the training of the leading recipe's members ended. Empty if that was before an interruption."""
         leading = (self.picks[member] for member in self._group_members()[0])
         return [pick.outcome.results[pick.fold] for pick in leading if pick.outcome.results]
+
+    @property
+    def fits_closely(self) -> bool:
+        """Whether the members were trained to the end, as Levenberg-Marquardt's are, and not stopped by other rows."""
+        return self.picks[0].outcome.recipe.stop.keep is Keep.LAST
 
     def assemble_networks(self) -> Model:
         """Return the members as a mixture of their recipes, as an ensemble of one recipe, or as the only network."""
