@@ -9,10 +9,11 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def ratios(column: str) -> dict[str, dict[str, float]]:
-    """For each section whose table has this column, each row's figure there."""
+    """For each section whose first table has this column, each row's figure there."""
     found = {}
     for section in re.split(r"^## ", (DOCS / "performance.md").read_text(encoding="utf-8"), flags=re.MULTILINE):
-        rows = [[cell.strip() for cell in line.split("|")[1:]] for line in section.splitlines() if line[:2] == "| "]
+        first_table = next((block for block in section.split("\n\n") if block[:2] == "| "), "")
+        rows = [[cell.strip() for cell in line.split("|")[1:]] for line in first_table.splitlines() if line[:2] == "| "]
         if rows and column in rows[0]:
             found[section.splitlines()[0]] = {row[0]: float(row[rows[0].index(column)]) for row in rows[1:]}
     return found

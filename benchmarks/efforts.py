@@ -1,4 +1,4 @@
-"""What `fit` at the effort "good" costs: with an empty cache of kernels, and as the rows grow."""
+"""What `fit` costs by default: with an empty cache of kernels, and as the rows grow."""
 
 import os
 import resource
@@ -31,7 +31,7 @@ def tables() -> dict[str, pd.DataFrame]:
 
 
 def command_seconds(folder: str) -> float:
-    command = [sys.executable, *shlex.split("-m encogpy fit table.csv --target y --effort good -o model.h5")]
+    command = [sys.executable, *shlex.split("-m encogpy fit table.csv --target y -o model.h5")]
     caches = dict.fromkeys(("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
     started = time.perf_counter()
     subprocess.run(command, cwd=folder, env=os.environ | caches, check=True, capture_output=True)
@@ -42,7 +42,7 @@ def seconds_and_memory(rows: int) -> tuple[float, float]:
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 20))).add_prefix("x")
     table["y"] = np.sin(table["x0"]) * table["x1"] + table["x2"]
     started = time.perf_counter()
-    eg.fit(table, "y", effort="good", verbose=False)
+    eg.fit(table, "y", verbose=False)
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

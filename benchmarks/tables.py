@@ -57,7 +57,7 @@ def one_split(x: Array, y: Array, classifies: bool, seed: int, device: str) -> l
     score = metrics.accuracy_score if classifies else metrics.r2_score
     time.sleep(0.25)  # The threads of BLAS and OpenMP spin for a while.
     started = time.perf_counter()
-    model = eg.fit(frame(x).assign(y=y), "y", seed=seed, device=device, verbose=False)
+    model = eg.fit(frame(x).assign(y=y), "y", effort="quick", seed=seed, device=device, verbose=False)
     seconds = time.perf_counter() - started
     predicted = model.predict_labels(test_x) if classifies else model.predict(test_x)
     found = [model.scores["accuracy" if classifies else "r2"], score(test_y, predicted), seconds]
