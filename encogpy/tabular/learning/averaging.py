@@ -57,8 +57,8 @@ def outputs_beside(trained: Trained, rows: Integers, shape: Shape) -> Floats:
 def _gain_of_close_fits(outputs: Floats, errors: Floats) -> Floats:
     # Medians, since a few rows at the edges have most of the error.
     between = np.median(np.abs(outputs - outputs.mean(axis=0)), axis=(0, 1))
-    total = np.ma.median(np.ma.masked_invalid(np.abs(errors)), axis=0)
-    proportion = np.ma.filled(np.square(between / np.maximum(total, 1e-12)), 0)
+    total = np.nanmedian(np.where(np.isnan(errors).all(axis=0), np.inf, np.abs(errors)), axis=0)
+    proportion = np.square(between / np.maximum(total, 1e-12))
     return np.asarray(np.sqrt(1 - np.minimum(proportion, _MOST_GAIN_OF_CLOSE_FITS)))
 
 
