@@ -89,7 +89,8 @@ from encogpy.training.run import Run
 def first(*given, **named):
     {_REPORT}
 Run.advance = first
-main(["fit", sys.argv[1], "--target", "y", "-o", sys.argv[1] + ".h5", "-q", "--effort", "quick", "--device", sys.argv[2]])
+options = ["--target", "y", "--effort", "quick", "-q", "--device", sys.argv[2]]
+main(["fit", sys.argv[1], "-o", sys.argv[1] + ".h5", *options])
 """
 _READ_CSV = f"import os, sys, time, pandas; pandas.read_csv(sys.argv[1]); {_REPORT}"
 
