@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-onnx lint bench setup
+.PHONY: demo test test-all test-onnx lint bench setup test-tools
 
 demo: setup  ## fit a model to a table, and predict from it
 	@mkdir -p build
@@ -12,8 +12,7 @@ demo: setup  ## fit a model to a table, and predict from it
 	$(BIN)/encogpy predict build/houses.h5 examples/new-houses.csv --keep id
 
 test: SELECTION := -m "not sweep"
-test test-all: setup .venv/.dev  ## run the tests, or with test-all the long sweeps too
-	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
+test test-all: test-tools .venv/.dev  ## run the tests, or with test-all the long sweeps too
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
 
 # The oldest need NumPy 1, so each gets an environment of its own.
@@ -37,6 +36,9 @@ bench: setup .venv/.bench  ## time encogpy beside NumPy, JAX and PyTorch
 
 setup: .venv/.installed
 	@scripts/system-packages.sh driver
+
+test-tools: setup
+	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
 
 .venv/.installed: pyproject.toml
 	@scripts/system-packages.sh venv $(PYTHON)

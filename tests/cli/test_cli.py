@@ -149,6 +149,7 @@ def test_train_prints_a_profile(cli):
     assert re.search(r"^update +\S+ +5 ", err, re.MULTILINE)
 
 
+@pytest.mark.sweep
 def test_bench_times_every_device_and_marks_its_choice(cli):
     lines = [line.split() for line in cli("bench model.h5 --rows 60").out.splitlines()[1:]]
     assert [line[0] for line in lines if "*" in line] == [device.id for device in eg.devices()]

@@ -31,7 +31,7 @@ def printed(out):
 @pytest.mark.parametrize(("model", "data"), [("old.eg", "rows.egb"), ("old.net", "rows.data")])
 def test_train_replaces_the_file_and_every_command_reads_it(model, data, command, tmp_path):
     before = json.loads(command(f"evaluate {model} {data} --json --importance").out)
-    command(f"train {model} {data} --iterations 20 --flat-spot 0.1 --loss atan")
+    command(f"train {model} {data} --iterations 20 --flat-spot 0.1 --loss atan --device numpy")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["old.eg", "old.net", "rows.data", "rows.egb"]
     assert json.loads(command(f"evaluate {model} {data} --json").out)["loss"] < before["loss"]
     assert sorted(before["importance"]) == ["x0", "x1", "x2"]

@@ -48,7 +48,7 @@ def test_sweep_covers_what_it_claims():
 
 
 @on_opencl_engines
-@pytest.mark.parametrize("case", swept(SWEEP, 1, 6), ids=str)
+@pytest.mark.parametrize("case", swept(SWEEP, 6), ids=str)
 def test_random_shapes(case, place):
     check_case(case, place)
 

@@ -24,7 +24,7 @@ def limited_gpu(monkeypatch):
     """Returns a function that gives a GPU, where `limit_of(name, source)` is the largest group of a kernel."""
 
     def present(limit_of):
-        def program(_device, source):
+        def program(_device, source, **_options):
             def take_kernel(name):
                 answers = {driver.opencl().kernel_work_group_info.WORK_GROUP_SIZE: limit_of(name, source)}
                 handle = SimpleNamespace(get_work_group_info=lambda what, _: answers.get(what, 0))

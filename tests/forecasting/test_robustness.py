@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from cases import swept
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
@@ -154,9 +155,11 @@ def test_a_new_series_takes_the_season_of_the_others_and_a_wide_band(days):
     assert widths["new"] > 2 * widths.drop("new").max()
 
 
-def test_intermittent_series_are_forecast_by_their_means():
+# From eight series on, networks learn them too.
+@pytest.mark.parametrize("parts", swept([7, 12], 0))
+def test_intermittent_series_are_forecast_by_their_means(parts):
     random = np.random.default_rng(0)
-    rates = random.uniform(0.05, 0.4, 12)
+    rates = random.uniform(0.05, 0.4, parts)
     table = pd.concat(daily(3.0 * (random.random(80) < rate), part=part) for part, rate in enumerate(rates))
     forecaster = fit(table, series="part")
     means = forecaster.forecast(table).groupby("part").y.mean()

@@ -185,8 +185,9 @@ def test_dates_and_labels_with_many_levels(precision, suffix, tmp_path):
     assert_exported(model, tmp_path / f"model{suffix}", x, expected, precision)
 
 
-@in_both_formats
-@pytest.mark.parametrize("loss", ["mse", "poisson"])
+@pytest.mark.parametrize(
+    ("loss", "suffix"), swept([("mse", ".c"), ("poisson", ".onnx"), ("mse", ".onnx"), ("poisson", ".c")], 0, 1)
+)
 @pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
 def test_a_trend_goes_on_after_the_last_date(loss, suffix, tmp_path):
     random, steps = np.random.default_rng(0), np.arange(800)
@@ -195,7 +196,8 @@ def test_a_trend_goes_on_after_the_last_date(loss, suffix, tmp_path):
     model = eg.fit(table, "y", loss=loss, ensemble=2, iterations=10, hidden=8, device="numpy", verbose=False)
     x = 18000.0 + np.array([[400], [799], [900], [1265], [9000], [np.nan]])
     assert np.diff(model.predict(x)[2:4, 0]) > 20
-    assert_exported(model, tmp_path / f"model{suffix}", x)
+    # An encoded row tells how late it is only to some minutes, so float64 would show a difference.
+    assert_exported(model, tmp_path / f"model{suffix}", x, precision="float32")
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_short_last_batch_is_divided_by_the_batch_size(place):
 
 @pytest.mark.simulated
 @on_opencl_engines
-@pytest.mark.parametrize("method", swept(["adam", "irprop+", "backprop"], 0, *[] if SIMULATED else [1]))
+@pytest.mark.parametrize("method", swept(["adam", "irprop+", "backprop"], 0))
 def test_shuffled_and_penalised_steps_match_numpy(method, place):
     _, plain = regression(rows=23)
     data = eg.Dataset(plain.x, plain.y, sample_weight=np.arange(23) % 4)

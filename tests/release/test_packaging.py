@@ -105,7 +105,6 @@ def test_denoising_example(spawn):
             "docs/forecasting.md",
         ],
         0,
-        1,
         2,
     ),
 )

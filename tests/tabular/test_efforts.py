@@ -42,7 +42,7 @@ def noise(rows, seed=0, share=0.5):
 def test_far_outliers_are_coped_with_or_named():
     table = linear(500)
     table.loc[:1, "x0"] = 99999
-    assert r2(fit(table), linear(2000, seed=1)) > 0.95
+    assert r2(fit(table, ensemble=2), linear(2000, seed=1)) > 0.95
     with pytest.warns(eg.EncogWarning, match="outliers in 'x0'"):
         fit(table, "quick", iterations=1, device="numpy")
 

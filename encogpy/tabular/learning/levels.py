@@ -51,14 +51,14 @@ class _Fit(NamedTuple):
     rates: Floats
 
 
-def _fit(levels: Levels, features: Floats | None = None) -> _Fit:
+def _fit(levels: Levels, features: Floats | None = None, *, may_bend: bool = True) -> _Fit:
     """Generalised least squares at each pair of rates, weighted by the restricted likelihood."""
     # Counted back from the last period, the walks start at 0 there, and the line is the present one.
     ages, values = levels.times[-1] - levels.times, levels.values
     design = np.column_stack([np.ones(len(ages)), -ages, *([] if features is None else features.T)])
     younger, older = np.minimum.outer(ages, ages), np.maximum.outer(ages, ages)
     walks = np.array([younger, younger**2 * (older / 2 - younger / 6)])
-    greatest = 2 * np.sum(np.diff(values) ** 2) / ages[0] * np.array([1, (len(ages) / ages[0]) ** 2])
+    greatest = 2 * np.sum(np.diff(values) ** 2) / ages[0] * np.array([1, may_bend * (len(ages) / ages[0]) ** 2])
     rates = np.stack(np.meshgrid(_RATES, _RATES, indexing="ij"), axis=-1).reshape(-1, 2) * greatest
     priors = np.outer(*(np.where(_RATES, (1 - rest) / (len(_RATES) - 1), rest) for rest in _CHANCES_OF_REST)).ravel()
 
@@ -94,12 +94,17 @@ def continuation_of(levels: Levels) -> Continuation:
     return later if _CALMER * later.doubt < whole.doubt else whole
 
 
+def _is_clear(fit: _Fit) -> bool:
+    return bool(fit.factors[0] ** 2 > _TREND_EVIDENCE**2 * fit.covariance[0, 0])
+
+
 def _continue(levels: Levels) -> Continuation:
     """Only a clear slope goes on, and less of it if it has been fading."""
     fit = _fit(levels)
     slope, variance, (wandering, bending) = float(fit.factors[0]), float(fit.covariance[0, 0]), fit.rates
     kept = 0.0
-    if slope**2 > _TREND_EVIDENCE**2 * variance:
+    # A bend makes the last slope unsure, however clearly the level has been rising all along.
+    if any(_is_clear(each) and each.factors[0] * slope > 0 for each in (fit, _fit(levels, may_bend=False))):
         usual = abs(np.polyfit(levels.times, levels.values, 1)[0])
         kept = slope * min(1.0, (abs(slope) + np.sqrt(variance)) / max(usual, abs(slope)))
     rest = 1 - levels.times[-1]
