@@ -41,6 +41,15 @@ def test_several_columns_tell_series_apart(series):
         LaidOut(table)
 
 
+@pytest.mark.parametrize("slip", ["NORTH", "North."])
+def test_a_slip_in_the_name_of_a_series_makes_no_new_one(slip):
+    clean = pd.DataFrame({"month": np.tile(MONTHS[:12], 2), "id": np.repeat(["North", "South"], 12), "y": range(24)})
+    found = LaidOut(clean.assign(id=[slip, *clean.id[1:]]), series="id")
+    assert_array_equal(found.values, clean.y)
+    assert found.next.id.unique().tolist() == ["North", "South"]
+    assert slip in found.rows.notes[0]
+
+
 def test_one_calendar_may_be_the_future_of_many_series():
     table = stores(1.0).assign(offer=lambda rows: rows.month.dt.month * rows.store.str.len())
     history, future = table[table.month < MONTHS[-3]], table.drop(columns="y")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cases import RULES, assert_close, regression, swept
 from numpy.testing import assert_allclose
-from places import SIMULATED, on_all_devices, on_opencl_engines
+from places import on_all_devices, on_opencl_engines
 
 import encogpy as eg
 

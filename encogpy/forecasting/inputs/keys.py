@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.support.arrays import Integers
-from encogpy.tables.table import Table
+from encogpy.tables.spellings import group_spellings
+from encogpy.tables.table import Labels, Table, shown
 
 
 class Keys(NamedTuple):
@@ -16,6 +17,7 @@ class Keys(NamedTuple):
     series: Integers
     labels: list[tuple[str, ...]]
     first_rows: Integers
+    notes: list[str]
 
     @property
     def names(self) -> list[str]:
@@ -32,16 +34,31 @@ def read_keys(table: Table, columns: Sequence[str]) -> Keys:
         If a row names no series.
     """
     series = np.zeros(len(table), np.intp)
-    read = []
+    read, notes, has_slip = [], [], np.zeros(len(table), np.bool_)
     for index in map(table.find, columns):
         labels = replace(table, gaps=()).labels(index)  # NA may well be a country.
         if (is_missing := labels.is_missing()).any():
             raise table.fault(index, int(np.argmax(is_missing)), "names no series, and every row needs one.")
+        # A slip would otherwise be a new series, and leave a hole in its own.
+        codes = labels.codes if table.is_literal else _find_usual_spellings(labels)[labels.codes]
+        if len(slips := np.flatnonzero(codes != labels.codes)):
+            slip, usual = (shown(labels.texts[each[slips[0]]]) for each in (labels.codes, codes))
+            notes.append(f"In {shown(table.names[index])}, rare spellings join the usual one, as {slip} does {usual}.")
+        has_slip[slips], labels = True, Labels(codes, labels.texts)
         ranks = np.argsort(np.argsort(np.array(labels.texts, object)))
         series = np.unique(series * len(ranks) + ranks[labels.codes], return_inverse=True)[1]
         read.append(labels)
-    first_rows = np.unique(series, return_index=True)[1]
-    return Keys(series, [tuple(texts[codes[row]] for codes, texts in read) for row in first_rows], first_rows)
+    order = np.argsort(has_slip, kind="stable")
+    first_rows = order[np.unique(series[order], return_index=True)[1]]
+    return Keys(series, [tuple(texts[codes[row]] for codes, texts in read) for row in first_rows], first_rows, notes)
+
+
+def _find_usual_spellings(labels: Labels) -> Integers:
+    """For each text its own code, or that of the label of which it is a slip."""
+    usual = np.arange(len(labels.texts))
+    for group in group_spellings(labels.texts, labels.counts().astype(np.float64), are_classes=True):
+        usual[group] = group[0]
+    return usual
 
 
 def number_rows(series: Integers, order: Integers | None = None) -> Integers:

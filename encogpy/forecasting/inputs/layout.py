@@ -112,7 +112,8 @@ class Layout(Portable):
         """
         require_rows(table)
         table = self.encoding.apply_schema(table, with_targets=True)
-        keys, notes = read_keys(table, self.series), list[str]()
+        keys = read_keys(table, self.series)
+        notes = [*keys.notes]
         timed = self.axis.read(table, keys.series, self.list_free_columns(table))
         if self.time and timed.column is None:
             for name in self.time:
