@@ -40,6 +40,7 @@ def setting_of(*problem, **options):
     return eg.Trainer(*(problem or regression()), **options)._recovery.setting
 
 
+@pytest.mark.sweep
 def test_it_mends_a_default_that_is_slow_and_can_be_undone(tune, command, monkeypatch):
     offers = select.ranked_offers
     monkeypatch.setattr(
@@ -115,6 +116,7 @@ def test_a_checkpoint_resumes_to_the_bit_whatever_is_tuned_or_forgotten_meanwhil
     assert eg.Trainer.resume("after.h5", data, device="numpy").engine == "numpy"
 
 
+@pytest.mark.sweep
 def test_a_result_serves_only_jobs_like_its_own(tune, monkeypatch):
     tune(favouring("general"))
     assert setting_of(*regression(rows=200)).startswith("general")

@@ -13,7 +13,7 @@ pytestmark = needs_oclgrind
 
 _KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "around_training"]
 # Slow when simulated, so left to `make test-all`. The usual run has them on the real devices.
-_SLOW = "(own_settings or published or every_kind_of_step)"
+_SLOW = "(own_settings or published or every_kind_of_step or several_launches or members_match)"
 _SELECTIONS = [
     (f"({' or '.join(_KERNELS[1:])}) and not {_SLOW}", False),
     (f"{_KERNELS[0]} and not {_SLOW}", False),

@@ -70,7 +70,7 @@ def test_kernel_matches_float64(kind, place):
         assert_close(outputs_of(trainer, data.x), net.predict(data.x), 1e-5)
 
 
-@sweeping(OPENCL, "fused_cpu")
+@sweeping(OPENCL, "fused_cpu", "layered")
 def test_every_engine_has_the_functions_of_encog_and_fann(place):
     """Many layers share one compilation. That is still slow for a CPU's tuned engines, so they get a quarter."""
     others = [kind for kind in EVERY_ACTIVATION if kind.name not in STANDARD and not needs_row(kind)]
@@ -85,7 +85,7 @@ def test_every_engine_has_the_functions_of_encog_and_fann(place):
 
 
 @on_all_engines
-@pytest.mark.parametrize("method", ["irprop+", "adam", "quickprop", "manhattan", "scg", "lm"])
+@pytest.mark.parametrize("method", swept(["irprop+", "adam", "quickprop", "manhattan", "scg", "lm"], 0, 4, 5))
 def test_missing_links_stay_missing(method, place):
     net, data = ODD_NETWORKS["sparse"](), regression()[1]
     missing, batch_size = net.weights == 0, 16 if method == "adam" else None

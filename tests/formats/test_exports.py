@@ -193,7 +193,7 @@ def test_a_trend_goes_on_after_the_last_date(loss, suffix, tmp_path):
     random, steps = np.random.default_rng(0), np.arange(800)
     means = 50 + 0.1 * steps + 10 * np.sin(steps / 58.1)
     table = pd.DataFrame({"day": pd.to_datetime(18000 + steps, unit="D"), "y": random.poisson(means)})
-    model = eg.fit(table, "y", loss=loss, ensemble=2, iterations=10, hidden=8, device="numpy", verbose=False)
+    model = eg.fit(table, "y", loss=loss, ensemble=2, iterations=10, hidden=8, verbose=False)
     x = 18000.0 + np.array([[400], [799], [900], [1265], [9000], [np.nan]])
     assert np.diff(model.predict(x)[2:4, 0]) > 20
     # An encoded row tells how late it is only to some minutes, so float64 would show a difference.

@@ -9,7 +9,7 @@ import pytest
 from cases import RULES, assert_close, regression, swept
 from conftest import DATA
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_all_engines
+from places import NUMPY, OPENCL, on_all_devices, on_all_engines, sweeping
 
 import encogpy as eg
 from encogpy.formats.hdf5.migrate.command_line import keywords_of
@@ -49,7 +49,7 @@ def test_files_of_format_1_still_open():
     assert_close(resumed.net.weights, eg.load(STORED / "two-iterations-later.h5").weights, 1e-12)
 
 
-@on_all_engines
+@sweeping([NUMPY, *OPENCL], "fused_cpu", "layered")
 @pytest.mark.parametrize("is_thorough", swept([False, True], 0))
 def test_resuming_in_a_new_process_gives_the_same_bits(is_thorough, place, python, tmp_path):
     """The persistent kernels are compiled again for each rule, so in the usual run they take two."""

@@ -127,6 +127,7 @@ def test_second_trainer_compiles_nothing(monkeypatch):
 
 
 @needs_pocl
+@pytest.mark.sweep
 def test_disk_cache_is_used_and_survives_damage(python, tmp_path):
     script = f"""
         import encogpy as eg

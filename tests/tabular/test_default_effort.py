@@ -124,6 +124,7 @@ def test_the_estimators_settle_the_effort_as_fit_does():
 
 
 @needs_opencl
+@pytest.mark.sweep
 def test_a_fit_with_no_options_uses_dates_and_survives_an_outlier():
     def sales(rows, seed):
         random = np.random.default_rng(seed)

@@ -109,6 +109,7 @@ def test_a_second_training_is_scored_on_its_own_folds():
     assert_array_equal(again.held_out_outputs()[1], np.flatnonzero(again.problem.split.held_out.any(axis=0)))
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
 def test_intervals_of_a_few_exact_rows_cover_about_their_level():
     covered = []

@@ -26,7 +26,7 @@ QUICK = {"effort": "quick", "random_state": 0, "device": "numpy"}
 
 # The checks provoke warnings on purpose.
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([MLPRegressor(16, **CHEAP), MLPClassifier(16, **CHEAP)])
+@parametrize_with_checks([MLPRegressor(16, ensemble=2, max_iter=30, effort="quick"), MLPClassifier(16, **CHEAP)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from cases import METHODS, RULES, TOLERANCES, Case, assert_close, regression, swept
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_all_engines, on_half_engines, on_opencl_engines
+from places import NUMPY, OPENCL, on_all_devices, on_all_engines, on_half_engines, on_opencl_engines, sweeping
 
 import encogpy as eg
 from encogpy.engines import opencl
@@ -54,7 +54,7 @@ def test_members_match_numpy(place):
         assert_close(result.history["validation_loss"], expected.history["validation_loss"], 1e-5)
 
 
-@on_all_engines
+@sweeping([NUMPY, *OPENCL], "fused_cpu", "epoch_cpu")
 @pytest.mark.parametrize("method", swept(RULES, 5))
 def test_a_member_matches_the_network_trained_alone(method, place):
     data = regression()[1]
