@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_close, assert_matches_float64, outputs_of, regression
+from cases import assert_close, assert_matches_float64, outputs_of, regression, swept
 from legacy import EVERY_ACTIVATION, ODD_NETWORKS, wired
 from numpy.testing import assert_array_equal
 from places import DEVICES, OPENCL, SIMULATED, needs_opencl, on_all_devices, on_all_engines, on_opencl_devices, sweeping
