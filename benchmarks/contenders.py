@@ -41,6 +41,7 @@ class Encogpy:
             precision=workload.precision,
             method="adam" if workload.batch_size else "irprop+",
             batch_size=workload.batch_size,
+            dropout=workload.dropout,
             seed=0,
         )
 

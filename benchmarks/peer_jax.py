@@ -42,21 +42,24 @@ class Jax:
     def _checked_weights(self) -> list[Any]:
         return self._carry[0]
 
-    def _summed_loss(self, weights: list[Any], x: Any, y: Any) -> Any:
+    def _summed_loss(self, weights: list[Any], x: Any, y: Any, key: Any) -> Any:
         activation = jax.nn.relu if self._workload.activation == "relu" else jnp.tanh
         for index in range(0, len(weights), 2):
             x = activation(x) if index else x
+            if index and key is not None:
+                kept = 1 - self._workload.dropout
+                x = x * jax.random.bernoulli(jax.random.fold_in(key, index), kept, x.shape) / kept
             x = x @ weights[index].astype(self._dtype) + weights[index + 1].astype(self._dtype)
         x = x.astype(jnp.float32)
         return -jnp.sum(y * jax.nn.log_softmax(x)) if self._workload.classifies else jnp.sum((x - y) ** 2)
 
-    def _loss_and_gradient(self, weights: list[Any], x: Any, y: Any, count: Any) -> Any:
+    def _loss_and_gradient(self, weights: list[Any], x: Any, y: Any, count: Any, key: Any = None) -> Any:
         if size := self._workload.batch_size:
             x, y = (jax.lax.dynamic_slice_in_dim(array, count * size % len(x), size) for array in (x, y))
         terms = len(y) if self._workload.classifies else y.size
         # In float16 the deltas of a mean would underflow, and the gradient of a sum overflow.
         scale = 4096 if self._dtype == jnp.float16 else 1
-        both = jax.value_and_grad(lambda *arguments: self._summed_loss(*arguments) * (scale / terms))
+        both = jax.value_and_grad(lambda *arguments: self._summed_loss(*arguments, key) * (scale / terms))
         whole = len(x) // self._chunk * self._chunk if self._chunk else 0
         total = both(weights, x[whole:], y[whole:])
         if whole:
@@ -68,7 +71,9 @@ class Jax:
 
     def _step(self, carry: Any, x: Any, y: Any) -> Any:
         weights, state, last_loss, count = carry
-        loss, gradient = self._loss_and_gradient(weights, x, y, count)
+        # The generator "rbg" is faster than the default one.
+        key = jax.random.key(count, impl="rbg") if self._workload.dropout else None
+        loss, gradient = self._loss_and_gradient(weights, x, y, count, key)
         rule, extra = (adam, count + 1) if self._workload.batch_size else (irprop_plus, loss > last_loss)
         moved = [rule(jnp, w, g, *s, extra) for w, g, s in zip(weights, gradient, state, strict=True)]
         return [parts[0] for parts in moved], [parts[1:] for parts in moved], loss, count + 1

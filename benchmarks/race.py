@@ -54,15 +54,15 @@ def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
     return int(np.clip(operations / cost, fewest, 1000 * effort))
 
 
-def _timed(contender: Contender, device: str) -> float:
+def timed(contender: Contender, device: str, pause: float = 0.25) -> float:
     if device == "cpu":
-        time.sleep(0.25)  # The threads of BLAS and OpenMP spin for a while, and would slow the next contender.
+        time.sleep(pause)  # The threads of BLAS and OpenMP spin for a while, and would slow the next contender.
     started = time.perf_counter()
     contender.run()
     return time.perf_counter() - started
 
 
-def _checked_error(workload: Workload, x: Array, y: Array, contenders: list[Contender]) -> float:
+def checked_error(workload: Workload, x: Array, y: Array, contenders: list[Contender]) -> float:
     """Stop unless every gradient matches float64, and return the error of the first, which is ours."""
     exact = eg.Trainer(workload.network(), eg.Dataset(x, y), device="numpy").evaluate(size=workload.batch_size)[1]
     errors = [np.abs(contender.gradient() - exact).max() / np.abs(exact).max() for contender in contenders]
@@ -91,7 +91,7 @@ def race(
     is_long = workload.operations > effort * _LONG_STEP
     checked, checked_peers = line_up(_SAMPLE_ROWS) if is_long else (ours, others)
     rows = _SAMPLE_ROWS if is_long else workload.rows
-    error = _checked_error(workload, x[:rows], y[:rows], [checked, *checked_peers])
+    error = checked_error(workload, x[:rows], y[:rows], [checked, *checked_peers])
     # Seconds of work need no warm-up, once the sample has had the kernels built, and the longest need no repeats.
     takes_seconds = is_long and device == "cpu"
     rounds = int(np.clip(_LONG_STEP / workload.operations, 1, rounds)) if takes_seconds else rounds
@@ -99,7 +99,7 @@ def race(
         contender.run()
 
     turns = [
-        [_timed(ours, device) / our_steps, *(_timed(peer, device) / steps for peer in others)] for _ in range(rounds)
+        [timed(ours, device) / our_steps, *(timed(peer, device) / steps for peer in others)] for _ in range(rounds)
     ]
     seconds, *rest = map(statistics.median, zip(*turns, strict=True))
     peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}

@@ -25,6 +25,8 @@ class Workload:
     batch_size: int | None = None
     members: int = 1
     lone: bool = False
+    # Of the peers, only JAX has it.
+    dropout: float = 0.0
 
     @property
     def operations(self) -> int:
