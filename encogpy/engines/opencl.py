@@ -137,7 +137,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         self.x_width = x_width or job.topology.sizes[0]
         self.packing = packing
         self.queue = open_queue(device, job.memory_limit, job.recorder)
-        # The moments of a weight with no gradient decay into denormal numbers, which slow some CPUs a hundredfold.
+        # The moments of a weight with no gradient decay into denormal numbers, on which some CPUs are slow.
         self.queue.flushes_denormals = device.kind == "cpu"
         y = Side("y", y_width or job.topology.sizes[-1], self.real)
         x = Side("x", self.x_width, self.real if job.topology.encoder else self.stored, arrange)

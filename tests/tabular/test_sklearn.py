@@ -33,6 +33,13 @@ def test_scikit_learns_checks(estimator, check):
 
 @pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([MLPRegressor(16, **CHEAP)])
+def test_scikit_learns_checks_of_a_mixed_regressor(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([kind(effort=effort) for kind in (MLPRegressor, MLPClassifier) for effort in (None, "quick")])
 def test_scikit_learns_checks_at_the_default_settings(estimator, check):
     check(estimator)

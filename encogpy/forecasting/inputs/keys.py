@@ -39,15 +39,21 @@ def read_keys(table: Table, columns: Sequence[str]) -> Keys:
         labels = replace(table, gaps=()).labels(index)  # NA may well be a country.
         if (is_missing := labels.is_missing()).any():
             raise table.fault(index, int(np.argmax(is_missing)), "names no series, and every row needs one.")
-        # A slip would otherwise be a new series, and leave a hole in its own.
-        codes = labels.codes if table.is_literal else _find_usual_spellings(labels)[labels.codes]
-        if len(slips := np.flatnonzero(codes != labels.codes)):
-            slip, usual = (shown(labels.texts[each[slips[0]]]) for each in (labels.codes, codes))
-            notes.append(f"In {shown(table.names[index])}, rare spellings join the usual one, as {slip} does {usual}.")
-        has_slip[slips], labels = True, Labels(codes, labels.texts)
+        if not table.is_literal:
+            # A slip would otherwise be a new series, and leave a hole in its own.
+            usual = _find_usual_spellings(labels)[labels.codes]
+            if len(slips := np.flatnonzero(usual != labels.codes)):
+                written, meant = labels.texts[labels.codes[slips[0]]], labels.texts[usual[slips[0]]]
+                notes.append(
+                    f"In {shown(table.names[index])}, rare spellings are read as the usual one: "
+                    f"{shown(written)} as {shown(meant)}."
+                )
+            has_slip[slips] = True
+            labels = Labels(usual, labels.texts)
         ranks = np.argsort(np.argsort(np.array(labels.texts, object)))
         series = np.unique(series * len(ranks) + ranks[labels.codes], return_inverse=True)[1]
         read.append(labels)
+    # A forecast takes its labels from these rows, so they must have the usual spelling.
     order = np.argsort(has_slip, kind="stable")
     first_rows = order[np.unique(series[order], return_index=True)[1]]
     return Keys(series, [tuple(texts[codes[row]] for codes, texts in read) for row in first_rows], first_rows, notes)

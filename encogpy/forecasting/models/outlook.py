@@ -186,7 +186,9 @@ def _are_lumpy(windows: Floats, season: int) -> Flags:
 def _list_causes(history: History, inputs: Integers) -> Floats:
     """For each cell, some of its known inputs and those of the cell before: a second week's offer sells less."""
     previous = np.arange(len(history.values)) - (history.ages > 0)
-    return np.hstack([history.known, history.known[previous]])[:, inputs]
+    is_previous, columns = np.divmod(inputs, history.known.shape[1])
+    known = history.known[:, columns]
+    return np.where(is_previous, known[previous], known)
 
 
 def _find_surprises(history: History, base: Base, values: Floats, causes: Floats) -> Floats:

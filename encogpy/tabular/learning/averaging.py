@@ -21,6 +21,7 @@ def gain_of_averaging(trained: Trained, rows: Integers, located: Located, residu
     """Return the factor on each target's residuals: the folds' mean errs less by the variance between them.
 
     That is measured among the folds that trained on a row. They agree more than on new rows, so this errs wide.
+    Close fits agree wholly there, so they are compared beside the rows.
     """
     problem = trained.problem
     few = slice(_COMPARED_ROWS)

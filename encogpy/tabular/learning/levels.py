@@ -94,8 +94,9 @@ def continuation_of(levels: Levels) -> Continuation:
     return later if _CALMER * later.doubt < whole.doubt else whole
 
 
-def _is_clear(fit: _Fit) -> bool:
-    return bool(fit.factors[0] ** 2 > _TREND_EVIDENCE**2 * fit.covariance[0, 0])
+def _clearly_shows(fit: _Fit, slope: float) -> bool:
+    """Whether a fit's own slope is beyond chance, and points the same way as this one."""
+    return bool(fit.factors[0] * slope > 0 and fit.factors[0] ** 2 > _TREND_EVIDENCE**2 * fit.covariance[0, 0])
 
 
 def _continue(levels: Levels) -> Continuation:
@@ -104,7 +105,7 @@ def _continue(levels: Levels) -> Continuation:
     slope, variance, (wandering, bending) = float(fit.factors[0]), float(fit.covariance[0, 0]), fit.rates
     kept = 0.0
     # A bend makes the last slope unsure, however clearly the level has been rising all along.
-    if any(_is_clear(each) and each.factors[0] * slope > 0 for each in (fit, _fit(levels, may_bend=False))):
+    if _clearly_shows(fit, slope) or _clearly_shows(_fit(levels, may_bend=False), slope):
         usual = abs(np.polyfit(levels.times, levels.values, 1)[0])
         kept = slope * min(1.0, (abs(slope) + np.sqrt(variance)) / max(usual, abs(slope)))
     rest = 1 - levels.times[-1]

@@ -11,7 +11,7 @@ from encogpy.training.prediction import device_for
 
 
 class LookAhead:
-    """It only fills caches. Whatever it has not reached, or fails at, the fit computes when it needs that."""
+    """A thread that fills a fit's caches. Whatever it has not reached, or fails at, the fit computes itself."""
 
     def __init__(self, rows: TrainingSet, recipes: Sequence[Recipe]) -> None:
         self._rows, self._recipes = rows, list(recipes)
@@ -25,8 +25,8 @@ class LookAhead:
 
     def go_on_from(self, outcome: Outcome) -> None:
         """Fit the encoders of the recipe after the next, and compute the outputs that will weigh this one."""
-        for recipe in self._recipes[self._recipes.index(outcome.recipe) :][2:3]:
-            self._helper.submit(self._rows.fit_embedding, recipe.encoders)
+        if (after_next := self._recipes.index(outcome.recipe) + 2) < len(self._recipes):
+            self._helper.submit(self._rows.fit_embedding, self._recipes[after_next].encoders)
         for fold, net in enumerate(outcome.nets if outcome.is_sound else ()):
             # A job that is large enough for the device would hold up the training there.
             if device_for(net, len(outcome.judging_rows(fold)), "auto", "auto") == "numpy":
