@@ -2,16 +2,20 @@
 
 import argparse
 import json
+import multiprocessing
 import statistics
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import encogpy as eg
-from benchmarks.contenders import Contender, Encogpy, peers
+from benchmarks.contenders import Contender, Encogpy, forms_of_jax
 from benchmarks.race import checked_error, timed
 from benchmarks.workloads import Workload
 from encogpy.engines.select import engines_for
@@ -20,9 +24,11 @@ from encogpy.engines.select import engines_for
 _OPERATIONS = {"cpu": 4e9, "gpu": 4e11}
 _MOST_STEPS = 400
 _MOST_VALUES = 1 << 26
-_ROUNDS = 3
+_ROUNDS = {"cpu": 7, "gpu": 3}
+# An engine that is this many times slower than the fastest in the first round is not timed again.
+_HOPELESS = 3
 # In seconds. No BLAS runs here, whose threads would need longer to come to rest.
-_PAUSE = 0.02
+_PAUSE = 0.01
 # Below these, a job is counted as a cliff.
 _LEAST_OVER_ENGINES, _LEAST_OVER_JAX = 0.75, 0.9
 
@@ -36,75 +42,149 @@ def random_jobs(seed: int, device: str) -> Iterator[Workload]:
     while True:
         width, classifies = between(4, 700), bool(random.random() < 0.4)
         hidden = [max(2, round(width * random.uniform(0.5, 1))) for _ in range(random.integers(1, 5))]
-        sizes = (between(2, 500), *hidden, between(2, 30) if classifies else between(1, 10))
+        ramps = between(4, 48) * (random.random() < 0.15)
+        sizes = (between(2, 40 if ramps else 500), *hidden, between(2, 30) if classifies else between(1, 10))
         batch_size = between(16, 2048 if device == "cpu" else 65_536) if random.random() < 0.6 else None
         rows = batch_size * int(random.integers(4, 21)) if batch_size else between(100, 1_000_000)
-        members = between(2, 64) if random.random() < 0.35 else 1
-        is_half = device == "gpu" and members == 1 and random.random() < 0.3
+        method = str(random.choice(["adam", "adam", "backprop"] if batch_size else ["irprop+", "irprop+", "adam"]))
         job = Workload(
             "-".join(map(str, sizes)),
             sizes,
             rows,
-            precision="half" if is_half else "float32",
+            precision=str(
+                random.choice(["float32", "float64", "half" if device == "gpu" else "float32"], p=[0.7, 0.1, 0.2])
+            ),
             activation=str(random.choice(["tanh", "relu"])),
             classifies=classifies,
             batch_size=batch_size,
-            members=members,
-            dropout=0.1 if batch_size and random.random() < 0.35 else 0.0,
+            members=between(2, 64) if random.random() < 0.35 else 1,
+            method=method,
+            dropout=0.1 if method != "irprop+" and random.random() < 0.35 else 0.0,
+            ramps=ramps,
         )
-        if job.operations <= _OPERATIONS[device] and rows * members * sum(sizes) <= _MOST_VALUES:
+        if job.operations <= _OPERATIONS[device] and rows * job.members * sum(job.widths) <= _MOST_VALUES:
             yield job
 
 
-def time_job(job: Workload, device: str) -> tuple[str, dict[str, float]]:
-    """Return the engine that `auto` takes, and the median seconds of a step for each engine that serves, and JAX."""
-    x, y = job.data()
-    batches = job.rows // (job.batch_size or job.rows)
-    steps = batches * max(1, round(np.clip(_OPERATIONS[device] / job.operations, 4, _MOST_STEPS) / batches))
-    auto = Encogpy(job, x, y, steps, device, "auto")
-    contenders: dict[str, Contender] = {auto.trainer.engine: auto}
-    for engine in engines_for(auto.trainer.device):
-        if engine.name not in contenders:
+@dataclass(frozen=True)
+class Result:
+    """The engine that `auto` takes, and the median seconds of a step for each engine and each form of JAX."""
+
+    job: Workload
+    chosen: str
+    ours: dict[str, float]
+    jax: dict[str, float]
+
+    @property
+    def over_engines(self) -> float:
+        return min(self.ours.values()) / self.ours[self.chosen]
+
+    @property
+    def over_jax(self) -> float:
+        return min(self.jax.values(), default=np.nan) / self.ours[self.chosen]
+
+    def __str__(self) -> str:
+        job = self.job
+        traits = [
+            job.activation,
+            job.method,
+            job.precision,
+            *["dropout"] * bool(job.dropout),
+            *["ramps"] * bool(job.ramps),
+        ]
+        cells = (job.name, f"{job.batch_size or job.rows:,}", job.members, ", ".join(traits), self.chosen)
+        times = (f"{1e6 * self.ours[self.chosen]:,.0f}", min(self.ours, key=self.ours.__getitem__))
+        return f"| {' | '.join(map(str, (*cells, *times)))} | {self.over_engines:.2f} | {self.over_jax:.2f} |"
+
+
+class LineUp:
+    """A job's contenders, compiled and shown to compute the same gradient."""
+
+    def __init__(self, job: Workload, device: str, with_jax: bool) -> None:
+        self._job, self._device = job, device
+        x, y = job.data()
+        batches = job.rows // (job.batch_size or job.rows)
+        self._steps = batches * max(1, round(np.clip(_OPERATIONS[device] / job.operations, 4, _MOST_STEPS) / batches))
+        auto = Encogpy(job, x, y, self._steps, device, "auto")
+        self._chosen = auto.trainer.engine
+        self._ours: dict[str, Contender] = {self._chosen: auto}
+        for engine in engines_for(auto.trainer.device):
             with suppress(eg.OptionError):  # It declines the job.
-                contenders[engine.name] = Encogpy(job, x, y, steps, device, engine.name)
-    forms_of_jax = [peer for peer in peers(job, x, y, steps, device) if peer.name.startswith("JAX")]
-    checked_error(job, x, y, [auto, *forms_of_jax])
-    contenders |= {peer.name: peer for peer in forms_of_jax}
-    for contender in contenders.values():
-        contender.run()
-    turns = [{name: timed(each, device, _PAUSE) for name, each in contenders.items()} for _ in range(_ROUNDS)]
-    return auto.trainer.engine, {name: statistics.median(turn[name] for turn in turns) / steps for name in contenders}
+                if engine.name != self._chosen:
+                    self._ours[engine.name] = Encogpy(job, x, y, self._steps, device, engine.name)
+        self._jax = {peer.name: peer for peer in forms_of_jax(job, x, y, self._steps, device)} if with_jax else {}
+        checked_error(job, x, y, [auto, *self._jax.values()])
+
+    def race(self) -> Result:
+        contenders = self._ours | self._jax
+        for contender in contenders.values():
+            contender.run()
+        times = {name: [timed(each, self._device, _PAUSE)] for name, each in contenders.items()}
+        hopeless = _HOPELESS * times[self._chosen][0]
+        for _ in range(_ROUNDS[self._device] - 1):
+            for name in (name for name in contenders if times[name][0] < hopeless or name in self._jax):
+                times[name].append(timed(contenders[name], self._device, _PAUSE))
+        ours, jax = (
+            {name: statistics.median(times[name]) / self._steps for name in side} for side in (self._ours, self._jax)
+        )
+        return Result(self._job, self._chosen, ours, jax)
+
+
+def _work(jobs: Any, device: str, with_jax: bool, all_compiled: Any, turn: Any, results: Any) -> None:
+    """Compile for jobs while the other workers do, and then time them while all others wait."""
+    warnings.simplefilter("ignore", eg.EncogWarning)
+    try:
+        line_ups = [LineUp(job, device, with_jax) for job in iter(jobs.get, None)]
+        all_compiled.wait()
+        with turn:
+            for line_up in line_ups:
+                results.put(line_up.race())
+    except BaseException as error:
+        results.put(error)
+        raise
+    all_compiled.wait()
+
+
+def results_of(jobs: list[Workload], device: str, with_jax: bool, workers: int) -> Iterator[Result]:
+    if workers == 1:
+        yield from (LineUp(job, device, with_jax).race() for job in jobs)
+        return
+    context = multiprocessing.get_context("spawn")
+    waiting, results = context.Queue(), context.Queue()
+    for job in (*jobs, *[None] * workers):
+        waiting.put(job)
+    shared = (waiting, device, with_jax, context.Barrier(workers), context.Lock(), results)
+    for _ in range(workers):
+        context.Process(target=_work, args=shared, daemon=True).start()
+    for _ in jobs:
+        if isinstance(result := results.get(), BaseException):
+            raise result
+        yield result
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"], default=eg.devices()[0].kind)
+    parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--alone", action="store_true", help="leave JAX out")
+    parser.add_argument(
+        "--workers", type=int, default=1, help="processes that compile at once; all jobs must then fit in memory"
+    )
     parser.add_argument("--json", type=Path, help="also write each job and its times here")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", eg.EncogWarning)  # Some engines run half in float32.
     print(f"| Layers | Rows a step | Members | Also | auto | µs | Fastest engine | Over it | Over JAX |\n{'|---' * 9}|")
-    records, over_engines, over_jax = [], [], []
-    for _, job in zip(range(options.jobs), random_jobs(options.seed, options.device), strict=False):
-        chosen, seconds = time_job(job, options.device)
-        ours = {name: value for name, value in seconds.items() if not name.startswith("JAX")}
-        fastest = min(ours, key=ours.__getitem__)
-        over_engines.append(ours[fastest] / ours[chosen])
-        over_jax.append(min(value for name, value in seconds.items() if name not in ours) / ours[chosen])
-        traits = {"Adam": job.batch_size, "dropout": job.dropout, "half": job.precision == "half"}
-        also = ", ".join([job.activation, *(name for name, applies in traits.items() if applies)])
-        print(
-            f"| {job.name} | {job.batch_size or job.rows:,} | {job.members} | {also} | {chosen} | "
-            f"{1e6 * ours[chosen]:,.0f} | {fastest} | {over_engines[-1]:.2f} | {over_jax[-1]:.2f} |",
-            flush=True,
-        )
-        records.append({"job": asdict(job), "auto": chosen, "seconds": seconds})
+    jobs, results = list(islice(random_jobs(options.seed, options.device), options.jobs)), []
+    for result in results_of(jobs, options.device, not options.alone, options.workers):
+        print(result, flush=True)
+        results.append(result)
         if options.json:
-            options.json.write_text(json.dumps(records))
+            options.json.write_text(json.dumps(list(map(asdict, results))))
     for name, ratios, least in (
-        ("the fastest engine", over_engines, _LEAST_OVER_ENGINES),
-        ("JAX", over_jax, _LEAST_OVER_JAX),
-    ):
+        ("the fastest engine", [result.over_engines for result in results], _LEAST_OVER_ENGINES),
+        ("JAX", [result.over_jax for result in results], _LEAST_OVER_JAX),
+    )[: 2 - options.alone]:
         cliffs = sum(ratio < least for ratio in ratios)
         print(f"Over {name}: median {np.median(ratios):.2f}, least {min(ratios):.2f}, and {cliffs} under {least}.")
 

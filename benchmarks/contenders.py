@@ -3,13 +3,14 @@
 import importlib.util
 import os
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 import encogpy as eg
-from benchmarks.updates import adam, first_state, irprop_plus
+from benchmarks.updates import BACKPROP_RATE, MOMENTUM, first_state, rule_of
 from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
+from encogpy.training.timing import ENDLESS
 
 # On a CPU, the peers are faster if they take the rows in chunks that stay in the cache.
 CHUNK_ROWS = 4096
@@ -39,10 +40,11 @@ class Encogpy:
             device=device,
             engine=engine,
             precision=workload.precision,
-            method="adam" if workload.batch_size else "irprop+",
+            method=eg.Backprop(BACKPROP_RATE, MOMENTUM) if workload.method == "backprop" else workload.method,
             batch_size=workload.batch_size,
             dropout=workload.dropout,
             seed=0,
+            expected_iterations=ENDLESS,  # The peers' compiling is not counted either.
         )
 
     def gradient(self) -> Array:
@@ -113,33 +115,44 @@ class NumPy:
         for step in range(self._steps):
             loss, gradient = self._loss_and_gradient(step * (batch_size or 0) % self._workload.rows)
             self._count += 1
-            rule, extra = (adam, self._count) if batch_size else (irprop_plus, loss > self._last_loss)
+            rule, extra = rule_of(self._workload, self._count, loss > self._last_loss)
             for i, part in enumerate(gradient):
                 self._weights[i], *self._state[i] = rule(np, self._weights[i], part, *self._state[i], extra)
             self._last_loss = loss
 
 
-def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> Iterator[Contender]:
-    """Yield every installed peer, in each form that might be its fastest."""
-    on_cpu = device == "cpu"
+def forms_of_jax(workload: Workload, x: Array, y: Array, steps: int, device: str) -> Iterator[Contender]:
+    """Yield JAX in each form that might be its fastest."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if workload.members > 1:
-        from benchmarks.peer_jax import JaxEnsemble
+    from benchmarks.peer_jax import Jax, JaxEnsemble
 
-        yield from (JaxEnsemble(workload, x, y, steps, on_cpu, in_turn) for in_turn in {False, on_cpu})
-        return
-    chunkings: list[Any] = [None]
-    if on_cpu:
+    on_cpu, x = device == "cpu", workload.features(x)
+    for dtype in _types(workload):
+        if workload.members > 1:
+            yield from (JaxEnsemble(workload, x, y, steps, on_cpu, dtype, in_turn) for in_turn in {False, on_cpu})
+        else:
+            yield from (Jax(workload, x, y, steps, on_cpu, dtype, chunk) for chunk in _chunkings(workload, device))
+
+
+def peers(workload: Workload, x: Array, y: Array, steps: int, device: str) -> Iterator[Contender]:
+    """Yield every installed peer that can run a workload."""
+    is_plain = workload.members == 1 and not (workload.dropout or workload.ramps)
+    if is_plain and device == "cpu":
         yield NumPy(workload, x, y, steps)
-        if not workload.batch_size and workload.rows > 2 * CHUNK_ROWS:
-            fits_whole = workload.rows * sum(workload.sizes) < _MOST_UNCHUNKED_VALUES
-            chunkings = [None, CHUNK_ROWS] if fits_whole else [CHUNK_ROWS]
-    types = ["float16", "bfloat16"] if workload.precision == "half" else [workload.precision]
     if importlib.util.find_spec("jax"):
-        from benchmarks.peer_jax import Jax
-
-        yield from (Jax(workload, x, y, steps, on_cpu, dtype, chunk) for dtype in types for chunk in chunkings)
-    if importlib.util.find_spec("torch"):
+        yield from forms_of_jax(workload, x, y, steps, device)
+    if is_plain and importlib.util.find_spec("torch"):
         from benchmarks.peer_torch import PyTorch
 
-        yield from (PyTorch(workload, x, y, steps, on_cpu, dtype, chunkings[-1]) for dtype in types)
+        chunk = _chunkings(workload, device)[-1]
+        yield from (PyTorch(workload, x, y, steps, device == "cpu", dtype, chunk) for dtype in _types(workload))
+
+
+def _types(workload: Workload) -> list[str]:
+    return ["float16", "bfloat16"] if workload.precision == "half" else [workload.precision]
+
+
+def _chunkings(workload: Workload, device: str) -> list[int | None]:
+    if device != "cpu" or workload.batch_size or workload.rows <= 2 * CHUNK_ROWS:
+        return [None]
+    return [None, CHUNK_ROWS] if workload.rows * sum(workload.widths) < _MOST_UNCHUNKED_VALUES else [CHUNK_ROWS]

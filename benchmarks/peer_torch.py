@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from benchmarks.updates import adam, first_state, irprop_plus
+from benchmarks.updates import first_state, rule_of
 from benchmarks.workloads import Array, Workload, in_weight_order, layers_of
 
 
@@ -55,7 +55,7 @@ class PyTorch:
     def _step(self) -> None:
         loss, gradient = self._loss_and_gradient()
         self._count += 1
-        rule, extra = (adam, self._count) if self._workload.batch_size else (irprop_plus, loss > self._last_loss)
+        rule, extra = rule_of(self._workload, self._count, loss > self._last_loss)
         moved = rule(torch, self._weights, gradient, *self._state, extra)
         torch._foreach_copy_([self._weights, *self._state, self._last_loss], [*moved, loss])
 

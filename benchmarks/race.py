@@ -12,9 +12,9 @@ from benchmarks.workloads import Array, Workload
 
 # The largest difference from float64, over the largest gradient entry. The peers' is loose: it is there
 # to show that they do the same job, and bfloat16 is coarse.
-_TOLERANCES = {"float32": (1e-5, 2e-3), "half": (3e-3, 1e-1)}
+_TOLERANCES = {"float64": (1e-11, 1e-6), "float32": (1e-5, 2e-3), "half": (3e-3, 1e-1)}
 # Some of a million rows lie within rounding of relu's kink, and each adds its own small error.
-_KINK_ALLOWANCE = {"float32": 3e-3, "half": 3e-2}
+_KINK_ALLOWANCE = {"float64": 0, "float32": 3e-3, "half": 3e-2}
 # A step of more operations than this, at full effort, is checked on a sample of its rows.
 _LONG_STEP = 1e12
 _SAMPLE_ROWS = 20_000

@@ -1,12 +1,25 @@
 """The peers' update rules, written once for any array library `xp`. State is two arrays for each parameter."""
 
+from collections.abc import Callable
 from typing import Any
 
 from benchmarks.workloads import Workload
 
+BACKPROP_RATE, MOMENTUM = 0.001, 0.9
+
 
 def first_state(xp: Any, workload: Workload, weights: Any) -> tuple[Any, Any]:
-    return xp.zeros_like(weights) + (0.0 if workload.batch_size else 0.01), xp.zeros_like(weights)
+    return xp.zeros_like(weights) + 0.01 * (workload.method == "irprop+"), xp.zeros_like(weights)
+
+
+def rule_of(workload: Workload, count: Any, rose: Any) -> tuple[Callable[..., tuple[Any, ...]], Any]:
+    """The rule of a workload, and its last argument: the number of the step, or whether the loss rose."""
+    return {"irprop+": (irprop_plus, rose), "adam": (adam, count), "backprop": (backprop, count)}[workload.method]
+
+
+def backprop(xp: Any, weights: Any, gradient: Any, change: Any, unused: Any, count: Any) -> tuple[Any, ...]:
+    change = MOMENTUM * change - BACKPROP_RATE * gradient
+    return weights + change, change, unused
 
 
 def irprop_plus(xp: Any, weights: Any, gradient: Any, step: Any, last_sign: Any, rose: Any) -> tuple[Any, ...]:

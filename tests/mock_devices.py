@@ -9,6 +9,7 @@ from encogpy.runtime import devices, programs
 from encogpy.runtime.queue import Launch, Queue
 
 _PLAIN = {
+    "vendor": "",
     "extensions": "",
     "max_compute_units": 2,
     "max_clock_frequency": 1980,
@@ -21,6 +22,7 @@ _PLAIN = {
     "native_vector_width_float": 1,
 }
 _H100 = {
+    "vendor": "NVIDIA Corporation",
     "extensions": "cl_nv_device_attribute_query",
     "max_compute_units": 132,
     "global_mem_size": 80 << 30,

@@ -23,7 +23,13 @@ def engines_of(device):
         return ["general", "fused_cpu", "fused_gpu", "layered", "epoch_cpu", "epoch_gpu"]
     if device.kind == "cpu":
         return ["general", "fused_cpu", "layered", "epoch_cpu"]
-    return ["general", "fused_gpu", "layered", "epoch_gpu", *["layered_tensor"] * has_tensor_cores(device)]
+    return [
+        "general",
+        "fused_gpu",
+        "layered",
+        "epoch_gpu",
+        *["layered_tensor", "epoch_tensor"] * has_tensor_cores(device),
+    ]
 
 
 def _place(device, engine):

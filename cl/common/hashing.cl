@@ -3,7 +3,7 @@
 #include "common/real.cl"
 
 #define DEFINE_HASH(name, type)                 \
-    INLINE type name(uint key, type index) {    \
+    INLINE type name(type key, type index) {    \
         type bits = key + index * 0x9E3779B9u;  \
         bits = (bits ^ bits >> 16) * 0x7FEB352Du; \
         bits = (bits ^ bits >> 15) * 0x846CA68Bu; \

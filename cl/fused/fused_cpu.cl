@@ -4,12 +4,13 @@
 // gradient without leaving the cache. A tile holds each neuron's values side by side, so vectors run
 // along the rows and a layer of any width wastes no lanes. Deltas replace the outputs they belong to.
 //
-// Defines: INPUTS, PACKED_SIZE; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list the Layers;
+// Defines: INPUTS, PACKED_SIZE, DROPOUT, FIRST_TARGET; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list the Layers;
 // SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it;
 // and what vector_products.cl needs.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
+#include "nn/dropout.cl"
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
 #include "nn/row_ops.cl"
@@ -19,19 +20,24 @@
 // them, or a softmax's incoming derivatives. `narrow` is the place of the last `narrow_outputs` outputs'
 // gradient, if there are too few of those to be worth a panel.
 typedef struct {
-    int inputs, outputs, weights, from, to, spare, narrow, narrow_outputs, kind;
+    int inputs, outputs, weights, from, to, spare, narrow, narrow_outputs, kind, first_unit;
     real4 parameters;
     bool is_last;
 } Layer;
 
 #define ROW(place, width, r) ((Row){tile + (place) + (r), width, ROW_VECTORS})
 
-INLINE void forward(const Layer layer, bool activated, __global const vreal *weights, __global vreal *tile) {
+INLINE void forward(const Layer layer, bool activated, Dropout dropout, const vuint *keys, __global const vreal *weights,
+                    __global vreal *tile) {
     __global vreal *sums = tile + (activated && needs_sum(layer.kind) ? layer.spare : layer.to);
     forward_product(sums, tile + layer.from, weights + layer.weights, layer.inputs, layer.outputs);
     if (!activated) return;
     if (layer.kind == SOFTMAX) {
         for (int r = 0; r < ROW_VECTORS; r++) softmax(ROW(layer.to, layer.outputs, r));
+    } else if (DROPOUT && !layer.is_last) {
+        KEEP_LOOP for (int j = 0, i = 0; j < layer.outputs; j++, i += ROW_VECTORS) FOR_ROW_VECTORS(r)
+            tile[layer.to + i + r] = masked(dropout, activate(layer.kind, sums[i + r], layer.parameters),
+                                            mask_of_lanes(dropout, keys[r], layer.first_unit + j));
     } else {
         _Pragma("unroll 2")
         for (int i = 0; i < layer.outputs * ROW_VECTORS; i++)
@@ -40,10 +46,11 @@ INLINE void forward(const Layer layer, bool activated, __global const vreal *wei
 }
 
 // Turns the outputs of `layer` into its deltas, given those of the layer `above`.
-INLINE void backward(const Layer layer, const Layer above, __global const vreal *weights, __global vreal *tile) {
+INLINE void backward(const Layer layer, const Layer above, Dropout dropout, __global const vreal *weights,
+                     __global vreal *tile) {
     const bool whole_row = layer.kind == SOFTMAX;
     backward_product(tile + (whole_row ? layer.spare : layer.to), tile + above.to, weights + above.weights,
-                     above.inputs, above.outputs, layer.kind, layer.parameters,
+                     above.inputs, above.outputs, layer.kind, layer.parameters, dropout,
                      tile + (needs_sum(layer.kind) ? layer.spare : layer.to));
     if (whole_row)
         for (int r = 0; r < ROW_VECTORS; r++)
@@ -72,8 +79,8 @@ INLINE bool is_absent(Span span, int start) {
     return true;
 }
 
-#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real, vreal, alone), __global vreal *alone scratch
-#define RUN_PASS(group) run_pass(group, PASS_NAMES, scratch)
+#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real, vreal, alone), DROPOUT_ARGUMENTS, __global vreal *alone scratch
+#define RUN_PASS(group) run_pass(group, PASS_NAMES, drops, dropouts, scratch)
 
 INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     const Span span = BEGIN_PASS_AS(group == 0);
@@ -81,6 +88,8 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * (PACKED_SIZE / VECTOR);
     weights += MEMBER * (PACKED_SIZE / VECTOR);
     const Layer last = LAST_LAYER;
+    const int y_width = FIRST_TARGET + last.outputs;
+    const Dropout dropout = DROPOUT_NOW();
 
     if (mode == GRADIENT) {
         for (int i = 0; i < PACKED_SIZE / VECTOR; i++) gradient[i] = 0;
@@ -95,33 +104,38 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
         for (int i = 0; i < TILE_ROWS; i++) rows[i] = row_at(span, start + i);
         gather_rows(tile, x, rows, INPUTS);
         // The starts of the next tile's rows arrive while this one is worked on.
-        for (int i = 0; i < TILE_ROWS; i++)
-            fetch_early(x + row_at(span, start + TILE_ROWS + i) * INPUTS, min(INPUTS, 64));
+        for (int i = 0; i < TILE_ROWS; i++) {
+            const size_t next = row_at(span, start + TILE_ROWS + i);
+            fetch_early(x + next * INPUTS, min(INPUTS, 64));
+            if (span.shuffled) fetch_early(y + next * y_width, 1);
+        }
+        if (DROPOUT || mode != OUTPUTS) gather_rows(tile + TARGETS_AT, y, rows, y_width);
+        vuint keys[ROW_VECTORS];
+        if (DROPOUT) FOR_ROW_VECTORS(r) keys[r] = hashed_lanes(dropout.key, JOIN(convert_uint, VECTOR)(tile[TARGETS_AT + r]));
 
-#define FORWARD(layer) forward(layer, !layer.is_last || mode == OUTPUTS, weights, tile);
+#define FORWARD(layer) forward(layer, !layer.is_last || mode == OUTPUTS, dropout, keys, weights, tile);
         LAYERS(FORWARD)
 
         if (mode == OUTPUTS) {
             for (int i = 0; i < min(TILE_ROWS, span.count - start); i++)
                 for (int j = 0; j < last.outputs; j++)
-                    y[rows[i] * last.outputs + j] = ((__global real *)(tile + last.to))[j * TILE_ROWS + i];
+                    y[rows[i] * y_width + j] = ((__global real *)(tile + last.to))[j * TILE_ROWS + i];
             continue;
         }
 
-        gather_rows(tile + TARGETS_AT, y, rows, last.outputs);
         vreal tile_loss = 0;
         KEEP_LOOP for (int r = 0; r < ROW_VECTORS; r++) {
             Lanes row_weight = {.vector = 1};
             if (span.weighted || start + TILE_ROWS > span.count)
                 for (int i = 0; i < VECTOR; i++) row_weight.lane[i] = weight_at(span, start + r * VECTOR + i);
-            tile_loss += row_loss(last.kind, last.parameters, ROW(last.to, last.outputs, r), tile + TARGETS_AT + r,
-                                  row_weight.vector);
+            tile_loss += row_loss(last.kind, last.parameters, ROW(last.to, last.outputs, r),
+                                  tile + TARGETS_AT + FIRST_TARGET * ROW_VECTORS + r, row_weight.vector);
         }
         loss += tile_loss;
 
         if (mode == GRADIENT) {
             add_gradient(last, gradient, tile);
-#define BACKWARD(layer, above) backward(layer, above, weights, tile); add_gradient(layer, gradient, tile);
+#define BACKWARD(layer, above) backward(layer, above, dropout, weights, tile); add_gradient(layer, gradient, tile);
             HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         }
     }

@@ -6,12 +6,13 @@
 // padding, and then the biases. Deltas replace the outputs they belong to. Each item keeps its patches of
 // the gradient in registers until the end, where they fit, and otherwise adds them to memory each tile.
 //
-// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE; LOCAL_QUADS; WEIGHTS_AT, the weights' place in
+// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE; DROPOUT, FIRST_TARGET and KEYS_AT; LOCAL_QUADS; WEIGHTS_AT, the weights' place in
 // local memory, or -1 to leave them in global memory; HELD_QUADS and MOST_ROUNDS, the size of the largest
 // loops over registers; and the lists of Layers.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
+#include "nn/dropout.cl"
 #define ROW_SPACE __local
 #define TARGET_SPACE __global
 #include "nn/row_ops.cl"
@@ -26,7 +27,7 @@
 // takes one quad of `rows_each` rows. A patch of the gradient is `patch_quads` quads of inputs by one of
 // outputs, over one of `splits` shares of the rows. It lies at `held` among the registers, or that is -1.
 typedef struct {
-    int inputs, outputs, weights, from, to, spare, rows_each, patch_quads, splits, held, held_bias, kind;
+    int inputs, outputs, weights, from, to, spare, rows_each, patch_quads, splits, held, held_bias, kind, first_unit;
     real4 parameters;
     bool is_last;
 } Layer;
@@ -37,14 +38,32 @@ typedef struct {
 #define BIASES(layer) (QUADS(layer.inputs) * BLOCK_STRIDE(layer))
 #define MOST_ROWS 8
 // Unrolled further, a kernel of several layers outgrows the instruction cache.
-#define DEPTH_LOOP _Pragma("unroll 4")
+#define DEPTH_LOOP _Pragma("unroll 2")
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
+
+#define Y_ROW(row) (y + row_at(span, row) * (FIRST_TARGET + last.outputs))
+#define KEYS ((__local uint *)(tile + KEYS_AT))
 
 INLINE real4 activation4(const Layer layer, bool derivative, real4 x) {
     return (real4)(activation(layer.kind, derivative, x.x, layer.parameters),
                    activation(layer.kind, derivative, x.y, layer.parameters),
                    activation(layer.kind, derivative, x.z, layer.parameters),
                    activation(layer.kind, derivative, x.w, layer.parameters));
+}
+
+INLINE real4 masked4(Dropout dropout, real4 outputs, uint key, int unit) {
+#define LANE(c, i) masked(dropout, outputs.c, mask_of(dropout, key, unit + i))
+    return (real4)(LANE(x, 0), LANE(y, 1), LANE(z, 2), LANE(w, 3));
+#undef LANE
+}
+
+// `at` is where a quad lies among the layer's outputs.
+INLINE real4 derivatives4(const Layer layer, Dropout dropout, __local const real4 *tile, int at) {
+    const real4 outputs = tile[layer.to + at], plain = DROPOUT ? outputs * dropout.kept_share : outputs;
+    const real4 derivatives = activation4(layer, true, needs_sum(layer.kind) ? tile[layer.spare + at] : plain);
+#define LANE(c) masked_as(dropout, derivatives.c, outputs.c)
+    return DROPOUT ? (real4)(LANE(x), LANE(y), LANE(z), LANE(w)) : derivatives;
+#undef LANE
 }
 
 INLINE void load_tile(__local real4 *tile, __global const real4 *x, Span span, int start) {
@@ -79,7 +98,7 @@ INLINE void add_inputs(const Layer layer, real4 *sums, WEIGHT_SPACE const real4 
 }
 
 // Hidden layers are activated here, and the last is left as sums.
-INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __local real4 *tile) {
+INLINE void forward(const Layer layer, Dropout dropout, WEIGHT_SPACE const real4 *weights, __local real4 *tile) {
     const int quads = QUADS(layer.outputs), row_groups = TILE_ROWS / layer.rows_each;
     FOR_SHARE(unit, quads * row_groups) {
         const int2 item_cell = cell_of(unit, quads, row_groups);
@@ -90,9 +109,11 @@ INLINE void forward(const Layer layer, WEIGHT_SPACE const real4 *weights, __loca
         DEPTH_LOOP for (int k = 0; k < layer.inputs / 4; k++) add_inputs(layer, sums, column, from, k, 4);
         if (layer.inputs % 4) add_inputs(layer, sums, column, from, layer.inputs / 4, layer.inputs % 4);
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
-            const int i = (item_cell.y + r * row_groups) * STRIDE(layer.outputs) + item_cell.x;
+            const int row = item_cell.y + r * row_groups, i = row * STRIDE(layer.outputs) + item_cell.x;
             if (!layer.is_last && needs_sum(layer.kind)) tile[layer.spare + i] = sums[r];
-            tile[layer.to + i] = layer.is_last ? sums[r] : activation4(layer, false, sums[r]);
+            if (!layer.is_last) sums[r] = activation4(layer, false, sums[r]);
+            if (!layer.is_last && DROPOUT) sums[r] = masked4(dropout, sums[r], KEYS[row], layer.first_unit + 4 * item_cell.x);
+            tile[layer.to + i] = sums[r];
         }
     }
     local_barrier();
@@ -107,8 +128,7 @@ INLINE void write_outputs(const Layer last, __local real4 *tile, __global real *
     local_barrier();
     FOR_SHARE(i, min(TILE_ROWS, span.count - start) * last.outputs) {
         const int row = i / last.outputs, j = i - row * last.outputs;
-        y[row_at(span, start + row) * last.outputs + j] =
-            activate(last.kind, AT(ROW(last.to, last.outputs, row), j), last.parameters);
+        Y_ROW(start + row)[j] = activate(last.kind, AT(ROW(last.to, last.outputs, row), j), last.parameters);
     }
 }
 
@@ -122,14 +142,15 @@ INLINE real tile_loss(const Layer last, __local real4 *tile, __global const real
         Row part = ROW(last.to, last.outputs, row);
         part.values += first;
         part.width = last.outputs % piece ? min(piece, last.outputs - first) : piece;
-        loss += row_loss(last.kind, last.parameters, part, y + row_at(span, start + row) * last.outputs + first,
+        loss += row_loss(last.kind, last.parameters, part, Y_ROW(start + row) + FIRST_TARGET + first,
                          weight_at(span, start + row));
     }
     return loss;
 }
 
 // Turns the outputs of `layer` into its deltas, given those of the layer `above`.
-INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const real4 *weights, __local real4 *tile) {
+INLINE void backward(const Layer layer, const Layer above, Dropout dropout, WEIGHT_SPACE const real4 *weights,
+                     __local real4 *tile) {
     const int quads = QUADS(layer.outputs), row_groups = TILE_ROWS / layer.rows_each;
     local_barrier();
     FOR_SHARE(unit, quads * row_groups) {
@@ -153,9 +174,8 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
         }
         FOR_UP_TO(r, layer.rows_each, MOST_ROWS) {
             const int i = (item_cell.y + r * row_groups) * STRIDE(layer.outputs) + item_cell.x;
-            const int source = needs_sum(layer.kind) ? layer.spare : layer.to;
             if (layer.kind == SOFTMAX) tile[layer.spare + i] = sums[r];
-            else tile[layer.to + i] = sums[r] * activation4(layer, true, tile[source + i]);
+            else tile[layer.to + i] = sums[r] * derivatives4(layer, dropout, tile, i);
         }
     }
     local_barrier();
@@ -169,13 +189,14 @@ INLINE void backward(const Layer layer, const Layer above, WEIGHT_SPACE const re
 
 #include "fused/gradient_patches.cl"
 
-#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real4, real4, alone)
+#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real4, real4, alone), DROPOUT_ARGUMENTS
 #define ENGINE_LOCALS __local real4 tile[LOCAL_QUADS]
-#define RUN_PASS() run_pass(PASS_NAMES, tile)
+#define RUN_PASS() run_pass(PASS_NAMES, drops, dropouts, tile)
 
 INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
+    const Dropout dropout = DROPOUT_NOW();
     __global real4 *gradient = (__global real4 *)gradients + GROUP_SLOT * (PACKED_SIZE / 4);
     weights += MEMBER * (PACKED_SIZE / 4);
 #if WEIGHTS_AT >= 0
@@ -194,21 +215,22 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
 
     real loss = 0;
     for (int start = get_group_id(0) * TILE_ROWS; start < span.count; start += get_num_groups(0) * TILE_ROWS) {
+        FOR_SHARE(row, DROPOUT ? TILE_ROWS : 0) KEYS[row] = row_key(dropout, *Y_ROW(start + row));
         load_tile(tile, x, span, start);
         // With several members, the others have brought the rows into the cache already.
         FOR_SHARE(row, get_num_groups(1) == 1 ? TILE_ROWS : 0) {
             const size_t next = row_at(span, start + get_num_groups(0) * TILE_ROWS + row);
             fetch_early((__global const real *)(x + next * QUADS(INPUTS)), min(INPUTS, 128));
-            fetch_early(y + next * last.outputs, min(last.outputs, 32));
+            fetch_early(y + next * (FIRST_TARGET + last.outputs), min(last.outputs, 32));
         }
-#define FORWARD(layer) forward(layer, near_weights, tile);
+#define FORWARD(layer) forward(layer, dropout, near_weights, tile);
         LAYERS(FORWARD)
         if (mode == OUTPUTS) write_outputs(last, tile, y, span, start);
         else loss += tile_loss(last, tile, y, span, start);
         local_barrier();
         if (mode == GRADIENT) {
             add_gradient(last, held, gradient, tile);
-#define BACKWARD(layer, above) backward(layer, above, near_weights, tile); add_gradient(layer, held, gradient, tile);
+#define BACKWARD(layer, above) backward(layer, above, dropout, near_weights, tile); add_gradient(layer, held, gradient, tile);
             HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         }
         local_barrier();

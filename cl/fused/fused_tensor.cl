@@ -9,13 +9,14 @@
 // and then all the biases, in the order in which lanes read them. Local memory holds SLAB_BLOCKS blocks for
 // each slab, of which the first are two buffers for x, and then the weights and the biases.
 //
-// Defines: HALF, IN_TURN, INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS, LOCAL_CHUNKS;
+// Defines: HALF, IN_TURN, DROPOUT, FIRST_TARGET, INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS, LOCAL_CHUNKS;
 // MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH, MOST_SPLITS and LAYER_COUNT, which size arrays and loops; the
 // lists of Layers.
 
 #include "nn/pass.cl"
 #include "common/tensor.cl"
 #include "common/half_scale.cl"
+#include "nn/dropout.cl"
 
 // Four neighbouring lanes share a row.
 #define ROW_SPACE
@@ -31,7 +32,7 @@ INLINE float row_sum(float x) { x += from_lane(x, 1); return x + from_lane(x, 2)
 // slabs and held from `held` on. Warps take a layer's patches in turn, from `first_warp`.
 typedef struct {
     int inputs, outputs, index, weights, biases, from, to, deltas, patch_outputs, patch_inputs, splits, held,
-        first_warp, in_pairs, kind;
+        first_warp, in_pairs, kind, first_unit;
     real4 parameters;
     bool is_last;
 } Layer;
@@ -50,6 +51,9 @@ typedef struct {
     __local uint4 *weights, *tile, *warp_slabs;
     __local const float4 *biases;
     int x_at;
+    Dropout dropout;
+    // Those of the lane's upper and lower row in each slab.
+    uint keys[SLABS][2];
 } WarpContext;
 
 #define SLAB(context, s, block) (context.warp_slabs + ((s) * SLAB_BLOCKS + (block)) * BLOCK_CHUNKS)
@@ -102,10 +106,15 @@ INLINE void forward(const Layer layer, WarpContext context, bool keeps, Values v
     FOR_SLABS(s) {
         if (layer.kind == SOFTMAX) softmax_of_slab(layer, sums[s]);
         FOR_BLOCKS(o, layer.outputs) {
-            values[s][o] = to_values(activation8(layer, false, sums[s][o]));
+            Elements outputs = {activation8(layer, false, sums[s][o])}, masks = {(Sums)1};
+            if (DROPOUT) UNROLL for (int e = 0; e < 8; e++) {
+                masks.at[e] = mask_of(context.dropout, context.keys[s][e / 2 % 2], layer.first_unit + 16 * o + COLUMN_OF(e));
+                outputs.at[e] = masked(context.dropout, outputs.at[e], masks.at[e]);
+            }
+            values[s][o] = to_values(outputs.sums);
             if (keeps) store_values(SLAB(context, s, layer.to + o), values[s][o]);
             if (keeps && needs_sum(layer.kind))
-                store_values(SLAB(context, s, layer.deltas + o), to_values(activation8(layer, true, sums[s][o])));
+                store_values(SLAB(context, s, layer.deltas + o), to_values(masks.sums * activation8(layer, true, sums[s][o])));
         }
     }
 }
@@ -115,11 +124,16 @@ INLINE void keep_deltas(const Layer layer, WarpContext context, Values values[SL
 }
 
 // `kept` is the layer's outputs, or its derivatives if they need the sums.
-INLINE Values deltas_of(const Layer layer, Sums by_output, Values kept) {
+INLINE Values deltas_of(const Layer layer, Dropout dropout, Sums by_output, Values kept) {
 #if HALF
-    if (layer.in_pairs) return in_pairs(layer.in_pairs, to_values(by_output), kept);
+    if (layer.in_pairs == BY_RELU || (layer.in_pairs && !DROPOUT))
+        return in_pairs(layer.in_pairs, to_values(DROPOUT ? by_output * dropout.scale : by_output), kept);
 #endif
-    return to_values(by_output * (needs_sum(layer.kind) ? from_values(kept) : activation8(layer, true, from_values(kept))));
+    Elements derivatives = {from_values(kept)};
+    if (!needs_sum(layer.kind)) UNROLL for (int e = 0; e < 8; e++)
+        derivatives.at[e] = DROPOUT ? masked_derivative(dropout, layer.kind, derivatives.at[e], layer.parameters)
+                                    : derivative_at(layer.kind, derivatives.at[e], layer.parameters);
+    return to_values(by_output * derivatives.sums);
 }
 
 // Takes the deltas of the layer `above` in `values`, and leaves those of `layer` there.
@@ -140,7 +154,7 @@ INLINE void backward(const Layer layer, const Layer above, WarpContext context, 
         }
         FOR_SLABS(s) {
             stashed[s][k] = from_values(kept[s]), sums[s][k] = total_of(running[s]);
-            deltas[s][k] = deltas_of(layer, sums[s][k], kept[s]);
+            deltas[s][k] = deltas_of(layer, context.dropout, sums[s][k], kept[s]);
         }
     }
     if (layer.kind == SOFTMAX) FOR_SLABS(s) pull_back_slab(layer, stashed[s], sums[s]);
@@ -166,12 +180,12 @@ INLINE void load_weights(__local uint4 *to, __global const float4 *weights) {
     local_barrier();
 }
 
-GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
+GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict), DROPOUT_ARGUMENTS) {
     __local uint4 memory[LOCAL_CHUNKS] __attribute__((aligned(128)));
     __local float warp_values[WARPS] __attribute__((aligned(16)));
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
-    WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory};
+    WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory, .dropout = DROPOUT_NOW()};
     context.biases = (__local const float4 *)(context.weights + WEIGHT_BLOCKS * BLOCK_CHUNKS) + LANE % 4;
     context.warp_slabs = memory + WARP * SLABS * SLAB_BLOCKS * BLOCK_CHUNKS;
 
@@ -189,6 +203,8 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict)) {
         const int first_row = start + warp_row;
         Targets targets;
         if (mode != OUTPUTS) targets = load_targets(last, y, span, first_row);
+        if (DROPOUT) FOR_SLABS(s) FOR_BOTH_ROWS(lower)
+            context.keys[s][lower] = row_key(context.dropout, *row_of_y(last, y, span, first_row + 16 * s + ROW_OF(2 * lower)));
         await_copies(0);
         warp_barrier();
         if (start + stride < span.count)

@@ -85,28 +85,30 @@ INLINE real4 sum_of_splits(__local const real4 *first, int splits, int step) {
     return sum;
 }
 
-// `scratch` is the tile, which is free by now and has 9 · GROUP_SIZE quads if a layer's rows are split.
+// `scratch` is the tile, which is free by now and has 4 · GROUP_SIZE quads if a layer's rows are split.
 INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gradient, __local real4 *scratch) {
     const uint patches = PATCHES(layer), quads = QUADS(layer.outputs);
-    const bool split = layer.held >= 0 && layer.splits > 1;
-    __local real4 *patch_sums = scratch + GROUP_SIZE;
-    if (layer.held_bias >= 0) scratch[ITEM] = held[layer.held_bias];
-    if (split) FOR_PATCH(i, layer) patch_sums[i * GROUP_SIZE + ITEM] = held[layer.held + i];
-    local_barrier();
-
-    if (layer.held_bias >= 0 && ITEM < quads)
-        gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(scratch + ITEM, BIAS_SPLITS(layer), quads);
-    if (split) {
-        FOR_SHARE(unit, patches * PATCH_SIZE(layer)) {
-            const int i = unit / patches, patch = unit - i * patches;
-            const int place = place_of(layer, patch_of(layer, patch), i);
-            if (place >= 0) gradient[place] = sum_of_splits(patch_sums + i * GROUP_SIZE + patch, layer.splits, patches);
-        }
-    } else if (layer.held >= 0) {
+    if (layer.held_bias >= 0) {
+        scratch[ITEM] = held[layer.held_bias];
+        local_barrier();
+        if (ITEM < quads) gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(scratch + ITEM, BIAS_SPLITS(layer), quads);
+        local_barrier();
+    }
+    if (layer.held < 0) return;
+    if (layer.splits == 1) {
         FOR_ROUNDS(round, layer) FOR_PATCH(i, layer) {
             const int unit = round * GROUP_SIZE + ITEM, place = place_of(layer, patch_of(layer, unit), i);
             if (unit < patches && place >= 0) gradient[place] = held[layer.held + round * PATCH_SIZE(layer) + i];
         }
+        return;
     }
-    local_barrier();
+    FOR_UP_TO(q, layer.patch_quads, 2) {
+        UNROLL for (int i = 0; i < 4; i++) scratch[i * GROUP_SIZE + ITEM] = held[layer.held + 4 * q + i];
+        local_barrier();
+        FOR_SHARE(unit, 4 * patches) {
+            const int i = unit / patches, patch = unit - i * patches, place = place_of(layer, patch_of(layer, patch), 4 * q + i);
+            if (place >= 0) gradient[place] = sum_of_splits(scratch + i * GROUP_SIZE + patch, layer.splits, patches);
+        }
+        local_barrier();
+    }
 }

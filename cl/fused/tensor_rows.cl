@@ -41,6 +41,10 @@ INLINE void pull_back_slab(const Layer layer, const Sums *outputs, Sums *by_outp
     }
 }
 
+INLINE __global float *row_of_y(const Layer last, __global float *y, Span span, int row) {
+    return y + row_at(span, row) * (FIRST_TARGET + last.outputs);
+}
+
 INLINE void write_outputs(const Layer last, Sums *sums, __global float *y, Span span, int first_row) {
     if (last.kind == SOFTMAX) softmax_of_slab(last, sums);
     FOR_BOTH_ROWS(lower) {
@@ -49,7 +53,7 @@ INLINE void write_outputs(const Layer last, Sums *sums, __global float *y, Span 
         take_row(last.outputs, sums, lower, 0, share);
         FOR_LANE_COLUMNS(j, last.outputs)
             if (row < span.count && COLUMN(j) < last.outputs)
-                y[row_at(span, row) * last.outputs + COLUMN(j)] = activate(last.kind, share[j], last.parameters);
+                row_of_y(last, y, span, row)[COLUMN(j)] = activate(last.kind, share[j], last.parameters);
     }
 }
 
@@ -57,11 +61,11 @@ typedef struct {
     float values[SLABS][2][MOST_SHARE], row_weights[SLABS][2];
 } Targets;
 
-INLINE Targets load_targets(const Layer last, __global const float *y, Span span, int first_row) {
+INLINE Targets load_targets(const Layer last, __global float *y, Span span, int first_row) {
     Targets targets;
     FOR_SLABS(s) FOR_BOTH_ROWS(lower) {
         const int row = first_row + 16 * s + ROW_OF(2 * lower);
-        __global const float *row_y = y + row_at(span, row) * last.outputs;
+        __global const float *row_y = row_of_y(last, y, span, row) + FIRST_TARGET;
         targets.row_weights[s][lower] = weight_at(span, row);
         FOR_LANE_COLUMNS(j, last.outputs) {
             float *target = &targets.values[s][lower][j];

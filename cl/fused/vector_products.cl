@@ -7,7 +7,7 @@
 // Defines: ROW_VECTORS; NEURON_BLOCK, a power of two up to VECTOR; SUMS, the vector registers free for
 // sums; PANEL_BLOCK, the panels that a gradient block spans.
 
-#include "nn/activations.cl"
+#include "nn/dropout.cl"
 #include "common/transpose.cl"
 
 #define TILE_ROWS (ROW_VECTORS * VECTOR)
@@ -78,8 +78,8 @@ INLINE void add_panel(vreal sums[NEURON_BLOCK][ROW_VECTORS], int count, __global
 }
 
 INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __global const vreal *panels, int inputs,
-                           int outputs, int kind, real4 parameters, __global const vreal *derivative_from,
-                           int k, int count) {
+                           int outputs, int kind, real4 parameters, Dropout dropout,
+                           __global const vreal *derivative_from, int k, int count) {
     const bool is_far = inputs * outputs > NEAR_BYTES / sizeof(real);
     vreal sums[NEURON_BLOCK][ROW_VECTORS];
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) sums[n][r] = 0;
@@ -89,15 +89,18 @@ INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __g
 #undef PANEL
     FOR_UP_TO(n, count, NEURON_BLOCK) FOR_ROW_VECTORS(r) {
         const int i = (k + n) * ROW_VECTORS + r;
-        to[i] = sums[n][r] * derivative_at(kind, derivative_from[i], parameters);
+        const vreal kept = derivative_from[i] * (DROPOUT && !needs_sum(kind) ? dropout.kept_share : 1);
+        const vreal delta = sums[n][r] * derivative_at(kind, kept, parameters);
+        to[i] = DROPOUT ? masked_as(dropout, delta, to[i]) : delta;
     }
 }
 
-// to[k] = derivative_from[k]'s derivative · Σ over outputs j of deltas[j] · weight(k, j)
+// to[k] = derivative_from[k]'s derivative · Σ over outputs j of deltas[j] · weight(k, j). With dropout, `to` has
+// the masked outputs.
 INLINE void backward_product(__global vreal *to, __global const vreal *deltas, __global const vreal *panels,
-                             int inputs, int outputs, int kind, real4 parameters,
+                             int inputs, int outputs, int kind, real4 parameters, Dropout dropout,
                              __global const vreal *derivative_from) {
-#define BLOCK(k, count) backward_block(to, deltas, panels, inputs, outputs, kind, parameters, derivative_from, k, count)
+#define BLOCK(k, count) backward_block(to, deltas, panels, inputs, outputs, kind, parameters, dropout, derivative_from, k, count)
     IN_BLOCKS(inputs, NEURON_BLOCK, BLOCK)
 #undef BLOCK
 }

@@ -1,10 +1,13 @@
 // One tile of a matrix product, by one work group. Four schedules stand behind the same call:
 //
-//     product(scratch, a, b, tile, with_column_sums)
+//     DECLARE_RESULTS(results);
+//     product(results, a, b, tile, with_column_sums);
+//     FOR_RESULTS(results, first, v, rows, vectors, batch) FOR_BATCH(i, m, first, batch) RESULT(results, i, m, v);
 //
-// leaves the TILE_M by TILE_N sums over k of a(m, k) · b(k, n) in RESULT(scratch, m, v), where v counts vreals.
-// With `with_column_sums`, row TILE_M gets the sums of b's columns. Results past a matrix's edge mean
-// nothing. All items make the call, and the results are theirs to read when it returns.
+// All items make the call. Each then walks once over its share of the TILE_M by TILE_N sums over k of a(m, k) · b(k, n),
+// where v counts vreals. It takes BATCH_OF(most) rows at a time, so that what it loads for them is in flight together.
+// A batch may reach past `rows`, and results past a matrix's edge mean nothing. With `with_column_sums`, for which b's
+// depth must be its rows, column_sum(results, v) has the sums of its columns.
 //
 // Defines: SCHEDULE; HALF (matrices are stored as halves); TILE_M, TILE_N, TILE_K; GROUP_SIZE; and what
 // the schedule's file needs.
@@ -44,10 +47,12 @@ INLINE __global const stored *row_of(Matrix matrix, int row) {
 INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.columns : matrix.rows; }
 
 #define TILE_VECTORS (TILE_N / VECTOR)
-#define RESULT(scratch, m, v) (scratch)[(m) * RESULT_STRIDE + (v)]
-#define RESULT_VECTORS ((TILE_M + 1) * RESULT_STRIDE)
+#define FOR_BATCH(i, m, first, batch) UNROLL for (int i = 0, m = (first); i < (batch); i++, m += ROWS_APART)
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
+#if SCHEDULE != GPU_SCHEDULE
+#include "gemm/tile_in_memory.cl"
+#endif
 #if SCHEDULE == CPU_SCHEDULE
 #include "gemm/product_cpu.cl"
 #elif SCHEDULE == GPU_SCHEDULE
@@ -60,7 +65,3 @@ INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.colum
 #include "gemm/product_warpgroup.cl"
 #endif
 #endif
-
-// wgmma shuffles chunks by the bits of their addresses.
-#define TILE_SCRATCH(name) \
-    TILE_SPACE vreal name[TILE_SCRATCH_VECTORS] __attribute__((aligned(SCHEDULE == WARPGROUP_SCHEDULE ? 1024 : 128)))

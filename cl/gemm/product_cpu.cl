@@ -9,7 +9,6 @@
 #define BLOCK_ROWS 6
 // Read across, a slab must be whole vectors and whole lines of the cache.
 #define TURNED_SLAB_ROWS 48
-#define TILE_SPACE
 #define RESULT_STRIDE (TILE_VECTORS + 1)
 #define A_STRIDE (TILE_K / VECTOR + 1)
 #define B_AT (RESULT_VECTORS + TURNED_SLAB_ROWS * A_STRIDE)
@@ -71,7 +70,7 @@ INLINE void add_block(vreal *results, const real *a, const vreal *b, int depth, 
         }
     }
     UNROLL for (int i = 0; i < BLOCK_ROWS; i++) FOR_UP_TO(v, vectors, STRIP)
-        RESULT(results, i, v) = first ? sums[i][v] : RESULT(results, i, v) + sums[i][v];
+        RESULT_AT(results, i, v) = first ? sums[i][v] : RESULT_AT(results, i, v) + sums[i][v];
 }
 
 INLINE void add_column_sums(vreal *results, const vreal *packed_b, int depth, int vectors) {
@@ -79,7 +78,7 @@ INLINE void add_column_sums(vreal *results, const vreal *packed_b, int depth, in
         vreal sums[STRIP] = {0};
         for (int i = 0; i < depth; i++)
             UNROLL for (int j = 0; j < STRIP; j++) sums[j] += packed_b[v * STRIP_LINES + i * STRIP + j];
-        UNROLL for (int j = 0; j < STRIP; j++) RESULT(results, TILE_M, v + j) += sums[j];
+        UNROLL for (int j = 0; j < STRIP; j++) RESULT_AT(results, TILE_M, v + j) += sums[j];
     }
 }
 
@@ -88,7 +87,7 @@ INLINE void product(vreal *scratch, Matrix a, Matrix b, Tile tile, bool with_col
     const int vectors = CEIL_DIV(columns, VECTOR), strips = CEIL_DIV(vectors, STRIP);
     const int slab_rows = a.depth_is_rows ? TURNED_SLAB_ROWS : BLOCK_ROWS;
     vreal *packed_a = scratch + RESULT_VECTORS, *packed_b = scratch + B_AT;
-    for (int v = 0; v < vectors; v++) RESULT(scratch, TILE_M, v) = 0;
+    for (int v = 0; v < vectors; v++) RESULT_AT(scratch, TILE_M, v) = 0;
     int k = tile.first_k;
     do {
         const int depth = min(TILE_K, tile.end_k - k), next_depth = min(TILE_K, tile.end_k - k - TILE_K);
@@ -106,7 +105,7 @@ INLINE void product(vreal *scratch, Matrix a, Matrix b, Tile tile, bool with_col
                     fetch_some(&next_a, a);
                     fetch_some(&next_b, b);
 #define ADD_BLOCK(count)                                                                                          \
-    add_block(&RESULT(scratch, slab + m, v), (const real *)(packed_a + m * A_STRIDE), packed_b + v * STRIP_LINES, \
+    add_block(&RESULT_AT(scratch, slab + m, v), (const real *)(packed_a + m * A_STRIDE), packed_b + v * STRIP_LINES, \
               depth, count, k == tile.first_k)
                     if (STRIP > 2 && vectors - v > 2) ADD_BLOCK(STRIP);
                     else if (vectors - v > 1) ADD_BLOCK(2);

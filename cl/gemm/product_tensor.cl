@@ -110,14 +110,14 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
 
     await_copies(0);
     local_barrier();
-    __local float2 *lane_results = (__local float2 *)&RESULT(scratch, m + LANE / 4, n / 4) + LANE % 4;
+    __local float2 *lane_results = (__local float2 *)&RESULT_AT(scratch, m + LANE / 4, n / 4) + LANE % 4;
     if (has_work) FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, BLOCKS_N) {
         __local float2 *block = lane_results + 32 * i * RESULT_STRIDE + 8 * j;
         block[0] = sums[0][i][j].s01, block[16 * RESULT_STRIDE] = sums[0][i][j].s23;
         block[4] = sums[0][i][j].s45, block[16 * RESULT_STRIDE + 4] = sums[0][i][j].s67;
     }
     if (sums_columns) FOR_BLOCKS(j, BLOCKS_N) {
-        __local float *block = (__local float *)&RESULT(scratch, TILE_M, n / 4) + 16 * j + LANE / 4;
+        __local float *block = (__local float *)&RESULT_AT(scratch, TILE_M, n / 4) + 16 * j + LANE / 4;
         const float upper = whole_row(column_sums[j].x), lower = whole_row(column_sums[j].z);
         if (LANE % 4 == 0) block[0] = upper, block[8] = lower;
     }

@@ -86,12 +86,12 @@ INLINE void product(__local real4 *scratch, Matrix a, Matrix b, Tile tile, bool 
     FOR_BLOCKS(i, BLOCKS_M) asm volatile("" : ALL_SUMS(sums[i]) : : "memory");
     await_copies(0);
     local_barrier();
-    __local float2 *lane_results = (__local float2 *)&RESULT(scratch, m + WARP % 4 * 16 + LANE / 4, 0) + LANE % 4;
+    __local float2 *lane_results = (__local float2 *)&RESULT_AT(scratch, m + WARP % 4 * 16 + LANE / 4, 0) + LANE % 4;
     FOR_BLOCKS(i, BLOCKS_M) FOR_BLOCKS(j, TILE_N / 8) FOR_BLOCKS(lower, 2)
         lane_results[(128 * i + 16 * lower) * RESULT_STRIDE + 4 * j] =
             (float2)(sums[i][4 * j + 2 * lower], sums[i][4 * j + 2 * lower + 1]);
     if (with_column_sums && LANE % 4 == 0) FOR_BLOCKS(j, WARP_COLUMN_BLOCKS) {
-        __local float *block = (__local float *)&RESULT(scratch, TILE_M, 0) + 16 * (j * WARPS + WARP) + LANE / 4;
+        __local float *block = (__local float *)&RESULT_AT(scratch, TILE_M, 0) + 16 * (j * WARPS + WARP) + LANE / 4;
         block[0] = column_sums[j].x, block[8] = column_sums[j].z;
     }
     local_barrier();

@@ -5,7 +5,6 @@
 
 #include "common/tensor.cl"
 
-#define TILE_SPACE __local
 #define RESULT_STRIDE (TILE_VECTORS + 2)
 #define CHUNK (HALF ? 8 : 4)
 #define STEP (2 * CHUNK)

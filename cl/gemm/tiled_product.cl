@@ -11,15 +11,14 @@
 
 GROUP_KERNEL tiled_product(const int count, const int rows, const int depth, const int vectors, __global const real *a,
                            __global const real *b, __global real *c) {
-    TILE_SCRATCH(scratch);
+    DECLARE_RESULTS(results);
     const int across = CEIL_DIV(vectors, TILE_VECTORS), down = CEIL_DIV(rows, TILE_M), group = get_group_id(0);
     const int matrix = group / across / down, columns = vectors * VECTOR;
     const Tile tile = {group / across % down * TILE_M, group % across * TILE_N, 0, depth};
-    product(scratch, (Matrix){a + matrix * rows * depth, rows, depth, false},
+    product(results, (Matrix){a + matrix * rows * depth, rows, depth, false},
             (Matrix){b + matrix * depth * columns, depth, columns, true}, tile, false);
     c += (matrix * rows + tile.m) * columns + tile.n;
-    FOR_SHARE(i, min(TILE_M, rows - tile.m) * TILE_VECTORS) {
-        const int m = i / TILE_VECTORS, v = i % TILE_VECTORS;
-        if (tile.n / VECTOR + v < vectors) STORE(RESULT(scratch, m, v), m * vectors + v, c);
-    }
+    const int height = min(TILE_M, rows - tile.m), width = min(TILE_VECTORS, vectors - tile.n / VECTOR);
+    FOR_RESULTS(results, first, v, height, width, BATCH_OF(4)) FOR_BATCH(i, m, first, BATCH_OF(4))
+        if (m < height) STORE(RESULT(results, i, m, v), m * vectors + v, c);
 }

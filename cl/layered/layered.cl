@@ -8,7 +8,7 @@
 // Defines: DROPOUT (0 or 1), and those of product.cl and row_ops.cl.
 
 #include "layered/layered_common.cl"
-#include "nn/dropout.cl"
+#include "nn/batches.cl"
 
 #define ROW_SPACE __global
 #define TARGET_SPACE __global
@@ -18,29 +18,21 @@
 enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_ROWS, LOSS_ROWS, ROUND, ROUND_SCALED };
 
 // `width` is the padded count of `neurons`, and `depth` the padded width of `from`. `other` is where a forward
-// stage leaves the derivatives if they need the sums or a mask, and what a backward stage takes its derivatives from.
+// stage leaves the derivatives if they need the sums, and what a backward stage takes its derivatives from.
 // A stage that applies dropout's mask has the number of its `first_unit` among all hidden ones, and the others -1.
 typedef struct {
     int step, kind, neurons, width, depth, weights, from, to, other, first_unit;
 } Stage;
 
-// With dropout, a row of y starts with a vector that holds the row's number.
+// `keys` are those of the group's rows.
 typedef struct {
     Dropout dropout;
-    bool is_on;
-    long steps;
-    Span span;
-    __global const real *y;
-    int y_width;
+    __local const uint *keys;
 } Masks;
 
-INLINE vreal mask_of_row(Masks masks, size_t row, int unit) {
-    return mask_of(masks.dropout, row_key(masks.dropout, masks.steps, masks.y[row * masks.y_width]), unit);
-}
-
 INLINE vreal mask_at(Masks masks, Stage stage, int row, int column) {
-    if (!DROPOUT || !masks.is_on || stage.first_unit < 0) return 1;
-    return mask_of_row(masks, row_at(masks.span, row), stage.first_unit + column);
+    if (!DROPOUT || stage.first_unit < 0) return 1;
+    return mask_of(masks.dropout, masks.keys[row], stage.first_unit + column);
 }
 
 #define REALS(place) ((__global vreal *)PLACE(place))
@@ -48,22 +40,16 @@ INLINE vreal mask_at(Masks masks, Stage stage, int row, int column) {
 // Scratch is bounded, so 32 bits reach all of one matrix.
 #define OFFSET(row, v) ((uint)(tile.m + (row)) * stage.width + tile.n + (v) * VECTOR)
 
-#define MASK(row, v) mask_at(masks, stage, tile.m + (row), tile.n + (v) * VECTOR)
-
-// Replaces a batch of values with an activation's values or derivatives. Choosing it once lets the rows overlap.
-#define APPLY(number, name, needs_sum) \
-    if (kind == number && !(derivative && needs_sum)) \
-        FOR_UP_TO(i, count, 16) values[i] = activation_##name(derivative, values[i], p);
-INLINE void apply(int kind, real4 p, bool derivative, vreal *values, int count) { ACTIVATIONS(APPLY) }
+#define MASK(row, v) mask_at(masks, stage, row, tile.n + (v) * VECTOR)
 
 #define FORWARD_BATCH BATCH_OF(HALF ? 8 : 4)
 #define BACKWARD_BATCH BATCH_OF(DOUBLE ? 4 : 16)
 
 INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Masks masks, Tile tile, int rows, int vectors,
-                           TILE_SPACE const vreal *tile_scratch, __global const vreal *biases) {
-    FOR_RESULTS(first, v, rows, vectors, FORWARD_BATCH) {
+                           Results results, __global const vreal *biases) {
+    FOR_RESULTS(results, first, v, rows, vectors, FORWARD_BATCH) {
         vreal sums[FORWARD_BATCH];
-        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(tile_scratch, m, v) + biases[v];
+        FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = RESULT(results, i, m, v) + biases[v];
         if (stage.step == FORWARD_SUMS) {
             const real padding = stage.kind == SOFTMAX ? SOFTMAX_PADDING : 0;
             FOR_BATCH(i, m, first, FORWARD_BATCH)
@@ -72,51 +58,35 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Masks masks, T
                         by_lane(stage.neurons, tile.n / VECTOR + v, sums[i], padding);
             continue;
         }
-#if DROPOUT
-        // A masked output no longer tells its derivative, so that is stored too, with the mask in it.
         vreal factors[FORWARD_BATCH];
-        FOR_BATCH(i, m, first, FORWARD_BATCH) factors[i] = 1;
-        if (masks.is_on) {
-            // No branch stands between the loads of a batch, so that they cost two waits in all.
-            int places[FORWARD_BATCH];
-            FOR_BATCH(i, m, first, FORWARD_BATCH) places[i] = masks.span.first + tile.m + min(m, rows - 1);
-            if (masks.span.shuffled) FOR_BATCH(i, m, first, FORWARD_BATCH) places[i] = masks.span.order[places[i]];
-            FOR_BATCH(i, m, first, FORWARD_BATCH)
-                factors[i] = mask_of_row(masks, places[i], stage.first_unit + tile.n + v * VECTOR);
+        FOR_BATCH(i, m, first, FORWARD_BATCH)
+            factors[i] = DROPOUT ? mask_of(masks.dropout, masks.keys[m], stage.first_unit + tile.n + v * VECTOR) : (vreal)1;
+        if (needs_sum(stage.kind)) {
+            vreal derivatives[FORWARD_BATCH];
+            FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = factors[i];
+            derive_from_sums(stage.kind, p, sums, derivatives, FORWARD_BATCH);
+            FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivatives[i]);
         }
-        vreal derivatives[FORWARD_BATCH];
-        if (needs_sum(stage.kind))
-            FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = derivative_at(stage.kind, sums[i], p);
-        apply(stage.kind, p, false, sums, FORWARD_BATCH);
-        if (!needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = sums[i];
-        apply(stage.kind, p, true, derivatives, FORWARD_BATCH);
-        FOR_BATCH(i, m, first, FORWARD_BATCH) {
-            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivatives[i] * factors[i]);
-            sums[i] *= factors[i];
-        }
-#else
-        if (needs_sum(stage.kind)) FOR_BATCH(i, m, first, FORWARD_BATCH)
-            if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivative_at(stage.kind, sums[i], p));
-        apply(stage.kind, p, false, sums, FORWARD_BATCH);
-#endif
+        activate_batch(stage.kind, p, sums, FORWARD_BATCH);
+        if (DROPOUT) FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = masked(masks.dropout, sums[i], factors[i]);
         FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), sums[i]);
     }
 }
 
 INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Masks masks, Tile tile, int rows, int vectors,
-                            TILE_SPACE const vreal *tile_scratch) {
-    FOR_RESULTS(first, v, rows, vectors, BACKWARD_BATCH) {
+                            Results results) {
+    FOR_RESULTS(results, first, v, rows, vectors, BACKWARD_BATCH) {
         if (stage.step == BACKWARD_SUMS) {
             FOR_BATCH(i, m, first, BACKWARD_BATCH)
-                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(tile_scratch, m, v) * MASK(m, v);
+                if (m < rows) REALS(stage.to)[OFFSET(m, v) / VECTOR] = RESULT(results, i, m, v) * MASK(m, v);
             continue;
         }
         // Rows past the end repeat the batch's first, so that no branch stands between the loads.
         vreal derivatives[BACKWARD_BATCH];
         FOR_BATCH(i, m, first, BACKWARD_BATCH)
             derivatives[i] = load_stored(PLACE(stage.other) + OFFSET(m < rows ? m : first, v));
-        if (!DROPOUT) apply(stage.kind, p, true, derivatives, BACKWARD_BATCH);
-        FOR_BATCH(i, m, first, BACKWARD_BATCH) derivatives[i] *= RESULT(tile_scratch, m, v);
+        derive_from_outputs(stage.kind, p, DROPOUT, masks.dropout, derivatives, BACKWARD_BATCH);
+        FOR_BATCH(i, m, first, BACKWARD_BATCH) derivatives[i] *= RESULT(results, i, m, v);
         FOR_BATCH(i, m, first, BACKWARD_BATCH)
             if (m < rows) store_stored(PLACE(stage.to) + OFFSET(m, v), derivatives[i]);
     }
@@ -159,7 +129,7 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, Masks masks, int first_ro
                               ROW(stage.to, first_row + i));
     } else {
         FOR_SHARE(i, rows * vectors) {
-            const vreal mask = mask_at(masks, stage, first_row + i / vectors, i % vectors * VECTOR);
+            const vreal mask = mask_at(masks, stage, i / vectors, i % vectors * VECTOR);
             store_stored(PLACE(stage.to) + (size_t)first_row * stage.width + i * VECTOR,
                          AT(ROW(stage.from, first_row), i) * scale * mask);
         }
@@ -168,12 +138,18 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, Masks masks, int first_ro
 
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
                      const int first_stage, const int end_stage, const int spread,
-                     __global const Dropout *dropouts, const int is_training, const int y_width) {
-    TILE_SCRATCH(tile_scratch);
+                     DROPOUT_ARGUMENTS, const int y_width) {
+    DECLARE_RESULTS(results);
     __local real local_scratch[GROUP_SIZE];
+    __local uint keys[DROPOUT ? TILE_M : 1];
     BEGIN_LAYERED();
     const int first_row = (int)get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
-    const Masks masks = {dropouts[MEMBER], is_training, counters[MEMBER * COPIES + LATEST].steps, span, y, y_width};
+    const Masks masks = {DROPOUT_NOW(), keys};
+#if DROPOUT
+    // A row of y starts with a vector that holds the row's number.
+    FOR_SHARE(m, rows > 0 ? TILE_M : 0) keys[m] = row_key(masks.dropout, y[row_at(span, first_row + m) * y_width]);
+    local_barrier();
+#endif
 
     KEEP_LOOP for (int s = first_stage; s < end_stage; s++) {
         const Stage stage = stages[s];
@@ -185,13 +161,13 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
                 const Tile tile = {first_row, n, 0, stage.depth};
                 const int vectors = min(TILE_N, stage.width - n) / VECTOR;
                 if (stage.step <= FORWARD_SUMS) {
-                    product(tile_scratch, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
+                    product(results, from, (Matrix){matrix, stage.depth, stage.width, true}, tile, false);
                     __global const real *biases = weights + stage.weights + stage.depth * stage.width + n;
-                    finish_forward(stage, parameters[s], scratch, masks, tile, rows, vectors, tile_scratch,
+                    finish_forward(stage, parameters[s], scratch, masks, tile, rows, vectors, results,
                                    (__global const vreal *)biases);
                 } else {
-                    product(tile_scratch, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
-                    finish_backward(stage, parameters[s], scratch, masks, tile, rows, vectors, tile_scratch);
+                    product(results, from, (Matrix){matrix, stage.width, stage.depth, false}, tile, false);
+                    finish_backward(stage, parameters[s], scratch, masks, tile, rows, vectors, results);
                 }
             }
         } else if (stage.step == LOSS_ROWS) {

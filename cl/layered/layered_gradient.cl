@@ -16,7 +16,7 @@ typedef struct {
 #define TILES_OF(layer) (CEIL_DIV(layer.inputs, TILE_M) * CEIL_DIV(layer.outputs, TILE_N))
 
 GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, const int parts) {
-    TILE_SCRATCH(tile_scratch);
+    DECLARE_RESULTS(results);
     BEGIN_LAYERED();
     const int tiles = (int)get_num_groups(0) / parts, part = (int)get_group_id(0) / tiles;
     int index = (int)get_group_id(0) % tiles;
@@ -37,19 +37,19 @@ GROUP_KERNEL layered_gradient(LAYERED_ARGUMENTS, __global const Layer *layers, c
 #endif
     do {
         tile.end_k = min(tile.first_k + SEGMENT, stop);
-        product(tile_scratch, rows_at(layer.from, layer.inputs, true, scratch, x, span),
+        product(results, rows_at(layer.from, layer.inputs, true, scratch, x, span),
                 rows_at(layer.deltas, layer.outputs, true, scratch, x, span), tile, tile.m == 0);
         const bool fresh = tile.first_k == start;
-        FOR_RESULTS(first, v, rows, vectors, BATCH) {
+        FOR_RESULTS(results, first, v, rows, vectors, BATCH) {
             vreal before[BATCH];
             FOR_BATCH(i, m, first, BATCH)
                 before[i] = fresh || m >= rows ? (vreal)0 : gradient[(tile.m + m) * stride + v];
             FOR_BATCH(i, m, first, BATCH)
-                if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(tile_scratch, m, v) * unscale;
+                if (m < rows) gradient[(tile.m + m) * stride + v] = before[i] + RESULT(results, i, m, v) * unscale;
         }
         FOR_SHARE(v, tile.m == 0 ? vectors : 0) {
             __global vreal *bias = gradient + layer.inputs * stride + v;
-            *bias = (fresh ? (vreal)0 : *bias) + RESULT(tile_scratch, TILE_M, v) * unscale;
+            *bias = (fresh ? (vreal)0 : *bias) + column_sum(results, v) * unscale;
         }
         tile.first_k = tile.end_k;
     } while (tile.first_k < stop);

@@ -43,7 +43,7 @@ INLINE void expand(Encoder encoder, __global const Feature *table, __global cons
         UNROLL for (int r = 0; r < 4; r++) {
             ungated[(first + r) * width + k] = value.lane[r];
             features[(first + r) * width + k] = gate * value.lane[r];
-            if (width <= 4 * NEAR) near[(first + r) * 4 * NEAR + k] = gate * value.lane[r];
+            if (width <= 4 * NEAR) near[(first + r) * 4 * NEAR_STRIDE + k] = gate * value.lane[r];
         }
     }
 }
@@ -61,7 +61,8 @@ INLINE void encoder_gradient(Encoder encoder, __global const Feature *table, __g
         const int frequency = encoder.gate_count + i, phase = frequency + cosines;
         const int mix = phase + cosines + (MIXES - 1) * column * encoder.frequencies;
         vreal by_frequency = 0, by_phase = 0, by_mix[MIXES] = {0, 0, 0};
-        UNROLL for (int r = 0; r < ROWS; r += 4) {
+        _Pragma("unroll 2")
+        for (int r = 0; r < ROWS; r += 4) {
             const vreal z = four_rows(ungated + r * width + source, width);
             const vreal turns = parameters[frequency] * z + parameters[phase] * (R(1.0) / TURN);
             vreal by_cosine = 0;

@@ -2,5 +2,5 @@
 
 #include "nn/pass.cl"
 #include "common/group.cl"
-#include "nn/dropout.cl"
+#include "nn/batches.cl"
 #include "encoders/embedding_formulas.cl"

@@ -2,8 +2,8 @@
 // run time, so one build serves every table.
 //
 // A group is one item. It takes up to TILE_ROWS rows whose weight is not 0 through all layers, in its own stretch of
-// scratch, where a layer's outputs and deltas are [row][vector]. Until it is needed, a hidden layer's place for deltas
-// holds its derivatives, dropout included.
+// scratch, where a layer's outputs and deltas are [row][vector]. A hidden layer's deltas replace its outputs, unless its
+// derivatives need its sums. It then has a place for deltas, which holds those derivatives until it is needed.
 //
 // Defines: TILE_ROWS, a multiple of VECTOR; HAS_ENCODER; and what panel_product.cl needs.
 
@@ -16,40 +16,55 @@
 // The first of the layers stands for the inputs. `height` is a panel's padded inputs, and `stride` a row's vectors.
 // Places in the weights and in scratch are counted in vectors. Filled by encogpy/engines/minibatch/cpu_layout.py.
 typedef struct {
-    int inputs, neurons, strip, strips, height, weights, biases, turned, to, deltas, stride, kind, first_unit;
+    int inputs, neurons, strip, strips, height, weights, biases, to, deltas, stride, kind, first_unit;
 } Layer;
 
 // Scratch starts with zeros. `accumulated` is where the weights start whose gradient no product overwrites.
 typedef struct {
-    int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, accumulated;
+    int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, turned, accumulated;
 } Network;
 
 #define VECTORS(layer) ((layer).strip * (layer).strips)
 #define ROWS_AT(place, layer) ((Vectors){tile + (place), (layer).stride, (layer).strip})
 #define PANELS(start, layer, height) ((Vectors){start, (layer).strip, (height) * (layer).strip})
 #define NUMBERS(place, layer) ((Numbers){(__global const real *)(tile + (place)), (layer).stride * VECTOR, 1})
-#define TURNED(layer, below) PANELS(tile + (layer).turned, below, VECTORS(layer) * VECTOR)
 #define ZEROS ((Vectors){tile, 0, 0})
 
 #include "minibatch/embedding_cpu.cl"
 
+#define FOR_OUTPUTS(i, v) KEEP_LOOP for (int i = 0; i < count; i++) KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++)
+#define OUTPUT(i, v) tile[layer.to + (i) * layer.stride + (v)]
+
 INLINE void activate_rows(Layer layer, real4 p, int count, bool drops, Dropout dropout, const uint *keys,
                           __global vreal *tile) {
-#define CASE(number, name, needs_sum)                                                              \
-    if (layer.kind == number) KEEP_LOOP for (int i = 0; i < count; i++) {                          \
-        __global vreal *values = tile + layer.to + i * layer.stride;                               \
-        KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++) {                                       \
-            vreal value = activation_##name(false, values[v], p);                                  \
-            vreal derivative = activation_##name(true, needs_sum ? values[v] : value, p);          \
-            if (drops) {                                                                           \
-                const vreal mask = mask_of(dropout, keys[i], layer.first_unit + v * VECTOR);       \
-                value *= mask, derivative *= mask;                                                 \
-            }                                                                                      \
-            values[v] = value, values[layer.deltas - layer.to + v] = derivative;                   \
-        }                                                                                          \
+#define CASE(number, name, needs_sum)                                                                              \
+    if (layer.kind == number) FOR_OUTPUTS(i, v) {                                                                  \
+        const vreal sum = OUTPUT(i, v), value = activation_##name(false, sum, p);                                  \
+        const vreal mask = drops ? mask_of(dropout, keys[i], layer.first_unit + v * VECTOR) : (vreal)1;            \
+        if (needs_sum) tile[layer.deltas + i * layer.stride + v] = mask * activation_##name(true, sum, p);         \
+        OUTPUT(i, v) = drops ? masked(dropout, value, mask) : value;                                               \
     }
     ACTIVATIONS(CASE)
 #undef CASE
+}
+
+// Replaces one strip of a layer's outputs with their derivatives, if those do not need the sums.
+INLINE void derive_strip(Layer layer, real4 p, int strip, int count, bool drops, Dropout dropout, __global vreal *tile) {
+    layer.to += strip * layer.strip, layer.strips = 1;
+#define CASE(number, name, needs_sum)                        \
+    if (layer.kind == number && !needs_sum) FOR_OUTPUTS(i, v) \
+        OUTPUT(i, v) = drops ? masked_derivative(dropout, number, OUTPUT(i, v), p) : activation_##name(true, OUTPUT(i, v), p);
+    ACTIVATIONS(CASE)
+#undef CASE
+}
+
+INLINE void add_bias_gradient(Layer layer, int count, __global vreal *gradient, __global const vreal *tile) {
+    KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++) {
+        __global const vreal *deltas = tile + layer.deltas + v;
+        vreal even = 0, odd = count % 2 ? deltas[(count - 1) * layer.stride] : (vreal)0;
+        for (int i = 1; i < count; i += 2) even += deltas[(i - 1) * layer.stride], odd += deltas[i * layer.stride];
+        gradient[layer.biases + v] += even + odd;
+    }
 }
 
 // Turns the last layer's sums into outputs in y, or into deltas. For this, lanes are separate rows.
@@ -80,7 +95,7 @@ INLINE vreal finish_rows(int mode, Network net, Layer last, real4 p, const size_
 }
 
 #define ENGINE_ARGUMENTS(alone)                                                                                  \
-    PASS_ARGUMENTS(real, vreal, alone), const int drops, __global const Dropout *dropouts,                       \
+    PASS_ARGUMENTS(real, vreal, alone), DROPOUT_ARGUMENTS,                                                       \
     __global const Network *network, __global const Layer *layers, __global const real4 *parameters,             \
     __global const Encoder *encoder, __global const Column *columns, __global const real4 *bins,                    \
     __global const int *sources, __global vreal *scratch
@@ -91,7 +106,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     const Span span = BEGIN_PASS_AS(group == 0);
     const Network net = *network;
     const EncoderTables tables = {encoder, columns, bins, sources};
-    const Dropout dropout = dropouts[MEMBER];
+    const Dropout dropout = DROPOUT_NOW();
     const bool learns = mode == GRADIENT;
     __global vreal *tile = scratch + SLOT_OF(group) * net.scratch_vectors;
     __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * net.packed_vectors;
@@ -101,10 +116,6 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
 #define WEIGHTS_OF(l) PANELS(HAS_ENCODER && l == 1 ? gated : packed + layers[l].weights, layers[l], layers[l].height)
 
     if (HAS_ENCODER && span.count) prepare_encoder(tables, first_layer, packed, tile);
-    KEEP_LOOP for (int l = 1; l <= net.layers && learns && span.count; l++) {
-        const Layer layer = layers[l], below = layers[l - 1];
-        turn(TURNED(layer, below), below.strip, below.strips, WEIGHTS_OF(l), layer.strip, layer.strips);
-    }
     vreal loss = 0;
     bool is_fresh = true;
     const int stop = span.count * (group + 1L) / get_num_groups(0);
@@ -123,8 +134,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
             fetch_early(y + rows[i] * net.y_width, 1);
         }
         KEEP_LOOP for (int i = count; i % VECTOR; i++) rows[i] = rows[0], row_weights[i / VECTOR].lane[i % VECTOR] = 0;
-        KEEP_LOOP for (int i = 0; i < count && drops; i++)
-            keys[i] = row_key(dropout, counters[MEMBER * COPIES + LATEST].steps, y[rows[i] * net.y_width]);
+        KEEP_LOOP for (int i = 0; i < count && drops; i++) keys[i] = row_key(dropout, y[rows[i] * net.y_width]);
 
         Numbers inputs = NUMBERS(input.to, input);
         if (HAS_ENCODER) {
@@ -141,7 +151,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
             __global vreal *biases =
                 HAS_ENCODER && l == 1 ? gated + layer.height * VECTORS(layer) : packed + layer.biases;
             multiply(ROWS_AT(layer.to, layer), (Vectors){biases, 0, layer.strip}, false, INPUTS_OF(l), WEIGHTS_OF(l),
-                     count, layer.inputs, layer.strip, layer.strips);
+                     count, layer.inputs, layer.strip, layer.strips, from_strip(WEIGHTS_OF(l), 1));
             if (HAS_ENCODER && l == 1) look_up(tables, layer, count, packed, tile + layer.to, 0, tile);
             if (l < net.layers) activate_rows(layer, parameters[l], count, drops, dropout, keys, tile);
         }
@@ -154,14 +164,16 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
             const Vectors sums = PANELS(gradient + layer.weights, layer, layer.height);
             const Numbers from = INPUTS_OF(l);
             multiply(sums, is_fresh ? ZEROS : sums, false, (Numbers){from.values, from.depth_step, from.row_step},
-                     ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips);
-            KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++) {
-                vreal sum = 0;
-                for (int i = 0; i < count; i++) sum += tile[layer.deltas + i * layer.stride + v];
-                gradient[layer.biases + v] += sum;
+                     ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips, from_strip(sums, 1));
+            add_bias_gradient(layer, count, gradient, tile);
+            // Each panel of the transpose is used at once, so all of them can share one place in the cache.
+            KEEP_LOOP for (int s = 0; s < below.strips; s++) {
+                turn(tile + net.turned, below.strip, s * below.strip, WEIGHTS_OF(l), layer.strip, layer.strips);
+                if (l > 1) derive_strip(below, parameters[l - 1], s, count, drops, dropout, tile);
+                multiply(from_strip(ROWS_AT(below.deltas, below), s), ZEROS, l > 1, NUMBERS(layer.deltas, layer),
+                         PANELS(tile + net.turned, below, 0), count, layer.neurons, below.strip, 1,
+                         from_strip(PANELS(packed + below.weights, below, below.height), s));
             }
-            multiply(ROWS_AT(below.deltas, below), ZEROS, l > 1, NUMBERS(layer.deltas, layer), TURNED(layer, below),
-                     count, layer.neurons, below.strip, below.strips);
         }
         if (HAS_ENCODER) {
             look_up(tables, first_layer, count, packed, tile + first_layer.deltas, gradient, tile);

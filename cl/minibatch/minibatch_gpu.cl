@@ -8,8 +8,9 @@
 // of steps, with the same bits. Sizes and places are in quads. A layer's weights are [input][output], and then its
 // biases. A place in scratch counts columns of `capacity` rows.
 //
-// Defines: ROWS, a multiple of 4; BLOCK, the same; NEAR and TARGET_QUADS, the quads of a row and of its targets that
-// local memory holds; MOST_LAYERS; HAS_ENCODER; HALF_WEIGHTS (the products read a copy in halves); and those of step.cl.
+// Defines: ROWS, a multiple of 4; NEAR and TARGET_QUADS, the quads of a row and of its targets that
+// local memory holds; MOST_LAYERS; HAS_ENCODER; HALF_WEIGHTS (the products read a copy in halves); TENSOR, and those of
+// the products that it selects; and those of step.cl.
 
 #include "minibatch/minibatch_common.cl"
 #include "common/halves.cl"
@@ -26,14 +27,6 @@ typedef real matrix_real;
 #endif
 
 #define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
-// The steps of a product whose loads are in flight together. Tall tiles leave no registers for that.
-#define DEPTH_BATCH (ROWS > 8 ? 1 : DOUBLE ? 2 : 4)
-#define ROW_BATCH (ROWS > 8 ? 1 : BLOCK > 4 ? 2 : 4)
-#if ROWS > 8
-#define BATCH_LOOP _Pragma("unroll 2")
-#else
-#define BATCH_LOOP KEEP_LOOP
-#endif
 
 enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
 
@@ -47,9 +40,8 @@ typedef struct {
     int layers, x_width, y_width, first_target, packed_quads, scratch_quads, tiles;
 } Network;
 
-#include "minibatch/quad_product.cl"
-#include "minibatch/embedding_gpu.cl"
 #include "minibatch/rows_gpu.cl"
+#include "minibatch/embedding_gpu.cl"
 
 #ifdef RULE
 #include "update/step.cl"
@@ -58,28 +50,58 @@ typedef struct {
     , __global matrix_real *all_matrices, const int spins, const int vectors,                             \
     __global const Settings *all_settings, __global const Roles *roles, __global real *penalties,         \
     __global real *history, __global vreal *previous, __global vreal *state, __global uint *arrivals, const int steps
-
-// `shares` has 32 partial sums of the loss and the penalty, in turn.
-INLINE void decide_by(Decision *decision, real last_loss, const Settings *settings, __local const real4 *shares) {
-    real4 sums = 0;
-    UNROLL for (int i = 0; i < 16; i++) sums += shares[i];
-    decide(decision, last_loss, settings, sums.x + sums.z, sums.y + sums.w);
-}
-
-#if CAPABILITY
-INLINE void fetch_near(__global const void *value) { asm volatile("prefetch.global.L1 [%0];" : : "l"((size_t)value)); }
-#else
-INLINE void fetch_near(__global const void *value) {}
-#endif
 #else
 #define UPDATE_ARGUMENTS
 #endif
 
-#define PARTIAL_QUADS (GROUP_SIZE * (ROWS > BLOCK ? ROWS : BLOCK + 1) + MOST_SLICES)
+#include "minibatch/weights_gpu.cl"
+#if TENSOR
+#include "minibatch/layers_tensor.cl"
+#else
+#include "minibatch/layers_plain.cl"
+#endif
+
+// Takes a tile of rows forward and, for a gradient, backward. The first ROWS items return the loss of a row each.
+INLINE real take_rows(Work work, int mode, Span span, Network net, __local const Layer *layers,
+                      __local const real4 *parameters, __global const Encoder *encoder, __global const Feature *features,
+                      __global const real *x, __global real *y) {
+    __local Tile *tile = work.tile;
+    load_tile(work, net, span, layers[0], layers[net.layers].neurons, x, y);
+    // A fold of a cross-validation has whole tiles of rows with weight 0.
+    bool is_absent = mode == LOSS_ONLY;
+    KEEP_LOOP for (int r = 0; r < ROWS && is_absent; r++) is_absent = tile->weights[r] == 0;
+#if HAS_ENCODER
+#define INPUT_TILE(place) ((__global real *)TILE_AT(place, layers[0].quads))
+    __global const real *blocks = (__global const real *)(work.weights + layers[net.layers + 1].weights);
+    if (!is_absent)
+        expand(*encoder, features, blocks, x, tile->rows, 4 * layers[0].quads, INPUT_TILE(layers[0].to),
+               INPUT_TILE(encoder->ungated), (__local real *)tile->near[0]);
+    global_barrier();
+#endif
+    int side = 0;
+    KEEP_LOOP for (int l = 1; l <= net.layers && !is_absent; l++, side = !side)
+        forward(work, layers[l], layers[l - 1], parameters[l], l == net.layers, side);
+    const Layer last = layers[net.layers], extra = layers[net.layers + 1];
+    real loss = 0;
+    if (ITEM < ROWS && !is_absent)
+        loss = finish_row(mode, last, parameters[net.layers], tile->near[side] + ITEM * NEAR_STRIDE,
+                          tile->targets + ITEM * TARGET_QUADS, tile->weights[ITEM], y + (size_t)tile->rows[ITEM] * net.y_width,
+                          TILE_AT(last.deltas, last.quads) + ITEM * last.quads);
+    global_barrier();
+    if (mode != GRADIENT) return loss;
+    KEEP_LOOP for (int l = net.layers; l > (HAS_ENCODER && extra.quads ? 0 : 1); l--, side = !side)
+        backward(work, layers[l], layers[l - 1], parameters[l - 1], l == 1, side);
+#if HAS_ENCODER
+    if (extra.quads)
+        encoder_gradient(*encoder, features, blocks, 4 * layers[0].quads, INPUT_TILE(layers[0].deltas), INPUT_TILE(encoder->ungated),
+                         (__global real *)(PLACE(extra.deltas) + work.first_row / ROWS * extra.quads));
+#endif
+    return loss;
+}
 
 // With a RULE and no steps, this sets the penalty of weights that the host wrote.
 GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const int parts, const int capacity,
-                       const int drops, __global const Dropout *dropouts, __global const Network *network,
+                       DROPOUT_ARGUMENTS, __global const Network *network,
                        __global const Layer *all_layers, __global const real4 *all_parameters,
                        __global const Encoder *encoder, __global const Feature *features,
                        __global vreal *scratch UPDATE_ARGUMENTS) {
@@ -122,44 +144,11 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
 #endif
         const Span span = span_at(now.iteration, now.batch, now.stop, first, count, batch_rows, end, shuffled,
                                   weight_sets, order, row_weights);
+        Work work = {matrices, packed, scratch, capacity, 0, drops, dropout_at(drops, dropout, now.steps), &tile, partial};
         if (phases & ROWS_PHASE) {
             real loss = 0;
-            for (int first_row = get_group_id(0) * ROWS; first_row < span.count; first_row += get_num_groups(0) * ROWS) {
-                const Layer input = layers[0];
-                load_tile(net, span, first_row, input.quads, layers[net.layers].neurons, drops, dropout, now.steps, x, y,
-                          TILE_AT(input.to, input.quads), &tile);
-                bool is_absent = mode == LOSS_ONLY;
-                FOR_ROWS(r) is_absent = is_absent && tile.weights[r] == 0;
-#if HAS_ENCODER
-                __global const real *blocks = (__global const real *)(packed + layers[net.layers + 1].weights);
-                __global real *ungated = (__global real *)TILE_AT(encoder->ungated, input.quads);
-                if (!is_absent)
-                    expand(*encoder, features, blocks, x, tile.rows, 4 * input.quads,
-                           (__global real *)TILE_AT(input.to, input.quads), ungated, (__local real *)tile.near[0]);
-                global_barrier();
-#endif
-                int side = 0;
-                KEEP_LOOP for (int l = 1; l <= net.layers && !is_absent; l++, side = !side)
-                    forward(layers[l], layers[l - 1], parameters[l], l == net.layers, drops, dropout, side, matrices,
-                            packed, scratch, capacity, first_row, &tile, partial);
-                const Layer last = layers[net.layers];
-                if (ITEM < ROWS && !is_absent)
-                    loss += finish_row(mode, last, parameters[net.layers], tile.near[side] + ITEM * NEAR,
-                                       tile.targets + ITEM * TARGET_QUADS, tile.weights[ITEM],
-                                       y + (size_t)tile.rows[ITEM] * net.y_width,
-                                       TILE_AT(last.deltas, last.quads) + ITEM * last.quads);
-                global_barrier();
-                if (mode != GRADIENT) continue;
-                const Layer extra = layers[net.layers + 1];
-                KEEP_LOOP for (int l = net.layers; l > (HAS_ENCODER && extra.quads ? 0 : 1); l--, side = !side)
-                    backward(layers[l], layers[l - 1], l == 1, side, matrices, scratch, capacity, first_row, &tile, partial);
-#if HAS_ENCODER
-                if (extra.quads)
-                    encoder_gradient(*encoder, features, blocks, 4 * input.quads,
-                                   (__global real *)TILE_AT(input.deltas, input.quads), ungated,
-                                   (__global real *)(scratch + extra.deltas * (size_t)capacity + first_row / ROWS * extra.quads));
-#endif
-            }
+            for (work.first_row = get_group_id(0) * ROWS; work.first_row < span.count; work.first_row += get_num_groups(0) * ROWS)
+                loss += take_rows(work, mode, span, net, layers, parameters, encoder, features, x, y);
             if (ITEM < ROWS) ((__local real *)partial)[ITEM] = loss;
             local_barrier();
             if (ITEM == 0) {
@@ -183,61 +172,17 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
             for (int i = ITEM; i < GROUPS && steps; i += 32) share += (JOIN(REAL, 2))(losses[MEMBER * GROUPS + i], PENALTIES(now.steps)[i]);
             ((__local JOIN(REAL, 2) *)shares)[ITEM] = share;
         }
-        vreal penalty = 0;
-#endif
-        KEEP_LOOP for (int unit = get_group_id(0); unit < net.tiles * max(parts, 1); unit += get_num_groups(0)) {
-            const int part = parts > 1 ? unit / net.tiles : 0, index = unit - part * net.tiles;
-            int l = 1;
-            while (l <= net.layers && index >= layers[l + 1].first_tile) l++;
-            const Layer layer = layers[l];
-            const int inputs = l > net.layers ? 0 : layers[l - 1].quads, across = CEIL_DIV(layer.quads, TILE_QUADS);
-            const int down = (index - layer.first_tile) / across;
-            const int2 corner = (int2)((index - layer.first_tile - down * across) * TILE_QUADS, down * BLOCK);
-            const int rows = !steps ? 0 : inputs ? span.count : CEIL_DIV(span.count, ROWS);
-            const int length = parts > 1 ? CEIL_DIV(rows, parts) : rows;
-#define FOR_ITEM_QUADS(n, at)                                                                                        \
-    for (int n = ITEM, input, quad, at; n < 32 * BLOCK + (down ? 0 : TILE_QUADS); n += GROUP_SIZE)                  \
-        if (input = n < 32 * BLOCK ? 4 * corner.y + n % 32 / TILE_QUADS * BLOCK + n / 32 : 4 * inputs,              \
-            quad = corner.x + n % TILE_QUADS, at = layer.weights + input * layer.quads + quad,                      \
-            quad < layer.quads && (input < 4 * inputs || n >= 32 * BLOCK))
-#ifdef RULE
-            FOR_ITEM_QUADS(n, at) {
-                fetch_near(packed + at), fetch_near(roles + at);
-                UNROLL for (int s = 0; s < RULE_STATES; s++) fetch_near(state + s * vectors + at);
-            }
-#endif
-            multiply_columns(scratch + layers[l - 1].to * (size_t)capacity, inputs, scratch + layer.deltas * (size_t)capacity,
-                             layer.quads, corner, part * length, min(rows, (part + 1) * length), partial);
-            FOR_ITEM_QUADS(n, at) {
-                const vreal sum = sum_of_slices(partial + n, TILE_SLICES, 32 * (BLOCK + 1));
-#ifdef RULE
-                const Settings settings = shared_settings;
-                Decision decision = planned;
-                decide_by(&decision, now.last_step_loss, &settings, shares);
-                const vreal role = roles_as_reals(roles[at]);
-                vreal weight = packed[at], element_state[RULE_STATES + 1];
-                if (steps && decision.stop == RUNNING) {
-                    UNROLL for (int s = 0; s < RULE_STATES; s++) element_state[s] = state[s * (size_t)vectors + at];
-                    previous[at] = weight;
-                    packed[at] = weight = moved_weight(weight, role, sum, element_state, &decision, &settings);
-                    UNROLL for (int s = 0; s < RULE_STATES; s++) state[s * (size_t)vectors + at] = element_state[s];
-                }
-                penalty += penalty_of(weight, role, &settings);
-#if HALF_WEIGHTS
-                store_half_quad((__global uint2 *)matrices + at, weight);
-#endif
+        Mover mover = {packed, previous, state, (__global matrix_real *)matrices, roles, vectors, steps, &shared_settings,
+                       &planned, &now, shares, 0};
 #else
-                ((__global vreal *)gradients)[(MEMBER * parts + part) * net.packed_quads + at] = sum;
+        Mover mover = {(__global vreal *)gradients + MEMBER * parts * net.packed_quads, net.packed_quads};
 #endif
-            }
-            local_barrier();
-        }
+        sum_gradients(work, &mover, net, layers, parts, steps ? span.count : 0);
 #ifdef RULE
-        const real share = group_sum(sum_of_lanes(penalty), (__local real *)partial);
+        const real share = group_sum(sum_of_lanes(mover.penalty), (__local real *)partial);
         if (ITEM == 0) {
             const Settings settings = shared_settings;
-            Decision decision = planned;
-            decide_by(&decision, now.last_step_loss, &settings, shares);
+            const Decision decision = decision_of(&mover, &settings);
             if (steps) now = after_step(now, &settings, &decision, IS_LEADER, history);
             if (!steps || decision.stop == RUNNING) PENALTIES(now.steps)[THIS_GROUP] = share;
         }

@@ -18,8 +18,19 @@ typedef struct {
     int row_step, depth_step;
 } Numbers;
 
+#define UNROLLED 4
+
+INLINE void add_products(vreal sums[BLOCK_ROWS][STRIP], __global const real **left, long at, __global const vreal *right,
+                         const int strip) {
+    UNROLL for (int i = 0; i < BLOCK_ROWS; i++) FOR_UP_TO(v, strip, STRIP) sums[i][v] += left[i][at] * right[v];
+}
+
+// Meanwhile it asks for `coming_count` vectors to be brought into the cache, a little at a time.
 INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows, int depth,
-                           const int strip) {
+                           __global const vreal *coming, int coming_count, const int strip) {
+    __global const char *asked = (__global const char *)coming;
+    const int turns = CEIL_DIV(rows, BLOCK_ROWS) * (depth / UNROLLED) + 1;
+    const long asking_step = min(64, CEIL_DIV(coming_count * (int)sizeof(vreal), turns));
     KEEP_LOOP for (int m = 0; m < rows; m += BLOCK_ROWS) {
         // Rows past the end repeat the last. The start is added last, so that a large one rounds the sum only once.
         vreal sums[BLOCK_ROWS][STRIP];
@@ -29,10 +40,14 @@ INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vec
             FOR_UP_TO(v, strip, STRIP) sums[i][v] = 0;
         }
         __global const vreal *right = b.values;
-        _Pragma("unroll 2")
-        for (long k = 0, at = 0; k < depth; k++, at += a.depth_step, right += b.row_step) {
-            UNROLL for (int i = 0; i < BLOCK_ROWS; i++) FOR_UP_TO(v, strip, STRIP) sums[i][v] += left[i][at] * right[v];
+        long at = 0;
+        KEEP_LOOP for (int k = depth / UNROLLED; k > 0; k--, asked += asking_step) {
+            fetch_early((__global const real *)asked, 1);
+            UNROLL for (int i = 0; i < UNROLLED; i++, at += a.depth_step, right += b.row_step)
+                add_products(sums, left, at, right, strip);
         }
+        KEEP_LOOP for (int k = depth % UNROLLED; k > 0; k--, at += a.depth_step, right += b.row_step)
+            add_products(sums, left, at, right, strip);
         FOR_UP_TO(i, rows - m, BLOCK_ROWS) {
             __global vreal *result = c.values + (m + i) * c.row_step;
             __global const vreal *first = start.values + (m + i) * start.row_step;
@@ -41,30 +56,36 @@ INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vec
     }
 }
 
-// c = start + a·b, or if it `scales`, a·b times what c held. One copy of this code serves every call.
+// c = start + a·b, or if it `scales`, a·b times what c held. One copy of this code serves every call. Each strip has the
+// cache fetch one strip of what is `coming`, since the weights and their gradient may not fit in a core's own.
 OUT_OF_LINE void multiply(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows, int depth, int strip,
-                          int strips) {
-    KEEP_LOOP for (int s = 0; s < strips; s++) {
-        if (STRIP > 2 && strip == STRIP) multiply_strip(c, start, scales, a, b, rows, depth, STRIP);
-        else if (strip == 2) multiply_strip(c, start, scales, a, b, rows, depth, 2);
-        else multiply_strip(c, start, scales, a, b, rows, depth, 1);
+                          int strips, Vectors coming) {
+    KEEP_LOOP for (int s = 0; s < strips; s++, coming.values += coming.strip_step) {
+#define MULTIPLY(strip) multiply_strip(c, start, scales, a, b, rows, depth, coming.values, coming.strip_step, strip)
+        if (STRIP > 2 && strip == STRIP) MULTIPLY(STRIP);
+        else if (strip == 2) MULTIPLY(2);
+        else MULTIPLY(1);
+#undef MULTIPLY
         c.values += c.strip_step, start.values += start.strip_step, b.values += b.strip_step;
     }
 }
 
-// Writes the transpose of some panels, whose inputs are cut into the given strips, as panels.
-INLINE void turn(Vectors turned, int turned_strip, int turned_strips, Vectors panels, int strip, int strips) {
+// The same vectors, from strip `s` on.
+INLINE Vectors from_strip(Vectors vectors, int s) {
+    return (Vectors){vectors.values + s * (long)vectors.strip_step, vectors.row_step, vectors.strip_step};
+}
+
+// Writes a panel of the weights' transpose: that of `turned_strip` vectors of their inputs, from vector `first` on.
+INLINE void turn(__global vreal *turned, int turned_strip, int first, Vectors panels, int strip, int strips) {
     KEEP_LOOP for (int s = 0; s < strips; s++) {
-        __global const vreal *from = panels.values + s * panels.strip_step;
-        KEEP_LOOP for (int t = 0; t < turned_strips; t++) {
-            KEEP_LOOP for (int u = 0; u < turned_strip; u++, from += VECTOR * strip) {
-                __global vreal *to = turned.values + t * turned.strip_step + s * strip * VECTOR * turned_strip + u;
-                KEEP_LOOP for (int v = 0; v < strip; v++, to += VECTOR * turned_strip) {
-                    vreal square[VECTOR];
-                    UNROLL for (int i = 0; i < VECTOR; i++) square[i] = from[i * strip + v];
-                    transpose(square);
-                    UNROLL for (int i = 0; i < VECTOR; i++) to[i * turned_strip] = square[i];
-                }
+        __global const vreal *from = from_strip(panels, s).values + first * VECTOR * strip;
+        KEEP_LOOP for (int u = 0; u < turned_strip; u++, from += VECTOR * strip) {
+            __global vreal *to = turned + s * strip * VECTOR * turned_strip + u;
+            KEEP_LOOP for (int v = 0; v < strip; v++, to += VECTOR * turned_strip) {
+                vreal square[VECTOR];
+                UNROLL for (int i = 0; i < VECTOR; i++) square[i] = from[i * strip + v];
+                transpose(square);
+                UNROLL for (int i = 0; i < VECTOR; i++) to[i * turned_strip] = square[i];
             }
         }
     }

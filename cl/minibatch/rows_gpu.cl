@@ -1,14 +1,34 @@
-// The first phase of minibatch_gpu.cl, which includes this file: a tile of ROWS rows goes forward and backward.
+// The steps of the first phase of minibatch_gpu.cl, which includes this file, between its products.
 //
 // A layer's outputs and deltas go to scratch, for the second phase, and to one of two `near` buffers, for the next
-// layer. Until it is needed, a hidden layer's place for deltas holds its derivatives, dropout included.
+// layer. Until it is needed, a hidden layer's place for deltas holds its derivatives if they need the sums.
+
+// On tensor cores, two neighbouring rows must lie in different banks.
+#define NEAR_STRIDE (NEAR + 4 * TENSOR)
 
 typedef struct {
     int rows[ROWS];
     uint keys[ROWS];
     real weights[ROWS];
-    vreal targets[ROWS * TARGET_QUADS], near[2][ROWS * NEAR];
+    vreal targets[ROWS * TARGET_QUADS], near[2][ROWS * NEAR_STRIDE];
 } Tile;
+
+// What a group works with. The sums of slices of a product meet in `partial`.
+typedef struct {
+    __global const matrix_real *matrices;
+    __global const vreal *weights;
+    __global vreal *scratch;
+    int capacity, first_row;
+    bool drops;
+    Dropout dropout;
+    __local Tile *tile;
+    __local vreal *partial;
+} Work;
+
+#define PLACE(place) (work.scratch + (place) * (size_t)work.capacity)
+#define TILE_AT(place, quads) (PLACE(place) + work.first_row * (size_t)(quads))
+
+INLINE int bits_for(int count) { return 32 - clz(count - 1); }
 
 INLINE vreal quad_at(__global const real *row, int width, int quad) {
     Lanes values;
@@ -16,79 +36,86 @@ INLINE vreal quad_at(__global const real *row, int width, int quad) {
     return values.vector;
 }
 
-INLINE void load_tile(Network net, Span span, int first_row, int inputs, int outputs, bool drops, Dropout dropout,
-                      long steps, __global const real *x, __global const real *y, __global vreal *far,
-                      __local Tile *tile) {
+INLINE void load_tile(Work work, Network net, Span span, Layer input, int outputs, __global const real *x,
+                      __global const real *y) {
+    __local Tile *tile = work.tile;
     // The last items take these, because the first have the inputs to wait for.
     for (int i = GROUP_SIZE - 1 - ITEM; i < ROWS * TARGET_QUADS; i += GROUP_SIZE) {
-        __global const real *y_row = y + (size_t)row_at(span, first_row + i / TARGET_QUADS) * net.y_width;
+        __global const real *y_row = y + row_at(span, work.first_row + i / TARGET_QUADS) * net.y_width;
         tile->targets[i] = quad_at(y_row + net.first_target, outputs, i % TARGET_QUADS);
     }
     if (ITEM >= GROUP_SIZE - ROWS) {
-        const int r = GROUP_SIZE - 1 - ITEM, row = tile->rows[r] = row_at(span, first_row + r);
-        tile->weights[r] = weight_at(span, first_row + r);
-        if (drops) tile->keys[r] = row_key(dropout, steps, y[(size_t)row * net.y_width]);
+        const int r = GROUP_SIZE - 1 - ITEM, row = tile->rows[r] = row_at(span, work.first_row + r);
+        tile->weights[r] = weight_at(span, work.first_row + r);
+        if (work.drops) tile->keys[r] = row_key(work.dropout, y[(size_t)row * net.y_width]);
     }
-    _Pragma("unroll 2")
-    for (int i = ITEM; i < (HAS_ENCODER ? 0 : ROWS * inputs); i += GROUP_SIZE) {
-        const int r = i / inputs, quad = i - r * inputs;
-        const vreal value = quad_at(x + row_at(span, first_row + r) * net.x_width, net.x_width, quad);
-        far[i] = value;
-        if (inputs <= NEAR) tile->near[0][r * NEAR + quad] = value;
+    // An item keeps to one row, and its loads are in flight together.
+    const int r = ITEM / (GROUP_SIZE / ROWS), quads = HAS_ENCODER ? 0 : input.quads;
+    __global const real *row = x + row_at(span, work.first_row + r) * net.x_width;
+    KEEP_LOOP for (int first = ITEM % (GROUP_SIZE / ROWS); first < quads; first += 4 * (GROUP_SIZE / ROWS)) {
+#define FOR_QUADS(i, quad) UNROLL for (int i = 0, quad = first; i < 4; i++, quad += GROUP_SIZE / ROWS)
+        vreal values[4];
+        FOR_QUADS(i, quad) values[i] = quad_at(row, net.x_width, quad);
+        FOR_QUADS(i, quad) if (quad < quads) {
+            TILE_AT(input.to, quads)[r * quads + quad] = values[i];
+            if (quads <= NEAR) tile->near[0][r * NEAR_STRIDE + quad] = values[i];
+        }
+#undef FOR_QUADS
     }
     global_barrier();
 }
 
-// An item finishes at most this many of a block's results. It loads what they need before the product.
-#define RESULTS CEIL_DIV(ROWS, 8)
-#define FOR_RESULTS(n, r, quad)                                                                            \
-    UNROLL for (int n = 0, r = ITEM >> shape.lane_bits, quad = first + (ITEM & ((1 << shape.lane_bits) - 1)); \
-                n < RESULTS; n++, r += GROUP_SIZE >> shape.lane_bits)                                      \
-        if (r < ROWS && quad < shape.outputs)
-#define RESULT(r, quad) \
-    sum_of_slices(partial + (r << shape.lane_bits) + quad - first, 1 << shape.slice_bits, PARTIAL_STRIDE(shape))
-#define FOR_BLOCKS(first) KEEP_LOOP for (int first = 0; first < shape.outputs; first += 1 << shape.lane_bits)
-#define TILE_AT(place, quads) (scratch + (place) * (size_t)capacity + first_row * (size_t)(quads))
-
-INLINE void forward(Layer layer, Layer below, real4 p, bool is_last, bool drops, Dropout dropout, int side,
-                    __global const matrix_real *matrices, __global const vreal *weights, __global vreal *scratch,
-                    int capacity, int first_row, __local Tile *tile, __local vreal *partial) {
-    const Shape shape = shape_of(layer.quads, below.quads);
-    FOR_BLOCKS(first) {
-        vreal bias = 0;
-        FOR_RESULTS(n, r, quad) if (n == 0) bias = weights[layer.weights + 4 * below.quads * layer.quads + quad];
-        multiply_rows(false, shape, first, matrices + 4 * layer.weights, TILE_AT(below.to, below.quads),
-                      tile->near[side], partial);
-        FOR_RESULTS(n, r, quad) {
-            vreal value = RESULT(r, quad) + bias;
-            if (!is_last) {
-                const vreal sum = value, mask = drops ? mask_of(dropout, tile->keys[r], layer.first_unit + 4 * quad) : (vreal)1;
-                value = activate(layer.kind, sum, p);
-                TILE_AT(layer.deltas, layer.quads)[r * layer.quads + quad] =
-                    mask * derivative_at(layer.kind, needs_sum(layer.kind) ? sum : value, p);
-                TILE_AT(layer.to, layer.quads)[r * layer.quads + quad] = value *= mask;
-            }
-            if (layer.quads <= NEAR) tile->near[!side][r * NEAR + quad] = value;
-        }
-        global_barrier();
-    }
+// Rows that are too long for `near` pass through it, `count` quads at a time.
+INLINE void bring_near(__local vreal *near, __global const vreal *far, int width, int count) {
+    local_barrier();
+    for (int i = ITEM; i < ROWS * NEAR; i += GROUP_SIZE)
+        if (i % NEAR < count) near[i / NEAR * NEAR_STRIDE + i % NEAR] = far[i / NEAR * width + i % NEAR];
+    local_barrier();
 }
 
-// The inputs have no derivatives to be multiplied by.
-INLINE void backward(Layer layer, Layer below, bool is_first, int side, __global const matrix_real *matrices,
-                     __global vreal *scratch, int capacity, int first_row, __local Tile *tile, __local vreal *partial) {
-    const Shape shape = shape_of(below.quads, layer.quads);
-    __global vreal *deltas = TILE_AT(below.deltas, below.quads);
-    FOR_BLOCKS(first) {
-        vreal derivatives[RESULTS];
-        FOR_RESULTS(n, r, quad) derivatives[n] = is_first ? (vreal)1 : deltas[r * below.quads + quad];
-        multiply_rows(true, shape, first, matrices + 4 * layer.weights, TILE_AT(layer.deltas, layer.quads),
-                      tile->near[side], partial);
-        FOR_RESULTS(n, r, quad) {
-            const vreal delta = deltas[r * below.quads + quad] = RESULT(r, quad) * derivatives[n];
-            if (below.quads <= NEAR) tile->near[!side][r * NEAR + quad] = delta;
+// An item finishes one quad of RESULTS rows, which are `apart`. On tensor cores they all lie within the tile.
+typedef struct {
+    int quad, row, apart;
+} Results;
+
+#define RESULTS (TENSOR ? WARP_ROWS / 8 : CEIL_DIV(ROWS, 8))
+#define FOR_RESULTS(i, r) UNROLL for (int i = 0, r = at.row; i < RESULTS; i++, r += at.apart) if (TENSOR || r < ROWS)
+
+INLINE vreal bias_of(Work work, Layer layer, Layer below, int quad) {
+    return work.weights[layer.weights + 4 * below.quads * layer.quads + min(quad, layer.quads - 1)];
+}
+
+// Takes a layer's sums in `values`.
+INLINE void finish_forward(Work work, Layer layer, real4 p, bool is_last, int side, Results at, vreal *values) {
+    if (!is_last) {
+        vreal masks[RESULTS], derivatives[RESULTS];
+        UNROLL for (int i = 0; i < RESULTS; i++) masks[i] = 1;
+        if (work.drops) FOR_RESULTS(i, r) masks[i] = mask_of(work.dropout, work.tile->keys[r], layer.first_unit + 4 * at.quad);
+        if (needs_sum(layer.kind)) {
+            UNROLL for (int i = 0; i < RESULTS; i++) derivatives[i] = masks[i];
+            derive_from_sums(layer.kind, p, values, derivatives, RESULTS);
+            FOR_RESULTS(i, r) TILE_AT(layer.deltas, layer.quads)[r * layer.quads + at.quad] = derivatives[i];
         }
-        global_barrier();
+        activate_batch(layer.kind, p, values, RESULTS);
+        if (work.drops) FOR_RESULTS(i, r) values[i] = masked(work.dropout, values[i], masks[i]);
+        FOR_RESULTS(i, r) TILE_AT(layer.to, layer.quads)[r * layer.quads + at.quad] = values[i];
+    }
+    if (layer.quads <= NEAR) FOR_RESULTS(i, r) work.tile->near[!side][r * NEAR_STRIDE + at.quad] = values[i];
+}
+
+// Loads what `finish_backward` needs, which can be done before the product. The inputs have no derivatives.
+INLINE void load_kept(Work work, Layer below, bool is_input, Results at, vreal *kept) {
+    __global const vreal *far = TILE_AT(needs_sum(below.kind) ? below.deltas : below.to, below.quads);
+    UNROLL for (int i = 0; i < RESULTS; i++) kept[i] = 1;
+    if (!is_input && at.quad < below.quads) FOR_RESULTS(i, r) kept[i] = far[r * below.quads + at.quad];
+}
+
+INLINE void finish_backward(Work work, Layer below, real4 p, bool is_input, int side, Results at, vreal *kept,
+                            const vreal *sums) {
+    if (!is_input) derive_from_outputs(below.kind, p, work.drops, work.dropout, kept, RESULTS);
+    FOR_RESULTS(i, r) {
+        const vreal delta = TILE_AT(below.deltas, below.quads)[r * below.quads + at.quad] = sums[i] * kept[i];
+        if (below.quads <= NEAR) work.tile->near[!side][r * NEAR_STRIDE + at.quad] = delta;
     }
 }
 

@@ -2,27 +2,75 @@
 // The reference is `dropout_masks` in encogpy/nn/hashing.py.
 
 #include "common/hashing.cl"
+#include "nn/activations.cl"
 
+#if VECTOR == 1
+typedef uint vuint;
+#else
 typedef JOIN(uint, VECTOR) vuint;
+#endif
+typedef union {
+    vuint vector;
+    uint lane[VECTOR];
+} WordLanes;
 DEFINE_HASH(hashed_lanes, vuint)
 
-// A unit is dropped if its draw is below `threshold`.
+// A unit is dropped if its hash is below `threshold`. `scale` is 1 / `kept_share`.
 typedef struct {
-    real threshold, scale;
-    uint key;
+    real scale, kept_share;
+    uint threshold, key;
 } Dropout;
 
-// With dropout, a row of y starts with the row's number.
-INLINE uint row_key(Dropout dropout, long steps, real number) { return hashed(hashed(dropout.key, steps), number); }
+#define DROPOUT_ARGUMENTS const int drops, __global const Dropout *dropouts
+// That of this member, at this step. In a pass that `drops` nothing, its masks are all 1.
+#define DROPOUT_NOW() dropout_at(drops, dropouts[MEMBER], counters[MEMBER * COPIES + LATEST].steps)
 
-// The hidden units of all layers are counted in one run. A vector holds those from `unit` on.
+INLINE Dropout dropout_at(bool drops, Dropout dropout, long steps) {
+    return drops ? (Dropout){dropout.scale, dropout.kept_share, dropout.threshold, hashed(dropout.key, steps)}
+                 : (Dropout){1, 1, 0, 0};
+}
+
+// With dropout, a row of y starts with the row's number.
+INLINE uint row_key(Dropout dropout, real number) { return hashed(dropout.key, number); }
+
+// The hidden units of all layers are counted in one run.
+INLINE vreal mask_of_lanes(Dropout dropout, vuint keys, vuint units) {
+#if VECTOR > 1 && DOUBLE
+    return JOIN(convert_long, VECTOR)(hashed_lanes(keys, units) >= dropout.threshold) ? (vreal)dropout.scale : (vreal)0;
+#else
+    return hashed_lanes(keys, units) >= dropout.threshold ? (vreal)dropout.scale : (vreal)0;
+#endif
+}
+
+// A vector holds one row's units from `unit` on.
 INLINE vreal mask_of(Dropout dropout, uint key, int unit) {
-    union {
-        vuint vector;
-        uint lane[VECTOR];
-    } units;
+    WordLanes units;
     UNROLL for (int i = 0; i < VECTOR; i++) units.lane[i] = i;
-    const vuint draws = hashed_lanes(key, units.vector + unit) >> 8;
-    const vreal drawn = JOIN(convert_, JOIN(REAL, VECTOR))(JOIN(as_int, VECTOR)(draws));
-    return drawn >= dropout.threshold ? (vreal)dropout.scale : (vreal)0;
+    return mask_of_lanes(dropout, key, units.vector + unit);
+}
+
+// A dropped unit's output is -0, and adding 0 keeps any other's from that. So the way down needs no mask in memory.
+INLINE vreal masked(Dropout dropout, vreal output, vreal mask) {
+    return mask > R(0.0) ? output * dropout.scale + R(0.0) : (vreal)R(-0.0);
+}
+
+#if DOUBLE
+#define BITS long
+#else
+#define BITS int
+#endif
+
+// A derivative, times the mask that a `masked` output had.
+INLINE vreal masked_as(Dropout dropout, vreal derivative, vreal output) {
+#if VECTOR == 1
+#define bits_of JOIN(as_, BITS)
+#else
+#define bits_of JOIN(as_, JOIN(BITS, VECTOR))
+#endif
+    return bits_of(output) == bits_of((vreal)R(-0.0)) ? (vreal)0 : derivative * dropout.scale;
+}
+
+// For an activation whose output tells its derivative.
+INLINE vreal masked_derivative(Dropout dropout, int kind, vreal output, real4 p) {
+    return masked_as(dropout, derivative_at(kind, output * dropout.kept_share, p), output);
 }

@@ -111,9 +111,10 @@ class GpuLloyd(DeviceLloyd):
             self._group_rows = 64 * blocks
         else:
             is_tensor = self.kernel == "tensor"
-            offered = (
-                tensor_tiles(limits, half) if is_tensor else gpu_tiles(limits, self._real, memory, layout.group_size)
-            )
+            plain = [
+                tiles for tiles in gpu_tiles(limits, self._real, memory, layout.group_size) if tiles.item_vectors == 1
+            ]
+            offered = tensor_tiles(limits, half, memory) if is_tensor else plain
             tiles = cheapest(offered, limits, self.clusters, len(self.points), layout.width)
             self._assigner = self._build_kernel(
                 "cluster/kmeans_product.cl", "assign_product", tiles.group_size, memory, **tiles.defines

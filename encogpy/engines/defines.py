@@ -53,12 +53,14 @@ def function_defines(job: Job, activations: Iterable[Activation]) -> Defines:
 
 
 def require_compilable(job: Job) -> None:
-    """Decline a network that is too deep to have its shape compiled in."""
+    """Decline a job that the kernels with the shape compiled in cannot take."""
     if len(job.topology.layers) > MAX_COMPILED_LAYERS:
         raise Declined(f"compiles at most {MAX_COMPILED_LAYERS} layers")
+    if job.drops and any(map(needs_row, job.topology.activations[:-1])):
+        raise Declined("does not support dropout on a softmax layer")
 
 
-def shape_defines(job: Job, fields: Sequence[Mapping[str, int]]) -> Defines:
+def shape_defines(job: Job, fields: Sequence[Mapping[str, int]], first_target: int) -> Defines:
     """Each layer as a constant struct with these further fields, and macros that walk the layers."""
     layers = job.topology.layers
     last = len(layers) - 1
@@ -70,12 +72,15 @@ def shape_defines(job: Job, fields: Sequence[Mapping[str, int]]) -> Defines:
             "kind": kind_of(layer.activation),
             "parameters": _real4(layer.activation.parameters),
             "is_last": int(index == last),
+            "first_unit": sum(job.topology.sizes[1 : index + 1]),
             **extra,
         }
         defines[f"LAYER_{index}"] = f"((Layer){{{', '.join(f'.{k} = {v}' for k, v in members.items())}}})"
     return {
         **function_defines(job, job.topology.activations),
         **defines,
+        "DROPOUT": job.drops,
+        "FIRST_TARGET": first_target,
         "INPUTS": job.topology.sizes[0],
         "LAST_LAYER": f"LAYER_{last}",
         "LAYERS(X)": " ".join(f"X(LAYER_{index})" for index in range(last + 1)),

@@ -13,7 +13,9 @@ def dropout_table(job: Job) -> NDArray[np.void]:
     """A `Dropout` struct for each member."""
     rates = np.broadcast_to(job.dropout, job.members)
     table = np.zeros(job.members, dropout_type(real_type(job.precision)))
-    table["threshold"], table["scale"] = np.rint(rates * DRAWS), 1 / (1 - rates)
+    # A draw is the top of a hash, and the kernels compare all 32 bits.
+    table["threshold"] = np.minimum(np.rint(rates * DRAWS) * (2**32 // DRAWS), 2**32 - 1)
+    table["scale"], table["kept_share"] = 1 / (1 - rates), 1 - rates
     if job.drops:
         table["key"] = [dropout_key(job.seed, member) for member in range(job.members)]
     return table

@@ -22,11 +22,11 @@ Rows = TypeVar("Rows")
 
 # The range in which the largest input must lie for a job to run in half precision.
 HALF_INPUTS = (2.0**-7, 2.0**12)
-# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver one, and other GPUs' a few. A job
-# bears only a part of that, since later jobs of its shape find them in the driver's cache.
+# Compiling an engine's kernels takes PoCL four to ten seconds, NVIDIA's driver two to four, and other GPUs' longer. A
+# job bears only a part of that, since later jobs of its shape find them in the driver's cache.
 _CPU_BUILD_CYCLES = 1e10
-_NVIDIA_BUILD_CYCLES = 5e8
-_GPU_BUILD_CYCLES = 2e9
+_NVIDIA_BUILD_CYCLES = 2e9
+_GPU_BUILD_CYCLES = 4e9
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Job:
     setting: str | None = ""
     # About how many passes there will be. With None, so many that the time to compile does not count.
     expected_steps: int | None = None
-    # False once it has turned out that the host must drive each step, as it does with streamed rows.
+    # False if the host drives each step: for some methods, for several ranks, and for rows that turn out to be streamed.
     may_be_persistent: bool = True
     # Whether `Engine.input_gradient` will be called.
     by_inputs: bool = False
@@ -131,6 +131,8 @@ class Engine(ABC, Generic[Rows]):
     supports: ClassVar[frozenset[Feature]] = frozenset()
     device: Device
     precision: str
+    # If "auto" chose kernels that serve all shapes, the steps in which compiling for this one would pay, or infinity.
+    payback_steps: float | None = None
 
     @classmethod
     def serves(cls, device: Device) -> bool:
@@ -154,6 +156,11 @@ class Engine(ABC, Generic[Rows]):
     @abstractmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         """Yield the ways to run a job, best first. Raise Declined if there is none."""
+
+    @classmethod
+    def shared_variant(cls, device: Device, job: Job) -> Variant | None:
+        """A slower way to run a job that `variants` accepts, on kernels that serve nearly all shapes."""
+        return None
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:

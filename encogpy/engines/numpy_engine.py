@@ -43,12 +43,9 @@ class NumpyEngine(Engine[Examples]):
         return cls.precision
 
     @classmethod
-    def build_cycles(cls, device: Device) -> float:
-        return 0
-
-    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
-        yield Variant(lambda: cls(device, job), job.members * job.rows * job.topology.operations_per_row / _PER_CYCLE)
+        cycles = job.members * job.rows * job.topology.operations_per_row / _PER_CYCLE
+        yield Variant(lambda: cls(device, job), cycles, is_shared=True)
 
     def load(self, examples: Examples, same_data: Examples | None = None) -> Examples:
         return examples

@@ -16,6 +16,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.data.prediction_rows import PredictionRows
 from encogpy.engines.data.rows import DeviceRows, RowForm, Segment, Side
 from encogpy.engines.data.stream import Stream
+from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Engine, Job, Selection
 from encogpy.engines.packing import Packing
 from encogpy.engines.reduction import Reduction, Sums
@@ -115,8 +116,6 @@ class OpenCLEngine(Engine[LoadedRows]):
     _reads_in_place: ClassVar[bool] = False
     # The bytes of scratch that each row of a chunk takes.
     _row_scratch = 1
-    # With dropout, a row of y starts with the row's number, in this many columns.
-    _number_columns = 1
 
     def __init__(
         self,
@@ -127,9 +126,13 @@ class OpenCLEngine(Engine[LoadedRows]):
         half: bool = False,
         x_width: int | None = None,
         y_width: int | None = None,
+        number_columns: int = 1,
         arrange: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
     ) -> None:
-        """Rows of x and y are padded with zeros to these widths. With `half`, a first layer's x is stored as halves."""
+        """Rows of x and y are padded with zeros to these widths. With `half`, a first layer's x is stored as halves.
+
+        With dropout, the targets follow `number_columns` that hold the row's number.
+        """
         super().__init__(device, job)
         self.real = real_type(job.precision)
         self.stored = np.dtype(np.float16) if half else self.real
@@ -139,7 +142,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         self.queue = open_queue(device, job.memory_limit, job.recorder)
         # The moments of a weight with no gradient decay into denormal numbers, on which some CPUs are slow.
         self.queue.flushes_denormals = device.kind == "cpu"
-        y = Side("y", y_width or job.topology.sizes[-1], self.real)
+        self._first_target = number_columns * job.drops
+        y = Side("y", self._first_target + (y_width or job.topology.sizes[-1]), self.real)
         x = Side("x", self.x_width, self.real if job.topology.encoder else self.stored, arrange)
         self._form = RowForm(self.queue, x, y)
         self._row_buffers = WeakSet[Buffer]()
@@ -196,6 +200,14 @@ class OpenCLEngine(Engine[LoadedRows]):
             *(self.weights, sums.losses, sums.gradients),
         )
 
+    @cached_property
+    def _dropouts(self) -> Buffer:
+        return self.queue.upload(dropout_table(self.job))
+
+    def _dropout_arguments(self, work: Pass) -> Arguments:
+        """DROPOUT_ARGUMENTS of cl/nn/dropout.cl."""
+        return work.is_training and self.job.drops, self._dropouts
+
     def plan(self, work: Pass, *, folded: bool = False, restart: bool = True) -> tuple[list[Launch], Sums]:
         """Return the launches of a pass. Its sums are in one part if it is `folded` or takes several chunks."""
         if work.count <= self._chunk_rows and not folded:
@@ -250,7 +262,7 @@ class OpenCLEngine(Engine[LoadedRows]):
 
     def load(self, examples: Examples, same_data: LoadedRows | None = None) -> LoadedRows:
         """Rows stay on the device if they fit the budget, and are streamed if not."""
-        examples = examples.numbered(self._number_columns) if self.job.drops else examples
+        examples = examples.numbered(self._first_target) if self.job.drops else examples
         same_data = same_data if isinstance(same_data, DeviceRows) else None
         row_bytes = self._form.row_bytes(examples.weight_sets)
         if same_data:

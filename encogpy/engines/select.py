@@ -4,9 +4,11 @@ An engine says which devices it serves and in which precision it would compute, 
 estimates the rest. "auto" takes the cheapest. To add an engine, list it in `ENGINES`.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from encogpy.engines.engine import HALF_INPUTS, Declined, Engine, Job, Variant
@@ -16,7 +18,7 @@ from encogpy.engines.fused.tensor import FusedTensorEngine
 from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.memory_budget import with_budget, with_smaller_budget, with_smaller_groups
 from encogpy.engines.minibatch.cpu import EpochCpuEngine
-from encogpy.engines.minibatch.gpu import EpochGpuEngine
+from encogpy.engines.minibatch.gpu import EpochGpuEngine, EpochTensorEngine
 from encogpy.engines.numpy_engine import NumpyEngine
 from encogpy.engines.tuned import Sample, setting_for, setting_name, winners_on
 from encogpy.engines.wired.engine import GeneralEngine
@@ -39,6 +41,7 @@ ENGINES: dict[str, type[Engine[Any]]] = {
         LayeredEngine,
         GeneralEngine,
         EpochGpuEngine,
+        EpochTensorEngine,
         EpochCpuEngine,
         NumpyEngine,
     )
@@ -67,7 +70,7 @@ def ranked_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
     for engine in engines_for(device):
         try:
             group = offers if engine.precision_for(device, job) == job.precision else stand_ins
-            group[engine.name] = _variants_of(engine, device, job)
+            group[engine.name] = _offer_of(engine, device, job)
         except Declined as reason:
             pass_over(job.recorder, f"the {engine.name} engine", f"it {reason}")
             refusals.append(f"{engine.name} {reason}")
@@ -76,9 +79,7 @@ def ranked_offers(device: Device, job: Job) -> dict[str, list[Variant]]:
 
     def total_cycles(offer: tuple[str, list[Variant]]) -> float:
         name, (best, *_) = offer
-        if job.expected_steps is None:
-            return best.cycles
-        return (0 if best.is_shared else ENGINES[name].build_cycles(device)) + job.expected_steps * best.cycles
+        return _run_cycles(ENGINES[name], device, job, best)
 
     return dict(sorted(offers.items(), key=total_cycles) + sorted(stand_ins.items(), key=total_cycles))
 
@@ -153,7 +154,7 @@ def settings_of(engine: type[Engine[Any]], device: Device, job: Job) -> dict[str
 
 def sample_of(device: Device, job: Job) -> Sample:
     """Describe a job as the results of tuning are keyed."""
-    default_engine, *_ = ranked_offers(device, replace(job, recorder=None))
+    default_engine, *_ = ranked_offers(device, replace(job, recorder=None, expected_steps=None))
     return Sample.of(job, default_engine)
 
 
@@ -168,7 +169,7 @@ def _build_engine(device: Device, name: str, job: Job) -> Engine[Any]:
         if tuned and name in ("auto", tuned.name) and (variants := settings_of(tuned, device, job).get(job.setting)):
             with suppress(OpenCLError):
                 engine = _build_first(variants)
-                pass_over(job.recorder, "the default engine", f"`encogpy tune` chose {job.setting}")
+                pass_over(job.recorder, "the default engine", f"`encogpy tune` or the checkpoint chose {job.setting}")
                 return engine
     return _build_default(device, name, replace(job, setting=""))
 
@@ -176,7 +177,7 @@ def _build_engine(device: Device, name: str, job: Job) -> Engine[Any]:
 def _build_default(device: Device, name: str, job: Job) -> Engine[Any]:
     """Build the named engine, or with "auto" the cheapest that the driver accepts."""
     try:
-        offers = ranked_offers(device, job) if name == "auto" else {name: _variants_of(ENGINES[name], device, job)}
+        offers = ranked_offers(device, job) if name == "auto" else {name: _offer_of(ENGINES[name], device, job)}
     except Declined as reason:
         raise OptionError(f"The {name} engine {reason}. Use engine 'auto'.") from None
 
@@ -189,8 +190,11 @@ def _build_default(device: Device, name: str, job: Job) -> Engine[Any]:
                 raise  # The job is planned again, for smaller groups.
             failures[offered] = without_frames(error)
             continue
+        if name == "auto" and variants[0].is_shared:
+            engine.payback_steps = _payback_steps(device, job, offered, offers)
+        faster = f"{offered} is expected to be faster{', with compiling counted' * bool(engine.payback_steps)}"
         for other in (other for other in offers if other != offered):
-            pass_over(job.recorder, f"the {other} engine", failures.get(other, f"{offered} is expected to be faster"))
+            pass_over(job.recorder, f"the {other} engine", failures.get(other, faster))
         for failed, failure in failures.items():
             warn(f"Running the slower {offered} engine, because {failed} failed. {failure}")
         return engine
@@ -208,6 +212,35 @@ def _variants_of(engine: type[Engine[Any]], device: Device, job: Job) -> list[Va
     if not (variants := list(engine.variants(device, job))):
         raise Declined(f"has no plan for {device}")
     return variants
+
+
+def _offer_of(engine: type[Engine[Any]], device: Device, job: Job) -> list[Variant]:
+    """An engine's variants, after its shared one if the job is too short to compile for."""
+    variants = _variants_of(engine, device, job)
+    shared = engine.shared_variant(device, job) if job.expected_steps is not None else None
+    if shared and _run_cycles(engine, device, job, shared) < _run_cycles(engine, device, job, variants[0]):
+        return [shared, *variants]
+    return variants
+
+
+def _run_cycles(engine: type[Engine[Any]], device: Device, job: Job, variant: Variant) -> float:
+    """The cost of a job with its compiling or, if it does not say how long it is, that of a step."""
+    if job.expected_steps is None:
+        return variant.cycles
+    return (0 if variant.is_shared else engine.build_cycles(device)) + job.expected_steps * variant.cycles
+
+
+def _payback_steps(device: Device, job: Job, running: str, offers: dict[str, list[Variant]]) -> float:
+    """The fewest steps in which a kernel for this shape would save the cost of compiling it."""
+    precision = ENGINES[running].precision_for(device, job)
+    paybacks = (
+        ENGINES[name].build_cycles(device) / saved
+        for name, variants in offers.items()
+        if ENGINES[name].precision_for(device, job) == precision
+        for variant in islice((variant for variant in variants if not variant.is_shared), 1)
+        if (saved := offers[running][0].cycles - variant.cycles) > 0
+    )
+    return min(paybacks, default=math.inf)
 
 
 def _explain_no_half(engine: Engine[Any], job: Job) -> str:

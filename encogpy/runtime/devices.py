@@ -8,6 +8,7 @@ from typing import Any
 from encogpy.errors import DeviceNotFoundError
 from encogpy.runtime.driver import NVIDIA, cpu_threads, device_handles, opencl, why_no_driver
 from encogpy.runtime.failures import translated
+from encogpy.runtime.makes import UNKNOWN_MAKE, Make, make_of
 from encogpy.support.checks import unknown
 from encogpy.support.rounding import power_of_two_within
 
@@ -38,6 +39,8 @@ class Limits:
     float64_share: float = 1.0
     # The bytes of the last level of the cache.
     cache: int = 0
+    # For a GPU: see makes.py.
+    make: Make = UNKNOWN_MAKE
 
     @property
     def has_tensor_cores(self) -> bool:
@@ -50,6 +53,16 @@ class Limits:
         # Every card with tensor cores has had 99 KB at least.
         kilobytes = _NVIDIA_LOCAL_KILOBYTES.get(self.nvidia_capability, 99 * self.has_tensor_cores)
         return max(self.local_memory, 1024 * kilobytes)
+
+    @property
+    def local_memories(self) -> list[int]:
+        """What to plan a group for, boldest first. Only Hopper's driver is known to grant more than it reports."""
+        return list(dict.fromkeys((self.hidden_local_memory, self.local_memory)))
+
+    @property
+    def unit_local_memory(self) -> int:
+        """What all the groups on one compute unit share."""
+        return max(self.hidden_local_memory, 1024 * self.make.unit_kilobytes)
 
     def seconds_for(self, operations: float, per_cycle: float = 32) -> float:
         """A high estimate, if each compute unit does at least `per_cycle` operations in a cycle."""
@@ -185,10 +198,11 @@ def limits_of(device: Device) -> Limits:
         # PoCL answers NVIDIA's queries too, but cannot compile its assembly.
         is_nvidia = device.platform == NVIDIA and "cl_nv_device_attribute_query" in handle.extensions
         capability = 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv if is_nvidia else 0
-        # A CPU's driver may count cores that this process cannot use.
-        units = min(handle.max_compute_units, cpu_threads()) if device.kind == "cpu" else handle.max_compute_units
+        make = make_of(handle.vendor, device.name) if device.kind == "gpu" else UNKNOWN_MAKE
+        units = max(1, handle.max_compute_units // make.reported_units)
         return Limits(
-            compute_units=units,
+            # A CPU's driver may count cores that this process cannot use.
+            compute_units=min(units, cpu_threads()) if device.kind == "cpu" else units,
             clock_mhz=handle.max_clock_frequency,
             memory=handle.global_mem_size,
             largest_buffer=handle.max_mem_alloc_size,
@@ -198,6 +212,7 @@ def limits_of(device: Device) -> Limits:
             nvidia_capability=capability,
             float64_share=1 if device.kind == "cpu" or capability in _FULL_FLOAT64 else 1 / 32,
             cache=handle.global_mem_cache_size,
+            make=make,
         )
 
 

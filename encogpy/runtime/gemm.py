@@ -44,6 +44,11 @@ class Tiles:
         return self.extra_defines["SCHEDULE"] == _WARPGROUP_SCHEDULE
 
     @property
+    def item_vectors(self) -> int:
+        """The vectors across a tile whose results one of a GPU's items gets."""
+        return int(self.extra_defines.get("QUADS_N", 1))
+
+    @property
     def is_upright(self) -> bool:
         """Whether its left operand can be read across, for which tensor cores need 32 values in a line."""
         return self.m >= min(32, self.n)
@@ -116,9 +121,10 @@ class _Shape(NamedTuple):
 
 
 _PORTABLE_SHAPES = (
-    _Shape(m=128, n=128, k=8, down=2, across=2, rate=90),
-    _Shape(m=128, n=64, k=16, down=2, across=1, rate=75),
-    _Shape(m=64, n=64, k=16, down=1, across=1, rate=58),
+    _Shape(m=128, n=128, k=8, down=4, across=2, rate=108),
+    _Shape(m=128, n=64, k=8, down=2, across=2, rate=100),
+    _Shape(m=64, n=64, k=16, down=2, across=1, rate=80),
+    _Shape(m=64, n=64, k=8, down=1, across=1, rate=58),
     _Shape(m=32, n=32, k=32, down=1, across=1, rate=40),
     _Shape(m=16, n=16, k=8, down=1, across=1, rate=12),
     _Shape(m=4, n=4, k=4, down=1, across=1, rate=1),
@@ -147,8 +153,11 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
     offered = []
     for m, n, k, down, across, rate, stages in _PORTABLE_SHAPES:
         items = m * n // (16 * down * across)
-        size = (max((m + 1) * (n + 4), stages * k * (m + n + 8)) + items) * real.itemsize + 64
-        if items <= group_size and size <= local_memory and down * across * real.itemsize <= 16:
+        size = (stages * k * (m + n + 8) + items + m) * real.itemsize + 64
+        # An item's sums take half of its registers at most.
+        fits_registers = 4 * down * across * real.itemsize <= ceil_div(limits.make.item_registers, 2)
+        is_new = all((m, n) != (tiles.m, tiles.n) for tiles in offered)
+        if items <= group_size and size <= local_memory and fits_registers and is_new:
             tiles = Tiles(
                 m=m,
                 n=n,
@@ -159,7 +168,7 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
                 piece=(m, n),
                 multiplications_per_cycle=rate,
                 cycles_per_result=0.3,
-                sharing=max(1, min(local_memory // size, 1024 // items // max(down, across))),
+                sharing=max(1, min(limits.unit_local_memory // size, 1024 // items // max(down, across))),
                 start_cycles=_START_CYCLES,
                 stage_cycles=400,
             )
@@ -167,14 +176,16 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
     return offered[:4]
 
 
-def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
+def tensor_tiles(limits: Limits, half: bool, local_memory: int) -> list[Tiles]:
     """Return the tiles for tensor cores: of halves, or else of floats that are split in two."""
     offered = []
-    for m, n, k, down, across, rate, stages in _HALF_SHAPES if half else _SPLIT_SHAPES:
+    for m, n, k, down, across, rate, most_stages in _HALF_SHAPES if half else _SPLIT_SHAPES:
         items = 32 * m * n // (256 * down * across)
         stage = (m + n) * k * (2 if half else 4)
-        size = max(4 * (m + 1) * (n + 8), stages * stage) + 4 * items + 1024
-        if size <= limits.hidden_local_memory:
+        spare = 4 * items + 1024
+        stages = max(2, min(most_stages, (local_memory - spare) // stage))
+        size = max(4 * (m + 1) * (n + 8), stages * stage) + spare
+        if size <= local_memory:
             registers = items * min(255, (8 if half else 16) * down * across + 180)
             tiles = Tiles(
                 m=m,
@@ -186,7 +197,7 @@ def tensor_tiles(limits: Limits, half: bool) -> list[Tiles]:
                 piece=(16 * down, 16 * across),
                 multiplications_per_cycle=rate,
                 cycles_per_result=0.25,
-                sharing=max(1, min(limits.hidden_local_memory // size, 65536 // registers)),
+                sharing=max(1, min(limits.unit_local_memory // size, 65536 // registers)),
                 start_cycles=_START_CYCLES,
                 stage_cycles=150,
             )

@@ -17,7 +17,7 @@ from encogpy.errors import AttributeUseError, DataError, OptionError
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.catalog import as_methods, suited_to_sines
 from encogpy.methods.options import TrainingOptions
-from encogpy.methods.rules import RateRule
+from encogpy.methods.rules import RateRule, Rule
 from encogpy.methods.state import TrainingConfig, TrainState
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
@@ -65,6 +65,7 @@ def _job_for(topology: Topology, examples: Examples, config: TrainingConfig, pre
         # Each node may have been tuned to something else.
         setting=pinned_setting() if ranks.size == 1 else "",
         is_batched=config.batch_count(examples.all_rows) > 1,
+        may_be_persistent=isinstance(config.first_method, Rule) and ranks.size == 1,
         dropout=config.dropout if len(topology.layers) > 1 else 0.0,
         seed=config.seed,
     )

@@ -35,6 +35,8 @@ from encogpy.support.subclasses import require_no_override
 _HOST_WORK = 3 * 10**10
 # Up to this many, float32 would save less than a millisecond.
 _SLIGHT_WORK = 10**7
+# An engine stays ready, and its kernels are cached, so compiling may be spread over this many predictions.
+_EXPECTED_CALLS = 3000
 
 
 def predict(
@@ -106,9 +108,10 @@ def raw_outputs(
     stacks = stacks_of(model)
     results = []
     for stack in stacks:
-        # With the default loss, this is the kernel that training has already compiled.
+        # With the default loss, this may be a kernel that training has already compiled.
         loss = as_loss(None, stack.topology.activations[-1])
-        job = replace(Job.over(inputs, stack.topology, loss, precision, len(inputs)), memory_limit=memory_limit)
+        job = Job.over(inputs, stack.topology, loss, precision, len(inputs))
+        job = replace(job, memory_limit=memory_limit, expected_steps=_EXPECTED_CALLS, may_be_persistent=False)
         results.append(run_on_ready(device, engine, job, partial(outputs_on, stack, inputs, with_spread=with_spread)))
     mean, spread = mix_outputs(stacks, results)
     return with_trend(model, inputs, mean), spread

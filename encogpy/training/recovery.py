@@ -1,5 +1,6 @@
-"""Recovery from a failing device: the optimizer is built again with less memory, and the work retried."""
+"""An optimizer that can be built again: with less memory after a failure, or on faster kernels once they pay."""
 
+import math
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,9 +15,10 @@ from encogpy.engines.engine import Engine, Job
 from encogpy.engines.memory_budget import with_smaller_budget
 from encogpy.engines.opencl import OpenCLEngine
 from encogpy.engines.select import run_on, warn_of_shortage
+from encogpy.engines.tuned import setting_name
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
 from encogpy.methods.catalog import LevenbergMarquardt
-from encogpy.methods.state import Best, Counters, Stopping, TrainingConfig, TrainState, fresh_counters
+from encogpy.methods.state import Best, Counters, Stopping, TrainingConfig, TrainState, clock_of, fresh_counters
 from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
@@ -34,6 +36,11 @@ class Recovery:
         self._examples = examples
         self.config = config
         self._choice = engine
+        self._batches = config.batch_count(examples.all_rows)
+        # Ranks would have to agree on when to switch, and their jobs are long.
+        self._may_switch = engine == "auto" and job.ranks.size == 1
+        if self._may_switch and job.expected_steps is None:
+            job = replace(job, expected_steps=self._batches)
         self._job = job
         self._criteria: tuple[Stopping | None, Examples | None] = None, None
         self._stranded: Snapshot | None = None
@@ -58,6 +65,12 @@ class Recovery:
         self.precision = placed.engine.precision
         self.setting = placed.engine.job.setting or ""
         self._job = replace(self._job, setting=self.setting)
+        # The iteration before which the run moves on to kernels that are compiled for its shape.
+        payback = placed.engine.payback_steps if self._may_switch else None
+        self._switch_at = math.ceil(payback / self._batches) if payback and payback < math.inf else None
+        # A run that has chosen those kernels is resumed on them, however long it then says that it will be.
+        has_chosen = self._may_switch and payback is None and job.expected_steps != self._batches
+        self.stored_setting = self.setting or (setting_name(self.device, self.engine_name) if has_chosen else "")
         self.streams = isinstance(placed.rows, Stream)
         return placed
 
@@ -126,6 +139,20 @@ class Recovery:
         largest = Job.over(self._examples.data.x, job.topology, job.loss, job.precision, job.rows).largest_input
         self._job = replace(job, largest_input=max(job.ranks.gathered(largest)))
 
+    @property
+    def is_switch_due(self) -> bool:
+        """Whether the steps so far have lost as much time as compiling for the shape takes.
+
+        That is counted and not timed, so every run of a job, resumed or not, switches at the same iteration.
+        """
+        return self._switch_at is not None and clock_of(self.counters())[0] >= self._switch_at
+
+    def switch(self) -> None:
+        """Go on with the engine that is fastest in the long run. All weights must be finite."""
+        self.reload()
+        self._job, self._switch_at = replace(self._job, expected_steps=None), None
+        self._ensure_optimizer(self._job)
+
     def _take_snapshot(self) -> Snapshot:
         return self.optimizer.state(), self.optimizer.best() if self.monitors else None
 
@@ -171,6 +198,8 @@ class Recovery:
         self.retry(lambda optimizer: optimizer.reconfigure(config))
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
+        if self._switch_at is not None:
+            iterations = max(1, min(iterations, self._switch_at - clock_of(self.counters())[0]))
         return self.retry(
             lambda optimizer: optimizer.advance(iterations, with_history=with_history),
             lambda: self.optimizer.before_burst() or self._take_snapshot(),

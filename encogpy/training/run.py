@@ -161,6 +161,9 @@ class Run:
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         """Run one burst of at most so many iterations, and set aside any member that diverges in it."""
+        if self.recovery.is_switch_due:
+            self.publish()  # It sets aside a member whose last step overflowed.
+            self.recovery.switch()
         burst = self.recovery.advance(iterations, with_history=with_history)
         self.last_known_iteration += len(burst.losses)
         if any(burst.stop.tolist()) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
@@ -279,5 +282,5 @@ class Run:
             stopping,
             self.attachment,
             examples.fingerprint,
-            self.recovery.setting,
+            self.recovery.stored_setting,
         )

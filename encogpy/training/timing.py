@@ -16,6 +16,8 @@ from encogpy.runtime.devices import Device
 from encogpy.training.ensemble_trainer import EnsembleTrainer
 
 _SECONDS = 0.3
+# Iterations beside which no compiling counts, so that a trainer starts on the kernels of a long run.
+ENDLESS = 10**12
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def time_engines(net: Model, data: Dataset, device: Device, precision: str, batc
                 precision=precision,
                 batch_size=batch_size,
                 method=Backprop(0),
+                expected_iterations=ENDLESS,
             )
 
     try:

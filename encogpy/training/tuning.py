@@ -18,7 +18,7 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
 from encogpy.training.ensemble_trainer import EnsembleTrainer
-from encogpy.training.timing import iteration_seconds
+from encogpy.training.timing import ENDLESS, iteration_seconds
 
 # Errors over the largest value: of the loss and the gradient, and a wider one for the change of the weights. That
 # serves for all three unless the network is smooth, because some of many rows lie within rounding of any kink.
@@ -66,6 +66,7 @@ class Tuner:
                 batch_size=self._batch_size,
                 method=Backprop(0, 0),
                 seed=0,
+                expected_iterations=ENDLESS,
             )
 
     def _answers(self, trainer: EnsembleTrainer) -> list[Floats]:

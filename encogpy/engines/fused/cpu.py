@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import cpu_step_cycles
+from encogpy.engines.costs import cpu_step_cycles, lanes_of, rows_per_core
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
@@ -20,13 +20,18 @@ from encogpy.support.rounding import ceil_div
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
-# Each tile reads all the weights and rewrites its thread's gradient. Once those leave the cache, going layer by layer
-# is faster. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
+# Fitted to random jobs, in cycles for a vector of rows: a multiply-add, a neuron or an input, and the rest.
+_PRODUCT_CYCLES = 0.7
+_NEURON_CYCLES = 45
+_ROW_CYCLES = 600
+# Each tile reads all the weights and rewrites its thread's gradient, which is this much slower once they have left the
+# cache. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
+_UNCACHED_SLOWDOWN = 1.5
 _LEAST_CACHED_BYTES, _MOST_CACHED_BYTES = 3 << 19, 1 << 22
-# The fractions of the peak that it reaches with its weights in the cache, and without.
-_CACHED_EFFICIENCY, _UNCACHED_EFFICIENCY = 0.95, 0.5
 # A pass with less work than this for each thread runs sooner on fewer of them.
 _OPERATIONS_PER_THREAD = 1 << 20
+# Beside a step with this much for each core, a launch is too short to be worth compiling the kernel a second time.
+_LONG_STEP_OPERATIONS = 1 << 27
 
 
 class FusedCpuEngine(SingleKernelEngine):
@@ -34,7 +39,7 @@ class FusedCpuEngine(SingleKernelEngine):
 
     name = "fused_cpu"
     _reads_in_place = True
-    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS})
+    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT})
 
     @classmethod
     def serves(cls, device: Device) -> bool:
@@ -49,7 +54,11 @@ class FusedCpuEngine(SingleKernelEngine):
         limits = limits_of(device)
         room = limits.cache // 2 // (limits.compute_units + 1)
         cached = weight_bytes <= min(max(room, _LEAST_CACHED_BYTES), _MOST_CACHED_BYTES)
-        cycles = cpu_step_cycles(job, limits, _CACHED_EFFICIENCY if cached else _UNCACHED_EFFICIENCY)
+        products = job.topology.operations_per_row / 2 * _PRODUCT_CYCLES * (1 if cached else _UNCACHED_SLOWDOWN)
+        vector_cycles = products + _NEURON_CYCLES * sum(job.topology.sizes) + _ROW_CYCLES
+        # A thread's last tile of a member has about one vector of padding.
+        vectors = rows_per_core(job, limits) / lanes_of(job, limits) + ceil_div(job.members, limits.compute_units)
+        cycles = cpu_step_cycles(job, limits, 0, vectors * vector_cycles)
         yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     @classmethod
@@ -82,7 +91,7 @@ class FusedCpuEngine(SingleKernelEngine):
             source = scratch
             scratch = scratch + size * (1 + needs_spare(layer))
         targets_at = scratch
-        turned_at = targets_at + topology.sizes[-1] * row_vectors
+        turned_at = targets_at + (job.drops + topology.sizes[-1]) * row_vectors
         narrow_at = scratch = turned_at + self._tile_rows * panel_block
         for layer, field in zip(topology.layers, fields, strict=True):
             field["narrow"] = scratch
@@ -108,10 +117,11 @@ class FusedCpuEngine(SingleKernelEngine):
             "TURNED_AT": turned_at,
             "NARROW_AT": narrow_at,
         }
-        self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields)}, 1)
+        self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields, self._first_target)}, 1)
         groups = self._groups_for(job.rows)
         can_persist = self._can_team(groups) and self.reduction.shape(groups)[0] <= groups
-        self._persistent_groups = groups if can_persist else 0
+        is_short = job.members * job.rows * topology.operations_per_row < _LONG_STEP_OPERATIONS * limits.compute_units
+        self._persistent_groups = groups if can_persist and is_short else 0
 
     @staticmethod
     def _threads(job: Job, rows: int, cores: int) -> int:
@@ -126,4 +136,4 @@ class FusedCpuEngine(SingleKernelEngine):
 
     def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
-        return (self._scratch,)
+        return (*self._dropout_arguments(work), self._scratch)

@@ -2,32 +2,36 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
+from encogpy.engines.costs import LAUNCH_CYCLES, gpu_step_cycles
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.gpu_tiling import Tiling, packing_of, quads, tile
+from encogpy.engines.opencl import Arguments, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div
 
-# Bytes of gradient that an item may keep in registers.
-_HELD_BYTES = 576
+# The registers that an item needs beside the gradient that it holds, and the least that it may hold.
+_WORKING_REGISTERS, _LEAST_HELD_REGISTERS = 112, 32
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
-_TILE_LATENCY = 2500
-# On a long job, several groups of this size on a compute unit fill the time that each spends at its barriers.
-_SMALL_GROUP = 128
-# On an H100: how much longer than planned a step takes, and the cycles in which the host queues a launch.
-_MEASURED_OVER_PLANNED = 1.25
-_LAUNCH_CYCLES = 16_000
+_TILE_LATENCY = 1500
+_MOST_SHARING = 8
+# Fitted to random jobs on an H200: the cycles of a pass beside its tiles, and those for each weight that a group loads.
+_START_CYCLES = 3000
+_WEIGHT_CYCLES = 0.5
+# A lone group's update: in all, for each round of its items over the weights, and in those for each 32 parts.
+_UPDATE_CYCLES, _ROUND_CYCLES, _PARTS_CYCLES = 2000, 800, 1700
 
 
 class FusedGpuEngine(SingleKernelEngine):
     """A whole pass in one kernel that has the shape compiled in. A tile of rows stays in local memory."""
 
     name = "fused_gpu"
-    supports = frozenset({Feature.ROW_LOSS})
+    supports = frozenset({Feature.ROW_LOSS, Feature.DROPOUT})
 
     @classmethod
     def serves(cls, device: Device) -> bool:
@@ -41,34 +45,33 @@ class FusedGpuEngine(SingleKernelEngine):
             raise Declined("runs only on GPUs")
         limits = limits_of(device)
         attempts = limits.fast_attempts(job.largest_group)
-        fitted = ((_best_tiling(job, limits, memory, size), memory) for memory, size in attempts)
-        tilings = [(tiling, memory) for tiling, memory in fitted if tiling]
-        if not tilings:
+        ranked = _ranked_tilings(job, limits)
+        best = {}
+        for memory, size in attempts:
+            fitting = (tiling for tiling in ranked if tiling.group_size <= size and _fits(tiling, job, memory))
+            if tiling := next(fitting, None):
+                best[str(tiling)] = Variant(
+                    partial(cls, device, job, tiling, memory), _step_cycles(tiling, job, limits)
+                )
+        if not best:
             raise Declined(f"cannot fit a tile of this network's rows in the local memory of {device}")
-        for tiling, memory in tilings:
-            cycles = _step_cycles(tiling, job, limits, memory)
-            if tiling.group_size > _SMALL_GROUP and (small := _small_tiling(job, limits, memory)):
-                yield Variant(partial(cls, device, job, small, memory), cycles)
-            yield Variant(partial(cls, device, job, tiling, memory), cycles)
+        return iter(best.values())
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
         limits = limits_of(device)
-        memory = limits.hidden_local_memory
-        sizes = [size for size in (256, 128, 64) if size <= limits.group_size]
-        fitting = [tiling for size in sizes for tiling in _tilings(job, memory, size)]
-        variants = {
-            str(tiling): Variant(partial(cls, device, job, tiling, memory), _step_cycles(tiling, job, limits, memory))
-            for tiling in fitting
+        make = partial(cls, device, job, local_memory=limits.hidden_local_memory)
+        return {
+            str(tiling): Variant(partial(make, tiling), _step_cycles(tiling, job, limits))
+            for tiling in _ranked_tilings(job, limits)
         }
-        return dict(sorted(variants.items(), key=lambda named: named[1].cycles))
 
     def __init__(self, device: Device, job: Job, tiling: Tiling, local_memory: int) -> None:
         super().__init__(device, job, packing_of(job.topology), x_width=4 * quads(job.topology.sizes[0]))
         limits = self.queue.limits
         self._tile_rows = tiling.tile_rows
         copies = min(limits.largest_buffer // 4, job.workspace) // (self.packing.size * self.real.itemsize)
-        concurrent_groups = limits.compute_units * _groups_per_unit(tiling, job, local_memory)
+        concurrent_groups = limits.compute_units * _groups_per_unit(tiling, job, limits)
         self._most_groups = max(1, min(copies, concurrent_groups) // job.members)
         defines = {
             "VECTOR": 1,
@@ -76,73 +79,79 @@ class FusedGpuEngine(SingleKernelEngine):
             "PACKED_SIZE": self.packing.size,
             "LOCAL_QUADS": tiling.local_quads,
             "WEIGHTS_AT": tiling.weights_at,
+            "KEYS_AT": tiling.keys_at,
             "HELD_QUADS": tiling.held_quads,
             "MOST_ROUNDS": tiling.most_rounds,
-            **shape_defines(job, tiling.layers),
+            **shape_defines(job, tiling.layers, self._first_target),
         }
         self._build("fused/fused_gpu.cl", defines, tiling.group_size, local_memory)
-        self._persistent_groups = _schedule(tiling, job, limits, local_memory)[1]
+        self._persistent_groups = _schedule(tiling, job, limits)[1]
+
+    def _extra_arguments(self, groups: int, work: Pass) -> Arguments:
+        return self._dropout_arguments(work)
 
 
 def _quad_bytes(job: Job) -> int:
     return 4 * real_type(job.precision).itemsize
 
 
-def _groups_per_unit(tiling: Tiling, job: Job, local_memory: int) -> int:
+def _groups_per_unit(tiling: Tiling, job: Job, limits: Limits) -> int:
     """How many groups share a compute unit, by their local memory and a register file of 256 KB."""
     registers = tiling.group_size * (tiling.held_quads + 32) * _quad_bytes(job)
-    return max(1, min(4, local_memory // (tiling.local_quads * _quad_bytes(job) + 1024), (1 << 18) // registers))
+    by_memory = limits.unit_local_memory // (tiling.local_quads * _quad_bytes(job) + 1024)
+    return max(1, min(_MOST_SHARING, by_memory, (1 << 18) // registers))
 
 
-def _schedule(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> tuple[float, int]:
+def _schedule(tiling: Tiling, job: Job, limits: Limits) -> tuple[float, int]:
     """Return the cycles of a step done the best way, and its groups if that is the persistent kernel, or else 0."""
     tiles = ceil_div(job.rows, tiling.tile_rows)
     units = limits.compute_units
-    most_sharing = _groups_per_unit(tiling, job, local_memory)
+    most_sharing = _groups_per_unit(tiling, job, limits)
 
     def pass_by(groups: int) -> float:
         """The length of a pass in which each member has this many groups."""
         groups_per_unit = ceil_div(groups * job.members, units)
         tiles_per_unit = ceil_div(tiles * job.members, units) if groups > 1 else groups_per_unit * tiles
-        return tiles_per_unit * (tiling.cycles + _TILE_LATENCY / min(groups_per_unit, most_sharing))
+        waiting = max(0, tiling.cycles - tiling.busy_cycles) + _TILE_LATENCY
+        tile_cycles = tiling.busy_cycles + waiting / min(groups_per_unit, most_sharing)
+        start = _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count * groups_per_unit
+        return start + tiles_per_unit * tile_cycles
 
     def lone_update(parts: int) -> float:
-        waves = ceil_div(job.members, units * most_sharing)
-        return waves * ceil_div(job.topology.weight_count, tiling.group_size) * (900 + 600 * ceil_div(parts, 32))
+        waves, rounds = (
+            ceil_div(job.members, units * most_sharing),
+            ceil_div(job.topology.weight_count, tiling.group_size),
+        )
+        return waves * (_UPDATE_CYCLES + rounds * (_ROUND_CYCLES + _PARTS_CYCLES * ceil_div(parts, 32)))
 
     passing = pass_by(max(1, min(tiles, units * most_sharing // job.members)))
-    collecting = 0.7 * job.topology.weight_count * max(job.members, min(tiles * job.members, units)) / units
-    ways = [(max(2 * _LAUNCH_CYCLES, _LAUNCH_CYCLES + passing + collecting), 0), (pass_by(1) + lone_update(1), 1)]
-    if limits.nvidia_capability and 1 < tiles <= units // job.members:
-        ways.append((0.8 * _LAUNCH_CYCLES + passing + lone_update(tiles), tiles))
-    # Where launches set the pace, the way that keeps the device least busy is still the safest.
-    cycles, groups = min(ways)
-    return cycles + 0.01 * passing, groups
+    ways = [(gpu_step_cycles(job, limits, 1, passing), 0)]
+    if job.may_be_persistent:
+        ways.append((pass_by(1) + lone_update(1), 1))
+    if job.may_be_persistent and limits.nvidia_capability and 1 < tiles <= units // job.members:
+        working = passing + lone_update(tiles)
+        ways.append((max(LAUNCH_CYCLES + 0.05 * working, working), tiles))
+    return min(ways)
 
 
-def _step_cycles(tiling: Tiling, job: Job, limits: Limits, local_memory: int) -> float:
-    return _MEASURED_OVER_PLANNED * _schedule(tiling, job, limits, local_memory)[0]
+def _step_cycles(tiling: Tiling, job: Job, limits: Limits) -> float:
+    return _schedule(tiling, job, limits)[0]
 
 
-def _tilings(job: Job, local_memory: int, group_size: int) -> list[Tiling]:
-    """All the tilings that fit this much local memory."""
+def _fits(tiling: Tiling, job: Job, local_memory: int) -> bool:
+    spare = 64 + tiling.group_size * _quad_bytes(job) // 4  # for the sums of a persistent update
+    return tiling.local_quads * _quad_bytes(job) <= local_memory - spare
+
+
+def _ranked_tilings(job: Job, limits: Limits) -> list[Tiling]:
+    """All the tilings that the device might run, the fastest first."""
+    attempts = limits.fast_attempts(job.largest_group)
+    (memory, largest), (_, smallest) = attempts[0], attempts[-1]
+    held_quads = 4 * max(_LEAST_HELD_REGISTERS, limits.make.item_registers - _WORKING_REGISTERS) // _quad_bytes(job)
+    sizes = sorted({smallest, *(size for size in (64, 128, 256) if size <= largest)})
     candidates = (
-        tile(job.topology, group_size, tile_rows, _HELD_BYTES // _quad_bytes(job), near_weights=near_weights)
-        for tile_rows in (4, 8, 16, 32, 64, 128, 256)
-        for near_weights in (True, False)
+        tile(job.topology, size, tile_rows, held_quads, near_weights=near_weights)
+        for size, tile_rows, near_weights in product(sizes, (4, 8, 16, 32, 64, 128, 256), (True, False))
     )
-    spare = 64 + group_size * _quad_bytes(job) // 4  # for the sums of a persistent update
-    return [tiling for tiling in candidates if tiling.local_quads * _quad_bytes(job) <= local_memory - spare]
-
-
-def _best_tiling(job: Job, limits: Limits, local_memory: int, group_size: int) -> Tiling | None:
-    fitting = _tilings(job, local_memory, group_size)
-    return min(fitting, key=lambda tiling: _schedule(tiling, job, limits, local_memory)[0], default=None)
-
-
-def _small_tiling(job: Job, limits: Limits, local_memory: int) -> Tiling | None:
-    """A row for each item of a small group, if the job is long and its gradient still fits in the registers."""
-    tiling = tile(job.topology, _SMALL_GROUP, _SMALL_GROUP, _HELD_BYTES // _quad_bytes(job), near_weights=True)
-    is_long = job.members * job.rows >= 4 * _SMALL_GROUP * limits.compute_units and job.rows >= _SMALL_GROUP
-    holds_all = all(fields["held"] >= 0 for fields in tiling.layers)
-    return tiling if is_long and holds_all and _groups_per_unit(tiling, job, local_memory) > 1 else None
+    fitting = (tiling for tiling in candidates if _fits(tiling, job, memory))
+    return sorted(fitting, key=lambda tiling: _step_cycles(tiling, job, limits))

@@ -13,6 +13,12 @@ from encogpy.support.rounding import ceil_div, power_of_two_within
 _MOST_ROWS_EACH = 8
 _MOST_SPLITS = 32
 _MOST_ROUNDS = 4
+# A step along a product waits this long for its operands, however few items take it.
+_LEAST_STEP_CYCLES = 120
+# Beside the products: a batch of loads of x, a layer, and each neuron of each row.
+_LOAD_CYCLES = 700
+_LAYER_CYCLES = 300
+_NEURON_CYCLES = 0.23
 
 
 def quads(width: int) -> int:
@@ -53,11 +59,14 @@ class Tiling:
     # The fields of each layer's struct in the kernel.
     layers: tuple[dict[str, int], ...]
     weights_at: int
+    keys_at: int
     local_quads: int
     held_quads: int
     most_rounds: int
     # An estimate of the cycles that a group takes for a tile, if it has a compute unit to itself.
     cycles: float
+    # Those of them in which it keeps the unit from other groups.
+    busy_cycles: float
 
     def __str__(self) -> str:
         return (
@@ -74,7 +83,7 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
     weights = 0
     source = 0
     local = tile_rows * _stride(topology.sizes[0])
-    held, most_rounds, cycles = 0, 1, 0.0
+    held, most_rounds, cycles, busy = 0, 1, 0.0, 0.0
     for index, layer in enumerate(topology.layers):
         across = quads(layer.outputs)
         size = tile_rows * _stride(layer.outputs)
@@ -83,7 +92,8 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
             key=lambda rows: _product_cycles(across * tile_rows // rows, rows, group_size),
         )
         depth = quads(layer.inputs) + (quads(topology.sizes[index + 2]) if layer is not topology.layers[-1] else 0)
-        cycles += depth * _product_cycles(across * tile_rows // rows_each, rows_each, group_size)
+        cycles += depth * _product_cycles(units := across * tile_rows // rows_each, rows_each, group_size)
+        busy += depth * _busy_cycles(units, 16 * rows_each, 4 + rows_each)
 
         _, patch_quads, splits = min(
             (_gradient_cycles(layer, patch, count, tile_rows, group_size), patch, count)
@@ -96,6 +106,10 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
         holds_bias = across <= group_size and held < register_quads
         splits = splits if holds else 1
         cycles += _gradient_cycles(layer, patch_quads, splits, tile_rows, group_size)
+        busy += (
+            tile_rows / splits * _busy_cycles(_patches(layer, patch_quads) * splits, 16 * patch_quads, 1 + patch_quads)
+        )
+        busy += 0 if holds else layer.weight_count / 4
         cycles += 0 if holds else layer.weight_count / 2
 
         layers.append({"weights": weights, "from": source, "to": local, "spare": local + size})
@@ -107,14 +121,22 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
         source = local
         local = local + size * (1 + (needs_spare(layer) and layer is not topology.layers[-1]))
 
+    cycles += _LOAD_CYCLES * ceil_div(tile_rows * quads(topology.sizes[0]), 8 * group_size) + _LAYER_CYCLES * len(
+        layers
+    )
+    finishing = _NEURON_CYCLES * tile_rows * sum(topology.sizes)
+    cycles, busy = cycles + finishing, busy + finishing
+    keys_at, local = local, local + quads(tile_rows)
     # At the end, the same memory serves to add up the items' shares.
-    scratch = group_size * (9 if any(fields["splits"] > 1 for fields in layers) else 1)
+    scratch = group_size * (4 if any(fields["splits"] > 1 for fields in layers) else 1)
     local_quads = max(scratch, local + near_weights * 4 * ceil_div(weights, 4))
     if not near_weights:
         # With few rows in a tile, nothing hides the wait for each weight.
         cycles = 1.5 * cycles + topology.weight_count * min(1.2, 20 / tile_rows)
     weights_at = local if near_weights else -1
-    return Tiling(group_size, tile_rows, tuple(layers), weights_at, local_quads, max(held, 1), most_rounds, cycles)
+    return Tiling(
+        group_size, tile_rows, tuple(layers), weights_at, keys_at, local_quads, max(held, 1), most_rounds, cycles, busy
+    )
 
 
 def _powers_of_two(limit: int) -> Iterator[int]:
@@ -130,7 +152,12 @@ def _cycles(units: int, group_size: int, multiplications: int, loads: int) -> fl
     rounds, warps = ceil_div(units, group_size), ceil_div(min(units, group_size), 32)
     # A scheduler with a single warp has nothing to do while that one waits.
     issued = (ceil_div(warps, 4) + 0.4) * (multiplications + loads)
-    return rounds * max(issued, 2.5 * warps * loads, 30)
+    return rounds * max(issued, 2.5 * warps * loads, _LEAST_STEP_CYCLES)
+
+
+def _busy_cycles(units: int, multiplications: int, loads: int) -> float:
+    """The same for a unit that has other groups to fill the gaps."""
+    return ceil_div(units, 32) * max((multiplications + loads) / 4, 2.5 * loads)
 
 
 def _product_cycles(units: int, rows_each: int, group_size: int) -> float:

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from encogpy.engines.costs import gpu_step_cycles
 from encogpy.engines.data.rows import UPLOAD_ROWS
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.tensor_tiling import GroupShape, TensorTiling, block_counts, blocks, tile
-from encogpy.engines.opencl import require_tensor_cores
+from encogpy.engines.opencl import Arguments, Pass, require_tensor_cores
 from encogpy.engines.packing import Packing
 from encogpy.engines.single_kernel import SingleKernelEngine
-from encogpy.runtime.devices import Device, limits_of
+from encogpy.nn.features import Feature
+from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div
 
@@ -26,6 +28,8 @@ _HALF_SHAPES = (
     GroupShape(warps=8, slabs=1, groups_per_unit=1),
     GroupShape(warps=6, slabs=1, groups_per_unit=1),
     GroupShape(warps=4, slabs=1, groups_per_unit=1),
+    GroupShape(warps=4, slabs=1, groups_per_unit=2, in_turn=True),
+    GroupShape(warps=2, slabs=1, groups_per_unit=4, in_turn=True),
 )
 _FLOAT_SHAPES = (
     GroupShape(warps=4, slabs=1, groups_per_unit=3),
@@ -35,12 +39,15 @@ _FLOAT_SHAPES = (
     GroupShape(warps=8, slabs=1, groups_per_unit=1),
     GroupShape(warps=8, slabs=1, groups_per_unit=1, in_turn=True),
     GroupShape(warps=4, slabs=1, groups_per_unit=1, in_turn=True),
+    GroupShape(warps=2, slabs=1, groups_per_unit=4, in_turn=True),
 )
 # What a compute unit takes for a product of two blocks of floats.
 _PRODUCT_CYCLES = 35
 # What it takes for a slab, beside the products.
-_SLAB_CYCLES = 100
-_LAUNCH_CYCLES = 15_000
+_SLAB_CYCLES = 160
+# What a group takes to start, and for each weight to load it and store its gradient.
+_START_CYCLES = 9000
+_WEIGHT_CYCLES = 1.0
 # Halves need one product where floats need three, and no splitting.
 _HALF_SPEEDUP = 4.5
 # The activations that cl/fused/tensor_operands.cl computes for two halves at once, by its codes.
@@ -51,6 +58,7 @@ class FusedTensorEngine(SingleKernelEngine):
     """A narrow network in one kernel on tensor cores, with its gradient held in registers."""
 
     name = "fused_tensor"
+    supports = frozenset({Feature.DROPOUT})
     _operations_per_cycle = 128
 
     @classmethod
@@ -65,21 +73,24 @@ class FusedTensorEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         require_compilable(job)
         require_tensor_cores(device, job)
-        units = limits_of(device).compute_units
-        for fitted in _fitting(device, job):
-            shape = fitted.shape
-            rows_at_once = 16 * shape.warps * shape.slabs * shape.groups_per_unit * units
-            if shape.slabs == 1 or job.members * job.rows >= rows_at_once:
-                yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, units))
-                return
-        raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
+        limits = limits_of(device)
+
+        def has_rows_for(fitted: TensorTiling) -> bool:
+            warps, slabs, groups_per_unit, _ = fitted.shape
+            return slabs == 1 or job.members * job.rows >= 16 * warps * slabs * groups_per_unit * limits.compute_units
+
+        best = (next(filter(has_rows_for, _fitting(device, job, memory)), None) for memory in limits.local_memories)
+        if not (distinct := {fitted.shape: fitted for fitted in best if fitted}):
+            raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
+        for fitted in distinct.values():
+            yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits))
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
-        units = limits_of(device).compute_units
+        limits = limits_of(device)
         return {
-            str(fitted.shape): Variant(partial(cls, device, job, fitted), _cycles(job, fitted, units))
-            for fitted in _fitting(device, job)
+            str(fitted.shape): Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits))
+            for fitted in _fitting(device, job, limits.hidden_local_memory)
         }
 
     def __init__(self, device: Device, job: Job, fitted: TensorTiling) -> None:
@@ -105,7 +116,15 @@ class FusedTensorEngine(SingleKernelEngine):
             fields[0]["inputs"] = x_width  # The kernel finds the columns of x all over a block.
 
         packing = Packing(topology, places, weight_blocks * 256 + bias_blocks * 16)
-        super().__init__(device, job, packing, half=half, x_width=x_width, arrange=_arranged if half else None)
+        super().__init__(
+            device,
+            job,
+            packing,
+            half=half,
+            x_width=x_width,
+            number_columns=2 - topology.sizes[-1] % 2,  # An even number of targets is loaded in pairs.
+            arrange=_arranged if half else None,
+        )
         limits = self.queue.limits
         copies = job.workspace // (packing.size * self.real.itemsize)
         self._tile_rows = 16 * shape.warps * shape.slabs
@@ -125,22 +144,27 @@ class FusedTensorEngine(SingleKernelEngine):
             "MOST_BLOCKS": max(map(blocks, topology.sizes)),
             "MOST_PATCH": max(max(layer["patch_outputs"], layer["patch_inputs"]) for layer in fields),
             "MOST_SPLITS": max(layer["splits"] for layer in fields),
-            **shape_defines(job, fields),
+            **shape_defines(job, fields, self._first_target),
         }
         self._build("fused/fused_tensor.cl", defines, 32 * shape.warps, limits.hidden_local_memory)
 
+    def _extra_arguments(self, groups: int, work: Pass) -> Arguments:
+        return self._dropout_arguments(work)
 
-def _fitting(device: Device, job: Job) -> Iterator[TensorTiling]:
-    """Yield a tiling for each shape of group that the network fits, fastest first."""
-    memory = limits_of(device).hidden_local_memory
+
+def _fitting(device: Device, job: Job, memory: int) -> Iterator[TensorTiling]:
+    """Yield a tiling for each shape of group that holds the network in this much local memory, fastest first."""
+    unit_memory = limits_of(device).unit_local_memory
     for shape in _HALF_SHAPES if job.takes_half else _FLOAT_SHAPES:
-        if fitted := tile(job.topology, shape, memory, half=job.takes_half):
+        if fitted := tile(
+            job.topology, shape, min(memory, (unit_memory + 1024) // shape.groups_per_unit - 1024), half=job.takes_half
+        ):
             yield fitted
 
 
-def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
+def _cycles(job: Job, fitted: TensorTiling, limits: Limits) -> float:
     """Estimate a step, as measured on an H100."""
-    shape = fitted.shape
+    shape, units = fitted.shape, limits.compute_units
     sizes = list(map(blocks, job.topology.sizes))
     products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
@@ -148,7 +172,7 @@ def _cycles(job: Job, fitted: TensorTiling, units: int) -> float:
     crowding: float = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
     slab_cycles = (_PRODUCT_CYCLES * products + _SLAB_CYCLES) / (_HALF_SPEEDUP if fitted.half else 1)
     passing = tiles_per_unit * shape.warps * shape.slabs * slab_cycles * crowding
-    return 2 * _LAUNCH_CYCLES + passing + job.topology.weight_count
+    return gpu_step_cycles(job, limits, 1, passing + _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count)
 
 
 def _place_in_block(row: Integers, column: Integers, *, half: bool, reads_x: bool) -> Integers:

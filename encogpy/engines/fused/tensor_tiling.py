@@ -121,7 +121,7 @@ def tile(topology: Topology, shape: GroupShape, local_memory: int, *, half: bool
     # A patch at a layer's edge reads past the last slab. At the end, the same memory holds the gradient.
     working = (warps * slabs * slab + max(weights, _MOST_PATCH)) * (512 if half else 1024)
     local_bytes = max(working, weights * 1024) + biases * 64
-    if groups_per_unit * (local_bytes + 1152) > local_memory + 1024:
+    if local_bytes + 128 > local_memory:
         return None
 
     sizes = list(map(blocks, topology.sizes))

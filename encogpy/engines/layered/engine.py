@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from encogpy.engines.defines import function_defines, padded_parameters
-from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Job, Selection, Variant
 from encogpy.engines.layered.inputs import InputKernels
 from encogpy.engines.layered.plan import LaunchPlan
@@ -68,10 +67,15 @@ class LayeredEngine(OpenCLEngine):
         if any(tiles.needs_warpgroups for tiles in plan.tiles):
             require_warpgroups(device)
         self._plan, layout, half = plan, plan.layout, plan.half
-        # A whole vector, so that the targets stay aligned.
-        self._number_columns = plan.gradient_tiles.vector if job.drops else 0
-        y_width = self._number_columns + layout.layers[-1].outputs
-        super().__init__(device, job, layout.packing(), half=half, x_width=layout.x_width, y_width=y_width)
+        super().__init__(
+            device,
+            job,
+            layout.packing(),
+            half=half,
+            x_width=layout.x_width,
+            y_width=layout.layers[-1].outputs,
+            number_columns=plan.gradient_tiles.vector,  # so that the targets stay aligned
+        )
         queue = self.queue
         self._scratch, self._row_scratch = queue.allocate(0, self.stored), layout.columns * self.stored.itemsize
         self._matrices = queue.allocate(self.weights.count, self.stored) if half else self.weights
@@ -79,7 +83,6 @@ class LayeredEngine(OpenCLEngine):
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
         stages = pack_structs(declared_struct("layered/layered.cl", "Stage"), layout.stages)
         self._tables = queue.upload(stages), queue.upload(np.array(parameters, self.real))
-        self._dropouts = queue.upload(dropout_table(job))
         self._layers = queue.upload(
             pack_structs(declared_struct("layered/layered_gradient.cl", "Layer"), layout.layers)
         )
@@ -135,7 +138,7 @@ class LayeredEngine(OpenCLEngine):
             *(*self._arguments(work, sums), self.packing.size, capacity, layout.columns),
             *(self._scratch, self._matrices, self._largest_delta),
         )
-        masks = self._dropouts, work.is_training, self._form.y.width
+        masks = *self._dropout_arguments(work), self._form.y.width
 
         launches = self._prelude + (self._inputs.encode(shared, work.count) if self._inputs else [])
         for run, kernel in zip(plan.runs, self._kernels, strict=True):
@@ -182,7 +185,8 @@ class LayeredTensorEngine(LayeredEngine):
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         require_tensor_cores(device, job)
         limits, half = limits_of(device), job.takes_half
-        tiles = tensor_tiles(limits, half)
-        bolder = warpgroup_tiles(limits) if half else []
-        offers = [tiles + bolder, tiles] if bolder else [tiles]
-        return [(offer, limits.hidden_local_memory) for offer in offers]
+        offers: list[tuple[list[Tiles], int | None]]
+        offers = [(tensor_tiles(limits, half, memory), memory) for memory in limits.local_memories]
+        if half and (bolder := warpgroup_tiles(limits)):
+            offers.insert(0, (offers[0][0] + bolder, limits.hidden_local_memory))
+        return offers

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from encogpy.engines.costs import cpu_step_cycles, gpu_step_cycles
 from encogpy.engines.engine import Job
 from encogpy.engines.layered.stages import Stage, StageLayout, Step
 from encogpy.runtime.devices import Device, limits_of
@@ -26,13 +27,30 @@ class _Machine:
     reread_values: float
     # The scalar operations of an encoder that a compute unit does in a cycle.
     encoder_operations: float
+    # Fitted to random jobs: how much longer than planned a pass takes, and the further cycles for each stage, and for
+    # each vector of scratch.
+    measured_over_planned: float
+    stage_cycles: float = 0
+    vector_cycles: float = 0
 
 
 _CPU = _Machine(
-    scratch_bytes=1 << 26, launch_cycles=40_000, part_cycles=1.0, reread_values=math.inf, encoder_operations=2
+    scratch_bytes=1 << 26,
+    launch_cycles=40_000,
+    part_cycles=1.0,
+    reread_values=math.inf,
+    encoder_operations=2,
+    measured_over_planned=1.7,
+    vector_cycles=70,
 )
 _GPU = _Machine(
-    scratch_bytes=1 << 30, launch_cycles=17_000, part_cycles=0.7, reread_values=1 << 14, encoder_operations=64
+    scratch_bytes=1 << 30,
+    launch_cycles=17_000,
+    part_cycles=0.7,
+    reread_values=1 << 14,
+    encoder_operations=64,
+    measured_over_planned=0.95,
+    stage_cycles=3000,
 )
 
 
@@ -68,14 +86,20 @@ class LaunchPlan:
         stage_cycles, self.runs = self._cut_stages(offered, rows)
         upright = [tiles for tiles in offered if tiles.is_upright]
         self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
-        gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0] + self._machine.launch_cycles
-        self.cycles = chunks * (stage_cycles + gradient_cycles)
+        gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0]
+        work = chunks * (stage_cycles - len(self.runs) * self._machine.launch_cycles + gradient_cycles)
+        launches = chunks * (len(self.runs) + 1 + half + (chunks > 1))
         # What the encoder takes of one row, with all compute units at work.
         self.encoder_row_cycles = 0.0
         if encoder := job.topology.encoder:
             operations = job.members * encoder.kernel_code().operations
             self.encoder_row_cycles = operations / (self._units * self._machine.encoder_operations)
-            self.cycles += job.rows * self.encoder_row_cycles + 2 * chunks * self._machine.launch_cycles
+            work += job.rows * self.encoder_row_cycles
+            launches += chunks * (1 + bool(encoder.parameter_count))
+        vectors = job.members * job.rows * self.layout.columns / (self._units * offered[0].vector)
+        work = self._machine.measured_over_planned * work + self._machine.vector_cycles * vectors
+        work += self._machine.stage_cycles * len(self.layout.stages)
+        self.cycles = (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work)
 
     @property
     def tiles(self) -> set[Tiles]:

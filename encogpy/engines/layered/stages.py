@@ -92,7 +92,7 @@ class StageLayout:
             else:
                 outputs = self._place(width)
                 up = [product._replace(to=outputs, other=deltas, first_unit=first_unit)]
-                derivatives = deltas if job.drops or needs_sum(layer.activation) else outputs
+                derivatives = deltas if needs_sum(layer.activation) else outputs
                 down = [base._replace(step=Step.BACKWARD, to=deltas, other=derivatives)]
             if pending:
                 pending[0] = pending[0]._replace(depth=width, weights=self.packed_size, source=deltas)

@@ -1,10 +1,10 @@
 """The `epoch_cpu` engine: the host's side of cl/minibatch/minibatch_cpu.cl."""
 
+import operator
 from collections.abc import Iterator
 from functools import partial
 
-from encogpy.engines.costs import cpu_step_cycles
-from encogpy.engines.dropout import dropout_table
+from encogpy.engines.costs import cpu_step_cycles, lanes_of, rows_per_core
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
@@ -16,15 +16,17 @@ from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import cpu_strip
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width
-from encogpy.support.rounding import ceil_div, round_up
+from encogpy.support.rounding import ceil_div
 
 _FILE = "minibatch/minibatch_cpu.cl"
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
-# These and their gradient fill a second-level cache, through which fused_cpu's small tiles each take them again.
-_MANY_WEIGHTS = 1 << 16
-# The fractions of the peak that it is credited with: in the passes that it is made for, and in long ones.
-_SUITED_EFFICIENCY, _LONG_PASS_EFFICIENCY = 1.0, 0.55
+# Fitted to random jobs, in cycles for a row: a multiply-add of vectors, a vector of neurons, and an input or an output.
+_PRODUCT_CYCLES = 0.73
+_VECTOR_CYCLES = 100
+_VALUE_CYCLES = 6
+# Looking a column of an embedding up takes about as long as multiplying this many features.
+_FEATURES_LOOKED_UP = 8
 # What a step costs beside its rows, in operations: for two launches,
 _LAUNCH_OPERATIONS = 3_000_000
 # or instead for each further group of a team,
@@ -47,16 +49,17 @@ class EpochCpuEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_supported(job)
         limits = limits_of(device)
-        rows_per_thread = job.rows / ceil_div(limits.compute_units, job.members)
-        is_short = rows_per_thread <= TILE_ROWS and job.topology.weight_count >= _MANY_WEIGHTS
-        # It looks encoded inputs up, where other engines multiply them.
-        is_suited = job.is_batched or is_short or Feature.ENCODER in job.features
+        (features, *neurons), lanes = job.topology.widths, lanes_of(job, limits)
+        features = min(features, _FEATURES_LOOKED_UP * job.topology.sizes[0])
         # A vector holds neurons of one row, so a narrow layer leaves lanes empty.
-        lanes = vector_width(limits.vector_width, real_type(job.precision))
-        neurons = job.topology.sizes[1:]
-        filled = sum(neurons) / sum(round_up(count, 2 * lanes) for count in neurons)
-        cycles = cpu_step_cycles(job, limits, _SUITED_EFFICIENCY if is_suited else filled * _LONG_PASS_EFFICIENCY)
-        yield Variant(partial(cls, device, job, limits.vector_width), cycles)
+        vectors = [ceil_div(count, lanes) for count in neurons]
+        up = sum(map(operator.mul, (features, *neurons), vectors))
+        down = sum(map(operator.mul, neurons[1:], vectors))
+        row = (
+            _PRODUCT_CYCLES * (2 * up + down) + _VECTOR_CYCLES * sum(vectors) + _VALUE_CYCLES * (features + neurons[-1])
+        )
+        cycles = cpu_step_cycles(job, limits, 0, rows_per_core(job, limits) * row)
+        yield Variant(partial(cls, device, job, limits.vector_width), cycles, is_shared=True)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
         limits = limits_of(device)
@@ -65,7 +68,7 @@ class EpochCpuEngine(SingleKernelEngine):
         vector = vector_width(native_width, real)
         strip = cpu_strip(native_width)
         layout = CpuLayout(topology, shared.layer_kinds(job), real, vector, strip)
-        super().__init__(device, job, layout.packing, y_width=topology.sizes[-1] + job.drops)
+        super().__init__(device, job, layout.packing)
         self._scratch_size = layout.scratch_vectors * vector
         group_bytes = max(self._scratch_size, self.packing.size) * real.itemsize
         # However little the workspace, it should not leave cores idle.
@@ -81,10 +84,10 @@ class EpochCpuEngine(SingleKernelEngine):
             "packed_vectors": self.packing.size // vector,
             "scratch_vectors": layout.scratch_vectors,
             "loss_rows": layout.loss_rows,
+            "turned": layout.turned,
             "accumulated": layout.accumulated,
         }
         tables = (
-            dropout_table(job),
             pack_structs(declared_struct(_FILE, "Network"), [network]),
             pack_structs(declared_struct(_FILE, "Layer"), layout.layers),
             shared.activation_parameters(job),
@@ -116,4 +119,4 @@ class EpochCpuEngine(SingleKernelEngine):
 
     def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
-        return (work.is_training and self.job.drops, *self._tables, self._scratch)
+        return (*self._dropout_arguments(work), *self._tables, self._scratch)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from encogpy.engines.minibatch.shared import embedding_parts
 from encogpy.engines.packing import Packing
+from encogpy.nn.activations import needs_sum
 from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
 from encogpy.runtime.declarations import declared_struct, pack_structs
@@ -25,7 +26,6 @@ class PanelLayer(NamedTuple):
     height: int = 0
     weights: int = 0
     biases: int = 0
-    turned: int = 0
     to: int = 0
     deltas: int = 0
     stride: int = 0
@@ -58,7 +58,9 @@ class CpuLayout:
         dense = np.arange(topology.sizes[0]) if parts is None else _dense_features(parts)
         self.layers = [self._input_layer(len(dense), parts.periodic.width if parts else 0)]
         for layer, kind in zip(topology.layers, kinds, strict=True):
-            self.layers.append(self._layer(layer.outputs, kind))
+            keeps_outputs = layer is topology.layers[-1] or needs_sum(layer.activation)
+            self.layers.append(self._layer(layer.outputs, kind, keeps_outputs=keeps_outputs))
+        self.turned = self._scratch.take(widest_strip * vector * max(layer.vectors for layer in self.layers[1:]))
         self.accumulated = self._weights.end
         self.layers[1:] = [layer._replace(biases=self._weights.take(layer.vectors)) for layer in self.layers[1:]]
         self.loss_rows = self._scratch.take(2 * topology.sizes[-1])
@@ -78,12 +80,13 @@ class CpuLayout:
         strip = min(costs, key=lambda strip: costs[strip] * round_up(vectors, strip))
         return strip, ceil_div(vectors, strip)
 
-    def _with_rows(self, layer: PanelLayer, vectors: int) -> PanelLayer:
+    def _with_rows(self, layer: PanelLayer, vectors: int, *, keeps_outputs: bool = True) -> PanelLayer:
         # An odd count of cache lines keeps the rows from falling on the same sets.
         line = max(1, 64 // (self._vector * self._real.itemsize))
         stride = vectors if vectors <= line else (ceil_div(vectors, line) | 1) * line
         self._scratch.take(-self._scratch.end % line)
-        to, deltas = self._scratch.take(TILE_ROWS * stride), self._scratch.take(TILE_ROWS * stride)
+        to = self._scratch.take(TILE_ROWS * stride)
+        deltas = self._scratch.take(TILE_ROWS * stride) if keeps_outputs else to
         return layer._replace(to=to, deltas=deltas, stride=stride)
 
     def _input_layer(self, features: int, mixes: int) -> PanelLayer:
@@ -91,14 +94,13 @@ class CpuLayout:
         layer = PanelLayer(0, features, *self._strips_for(mixes))
         return self._with_rows(layer, max(layer.vectors, ceil_div(features, self._vector)))
 
-    def _layer(self, neurons: int, kind: int) -> PanelLayer:
+    def _layer(self, neurons: int, kind: int, *, keeps_outputs: bool) -> PanelLayer:
         below, vector = self.layers[-1], self._vector
         height = max(below.vectors * vector, round_up(below.neurons, 2))
         first_unit = sum(layer.neurons for layer in self.layers[1:])
         layer = PanelLayer(below.neurons, neurons, *self._strips_for(neurons), height, kind=kind, first_unit=first_unit)
-        turned = self._scratch.take(below.vectors * layer.vectors * vector)
-        layer = layer._replace(weights=self._weights.take(height * layer.vectors), turned=turned)
-        return self._with_rows(layer, layer.vectors)
+        layer = layer._replace(weights=self._weights.take(height * layer.vectors))
+        return self._with_rows(layer, layer.vectors, keeps_outputs=keeps_outputs)
 
     def _panel_places(self, layer: PanelLayer) -> Integers:
         j, k = np.ogrid[: layer.neurons, : layer.inputs + 1]

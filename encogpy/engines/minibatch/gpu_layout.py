@@ -11,10 +11,11 @@ from encogpy.engines.packing import Packing
 from encogpy.nn.encoders.embedding import EmbeddingParts
 from encogpy.nn.topology import Topology
 from encogpy.runtime.declarations import declared_struct, pack_structs
-from encogpy.support.rounding import ceil_div
+from encogpy.support.rounding import ceil_div, round_up
 
 # A tile of the gradient has this many quads of outputs.
 _TILE_QUADS = 8
+_LINE_QUADS = 8
 
 
 class QuadLayer(NamedTuple):
@@ -28,11 +29,20 @@ class QuadLayer(NamedTuple):
     first_tile: int
 
 
+def quads_of(topology: Topology) -> list[int]:
+    """The quads in a row of each layer. Where it wastes little, rows start on a line of the cache, or on a sector."""
+
+    def padded(quads: int) -> int:
+        return max(count for multiple in (1, 2, _LINE_QUADS) if (count := round_up(quads, multiple)) <= 1.2 * quads)
+
+    *others, outputs = (ceil_div(width, 4) for width in topology.widths)
+    return [*map(padded, others), outputs]
+
+
 def tile_counts(topology: Topology, block: int) -> list[int]:
-    """For each layer, and last for the encoder's parameters."""
-    quads = [ceil_div(width, 4) for width in topology.widths]
+    """The gradient's tiles: for each layer, and last for the encoder's parameters."""
     parameters = topology.weight_count - topology.layer_weight_count
-    counts = [ceil_div(below, block) * ceil_div(above, _TILE_QUADS) for below, above in pairwise(quads)]
+    counts = [ceil_div(below, block) * ceil_div(above, _TILE_QUADS) for below, above in pairwise(quads_of(topology))]
     return [*counts, ceil_div(parameters, 4 * _TILE_QUADS)]
 
 
@@ -43,17 +53,19 @@ class GpuLayout:
         self.layers: list[QuadLayer] = []
         self.scratch_quads = self.tiles = packed = unit = 0
         places = []
-        for index, (width, kind) in enumerate(zip(widths, kinds, strict=True)):
-            quads, at = ceil_div(width, 4), self.scratch_quads
+        all_quads = [*quads_of(topology), ceil_div(widths[-1], 4)]
+        for index, (width, quads, kind) in enumerate(zip(widths, all_quads, kinds, strict=True)):
+            at = self.scratch_quads
             self.layers.append(QuadLayer(width, quads, packed, at, at + quads, kind, unit, self.tiles))
             self.scratch_quads, self.tiles = at + 2 * quads, self.tiles + tiles[index]
             if 0 < index < len(widths) - 1:
                 below = self.layers[-2]
                 j, k = np.ogrid[:width, : below.neurons + 1]
                 places.append(4 * (packed + np.where(k < below.neurons, k, 4 * below.quads) * quads) + j)
-                packed = packed + (4 * below.quads + 1) * quads
+                packed = round_up(packed + (4 * below.quads + 1) * quads, _LINE_QUADS)
                 unit = unit + width
-        self.packing = Packing(topology, places, 4 * packed + widths[-1], 4 * packed + np.arange(widths[-1]))
+        size = round_up(4 * packed + widths[-1], 4 * _LINE_QUADS)
+        self.packing = Packing(topology, places, size, 4 * packed + np.arange(widths[-1]))
         self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 2
         if parts := embedding_parts(topology):
             self.encoder_tables = _embedding_tables(parts, real, ungated=self.scratch_quads)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import cpu_step_cycles
+from encogpy.engines.costs import cpu_step_cycles, gpu_step_cycles, lanes_of, rows_per_core
 from encogpy.engines.engine import Job, Selection, Variant
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
@@ -18,20 +18,17 @@ from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import vector_width
 from encogpy.support.arrays import Floats
-from encogpy.support.rounding import ceil_div, power_of_two_within
+from encogpy.support.rounding import ceil_div
 
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
-# The fraction of the peak that it reaches on a CPU.
-_CPU_EFFICIENCY = 0.3
-# Its two launches there, since the update cannot share its kernel.
-_CPU_LAUNCH_CYCLES = 80_000
+# Fitted to random jobs on a CPU, in cycles for a vector of rows: a multiply-add, and a neuron or an input.
+_CPU_PRODUCT_CYCLES = 5
+_CPU_NEURON_CYCLES = 160
 _GPU_TILE_ROWS = 32
 # The operations of a GPU's compute unit in a cycle.
 _GPU_OPERATIONS = 4
-# A step's launches on a GPU.
-_LAUNCH_CYCLES = 50_000
-# A layer's barriers there.
+# A layer's barriers on a GPU.
 _LAYER_CYCLES = 8000
 
 
@@ -43,17 +40,12 @@ class GeneralEngine(SingleKernelEngine):
     _operations_per_cycle = 4
 
     @classmethod
-    def build_cycles(cls, device: Device) -> float:
-        return 0  # One small kernel serves every shape.
-
-    @classmethod
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         cycles = _step_cycles(device, job)
-        if device.kind != "cpu":
-            largest = power_of_two_within(limits_of(device).group_size)
-            sizes = (64, 32) if job.topology.is_recurrent else (256, 32)
-            yield from (Variant(partial(cls, device, job, size), cycles) for size in sizes if size <= largest)
-        yield Variant(partial(cls, device, job, 1), cycles)
+        sizes = () if device.kind == "cpu" else (64, 32) if job.topology.is_recurrent else (256, 32)
+        for size in (*sizes, 1):
+            if size <= limits_of(device).group_size:
+                yield Variant(partial(cls, device, job, size), cycles, is_shared=True)
 
     def __init__(self, device: Device, job: Job, group_size: int) -> None:
         topology = job.topology
@@ -103,7 +95,8 @@ def _step_cycles(device: Device, job: Job) -> float:
     """Estimate a step. No other OpenCL engine takes a recurrent network, so its slower pace is left out."""
     limits, topology = limits_of(device), job.topology
     if device.kind == "cpu":
-        return _CPU_LAUNCH_CYCLES + cpu_step_cycles(job, limits, _CPU_EFFICIENCY)
+        vector_cycles = _CPU_PRODUCT_CYCLES * topology.operations_per_row / 2 + _CPU_NEURON_CYCLES * sum(topology.sizes)
+        return cpu_step_cycles(job, limits, 1, rows_per_core(job, limits) / lanes_of(job, limits) * vector_cycles)
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, _GPU_TILE_ROWS), limits.compute_units)
     tile_cycles = _GPU_TILE_ROWS * topology.operations_per_row / _GPU_OPERATIONS + len(topology.layers) * _LAYER_CYCLES
-    return _LAUNCH_CYCLES + tiles_per_unit * tile_cycles
+    return gpu_step_cycles(job, limits, 1, tiles_per_unit * tile_cycles)

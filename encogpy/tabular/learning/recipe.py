@@ -85,7 +85,7 @@ class Stop:
     patience, target_loss : optional
         As `Trainer.fit` takes them.
     expected_iterations : int, optional
-        Lets a short run take an engine that needs no compiling. A recipe with encoders does so anyway.
+        About how many there will be, if the run usually stops early. It decides whether compiling will pay.
     """
 
     iterations: int

@@ -26,9 +26,6 @@ from encogpy.training.options import Placement
 from encogpy.training.prediction import held_out_outputs
 from encogpy.training.results import FitResult
 
-# About how many jobs the engines spread the cost of a build over.
-_BUILD_REUSE = 10
-
 
 class _Ending(NamedTuple):
     """How a launch ended. Each field but the last has an entry for each network, as in an `Outcome`."""
@@ -174,10 +171,7 @@ class Runner:
 
     def _place(self, recipe: Recipe) -> dict[str, Any]:
         """The trainer's keywords that say where a recipe runs."""
-        expected = recipe.stop.expected_iterations
-        if recipe.encoders and expected is None:
-            # The engines assume that a build serves later jobs too, but no other table has this one's encoders.
-            expected = max(1, recipe.stop.iterations // _BUILD_REUSE)
+        expected = recipe.stop.expected_iterations or max(1, recipe.stop.iterations)
         return self._placement.keywords() | {"expected_iterations": expected}
 
     def _make_trainer(
