@@ -38,7 +38,7 @@ setup: .venv/.installed
 	@scripts/system-packages.sh driver
 
 test-tools: setup
-	@for tool in oclgrind gcc clang fann; do scripts/system-packages.sh $$tool; done
+	@for tool in oclgrind gcc clang rocm fann; do scripts/system-packages.sh $$tool; done
 
 .venv/.installed: pyproject.toml
 	@scripts/system-packages.sh venv $(PYTHON)

@@ -111,7 +111,9 @@ class LineUp:
         for engine in engines_for(auto.trainer.device):
             with suppress(eg.OptionError):  # It declines the job.
                 if engine.name != self._chosen:
-                    self._ours[engine.name] = Encogpy(job, x, y, self._steps, device, engine.name)
+                    rival = Encogpy(job, x, y, self._steps, device, engine.name)
+                    if rival.trainer.precision == auto.trainer.precision:
+                        self._ours[engine.name] = rival
         self._jax = {peer.name: peer for peer in forms_of_jax(job, x, y, self._steps, device)} if with_jax else {}
         checked_error(job, x, y, [auto, *self._jax.values()])
 

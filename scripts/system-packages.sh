@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs a system package that is missing, where that takes no password. Otherwise it prints the
-# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind | gcc | clang | fann
+# line that would. Usage: system-packages.sh venv PYTHON | driver | oclgrind | gcc | clang | rocm | fann
 set -u
 
 # Arguments: the package's name for apt, dnf and pacman, and what happens without it.
@@ -43,6 +43,8 @@ case "$1" in
         install_package "gcc libc6-dev" gcc gcc "Without gcc, the tests of the C export are skipped." ;;
     clang) command -v clang >/dev/null ||
         install_package clang clang clang "Without clang, the tensor kernels are compiled only on an NVIDIA GPU." ;;
+    rocm) ls -d /usr/lib*/*/amdgcn/bitcode /opt/rocm/amdgcn/bitcode 2>/dev/null | grep -q . ||
+        install_package rocm-device-libs rocm-device-libs rocm-device-libs "Without it, no test compiles for AMD." ;;
     fann) .venv/bin/python -c 'import ctypes.util; raise SystemExit(not ctypes.util.find_library("floatfann"))' ||
         install_package libfann-dev fann fann "Without FANN, the tests that run our files in it are skipped." ;;
 esac

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from places import OPENCL_DEVICES
 
-from encogpy.runtime import devices, programs
+from encogpy.runtime import devices, programs, soundness
 from encogpy.runtime.queue import Launch, Queue
 
 _PLAIN = {
@@ -30,9 +30,28 @@ _H100 = {
     "compute_capability_major_nv": 9,
     "compute_capability_minor_nv": 0,
 }
+_AMD = {
+    "extensions": "cl_khr_fp64",
+    "vendor": "Advanced Micro Devices, Inc.",
+    "local_mem_size": 64 << 10,
+    "max_work_group_size": 256,
+}
 # The kind, the platform, and how the driver's answers differ from the plain ones.
 _MODELS = {
     "H100": ("gpu", "NVIDIA CUDA", _H100),
+    "gfx1030": ("gpu", "AMD Accelerated Parallel Processing", _AMD | {"max_compute_units": 40}),
+    "gfx90a": ("gpu", "AMD Accelerated Parallel Processing", _AMD | {"max_compute_units": 104}),
+    "Arc": (
+        "gpu",
+        "Intel(R) OpenCL Graphics",
+        {"vendor": "Intel(R) Corporation", "max_compute_units": 512, "local_mem_size": 64 << 10},
+    ),
+    "M1": (
+        "gpu",
+        "Apple",
+        {"vendor": "Apple", "max_compute_units": 8, "local_mem_size": 32 << 10, "max_work_group_size": 256},
+    ),
+    "Neon": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 4}),
     "plain GPU": ("gpu", "Oclgrind", {"max_compute_units": 16}),
     "AVX2": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 8}),
     "AVX-512": ("cpu", "Portable Computing Language", {"local_mem_size": 1 << 20, "native_vector_width_float": 16}),
@@ -48,6 +67,7 @@ def mock_device(monkeypatch, model, **other_facts):
     monkeypatch.setattr(devices, "cpu_threads", lambda: 1024)
     devices.limits_of(device)
     monkeypatch.setattr(devices, "_opencl_devices", lambda: {device: handle})
+    monkeypatch.setattr(soundness, "_ends_loops", lambda _: True)
     monkeypatch.setattr(Queue, "run", lambda _, launches: list(launches))
     return device
 
@@ -56,7 +76,7 @@ def instead_of_building(monkeypatch, take):
     """Give `take` the name and the source of each kernel that is asked for."""
 
     def kernel(queue, files, name, defines, group_size, *_):
-        take(name, programs.source_of(files, {"CAPABILITY": queue.limits.nvidia_capability, **defines}))
+        take(name, programs.source_of(files, {**queue.limits.defines, **defines}))
         return SimpleNamespace(group_size=group_size, launch=lambda *_: Launch(None, (), (1, 1), (1, 1)))
 
     monkeypatch.setattr(Queue, "kernel", kernel)

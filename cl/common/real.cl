@@ -1,7 +1,8 @@
 // The number types of every kernel.
 //
 // Defines: DOUBLE (0 or 1), and VECTOR: the elements in a `vreal`, which is a plain `real` on a GPU.
-// CAPABILITY is an NVIDIA GPU's compute capability, as in 90 for 9.0, and 0 on other devices.
+// CAPABILITY is an NVIDIA GPU's compute capability, as in 90 for 9.0, and 0 on other devices. ITEM_REGISTERS counts
+// the registers of 32 bits that a GPU has for an item.
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
@@ -38,6 +39,8 @@ typedef JOIN(REAL, VECTOR) vreal;
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define KEEP_LOOP _Pragma("unroll 1")
+// Compilers move the loads of an unrolled loop to its top, for which some GPUs have too few registers.
+#define HAS_FEW_REGISTERS (ITEM_REGISTERS < 128)
 // A literal bound lets the compiler unroll before it knows `count`. Beware of an `else` after it.
 #define FOR_UP_TO(i, count, bound) UNROLL for (int i = 0; i < (bound); i++) if (i < (count))
 

@@ -38,7 +38,16 @@ typedef struct {
 #define BIASES(layer) (QUADS(layer.inputs) * BLOCK_STRIDE(layer))
 #define MOST_ROWS 8
 // Unrolled further, a kernel of several layers outgrows the instruction cache.
+#if HAS_FEW_REGISTERS
+#define DEPTH_LOOP KEEP_LOOP
+#define ROWS_LOOP KEEP_LOOP
+#elif ITEM_REGISTERS < 255
 #define DEPTH_LOOP _Pragma("unroll 2")
+#define ROWS_LOOP _Pragma("unroll 4")
+#else
+#define DEPTH_LOOP _Pragma("unroll 2")
+#define ROWS_LOOP _Pragma("unroll 8")
+#endif
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 
 #define Y_ROW(row) (y + row_at(span, row) * (FIRST_TARGET + last.outputs))
@@ -191,6 +200,7 @@ INLINE void backward(const Layer layer, const Layer above, Dropout dropout, WEIG
 
 #define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(real4, real4, alone), DROPOUT_ARGUMENTS
 #define ENGINE_LOCALS __local real4 tile[LOCAL_QUADS]
+#define SPARE_LOCALS tile
 #define RUN_PASS() run_pass(PASS_NAMES, drops, dropouts, tile)
 
 INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {

@@ -180,9 +180,14 @@ INLINE void load_weights(__local uint4 *to, __global const float4 *weights) {
     local_barrier();
 }
 
-GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict), DROPOUT_ARGUMENTS) {
-    __local uint4 memory[LOCAL_CHUNKS] __attribute__((aligned(128)));
-    __local float warp_values[WARPS] __attribute__((aligned(16)));
+#define ENGINE_ARGUMENTS(alone) PASS_ARGUMENTS(uint4, float4, alone), DROPOUT_ARGUMENTS
+#define ENGINE_LOCALS                                                 \
+    __local uint4 memory[LOCAL_CHUNKS] __attribute__((aligned(128))); \
+    __local float warp_values[WARPS] __attribute__((aligned(16)))
+#define SPARE_LOCALS memory
+#define RUN_PASS() run_pass(PASS_NAMES, drops, dropouts, memory, warp_values)
+
+INLINE void run_pass(ENGINE_ARGUMENTS(), __local uint4 *memory, __local float *warp_values) {
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
     WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory, .dropout = DROPOUT_NOW()};
@@ -253,3 +258,10 @@ GROUP_KERNEL fused_tensor(PASS_ARGUMENTS(uint4, float4, restrict), DROPOUT_ARGUM
     __global float4 *gradient = (__global float4 *)gradients + GROUP_SLOT * (PACKED_SIZE / 4);
     for (int i = ITEM; i < PACKED_SIZE / 4; i += GROUP_SIZE) gradient[i] = ((__local float4 *)memory)[i] * (1 / scale);
 }
+
+#ifndef PERSISTENT
+GROUP_KERNEL fused_tensor(ENGINE_ARGUMENTS(restrict)) {
+    ENGINE_LOCALS;
+    RUN_PASS();
+}
+#endif

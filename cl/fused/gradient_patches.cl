@@ -21,8 +21,7 @@ INLINE int place_of(const Layer layer, int2 patch, int i) {
 INLINE void sum_patch(const Layer layer, int2 patch, int split, real4 *sums, __local const real4 *tile) {
     __local const real4 *from = tile + layer.from + split * STRIDE(layer.inputs) + patch.y * layer.patch_quads;
     __local const real4 *deltas = tile + layer.to + split * STRIDE(layer.outputs) + patch.x;
-    _Pragma("unroll 8")
-    for (int row = 0; row < TILE_ROWS; row += layer.splits) {
+    ROWS_LOOP for (int row = 0; row < TILE_ROWS; row += layer.splits) {
         const real4 delta = deltas[row * STRIDE(layer.outputs)];
         FOR_UP_TO(q, layer.patch_quads, 2) {
             const real4 value = from[row * STRIDE(layer.inputs) + q];

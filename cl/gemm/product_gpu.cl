@@ -13,6 +13,12 @@
 #define STAGE_VECTORS (B_AT + TILE_K * STAGE_STRIDE(TILE_N))
 #define FOR_QUADS(i, count) UNROLL for (int i = 0; i < (count); i++)
 
+#if HAS_FEW_REGISTERS
+#define STEP_LOOP KEEP_LOOP
+#else
+#define STEP_LOOP UNROLL
+#endif
+
 // `sums` is [column quad][row].
 typedef struct {
     __local real4 *memory;
@@ -139,7 +145,7 @@ INLINE void product(Results results, Matrix a, Matrix b, Tile tile, bool with_co
     // A stage's last step comes after the barrier, so that there is work while the next stage's first is loaded.
     for (int k = tile.first_k, turn = 0; k < tile.end_k; k += TILE_K) {
         FETCH(k + TILE_K);
-        if (has_work) FOR_QUADS(step, TILE_K - 1) add_step(sums, &operands, results->memory + turn, step + 1);
+        if (has_work) STEP_LOOP for (int step = 0; step < TILE_K - 1; step++) add_step(sums, &operands, results->memory + turn, step + 1);
         turn = STAGE_VECTORS - turn;
         PUT(results->memory + turn);
         if (has_work) add_step(sums, &operands, results->memory + turn, 0);

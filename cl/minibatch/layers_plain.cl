@@ -7,8 +7,8 @@
 
 #define MOST_SLICES 16
 // The steps of a product whose loads are in flight together. Tall tiles leave no registers for that.
-#define DEPTH_BATCH (ROWS > 8 ? 1 : DOUBLE ? 2 : 4)
-#define ROW_BATCH (ROWS > 8 ? 1 : BLOCK > 4 ? 2 : 4)
+#define DEPTH_BATCH (ROWS > 8 || HAS_FEW_REGISTERS ? 1 : DOUBLE || !CAPABILITY ? 2 : 4)
+#define ROW_BATCH (ROWS > 8 || HAS_FEW_REGISTERS ? 1 : BLOCK > 4 ? 2 : 4)
 #if ROWS > 8
 #define BATCH_LOOP _Pragma("unroll 2")
 #else

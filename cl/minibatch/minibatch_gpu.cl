@@ -13,6 +13,7 @@
 // the products that it selects; and those of step.cl.
 
 #include "minibatch/minibatch_common.cl"
+#include "common/grid_barrier.cl"
 #include "common/halves.cl"
 #define ROW_SPACE __local
 #define TARGET_SPACE __local
@@ -27,8 +28,6 @@ typedef real matrix_real;
 #endif
 
 #define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
-
-enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
 
 // The first of the layers stands for the inputs. After the output's comes one for the encoder's parameters, as biases whose
 // deltas have a row for each tile. Filled by encogpy/engines/minibatch/gpu_layout.py.
@@ -45,7 +44,6 @@ typedef struct {
 
 #ifdef RULE
 #include "update/step.cl"
-#include "minibatch/grid_barrier.cl"
 #define UPDATE_ARGUMENTS                                                                                  \
     , __global matrix_real *all_matrices, const int spins, const int vectors,                             \
     __global const Settings *all_settings, __global const Roles *roles, __global real *penalties,         \

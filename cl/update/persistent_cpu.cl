@@ -10,7 +10,7 @@
 #include "update/update.cl"
 
 // Each counter has a line of the cache. `claims` has one for each task, which counts the phases in which it was claimed.
-// encogpy/engines/single_kernel.py has the same value.
+// encogpy/engines/persistent.py has the same value.
 #define LINE 32
 enum { DONE = 0, GONE = LINE, CLAIMS = 2 * LINE };
 

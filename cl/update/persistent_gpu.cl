@@ -1,44 +1,33 @@
-// A pass and its update in one launch, for jobs so small that launches would be their whole cost.
+// Passes and their updates in one launch, for jobs so small that launches would be their whole cost.
 //
-// A lone group takes any number of steps. On NVIDIA, several groups can share one step: the last to finish
-// the pass does the update, so none waits for another.
+// A member's groups share the rows, wait for each other, and then share the weights. They can wait only on NVIDIA, so
+// elsewhere a member has one group. Each phase can also be a launch of its own, with the same bits.
 //
-// This file follows fused_gpu.cl, which supplies ENGINE_ARGUMENTS, ENGINE_LOCALS and RUN_PASS().
-// Defines: PERSISTENT, the number of groups; and those of update.cl.
+// This file follows an engine's, which supplies ENGINE_ARGUMENTS, ENGINE_LOCALS, RUN_PASS() and SPARE_LOCALS, which
+// has GROUP_SIZE reals between passes.
+// Defines: PERSISTENT, and those of update.cl.
 
 #include "update/update.cl"
+#include "common/grid_barrier.cl"
 
-#if PERSISTENT > 1
-// OpenCL C 1.2 has no fence that reaches other groups.
-#define device_fence() asm volatile("membar.gl;" ::: "memory")
-
-INLINE bool finishes_last(volatile __global int *finished, __local int *place) {
-    device_fence();
-    global_barrier();
-    if (ITEM == 0) *place = atomic_inc(finished);
-    global_barrier();
-    if (*place < PERSISTENT - 1) return false;
-    if (ITEM == 0) *finished = 0;
-    device_fence();
-    return true;
-}
-#endif
-
-GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int vectors, __global const Settings *settings,
-                      __global const Roles *roles, __global real *penalties, __global real *history,
-                      __global vreal *previous, __global vreal *state, __global int *finished, const int steps,
-                      SAVING_ARGUMENTS) {
+// With no steps, this sets the penalty of weights that the host wrote.
+GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int slices, const int phases, const int spins, const int vectors,
+                        __global const Settings *settings, __global const Roles *roles, __global real *penalties,
+                        __global real *history, __global vreal *previous, __global vreal *state, __global uint *arrivals,
+                        const int steps, SAVING_ARGUMENTS) {
     ENGINE_LOCALS;
-    __local vreal local_scratch[GROUP_SIZE];
+    __local int is_late;
+    __local real *spare = (__local real *)SPARE_LOCALS;
+    if (ITEM == 0) is_late = false;
+    if (!steps) set_penalty(vectors, slices, settings, counters, roles, (__global vreal *)weights, penalties, spare);
     for (int step = 0; step < steps; step++) {
-        RUN_PASS();
-#if PERSISTENT > 1
-        if (!finishes_last(finished + MEMBER, (__local int *)local_scratch)) return;
-#endif
-        global_barrier();
-        take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous, state,
-                  PERSISTENT, losses, PERSISTENT, (__global const vreal *)gradients, saves, saved, saved_serial,
-                  0, local_scratch);
-        global_barrier();
+        if (phases & ROWS_PHASE) RUN_PASS();
+        if (phases == BOTH_PHASES && !all_arrive(arrivals + MEMBER, true, spins, &is_late)) break;
+        if (phases & WEIGHTS_PHASE)
+            take_step(vectors, slices, settings, counters, roles, (__global vreal *)weights, penalties, history, previous,
+                      state, GROUPS, losses, GROUPS, (__global const vreal *)gradients, saves, saved, saved_serial,
+                      THIS_GROUP, spare);
+        if (phases == BOTH_PHASES && !all_arrive(arrivals + MEMBER, false, spins, &is_late)) break;
     }
+    if (IS_LEADER && is_late) counters[MEMBER * COPIES + LATEST].stop = STALLED;
 }

@@ -6,14 +6,8 @@
 #include "common/group.cl"
 #include "nn/counters.cl"
 
-// In persistent_gpu.cl, one group does all of this, however many shared the pass.
-#if defined(PERSISTENT) && !defined(HAS_TEAMS)
-#define GROUPS 1
-#define PART_BATCH (PERSISTENT < 32 ? PERSISTENT : 32)
-#else
 #define GROUPS ((int)get_num_groups(0))
 #define PART_BATCH 8
-#endif
 #define THIS_GROUP ((int)get_group_id(0))
 
 #define LANES_PER_SLICE (GROUP_SIZE / slices)

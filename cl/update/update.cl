@@ -67,16 +67,8 @@ INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
     }
 }
 
-#ifndef PERSISTENT
-GROUP_KERNEL update(STEP_ARGUMENTS) {
-    __local vreal scratch[GROUP_SIZE];
-    take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, saves, saved, saved_serial, THIS_GROUP, scratch);
-}
-
 // Sets the penalty of weights that the host wrote.
-GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
-    __local real scratch[GROUP_SIZE];
+INLINE void set_penalty(RUN_ARGUMENTS, __local real *scratch) {
     const Settings settings = all_settings[MEMBER];
     vreal penalty = 0;
     FOR_EACH_BLOCK(block, THIS_GROUP) {
@@ -86,6 +78,18 @@ GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
     }
     const real share = group_sum(sum_of_lanes(penalty), scratch);
     if (ITEM == 0) PENALTIES(counters[MEMBER * COPIES + LATEST].steps)[THIS_GROUP] = share;
+}
+
+#ifndef PERSISTENT
+GROUP_KERNEL update(STEP_ARGUMENTS) {
+    __local vreal scratch[GROUP_SIZE];
+    take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
+              losses, parts, gradients, saves, saved, saved_serial, THIS_GROUP, scratch);
+}
+
+GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {
+    __local real scratch[GROUP_SIZE];
+    set_penalty(vectors, slices, all_settings, counters, roles, weights, penalties, scratch);
 }
 
 // Before a burst of steps, copies what the host needs to begin it again: `saved` is weights, best and state.

@@ -56,7 +56,7 @@ class Job:
     setting: str | None = ""
     # About how many passes there will be. With None, so many that the time to compile does not count.
     expected_steps: int | None = None
-    # False if the host drives each step: for some methods, for several ranks, and for rows that turn out to be streamed.
+    # False if the host drives each step: for some methods, for ranks, and for rows that turn out to be streamed.
     may_be_persistent: bool = True
     # Whether `Engine.input_gradient` will be called.
     by_inputs: bool = False

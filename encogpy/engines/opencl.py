@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakSet
 
@@ -19,6 +19,7 @@ from encogpy.engines.data.stream import Stream
 from encogpy.engines.dropout import dropout_table
 from encogpy.engines.engine import Declined, Engine, Job, Selection
 from encogpy.engines.packing import Packing
+from encogpy.engines.persistent import Arguments, PersistentKernel
 from encogpy.engines.reduction import Reduction, Sums
 from encogpy.engines.structs import COUNTER_COPIES, Mode, counters_type
 from encogpy.errors import OpenCLError
@@ -27,7 +28,7 @@ from encogpy.nn.reference import mean_and_spread
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Kernel, Launch
+from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Launch
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats, Integers, copy_in_threads
 from encogpy.support.rounding import ceil_div, round_up
@@ -43,7 +44,6 @@ _OPTIMIZER_COPIES = 9
 
 
 LoadedRows: TypeAlias = DeviceRows | Stream
-Arguments: TypeAlias = tuple[Argument, ...]
 
 
 @dataclass(frozen=True)
@@ -61,45 +61,6 @@ class Pass:
     is_start: bool = True
     # Whether dropout is on.
     is_training: bool = False
-
-
-@dataclass(frozen=True)
-class PersistentKernel:
-    """One kernel for both the pass and the update, here cl/update/persistent_gpu.cl, and its pass's arguments."""
-
-    kernel: Kernel
-    groups: int
-    members: int
-    arguments: tuple[Argument, ...]
-    # The weights in one of its vectors.
-    vector: int
-    # Whether it heeds SAVING_ARGUMENTS of cl/update/update.cl.
-    can_save: ClassVar[bool] = True
-
-    @property
-    def update_groups(self) -> int:
-        """How many groups share a member's update, and so leave a share of its penalty."""
-        return 1
-
-    @property
-    def meeting_size(self) -> int:
-        """The whole numbers, zero at first, by which a member's groups keep in step."""
-        return 1
-
-    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
-        # Groups cannot wait for each other, so only a lone one takes several steps in a launch.
-        steps, launches = (count, 1) if self.groups == 1 else (1, count)
-        return repeat(
-            self.kernel.launch(self.groups, self.members, *self.arguments, *update_arguments, steps, *saving), launches
-        )
-
-    def penalty(self, update_arguments: Arguments) -> Launch | None:
-        """The launch that takes the place of `compute_penalty`, if it adds the weights up in another order."""
-        return None
-
-    def without_barriers(self) -> "PersistentKernel":
-        """What takes the same steps to the same bits, if its groups waited for each other in vain."""
-        return self
 
 
 def require_tensor_cores(device: Device, job: Job) -> None:

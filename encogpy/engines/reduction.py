@@ -25,6 +25,11 @@ class Sums:
     parts: int
 
 
+def slices_for(vectors: int, parts: int, groups: int, group_size: int) -> int:
+    """Return the slices of a GPU's group that share the parts of a gradient, if the groups have items to spare."""
+    return power_of_two_within(min(groups * group_size // vectors, ceil_div(parts, 2), group_size // 8))
+
+
 class Reduction:
     def __init__(self, queue: Queue, real: np.dtype[Any], packed_size: int, members: int, largest_group: int) -> None:
         self._queue = queue
@@ -61,8 +66,7 @@ class Reduction:
             # Waking another thread costs as much as adding a few thousand vectors.
             return max(1, min(ceil_div(units, self._members), self.vectors * (parts + 8) // 8192)), 1
         most_groups = ceil_div(4 * units, self._members)
-        spare_items = most_groups * self.group_size // self.vectors
-        slices = power_of_two_within(min(spare_items, ceil_div(parts, 2), max(1, self.group_size // 8)))
+        slices = slices_for(self.vectors, parts, most_groups, self.group_size)
         return min(most_groups, ceil_div(self.vectors * slices, self.group_size)), slices
 
     @cached_property

@@ -1,17 +1,14 @@
 """Engines whose pass is one kernel, in which each group loops over tiles of rows."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
-from encogpy.engines.opencl import ROWS_PER_GROUP, Arguments, OpenCLEngine, Pass, PersistentKernel
-from encogpy.engines.reduction import Sums
+from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
+from encogpy.engines.persistent import SPINS, CpuTeam, GpuPhases, PersistentKernel, Phase
+from encogpy.engines.reduction import Sums, slices_for
 from encogpy.engines.structs import Mode
 from encogpy.runtime.driver import POCL
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Kernel, Launch
+from encogpy.runtime.queue import Argument, Launch
 from encogpy.support.rounding import ceil_div
 
-_LINE = 32
 # A group that has left its team comes back with the next launch, so each has about this much work in one.
 _TEAM_OPERATIONS = 200_000_000
 
@@ -60,50 +57,22 @@ class SingleKernelEngine(OpenCLEngine):
         return [self._kernel.launch(groups, self.job.members, *arguments)], sums
 
     def persistent(self, work: Pass, update_defines: Defines) -> PersistentKernel | None:
-        reduction, groups = self.reduction, self._persistent_groups
-        same_shape = (self._defines["VECTOR"], self._kernel.group_size) == (reduction.vector, reduction.group_size)
-        if not (same_shape and work.count <= min(self._chunk_rows, groups * ROWS_PER_GROUP)):
+        groups, group_size, vector = self._persistent_groups, self._kernel.group_size, int(self._defines["VECTOR"])
+        if work.count > min(self._chunk_rows, groups * ROWS_PER_GROUP):
             return None
-        given = groups, self.job.members, self._pass_in(groups, work)[0], reduction.vector
-
-        def build(file: str, more: Defines) -> Kernel:
-            defines = {**self._defines, **update_defines, **more}
-            return self.queue.kernel(
-                (self._file, file), "persistent", defines, reduction.group_size, self._local_memory
-            )
-
-        if self.device.kind != "cpu":
-            return PersistentKernel(build("update/persistent_gpu.cl", {"PERSISTENT": groups}), *given)
-        kernel = build("update/persistent_cpu.cl", {"PERSISTENT": 1, "HAS_TEAMS": self.device.platform == POCL})
-        task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
-        return _Team(kernel, *given, max(1, _TEAM_OPERATIONS // task), _spins_after(task))
+        on_cpu, arguments = self.device.kind == "cpu", self._pass_in(groups, work)[0]
+        files = self._file, "update/persistent_cpu.cl" if on_cpu else "update/persistent_gpu.cl"
+        defines = {**self._defines, **update_defines, "PERSISTENT": True, "HAS_TEAMS": self.device.platform == POCL}
+        kernel = self.queue.kernel(files, "persistent", defines, group_size, self._local_memory)
+        if on_cpu:
+            task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
+            most_steps = max(1, _TEAM_OPERATIONS // task)
+            return CpuTeam(kernel, groups, self.job.members, vector, arguments, most_steps, _spins_after(task))
+        slices = slices_for(self.packing.size, groups, groups, group_size)
+        by_phase = {phase: (*arguments, slices, phase, SPINS) for phase in Phase}
+        return GpuPhases(kernel, groups, self.job.members, vector, by_phase, has_barriers=True, takes_saving=True)
 
     def _can_team(self, groups: int) -> bool:
         """Whether a CPU's persistent kernel suits a member with this many groups, which needs a core for each."""
         has_cores = self.device.platform == POCL and groups * self.job.members <= self.queue.limits.compute_units
         return self.device.kind == "cpu" and (groups == 1 or has_cores)
-
-
-@dataclass(frozen=True)
-class _Team(PersistentKernel):
-    """The host's side of cl/update/persistent_cpu.cl."""
-
-    most_steps: int
-    spins: int
-
-    @property
-    def update_groups(self) -> int:
-        return self.groups
-
-    @property
-    def meeting_size(self) -> int:
-        return (2 + self.groups) * _LINE
-
-    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
-        def launch(steps: int) -> Launch:
-            return self.kernel.launch(
-                self.groups, self.members, *self.arguments, *update_arguments, steps, self.spins, *saving
-            )
-
-        whole, rest = divmod(count, self.most_steps) if self.groups > 1 else (0, count)
-        return [launch(self.most_steps)] * whole + ([launch(rest)] if rest else [])

@@ -119,9 +119,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             launches = []
             sums = engine.reduction.totals
             self._persistent = None
-        self._groups, slices = (
-            (self._persistent.update_groups, 1) if self._persistent else engine.reduction.shape(sums.parts)
-        )
+        self._groups, slices = (self._persistent.groups, 1) if self._persistent else engine.reduction.shape(sums.parts)
         vectors = engine.reduction.vectors
         roles = self._queue.upload(engine.packing.roles())
         self._penalties = penalties = allocate(members * 2 * self._groups, engine.real)
@@ -135,8 +133,8 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._saving = [(saves, self._saved_arrays, self._saved_serial) for saves in (False, True)]
         update = None if self._persistent else self._kernel("update")
         self._step = [[*launches, self._launch(update, *state, *parts, *saving)] for saving in self._saving if update]
-        persistent_penalty = self._persistent.penalty(self._persistent_arguments) if self._persistent else None
-        self._compute_penalty = persistent_penalty or self._launch(self._kernel("compute_penalty"))
+        in_kernel = self._persistent and self._persistent.penalty(self._persistent_arguments, self._saving[False])
+        self._compute_penalty = in_kernel or self._launch(self._kernel("compute_penalty"))
         self._snapshot_kernel = self._kernel("snapshot")
         self._validation_launches: list[Launch] = []
         self._write_settings()

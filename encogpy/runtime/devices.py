@@ -43,6 +43,11 @@ class Limits:
     make: Make = UNKNOWN_MAKE
 
     @property
+    def defines(self) -> dict[str, int]:
+        """What every kernel is told of its device: see cl/common/real.cl."""
+        return {"CAPABILITY": self.nvidia_capability, "ITEM_REGISTERS": self.make.item_registers}
+
+    @property
     def has_tensor_cores(self) -> bool:
         """Whether it has the tensor cores that the kernels use, which came with Ampere."""
         return self.nvidia_capability >= 80

@@ -150,7 +150,7 @@ _START_CYCLES = 2000
 
 def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size: int) -> list[Tiles]:
     """Return the four largest tiles in plain OpenCL that fit this local memory and size of group."""
-    offered = []
+    offered: list[Tiles] = []
     for m, n, k, down, across, rate, stages in _PORTABLE_SHAPES:
         items = m * n // (16 * down * across)
         size = (stages * k * (m + n + 8) + items + m) * real.itemsize + 64

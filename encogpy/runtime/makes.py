@@ -19,10 +19,11 @@ UNKNOWN_MAKE = Make()
 # By vendor and name. The first that matches counts.
 _MAKES = {
     "^NVIDIA": Make(item_registers=255),
+    # AMD's have 256 registers, but its compiler keeps many addresses in them, and spills from plans that want all.
     # RDNA's drivers count pairs of compute units, and a group may use both of a pair.
-    r"^(AMD|Advanced Micro).* gfx1\d{3}": Make(unit_kilobytes=128, item_registers=256),
-    "^(AMD|Advanced Micro)": Make(item_registers=256),
-    # Intel's count execution units of eight lanes. A kernel that needs more registers runs at half the width.
+    r"^(AMD|Advanced Micro).* gfx1\d{3}": Make(unit_kilobytes=128, item_registers=192),
+    "^(AMD|Advanced Micro)": Make(item_registers=192),
+    # Intel's count execution units of eight lanes. With more than 64 registers, a kernel runs at half the width.
     "^Intel": Make(reported_units=8, item_registers=64),
     "^Apple": Make(unit_kilobytes=60),
     "^ARM": Make(item_registers=64),

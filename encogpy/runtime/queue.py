@@ -151,7 +151,7 @@ class Queue:
 
         A kernel that is not built for one GROUP_SIZE gets smaller groups if it must.
         """
-        source = source_of(files, {"CAPABILITY": self.limits.nvidia_capability, **defines})
+        source = source_of(files, {**self.limits.defines, **defines})
         program = built(self.device, source, flushes_denormals=self.flushes_denormals)
         info = self._cl.kernel_work_group_info
         device = handle_of(self.device)

@@ -84,7 +84,7 @@ def test_a_wrong_engine_is_never_chosen_however_fast(tune, spoil):
 
 
 def test_a_wrong_default_is_replaced_even_by_a_slower_engine(tune, spoil):
-    spoil(select.ENGINES[eg.Trainer(*regression()).engine])
+    spoil(select.ENGINES[eg.Trainer(*regression(), expected_iterations=10**9).engine])
     assert "the default fails" in tune(lambda trainer: 3 + len(trainer._recovery.setting)).out
     assert_matches_float64(*regression(), {})
     spoil(*select.engines_for(OPENCL_DEVICES[0]))

@@ -5,12 +5,11 @@ import pickle
 import h5py
 import numpy as np
 import pytest
-from cases import Case, assert_close, assert_matches_float64, regression, swept
+from cases import assert_close, assert_matches_float64, regression, swept
 from numpy.testing import assert_allclose, assert_array_equal
-from places import OPENCL, SIMULATED, TENSOR_DEVICES, on_each_device, on_opencl_engines
+from places import OPENCL, SIMULATED, on_each_device, on_opencl_engines
 
 import encogpy as eg
-from encogpy.engines.minibatch import gpu
 from encogpy.nn.ensemble import weights_of
 
 ROWS = 21 if SIMULATED else 333
@@ -205,7 +204,7 @@ def test_the_other_engines_decline_by_name(place):
         (problem(), {}, "an encoder"),
         (regression(), {"method": "adam", "dropout": 0.1}, "dropout"),
     ):
-        if place["engine"].startswith(("epoch", "layered")):
+        if place["engine"].startswith(("epoch", "layered", *["fused"] * (words == "dropout"))):
             continue
         with pytest.raises(eg.OptionError, match=f"does not support {words}"):
             eg.Trainer(*arguments, **place, **options)
@@ -270,19 +269,3 @@ def test_refusals(action, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(eg.EncogError, match=words):
         action()
-
-
-@pytest.mark.skipif(not TENSOR_DEVICES, reason="needs NVIDIA's barrier across groups")
-def test_groups_that_give_a_barrier_up_go_on_in_separate_launches_with_the_same_bits(monkeypatch):
-    def trained():
-        net, data = Case((20, 64, 64, 3), rows=2000).build()
-        eg.Trainer(
-            net, data, method="adam", batch_size=250, seed=0, device=TENSOR_DEVICES[0], engine="epoch_gpu"
-        ).iterate(3)
-        return net.weights
-
-    expected, stalls, fall_back = trained(), [], gpu._Phases.without_barriers
-    monkeypatch.setattr(gpu, "SPINS", 0)
-    monkeypatch.setattr(gpu._Phases, "without_barriers", lambda self: stalls.append(self) or fall_back(self))
-    assert_array_equal(trained(), expected)
-    assert stalls

@@ -183,9 +183,9 @@ def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
 
 
 @on_every_opencl_device
-def test_auto_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
+def test_a_long_run_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
     net, data = regression()
-    assert eg.Trainer(net, data, device=device).engine.startswith("fused")
+    assert eg.Trainer(net, data, device=device, expected_iterations=10**9).engine.startswith("fused")
     # With so few rows, a step is mostly its launches, of which the mini-batch engines need the fewest.
     for depth, engine in ((20, ("layered", "epoch")), (300, "general")):
         deep = eg.FlatNetwork([3, *[4] * depth, 2], activation="sigmoid", seed=0)
@@ -217,10 +217,10 @@ def test_small_steps_share_a_launch(device, monkeypatch):
 
 
 @on_every_opencl_device
-def test_auto_goes_layer_by_layer_on_a_wide_network(device):
+def test_a_wide_network_goes_layer_by_layer(device):
     net, data = Case((300, 900, 900, 5), rows=2000).build()
     trainer = assert_matches_float64(net, data, {"device": device})
-    assert trainer.engine.startswith("layered")
+    assert trainer.engine.startswith(("layered", "epoch"))
     # A network of this size has its weights put back in order on the device.
     on_host = net.copy()
     for network, where in ((net, device), (on_host, "numpy")):

@@ -59,7 +59,9 @@ def test_epoch_gpu_takes_the_groups_that_its_kernel_with_the_update_allows(limit
     [("auto", 16), ("auto", 64), ("epoch_gpu", 32), ("fused_gpu", 16), ("layered", 8), ("general", 64), ("general", 1)],
 )
 def test_every_kernel_of_a_mini_batch_heeds_its_limit(engine, limit, limited_gpu):
-    trainer = eg.Trainer(*regression(2000), device=limited_gpu(lambda *_: limit), engine=engine, **BATCHES)
+    trainer = eg.Trainer(
+        *regression(2000), device=limited_gpu(lambda *_: limit), engine=engine, expected_iterations=10**9, **BATCHES
+    )
     assert trainer.engine == engine or (engine == "auto" and trainer.engine != "general")
     assert optimizer_of(trainer)._orders._kernel.group_size == limit
     assert has_all_its_memory(trainer)

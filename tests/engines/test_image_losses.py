@@ -10,7 +10,7 @@ from skimage.metrics import structural_similarity
 
 import encogpy as eg
 
-SERVING = [place for place in OPENCL if "fused_gpu" not in place.id and "epoch_gpu" not in place.id]
+SERVING = [place for place in OPENCL if not place.id.endswith(("fused_gpu", "epoch_gpu", "epoch_tensor"))]
 MIX = eg.MixLoss((5, 7, 2), 0.6, sigmas=(2, 0.5, 1), data_range=2)
 
 

@@ -50,7 +50,8 @@ def gpu(monkeypatch):
         ("fused_tensor", "float32", "fused_tensor", "tf32"),
         ("layered_tensor", "half", "layered_gradient", "f16.f16"),
         ("layered_tensor", "float32", "layered", "tf32"),
-        ("fused_gpu", "float32", "persistent", "membar.gl"),
+        ("fused_gpu", "float32", "persistent", "red.release.gpu"),
+        ("epoch_tensor", "float32", "epoch_gpu", "tf32"),
         ("epoch_gpu", "half", "epoch_gpu", "red.release.gpu"),
     ],
 )

@@ -1,13 +1,21 @@
-"""Float32 by split operands in the fused engine, and wgmma with its way back to mma.sync."""
+"""What only NVIDIA runs: float32 by split operands, barriers across groups, and wgmma with its way back."""
 
 import pytest
-from cases import Case, check_case, random_cases
+from cases import Case, assert_close, check_case, random_cases
+from numpy.testing import assert_array_equal
 from places import TENSOR_DEVICES
 
+import encogpy as eg
+from encogpy.engines import single_kernel
 from encogpy.engines.fused import tensor
 from encogpy.engines.fused.tensor_tiling import GroupShape
+from encogpy.engines.layered import engine as layered
+from encogpy.engines.minibatch import gpu as minibatch
+from encogpy.engines.persistent import GpuPhases
+from encogpy.engines.tuned import pinned, setting_name
+from encogpy.nn.ensemble import weights_of
 from encogpy.runtime import programs, soundness
-from encogpy.runtime.devices import limits_of
+from encogpy.runtime.devices import Limits, limits_of
 
 pytestmark = pytest.mark.parametrize("device", TENSOR_DEVICES, ids=str)
 
@@ -47,3 +55,50 @@ def test_wgmma_is_used_only_where_its_trial_is_right(edit, works, device, monkey
     trainer = check_case(Case((300, 520, 270, 5), rows=20_001), {"device": device, "engine": "layered_tensor"}, "half")
     used = trainer._recovery.optimizer.engine._plan.tiles
     assert any(tiles.needs_warpgroups for tiles in used) == (works and limits_of(device).nvidia_capability == 90)
+
+
+@pytest.mark.parametrize("rows", [16, 32, 64])
+@pytest.mark.parametrize("sizes", [(1100, 70, 300, 9, 40), (5, 3, 130, 1)], ids=str)
+def test_each_height_of_a_mini_batch_tile(sizes, rows, device):
+    """The widths take in rows too long for local memory, layers of several blocks, and those that warps share."""
+    case = Case(sizes, ["silu", "tanh", "tanh"][: len(sizes) - 2], rows=1300, weighted=True)
+    net, data = case.build()
+    options = {"method": eg.Backprop(0.02), "batch_size": 333, "seed": 0, "dropout": 0.2}
+    with pinned(setting_name(device, "epoch_tensor", f"{rows} rows for 256 items, blocks of 8")):
+        trainer = check_case(case, {"device": device, "engine": "epoch_tensor"})
+        ours = eg.EnsembleTrainer([net.copy() for _ in range(3)], data, device=device, **options)
+    exact = eg.EnsembleTrainer([net.copy() for _ in range(3)], data, device="numpy", **options)
+    assert trainer._recovery.optimizer.engine._shape.rows == ours._recovery.optimizer.engine._shape.rows == rows
+    assert_close(ours.iterate(2), exact.iterate(2), 1e-5)
+    assert_close(weights_of(ours._model) - net.weights, weights_of(exact._model) - net.weights, 2e-5)
+
+
+@pytest.mark.parametrize("engine", ["epoch_gpu", "epoch_tensor", "fused_gpu", "fused_tensor"])
+def test_groups_that_give_a_barrier_up_go_on_in_separate_launches_with_the_same_bits(engine, device, monkeypatch):
+    def trained():
+        net, data = Case((20, 32, 32, 3), rows=8000).build()
+        eg.Trainer(net, data, method="adam", batch_size=1000, seed=0, device=device, engine=engine).iterate(3)
+        return net.weights
+
+    expected, stalls, fall_back = trained(), [], GpuPhases.without_barriers
+    for module in (minibatch, single_kernel):
+        monkeypatch.setattr(module, "SPINS", 0)
+    monkeypatch.setattr(GpuPhases, "without_barriers", lambda self: stalls.append(self) or fall_back(self))
+    assert_array_equal(trained(), expected)
+    assert stalls
+
+
+@pytest.mark.parametrize(
+    ("engine", "sizes", "precision"),
+    [
+        ("layered_tensor", (300, 520, 270, 5), "half"),
+        ("layered_tensor", (300, 520, 270, 5), "float32"),
+        ("fused_tensor", (32, 32, 32, 1), "half"),
+        ("fused_tensor", (32, 32, 32, 1), "float32"),
+        ("epoch_tensor", (300, 520, 270, 5), "float32"),
+    ],
+)
+def test_within_48_kb(engine, sizes, precision, device, monkeypatch):
+    monkeypatch.setattr(Limits, "hidden_local_memory", 48 << 10)
+    monkeypatch.setattr(layered, "warpgroup_tiles", lambda _: [])
+    check_case(Case(sizes, rows=5001), {"device": device, "engine": engine}, precision)

@@ -89,7 +89,7 @@ def cards(monkeypatch):
         facts |= {"global_mem_size": 1 << 34, "max_mem_alloc_size": 1 << 32, "local_mem_size": 48 << 10}
         facts |= {"max_work_group_size": 1024, "max_work_item_sizes": [1024] * 3, "native_vector_width_float": 1}
         facts |= {"compute_capability_major_nv": capability // 10, "compute_capability_minor_nv": capability % 10}
-        facts |= {"global_mem_cache_size": 1 << 20}
+        facts |= {"global_mem_cache_size": 1 << 20, "vendor": "NVIDIA Corporation"}
         handles = tuple(Card(platform=SimpleNamespace(name=name), **facts) for name in platforms)
         monkeypatch.setattr(devices, "device_handles", lambda: handles)
         return eg.devices()[:-1]
@@ -139,13 +139,13 @@ def test_the_warning_that_pyopencl_2024_3_draws_from_pytools_is_not_shown(monkey
 @pytest.mark.parametrize("precision", ["float32", "half"])
 @pytest.mark.parametrize("kilobytes", [None, 48])
 def test_an_unknown_card_gets_plans(kilobytes, precision, cards, monkeypatch):
-    """With only 48 KB, the tensor engine has no tiles, and must decline."""
+    """Only 48 KB of local memory are promised, and the tensor engines must do with that."""
     if kilobytes:
         monkeypatch.setitem(devices._NVIDIA_LOCAL_KILOBYTES, 121, kilobytes)
     net = eg.FlatNetwork([3, 8, 1])
     job = Job(net.topology, as_loss(None, net.activations[-1]), precision, 1000)
     offers = select.ranked_offers(cards(121, "NVIDIA CUDA")[0], job)
-    assert {"fused_gpu", "layered", "general", *["layered_tensor"] * (not kilobytes)} <= set(offers)
+    assert {"fused_gpu", "layered", "general", "layered_tensor", "fused_tensor", "epoch_tensor"} <= set(offers)
 
 
 def test_launches_in_float64_are_shorter_where_it_is_slow(cards, monkeypatch):

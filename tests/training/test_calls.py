@@ -62,9 +62,11 @@ def test_a_lone_step_waits_once_and_allocates_nothing(place, asked):
     trainer = eg.Trainer(*regression(), **place)
     trainer.iterate(3)
     trainer.net.predict(np.zeros(3))
-    # A pass and an update. The layered engines launch a few kernels for each layer, and epoch_gpu a snapshot.
+    # A pass and an update. The layered engines launch a few for each layer, and a GPU's epoch ones a snapshot.
     allowed = Counter(
-        launch={"layered": 15, "layered_tensor": 15, "epoch_gpu": 3}.get(place["engine"], 2), read=2, wait=1
+        launch={"layered": 15, "layered_tensor": 15, "epoch_gpu": 3, "epoch_tensor": 3}.get(place["engine"], 2),
+        read=2,
+        wait=1,
     )
     assert Counter(launch=1, wait=1) <= asked(trainer.iterate) <= allowed
 
@@ -278,4 +280,4 @@ def test_two_processes_that_share_a_gpu_get_the_bits_of_one(python):
     alone = python(script).stdout
     with ThreadPoolExecutor(2) as pool:
         assert [done.stdout for done in pool.map(python, [script] * 2)] == [alone] * 2
-    assert alone.startswith("epoch_gpu")
+    assert alone.startswith("epoch_")

@@ -142,7 +142,7 @@ def test_a_lone_step_that_fails_at_any_call_is_taken_once(late, place, faults):
         trainer.iterate(), trainer.iterate()
         faults.arm(number.__eq__, -5, "enqueue_nd_range_kernel" if late else None, late)
         # Only a snapshot that is a launch of its own can be lost.
-        with suppress(*[eg.OutOfOpenCLResources] * (place["engine"] == "epoch_gpu" and number == 0)):
+        with suppress(*[eg.OutOfOpenCLResources] * (place["engine"] in ("epoch_gpu", "epoch_tensor") and number == 0)):
             trainer.iterate()
             assert trainer.iteration == 3
             assert_close(trainer.net.weights, unbroken.net.weights, 1e-6)

@@ -4,27 +4,26 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from encogpy.engines.costs import LAUNCH_CYCLES, gpu_step_cycles
+from encogpy.engines.costs import fused_schedule
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.gpu_tiling import Tiling, packing_of, quads, tile
-from encogpy.engines.opencl import Arguments, Pass
+from encogpy.engines.opencl import Pass
+from encogpy.engines.persistent import Arguments
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div
 
-# The registers that an item needs beside the gradient that it holds, and the least that it may hold.
-_WORKING_REGISTERS, _LEAST_HELD_REGISTERS = 112, 32
+# The share of an item's registers that may hold the gradient.
+_HELD_SHARE = 0.57
 # The cycles that a tile spends waiting for its rows and at barriers, if nothing else hides them.
 _TILE_LATENCY = 1500
 _MOST_SHARING = 8
 # Fitted to random jobs on an H200: the cycles of a pass beside its tiles, and those for each weight that a group loads.
 _START_CYCLES = 3000
 _WEIGHT_CYCLES = 0.5
-# A lone group's update: in all, for each round of its items over the weights, and in those for each 32 parts.
-_UPDATE_CYCLES, _ROUND_CYCLES, _PARTS_CYCLES = 2000, 800, 1700
 
 
 class FusedGpuEngine(SingleKernelEngine):
@@ -117,21 +116,7 @@ def _schedule(tiling: Tiling, job: Job, limits: Limits) -> tuple[float, int]:
         start = _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count * groups_per_unit
         return start + tiles_per_unit * tile_cycles
 
-    def lone_update(parts: int) -> float:
-        waves, rounds = (
-            ceil_div(job.members, units * most_sharing),
-            ceil_div(job.topology.weight_count, tiling.group_size),
-        )
-        return waves * (_UPDATE_CYCLES + rounds * (_ROUND_CYCLES + _PARTS_CYCLES * ceil_div(parts, 32)))
-
-    passing = pass_by(max(1, min(tiles, units * most_sharing // job.members)))
-    ways = [(gpu_step_cycles(job, limits, 1, passing), 0)]
-    if job.may_be_persistent:
-        ways.append((pass_by(1) + lone_update(1), 1))
-    if job.may_be_persistent and limits.nvidia_capability and 1 < tiles <= units // job.members:
-        working = passing + lone_update(tiles)
-        ways.append((max(LAUNCH_CYCLES + 0.05 * working, working), tiles))
-    return min(ways)
+    return fused_schedule(job, limits, tiling.tile_rows, tiling.group_size, most_sharing, pass_by)
 
 
 def _step_cycles(tiling: Tiling, job: Job, limits: Limits) -> float:
@@ -139,15 +124,14 @@ def _step_cycles(tiling: Tiling, job: Job, limits: Limits) -> float:
 
 
 def _fits(tiling: Tiling, job: Job, local_memory: int) -> bool:
-    spare = 64 + tiling.group_size * _quad_bytes(job) // 4  # for the sums of a persistent update
-    return tiling.local_quads * _quad_bytes(job) <= local_memory - spare
+    return tiling.local_quads * _quad_bytes(job) + 64 <= local_memory
 
 
 def _ranked_tilings(job: Job, limits: Limits) -> list[Tiling]:
     """All the tilings that the device might run, the fastest first."""
     attempts = limits.fast_attempts(job.largest_group)
     (memory, largest), (_, smallest) = attempts[0], attempts[-1]
-    held_quads = 4 * max(_LEAST_HELD_REGISTERS, limits.make.item_registers - _WORKING_REGISTERS) // _quad_bytes(job)
+    held_quads = int(4 * _HELD_SHARE * limits.make.item_registers / _quad_bytes(job))
     sizes = sorted({smallest, *(size for size in (64, 128, 256) if size <= largest)})
     candidates = (
         tile(job.topology, size, tile_rows, held_quads, near_weights=near_weights)

@@ -133,6 +133,7 @@ def tile(topology: Topology, group_size: int, tile_rows: int, register_quads: in
     if not near_weights:
         # With few rows in a tile, nothing hides the wait for each weight.
         cycles = 1.5 * cycles + topology.weight_count * min(1.2, 20 / tile_rows)
+        busy = 1.15 * busy + topology.weight_count / 4
     weights_at = local if near_weights else -1
     return Tiling(
         group_size, tile_rows, tuple(layers), weights_at, keys_at, local_quads, max(held, 1), most_rounds, cycles, busy

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.costs import gpu_step_cycles
+from encogpy.engines.costs import fused_schedule
 from encogpy.engines.data.rows import UPLOAD_ROWS
 from encogpy.engines.defines import require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.fused.tensor_tiling import GroupShape, TensorTiling, block_counts, blocks, tile
-from encogpy.engines.opencl import Arguments, Pass, require_tensor_cores
+from encogpy.engines.opencl import Pass, require_tensor_cores
 from encogpy.engines.packing import Packing
+from encogpy.engines.persistent import Arguments
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
@@ -46,7 +47,7 @@ _PRODUCT_CYCLES = 35
 # What it takes for a slab, beside the products.
 _SLAB_CYCLES = 160
 # What a group takes to start, and for each weight to load it and store its gradient.
-_START_CYCLES = 9000
+_START_CYCLES = 6000
 _WEIGHT_CYCLES = 1.0
 # Halves need one product where floats need three, and no splitting.
 _HALF_SPEEDUP = 4.5
@@ -83,13 +84,13 @@ class FusedTensorEngine(SingleKernelEngine):
         if not (distinct := {fitted.shape: fitted for fitted in best if fitted}):
             raise Declined("cannot hold this network's gradient in registers, or its rows in local memory")
         for fitted in distinct.values():
-            yield Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits))
+            yield Variant(partial(cls, device, job, fitted), _schedule(job, fitted, limits)[0])
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
         limits = limits_of(device)
         return {
-            str(fitted.shape): Variant(partial(cls, device, job, fitted), _cycles(job, fitted, limits))
+            str(fitted.shape): Variant(partial(cls, device, job, fitted), _schedule(job, fitted, limits)[0])
             for fitted in _fitting(device, job, limits.hidden_local_memory)
         }
 
@@ -147,6 +148,7 @@ class FusedTensorEngine(SingleKernelEngine):
             **shape_defines(job, fields, self._first_target),
         }
         self._build("fused/fused_tensor.cl", defines, 32 * shape.warps, limits.hidden_local_memory)
+        self._persistent_groups = _schedule(job, fitted, limits)[1]
 
     def _extra_arguments(self, groups: int, work: Pass) -> Arguments:
         return self._dropout_arguments(work)
@@ -162,17 +164,23 @@ def _fitting(device: Device, job: Job, memory: int) -> Iterator[TensorTiling]:
             yield fitted
 
 
-def _cycles(job: Job, fitted: TensorTiling, limits: Limits) -> float:
-    """Estimate a step, as measured on an H100."""
+def _schedule(job: Job, fitted: TensorTiling, limits: Limits) -> tuple[float, int]:
+    """Return the cycles of a step, as measured on an H100, and its groups if a persistent kernel takes it."""
     shape, units = fitted.shape, limits.compute_units
     sizes = list(map(blocks, job.topology.sizes))
     products = 3 * block_counts(job.topology)[0] - sizes[0] * sizes[1]
-    tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, 16 * shape.warps * shape.slabs), units)
-    # With fewer than eight warps, a unit has nothing to do while they wait.
-    crowding: float = max(1, 8 / shape.warps / min(tiles_per_unit, shape.groups_per_unit)) ** 0.6
     slab_cycles = (_PRODUCT_CYCLES * products + _SLAB_CYCLES) / (_HALF_SPEEDUP if fitted.half else 1)
-    passing = tiles_per_unit * shape.warps * shape.slabs * slab_cycles * crowding
-    return gpu_step_cycles(job, limits, 1, passing + _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count)
+    tile_rows = 16 * shape.warps * shape.slabs
+
+    def pass_by(groups: int) -> float:
+        groups_per_unit = ceil_div(groups * job.members, units)
+        tiles_per_unit = groups_per_unit * ceil_div(ceil_div(job.rows, tile_rows), groups)
+        # With fewer than eight warps, a unit has nothing to do while they wait.
+        crowding: float = max(1, 8 / shape.warps / min(groups_per_unit, shape.groups_per_unit)) ** 0.6
+        passing = tiles_per_unit * shape.warps * shape.slabs * slab_cycles * crowding
+        return _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count + passing
+
+    return fused_schedule(job, limits, tile_rows, 32 * shape.warps, shape.groups_per_unit, pass_by)
 
 
 def _place_in_block(row: Integers, column: Integers, *, half: bool, reads_x: bool) -> Integers:

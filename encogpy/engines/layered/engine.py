@@ -10,7 +10,8 @@ from encogpy.engines.defines import function_defines, padded_parameters
 from encogpy.engines.engine import Declined, Job, Selection, Variant
 from encogpy.engines.layered.inputs import InputKernels
 from encogpy.engines.layered.plan import LaunchPlan
-from encogpy.engines.opencl import Arguments, LoadedRows, OpenCLEngine, Pass, require_tensor_cores
+from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass, require_tensor_cores
+from encogpy.engines.persistent import Arguments
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature

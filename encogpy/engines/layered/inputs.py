@@ -6,7 +6,7 @@ import numpy as np
 
 from encogpy.engines.engine import Job
 from encogpy.engines.layered.stages import StageLayout
-from encogpy.engines.opencl import Arguments
+from encogpy.engines.persistent import Arguments
 from encogpy.runtime.queue import Buffer, Launch, Queue
 from encogpy.runtime.reals import real_type
 from encogpy.support.rounding import ceil_div

@@ -12,7 +12,7 @@ from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
 from encogpy.runtime.declarations import declared_struct, pack_structs
-from encogpy.runtime.devices import Device, limits_of
+from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.gemm import cpu_strip
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width
@@ -25,6 +25,9 @@ _MOST_BYTES = 1 << 30
 _PRODUCT_CYCLES = 0.73
 _VECTOR_CYCLES = 100
 _VALUE_CYCLES = 6
+# Each tile rewrites its thread's gradient, so going layer by layer is faster once those have left the shared cache. A
+# virtual machine may report far more of that than it gets.
+_UNCACHED_SLOWDOWN, _MOST_CACHE = 1.5, 1 << 26
 # Looking a column of an embedding up takes about as long as multiplying this many features.
 _FEATURES_LOOKED_UP = 8
 # What a step costs beside its rows, in operations: for two launches,
@@ -49,16 +52,7 @@ class EpochCpuEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_supported(job)
         limits = limits_of(device)
-        (features, *neurons), lanes = job.topology.widths, lanes_of(job, limits)
-        features = min(features, _FEATURES_LOOKED_UP * job.topology.sizes[0])
-        # A vector holds neurons of one row, so a narrow layer leaves lanes empty.
-        vectors = [ceil_div(count, lanes) for count in neurons]
-        up = sum(map(operator.mul, (features, *neurons), vectors))
-        down = sum(map(operator.mul, neurons[1:], vectors))
-        row = (
-            _PRODUCT_CYCLES * (2 * up + down) + _VECTOR_CYCLES * sum(vectors) + _VALUE_CYCLES * (features + neurons[-1])
-        )
-        cycles = cpu_step_cycles(job, limits, 0, rows_per_core(job, limits) * row)
+        cycles = cpu_step_cycles(job, limits, 0, rows_per_core(job, limits) * _row_cycles(job, limits))
         yield Variant(partial(cls, device, job, limits.vector_width), cycles, is_shared=True)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
@@ -120,3 +114,17 @@ class EpochCpuEngine(SingleKernelEngine):
     def _extra_arguments(self, groups: int, work: Pass) -> tuple[Argument, ...]:
         self._scratch = self.queue.at_least(self._scratch, self.job.members * groups * self._scratch_size)
         return (*self._dropout_arguments(work), *self._tables, self._scratch)
+
+
+def _row_cycles(job: Job, limits: Limits) -> float:
+    """Estimate a row's pass. A vector holds neurons of one row, so a narrow layer leaves lanes empty."""
+    features, *neurons = job.topology.widths
+    features = min(features, _FEATURES_LOOKED_UP * job.topology.sizes[0])
+    vectors = [ceil_div(count, lanes_of(job, limits)) for count in neurons]
+    up = sum(map(operator.mul, (features, *neurons), vectors))
+    down = sum(map(operator.mul, neurons[1:], vectors))
+    cycles = (
+        _PRODUCT_CYCLES * (2 * up + down) + _VECTOR_CYCLES * sum(vectors) + _VALUE_CYCLES * (features + neurons[-1])
+    )
+    held = 2 * limits.compute_units * job.topology.weight_count * real_type(job.precision).itemsize
+    return float(cycles * (_UNCACHED_SLOWDOWN if held > min(limits.cache, _MOST_CACHE) else 1))

@@ -1,10 +1,8 @@
 """The `epoch_gpu` and `epoch_tensor` engines: the host's side of cl/minibatch/minibatch_gpu.cl."""
 
-import enum
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 
 import numpy as np
 
@@ -17,10 +15,10 @@ from encogpy.engines.minibatch.gpu_shapes import (
     EpochShape,
     plain_shapes,
     plans,
-    shares_launches,
     tensor_shapes,
 )
-from encogpy.engines.opencl import Arguments, OpenCLEngine, Pass, PersistentKernel, require_tensor_cores
+from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores
+from encogpy.engines.persistent import SPINS, GpuPhases, PersistentKernel, Phase, groups_can_wait
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
@@ -33,17 +31,9 @@ from encogpy.support.rounding import ceil_div, round_up
 
 _FILE = "minibatch/minibatch_gpu.cl"
 MOST_LAYERS = 30
-# A group gives a barrier up after asking this often, which takes a good part of a second.
-SPINS = 1 << 20
 _SCRATCH_BYTES = 1 << 30
 # The most rows whose gradient one group sums, in a part of a long pass.
 _PART_ROWS = 1024
-
-
-class Phase(enum.IntEnum):
-    ROWS = 1
-    WEIGHTS = 2
-    BOTH = 3
 
 
 class EpochGpuEngine(OpenCLEngine):
@@ -58,7 +48,7 @@ class EpochGpuEngine(OpenCLEngine):
     @classmethod
     def precision_for(cls, device: Device, job: Job) -> str:
         """The update writes the copy of the weights in halves, so only a step that shares its kernel has one."""
-        shares_kernel = job.may_be_persistent and job.rows <= MOST_BATCH_ROWS
+        shares_kernel = job.may_be_persistent and job.ranks.size == 1 and job.rows <= MOST_BATCH_ROWS
         has_half = job.takes_half and shares_kernel and limits_of(device).has_tensor_cores
         return "half" if has_half else super().precision_for(device, job)
 
@@ -73,8 +63,8 @@ class EpochGpuEngine(OpenCLEngine):
             raise Declined("runs only on GPUs")
         if len(job.topology.layers) > MOST_LAYERS:
             raise Declined(f"takes at most {MOST_LAYERS} layers")
-        own = (min(group, key=lambda plan: plan.cycles) for group in cls._plans(device, job, is_shared=False))
-        if not (variants := [Variant(partial(cls, device, job, plan), plan.cycles) for plan in own]):
+        fastest = (min(group, key=lambda plan: plan.cycles) for group in cls._plans(device, job, is_shared=False))
+        if not (variants := [Variant(partial(cls, device, job, plan), plan.cycles) for plan in fastest]):
             raise Declined(f"needs groups of 32 items, with a few rows of outputs in the local memory of {device}")
         return iter(variants)
 
@@ -194,9 +184,9 @@ class EpochGpuEngine(OpenCLEngine):
             self.precision = "half"
         sums = self.reduction.partial_sums(groups, 0)
         halves = self.queue.allocate(self.weights.count if half else 0, np.float16)
-        rows, weights, both = ((*self._pass_arguments(work, sums, phase), halves, SPINS) for phase in Phase)
-        can_wait = groups == 1 or shares_launches(self.queue.limits)
-        return _Phases(kernel, groups, self.job.members, both if can_wait else (), 4, rows, weights)
+        by_phase = {phase: (*self._pass_arguments(work, sums, phase), halves, SPINS) for phase in Phase}
+        has_barriers = groups_can_wait(self.queue.limits)
+        return GpuPhases(kernel, groups, self.job.members, 4, by_phase, has_barriers, takes_saving=False)
 
 
 class EpochTensorEngine(EpochGpuEngine):
@@ -217,37 +207,3 @@ class EpochTensorEngine(EpochGpuEngine):
     @classmethod
     def _shapes(cls, device: Device, job: Job) -> list[tuple[int, list[EpochShape]]]:
         return tensor_shapes(job, limits_of(device))
-
-
-@dataclass(frozen=True)
-class _Phases(PersistentKernel):
-    """Without `arguments` for both phases, each is a launch."""
-
-    rows: tuple[Argument, ...]
-    weights: tuple[Argument, ...]
-    can_save = False
-
-    @property
-    def update_groups(self) -> int:
-        return self.groups
-
-    def _launch(
-        self, phase_arguments: tuple[Argument, ...], update_arguments: tuple[Argument, ...], steps: int
-    ) -> Launch:
-        return self.kernel.launch(self.groups, self.members, *phase_arguments, *update_arguments, steps)
-
-    def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
-        if self.arguments:
-            return [self._launch(self.arguments, update_arguments, count)]
-        return chain.from_iterable(
-            repeat(
-                [self._launch(phase_arguments, update_arguments, 1) for phase_arguments in (self.rows, self.weights)],
-                count,
-            )
-        )
-
-    def penalty(self, update_arguments: tuple[Argument, ...]) -> Launch:
-        return self._launch(self.weights, update_arguments, 0)
-
-    def without_barriers(self) -> PersistentKernel:
-        return replace(self, arguments=())

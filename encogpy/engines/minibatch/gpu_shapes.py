@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
-from encogpy.engines.costs import gpu_step_cycles
+from encogpy.engines.costs import barrier_cycles, gpu_step_cycles
 from encogpy.engines.engine import Job
 from encogpy.engines.minibatch.gpu_layout import quads_of, tile_counts
+from encogpy.engines.persistent import groups_can_wait
 from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import Limits
 from encogpy.runtime.programs import Defines
@@ -21,10 +22,9 @@ _MOST_NEAR = 256
 _TABLE_QUADS = 256
 # The shared build has room for this many quads of a row's targets.
 _SHARED_TARGET_QUADS = 8
-# The costs are fitted to random jobs on an H200. A step however small, a tile of rows, and a barrier across few groups:
+# The costs are fitted to random jobs on an H200. A step however small, and a tile of rows:
 _STEP_CYCLES = 11_000
 _ROW_TILE_CYCLES = 1800
-_BARRIER_CYCLES = 2200
 # In plain OpenCL: a product however small, and a row of a tile for each quad of depth that 512 items take;
 _PRODUCT_CYCLES = 1600
 _ROW_CYCLES = 130
@@ -88,11 +88,6 @@ class EpochPlan:
     cycles: float
 
 
-def shares_launches(limits: Limits) -> bool:
-    """Whether groups can wait for each other, so that many steps fit in one launch."""
-    return limits.nvidia_capability >= 70
-
-
 def plain_shapes(job: Job, limits: Limits) -> list[tuple[int, list[EpochShape]]]:
     """For each amount of local memory and size of group, boldest first, the shapes. The last is the shared one."""
     attempts = [(limits.hidden_local_memory, 512)] if limits.hidden_local_memory > 2 * limits.local_memory else []
@@ -135,7 +130,7 @@ def _planned(job: Job, limits: Limits, memory: int, shape: EpochShape) -> EpochP
     """With many members, it can pay to give each several groups, and let them take turns on the device."""
     row_tiles, tiles = ceil_div(job.rows, shape.rows), sum(tile_counts(job.topology, shape.block))
     # Groups that wait for each other must all be running. Others can fill the time in which one waits for memory.
-    sharing = 1 if shares_launches(limits) else 4
+    sharing = 1 if groups_can_wait(limits) else 4
     at_once = min(max(1, sharing * limits.compute_units // job.members), max(row_tiles, tiles))
     in_turns = {groups for groups in (2, 4) if at_once < groups <= min(row_tiles, limits.compute_units)}
     cycles, groups = min((_step_cycles(job, limits, shape, groups), groups) for groups in {at_once, *in_turns})
@@ -146,7 +141,7 @@ def _step_cycles(job: Job, limits: Limits, shape: EpochShape, groups: int) -> fl
     topology = job.topology
     units = (
         min(groups, limits.compute_units)
-        if shares_launches(limits)
+        if groups_can_wait(limits)
         else min(groups, max(1, limits.compute_units // job.members))
     )
     members_at_once = min(job.members, limits.compute_units // units)
@@ -159,13 +154,13 @@ def _step_cycles(job: Job, limits: Limits, shape: EpochShape, groups: int) -> fl
     turns = ceil_div(job.members, members_at_once)
     if not job.may_be_persistent or job.rows > MOST_BATCH_ROWS:
         return gpu_step_cycles(job, limits, 2, turns * working)
-    if groups > 1 and not shares_launches(limits):
+    if groups > 1 and not groups_can_wait(limits):
         return gpu_step_cycles(job, limits, 1, turns * working)
-    return turns * (working + 2 * (groups > 1) * (_BARRIER_CYCLES + 4 * groups))
+    return turns * (working + 2 * barrier_cycles(groups))
 
 
 def _products(topology: Topology) -> list[tuple[int, int]]:
-    """The depth and the outputs of each of a tile's products. Only an encoder needs the first layer's going backward."""
+    """The depth and the outputs of each of a tile's products. Only an encoder needs the first going backward."""
     forward = list(pairwise(topology.widths))
     has_parameters = topology.weight_count > topology.layer_weight_count
     return forward + [(outputs, depth) for depth, outputs in forward[not has_parameters :]]

@@ -5,6 +5,9 @@
 
 #include "common/group.cl"
 
+// What a launch does of each step. Between two phases in one launch stands a barrier.
+enum { ROWS_PHASE = 1, WEIGHTS_PHASE = 2, BOTH_PHASES = 3 };
+
 // Each arrival adds 1, and the leader's adds what flips the top bit once all are in. Barriers come in pairs, so the
 // caller knows whether that bit `rises`.
 INLINE bool all_arrive(__global uint *arrivals, bool rises, int spins, __local int *is_late) {
