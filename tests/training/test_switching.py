@@ -71,7 +71,8 @@ def test_calls_and_resumes_around_the_switch_give_the_same_bits(options, steps, 
 def test_a_fit_keeps_its_best_weights_across_the_switch(stop_at, device, switching, tmp_path):
     switching(3)
     data, validation, path = regression()[1], regression(seed=1)[1], tmp_path / "run.h5"
-    options = BATCHES | {"method": eg.Adam(0.2), "device": device}
+    # The first member never beats its start, and runs out of patience only after the switch.
+    options = BATCHES | {"method": [eg.Adam(rate) for rate in (30, 0.2, 0.05, 0.003)], "device": device}
 
     def nets():
         return [regression(seed=seed)[0] for seed in range(4)]
@@ -81,15 +82,15 @@ def test_a_fit_keeps_its_best_weights_across_the_switch(stop_at, device, switchi
             raise KeyboardInterrupt
 
     whole = eg.EnsembleTrainer(nets(), data, **options)
-    results = whole.fit(30, validation=validation, patience=6)
+    results = whole.fit(30, validation=validation, patience=10)
     with pytest.raises(KeyboardInterrupt):
         eg.EnsembleTrainer(nets(), data, **options).fit(
-            30, validation=validation, patience=6, checkpoint=path, checkpoint_every=1, callback=interrupt
+            30, validation=validation, patience=10, checkpoint=path, checkpoint_every=1, callback=interrupt
         )
     resumed = eg.EnsembleTrainer.resume(path, data, device)
-    resumed.fit(30 - resumed.iteration, validation=validation, patience=6)
+    resumed.fit(30 - resumed.iteration, validation=validation, patience=10)
     assert is_switched(whole)
-    assert len({result.iterations - 6 > SWITCH for result in results}) == 2
+    assert (results[0].iterations, results[-1].iterations) == (10, 30)
     assert_array_equal(weights_of(resumed._model), weights_of(whole._model))
 
 
