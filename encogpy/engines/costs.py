@@ -13,10 +13,12 @@ from encogpy.runtime.devices import Limits
 from encogpy.runtime.reals import real_type, vector_width
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
+# A pass with less work than this for each of a CPU's threads runs sooner on fewer of them.
+OPERATIONS_PER_THREAD = 1 << 20
 # On a CPU: a step however small, a launch, and clearing a vector of the gradient and moving its weights.
-_CPU_STEP_CYCLES = 13_000
-_CPU_LAUNCH_CYCLES = 40_000
-_CPU_MOVE_CYCLES = 90
+_CPU_STEP_CYCLES = 6000
+_CPU_LAUNCH_CYCLES = 35_000
+_CPU_MOVE_CYCLES = 50
 # Queueing a launch on a GPU, which took the hosts of H100s and H200s from 8 to 19 µs.
 _LAUNCH_CYCLES = 20_000
 # What the GPU itself takes between two launches.
@@ -77,6 +79,13 @@ def lanes_of(job: Job, limits: Limits) -> int:
     return vector_width(limits.vector_width, real_type(job.precision))
 
 
+def cores_at_work(job: Job, limits: Limits) -> int:
+    """The cores of a CPU that a step has enough work for."""
+    return min(
+        limits.compute_units, job.members * max(1, job.rows * job.topology.operations_per_row // OPERATIONS_PER_THREAD)
+    )
+
+
 def rows_per_core(job: Job, limits: Limits) -> int:
-    """The rows of all members that each of a CPU's cores takes in a step."""
-    return ceil_div(job.members * job.rows, limits.compute_units)
+    """The rows of all members that each of those takes."""
+    return ceil_div(job.members * job.rows, cores_at_work(job, limits))

@@ -106,9 +106,10 @@ def test_a_perfect_fit_has_no_loss_and_nan_survives(loss):
 
 @on_epoch_engines
 def test_nan_survives_the_kernel(place):
-    net = eg.FlatNetwork([2, 1], output="exp")
-    net.weights[:] = 3e38, -3e38, 0
-    data = eg.Dataset([[9.0, 9.0]], [0.0])
+    """The two terms lie far apart, because tensor cores would add neighbours up without overflowing."""
+    net = eg.FlatNetwork([40, 1], output="exp")
+    net.weights[[0, 39]] = 3e38, -3e38
+    data = eg.Dataset([[9.0] * 40], [0.0])
     with pytest.raises(eg.DivergenceError):
         eg.Trainer(net, data, loss="tweedie", **place).iterate(2)
 

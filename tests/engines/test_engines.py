@@ -212,7 +212,7 @@ def test_an_iteration_is_two_launches_and_no_upload(device, monkeypatch):
 def test_small_steps_share_a_launch(device, monkeypatch):
     trainer = eg.Trainer(*regression(), device=device, method="adam", batch_size=10, shuffle=False)
     launched = launches_of(lambda: trainer.iterate(500), monkeypatch)
-    assert set(launched) == {"snapshot", "persistent"}
+    assert set(launched) - {"snapshot"} in ({"persistent"}, {"epoch_gpu"})
     assert len(launched) < 100
 
 

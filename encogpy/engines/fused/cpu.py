@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import cpu_step_cycles, lanes_of, rows_per_core
+from encogpy.engines.costs import OPERATIONS_PER_THREAD, cpu_step_cycles, lanes_of, rows_per_core
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
@@ -20,16 +20,15 @@ from encogpy.support.rounding import ceil_div
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
-# Fitted to random jobs, in cycles for a vector of rows: a multiply-add, a neuron or an input, and the rest.
-_PRODUCT_CYCLES = 0.7
-_NEURON_CYCLES = 45
-_ROW_CYCLES = 600
+# Fitted to random jobs, in cycles: a multiply-add and a neuron for a vector of rows, and an input and the rest for a row.
+_PRODUCT_CYCLES = 0.75
+_NEURON_CYCLES = 30
+_INPUT_CYCLES = 2
+_ROW_CYCLES = 25
 # Each tile reads all the weights and rewrites its thread's gradient, which is this much slower once they have left the
 # cache. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
 _UNCACHED_SLOWDOWN = 1.5
 _LEAST_CACHED_BYTES, _MOST_CACHED_BYTES = 3 << 19, 1 << 22
-# A pass with less work than this for each thread runs sooner on fewer of them.
-_OPERATIONS_PER_THREAD = 1 << 20
 # Beside a step with this much for each core, a launch is too short to be worth compiling the kernel a second time.
 _LONG_STEP_OPERATIONS = 1 << 27
 
@@ -55,9 +54,10 @@ class FusedCpuEngine(SingleKernelEngine):
         room = limits.cache // 2 // (limits.compute_units + 1)
         cached = weight_bytes <= min(max(room, _LEAST_CACHED_BYTES), _MOST_CACHED_BYTES)
         products = job.topology.operations_per_row / 2 * _PRODUCT_CYCLES * (1 if cached else _UNCACHED_SLOWDOWN)
-        vector_cycles = products + _NEURON_CYCLES * sum(job.topology.sizes) + _ROW_CYCLES
+        (inputs, *neurons), lanes = job.topology.sizes, lanes_of(job, limits)
+        vector_cycles = products + _NEURON_CYCLES * sum(neurons) + lanes * (_INPUT_CYCLES * inputs + _ROW_CYCLES)
         # A thread's last tile of a member has about one vector of padding.
-        vectors = rows_per_core(job, limits) / lanes_of(job, limits) + ceil_div(job.members, limits.compute_units)
+        vectors = rows_per_core(job, limits) / lanes + ceil_div(job.members, limits.compute_units)
         cycles = cpu_step_cycles(job, limits, 0, vectors * vector_cycles)
         yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
@@ -127,7 +127,7 @@ class FusedCpuEngine(SingleKernelEngine):
     def _threads(job: Job, rows: int, cores: int) -> int:
         """How many threads share one member's rows. Few members must come out even on the cores."""
         cores = cores // math.gcd(cores, job.members) if job.members < 4 * cores else 1
-        return max(1, min(cores, rows * job.topology.operations_per_row // _OPERATIONS_PER_THREAD))
+        return max(1, min(cores, rows * job.topology.operations_per_row // OPERATIONS_PER_THREAD))
 
     def _groups_for(self, rows: int) -> int:
         threads = self._threads(self.job, rows, self.queue.limits.compute_units)

@@ -28,10 +28,10 @@ class _Machine:
     # The scalar operations of an encoder that a compute unit does in a cycle.
     encoder_operations: float
     # Fitted to random jobs: how much longer than planned a pass takes, and the further cycles for each stage, and for
-    # each vector of scratch.
+    # each value of x and of scratch.
     measured_over_planned: float
     stage_cycles: float = 0
-    vector_cycles: float = 0
+    value_cycles: float = 0
 
 
 _CPU = _Machine(
@@ -41,7 +41,7 @@ _CPU = _Machine(
     reread_values=math.inf,
     encoder_operations=2,
     measured_over_planned=1.7,
-    vector_cycles=70,
+    value_cycles=5,
 )
 _GPU = _Machine(
     scratch_bytes=1 << 30,
@@ -96,8 +96,8 @@ class LaunchPlan:
             self.encoder_row_cycles = operations / (self._units * self._machine.encoder_operations)
             work += job.rows * self.encoder_row_cycles
             launches += chunks * (1 + bool(encoder.parameter_count))
-        vectors = job.members * job.rows * self.layout.columns / (self._units * offered[0].vector)
-        work = self._machine.measured_over_planned * work + self._machine.vector_cycles * vectors
+        values = job.members * job.rows * (self.layout.columns + self.layout.x_width) / self._units
+        work = self._machine.measured_over_planned * work + self._machine.value_cycles * values
         work += self._machine.stage_cycles * len(self.layout.stages)
         self.cycles = (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work)
 

@@ -22,9 +22,9 @@ _FILE = "minibatch/minibatch_cpu.cl"
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
 # Fitted to random jobs, in cycles for a row: a multiply-add of vectors, a vector of neurons, and an input or an output.
-_PRODUCT_CYCLES = 0.73
-_VECTOR_CYCLES = 100
-_VALUE_CYCLES = 6
+_PRODUCT_CYCLES = 0.82
+_VECTOR_CYCLES = 70
+_VALUE_CYCLES = 4.5
 # Each tile rewrites its thread's gradient, so going layer by layer is faster once those have left the shared cache. A
 # virtual machine may report far more of that than it gets.
 _UNCACHED_SLOWDOWN, _MOST_CACHE = 1.5, 1 << 26

@@ -23,8 +23,8 @@ from encogpy.support.rounding import ceil_div
 # What the groups' scratch and partial gradients may take together.
 _WORKSPACE_BYTES = 1 << 28
 # Fitted to random jobs on a CPU, in cycles for a vector of rows: a multiply-add, and a neuron or an input.
-_CPU_PRODUCT_CYCLES = 5
-_CPU_NEURON_CYCLES = 160
+_CPU_PRODUCT_CYCLES = 5.5
+_CPU_NEURON_CYCLES = 70
 _GPU_TILE_ROWS = 32
 # The operations of a GPU's compute unit in a cycle.
 _GPU_OPERATIONS = 4
