@@ -16,7 +16,7 @@ import numpy as np
 
 import encogpy as eg
 from benchmarks.contenders import Contender, Encogpy, forms_of_jax
-from benchmarks.race import checked_error, timed
+from benchmarks.race import checked_errors, timed
 from benchmarks.workloads import Workload
 from encogpy.engines.select import engines_for
 
@@ -115,7 +115,7 @@ class LineUp:
                     if rival.trainer.precision == auto.trainer.precision:
                         self._ours[engine.name] = rival
         self._jax = {peer.name: peer for peer in forms_of_jax(job, x, y, self._steps, device)} if with_jax else {}
-        checked_error(job, x, y, [auto, *self._jax.values()])
+        checked_errors(job, x, y, [auto], [*self._jax.values()])
 
     def race(self) -> Result:
         contenders = self._ours | self._jax

@@ -2,22 +2,24 @@
 
 import statistics
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 import encogpy as eg
 from benchmarks.contenders import Contender, Encogpy, peers
 from benchmarks.workloads import Array, Workload
+from encogpy.runtime.devices import Limits, limits_of
 
 # The largest difference from float64, over the largest gradient entry. The peers' is loose: it is there
 # to show that they do the same job, and bfloat16 is coarse.
 _TOLERANCES = {"float64": (1e-11, 1e-6), "float32": (1e-5, 2e-3), "half": (3e-3, 1e-1)}
 # Some of a million rows lie within rounding of relu's kink, and each adds its own small error.
 _KINK_ALLOWANCE = {"float64": 0, "float32": 3e-3, "half": 3e-2}
-# A step of more operations than this, at full effort, is checked on a sample of its rows.
-_LONG_STEP = 1e12
-_SAMPLE_ROWS = 20_000
 # After a pause, a CPU's threads take some milliseconds to find a core each, so a call must be much longer.
 _CPU_CALL_OPERATIONS = 1e10
 
@@ -39,7 +41,7 @@ class Outcome:
         return self.peer_seconds[self.fastest_peer] / self.seconds
 
 
-def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
+def _steps_per_call(workload: Workload, device: str) -> int:
     if workload.lone:
         return int(np.clip((3e10 if device == "cpu" else 5e11) / workload.operations, 30, 500))
     if workload.batch_size:
@@ -47,11 +49,11 @@ def _steps_per_call(workload: Workload, device: str, effort: float) -> int:
         epochs = max(1, round(_CPU_CALL_OPERATIONS / (batches * workload.operations))) if device == "cpu" else 4
         return batches * epochs
     # Eight steps hide the cost of a call, and so does one that takes a good part of a second.
-    fewest = np.clip(effort * 4e11 / workload.operations, 1, 8) if device == "cpu" else 8
-    operations = _CPU_CALL_OPERATIONS if device == "cpu" else effort * 5e11
+    fewest = np.clip(4e11 / workload.operations, 1, 8) if device == "cpu" else 8
+    operations = _CPU_CALL_OPERATIONS if device == "cpu" else 5e11
     # However narrow the network, a row's activations and loss take a CPU as long as some hundreds of operations.
     cost = max(workload.operations, 1000 * workload.rows) if device == "cpu" else workload.operations
-    return int(np.clip(operations / cost, fewest, 1000 * effort))
+    return int(np.clip(operations / cost, fewest, 1000))
 
 
 def timed(contender: Contender, device: str, pause: float = 0.25) -> float:
@@ -62,45 +64,58 @@ def timed(contender: Contender, device: str, pause: float = 0.25) -> float:
     return time.perf_counter() - started
 
 
-def checked_error(workload: Workload, x: Array, y: Array, contenders: list[Contender]) -> float:
-    """Stop unless every gradient matches float64, and return the error of the first, which is ours."""
+def checked_errors(
+    workload: Workload, x: Array, y: Array, ours: Sequence[Contender], others: Sequence[Contender]
+) -> list[float]:
+    """Stop unless every gradient matches float64, and return the errors of ours."""
     exact = eg.Trainer(workload.network(), eg.Dataset(x, y), device="numpy").evaluate(size=workload.batch_size)[1]
-    errors = [np.abs(contender.gradient() - exact).max() / np.abs(exact).max() for contender in contenders]
-    for index, (contender, error) in enumerate(zip(contenders, errors, strict=True)):
-        tolerance = _TOLERANCES[workload.precision][index > 0]
-        if not error <= tolerance + (workload.activation == "relu") * _KINK_ALLOWANCE[workload.precision]:
-            raise SystemExit(f"{workload.name}: the gradient of {contender.name} is off by {error:.1e}.")
-    return float(errors[0])
+    errors = []
+    for contenders, tolerance in zip((ours, others), _TOLERANCES[workload.precision], strict=True):
+        for contender in contenders:
+            errors.append(float(np.abs(contender.gradient() - exact).max() / np.abs(exact).max()))
+            if not errors[-1] <= tolerance + (workload.activation == "relu") * _KINK_ALLOWANCE[workload.precision]:
+                raise SystemExit(f"{workload.name}: the gradient of {contender.name} is off by {errors[-1]:.1e}.")
+    return errors[: len(ours)]
+
+
+@contextmanager
+def as_another_make(kilobytes: int) -> Iterator[None]:
+    """Trainers that are made inside leave out NVIDIA's own instructions, and give a group this much local memory."""
+
+    def portable(**facts: Any) -> Limits:
+        make = facts["make"]._replace(unit_kilobytes=Limits(**facts).unit_local_memory >> 10)
+        return Limits(**facts | {"nvidia_capability": 0, "local_memory": kilobytes << 10, "make": make})
+
+    limits_of.cache_clear()
+    with patch("encogpy.runtime.devices.Limits", portable):
+        yield
+    limits_of.cache_clear()
 
 
 def race(
-    workload: Workload, device: str, engine: str, rounds: int, with_peers: bool = True, effort: float = 1
-) -> Outcome:
-    """Return the median seconds of a step. The contenders take turns, so that noise strikes them alike."""
+    workload: Workload, device: str, engine: str, rounds: int, *, with_peers: bool, caps: Iterable[int] = ()
+) -> list[Outcome]:
+    """Return the median seconds of a step: as it is, and then by the portable kernels with each cap on local memory.
+
+    The contenders take turns, so that noise strikes them alike.
+    """
     x, y = workload.data()
-    steps = _steps_per_call(workload, device, effort)
+    steps = _steps_per_call(workload, device)
     # A call of `iterate` ends by copying the weights to the host, which the peers are not asked to do.
     spread_over = min(max(steps, 1200), steps * (32 if workload.precision == "half" else 4))
     our_steps = steps if device == "cpu" or workload.lone else spread_over
-
-    def line_up(rows: int) -> tuple[Encogpy, list[Contender]]:
-        job = replace(workload, rows=rows), x[:rows], y[:rows]
-        return Encogpy(*job, our_steps, device, engine), list(peers(*job, steps, device)) if with_peers else []
-
-    ours, others = line_up(workload.rows)
-    is_long = workload.operations > effort * _LONG_STEP
-    checked, checked_peers = line_up(_SAMPLE_ROWS) if is_long else (ours, others)
-    rows = _SAMPLE_ROWS if is_long else workload.rows
-    error = checked_error(workload, x[:rows], y[:rows], [checked, *checked_peers])
-    # Seconds of work need no warm-up, once the sample has had the kernels built, and the longest need no repeats.
-    takes_seconds = is_long and device == "cpu"
-    rounds = int(np.clip(_LONG_STEP / workload.operations, 1, rounds)) if takes_seconds else rounds
-    for contender in (checked,) if takes_seconds else (ours, *others):
+    ours = [Encogpy(workload, x, y, our_steps, device, engine)]
+    for kilobytes in caps:
+        with as_another_make(kilobytes):
+            ours.append(Encogpy(workload, x, y, our_steps, device, engine))
+    others = list(peers(workload, x, y, steps, device)) if with_peers else []
+    errors = checked_errors(workload, x, y, ours, others)
+    for contender in (*ours, *others):
         contender.run()
-
-    turns = [
-        [timed(ours, device) / our_steps, *(timed(peer, device) / steps for peer in others)] for _ in range(rounds)
+    turns = [[timed(contender, device) for contender in (*ours, *others)] for _ in range(rounds)]
+    medians = list(map(statistics.median, zip(*turns, strict=True)))
+    peer_seconds = {peer.name: seconds / steps for peer, seconds in zip(others, medians[len(ours) :], strict=True)}
+    return [
+        Outcome(workload, contender.trainer.engine, error, seconds / our_steps, peer_seconds)
+        for contender, error, seconds in zip(ours, errors, medians, strict=False)
     ]
-    seconds, *rest = map(statistics.median, zip(*turns, strict=True))
-    peer_seconds = {peer.name: value for peer, value in zip(others, rest, strict=True)}
-    return Outcome(workload, ours.trainer.engine, error, seconds, peer_seconds)

@@ -1,32 +1,56 @@
-"""Time a training step of encogpy beside NumPy, JAX and PyTorch, and print the ratios."""
+"""Time a training step of encogpy beside NumPy, JAX and PyTorch, and print the tables of docs/performance.md."""
 
 import argparse
 import timeit
+from dataclasses import replace
 
 import numpy as np
 
 import encogpy as eg
 from benchmarks.race import Outcome, race
-from benchmarks.workloads import calls, standard
+from benchmarks.workloads import calls, large_batches, standard
 
-HEADER = (
-    "| Workload | Engine | Gradient error | µs a step | TFLOP/s | Over the fastest peer | Peers, µs |\n"
-    "|---|---|---|---|---|---|---|"
-)
+# The workloads that a GPU also runs on the portable kernels, and the kilobytes of local memory that those get.
+_PORTABLE, _CAPS = ("small", "mid", "fashion", "wide"), (32, 64)
 
 
-def row(outcome: Outcome) -> str:
+def _print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def _print_header(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.{int(seconds < 1e-4)}f}"
+
+
+def _ratio(outcome: Outcome) -> str:
+    return f"{outcome.ratio:.2f}" if outcome.peer_seconds else ""
+
+
+def _print_outcome(outcome: Outcome) -> None:
     peers = sorted(outcome.peer_seconds.items(), key=lambda item: item[1])
-    cells = (
+    _print_row(
         outcome.workload.name,
-        outcome.engine,
-        f"{outcome.error:.0e}",
-        f"{outcome.seconds * 1e6:,.1f}",
+        f"`{outcome.engine}`",
+        _microseconds(outcome.seconds),
+        _ratio(outcome),
+        "; ".join(f"{name}, {_microseconds(seconds)}" for name, seconds in peers),
         f"{outcome.workload.operations / outcome.seconds / 1e12:.3g}",
-        f"{outcome.ratio:.2f}" if peers else "",
-        "; ".join(f"{name} {seconds * 1e6:,.0f}" for name, seconds in peers),
+        f"{outcome.error:.0e}",
     )
-    return f"| {' | '.join(cells)} |"
+
+
+def _print_dropout(rounds: int) -> None:
+    _print_header("Workload", "Engine", "µs a step", "With `dropout=0.1`", "Times as long")
+    for workload in large_batches():
+        plain, dropping = (
+            race(job, "gpu", "auto", rounds, with_peers=False)[0] for job in (workload, replace(workload, dropout=0.1))
+        )
+        times = map(_microseconds, (plain.seconds, dropping.seconds))
+        _print_row(workload.name, f"`{dropping.engine}`", *times, f"{dropping.seconds / plain.seconds:.2f}")
 
 
 def blas_speed() -> float:
@@ -43,15 +67,28 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="timed calls of each contender")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
-    workloads = {workload.name: workload for workload in (*standard(options.device), *calls(options.device))}
+    device, on_gpu = options.device, options.device == "gpu"
+    workloads = {workload.name: workload for workload in (*standard(device), *calls(device))}
     if unknown := set(options.workloads) - set(workloads):
         parser.error(f"unknown workloads {sorted(unknown)}: choose from {', '.join(workloads)}")
 
-    print(*(device for device in eg.devices() if device.id == f"{options.device}:0"), "", HEADER, sep="\n")
+    print(*(found for found in eg.devices() if found.id == f"{device}:0"))
+    _print_header("Workload", "Engine", "µs a step", "Over the fastest peer", "Peers, µs", "TFLOP/s", "Gradient error")
+    portable = {}
     for name in options.workloads or workloads:
-        outcome = race(workloads[name], options.device, options.engine, options.rounds, not options.alone)
-        print(row(outcome), flush=True)
-    if options.device == "cpu":
+        caps = _CAPS if on_gpu and name in _PORTABLE and options.engine == "auto" else ()
+        outcome, *portable[name] = race(
+            workloads[name], device, options.engine, options.rounds, with_peers=not options.alone, caps=caps
+        )
+        _print_outcome(outcome)
+    if any(portable.values()):
+        _print_header("Portable kernels", *(f"{cap} KB: engine, µs and speed over the fastest peer" for cap in _CAPS))
+        for outcomes in filter(None, portable.values()):
+            cells = (f"`{each.engine}`, {_microseconds(each.seconds)}, {_ratio(each)}" for each in outcomes)
+            _print_row(outcomes[0].workload.name, *cells)
+    if on_gpu and not options.workloads:
+        _print_dropout(options.rounds)
+    if not on_gpu:
         print(f"\nA large matrix product in NumPy runs at {blas_speed() / 1e12:.3g} TFLOP/s.")
 
 

@@ -4,9 +4,9 @@
 // gradient without leaving the cache. A tile holds each neuron's values side by side, so vectors run
 // along the rows and a layer of any width wastes no lanes. Deltas replace the outputs they belong to.
 //
-// Defines: INPUTS, PACKED_SIZE, DROPOUT, FIRST_TARGET; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list the Layers;
-// SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it;
-// and what vector_products.cl needs.
+// Defines: INPUTS, PACKED_SIZE, DROPOUT, FIRST_TARGET; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list
+// the Layers; SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it; and what
+// vector_products.cl needs.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
@@ -111,7 +111,8 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
         }
         if (DROPOUT || mode != OUTPUTS) gather_rows(tile + TARGETS_AT, y, rows, y_width);
         vuint keys[ROW_VECTORS];
-        if (DROPOUT) FOR_ROW_VECTORS(r) keys[r] = hashed_lanes(dropout.key, JOIN(convert_uint, VECTOR)(tile[TARGETS_AT + r]));
+        if (DROPOUT)
+            FOR_ROW_VECTORS(r) keys[r] = hashed_lanes(dropout.key, JOIN(convert_uint, VECTOR)(tile[TARGETS_AT + r]));
 
 #define FORWARD(layer) forward(layer, !layer.is_last || mode == OUTPUTS, dropout, keys, weights, tile);
         LAYERS(FORWARD)

@@ -6,8 +6,8 @@
 // padding, and then the biases. Deltas replace the outputs they belong to. Each item keeps its patches of
 // the gradient in registers until the end, where they fit, and otherwise adds them to memory each tile.
 //
-// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE; DROPOUT, FIRST_TARGET and KEYS_AT; LOCAL_QUADS; WEIGHTS_AT, the weights' place in
-// local memory, or -1 to leave them in global memory; HELD_QUADS and MOST_ROUNDS, the size of the largest
+// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE, DROPOUT, FIRST_TARGET; LOCAL_QUADS, and in them KEYS_AT and
+// WEIGHTS_AT, which is -1 to leave the weights in global memory; HELD_QUADS and MOST_ROUNDS, the size of the largest
 // loops over registers; and the lists of Layers.
 
 #include "nn/pass.cl"
@@ -121,7 +121,8 @@ INLINE void forward(const Layer layer, Dropout dropout, WEIGHT_SPACE const real4
             const int row = item_cell.y + r * row_groups, i = row * STRIDE(layer.outputs) + item_cell.x;
             if (!layer.is_last && needs_sum(layer.kind)) tile[layer.spare + i] = sums[r];
             if (!layer.is_last) sums[r] = activation4(layer, false, sums[r]);
-            if (!layer.is_last && DROPOUT) sums[r] = masked4(dropout, sums[r], KEYS[row], layer.first_unit + 4 * item_cell.x);
+            if (!layer.is_last && DROPOUT)
+                sums[r] = masked4(dropout, sums[r], KEYS[row], layer.first_unit + 4 * item_cell.x);
             tile[layer.to + i] = sums[r];
         }
     }
@@ -240,7 +241,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
         local_barrier();
         if (mode == GRADIENT) {
             add_gradient(last, held, gradient, tile);
-#define BACKWARD(layer, above) backward(layer, above, dropout, near_weights, tile); add_gradient(layer, held, gradient, tile);
+#define BACKWARD(layer, above) \
+    backward(layer, above, dropout, near_weights, tile); add_gradient(layer, held, gradient, tile);
             HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         }
         local_barrier();

@@ -9,8 +9,8 @@
 // and then all the biases, in the order in which lanes read them. Local memory holds SLAB_BLOCKS blocks for
 // each slab, of which the first are two buffers for x, and then the weights and the biases.
 //
-// Defines: HALF, IN_TURN, DROPOUT, FIRST_TARGET, INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS, LOCAL_CHUNKS;
-// MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH, MOST_SPLITS and LAYER_COUNT, which size arrays and loops; the
+// Defines: HALF, IN_TURN, DROPOUT, FIRST_TARGET, INPUTS, PACKED_SIZE, WEIGHT_BLOCKS, BIAS_BLOCKS, SLABS, SLAB_BLOCKS,
+// LOCAL_CHUNKS; MOST_BLOCKS, HELD_BLOCKS, MOST_PATCH, MOST_SPLITS and LAYER_COUNT, which size arrays and loops; the
 // lists of Layers.
 
 #include "nn/pass.cl"
@@ -108,13 +108,15 @@ INLINE void forward(const Layer layer, WarpContext context, bool keeps, Values v
         FOR_BLOCKS(o, layer.outputs) {
             Elements outputs = {activation8(layer, false, sums[s][o])}, masks = {(Sums)1};
             if (DROPOUT) UNROLL for (int e = 0; e < 8; e++) {
-                masks.at[e] = mask_of(context.dropout, context.keys[s][e / 2 % 2], layer.first_unit + 16 * o + COLUMN_OF(e));
+                masks.at[e] = mask_of(context.dropout, context.keys[s][e / 2 % 2],
+                                      layer.first_unit + 16 * o + COLUMN_OF(e));
                 outputs.at[e] = masked(context.dropout, outputs.at[e], masks.at[e]);
             }
             values[s][o] = to_values(outputs.sums);
             if (keeps) store_values(SLAB(context, s, layer.to + o), values[s][o]);
             if (keeps && needs_sum(layer.kind))
-                store_values(SLAB(context, s, layer.deltas + o), to_values(masks.sums * activation8(layer, true, sums[s][o])));
+                store_values(SLAB(context, s, layer.deltas + o),
+                             to_values(masks.sums * activation8(layer, true, sums[s][o])));
         }
     }
 }
@@ -190,7 +192,8 @@ INLINE void load_weights(__local uint4 *to, __global const float4 *weights) {
 INLINE void run_pass(ENGINE_ARGUMENTS(), __local uint4 *memory, __local float *warp_values) {
     const Span span = BEGIN_PASS();
     const Layer last = LAST_LAYER;
-    WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory, .dropout = DROPOUT_NOW()};
+    WarpContext context = {.weights = memory + TILE_SLABS * SLAB_BLOCKS * BLOCK_CHUNKS, .tile = memory,
+                           .dropout = DROPOUT_NOW()};
     context.biases = (__local const float4 *)(context.weights + WEIGHT_BLOCKS * BLOCK_CHUNKS) + LANE % 4;
     context.warp_slabs = memory + WARP * SLABS * SLAB_BLOCKS * BLOCK_CHUNKS;
 
@@ -209,7 +212,8 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local uint4 *memory, __local float *w
         Targets targets;
         if (mode != OUTPUTS) targets = load_targets(last, y, span, first_row);
         if (DROPOUT) FOR_SLABS(s) FOR_BOTH_ROWS(lower)
-            context.keys[s][lower] = row_key(context.dropout, *row_of_y(last, y, span, first_row + 16 * s + ROW_OF(2 * lower)));
+            context.keys[s][lower] = row_key(context.dropout,
+                                             *row_of_y(last, y, span, first_row + 16 * s + ROW_OF(2 * lower)));
         await_copies(0);
         warp_barrier();
         if (start + stride < span.count)

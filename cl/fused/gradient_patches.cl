@@ -90,7 +90,8 @@ INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gra
     if (layer.held_bias >= 0) {
         scratch[ITEM] = held[layer.held_bias];
         local_barrier();
-        if (ITEM < quads) gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(scratch + ITEM, BIAS_SPLITS(layer), quads);
+        if (ITEM < quads)
+            gradient[layer.weights + BIASES(layer) + ITEM] = sum_of_splits(scratch + ITEM, BIAS_SPLITS(layer), quads);
         local_barrier();
     }
     if (layer.held < 0) return;
@@ -105,7 +106,8 @@ INLINE void store_held(const Layer layer, const real4 *held, __global real4 *gra
         UNROLL for (int i = 0; i < 4; i++) scratch[i * GROUP_SIZE + ITEM] = held[layer.held + 4 * q + i];
         local_barrier();
         FOR_SHARE(unit, 4 * patches) {
-            const int i = unit / patches, patch = unit - i * patches, place = place_of(layer, patch_of(layer, patch), 4 * q + i);
+            const int i = unit / patches, patch = unit - i * patches;
+            const int place = place_of(layer, patch_of(layer, patch), 4 * q + i);
             if (place >= 0) gradient[place] = sum_of_splits(scratch + i * GROUP_SIZE + patch, layer.splits, patches);
         }
         local_barrier();

@@ -100,7 +100,8 @@ INLINE void backward_block(__global vreal *to, __global const vreal *deltas, __g
 INLINE void backward_product(__global vreal *to, __global const vreal *deltas, __global const vreal *panels,
                              int inputs, int outputs, int kind, real4 parameters, Dropout dropout,
                              __global const vreal *derivative_from) {
-#define BLOCK(k, count) backward_block(to, deltas, panels, inputs, outputs, kind, parameters, dropout, derivative_from, k, count)
+#define BLOCK(k, count) \
+    backward_block(to, deltas, panels, inputs, outputs, kind, parameters, dropout, derivative_from, k, count)
     IN_BLOCKS(inputs, NEURON_BLOCK, BLOCK)
 #undef BLOCK
 }

@@ -77,12 +77,14 @@ typedef struct {
 INLINE uint start_of_row(Matrix matrix, int row) { return place_of_row(matrix, row) * (uint)(matrix.columns / 4); }
 
 INLINE void find_rows(Fetcher *fetcher, Matrix matrix, int side, int corner) {
-    if (!matrix.depth_is_rows) FOR_FETCHES(f, i, side) fetcher->starts[f] = start_of_row(matrix, corner + i / ACROSS(matrix, side));
+    if (!matrix.depth_is_rows)
+        FOR_FETCHES(f, i, side) fetcher->starts[f] = start_of_row(matrix, corner + i / ACROSS(matrix, side));
 }
 
 INLINE void fetch(Fetcher *fetcher, Matrix matrix, int side, int corner, int k, int end_k) {
     FOR_FETCHES(f, i, side) {
-        const int row = k + i / ACROSS(matrix, side), quad = i % ACROSS(matrix, side) + (uint)(matrix.depth_is_rows ? corner : k) / 4;
+        const int row = k + i / ACROSS(matrix, side);
+        const int quad = i % ACROSS(matrix, side) + (uint)(matrix.depth_is_rows ? corner : k) / 4;
         const uint start = matrix.depth_is_rows ? start_of_row(matrix, row) : fetcher->starts[f];
         const bool present = matrix.depth_is_rows ? row < end_k && 4 * quad < matrix.columns : 4 * quad < end_k;
         fetcher->quads[f] = 0;
@@ -145,7 +147,8 @@ INLINE void product(Results results, Matrix a, Matrix b, Tile tile, bool with_co
     // A stage's last step comes after the barrier, so that there is work while the next stage's first is loaded.
     for (int k = tile.first_k, turn = 0; k < tile.end_k; k += TILE_K) {
         FETCH(k + TILE_K);
-        if (has_work) STEP_LOOP for (int step = 0; step < TILE_K - 1; step++) add_step(sums, &operands, results->memory + turn, step + 1);
+        if (has_work) STEP_LOOP for (int step = 0; step < TILE_K - 1; step++)
+            add_step(sums, &operands, results->memory + turn, step + 1);
         turn = STAGE_VECTORS - turn;
         PUT(results->memory + turn);
         if (has_work) add_step(sums, &operands, results->memory + turn, 0);

@@ -30,5 +30,6 @@ typedef TILE_SPACE vreal *Results;
 #define ITEM_VECTOR (ITEM % TILE_VECTORS)
 #define ITEM_SLICE (ITEM / TILE_VECTORS)
 #define FOR_RESULTS(results, first, v, rows, vectors, batch) \
-    KEEP_LOOP for (int v = ITEM_VECTOR, first = ITEM_SLICE; v < (vectors) && first < (rows); first += (batch) * ROWS_APART)
+    KEEP_LOOP for (int v = ITEM_VECTOR, first = ITEM_SLICE;  \
+                   v < (vectors) && first < (rows); first += (batch) * ROWS_APART)
 #endif

@@ -59,13 +59,14 @@ INLINE void finish_forward(Stage stage, real4 p, Scratch scratch, Masks masks, T
             continue;
         }
         vreal factors[FORWARD_BATCH];
-        FOR_BATCH(i, m, first, FORWARD_BATCH)
-            factors[i] = DROPOUT ? mask_of(masks.dropout, masks.keys[m], stage.first_unit + tile.n + v * VECTOR) : (vreal)1;
+        const int unit = stage.first_unit + tile.n + v * VECTOR;
+        FOR_BATCH(i, m, first, FORWARD_BATCH) factors[i] = DROPOUT ? mask_of(masks.dropout, masks.keys[m], unit) : (vreal)1;
         if (needs_sum(stage.kind)) {
             vreal derivatives[FORWARD_BATCH];
             FOR_BATCH(i, m, first, FORWARD_BATCH) derivatives[i] = factors[i];
             derive_from_sums(stage.kind, p, sums, derivatives, FORWARD_BATCH);
-            FOR_BATCH(i, m, first, FORWARD_BATCH) if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivatives[i]);
+            FOR_BATCH(i, m, first, FORWARD_BATCH)
+                if (m < rows) store_stored(PLACE(stage.other) + OFFSET(m, v), derivatives[i]);
         }
         activate_batch(stage.kind, p, sums, FORWARD_BATCH);
         if (DROPOUT) FOR_BATCH(i, m, first, FORWARD_BATCH) sums[i] = masked(masks.dropout, sums[i], factors[i]);

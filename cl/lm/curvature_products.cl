@@ -22,6 +22,7 @@ GROUP_KERNEL curvature_products(const int patch_count, __global const Patch *pat
     product(sums, left, right, (Tile){0, 0, start, min(start + share, depth)}, false);
 
     __global vreal *to = (__global vreal *)(results + (size_t)part * size + patch.to);
-    FOR_RESULTS(sums, first, v, patch.rows, CEIL_DIV(patch.columns, VECTOR), BATCH_OF(4)) FOR_BATCH(i, m, first, BATCH_OF(4))
+    const int vectors = CEIL_DIV(patch.columns, VECTOR);
+    FOR_RESULTS(sums, first, v, patch.rows, vectors, BATCH_OF(4)) FOR_BATCH(i, m, first, BATCH_OF(4))
         if (m < patch.rows) to[m * (patch.stride / VECTOR) + v] = RESULT(sums, i, m, v);
 }

@@ -22,7 +22,8 @@ typedef struct {
 
 INLINE Shape shape_of(int outputs, int depth) {
     const int lane_bits = min(bits_for(outputs), bits_for(GROUP_SIZE / 8));
-    return (Shape){outputs, depth, lane_bits, min(min(bits_for(GROUP_SIZE) - lane_bits, bits_for(MOST_SLICES)), bits_for(depth))};
+    const int slice_bits = min(bits_for(GROUP_SIZE) - lane_bits, bits_for(MOST_SLICES));
+    return (Shape){outputs, depth, lane_bits, min(slice_bits, bits_for(depth))};
 }
 
 #define PARTIAL_STRIDE(shape) ((ROWS << (shape).lane_bits) + 1)
@@ -77,13 +78,15 @@ INLINE vreal sum_of_slices(__local const vreal *partial, int slices, int stride)
 #define FOR_BLOCKS(first) KEEP_LOOP for (int first = 0; first < shape.outputs; first += 1 << shape.lane_bits)
 
 INLINE Results results_of(Shape shape, int first) {
-    return (Results){first + (ITEM & ((1 << shape.lane_bits) - 1)), ITEM >> shape.lane_bits, GROUP_SIZE >> shape.lane_bits};
+    return (Results){first + (ITEM & ((1 << shape.lane_bits) - 1)), ITEM >> shape.lane_bits,
+                     GROUP_SIZE >> shape.lane_bits};
 }
 
 INLINE void collect(Shape shape, __local const vreal *partial, int first, Results at, vreal start, vreal *sums) {
     UNROLL for (int i = 0; i < RESULTS; i++) sums[i] = start;
     FOR_RESULTS(i, r)
-        sums[i] += sum_of_slices(partial + (r << shape.lane_bits) + at.quad - first, 1 << shape.slice_bits, PARTIAL_STRIDE(shape));
+        sums[i] += sum_of_slices(partial + (r << shape.lane_bits) + at.quad - first, 1 << shape.slice_bits,
+                                 PARTIAL_STRIDE(shape));
 }
 
 INLINE void forward(Work work, Layer layer, Layer below, real4 p, bool is_last, int side) {
@@ -150,7 +153,8 @@ INLINE void multiply_columns(Work work, Unit unit) {
     int row = unit.start + ITEM / 32;
     BATCH_LOOP for (; row + (ROW_BATCH - 1) * TILE_SLICES < unit.stop; row += ROW_BATCH * TILE_SLICES)
         add_rows(ROW_BATCH, row, from, unit.inputs, input, deltas, outputs, sums);
-    KEEP_LOOP for (; row < unit.stop; row += TILE_SLICES) add_rows(1, row, from, unit.inputs, input, deltas, outputs, sums);
+    KEEP_LOOP for (; row < unit.stop; row += TILE_SLICES)
+        add_rows(1, row, from, unit.inputs, input, deltas, outputs, sums);
     __local vreal *partial = work.partial + ITEM / 32 * TILE_SIZE + lane % TILE_QUADS;
     UNROLL for (int i = 0; i < BLOCK; i++) partial[(lane / TILE_QUADS * BLOCK + i) * TILE_QUADS] = sums[i];
     if (lane < TILE_QUADS) partial[4 * BLOCK * TILE_QUADS] = sums[BLOCK];

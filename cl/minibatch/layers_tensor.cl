@@ -100,12 +100,14 @@ INLINE void multiply_rows(const bool backward, Shape shape, int first_output, __
         KEEP_LOOP for (int left = count - 4 * shape.slice; left > 0; left -= step) {
             // Past the end, a lane's weights are zeros.
             float4 values[2 * WARP_BLOCKS];
-            UNROLL for (int i = 0; i < 2 * WARP_BLOCKS; i++) values[i] = rows[8 * i * NEAR_STRIDE + min(depth, count - 1)];
+            UNROLL for (int i = 0; i < 2 * WARP_BLOCKS; i++)
+                values[i] = rows[8 * i * NEAR_STRIDE + min(depth, count - 1)];
             Parts right[4];
             FOR_FOUR(i) right[i] = parts_of(as_uint4(backward ? coming[i] : across(coming, i)));
             depth += step, at += step * depth_stride;
             FOR_FOUR(i) coming[i] = load_weights_if(depth < count, matrix, at + i * stride);
-            UNROLL for (int b = 0; b < WARP_BLOCKS; b++) add_block(sums[b], values[2 * b], values[2 * b + 1], right, HALF_WEIGHTS);
+            UNROLL for (int b = 0; b < WARP_BLOCKS; b++)
+                add_block(sums[b], values[2 * b], values[2 * b + 1], right, HALF_WEIGHTS);
         }
     }
     to_quads(quads, sums, WARP_BLOCKS);
@@ -137,12 +139,14 @@ INLINE void backward(Work work, Layer layer, Layer below, real4 p, bool is_first
     const Shape shape = shape_of(below.quads, layer.quads);
     FOR_BLOCKS(first) {
         vreal sums[2 * RESULTS], kept[2 * RESULTS];
-        UNROLL for (int i = 0; i < 2; i++) load_kept(work, below, is_first, results_of(shape, first, i), kept + i * RESULTS);
+        UNROLL for (int i = 0; i < 2; i++)
+            load_kept(work, below, is_first, results_of(shape, first, i), kept + i * RESULTS);
         multiply_rows(true, shape, first, work.matrices + 4 * layer.weights, TILE_AT(layer.deltas, layer.quads),
                       work.tile->near[side], work.partial, sums);
         UNROLL for (int i = 0; i < 2; i++) {
             const Results at = results_of(shape, first, i);
-            if (at.quad < below.quads) finish_backward(work, below, p, is_first, side, at, kept + i * RESULTS, sums + i * RESULTS);
+            if (at.quad < below.quads)
+                finish_backward(work, below, p, is_first, side, at, kept + i * RESULTS, sums + i * RESULTS);
         }
         global_barrier();
     }
@@ -153,7 +157,8 @@ INLINE void multiply_columns(Work work, Unit unit, vreal *quads, vreal *biases) 
     const uint inputs = unit.inputs, outputs = unit.layer.quads;
     int row = unit.start + LANE % 4;
     __global const vreal *from = PLACE(unit.from) + row * inputs + max(0, min(unit.corner.y + LANE / 4, unit.inputs - 1));
-    __global const vreal *deltas = PLACE(unit.layer.deltas) + row * outputs + min(unit.corner.x + RIGHT_QUAD, (int)outputs - 1);
+    __global const vreal *deltas = PLACE(unit.layer.deltas) + row * outputs;
+    deltas += min(unit.corner.x + RIGHT_QUAD, unit.layer.quads - 1);
     float4 sums[2][4], bias = 0, left[4], right[4];
     FOR_FOUR(i) sums[0][i] = sums[1][i] = 0;
 #define LOAD()                                                            \
@@ -174,7 +179,8 @@ INLINE void multiply_columns(Work work, Unit unit, vreal *quads, vreal *biases) 
 #undef LOAD
     to_quads(quads, sums, 2);
     UNROLL for (int bits = 1; bits < 4; bits *= 2)
-        bias += (float4)(from_lane(bias.x, bits), from_lane(bias.y, bits), from_lane(bias.z, bits), from_lane(bias.w, bits));
+        bias += (float4)(from_lane(bias.x, bits), from_lane(bias.y, bits), from_lane(bias.z, bits),
+                         from_lane(bias.w, bits));
     *biases = bias;
 }
 

@@ -51,9 +51,10 @@ INLINE void activate_rows(Layer layer, real4 p, int count, bool drops, Dropout d
 // Replaces one strip of a layer's outputs with their derivatives, if those do not need the sums.
 INLINE void derive_strip(Layer layer, real4 p, int strip, int count, bool drops, Dropout dropout, __global vreal *tile) {
     layer.to += strip * layer.strip, layer.strips = 1;
-#define CASE(number, name, needs_sum)                        \
-    if (layer.kind == number && !needs_sum) FOR_OUTPUTS(i, v) \
-        OUTPUT(i, v) = drops ? masked_derivative(dropout, number, OUTPUT(i, v), p) : activation_##name(true, OUTPUT(i, v), p);
+#define CASE(number, name, needs_sum)                                              \
+    if (layer.kind == number && !needs_sum) FOR_OUTPUTS(i, v)                      \
+        OUTPUT(i, v) = drops ? masked_derivative(dropout, number, OUTPUT(i, v), p) \
+                             : activation_##name(true, OUTPUT(i, v), p);
     ACTIVATIONS(CASE)
 #undef CASE
 }

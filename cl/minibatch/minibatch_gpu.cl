@@ -8,9 +8,9 @@
 // of steps, with the same bits. Sizes and places are in quads. A layer's weights are [input][output], and then its
 // biases. A place in scratch counts columns of `capacity` rows.
 //
-// Defines: ROWS, a multiple of 4; NEAR and TARGET_QUADS, the quads of a row and of its targets that
-// local memory holds; MOST_LAYERS; HAS_ENCODER; HALF_WEIGHTS (the products read a copy in halves); TENSOR, and those of
-// the products that it selects; and those of step.cl.
+// Defines: ROWS, a power of two from 4 on; NEAR and TARGET_QUADS, the quads of a row and of its targets that local
+// memory holds; MOST_LAYERS; HAS_ENCODER; HALF_WEIGHTS (the products read a copy in halves); TENSOR, and those of the
+// products that it selects; and those of step.cl.
 
 #include "minibatch/minibatch_common.cl"
 #include "common/grid_barrier.cl"
@@ -83,7 +83,8 @@ INLINE real take_rows(Work work, int mode, Span span, Network net, __local const
     real loss = 0;
     if (ITEM < ROWS && !is_absent)
         loss = finish_row(mode, last, parameters[net.layers], tile->near[side] + ITEM * NEAR_STRIDE,
-                          tile->targets + ITEM * TARGET_QUADS, tile->weights[ITEM], y + (size_t)tile->rows[ITEM] * net.y_width,
+                          tile->targets + ITEM * TARGET_QUADS, tile->weights[ITEM],
+                          y + (size_t)tile->rows[ITEM] * net.y_width,
                           TILE_AT(last.deltas, last.quads) + ITEM * last.quads);
     global_barrier();
     if (mode != GRADIENT) return loss;
@@ -91,7 +92,8 @@ INLINE real take_rows(Work work, int mode, Span span, Network net, __local const
         backward(work, layers[l], layers[l - 1], parameters[l - 1], l == 1, side);
 #if HAS_ENCODER
     if (extra.quads)
-        encoder_gradient(*encoder, features, blocks, 4 * layers[0].quads, INPUT_TILE(layers[0].deltas), INPUT_TILE(encoder->ungated),
+        encoder_gradient(*encoder, features, blocks, 4 * layers[0].quads, INPUT_TILE(layers[0].deltas),
+                         INPUT_TILE(encoder->ungated),
                          (__global real *)(PLACE(extra.deltas) + work.first_row / ROWS * extra.quads));
 #endif
     return loss;
@@ -142,10 +144,12 @@ GROUP_KERNEL epoch_gpu(PASS_ARGUMENTS(real, vreal, ), const int phases, const in
 #endif
         const Span span = span_at(now.iteration, now.batch, now.stop, first, count, batch_rows, end, shuffled,
                                   weight_sets, order, row_weights);
-        Work work = {matrices, packed, scratch, capacity, 0, drops, dropout_at(drops, dropout, now.steps), &tile, partial};
+        Work work = {matrices, packed, scratch, capacity, 0, drops, dropout_at(drops, dropout, now.steps), &tile,
+                     partial};
         if (phases & ROWS_PHASE) {
             real loss = 0;
-            for (work.first_row = get_group_id(0) * ROWS; work.first_row < span.count; work.first_row += get_num_groups(0) * ROWS)
+            for (work.first_row = get_group_id(0) * ROWS; work.first_row < span.count;
+                 work.first_row += get_num_groups(0) * ROWS)
                 loss += take_rows(work, mode, span, net, layers, parameters, encoder, features, x, y);
             if (ITEM < ROWS) ((__local real *)partial)[ITEM] = loss;
             local_barrier();

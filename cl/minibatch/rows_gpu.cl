@@ -90,7 +90,8 @@ INLINE void finish_forward(Work work, Layer layer, real4 p, bool is_last, int si
     if (!is_last) {
         vreal masks[RESULTS], derivatives[RESULTS];
         UNROLL for (int i = 0; i < RESULTS; i++) masks[i] = 1;
-        if (work.drops) FOR_RESULTS(i, r) masks[i] = mask_of(work.dropout, work.tile->keys[r], layer.first_unit + 4 * at.quad);
+        if (work.drops)
+            FOR_RESULTS(i, r) masks[i] = mask_of(work.dropout, work.tile->keys[r], layer.first_unit + 4 * at.quad);
         if (needs_sum(layer.kind)) {
             UNROLL for (int i = 0; i < RESULTS; i++) derivatives[i] = masks[i];
             derive_from_sums(layer.kind, p, values, derivatives, RESULTS);

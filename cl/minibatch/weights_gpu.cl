@@ -4,6 +4,8 @@
 // outputs, and those at the top of a layer have its biases too.
 
 #define TILE_QUADS 8
+// The most quads that an item settles at once.
+#define MOST_SETTLED 5
 
 // `inputs` is 0 for the encoder's parameters. `corner` is the tile's first quad of outputs and of inputs.
 typedef struct {
@@ -71,8 +73,7 @@ INLINE void expect(const Mover *mover, int at) {
     UNROLL for (int s = 0; s < RULE_STATES; s++) fetch_near(mover->state + s * (size_t)mover->vectors + at);
 }
 
-// Moves up to MOST_SETTLED quads of weights by their gradients. Their loads are in flight together.
-#define MOST_SETTLED 5
+// Moves `count` quads of weights by their gradients. Their loads are in flight together.
 INLINE void settle(Mover *mover, int part, const int *places, const vreal *sums, const int count) {
 #define FOR_PLACES(i) FOR_UP_TO(i, count, MOST_SETTLED) if (places[i] >= 0)
 #define STATE(s, i) mover->state[s * (size_t)mover->vectors + places[i]]
@@ -88,7 +89,8 @@ INLINE void settle(Mover *mover, int part, const int *places, const vreal *sums,
         const vreal role = roles_as_reals(roles[i]);
         if (mover->is_step && decision.stop == RUNNING) {
             mover->previous[places[i]] = weights[i];
-            mover->weights[places[i]] = weights[i] = moved_weight(weights[i], role, sums[i], state[i], &decision, &settings);
+            weights[i] = moved_weight(weights[i], role, sums[i], state[i], &decision, &settings);
+            mover->weights[places[i]] = weights[i];
             UNROLL for (int s = 0; s < RULE_STATES; s++) STATE(s, i) = state[i][s];
         }
         mover->penalty += penalty_of(weights[i], role, &settings);
@@ -109,6 +111,7 @@ typedef struct {
 INLINE void expect(const Mover *mover, int at) {}
 
 INLINE void settle(Mover *mover, int part, const int *places, const vreal *sums, const int count) {
-    FOR_UP_TO(i, count, 5) if (places[i] >= 0) mover->gradients[part * (size_t)mover->vectors + places[i]] = sums[i];
+    FOR_UP_TO(i, count, MOST_SETTLED)
+        if (places[i] >= 0) mover->gradients[part * (size_t)mover->vectors + places[i]] = sums[i];
 }
 #endif

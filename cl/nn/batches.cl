@@ -5,7 +5,8 @@
 #define FOR_VALUES(i) FOR_UP_TO(i, count, 16)
 
 INLINE void activate_batch(int kind, real4 p, vreal *values, const int count) {
-#define CASE(number, name, needs_sum) if (kind == number) FOR_VALUES(i) values[i] = activation_##name(false, values[i], p);
+#define CASE(number, name, needs_sum) \
+    if (kind == number) FOR_VALUES(i) values[i] = activation_##name(false, values[i], p);
     ACTIVATIONS(CASE)
 #undef CASE
 }

@@ -36,7 +36,9 @@ INLINE uint row_key(Dropout dropout, real number) { return hashed(dropout.key, n
 // The hidden units of all layers are counted in one run.
 INLINE vreal mask_of_lanes(Dropout dropout, vuint keys, vuint units) {
 #if VECTOR > 1 && DOUBLE
-    return JOIN(convert_long, VECTOR)(hashed_lanes(keys, units) >= dropout.threshold) ? (vreal)dropout.scale : (vreal)0;
+    // Doubles need a comparison of their own width. LLVM 16 crashes on one of integers that is widened afterwards.
+    const vreal draws = JOIN(convert_double, VECTOR)(JOIN(as_int, VECTOR)(hashed_lanes(keys, units) >> 8));
+    return draws >= (real)(dropout.threshold >> 8) ? (vreal)dropout.scale : (vreal)0;
 #else
     return hashed_lanes(keys, units) >= dropout.threshold ? (vreal)dropout.scale : (vreal)0;
 #endif

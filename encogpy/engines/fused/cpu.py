@@ -20,7 +20,7 @@ from encogpy.support.rounding import ceil_div
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
-# Fitted to random jobs, in cycles: a multiply-add and a neuron for a vector of rows, and an input and the rest for a row.
+# Fitted to random jobs, in cycles. A multiply-add and a neuron are for a vector of rows, and the others for one row.
 _PRODUCT_CYCLES = 0.75
 _NEURON_CYCLES = 30
 _INPUT_CYCLES = 2

@@ -9,14 +9,8 @@ import numpy as np
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.gpu_layout import GpuLayout
-from encogpy.engines.minibatch.gpu_shapes import (
-    MOST_BATCH_ROWS,
-    EpochPlan,
-    EpochShape,
-    plain_shapes,
-    plans,
-    tensor_shapes,
-)
+from encogpy.engines.minibatch.gpu_plans import MOST_BATCH_ROWS, EpochPlan, planned
+from encogpy.engines.minibatch.gpu_shapes import EpochShape, fitted_shapes, plain_shapes, tensor_shapes
 from encogpy.engines.opencl import OpenCLEngine, Pass, require_tensor_cores
 from encogpy.engines.persistent import SPINS, GpuPhases, PersistentKernel, Phase, groups_can_wait
 from encogpy.engines.reduction import Sums
@@ -70,8 +64,12 @@ class EpochGpuEngine(OpenCLEngine):
 
     @classmethod
     def shared_variant(cls, device: Device, job: Job) -> Variant | None:
-        plans = (group[-1] for group in cls._plans(device, job, is_shared=True))
-        return next((Variant(partial(cls, device, job, plan), plan.cycles, is_shared=True) for plan in plans), None)
+        # Only one of the two engines offers its shared kernel, or the recipes of a fit would compile both.
+        suits_tensor_cores = EpochTensorEngine.serves(device) and job.precision != "float64"
+        fitting = next(cls._plans(device, job, is_shared=True), None)
+        if not fitting or suits_tensor_cores != (cls is EpochTensorEngine):
+            return None
+        return Variant(partial(cls, device, job, fitting[-1]), fitting[-1].cycles, is_shared=True)
 
     @classmethod
     def tilings(cls, device: Device, job: Job) -> dict[str, Variant]:
@@ -89,8 +87,8 @@ class EpochGpuEngine(OpenCLEngine):
     def _plans(cls, device: Device, job: Job, *, is_shared: bool) -> Iterator[list[EpochPlan]]:
         """Yield the plans for each size of group and of local memory that has any, boldest first."""
         for memory, shapes in cls._shapes(device, job):
-            if fitting := list(plans(job, limits_of(device), memory, shapes, is_shared=is_shared)):
-                yield fitting
+            if fitting := list(fitted_shapes(job, memory, shapes, is_shared=is_shared)):
+                yield [planned(job, limits_of(device), memory, shape) for shape in fitting]
 
     def __init__(self, device: Device, job: Job, plan: EpochPlan) -> None:
         topology = job.topology
