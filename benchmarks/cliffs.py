@@ -24,6 +24,8 @@ from encogpy.engines.select import engines_for
 _OPERATIONS = {"cpu": 4e9, "gpu": 4e11}
 _MOST_STEPS = 400
 _MOST_VALUES = 1 << 26
+# The jobs that each of several workers compiles for, before they take turns to time them.
+_JOBS_HELD = 10
 _ROUNDS = {"cpu": 7, "gpu": 3}
 # An engine that is this many times slower than the fastest in the first round is not timed again.
 _HOPELESS = 3
@@ -151,6 +153,11 @@ def results_of(jobs: list[Workload], device: str, with_jax: bool, workers: int) 
     if workers == 1:
         yield from (LineUp(job, device, with_jax).race() for job in jobs)
         return
+    for first in range(0, len(jobs), workers * _JOBS_HELD):
+        yield from _shared_out(jobs[first : first + workers * _JOBS_HELD], device, with_jax, workers)
+
+
+def _shared_out(jobs: list[Workload], device: str, with_jax: bool, workers: int) -> Iterator[Result]:
     context = multiprocessing.get_context("spawn")
     waiting, results = context.Queue(), context.Queue()
     for job in (*jobs, *[None] * workers):
@@ -170,9 +177,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--alone", action="store_true", help="leave JAX out")
-    parser.add_argument(
-        "--workers", type=int, default=1, help="processes that compile at once; all jobs must then fit in memory"
-    )
+    parser.add_argument("--workers", type=int, default=1, help="processes that compile at once")
     parser.add_argument("--json", type=Path, help="also write each job and its times here")
     options = parser.parse_args()
     warnings.simplefilter("ignore", eg.EncogWarning)  # Some engines run half in float32.

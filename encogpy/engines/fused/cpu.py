@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import OPERATIONS_PER_THREAD, cpu_step_cycles, lanes_of, rows_per_core
+from encogpy.engines.costs import OPERATIONS_PER_THREAD, cpu_step_cycles, lanes_of
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
@@ -16,7 +16,7 @@ from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.queue import Argument
 from encogpy.runtime.reals import real_type, vector_width
-from encogpy.support.rounding import ceil_div
+from encogpy.support.rounding import ceil_div, round_up
 
 # Every thread has its own copy of the gradient. All copies together may take this much.
 _GRADIENT_BYTES = 1 << 30
@@ -25,12 +25,24 @@ _PRODUCT_CYCLES = 0.75
 _NEURON_CYCLES = 30
 _INPUT_CYCLES = 2
 _ROW_CYCLES = 25
+# Past this many bytes, a step waits for each vector of the weights and the gradient to come from the shared cache.
+_NEAR_BYTES, _FETCHING_CYCLES = 1 << 18, 80
+# A tile has this many vectors of rows, or one fewer if that saves enough padding to be this much slower.
+_MOST_ROW_VECTORS, _LOW_TILE_SLOWDOWN = 3, 1.15
 # Each tile reads all the weights and rewrites its thread's gradient, which is this much slower once they have left the
 # cache. A virtual machine reports the whole of a cache that it shares, so its report counts only within bounds.
 _UNCACHED_SLOWDOWN = 1.5
 _LEAST_CACHED_BYTES, _MOST_CACHED_BYTES = 3 << 19, 1 << 22
 # Beside a step with this much for each core, a launch is too short to be worth compiling the kernel a second time.
 _LONG_STEP_OPERATIONS = 1 << 27
+
+
+def _tile_for(vectors: int, most_row_vectors: int) -> tuple[float, int]:
+    """For a thread with so many vectors of rows, return their cost in vectors, and the vectors in its best tile."""
+    heights = {min(vectors, height) for height in (2, most_row_vectors)}
+    return min(
+        (round_up(vectors, height) * (_LOW_TILE_SLOWDOWN if height < max(heights) else 1), height) for height in heights
+    )
 
 
 class FusedCpuEngine(SingleKernelEngine):
@@ -56,9 +68,11 @@ class FusedCpuEngine(SingleKernelEngine):
         products = job.topology.operations_per_row / 2 * _PRODUCT_CYCLES * (1 if cached else _UNCACHED_SLOWDOWN)
         (inputs, *neurons), lanes = job.topology.sizes, lanes_of(job, limits)
         vector_cycles = products + _NEURON_CYCLES * sum(neurons) + lanes * (_INPUT_CYCLES * inputs + _ROW_CYCLES)
-        # A thread's last tile of a member has about one vector of padding.
-        vectors = rows_per_core(job, limits) / lanes + ceil_div(job.members, limits.compute_units)
-        cycles = cpu_step_cycles(job, limits, 0, vectors * vector_cycles)
+        threads = cls._threads(job, job.rows, limits.compute_units)
+        vectors = _tile_for(ceil_div(job.rows, threads * lanes), _MOST_ROW_VECTORS)[0]
+        fetching = _FETCHING_CYCLES * job.topology.weight_count / lanes if weight_bytes > _NEAR_BYTES else 0
+        thread_cycles = vectors * vector_cycles + fetching
+        cycles = cpu_step_cycles(job, limits, 0, ceil_div(job.members * threads, limits.compute_units) * thread_cycles)
         yield Variant(partial(cls, device, job, limits.vector_width), cycles)
 
     @classmethod
@@ -66,7 +80,7 @@ class FusedCpuEngine(SingleKernelEngine):
         make = partial(cls, device, job, limits_of(device).vector_width, most_row_vectors=2)
         return {"tiles of 2 vectors": Variant(make, next(cls.variants(device, job)).cycles)}
 
-    def __init__(self, device: Device, job: Job, native_width: int, most_row_vectors: int = 3) -> None:
+    def __init__(self, device: Device, job: Job, native_width: int, most_row_vectors: int = _MOST_ROW_VECTORS) -> None:
         limits = limits_of(device)
         real = real_type(job.precision)
         topology = job.topology
@@ -74,7 +88,7 @@ class FusedCpuEngine(SingleKernelEngine):
         # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
         sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
         rows_per_thread = ceil_div(job.rows, self._threads(job, job.rows, limits.compute_units))
-        row_vectors = min(most_row_vectors, ceil_div(rows_per_thread, vector))
+        row_vectors = _tile_for(ceil_div(rows_per_thread, vector), most_row_vectors)[1]
         self._tile_rows = row_vectors * vector
 
         fields, places = [], []
