@@ -7,7 +7,7 @@ from functools import partial
 from encogpy.engines.costs import cpu_step_cycles, lanes_of, rows_per_core
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
-from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout
+from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout, best_strip
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
@@ -22,9 +22,9 @@ _FILE = "minibatch/minibatch_cpu.cl"
 # Every group has its own scratch and copy of the gradient. All together may take this much.
 _MOST_BYTES = 1 << 30
 # Fitted to random jobs, in cycles for a row: a multiply-add of vectors, a vector of neurons, and an input or an output.
-_PRODUCT_CYCLES = 0.82
+_PRODUCT_CYCLES = 0.8
 _VECTOR_CYCLES = 70
-_VALUE_CYCLES = 4.5
+_VALUE_CYCLES = 3.5
 # Each tile rewrites its thread's gradient, so going layer by layer is faster once those have left the shared cache. A
 # virtual machine may report far more of that than it gets.
 _UNCACHED_SLOWDOWN, _MOST_CACHE = 1.5, 1 << 26
@@ -121,8 +121,9 @@ def _row_cycles(job: Job, limits: Limits) -> float:
     features, *neurons = job.topology.widths
     features = min(features, _FEATURES_LOOKED_UP * job.topology.sizes[0])
     vectors = [ceil_div(count, lanes_of(job, limits)) for count in neurons]
-    up = sum(map(operator.mul, (features, *neurons), vectors))
-    down = sum(map(operator.mul, neurons[1:], vectors))
+    padded = [best_strip(count, cpu_strip(limits.vector_width))[0] for count in vectors]
+    up = sum(map(operator.mul, (features, *neurons), padded))
+    down = sum(map(operator.mul, neurons[1:], padded))
     cycles = (
         _PRODUCT_CYCLES * (2 * up + down) + _VECTOR_CYCLES * sum(vectors) + _VALUE_CYCLES * (features + neurons[-1])
     )

@@ -37,6 +37,16 @@ class PanelLayer(NamedTuple):
         return self.strip * self.strips
 
 
+def best_strip(vectors: int, widest: int) -> tuple[float, int]:
+    """Return what a row of so many vectors costs, in vectors, and its strip.
+
+    Wide strips use the registers better, and narrow ones need less padding.
+    """
+    slowdowns = {1: 1.8, 2: 1.15, widest: 1.0}
+    costs = {strip: slowdowns[strip] * round_up(vectors, strip) for strip in sorted(slowdowns, reverse=True)}
+    return min(costs.values()), min(costs, key=costs.__getitem__)
+
+
 class _Places:
     def __init__(self, end: int = 0) -> None:
         self.end = end
@@ -74,10 +84,8 @@ class CpuLayout:
         self.scratch_vectors = self._scratch.end
 
     def _strips_for(self, neurons: int) -> tuple[int, int]:
-        """Wide strips use the registers better, and narrow ones need less padding."""
         vectors = ceil_div(neurons, self._vector)
-        costs = {self._widest: 1.0, 2: 1.0 if self._widest == 2 else 1.15, 1: 1.8}
-        strip = min(costs, key=lambda strip: costs[strip] * round_up(vectors, strip))
+        strip = best_strip(vectors, self._widest)[1]
         return strip, ceil_div(vectors, strip)
 
     def _with_rows(self, layer: PanelLayer, vectors: int, *, keeps_outputs: bool = True) -> PanelLayer:
