@@ -20,17 +20,17 @@ def ratios(column: str) -> dict[str, dict[str, float]]:
 
 
 def draw(name: str, panels: dict[str, dict[str, float]], label: str, higher_wins: bool) -> None:
-    height = 0.8 + 0.28 * max(map(len, panels.values()))
+    rows = max(map(len, panels.values()))
+    height = 0.8 + 0.28 * rows
     figure, axes = plt.subplots(1, len(panels), figsize=(10, height), sharex=True, layout="constrained")
     for axis, (title, values) in zip(axes, panels.items(), strict=True):
         colours = ["tab:blue" if (value >= 1) == higher_wins else "tab:red" for value in values.values()]
         bars = axis.barh(list(values), [value - 1 for value in values.values()], left=1, color=colours)
         axis.bar_label(bars, [f"{value:.2f}" for value in values.values()], padding=3)
         axis.axvline(1, color="black", linewidth=0.8)
-        axis.set(title=title, xlabel=label)
-        axis.invert_yaxis()
+        axis.set(title=title, xlabel=label, ylim=(rows, -1))
         axis.use_sticky_edges = False
-        axis.margins(x=0.15)
+        axis.margins(x=0.25)
         axis.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / name, dpi=110)
 
