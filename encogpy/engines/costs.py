@@ -13,8 +13,6 @@ from encogpy.runtime.devices import Limits
 from encogpy.runtime.reals import real_type, vector_width
 from encogpy.support.rounding import ceil_div, power_of_two_within
 
-# A pass with less work than this for each of a CPU's threads runs sooner on fewer of them.
-OPERATIONS_PER_THREAD = 1 << 20
 # On a CPU: a step however small, a launch, and clearing a vector of the gradient and moving its weights.
 _CPU_STEP_CYCLES = 6000
 _CPU_LAUNCH_CYCLES = 35_000
@@ -77,15 +75,3 @@ def cpu_step_cycles(job: Job, limits: Limits, launches: int, pass_cycles: float)
 def lanes_of(job: Job, limits: Limits) -> int:
     """The numbers in one of a CPU's vectors."""
     return vector_width(limits.vector_width, real_type(job.precision))
-
-
-def cores_at_work(job: Job, limits: Limits) -> int:
-    """The cores of a CPU that a step has enough work for."""
-    return min(
-        limits.compute_units, job.members * max(1, job.rows * job.topology.operations_per_row // OPERATIONS_PER_THREAD)
-    )
-
-
-def rows_per_core(job: Job, limits: Limits) -> int:
-    """The rows of all members that each of those takes."""
-    return ceil_div(job.members * job.rows, cores_at_work(job, limits))

@@ -71,8 +71,3 @@ class SingleKernelEngine(OpenCLEngine):
         slices = slices_for(self.packing.size, groups, groups, group_size)
         by_phase = {phase: (*arguments, slices, phase, SPINS) for phase in Phase}
         return GpuPhases(kernel, groups, self.job.members, vector, by_phase, has_barriers=True, takes_saving=True)
-
-    def _can_team(self, groups: int) -> bool:
-        """Whether a CPU's persistent kernel suits a member with this many groups, which needs a core for each."""
-        has_cores = self.device.platform == POCL and groups * self.job.members <= self.queue.limits.compute_units
-        return self.device.kind == "cpu" and (groups == 1 or has_cores)

@@ -274,7 +274,7 @@ def test_a_team_of_threads_gets_the_same_bits_whoever_takes_its_tasks(engine, mo
         with monkeypatch.context() as patch:
             patch.setattr(single_kernel, "_spins_after", lambda operations: spins)
             patch.setattr(select.ENGINES[engine], "_groups_for", lambda *_: 3)
-            patch.setattr(select.ENGINES[engine], "_can_team", lambda *_: True)
+            patch.setattr(f"{select.ENGINES[engine].__module__}.can_team", lambda *_: True)
             trainer = eg.Trainer(*regression(rows=900), device="cpu", engine=engine, **options)
             assert set(launches_of(lambda: trainer.iterate(100), monkeypatch)) == {
                 "snapshot",

@@ -1,12 +1,12 @@
 """The `fused_cpu` engine: the host's side of cl/fused/fused_cpu.cl."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import OPERATIONS_PER_THREAD, cpu_step_cycles, lanes_of
+from encogpy.engines.costs import cpu_step_cycles, lanes_of
+from encogpy.engines.cpu_teams import can_team, threads_for
 from encogpy.engines.defines import needs_spare, require_compilable, shape_defines
 from encogpy.engines.engine import Declined, Job, Variant
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
@@ -68,7 +68,7 @@ class FusedCpuEngine(SingleKernelEngine):
         products = job.topology.operations_per_row / 2 * _PRODUCT_CYCLES * (1 if cached else _UNCACHED_SLOWDOWN)
         (inputs, *neurons), lanes = job.topology.sizes, lanes_of(job, limits)
         vector_cycles = products + _NEURON_CYCLES * sum(neurons) + lanes * (_INPUT_CYCLES * inputs + _ROW_CYCLES)
-        threads = cls._threads(job, job.rows, limits.compute_units)
+        threads = threads_for(device, job, job.rows)
         vectors = _tile_for(ceil_div(job.rows, threads * lanes), _MOST_ROW_VECTORS)[0]
         fetching = _FETCHING_CYCLES * job.topology.weight_count / lanes if weight_bytes > _NEAR_BYTES else 0
         thread_cycles = vectors * vector_cycles + fetching
@@ -87,7 +87,7 @@ class FusedCpuEngine(SingleKernelEngine):
         vector = vector_width(native_width, real)
         # AVX-512 has 32 vector registers. Narrower units are taken to have 16.
         sums, panel_block = (24, 4) if native_width >= 16 else (12, 2)
-        rows_per_thread = ceil_div(job.rows, self._threads(job, job.rows, limits.compute_units))
+        rows_per_thread = ceil_div(job.rows, threads_for(device, job, job.rows))
         row_vectors = _tile_for(ceil_div(rows_per_thread, vector), most_row_vectors)[1]
         self._tile_rows = row_vectors * vector
 
@@ -133,18 +133,12 @@ class FusedCpuEngine(SingleKernelEngine):
         }
         self._build("fused/fused_cpu.cl", {**defines, **shape_defines(job, fields, self._first_target)}, 1)
         groups = self._groups_for(job.rows)
-        can_persist = self._can_team(groups) and self.reduction.shape(groups)[0] <= groups
+        can_persist = can_team(device, job, groups) and self.reduction.shape(groups)[0] <= groups
         is_short = job.members * job.rows * topology.operations_per_row < _LONG_STEP_OPERATIONS * limits.compute_units
         self._persistent_groups = groups if can_persist and is_short else 0
 
-    @staticmethod
-    def _threads(job: Job, rows: int, cores: int) -> int:
-        """How many threads share one member's rows. Few members must come out even on the cores."""
-        cores = cores // math.gcd(cores, job.members) if job.members < 4 * cores else 1
-        return max(1, min(cores, rows * job.topology.operations_per_row // OPERATIONS_PER_THREAD))
-
     def _groups_for(self, rows: int) -> int:
-        threads = self._threads(self.job, rows, self.queue.limits.compute_units)
+        threads = threads_for(self.device, self.job, rows)
         # With several groups for each thread, a core that is slower or busy takes fewer.
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Iterator
 from functools import partial
 
-from encogpy.engines.costs import cpu_step_cycles, lanes_of, rows_per_core
+from encogpy.engines.costs import cpu_step_cycles, lanes_of
+from encogpy.engines.cpu_teams import can_team, rows_per_core, threads_for
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
 from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout, best_strip
@@ -30,12 +31,6 @@ _VALUE_CYCLES = 3.5
 _UNCACHED_SLOWDOWN, _MOST_CACHE = 1.5, 1 << 26
 # Looking a column of an embedding up takes about as long as multiplying this many features.
 _FEATURES_LOOKED_UP = 8
-# What a step costs beside its rows, in operations: for two launches,
-_LAUNCH_OPERATIONS = 3_000_000
-# or instead for each further group of a team,
-_MEETING_OPERATIONS = 300_000
-# and for each weight and each group that shares it.
-_WEIGHT_OPERATIONS = 40
 
 
 class EpochCpuEngine(SingleKernelEngine):
@@ -52,7 +47,7 @@ class EpochCpuEngine(SingleKernelEngine):
     def variants(cls, device: Device, job: Job) -> Iterator[Variant]:
         shared.require_supported(job)
         limits = limits_of(device)
-        cycles = cpu_step_cycles(job, limits, 0, rows_per_core(job, limits) * _row_cycles(job, limits))
+        cycles = cpu_step_cycles(job, limits, 0, rows_per_core(device, job) * _row_cycles(job, limits))
         yield Variant(partial(cls, device, job, limits.vector_width), cycles, is_shared=True)
 
     def __init__(self, device: Device, job: Job, native_width: int) -> None:
@@ -92,22 +87,10 @@ class EpochCpuEngine(SingleKernelEngine):
         defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
         self._build(_FILE, defines, 1)
         groups = self._groups_for(job.rows)
-        self._persistent_groups = groups if self._can_team(groups) else 0
+        self._persistent_groups = groups if can_team(device, job, groups) else 0
 
     def _groups_for(self, rows: int) -> int:
-        """A member that keeps to one core needs no launches between its steps, and finds its weights in the cache."""
-        job, cores = self.job, self.queue.limits.compute_units
-        work = rows * job.topology.operations_per_row
-        upkeep = _WEIGHT_OPERATIONS * job.topology.weight_count
-
-        def operations(groups: int) -> float:
-            turns = ceil_div(groups * job.members, cores)
-            meeting = (
-                (groups - 1) * _MEETING_OPERATIONS if groups == 1 or self._can_team(groups) else _LAUNCH_OPERATIONS
-            )
-            return turns * (work / groups + upkeep) + meeting
-
-        threads = min(range(1, cores + 1), key=operations)
+        threads = threads_for(self.device, self.job, rows)
         # With several groups for each thread, a core that is slower or busy takes fewer.
         return min(threads * max(1, rows // (threads * ROWS_PER_GROUP // 4)), super()._groups_for(rows))
 

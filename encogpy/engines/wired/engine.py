@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from encogpy.engines.costs import cpu_step_cycles, gpu_step_cycles, lanes_of, rows_per_core
+from encogpy.engines.costs import cpu_step_cycles, gpu_step_cycles, lanes_of
+from encogpy.engines.cpu_teams import rows_per_core
 from encogpy.engines.engine import Job, Selection, Variant
 from encogpy.engines.opencl import LoadedRows, Pass
 from encogpy.engines.packing import Packing
@@ -96,7 +97,8 @@ def _step_cycles(device: Device, job: Job) -> float:
     limits, topology = limits_of(device), job.topology
     if device.kind == "cpu":
         vector_cycles = _CPU_PRODUCT_CYCLES * topology.operations_per_row / 2 + _CPU_NEURON_CYCLES * sum(topology.sizes)
-        return cpu_step_cycles(job, limits, 1, rows_per_core(job, limits) / lanes_of(job, limits) * vector_cycles)
+        rows = rows_per_core(device, job)
+        return cpu_step_cycles(job, limits, 1, rows / lanes_of(job, limits) * vector_cycles)
     tiles_per_unit = ceil_div(job.members * ceil_div(job.rows, _GPU_TILE_ROWS), limits.compute_units)
     tile_cycles = _GPU_TILE_ROWS * topology.operations_per_row / _GPU_OPERATIONS + len(topology.layers) * _LAYER_CYCLES
     return gpu_step_cycles(job, limits, 1, tiles_per_unit * tile_cycles)
