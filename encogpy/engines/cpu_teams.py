@@ -29,7 +29,8 @@ def threads_for(device: Device, job: Job, rows: int) -> int:
         meeting = (threads - 1) * _MEETING_OPERATIONS if can_team(device, job, threads) else _LAUNCH_OPERATIONS
         return ceil_div(threads * job.members, cores) * (work / threads + upkeep) + meeting
 
-    return min(range(1, cores + 1), key=operations)
+    most = min(cores, 1 + work // _MEETING_OPERATIONS)
+    return min(range(1, most + 1), key=operations)
 
 
 def rows_per_core(device: Device, job: Job) -> int:

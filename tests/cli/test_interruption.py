@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_close, regression
+from cases import assert_close, regression, swept
 from conftest import DATA, environment
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_each_device, on_opencl_devices
+from places import OPENCL_DEVICES, on_all_devices, on_opencl_devices
 
 import encogpy as eg
 from encogpy.formats.models import load
@@ -165,7 +165,7 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(more, place, command, sign
     assert_array_equal(resumed.predict_interval([0, 0, 0]), unbroken.predict_interval([0, 0, 0]))
 
 
-@on_each_device
+@pytest.mark.parametrize("device", swept(["numpy", *(device.id for device in OPENCL_DEVICES)], 0))
 def test_a_search_goes_on_from_the_recipe_that_was_interrupted(device, command, signalled):
     """A signal falls in each recipe. The targets are noise, so that the members keep different epochs."""
     pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6))).add_prefix("c").to_csv("table.csv", index=False)

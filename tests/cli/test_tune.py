@@ -56,6 +56,7 @@ def test_it_mends_a_default_that_is_slow_and_can_be_undone(tune, command, monkey
     assert eg.Trainer(*regression()).engine == "general"
 
 
+@pytest.mark.sweep
 def test_a_setting_that_was_lucky_or_wins_only_at_times_is_not_kept(tune):
     for times in ([1, *[4] * 5], [1, 1, 1, 4, 1, 1], [2.95]):
         clock = cycle(times)

@@ -129,7 +129,7 @@ def monotonic(staged):
 
 
 @needs_opencl
-@pytest.mark.parametrize("staged", [False, True])
+@pytest.mark.parametrize("staged", swept([False, True], 1))
 def test_weights_keep_their_signs_on_the_device_as_on_the_host(staged, tmp_path):
     (net, data), on_host = monotonic(staged), monotonic(staged)[0]
     options = {"method": eg.Adam(0.05), "batch_size": 20, "seed": 0}

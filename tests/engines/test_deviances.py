@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64, swept
 from numpy.testing import assert_allclose
-from places import on_epoch_engines, on_half_engines, on_opencl_engines
+from places import OPENCL, on_epoch_engines, on_half_engines, sweeping
 from sklearn.metrics import mean_tweedie_deviance
 
 import encogpy as eg
@@ -54,7 +54,7 @@ def test_the_loss_is_scikit_learns_deviance_and_the_gradient_its_slope(loss, out
     assert_close((above - trainer.evaluate()[0]) / 2, gradient @ direction, 1e-6)
 
 
-@on_opencl_engines
+@sweeping(OPENCL, "fused_cpu", "layered")
 @pytest.mark.parametrize(
     ("loss", "output"),
     swept([("tweedie", "exp"), ("poisson", "linear"), ("gamma", "exp"), (eg.Tweedie(1.001), "exp"), ("mse", "exp")], 0),

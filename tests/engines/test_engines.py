@@ -74,7 +74,7 @@ def test_chosen_shapes(case, place):
     check_case(case, place)
 
 
-@on_opencl_engines
+@sweeping(OPENCL, "layered")
 @pytest.mark.parametrize("case", swept(SWEEP[:16:3], 0), ids=str)
 def test_float64(case, place):
     if "tensor" in place.get("engine", ""):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, assert_matches_float64
 from conftest import DATA
-from places import OPENCL_DEVICES, needs_opencl, on_half_engines, on_opencl_engines
+from places import OPENCL, OPENCL_DEVICES, needs_opencl, on_half_engines, on_opencl_engines, sweeping
 
 import encogpy as eg
 from encogpy.nn.losses import Loss
@@ -70,7 +70,7 @@ def test_the_reference_matches_finite_differences(output):
     assert_close((above - trainer.evaluate()[0]) / 2, gradient @ direction, 1e-7)
 
 
-@on_opencl_engines
+@sweeping(OPENCL, "fused_cpu", "layered")
 @pytest.mark.parametrize(
     ("output", "loss"),
     [

@@ -5,7 +5,7 @@ import pytest
 from cases import assert_close, assert_matches_float64, swept
 from conftest import DATA
 from numpy.testing import assert_array_equal
-from places import HAS_GPU, NUMPY, OPENCL, on_all_devices, on_layered_engines
+from places import HAS_GPU, NUMPY, OPENCL, on_all_devices, on_layered_engines, sweeping
 from skimage.metrics import structural_similarity
 
 import encogpy as eg
@@ -86,7 +86,7 @@ def test_gradient_where_one_scale_is_zero():
 
 
 @pytest.mark.simulated
-@pytest.mark.parametrize("place", SERVING)
+@sweeping(SERVING, "fused_cpu")
 def test_engines_match_float64(place):
     assert_matches_float64(*problem(70, rows=6), place, loss=MIX)
 

@@ -9,6 +9,7 @@ from mock_devices import instead_of_building, mock_device
 from places import needs_opencl
 
 import encogpy as eg
+from encogpy.engines.cpu_teams import threads_for
 from encogpy.engines.engine import Job
 from encogpy.engines.select import ranked_offers
 from encogpy.nn.losses import as_loss
@@ -56,6 +57,23 @@ def test_the_benchmarks_get_the_engines_that_were_measured(model, job, engine, m
 def test_a_cpu_fuses_what_its_cache_holds(cores, megabytes, width, engine, monkeypatch):
     device = mock_device(monkeypatch, "AVX2", max_compute_units=cores, global_mem_cache_size=megabytes << 20)
     assert choice(device, job_of([width, width, 1], 10_000)) == engine
+
+
+@pytest.mark.parametrize(
+    ("cores", "rows", "members", "threads"),
+    [
+        (2, 16, 1, 1),
+        (2, 300, 1, 2),
+        (2, 300, 2, 1),
+        (2, 10**5, 3, 2),
+        (1, 10**5, 1, 1),
+        (16, 10**5, 1, 16),
+        (16, 10**5, 4, 4),
+    ],
+)
+def test_a_member_gets_the_threads_that_it_has_work_for(cores, rows, members, threads, monkeypatch):
+    device = mock_device(monkeypatch, "AVX2", max_compute_units=cores)
+    assert threads_for(device, job_of([12, 48, 3], rows, members=members), rows) == threads
 
 
 @pytest.mark.parametrize("model", ["H100", "plain GPU", "AVX2", "AVX-512"])

@@ -120,7 +120,7 @@ def test_a_closed_day_is_forecast_as_closed_and_spoils_no_other(closed_days, lab
 
 
 @pytest.mark.parametrize(
-    "on_holiday", [lambda usual: 0 * usual + WEEK[-1], lambda usual: usual / 2, lambda usual: usual + 40]
+    "on_holiday", swept([lambda usual: 0 * usual + WEEK[-1], lambda usual: usual / 2, lambda usual: usual + 40], 0)
 )
 def test_a_holiday_on_a_saturday_follows_the_other_holidays(on_holiday):
     is_holiday = np.isin(np.arange(287), [20, 45, 70, 96, 120, 151, 177, 205, 229, 254, 281, 285])

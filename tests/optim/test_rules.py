@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cases import RULES, assert_close, regression, swept
 from numpy.testing import assert_allclose
-from places import on_all_devices, on_opencl_engines
+from places import OPENCL, on_all_devices, sweeping
 
 import encogpy as eg
 
@@ -108,7 +108,7 @@ def test_short_last_batch_is_divided_by_the_batch_size(place):
 
 
 @pytest.mark.simulated
-@on_opencl_engines
+@sweeping(OPENCL, "layered")
 @pytest.mark.parametrize("method", swept(["adam", "irprop+", "backprop"], 0))
 def test_shuffled_and_penalised_steps_match_numpy(method, place):
     _, plain = regression(rows=23)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cases import assert_close, regression
 from numpy.testing import assert_array_equal
-from places import on_all_devices, on_all_engines, on_every_opencl_device
+from places import NUMPY, OPENCL, on_all_devices, on_every_opencl_device, sweeping
 
 import encogpy as eg
 from encogpy.nn.hashing import shuffled
@@ -22,7 +22,7 @@ def share_at(step, steps, warmup, final):
     )
 
 
-@on_all_engines
+@sweeping([NUMPY, *OPENCL], "fused_cpu", "layered")
 def test_adamw_with_a_schedule_follows_the_papers_step_by_step(place):
     net, data = regression()
     exact, method = net.copy(), eg.Adam(0.05, beta2=0.95, weight_decay=0.3, schedule=eg.Cosine(4, 0.3, final=0.1))

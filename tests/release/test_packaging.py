@@ -46,6 +46,7 @@ def test_installed_copy_trains(route, spawn, tmp_path):
     assert (tmp_path / "installed" / "bin" / "encogpy").exists()
 
 
+@pytest.mark.sweep
 def test_xor_example(spawn):
     assert re.findall(r"\[(\d)\.", spawn(sys.executable, ROOT / "examples" / "xor.py").stdout) == list("0110")
 

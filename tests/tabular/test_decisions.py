@@ -83,6 +83,7 @@ def test_auto_takes_the_logarithm_of_each_target_that_gains_by_it():
     assert [target.is_logarithmic for target in model.encoding.target_columns] == [True, False, False]
 
 
+@pytest.mark.sweep
 @needs_opencl
 def test_a_law_of_powers_is_fitted_closely(tmp_path, capsys):
     model, fresh = eg.fit(beams(150), "bend", effort="good", ensemble=3, plot=tmp_path / "fit.png"), beams(500, 1)

@@ -54,6 +54,7 @@ def test_two_useful_columns_among_three_hundred():
         assert r2(model, linear(2000, 300, seed=1)) > 0.9
 
 
+@pytest.mark.sweep
 def test_two_spirals():
     def spirals(steps):
         points = (104 - steps) / 16 * np.exp(1j * np.pi * steps / 16)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from cases import swept
 
 import encogpy as eg
 
@@ -22,7 +23,7 @@ def trainer_of(model, x, y):
     return eg.EnsembleTrainer(model, eg.Dataset(x, y), device="numpy")
 
 
-@pytest.mark.parametrize("effort", ["quick", "good"])
+@pytest.mark.parametrize("effort", swept(["quick", "good"], 0))
 @pytest.mark.parametrize("units", UNITS)
 def test_encoded_arrays_are_refused_and_original_ones_never(units, effort):
     table = table_in(*units)

@@ -134,6 +134,7 @@ def test_a_clear_trend_goes_on_after_the_last_date_and_no_other(slope, tmp_path)
     assert_allclose(np.mean(far - model.predict(later)), 365 * slope, atol=0.5, rtol=0.15)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::encogpy.EncogWarning")
 def test_the_interval_of_a_wandering_level_grows_with_the_time_since_the_last_date():
     table, ahead = days(0), np.array([20, 100, 400])

@@ -12,7 +12,16 @@ import numpy as np
 import pytest
 from cases import Case, assert_close, regression
 from numpy.testing import assert_array_equal
-from places import HAS_GPU, TENSOR_DEVICES, on_all_devices, on_opencl_devices, on_opencl_engines, swept_if_simulated
+from places import (
+    HAS_GPU,
+    OPENCL,
+    TENSOR_DEVICES,
+    on_all_devices,
+    on_opencl_devices,
+    on_opencl_engines,
+    sweeping,
+    swept_if_simulated,
+)
 
 import encogpy as eg
 from encogpy.engines import ready
@@ -116,7 +125,7 @@ def test_a_forked_child_finds_large_weights_current(place, python):
     assert python(script).stdout == "7\n"
 
 
-@on_opencl_engines
+@sweeping(OPENCL, "fused_cpu")
 def test_large_weights_that_overflow_in_the_last_step_are_never_shown(large, place):
     net, data = large()
     before, data = net.weights.copy(), eg.Dataset(data.x, 1e4 * data.y)
