@@ -26,7 +26,11 @@ from encogpy.methods.schedules import Cosine
 from encogpy.migrations.class_paths import register_old_modules as _register_old_modules
 from encogpy.nn.activations import Activation
 from encogpy.nn.dataset import Dataset
+from encogpy.nn.doors.pytorch import from_torch
+from encogpy.nn.doors.scikit_learn import from_sklearn
 from encogpy.nn.encoders.embedding import Embedding
+from encogpy.nn.encoders.fourier import FourierFeatures
+from encogpy.nn.encoders.hash_grid import HashGrid
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile, Tweedie
@@ -68,6 +72,8 @@ __all__ = [
     "FitResult",
     "FlatNetwork",
     "Forecaster",
+    "FourierFeatures",
+    "HashGrid",
     "Huber",
     "KernelBuildError",
     "LevenbergMarquardt",
@@ -91,6 +97,8 @@ __all__ = [
     "devices",
     "fit",
     "fit_forecaster",
+    "from_sklearn",
+    "from_torch",
     "load",
     "load_data",
     "predict",

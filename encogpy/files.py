@@ -57,7 +57,7 @@ def save(net: Model | Forecaster, path: PathLike, *, precision: str | None = Non
 
 
 def load(path: PathLike) -> Stored:
-    """Read a model from an HDF5, Encog or FANN file.
+    """Read a model from an HDF5, Encog or FANN file, or a stack of dense layers from an ONNX file.
 
     Parameters
     ----------

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from encogpy import Cosine, Device, Embedding, Encoding, Forecaster, Profile
+from encogpy import Cosine, Device, Embedding, Encoding, Forecaster, FourierFeatures, HashGrid, Profile
 from encogpy.methods.rules import Method
 from encogpy.nn.losses import Loss
 
@@ -21,7 +21,7 @@ _MEMBERS_FOR_USERS: dict[type, Collection[str]] = {
     Method: (),
     Cosine: (),
     Loss: (),
-    Embedding: ("width",),
+    **dict.fromkeys((Embedding, FourierFeatures, HashGrid), ("width",)),
     Encoding: ("classes", "dataset", "inputs", "numeric_inputs", "positive", "targets"),
 }
 # What `fit` and the command line need of a trainer.

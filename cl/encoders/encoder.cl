@@ -7,10 +7,18 @@
 //
 // A file with parameters also has the kernel `encoder_gradient`. It gets one by including layered/encoder_gradient.cl
 // last, which suits parameters that most rows reach. The reference is encogpy/nn/encoders/encoder.py.
+//
+// An encoder with a table gets the defines TERMS and ENTRY_WIDTH. Its indices begin with the table's starts. It needs no
+// kernel, and has this in place of `feature_of`:
+//
+//     void terms_of(Encoder encoder, Reals x, int segment, int *entries, real *shares)
+//         The TERMS entries that the row reaches in a segment, and its share of each.
 
 #include "common/real.cl"
 
 typedef __global const real *Reals;
+
+#define FOR_ENTRY(f) UNROLL for (int f = 0; f < ENTRY_WIDTH; f++)
 
 // `constants` and `indices` are those of its KernelCode. `parameters` are one member's blocks, one after the other.
 typedef struct {

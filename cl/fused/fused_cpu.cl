@@ -4,9 +4,9 @@
 // gradient without leaving the cache. A tile holds each neuron's values side by side, so vectors run
 // along the rows and a layer of any width wastes no lanes. Deltas replace the outputs they belong to.
 //
-// Defines: INPUTS, PACKED_SIZE, DROPOUT, FIRST_TARGET; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X), which list
-// the Layers; SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it; and what
-// vector_products.cl needs.
+// Defines: INPUTS, PACKED_SIZE, DROPOUT, FIRST_TARGET, Y_COLUMNS; LAST_LAYER, LAYERS(X) and HIDDEN_LAYERS_DOWNWARD(X),
+// which list the Layers; SCRATCH_VECTORS for each group, with the places TARGETS_AT, TURNED_AT and NARROW_AT in it; and
+// what vector_products.cl needs.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
@@ -22,7 +22,7 @@
 typedef struct {
     int inputs, outputs, weights, from, to, spare, narrow, narrow_outputs, kind, first_unit;
     real4 parameters;
-    bool is_last;
+    bool is_last, learns;
 } Layer;
 
 #define ROW(place, width, r) ((Row){tile + (place) + (r), width, ROW_VECTORS})
@@ -59,6 +59,7 @@ INLINE void backward(const Layer layer, const Layer above, Dropout dropout, __gl
 }
 
 INLINE void add_gradient(const Layer layer, __global vreal *gradient, __global vreal *tile) {
+    if (!layer.learns) return;
     const int wide = layer.outputs - layer.narrow_outputs;
     panel_gradient(gradient + layer.weights, tile + layer.from, tile + layer.to, tile + TURNED_AT, layer.inputs, wide);
     narrow_gradient(tile + layer.narrow, tile + layer.from, tile + layer.to + wide * ROW_VECTORS, layer.inputs,
@@ -88,7 +89,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     __global vreal *gradient = (__global vreal *)gradients + SLOT_OF(group) * (PACKED_SIZE / VECTOR);
     weights += MEMBER * (PACKED_SIZE / VECTOR);
     const Layer last = LAST_LAYER;
-    const int y_width = FIRST_TARGET + last.outputs;
+    const int y_width = FIRST_TARGET + Y_COLUMNS;
     const Dropout dropout = DROPOUT_NOW();
 
     if (mode == GRADIENT) {

@@ -6,9 +6,9 @@
 // padding, and then the biases. Deltas replace the outputs they belong to. Each item keeps its patches of
 // the gradient in registers until the end, where they fit, and otherwise adds them to memory each tile.
 //
-// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE, DROPOUT, FIRST_TARGET; LOCAL_QUADS, and in them KEYS_AT and
-// WEIGHTS_AT, which is -1 to leave the weights in global memory; HELD_QUADS and MOST_ROUNDS, the size of the largest
-// loops over registers; and the lists of Layers.
+// Defines: INPUTS, PACKED_SIZE, TILE_ROWS, GROUP_SIZE, DROPOUT, FIRST_TARGET, Y_COLUMNS; LOCAL_QUADS, and in them
+// KEYS_AT and WEIGHTS_AT, which is -1 to leave the weights in global memory; HELD_QUADS and MOST_ROUNDS, the size of the
+// largest loops over registers; and the lists of Layers.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
@@ -29,7 +29,7 @@
 typedef struct {
     int inputs, outputs, weights, from, to, spare, rows_each, patch_quads, splits, held, held_bias, kind, first_unit;
     real4 parameters;
-    bool is_last;
+    bool is_last, learns;
 } Layer;
 
 #define QUADS(width) CEIL_DIV(width, 4)
@@ -50,7 +50,7 @@ typedef struct {
 #endif
 #define ROW(place, width, row) ((Row){(__local real *)(tile + (place) + (row) * STRIDE(width)), width, 1})
 
-#define Y_ROW(row) (y + row_at(span, row) * (FIRST_TARGET + last.outputs))
+#define Y_ROW(row) (y + row_at(span, row) * (FIRST_TARGET + Y_COLUMNS))
 #define KEYS ((__local uint *)(tile + KEYS_AT))
 
 INLINE real4 activation4(const Layer layer, bool derivative, real4 x) {
@@ -232,7 +232,7 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
         FOR_SHARE(row, get_num_groups(1) == 1 ? TILE_ROWS : 0) {
             const size_t next = row_at(span, start + get_num_groups(0) * TILE_ROWS + row);
             fetch_early((__global const real *)(x + next * QUADS(INPUTS)), min(INPUTS, 128));
-            fetch_early(y + next * (FIRST_TARGET + last.outputs), min(last.outputs, 32));
+            fetch_early(y + next * (FIRST_TARGET + Y_COLUMNS), min(Y_COLUMNS, 32));
         }
 #define FORWARD(layer) forward(layer, dropout, near_weights, tile);
         LAYERS(FORWARD)
@@ -240,9 +240,9 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local real4 *tile) {
         else loss += tile_loss(last, tile, y, span, start);
         local_barrier();
         if (mode == GRADIENT) {
-            add_gradient(last, held, gradient, tile);
+            if (last.learns) add_gradient(last, held, gradient, tile);
 #define BACKWARD(layer, above) \
-    backward(layer, above, dropout, near_weights, tile); add_gradient(layer, held, gradient, tile);
+    backward(layer, above, dropout, near_weights, tile); if (layer.learns) add_gradient(layer, held, gradient, tile);
             HIDDEN_LAYERS_DOWNWARD(BACKWARD)
         }
         local_barrier();

@@ -34,7 +34,7 @@ typedef struct {
     int inputs, outputs, index, weights, biases, from, to, deltas, patch_outputs, patch_inputs, splits, held,
         first_warp, in_pairs, kind, first_unit;
     real4 parameters;
-    bool is_last;
+    bool is_last, learns;
 } Layer;
 
 #define BLOCKS(width) CEIL_DIV(width, 16)
@@ -167,7 +167,7 @@ INLINE void step_down(const Layer layer, const Layer above, WarpContext context,
                       Held *held) {
     if (IN_TURN) {
         local_barrier();
-        add_gradient(above, context, held);
+        if (above.learns) add_gradient(above, context, held);
     }
     backward(layer, above, context, values);
     if (IN_TURN) local_barrier();
@@ -243,7 +243,7 @@ INLINE void run_pass(ENGINE_ARGUMENTS(), __local uint4 *memory, __local float *w
 #define STEP_DOWN(layer, above) step_down(layer, above, context, values, &held);
         HIDDEN_LAYERS_DOWNWARD(STEP_DOWN)
         local_barrier();
-#define ADD(layer) if (!IN_TURN || layer.index == 0) add_gradient(layer, context, &held);
+#define ADD(layer) if (layer.learns && (!IN_TURN || layer.index == LOWEST_LAYER)) add_gradient(layer, context, &held);
         LAYERS(ADD)
         local_barrier();
     }

@@ -8,20 +8,19 @@
     for (int i = ITEM, top = get_group_id(0) * group_rows, row, column;                                             \
          row = top + i / (columns), column = i % (columns), row < min(top + group_rows, span.count); i += GROUP_SIZE)
 
-#if HAS_ENCODER
+#if HALF
+#define PUT_FEATURE(row, k, feature) PLACE(features_place)[(size_t)(row) * stride + (k)] = to_halves((float2)(feature, 0))
+#else
+#define PUT_FEATURE(row, k, feature) PLACE(features_place)[(size_t)(row) * stride + (k)] = (feature)
+#endif
+
+#if !HAS_ENCODER
+#define by_input(encoder, x, by_features, input) (by_features)[input]
+#elif !defined(TERMS)
 GROUP_KERNEL encode(INPUT_ARGUMENTS, const int group_rows) {
     BEGIN_INPUTS();
-    FOR_VALUES(row, k, stride) {
-        const real feature = k < width ? feature_of(encoder, X_OF(row), k) : 0;
-#if HALF
-        PLACE(features_place)[(size_t)row * stride + k] = to_halves((float2)(feature, 0));
-#else
-        PLACE(features_place)[(size_t)row * stride + k] = feature;
-#endif
-    }
+    FOR_VALUES(row, k, stride) PUT_FEATURE(row, k, k < width ? feature_of(encoder, X_OF(row), k) : 0);
 }
-#else
-#define by_input(encoder, x, by_features, input) (by_features)[input]
 #endif
 
 // `by_inputs` is [members][count][inputs].

@@ -4,15 +4,23 @@
 #include "layered/scratch.cl"
 #include "encoders/encoder.cl"
 
-// `stride` is the padded width of the features, and `x_width` that of x. `first_parameter` is a place in the weights.
+// `stride` is the padded width of the features, and `x_width` that of x. `first_parameter` is a place in the weights,
+// unless the parameters are a `table`.
 #define INPUT_ARGUMENTS                                                                                  \
     LAYERED_ARGUMENTS, const int inputs, const int x_width, const int width, const int stride,           \
     const int features_place, const int by_features_place, const int first_parameter,                    \
-    __global const real *restrict constants, __global const int *restrict indices
+    __global const real *restrict constants, __global const int *restrict indices,                       \
+    __global const real *restrict table, const int table_size
+
+#ifdef TERMS
+#define PARAMETERS (table + MEMBER * table_size)
+#else
+#define PARAMETERS (weights + first_parameter)
+#endif
 
 #define BEGIN_INPUTS() \
     BEGIN_LAYERED();   \
-    const Encoder encoder = {inputs, width, constants, indices, weights + first_parameter}
+    const Encoder encoder = {inputs, width, constants, indices, PARAMETERS}
 
 // With an encoder, x holds reals in any precision.
 #define X_OF(row) ((Reals)x + row_at(span, row) * x_width)

@@ -97,14 +97,14 @@ INLINE void finish_backward(Stage stage, real4 p, Scratch scratch, Masks masks, 
 
 // Turns the output layer's sums into outputs in y, or into deltas. An item takes a vector, or a whole row.
 INLINE real finish_rows(Stage stage, real4 p, Scratch scratch, int mode, Span span, int first_row, int rows,
-                        __global vreal *y, real *largest) {
+                        __global vreal *y, int y_vectors, real *largest) {
     const bool is_whole = LOSS_NEEDS_ROW || stage.kind == SOFTMAX;
     const int vectors = stage.width / VECTOR, pieces = is_whole ? 1 : vectors;
     vreal loss = 0, largest_deltas = 0;
     FOR_SHARE(i, rows * pieces) {
         const int row = first_row + i / pieces, v = i % pieces;
         const Row piece = {ROW(stage.from, row).values + v, is_whole ? vectors : 1, 1};
-        __global vreal *targets = y + row_at(span, row) * (DROPOUT + vectors) + (DROPOUT && mode != OUTPUTS) + v;
+        __global vreal *targets = y + row_at(span, row) * y_vectors + (DROPOUT && mode != OUTPUTS) + v;
         if (mode == OUTPUTS) {
             if (stage.kind == SOFTMAX) softmax(piece);
             ALONG(j, piece) targets[j] = activate(stage.kind, AT(piece, j), p);
@@ -173,8 +173,8 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
             }
         } else if (stage.step == LOSS_ROWS) {
             real largest;
-            real loss =
-                finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y, &largest);
+            real loss = finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y,
+                                    y_width / VECTOR, &largest);
             loss = group_sum(loss, local_scratch);
             if (ITEM == 0) losses[GROUP_SLOT] = loss;
 #if HALF

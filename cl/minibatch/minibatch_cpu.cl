@@ -16,12 +16,13 @@
 // The first of the layers stands for the inputs. `height` is a panel's padded inputs, and `stride` a row's vectors.
 // Places in the weights and in scratch are counted in vectors. Filled by encogpy/engines/minibatch/cpu_layout.py.
 typedef struct {
-    int inputs, neurons, strip, strips, height, weights, biases, to, deltas, stride, kind, first_unit;
+    int inputs, neurons, strip, strips, height, weights, biases, to, deltas, stride, kind, first_unit, learns;
 } Layer;
 
-// Scratch starts with zeros. `accumulated` is where the weights start whose gradient no product overwrites.
+// Scratch starts with zeros. `accumulated` is where the weights start whose gradient no product overwrites. The
+// layers below the `lowest` are frozen.
 typedef struct {
-    int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, turned, accumulated;
+    int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, turned, accumulated, lowest;
 } Network;
 
 #define VECTORS(layer) ((layer).strip * (layer).strips)
@@ -87,7 +88,9 @@ INLINE vreal finish_rows(int mode, Network net, Layer last, real4 p, const size_
             FOR_CELLS(i, j, present) IN_Y(i, j) = values[j * VECTOR + i];
             continue;
         }
-        FOR_CELLS(i, j, present) targets[j * VECTOR + i] = IN_Y(i, net.first_target + j);
+        KEEP_LOOP for (int i = 0; i < present; i++)
+            KEEP_LOOP for (int j = 0; j < net.y_width - net.first_target; j++)
+                targets[j * VECTOR + i] = IN_Y(i, net.first_target + j);
         const vreal weights = row_weights[first / VECTOR].vector;
         loss += row_loss(last.kind, p, row, (__global const vreal *)targets, weights);
         FOR_CELLS(i, j, present) CELL(last.deltas, i, j) = values[j * VECTOR + i];
@@ -160,13 +163,17 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
         if (!learns) continue;
 
         for (int i = net.accumulated; i < (is_fresh ? net.packed_vectors : 0); i++) gradient[i] = 0;
-        KEEP_LOOP for (int l = net.layers; l > 0; l--) {
+        KEEP_LOOP for (int l = net.layers; l >= net.lowest; l--) {
             const Layer layer = layers[l], below = layers[l - 1];
             const Vectors sums = PANELS(gradient + layer.weights, layer, layer.height);
             const Numbers from = INPUTS_OF(l);
-            multiply(sums, is_fresh ? ZEROS : sums, false, (Numbers){from.values, from.depth_step, from.row_step},
-                     ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips, from_strip(sums, 1));
-            add_bias_gradient(layer, count, gradient, tile);
+            if (layer.learns) {
+                multiply(sums, is_fresh ? ZEROS : sums, false, (Numbers){from.values, from.depth_step, from.row_step},
+                         ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips,
+                         from_strip(sums, 1));
+                add_bias_gradient(layer, count, gradient, tile);
+            }
+            if (l > 1 && l == net.lowest) break;
             // Each panel of the transpose is used at once, so all of them can share one place in the cache.
             KEEP_LOOP for (int s = 0; s < below.strips; s++) {
                 turn(tile + net.turned, below.strip, s * below.strip, WEIGHTS_OF(l), layer.strip, layer.strips);
@@ -176,7 +183,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
                          from_strip(PANELS(packed + below.weights, below, below.height), s));
             }
         }
-        if (HAS_ENCODER) {
+        if (HAS_ENCODER && net.lowest == 1) {
             look_up(tables, first_layer, count, packed, tile + first_layer.deltas, gradient, tile);
             add_periodic_gradient(tables, count, tile + input.to, NUMBERS(input.deltas, input), packed, gradient);
         }
@@ -184,7 +191,7 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     }
     losses[SLOT_OF(group)] = sum_of_lanes(loss);
     if (learns && is_fresh) for (int i = 0; i < net.packed_vectors; i++) gradient[i] = 0;
-    else if (learns && HAS_ENCODER) finish_encoder(tables, first_layer, packed, gradient, tile);
+    else if (learns && HAS_ENCODER && net.lowest == 1) finish_encoder(tables, first_layer, packed, gradient, tile);
 }
 
 #ifndef PERSISTENT

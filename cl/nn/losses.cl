@@ -1,48 +1,24 @@
-// Losses, as in encogpy/nn/losses.py. Each returns its value, and sets its derivative by x.
+// Losses, as in encogpy/nn/losses.py. Each returns its value, and sets its derivative by x:
 //
-// Defines: LOSS (its name), LOSS_PARAMETERS, LOSS_FROM_SUMS (x is the output layer's sum, not its
-// output), LOSS_NEEDS_ROW, LOSS_BY_KIND (the last layer's kind may select another), and for a loss of whole rows
-// LOSS_OUTPUTS. Such a loss is written here as
+//     INLINE vreal loss_NAME(vreal x, vreal target, real4 p, vreal *derivative)
+//
+// Defines: LOSS (its name), LOSS_FORMULAS (those that are traced from NumPy, and not written here), LOSS_PARAMETERS,
+// LOSS_FROM_SUMS (x is the output layer's sum, not its output), LOSS_NEEDS_ROW and LOSS_BY_KIND (the last layer's kind
+// may select another). A loss of whole rows has arrays of LOSS_OUTPUTS and LOSS_TARGETS:
 //
 //     INLINE vreal loss_NAME(const vreal *x, const vreal *targets, real4 p, vreal *derivatives)
 //
-// with arrays of LOSS_OUTPUTS. The categorical cross-entropy and the image loss work in place instead: see row_ops.cl.
+// The categorical cross-entropy and the image loss work in place instead: see row_ops.cl.
 
 #include "nn/activations.cl"
 
-INLINE vreal loss_mse(vreal x, vreal target, real4 p, vreal *derivative) {
-    const vreal error = x - target;
-    *derivative = R(2.0) * error;
-    return error * error;
-}
-
-INLINE vreal loss_l1(vreal x, vreal target, real4 p, vreal *derivative) {
-    *derivative = sign_of(x - target);
-    return fabs(x - target);
-}
-
-INLINE vreal loss_huber(vreal x, vreal target, real4 p, vreal *derivative) {
-    *derivative = within(x - target, p.x);
-    return *derivative * (x - target - R(0.5) * *derivative);
-}
-
-INLINE vreal loss_arctangent(vreal x, vreal target, real4 p, vreal *derivative) {
-    const vreal error = x - target;
-    *derivative = R(2.0) * atan(error);
-    return error * *derivative - log1p(error * error);
-}
+LOSS_FORMULAS
 
 INLINE vreal loss_binary_cross_entropy(vreal x, vreal target, real4 p, vreal *derivative) {
     // 1 - logistic(x) would cancel for a confident and right answer, so the far side is mirrored.
     const vreal small = exp(-fabs(x)), tail = small / (R(1.0) + small);
     *derivative = x > R(0.0) ? (R(1.0) - target) - tail : tail - target;
     return at_least(x, 0) - target * x + log1p(small);
-}
-
-INLINE vreal loss_log_deviation(vreal x, vreal target, real4 p, vreal *derivative) {
-    const vreal z = target * exp(-x);
-    *derivative = R(1.0) - z * z;
-    return x + R(0.5) * z * z;
 }
 
 // (to - from) / k, where `to` is from * exp(k * distance). It neither cancels near `from`, nor fails where k is 0.

@@ -87,11 +87,9 @@ INLINE vreal loss_categorical_cross_entropy(int kind, real4 p, Row row, TARGET_S
 INLINE vreal whole_row_loss(int kind, real4 p, Row row, TARGET_SPACE const vreal *targets, vreal row_weight) {
     kind = LOSS_FROM_SUMS ? COMPETITIVE : kind;  // which passes through
     if (kind == SOFTMAX) softmax(row);
-    vreal x[LOSS_OUTPUTS], row_targets[LOSS_OUTPUTS], derivatives[LOSS_OUTPUTS], mean = 0;
-    for (int j = 0; j < LOSS_OUTPUTS; j++) {
-        x[j] = activate(kind, ELEMENT(ROW_SPACE, row.values, j), p);
-        row_targets[j] = ELEMENT(TARGET_SPACE const, targets, j);
-    }
+    vreal x[LOSS_OUTPUTS], row_targets[LOSS_TARGETS], derivatives[LOSS_OUTPUTS], mean = 0;
+    for (int j = 0; j < LOSS_OUTPUTS; j++) x[j] = activate(kind, ELEMENT(ROW_SPACE, row.values, j), p);
+    for (int j = 0; j < LOSS_TARGETS; j++) row_targets[j] = ELEMENT(TARGET_SPACE const, targets, j);
     const vreal loss = JOIN(loss_, LOSS)(x, row_targets, LOSS_PARAMETERS, derivatives);
     for (int j = 0; j < LOSS_OUTPUTS; j++) {
         derivatives[j] *= derivative_at(kind, needs_sum(kind) ? (vreal)ELEMENT(ROW_SPACE, row.values, j) : x[j], p);

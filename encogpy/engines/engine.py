@@ -58,7 +58,7 @@ class Job:
     expected_steps: int | None = None
     # False if the host drives each step: for some methods, for ranks, and for rows that turn out to be streamed.
     may_be_persistent: bool = True
-    # Whether `Engine.input_gradient` will be called.
+    # Whether `Engine.both_gradients` will be called.
     by_inputs: bool = False
 
     @property
@@ -78,6 +78,12 @@ class Job:
     def drops(self) -> bool:
         """Whether any member has dropout."""
         return bool(np.any(self.dropout))
+
+    @property
+    def y_columns(self) -> int:
+        """What a row of y needs room for: its targets, or in a prediction its outputs."""
+        outputs = self.topology.sizes[-1]
+        return max(outputs, self.loss.target_width(outputs))
 
     @property
     def features(self) -> list[Feature]:
@@ -183,6 +189,10 @@ class Engine(ABC, Generic[Rows]):
     def load(self, examples: Examples, same_data: Rows | None = None) -> Rows:
         """Put rows where passes can read them. `same_data` are loaded rows that differ only in their weights."""
 
+    def refill(self, rows: Rows, examples: Examples) -> Rows | None:
+        """Load examples in the place of other rows. None means that the engine should be planned again for them."""
+        return self.load(examples)
+
     @abstractmethod
     def set_weights(self, weights: Floats) -> None:
         """Take the weights that later passes use."""
@@ -199,24 +209,25 @@ class Engine(ABC, Generic[Rows]):
         """Return each member's loss and gradient, summed over the chosen rows of all ranks."""
         loss, gradient = self._sums(rows, chosen, with_gradient=True)
         assert gradient is not None
-        gradient[:, self.job.topology.missing] = 0
+        gradient[:, self.job.topology.fixed] = 0
         if self.job.ranks.size == 1:
             return loss, gradient
         both = self.job.ranks.total(np.column_stack([loss, gradient]))
         return both[:, 0], both[:, 1:]
 
-    def input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
-        """Return the derivatives of `summed_loss` by x, as members by this rank's chosen positions by inputs.
+    def both_gradients(self, rows: Rows, chosen: Selection) -> tuple[Floats, Floats]:
+        """Return the derivatives of the loss over this rank's chosen rows: by the weights, and by x.
 
-        The job must be `by_inputs`. A recurrent network's context counts as given.
+        The second is members by positions by inputs. The job must be `by_inputs`, and there must be a row. A recurrent
+        network's context counts as given.
         """
         assert self.job.by_inputs
-        if chosen.start == chosen.stop:
-            return np.zeros((self.job.members, 0, self.job.topology.sizes[0]))
-        return self._input_gradient(rows, chosen)
+        by_weights, by_inputs = self._both_gradients(rows, chosen)
+        by_weights[:, self.job.topology.fixed] = 0
+        return by_weights, by_inputs
 
-    def _input_gradient(self, rows: Rows, chosen: Selection) -> Floats:
-        """For the engines that support it, and at least one row."""
+    def _both_gradients(self, rows: Rows, chosen: Selection) -> tuple[Floats, Floats]:
+        """For the engines that support it."""
         raise NotImplementedError
 
     @abstractmethod

@@ -57,10 +57,10 @@ class NumpyEngine(Engine[Examples]):
         gradient = np.zeros_like(self._weights) if with_gradient else None
         return self._run_pass(rows, chosen, gradient), gradient
 
-    def _input_gradient(self, rows: Examples, chosen: Selection) -> Floats:
+    def _both_gradients(self, rows: Examples, chosen: Selection) -> tuple[Floats, Floats]:
         by_inputs = np.zeros((self.job.members, chosen.stop - chosen.start, self.job.topology.sizes[0]))
-        self._run_pass(rows, chosen, np.zeros_like(self._weights), by_inputs)
-        return by_inputs
+        self._run_pass(rows, chosen, by_weights := np.zeros_like(self._weights), by_inputs)
+        return by_weights, by_inputs
 
     def _run_pass(
         self, rows: Examples, chosen: Selection, gradient: Floats | None, by_inputs: Floats | None = None

@@ -104,7 +104,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         # The moments of a weight with no gradient decay into denormal numbers, on which some CPUs are slow.
         self.queue.flushes_denormals = device.kind == "cpu"
         self._first_target = number_columns * job.drops
-        y = Side("y", self._first_target + (y_width or job.topology.sizes[-1]), self.real)
+        y = Side("y", self._first_target + (y_width or job.y_columns), self.real)
         x = Side("x", self.x_width, self.real if job.topology.encoder else self.stored, arrange)
         self._form = RowForm(self.queue, x, y)
         self._row_buffers = WeakSet[Buffer]()
@@ -189,7 +189,8 @@ class OpenCLEngine(Engine[LoadedRows]):
         if isinstance(rows, Stream):
             return rows.segments(start, stop, order)
         if order is not None and (self._order is None or self._order[0] is not order):
-            buffer = self._order[1] if self._order else self.queue.allocate(len(order), np.int32)
+            is_kept = self._order and self._order[1].count == len(order)
+            buffer = self._order[1] if self._order and is_kept else self.queue.allocate(len(order), np.int32)
             self._order = None, buffer
             self.queue.write(buffer, order)
             self._order = order, buffer
@@ -247,11 +248,21 @@ class OpenCLEngine(Engine[LoadedRows]):
         self._row_buffers.update(rows.buffers)
         return rows
 
+    def refill(self, rows: LoadedRows, examples: Examples) -> LoadedRows | None:
+        if isinstance(rows, Stream):
+            return None
+        if resized := self._form.resized(rows, examples):
+            self._form.write(resized, examples.numbered(self._first_target) if self.job.drops else examples)
+            return resized
+        # They may fit once the old ones are gone.
+        return None if isinstance(loaded := self.load(examples), Stream) else loaded
+
     def set_weights(self, weights: Floats) -> None:
         self.queue.write(self.weights, self.packing.pack(weights, self.real))
 
-    def _unpacked(self, buffer: Buffer) -> Floats:
-        return self.packing.unpack(self.queue.read(buffer).reshape(self.job.members, -1))
+    def _read_gradient(self) -> Floats:
+        """That in the reduction's totals."""
+        return self.packing.unpack(self.queue.read(self.reduction.totals.gradients).reshape(self.job.members, -1))
 
     def _counters_for(self, chosen: Selection) -> tuple[Buffer, bool]:
         """The counters of a pass that the host asks for, and whether dropout is on in it."""
@@ -273,7 +284,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         segments = self.segments(rows, chosen.start, chosen.stop, chosen.order)
         self.queue.run(self.totalled(mode, segments, counters, is_training))
         loss = self.queue.read(totals.losses).astype(np.float64)
-        return loss, self._unpacked(totals.gradients) if with_gradient else None
+        return loss, self._read_gradient() if with_gradient else None
 
     @cached_property
     def _prediction_rows(self) -> PredictionRows:
@@ -313,6 +324,7 @@ class OpenCLEngine(Engine[LoadedRows]):
         return mean, spread
 
     def _packed(self, weights: Floats) -> NDArray[Any]:
+        weights = weights[:, : len(self.packing.places)]
         if self._last_packed is None or not np.array_equal(weights, self._last_packed[0]):
             self._last_packed = weights.copy(), self.packing.pack(weights, self.real)
         return self._last_packed[1]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.topology import Topology
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Floats, Integers, all_finite
 from encogpy.support.rounding import round_up
 
 # Packed weights are a whole number of the widest vectors.
@@ -29,16 +29,27 @@ class Role(enum.IntEnum):
     NEGATIVE = 4 * _RATE_CLASSES
 
 
+@np.errstate(over="ignore")
+def narrowed(values: Floats, dtype: DTypeLike) -> NDArray[Any]:
+    """Weights or their update state in a device's type, which are refused if they overflow it."""
+    if not all_finite(rounded := values.astype(dtype)):
+        raise DataError(
+            f"The weights or their update state reach {np.abs(values).max():g}, which is too large for "
+            f"{rounded.dtype}. Use precision='float64'."
+        )
+    return rounded
+
+
 class Packing:
     """`places` gives for each layer, in the shape of its matrix, where each weight goes among `size`.
 
-    `block_places` gives that for the parameters that follow.
+    `block_places` gives that for the parameters that follow. An encoder's table is left out.
     """
 
     def __init__(self, topology: Topology, places: Iterable[Integers], size: int, block_places: ArrayLike = ()) -> None:
         self.size = round_up(size, _WIDEST_VECTOR)
         self._topology = topology
-        self.places = np.empty(topology.weight_count, dtype=np.intp)
+        self.places = np.empty(topology.weight_count - topology.table_size, dtype=np.intp)
         self.places[topology.layer_weight_count :] = block_places
         for layer, matrix in zip(topology.layers, places, strict=True):
             layer.matrix(self.places)[:] = matrix
@@ -46,13 +57,7 @@ class Packing:
     def pack(self, values: Floats, dtype: DTypeLike) -> NDArray[Any]:
         """Pack along the last axis."""
         packed = np.zeros((*values.shape[:-1], self.size), dtype)
-        with np.errstate(over="ignore"):
-            packed[..., self.places] = values
-        if not np.isfinite(packed).all():
-            raise DataError(
-                f"The weights or their update state reach {np.abs(values).max():g}, which is too large for "
-                f"{packed.dtype}. Use precision='float64'."
-            )
+        packed[..., self.places] = narrowed(values[..., : len(self.places)], dtype)
         return packed
 
     def unpack(self, packed: NDArray[Any]) -> Floats:
@@ -75,7 +80,7 @@ class Packing:
         if topology.encoder:
             for block, view in zip(topology.blocks, topology.encoder.parameters(codes).values(), strict=True):
                 view += self.rates.index(block.rate)
-        codes[topology.missing] = Role.PADDING
+        codes[topology.fixed] = Role.PADDING
         roles = np.full(self.size, Role.PADDING, dtype=np.uint8)
-        roles[self.places] = codes
+        roles[self.places] = codes[: len(self.places)]
         return roles

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 from encogpy.errors import ModelFileError, OptionError
+from encogpy.formats import onnx_reader
 from encogpy.formats.atomic import replacing, require_writable
 from encogpy.formats.contents import Content
 from encogpy.formats.encog_fann import encog_reader, encog_writer, fann_reader, fann_writer
@@ -20,9 +21,9 @@ from encogpy.support.checks import one_of
 from encogpy.support.faults import while_reading, while_writing
 from encogpy.support.paths import PathLike
 
-_READERS = {".eg": encog_reader.read, ".net": fann_reader.read}
+_READERS = {".eg": encog_reader.read, ".net": fann_reader.read, ".onnx": onnx_reader.read}
 _WRITERS = {".eg": encog_writer.render, ".net": fann_writer.render}
-LEGACY_SUFFIXES = tuple(_READERS)
+LEGACY_SUFFIXES = tuple(_WRITERS)
 EXPORT_SUFFIXES = (".onnx", ".c")
 MODEL_SUFFIXES = (*hdf5.SUFFIXES, *LEGACY_SUFFIXES, *EXPORT_SUFFIXES)
 
@@ -101,7 +102,7 @@ def load(path: PathLike) -> Model:
     suffix = _checked_suffix(path)
     if suffix in hdf5.SUFFIXES:
         return model_file.read_model(path)
-    if suffix in EXPORT_SUFFIXES:
+    if suffix not in _READERS:
         raise ModelFileError(f"Cannot read {path}: {suffix} is only for export. Use the model that it was made from.")
     with while_reading(path, ModelFileError):
         return _READERS[suffix](path)

@@ -81,6 +81,13 @@ def fresh_counters(iterations: Integers) -> Counters:
     return counters
 
 
+def at_start_of_epoch(counters: Counters) -> Counters:
+    """The same counters, with an interrupted epoch begun again."""
+    counters = counters.copy()
+    counters["batch"] = counters["epoch_loss"] = counters["epoch_loss_carry"] = 0
+    return counters
+
+
 def clock_of(counters: Counters) -> tuple[int, int]:
     """The iteration and batch of the members that are furthest. All that are running stand there."""
     if len(counters) == 1:

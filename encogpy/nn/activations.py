@@ -2,20 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from encogpy.errors import OptionError
 from encogpy.nn.encog.legacy_formulas import ENCOG, FANN, FLAT_SPOT_SIGMOID, TRAINING
 from encogpy.nn.formulas import STANDARD, Formula
+from encogpy.nn.traced_formulas import formula_from, trace_activation
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number, unknown
+from encogpy.support.faults import Unreadable
 from encogpy.support.subclasses import require_preset
+from encogpy.trace.graph import Node, is_elementwise
+from encogpy.trace.stored import graph_from
+from encogpy.trace.tracing import trace_formula
 
 MAX_PARAMETERS = 4
+# The name of every function that a user wrote.
+TRACED = "traced"
 # Those that a network may have, and those that a kernel may be asked for.
 NAMES = (*STANDARD, *ENCOG, *FANN)
 FORMULAS: Mapping[str, Formula] = {**STANDARD, **ENCOG, **FANN, **TRAINING}
@@ -28,10 +36,11 @@ class Activation:
     Parameters
     ----------
     name : str
-        linear, sigmoid, tanh, relu, leaky_relu, softplus, gelu, silu, softmax, exp, log, sin, gaussian, elliott or
-        elliott_symmetric. Encog's and FANN's own functions have names that begin with encog and fann.
+        linear, sigmoid, tanh, relu, leaky_relu, elu, softplus, gelu, silu, mish, softmax, exp, log, sin, gaussian,
+        elliott or elliott_symmetric. Encog's and FANN's own functions have names that begin with encog and fann.
     **parameters : float
-        `slope` (0.01) for leaky_relu, `frequency` (1) for sin, and `steepness` (1) for gaussian and both elliotts.
+        `slope` (0.01) for leaky_relu, `alpha` (1) for elu, `frequency` (1) for sin, and `steepness` (1) for gaussian
+        and both elliotts.
 
     Attributes
     ----------
@@ -115,12 +124,50 @@ class PerNeuron(Activation):
         return dict(groups)
 
 
-def as_activation(activation: str | Activation) -> Activation:
-    """The function of this name, or the object itself if kernels can run it."""
-    if not isinstance(activation, Activation):
-        return Activation(activation)
-    require_preset(activation, "activation", f"Choose from: {', '.join(STANDARD)}.")
-    return activation
+@frozen(init=False, repr=False)
+class TracedActivation(Activation):
+    """A user's function of the weighted sum, as its graph."""
+
+    graph: Node
+
+    def __init__(self, graph: Node) -> None:
+        self._set_fields(TRACED, ())
+        object.__setattr__(self, "graph", graph)
+        formula_of(self)  # It refuses one that no kernel could train.
+
+    def __repr__(self) -> str:
+        return f"<Activation: {self}>"
+
+
+def traced_activation(description: Mapping[str, Any]) -> TracedActivation:
+    """The activation of a stored graph. Raise Unreadable if it is none."""
+    graph = graph_from(description, [1])
+    if not is_elementwise(graph, 1):
+        raise Unreadable("its traced activation is not a function of one number")
+    return TracedActivation(graph)
+
+
+ActivationLike: TypeAlias = str | Activation | Callable[[Any], Any]
+
+
+def as_activation(activation: ActivationLike) -> Activation:
+    """The function of this name, a user's function as it is traced, or the object itself if kernels can run it."""
+    if isinstance(activation, Activation):
+        require_preset(activation, "activation", "Give your own as a plain function of the weighted sums.")
+        return activation
+    return TracedActivation(trace_activation(activation)) if callable(activation) else Activation(activation)
+
+
+def formula_of(activation: Activation) -> Formula:
+    """How to compute an activation that all the neurons of a layer share."""
+    return formula_from(activation.graph) if isinstance(activation, TracedActivation) else FORMULAS[activation.name]
+
+
+def graph_of(activation: Activation) -> Node:
+    """An elementwise activation as a function of the sum, with its parameters as constants."""
+    if isinstance(activation, TracedActivation):
+        return activation.graph
+    return trace_formula(lambda z: FORMULAS[activation.name].value(z, *activation.parameters), 1)[0]
 
 
 def with_parameters(name: str, parameters: Sequence[float]) -> Activation:
@@ -141,23 +188,23 @@ def neurons_of(activation: Activation, width: int) -> tuple[Activation, ...]:
 
 def needs_sum(activation: Activation) -> bool:
     """Whether its derivative needs the weighted sum, and cannot be had from the output."""
-    return FORMULAS[activation.name].needs_sum
+    return formula_of(activation).needs_sum
 
 
 def needs_row(activation: Activation) -> bool:
     """Whether each output depends on the whole layer, as in a softmax."""
-    return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].needs_row
+    return not isinstance(activation, PerNeuron) and formula_of(activation).needs_row
 
 
 def is_rectifier(activation: Activation) -> bool:
     """Whether it is like relu, and so needs He's starting weights."""
-    return not isinstance(activation, PerNeuron) and FORMULAS[activation.name].rectifier
+    return not isinstance(activation, PerNeuron) and formula_of(activation).rectifier
 
 
 def activate(activation: Activation, sums: Floats) -> Floats:
     """A layer's outputs, from its weighted sums. Both are rows by neurons."""
     if not isinstance(activation, PerNeuron):
-        return FORMULAS[activation.name].value(sums, *activation.parameters)
+        return formula_of(activation).value(sums, *activation.parameters)
     outputs = np.empty_like(sums)
     for neuron, columns in activation.groups.items():
         outputs[:, columns] = activate(neuron, sums[:, columns])
@@ -171,7 +218,7 @@ def pull_back(activation: Activation, sums: Floats, outputs: Floats, by_output: 
         for neuron, columns in activation.groups.items():
             by_sum[:, columns] = pull_back(neuron, sums[:, columns], outputs[:, columns], by_output[:, columns])
         return by_sum
-    formula = FORMULAS[activation.name]
+    formula = formula_of(activation)
     if formula.needs_row:
         return formula.derivative(sums, outputs, by_output, *activation.parameters)
     return by_output * formula.derivative(sums if formula.needs_sum else outputs, *activation.parameters)

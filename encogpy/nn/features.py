@@ -13,5 +13,6 @@ class Feature(enum.StrEnum):
     DROPOUT = "dropout"
     INPUT_GRADIENT = "the gradient by the inputs"
     ROW_LOSS = "a loss of whole rows"
-    LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs, or with more targets than outputs"
+    EXTRA_TARGETS = "a loss with more targets than outputs"
+    LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs or targets, or over 16,384 values on the way"
     IMAGE_LOSS = "an image loss"

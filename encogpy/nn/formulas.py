@@ -1,4 +1,4 @@
-"""The usual activation functions: the reference implementations for those in cl/nn/activations.cl."""
+"""The usual activation functions. The kernels and the exports are traced from these."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from encogpy.support.arrays import Floats
+from encogpy.trace.arrays import special
 
-erfc = np.frompyfunc(math.erfc, 1, 1)
+# From here on, mish is its argument to the last digit.
+_MISH_LINE = 20.0
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Formula:
 
     `derivative` takes the function's output, or the sum if `needs_sum`. For a function that `needs_row`, it takes
     sums, outputs and derivatives by the outputs, and returns those by the sums. A rectifier gets He's starting
-    weights, any other Glorot's. The exports trace an elementwise `value`: see formats/export/expression.py.
+    weights, any other Glorot's. An elementwise function must keep to what encogpy/trace/ can follow, its
+    parameters too.
     """
 
     value: Callable[..., Floats]
@@ -32,8 +35,7 @@ class Formula:
 
 def sigmoid(z: Floats) -> Floats:
     """The logistic function, in a form that cannot overflow."""
-    small = np.exp(-np.abs(z))
-    outputs: Floats = np.where(z < 0, small, 1.0) / (1 + small)
+    outputs: Floats = special("expit", z)
     return outputs
 
 
@@ -45,8 +47,29 @@ def log_softmax(z: Floats) -> Floats:
 
 
 def _normal_cdf(z: Floats) -> Floats:
-    probability: Floats = 0.5 * erfc(-z / math.sqrt(2)).astype(np.float64)
+    probability: Floats = 0.5 * special("erfc", -math.sqrt(0.5) * z)
     return probability
+
+
+def _silu_derivative(z: Floats) -> Floats:
+    share = sigmoid(z)
+    return share * (1 + z * (1 - share))
+
+
+def _mish(z: Floats) -> Floats:
+    """z · tanh(softplus(z)), with one exponential."""
+    power = np.exp(np.minimum(z, _MISH_LINE))
+    rise = power * (power + 2)
+    outputs: Floats = z * (rise / (rise + 2))
+    return outputs
+
+
+def _mish_derivative(z: Floats) -> Floats:
+    held = np.minimum(z, _MISH_LINE)
+    power = np.exp(held)
+    rise = power * (power + 2)
+    derivative: Floats = (rise + 4 * held * power * (power + 1) / (rise + 2)) / (rise + 2)
+    return derivative
 
 
 def _softmax_pull_back(sums: Floats, outputs: Floats, by_output: Floats) -> Floats:
@@ -68,13 +91,11 @@ STANDARD: Mapping[str, Formula] = {
     "softplus": Formula(lambda z: np.logaddexp(0, z), lambda a: -np.expm1(-a), rectifier=True),
     "gelu": Formula(
         lambda z: z * _normal_cdf(z),
-        lambda z: _normal_cdf(z) + z * np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
+        lambda z: _normal_cdf(z) + math.tau**-0.5 * z * np.exp(-0.5 * z * z),
         needs_sum=True,
         rectifier=True,
     ),
-    "silu": Formula(
-        lambda z: z * sigmoid(z), lambda z: sigmoid(z) * (1 + z * sigmoid(-z)), needs_sum=True, rectifier=True
-    ),
+    "silu": Formula(lambda z: z * sigmoid(z), _silu_derivative, needs_sum=True, rectifier=True),
     "softmax": Formula(lambda z: np.exp(log_softmax(z)), _softmax_pull_back, needs_row=True),
     "exp": Formula(np.exp, lambda a: a),
     "log": Formula(lambda z: np.sign(z) * np.log1p(np.abs(z)), lambda a: np.exp(-np.abs(a))),
@@ -100,4 +121,11 @@ STANDARD: Mapping[str, Formula] = {
         lambda a, steepness: steepness * (1 - np.abs(a)) ** 2,
         {"steepness": 1.0},
     ),
+    "elu": Formula(
+        lambda z, alpha: np.where(z > 0, z, alpha * np.expm1(np.minimum(z, 0))),
+        lambda a, alpha: np.where(a > 0, 1.0, a + alpha),
+        {"alpha": 1.0},
+        rectifier=True,
+    ),
+    "mish": Formula(_mish, _mish_derivative, needs_sum=True, rectifier=True),
 }

@@ -1,4 +1,4 @@
-"""Losses. Each is the reference implementation of the function in cl/nn/losses.cl that its `kernel` names."""
+"""The built-in losses. A kernel is traced from `measure`, or is the function in cl/nn/losses.cl that `kernel` names."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,6 +17,8 @@ from encogpy.support.arrays import Flags, Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import one_of, real_number
 from encogpy.support.subclasses import require_preset
+from encogpy.trace.graph import Node
+from encogpy.trace.tracing import trace_formula
 
 # A probability that has rounded to 0 counts as this.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -36,6 +38,8 @@ class Loss(ABC):
     from_sums: ClassVar[bool] = False
     # It takes whole rows, and a row is one term of the mean. Otherwise each output is.
     needs_row: ClassVar[bool] = False
+    # Its kernel is traced from `measure`, which is elementwise.
+    is_traced: ClassVar[bool] = False
 
     @abstractmethod
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -68,16 +72,21 @@ class Loss(ABC):
         """Further defines for its kernel."""
         return {}
 
+    def graphs(self) -> Sequence[Node]:
+        """The loss and its derivative as functions of the values and the targets, or none if its kernel is a file's."""
+        return trace_formula(self.measure, 2) if self.is_traced else ()
+
     def target_width(self, outputs: int) -> int:
         """The columns of y. Only a loss that `needs_row` may have others than the outputs."""
         return outputs
 
     def features(self, outputs: int) -> list[Feature]:
         """What it needs of an engine."""
-        if not self.needs_row and self.target_width(outputs) == outputs:
+        if not self.needs_row:
             return []
-        fits = self.needs_row and self.target_width(outputs) <= outputs <= _MOST_ROW_OUTPUTS
-        return [Feature.ROW_LOSS if fits else Feature.LARGE_ROW_LOSS]
+        if max(outputs, targets := self.target_width(outputs)) > _MOST_ROW_OUTPUTS:
+            return [Feature.LARGE_ROW_LOSS]
+        return [Feature.ROW_LOSS, *[Feature.EXTRA_TARGETS] * (targets > outputs)]
 
     def require_suitable(self, outputs: int, activation: Activation) -> None:  # noqa: B027
         """Refuse an output layer that this loss cannot measure."""
@@ -92,6 +101,7 @@ class SquaredError(Loss):
     """The squared error, whose best prediction is the mean."""
 
     name = kernel = "mse"
+    is_traced = True
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         error = values - targets
@@ -111,6 +121,7 @@ class AtanError(Loss):
 
     name = "atan"
     kernel = "arctangent"  # Some drivers define atan as a macro.
+    is_traced = True
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         error = values - targets
@@ -122,6 +133,7 @@ class AbsoluteError(Loss):
     """The absolute error, whose best prediction is the median."""
 
     name = kernel = "l1"
+    is_traced = True
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         error = values - targets
@@ -153,6 +165,7 @@ class Huber(Loss):
     """
 
     name = kernel = "huber"
+    is_traced = True
     delta: float = 1.0
 
     def __post_init__(self) -> None:
@@ -207,10 +220,22 @@ class LogDeviation(Loss):
     """The Gaussian loss of residuals, whose mean is 0. An output is the logarithm of their deviation."""
 
     name = kernel = "log_deviation"
+    is_traced = True
 
     def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
         squares = np.square(targets * np.exp(-values))
         return values + squares / 2, 1 - squares
+
+
+@frozen()
+class Cotangent(Loss):
+    """Its targets are the derivatives of a loss that only the user knows. Its value is 0 for finite outputs."""
+
+    name = kernel = "cotangent"
+    is_traced = True
+
+    def measure(self, values: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        return 0 * values, targets
 
 
 @frozen()
@@ -467,7 +492,7 @@ def deviance_of(loss: str | Loss | None) -> Deviance | None:
 def as_loss(loss: str | Loss | None, output: Activation, **settings: Any) -> Loss:
     """Return the loss that `loss` means for a network with this output activation."""
     if isinstance(loss, Loss):
-        require_preset(loss, "loss", "Use a built-in one: Quantile and sample_weight make some errors count for more.")
+        require_preset(loss, "loss", "Give your own as a plain function of one row's outputs and targets.")
         if isinstance(loss, Deviance):
             return loss.for_output(output)
         if not isinstance(loss, CrossEntropy):

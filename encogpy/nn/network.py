@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy.errors import DataError, OptionError
-from encogpy.nn.activations import Activation, as_activation
+from encogpy.nn import reference
+from encogpy.nn.activations import TRACED, Activation, ActivationLike, as_activation
 from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.first_weights import draw_layers
-from encogpy.nn.predictor import Predictor
+from encogpy.nn.layer_view import LayerView
+from encogpy.nn.predictor import Predictor, encode_inputs, finite_outputs
 from encogpy.nn.preprocessor import Preprocessor
 from encogpy.nn.stacked import Stack
 from encogpy.nn.topology import Monotonicity, Topology
@@ -19,6 +22,9 @@ from encogpy.nn.weight_store import WeightStore
 from encogpy.support.arrays import Floats, all_finite, as_numbers
 from encogpy.support.checks import whole_number
 from encogpy.support.subclasses import require_no_override
+
+if TYPE_CHECKING:
+    import torch
 
 # Trainers, ensembles and files go to the layers and weights themselves, and not through these.
 _READ_DIRECTLY = ("predict", "weights", "sizes", "activations", "embedding")
@@ -31,9 +37,9 @@ class FlatNetwork(Predictor):
     ----------
     sizes : iterable of int
         The neurons in each layer, input first.
-    activation : str, Activation or a list of them
-        That of every hidden layer, or one for each.
-    output : str or Activation
+    activation : str, Activation, callable or a list of them
+        That of every hidden layer, or one for each. A callable is your own elementwise NumPy function of the sums.
+    output : str, Activation or callable
         The last layer's activation.
     seed : int, optional
         For the first weights. They come from He's normal distribution before a rectifier, are drawn as in SIREN
@@ -42,7 +48,7 @@ class FlatNetwork(Predictor):
         The first weights themselves, in Encog's order.
     encoding : Encoding, optional
         That of a model from `encogpy.fit`, so that the network takes the same tables.
-    embedding : Embedding, optional
+    embedding : Embedding, HashGrid or FourierFeatures, optional
         An encoder of the inputs. `sizes[0]` is still the number of columns, and the encoder's parameters follow the
         layers' in `weights`.
     context : {"elman", "jordan"}, optional
@@ -69,8 +75,8 @@ class FlatNetwork(Predictor):
         self,
         sizes: Iterable[int],
         *,
-        activation: str | Activation | Iterable[str | Activation] = "tanh",
-        output: str | Activation = "linear",
+        activation: ActivationLike | Iterable[ActivationLike] = "tanh",
+        output: ActivationLike = "linear",
         seed: int | None = None,
         weights: ArrayLike | None = None,
         encoding: Preprocessor | None = None,
@@ -97,7 +103,7 @@ class FlatNetwork(Predictor):
             self.weights = weights
 
     def __repr__(self) -> str:
-        *hidden, output = (a if a.parameters else a.name for a in self.activations)
+        *hidden, output = (a if a.parameters or a.name == TRACED else a.name for a in self.activations)
         text = f"FlatNetwork({list(self.sizes)}, activation={hidden}, output={output!r})"
         extra = next(iter(self._topology.features), "missing links" if self._topology.missing_bits else "")
         return f"<{text} with {extra}>" if extra else text
@@ -145,6 +151,14 @@ class FlatNetwork(Predictor):
         return self._topology.activations
 
     @property
+    def layers(self) -> tuple[LayerView, ...]:
+        """Each layer's `weights`, as outputs by inputs, its `biases` and its `activation`, input side first.
+
+        The arrays are views of `weights`, so an edit of either is one of the network.
+        """
+        return tuple(LayerView(self._topology, index, lambda: self.weights) for index in range(len(self.sizes) - 1))
+
+    @property
     def encoding(self) -> Preprocessor | None:
         """How columns become inputs and outputs. None means that they are used as they stand."""
         return self._encoding
@@ -188,6 +202,104 @@ class FlatNetwork(Predictor):
         """Encog's table of where the weights into each layer start, output first, then the weight count."""
         return [*(layer.offset for layer in reversed(self._topology.layers)), self._topology.layer_weight_count]
 
+    def predict(self, x: Any, *, layer: int | None = None) -> Floats:
+        """Return the network's outputs or those of one layer, computed on the host in float64.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            Rows by inputs. With an encoding, these are the original columns, which a DataFrame gives by name.
+            A recurrent network takes the rows in order, and starts every call from its stored context.
+        layer : int, optional
+            An index into `layers`. The result is then that layer's outputs, which no encoding turns into other units.
+
+        Returns
+        -------
+        ndarray
+            Rows by outputs. With an encoding they are in the targets' own units, or are class probabilities.
+
+        Raises
+        ------
+        DataError
+            If `x` does not suit the network, or a weight or an output is not finite.
+        OptionError
+            If there is no such layer.
+
+        Examples
+        --------
+        >>> eg.FlatNetwork([2, 1], weights=[1, 2, 10]).predict([[1, 1], [0, 3]]).tolist()
+        [[13.0], [16.0]]
+        >>> eg.FlatNetwork([2, 8, 1], seed=0).predict([[1, 1]], layer=0).shape
+        (1, 8)
+        """
+        if layer is None:
+            return super().predict(x)
+        count = len(self.sizes) - 1
+        index = whole_number("layer", layer, at_least=-count, at_most=count - 1)
+        return finite_outputs(reference.outputs(self._topology, self._finite_weights(), encode_inputs(self, x), index))
+
+    def vjp(
+        self, x: Any, cotangent: ArrayLike, device: Any = "auto", *, precision: str = "float32", engine: str = "auto"
+    ) -> tuple[Floats, Floats]:
+        """Return the derivatives of sum(cotangent · predict(x)), by the weights and by x.
+
+        With a loss's derivatives by the outputs as the cotangent, they are that loss's.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+        cotangent : array
+            Rows by outputs.
+        device, precision, engine
+            As for `encogpy.predict`. With "auto", a job too small to repay a device runs on the host in float64.
+
+        Returns
+        -------
+        by_weights : ndarray
+            In the order of `weights`.
+        by_inputs : ndarray
+            Rows by inputs. With an encoding, `encoding.numeric_inputs` names the columns.
+
+        Raises
+        ------
+        DataError
+            If the arrays do not suit the network, or a derivative overflows.
+        OptionError
+            If the network is recurrent, or the engine cannot run it.
+
+        Examples
+        --------
+        >>> by_weights, by_inputs = eg.FlatNetwork([2, 1], weights=[1, 2, 10]).vjp([[3, 4]], [[1]])
+        >>> by_weights.tolist(), by_inputs.tolist()
+        ([3.0, 4.0, 1.0], [[1.0, 2.0]])
+        """
+        from encogpy.training.cotangents import vjp  # The engines know networks, so this cannot stand at the top.
+
+        return vjp(self, x, cotangent, device, precision, engine)
+
+    def to_torch(self, dtype: Any = None) -> "torch.nn.Sequential":
+        """Return a `torch.nn.Sequential` of linear layers and activations, with a copy of the weights.
+
+        Parameters
+        ----------
+        dtype : torch.dtype, optional
+            The default is PyTorch's, which is float32 unless you have changed it.
+
+        Returns
+        -------
+        torch.nn.Sequential
+            It gives what `predict` does, to rounding.
+
+        Raises
+        ------
+        OptionError
+            If PyTorch is not installed, or the network has an encoding, an encoder or Encog's other wiring.
+        """
+        from encogpy.nn.doors.pytorch import to_torch  # It makes networks too.
+
+        return to_torch(self, dtype)
+
     def copy(self) -> "FlatNetwork":
         """Return a network with the same layers and its own copy of the weights."""
         network = network_of(self._topology, current_weights(self), self._encoding, self._settings)
@@ -217,12 +329,15 @@ def _checked_encoder(embedding: Encoder | None, columns: int) -> Encoder | None:
     if embedding is None:
         return None
     if not isinstance(embedding, Encoder):
-        raise OptionError(f"Expected an Embedding, not a {type(embedding).__name__}. Use Embedding(x).")
+        raise OptionError(
+            f"Expected an Embedding, not a {type(embedding).__name__}. Use Embedding(x), HashGrid(x) or "
+            "FourierFeatures(x)."
+        )
     embedding.require_suitable(columns)
     return embedding
 
 
-def _hidden(activation: str | Activation | Iterable[str | Activation], count: int) -> list[Activation]:
+def _hidden(activation: ActivationLike | Iterable[ActivationLike], count: int) -> list[Activation]:
     if isinstance(activation, str) or not isinstance(activation, Iterable):
         return [as_activation(activation)] * count
     listed = [as_activation(item) for item in activation]

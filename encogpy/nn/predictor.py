@@ -174,9 +174,7 @@ class Predictor(ABC, Guarded, Portable):
         inputs = encode_inputs(self, x)
         jacobian = _stacked(self, len(inputs)).jacobian(inputs)
         if encoding := self.encoding:
-            slopes = at_exposures(encoding.output_slopes(host_outputs(self, inputs)[0]), exposures_of(self, x))
-            slopes = with_trend(self, inputs, slopes) if encoding.has_log_link else slopes
-            jacobian = encoding.derivatives_by_columns(jacobian, inputs) * slopes[..., None]
+            jacobian = encoding.derivatives_by_columns(jacobian, inputs) * output_slopes(self, x, inputs)[..., None]
         flat = jacobian.reshape(len(jacobian), jacobian.shape[1] * jacobian.shape[2])
         require_finite(flat, "The network overflows: its Jacobian", "Scale the inputs down")
         return jacobian
@@ -371,6 +369,13 @@ def decode_outputs(model: Predictor, outputs: Floats) -> Floats:
 def decode_spread(model: Predictor, mean: Floats, spread: Floats) -> Floats:
     """An encoded spread around an encoded mean, in the user's units."""
     return finite_outputs(spread * np.abs(model.encoding.output_slopes(mean)) if model.encoding else spread)
+
+
+def output_slopes(model: Predictor, x: Any, inputs: Floats) -> Floats:
+    """The derivatives of the predictions for the user's rows by the encoded outputs. It needs an encoding."""
+    assert model.encoding
+    slopes = at_exposures(model.encoding.output_slopes(host_outputs(model, inputs)[0]), exposures_of(model, x))
+    return with_trend(model, inputs, slopes) if model.encoding.has_log_link else slopes
 
 
 def exposures_of(model: Predictor, x: Any) -> Floats | None:

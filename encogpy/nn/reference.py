@@ -96,14 +96,16 @@ def with_context(topology: Topology, weights: Floats, x: Floats, start: tuple[fl
 
 
 @np.errstate(all="ignore")
-def outputs(topology: Topology, weights: Floats, x: Floats) -> Floats:
-    if len(x) <= _FEW_ROWS and topology.is_stack:
+def outputs(topology: Topology, weights: Floats, x: Floats, layer: int = -1) -> Floats:
+    """Those of the network, or of the layer with this index."""
+    wanted = topology.layers[layer]
+    if len(x) <= _FEW_ROWS and topology.is_stack and layer == -1:
         return _outputs_of_stack(topology, weights, x)
     if context := topology.wiring.context:
         x = with_context(topology, weights, x, context.start)
-    result = np.empty((len(x), topology.sizes[-1]))
+    result = np.empty((len(x), wanted.outputs))
     for rows in _blocks(topology, len(x)):
-        result[rows] = _Trace(topology, weights, x[rows]).outputs
+        result[rows] = _Trace(topology, weights, x[rows]).slots[:, wanted.neurons]
     return result
 
 

@@ -17,7 +17,9 @@ from encogpy.support.portable import Portable
 
 MAX_LAYERS = 10_000
 MAX_WEIGHTS = 1 << 28
-RISING_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid", "softplus", "exp", "linear")
+# How `freeze` names the encoder.
+EMBEDDING = "embedding"
+RISING_ACTIVATIONS = ("relu", "leaky_relu", "elu", "tanh", "sigmoid", "softplus", "exp", "linear")
 
 
 class Monotonicity(NamedTuple):
@@ -68,7 +70,8 @@ class Topology(Portable):
     """Layer sizes, input first, and the activation of each layer after the input.
 
     `missing_bits` has a bit for each weight whose link does not exist, or is empty. With an `encoder`, the first
-    layer reads its features, and its parameters follow the layers' weights.
+    layer reads its features, and its parameters follow the layers' weights. Only the topology that a trainer makes for
+    its engine has anything `frozen`: the indices of layers, and EMBEDDING.
     """
 
     sizes: tuple[int, ...]
@@ -77,6 +80,7 @@ class Topology(Portable):
     missing_bits: bytes = b""
     encoder: Encoder | None = None
     monotonicity: Monotonicity | None = None
+    frozen: frozenset[int | str] = frozenset()
 
     def __post_init__(self) -> None:
         if len(self.sizes) > MAX_LAYERS:
@@ -115,6 +119,11 @@ class Topology(Portable):
     def blocks(self) -> tuple[Block, ...]:
         """The parameters that follow the layers' weights."""
         return self.encoder.blocks if self.encoder else ()
+
+    @property
+    def table_size(self) -> int:
+        """How many of the weights, at the end, are an encoder's table."""
+        return self.encoder.parameter_count if self.encoder and self.encoder.table else 0
 
     @property
     def takes_missing_values(self) -> bool:
@@ -182,6 +191,44 @@ class Topology(Portable):
         """The indices of the weights whose links do not exist. They are always 0."""
         return np.flatnonzero(np.unpackbits(np.frombuffer(self.missing_bits, np.uint8))[: self.weight_count])
 
+    def freezing(self, layers: frozenset[int | str]) -> "Topology":
+        """The network that training sees with these layers frozen. Negative indices count from the output."""
+        count = len(self.layers)
+        if wrong := [layer for layer in layers if isinstance(layer, int) and not -count <= layer < count]:
+            raise OptionError(f"Layer {wrong[0]} cannot be frozen: the {self} network has layers 0 to {count - 1}.")
+        if EMBEDDING in layers and not self.encoder:
+            raise OptionError("This network has no embedding to freeze.")
+        topology = replace(self, frozen=frozenset(x % count if isinstance(x, int) else x for x in layers))
+        if not (topology.encoder_learns or any(map(topology.learns, range(count)))):
+            raise OptionError("Every layer is frozen, which leaves nothing to train.")
+        return topology if layers else self
+
+    def learns(self, index: int) -> bool:
+        """Whether training moves the weights of this layer."""
+        return index not in self.frozen
+
+    @property
+    def encoder_learns(self) -> bool:
+        return self.weight_count > self.layer_weight_count and EMBEDDING not in self.frozen
+
+    @property
+    def lowest_to_learn(self) -> int:
+        """The index of the layer at which the way down can end."""
+        return 0 if self.encoder_learns else next(filter(self.learns, range(len(self.layers))))
+
+    @cached_property
+    def frozen_weights(self) -> Integers:
+        """The indices of the weights that are frozen."""
+        spans = [(self.layer_weight_count, self.weight_count)] * (EMBEDDING in self.frozen)
+        frozen = (layer for index, layer in enumerate(self.layers) if not self.learns(index))
+        spans += [(layer.offset, layer.offset + layer.weight_count) for layer in frozen]
+        return np.concatenate([np.arange(*span) for span in [(0, 0), *spans]])
+
+    @cached_property
+    def fixed(self) -> Integers:
+        """The indices of the weights that training leaves alone: the frozen ones, and those of missing links."""
+        return np.concatenate([self.frozen_weights, self.missing])
+
     def lacking(self, missing: Flags) -> "Topology":
         return replace(self, missing_bits=np.packbits(missing).tobytes() if missing.any() else b"")
 
@@ -237,11 +284,12 @@ class Topology(Portable):
         return signs
 
     def penalised(self) -> Flags:
-        """For each weight, whether decay, L1 and L2 apply to it. They spare the biases, and some blocks."""
+        """For each weight, whether decay, L1 and L2 apply to it. They spare biases, some blocks and frozen weights."""
         penalised = self._by_weight([block.decays for block in self.blocks], of_layers=True)
         for layer in self.layers:
             if bias := self.bias_of(layer):
                 layer.matrix(penalised)[:, bias[0]] = False
+        penalised[self.frozen_weights] = False
         return penalised
 
     def rates(self) -> Floats:

@@ -38,6 +38,11 @@ class HostRuleOptimizer(HostOptimizer[Rows]):
         state = (
             states[0] if len(rules) == 1 else {name: np.vstack([part[name] for part in states]) for name in states[0]}
         )
+        if table_size := self.engine.job.topology.table_size:
+            is_unreached = gradient == 0
+            is_unreached[:, :-table_size] = False
+            change = np.where(is_unreached, 0, change)
+            state = {name: np.where(is_unreached, self._state.rule_state[name], new) for name, new in state.items()}
         weights = np.where(np.isfinite(gradient), self._state.weights + change, np.nan)
         if self.engine.job.topology.monotonicity:
             weights[weights * self._signs < 0] = 0

@@ -97,18 +97,30 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._serial = 0
         self._saved_serial = allocate(members, np.int32)
         self._step_saves = self._was_restored = False
-        self._is_driven = self._needs_driving(rows)
-        self._orders = None
-        if self._schedule.shuffles and not self._is_driven:
-            self._orders = Orders(self._queue, rows.count, config.seed, engine.job.workspace)
         # What the host knows of the device, and the same counters in the host's type.
         self._last_read: NDArray[Any] | None = None
         self._last_weights: HostWeights | None = None
         self._converted: tuple[NDArray[Any] | None, Counters] = None, np.empty(0, COUNTERS)
-        self._planned_steps: tuple[tuple[int, bool] | None, list[Launch]] = None, []
         self._is_mirrored = _MIRRORED_BYTES[0] <= engine.weights.count * engine.real.itemsize <= _MIRRORED_BYTES[1]
 
         self._defines = _update_defines(self._rule, engine)
+        self._roles = self._queue.upload(engine.packing.roles())
+        self._snapshot_kernel = self._kernel("snapshot")
+        self._validation_launches: list[Launch] = []
+        self._plan_steps()
+
+    def _plan_for_rows(self) -> None:
+        self._plan_steps()
+        self._queue.run([self._compute_penalty])
+
+    def _plan_steps(self) -> None:
+        """Lay out the launches of a step on the present rows."""
+        engine, rows, allocate, members = self.engine, self.rows, self._queue.allocate, self._members
+        self._is_driven = self._needs_driving(rows)
+        self._orders = None
+        if self._schedule.shuffles and not self._is_driven:
+            self._orders = Orders(self._queue, rows.count, self._config.seed, engine.job.workspace)
+        self._planned_steps: tuple[tuple[int, bool] | None, list[Launch]] = None, []
         if isinstance(rows, DeviceRows) and not self._is_driven:
             size = self._schedule.rows
             order = self._orders.buffer if self._orders else None
@@ -120,8 +132,7 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
             sums = engine.reduction.totals
             self._persistent = None
         self._groups, slices = (self._persistent.groups, 1) if self._persistent else engine.reduction.shape(sums.parts)
-        vectors = engine.reduction.vectors
-        roles = self._queue.upload(engine.packing.roles())
+        vectors, roles = engine.reduction.vectors, self._roles
         self._penalties = penalties = allocate(members * 2 * self._groups, engine.real)
         self._run_arguments = (vectors, slices, self._settings, self._counter_buffer, roles, engine.weights, penalties)
         state = (self._history, self._previous, self._rule_state)
@@ -135,8 +146,6 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
         self._step = [[*launches, self._launch(update, *state, *parts, *saving)] for saving in self._saving if update]
         in_kernel = self._persistent and self._persistent.penalty(self._persistent_arguments, self._saving[False])
         self._compute_penalty = in_kernel or self._launch(self._kernel("compute_penalty"))
-        self._snapshot_kernel = self._kernel("snapshot")
-        self._validation_launches: list[Launch] = []
         self._write_settings()
 
     def _needs_driving(self, rows: LoadedRows) -> bool:

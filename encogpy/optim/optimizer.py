@@ -65,6 +65,16 @@ class HostWeights:
     def values(self) -> Floats:
         return self._unpack(self._stored())
 
+    def with_values(self, places: Integers, values: Floats) -> "HostWeights":
+        """The same weights, but for those at some places of the weight order."""
+
+        def unpack(stored: Floats) -> Floats:
+            weights = np.array(self._unpack(stored))
+            weights[:, places] = values
+            return weights
+
+        return HostWeights(self._stored, unpack, self._known_finite)
+
     def of_member(self, index: int) -> Floats:
         member: Floats = self.values[index]
         return member
@@ -78,11 +88,8 @@ class Optimizer(ABC, Generic[Rows]):
         self._config, self._members = config, engine.job.members
         self._everyone = np.ones(self._members, np.bool_)
         self._penalised = engine.job.topology.penalised()
-        self._row_count, self._ranks = examples.rows, engine.job.ranks
-        self._schedule = Batches(config, examples)
-        self._batches = self._schedule.count
-        self._batch_scale = 1 / examples.terms_in_batch(config.batch_size or examples.all_rows)
-        self._epoch_scale = 1 / examples.terms
+        self._ranks = engine.job.ranks
+        self._count_rows()
         records = min(_MOST_RECORDS, power_of_two_within(engine.job.workspace // 16))
         self._history_length = max(2, min(_LONGEST_BURST, records // self._members))
         self._in_burst = False
@@ -94,6 +101,31 @@ class Optimizer(ABC, Generic[Rows]):
         self.monitored: Examples | None = None
         # Other rows that the engine has.
         self._others: dict[Examples, Rows] = {}
+
+    def _count_rows(self) -> None:
+        examples = self._examples
+        self._row_count = examples.rows
+        self._schedule = Batches(self._config, examples)
+        self._batches = self._schedule.count
+        self._batch_scale = 1 / examples.terms_in_batch(self._config.batch_size or examples.all_rows)
+        self._epoch_scale = 1 / examples.terms
+
+    def take_rows(self, examples: Examples) -> bool:
+        """Go on with other training rows on the same engine, or return False. It serves one process under a rule."""
+        if (rows := self.engine.refill(self.rows, examples)) is None:
+            return False
+        self._examples = examples
+        if rows is not self.rows:
+            self._burst_steps = max(
+                1, self._burst_steps * self._schedule.rows // self._config.batch_rows(examples.rows)
+            )
+            self.rows = rows
+            self._count_rows()
+            self._plan_for_rows()
+        return True
+
+    def _plan_for_rows(self) -> None:
+        """Follow a change in the number of rows, or in where they lie."""
 
     def rows_of(self, examples: Examples) -> Rows:
         """The training rows or others, as the engine has them. Those stay there until they are dropped."""

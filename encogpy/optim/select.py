@@ -15,6 +15,7 @@ from encogpy.nn.topology import Topology
 from encogpy.optim.host_rules import HostRuleOptimizer
 from encogpy.optim.lm.optimizer import MarquardtOptimizer, require_suitable
 from encogpy.optim.on_device import DeviceOptimizer
+from encogpy.optim.on_table import TableOptimizer
 from encogpy.optim.optimizer import Optimizer
 from encogpy.optim.scg import ConjugateOptimizer
 
@@ -58,6 +59,8 @@ def optimizer_for(
         return MarquardtOptimizer(engine, examples, rows, config)
     if isinstance(config.first_method, ScaledConjugateGradient):
         return ConjugateOptimizer(engine, examples, rows, config)
-    if isinstance(engine, OpenCLEngine) and not on_host:
-        return DeviceOptimizer(engine, examples, rows, config)
+    has_table = engine.job.topology.table_size > 0
+    # Ranks reach different entries of a table, so they have to add all of its gradient up on the host.
+    if isinstance(engine, OpenCLEngine) and not on_host and not (has_table and engine.job.ranks.size > 1):
+        return (TableOptimizer if has_table else DeviceOptimizer)(engine, examples, rows, config)
     return HostRuleOptimizer(engine, examples, rows, config)

@@ -26,12 +26,14 @@ from encogpy.methods.catalog import LevenbergMarquardt, ScaledConjugateGradient
 from encogpy.methods.rules import Adam, Backprop, Manhattan, Quickprop, Rprop
 from encogpy.methods.schedules import Cosine
 from encogpy.methods.state import TrainState
-from encogpy.nn.activations import Activation, PerNeuron, with_parameters
+from encogpy.nn.activations import Activation, PerNeuron, TracedActivation, traced_activation, with_parameters
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.calibration import Calibration
 from encogpy.nn.dataset import Dataset, mark_of, unchecked_dataset
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encoders.encoder import Encoder
+from encogpy.nn.encoders.fourier import FourierFeatures
+from encogpy.nn.encoders.hash_grid import HashGrid
 from encogpy.nn.ensemble import Ensemble, Model
 from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile, Tweedie
@@ -44,13 +46,16 @@ from encogpy.nn.provenance import Provenance
 from encogpy.nn.shape import Powers, Shape
 from encogpy.nn.spread import Head, Spread
 from encogpy.nn.topology import Topology
+from encogpy.nn.traced_losses import TracedLoss, TracedRowLoss, stored_loss
 from encogpy.nn.weight_store import WeightStore
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally, recorder_of
 from encogpy.support.arrays import Floats, as_narrow_as_exact
+from encogpy.support.faults import while_reading
 from encogpy.tables.encoding import Encoding
 from encogpy.tables.scaling import Scaling
 from encogpy.tabular.model import TableModel
+from encogpy.trace.stored import describe
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
 
 Fields: TypeAlias = dict[str, Any]
@@ -215,6 +220,16 @@ def _value_form(kind: Any, build: Callable[..., Any] | None = None) -> Form:
     return Form(kind, lambda value: {name: getattr(value, name) for name in names}, build or kind)
 
 
+def _traced_form(kind: type, arrays_of: Callable[[Any], Fields], from_arrays: Callable[[Fields], Any]) -> Form:
+    """That of a user's function, whose arrays are checked as a file's are."""
+
+    def build(arrays: Fields) -> Any:
+        with while_reading("the pickle", errors.ModelFileError):
+            return from_arrays(arrays)
+
+    return Form(kind, lambda function: {"arrays": arrays_of(function)}, build)
+
+
 def _error_form(kind: type[Exception]) -> Form:
     """Its attributes, such as `code` and the notes, follow as they are."""
     return Form(kind, lambda error: {"args": error.args}, lambda args: kind(*args), lambda _error, _name: False)
@@ -232,12 +247,19 @@ FORMS: dict[str, Form] = {
     "Topology": Form(Topology, _topology_fields, _build_topology),
     "Encoder": Form(Encoder, _encoder_fields, images.encoder_in),
     "Embedding": Form(Embedding, _encoder_fields, images.encoder_in),
+    "HashGrid": Form(HashGrid, _encoder_fields, images.encoder_in),
+    "FourierFeatures": Form(FourierFeatures, _encoder_fields, images.encoder_in),
     "Encoding": Form(Encoding, _encoding_fields, images.encoding_in),
     "Scaling": Form(Scaling, _encoding_fields, images.encoding_in),
     "WeightStore": Form(WeightStore, lambda store: {"values": store.current().copy()}, WeightStore),
     "Profile": Form(Profile, _profile_fields, _build_profile),
     "Activation": _value_form(Activation, with_parameters),
     "PerNeuron": Form(PerNeuron, lambda layer: {"neurons": layer.neurons}, PerNeuron),
+    "TracedActivation": _traced_form(
+        TracedActivation, lambda activation: describe(activation.graph), traced_activation
+    ),
+    "TracedLoss": _traced_form(TracedLoss, TracedLoss.describe, stored_loss),
+    "TracedRowLoss": _traced_form(TracedRowLoss, TracedLoss.describe, stored_loss),
     "Calibration": _value_form(Calibration),
     **{kind.__name__: _value_form(kind) for kind in (Spread, Head, Shape, Powers, Unknowns, Drift)},
     "Provenance": _value_form(Provenance),

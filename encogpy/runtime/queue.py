@@ -200,15 +200,22 @@ class Queue:
         if self.device.kind == "cpu":
             flags |= self._cl.mem_flags.ALLOC_HOST_PTR  # Without it, PoCL aborts when memory runs out.
         with translated(f"allocating {_size_text(size)} on {self.device}"):
-            handle = self._cl.Buffer(self._context, flags, size)
-            for part in slices(0, size, _MOST_FILL_BYTES):
-                # PoCL's CUDA driver aborts on a longer pattern.
-                self._cl.enqueue_fill_buffer(
-                    self._queue, handle, np.uint32(0), part.start, part.stop - part.start
-                ).wait()
-        buffer = Buffer(handle, count, dtype)
+            buffer = Buffer(self._cl.Buffer(self._context, flags, size), count, dtype)
+            self._fill_with_zeros(buffer)
         self._buffers.add(buffer)
         return buffer
+
+    def _fill_with_zeros(self, buffer: Buffer) -> None:
+        for part in slices(0, buffer.handle.size, _MOST_FILL_BYTES):
+            # PoCL's CUDA driver aborts on a longer pattern.
+            self._cl.enqueue_fill_buffer(
+                self._queue, buffer.handle, np.uint32(0), part.start, part.stop - part.start
+            ).wait()
+
+    def clear(self, buffer: Buffer) -> None:
+        """Set a buffer to 0, after all that is queued."""
+        with translated(self._running):
+            self._fill_with_zeros(buffer)
 
     def lend(self, values: NDArray[Any], for_results: bool = False) -> Buffer:
         """Let a CPU's kernels read a flat array where it lies. Keep the buffer until they have run.

@@ -77,11 +77,18 @@ def is_list_of_text(values: Any) -> bool:
     return str in kinds or (kinds <= {list, tuple} and str in map(type, chain.from_iterable(values)))
 
 
+def without_autograd(values: Any) -> Any:
+    """A PyTorch tensor as one that NumPy can read, which has no gradient and no bfloat16. Anything else as it is."""
+    if not hasattr(values, "requires_grad"):
+        return values
+    return values.detach().float() if "bfloat16" in str(values.dtype) else values.detach()
+
+
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """Return an array of real numbers, without a copy if `values` already is one."""
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return values
-    values = as_pandas(values)
+    values = as_pandas(without_autograd(values))
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values. Fill them in or drop their rows.")
     if hasattr(values, "toarray"):

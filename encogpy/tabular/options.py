@@ -10,7 +10,7 @@ from encogpy.errors import OptionError
 from encogpy.methods.catalog import METHODS, as_method
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import Method
-from encogpy.nn.activations import NAMES, Activation
+from encogpy.nn.activations import NAMES, ActivationLike, as_activation
 from encogpy.nn.image_losses import ImageLoss
 from encogpy.nn.losses import LOSS_NAMES, Gaussian, Loss, Quantile
 from encogpy.support.options.declaring import Converted, OptionSet, declare, declare_as_in, option_set
@@ -30,7 +30,6 @@ from encogpy.support.spelling import option, option_name
 from encogpy.tabular.splits import SPLITS
 
 Columns: TypeAlias = Converted[Names, tuple[str, ...]]
-OneActivation: TypeAlias = str | Activation
 
 TASKS = ("regression", "classification")
 TRANSFORMS = ("none", "log", "auto")
@@ -39,10 +38,12 @@ _MOST_TRIES = 10_000
 
 
 class _Activations(Kind):
-    """One for all layers, or a tuple with one for each. The network checks them."""
+    """One for all layers, or a tuple with one for each. The network checks their names."""
 
     def check(self, keyword: str, value: Any) -> Any:
-        return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            return tuple(as_activation(layer) if callable(layer) else layer for layer in value)
+        return as_activation(value) if callable(value) else value
 
 
 class _OneMethod(Kind):
@@ -58,6 +59,8 @@ class _TableLoss(Kind):
     def check(self, keyword: str, value: Any) -> Any:
         if isinstance(value, ImageLoss):
             raise OptionError("fit standardises each target, which an image loss does not allow. Use a Trainer.")
+        if callable(value):
+            raise OptionError("fit standardises each target, so a loss of your own would not see yours. Use a Trainer.")
         if getattr(value, "name", value) in (Gaussian.name, Quantile.name):
             raise OptionError(
                 "fit gives each target one output, and this loss needs several. Use a Trainer, or predict_interval."
@@ -160,7 +163,7 @@ class ModelOptions(OptionSet):
     hidden: Converted[int | Iterable[int] | None, tuple[int, ...] | None] = declare(
         None, LayerSizes(), "The hidden layers' sizes: () for none, or as a flag 0. Plain networks have 64 and 32."
     )
-    activation: Converted[OneActivation | Iterable[OneActivation] | None, Any] = declare(
+    activation: Converted[ActivationLike | Iterable[ActivationLike] | None, Any] = declare(
         None, _Activations(choices=NAMES, metavar="NAME"), "That of the hidden layers. Plain networks have tanh."
     )
     ensemble: int | None = declare(

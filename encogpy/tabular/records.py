@@ -9,10 +9,11 @@ import numpy as np
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Method
 from encogpy.methods.schedules import Cosine
-from encogpy.nn.activations import FORMULAS, Activation
+from encogpy.nn.activations import FORMULAS, TRACED, Activation, TracedActivation, traced_activation
 from encogpy.nn.losses import Loss, as_loss
 from encogpy.support.options.declaring import Options, options_of
 from encogpy.tabular.settings import FitSettings
+from encogpy.trace.stored import describe
 
 
 def recorded(value: Any) -> Any:
@@ -21,6 +22,9 @@ def recorded(value: Any) -> Any:
         return recorded(value.keywords() | {"monotonic": dict(value.monotonic)})
     if isinstance(value, Method | Loss):
         return {"name": value.name, **recorded(asdict(value))}
+    if isinstance(value, TracedActivation):
+        arrays = describe(value.graph).items()
+        return {"name": TRACED, **{name: (a.astype(str) if name == "operations" else a).tolist() for name, a in arrays}}
     if isinstance(value, Activation):
         return {"name": value.name, **dict(zip(FORMULAS[value.name].defaults, value.parameters, strict=True))}
     if isinstance(value, Mapping):
@@ -49,6 +53,8 @@ def keywords_in(record: Mapping[str, Any]) -> dict[str, Any]:
 def _activation_in(stored: Any) -> Any:
     if isinstance(stored, list):
         return [_activation_in(layer) for layer in stored]
+    if isinstance(stored, dict) and stored.get("name") == TRACED:
+        return traced_activation(stored | {"operations": np.char.encode(np.array(stored.get("operations"), str))})
     return Activation(**stored) if isinstance(stored, dict) else stored
 
 

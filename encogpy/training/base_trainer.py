@@ -31,6 +31,7 @@ from encogpy.support.attributes import Guarded
 from encogpy.support.checks import is_list, real_number, whole_number
 from encogpy.support.paths import PathLike
 from encogpy.support.spelling import option_name
+from encogpy.training.cotangents import cotangent_rows
 from encogpy.training.fan_out import FanOut, join, keywords_for
 from encogpy.training.fit_loop import FitLoop
 from encogpy.training.options import TrainerOptions
@@ -125,8 +126,7 @@ class BaseTrainer(Guarded):
     def close(self) -> None:
         """Give back the device's memory now. The network keeps its weights."""
         with self._turn:
-            if self._is_fitting:
-                raise AttributeUseError("A callback cannot close its trainer. Return True to stop the run.")
+            self._require_no_fit("close its trainer")
             for part in self._parts:
                 part.close()
             self._given_data = None
@@ -175,7 +175,7 @@ class BaseTrainer(Guarded):
     def iteration(self) -> int:
         """The iterations done so far, those before a resumed checkpoint included."""
         if not self._turn.acquire(blocking=False):
-            return max(run.last_known_iteration for run in self._runs)  # Another thread is training.
+            return max(part.last_known_iteration for part in self._parts)  # Another thread is training.
         try:
             return max(clock_of(part.recovery.counters())[0] for part in self._parts)
         finally:
@@ -258,10 +258,34 @@ class BaseTrainer(Guarded):
         return Profile(self._recorder) if self._recorder else None
 
     @_together
-    def _iterate(self, n: int) -> Floats:
+    def _iterate(self, n: int, data: Dataset | None, sample_weight: ArrayLike | None = None) -> Floats:
         iterations = whole_number("The number of iterations", n, at_least=1)
         self._ranks.require_same("number of iterations", iterations)
+        if any(self._ranks.gathered(data is not None)):
+            self._take_rows(data, sample_weight)
+        elif sample_weight is not None:
+            raise OptionError("sample_weight is for new rows: pass data= as well.")
         return join(part.iterate(iterations) for part in self._parts)
+
+    def _take_rows(self, data: Dataset | None, sample_weight: ArrayLike | None) -> None:
+        self._require_no_fit("give its trainer new rows")
+        each_weights = self._fan_out.split_row_weights(sample_weight, "sample_weight")
+        checked = [part.checked_rows(data, weights) for part, weights in zip(self._parts, each_weights, strict=True)]
+        for part, rows in zip(self._parts, checked, strict=True):
+            part.take_rows(rows)
+        self._given_data = data
+
+    @_together
+    def _step(self, x: Any, cotangent: ArrayLike) -> None:
+        self._require_no_fit("take a step of its own")
+        data = cotangent_rows(self._model, x, cotangent)
+        # A step takes the mean over the cells, and a cotangent asks for their sum.
+        data.y[:] *= sum(self._ranks.gathered(data.y.size))
+        self._parts[0].step(data)
+
+    def _require_no_fit(self, action: str) -> None:
+        if self._is_fitting:
+            raise AttributeUseError(f"A callback cannot {action}. Return True to stop the run.")
 
     @_together
     def _evaluate(self, start: int, size: int | None, data: Dataset | None) -> tuple[Floats, Floats]:

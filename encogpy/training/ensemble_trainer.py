@@ -78,13 +78,17 @@ class EnsembleTrainer(BaseTrainer):
         """Each network's L2 penalty: the one given, or the one that Bayesian regularisation has found."""
         return join(run.recovery.optimizer.l2() for run in self._runs)
 
-    def iterate(self, n: int = 1) -> Floats:
+    def iterate(self, n: int = 1, *, data: Dataset | None = None, sample_weight: ArrayLike | None = None) -> Floats:
         """Take some steps, with no test of when to stop.
 
         Parameters
         ----------
         n : int, default 1
             The number of iterations: steps on all rows, or with a `batch_size` epochs.
+        data : Dataset, optional
+            The rows to train on from now on, of any number. The update state and the kernels are kept.
+        sample_weight : array, optional
+            Networks by those rows. A trainer whose networks have their own row weights needs it with `data`.
 
         Returns
         -------
@@ -96,7 +100,7 @@ class EnsembleTrainer(BaseTrainer):
         DivergenceError
             If all the networks have diverged, or all of one part of a mixture. They keep their last finite weights.
         """
-        return self._iterate(n)
+        return self._iterate(n, data, sample_weight)
 
     def evaluate(
         self, start: int = 0, size: int | None = None, *, data: Dataset | None = None

@@ -84,5 +84,5 @@ class EnsembleTrainerArguments(_CheckedOnAllRanks):
     part_options: Iterable[Mapping[str, Any]] | None = declare(
         None,
         Kind(),
-        "For each part of a mixture, a dict of the options from `method` to `dropout` that it has for itself.",
+        "For each part of a mixture, a dict of the options from `method` to `freeze` that it has for itself.",
     )

@@ -18,14 +18,15 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.catalog import as_methods, suited_to_sines
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import RateRule, Rule
-from encogpy.methods.state import TrainingConfig, TrainState
+from encogpy.methods.state import TrainingConfig, TrainState, at_start_of_epoch
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.first_weights import highest_frequency
-from encogpy.nn.losses import OutputError, as_loss
+from encogpy.nn.losses import Cotangent, Loss, OutputError, as_loss
 from encogpy.nn.mixture import Part
 from encogpy.nn.network import topology_of
 from encogpy.nn.topology import Topology
+from encogpy.nn.traced_losses import trace_loss
 from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.profile import Recorder
 from encogpy.support.arrays import Floats
@@ -33,21 +34,34 @@ from encogpy.support.checks import whole_number
 from encogpy.support.ranks import Ranks
 from encogpy.training.given_rows import GivenRows
 from encogpy.training.options import TrainerOptions
-from encogpy.training.recovery import Recovery
+from encogpy.training.recovery import Recovery, job_on
+from encogpy.training.resuming import local_rows
 from encogpy.training.run import Run
 
 _KEPT_DATA_SETS = 4
 
 
-def _config_for(topology: Topology, options: TrainerOptions, ranks: Ranks) -> TrainingConfig:
+def _loss_for(topology: Topology, loss: Any, data: Any, ranks: Ranks) -> Loss:
+    """A user's function is traced for the columns that the targets have."""
+    outputs, output = topology.sizes[-1], topology.activations[-1]
+    if isinstance(loss, Loss) or not callable(loss):
+        return as_loss(loss, output)
+    has_rows = isinstance(data, Dataset) and len(data)
+    targets = max(ranks.gathered(math.prod(data.y.shape[1:]) if has_rows else 0))
+    has_class_indices = output.name == "softmax" and targets == 1
+    return trace_loss(loss, outputs, outputs if has_class_indices or not targets else targets, output)
+
+
+def _config_for(topology: Topology, options: TrainerOptions, loss: Loss, ranks: Ranks) -> TrainingConfig:
     """Settle the options that depend on the network or on chance."""
     method = as_methods(options.method)
     if isinstance(options.method, str):
         method = suited_to_sines(method, highest_frequency(topology))
     settled: dict[str, Any] = {
         "method": method,
-        "loss": as_loss(options.loss, topology.activations[-1]),
+        "loss": loss,
         "seed": ranks.first(secrets.randbits(63) if options.seed is None else options.seed),
+        "freeze": topology.freezing(options.freeze).frozen,
     }
     return TrainingConfig(**options.part(TrainingOptions).keywords() | settled)
 
@@ -56,19 +70,19 @@ def _job_for(topology: Topology, examples: Examples, config: TrainingConfig, pre
     """What an engine must be able to do for this run."""
     ranks = examples.ranks
     trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
-    rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
-    job = Job.over(examples.data.x, trained, config.loss, precision, rows)
-    return replace(
-        job,
-        largest_input=max(ranks.gathered(job.largest_input)),
+    job = Job(
+        trained.freezing(config.freeze),
+        config.loss,
+        precision,
+        rows=1,
         ranks=ranks,
         # Each node may have been tuned to something else.
         setting=pinned_setting() if ranks.size == 1 else "",
-        is_batched=config.batch_count(examples.all_rows) > 1,
         may_be_persistent=isinstance(config.first_method, Rule) and ranks.size == 1,
         dropout=config.dropout if len(topology.layers) > 1 else 0.0,
         seed=config.seed,
     )
+    return job_on(examples, config, job)
 
 
 class PartTrainer:
@@ -86,10 +100,14 @@ class PartTrainer:
         is_resumed: bool,
         where: str,
     ) -> None:
-        self._ranks = ranks
+        self._part, self._ranks, self._options, self._recorder = part, ranks, options, recorder
+        # The trainer that takes the steps from cotangents. While it `_is_stepping`, it has the update state.
+        self._stepper: PartTrainer | None = None
+        self._is_stepping = False
         self._evaluated = list[GivenRows]()
         topology = topology_of(members_of(part)[0])
-        config = _config_for(topology, options, ranks)
+        rows = local_rows(part, data, ranks) if callable(options.loss) else None
+        config = _config_for(topology, options, _loss_for(topology, options.loss, rows, ranks), ranks)
         config.require_members(len(members_of(part)))
         if not is_resumed:  # Whatever a checkpoint has begun can be finished.
             require_steady_signs(config)
@@ -106,8 +124,8 @@ class PartTrainer:
         )
         if options.expected_iterations is not None:
             job = replace(job, expected_steps=options.expected_iterations * config.batch_count(examples.all_rows))
-        self.recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
-        self._open_run: Run | None = Run(part, examples, self.recovery, where)
+        self._recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
+        self._open_run: Run | None = Run(part, examples, self._recovery, where)
 
     def _require_one_problem(self, model: Model, config: TrainingConfig, *, has_member_weights: bool) -> None:
         ranks, net = self._ranks, members_of(model)[0]
@@ -130,19 +148,73 @@ class PartTrainer:
             for given in self._given:  # Validation may share the training rows, so all are renewed.
                 given.renew()
         finally:
-            run.take_new_rows()
+            run.take_changed_rows()
+
+    def checked_rows(self, data: Dataset | None, member_weights: ArrayLike | None) -> GivenRows:
+        """Rows for `take_rows`."""
+        run = self.run
+        if member_weights is None and run.examples.member_weights is not None:
+            raise OptionError("Each network has its own weights for the old rows. Give sample_weight for the new ones.")
+        self._ranks.require_same("use of sample_weight", member_weights is not None)
+        return GivenRows(run.model, run.config.loss, self._ranks, data, member_weights, "sample_weight")
+
+    def take_rows(self, given: GivenRows) -> None:
+        """Train on these from now on."""
+        self.run.take_other_rows(given.examples)
+        self._given = [given]
+
+    def step(self, data: Dataset) -> None:
+        """Take one step on rows whose targets are the derivatives of the mean loss by the outputs."""
+        if not self._is_stepping:
+            self._hand_state_over(data)
+        assert self._stepper
+        self._stepper.take_rows(self._stepper.checked_rows(data, None))
+        self._stepper.iterate(1)
+
+    def _hand_state_over(self, data: Dataset) -> None:
+        run = self.run
+        config = replace(run.config, loss=Cotangent(), batch_size=None)
+        if not isinstance(config.first_method, Rule):
+            raise OptionError(f"{config.first_method.name} needs the loss itself, which step lacks. Use method 'adam'.")
+        if np.any(config.dropout):
+            raise OptionError("A cotangent belongs to outputs that were computed with no dropout. Leave dropout at 0.")
+        if not self._stepper:
+            options = replace(self._options, **config.keywords())
+            self._stepper = PartTrainer(
+                self._part, data, options, None, ranks=self._ranks, recorder=self._recorder, is_resumed=True, where=""
+            )
+        self._stepper.recovery.reconfigure(config)
+        state = run.recovery.state()
+        self._stepper.take_state(replace(state, counters=at_start_of_epoch(state.counters)))
+        run.best, self._is_stepping = None, True
+
+    @property
+    def last_known_iteration(self) -> int:
+        """It asks the device nothing, and so is safe while another thread trains."""
+        run = self._stepper._open_run if self._stepper and self._is_stepping else self._open_run
+        return run.last_known_iteration if run else 0
+
+    @property
+    def recovery(self) -> Recovery:
+        """That of whichever run has the update state. It outlives `close`."""
+        return self._stepper.recovery if self._stepper and self._is_stepping else self._recovery
 
     @property
     def run(self) -> Run:
         """The run, unless the trainer is closed."""
         if self._open_run is None:
             raise OptionError("This trainer is closed. Make a new one to go on: the network has its weights.")
+        if self._stepper and self._is_stepping:
+            self._open_run.restore(replace(self._stepper.recovery.state(), weights=weights_of(self._open_run.model)))
+            self._is_stepping = False
         return self._open_run
 
     def close(self) -> None:
         """Give back the device's memory, and let go of the user's rows."""
         if self._open_run:
-            self.recovery.close()
+            self._recovery.close()
+            if self._stepper:
+                self._stepper.close()
             self._open_run, self._given, self._evaluated = None, [], []
 
     def restore(self, checkpoint: Checkpoint, fingerprint: int) -> None:
@@ -153,8 +225,15 @@ class PartTrainer:
 
     def take_state(self, state: TrainState) -> None:
         """Go on with an earlier run's memory and counters, if its method was of the same kind."""
-        if state.rule_state.keys() == self.run.recovery.state().rule_state.keys():
-            self.run.restore(replace(state, weights=weights_of(self.run.model)))
+        run = self.run
+        fresh = TrainState.fresh(run.config, weights_of(run.model), state.counters["iteration"])
+        if state.rule_state.keys() != fresh.rule_state.keys():
+            return
+        memory = {name: values.copy() for name, values in state.rule_state.items()}
+        frozen = run.recovery.topology.frozen_weights
+        for name in run.config.first_method.initial_arrays():  # Momentum would move a weight that is now frozen.
+            memory[name][:, frozen] = fresh.rule_state[name][:, frozen]
+        run.restore(TrainState(fresh.weights, memory, state.counters))
 
     def rate_rules(self) -> list[RateRule]:
         """One rule for all members, or one for each."""

@@ -18,7 +18,9 @@ from encogpy.engines.select import run_on, warn_of_shortage
 from encogpy.engines.tuned import setting_name
 from encogpy.errors import OpenCLError, OutOfOpenCLResources
 from encogpy.methods.catalog import LevenbergMarquardt
+from encogpy.methods.rules import Rule
 from encogpy.methods.state import Best, Counters, Stopping, TrainingConfig, TrainState, clock_of, fresh_counters
+from encogpy.nn.topology import Topology
 from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
@@ -27,6 +29,17 @@ from encogpy.support.arrays import Flags
 
 Result = TypeVar("Result")
 Snapshot: TypeAlias = tuple[TrainState, Best | None]
+
+# New rows keep the engine until a step has this many times those that it was planned for, and may leave it half idle.
+_MOST_GROWTH = 16
+
+
+def job_on(examples: Examples, config: TrainingConfig, job: Job) -> Job:
+    """The job, with all that follows from its rows."""
+    rows = config.batch_rows(examples.all_rows) * examples.most_rows // examples.all_rows
+    measured = Job.over(examples.data.x, job.topology, job.loss, job.precision, rows)
+    largest = max(job.ranks.gathered(measured.largest_input))
+    return replace(job, rows=measured.rows, largest_input=largest, is_batched=config.batch_count(examples.all_rows) > 1)
 
 
 class Recovery:
@@ -65,9 +78,7 @@ class Recovery:
         self.precision = placed.engine.precision
         self.setting = placed.engine.job.setting or ""
         self._job = replace(self._job, setting=self.setting)
-        # The iteration before which the run moves on to kernels that are compiled for its shape.
-        payback = placed.engine.payback_steps if self._may_switch else None
-        self._switch_at = math.ceil(payback / self._batches) if payback and payback < math.inf else None
+        self._payback_steps = payback = placed.engine.payback_steps if self._may_switch else None
         # A run that has chosen those kernels is resumed on them, however long it then says that it will be.
         has_chosen = self._may_switch and payback is None and job.expected_steps != self._batches
         self.stored_setting = self.setting or (setting_name(self.device, self.engine_name) if has_chosen else "")
@@ -135,9 +146,45 @@ class Recovery:
         """Leave the device, so that the next work builds the optimizer on the examples as they then are."""
         if not self._stranded:
             self._stranded, self._optimizer = self.retry(lambda _: self._take_snapshot()), None
-        job = self._job
-        largest = Job.over(self._examples.data.x, job.topology, job.loss, job.precision, job.rows).largest_input
-        self._job = replace(job, largest_input=max(job.ranks.gathered(largest)))
+        self._job = job_on(self._examples, self.config, self._job)
+
+    def take_rows(self, examples: Examples) -> None:
+        """Go on with other examples, or with the same after a change. If they are refused, the old ones stay."""
+        old, self._examples = self._examples, examples
+        try:
+            if not (self._suits_engine(examples) and self.retry(lambda optimizer: optimizer.take_rows(examples))):
+                self.reload()
+                self._count_batches()
+                self._ensure_optimizer(self._job)
+            self._count_batches()
+        except BaseException:
+            self._examples = old
+            self._count_batches()
+            with suppress(OpenCLError):
+                self.reload()  # The device may have some of each.
+            raise
+
+    def _suits_engine(self, examples: Examples) -> bool:
+        """Whether new rows can simply take the place of the old."""
+        if not self._optimizer or self.monitors or self._job.ranks.size > 1:
+            return False
+        planned = self._optimizer.engine.job
+        if planned.precision == "half" and job_on(examples, self.config, planned).takes_half != planned.takes_half:
+            return False
+        is_near = self.config.batch_rows(examples.rows) <= _MOST_GROWTH * planned.rows
+        return is_near and isinstance(self.config.first_method, Rule)
+
+    def _count_batches(self) -> None:
+        batches = self.config.batch_count(self._examples.all_rows)
+        if batches != self._batches and self._may_switch and self._job.expected_steps == self._batches:
+            self._job = replace(self._job, expected_steps=batches)
+        self._batches = batches
+
+    @property
+    def _switch_at(self) -> int | None:
+        """The iteration before which the run moves on to kernels that are compiled for its shape."""
+        steps = self._payback_steps
+        return math.ceil(steps / self._batches) if steps and steps < math.inf else None
 
     @property
     def is_switch_due(self) -> bool:
@@ -150,7 +197,7 @@ class Recovery:
     def switch(self) -> None:
         """Go on with the engine that is fastest in the long run. All weights must be finite."""
         self.reload()
-        self._job, self._switch_at = replace(self._job, expected_steps=None), None
+        self._job, self._payback_steps = replace(self._job, expected_steps=None), None
         self._ensure_optimizer(self._job)
 
     def _take_snapshot(self) -> Snapshot:
@@ -171,6 +218,11 @@ class Recovery:
         self._optimizer = None
         self._criteria = None, None
         del self._examples
+
+    @property
+    def topology(self) -> Topology:
+        """The network as training sees it."""
+        return self._job.topology
 
     def counters(self) -> Counters:
         return self._stranded[0].counters if self._stranded else self.retry(lambda optimizer: optimizer.counters())

@@ -14,7 +14,7 @@ from encogpy.errors import DataError, DivergenceError, EncogError, OpenCLError, 
 from encogpy.formats.hdf5.attachment import Attachment
 from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.rules import Rprop, Rule
-from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, clock_of, picked
+from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, at_start_of_epoch, clock_of, picked
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.network import current_weights, require_finite_weights, weight_store_of
 from encogpy.optim.optimizer import Burst, HostWeights
@@ -51,6 +51,9 @@ class Run:
         # The steps in an epoch, for as long as RPROP with mini-batches is watched.
         self._rprop_batches = batches if batches > 1 and isinstance(self.config.first_method, Rprop) else 0
         self._next_look_at_steps = _STEPS_TO_SHRINK
+        self._frozen = recovery.topology.frozen_weights
+        # Whether the rows are others than those that the run began on.
+        self._has_new_rows = False
         weights = self.ranks.first(weights_of(model))
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
@@ -74,6 +77,7 @@ class Run:
         """Put all members into this state, on the device and in the user's networks."""
         require_finite_weights(state.weights)
         self.recovery.restore(state)
+        self._frozen_values = state.weights[:, self._frozen]
         self.last_known_iteration = self.iteration
         self.diverged = self._reported = self.stopped(Stop.DIVERGED)
         self._show(HostWeights.of(state.weights))
@@ -88,7 +92,12 @@ class Run:
         self.recovery.restore(replace(fresh, rule_state=fresh.rule_state | kept), chosen)
         self._show(HostWeights.of(picked(chosen, weights, now.weights)))
 
+    def _with_frozen(self, weights: HostWeights) -> HostWeights:
+        """Frozen weights keep the digits that the device has rounded off."""
+        return weights.with_values(self._frozen, self._frozen_values) if len(self._frozen) else weights
+
     def _show(self, weights: HostWeights) -> None:
+        weights = self._with_frozen(weights)
         for index, store in enumerate(self._stores):
             store.replace(partial(weights.of_member, index))
         self._published, self._published_steps = weights, self.recovery.steps_taken()
@@ -116,6 +125,7 @@ class Run:
             return
         edited, weights = edits[0]
         require_finite_weights(weights)
+        self._frozen_values = weights[:, self._frozen]
         if isinstance(self.config.first_method, Rule):
             self.recovery.restore(replace(self.recovery.state(), weights=weights), edited)
             self._show(HostWeights.of(weights))
@@ -128,9 +138,21 @@ class Run:
             iteration = np.where(edited, self.recovery.counters()["iteration"], self.best.iteration)
             self.best = Best(picked(edited, weights, self.best.weights), iteration)
 
-    def take_new_rows(self) -> None:
-        """Go on with examples that have changed. A rule keeps its state, as it does from one batch to the next."""
-        self.recovery.reload()
+    def take_other_rows(self, examples: Examples) -> None:
+        """Go on with other examples, from the start of an epoch."""
+        if clock_of(counters := self.recovery.counters())[1]:
+            self.recovery.restore(replace(self.recovery.state(), counters=at_start_of_epoch(counters)))
+        self.recovery.take_rows(examples)
+        self.examples, self._has_new_rows = examples, True
+        self._forget_old_rows()
+
+    def take_changed_rows(self) -> None:
+        """Go on with examples that have changed in place."""
+        self.recovery.take_rows(self.examples)
+        self._forget_old_rows()
+
+    def _forget_old_rows(self) -> None:
+        """A rule keeps its state, as it does from one batch to the next."""
         self.take_edits()
         if not isinstance(self.config.first_method, Rule):
             # The state of the others describes the old rows.
@@ -269,6 +291,7 @@ class Run:
     def checkpoint(self) -> Checkpoint:
         """All that is needed to go on from here. Every rank must ask for it."""
         best = self.recovery.best() if self.monitoring else self.best
+        best = best and replace(best, weights=self._with_frozen(HostWeights.of(best.weights)).values)
         state = replace(self.recovery.state(), weights=weights_of(self.model))
         examples, local_weights = self.examples, self.examples.member_weights
         member_weights = None if local_weights is None else np.hstack(self.ranks.gathered(local_weights))
@@ -281,6 +304,6 @@ class Run:
             best,
             stopping,
             self.attachment,
-            examples.fingerprint,
+            None if self._has_new_rows else examples.fingerprint,
             self.recovery.stored_setting,
         )

@@ -1,6 +1,9 @@
 """The trainer of one network."""
 
 from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
 
 from encogpy.errors import OptionError
 from encogpy.methods.options import TrainingOptions
@@ -67,13 +70,15 @@ class Trainer(BaseTrainer):
         """The L2 penalty in force: the one given, or the one that Bayesian regularisation has found."""
         return float(self._runs[0].recovery.optimizer.l2()[0])
 
-    def iterate(self, n: int = 1) -> float:
+    def iterate(self, n: int = 1, *, data: Dataset | None = None) -> float:
         """Take some steps, with no test of when to stop.
 
         Parameters
         ----------
         n : int, default 1
             The number of iterations: steps on all rows, or with a `batch_size` epochs.
+        data : Dataset, optional
+            The rows to train on from now on, of any number. The update state and the kernels are kept.
 
         Returns
         -------
@@ -85,7 +90,37 @@ class Trainer(BaseTrainer):
         DivergenceError
             If the loss or a weight stops being finite. The last finite weights are kept.
         """
-        return float(self._iterate(n)[0])
+        return float(self._iterate(n, data)[0])
+
+    def step(self, x: Any, cotangent: ArrayLike) -> None:
+        """Take one step of the method on a loss that you have computed yourself, such as one that couples rows.
+
+        The gradient is that of `net.vjp(x, cotangent)`, plus the penalties'. It counts as an iteration, and leaves
+        the trainer's own rows and loss as they are.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            The rows, as `net.predict` takes them.
+        cotangent : array
+            The derivatives of your loss by `net.predict(x)`, in its shape.
+
+        Raises
+        ------
+        OptionError
+            With dropout, and for SCG and LM, which need the loss itself.
+        DataError
+            If the arrays do not suit the network.
+
+        Examples
+        --------
+        >>> net = eg.FlatNetwork([1, 1], weights=[2, 0])
+        >>> trainer = eg.Trainer(net, eg.Dataset([[1]], [0]), method=eg.Backprop(0.1, momentum=0), device="numpy")
+        >>> trainer.step([[3]], cotangent=[[1]])
+        >>> net.weights.round(2).tolist()
+        [1.7, -0.1]
+        """
+        self._step(x, cotangent)
 
     def evaluate(self, start: int = 0, size: int | None = None, *, data: Dataset | None = None) -> tuple[float, Floats]:
         """Measure the loss and its gradient over a slice of rows, and change nothing.

@@ -103,7 +103,7 @@ def test_in_half_precision_it_is_right_or_declined(place):
 
 
 @on_opencl_engines
-@pytest.mark.parametrize(("outputs", "targets"), [(2, 3), (1025, 1)])
+@pytest.mark.parametrize(("outputs", "targets"), [(2, 1025), (1025, 1)])
 def test_what_no_kernel_can_hold_is_declined_by_name(outputs, targets, place):
     arguments, loss = problem("linear", targets, outputs), Projection(float(targets))
     for where in (place, {"device": place["device"]}):

@@ -136,7 +136,7 @@ def test_the_references_input_gradient_matches_finite_differences(problem):
     above, below = (engine.summed_loss(rows, chosen) for engine, rows in map(engine_at, (data.x + step, data.x - step)))
     engine, rows = engine_at(data.x.astype(np.float64))
     moves = (step * np.isfinite(data.x))[chosen.order[2:9]]
-    assert_close(np.sum(engine.input_gradient(rows, chosen) * moves, axis=(1, 2)), (above - below) / 2, 1e-6)
+    assert_close(np.sum(engine.both_gradients(rows, chosen)[1] * moves, axis=(1, 2)), (above - below) / 2, 1e-6)
 
 
 @pytest.mark.simulated
@@ -152,7 +152,7 @@ def test_input_gradient_of_members_with_their_own_dropout(problem, rows, memory_
     engine, loaded = engine_with(nets, data, place, dropout=(0.1, 0.3), memory_limit=memory_limit)
     exact, examples = engine_with(nets, data, {"device": "numpy"}, dropout=(0.1, 0.3))
     assert (engine.precision, type(loaded).__name__ == "Stream") == (place["precision"], bool(memory_limit))
-    actual, expected = engine.input_gradient(loaded, chosen), exact.input_gradient(examples, chosen)
+    actual, expected = engine.both_gradients(loaded, chosen)[1], exact.both_gradients(examples, chosen)[1]
     # A missing value stands on the edge of a bin, where rounding picks the side.
     present = np.isfinite(data.x[chosen.order[3:-2]])
     for column in range(3):

@@ -129,7 +129,9 @@ def test_its_kernel_has_the_gradient_by_the_inputs(place):
 
     def by_inputs(engine):
         engine.set_weights(net.weights[None])
-        return engine.input_gradient(engine.load(Examples(data, net.topology, SquaredError())), Selection(0, len(data)))
+        return engine.both_gradients(
+            engine.load(Examples(data, net.topology, SquaredError())), Selection(0, len(data))
+        )[1]
 
     job = Job(net.topology, SquaredError(), "float32", len(data), dropout=0.1, by_inputs=True)
     expected = 2 * (net.predict(data.x) - data.y.reshape(-1, 1)) * net.jacobian(data.x)[:, 0]

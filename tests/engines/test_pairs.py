@@ -55,6 +55,7 @@ FEATURES = {
     Feature.ENCODER: ("embedding|encoder", {"has_embedding": True}),
     Feature.DROPOUT: ("dropout", {"dropout": 0.25}),
     Feature.ROW_LOSS: ("whole rows", {"head": (4, "linear", Gaussian(), 2)}),
+    Feature.EXTRA_TARGETS: ("more targets", {"head": (2, "linear", lambda p, y: y[2] * (p - y[:2]) ** 2, 3)}),
     Feature.LARGE_ROW_LOSS: ("over 1,024 outputs", {"head": (1026, "linear", Gaussian(), 513)}),
     Feature.IMAGE_LOSS: ("image|whole rows", {"head": (9, "sigmoid", eg.MSSSIM((3, 3), sigmas=[0.5]), 9)}),
     "a softmax output": ("softmax|whole rows", {"head": (2, "softmax", None, 2)}),

@@ -18,6 +18,8 @@ DEFINITIONS = {
     "leaky_relu": lambda z: max(z, 0.01 * z),
     "softplus": lambda z: math.log(1 + math.exp(z)),
     "gelu": lambda z: z * (1 + math.erf(z / math.sqrt(2))) / 2,
+    "elu": lambda z: z if z > 0 else math.exp(z) - 1,
+    "mish": lambda z: z * math.tanh(math.log(1 + math.exp(z))),
     "silu": lambda z: z / (1 + math.exp(-z)),
     "log": lambda z: math.copysign(math.log(1 + abs(z)), z),
     "sin": math.sin,

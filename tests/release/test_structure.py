@@ -39,10 +39,15 @@ def modules_in(folder):
 
 
 @cache
+def layers_contract():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    (contract,) = (each for each in settings["tool"]["importlinter"]["contracts"] if each["type"] == "layers")
+    return contract
+
+
 def layer_depths():
     """How far down each package lies. `__init__` is above them all."""
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    (layers,) = (each["layers"] for each in settings["tool"]["importlinter"]["contracts"] if each["type"] == "layers")
+    layers = layers_contract()["layers"]
     return {"__init__": -1} | {name: depth for depth, layer in enumerate(layers) for name in layer.split(" | ")}
 
 
@@ -99,10 +104,11 @@ def private_imports_from_other_packages(modules):
 
 def imports_against_the_layers(modules):
     """Those in functions and under TYPE_CHECKING too, and those of `encogpy` itself, which imports every layer."""
-    depths = layer_depths()
+    depths, excepted = layer_depths(), layers_contract()["ignored_imports"]
     for module in modules:
         for node, package, parts in our_imports(module):
-            if package != module.package and depths[package] <= depths[module.package]:
+            link = f"{module.path.removesuffix('.py').replace('/', '.')} -> {'.'.join(['encogpy', *parts[:-1]])}"
+            if package != module.package and depths[package] <= depths[module.package] and link not in excepted:
                 yield module.at(node, ".".join(["encogpy", *parts]))
 
 

@@ -281,8 +281,8 @@ def test_check_command_passes_sound_engines_and_fails_a_wrong_one(command, monke
     assert out.startswith(f"encogpy {eg.__version__}, Python")
     assert out.count(" ok ") == sum(1 + device.has_float64 for device in OPENCL_DEVICES)
 
-    unpacked = opencl.OpenCLEngine._unpacked
-    monkeypatch.setattr(opencl.OpenCLEngine, "_unpacked", lambda *arguments: 1.001 * unpacked(*arguments))
+    read = opencl.OpenCLEngine._read_gradient
+    monkeypatch.setattr(opencl.OpenCLEngine, "_read_gradient", lambda engine: 1.001 * read(engine))
     assert " FAILED " in command("devices --check", status=1).out
 
 

@@ -1,7 +1,7 @@
 """Rows on a device, in the form that an engine's kernels read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -104,14 +104,25 @@ class RowForm:
             count, x, y, allocate(weight_sets * count, self.y.dtype) if weight_sets else None, weight_sets
         )
 
+    def resized(self, rows: DeviceRows, examples: Examples) -> DeviceRows | None:
+        """Rows for these examples in the buffers of others, if those have the room."""
+        if examples.weight_sets != rows.weight_sets or examples.rows * self.y.width > rows.y.count:
+            return None
+        return rows if examples.rows == rows.count else replace(rows, count=examples.rows)
+
     def upload(self, examples: Examples, same_data: DeviceRows | None) -> DeviceRows:
         """Copy all rows to the device. With `same_data`, only their weights are copied."""
         rows = self.allocate(examples.rows, examples.weight_sets, same_data)
-        for side, buffer, source in () if same_data else ((self.x, rows.x, examples.x), (self.y, rows.y, examples.y)):
+        self.write(rows, examples, only_weights=same_data is not None)
+        return rows
+
+    def write(self, rows: DeviceRows, examples: Examples, *, only_weights: bool = False) -> None:
+        """Fill rows of the same number."""
+        sides = () if only_weights else ((self.x, rows.x, examples.x), (self.y, rows.y, examples.y))
+        for side, buffer, source in sides:
             for block in row_blocks(0, rows.count, side.width, multiple=UPLOAD_ROWS):
                 self.queue.write(buffer, side.prepared(source(block), block.start), block.start * side.width)
         if rows.row_weights:
             for member, block in product(range(examples.weight_sets), row_blocks(0, rows.count, 1)):
                 values = np.asarray(examples.row_weights(block, member))
                 self.queue.write(rows.row_weights, values, member * rows.count + block.start)
-        return rows

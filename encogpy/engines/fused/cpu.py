@@ -50,7 +50,7 @@ class FusedCpuEngine(SingleKernelEngine):
 
     name = "fused_cpu"
     _reads_in_place = True
-    supports = frozenset({Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT})
+    supports = frozenset({Feature.ROW_LOSS, Feature.EXTRA_TARGETS, Feature.IMAGE_LOSS, Feature.DROPOUT})
 
     @classmethod
     def serves(cls, device: Device) -> bool:
@@ -105,7 +105,7 @@ class FusedCpuEngine(SingleKernelEngine):
             source = scratch
             scratch = scratch + size * (1 + needs_spare(layer))
         targets_at = scratch
-        turned_at = targets_at + (job.drops + topology.sizes[-1]) * row_vectors
+        turned_at = targets_at + (job.drops + job.y_columns) * row_vectors
         narrow_at = scratch = turned_at + self._tile_rows * panel_block
         for layer, field in zip(topology.layers, fields, strict=True):
             field["narrow"] = scratch

@@ -30,7 +30,7 @@ class FusedGpuEngine(SingleKernelEngine):
     """A whole pass in one kernel that has the shape compiled in. A tile of rows stays in local memory."""
 
     name = "fused_gpu"
-    supports = frozenset({Feature.ROW_LOSS, Feature.DROPOUT})
+    supports = frozenset({Feature.ROW_LOSS, Feature.EXTRA_TARGETS, Feature.DROPOUT})
 
     @classmethod
     def serves(cls, device: Device) -> bool:

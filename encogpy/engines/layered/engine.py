@@ -1,8 +1,10 @@
 """The `layered` and `layered_tensor` engines: the host's side of cl/layered/layered.cl."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from encogpy.engines.defines import function_defines, padded_parameters
 from encogpy.engines.engine import Declined, Job, Selection, Variant
 from encogpy.engines.layered.inputs import InputKernels
 from encogpy.engines.layered.plan import LaunchPlan
+from encogpy.engines.layered.table import DeviceTable
 from encogpy.engines.opencl import LoadedRows, OpenCLEngine, Pass, require_tensor_cores
 from encogpy.engines.persistent import Arguments
 from encogpy.engines.reduction import Sums
 from encogpy.engines.structs import Mode
 from encogpy.nn.features import Feature
+from encogpy.nn.reference import mean_and_spread
 from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warpgroup_tiles
@@ -34,7 +38,8 @@ class LayeredEngine(OpenCLEngine):
 
     name = "layered"
     supports = frozenset(
-        {Feature.ROW_LOSS, Feature.IMAGE_LOSS, Feature.DROPOUT, Feature.ENCODER, Feature.INPUT_GRADIENT}
+        {Feature.ROW_LOSS, Feature.EXTRA_TARGETS, Feature.IMAGE_LOSS}
+        | {Feature.DROPOUT, Feature.ENCODER, Feature.INPUT_GRADIENT}
     )
 
     @classmethod
@@ -74,7 +79,7 @@ class LayeredEngine(OpenCLEngine):
             layout.packing(),
             half=half,
             x_width=layout.x_width,
-            y_width=layout.layers[-1].outputs,
+            y_width=max(layout.layers[-1].outputs, round_up(job.y_columns, plan.gradient_tiles.vector)),
             number_columns=plan.gradient_tiles.vector,  # so that the targets stay aligned
         )
         queue = self.queue
@@ -85,7 +90,7 @@ class LayeredEngine(OpenCLEngine):
         stages = pack_structs(declared_struct("layered/layered.cl", "Stage"), layout.stages)
         self._tables = queue.upload(stages), queue.upload(np.array(parameters, self.real))
         self._layers = queue.upload(
-            pack_structs(declared_struct("layered/layered_gradient.cl", "Layer"), layout.layers)
+            pack_structs(declared_struct("layered/layered_gradient.cl", "Layer"), layout.learning)
         )
 
         stage_defines = {**function_defines(job, job.topology.activations), "DROPOUT": job.drops}
@@ -120,12 +125,53 @@ class LayeredEngine(OpenCLEngine):
         return super()._row_seconds + self._plan.encoder_row_cycles / _LOW_CLOCK_RATE
 
     def _chunk(self, work: Pass) -> tuple[list[Launch], Sums]:
+        return self._whole_pass(work)[:2]
+
+    def _whole_pass(self, work: Pass) -> tuple[list[Launch], Sums, Arguments]:
         gradient_groups, parts = self._plan.gradient_launch(work.count) if work.mode == Mode.GRADIENT else (0, 0)
         launches, sums, shared = self._through_layers(work, parts)
         if parts:
             launches.append(self._gradient.launch(gradient_groups, self.job.members, *shared, self._layers, parts))
-            launches += self._inputs.encoder_gradient(shared, parts) if self._inputs else []
-        return launches, sums
+            launches += self._inputs.encoder_gradient(shared, work.count, parts) if self._inputs else []
+        return launches, sums, shared
+
+    @property
+    def table(self) -> DeviceTable | None:
+        """That of the encoder, if it has one."""
+        return self._inputs.table if self._inputs else None
+
+    @contextmanager
+    def _clearing_table(self) -> Iterator[None]:
+        """Enclose a pass that no update follows."""
+        try:
+            yield
+        finally:
+            if self.table:
+                self.table.clear_gradient()
+
+    def tried_out(self) -> Self:
+        with self._clearing_table():
+            return super().tried_out()
+
+    def set_weights(self, weights: Floats) -> None:
+        super().set_weights(weights)
+        if self.table:
+            self.table.write(weights)
+
+    def _read_gradient(self) -> Floats:
+        layers = super()._read_gradient()
+        return np.hstack([layers, self.table.read_gradient()]) if self.table else layers
+
+    def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
+        with self._clearing_table() if with_gradient else nullcontext():
+            return super()._sums(rows, chosen, with_gradient)
+
+    def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
+        if self.table and len(weights) > 1:  # A table is too large to send again for each block of rows.
+            return mean_and_spread((self.outputs(x, member[None])[0] for member in weights), with_spread)
+        if self.table:
+            self.table.write(weights)
+        return super().outputs(x, weights, with_spread)
 
     def _through_layers(self, work: Pass, parts: int) -> tuple[list[Launch], Sums, Arguments]:
         """The launches that take the rows up the layers and, for a gradient, down. Also their LAYERED_ARGUMENTS."""
@@ -149,7 +195,13 @@ class LayeredEngine(OpenCLEngine):
                 launches.append(kernel.launch(groups, self.job.members, *arguments))
         return launches, sums, shared
 
-    def _input_gradient(self, rows: LoadedRows, chosen: Selection) -> Floats:
+    def _both_gradients(self, rows: LoadedRows, chosen: Selection) -> tuple[Floats, Floats]:
+        with self._clearing_table():
+            by_inputs = self._run_to_inputs(rows, chosen)
+            return self._read_gradient(), by_inputs
+
+    def _run_to_inputs(self, rows: LoadedRows, chosen: Selection) -> Floats:
+        """Return the gradient by the inputs, and leave that by the weights in the totals."""
         assert self._inputs
         members = self.job.members
         inputs = self.job.topology.sizes[0]
@@ -157,12 +209,13 @@ class LayeredEngine(OpenCLEngine):
         # The result is then no larger than the scratch that it comes from.
         most_rows = max(1, min(self._chunk_rows, self._chunk_rows * self._row_scratch // (inputs * self.real.itemsize)))
         result = self.queue.allocate(members * min(most_rows, chosen.stop - chosen.start) * inputs, self.real)
-        pieces = []
+        pieces: list[Floats] = []
         for segment in self.segments(rows, chosen.start, chosen.stop, chosen.order):
             for chunk in slices(segment.first, segment.first + segment.count, most_rows):
                 count = chunk.stop - chunk.start
                 work = Pass(Mode.GRADIENT, segment.rows, chunk.start, count, counters, order=segment.order)
-                launches, _, shared = self._through_layers(replace(work, is_training=is_training), parts=0)
+                launches, sums, shared = self._whole_pass(replace(work, is_training=is_training))
+                launches.append(self.reduction.fold(sums, restart=not pieces))
                 self.queue.run([*launches, self._inputs.input_gradient(shared, count, result)])
                 pieces.append(self.queue.read(result, 0, members * count * inputs).reshape(members, count, inputs))
         return np.concatenate(pieces, axis=1, dtype=np.float64)

@@ -6,6 +6,7 @@ import numpy as np
 
 from encogpy.engines.engine import Job
 from encogpy.engines.layered.stages import StageLayout
+from encogpy.engines.layered.table import DeviceTable
 from encogpy.engines.persistent import Arguments
 from encogpy.runtime.queue import Buffer, Launch, Queue
 from encogpy.runtime.reals import real_type
@@ -31,13 +32,24 @@ class InputKernels:
         self._stride = layout.layers[0].inputs
         self._group_values = _ITEM_VALUES * group_size if group_size > 1 else _LONE_ITEM_VALUES
         self._group_tasks = _GROUP_TASKS if group_size > 1 else _LONE_ITEM_TASKS
-        self._tasks = code.gradient_tasks if code else 0
+        self._tasks = code.gradient_tasks if code and topology.encoder_learns else 0
         with np.errstate(over="ignore"):
             constants = queue.upload(np.asarray(code.constants if code else [], real).ravel())
         indices = queue.upload(np.asarray(code.indices if code else [], np.int32).ravel())
         widths = self._inputs, layout.x_width, topology.widths[0], self._stride
         places = layout.layers[0].source, layout.by_features, layout.first_parameter
-        self._arguments = (*widths, *places, constants, indices)
+        entries = topology.encoder.table if topology.encoder else None
+        self.table = table = DeviceTable(queue, job, entries, group_size) if entries else None
+        self._arguments = (
+            *widths,
+            *places,
+            constants,
+            indices,
+            table.values if table else constants,
+            topology.table_size,
+        )
+        # The values of a row that are one item's work.
+        self._pieces = ceil_div(self._stride, entries.width) if entries else self._stride
 
         defines = {
             "DOUBLE": real == np.float64,
@@ -46,10 +58,13 @@ class InputKernels:
             "GROUP_SIZE": group_size,
             "GROUP_TASKS": self._group_tasks,
             "HAS_ENCODER": code is not None,
+            **(table.defines if table else {}),
         }
-        files = (code.file, "layered/inputs.cl") if code else "layered/inputs.cl"
+        files = (code.file, "layered/table.cl" if table else "layered/inputs.cl") if code else "layered/inputs.cl"
         build = partial(queue.kernel, files, defines=defines, group_size=group_size)
-        self._encode = build("encode") if code else None
+        self._encode = build("look_up" if table else "encode") if code else None
+        if table and topology.encoder_learns:
+            table.build_gradient(build)
         self._encoder_gradient = build("encoder_gradient") if self._tasks else None
         self._input_gradient = build("input_gradient") if job.by_inputs else None
 
@@ -57,11 +72,13 @@ class InputKernels:
         """The launch that leaves the features in scratch, if there is an encoder."""
         if not self._encode:
             return []
-        group_rows = ceil_div(self._group_values, self._stride)
+        group_rows = ceil_div(self._group_values, self._pieces)
         return [self._encode.launch(ceil_div(rows, group_rows), self._members, *shared, *self._arguments, group_rows)]
 
-    def encoder_gradient(self, shared: Arguments, parts: int) -> list[Launch]:
-        """The launch that fills in the encoder's share of each partial gradient, if it has parameters."""
+    def encoder_gradient(self, shared: Arguments, rows: int, parts: int) -> list[Launch]:
+        """The launches that fill in the encoder's share of each partial gradient, or add to its table's sums."""
+        if self.table:
+            return self.table.gradient_launches((*shared, *self._arguments), rows)
         if not self._encoder_gradient:
             return []
         groups = parts * ceil_div(self._tasks, self._group_tasks)

@@ -95,7 +95,7 @@ class LaunchPlan:
             operations = job.members * encoder.kernel_code().operations
             self.encoder_row_cycles = operations / (self._units * self._machine.encoder_operations)
             work += job.rows * self.encoder_row_cycles
-            launches += chunks * (1 + bool(encoder.parameter_count))
+            launches += chunks * (1 + job.topology.encoder_learns)
         values = job.members * job.rows * (self.layout.columns + self.layout.x_width) / self._units
         work = self._machine.measured_over_planned * work + self._machine.value_cycles * values
         work += self._machine.stage_cycles * len(self.layout.stages)
@@ -146,12 +146,12 @@ class LaunchPlan:
         return tiles.launch_cycles(groups * self._members, busy, waiting, self._units)
 
     def _tile_count(self, tiles: Tiles) -> int:
-        return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in self.layout.layers)
+        return sum(ceil_div(layer.inputs, tiles.m) * ceil_div(layer.outputs, tiles.n) for layer in self.layout.learning)
 
     def _cut_rows(self, tiles: Tiles, rows: int) -> tuple[float, int]:
         """Return the cycles of the gradient's launch with the best number of parts, and that number."""
         count = self._tile_count(tiles)
-        layers = self.layout.layers
+        layers = self.layout.learning
         # The best choices fill a whole number of waves of groups.
         wave_groups = (waves * share * self._units for share in (1, tiles.sharing) for waves in (1, 2, 3, 4, 6, 8))
         fitting = (groups // (count * self._members) for groups in wave_groups)

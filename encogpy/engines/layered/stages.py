@@ -78,7 +78,7 @@ class StageLayout:
         pending = self._way_to_features(depth, by_inputs=job.by_inputs)
         below = Activation("linear")
         self.by_features = pending[0].to if pending else 0
-        for layer in topology.layers:
+        for index, layer in enumerate(topology.layers):
             width = _padded(layer.outputs, multiples)
             base = Stage(Step.FORWARD, kind_of(layer.activation), layer.outputs, width)
             product = base._replace(depth=depth, weights=self.packed_size, source=source)
@@ -103,10 +103,12 @@ class StageLayout:
             source = outputs
             depth = width
             first_unit = first_unit + layer.outputs
-            pending, below = down, layer.activation
+            pending, below = down if index >= topology.lowest_to_learn else [], layer.activation
         backward[:0] = [(stage, below) for stage in pending]
+        # The gradient's launch needs one layer at least.
+        self.learning = [layer for index, layer in enumerate(self.layers) if topology.learns(index)] or self.layers[-1:]
         self.first_parameter = self.packed_size
-        self.packed_size += topology.weight_count - topology.layer_weight_count
+        self.packed_size += topology.weight_count - topology.table_size - topology.layer_weight_count
         self.forward_stages = len(forward)
         self.stages = [stage for stage, _ in forward + backward]
         self.activations = [activation for _, activation in forward + backward]
@@ -114,7 +116,7 @@ class StageLayout:
     def _way_to_features(self, width: int, *, by_inputs: bool) -> list[Stage]:
         """The stage that leaves the derivatives by what the first layer reads, if anything needs them."""
         topology = self._topology
-        if not by_inputs and topology.weight_count == topology.layer_weight_count:
+        if not (by_inputs or topology.encoder_learns):
             return []
         return [Stage(Step.BACKWARD_SUMS, 0, topology.widths[0], width, to=self._place_reals(width))]
 

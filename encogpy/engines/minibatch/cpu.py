@@ -35,7 +35,7 @@ _FEATURES_LOOKED_UP = 8
 
 class EpochCpuEngine(SingleKernelEngine):
     name = "epoch_cpu"
-    supports = shared.FEATURES | {Feature.ROW_LOSS, Feature.IMAGE_LOSS}
+    supports = shared.FEATURES | {Feature.ROW_LOSS, Feature.EXTRA_TARGETS, Feature.IMAGE_LOSS}
     _operations_per_cycle = 16
     _reads_in_place = True
 
@@ -56,7 +56,7 @@ class EpochCpuEngine(SingleKernelEngine):
         topology = job.topology
         vector = vector_width(native_width, real)
         strip = cpu_strip(native_width)
-        layout = CpuLayout(topology, shared.layer_kinds(job), real, vector, strip)
+        layout = CpuLayout(job, real, vector, strip)
         super().__init__(device, job, layout.packing)
         self._scratch_size = layout.scratch_vectors * vector
         group_bytes = max(self._scratch_size, self.packing.size) * real.itemsize
@@ -68,13 +68,14 @@ class EpochCpuEngine(SingleKernelEngine):
         network = {
             "layers": len(topology.layers),
             "x_width": self.x_width,
-            "y_width": topology.sizes[-1] + job.drops,
+            "y_width": job.y_columns + job.drops,
             "first_target": job.drops,
             "packed_vectors": self.packing.size // vector,
             "scratch_vectors": layout.scratch_vectors,
             "loss_rows": layout.loss_rows,
             "turned": layout.turned,
             "accumulated": layout.accumulated,
+            "lowest": 1 + topology.lowest_to_learn,
         }
         tables = (
             pack_structs(declared_struct(_FILE, "Network"), [network]),

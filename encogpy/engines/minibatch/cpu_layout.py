@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.engines.minibatch.shared import embedding_parts
+from encogpy.engines.engine import Job
+from encogpy.engines.minibatch.shared import embedding_parts, layer_kinds
 from encogpy.engines.packing import Packing
 from encogpy.nn.activations import needs_sum
 from encogpy.nn.encoders.embedding import EmbeddingParts
-from encogpy.nn.topology import Topology
 from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.support.arrays import Integers
 from encogpy.support.rounding import ceil_div, round_up
@@ -31,6 +31,7 @@ class PanelLayer(NamedTuple):
     stride: int = 0
     kind: int = 0
     first_unit: int = 0
+    learns: bool = True
 
     @property
     def vectors(self) -> int:
@@ -57,9 +58,8 @@ class _Places:
 
 
 class CpuLayout:
-    def __init__(
-        self, topology: Topology, kinds: list[int], real: np.dtype[Any], vector: int, widest_strip: int
-    ) -> None:
+    def __init__(self, job: Job, real: np.dtype[Any], vector: int, widest_strip: int) -> None:
+        topology = job.topology
         self._real = real
         self._vector = vector
         self._widest = widest_strip
@@ -67,13 +67,15 @@ class CpuLayout:
         self._weights, self._scratch = _Places(), _Places(widest_strip)
         dense = np.arange(topology.sizes[0]) if parts is None else _dense_features(parts)
         self.layers = [self._input_layer(len(dense), parts.periodic.width if parts else 0)]
-        for layer, kind in zip(topology.layers, kinds, strict=True):
+        for index, (layer, kind) in enumerate(zip(topology.layers, layer_kinds(job), strict=True)):
             keeps_outputs = layer is topology.layers[-1] or needs_sum(layer.activation)
-            self.layers.append(self._layer(layer.outputs, kind, keeps_outputs=keeps_outputs))
+            # An embedding's gradient is made of the first layer's.
+            learns = topology.learns(index) or index == topology.lowest_to_learn
+            self.layers.append(self._layer(layer.outputs, kind, keeps_outputs=keeps_outputs)._replace(learns=learns))
         self.turned = self._scratch.take(widest_strip * vector * max(layer.vectors for layer in self.layers[1:]))
         self.accumulated = self._weights.end
         self.layers[1:] = [layer._replace(biases=self._weights.take(layer.vectors)) for layer in self.layers[1:]]
-        self.loss_rows = self._scratch.take(2 * topology.sizes[-1])
+        self.loss_rows = self._scratch.take(topology.sizes[-1] + job.y_columns)
 
         places = [self._panel_places(layer) for layer in self.layers[1:]]
         self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 4

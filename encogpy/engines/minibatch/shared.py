@@ -1,5 +1,7 @@
 """What both mini-batch engines need of a job."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from encogpy.engines.defines import function_defines, kind_of, padded_parameters
@@ -49,11 +51,12 @@ def layer_kinds(job: Job) -> list[int]:
 
 def shared_defines(job: Job) -> Defines:
     """The losses that `fit` uses share a build too, and the last layer's kind chooses among them."""
-    defines = dict(function_defines(job, [*_USUAL, *job.topology.activations]))
-    if job.loss == as_loss(None, job.topology.activations[-1]) or _kind_of_loss(job):
-        defines.update(LOSS=SquaredError.kernel, LOSS_PARAMETERS="(real4)0", LOSS_BY_KIND=True)
-        defines.update(LOSS_FROM_SUMS=False, LOSS_NEEDS_ROW=False)
-    return defines | {"HAS_ENCODER": job.topology.encoder is not None}
+    activations = [*_USUAL, *job.topology.activations]
+    has_encoder = {"HAS_ENCODER": job.topology.encoder is not None}
+    if job.loss != as_loss(None, job.topology.activations[-1]) and not _kind_of_loss(job):
+        return {**function_defines(job, activations), **has_encoder}
+    defines = function_defines(replace(job, loss=SquaredError()), activations, LogDeviation())
+    return {**defines, "LOSS_BY_KIND": True, **has_encoder}
 
 
 def activation_parameters(job: Job) -> Floats:

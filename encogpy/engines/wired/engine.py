@@ -37,7 +37,9 @@ class GeneralEngine(SingleKernelEngine):
     """The slowest OpenCL engine, and the only one for shortcuts, context and Encog's other wiring."""
 
     name = "general"
-    supports = frozenset(Feature) - {Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT, Feature.INPUT_GRADIENT}
+    supports = frozenset(Feature).difference(
+        {Feature.EXTRA_TARGETS, Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT, Feature.INPUT_GRADIENT}
+    )
     _operations_per_cycle = 4
 
     @classmethod

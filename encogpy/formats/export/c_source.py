@@ -4,7 +4,6 @@ import json
 import math
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
@@ -12,40 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy._version import __version__
-from encogpy.formats.export.expression import Operand, Term, trace, trace_activation
 from encogpy.formats.export.graph import Export, Networks, require_scales_fit, rounded
-from encogpy.nn.activations import Activation, PerNeuron
+from encogpy.nn.activations import Activation, PerNeuron, graph_of
 from encogpy.nn.encoders.export_form import SCALED, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.novelty import LATEST
 from encogpy.support.arrays import as_narrow_as_exact
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Lookup, OneHot, Scaled
+from encogpy.trace import c
+from encogpy.trace.graph import Node
+from encogpy.trace.tracing import trace_formula
 
 # What equal tables have in common.
 _Contents: TypeAlias = tuple[str, tuple[int, ...], bytes]
 
 _LINE_WIDTH = 110
 _NUMBERS_PER_LINE = {"long": 16, "float": 7, "double": 4}
-# C's levels of precedence. A larger one binds tighter.
-_CHOICE, _AND, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(7)
-# The comparisons of maximum and minimum keep a NaN, which fmax and fmin would drop.
-_OPERATORS = {
-    "where": (_CHOICE, "{0} ? {1} : {2}"),
-    "maximum": (_CHOICE, "{0} < {1} ? {1} : {0}"),
-    "minimum": (_CHOICE, "{0} > {1} ? {1} : {0}"),
-    "clip": (_CHOICE, "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}"),
-    "bitwise_and": (_AND, "{0} && {1}"),
-    "less": (_COMPARISON, "{0} < {1}"),
-    "greater": (_COMPARISON, "{0} > {1}"),
-    "greater_equal": (_COMPARISON, "{0} >= {1}"),
-    "add": (_SUM, "{0} + {1}"),
-    "subtract": (_SUM, "{0} - {1}"),
-    "multiply": (_PRODUCT, "{0} * {1}"),
-    "divide": (_PRODUCT, "{0} / {1}"),
-    "negative": (_SIGN, "-{0}"),
-}
 _MEANINGS = {Scaled: "", Calendar: ", in days since 1970", Lookup: ", as a code:", OneHot: ", as a code:"}
-_CALLS = {"isnan": "isnan({0})", "absolute": "fabs{f}({0})", "sign": "copysign{f}(1, {0})"}
 
 
 def render(model: Model, stem: str, precision: str | None) -> bytes:
@@ -336,15 +318,16 @@ class _Source:
         name = step.name
         member = self._member if step.name in self._part.by_member else ""
         index = f"{member}[j]" if step.mixes is None else f"{member}[j][k]"
-        terms = trace(step.formula, ["value", *(f"{name}_{table}{index}" for table in step.tables)])
+        arguments = ["value", *(f"{name}_{table}{index}" for table in step.tables)]
+        (formula,) = trace_formula(step.formula, len(arguments))
         body = [f"const {self._real} value = {step.source}[{name}_columns[j]];"]
         if step.mixes is None:
-            body += self._statements(terms, f"{name}[j]")
+            body += self._statements(formula, arguments, f"{name}[j]")
         else:
             values, count = step.mixes.shape[-2:]
             each_value = f"{_for('i', values)} {name}[{values} * j + i]"
             mixing = f"{each_value} += {name}_mixes{member}[j][i][k] * term;"
-            summing = [*self._statements(terms, f"const {self._real} term"), mixing]
+            summing = [*self._statements(formula, arguments, f"const {self._real} term"), mixing]
             body += [f"{each_value} = 0;", *_block(_for("k", count), summing)]
         return _block(_for("j", len(step.columns)), body)
 
@@ -382,32 +365,7 @@ class _Source:
         elif activation.name == "softmax":
             yield f"{target} = z;"
         else:
-            yield from self._statements(trace_activation(activation, "z"), target)
+            yield from self._statements(graph_of(activation), ["z"], target)
 
-    def _statements(self, terms: list[Term], target: str) -> Iterator[str]:
-        """The statements that assign a traced formula to `target`. A term that is used more than once gets a name."""
-        uses: Counter[Term] = Counter()
-        for term in terms:
-            for index, operand in enumerate(term.operands):
-                if isinstance(operand, Term):
-                    uses[operand] += _OPERATORS.get(term.operation, (_ATOM, "{0}"))[1].count(f"{{{index}}}")
-        spelt = {term: (_ATOM, term.operation) for term in terms if not term.operands}
-        names = (f"t{number}" for number in range(1, len(terms) + 1))
-
-        def operand_text(operand: Operand, weakest: int) -> str:
-            binding, text = spelt[operand] if isinstance(operand, Term) else (_SIGN, self._number(operand))
-            return text if binding >= weakest else f"({text})"
-
-        for term in (term for term in terms if term.operands):
-            binding, pattern = _OPERATORS.get(term.operation) or (_ATOM, _CALLS.get(term.operation, "{name}{f}({0})"))
-            # Arithmetic groups from the left.
-            first = {_ATOM: _CHOICE, _SUM: _SUM, _PRODUCT: _PRODUCT}.get(binding, binding + 1)
-            rest = _SUM if binding == _CHOICE else binding + 1
-            first = _SUM if term.operation in ("maximum", "minimum", "clip") else first
-            texts = (operand_text(operand, rest if index else first) for index, operand in enumerate(term.operands))
-            spelt[term] = binding, pattern.format(*texts, name=term.operation, f=self._f)
-            if uses[term] > 1:
-                name = next(names)
-                yield f"const {self._real} {name} = {spelt[term][1]};"
-                spelt[term] = _ATOM, name
-        yield f"{target} = {spelt[terms[-1]][1]};"
+    def _statements(self, formula: Node, arguments: list[str], target: str) -> Iterator[str]:
+        return c.statements(formula, arguments, target, self._real, self._number)

@@ -4,25 +4,25 @@ No node may give an infinity, even one that a later `Where` drops: runtimes diff
 root of one is NaN in onnxruntime 1.20.
 """
 
-import hashlib
 import importlib.util
 import json
 import math
-from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from encogpy._version import __version__
-from encogpy.formats.export.expression import Term, trace, trace_activation
 from encogpy.formats.export.graph import Dense, Export, Networks, Trend, require_scales_fit, rounded
-from encogpy.nn.activations import Activation, PerNeuron
+from encogpy.formats.export.onnx_formulas import add_formula
+from encogpy.formats.export.onnx_nodes import TYPE_CODES, Graph
+from encogpy.nn.activations import Activation, PerNeuron, graph_of
 from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.novelty import LATEST
 from encogpy.support.faults import Unwritable
 from encogpy.tables.columns.forms import CYCLE_LEAD, LEAST_LOGARITHM, Calendar, Exported, Lookup, OneHot, Scaled
+from encogpy.trace.tracing import trace_formula
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8
@@ -30,14 +30,7 @@ _OPSET, _IR_VERSION = 17, 8
 _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
 _FAR_FROM_ZERO = 100
-_TYPE_CODES = {"float32": 1, "int64": 7, "float64": 11}
 _NATIVE_ACTIVATIONS = {"relu": "Relu", "softmax": "Softmax"}
-_OPERATORS = {
-    **{name: name.title() for name in ("where", "less", "greater", "add", "exp", "tanh", "sin", "sign", "sqrt")},
-    **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg", "absolute": "Abs"},
-    "isnan": "IsNaN",
-    **{"maximum": "Max", "minimum": "Min", "bitwise_and": "And", "greater_equal": "GreaterOrEqual"},
-}
 
 
 def render(model: Model, precision: str | None) -> bytes:
@@ -47,7 +40,7 @@ def render(model: Model, precision: str | None) -> bytes:
     from onnx import helper, numpy_helper
 
     export = Export(model, "ONNX")
-    graph = _Graph(precision or "float32")
+    graph = Graph(precision or "float32")
     is_far = any(map(_needs_float64, export.input_forms))
     if not export.is_scaled:
         forms = (part.encoder for part in export.parts if part.encoder)
@@ -65,9 +58,7 @@ def render(model: Model, precision: str | None) -> bytes:
         raise Unwritable("an ONNX file holds at most 2 GB, and this model is larger")
 
     ends = (("x", given, export.input_count), ("y", graph.dtype, model.sizes[-1]))
-    x, y = (
-        helper.make_tensor_value_info(name, _TYPE_CODES[dtype.name], ["rows", width]) for name, dtype, width in ends
-    )
+    x, y = (helper.make_tensor_value_info(name, TYPE_CODES[dtype.name], ["rows", width]) for name, dtype, width in ends)
     nodes = [helper.make_node(kind, inputs, [name], name, **more) for kind, inputs, name, more in graph.nodes]
     constants = [numpy_helper.from_array(array, name) for name, array in graph.constants.items()]
     written = helper.make_model(
@@ -92,55 +83,13 @@ def _describe_columns(export: Export) -> dict[str, object]:
     }
 
 
-class _Graph:
-    """Nodes and constants, each known by the name of its value. Equal ones are added once, so parts share them."""
-
-    def __init__(self, precision: str) -> None:
-        self.dtype = np.dtype(precision)
-        self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
-        self.constants: dict[str, NDArray[Any]] = {}
-        self._names: dict[Hashable, str] = {}
-
-    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        array = rounded(values, dtype or self.dtype)
-        key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
-        name = self._names.setdefault(key, f"constant_{len(self.constants)}")
-        self.constants[name] = array
-        return name
-
-    def node(self, kind: str, *operands: ArrayLike, **attributes: Any) -> str:
-        """Add a node, and return the name of its value. An operand that is not a name becomes a constant."""
-        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        if (key := (kind, *inputs, repr(attributes))) not in self._names:
-            self._names[key] = f"{kind.lower()}_{len(self.nodes)}"
-            self.nodes.append((kind, inputs, self._names[key], attributes))
-        return self._names[key]
-
-    def cast(self, values: str | float, dtype: DTypeLike) -> str:
-        return self.node("Cast", values, to=_TYPE_CODES[np.dtype(dtype).name])
-
-    def columns(self, values: str, indices: ArrayLike) -> str:
-        return self.node("Gather", values, self.constant(indices, np.int64), axis=-1)
-
-    def clipped(self, values: str, low: float, high: float, dtype: DTypeLike | None = None) -> str:
-        """Clip values to a range. Unlike ONNX's Clip, this keeps a NaN in every runtime."""
-        for comparison, end in (("Less", self.constant(low, dtype)), ("Greater", self.constant(high, dtype))):
-            values = self.node("Where", self.node(comparison, values, end), end, values)
-        return values
-
-    def joined(self, parts: Sequence[str], places: Sequence[int]) -> str:
-        """Put the parts' columns side by side, each at its place."""
-        together = self.node("Concat", *parts, axis=-1) if len(parts) > 1 else parts[0]
-        return together if list(places) == sorted(places) else self.columns(together, np.argsort(places))
-
-
 def _needs_float64(form: Exported) -> bool:
     """Whether a column would lose too much as a float32."""
     is_far = isinstance(form, Scaled) and abs(form.center) > _FAR_FROM_ZERO * abs(form.scale)
     return is_far or isinstance(form, Calendar)
 
 
-def _encode_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
+def _encode_inputs(graph: Graph, export: Export, given: np.dtype[Any]) -> str:
     starts = np.cumsum([0, *(column.width for column in export.inputs)])
     numbers = {index: form for index, form in enumerate(export.input_forms) if isinstance(form, Scaled)}
     parts = [_scale_numbers(graph, export, numbers, given)] if numbers else []
@@ -159,7 +108,7 @@ def _encode_inputs(graph: _Graph, export: Export, given: np.dtype[Any]) -> str:
     return graph.joined(parts, places)
 
 
-def _scale_numbers(graph: _Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
+def _scale_numbers(graph: Graph, export: Export, numbers: dict[int, Scaled], given: np.dtype[Any]) -> str:
     """Scale all the columns of numbers at once. `numbers` goes by their indices in `x`."""
     forms = numbers.values()
     values = graph.columns("x", list(numbers)) if len(numbers) < export.input_count else "x"
@@ -185,14 +134,14 @@ def _scale_numbers(graph: _Graph, export: Export, numbers: dict[int, Scaled], gi
     return graph.node("Where", is_imputed, 0, values)
 
 
-def _encode_one_hot(graph: _Graph, form: OneHot, codes: str, given: np.dtype[Any]) -> str:
+def _encode_one_hot(graph: Graph, form: OneHot, codes: str, given: np.dtype[Any]) -> str:
     width = len(form.unknown)
     one_hot = graph.cast(graph.node("Equal", codes, graph.constant(range(width), given)), graph.dtype)
     is_unknown = graph.node("Sub", 1, graph.node("MatMul", one_hot, np.ones((width, 1))))
     return graph.node("Add", one_hot, graph.node("Mul", is_unknown, form.unknown))
 
 
-def _encode_date(graph: _Graph, form: Calendar, days: str) -> list[str]:
+def _encode_date(graph: Graph, form: Calendar, days: str) -> list[str]:
     def shifted_and_divided(shift: float, divisor: float) -> str:
         shifted = graph.node("Add", graph.cast(days, np.float64), graph.constant(shift, np.float64))
         return graph.node("Div", shifted, graph.constant(divisor, np.float64))
@@ -202,18 +151,18 @@ def _encode_date(graph: _Graph, form: Calendar, days: str) -> list[str]:
         whole = graph.node("Floor", shifted_and_divided(CYCLE_LEAD, period))
         part = graph.cast(graph.node("Sub", shifted_and_divided(0, period), whole), graph.dtype)
         angle = graph.node("Mul", part, math.tau)
-        parts += [part, _cos(graph, angle), graph.node("Sin", angle)]
+        parts += [part, add_formula(graph, trace_formula(np.cos, 1)[0], [angle]), graph.node("Sin", angle)]
     return parts
 
 
-def _look_up_codes(graph: _Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> str:
+def _look_up_codes(graph: Graph, form: Lookup, codes: str, given: np.dtype[Any]) -> str:
     unknown = len(form.rows) - 1
     is_known = graph.node("Equal", codes, graph.node("Floor", graph.clipped(codes, 0, unknown, given)))
     rows = graph.cast(graph.node("Where", is_known, codes, graph.constant(unknown, given)), np.int64)
     return graph.node("Gather", form.rows, rows, axis=0)
 
 
-def _add_encoder(graph: _Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
+def _add_encoder(graph: Graph, part: Networks, form: ExportForm, x: str, given: np.dtype[Any]) -> str:
     """Add the encoder and the first layer's sums. The features that all members share are not copied for each."""
     centered = graph.node("Sub", x, graph.constant(form.centers, given))
     values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
@@ -236,22 +185,21 @@ def _add_encoder(graph: _Graph, part: Networks, form: ExportForm, x: str, given:
     return sums
 
 
-def _add_feature_map(graph: _Graph, step: FeatureMap, source: str, members: int) -> str:
+def _add_feature_map(graph: Graph, step: FeatureMap, source: str, members: int) -> str:
     """Add one step of an encoder. `members` is 0 if all members share its tables."""
     # The rows come just before a table's last axis.
     tables = [graph.constant(table[..., None, :]) for table in step.tables.values()]
+    (formula,) = trace_formula(step.formula, 1 + len(tables))
     if step.mixes is None:
-        return _add_formula(graph, trace(step.formula, [graph.columns(source, step.columns), *tables]))
+        return add_formula(graph, formula, [graph.columns(source, step.columns), *tables])
     # From here on, values are columns by rows by terms, after any members.
     chosen = graph.node("Transpose", graph.columns(source, step.columns[:, None]), perm=[1, 0, 2])
-    mixed = graph.node(
-        "MatMul", _add_formula(graph, trace(step.formula, [chosen, *tables])), step.mixes.swapaxes(-1, -2)
-    )
+    mixed = graph.node("MatMul", add_formula(graph, formula, [chosen, *tables]), step.mixes.swapaxes(-1, -2))
     order, shape = ([0, 2, 1, 3], [members, -1, step.width]) if members else ([1, 0, 2], [-1, step.width])
     return graph.node("Reshape", graph.node("Transpose", mixed, perm=order), graph.constant(shape, np.int64))
 
 
-def _add_networks(graph: _Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
+def _add_networks(graph: Graph, part: Networks, inputs: str, given: np.dtype[Any]) -> str:
     """Add a part's networks, and return their mean. Within an ensemble, values are members by rows by neurons."""
     first, *later = part.layers
     if part.encoder:
@@ -268,14 +216,14 @@ def _add_networks(graph: _Graph, part: Networks, inputs: str, given: np.dtype[An
     return graph.node("ReduceMean", values, axes=[0], keepdims=0) if part.members > 1 else values
 
 
-def _mix_parts(graph: _Graph, export: Export, means: list[str]) -> str:
+def _mix_parts(graph: Graph, export: Export, means: list[str]) -> str:
     if len(means) == 1:
         return means[0]
     terms = (graph.node("Mul", mean, part.proportion) for mean, part in zip(means, export.parts, strict=True))
     return graph.node("Sum", *terms)
 
 
-def _rise(graph: _Graph, trend: Trend, encoded: str) -> str:
+def _rise(graph: Graph, trend: Trend, encoded: str) -> str:
     """What is added to the sums of the rows after the trend's last day. A missing date is not late."""
     days = graph.cast(graph.columns("x", [trend.column]), np.float64)
     after = graph.cast(graph.node("Sub", days, graph.constant(trend.last, np.float64)), graph.dtype)
@@ -286,7 +234,7 @@ def _rise(graph: _Graph, trend: Trend, encoded: str) -> str:
     return graph.node("Where", graph.node("Greater", late, 0), rise, 0)
 
 
-def _decode_outputs(graph: _Graph, export: Export, encoded: str, values: str) -> str:
+def _decode_outputs(graph: Graph, export: Export, encoded: str, values: str) -> str:
     if export.classes or not export.is_scaled:
         return values
     for trend in export.trends:
@@ -314,11 +262,11 @@ def _decode_outputs(graph: _Graph, export: Export, encoded: str, values: str) ->
     return values
 
 
-def _add_sums(graph: _Graph, layer: Dense, sources: str) -> str:
+def _add_sums(graph: Graph, layer: Dense, sources: str) -> str:
     return graph.node("Add", _add_product(graph, sources, layer.weights), _biases_of(layer))
 
 
-def _add_product(graph: _Graph, sources: str, weights: NDArray[Any]) -> str:
+def _add_product(graph: Graph, sources: str, weights: NDArray[Any]) -> str:
     """The values of a single network have no axis for the members."""
     return graph.node("MatMul", sources, weights.swapaxes(1, 2) if len(weights) > 1 else weights[0].T)
 
@@ -327,7 +275,7 @@ def _biases_of(layer: Dense) -> NDArray[Any]:
     return layer.biases[:, None] if len(layer.biases) > 1 else layer.biases.ravel()
 
 
-def _add_activation(graph: _Graph, activation: Activation, sums: str) -> str:
+def _add_activation(graph: Graph, activation: Activation, sums: str) -> str:
     if isinstance(activation, PerNeuron):
         parts = [
             _add_activation(graph, formula, graph.columns(sums, neurons))
@@ -336,37 +284,4 @@ def _add_activation(graph: _Graph, activation: Activation, sums: str) -> str:
         return graph.joined(parts, [neuron for neurons in activation.groups.values() for neuron in neurons])
     if activation.name in _NATIVE_ACTIVATIONS:
         return graph.node(_NATIVE_ACTIVATIONS[activation.name], sums)
-    return _add_formula(graph, trace_activation(activation, sums))
-
-
-def _add_formula(graph: _Graph, terms: list[Term]) -> str:
-    """Add the nodes of a traced formula, whose arguments are named after values of the graph."""
-    names = {term: term.operation for term in terms if not term.operands}
-    for term in (term for term in terms if term.operands):
-        operands = [names[operand] if isinstance(operand, Term) else operand for operand in term.operands]
-        if term.operation in _COMPOSED:
-            names[term] = _COMPOSED[term.operation](graph, *operands)
-        else:
-            names[term] = graph.node(_OPERATORS[term.operation], *operands)
-    return names[terms[-1]]
-
-
-def _cos(graph: _Graph, x: str | float) -> str:
-    """The cosine. onnxruntime 1.20 has Sin in float64, but not Cos."""
-    return graph.node("Cos", x) if graph.dtype == np.float32 else graph.node("Sin", graph.node("Add", x, math.pi / 2))
-
-
-def _erfc(graph: _Graph, x: str | float) -> str:
-    """The complementary error function. onnxruntime has Erf in float32 alone."""
-    return graph.node("Sub", 1, graph.cast(graph.node("Erf", graph.cast(x, np.float32)), graph.dtype))
-
-
-def _log1p(graph: _Graph, x: str | float) -> str:
-    """log(1 + x), which ONNX lacks. The quotient undoes the rounding of 1 + x."""
-    total = graph.node("Add", x, 1)
-    is_tiny = graph.node("Equal", total, 1)
-    quotient = graph.node("Div", x, graph.node("Where", is_tiny, 1, graph.node("Sub", total, 1)))
-    return graph.node("Where", is_tiny, x, graph.node("Mul", graph.node("Log", total), quotient))
-
-
-_COMPOSED: dict[str, Callable[..., str]] = {"clip": _Graph.clipped, "cos": _cos, "erfc": _erfc, "log1p": _log1p}
+    return add_formula(graph, graph_of(activation), [sums])

@@ -7,6 +7,7 @@ import numpy as np
 
 from encogpy.formats.hdf5.attachment import FEATURE as ATTACHMENT
 from encogpy.formats.hdf5.attachment import Attachment, read_attachment, write_attachment
+from encogpy.formats.hdf5.graph_group import read_graph, write_graph
 from encogpy.formats.hdf5.io import get_array, get_attribute, get_finite, get_group, put_array, text
 from encogpy.formats.hdf5.migrate import unfinished_fits
 from encogpy.methods.catalog import METHODS, as_methods
@@ -24,18 +25,21 @@ from encogpy.methods.state import (
 )
 from encogpy.nn.image_losses import IMAGE_LOSSES
 from encogpy.nn.losses import Deviance, Loss, as_loss
-from encogpy.nn.topology import Topology
+from encogpy.nn.topology import EMBEDDING, Topology
+from encogpy.nn.traced_losses import TracedLoss, stored_loss
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 from encogpy.support.faults import Unreadable
 
 TRAINER_FEATURES = (
     *("flat_spot", "image_loss", "deviance", ATTACHMENT),
-    *("hashed_order", "dropout", "member_methods", "decay"),
+    *("hashed_order", "dropout", "member_methods", "decay", "traced_loss", "freeze"),
 )
 _SCHEDULE = "cosine_"
 # The value of `shuffle` that stands for the hashed order of rows.
 _SHUFFLED = 2
+# Among the indices of the frozen layers.
+_FROZEN_ENCODER = -1
 _COUNTERS = [name for name in COUNTERS.names or () if name != "stop"]
 
 
@@ -118,6 +122,8 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         ATTACHMENT: checkpoint.attachment,
         "hashed_order": config.shuffles(checkpoint.rows),
         "dropout": np.any(config.dropout),
+        "traced_loss": isinstance(config.loss, TracedLoss),
+        "freeze": config.freeze,
     }
     return [name for name, is_used in uses.items() if is_used] + method_features
 
@@ -143,7 +149,14 @@ def _write_config(group: Any, config: TrainingConfig) -> list[str]:
     if any(name.startswith(("weight_decay", _SCHEDULE)) for name in method_settings):
         features.append("decay")
     _write_named_settings(group.create_group("method"), config.first_method.name, method_settings)
-    _write_named_settings(group.create_group("loss"), config.loss.name, asdict(config.loss))
+    loss = config.loss
+    _write_named_settings(group.create_group("loss"), loss.name, {} if isinstance(loss, TracedLoss) else asdict(loss))
+    if isinstance(loss, TracedLoss):
+        write_graph(group["loss"], loss.describe())
+    if config.freeze:
+        put_array(
+            group, "freeze", np.sort([_FROZEN_ENCODER if layer == EMBEDDING else layer for layer in config.freeze])
+        )
     return features
 
 
@@ -197,6 +210,8 @@ def _count(group: Any, name: str, at_least: int = 0) -> int:
 
 def _read_loss(parent: Any, topology: Topology) -> Loss:
     name, settings = _named_settings(parent, "loss")
+    if name == TracedLoss.name:
+        return stored_loss(read_graph(parent["loss"]))
     lists = {key: get_array(parent["loss"], key, "if", (None,)).tolist() for key in parent["loss"]}
     arguments: dict[str, Any] = settings | lists
     if name not in IMAGE_LOSSES:
@@ -211,7 +226,9 @@ def _read_config(group: Any, topology: Topology, members: int) -> TrainingConfig
     name, settings = _named_settings(group, "method")
     each = {key: get_array(group["method"], key, "fi", (members,)).tolist() for key in group["method"]}
     methods = [_method_of(name, dict(zip(each, values, strict=True))) for values in zip(*each.values(), strict=True)]
+    frozen = get_array(group, "freeze", "i", (None,)).tolist() if "freeze" in group else []
     return TrainingConfig(
+        freeze=frozenset(EMBEDDING if layer == _FROZEN_ENCODER else layer for layer in frozen),
         method=as_methods(methods) if methods else _method_of(name, settings),
         loss=_read_loss(group, topology),
         precision=get_attribute(group, "precision", "S"),

@@ -8,16 +8,28 @@ from typing import Any
 import numpy as np
 
 from encogpy.formats.hdf5 import encoder_group
+from encogpy.formats.hdf5.graph_group import read_graph, write_graph
 from encogpy.formats.hdf5.io import get_array, get_finite, get_group, get_texts, put_array, put_texts, text
-from encogpy.nn.activations import MAX_PARAMETERS, Activation, PerNeuron, with_parameters
+from encogpy.nn.activations import (
+    MAX_PARAMETERS,
+    TRACED,
+    Activation,
+    PerNeuron,
+    TracedActivation,
+    traced_activation,
+    with_parameters,
+)
 from encogpy.nn.encog.wiring import Context, Wiring
 from encogpy.nn.topology import MAX_LAYERS, Monotonicity, Topology
 from encogpy.support.checks import whole_number
 from encogpy.support.faults import Unreadable
+from encogpy.trace.stored import describe
 
 _WIRINGS = _MASK, _SHORTCUT, _CONTEXT, _BIAS, _PER_NEURON = "mask", "shortcut", "context", "bias", "per_neuron"
-_MONOTONIC, _EXP = "monotonic", "exp"
-FEATURES = (*_WIRINGS, *encoder_group.FEATURES, _MONOTONIC, _EXP)
+_MONOTONIC = "monotonic"
+# The activations that earlier releases lack. Each name is a feature too.
+_NEWER_ACTIVATIONS = ("exp", "elu", "mish", TRACED)
+FEATURES = (*_WIRINGS, *encoder_group.FEATURES, _MONOTONIC, *_NEWER_ACTIVATIONS)
 # The features of a group that always has an embedding, whatever its file requires.
 WITH_EMBEDDING = (encoder_group.EMBEDDING,)
 _CONTEXT_TABLES = ("counts", "offsets", "sizes")
@@ -34,10 +46,13 @@ def write_topology(group: Any, topology: Topology) -> list[str]:
         _BIAS: wiring.biases != Wiring.usual(len(topology.sizes), wiring.shortcut).biases,
         _PER_NEURON: bool(neurons),
         _MONOTONIC: topology.monotonicity is not None,
-        _EXP: any(activation.name == _EXP for activation in (*topology.activations, *neurons)),
+        **{name: name in {a.name for a in (*topology.activations, *neurons)} for name in _NEWER_ACTIVATIONS},
     }
     put_array(group, "sizes", np.array(topology.sizes, dtype=np.int64))
     _write_activations(group, topology.activations)
+    for index, activation in enumerate(topology.activations):
+        if isinstance(activation, TracedActivation):
+            write_graph(group.create_group(f"{TRACED}/{index}"), describe(activation.graph))
     if used[_PER_NEURON]:
         _write_activations(group.create_group("neurons"), neurons)
     if topology.encoder:
@@ -99,10 +114,15 @@ def _read_layers(group: Any, sizes: Sequence[int]) -> tuple[Activation, ...]:
         with_parameters(*neuron)
         for neuron in (_stored_activations(get_group(group, "neurons"), count) if count else ())
     )
-    return tuple(
-        PerNeuron(list(islice(neurons, size))) if name == _PER_NEURON else with_parameters(name, parameters)
-        for size, (name, parameters) in zip(sizes, stored, strict=True)
-    )
+
+    def of_layer(index: int, name: str, parameters: list[float]) -> Activation:
+        if name == TRACED:
+            return traced_activation(read_graph(get_group(get_group(group, TRACED), str(index))))
+        return (
+            PerNeuron(list(islice(neurons, sizes[index]))) if name == _PER_NEURON else with_parameters(name, parameters)
+        )
+
+    return tuple(of_layer(index, *layer) for index, layer in enumerate(stored))
 
 
 def _read_wiring(group: Any, layers: int, features: Collection[str]) -> Wiring:

@@ -64,6 +64,19 @@ class Encoded(NamedTuple):
     by_inputs: Callable[[Floats], Floats]
 
 
+class Table(NamedTuple):
+    """The one block of an encoder whose features are weighted sums of a few of its entries.
+
+    Each segment of the entries gives `width` features, from the `terms` of them that a row reaches. No share may be
+    above 1 in size. A step moves only the values whose gradient is not 0, and leaves the others' update state alone.
+    """
+
+    # Those of the segments, and last the number of entries.
+    starts: Integers
+    width: int
+    terms: int
+
+
 class KernelCode(NamedTuple):
     """An encoder on an OpenCL device. cl/encoders/encoder.cl says what the file defines."""
 
@@ -108,6 +121,11 @@ class Encoder(ABC, Portable):
     @abstractmethod
     def blocks(self) -> tuple[Block, ...]:
         """Its parameters, in the order that they have among a network's weights."""
+
+    @property
+    def table(self) -> Table | None:
+        """How its parameters lie, if a row reaches only a few of them."""
+        return None
 
     @abstractmethod
     def draw(self, parameters: Parameters, random: np.random.Generator) -> None:

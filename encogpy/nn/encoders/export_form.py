@@ -22,7 +22,7 @@ class FeatureMap:
     columns : array of int
         Where each value finds its argument in the source.
     formula : callable
-        In the operations that formats/export/expression.py can trace.
+        In the operations that encogpy/trace/ can follow.
     tables : dict of arrays
         The formula's further arguments, in order.
     mixes : array, optional

@@ -1,6 +1,5 @@
 """The activation functions that only Encog or FANN has, quirks included.
 
-These are the reference implementations of cl/nn/legacy_activations.cl.
 Values are those of the libraries. Slopes are the true derivatives, which theirs are not always.
 """
 
@@ -30,7 +29,8 @@ def _ramp_derivative(z: Floats, threshold_high: float, threshold_low: float, hig
 
 
 def _step(z: Floats, center: float, low: float, high: float) -> Floats:
-    return np.where(z < center, low, high)
+    """It keeps a NaN, so that divergence is seen."""
+    return np.where(z < center, low, np.where(np.isnan(z), z, high))
 
 
 def _winners(z: Floats, count: float) -> Flags:
@@ -82,7 +82,7 @@ ENCOG: Mapping[str, Formula] = {
         {"center": 0.0, "low": 0.0, "high": 1.0},
         objection=_any_parameters,
     ),
-    "encog_bipolar": Formula(lambda z: np.where(z > 0, 1.0, -1.0), np.zeros_like),
+    "encog_bipolar": Formula(lambda z: _step(-z, 0, 1, -1), np.zeros_like),
     "encog_competitive": Formula(
         _competitive,
         _competitive_pull_back,
@@ -101,7 +101,7 @@ TRAINING: Mapping[str, Formula] = {
 
 def _fann(shape: Callable[[Floats], Floats], derivative: Callable[[Floats], Floats]) -> Formula:
     def clipped(z: Floats, steepness: float) -> Floats:
-        limit = FANN_CLIP / (steepness or 1)
+        limit = FANN_CLIP / np.where(steepness > 0, steepness, 1.0)
         x: Floats = np.minimum(np.maximum(steepness * z, -limit), limit)
         return x
 
@@ -113,7 +113,7 @@ def _fann(shape: Callable[[Floats], Floats], derivative: Callable[[Floats], Floa
 
 
 def _stepwise(x: Floats) -> Floats:
-    value = np.where(x < _KNOTS_ALL[0][0], -1.0, 1.0)
+    value = _step(x, _KNOTS_ALL[0][0], -1, 1)
     for (left, low), (right, high) in pairwise(_KNOTS_ALL):
         value = np.where((x >= left) & (x < right), low + (x - left) * ((high - low) / (right - left)), value)
     return value
@@ -129,8 +129,8 @@ def _stepwise_derivative(x: Floats) -> Floats:
 # In the order of FANN's codes.
 FANN: Mapping[str, Formula] = {
     "fann_linear": _fann(lambda x: x, np.ones_like),
-    "fann_threshold": _fann(lambda x: np.where(x < 0, 0.0, 1.0), np.zeros_like),
-    "fann_threshold_symmetric": _fann(lambda x: np.where(x < 0, -1.0, 1.0), np.zeros_like),
+    "fann_threshold": _fann(lambda x: _step(x, 0, 0, 1), np.zeros_like),
+    "fann_threshold_symmetric": _fann(lambda x: _step(x, 0, -1, 1), np.zeros_like),
     "fann_sigmoid": _fann(lambda x: sigmoid(2 * x), lambda x: 2 * sigmoid(2 * x) * sigmoid(-2 * x)),
     "fann_sigmoid_stepwise": _fann(lambda x: 0.5 + 0.5 * _stepwise(x), lambda x: 0.5 * _stepwise_derivative(x)),
     "fann_sigmoid_symmetric": _fann(np.tanh, lambda x: 1 - np.tanh(x) ** 2),

@@ -68,7 +68,7 @@ def _host_curvature(job: Job, rows: Examples, weights: Floats, member: int, slot
     for block in row_blocks(0, rows.rows, min(len(weights), 512)):
         values = x(block), rows.y(block), rows.row_weights(block, member)
         total += reference.curvature(job.topology, job.loss, weights, values)
-    total[job.topology.missing] = total[:, job.topology.missing] = 0
+    total[job.topology.fixed] = total[:, job.topology.fixed] = 0
     return total
 
 

@@ -69,7 +69,7 @@ class CurvaturePlan:
                 slice(row.weights, row.weights + row.outputs * (row.inputs + 1)) for row in (layer, other)
             )
             self.places[weights, others], self.places[others, weights] = block, block.T
-        self.places[topology.missing] = self.places[:, topology.missing] = 0
+        self.places[topology.fixed] = self.places[:, topology.fixed] = 0
         self.factors = np.concatenate(self._lists)
 
     def _new_factors(self, count: int) -> NDArray[Any]:

@@ -72,6 +72,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
             self._penalised[engine.job.topology.layers[-1].weight_count :] = True
+            self._penalised[engine.job.topology.frozen_weights] = False
         self._half_terms = examples.terms / 2
         # A weight of 2 must equal a repeated row, for the damping and for the count of the data too.
         self._mean_weights = np.broadcast_to(np.clip(examples.given_mean_weights(), 1e-100, 1e100), self._members)

@@ -85,7 +85,7 @@ def _type_text(annotation: Any) -> str:
     if origin in (Union, UnionType):
         return " or ".join(map(_type_text, parts))
     if origin:
-        return f"{origin.__name__}[{', '.join(map(_type_text, parts))}]"
+        return "callable" if origin is Callable else f"{origin.__name__}[{', '.join(map(_type_text, parts))}]"
     return "None" if annotation is NoneType else str(annotation.__name__)
 
 

@@ -1,0 +1,1 @@
+"""Networks from and to other libraries, none of which encogpy needs."""
