@@ -1,4 +1,4 @@
-"""Learn a photograph as a function of its pixels' places, with each encoder. It needs scikit-image, for the photograph."""
+"""Learn a photograph as a function of its pixels' places, with each encoder. It needs scikit-image."""
 
 import numpy as np
 from skimage import data, io, transform

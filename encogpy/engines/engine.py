@@ -77,7 +77,7 @@ class Job:
     @property
     def drops(self) -> bool:
         """Whether any member has dropout."""
-        return bool(np.any(self.dropout))
+        return any(self.dropout) if isinstance(self.dropout, tuple) else bool(self.dropout)
 
     @property
     def y_columns(self) -> int:

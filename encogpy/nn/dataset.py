@@ -42,20 +42,31 @@ class Dataset(Guarded, Portable):
     <Dataset: x (2, 2), y (2,)>
     """
 
+    _x: NDArray[Any]
+    _y: NDArray[Any]
+    _sample_weight: NDArray[Any] | None
+    _allows_gaps: bool
+    _names: tuple[tuple[str, ...], ...]
+    _mark: bytes | None
+    _exposures: NDArray[Any] | None
+
     def __init__(
         self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
     ) -> None:
         x, y = as_pandas(x), as_pandas(y)
-        self._allows_gaps = bool(allow_gaps)
-        inputs = _as_rows(x, "x", allow_gaps=allow_gaps)
-        self._x = inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs
-        self._y = _as_rows(y, "y", allow_gaps=allow_gaps)
-        self._names = tuple(tuple(map(str, getattr(side, "columns", ()))) for side in (x, y))
-        if len(self._y) != len(self._x):
-            raise DataError(f"x has {len(self._x)} rows but y has {len(self._y)}. Each row needs its target.")
-        self._sample_weight = None if sample_weight is None else as_row_weights(sample_weight, len(self._x))
-        self._mark: bytes | None = None
-        self._exposures: NDArray[Any] | None = None
+        inputs, targets = _as_rows(x, "x", allow_gaps=allow_gaps), _as_rows(y, "y", allow_gaps=allow_gaps)
+        if len(targets) != len(inputs):
+            raise DataError(f"x has {len(inputs)} rows but y has {len(targets)}. Each row needs its target.")
+        # Past the guard on assignments, which would double the time for a small batch.
+        vars(self).update(
+            _allows_gaps=bool(allow_gaps),
+            _x=inputs.reshape(len(inputs), -1 if len(inputs) else 1) if inputs.ndim == 1 else inputs,
+            _y=targets,
+            _names=(tuple(map(str, getattr(x, "columns", ()))), tuple(map(str, getattr(y, "columns", ())))),
+            _sample_weight=None if sample_weight is None else as_row_weights(sample_weight, len(inputs)),
+            _mark=None,
+            _exposures=None,
+        )
 
     def __len__(self) -> int:
         return len(self._x)

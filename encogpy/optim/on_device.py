@@ -359,28 +359,49 @@ class DeviceOptimizer(Optimizer[LoadedRows]):
     def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
         before, members = self._saved_counters, self._members
         epoch, batch = clock_of(before)
+        epochs = with_history * ((batch + steps) // self._batches)
+        history = [(self._history, epoch % self._history_length * members * 2, epochs * members * 2)] if epochs else []
         # A monitored run ends with its best weights, which are read by themselves.
-        is_last = is_last and not self.monitored
+        read = self._run_and_read(
+            self._launches(epoch, batch, steps), history, with_weights=is_last and not self.monitored
+        )
+        if read is None:
+            return self._run(steps, with_history, is_last)
+        return _burst(before, self._clocks(), read[0].reshape(-1, members, 2) if epochs else None)
+
+    def take_lone_step(self) -> Floats | None:
+        self._in_burst = False
+        if self._is_driven or self.monitored or self._clocks()["stop"].item():
+            return None
+        self._take_snapshot(1)
+        self._in_burst = True
+        if self._run_and_read(self._steps(1), [], with_weights=True) is None or self._clocks()["stop"].item():
+            return None  # No weight has moved, and the usual way will meet the same.
+        losses: Floats = self._clocks()["last_loss"].astype(np.float64)
+        return losses
+
+    def _run_and_read(
+        self, launches: Iterable[Launch], others: list[tuple[Buffer, int, int]], *, with_weights: bool
+    ) -> list[NDArray[Any]] | None:
+        """Take the counters and any weights, and return the `others`. After a stall, go back and return None."""
         self._last_read = self._last_weights = None
-        self._queue.run(self._launches(epoch, batch, steps))
-        wanted = [(self._counter_buffer, 0, self._counter_buffer.count)]
-        if epochs := with_history * ((batch + steps) // self._batches):
-            wanted.append((self._history, epoch % self._history_length * members * 2, epochs * members * 2))
-        if is_last:
+        self._queue.run(launches)
+        wanted = [(self._counter_buffer, 0, self._counter_buffer.count), *others]
+        if with_weights:
             # A weight that is not finite shows in the penalties.
             last = self._penalties if self._is_mirrored else self.engine.weights
             wanted.append((last, 0, last.count))
-        read = self._queue.read_together(*wanted)
-        stored = read[0][::COUNTER_COPIES]
+        counters, *read = self._queue.read_together(*wanted)
+        stored = counters[::COUNTER_COPIES]
         if self._persistent and STALLED in stored["stop"].tolist():
             self._persistent, self._planned_steps = self._persistent.without_barriers(), (None, [])
             self._go_back()
-            return self._run(steps, with_history, is_last)
-        if is_last:
+            return None
+        if with_weights:
             packed = self._mirror.copy() if self._is_mirrored else read[-1].view
             self._last_weights = self._on_host(packed, all_finite(read[-1]))
         self._last_read = stored
-        return _burst(before, stored, read[1].reshape(-1, members, 2) if epochs else None)
+        return read
 
 
 def _burst(before: NDArray[Any], after: NDArray[Any], recorded: Floats | None) -> Burst:

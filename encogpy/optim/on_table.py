@@ -1,6 +1,6 @@
 """Training steps for a network whose encoder has a table: the host's side of cl/update/table.cl."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,9 @@ from encogpy.engines.packing import Role, narrowed
 from encogpy.errors import OpenCLError
 from encogpy.methods.state import TrainState
 from encogpy.optim.on_device import DeviceOptimizer
-from encogpy.optim.optimizer import Burst, HostWeights
+from encogpy.optim.optimizer import HostWeights
 from encogpy.runtime.mirror import OnDemand
-from encogpy.runtime.queue import Buffer, Kernel
+from encogpy.runtime.queue import Buffer, Kernel, Launch
 from encogpy.support.arrays import Flags, Floats, all_finite
 
 # The places of a record's two whole numbers, from its end.
@@ -71,9 +71,11 @@ class TableOptimizer(DeviceOptimizer):
         )
         self._step = [[*launches, self._table_step] for launches in self._step]
 
-    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
+    def _run_and_read(
+        self, launches: Iterable[Launch], others: list[tuple[Buffer, int, int]], *, with_weights: bool
+    ) -> list[NDArray[Any]] | None:
         try:
-            return super()._run(steps, with_history, is_last)
+            return super()._run_and_read(launches, others, with_weights=with_weights)
         except KeyboardInterrupt:
             with suppress(OpenCLError):
                 self._queue.run([self._table_step])  # It ends a step that has moved the layers, and forgets any other.
@@ -82,7 +84,7 @@ class TableOptimizer(DeviceOptimizer):
 
     def _take_snapshot(self, steps: int) -> None:
         self._bursts = self._bursts % 2**30 + 1
-        self._queue.write(self._burst, np.array([self._bursts]))
+        self._queue.start_writing(self._burst, np.array([self._bursts]))
         if self.monitored:
             self._queue.copy(*reversed(self._best_tables))
         super()._take_snapshot(steps)

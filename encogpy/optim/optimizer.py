@@ -188,6 +188,10 @@ class Optimizer(ABC, Generic[Rows]):
         """The counters in any types, which may save converting them."""
         return self.counters()
 
+    def clock(self) -> tuple[int, int]:
+        """The iteration and the batch that come next."""
+        return clock_of(self._clocks())
+
     def steps_taken(self) -> list[int]:
         steps: list[int] = self._clocks()["steps"].tolist()
         return steps
@@ -226,6 +230,10 @@ class Optimizer(ABC, Generic[Rows]):
         if (steps == self._burst_steps or affordable < steps) and running:
             self._burst_steps, self._timed_members = max(1, min(affordable, 16 * steps)), running
         return burst
+
+    def take_lone_step(self) -> Floats | None:
+        """One member's burst of one step on all rows, and its loss. With None, only `advance` can take it."""
+        return None
 
     def before_burst(self) -> tuple[TrainState, Best | None] | None:
         """After `advance` has failed, the state that it began with. None means that it had changed nothing."""

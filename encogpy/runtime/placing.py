@@ -1,12 +1,14 @@
 """What `device=` means for any job: a named device or an error, or with "auto" the best one that works."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from encogpy.errors import DeviceNotFoundError, OpenCLError, OptionError, warn
 from encogpy.runtime.devices import NUMPY, Device, devices, find_device
-from encogpy.runtime.driver import why_no_driver
+from encogpy.runtime.driver import POCL, why_no_driver
+from encogpy.runtime.host_queue import HostQueue
 from encogpy.runtime.profile import Recorder
 from encogpy.runtime.queue import Queue
 from encogpy.runtime.soundness import require_sound
@@ -36,7 +38,10 @@ def run_anywhere(
 def open_queue(device: Device, memory_limit: int | None, recorder: Recorder | None) -> Queue:
     """Return a new queue on a device whose driver has been checked. With a recorder, its work is timed."""
     require_sound(device)
-    return TimedQueue(device, memory_limit, recorder) if recorder else Queue(device, memory_limit)
+    if recorder:
+        return TimedQueue(device, memory_limit, recorder)
+    shares_memory = device.platform == POCL and device.kind == "cpu" and hasattr(os, "sched_yield")
+    return (HostQueue if shares_memory else Queue)(device, memory_limit)
 
 
 def on_device(

@@ -4,6 +4,7 @@ Limits are checked here before a driver sees them, because some drivers abort th
 """
 
 import weakref
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -38,6 +39,8 @@ _MOST_PINNED_BYTES = 1 << 24
 _LEAST_PINNED_BYTES = 1 << 16
 # NVIDIA's driver mishandles a fill of 2 GiB or more.
 _MOST_FILL_BYTES = 1 << 30
+# The copies to the device that may be on their way at once: a step's x and y.
+_MOST_WRITES = 2
 
 
 class OverLimit(OutOfOpenCLResources):
@@ -127,6 +130,8 @@ class Queue:
         # Whether the kernels that are built from now on may take numbers below the normal range for 0.
         self.flushes_denormals = False
         self._queued_seconds = 0.0
+        # Each keeps its array alive, and dropping one waits for it.
+        self._writes: deque[Any] = deque(maxlen=_MOST_WRITES)
         self.device = device
         self.limits = limits_of(device)
         self._cl = opencl()
@@ -255,6 +260,12 @@ class Queue:
         with translated(f"copying to {self.device}"):
             if host.size:  # OpenCL refuses a copy of nothing.
                 self._cl.enqueue_copy(self._queue, buffer.handle, host, dst_offset=first * host.itemsize)
+
+    def start_writing(self, buffer: Buffer, values: NDArray[Any]) -> None:
+        """As `write`, but with no wait. The values must stay as they are until the next read."""
+        host = np.ascontiguousarray(values, dtype=buffer.dtype)
+        with translated(self._running):
+            self._writes.append(self._cl.enqueue_copy(self._queue, buffer.handle, host, is_blocking=False))
 
     def read(self, buffer: Buffer, first: int = 0, count: int | None = None) -> NDArray[Any]:
         """Wait for all that is queued, and return a buffer's elements."""

@@ -49,6 +49,9 @@ class TimedQueue(Queue):
         super().write(buffer, values, first)
         self._upload_seconds[buffer] = self._upload_seconds.get(buffer, 0) + time.perf_counter() - started
 
+    def start_writing(self, buffer: Buffer, values: NDArray[Any]) -> None:
+        self.write(buffer, values)
+
     def read_into(self, host: NDArray[Any], buffer: Buffer, first: int = 0) -> None:
         self.wait()
         started = time.perf_counter()

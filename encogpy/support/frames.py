@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from encogpy.errors import DataError
 
 
 def as_pandas(values: Any) -> Any:
     """Return a DataFrame or a Series with pandas' own types. What is no table or column comes back as it is."""
+    if type(values) is np.ndarray:
+        return values
     libraries = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
     if "polars" in libraries and hasattr(values, "collect"):
         values = values.collect()

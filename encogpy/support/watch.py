@@ -32,6 +32,10 @@ class Watch:
         given = [array for array in arrays if array is not None]
         self._small = [(array, array.tobytes("A")) for array in given if _is_small(array)]
         self._large = [array for array in given if not _is_small(array)]
+        # Whether the edit that was found may have been there at an earlier check.
+        self.may_be_late = False
+        if not self._large:
+            return
         self._is_strict = is_strict
         size = sum(array.nbytes for array in self._large)
         self._is_in_memory = fits_in_memory(size) and not any(isinstance(array, Piecewise) for array in self._large)
@@ -39,8 +43,6 @@ class Watch:
         self._due = -np.inf
         self._samples, self._checksums = self._take_samples(), self._take_checksums()
         self._has_skipped = False
-        # Whether the edit that was found may have been there at an earlier check.
-        self.may_be_late = False
 
     def has_changed(self, *, thorough: bool = False) -> bool:
         """Whether any array has been edited. A thorough check reads all rows, unless they lie in a file."""

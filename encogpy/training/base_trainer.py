@@ -261,11 +261,11 @@ class BaseTrainer(Guarded):
     def _iterate(self, n: int, data: Dataset | None, sample_weight: ArrayLike | None = None) -> Floats:
         iterations = whole_number("The number of iterations", n, at_least=1)
         self._ranks.require_same("number of iterations", iterations)
-        if any(self._ranks.gathered(data is not None)):
+        if has_new_rows := any(self._ranks.gathered(data is not None)):
             self._take_rows(data, sample_weight)
         elif sample_weight is not None:
             raise OptionError("sample_weight is for new rows: pass data= as well.")
-        return join(part.iterate(iterations) for part in self._parts)
+        return join([part.iterate(iterations, has_new_rows=has_new_rows) for part in self._parts])
 
     def _take_rows(self, data: Dataset | None, sample_weight: ArrayLike | None) -> None:
         self._require_no_fit("give its trainer new rows")

@@ -18,6 +18,7 @@ class GivenRows:
     """`data` and the members' `weights` as they were given, and the `examples` that are made of them.
 
     `weights_name` is the argument that messages name. With `same_data`, only the weights differ from those.
+    Rows that take the place of `earlier` ones may need fewer checks.
     """
 
     def __init__(
@@ -29,12 +30,14 @@ class GivenRows:
         weights: ArrayLike | None = None,
         weights_name: str = "",
         same_data: "GivenRows | None" = None,
+        earlier: Examples | None = None,
     ) -> None:
         self._model, self._loss, self._ranks = model, loss, ranks
         self._same_data = same_data
         self.data = data
         self._weights, self._weights_name = weights, weights_name
-        self.examples = self._make_examples()
+        alike = earlier.successor(data) if earlier and weights is None and not model.encoding else None
+        self.examples = alike or self._make_examples()
         self._watch = self._new_watch(is_strict=False)
         self._is_outdated = False
 

@@ -156,7 +156,9 @@ class PartTrainer:
         if member_weights is None and run.examples.member_weights is not None:
             raise OptionError("Each network has its own weights for the old rows. Give sample_weight for the new ones.")
         self._ranks.require_same("use of sample_weight", member_weights is not None)
-        return GivenRows(run.model, run.config.loss, self._ranks, data, member_weights, "sample_weight")
+        return GivenRows(
+            run.model, run.config.loss, self._ranks, data, member_weights, "sample_weight", earlier=run.examples
+        )
 
     def take_rows(self, given: GivenRows) -> None:
         """Train on these from now on."""
@@ -169,7 +171,7 @@ class PartTrainer:
             self._hand_state_over(data)
         assert self._stepper
         self._stepper.take_rows(self._stepper.checked_rows(data, None))
-        self._stepper.iterate(1)
+        self._stepper.iterate(1, has_new_rows=True)
 
     def _hand_state_over(self, data: Dataset) -> None:
         run = self.run
@@ -250,9 +252,14 @@ class PartTrainer:
         self._ranks.require_same("learning_rate", changed)
         return replace(self.run.config, method=changed if len(changed) > 1 else changed[0])
 
-    def iterate(self, iterations: int) -> Floats:
+    def iterate(self, iterations: int, *, has_new_rows: bool = False) -> Floats:
         """Return each member's last loss, or NaN if it has diverged."""
         run, remaining = self.run, iterations
+        if iterations == 1:
+            if not has_new_rows:
+                self.follow_data()
+            if (losses := run.take_lone_step()) is not None:
+                return losses
         with run.moving():
             run.best = None
             run.carry_on(~run.diverged)

@@ -25,7 +25,7 @@ from encogpy.optim.optimizer import Burst, HostWeights, Optimizer
 from encogpy.optim.select import optimizer_for
 from encogpy.runtime.devices import Device
 from encogpy.runtime.placing import without_frames
-from encogpy.support.arrays import Flags
+from encogpy.support.arrays import Flags, Floats
 
 Result = TypeVar("Result")
 Snapshot: TypeAlias = tuple[TrainState, Best | None]
@@ -192,7 +192,15 @@ class Recovery:
 
         That is counted and not timed, so every run of a job, resumed or not, switches at the same iteration.
         """
-        return self._switch_at is not None and clock_of(self.counters())[0] >= self._switch_at
+        return (due := self._switch_at) is not None and self._clock()[0] >= due
+
+    @property
+    def is_within_epoch(self) -> bool:
+        """Whether an interruption has left an epoch unfinished."""
+        return self._batches > 1 and self._clock()[1] > 0
+
+    def _clock(self) -> tuple[int, int]:
+        return clock_of(self._stranded[0].counters) if self._stranded else self.retry(Optimizer.clock)
 
     def switch(self) -> None:
         """Go on with the engine that is fastest in the long run. All weights must be finite."""
@@ -251,12 +259,21 @@ class Recovery:
 
     def advance(self, iterations: int, *, with_history: bool) -> Burst:
         if self._switch_at is not None:
-            iterations = max(1, min(iterations, self._switch_at - clock_of(self.counters())[0]))
+            iterations = max(1, min(iterations, self._switch_at - self._clock()[0]))
         return self.retry(
             lambda optimizer: optimizer.advance(iterations, with_history=with_history),
-            lambda: self.optimizer.before_burst() or self._take_snapshot(),
+            self._before_burst,
             writes=True,
         )
+
+    def take_lone_step(self) -> Floats | None:
+        """See `Optimizer.take_lone_step`."""
+        if self._batches > 1 or self.is_switch_due:
+            return None
+        return self.retry(lambda optimizer: optimizer.take_lone_step(), self._before_burst, writes=True)
+
+    def _before_burst(self) -> Snapshot:
+        return self.optimizer.before_burst() or self._take_snapshot()
 
     def start_fit(self, stopping: Stopping, validation: Examples | None, best: Best | None) -> None:
         state = self.state()

@@ -140,8 +140,9 @@ class Run:
 
     def take_other_rows(self, examples: Examples) -> None:
         """Go on with other examples, from the start of an epoch."""
-        if clock_of(counters := self.recovery.counters())[1]:
-            self.recovery.restore(replace(self.recovery.state(), counters=at_start_of_epoch(counters)))
+        if self.recovery.is_within_epoch:
+            state = self.recovery.state()
+            self.recovery.restore(replace(state, counters=at_start_of_epoch(state.counters)))
         self.recovery.take_rows(examples)
         self.examples, self._has_new_rows = examples, True
         self._forget_old_rows()
@@ -149,13 +150,14 @@ class Run:
     def take_changed_rows(self) -> None:
         """Go on with examples that have changed in place."""
         self.recovery.take_rows(self.examples)
+        self.take_edits()
         self._forget_old_rows()
 
     def _forget_old_rows(self) -> None:
         """A rule keeps its state, as it does from one batch to the next."""
-        self.take_edits()
         if not isinstance(self.config.first_method, Rule):
             # The state of the others describes the old rows.
+            self.take_edits()
             self.restart(self.recovery.state().weights, ~self.diverged)
 
     def publish(self) -> None:
@@ -191,6 +193,26 @@ class Run:
         if any(burst.stop.tolist()) and (failed := (burst.stop == Stop.DIVERGED) & ~self.diverged).any():
             self._set_aside(failed)
         return burst
+
+    def take_lone_step(self) -> Floats | None:
+        """One network's iteration of one step, by a way that spares a loop of them most of its Python. Return the loss.
+
+        None means that something needs the usual way, and that no step has been taken.
+        """
+        if self.ranks.size > 1 or self.members > 1 or self._edited() is not None:
+            return None
+        self.best = None
+        try:
+            losses = self.recovery.take_lone_step()
+        except (KeyboardInterrupt, EncogError):
+            with suppress(OpenCLError):
+                self.publish()
+            raise
+        if losses is not None:
+            self.last_known_iteration += 1
+            self.publish()
+            self.warn_of_idle_steps()
+        return losses
 
     def carry_on(self, chosen: Flags) -> None:
         """Let the chosen members run again, whatever had stopped them."""

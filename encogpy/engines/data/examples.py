@@ -40,6 +40,7 @@ class Examples:
     """
 
     _number_columns = 0
+    _checks_targets = False
 
     def __init__(
         self, data: Dataset, topology: Topology, loss: Loss, member_weights: Floats | None = None, ranks: Ranks = ALONE
@@ -108,10 +109,27 @@ class Examples:
 
     def _refuse_targets(self, are_wrong: Callable[[Floats], Flags], meaning: str) -> None:
         """Raise DataError for the first target that is wrong, and say what it should be."""
+        self._checks_targets = True
         for rows in row_blocks(0, self.rows, self._y.shape[1]):
             y = self._y[rows]
             if (wrong := are_wrong(y)).any():
                 raise DataError(f"y has {describe_first(y, wrong, rows.start)}, which is not {meaning}.")
+
+    def successor(self, data: Dataset) -> "Examples | None":
+        """Examples of other data, if that needs no check or sum that these have not had."""
+        old = self.data
+        if self.weight_sets or self._checks_targets or self.ranks.size > 1 or type(data) is not Dataset:
+            return None
+        if (
+            data.sample_weight is not None
+            or data.allows_gaps
+            or (data.x.shape, data.y.shape) != (old.x.shape, old.y.shape)
+        ):
+            return None
+        examples = object.__new__(Examples)
+        examples.__dict__ = self.__dict__ | {"data": data, "_y": data.y.reshape(self.rows, -1)}
+        examples.__dict__.pop("fingerprint", None)
+        return examples
 
     def become(self, other: "Examples") -> None:
         """Take the other's rows, and all that follows from them. Whoever holds this one then has those."""
