@@ -3,7 +3,6 @@
 The peers' Adam moves the whole table, as their libraries have it.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 
 import encogpy as eg
-from benchmarks.own_code import medians
+from benchmarks.own_code import medians, run_parts
 from benchmarks.updates import adam
 
 _SIZES = (2, 64, 64, 3)
@@ -165,7 +164,7 @@ def time_table_sizes(device: str, rounds: int) -> None:
 def score_photographs(device: str, rounds: int) -> None:
     from skimage import data, transform
 
-    methods = {"adam": eg.Adam(), "Adam(0.01)": eg.Adam(0.01), "with Cosine(30)": eg.Adam(0.01, schedule=eg.Cosine(30))}
+    methods = {"adam": eg.Adam(), "Adam(0.01)": eg.Adam(0.01), "Adam(0.03)": eg.Adam(0.03)}
     print(f"\n| dB after 1,920 steps of 1,024 | {' | '.join(methods)} |\n" + "|---" * 4 + "|")
     for name in _PHOTOGRAPHS:
         pixels = eg.Dataset(_places(256), transform.resize(getattr(data, name)(), (256, 256)).reshape(-1, 3))
@@ -177,16 +176,5 @@ def score_photographs(device: str, rounds: int) -> None:
         print(f"| {name} | {' | '.join(scores)} |")
 
 
-def main() -> None:
-    parts = {"image": time_image, "table": time_table_sizes, "photographs": score_photographs}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    for name in [options.only] if options.only else parts:
-        parts[name](options.device, options.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, image=time_image, table=time_table_sizes, photographs=score_photographs)

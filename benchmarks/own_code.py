@@ -120,9 +120,9 @@ def time_fresh_rows(device: str, rounds: int) -> None:
     )
 
 
-def main() -> None:
-    parts = {"formulas": time_formulas, "freezing": time_freezing, "rows": time_fresh_rows}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_parts(description: str | None, **parts: Callable[[str, int], None]) -> None:
+    """A command line for benchmarks that each take the device and the number of rounds."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", choices=parts)
@@ -132,4 +132,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, formulas=time_formulas, freezing=time_freezing, rows=time_fresh_rows)

@@ -1,7 +1,7 @@
 // The gradient by an encoder's table, which is 0 but for the entries that the rows of a step have reached.
 //
 // `cells` has ENTRY_WIDTH sums for each entry, and then whether it is listed. `lists` has those entries, segment by
-// segment, each list at the start of its segment. `counts` has a pair for each segment: the length of its list, and how
+// segment, with room for all and one more. `counts` has a pair for each segment: the length of its list, and how
 // many groups have read that. Whoever takes the gradient leaves all of this at 0.
 
 #include "common/group.cl"
@@ -15,7 +15,8 @@
 #define BEGIN_TABLE_SUMS(starts)                                      \
     const int segment = (int)get_group_id(0) % segments;              \
     const size_t first_entry = MEMBER * (starts)[segments];           \
-    __global int *list = lists + first_entry + (starts)[segment];     \
+    __global int *list = lists + first_entry + (starts)[segment]      \
+                         + MEMBER * segments + segment;               \
     cells += first_entry * (ENTRY_WIDTH + 1);                         \
     counts += 2 * (MEMBER * segments + segment)
 

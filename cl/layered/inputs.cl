@@ -8,10 +8,11 @@
     for (int i = ITEM, top = get_group_id(0) * group_rows, row, column;                                             \
          row = top + i / (columns), column = i % (columns), row < min(top + group_rows, span.count); i += GROUP_SIZE)
 
+#define FEATURES_OF(row) (PLACE(features_place) + (size_t)(row) * stride)
 #if HALF
-#define PUT_FEATURE(row, k, feature) PLACE(features_place)[(size_t)(row) * stride + (k)] = to_halves((float2)(feature, 0))
+#define AS_STORED(feature) to_halves((float2)(feature, 0))
 #else
-#define PUT_FEATURE(row, k, feature) PLACE(features_place)[(size_t)(row) * stride + (k)] = (feature)
+#define AS_STORED(feature) (feature)
 #endif
 
 #if !HAS_ENCODER
@@ -19,7 +20,7 @@
 #elif !defined(TERMS)
 GROUP_KERNEL encode(INPUT_ARGUMENTS, const int group_rows) {
     BEGIN_INPUTS();
-    FOR_VALUES(row, k, stride) PUT_FEATURE(row, k, k < width ? feature_of(encoder, X_OF(row), k) : 0);
+    FOR_VALUES(row, k, stride) FEATURES_OF(row)[k] = AS_STORED(k < width ? feature_of(encoder, X_OF(row), k) : 0);
 }
 #endif
 

@@ -11,18 +11,33 @@
 
 #define FOR_TERMS(t) UNROLL for (int t = 0; t < TERMS; t++)
 
-// An item takes one segment of one row. Those past the last write the padding.
+INLINE void put_features(Encoder encoder, const int *entries, const real *shares, __global stored *features) {
+    real sums[ENTRY_WIDTH] = {0};
+    FOR_TERMS(t) FOR_ENTRY(f) sums[f] += shares[t] * encoder.parameters[entries[t] * ENTRY_WIDTH + f];
+    FOR_ENTRY(f) features[f] = AS_STORED(sums[f]);
+}
+
+// A CPU finds the entries of a few rows before it reads any, so that it waits for all of them at once.
+#define BLOCK (GROUP_SIZE == 1 ? 16 : 1)
+#define FOR_BLOCK(b, top, end) KEEP_LOOP for (int b = 0; b < min(BLOCK, (end) - (top)); b++)
+
+// A group takes `group_rows` rows, and an item one segment of a block of them.
 GROUP_KERNEL look_up(INPUT_ARGUMENTS, const int group_rows) {
     BEGIN_INPUTS();
-    FOR_VALUES(row, segment, CEIL_DIV(stride, ENTRY_WIDTH)) {
-        real features[ENTRY_WIDTH] = {0};
-        if (segment * ENTRY_WIDTH < width) {
-            int entries[TERMS];
-            real shares[TERMS];
-            terms_of(encoder, X_OF(row), segment, entries, shares);
-            FOR_TERMS(t) FOR_ENTRY(f) features[f] += shares[t] * encoder.parameters[entries[t] * ENTRY_WIDTH + f];
+    const int start = get_group_id(0) * group_rows, stop = min(start + group_rows, span.count);
+    const int segments = width / ENTRY_WIDTH;
+    FOR_SHARE(i, CEIL_DIV(stop - start, BLOCK) * segments) {
+        const int top = start + i / segments * BLOCK, segment = i % segments;
+        int entries[BLOCK][TERMS];
+        real shares[BLOCK][TERMS];
+        FOR_BLOCK(b, top, stop) {
+            terms_of(encoder, X_OF(top + b), segment, entries[b], shares[b]);
+            if (BLOCK > 1) FOR_TERMS(t) fetch_early(encoder.parameters + entries[b][t] * ENTRY_WIDTH, 1);
         }
-        FOR_ENTRY(f) if (segment * ENTRY_WIDTH + f < stride) PUT_FEATURE(row, segment * ENTRY_WIDTH + f, features[f]);
+        FOR_BLOCK(b, top, stop) {
+            put_features(encoder, entries[b], shares[b], FEATURES_OF(top + b) + segment * ENTRY_WIDTH);
+            for (int k = segment ? stride : width; k < stride; k++) FEATURES_OF(top + b)[k] = 0;
+        }
     }
 }
 
@@ -38,14 +53,20 @@ GROUP_KERNEL scatter(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS) {
     BEGIN_INPUTS();
     BEGIN_TABLE_SUMS(indices);
     int listed = counts[0];
-    for (int row = 0; row < span.count; row++) {
-        int entries[TERMS];
-        real shares[TERMS], derivatives[ENTRY_WIDTH];
-        if (!take_derivatives(BY_FEATURES_OF(row), segment, 1 / DELTA_SCALE, derivatives)) continue;
-        terms_of(encoder, X_OF(row), segment, entries, shares);
-        FOR_TERMS(t) {
-            FOR_ENTRY(f) SUMS_OF(entries[t])[f] += shares[t] * derivatives[f];
-            if (!*IS_LISTED(entries[t])) *IS_LISTED(entries[t]) = true, list[listed++] = entries[t];
+    for (int top = 0; top < span.count; top += BLOCK) {
+        int entries[BLOCK][TERMS];
+        real shares[BLOCK][TERMS], derivatives[ENTRY_WIDTH];
+        FOR_BLOCK(b, top, span.count) {
+            terms_of(encoder, X_OF(top + b), segment, entries[b], shares[b]);
+            FOR_TERMS(t) fetch_early(SUMS_OF(entries[b][t]), 1);
+        }
+        FOR_BLOCK(b, top, span.count) {
+            if (take_derivatives(BY_FEATURES_OF(top + b), segment, 1 / DELTA_SCALE, derivatives)) FOR_TERMS(t) {
+                const int entry = entries[b][t];
+                FOR_ENTRY(f) SUMS_OF(entry)[f] += shares[b][t] * derivatives[f];
+                // With no branch, since no CPU could foresee it. A list has one place to spare.
+                list[listed] = entry, listed += !*IS_LISTED(entry), *IS_LISTED(entry) = true;
+            }
         }
     }
     counts[0] = listed;

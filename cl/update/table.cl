@@ -41,8 +41,11 @@ GROUP_KERNEL update_table(TABLE_SUM_ARGUMENTS, __global const int *starts, __glo
         __global real *weights = table + (first_entry + entry) * ENTRY_WIDTH;
         __global real *record = records + (first_entry + entry) * RECORD_SIZE;
 #if GROUP_SIZE == 1
-        const size_t coming = first_entry + list[min(i + 8, listed - 1)];
-        fetch_early(records + coming * RECORD_SIZE, RECORD_SIZE + 64 / sizeof(real) - 1);
+        const int coming = list[min(i + 16, listed - 1)];
+        fetch_early(records + (first_entry + coming) * RECORD_SIZE, RECORD_SIZE);
+        fetch_early(records + (first_entry + coming + 1) * RECORD_SIZE - 1, 1);
+        fetch_early(table + (first_entry + coming) * ENTRY_WIDTH, 1);
+        fetch_early(SUMS_OF(coming), 1);
 #endif
         const bool moves = after.steps > before.steps, saves = moves && STAMP(SAVED_IN) != *burst;
         FOR_ENTRY(f) {

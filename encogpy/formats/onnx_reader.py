@@ -61,6 +61,7 @@ _ACTIVATIONS: Mapping[str, Callable[..., Any]] = {
 _TRIAL_SUMS = np.concatenate([np.linspace(-30, 30, 6001), np.geomspace(30, 1e30, 300), -np.geomspace(30, 1e30, 300)])
 
 
+@np.errstate(all="ignore")
 def _named_if_known(activation: TracedActivation) -> Activation:
     """Ours are faster, and other formats and libraries have them."""
     values = activate(activation, _TRIAL_SUMS)

@@ -80,7 +80,7 @@ class TrainingOptions(OptionSet):
         "The proportion of the hidden units that each training step leaves out of each row.",
     )
     freeze: Converted[int | str | Iterable[int | str], frozenset[int | str]] = declare(
-        frozenset(),
+        (),
         _Layers(metavar="LAYERS"),
         "The layers whose weights stay as they are, counted from 0 at the input side. embedding names the encoder.",
     )

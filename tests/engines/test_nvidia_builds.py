@@ -71,6 +71,17 @@ def test_dropout_and_an_encoder_compile_for_tensor_cores(precision, gpu):
     assert "mma.sync" in gpu[1]["layered"]
 
 
+@pytest.mark.parametrize(("engine", "precision"), swept([("layered_tensor", "half"), ("fused_tensor", "float32")], 0))
+def test_traced_functions_frozen_layers_and_a_table_compile_for_tensor_cores(engine, precision, gpu):
+    data, is_layered = regression(rows=3600)[1], engine == "layered_tensor"
+    encoder = eg.HashGrid(data.x) if is_layered else None
+    net = eg.FlatNetwork([3, 16, 8, 2], activation=lambda z: np.where(z > 0, np.tanh(z), z / 9), embedding=encoder)
+    options = {"loss": lambda p, y: np.logaddexp(p, y), "freeze": [0], "method": "adam", "precision": precision}
+    assert eg.Trainer(net, data, device=gpu[0], engine=engine, **options).precision == precision
+    assert "mma.sync" in gpu[1]["layered" if is_layered else engine]
+    assert ("update_table" in gpu[1]) == is_layered
+
+
 def test_wgmma_is_passed_over_after_a_wrong_trial_and_the_edit_uncovers_it(gpu):
     """Nothing runs here, so the trial's answer is wrong."""
     net, data = Case((256, 256, 3), rows=20_000).build()

@@ -17,7 +17,8 @@ from encogpy.nn.formulas import STANDARD
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(0, 2, (30, 3)).astype(np.float32)
 CONSTANTS = {"w": RANDOM.normal(size=(3, 4)), "b": RANDOM.normal(size=4), "v": RANDOM.normal(size=(2, 4)), "six": 6}
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+# NumPy computes the branch that `where` drops.
+with_dropped_branches = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
 
 
 def run(path, x):
@@ -62,6 +63,7 @@ def test_other_programs_files_give_the_runtimes_answers(middle, name, tmp_path):
     assert_allclose(net.predict(X), run(path, X), atol=1e-5)
 
 
+@with_dropped_branches
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_our_exports_run_and_come_back(precision, tmp_path):
     exported = [function for place, function in enumerate(SMOOTH) if place != len(SMOOTH) - 1]
@@ -78,6 +80,7 @@ def test_our_exports_run_and_come_back(precision, tmp_path):
 
 
 @needs_gcc
+@with_dropped_branches
 def test_the_c_export_takes_a_traced_activation(tmp_path):
     def everything(z):
         return sum(function(z) for function in (*SMOOTH, *KINKED)) + (z > 0) / (1 + (z > 1)) - np.floor(-z) * np.rint(z)

@@ -72,6 +72,22 @@ def test_palette_example(spawn, tmp_path):
 
 
 @pytest.mark.sweep
+def test_survival_example(spawn):
+    out = spawn(sys.executable, ROOT / "examples" / "survival.py").stdout
+    weibull, cox = map(float, re.findall(r"correlation of (\S+)", out))
+    assert min(weibull, cox) > 0.95
+    assert float(re.search(r"shape is (\S+),", out)[1]) == pytest.approx(1.5, abs=0.1)
+
+
+@pytest.mark.sweep
+def test_neural_field_example(spawn, tmp_path):
+    out = spawn(sys.executable, ROOT / "examples" / "neural_field.py").stdout
+    plain, fourier, grid = map(float, re.findall(r"PSNR (\S+)", out))
+    assert plain + 5 < fourier < 38 < grid
+    assert (tmp_path / "neural_field.png").exists()
+
+
+@pytest.mark.sweep
 def test_burst_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "align_burst.py").stdout
     naive, solved = map(float, re.findall(r"off by (\S+)", out))
@@ -104,6 +120,7 @@ def test_denoising_example(spawn):
             "docs/clustering.md",
             "docs/linear-algebra.md",
             "docs/forecasting.md",
+            "docs/own-code.md",
         ],
         0,
         2,

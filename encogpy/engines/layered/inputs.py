@@ -48,8 +48,8 @@ class InputKernels:
             table.values if table else constants,
             topology.table_size,
         )
-        # The values of a row that are one item's work.
-        self._pieces = ceil_div(self._stride, entries.width) if entries else self._stride
+        # Into how many pieces of work a row falls. A table's are far larger.
+        self._pieces = table.segments * table.layout.terms if table else self._stride
 
         defines = {
             "DOUBLE": real == np.float64,

@@ -29,8 +29,9 @@ class DeviceTable:
         self.values = queue.allocate(job.members * self.size, real)
         self._cells = queue.allocate(learned * (layout.width + 1), real)
         self._counts = queue.allocate(2 * job.members * self.segments, np.int32)
+        lists = queue.allocate(learned + job.members * self.segments, np.int32)
         # TABLE_SUM_ARGUMENTS of cl/common/table_sums.cl.
-        self.sum_arguments: Arguments = (self.segments, self._cells, queue.allocate(learned, np.int32), self._counts)
+        self.sum_arguments: Arguments = (self.segments, self._cells, lists, self._counts)
         self._parts = min(group_size, queue.limits.compute_units)
         self._sizes = queue.allocate(job.members * self._parts, real)
         self._wholes = queue.allocate(2 * learned * layout.width * (group_size > 1), np.uint32)

@@ -28,8 +28,6 @@ _MOST_CELLS = 1 << 20
 _GROWTH, _COARSEST = 1.5, 16
 # The entries start near 0, so that the first network is smooth.
 _FIRST_SPREAD = 1e-4
-# An entry is seen far less often than a layer's weight, and has further to go.
-_RATE = 3.0
 
 
 class _Corner(NamedTuple):
@@ -134,7 +132,7 @@ class HashGrid(Guarded, Encoder):
     @property
     def blocks(self) -> tuple[Block, ...]:
         """The table, as entries by features. The coarsest level's come first."""
-        return (Block("table", (int(self.table.starts[-1]), self._features), _RATE, decays=False),)
+        return (Block("table", (int(self.table.starts[-1]), self._features), decays=False),)
 
     def draw(self, parameters: Parameters, random: np.random.Generator) -> None:
         """Write the values that a new network starts from into `parameters`."""
