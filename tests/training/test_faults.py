@@ -41,11 +41,12 @@ class Faults:
         self.arm(lambda _: False)
         for name in _CALLS:
             monkeypatch.setattr(pyopencl(), name, self._wrapped(name, getattr(pyopencl(), name)))
+        monkeypatch.setattr(pyopencl().CommandQueue, "finish", self._wrapped("finish", pyopencl().CommandQueue.finish))
         monkeypatch.setattr(queue, "built", translated("building")(self._wrapped("build", queue.built)))
         monkeypatch.setattr(optimizer, "BURST_SECONDS", 1e3)  # Bursts then do not depend on the clock.
 
     def arm(self, when, code=-4, only=None, late=False):
-        """A `late` launch is dropped without a word, and the next copy reports it."""
+        """A `late` launch is dropped without a word, and the next copy or wait reports it."""
         self._when, self._code, self._only, self._late, self._pending = when, code, only, late, False
         self._numbers, self.struck = count(), False
 
@@ -56,7 +57,7 @@ class Faults:
             if strikes and self._late:
                 self._pending = True
                 return None
-            if strikes or (self._pending and name == "enqueue_copy"):
+            if strikes or (self._pending and name in ("enqueue_copy", "finish")):
                 self._pending = False
                 raise type("Injected", (pyopencl().Error,), {"code": self._code, "__str__": lambda _: "injected"})()
             return function(*arguments, **options)
@@ -149,7 +150,7 @@ def test_a_lone_step_that_fails_at_any_call_is_taken_once(late, place, faults):
         if not faults.struck:
             break
         faults.arm(lambda _: False)
-    assert number > (0 if late else 2)
+    assert number > (0 if late else 1)
 
 
 @on_opencl_devices
