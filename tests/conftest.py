@@ -10,9 +10,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from places import HAS_GPU
 
 from encogpy.cli import main
 from encogpy.engines import ready, tuned
+from encogpy.runtime import programs
 
 # Without it, scikit-learn skips one of its checks.
 os.environ["SCIPY_ARRAY_API"] = "1"
@@ -95,6 +97,16 @@ def untuned(monkeypatch, tmp_path_factory):
     # Not `tmp_path`, which lists the folders of all earlier tests to make one more.
     folder = tmp_path_factory.getbasetemp() / "caches" / secrets.token_hex(8)
     monkeypatch.setattr(tuned, "cache_home", lambda: folder)
+
+
+@pytest.fixture(autouse=True)
+def quick_builds(request, monkeypatch):
+    """PoCL's optimiser takes most of the time of these small tests, so `make test` leaves it to `make test-all`."""
+    is_small = request.path.parent.name in ("engines", "optim", "training", "linalg")
+    # One file tests each engine as it ships, and another process would round differently from this one.
+    is_exempt = request.path.name == "test_engines.py" or "spawn" in request.fixturenames or HAS_GPU
+    if request.config.option.markexpr == "not sweep" and is_small and not is_exempt:
+        monkeypatch.setattr(programs, "_OPTIONS", (*programs._OPTIONS, "-cl-opt-disable"))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -78,6 +78,7 @@ def spoil(monkeypatch):
     return spoil_gradients_of
 
 
+@pytest.mark.sweep
 def test_a_wrong_engine_is_never_chosen_however_fast(tune, spoil):
     spoil(GeneralEngine)
     assert "gives wrong answers" in tune(favouring("general")).err

@@ -183,6 +183,7 @@ def test_weightless_row_is_absent_even_if_its_loss_overflows(place):
 
 
 @on_every_opencl_device
+@pytest.mark.sweep
 def test_a_long_run_takes_a_tuned_engine_unless_the_network_is_very_deep(device):
     net, data = regression()
     assert eg.Trainer(net, data, device=device, expected_iterations=10**9).engine.startswith("fused")

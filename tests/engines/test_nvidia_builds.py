@@ -62,6 +62,7 @@ def test_training_kernels_compile(engine, precision, kernel, instruction, gpu):
 
 
 @pytest.mark.parametrize("precision", swept(["half", "float32"], 0))
+@pytest.mark.sweep
 def test_dropout_and_an_encoder_compile_for_tensor_cores(precision, gpu):
     data = regression(rows=3600)[1]
     net = eg.FlatNetwork([3, 16, 8, 2], activation=["silu", "softmax"], embedding=eg.Embedding(1e6 * data.x, 4, 2))
@@ -82,6 +83,7 @@ def test_traced_functions_frozen_layers_and_a_table_compile_for_tensor_cores(eng
     assert ("update_table" in gpu[1]) == is_layered
 
 
+@pytest.mark.sweep
 def test_wgmma_is_passed_over_after_a_wrong_trial_and_the_edit_uncovers_it(gpu):
     """Nothing runs here, so the trial's answer is wrong."""
     net, data = Case((256, 256, 3), rows=20_000).build()

@@ -13,7 +13,10 @@ pytestmark = needs_oclgrind
 
 _KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "around_training"]
 # Slow when simulated, so left to `make test-all`. The usual run has them on the real devices.
-_SLOW = "(own_settings or published or every_kind_of_step or several_launches or members_match)"
+_SLOW = (
+    "(own_settings or published or every_kind_of_step or several_launches or members_match or test_traced"
+    " or test_fields or test_freezing or test_new_rows or test_features or test_image_losses or test_embedding)"
+)
 _SELECTIONS = [
     (f"({' or '.join(_KERNELS[1:])}) and not {_SLOW}", False),
     (f"{_KERNELS[0]} and not {_SLOW}", False),

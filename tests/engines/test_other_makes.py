@@ -154,6 +154,7 @@ def test_groups_that_need_not_wait_for_each_other_share_a_unit(monkeypatch):
     ("sizes", "rows", "engine"),
     swept([((512, 1024, 10), 20_000, "layered_tensor"), ((32, 32, 32, 1), 1 << 18, "fused_tensor")], 0),
 )
+@pytest.mark.sweep
 def test_half_stays_on_tensor_cores_if_the_driver_grants_only_48_kb(sizes, rows, engine, monkeypatch):
     """The refusal is by what clang finds that each kernel declares."""
     device = mock_device(monkeypatch, "H100", compute_capability_major_nv=8)

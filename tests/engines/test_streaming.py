@@ -245,6 +245,7 @@ def test_a_large_file_is_never_in_memory(place, tmp_path, monkeypatch):
 
 @needs_pocl
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.sweep
 def test_really_exhausted_memory_leads_to_slices_or_to_an_error(python):
     python("""
         import mmap, pathlib, resource, encogpy as eg, numpy as np, pytest

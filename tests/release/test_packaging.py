@@ -22,7 +22,7 @@ print(kernel_folder())
 
 
 @needs_opencl
-@pytest.mark.parametrize("route", swept(["wheel", "sdist", "git", "editable"], 0, 3))
+@pytest.mark.parametrize("route", swept(["wheel", "sdist", "git", "editable"], 0))
 def test_installed_copy_trains(route, spawn, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
@@ -66,6 +66,7 @@ def test_surrogate_example(spawn):
     assert 4.3 < true < 5
 
 
+@pytest.mark.sweep
 def test_palette_example(spawn, tmp_path):
     assert float(re.search(r"PSNR (\S+)", spawn(sys.executable, ROOT / "examples" / "palette.py").stdout)[1]) > 27
     assert (tmp_path / "palette.png").exists()

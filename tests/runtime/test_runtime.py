@@ -146,6 +146,7 @@ def test_disk_cache_is_used_and_survives_damage(python, tmp_path):
 
 
 @needs_pocl
+@pytest.mark.sweep
 def test_unusable_cache_folder(python, tmp_path):
     (tmp_path / "file").touch()
     done = python(f"import encogpy as eg; {TRAIN}", XDG_CACHE_HOME=tmp_path / "file", POCL_CACHE_DIR=None)

@@ -82,7 +82,7 @@ def test_copied_rows_do_not_flatter_the_score(effort):
     assert fit(copied, effort, **options).scores["roc_auc"] == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize(("effort", "split"), swept([("best", "random"), ("best", "time"), ("good", "random")], 0))
+@pytest.mark.parametrize(("effort", "split"), swept([("best", "random"), ("best", "time"), ("good", "random")], 2))
 def test_choosing_a_recipe_and_an_epoch_does_not_flatter_the_score(effort, split):
     scores = [fit(noise(150, seed), effort, split=split, **SMALL).scores["roc_auc"] for seed in range(12)]
     assert np.mean(scores) < 0.5 + 2 * np.std(scores) / np.sqrt(len(scores))

@@ -35,7 +35,7 @@ TRAIN = (sys.executable, "-m", "encogpy", "train", "--mpi", "--engine", "general
 @needs_mpi
 @pytest.mark.parametrize(
     ("ranks", "devices"),
-    swept([(2, ["numpy"]), *((ranks, [kind]) for kind in KINDS for ranks in (2, 3)), (3, ["numpy", *KINDS])], 1),
+    swept([(2, ["numpy"]), *((ranks, [kind]) for kind in KINDS for ranks in (2, 3)), (3, ["numpy", *KINDS])], 0),
     ids=str,
 )
 def test_trainers(ranks, devices, spawn, tmp_path):
