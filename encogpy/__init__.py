@@ -32,6 +32,7 @@ from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encoders.fourier import FourierFeatures
 from encogpy.nn.encoders.hash_grid import HashGrid
 from encogpy.nn.ensemble import Ensemble
+from encogpy.nn.equations.equation import Equation
 from encogpy.nn.image_losses import MSSSIM, MixLoss
 from encogpy.nn.losses import Huber, Quantile, Tweedie
 from encogpy.nn.mixture import Mixture
@@ -69,6 +70,7 @@ __all__ = [
     "Ensemble",
     "EnsembleProgress",
     "EnsembleTrainer",
+    "Equation",
     "FitResult",
     "FlatNetwork",
     "Forecaster",

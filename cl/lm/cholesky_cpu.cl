@@ -34,6 +34,15 @@ INLINE real finish_row(__global real *system, int stride, int top, int i) {
     return scale;
 }
 
+// Solves U·x = U⁻ᵀb. The diagonal holds 1 over U's entries.
+INLINE void substitute_back(__global const real *system, int size, int stride, __global real *x) {
+    for (int i = size - 1; i >= 0; i--) {
+        real known = 0;
+        for (int j = i + 1; j < size; j++) known += ENTRY(i, j) * x[j];
+        x[i] = ENTRY(i, i) * (ENTRY(i, size) - known);
+    }
+}
+
 GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
     BEGIN_SYSTEM();
     for (int i = 0; i < size; i++) {
@@ -49,9 +58,17 @@ GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
         subtract_above(system, stride, top);
         KEEP_LOOP for (int i = top; i < top + ROWS; i++) x[i] = finish_row(system, stride, top, i);
     }
-    for (int i = size - 1; i >= 0; i--) {
-        real known = 0;
-        for (int j = i + 1; j < size; j++) known += ENTRY(i, j) * x[j];
-        x[i] *= ENTRY(i, size) - known;
+    for (int i = 0; i < size; i++) ENTRY(i, i) = x[i];
+    substitute_back(system, size, stride, x);
+}
+
+// For another b, of which each member has its own, with the factor that `cholesky` has left.
+GROUP_KERNEL solve_again(SYSTEM_ARGUMENTS) {
+    BEGIN_SYSTEM();
+    for (int i = 0; i < size; i++) x[i] = i < count ? b[get_group_id(1) * count + i] : 0;
+    for (int i = 0; i < size; i++) {
+        const real known = ENTRY(i, size) = x[i] * ENTRY(i, i);
+        for (int j = i + 1; j < size; j++) x[j] -= ENTRY(i, j) * known;
     }
+    substitute_back(system, size, stride, x);
 }

@@ -49,6 +49,31 @@ GROUP_KERNEL factor_band(SYSTEM_ARGUMENTS, const int top) {
     FOR_ITEM_ROWS(e, r) ENTRY(top + r, column) = entries[e] / sqrt(near[r][r]);
 }
 
+// Works out U⁻ᵀb for another b, of which each member has its own, from the first band down. x holds what is left of b.
+GROUP_KERNEL substitute_forward(SYSTEM_ARGUMENTS) {
+    __local real block[SIDE][SIDE + 1], solved[SIDE];
+    BEGIN_SYSTEM();
+    FOR_SHARE(i, size) x[i] = i < count ? b[get_group_id(1) * count + i] : 0;
+    KEEP_LOOP for (int top = 0; top < size; top += SIDE) {
+        FOR_ITEM_ROWS(e, r) block[r][COLUMN] = ENTRY(top + r, top + COLUMN);
+        global_barrier();
+        // The first SIDE items take a row each.
+        const real inverse = 1 / block[COLUMN][COLUMN];
+        real rest = x[top + COLUMN];
+        KEEP_LOOP for (int i = 0; i < SIDE; i++) {
+            if (ITEM == i) ENTRY(top + i, size) = solved[i] = rest * inverse;
+            local_barrier();
+            if (ITEM > i && ITEM < SIDE) rest -= block[i][ITEM] * solved[i];
+        }
+        for (int j = top + SIDE + ITEM; j < size; j += GROUP_SIZE) {
+            real sum = 0;
+            UNROLL for (int i = 0; i < SIDE; i++) sum += ENTRY(top + i, j) * solved[i];
+            x[j] -= sum;
+        }
+        global_barrier();
+    }
+}
+
 // Solves U·x = U⁻ᵀb from the last band up, in one group.
 GROUP_KERNEL substitute(SYSTEM_ARGUMENTS) {
     __local real known[SIDE][SIDE + 1], block[SIDE][SIDE + 1], solved[SIDE];

@@ -310,7 +310,7 @@ def _trainer(
             _require_same_validation(options, validation, checkpoint)
             return kind.from_resumption(resumption, **placement)
         note("the options or the data differ from the checkpoint's, so a new run starts from its weights")
-        keywords |= resumption.member_weights
+        keywords |= resumption.arguments
     return kind(net, data, comm=options.ranks, **placement, **keywords)
 
 

@@ -13,7 +13,7 @@ from encogpy.nn.losses import Tweedie
 from encogpy.support.spelling import option
 
 _NUMERIC_SETTINGS = ("learning_rate", "weight_decay", "momentum", "initial_step", "max_step", "max_growth", "damping")
-_SETTINGS = (*_NUMERIC_SETTINGS, "bayesian")
+_SETTINGS = (*_NUMERIC_SETTINGS, "bayesian", "geodesic")
 
 
 def add_method_settings(group: argparse._ArgumentGroup) -> None:
@@ -21,6 +21,7 @@ def add_method_settings(group: argparse._ArgumentGroup) -> None:
         users = ", ".join(name for name, make in METHODS.items() if hasattr(make(), setting))
         group.add_argument(f"--{setting.replace('_', '-')}", type=float, metavar="X", help=f"for {users}")
     group.add_argument("--bayesian", action="store_const", const=True, help="for lm: set the L2 penalty from the data")
+    group.add_argument("--geodesic", action="store_const", const=True, help="for lm: bend the steps, for exact data")
     group.add_argument("--power", type=float, metavar="P", help="for the loss tweedie: from 1 to 2 (default: 1.5)")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from encogpy.engines.engine import Declined, Job
-from encogpy.engines.formulas import activation_function, kernel_name, loss_function
+from encogpy.engines.formulas import activation_function, kernel_name, loss_function, macro_of
 from encogpy.nn.activations import FORMULAS, MAX_PARAMETERS, Activation, TracedActivation, needs_row, needs_sum
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import Loss
@@ -49,9 +49,9 @@ def function_defines(job: Job, activations: Iterable[Activation], *other_losses:
     outputs = job.topology.sizes[-1] if Feature.ROW_LOSS in job.features else 0
     return {
         "ACTIVATIONS(X)": " ".join(f"X({kind_of(a)}, {name}, {int(needs_sum(a))})" for name, a in used),
-        "ACTIVATION_FORMULAS": _macro_of(activation_function(activation) for _, activation in used),
+        "ACTIVATION_FORMULAS": macro_of(activation_function(activation) for _, activation in used),
         "LOSS": job.loss.kernel,
-        "LOSS_FORMULAS": _macro_of(map(loss_function, (job.loss, *other_losses))),
+        "LOSS_FORMULAS": macro_of(map(loss_function, (job.loss, *other_losses))),
         "LOSS_PARAMETERS": _real4(job.loss.parameters),
         "LOSS_FROM_SUMS": job.loss.from_sums,
         "LOSS_NEEDS_ROW": job.loss.needs_row,
@@ -59,10 +59,6 @@ def function_defines(job: Job, activations: Iterable[Activation], *other_losses:
         "LOSS_TARGETS": outputs and job.loss.target_width(outputs),
         **{name: value if isinstance(value, int) else _reals(value) for name, value in job.loss.constants.items()},
     }
-
-
-def _macro_of(functions: Iterable[str]) -> str:
-    return "\n".join(functions).replace("\n", " \\\n")
 
 
 def require_compilable(job: Job) -> None:

@@ -230,6 +230,10 @@ class Engine(ABC, Generic[Rows]):
         """For the engines that support it."""
         raise NotImplementedError
 
+    def residuals(self, examples: Examples, weights: Floats) -> Floats:
+        """Rows by residuals, for one network's weights. The job's loss must be one on derivatives."""
+        raise NotImplementedError
+
     @abstractmethod
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:
         """The mean and the spread of several networks' outputs. The job has one member, whose weights are lost.

@@ -20,8 +20,13 @@ def kernel_name(activation: Activation) -> str:
     )
 
 
-def _block(head: str, statements: Iterable[str]) -> str:
+def block_of(head: str, statements: Iterable[str]) -> str:
     return "\n".join([f"{head} {{", *(f"    {statement}" for statement in statements), "}"])
+
+
+def macro_of(functions: Iterable[str]) -> str:
+    """Functions as the text of one define."""
+    return "\n".join(functions).replace("\n", " \\\n")
 
 
 @lru_cache(maxsize=256)
@@ -30,11 +35,11 @@ def activation_function(activation: Activation) -> str:
 
     def branch(head: str, function: Callable[..., Floats]) -> list[str]:
         (graph,) = trace_formula(function, 1 + len(activation.parameters))
-        return _block(head, Printer(["x", *_PARAMETERS], "").statements({"result": (graph, 1)})).splitlines()
+        return block_of(head, Printer(["x", *_PARAMETERS], "").statements({"result": (graph, 1)})).splitlines()
 
     body = ["vreal result;", *branch("if (derivative)", formula.derivative), *branch("else", formula.value)]
     head = f"INLINE vreal activation_{kernel_name(activation)}(bool derivative, vreal x, real4 p)"
-    return _block(head, [*body, "return result;"])
+    return block_of(head, [*body, "return result;"])
 
 
 @lru_cache(maxsize=256)
@@ -50,4 +55,4 @@ def loss_function(loss: Loss) -> str:
         printer, count, arguments = Printer(["x", "target"], ""), 1, "vreal x, vreal target"
     body = [*printer.statements({"derivatives[{}]": (derivative, count), "const vreal loss": (value, 1)})]
     head = f"INLINE vreal loss_{loss.kernel}({arguments}, real4 p, vreal *derivatives)"
-    return "\n".join([*printer.tables, _block(head, [*body, "return loss;"])])
+    return "\n".join([*printer.tables, block_of(head, [*body, "return loss;"])])

@@ -8,6 +8,8 @@ import numpy as np
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Job, Selection, Variant
 from encogpy.nn import reference
+from encogpy.nn.equations import reference as jets_reference
+from encogpy.nn.equations.terms import JetLoss
 from encogpy.nn.features import Feature
 from encogpy.nn.hashing import dropout_key, dropout_masks
 from encogpy.nn.stacked import Stack, StackedModel
@@ -84,6 +86,9 @@ class NumpyEngine(Engine[Examples]):
                         continue
                 masks = None if chosen.steps is None else self._masks(member, int(chosen.steps[member]), rows, block)
                 values = x(block), rows.y(block), row_weights
+                if isinstance(loss, JetLoss):
+                    totals[member] += jets_reference.summed_loss(topology, loss, weights, values, sums)
+                    continue
                 by_x = None if by_inputs is None else by_inputs[member, places]
                 totals[member] += reference.summed_loss(topology, loss, weights, values, sums, masks, by_x)
                 if by_inputs is not None:
@@ -99,6 +104,17 @@ class NumpyEngine(Engine[Examples]):
             return None
         return dropout_masks(
             rate, dropout_key(job.seed, member), step, rows.numbers(block), sum(job.topology.sizes[1:-1])
+        )
+
+    def residuals(self, examples: Examples, weights: Floats) -> Floats:
+        topology, loss = self.job.topology, self.job.loss
+        assert isinstance(loss, JetLoss)
+        blocks = row_blocks(0, examples.rows, _LEAST_WIDTH)
+        return np.concatenate(
+            [
+                jets_reference.Jets(topology, loss, weights, examples.x(rows)).residuals(examples.y(rows))
+                for rows in blocks
+            ]
         )
 
     def outputs(self, x: Floats, weights: Floats, with_spread: bool = False) -> tuple[Floats, Floats]:

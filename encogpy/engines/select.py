@@ -15,6 +15,7 @@ from encogpy.engines.engine import HALF_INPUTS, Declined, Engine, Job, Variant
 from encogpy.engines.fused.cpu import FusedCpuEngine
 from encogpy.engines.fused.gpu import FusedGpuEngine
 from encogpy.engines.fused.tensor import FusedTensorEngine
+from encogpy.engines.jets.engine import JetsEngine
 from encogpy.engines.layered.engine import LayeredEngine, LayeredTensorEngine
 from encogpy.engines.memory_budget import with_budget, with_smaller_budget, with_smaller_groups
 from encogpy.engines.minibatch.cpu import EpochCpuEngine
@@ -43,6 +44,7 @@ ENGINES: dict[str, type[Engine[Any]]] = {
         EpochGpuEngine,
         EpochTensorEngine,
         EpochCpuEngine,
+        JetsEngine,
         NumpyEngine,
     )
 }

@@ -1,4 +1,4 @@
-"""Data sets in files. HDF5 and .npz hold arrays named x, y and, optionally, sample_weight."""
+"""Data sets in files. HDF5 and .npz hold arrays named x, y and, optionally, sample_weight and dy_dx."""
 
 import tokenize
 import zipfile
@@ -92,11 +92,11 @@ def load_data(path: PathLike) -> Dataset:
 
 def load_share(path: PathLike, ranks: Ranks) -> Dataset:
     """Read this rank's rows of a data set."""
-    arrays, first_row = _read_arrays(path, ("x", "y"), ("sample_weight", _MARK, _ALLOWS_MISSING), ranks)
+    arrays, first_row = _read_arrays(path, ("x", "y"), ("sample_weight", "dy_dx", _MARK, _ALLOWS_MISSING), ranks)
     mark = arrays.pop(_MARK).tobytes() if _MARK in arrays else None
     try:
-        weights = arrays.get("sample_weight")
-        data = Dataset(arrays["x"], arrays["y"], sample_weight=weights, allow_gaps=_ALLOWS_MISSING in arrays)
+        optional = {name: arrays.get(name) for name in ("sample_weight", "dy_dx")}
+        data = Dataset(arrays["x"], arrays["y"], **optional, allow_gaps=_ALLOWS_MISSING in arrays)
         return marked(data, mark)
     except DataError as error:
         raise DataError(f"In {path}{f' from row {first_row:,} on' if first_row else ''}, {error}") from error
@@ -139,6 +139,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
     arrays: dict[str, Any] = {"x": data.x, "y": data.y}
     if data.sample_weight is not None:
         arrays["sample_weight"] = data.sample_weight
+    if data.dy_dx is not None:
+        arrays["dy_dx"] = data.dy_dx
     if mark := mark_of(data):
         arrays[_MARK] = np.frombuffer(mark, np.uint8)
     if data.allows_gaps:
@@ -151,6 +153,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
     with while_writing(path, DataError), replacing(path, DataError) as stream:
         if suffix == ".npz":
             np.savez(stream, **arrays)
+        elif data.dy_dx is not None:
+            raise Unwritable(f"these rows have dy_dx, which only HDF5 and .npz keep, not {suffix}")
         elif mark_of(data):
             raise Unwritable(f"{suffix} cannot mark these rows as encoded, and the model would encode them again")
         elif lacks_targets(data) or (data.allows_gaps and np.isnan(data.x).any()):
@@ -164,6 +168,8 @@ def save_data(data: Dataset, path: PathLike) -> None:
 
 def table_of(data: Dataset, source: PathLike) -> Table:
     """A data set as a table, whose columns are x0, x1 and so on, then y0 and so on, then any row weights."""
+    if data.dy_dx is not None:
+        raise DataError(f"{source} has dy_dx, for which a table has no place. Train on it with a Trainer, or `train`.")
     y = data.y.reshape(len(data), -1)
     weights = [] if data.sample_weight is None else [data.sample_weight]
     names = [*plain_names("x", data.x.shape[1]), *plain_names("y", y.shape[1]), *[WEIGHT_COLUMN] * len(weights)]

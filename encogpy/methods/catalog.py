@@ -44,6 +44,9 @@ class LevenbergMarquardt(Method):
     bayesian : bool, default False
         Let each iteration also set the L2 penalty that the data makes most probable. MacKay (1992); Foresee and Hagan
         (1997).
+    geodesic : bool, default False
+        Bend each step along the valley of the loss, which fits exact data more closely in the same time. It needs mse
+        and plain layers. A loss on derivatives always has it. Transtrum and Sethna (2012).
 
     Raises
     ------
@@ -64,12 +67,14 @@ class LevenbergMarquardt(Method):
     _: KW_ONLY
     damping: float = 0.1
     bayesian: bool = False
+    geodesic: bool = False
 
     def __post_init__(self) -> None:
         self._check("damping", above=0)
-        if self.bayesian not in (False, True):
-            raise OptionError(f"bayesian must be True or False, not {self.bayesian!r}.")
-        object.__setattr__(self, "bayesian", bool(self.bayesian))
+        for name in ("bayesian", "geodesic"):
+            if (value := getattr(self, name)) not in (False, True):
+                raise OptionError(f"{name} must be True or False, not {value!r}.")
+            object.__setattr__(self, name, bool(value))
 
     def initial_scalars(self) -> Mapping[str, float]:
         return {"damping": self.damping, **({"l2": 0.0} if self.bayesian else {})}

@@ -141,7 +141,7 @@ class TracedActivation(Activation):
 
 def traced_activation(description: Mapping[str, Any]) -> TracedActivation:
     """The activation of a stored graph. Raise Unreadable if it is none."""
-    graph = graph_from(description, [1])
+    graph = graph_from(description, {0: 1}.get)
     if not is_elementwise(graph, 1):
         raise Unreadable("its traced activation is not a function of one number")
     return TracedActivation(graph)

@@ -1,5 +1,6 @@
 """Rows of inputs and targets."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ class Dataset(Guarded, Portable):
         The targets, likewise. For a softmax output, a single column of whole numbers holds class indices.
     sample_weight : array_like, optional
         A weight for each row. A row of weight 2 counts as two rows.
+    dy_dx : array_like, optional
+        The targets' derivatives by the inputs, as rows by outputs by inputs, with NaN where one is unknown. For one
+        output, rows by inputs will do. A trainer adds their mean squared error to the loss.
     allow_gaps : bool, default False
         Take NaN for a missing value. In y it adds nothing to the loss. In x it needs a network with an embedding.
 
@@ -45,13 +49,20 @@ class Dataset(Guarded, Portable):
     _x: NDArray[Any]
     _y: NDArray[Any]
     _sample_weight: NDArray[Any] | None
+    _dy_dx: NDArray[Any] | None
     _allows_gaps: bool
     _names: tuple[tuple[str, ...], ...]
     _mark: bytes | None
     _exposures: NDArray[Any] | None
 
     def __init__(
-        self, x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, allow_gaps: bool = False
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        dy_dx: ArrayLike | None = None,
+        allow_gaps: bool = False,
     ) -> None:
         x, y = as_pandas(x), as_pandas(y)
         inputs, targets = _as_rows(x, "x", allow_gaps=allow_gaps), _as_rows(y, "y", allow_gaps=allow_gaps)
@@ -64,6 +75,7 @@ class Dataset(Guarded, Portable):
             _y=targets,
             _names=(tuple(map(str, getattr(x, "columns", ()))), tuple(map(str, getattr(y, "columns", ())))),
             _sample_weight=None if sample_weight is None else as_row_weights(sample_weight, len(inputs)),
+            _dy_dx=None if dy_dx is None else _as_slopes(dy_dx, inputs, targets),
             _mark=None,
             _exposures=None,
         )
@@ -73,7 +85,8 @@ class Dataset(Guarded, Portable):
 
     def __repr__(self) -> str:
         weighted = "" if self._sample_weight is None else ", weighted"
-        return f"<Dataset: x {self._x.shape}, y {self._y.shape}{weighted}{', encoded' if self._mark else ''}>"
+        slopes = "" if self._dy_dx is None else ", dy_dx"
+        return f"<Dataset: x {self._x.shape}, y {self._y.shape}{slopes}{weighted}{', encoded' if self._mark else ''}>"
 
     def take(self, rows: slice | ArrayLike) -> "Dataset":
         """Choose some of the rows.
@@ -96,10 +109,11 @@ class Dataset(Guarded, Portable):
         chosen: Any = rows
         try:
             weights = None if self._sample_weight is None else self._sample_weight[chosen]
+            dy_dx = None if self._dy_dx is None else self._dy_dx[chosen]
             x, y = rows_of(self._x, chosen), rows_of(self._y, chosen)
         except IndexError as error:
             raise RowError(f"These rows cannot be taken from {len(self):,}: {error}.") from None
-        taken = Dataset(x, y, sample_weight=weights, allow_gaps=self._allows_gaps)
+        taken = Dataset(x, y, sample_weight=weights, dy_dx=dy_dx, allow_gaps=self._allows_gaps)
         taken._names = self._names
         taken._exposures = None if self._exposures is None else self._exposures[chosen]
         return marked(taken, self._mark)
@@ -123,6 +137,11 @@ class Dataset(Guarded, Portable):
         return self._sample_weight
 
     @property
+    def dy_dx(self) -> NDArray[Any] | None:
+        """The targets' derivatives, as rows by outputs by inputs, if there are any."""
+        return self._dy_dx
+
+    @property
     def column_names(self) -> tuple[tuple[str, ...], ...]:
         """The names of the columns of x, and those of y. Each is empty unless that came as a DataFrame."""
         return self._names
@@ -141,10 +160,11 @@ def unchecked_dataset(
     allows_gaps: bool,
     names: tuple[tuple[str, ...], ...],
     mark: bytes | None,
+    dy_dx: NDArray[Any] | None = None,
 ) -> Dataset:
     """Put a data set together from what another held, without reading its rows."""
     data = Dataset.__new__(Dataset)
-    data._x, data._y, data._sample_weight = x, y, sample_weight
+    data._x, data._y, data._sample_weight, data._dy_dx = x, y, sample_weight, dy_dx
     data._allows_gaps, data._names, data._exposures = allows_gaps, names, None
     return marked(data, mark)
 
@@ -155,6 +175,8 @@ def require_valid_values(data: Dataset) -> None:
     require_finite(data.y, "y", allow_gaps=data.allows_gaps)
     if data.sample_weight is not None:
         as_row_weights(data.sample_weight, len(data))
+    if data.dy_dx is not None:
+        _as_slopes(data.dy_dx, data.x, data.y)
 
 
 def lacks_targets(data: Dataset) -> bool:
@@ -195,6 +217,17 @@ def _as_rows(values: ArrayLike, name: str, *, allow_gaps: bool) -> NDArray[Any]:
         raise DataError(f"{name} has no {'columns' if len(array) else 'rows'}: its shape is {array.shape}.")
     require_finite(array, name, allow_gaps=allow_gaps)
     return array
+
+
+def _as_slopes(values: ArrayLike, x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+    """Axes of length 1 may be left out."""
+    slopes, shape = as_numbers(values, "dy_dx"), (len(x), math.prod(y.shape[1:]), math.prod(x.shape[1:]))
+    if slopes.shape[:1] != shape[:1] or [n for n in slopes.shape[1:] if n != 1] != [n for n in shape[1:] if n != 1]:
+        raise DataError(f"dy_dx must be rows by outputs by inputs, which is {shape}, not {slopes.shape}.")
+    require_finite(
+        slopes.reshape(len(x), shape[1] * shape[2]), "dy_dx", "Write NaN for one that is unknown", allow_gaps=True
+    )
+    return slopes.reshape(shape)
 
 
 def as_row_weights(values: ArrayLike, rows: int) -> NDArray[Any]:

@@ -12,6 +12,7 @@ class Feature(enum.StrEnum):
     ENCODER = "an encoder"
     DROPOUT = "dropout"
     INPUT_GRADIENT = "the gradient by the inputs"
+    DERIVATIVES = "a loss on derivatives by the inputs"
     ROW_LOSS = "a loss of whole rows"
     EXTRA_TARGETS = "a loss with more targets than outputs"
     LARGE_ROW_LOSS = "a loss of whole rows with over 1,024 outputs or targets, or over 16,384 values on the way"

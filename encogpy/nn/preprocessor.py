@@ -94,6 +94,8 @@ def encoded_for(encoding: Preprocessor | None, data: Dataset) -> Dataset:
     """The data as a network with this encoding takes it: encoded exactly once."""
     if encoding is None or not isinstance(data, Dataset) or not len(data) or data._mark == encoding.digest:
         return data
+    if data.dy_dx is not None:
+        raise DataError("dy_dx needs a network with no encoding, since that would scale x and y. Make a FlatNetwork.")
     if data._mark is not None:
         raise DataError("This data set was encoded for another model. Encode the table with this one's encoding.")
     return encoding.encode_dataset(data)

@@ -31,6 +31,8 @@ class Provenance:
         Those of the background's rows, which add up to 1. With None, all weigh the same.
     mean_prediction
         For each output, that of the training table.
+    unsaved
+        What the maker remembers of the rows themselves. No file or pickle holds it.
     """
 
     digest: bytes
@@ -42,3 +44,4 @@ class Provenance:
     recipes: tuple[str, ...] = ()
     background_weights: Floats | None = None
     mean_prediction: Floats | None = None
+    unsaved: Any = None

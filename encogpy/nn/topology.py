@@ -71,7 +71,8 @@ class Topology(Portable):
 
     `missing_bits` has a bit for each weight whose link does not exist, or is empty. With an `encoder`, the first
     layer reads its features, and its parameters follow the layers' weights. Only the topology that a trainer makes for
-    its engine has anything `frozen`: the indices of layers, and EMBEDDING.
+    its engine has anything `frozen`: the indices of layers, and EMBEDDING. Only that has `unknowns`: the parameters of
+    equations, which follow the layers' weights.
     """
 
     sizes: tuple[int, ...]
@@ -81,6 +82,7 @@ class Topology(Portable):
     encoder: Encoder | None = None
     monotonicity: Monotonicity | None = None
     frozen: frozenset[int | str] = frozenset()
+    unknowns: int = 0
 
     def __post_init__(self) -> None:
         if len(self.sizes) > MAX_LAYERS:
@@ -118,6 +120,8 @@ class Topology(Portable):
     @property
     def blocks(self) -> tuple[Block, ...]:
         """The parameters that follow the layers' weights."""
+        if self.unknowns:
+            return (Block("unknowns", (self.unknowns,), decays=False),)
         return self.encoder.blocks if self.encoder else ()
 
     @property
@@ -209,7 +213,7 @@ class Topology(Portable):
 
     @property
     def encoder_learns(self) -> bool:
-        return self.weight_count > self.layer_weight_count and EMBEDDING not in self.frozen
+        return bool(self.encoder and self.encoder.parameter_count) and EMBEDDING not in self.frozen
 
     @property
     def lowest_to_learn(self) -> int:

@@ -136,7 +136,7 @@ def stored_loss(description: Mapping[str, Any]) -> TracedLoss:
     widths = np.asarray(description.get("widths", (1, 1)))
     if widths.shape != (2,) or widths.dtype.kind != "i" or widths.min() < 1:
         raise Unreadable("the widths of its traced loss are out of range")
-    graph = stored.graph_from(description, widths.tolist())
+    graph = stored.graph_from(description, dict(enumerate(widths.tolist())).get)
     if graph.width != 1 or not ("widths" in description or is_elementwise(graph, 1)):
         raise Unreadable("its traced loss does not give one number")
     return TracedRowLoss(graph, *widths.tolist()) if "widths" in description else TracedLoss(graph)

@@ -75,8 +75,9 @@ class HostWeights:
 
         return HostWeights(self._stored, unpack, self._known_finite)
 
-    def of_member(self, index: int) -> Floats:
-        member: Floats = self.values[index]
+    def of_member(self, index: int, count: int) -> Floats:
+        """Its first so many."""
+        member: Floats = self.values[index, :count]
         return member
 
 

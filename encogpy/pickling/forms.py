@@ -166,6 +166,7 @@ def _table_model_fields(model: TableModel) -> Fields:
 
 def _dataset_fields(data: Dataset) -> Fields:
     arrays = {"x": data.x, "y": data.y, "sample_weight": data.sample_weight}
+    arrays |= {} if data.dy_dx is None else {"dy_dx": data.dy_dx}
     return _pack_arrays(arrays | {"allows_gaps": data.allows_gaps, "names": data.column_names, "mark": mark_of(data)})
 
 
@@ -214,10 +215,10 @@ def _build_profile(tallies: Mapping[tuple[str, str], Fields], passed_over: dict[
     return Profile(recorder)
 
 
-def _value_form(kind: Any, build: Callable[..., Any] | None = None) -> Form:
+def _value_form(kind: Any, build: Callable[..., Any] | None = None, left_out: str = "") -> Form:
     """That of a dataclass or a named tuple, which is made again from its fields."""
     names = kind._fields if issubclass(kind, tuple) else [field.name for field in fields(kind) if field.init]
-    return Form(kind, lambda value: {name: getattr(value, name) for name in names}, build or kind)
+    return Form(kind, lambda value: {name: getattr(value, name) for name in names if name != left_out}, build or kind)
 
 
 def _traced_form(kind: type, arrays_of: Callable[[Any], Fields], from_arrays: Callable[[Fields], Any]) -> Form:
@@ -262,7 +263,7 @@ FORMS: dict[str, Form] = {
     "TracedRowLoss": _traced_form(TracedRowLoss, TracedLoss.describe, stored_loss),
     "Calibration": _value_form(Calibration),
     **{kind.__name__: _value_form(kind) for kind in (Spread, Head, Shape, Powers, Unknowns, Drift)},
-    "Provenance": _value_form(Provenance),
+    "Provenance": _value_form(Provenance, left_out="unsaved"),
     "TrainState": _value_form(TrainState),
     "Frame": _value_form(Frame),
     "KernelTimes": _value_form(KernelTimes),

@@ -119,8 +119,8 @@ class Table:
         Columns' units by name, where the cells do not show them.
     reserved, known_labels, symbols
         What a model knows: its columns' names, their labels by index, and the symbols that may stand beside a number.
-    index_dates
-        The index of a DataFrame, if that holds dates. It is no column, but shows how the rows are ordered.
+    index
+        That of a DataFrame, or the rows' places in the table that they were taken from. None counts from 0.
     """
 
     names: list[str]
@@ -138,7 +138,7 @@ class Table:
     reserved: frozenset[str] = frozenset()
     known_labels: Mapping[int, frozenset[str]] = field(default_factory=dict)
     symbols: frozenset[str] = frozenset()
-    index_dates: Any = None
+    index: Any = None
     _readings: dict[int, Reading] = field(default_factory=dict, init=False, repr=False)
     _numbers: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
     _labels: dict[int, Labels] = field(default_factory=dict, init=False, repr=False)
@@ -154,8 +154,20 @@ class Table:
     def take(self, rows: Integers) -> "Table":
         """A table of these rows, which messages still name by their places in this one."""
         columns = [column.take(rows) for column in self.columns]
-        dates = None if self.index_dates is None else self.index_dates.take(rows)
-        return replace(self, columns=columns, index_dates=dates, place=lambda row: self.place(int(rows[row])))
+        return replace(self, columns=columns, index=self.index_of(rows), place=lambda row: self.place(int(rows[row])))
+
+    def copy_of(self, rows: Integers) -> "Table":
+        """A table of these rows that holds nothing else of this one."""
+        return replace(self.take(rows), place=_row_number)
+
+    def index_of(self, rows: Integers) -> Any:
+        """What the user knows these rows by."""
+        return rows if self.index is None else self.index.take(rows)
+
+    @property
+    def index_dates(self) -> Any:
+        """The index, if that holds dates. It is no column, but shows how the rows are ordered."""
+        return self.index if self.index is not None and getattr(self.index.dtype, "kind", "") == "M" else None
 
     def only(self, index: int) -> "Table":
         """A table of this one column."""
@@ -457,9 +469,8 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
     pairs = [(name, _as_column(column)) for name, column in pairs]
     if any(column.ndim != 1 for _, column in pairs) or len({len(column) for _, column in pairs}) > 1:
         raise DataError("A table's columns must be vectors of one length.")
-    index = getattr(values, "index", None)
-    dates = index if getattr(getattr(index, "dtype", None), "kind", "") == "M" else None
-    return Table([name for name, _ in pairs], [column for _, column in pairs], index_dates=dates)
+    index = values.index if hasattr(values, "iloc") else None
+    return Table([name for name, _ in pairs], [column for _, column in pairs], index=index)
 
 
 def _align_series(pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:

@@ -24,6 +24,7 @@ from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.privacy import round_calibration
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.records import recorded
+from encogpy.tabular.remembered import RememberedRows, remembered_rows
 
 
 def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[str, Any]) -> tuple[Model, Predictions]:
@@ -82,7 +83,7 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     }
     if is_by_time and not predictions.classifies:
         scores["baseline"] |= _score_last_value(problem, predictions)
-    model = bundle_model(trained, threshold, scores, reading)
+    model = bundle_model(trained, threshold, scores, reading, remembered_rows(problem, rows, predictions))
     if not predictions.classifies:
         calibration = calibration_of(model, trained, runner, later)
         store_calibration(model, round_calibration(calibration, len(problem)))
@@ -94,6 +95,7 @@ def bundle_model(
     threshold: float | None = None,
     scores: dict[str, Any] | None = None,
     reading: Mapping[str, Any] | None = None,
+    remembered: RememberedRows | None = None,
 ) -> Model:
     """Return the networks with their provenance. `fit` makes a `TableModel` of it, whose `refit` comes back here."""
     problem = trained.problem
@@ -109,6 +111,7 @@ def bundle_model(
         trained.recipe_names(),
         background_weights=background.weights,
         mean_prediction=background.mean_prediction,
+        unsaved=remembered,
     )
     return Bundle(networks, provenance)
 

@@ -1,6 +1,7 @@
 """The model of a table: what `fit` returns."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +18,7 @@ from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tabular import retraining
 from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.insight import questions
+from encogpy.tabular.search import suggestions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -240,6 +242,50 @@ class TableModel(Bundle):
             If the rows do not suit the model, or there is nothing to compare them with.
         """
         return questions.explain(self, rows, output, background, device, plot)
+
+    def suggest(
+        self,
+        bounds: Mapping[str, Any],
+        n: int = 10,
+        goal: Literal["min", "max"] = "min",
+        *,
+        table: Any = None,
+        target: str | None = None,
+        seed: int = 0,
+    ) -> "DataFrame":
+        """Choose the next runs of an experiment or a simulator, by their expected improvement on the best so far.
+
+        The uncertainty is that of a Gaussian process on the runs. Each choice takes the earlier ones as made, so the
+        batch does not bunch.
+
+        Parameters
+        ----------
+        bounds : dict
+            For each input column: (low, high) for a number, or the values to choose from, or one value to hold it at.
+            Write a choice of two numbers as a set.
+        n : int, default 10
+            How many runs, up to 1,000.
+        goal : {"min", "max"}
+            Whether the target is to be low or high.
+        table : DataFrame or path, optional
+            The runs so far, with their targets. The default is those of `fit`, which a saved model does not keep.
+        target : str, optional
+            One of several targets.
+        seed : int, default 0
+            Decides the candidates.
+
+        Returns
+        -------
+        DataFrame
+            A row for each run, the most promising first, with the columns of `bounds`. There are fewer than `n` only
+            if the bounds allow no more.
+
+        Raises
+        ------
+        OptionError
+            If the model is a classifier, an input has no bounds, or there are no runs to go by.
+        """
+        return suggestions.suggest(self, bounds, n, goal, table, target, seed)
 
     @passes_on(FitArguments)
     def refit(self, table: Any, **options: Any) -> "TableModel":

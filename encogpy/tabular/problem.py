@@ -143,6 +143,17 @@ class Problem:
         no_rows = np.zeros((0, len(self.data)), np.bool_)
         return ScoringFolds(no_rows, no_rows)
 
+    @property
+    def table(self) -> Table:
+        """The usable rows as they were given, without those of a validation table."""
+        return self._task.table
+
+    def source_of(self, held_out: Integers) -> tuple[Table, Integers]:
+        """The table that these held-out rows of `data` come from, and their places in it."""
+        if self._validation:
+            return self._validation_rows, held_out - len(self)
+        return self.table, self.split.order[held_out]
+
     def with_penalty(self, l2: float) -> Self:
         """Return the same problem, with this L2 penalty fixed."""
         variant = copy(self)
@@ -260,6 +271,7 @@ class Problem:
         rows, members = validation.encode(self.encoding, x.dtype), self.settings.ensemble or 1
         if self.encoding.numeric_targets:
             require_in_range(rows.table, [*map(rows.table.find, self.encoding.targets)], self.settings)
+        self._validation_rows = rows.table
         self.notes += [note for note in rows.notes if note not in self.notes]
         self.truth = np.concatenate([self.truth, rows.truth])
         self.weights = None if self.weights is None else np.append(self.weights, rows.weights)

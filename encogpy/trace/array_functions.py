@@ -9,6 +9,7 @@ import numpy as np
 
 from encogpy.trace.arrays import ARRAY_FUNCTIONS, Traced, as_traced, elementwise, joined, places_of, refuse_operation
 from encogpy.trace.graph import ADD_AT, MAX_AT, gather
+from encogpy.trace.jets import derivative
 
 # These only move values, so they are done on the values' places.
 _REARRANGING = (
@@ -125,6 +126,7 @@ ARRAY_FUNCTIONS.update(
     **dict.fromkeys(("min", "amin"), lambda values, *more, **options: -_max(-values, *more, **options)),
     **dict.fromkeys(("dot", "matmul"), _dot),
     **dict.fromkeys(("round", "around"), lambda values, decimals=0: np.rint(values * 10**decimals) / 10**decimals),
+    d=derivative,
     sum=_sum,
     mean=_mean,
     average=_average,

@@ -93,6 +93,11 @@ class Traced(NDArrayOperatorsMixin):
             return elementwise("not_equal", self, 0)
         return elementwise("trunc", self) if kind in "iu" and not self.is_truth else Traced(self.node, self.shape)
 
+    def d(self, *inputs: int) -> "Traced":
+        """Its derivative by these inputs of the network. Only an equation's residual has any."""
+        derived: Traced = call("d", self, *inputs)
+        return derived
+
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
             return lambda *arguments, **options: call(name, self, *arguments, **options)

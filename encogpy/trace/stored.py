@@ -3,8 +3,8 @@
 A stored graph may be a stranger's, and kernels trust it. So all of it is checked here.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from encogpy.support.faults import Unreadable
 from encogpy.trace.graph import ADD_AT, ARGUMENT, CONSTANT, MAX_AT, TAKE, Node, constant, ordered
 from encogpy.trace.operations import FUNCTIONS, operand_count
+
+# The width of the argument at a position, or None if there is none.
+WidthAt: TypeAlias = Callable[[int], int | None]
 
 MAX_NODES = 2000
 # The most values that its nodes have together, for one row.
@@ -44,8 +47,8 @@ def describe(result: Node) -> dict[str, NDArray[Any]]:
     }
 
 
-def graph_from(description: Mapping[str, Any], widths: Sequence[int]) -> Node:
-    """Undo `describe`, for a function of arguments of these widths, or raise Unreadable."""
+def graph_from(description: Mapping[str, Any], width_at: WidthAt) -> Node:
+    """Undo `describe`, or raise Unreadable."""
     operations, table, numbers = (np.asarray(description.get(name)) for name in ("operations", "table", "numbers"))
     kinds = operations.dtype.kind, table.dtype.kind, numbers.dtype.kind
     if kinds != ("S", "i", "f") or (operations.ndim, numbers.ndim) != (1, 1):
@@ -65,14 +68,14 @@ def graph_from(description: Mapping[str, Any], widths: Sequence[int]) -> Node:
             raise Unreadable(f"its traced function has the operation {operation!r:.40}, which this release lacks")
         operands = tuple(nodes[place] for place in places if 0 <= place < len(nodes))
         is_in_order = places[len(operands) :] == [-1] * (len(places) - len(operands))
-        if not (is_in_order and (node := _checked(operation, operands, width, piece, widths))):
+        if not (is_in_order and (node := _checked(operation, operands, width, piece, width_at))):
             raise Unreadable(f"operation {len(nodes)} of its traced function, {operation}, does not suit its operands")
         nodes.append(node)
     return nodes[-1]
 
 
 def _checked(
-    operation: str, operands: tuple[Node, ...], width: int, numbers: NDArray[Any], widths: Sequence[int]
+    operation: str, operands: tuple[Node, ...], width: int, numbers: NDArray[Any], width_at: WidthAt
 ) -> Node | None:
     """The node, if tracing could have made it."""
 
@@ -82,7 +85,7 @@ def _checked(
     if operation == CONSTANT:
         return node if not operands and len(numbers) and (node := constant(numbers)).width == width else None
     if operation == ARGUMENT:
-        suits = not operands and len(numbers) == 1 and are_indices(len(widths)) and widths[int(numbers[0])] == width
+        suits = not operands and len(numbers) == 1 and are_indices(1 << 31) and width_at(int(numbers[0])) == width
     elif all(operand.operation == CONSTANT for operand in operands):
         suits = False  # It would have been folded into a constant.
     elif operation == TAKE:

@@ -2,7 +2,8 @@
 
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,23 +29,28 @@ def trace_function(function: Callable[..., Any], widths: Sequence[int], what: st
     OptionError
         If it cannot be traced, fails, or gives other values on real arrays.
     """
-    try:
+    with explaining(function, widths, what):
         values = function(*(Traced(argument(position, width), (width,)) for position, width in enumerate(widths)))
         if values is None:
             raise Untraceable("returns nothing")
-        result = as_traced(values)
-        _require_same_values(function, widths, result)
-    except Untraceable as error:
-        raise OptionError(f"The {what} {name_of(function)} {error}.{_line_of(error)}") from error
+        _require_same_values(function, widths, result := as_traced(values))
+    return result
+
+
+@contextmanager
+def explaining(function: Callable[..., Any], widths: Sequence[int], what: str) -> Iterator[None]:
+    """Turn whatever goes wrong in a user's function into an `OptionError` that shows the line."""
+    try:
+        yield
     except Exception as error:
-        if isinstance(cause := error.__cause__, Untraceable):  # NumPy wraps some of them.
-            raise OptionError(f"The {what} {name_of(function)} {cause}.{_line_of(error)}") from error
+        # NumPy wraps some errors in others.
+        if reason := next((each for each in (error, error.__cause__) if isinstance(each, Untraceable)), None):
+            raise OptionError(f"The {what} {name_of(function)} {reason}.{_line_of(error)}") from error
         shapes = " and ".join(str((width,)) for width in widths)
         raise OptionError(
             f"The {what} {name_of(function)} fails on one row, which it gets as {shapes}: "
             f"{type(error).__name__}: {str(error).rstrip('. ')}.{_line_of(error)} Write it in plain NumPy, for one row."
         ) from error
-    return result
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -56,7 +62,7 @@ def _line_of(error: BaseException) -> str:
     frames = [
         traceback.FrameSummary(frame.f_code.co_filename, line, "")
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("encogpy", "numpy", "scipy")
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("encogpy", "numpy", "scipy", "contextlib")
     ]
     return f" That is in line {frames[-1].lineno}: `{frames[-1].line}`." if frames and frames[-1].line else ""
 

@@ -1,7 +1,7 @@
 """What the trainer of one network and the trainer of many have in common."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import wraps
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias, TypeVar, cast
@@ -20,6 +20,7 @@ from encogpy.methods.state import Stopping, TrainState, clock_of
 from encogpy.nn.bundle import networks_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, without
+from encogpy.nn.equations.equation import Equation
 from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import padded
@@ -85,6 +86,7 @@ class BaseTrainer(Guarded):
         options: TrainerOptions,
         sample_weight: ArrayLike | None = None,
         part_options: Iterable[Mapping[str, Any]] | None = None,
+        equations: Sequence[Equation] = (),
     ) -> None:
         self._turn = threading.RLock()
         self._is_fitting = False
@@ -109,6 +111,7 @@ class BaseTrainer(Guarded):
                         recorder=self._recorder,
                         is_resumed=bool(self._resumed_parts),
                         where=fan_out.name_of(index),
+                        equations=equations,
                     )
                 on_failure.callback(trainer.close)
                 self._parts.append(trainer)
@@ -453,7 +456,8 @@ class BaseTrainer(Guarded):
             resumption = Resumption(model, checkpoint, data, ranks)
             if resumption.rows not in (0, checkpoint.rows):
                 raise DataError(
-                    f"{path} was trained on {checkpoint.rows} rows, and this data has {resumption.rows}. "
+                    f"{path} was trained on {checkpoint.rows - checkpoint.points} rows, and this data has "
+                    f"{resumption.rows - checkpoint.points}. "
                     f"To train on other data, {anew}"
                 )
             trainer = cls.from_resumption(
@@ -480,7 +484,7 @@ class BaseTrainer(Guarded):
             `device`, `engine`, `profile`, `memory_limit` and `expected_iterations`, as `resume` takes them.
         """
         checkpoints = resumption.checkpoint.of_each_part
-        options = keywords_for([checkpoint.config.keywords() for checkpoint in checkpoints]) | resumption.member_weights
+        options = keywords_for([checkpoint.config.keywords() for checkpoint in checkpoints]) | resumption.arguments
         trainer = cls.__new__(cls)
         trainer._resumed_parts = checkpoints
         initialise: Callable[..., None] = cls.__init__

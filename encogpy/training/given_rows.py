@@ -1,10 +1,12 @@
 """Rows that a user has given a trainer, and may refill between its calls."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from encogpy.engines.data.examples import Examples, as_member_weights
+from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, warn
 from encogpy.nn.dataset import Dataset, require_valid_values
 from encogpy.nn.ensemble import Model, members_of
@@ -18,7 +20,8 @@ class GivenRows:
     """`data` and the members' `weights` as they were given, and the `examples` that are made of them.
 
     `weights_name` is the argument that messages name. With `same_data`, only the weights differ from those.
-    Rows that take the place of `earlier` ones may need fewer checks.
+    Rows that take the place of `earlier` ones may need fewer checks. For a loss on derivatives, `join` makes its
+    rows of the data.
     """
 
     def __init__(
@@ -31,12 +34,13 @@ class GivenRows:
         weights_name: str = "",
         same_data: "GivenRows | None" = None,
         earlier: Examples | None = None,
+        join: Callable[[Dataset | None], Dataset] | None = None,
     ) -> None:
         self._model, self._loss, self._ranks = model, loss, ranks
-        self._same_data = same_data
+        self._same_data, self._join = None if join else same_data, join
         self.data = data
         self._weights, self._weights_name = weights, weights_name
-        alike = earlier.successor(data) if earlier and weights is None and not model.encoding else None
+        alike = earlier.successor(data) if earlier and weights is None and not (model.encoding or join) else None
         self.examples = alike or self._make_examples()
         self._watch = self._new_watch(is_strict=False)
         self._is_outdated = False
@@ -44,12 +48,17 @@ class GivenRows:
     def _make_examples(self) -> Examples:
         model, ranks = self._model, self._ranks
         data = self._same_data.examples.data if self._same_data else local_rows(model, self.data, ranks)
+        if self._join and isinstance(self.data, Dataset | None):
+            data = self._join(data)
         self._weights = as_member_weights(self._weights, self._weights_name, len(members_of(model)), data)
-        return Examples(data, members_of(model)[0].topology, self._loss, self._weights, ranks)
+        examples = Examples(data, members_of(model)[0].topology, self._loss, self._weights, ranks)
+        if self._join:
+            examples.fingerprint = fingerprint_of(self.data, ranks)
+        return examples
 
     def _new_watch(self, *, is_strict: bool) -> Watch:
         is_watched = isinstance(self.data, Dataset) and not self._same_data
-        arrays = (self.data.x, self.data.y, self.data.sample_weight) if is_watched else ()
+        arrays = (self.data.x, self.data.y, self.data.sample_weight, self.data.dy_dx) if is_watched else ()
         return Watch(*arrays, self.examples.member_weights, is_strict=is_strict)
 
     def has_changed(self, *, thorough: bool = False) -> bool:

@@ -11,11 +11,22 @@ from encogpy.errors import OptionError
 from encogpy.methods.options import TrainingOptions
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.dataset import Dataset
+from encogpy.nn.equations.equation import Equation
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.runtime.mpi import ranks_of
-from encogpy.support.options.declaring import OptionSet, declare, option_set, positional_set, required
+from encogpy.support.options.declaring import Converted, OptionSet, declare, option_set, positional_set, required
 from encogpy.support.options.kinds import ByteCount, Choice, Kind, Switch, WholeNumber
+
+
+class _Equations(Kind):
+    """One equation, or a list of them."""
+
+    def check(self, keyword: str, value: Any) -> tuple[Equation, ...]:
+        listed = tuple(value) if isinstance(value, Iterable) else () if value is None else (value,)
+        if wrong := [item for item in listed if not isinstance(item, Equation)]:
+            raise OptionError(f"Expected an Equation, not a {type(wrong[0]).__name__}. Use Equation(residual, points).")
+        return listed
 
 
 @option_set
@@ -66,7 +77,11 @@ class TrainerArguments(_CheckedOnAllRanks):
     """All that `Trainer` takes."""
 
     net: FlatNetwork | Bundle = required(Kind(), "The network, or a `TableModel` of one. It is trained in place.")
-    data: Dataset | None = required(Kind(), _DATA_HELP)
+    data: Dataset | None = required(Kind(), f"{_DATA_HELP} With `equations` there need be none.")
+    _: KW_ONLY
+    equations: Converted[Equation | Iterable[Equation], tuple[Equation, ...]] = declare(
+        (), _Equations(), "Differential equations, whose residuals are added to the loss."
+    )
 
 
 @positional_set

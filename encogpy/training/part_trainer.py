@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from typing import Any, cast
 
@@ -21,6 +22,8 @@ from encogpy.methods.rules import RateRule, Rule
 from encogpy.methods.state import TrainingConfig, TrainState, at_start_of_epoch
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.equations.equation import Equation
+from encogpy.nn.equations.terms import Terms
 from encogpy.nn.first_weights import highest_frequency
 from encogpy.nn.losses import Cotangent, Loss, OutputError, as_loss
 from encogpy.nn.mixture import Part
@@ -32,6 +35,7 @@ from encogpy.runtime.profile import Recorder
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import whole_number
 from encogpy.support.ranks import Ranks
+from encogpy.training.equations import terms_for
 from encogpy.training.given_rows import GivenRows
 from encogpy.training.options import TrainerOptions
 from encogpy.training.recovery import Recovery, job_on
@@ -66,13 +70,16 @@ def _config_for(topology: Topology, options: TrainerOptions, loss: Loss, ranks: 
     return TrainingConfig(**options.part(TrainingOptions).keywords() | settled)
 
 
-def _job_for(topology: Topology, examples: Examples, config: TrainingConfig, precision: str) -> Job:
+def _job_for(
+    topology: Topology, examples: Examples, config: TrainingConfig, precision: str, terms: Terms | None
+) -> Job:
     """What an engine must be able to do for this run."""
     ranks = examples.ranks
     trained = topology.with_flat_spot(config.flat_spot, on_output=isinstance(config.loss, OutputError))
+    trained = trained.freezing(config.freeze)
     job = Job(
-        trained.freezing(config.freeze),
-        config.loss,
+        replace(trained, unknowns=len(terms.first_values)) if terms else trained,
+        terms.loss if terms else config.loss,
         precision,
         rows=1,
         ranks=ranks,
@@ -99,6 +106,7 @@ class PartTrainer:
         recorder: Recorder | None,
         is_resumed: bool,
         where: str,
+        equations: Sequence[Equation] = (),
     ) -> None:
         self._part, self._ranks, self._options, self._recorder = part, ranks, options, recorder
         # The trainer that takes the steps from cotangents. While it `_is_stepping`, it has the update state.
@@ -113,11 +121,13 @@ class PartTrainer:
             require_steady_signs(config)
         precision = checked_precision(config, topology)
         self._require_one_problem(part, config, has_member_weights=sample_weight is not None)
+        self.terms = terms_for(part, config, data, equations, ranks)
+        self._loss = self.terms.loss if self.terms else config.loss
         # The training rows, and during `fit` any validation rows.
-        self._given = [GivenRows(part, config.loss, ranks, data, sample_weight, "sample_weight")]
+        self._given = [self._given_rows(data, sample_weight, "sample_weight", is_training=True)]
         examples = self._given[0].examples
         job = replace(
-            _job_for(topology, examples, config, precision),
+            _job_for(topology, examples, config, precision, self.terms),
             members=len(members_of(part)),
             memory_limit=options.memory_limit,
             recorder=recorder,
@@ -125,7 +135,16 @@ class PartTrainer:
         if options.expected_iterations is not None:
             job = replace(job, expected_steps=options.expected_iterations * config.batch_count(examples.all_rows))
         self._recovery = Recovery(examples, config, job, ranks.device_for(options.device), options.engine)
-        self._open_run: Run | None = Run(part, examples, self._recovery, where)
+        self._open_run: Run | None = Run(part, examples, self._recovery, where, self.terms)
+
+    def _given_rows(
+        self, data: Any, weights: ArrayLike | None = None, name: str = "", *, is_training: bool = False, **related: Any
+    ) -> GivenRows:
+        """Only the training rows have the points of equations among them."""
+        join = partial(self.terms.rows, with_equations=is_training) if self.terms else None
+        if is_training and getattr(data, "dy_dx", None) is not None and not (self.terms and self.terms.has_slopes):
+            raise DataError("These rows have dy_dx, and the trainer was made for rows without. Make a new one.")
+        return GivenRows(self._part, self._loss, self._ranks, data, weights, name, join=join, **related)
 
     def _require_one_problem(self, model: Model, config: TrainingConfig, *, has_member_weights: bool) -> None:
         ranks, net = self._ranks, members_of(model)[0]
@@ -156,14 +175,22 @@ class PartTrainer:
         if member_weights is None and run.examples.member_weights is not None:
             raise OptionError("Each network has its own weights for the old rows. Give sample_weight for the new ones.")
         self._ranks.require_same("use of sample_weight", member_weights is not None)
-        return GivenRows(
-            run.model, run.config.loss, self._ranks, data, member_weights, "sample_weight", earlier=run.examples
-        )
+        return self._given_rows(data, member_weights, "sample_weight", is_training=True, earlier=run.examples)
 
     def take_rows(self, given: GivenRows) -> None:
         """Train on these from now on."""
         self.run.take_other_rows(given.examples)
         self._given = [given]
+
+    def take_equation(self, place: int, equation: Equation) -> None:
+        """Go on with this in the place of one that differs only in its points."""
+        assert self.terms
+        old, self.terms.equations[place] = self.terms.equations[place], equation
+        try:
+            self.take_rows(self.checked_rows(self._given[0].data, None))
+        except BaseException:
+            self.terms.equations[place] = old
+            raise
 
     def step(self, data: Dataset) -> None:
         """Take one step on rows whose targets are the derivatives of the mean loss by the outputs."""
@@ -178,6 +205,8 @@ class PartTrainer:
         config = replace(run.config, loss=Cotangent(), batch_size=None)
         if not isinstance(config.first_method, Rule):
             raise OptionError(f"{config.first_method.name} needs the loss itself, which step lacks. Use method 'adam'.")
+        if run.recovery.topology.unknowns:
+            raise OptionError("A cotangent says nothing of the equations' parameters, so this trainer takes no step.")
         if np.any(config.dropout):
             raise OptionError("A cotangent belongs to outputs that were computed with no dropout. Leave dropout at 0.")
         if not self._stepper:
@@ -228,7 +257,7 @@ class PartTrainer:
     def take_state(self, state: TrainState) -> None:
         """Go on with an earlier run's memory and counters, if its method was of the same kind."""
         run = self.run
-        fresh = TrainState.fresh(run.config, weights_of(run.model), state.counters["iteration"])
+        fresh = TrainState.fresh(run.config, run.weights(), state.counters["iteration"])
         if state.rule_state.keys() != fresh.rule_state.keys():
             return
         memory = {name: values.copy() for name, values in state.rule_state.items()}
@@ -296,7 +325,7 @@ class PartTrainer:
                 run.recovery.retry(lambda optimizer: optimizer.drop(given.examples))
                 given.renew()
         else:
-            self._evaluated.append(given := GivenRows(run.model, run.config.loss, ranks, data))
+            self._evaluated.append(given := self._given_rows(data))
         if len(self._evaluated) > _KEPT_DATA_SETS:
             oldest = self._evaluated.pop(0).examples
             run.recovery.retry(lambda optimizer: optimizer.drop(oldest))
@@ -306,13 +335,10 @@ class PartTrainer:
         """The rows for a `fit` to monitor, if any rank has some."""
         if not any(self._ranks.gathered(data is not None)):
             return None
-        run = self.run
         self._ranks.require_same("use of validation_weight", member_weights is not None)
         same_data = self._given[0] if data is self._given[0].data else None
         try:
-            return GivenRows(
-                run.model, run.config.loss, self._ranks, data, member_weights, "validation_weight", same_data
-            )
+            return self._given_rows(data, member_weights, "validation_weight", same_data=same_data)
         except DataError as error:
             raise DataError(f"In the validation data, {error}") from error
 

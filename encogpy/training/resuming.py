@@ -27,7 +27,8 @@ class Resumption:
         self.model, self.checkpoint, self.ranks = model, checkpoint, ranks
         self.data = local_rows(model, data, ranks)
         self._counts = ranks.gathered(len(data) if isinstance(data, Dataset) else 0)
-        self.rows = sum(self._counts)
+        # With the points of any equations.
+        self.rows = sum(self._counts) + checkpoint.points
 
     @cached_property
     def fingerprint(self) -> int:
@@ -40,8 +41,10 @@ class Resumption:
         return self.rows == self.checkpoint.rows and self.checkpoint.fingerprint in (None, self.fingerprint)
 
     @property
-    def member_weights(self) -> dict[str, Any]:
-        """The argument that gives the members this rank's share of their stored row weights, if they have any."""
+    def arguments(self) -> dict[str, Any]:
+        """Those that give a trainer its equations, or the members this rank's share of their row weights."""
+        if self.checkpoint.equations:
+            return {"equations": self.checkpoint.equations}
         if self.checkpoint.member_weights is None or self.rows != self.checkpoint.rows:
             return {}
         first = sum(self._counts[: self.ranks.rank])

@@ -16,6 +16,7 @@ from encogpy.formats.hdf5.checkpoint import Checkpoint
 from encogpy.methods.rules import Rprop, Rule
 from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, at_start_of_epoch, clock_of, picked
 from encogpy.nn.ensemble import Model, members_of, weights_of
+from encogpy.nn.equations.terms import Terms
 from encogpy.nn.network import current_weights, require_finite_weights, weight_store_of
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
@@ -28,7 +29,10 @@ _STEPS_TO_SHRINK = 256
 class Run:
     """A member that diverges is set aside with its last finite weights. When none is left, that is an error."""
 
-    def __init__(self, model: Model, examples: Examples, recovery: Recovery, where: str = "") -> None:
+    def __init__(
+        self, model: Model, examples: Examples, recovery: Recovery, where: str = "", terms: Terms | None = None
+    ) -> None:
+        self._terms_of_loss = terms
         # Words that place a message in a part of a mixture.
         self._where = where
         self.model, self.examples, self.recovery = model, examples, recovery
@@ -54,13 +58,25 @@ class Run:
         self._frozen = recovery.topology.frozen_weights
         # Whether the rows are others than those that the run began on.
         self._has_new_rows = False
+        self._network_size = recovery.topology.weight_count - recovery.topology.unknowns
         weights = self.ranks.first(weights_of(model))
+        if terms and terms.first_values:
+            weights = np.hstack([weights, [list(terms.first_values.values())]])
         self.restore(TrainState.fresh(self.config, weights, np.zeros(self.members, np.int64)))
 
     @property
     def config(self) -> TrainingConfig:
         """The options that decide the weights."""
         return self.recovery.config
+
+    def weights(self) -> Floats:
+        """Members by weights: the networks' own, and then the unknown parameters of any equations."""
+        weights = weights_of(self.model)
+        return np.hstack([weights, self._published.values[:, self._network_size :]]) if self._has_unknowns else weights
+
+    @property
+    def _has_unknowns(self) -> bool:
+        return self.recovery.topology.unknowns > 0
 
     @property
     def iteration(self) -> int:
@@ -99,7 +115,7 @@ class Run:
     def _show(self, weights: HostWeights) -> None:
         weights = self._with_frozen(weights)
         for index, store in enumerate(self._stores):
-            store.replace(partial(weights.of_member, index))
+            store.replace(partial(weights.of_member, index, self._network_size))
         self._published, self._published_steps = weights, self.recovery.steps_taken()
         self._versions = [store.version for store in self._stores]
 
@@ -110,7 +126,7 @@ class Run:
         nets = members_of(self.model)
         # One network may be too large to copy at every call, and a thousand are too many to compare in turn.
         now = current_weights(nets[0]) if len(nets) == 1 else weights_of(self.model)
-        edited: Flags = (now != self._published.values).any(axis=1)
+        edited: Flags = (now != self._published.values[:, : self._network_size]).any(axis=1)
         if edited.any():
             return edited
         self._versions = versions
@@ -120,7 +136,7 @@ class Run:
         """Honour any change that the user made to the weights. It gives a diverged member another chance."""
         local = self._edited()
         # If several ranks have edits, the lowest one's count.
-        edits = list(filter(None, self.ranks.gathered(None if local is None else (local, weights_of(self.model)))))
+        edits = list(filter(None, self.ranks.gathered(None if local is None else (local, self.weights()))))
         if not edits:
             return
         edited, weights = edits[0]
@@ -286,7 +302,7 @@ class Run:
 
     def loss(self) -> Floats:
         """The training loss of the published weights. A member for which it is not finite has diverged."""
-        loss: Floats = self.mean_loss(self.examples) + self.recovery.optimizer.penalty(weights_of(self.model))[0]
+        loss: Floats = self.mean_loss(self.examples) + self.recovery.optimizer.penalty(self.weights())[0]
         if (failed := ~np.isfinite(loss) & ~self.diverged).any():
             self._set_aside(failed)
             return self.loss()
@@ -300,7 +316,7 @@ class Run:
         loss, gradient = self.recovery.retry(
             lambda optimizer: optimizer.engine.summed_gradient(optimizer.rows_of(examples), Selection(*local_range))
         )
-        penalty, penalty_gradient = self.recovery.optimizer.penalty(weights_of(self.model))
+        penalty, penalty_gradient = self.recovery.optimizer.penalty(self.weights())
         if examples is not self.examples:
             penalty, penalty_gradient = 0 * penalty, 0 * penalty_gradient
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
@@ -314,7 +330,7 @@ class Run:
         """All that is needed to go on from here. Every rank must ask for it."""
         best = self.recovery.best() if self.monitoring else self.best
         best = best and replace(best, weights=self._with_frozen(HostWeights.of(best.weights)).values)
-        state = replace(self.recovery.state(), weights=weights_of(self.model))
+        state = replace(self.recovery.state(), weights=self.weights())
         examples, local_weights = self.examples, self.examples.member_weights
         member_weights = None if local_weights is None else np.hstack(self.ranks.gathered(local_weights))
         stopping = replace(self.stopping, validation=self.validation.fingerprint) if self.validation else self.stopping
@@ -328,4 +344,5 @@ class Run:
             self.attachment,
             None if self._has_new_rows else examples.fingerprint,
             self.recovery.stored_setting,
+            self._terms_of_loss.traced_equations() if self._terms_of_loss else (),
         )

@@ -1,6 +1,7 @@
 """The trainer of one network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,11 +11,14 @@ from encogpy.methods.options import TrainingOptions
 from encogpy.nn.bundle import Bundle
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Committee
+from encogpy.nn.equations.equation import Equation, as_points, with_points
+from encogpy.nn.equations.terms import Terms
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats
 from encogpy.support.options.calling import describes, init_takes
 from encogpy.support.options.declaring import options_of
 from encogpy.support.paths import PathLike
+from encogpy.training import equations
 from encogpy.training.base_trainer import BaseTrainer
 from encogpy.training.options import TrainerArguments
 from encogpy.training.results import EnsembleProgress, FitResult, Progress
@@ -57,8 +61,8 @@ class Trainer(BaseTrainer):
         for keyword, value in arguments.part(TrainingOptions).keywords().items():
             if isinstance(value, tuple):
                 raise OptionError(f"{keyword} must be one value, not {value!r}. An EnsembleTrainer takes several.")
-        self._net = net
-        super().__init__(arguments.net, arguments.data, arguments)
+        self._net, self._equations = net, arguments.equations
+        super().__init__(arguments.net, arguments.data, arguments, equations=arguments.equations)
 
     @property
     def net(self) -> FlatNetwork:
@@ -69,6 +73,113 @@ class Trainer(BaseTrainer):
     def l2(self) -> float:
         """The L2 penalty in force: the one given, or the one that Bayesian regularisation has found."""
         return float(self._runs[0].recovery.optimizer.l2()[0])
+
+    @property
+    def parameters(self) -> Mapping[str, float]:
+        """The present value of each of the equations' unknown parameters."""
+        with self._turn:
+            return MappingProxyType(equations.parameters_of(self._parts[0].terms, self._runs[0]))
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """The loss of each term at the present weights, before any weight or penalty.
+
+        The keys are "data", "dy_dx" and the equations' names, as far as there are such terms.
+        """
+        with self._turn:
+            self._follow_data()
+            return equations.losses_of(self._parts[0].terms, self._runs[0])
+
+    def residuals(self, equation: Equation | int | str, points: ArrayLike | None = None) -> Floats:
+        """Compute an equation's residuals on the trainer's device.
+
+        Parameters
+        ----------
+        equation : Equation, int or str
+            One of the trainer's, or its place among them, or its name.
+        points : array_like, optional
+            Rows by inputs. The default is those that it is trained at.
+
+        Returns
+        -------
+        ndarray
+            Rows by residuals.
+
+        Raises
+        ------
+        OptionError
+            If the trainer has no such equation.
+        """
+        with self._turn:
+            terms, place = self._find(equation)
+            at = terms.equations[place].points if points is None else as_points(points)
+            return equations.residuals_at(terms, self._runs[0], place, at)
+
+    def set_points(self, equation: Equation | int | str, points: ArrayLike) -> None:
+        """Train an equation at other points from now on, with the update state kept as for `iterate(data=)`.
+
+        Parameters
+        ----------
+        equation : Equation, int or str
+            As for `residuals`.
+        points : array_like
+            Rows by inputs, of any number.
+
+        Raises
+        ------
+        DataError
+            If the points do not suit the network.
+        """
+        with self._turn:
+            self._require_no_fit("give its trainer new points")
+            terms, place = self._find(equation)
+            self._parts[0].take_equation(place, with_points(terms.equations[place], points))
+
+    def redraw(self, equation: Equation | int | str, candidates: ArrayLike) -> Floats:
+        """Give an equation as many new points as it has, with more of them where its residuals are large.
+
+        A candidate's chance is in proportion to 1 + its residuals' size over their mean (Wu et al., 2023). The
+        draw follows from the trainer's seed and its iteration.
+
+        Parameters
+        ----------
+        equation : Equation, int or str
+            As for `residuals`.
+        candidates : array_like
+            Rows by inputs, spread over the domain. Give about 30 times as many as it has points.
+
+        Returns
+        -------
+        ndarray
+            The points that were drawn.
+
+        Raises
+        ------
+        DataError
+            If there are fewer candidates than points.
+        """
+        with self._turn:
+            terms, place = self._find(equation)
+            drawn = equations.drawn_points(terms, self._runs[0], place, as_points(candidates))
+            self.set_points(place, drawn)
+            return drawn
+
+    def _find(self, equation: Equation | int | str) -> tuple[Terms, int]:
+        terms = self._parts[0].terms
+        keys = [
+            (given, place, name)
+            for place, (given, name) in enumerate(zip(self._equations, terms.names if terms else (), strict=True))
+        ]
+        places = [
+            place
+            for place, known in enumerate(keys)
+            if isinstance(equation, Equation | int | str) and equation in known
+        ]
+        if not (terms and places):
+            raise OptionError(
+                f"This trainer has no such equation as {equation!r:.60}. Give one of its own, or its place."
+            )
+        return terms, places[0]
 
     def iterate(self, n: int = 1, *, data: Dataset | None = None) -> float:
         """Take some steps, with no test of when to stop.
@@ -139,7 +250,7 @@ class Trainer(BaseTrainer):
         loss : float
             The mean loss, penalty included.
         gradient : ndarray
-            Its gradient, in the order of `net.weights`.
+            Its gradient, in the order of `net.weights`. Those by any `parameters` of equations follow.
 
         Raises
         ------

@@ -11,11 +11,12 @@ from places import needs_oclgrind
 
 pytestmark = needs_oclgrind
 
-_KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "around_training"]
+_KERNELS = ["general", "fused_cpu", "fused_gpu", "layered", "epoch", "jets", "around_training"]
 # Slow when simulated, so left to `make test-all`. The usual run has them on the real devices.
 _SLOW = (
     "(own_settings or published or every_kind_of_step or several_launches or members_match or test_traced"
-    " or test_fields or test_freezing or test_new_rows or test_features or test_image_losses or test_embedding)"
+    " or test_fields or test_freezing or test_new_rows or test_features or test_image_losses or test_embedding"
+    " or on_jets)"
 )
 _SELECTIONS = [
     (f"({' or '.join(_KERNELS[1:])}) and not {_SLOW}", False),

@@ -202,7 +202,8 @@ def test_the_manual_has_the_table_of_features_by_engine():
 
 def test_every_feature_that_an_engine_may_decline_is_paired():
     # No trainer asks for the gradient by the inputs. test_layered.py pairs it with the others.
-    assert set(Feature) - {Feature.INPUT_GRADIENT} <= set(FEATURES)
+    # A loss on derivatives has an engine to itself, and its own tests of what goes with it.
+    assert set(Feature) - {Feature.INPUT_GRADIENT, Feature.DERIVATIVES} <= set(FEATURES)
 
 
 @on_every_opencl_device

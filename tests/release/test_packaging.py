@@ -89,6 +89,21 @@ def test_neural_field_example(spawn, tmp_path):
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("name", "pattern", "is_right"),
+    [
+        ("burgers", r"error is (\S+)", lambda error: error < 2e-5),
+        ("damping", r"damping is (\S+),", lambda damping: abs(damping - 2) < 0.2),
+        ("gradient_surrogate", r"is (\S+)%", lambda without, with_gradients: with_gradients < without / 5),
+    ],
+)
+def test_examples_of_equations(name, pattern, is_right, spawn, tmp_path):
+    out = spawn(sys.executable, ROOT / "examples" / f"{name}.py").stdout
+    assert is_right(*map(float, re.findall(pattern, out)))
+    assert (tmp_path / f"{name}.png").exists()
+
+
+@pytest.mark.sweep
 def test_burst_example(spawn):
     out = spawn(sys.executable, ROOT / "examples" / "align_burst.py").stdout
     naive, solved = map(float, re.findall(r"off by (\S+)", out))
@@ -122,6 +137,7 @@ def test_denoising_example(spawn):
             "docs/linear-algebra.md",
             "docs/forecasting.md",
             "docs/own-code.md",
+            "docs/equations.md",
         ],
         0,
         2,

@@ -31,14 +31,18 @@ def _row_sums(values: NDArray[Any], salt: int) -> NDArray[np.uint64]:
     return sums
 
 
-def fingerprint_of(data: Dataset, ranks: Ranks) -> int:
+def fingerprint_of(data: Dataset | None, ranks: Ranks) -> int:
     """Return the checksum of all ranks' rows. Stored checkpoints hold it, so the formula cannot change."""
+    if data is None:  # Equations need no data.
+        return 0
     totals: list[int] = []
     first_row = sum(ranks.gathered(len(data))[: ranks.rank])
 
     def add(rows: slice) -> None:
         weights = np.ones(rows.stop - rows.start) if data.sample_weight is None else data.sample_weight[rows]
         sums = _row_sums(data.x[rows], 1) + _row_sums(data.y[rows], 2) + _row_sums(weights, 3)
+        if data.dy_dx is not None:
+            sums += _row_sums(np.nan_to_num(data.dy_dx[rows]), 4)
         places = np.arange(first_row + rows.start, first_row + rows.stop, dtype=np.uint64)
         totals.append(int(_mixed(np.add(_mixed(sums), places * _GOLDEN, dtype=np.uint64)).sum()))
 

@@ -38,7 +38,8 @@ class GeneralEngine(SingleKernelEngine):
 
     name = "general"
     supports = frozenset(Feature).difference(
-        {Feature.EXTRA_TARGETS, Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT, Feature.INPUT_GRADIENT}
+        {Feature.DERIVATIVES},
+        {Feature.EXTRA_TARGETS, Feature.LARGE_ROW_LOSS, Feature.ENCODER, Feature.DROPOUT, Feature.INPUT_GRADIENT},
     )
     _operations_per_cycle = 4
 

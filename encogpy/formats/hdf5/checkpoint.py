@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from encogpy.formats.hdf5 import equation_group
 from encogpy.formats.hdf5.attachment import FEATURE as ATTACHMENT
 from encogpy.formats.hdf5.attachment import Attachment, read_attachment, write_attachment
 from encogpy.formats.hdf5.graph_group import read_graph, write_graph
@@ -23,6 +24,7 @@ from encogpy.methods.state import (
     TrainState,
     clock_of,
 )
+from encogpy.nn.equations.equation import Equation
 from encogpy.nn.image_losses import IMAGE_LOSSES
 from encogpy.nn.losses import Deviance, Loss, as_loss
 from encogpy.nn.topology import EMBEDDING, Topology
@@ -33,7 +35,16 @@ from encogpy.support.faults import Unreadable
 
 TRAINER_FEATURES = (
     *("flat_spot", "image_loss", "deviance", ATTACHMENT),
-    *("hashed_order", "dropout", "member_methods", "decay", "traced_loss", "freeze"),
+    *(
+        "hashed_order",
+        "dropout",
+        "member_methods",
+        "decay",
+        "traced_loss",
+        "freeze",
+        "geodesic",
+        equation_group.FEATURE,
+    ),
 )
 _SCHEDULE = "cosine_"
 # The value of `shuffle` that stands for the hashed order of rows.
@@ -58,6 +69,8 @@ class Checkpoint:
     fingerprint: int | None
     # The engine and tiling that `encogpy tune` had chosen, if it had.
     setting: str
+    # They are traced. Their points count among the `rows`, and their parameters follow the network's weights.
+    equations: tuple[Equation, ...] = ()
     # Those of a mixture's parts, which the fields above only sum up. See mixture_checkpoint.py.
     parts: tuple["Checkpoint", ...] = ()
 
@@ -65,6 +78,11 @@ class Checkpoint:
     def of_each_part(self) -> tuple["Checkpoint", ...]:
         """A network or an ensemble is its own only part."""
         return self.parts or (self,)
+
+    @property
+    def points(self) -> int:
+        """How many of the rows are the points of equations."""
+        return sum(len(equation.points) for equation in self.equations)
 
     @property
     def iteration(self) -> int:
@@ -78,12 +96,10 @@ class Checkpoint:
 
 
 def _settings_of(method: Method) -> dict[str, Any]:
-    """A rule that has no decay and no schedule is stored as it was before there were any."""
+    """A setting that needs a feature of the file is left out unless it is used."""
     settings = {name: value for name, value in asdict(method).items() if not isinstance(value, str)}
     schedule = settings.pop("schedule", None) or {}
-    decay = settings.pop("weight_decay", 0)
-    if decay:
-        settings["weight_decay"] = decay
+    settings = {name: value for name, value in settings.items() if value or name not in ("weight_decay", "geodesic")}
     return settings | {_SCHEDULE + name: value for name, value in schedule.items()}
 
 
@@ -115,6 +131,11 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         put_array(group, "sample_weight", checkpoint.member_weights)
     _write_state(group, checkpoint.state, checkpoint.best, with_stops=is_ensemble)
 
+    if checkpoint.equations:
+        method_features += equation_group.write_equations(group.create_group("equations"), checkpoint.equations)
+        if checkpoint.best and (unknowns := len(checkpoint.equations[0].parameters)):
+            put_array(group["equations"], "best_parameters", checkpoint.best.weights[:, -unknowns:])
+
     uses = {
         "flat_spot": config.flat_spot,
         "image_loss": config.loss.name in IMAGE_LOSSES,
@@ -124,6 +145,7 @@ def write_checkpoint(group: Any, checkpoint: Checkpoint, is_ensemble: bool) -> l
         "dropout": np.any(config.dropout),
         "traced_loss": isinstance(config.loss, TracedLoss),
         "freeze": config.freeze,
+        "geodesic": getattr(config.first_method, "geodesic", False),
     }
     return [name for name, is_used in uses.items() if is_used] + method_features
 
@@ -271,7 +293,12 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
         raise Unreadable("its counters contradict each other")
 
     arrays = get_group(group, "state")
-    shape = network_weights.shape
+    equations = equation_group.read_equations(get_group(group, "equations"), topology) if "equations" in group else ()
+    unknowns = sum(len(equation.parameters) for equation in equations)
+    shape = members, topology.weight_count + unknowns
+    if unknowns and best_iteration.min() >= 0:
+        best_parameters = get_finite(group["equations"], "best_parameters", (members, unknowns))
+        network_weights = np.hstack([network_weights, best_parameters])
     rule_state = {name: get_finite(arrays, name, shape) for name in config.first_method.initial_arrays()}
     for name in config.first_method.initial_scalars():
         rule_state[name] = get_finite(arrays, name, (members,))
@@ -289,7 +316,8 @@ def read_checkpoint(group: Any, topology: Topology, network_weights: Floats) -> 
     target_loss = get_attribute(group, "target_loss", "f") if "target_loss" in group.attrs else None
     stopping = Stopping(planned, target_loss, patience, validation, every)
     setting = get_attribute(group, "setting", "S") if "setting" in group.attrs else ""
-    return Checkpoint(config, state, rows, member_weights, best, stopping, _attachment_in(group), fingerprint, setting)
+    attachment = _attachment_in(group)
+    return Checkpoint(config, state, rows, member_weights, best, stopping, attachment, fingerprint, setting, equations)
 
 
 def has_attachment(group: Any) -> bool:

@@ -16,7 +16,7 @@ from encogpy.engines.reduction import Reduction
 from encogpy.engines.wired.layer_table import any_network_defines
 from encogpy.nn import reference
 from encogpy.optim.lm.curvature_plan import CurvaturePlan
-from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
+from encogpy.optim.lm.matrix import DeviceMatrix, Matrix, in_slot
 from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
@@ -153,8 +153,4 @@ class _DeviceCurvature:
         for segment in self._engine.segments(self._rows, 0, self._rows.count):
             for first in range(0, segment.count, self._chunk_rows):
                 self._queue.run(self._launches(segment, first, weight_set))
-        sums = self._reduction.totals.gradients
-        if slot:
-            self._slots[slot] = self._slots.get(slot) or self._queue.allocate(sums.count, sums.dtype)
-            self._queue.copy(self._slots[slot], sums)
-        return DeviceMatrix(self._queue, self._slots.get(slot, sums), self._places)
+        return in_slot(self._queue, self._reduction.totals.gradients, self._places, self._slots, slot)

@@ -30,3 +30,11 @@ class DeviceMatrix:
 
 
 Matrix: TypeAlias = Floats | DeviceMatrix
+
+
+def in_slot(queue: Queue, sums: Buffer, places: Integers, slots: dict[int, Buffer], slot: int) -> DeviceMatrix:
+    """The matrix in these sums. Any slot but 0 has a copy of them, which outlasts the next matrix."""
+    if slot:
+        slots[slot] = slots.get(slot) or queue.allocate(sums.count, sums.dtype)
+        queue.copy(slots[slot], sums)
+    return DeviceMatrix(queue, slots.get(slot, sums), places)

@@ -13,11 +13,13 @@ from encogpy.engines.engine import Engine, Rows
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import LevenbergMarquardt
 from encogpy.methods.state import TrainingConfig
+from encogpy.nn.equations.terms import JetLoss
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import CrossEntropy, SquaredError
 from encogpy.nn.topology import Topology
 from encogpy.optim.lm.curvature import curvature_for
 from encogpy.optim.lm.matrix import Matrix
+from encogpy.optim.lm.residuals import residuals_for
 from encogpy.optim.lm.solvers import solver_for
 from encogpy.optim.on_host import HostOptimizer, Move
 from encogpy.support.arrays import Flags, Floats
@@ -31,6 +33,8 @@ _MAX_DAMPING = 1e25
 _COARSE_FACTOR = 10.0
 _COARSE_STEPS = 50
 _FINE_FACTOR = 2.0
+# The residuals' bend is measured over this share of a step. A step whose correction is over this share of it fails.
+_PROBE, _MOST_CORRECTION = 0.5, 0.4
 # Bayesian regularisation starts with this fraction of its first estimate.
 _FIRST_PENALTY_FRACTION = 1e-4
 # It grows by at most this factor in an iteration.
@@ -67,8 +71,9 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         super().__init__(engine, examples, rows, config)
         assert isinstance(config.first_method, LevenbergMarquardt)
         self._method = config.first_method
-        self._curvature = curvature_for(engine, examples, rows)
-        self._solver = solver_for(engine)
+        self._residuals = residuals_for(engine, examples, rows) if isinstance(engine.job.loss, JetLoss) else None
+        self._curvature = self._residuals.curvature if self._residuals else curvature_for(engine, examples, rows)
+        self._solver = solver_for(engine, solves_again=self._residuals is not None)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
             self._penalised[engine.job.topology.layers[-1].weight_count :] = True
@@ -139,7 +144,18 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         )
         while True:
             batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
-            yield from self._solver.solve(matrix, self._ridge(member) + batch[:, None], self._half_terms * gradient)
+            ridges = self._ridge(member) + batch[:, None]
+            steps = self._solver.solve(matrix, ridges, self._half_terms * gradient)
+            yield from self._accelerated(member, matrix, ridges, steps) if self._residuals else steps
+
+    def _accelerated(self, member: int, matrix: Matrix, ridges: Floats, steps: Floats) -> Floats:
+        """Geodesic acceleration (Transtrum and Sethna, 2012): a step follows the valley's bend, and can be longer."""
+        assert self._residuals
+        weights, usable = self._state.weights[member], np.where(np.isfinite(steps), steps, 0)
+        bends = np.array([self._residuals.bending(weights, _PROBE * step, member) for step in usable]) / _PROBE**2
+        corrections = self._solver.solve_again(matrix, ridges, bends) / 2
+        is_trusted = np.linalg.norm(corrections, axis=1) <= _MOST_CORRECTION * np.linalg.norm(steps, axis=1)
+        return np.where(is_trusted[:, None], steps + corrections, math.nan)
 
     def _ridge(self, member: int) -> Floats:
         """What the L2 penalty adds to the diagonal."""

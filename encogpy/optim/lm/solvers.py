@@ -13,7 +13,7 @@ from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OpenCLError
 from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Launch
+from encogpy.runtime.queue import Argument, Kernel, Launch
 from encogpy.runtime.reals import vector_width
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.ranks import Ranks
@@ -33,6 +33,10 @@ class Solver:
         """Return a solution for each ridge."""
         return np.array([_solve_by_lapack(matrix, ridge, right) for ridge in ridges])
 
+    def solve_again(self, matrix: Matrix, ridges: Floats, rights: Floats) -> Floats:
+        """Solve the systems of the last `solve` again, each for a right side of its own."""
+        return np.array([_solve_by_lapack(matrix, ridge, right) for ridge, right in zip(ridges, rights, strict=True)])
+
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
         """Return the diagonal of the inverse of matrix + diag(ridge)."""
         return _solve_by_lapack(matrix, ridge, np.eye(len(ridge))).diagonal()
@@ -48,12 +52,17 @@ def _solve_by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
 class _DeviceSolver(Solver, ABC):
     """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
+    # The kernels that solve for other right sides, with the factors that are there.
+    _again: list[Kernel]
+
     def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
         self._queue = queue = engine.queue
         self._count = count = engine.job.topology.weight_count
         self._size = round_up(count, block[0])
         self._column_multiple = block[1]
-        self.at_once = min(queue.limits.compute_units, 3) if count <= _LARGEST_AT_ONCE else 1
+        self.at_once = (
+            min(queue.limits.compute_units, 3) if count <= _LARGEST_AT_ONCE or engine.device.kind == "cpu" else 1
+        )
         group_size = engine.reduction.group_size
         sum_type = "double" if engine.real == np.float64 else "float"
         defines = {"DOUBLE": True, "SUM": sum_type, "GROUP_SIZE": group_size, **shape}
@@ -61,7 +70,7 @@ class _DeviceSolver(Solver, ABC):
         self._gather, self._sum_squares = self._kernel("gather_matrix"), self._kernel("sum_squares")
         self._matrix = queue.allocate(count * count, np.float64)
         self._places = queue.allocate(count * count, np.int32)
-        self._right = queue.allocate(count, np.float64)
+        self._right = queue.allocate(self.at_once * count, np.float64)
         self._ridges, self._solutions = (queue.allocate(self.at_once * self._size, np.float64) for _ in range(2))
         self._systems = queue.allocate(
             max(self.at_once * self._stride(1), self._stride(count)) * self._size, np.float64
@@ -97,8 +106,15 @@ class _DeviceSolver(Solver, ABC):
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
         self._queue.write(self._right, right)
         self._upload_system(matrix, ridges)
-        self._queue.run(self._launches(len(ridges), 1))
-        return self._queue.read(self._solutions).reshape(-1, self._size)[: len(ridges), : self._count]
+        return self._solved(self._launches(len(ridges), 1), len(ridges))
+
+    def solve_again(self, matrix: Matrix, ridges: Floats, rights: Floats) -> Floats:
+        self._queue.write(self._right, rights)
+        return self._solved([kernel.launch(1, len(rights), *self._arguments(1)) for kernel in self._again], len(rights))
+
+    def _solved(self, launches: list[Launch], systems: int) -> Floats:
+        self._queue.run(launches)
+        return self._queue.read(self._solutions).reshape(-1, self._size)[:systems, : self._count]
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
         count = self._count
@@ -117,6 +133,7 @@ class _CpuSolver(_DeviceSolver):
         shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
         super().__init__(engine, "lm/cholesky_cpu.cl", shape, (rows, strip * vector))
         self._cholesky = self._kernel("cholesky")
+        self._again = [self._kernel("solve_again")]
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
         return [self._cholesky.launch(1, systems, *self._arguments(width))]
@@ -132,6 +149,7 @@ class _GpuSolver(_DeviceSolver):
         )
         super().__init__(engine, "lm/cholesky_gpu.cl", {"VECTOR": 1, "SIDE": side}, (side, side))
         self._factor_band, self._substitute = self._kernel("factor_band"), self._kernel("substitute")
+        self._again = [self._kernel("substitute_forward"), self._substitute]
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
         arguments = self._arguments(width)
@@ -156,17 +174,19 @@ class _FirstRankSolver(Solver):
         return self._ranks.first(ridge if self._ranks.rank else self._solver.inverse_diagonal(matrix, ridge))
 
 
-def solver_for(engine: Engine[Any]) -> Solver:
+def solver_for(engine: Engine[Any], *, solves_again: bool) -> Solver:
     """Choose the fastest solver for an engine's device and number of weights."""
     ranks = engine.job.ranks
-    return _local_solver(engine) if ranks.size == 1 else _FirstRankSolver(_local_solver(engine), ranks)
+    local = _local_solver(engine, solves_again=solves_again)
+    return local if ranks.size == 1 else _FirstRankSolver(local, ranks)
 
 
-def _local_solver(engine: Engine[Any]) -> Solver:
+def _local_solver(engine: Engine[Any], *, solves_again: bool) -> Solver:
     if isinstance(engine, OpenCLEngine) and engine.device.has_float64:
         with suppress(OpenCLError):  # The host's answer is as good.
             if engine.device.kind != "cpu":
                 return _GpuSolver(engine)
-            if engine.job.topology.weight_count <= _LARGEST_AT_ONCE:
+            # NumPy keeps no factor, so for a second right side it would do all its work again.
+            if solves_again or engine.job.topology.weight_count <= _LARGEST_AT_ONCE:
                 return _CpuSolver(engine)
     return Solver()

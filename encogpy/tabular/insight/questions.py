@@ -53,7 +53,7 @@ class EncodedRows(NamedTuple):
     exposures: Floats | None
 
 
-def _read(model: Model, table: Any) -> Any:
+def read_rows(model: Model, table: Any) -> Any:
     """A file's table or data set. Anything else is left as it is."""
     if not isinstance(table, str | os.PathLike):
         return table
@@ -65,9 +65,9 @@ def _read(model: Model, table: Any) -> Any:
     return table
 
 
-def _examples(model: Model, table: Any) -> Dataset:
+def examples_of(model: Model, table: Any) -> Dataset:
     """The encoded rows, with their targets."""
-    if isinstance(table := _read(model, table), Dataset):
+    if isinstance(table := read_rows(model, table), Dataset):
         return encoded_for(model.encoding, table)
     if model.encoding is None:
         raise OptionError(f"Expected a Dataset, not a {type(table).__name__}. Use Dataset(x, y).")
@@ -76,13 +76,13 @@ def _examples(model: Model, table: Any) -> Dataset:
 
 def _inputs(model: Model, table: Any) -> Floats:
     """The encoded rows, without any targets."""
-    if isinstance(table := _read(model, table), Dataset):
+    if isinstance(table := read_rows(model, table), Dataset):
         return check_encoded(model, np.asarray(encoded_for(model.encoding, table).x))
     return encode_inputs(model, table)
 
 
 def _encode_rows(model: Model, table: Any) -> EncodedRows:
-    table = _read(model, table)
+    table = read_rows(model, table)
     return EncodedRows(_inputs(model, table), exposures_of(model, table))
 
 
@@ -105,7 +105,7 @@ def _unused(name: str, taken: Any) -> str:
 def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
     """See `TableModel.score`."""
     plots.require_plottable(plot)
-    data = _examples(model, table)
+    data = examples_of(model, table)
     loss = as_loss(None, model.activations[-1])
     Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
     outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
@@ -119,7 +119,7 @@ def score(model: Model, table: Any, device: str | Device, plot: PathLike | None)
 def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
     """See `TableModel.importance`."""
     plots.require_plottable(plot)
-    found = shuffling.importance(model, _examples(model, table), as_loss(None, model.activations[-1]), device, "auto")
+    found = shuffling.importance(model, examples_of(model, table), as_loss(None, model.activations[-1]), device, "auto")
     if plot is not None:
         plots.draw_importance(plot, found)
     columns = [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))]
@@ -173,7 +173,7 @@ def dependence_columns(
 
 def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: PathLike | None) -> Any:
     """See `TableModel.partial_dependence`."""
-    table = _read(model, table)
+    table = read_rows(model, table)
     return data_frame(dependence_columns(model, _inputs(model, table), table, name, values, device, plot))
 
 

@@ -50,7 +50,7 @@ class Predictions:
         """The row weights, at a size whose sums fit."""
         return np.ones(len(self.truth)) if self.weights is None else self.weights / (self.weights.max() or 1)
 
-    def of(self, rows: Flags) -> "Predictions":
+    def of(self, rows: Flags | Integers) -> "Predictions":
         """Those of some rows."""
         weights = None if self.weights is None else self.weights[rows]
         threshold = self.threshold[rows] if isinstance(self.threshold, np.ndarray) else self.threshold

@@ -1,0 +1,1 @@
+"""The `jets` engine, for losses on derivatives by the inputs."""

@@ -1,0 +1,155 @@
+"""What Levenberg-Marquardt needs of a loss on derivatives: JᵀJ, and how the residuals bend along a step.
+
+Only a chunk of J exists at a time, so memory does not grow with points times weights.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from encogpy.engines.data.examples import Examples
+from encogpy.engines.engine import Engine, Job
+from encogpy.engines.jets.engine import JetsEngine
+from encogpy.engines.opencl import LoadedRows
+from encogpy.engines.reduction import Reduction
+from encogpy.nn.equations import reference
+from encogpy.nn.equations.terms import JetLoss, spans_of
+from encogpy.optim.lm.matrix import Matrix, in_slot
+from encogpy.runtime.declarations import declared_struct, pack_structs
+from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
+from encogpy.runtime.placing import first_working
+from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer
+from encogpy.support.arrays import Floats, row_blocks
+from encogpy.support.rounding import ceil_div, round_up
+
+# What a chunk of J should take. A CPU's is read back from its last-level cache.
+_CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 1 << 24, 1 << 27
+# Multiplications that a compute unit surely does in LAUNCH_SECONDS.
+_MULTIPLICATIONS_PER_LAUNCH = 1 << 31
+# Results before this are never written, and stand for the entries of frozen weights.
+_FIRST_RESULT = 16
+
+
+class HostResiduals:
+    def __init__(self, job: Job, examples: Examples) -> None:
+        assert isinstance(job.loss, JetLoss)
+        self._topology, self._loss, self._examples = job.topology, job.loss, examples
+
+    def _blocks(self, member: int) -> Iterator[reference.Block]:
+        rows = self._examples
+        for block in row_blocks(0, rows.rows, 512):
+            yield rows.x(block), rows.y(block), rows.row_weights(block, member)
+
+    def curvature(self, weights: Floats, member: int, slot: int) -> Matrix:
+        """As `Curvature` describes."""
+        total = np.zeros((len(weights), len(weights)))
+        for block in self._blocks(member):
+            total += reference.curvature(self._topology, self._loss, weights, block)
+        total[self._topology.fixed] = total[:, self._topology.fixed] = 0
+        return total
+
+    def bending(self, weights: Floats, step: Floats, member: int) -> Floats:
+        """Jᵀ times the residuals' second difference along a step."""
+        total = np.zeros(len(weights))
+        for block in self._blocks(member):
+            total += reference.bending(self._topology, self._loss, weights, step, block)
+        total[self._topology.fixed] = 0
+        return total
+
+
+class DeviceResiduals:
+    """The host's side of cl/jets/residuals.cl. cl/lm/curvature_products.cl takes the chunks of J as its factors."""
+
+    def __init__(self, engine: JetsEngine, examples: Examples, rows: LoadedRows, tiles: Tiles) -> None:
+        queue, real, topology = engine.queue, engine.real, engine.job.topology
+        self._engine, self._queue, self._rows = engine, queue, rows
+        self._spans = spans_of(examples.data.y)
+        count, units = topology.weight_count, queue.limits.compute_units
+        stride = round_up(count, tiles.vector)
+        size = round_up(_FIRST_RESULT + count * stride, 16)
+        # Each strip of columns, from the diagonal down.
+        patches = [
+            {"left": m, "rows": min(tiles.m, count - m), "right": n, "columns": min(tiles.n, count - n)}
+            | {"to": _FIRST_RESULT + m * stride + n, "stride": stride}
+            for n in range(0, count, tiles.n)
+            for m in range(n, count, tiles.m)
+        ]
+        i, j = np.ogrid[:count, :count]
+        self._places = (_FIRST_RESULT + np.maximum(i, j) * stride + np.minimum(i, j)).astype(np.int32)
+        self._places[topology.fixed] = self._places[:, topology.fixed] = 0
+
+        largest = min(queue.limits.largest_buffer, engine.job.workspace) // 2
+        chunk_bytes = min(_CPU_CHUNK_BYTES if engine.device.kind == "cpu" else _GPU_CHUNK_BYTES, largest)
+        depth = min(chunk_bytes // (count * real.itemsize), 2 * units * _MULTIPLICATIONS_PER_LAUNCH // count**2)
+        most_residuals = max(engine.loss.residual_counts)
+        depth = min(depth, most_residuals * round_up(examples.rows, engine.tile_rows))
+        self._depth = round_up(max(depth, most_residuals * engine.tile_rows), engine.tile_rows)
+        # An odd multiple of a cache line keeps the weights' lines from falling on the same sets.
+        self._capacity = self._depth | 16
+        self._jacobian = queue.allocate(count * self._capacity, real)
+        self._reduction = Reduction(queue, real, size, 1, engine.job.largest_group)
+        parts = max(1, min(ceil_div(4 * units, len(patches)), largest // (size * real.itemsize)))
+        self._sums = self._reduction.partial_sums(0, parts)
+        self._patches = (
+            len(patches),
+            queue.upload(pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), patches)),
+        )
+        self._size, self._seconds_per_row = size, LAUNCH_SECONDS * count**2 / (2 * units * _MULTIPLICATIONS_PER_LAUNCH)
+        defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
+        self._products = queue.kernel("lm/curvature_products.cl", "curvature_products", defines, tiles.group_size)
+        self._write_jacobian, self._bend = engine.residual_kernel("jacobian"), engine.residual_kernel("bending")
+        self._weights = queue.allocate(3 * engine.packing.size, real)
+        self._gradients = Reduction(queue, real, engine.packing.size, 1, engine.job.largest_group)
+        self._slots: dict[int, Buffer] = {}
+
+    def curvature(self, weights: Floats, member: int, slot: int) -> Matrix:
+        """As `Curvature` describes."""
+        engine, is_first = self._engine, True
+        self._queue.write(self._weights, weights)
+        for term, start, stop in self._spans:
+            used = engine.loss.residual_counts[term]
+            most_rows = self._depth // (used * engine.tile_rows) * engine.tile_rows
+            for segment in engine.segments(self._rows, start, stop):
+                even_rows = round_up(ceil_div(segment.count, ceil_div(segment.count, most_rows)), engine.tile_rows)
+                for groups, count, arguments in engine.chunks(segment, even_rows, self._weights, member):
+                    depth = round_up(count, engine.tile_rows)
+                    operands = (used * depth, self._capacity, self._jacobian, self._size, self._sums.gradients)
+                    fold = self._reduction.fold(self._sums, restart=is_first)
+                    launches = [
+                        self._write_jacobian.launch(groups, 1, *arguments, used, depth, self._capacity, self._jacobian),
+                        self._products.launch(self._patches[0] * self._sums.parts, 1, *self._patches, *operands),
+                        replace(fold, seconds=used * depth * self._seconds_per_row),
+                    ]
+                    self._queue.run(launches)
+                    is_first = False
+        return in_slot(self._queue, self._reduction.totals.gradients, self._places, self._slots, slot)
+
+    def bending(self, weights: Floats, step: Floats, member: int) -> Floats:
+        """Jᵀ times the residuals' second difference along a step."""
+        engine, is_first = self._engine, True
+        sets = np.zeros((3, engine.packing.size))
+        sets[:, : len(weights)] = weights + step, weights - step, weights
+        self._queue.write(self._weights, sets)
+        for segment in engine.segments(self._rows, 0, self._rows.count):
+            for groups, _, arguments in engine.chunks(segment, segment.count, self._weights, member):
+                sums = self._gradients.partial_sums(0, groups)
+                bend = self._bend.launch(groups, 1, *arguments, sums.gradients)
+                self._queue.run([bend, self._gradients.fold(sums, restart=is_first)])
+                is_first = False
+        total = self._queue.read(self._gradients.totals.gradients, 0, len(weights)).astype(np.float64)
+        total[engine.job.topology.fixed] = 0
+        return total
+
+
+def residuals_for(engine: Engine[Any], examples: Examples, rows: Any) -> HostResiduals | DeviceResiduals:
+    """On the engine's own device."""
+    if not isinstance(engine, JetsEngine):
+        return HostResiduals(engine.job, examples)
+    limits = engine.queue.limits
+    if engine.device.kind == "cpu":
+        return DeviceResiduals(engine, examples, rows, cpu_tiles(limits.vector_width, engine.real)[2])
+    sizes = dict.fromkeys(size for _, size in limits.attempts())
+    offers = [next(t for t in gpu_tiles(limits, engine.real, limits.local_memory, size) if t.m <= 64) for size in sizes]
+    return first_working(offers, lambda tiles: DeviceResiduals(engine, examples, rows, tiles))
