@@ -144,9 +144,8 @@ class Encoding(Decoding, Portable):
 
     @property
     def indicators(self) -> Flags:
-        """Which of the network's inputs are 1 for a label, and otherwise 0."""
-        columns = self.input_columns
-        return np.repeat([column.is_one_hot for column in columns], [column.width for column in columns])
+        """Which of the network's inputs need no encoder, as those that are 1 for a label and otherwise 0."""
+        return np.array([flag for column in self.input_columns for flag in column.indicators], np.bool_)
 
     @property
     def usual_inputs(self) -> Floats:

@@ -12,7 +12,7 @@ from encogpy.nn.exposures import as_rates
 from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_blocks
 from encogpy.support.spelling import option, option_name
 from encogpy.tables.columns.category import CategoryColumn, TickBoxColumn
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, Column, Decision
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, TEXT, Column, Decision
 from encogpy.tables.columns.ignored import CONSTANT, EMPTY, IgnoredColumn, left_out
 from encogpy.tables.columns.kinds import KINDS, PLAIN_KINDS, kind_named, recognise
 from encogpy.tables.columns.number import AmountColumn, LogColumn, NumberColumn
@@ -26,8 +26,6 @@ from encogpy.tables.table import Table, listed, shown
 MAX_CLASSES = 1000
 # The most numbers that the encoded inputs may hold.
 MAX_VALUES = 1 << 32
-# A column learns from at most this many targets or classes.
-_MOST_TARGETS = 8
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,8 @@ class FittedTable:
             values, targets, weights = self._lessons
             for column, place in zip(self.encoding.input_columns, self.encoding.input_places, strict=True):
                 if column.learns_from_targets:
-                    column.cross_fit(values[column.name][order], targets[order], weights[order], folds, x[:, place])
+                    learnt = targets[order, : column.most_targets]
+                    column.cross_fit(values[column.name][order], learnt, weights[order], folds, x[:, place])
         return x
 
 
@@ -255,18 +254,18 @@ def fit_target(raw: RawColumn, kind: str, *, is_logged: bool = False, has_log_li
     return decision
 
 
-def centred_targets(y: NDArray[Any], target: Column) -> Floats:
+def centred_targets(y: NDArray[Any], target: Column, most: int = Column.most_targets) -> Floats:
     """Rows by a few numbers with the mean 0: the first targets, or the commonest classes less their proportions.
 
     `y` has the encoded targets, and `target` is the first of their columns.
     """
     if isinstance(target, AmountColumn):
-        deviations = np.nan_to_num(np.asarray(y[:, :_MOST_TARGETS], np.float64) - 1)
+        deviations = np.nan_to_num(np.asarray(y[:, :most], np.float64) - 1)
         return np.asarray(deviations / np.maximum(deviations.std(axis=0), 1e-12))
     if not target.categories:
-        return np.nan_to_num(np.asarray(y[:, :_MOST_TARGETS], np.float64))  # A missing one counts as its mean.
+        return np.nan_to_num(np.asarray(y[:, :most], np.float64))  # A missing one counts as its mean.
     proportions = np.array(target.proportions)
-    classes = np.argsort(-proportions, kind="stable")[: 1 if len(proportions) == 2 else _MOST_TARGETS]
+    classes = np.argsort(-proportions, kind="stable")[: 1 if len(proportions) == 2 else most]
     return np.asarray((y[:, None] == classes) - proportions[classes])
 
 
@@ -278,7 +277,8 @@ def _fit_input(raw: RawColumn, roles: Roles, kinds: Collection[type[Column]]) ->
     kind = kind_named(name) if name else recognise(raw)
     if kind is IgnoredColumn:
         return left_out(raw.name, reason) if name or not raw.name else kind.fit(raw)
-    if kind not in kinds:
+    # Any network takes a text's inputs, but they are many, so a plain one gets them only if the user asks.
+    if kind not in kinds and name != TEXT:
         return left_out(raw.name, kind.why_left_out(raw), better_kind=kind)
 
     refinement = next((other for other in KINDS if other.refines is kind), None)
@@ -323,11 +323,13 @@ def _fit_to_targets(fitted: FittedTable, weights: Floats) -> FittedTable:
     y, rate_weights = as_rates(
         encoding.scale_targets(encoding.read_targets(table)), weights, encoding.read_exposures(table)
     )
-    targets, weights = centred_targets(y, encoding.target_columns[0]), np.asarray(rate_weights)
+    most = max(column.most_targets for column in encoding.input_columns)
+    targets, weights = centred_targets(y, encoding.target_columns[0], most), np.asarray(rate_weights)
     values, inputs = {}, list(fitted.inputs)
     for place, decision in enumerate(inputs):
         if (column := decision.column).learns_from_targets:
             values[column.name] = column.read(table, table.find(column.name), [])
-            inputs[place] = replace(decision, column=column.fit_to_targets(values[column.name], targets, weights))
+            learnt = column.fit_to_targets(values[column.name], targets[:, : column.most_targets], weights)
+            inputs[place] = replace(decision, column=learnt)
     encoding = replace(encoding, all_columns=tuple(decision.column for decision in inputs))
     return FittedTable(table, encoding, inputs, fitted.targets, _Lessons(values, targets, weights))

@@ -100,7 +100,7 @@ def _read_problem(table: Any, validation: Any, settings: FitSettings, reading: T
         weight = settings.weight or (WEIGHT_COLUMN if WEIGHT_COLUMN in table.names else None)
         settings = replace(settings, target=target, weight=weight)
 
-    labelled = [*settings.categorical, *(settings.target if settings.task == "classification" else ())]
+    labelled = [*settings.categorical, *settings.text, *(settings.target if settings.task == "classification" else ())]
     held_out = None if validation is None else partial(read_any, validation, "the validation table", reading, labelled)
     problem = Problem(read_any(table, "the table", reading, labelled), held_out, settings)
     outlying = [decision.column.name for decision in problem.inputs if decision.better_kind is RobustColumn]

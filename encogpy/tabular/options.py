@@ -75,6 +75,7 @@ class ColumnRoles(OptionSet):
     ignore: Columns = declare((), ColumnNames(), "Columns to leave out.")
     categorical: Columns = declare((), ColumnNames(), "Columns to take as labels.")
     numeric: Columns = declare((), ColumnNames(), "Columns to take as numbers, even if they look like identifiers.")
+    text: Columns = declare((), ColumnNames(), "Columns to take as free text, by their words.")
     weight: str | None = declare(None, ColumnName(), "The column with the weight of each row.")
 
 

@@ -14,7 +14,7 @@ from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.checks import whole_number
 from encogpy.support.options.declaring import options_of
 from encogpy.support.ranks import ALONE, Ranks
-from encogpy.tables.columns.column import CATEGORY, IGNORED
+from encogpy.tables.columns.column import CATEGORY, IGNORED, TEXT
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
@@ -71,6 +71,7 @@ def _roles(encoding: Encoding, table: Table, keywords: dict[str, Any]) -> dict[s
     return {
         "ignore": [name for index, name in enumerate(table.names) if name and index not in kept],
         "categorical": [column.name for column in encoding.input_columns if column.categories],
+        "text": [column.name for column in encoding.input_columns if column.kind == TEXT],
         "numeric": list(encoding.numeric_inputs),
     }
 

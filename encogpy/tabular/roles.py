@@ -6,7 +6,7 @@ from dataclasses import replace
 from encogpy.errors import OptionError
 from encogpy.nn.topology import Monotonicity
 from encogpy.support.spelling import option_name
-from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER
+from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, TEXT
 from encogpy.tables.contents import holds_dates, holds_numbers
 from encogpy.tables.dates import read_dates
 from encogpy.tables.encoding import Encoding
@@ -27,6 +27,7 @@ def given_kinds(
     numeric: Sequence[str],
     weight: str | None,
     targets: list[int],
+    text: Sequence[str] = (),
 ) -> dict[int, tuple[str, str]]:
     """The kind of each column that the user has spoken for, and the reason, as `Roles.given` takes them.
 
@@ -34,7 +35,7 @@ def given_kinds(
     ----------
     table
         The table.
-    ignore, categorical, numeric, weight
+    ignore, categorical, numeric, weight, text
         The names that the options of these keywords have.
     targets
         The indices of the targets.
@@ -51,10 +52,11 @@ def given_kinds(
         (ignore, IGNORED, f"by {option_name('ignore')}"),
         (categorical, CATEGORY, f"by {option_name('categorical')}"),
         (numeric, NUMBER, f"by {option_name('numeric')}"),
+        (text, TEXT, f"by {option_name('text')}"),
         ([weight] if weight else [], IGNORED, "the row weights"),
     ):
         for index in indices_of(table, names):
-            if given.get(index, (kind,))[0] != kind or (kind == IGNORED and index in targets):
+            if given.get(index, (kind,))[0] != kind or (kind in (IGNORED, TEXT) and index in targets):
                 raise OptionError(f"The options give column {shown(table.names[index])} two uses. Keep one.")
             given[index] = kind, reason
     for name in filter(None, table.names):

@@ -140,7 +140,7 @@ def _collect_given_kinds(
 ) -> dict[int, tuple[str, str]]:
     """The kind of each column that an option names, with the reason."""
     numeric = (*settings.numeric, *directions)
-    kinds = given_kinds(table, settings.ignore, settings.categorical, numeric, settings.weight, targets)
+    kinds = given_kinds(table, settings.ignore, settings.categorical, numeric, settings.weight, targets, settings.text)
     for name, reason in ((settings.group, "the groups"), (settings.time, "the order of the rows")):
         if name is not None:
             kinds.setdefault(table.find(name), (IGNORED, reason))

@@ -17,6 +17,7 @@ from encogpy.tables.table import Table, rows_text, shown
 # The kinds that a user's options can give to a column.
 NUMBER = "number"
 CATEGORY = "category"
+TEXT = "text"
 IGNORED = "ignored"
 _GRID_STEPS = 20
 
@@ -70,6 +71,10 @@ class Column(ABC):
         Whether its inputs are indicators, most of which are 0.
     learns_from_targets
         Whether it needs `fit_to_targets` and `cross_fit`.
+    most_targets
+        From how many targets or classes it then learns.
+    tells_rows_apart
+        Whether a row's inputs are as good as its own, so that a model may store only means of them.
     """
 
     name: str
@@ -82,6 +87,8 @@ class Column(ABC):
     is_logarithmic: ClassVar[bool] = False
     is_one_hot: ClassVar[bool] = False
     learns_from_targets: ClassVar[bool] = False
+    most_targets: ClassVar[int] = 8
+    tells_rows_apart: ClassVar[bool] = False
 
     # Fitting
 
@@ -132,6 +139,11 @@ class Column(ABC):
     @abstractmethod
     def width(self) -> int:
         """How many inputs it makes."""
+
+    @property
+    def indicators(self) -> list[bool]:
+        """Which of its inputs a network's encoder is to pass on as they are."""
+        return [self.is_one_hot] * self.width
 
     @abstractmethod
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:

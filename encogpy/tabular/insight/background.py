@@ -14,6 +14,7 @@ from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.predictor import predict_encoded
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import ceil_div
+from encogpy.tables.encoding import encoding_of
 from encogpy.tabular.privacy import round_inputs
 
 _ROWS = 32
@@ -69,6 +70,7 @@ def background_of(
         order = np.argsort(keys, kind="stable")
         x, weights = x[order[_spread_evenly(weights[order], _MOST_ROWS)]], np.ones(_MOST_ROWS)
     x = np.asarray(x, np.float64)
+    places = _with_texts_taken_apart(model, places)
     predicted, mean = _predict_cheaply(model, x, weights)
 
     keys = _leading_output(predicted)
@@ -82,6 +84,15 @@ def background_of(
     rows = np.vstack([quantiles, *(_typical_row(x[stratum], places) for stratum in strata)])
     masses = [weights[middle].sum() / len(quantiles)] * len(quantiles) + [weights[stratum].sum() for stratum in strata]
     return Background(rows, np.array(masses) / sum(masses), mean)
+
+
+def _with_texts_taken_apart(model: Model, places: Sequence[slice]) -> list[slice]:
+    """A column's inputs come from one row together, unless they would give that row away. Then each is a mean."""
+    encoding = encoding_of(model)
+    pairs = zip(encoding.input_columns, encoding.input_places, strict=True) if encoding else ()
+    private = [place for column, place in pairs if column.tells_rows_apart]
+    apart = [slice(start, start + 1) for place in private for start in range(place.start, place.stop)]
+    return [place for place in places if place not in private] + apart
 
 
 def calibrate_weights(background: Background, predicted: Floats, output: int) -> Floats:

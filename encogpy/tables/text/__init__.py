@@ -1,0 +1,1 @@
+"""Free text: its words, and the linear embedding that turns them into a few numbers."""
