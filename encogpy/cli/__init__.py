@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
 from encogpy._version import __version__
-from encogpy.cli import apply, bench, cluster, convert, describe, explain, fit, forecast, train, tune
+from encogpy.cli import apply, bench, cluster, convert, describe, explain, fit, forecast, report, train, tune
 from encogpy.cli.arguments import note
 from encogpy.cli.signals import interruptible, status_after
 from encogpy.errors import DataError, EncogError, EncogWarning, ModelFileError, OptionError
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="encogpy", description="Train dense neural networks on OpenCL devices.")
     parser.add_argument("--version", action="version", version=f"encogpy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fit, train, apply, explain, forecast, convert, cluster, describe, bench, tune):
+    for module in (fit, train, apply, explain, report, forecast, convert, cluster, describe, bench, tune):
         module.add_commands(commands)
     return parser
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from encogpy.cli.arguments import Commands, Options, add_command, add_model_and_data, require_separate
 from encogpy.cli.inputs import add_plain_columns, examples_for, inputs_and_table, note_rows_outside
-from encogpy.cli.outputs import Columns, add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.outputs import (
+    Columns,
+    add_results_output,
+    is_parquet,
+    kept_columns,
+    require_results_destination,
+    write_results,
+)
 from encogpy.cli.resuming import require_finished
 from encogpy.errors import OptionError
 from encogpy.formats.models import load, load_with_checkpoint, predictor_of
@@ -24,14 +31,17 @@ from encogpy.nn.predictor import (
     decode_outputs,
     decode_spread,
     exposures_of,
+    gives_probabilities,
     labels_of,
     positive_output,
     resolve_threshold,
+    yes_or_no,
 )
 from encogpy.support.arrays import Floats
 from encogpy.support.text import escaped
 from encogpy.tables.encoding import encoding_of
 from encogpy.tabular.insight import evaluation, plots
+from encogpy.tabular.insight.canvas import require_plottable
 from encogpy.tabular.insight.importance import importance
 from encogpy.tabular.report import printable
 from encogpy.training.prediction import device_for, raw_outputs
@@ -55,7 +65,7 @@ def add_commands(commands: Commands) -> None:
     """Add `predict` and `evaluate`."""
     parser = add_command(commands, predict)
     add_model_and_data(parser)
-    add_csv_output(parser)
+    add_results_output(parser)
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     parser.add_argument(
         "--threshold", type=_threshold, metavar="P", help="call the positive class from this probability on, or f1"
@@ -77,14 +87,14 @@ def add_commands(commands: Commands) -> None:
 
 
 def predict(options: Options) -> None:
-    """Write a model's predictions as CSV, one row for each row in."""
+    """Write a model's predictions, one row for each row in."""
     require_finished(options.model)
     model = load(options.model)
     if options.spread and isinstance(networks_of(model), FlatNetwork):
         raise OptionError(f"--spread needs an ensemble, and {options.model} holds one network.")
-    if options.proba and model.activations[-1].name != "softmax":
+    if options.proba and not gives_probabilities(model):
         raise OptionError(f"--proba needs a classifier, and {options.model} predicts numbers.")
-    require_csv_destination(options.output)
+    require_results_destination(options.output)
     require_separate([options.output], [options.data, options.calibration])
     needs_residuals = options.interval is not None or options.quantiles is not None
     if options.calibration is not None:
@@ -105,7 +115,7 @@ def predict(options: Options) -> None:
     if calibration:
         predicted = Predicted(model.encoding, x, mean, spread, exposures)
         columns += _calibrated_columns(calibration, predicted, evaluation.column_names(model), options)
-    write_csv(options.output, kept, columns, "_predicted")
+    write_results(options.output, kept, columns, "_predicted")
 
 
 def _predicted_columns(
@@ -116,7 +126,11 @@ def _predicted_columns(
     columns: Columns = []
     if encoding is not None and encoding.classes is not None:
         labels = np.array(evaluation.output_names(model), dtype=object)
+        labels = encoding.classes if is_parquet(options.output) else labels
         columns.append((encoding.targets[0], labels[labels_of(mean, positive_output(model), threshold)]))
+    elif encoding is not None and encoding.is_multilabel:
+        columns += zip(names, yes_or_no(mean, threshold).T, strict=True)
+        names = [f"{name}_probability" for name in names]
     elif threshold is not None:
         columns.append(("label", labels_of(mean, positive_output(model), threshold)))
     if not columns or options.proba or options.spread:
@@ -148,7 +162,7 @@ def evaluate(options: Options) -> None:
     require_finished(options.model)
     stored, checkpoint = load_with_checkpoint(options.model)
     model = predictor_of(stored, checkpoint)
-    plots.require_plottable(options.plot)
+    require_plottable(options.plot)
     require_separate([options.plot], [options.data])
     data = examples_for(model, options, options.data)
     loss = as_loss(options.loss or (checkpoint.config.loss if checkpoint else None), model.activations[-1])

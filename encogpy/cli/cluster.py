@@ -4,7 +4,7 @@ import numpy as np
 
 from encogpy.cli.arguments import Commands, Options, add_command, add_device, note, require_separate
 from encogpy.cli.inputs import add_column_roles, add_table_options, holds_arrays, read_table
-from encogpy.cli.outputs import add_csv_output, kept_columns, require_csv_destination, write_csv
+from encogpy.cli.outputs import add_results_output, kept_columns, require_results_destination, write_results
 from encogpy.cluster import KMeans
 from encogpy.errors import DataError
 from encogpy.formats.data import load_inputs
@@ -19,7 +19,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, cluster)
     parser.add_argument("table", metavar="TABLE", help="a table, a file of arrays with an x, or - for standard input")
     parser.add_argument("-k", "--clusters", type=int, required=True, metavar="K", help="how many clusters to find")
-    add_csv_output(parser)
+    add_results_output(parser)
     parser.add_argument("--centers", metavar="FILE.csv", help="also write each cluster's size and centre")
     parser.add_argument("--no-scale", dest="scale", action="store_false", help="for columns that share one unit")
     parser.add_argument("--restarts", type=int, default=5, metavar="N", help="keep the best of N runs (default: 5)")
@@ -37,7 +37,7 @@ def cluster(options: Options) -> None:
     for name, least in (("clusters", 1), ("restarts", 1), ("iterations", 1), ("seed", 0)):
         whole_number(f"--{name}", getattr(options, name), at_least=least)
     for path in (options.output, options.centers):
-        require_csv_destination(path)
+        require_results_destination(path)
     require_separate([options.output, options.centers], [options.table])
 
     table = _read_points(options)
@@ -56,8 +56,8 @@ def cluster(options: Options) -> None:
         note(f"{summary}\n{report.centres_text(found.sizes, found.centres)}")
     if options.centers is not None:
         clusters = [("cluster", np.arange(len(found.sizes))), ("rows", found.sizes)]
-        write_csv(options.centers, clusters, found.centres, suffix="_center")
-    write_csv(options.output, kept, [("cluster", found.labels)], suffix="_found")
+        write_results(options.centers, clusters, found.centres, suffix="_center")
+    write_results(options.output, kept, [("cluster", found.labels)], suffix="_found")
 
 
 def _read_points(options: Options) -> Table:

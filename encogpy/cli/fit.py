@@ -40,7 +40,7 @@ from encogpy.tabular import report, retraining
 from encogpy.tabular.arguments import CallOptions, FitArguments
 from encogpy.tabular.default_effort import settle_settings
 from encogpy.tabular.fitting import fit_table
-from encogpy.tabular.insight.plots import require_plottable
+from encogpy.tabular.insight.canvas import require_plottable
 from encogpy.tabular.learning.checkpoints import Checkpoints, EncodedOtherwiseError, FitRecord, record_in
 from encogpy.tabular.learning.commentary import say_nothing
 from encogpy.tabular.model import TableModel
@@ -99,7 +99,7 @@ def fit(options: Options) -> None:
 
 
 def _require_destinations(options: Options) -> None:
-    require_separate([options.output, options.plot], [options.table, options.validation])
+    require_separate([options.output, options.plot, options.report], [options.table, options.validation])
     require_model_destination(options.output)
     require_plottable(options.plot)
 
@@ -161,7 +161,7 @@ def resume_fit(options: Options, destination: Destination, model: Model, checkpo
         raise ModelFileError(f"Cannot read {options.model}: its options for `encogpy fit` are damaged.") from None
     if record.get("validation") and not options.validation:
         raise OptionError(f"{options.model} is an unfinished `encogpy fit`. Give --validation as before.")
-    options.table, options.output, options.plot = options.data, destination.output, None
+    options.table, options.output, options.plot, options.report = options.data, destination.output, None, None
     _require_destinations(options)
     if options.checkpoint_every is None:
         options.checkpoint_every = checkpoint.stopping.checkpoint_every

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from encogpy.errors import DataError, warn
+from encogpy.forecasting import html_report, report
 from encogpy.forecasting import plot as plotting
-from encogpy.forecasting import report
 from encogpy.forecasting.backtest import fit_model
 from encogpy.forecasting.backtest_tables import BacktestTables, tabulate_backtest
 from encogpy.forecasting.bands import Bands
@@ -27,7 +27,8 @@ from encogpy.support.portable import Portable
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.table import listed, shown
-from encogpy.tabular.insight.plots import require_plottable
+from encogpy.tabular.insight.canvas import Canvas, draw_panels, require_plottable
+from encogpy.tabular.reporting.page import require_reportable
 from encogpy.training.options import Placement
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Forecaster(Portable):
         scores: dict[str, Any],
         tested: plotting.Tested = (),
         tables: BacktestTables | None = None,
+        table: Any = None,
     ) -> None:
         self._layout = layout
         self._model = model
@@ -64,6 +66,8 @@ class Forecaster(Portable):
         # Some of the backtest, for plots. A file does not hold it.
         self._tested = tested
         self._tables = tables
+        # The history of the fit, for a report. Neither a file nor a pickle holds it.
+        self._table = table
 
     def __repr__(self) -> str:
         return f"<Forecaster: {shown(self.target)}, {self.horizon} steps of {self._layout.clock}>"
@@ -97,7 +101,7 @@ class Forecaster(Portable):
         future: Any = None,
         interval: float | None = None,
         *,
-        plot: PathLike | None = None,
+        plot: Canvas | None = None,
         absent: str | None = None,
     ) -> "DataFrame":
         """Forecast the steps after a table's last value.
@@ -110,8 +114,8 @@ class Forecaster(Portable):
             The known columns for those steps. It is not needed if `history` ends with rows that lack only the target.
         interval : float, optional
             A level such as 0.9, for an interval that should hold that proportion of the true values.
-        plot : str or path, optional
-            A picture to draw, of the history, the backtest and the forecast.
+        plot : path, Axes or True, optional
+            Where to draw the history, the backtest and the forecast, as for `TableModel.score`.
         absent : {"zero", "unknown"}, optional
             What a period with no row means in this history. By default, what it meant in the fit.
 
@@ -136,11 +140,43 @@ class Forecaster(Portable):
         history: Any,
         future: Any,
         interval: float | None,
-        plot: PathLike | None,
+        plot: Canvas | None,
         absent: str | None,
         reading: TableOptions,
     ) -> list[tuple[str, Any]]:
         require_plottable(plot)
+        columns, panels = self._columns_and_panels(history, future, interval, absent, reading)
+        if plot is not None:
+            draw_panels(plot, panels, is_wide=True)
+        return columns
+
+    def report(self, path: PathLike = "report.html", table: Any = None, future: Any = None) -> None:
+        """Write one HTML file with the forecast, and how far to trust it, in plain words.
+
+        It loads nothing from outside. The extra `report` has what it needs.
+
+        Parameters
+        ----------
+        path : path
+            Its name ends in .html.
+        table : DataFrame or path, optional
+            The history to forecast from. The default is that of the fit, which a saved forecaster does not keep.
+        future : DataFrame or path, optional
+            As for `forecast`.
+
+        Raises
+        ------
+        DataError
+            If a table that is given does not suit the forecaster, or the file cannot be written.
+        """
+        report_on(self, path, table, future, TableOptions())
+
+    def _repr_html_(self) -> str:
+        return html_report.summary_html(self._layout, self.scores)
+
+    def _columns_and_panels(
+        self, history: Any, future: Any, interval: float | None, absent: str | None, reading: TableOptions
+    ) -> html_report.Outlook:
         layout, model = self._layout, self._model
         if interval is not None:
             interval = real_number("An interval's level", interval, above=0, below=1)
@@ -150,13 +186,27 @@ class Forecaster(Portable):
         results = forecast_ahead(model, self._bands, rows, max(self.horizon, ahead.steps.max(initial=0)), interval)
         for note in (*rows.notes, *report.history_notes(model, rows.history, rows.last_cells, rows.names)):
             warn(note)
-        if plot is not None:
-            plotting.draw(plot, layout, rows, results, self._tested)
         names = (self.target, f"{self.target}_low", f"{self.target}_high")
-        return [
+        columns = [
             *layout.identify(rows, rows.last_cells[ahead.series] + ahead.steps, ahead.instants),
             *((name, values[ahead.series, ahead.steps - 1]) for name, values in zip(names, results, strict=False)),
         ]
+        return html_report.Outlook(columns, plotting.panels_of(layout, rows, results, self._tested))
+
+
+def report_on(forecaster: Forecaster, path: PathLike, table: Any, future: Any, reading: TableOptions) -> None:
+    """`Forecaster.report`, for a caller who says how to read the files."""
+    require_reportable(path)
+    history = forecaster._table if table is None else table
+    outlook: html_report.Outlook | str = "Give the report a history, and it will have the forecast too."
+    try:
+        if history is not None:
+            outlook = forecaster._columns_and_panels(history, future, html_report.LEVEL, None, reading)
+    except DataError as error:
+        if table is not None or future is not None:
+            raise
+        outlook = f"There is no forecast here. {error}"
+    html_report.write_report(path, forecaster._layout, forecaster.scores, forecaster._tables, outlook)
 
 
 def description_of(forecaster: Forecaster) -> str:
@@ -179,7 +229,7 @@ def forecast_columns(
     future: Any,
     *,
     interval: float | None,
-    plot: PathLike | None,
+    plot: Canvas | None,
     absent: str | None,
     reading: TableOptions,
 ) -> list[tuple[str, Any]]:
@@ -235,7 +285,7 @@ def fit_forecaster(arguments: ForecastArguments) -> Forecaster:
     season = clock.seasons[0] if clock.seasons else model.base.smoothing.season
     scores, by_series = score_backtest(tested, rows.history, season)
     tables = tabulate_backtest(tested, by_series, layout, rows)
-    forecaster = Forecaster(layout, model, bands, scores, plotting.some_of(tested, rows), tables)
+    forecaster = Forecaster(layout, model, bands, scores, plotting.some_of(tested, rows), tables, table)
     if arguments.verbose:
         print(report.model_text(model), report.scores_text(scores), sep="\n", file=sys.stderr, flush=True)
     return forecaster

@@ -11,8 +11,7 @@ from encogpy.forecasting.backtest import Backtest
 from encogpy.forecasting.inputs.layout import Layout
 from encogpy.forecasting.inputs.rows import Rows
 from encogpy.support.arrays import Floats
-from encogpy.support.paths import PathLike
-from encogpy.tabular.insight.plots import draw_panels, shortened
+from encogpy.tabular.insight.canvas import Panel, legend_below, shortened
 
 # Forecasts of the backtest: the series' name, the times and the values.
 Tested: TypeAlias = Sequence[tuple[str, NDArray[Any], Floats]]
@@ -44,8 +43,8 @@ def some_of(tested: Backtest, rows: Rows) -> Tested:
     return paths
 
 
-def draw(path: PathLike, layout: Layout, rows: Rows, results: Sequence[Floats], tested: Tested) -> None:
-    """Write the picture. `results` has the forecasts, and perhaps their band's two ends, as series by steps."""
+def panels_of(layout: Layout, rows: Rows, results: Sequence[Floats], tested: Tested) -> list[Panel]:
+    """One for each series. `results` has the forecasts, and perhaps their band's two ends, as series by steps."""
     horizon = results[0].shape[1]
 
     def draw_series(series: int, axis: Any) -> None:
@@ -63,7 +62,6 @@ def draw(path: PathLike, layout: Layout, rows: Rows, results: Sequence[Floats], 
         if ends:
             axis.fill_between(times, *ends, color="tab:blue", alpha=0.2)
         axis.set(title=shortened(rows.names[series], 60), ylabel=shortened(layout.target, 30))
-        axis.legend(frameon=False)
+        legend_below(axis)
 
-    panels = [partial(draw_series, series) for series in rows.order[:_MOST_SERIES].tolist()]
-    draw_panels(path, panels, is_wide=True)
+    return [partial(draw_series, series) for series in rows.order[:_MOST_SERIES].tolist()]

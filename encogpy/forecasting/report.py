@@ -91,16 +91,22 @@ def scores_text(scores: dict[str, Any]) -> str:
     names = {"": "the forecaster"} | {f"{prefix}_": name for prefix, name in BASELINES.items()}
     columns = [column for column in ("rmse", "mae", "mase", "wape", "total_ratio") if not np.isnan(scores[column])]
     lines = [(name, *(short(scores[key + column]) for column in columns)) for key, name in names.items()]
-    best = min(list(names)[1:], key=lambda key: scores[f"{key}rmse"])
+    table = aligned([("", *columns), *lines], "<" + ">" * len(columns))
+    return f"Backtest from {scores['origins']:,} origins:\n{table}\n{verdict_on(scores)}"
+
+
+def verdict_on(scores: dict[str, Any], error: str = "RMSE") -> str:
+    """Whether the forecaster beats the best baseline. `error` is what the RMSE is called."""
+    names = {f"{prefix}_": name for prefix, name in BASELINES.items()}
+    best = min(names, key=lambda key: scores[f"{key}rmse"])
     rmse, baseline = scores["rmse"], scores[f"{best}rmse"]
     noise = _NOISE_PER_HORIZON * (scores["horizon"] / scores["origins"]) ** 0.5
     if rmse < (1 - _LEAST_GAIN - noise) * baseline:
-        verdict = f"Its RMSE is {1 - rmse / baseline:.0%} below that of {names[best]}."
+        verdict = f"Its {error} is {1 - rmse / baseline:.0%} below that of {names[best]}."
     elif rmse < baseline:
         verdict = f"The forecaster shows no gain over {names[best]} beyond what luck can give."
     elif rmse > baseline:
         verdict = f"The forecaster shows no gain, and loses to {names[best]}: repeating that would have been better."
     else:
         verdict = f"The forecaster shows no gain over {names[best]}."
-    table = aligned([("", *columns), *lines], "<" + ">" * len(columns))
-    return f"Backtest from {scores['origins']:,} origins:\n{table}\n{verdict}"
+    return verdict

@@ -175,6 +175,8 @@ class FlatNetwork(Predictor):
                 )
             if encoding.classes is not None and self.activations[-1].name != "softmax":
                 raise OptionError("This encoding has classes, so the network needs output='softmax'.")
+            if encoding.is_multilabel and self.activations[-1].name != "sigmoid":
+                raise OptionError("This encoding has yes-or-no targets, so the network needs output='sigmoid'.")
         self._encoding = encoding
 
     @property

@@ -32,7 +32,7 @@ from encogpy.support.spelling import call_or_flag
 _RANGE_MARGIN = 0.1
 # Beside the products for more rows than this, arranging the weights takes little time.
 _ROWS_THAT_REPAY_STACKING = 2000
-_OF_TABLE_MODELS = ("score", "importance", "partial_dependence", "explain", "refit", "scores")
+_OF_TABLE_MODELS = ("score", "importance", "partial_dependence", "explain", "refit", "scores", "report", "suggest")
 
 
 class Predictor(ABC, Guarded, Portable):
@@ -127,13 +127,15 @@ class Predictor(ABC, Guarded, Portable):
         x : array or DataFrame
             As for `predict`.
         threshold : float or "f1", optional
-            For two classes: the probability from which a row is called positive. "f1" is the one that `fit` chose.
+            For two classes or several labels: the probability from which a row is called positive. "f1" is the one
+            that `fit` chose for two classes.
             By default the largest output wins, and a lone output means 1 above 0.5.
 
         Returns
         -------
         ndarray
-            The labels if the model has an encoding, and otherwise the classes' indices.
+            The labels if the model has an encoding, and otherwise the classes' indices. A multi-label model gives rows
+            by targets of 0 and 1.
 
         Raises
         ------
@@ -142,6 +144,8 @@ class Predictor(ABC, Guarded, Portable):
         """
         least = resolve_threshold(self, threshold)
         encoding = self.encoding
+        if encoding and encoding.is_multilabel:
+            return yes_or_no(self.predict(x), least)
         if encoding and encoding.classes is None:
             raise OptionError("This model predicts numbers, not classes. Use predict.")
         indices = labels_of(self.predict(x), positive_output(self), least)
@@ -409,8 +413,9 @@ def resolve_threshold(model: Predictor, threshold: float | str | None) -> float 
     if threshold is None:
         return None
     has_two_classes = model.encoding.positive_index is not None if model.encoding else model.sizes[-1] <= 2
-    if not has_two_classes:
-        raise OptionError("A threshold is for a classifier of two classes.")
+    is_for_labels = model.encoding is not None and model.encoding.is_multilabel and not isinstance(threshold, str)
+    if not (has_two_classes or is_for_labels):
+        raise OptionError("A threshold is for a classifier of two classes. A multi-label model takes a number.")
     if not isinstance(threshold, str):
         return real_number("A threshold", threshold, at_least=0, at_most=1)
     one_of("threshold", threshold, ["f1"])
@@ -428,6 +433,16 @@ def labels_of(outputs: Floats, positive: int = 1, threshold: float | None = None
         return np.where(outputs[:, min(positive, outputs.shape[1] - 1)] >= threshold, positive, 1 - positive)
     labels: Integers = outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(np.intp)
     return labels
+
+
+def yes_or_no(probabilities: Floats, threshold: float | None = None) -> Integers:
+    """A multi-label model's answers, as 0 and 1."""
+    return (probabilities > 0.5 if threshold is None else probabilities >= threshold).astype(np.intp)
+
+
+def gives_probabilities(model: Predictor) -> bool:
+    """Whether the outputs are those of classes, or of yes-or-no targets."""
+    return model.activations[-1].name == "softmax" or bool(model.encoding and model.encoding.is_multilabel)
 
 
 def stored_calibration(model: Predictor) -> Calibration | None:
@@ -453,7 +468,7 @@ def current_calibration(model: Predictor) -> Calibration:
 
 
 def _require_regression(model: Predictor) -> None:
-    if model.activations[-1].name == "softmax":
+    if gives_probabilities(model):
         raise OptionError(
             "Intervals and quantiles are for regression, and this is a classifier. Use its probabilities."
         )

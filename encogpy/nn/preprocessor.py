@@ -26,6 +26,11 @@ class Preprocessor(ABC):
 
     @property
     @abstractmethod
+    def is_multilabel(self) -> bool:
+        """Whether each target is yes or no, and each output its probability."""
+
+    @property
+    @abstractmethod
     def positive_index(self) -> int | None:
         """Of two classes, the output of the positive one. Otherwise None."""
 

@@ -14,7 +14,7 @@ from encogpy.support.spelling import option
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.columns.column import CATEGORY, Column
 from encogpy.tables.columns.labels import value_of
-from encogpy.tables.columns.number import AmountColumn, NumberColumn, require_positive
+from encogpy.tables.columns.number import AmountColumn, NumberColumn, YesNoColumn, require_positive, require_yes_or_no
 from encogpy.tables.table import Table, listed, rows_text, shown
 
 Label: TypeAlias = str | bool | int | float
@@ -88,8 +88,15 @@ class Decoding(Preprocessor):
         return isinstance(self.target_columns[0], AmountColumn)
 
     @property
+    def is_multilabel(self) -> bool:
+        """Whether each target is yes or no, and each output its probability."""
+        return isinstance(self.target_columns[0], YesNoColumn)
+
+    @property
     def output_activation(self) -> str:
         """The name of the activation that the networks' last layer must have."""
+        if self.is_multilabel:
+            return "sigmoid"
         return "softmax" if self.class_column else "exp" if self.has_log_link else "linear"
 
     # Targets and outputs
@@ -106,6 +113,8 @@ class Decoding(Preprocessor):
         if self.class_column is None:
             for target in self.logarithmic_targets:
                 require_positive(table, indices[target])
+            for index in indices if self.is_multilabel else ():
+                require_yes_or_no(table, index)
             return np.column_stack([table.numbers(index) for index in indices])
         codes = self.class_column.codes(table, indices[0])
         if codes.min() < 0:

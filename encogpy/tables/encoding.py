@@ -19,7 +19,7 @@ from encogpy.support.arrays import Flags, Floats, Integers, in_threads, row_bloc
 from encogpy.support.frames import as_pandas
 from encogpy.support.piecewise import Piecewise, mapped
 from encogpy.support.portable import Portable
-from encogpy.tables.columns.column import IGNORED, NUMBER, Column
+from encogpy.tables.columns.column import IGNORED, NUMBER, Column, missing_note_start
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.decoding import Decoding, without_missing_targets
 from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
@@ -70,6 +70,8 @@ class Encoding(Decoding, Portable):
         The indices of the targets that get no prediction or bound below 0.
     exposure
         The name of the column that the targets are in proportion to, and its mean in training. None if there is none.
+    had_missing
+        The names of the inputs that had missing values in training, and so get no warning of them.
 
     Examples
     --------
@@ -93,6 +95,7 @@ class Encoding(Decoding, Portable):
     mean_factors: tuple[float, ...] = ()
     never_negative: tuple[int, ...] = ()
     exposure: Exposure | None = None
+    had_missing: tuple[str, ...] = field(default=(), compare=False)
     # Whether a table's columns are found by their names, and not by their order.
     matches_by_name: ClassVar[bool] = True
 
@@ -207,7 +210,7 @@ class Encoding(Decoding, Portable):
         rows, target_notes = without_missing_targets(rows, self.target_columns)
         x, input_notes = self.encode_table(rows, np.float64)
         truth, exposures = self.read_targets(rows), self.read_exposures(rows)
-        _warn_of([*target_notes, *input_notes, *self.note_negative(truth)])
+        _warn_of([*target_notes, *self._unexpected(input_notes), *self.note_negative(truth)])
         y, weights = as_rates(self.scale_targets(truth), self.read_weights(rows), exposures)
         data = with_exposures(self.mark_encoded(x, y, weights), exposures)
         remember_as_encoded(data.x)
@@ -280,8 +283,15 @@ class Encoding(Decoding, Portable):
             is_lazy = lazily and len(table) * self.widths[0] > _MOST_VALUES_AT_ONCE
             encoded = self._encode_lazily(table) if is_lazy else self.encode_table(table, np.float64)
         x, notes = encoded
-        _warn_of(notes)
+        _warn_of(self._unexpected(notes))
         return x
+
+    def _unexpected(self, notes: list[str]) -> list[str]:
+        return [note for note in notes if not note.startswith(self._expected_notes)]
+
+    @cached_property
+    def _expected_notes(self) -> tuple[str, ...]:
+        return tuple(map(missing_note_start, self.had_missing))
 
     def exposures_in(self, values: object) -> Floats | None:
         """For the rows that `encode_inputs` takes, what their outputs are multiplied by. None without an exposure.

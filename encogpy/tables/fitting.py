@@ -15,7 +15,7 @@ from encogpy.tables.columns.category import CategoryColumn, TickBoxColumn
 from encogpy.tables.columns.column import CATEGORY, IGNORED, NUMBER, TEXT, Column, Decision
 from encogpy.tables.columns.ignored import CONSTANT, EMPTY, IgnoredColumn, left_out
 from encogpy.tables.columns.kinds import KINDS, PLAIN_KINDS, kind_named, recognise
-from encogpy.tables.columns.number import AmountColumn, LogColumn, NumberColumn
+from encogpy.tables.columns.number import AmountColumn, LogColumn, NumberColumn, YesNoColumn
 from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding
@@ -50,6 +50,8 @@ class Roles:
         Of two classes, the one that the user has called positive.
     has_log_link
         Whether the targets are to be learned by a deviance.
+    is_multilabel
+        Whether the targets are all 0 or 1, and are to be learned as probabilities.
     exposure
         The name of the column of exposures, or the empty text.
     """
@@ -62,6 +64,7 @@ class Roles:
     weight: str = ""
     positive: object = None
     has_log_link: bool = False
+    is_multilabel: bool = False
     exposure: str = ""
 
 
@@ -205,9 +208,7 @@ def fit_encoding(
         return RawColumn(table, index, rows, relative_weights, is_only_input=free_count == 1)
 
     targets = [
-        roles.decided.get(index)
-        or fit_target(raw(index), roles.target_kind, is_logged=index in roles.logged, has_log_link=roles.has_log_link)
-        for index in roles.targets
+        roles.decided.get(index) or fit_target(raw(index), _kind_of_target(index, roles)) for index in roles.targets
     ]
     by_index: dict[int, Decision] = {}
 
@@ -230,18 +231,23 @@ def fit_encoding(
     return _fit_to_targets(fitted, row_weights if training is None else training * row_weights)
 
 
-def fit_target(raw: RawColumn, kind: str, *, is_logged: bool = False, has_log_link: bool = False) -> Decision:
-    """Fit a target of the kind `NUMBER` or `CATEGORY`.
+def _kind_of_target(index: int, roles: Roles) -> type[CategoryColumn | NumberColumn]:
+    if roles.target_kind == CATEGORY:
+        return CategoryColumn
+    if roles.is_multilabel:
+        return YesNoColumn
+    return AmountColumn if roles.has_log_link else LogColumn if index in roles.logged else NumberColumn
+
+
+def fit_target(raw: RawColumn, kind: type[CategoryColumn | NumberColumn]) -> Decision:
+    """Fit a target.
 
     Raises
     ------
     DataError
         If it does not vary, has too many classes, or is logged and not above 0.
     """
-    if kind == CATEGORY:
-        decision = CategoryColumn.fit(raw, is_target=True)
-    else:
-        decision = (AmountColumn if has_log_link else LogColumn if is_logged else NumberColumn).fit(raw, is_target=True)
+    decision = kind.fit(raw, is_target=True)
     if decision.column.kind == IGNORED:
         value = "no value in any" if decision.remark == EMPTY else "the same value in every"
         raise DataError(f"The target {shown(raw.name)} has {value} training row, which leaves nothing to learn.")
@@ -262,6 +268,9 @@ def centred_targets(y: NDArray[Any], target: Column, most: int = Column.most_tar
     if isinstance(target, AmountColumn):
         deviations = np.nan_to_num(np.asarray(y[:, :most], np.float64) - 1)
         return np.asarray(deviations / np.maximum(deviations.std(axis=0), 1e-12))
+    if isinstance(target, YesNoColumn):
+        labels = np.ma.masked_invalid(y[:, :most])
+        return np.asarray(np.ma.filled(labels - labels.mean(axis=0), 0), np.float64)
     if not target.categories:
         return np.nan_to_num(np.asarray(y[:, :most], np.float64))  # A missing one counts as its mean.
     proportions = np.array(target.proportions)
@@ -275,6 +284,8 @@ def _fit_input(raw: RawColumn, roles: Roles, kinds: Collection[type[Column]]) ->
         return LogColumn.fit(raw)
     name, reason = roles.given.get(raw.index, ("", "it has no name"))
     kind = kind_named(name) if name else recognise(raw)
+    if kind.kind == TEXT and not name and kind not in kinds and CategoryColumn.recognises(raw):
+        kind = CategoryColumn
     if kind is IgnoredColumn:
         return left_out(raw.name, reason) if name or not raw.name else kind.fit(raw)
     # Any network takes a text's inputs, but they are many, so a plain one gets them only if the user asks.
@@ -302,8 +313,13 @@ def _assemble_encoding(table: Table, roles: Roles, inputs: list[Decision], targe
         ranges=tuple(decision.ends for decision in inputs if decision.ends),
         notations=notations_of(table, numbers),
         missing_texts=table.gaps,
+        had_missing=tuple(decision.column.name for decision in inputs if _has_missing(table, decision.column)),
         chosen_positive=None if roles.positive is None else _find_positive(targets[0].column, roles.positive),
     )
+
+
+def _has_missing(table: Table, column: Column) -> bool:
+    return column.kind not in (IGNORED, TEXT) and bool(column.missing_rows(table, table.find(column.name)).any())
 
 
 def _find_positive(target: Column, positive: object) -> int:

@@ -1,13 +1,13 @@
 """What is done to DataFrames on their way in and out."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.frames import as_pandas
-from encogpy.tables.table import as_table
+from encogpy.tables.table import as_table, unused_name
 from encogpy.tables.times.parts import DATE, DURATION, part_in_cells, read_name
 from encogpy.tables.times.periods import MONTH
 
@@ -24,6 +24,21 @@ def data_frame(
     frame = pandas.DataFrame(dict(enumerate(values for _, values in columns)), index)
     frame = frame.set_axis([name for name, _ in columns], axis=1)
     return frame.rename_axis(index_name) if index_name else frame
+
+
+def write_parquet(file: IO[bytes], names: Sequence[str], columns: Sequence[NDArray[Any]]) -> None:
+    """An empty text is a missing value, a column of mixed types becomes text, and a name that repeats is made new."""
+    import pandas
+
+    typed: dict[str, Any] = {}
+    for name, values in zip(names, columns, strict=True):
+        column = pandas.Series(values)
+        if column.dtype.kind == "O":
+            column = column.astype(object).mask(column.astype(object) == "", None)
+            is_mixed = pandas.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+            column = column.map(str, na_action="ignore") if is_mixed else column
+        typed[unused_name(name, typed)] = column
+    pandas.DataFrame(typed).to_parquet(file, index=False)
 
 
 def texts_of_times(values: Any) -> NDArray[Any]:

@@ -11,13 +11,13 @@ import numpy as np
 from encogpy.support.arrays import Floats
 from encogpy.tables import cells
 from encogpy.tables.dates import read_dates
-from encogpy.tables.table import FRACTION, Table, shown
+from encogpy.tables.table import FRACTION, Labels, Table, shown
 
 # The unit of dates that are used as numbers. Their order follows it.
 DAYS = "days, "
 # A column whose values are about this large holds no fractions of 1.
 _PERCENTAGES = 5.0
-_TRUTHS = {"false": 0.0, "true": 1.0, "": np.nan}
+_TRUTHS = {"false": 0.0, "no": 0.0, "n": 0.0, "true": 1.0, "yes": 1.0, "y": 1.0, "": np.nan}
 
 
 class Notation(NamedTuple):
@@ -88,12 +88,12 @@ class Schema:
             return read_dates(table, index, unit.removeprefix(DAYS)).days
         if unit == cells.CLOCK and table.kind(index) == "m":
             return table.numbers(index)
-        codes, texts = labels = table.labels(index)
+        labels = table.labels(index)
         other_unit = f"and the model learned {shown(name)} from plain numbers. Write it as those were."
         if unit != cells.CLOCK and table.holds_durations(index) and not labels.is_missing().all():
             raise table.fault(index, int(np.argmin(labels.is_missing())), f"is a duration, {other_unit}")
-        if all(text.casefold() in _TRUTHS for text in texts):
-            return np.array([_TRUTHS[text.casefold()] for text in texts])[codes]
+        if (truths := truths_in(labels)) is not None:
+            return truths
 
         decimal = table.decimal or _choose_decimal(table, index, learned_decimal, marks)
         alone = replace(table.only(index), decimal=decimal)
@@ -114,6 +114,13 @@ class Schema:
         """The names' keys, without the numbers that a table with no header gets, which any row might hold."""
         counted = {str(number + 1) for number in range(len(self.names))}
         return frozenset(map(cells.name_key, self.names)) - counted - {""}
+
+
+def truths_in(labels: Labels) -> Floats | None:
+    """1 for yes or true, 0 for no or false, and NaN for a missing value. None if there is any other label."""
+    if not all(text.casefold() in _TRUTHS for text in labels.texts):
+        return None
+    return np.array([_TRUTHS[text.casefold()] for text in labels.texts])[labels.codes]
 
 
 def _choose_decimal(table: Table, index: int, learned: str, marks: frozenset[str]) -> str | None:

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
@@ -88,6 +88,11 @@ def rows_text(count: int) -> str:
 def plain_names(letter: str, count: int) -> list[str]:
     """Names for columns that have none."""
     return [letter] if count == 1 else [f"{letter}{index}" for index in range(count)]
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name, with underscores added until it is free."""
+    return unused_name(f"{name}_", taken) if name in taken else name
 
 
 def shown(text: str) -> str:
@@ -272,6 +277,12 @@ class Table:
             self._labels[index] = Labels(merged[codes], list(seen))
         return self._labels[index]
 
+    def declared_order(self, index: int) -> dict[str, int]:
+        """The place of each label of an ordered category. Empty for any other column."""
+        dtype = self.columns[index].dtype
+        declared = dtype.categories.tolist() if getattr(dtype, "ordered", False) else []
+        return {_text_of(label): place for place, label in enumerate(declared)}
+
     def reading(self, index: int) -> Reading:
         """A column as numbers, with the cells that are none marked as dirty.
 
@@ -428,7 +439,13 @@ def _text_of(value: object) -> str:
 def has_names(values: object) -> bool:
     """Whether the values are a table of named columns, and not an array."""
     # The class is asked first, because a LazyFrame warns if it has to work its columns out.
-    return isinstance(values, Table | Mapping) or hasattr(type(values), "columns") or hasattr(values, "columns")
+    is_table = isinstance(values, Table | Mapping) or hasattr(type(values), "columns") or hasattr(values, "columns")
+    return is_table or _are_records(values)
+
+
+def _are_records(values: object) -> bool:
+    """Whether they are rows, each of which maps names to cells."""
+    return isinstance(values, list | tuple) and bool(values) and all(isinstance(row, Mapping) for row in values)
 
 
 def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
@@ -437,7 +454,8 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
     Parameters
     ----------
     values
-        A DataFrame of pandas or polars, a table of Arrow, or a mapping from names to columns.
+        A DataFrame of pandas or polars, a table of Arrow, a mapping from names to columns, or a list of mappings from
+        names to cells.
     wanted
         The names that a model knows. An index with one of them is a column too.
 
@@ -455,7 +473,10 @@ def as_table(values: Any, wanted: frozenset[str] = frozenset()) -> Table:
     if isinstance(values, str | os.PathLike):
         raise DataError(f"Expected a DataFrame, not the name of a file. Use read_table({str(values)!r}).")
     if not has_names(values):
-        raise DataError(f"Expected a DataFrame or a dict of columns, not a {type(values).__name__}.")
+        raise DataError(f"Expected a DataFrame, a dict of columns or a list of dicts, not a {type(values).__name__}.")
+    if _are_records(values):
+        names = dict.fromkeys(name for row in values for name in row)
+        values = {name: np.fromiter((row.get(name) for row in values), object, len(values)) for name in names}
     values = as_pandas(values)
     levels = getattr(getattr(values, "index", None), "names", ())
     if in_index := [name for name in levels if name in wanted and name not in values.columns]:

@@ -10,7 +10,7 @@ from encogpy.nn.bundle import Bundle
 from encogpy.nn.calibration import digest_of
 from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.exposures import at_exposures
-from encogpy.nn.predictor import decode_outputs, positive_output, store_calibration
+from encogpy.nn.predictor import decode_outputs, gives_probabilities, positive_output, store_calibration
 from encogpy.nn.provenance import Provenance
 from encogpy.tabular.insight.background import Background, background_of
 from encogpy.tabular.insight.evaluation import output_names
@@ -57,7 +57,7 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     if is_by_time:
         say("Training again, on the newest rows too.")
         earlier, trained = trained, predicting_means(trained.again(problem.on_all_rows()), runner, say)
-        if problem.encoding.classes is None:
+        if not gives_probabilities(net):
             outputs, later = forecast_later_rows(earlier, trained.problem, runner)
     weights = None if problem.weights is None else problem.weights[rows]
     parts = problem.split.parts[rows]
@@ -70,6 +70,7 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
         output_names(net),
         positive_output(net),
         exposures=exposures,
+        is_multilabel=problem.encoding.is_multilabel,
     )
     trained.warn_of_baselines()
 
@@ -81,10 +82,10 @@ def finish_model(trained: Trained, runner: Runner, say: Say, reading: Mapping[st
     scores |= {
         name: found for name, found in (("split_reason", problem.split_reason), ("leaks", problem.leaks)) if found
     }
-    if is_by_time and not predictions.classifies:
+    if is_by_time and predictions.are_amounts:
         scores["baseline"] |= _score_last_value(problem, predictions)
     model = bundle_model(trained, threshold, scores, reading, remembered_rows(problem, rows, predictions))
-    if not predictions.classifies:
+    if predictions.are_amounts:
         calibration = calibration_of(model, trained, runner, later)
         store_calibration(model, round_calibration(calibration, len(problem)))
     return model, predictions

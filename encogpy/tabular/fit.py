@@ -3,16 +3,16 @@
 from encogpy.support.options.calling import takes
 from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.fitting import fit_table
-from encogpy.tabular.model import TableModel
+from encogpy.tabular.model import TableModel, announced
 
 
 @takes(FitArguments)
 def fit(arguments: FitArguments) -> TableModel:
     """Make a model that predicts some columns of a table from the others, and score it on held-out rows.
 
-    Columns may hold numbers, labels or dates, and may have missing values. How each is used is decided from its
-    values. Several recipes of networks are trained and judged on held-out rows. What you give for the model or its
-    training holds for all of them, and they choose the rest.
+    Columns may hold numbers, labels, dates or free text, and may have missing values. How each is used is decided
+    from its values. Several recipes of networks are trained and judged on held-out rows. What you give for the model
+    or its training holds for all of them, and they choose the rest. `fit(x, y)` takes the targets' values.
 
     Returns
     -------
@@ -35,4 +35,4 @@ def fit(arguments: FitArguments) -> TableModel:
     >>> model.scores["r2"] > 0.95
     True
     """
-    return TableModel(fit_table(arguments))
+    return announced(TableModel(fit_table(arguments)), verbose=arguments.verbose)

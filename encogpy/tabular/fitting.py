@@ -23,11 +23,14 @@ from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.default_effort import settle_settings
 from encogpy.tabular.finishing import finish_model
 from encogpy.tabular.insight import plots
+from encogpy.tabular.insight.canvas import require_plottable
 from encogpy.tabular.learning.checkpoints import Checkpoints, Journal
 from encogpy.tabular.learning.efforts import EFFORTS
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.transform import settle_transform
 from encogpy.tabular.problem import Problem
+from encogpy.tabular.reporting.page import require_reportable
+from encogpy.tabular.reporting.table_report import write_table_report
 from encogpy.tabular.settings import FitSettings
 from encogpy.training.options import Placement
 
@@ -62,7 +65,8 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
     settings = settle_settings(arguments.keywords(), say)
     reading = arguments.part(TableOptions)
     plot = arguments.plot
-    plots.require_plottable(plot)
+    require_plottable(plot)
+    require_reportable(arguments.report)
     problem = _read_problem(arguments.table, arguments.validation, settings, reading)
     journal = Journal(checkpoints) if checkpoints else None
     progress = arguments.progress if arguments.verbose or arguments.progress else False
@@ -82,6 +86,11 @@ def fit_table(arguments: FitArguments, checkpoints: Checkpoints | None = None) -
             try:
                 plots.draw(plot, predictions, "held out", trained.results)
             except DataError as error:  # A picture is not worth the model.
+                warn(str(error))
+        if arguments.report is not None:
+            try:
+                write_table_report(model, arguments.report, None, arguments.device)
+            except DataError as error:
                 warn(str(error))
     if settings.balanced:
         say(report.balance_note(predictions))

@@ -1,5 +1,6 @@
 """The model of a table: what `fit` returns."""
 
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,6 +10,7 @@ from encogpy.errors import AttributeUseError, OptionError
 from encogpy.nn.bundle import Bundle, current_provenance, describe_parts
 from encogpy.nn.ensemble import Model
 from encogpy.nn.network import FlatNetwork
+from encogpy.nn.predictor import gives_probabilities
 from encogpy.nn.provenance import Provenance
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
@@ -18,6 +20,11 @@ from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tabular import retraining
 from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.insight import questions
+from encogpy.tabular.insight.canvas import Canvas
+from encogpy.tabular.remembered import rows_remembered_by
+from encogpy.tabular.report import scores_text
+from encogpy.tabular.reporting.notebook import summary_html
+from encogpy.tabular.reporting.table_report import write_table_report
 from encogpy.tabular.search import suggestions
 
 if TYPE_CHECKING:
@@ -96,6 +103,65 @@ class TableModel(Bundle):
         provenance = current_provenance(self)
         return provenance.scores if provenance else None
 
+    @property
+    def held_out_predictions(self) -> "DataFrame | None":
+        """The predictions that `scores` rest on, each by networks that did not train on its row.
+
+        The rows are in the table's order, with its index. There is a column for each target, and for a classifier the
+        label and then each class's probability. It is not saved, and is None wherever `scores` is.
+        """
+        remembered = rows_remembered_by(self) if self.scores else None
+        return remembered and remembered.as_frame(self)
+
+    def predict_proba(self, x: Any) -> Floats:
+        """Return a classifier's probabilities.
+
+        Parameters
+        ----------
+        x : array or DataFrame
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray
+            Rows by `encoding.classes`, or for a multi-label model by its targets.
+
+        Raises
+        ------
+        OptionError
+            If the model predicts numbers.
+        """
+        if not gives_probabilities(self):
+            raise OptionError("This model predicts numbers, not classes. Use predict or predict_quantiles.")
+        return self.predict(x)
+
+    def report(self, path: PathLike = "report.html", table: Any = None, *, device: str | Device = "auto") -> None:
+        """Write one HTML file that says in plain words how good the model is, and what drives it.
+
+        It loads nothing from outside. It shows the inputs of one row, and the extra `report` has what it needs.
+
+        Parameters
+        ----------
+        path : path
+            Its name ends in .html.
+        table : DataFrame or path, optional
+            Rows with their targets, which the model was not trained on. The default is the held-out rows of `fit`. A
+            saved model keeps none, so without a table its report has only the stored scores.
+        device : str or Device
+            Where to predict. "auto" leaves a small job on the host.
+
+        Raises
+        ------
+        OptionError
+            If `fit` did not make the model, or it has neither scores nor a table.
+        DataError
+            If the table does not suit the model, or the file cannot be written.
+        """
+        write_table_report(self, path, table, device)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
+
     def predict_spread(self, x: Any) -> Floats:
         """Return the standard deviation of the members' outputs, as `Ensemble.predict_spread` does.
 
@@ -118,7 +184,7 @@ class TableModel(Bundle):
             raise OptionError("A spread needs an ensemble, and this model has one network. Use predict_interval.")
         return super().predict_spread(x)
 
-    def score(self, table: Any, *, device: str | Device = "auto", plot: PathLike | None = None) -> dict[str, Any]:
+    def score(self, table: Any, *, device: str | Device = "auto", plot: Canvas | None = None) -> dict[str, Any]:
         """Measure the model on rows that have their targets.
 
         Parameters
@@ -127,8 +193,8 @@ class TableModel(Bundle):
             The rows.
         device : str or Device
             Where to predict. "auto" leaves a small job on the host.
-        plot : path, optional
-            A picture file for the predictions against the truth.
+        plot : path, Axes or True, optional
+            Where to draw the predictions against the truth: a file, matplotlib's axes, or a new figure.
 
         Returns
         -------
@@ -142,7 +208,7 @@ class TableModel(Bundle):
         """
         return questions.score(self, table, device, plot)
 
-    def importance(self, table: Any, *, device: str | Device = "auto", plot: PathLike | None = None) -> "DataFrame":
+    def importance(self, table: Any, *, device: str | Device = "auto", plot: Canvas | None = None) -> "DataFrame":
         """Measure how much the loss rises as each column is shuffled among the rows.
 
         Parameters
@@ -151,8 +217,8 @@ class TableModel(Bundle):
             Rows with their targets, at best ones that the model was not trained on.
         device : str or Device
             Where to predict. "auto" leaves a small job on the host.
-        plot : path, optional
-            A picture file for the result.
+        plot : path, Axes or True, optional
+            Where to draw the result: a file, matplotlib's axes, or a new figure.
 
         Returns
         -------
@@ -174,7 +240,7 @@ class TableModel(Bundle):
         values: Any = None,
         *,
         device: str | Device = "auto",
-        plot: PathLike | None = None,
+        plot: Canvas | None = None,
     ) -> "DataFrame":
         """Return the mean prediction over a table's rows, as all of them take each of a column's values in turn.
 
@@ -188,8 +254,8 @@ class TableModel(Bundle):
             By default the column's labels, or 20 steps from its 5th to its 95th percentile.
         device : str or Device
             Where to predict. "auto" leaves a small job on the host.
-        plot : path, optional
-            A picture file for the result.
+        plot : path, Axes or True, optional
+            Where to draw the result: a file, matplotlib's axes, or a new figure.
 
         Returns
         -------
@@ -212,7 +278,7 @@ class TableModel(Bundle):
         output: object = None,
         background: Any = None,
         device: str | Device = "auto",
-        plot: PathLike | None = None,
+        plot: Canvas | None = None,
     ) -> "DataFrame":
         """Split each row's prediction into what each column adds to it: the Shapley values.
 
@@ -226,8 +292,8 @@ class TableModel(Bundle):
             The rows to compare with. By default they are a summary of the training table.
         device : str or Device
             Where to predict. "auto" leaves a small job on the host.
-        plot : path, optional
-            A picture file for the result.
+        plot : path, Axes or True, optional
+            Where to draw the result: a file, matplotlib's axes, or a new figure.
 
         Returns
         -------
@@ -310,7 +376,14 @@ class TableModel(Bundle):
         DataError
             If the table lacks one of the model's columns.
         """
-        return TableModel(retraining.refit(self, table, **options))
+        return announced(TableModel(retraining.refit(self, table, **options)), verbose=options.get("verbose", True))
+
+
+def announced(model: TableModel, *, verbose: bool) -> TableModel:
+    """The same model, whose scores a caller from Python has been shown."""
+    if verbose and model.scores:
+        print(scores_text(model.scores), file=sys.stderr, flush=True)
+    return model
 
 
 def as_table_model(model: Model) -> Model:

@@ -31,7 +31,7 @@ from encogpy.tabular.splits import SPLITS
 
 Columns: TypeAlias = Converted[Names, tuple[str, ...]]
 
-TASKS = ("regression", "classification")
+TASKS = ("regression", "classification", "multilabel")
 TRANSFORMS = ("none", "log", "auto")
 EFFORTS = ("quick", "good", "best")
 _MOST_TRIES = 10_000
@@ -75,8 +75,14 @@ class ColumnRoles(OptionSet):
     ignore: Columns = declare((), ColumnNames(), "Columns to leave out.")
     categorical: Columns = declare((), ColumnNames(), "Columns to take as labels.")
     numeric: Columns = declare((), ColumnNames(), "Columns to take as numbers, even if they look like identifiers.")
-    text: Columns = declare((), ColumnNames(), "Columns to take as free text, by their words.")
     weight: str | None = declare(None, ColumnName(), "The column with the weight of each row.")
+
+
+@option_set
+class InputRoles(ColumnRoles):
+    """What is not given is decided from the values, and printed."""
+
+    text: Columns = declare((), ColumnNames(), "Columns to take as free text, by their words.")
 
 
 @option_set
@@ -87,7 +93,8 @@ class TargetOptions(OptionSet):
     task: str | None = declare(
         None,
         Choice(choices=TASKS),
-        "regression or classification. The default is classification for labels, and for codes such as 0 and 1.",
+        "regression, classification or multilabel. The default is classification for labels, and for codes such as "
+        "0 and 1, and multilabel for several targets that are all yes or no.",
     )
     balanced: bool = declare(False, Switch(), "Let every class weigh the same in training.")
     positive: object = declare(
@@ -221,7 +228,7 @@ class LearningOptions(OptionSet):
 # By their headings in `encogpy fit --help`, where their docstrings follow.
 GROUPS: dict[str, type[OptionSet]] = {
     "target": TargetOptions,
-    "columns": ColumnRoles,
+    "columns": InputRoles,
     "held-out rows": SplitOptions,
     "model": ModelOptions,
     "training": LearningOptions,

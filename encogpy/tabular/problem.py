@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.nn.exposures import as_rates
-from encogpy.nn.losses import Deviance, Tweedie, deviance_of
+from encogpy.nn.losses import CrossEntropy, Deviance, Tweedie, deviance_of
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.columns.column import CATEGORY, Column, Decision
@@ -106,6 +106,8 @@ class Problem:
         self._column_fitter, self._is_scored = column_fitter, is_scored
         self.given = replace(settings, ignore=tuple(table.names[index] for index in indices_of(table, settings.ignore)))
         self.settings = settings.completed(len(self))
+        if task.is_multilabel:
+            self.settings = replace(self.settings, loss=settings.loss or CrossEntropy.name, transform="none")
         self._layout, self._division = Layout(), None
         if not validation:
             self._layout = plan_layout(self._task, settings, identifiers, by_time=is_scored)
@@ -243,7 +245,7 @@ class Problem:
         x = self.data.x[: len(self)] if keeps_inputs else fitted.encode(dtype, order, folds)
         if self._validation:
             x = self._append_validation(self._validation, x)
-        if self.encoding.numeric_targets:
+        if self.encoding.numeric_targets and not task.is_multilabel:
             never_negative = np.flatnonzero(~(self.truth < 0).any(axis=0))
             self.encoding = replace(self.encoding, never_negative=tuple(never_negative.tolist()))
         self._make_dataset(x)
@@ -260,6 +262,7 @@ class Problem:
             weight=settings.weight or "",
             positive=settings.positive,
             has_log_link=settings.has_log_link,
+            is_multilabel=task.is_multilabel,
             exposure=settings.exposure or "",
         )
         has_encoders = settings.effort != "quick" and self._logged_inputs is None

@@ -1,16 +1,22 @@
 """What a model remembers of its table's rows, for as long as it stays in memory. None of it is saved."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.ensemble import Model
 from encogpy.support.arrays import Integers
+from encogpy.tables.encoding import encoding_of
+from encogpy.tables.frames import data_frame
 from encogpy.tables.table import Table
+from encogpy.tabular.insight.evaluation import column_names
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.problem import Problem
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _MOST_ROWS = 20_000
 
@@ -34,6 +40,14 @@ class RememberedRows:
     held_out: Table
     sampled: Integers
     training: Table
+
+    def as_frame(self, model: Model) -> "DataFrame":
+        """See `TableModel.held_out_predictions`."""
+        outputs, encoding = self.predictions.outputs, encoding_of(model)
+        columns = list(zip(column_names(model), outputs.T.copy(), strict=True))
+        if encoding and encoding.classes is not None:
+            columns.insert(0, (encoding.targets[0], encoding.classes[outputs.argmax(axis=1)]))
+        return data_frame(columns, self.index)
 
 
 def sample_of(count: int) -> Integers:

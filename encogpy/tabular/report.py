@@ -10,12 +10,13 @@ from encogpy.support.arrays import Integers
 from encogpy.support.spelling import option, option_name
 from encogpy.support.text import escaped
 from encogpy.tables.columns.column import CATEGORY, IGNORED, Decision
+from encogpy.tables.columns.number import YesNoColumn
 from encogpy.tables.table import shown
 from encogpy.tabular.insight.scores import AT_THRESHOLD, Predictions
 
 # A table of thousands of columns would otherwise bury the few that are not plain numbers.
 _MOST_PLAIN_LINES = 100
-_MOST_CLUSTERS = 20
+_MOST_CLUSTERS = _MOST_LABELS = 20
 _MOST_CENTRE_COLUMNS = 8
 # A longer name is cut, since every line of a table is padded to the longest.
 _LONGEST_NAME = 200
@@ -59,6 +60,7 @@ def decisions_text(
         rows.append((f"({plain - _MOST_PLAIN_LINES:,} more)", "number", ""))
     for decision in targets:
         task = "classification" if decision.column.kind == CATEGORY else "regression"
+        task = "multi-label" if isinstance(decision.column, YesNoColumn) else task
         rows.append((printable(decision.column.name), "target", f"{task}: {decision.remark}"))
     return aligned(rows, "<<<")
 
@@ -96,9 +98,13 @@ def scores_text(scores: dict[str, Any]) -> str:
         rows = [(printable(name), *(cell(values, name) for values in columns)) for name in names]
         return aligned([("score", "held out", "spread", "baseline"), *rows], "<>>>")
 
+    labels = scores_by_label(scores)
     names = [name for name, value in scores.items() if isinstance(value, float) and name != "threshold"]
+    names = [name for name in names if not (labels and "[" in name)]
     apart = [name for name in names if name.endswith(AT_THRESHOLD)]
     notes = ""
+    if len(labels) > 2 or "hamming_loss" in scores:
+        notes += f"\n{_labels_text(labels)}"
     if apart:
         labelling = f"{option('threshold', 'f1')}, which calls a row positive from {short(scores['threshold'])}"
         notes += f"\nWith {labelling}:\n{table(apart)}"
@@ -112,6 +118,26 @@ def scores_text(scores: dict[str, Any]) -> str:
         notes += f"\n{leak_note(name, how)}"
     heading = f"Scores on {scores['rows']:,} held-out rows ({scores['split']}){positive}"
     return f"{heading}:\n{table([name for name in names if name not in apart])}{notes}"
+
+
+def scores_by_label(scores: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """The scores of each class, or of each yes-or-no target. Empty for a regression."""
+    found: dict[str, dict[str, float]] = {}
+    for key, value in scores.items() if "accuracy" in scores else ():
+        score, _, label = key.partition("[")
+        if label:
+            found.setdefault(label[:-1], {})[score] = value
+    return found
+
+
+def _labels_text(labels: Mapping[str, Mapping[str, float]]) -> str:
+    names = list(dict.fromkeys(name for found in labels.values() for name in found))
+    rows = [
+        (printable(label), *(short(found[name]) if name in found else "-" for name in names))
+        for label, found in list(labels.items())[:_MOST_LABELS]
+    ]
+    more = f"\nThe other {len(labels) - len(rows):,} are among the model's scores." if len(labels) > len(rows) else ""
+    return aligned([("", *names), *rows], "<" + ">" * len(names)) + more
 
 
 def split_note(split: str, reason: str) -> str:

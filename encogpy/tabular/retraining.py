@@ -14,7 +14,7 @@ from encogpy.nn.ensemble import Model, members_of
 from encogpy.support.checks import whole_number
 from encogpy.support.options.declaring import options_of
 from encogpy.support.ranks import ALONE, Ranks
-from encogpy.tables.columns.column import CATEGORY, IGNORED, TEXT
+from encogpy.tables.columns.column import IGNORED, TEXT
 from encogpy.tables.contents import holds_dates
 from encogpy.tables.encoding import Encoding, encoding_of
 from encogpy.tables.read.options import TableOptions
@@ -95,7 +95,7 @@ def refit(model: Model, table: Any, **options: Any) -> Model:
     rows = read_any(table, "the table", reading, (), encoding.schema)
     # Numbers are read as the model has learned that they are written.
     rows = replace(encoding.apply_schema(rows, with_targets=True), known_labels={})
-    task = "classification" if encoding.target_columns[0].kind == CATEGORY else "regression"
+    task = "classification" if encoding.class_column else "multilabel" if encoding.is_multilabel else "regression"
     roles = _roles(encoding, rows, keywords) | {"target": encoding.targets, "task": task, "positive": encoding.positive}
     keywords |= roles | options
     return fit_table(FitArguments(rows, **keywords))

@@ -8,7 +8,7 @@ from encogpy.methods.rules import Adam, Backprop
 from encogpy.nn.losses import deviance_of
 from encogpy.support.options.declaring import option_set
 from encogpy.tabular.learning.portfolio import FEW_ROWS
-from encogpy.tabular.options import ColumnRoles, LearningOptions, ModelOptions, SplitOptions, TargetOptions
+from encogpy.tabular.options import InputRoles, LearningOptions, ModelOptions, SplitOptions, TargetOptions
 from encogpy.tabular.splits import FOLDS
 
 HIDDEN = (64, 32)
@@ -20,7 +20,7 @@ _SMALL_TABLE_MEMBERS = 10
 
 
 @option_set
-class FitSettings(LearningOptions, ModelOptions, SplitOptions, ColumnRoles, TargetOptions):
+class FitSettings(LearningOptions, ModelOptions, SplitOptions, InputRoles, TargetOptions):
     """What a model stores of its `fit`. What is None is settled by the table, or by `completed`."""
 
     @property

@@ -20,6 +20,7 @@ from encogpy.tables.exposure import read_exposures
 from encogpy.tables.fitting import fit_target
 from encogpy.tables.table import Table, shown
 from encogpy.tabular.counts import why_counts
+from encogpy.tabular.multilabel import as_multilabel
 from encogpy.tabular.outliers import without_outliers
 from encogpy.tabular.roles import given_kinds, indices_of, monotonic_columns, with_dates_as_numbers
 from encogpy.tabular.settings import FitSettings
@@ -50,6 +51,8 @@ class Task:
         Of the rows.
     notes : list of str
         What the user should know of how the table was read.
+    is_multilabel : bool
+        Whether the targets, which are then numbers, are all 0 or 1 and are to get probabilities.
     """
 
     table: Table
@@ -59,6 +62,7 @@ class Task:
     directions: dict[str, int]
     weights: Floats | None
     notes: list[str]
+    is_multilabel: bool = False
 
     @property
     def inputs(self) -> list[int]:
@@ -70,7 +74,7 @@ class Task:
         """Each row's class, or None for a regression."""
         if self.target_kind != CATEGORY:
             return None
-        target = fit_target(RawColumn(self.table, self.targets[0]), CATEGORY).column
+        target = fit_target(RawColumn(self.table, self.targets[0]), CategoryColumn).column
         assert isinstance(target, CategoryColumn)
         return target.codes(self.table, self.targets[0])
 
@@ -92,6 +96,8 @@ def read_task(table: Table, settings: FitSettings) -> Task:
     kinds = _collect_given_kinds(table, settings, targets, directions)
     notes = [*table.notes]
     table = with_dates_as_numbers(table, kinds)
+    with_labels = as_multilabel(table, targets, settings)
+    table = with_labels or table
 
     inputs = [index for index in range(len(table.names)) if index not in targets]
     inputs = [index for index in inputs if kinds.get(index, (NUMBER,))[0] != IGNORED]
@@ -106,7 +112,7 @@ def read_task(table: Table, settings: FitSettings) -> Task:
         inputs.append(table.find(settings.exposure))
     if target_kind == NUMBER:
         require_in_range(table, targets, settings)
-    if target_kind == NUMBER and settings.outliers == "auto":
+    if target_kind == NUMBER and settings.outliers == "auto" and not with_labels:
         table, outliers = without_outliers(table, targets, inputs)
         if outliers:
             warn(" ".join(outliers[:_MOST_NAMED]))
@@ -116,7 +122,9 @@ def read_task(table: Table, settings: FitSettings) -> Task:
     weights = row_weights(table, table.find(settings.weight)) if settings.weight else None
     if len(table) < 2 * FOLDS:
         raise DataError(f"There are {len(table)} usable rows in {table.source}, and fit needs {2 * FOLDS} at least.")
-    return Task(table, targets, target_kind, kinds, directions, weights, notes + kind_notes + dropped)
+    return Task(
+        table, targets, target_kind, kinds, directions, weights, notes + kind_notes + dropped, bool(with_labels)
+    )
 
 
 def require_in_range(table: Table, targets: list[int], settings: FitSettings) -> None:
@@ -160,8 +168,10 @@ def _decide_target_kind(
     task, first = settings.task, targets[0]
     if len(targets) > 1:
         has_labels = any(table.kind(index) != "b" and not holds_numbers(table, index) for index in targets)
-        if has_labels or task == "classification":
-            raise OptionError("Several targets must all be numbers. Fit a model for each column of classes.")
+        if has_labels:
+            raise OptionError(
+                "Several targets must all be numbers, or all yes or no. Fit a model for each column of classes."
+            )
         return NUMBER, []
     if task:
         return NUMBER if task == "regression" else CATEGORY, []

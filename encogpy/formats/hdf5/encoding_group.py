@@ -23,6 +23,7 @@ from encogpy.tables.cells import is_plain_number
 from encogpy.tables.columns.column import CATEGORY, NUMBER, Column, require_sound
 from encogpy.tables.columns.forms import Stored
 from encogpy.tables.columns.kinds import KINDS, kind_named
+from encogpy.tables.columns.number import YesNoColumn
 from encogpy.tables.encoding import LABEL_TYPES, Encoding
 from encogpy.tables.exposure import Exposure
 from encogpy.tables.scaling import Scaling
@@ -33,9 +34,19 @@ _RICH_COLUMNS = "rich_columns"
 _LOGARITHMS = "logarithms"
 _LABEL_RULES = "label_rules"
 _MEAN_FACTORS = "mean_factors"
+_HAD_MISSING = "had_missing"
 _OF_TARGETS = _LOG_LINK, _NEVER_NEGATIVE, _EXPOSURE = "log_link", "never_negative", "exposure"
-_KINDS_FEATURES = tuple(kind.file_feature for kind in KINDS if kind.file_feature)
-FEATURES = (_RICH_COLUMNS, _LOGARITHMS, _LABEL_RULES, _MEAN_FACTORS, *_OF_TARGETS, PACKED_TEXTS, *_KINDS_FEATURES)
+_KINDS_FEATURES = (*(kind.file_feature for kind in KINDS if kind.file_feature), YesNoColumn.file_feature)
+FEATURES = (
+    _RICH_COLUMNS,
+    _LOGARITHMS,
+    _LABEL_RULES,
+    _MEAN_FACTORS,
+    _HAD_MISSING,
+    *_OF_TARGETS,
+    PACKED_TEXTS,
+    *_KINDS_FEATURES,
+)
 _NOTATION = ("names", "decimals", "units")
 _SIDES = ("inputs", "outputs")
 # The bits of the array `label_rules`.
@@ -60,6 +71,8 @@ def write_encoding(group: Any, encoding: Encoding) -> list[str]:
     if encoding.mean_factors:
         put_array(group, _MEAN_FACTORS, np.array(encoding.mean_factors))
         features.append(_MEAN_FACTORS)
+    if encoding.had_missing:
+        features += [_HAD_MISSING, *put_texts(group, _HAD_MISSING, encoding.had_missing)]
     if encoding.never_negative:
         put_array(group, _NEVER_NEGATIVE, np.array(encoding.never_negative, np.int64))
         features.append(_NEVER_NEGATIVE)
@@ -81,7 +94,7 @@ def read_encoding(group: Any) -> Encoding:
     """
     columns, targets = (_read_columns(get_group(group, name)) for name in ("columns", "targets"))
     kinds = [target.kind for target in targets]
-    if set(kinds) != {NUMBER} and kinds != [CATEGORY]:
+    if (set(kinds) != {NUMBER} and kinds != [CATEGORY]) or len({isinstance(t, YesNoColumn) for t in targets}) > 1:
         raise Unreadable("its targets are neither numbers nor one column of classes")
     label_type = one_of("label type", get_attribute(group, "label_type", "S"), LABEL_TYPES)
     if label_type == "number" and not all(is_plain_number(label) for label in targets[0].categories):
@@ -103,6 +116,7 @@ def read_encoding(group: Any) -> Encoding:
         mean_factors=_read_mean_factors(group, targets) if _MEAN_FACTORS in group else (),
         never_negative=_read_never_negative(group, targets) if _NEVER_NEGATIVE in group else (),
         exposure=_read_exposure(group, targets) if _EXPOSURE in group else None,
+        had_missing=tuple(get_texts(group, _HAD_MISSING, None)) if _HAD_MISSING in group else (),
     )
 
 

@@ -176,7 +176,7 @@ class Column(ABC):
     def note_missing(self, missing: Flags, filling: str, notes: list[str]) -> None:
         """Add a note if any rows are `missing`. `filling` names the statistic that takes their place."""
         if count := int(np.count_nonzero(missing)):
-            notes.append(f"{shown(self.name)} has a missing value in {rows_text(count)}, imputed with its {filling}.")
+            notes.append(f"{missing_note_start(self.name)} {rows_text(count)}, imputed with its {filling}.")
 
     # Describing
 
@@ -250,6 +250,11 @@ class Column(ABC):
             If it has none.
         """
         raise Unwritable(f"the exports have no column of the kind {self.kind!r}, and {shown(self.name)} is one")
+
+
+def missing_note_start(name: str) -> str:
+    """How the note on a column's missing values begins."""
+    return f"{shown(name)} has a missing value in"
 
 
 def require_sound(stored: Stored, is_sound: bool) -> None:

@@ -40,7 +40,7 @@ class IgnoredColumn(Column):
             return f"an identifier; {option('numeric')} would use it"
         if raw.is_named_as_identifier:
             return "an identifier"
-        return f"an identifier or free text; {option('categorical')} or {option('text')} would use it"
+        return f"an identifier or free text; {option('categorical')} would use it"
 
     @property
     def width(self) -> int:

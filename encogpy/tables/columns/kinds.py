@@ -11,7 +11,15 @@ from encogpy.tables.columns.target_encoding import TargetEncodedColumn
 from encogpy.tables.columns.text import TextColumn
 
 # They are asked in this order whether they recognise a column, and the last takes what is left.
-KINDS: list[type[Column]] = [DateColumn, NumberColumn, RobustColumn, TextColumn, CategoryColumn, TargetEncodedColumn, IgnoredColumn]
+KINDS: list[type[Column]] = [
+    DateColumn,
+    NumberColumn,
+    RobustColumn,
+    TextColumn,
+    CategoryColumn,
+    TargetEncodedColumn,
+    IgnoredColumn,
+]
 # What any network can take: standardised numbers and indicators, with no NaN.
 PLAIN_KINDS: tuple[type[Column], ...] = (NumberColumn, CategoryColumn)
 

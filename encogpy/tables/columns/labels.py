@@ -59,7 +59,8 @@ def find_vocabulary(raw: RawColumn, *, most: int | None = None, are_classes: boo
         remarks.append(f"{len(groups) - most:,} rarer ones count as unseen")
         groups = sorted(groups, key=lambda group: -counts[group].sum())[:most]
     sort_key = float if all(cells.is_plain_number(texts[group[0]]) for group in groups) else str.casefold
-    groups.sort(key=lambda group: (sort_key(texts[group[0]]), texts[group[0]]))
+    declared = raw.table.declared_order(raw.index)
+    groups.sort(key=lambda group: (declared.get(texts[group[0]], -1), sort_key(texts[group[0]]), texts[group[0]]))
 
     categories = tuple(texts[group[0]] for group in groups)
     slips = [(texts[code], texts[usual]) for usual, *others in groups for code in others]

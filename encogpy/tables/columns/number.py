@@ -113,6 +113,9 @@ class NumberColumn(Column):
         if stored.has_log_link:
             require_sound(stored, stored.center == 0)
             return AmountColumn(stored.name, stored.center, stored.scale)
+        if stored.numbers:
+            require_sound(stored, (stored.center, stored.scale) == (0, 1) and 0 <= stored.numbers[0] <= 1)
+            return YesNoColumn(stored.name, proportion=stored.numbers[0])
         if stored.log_mean > 0:
             return LogColumn(stored.name, stored.center, stored.scale, stored.log_mean)
         return (RobustColumn if stored.keeps_gaps else NumberColumn)(stored.name, stored.center, stored.scale)
@@ -217,6 +220,54 @@ class AmountColumn(NumberColumn):
     def stored(self) -> Stored:
         """The mean as its scale."""
         return super().stored()._replace(has_log_link=True)
+
+
+@dataclass(frozen=True)
+class YesNoColumn(NumberColumn):
+    """One of several targets that are 0 or 1. It stays as it is, so a sigmoid output is its probability."""
+
+    proportion: float = 0.5
+
+    file_feature = "multilabel"
+
+    @classmethod
+    def fit(cls, raw: RawColumn, *, is_target: bool = False) -> Decision:
+        """Find how often it is 1."""
+        decision = super().fit(raw, is_target=is_target)
+        if not isinstance(column := decision.column, YesNoColumn):
+            return decision
+        return replace(
+            decision, remark=decision.remark.replace("0 to 1", f"yes in {100 * column.usual:.3g}% of the rows")
+        )
+
+    @classmethod
+    def _of_values(cls, name: str, values: Floats, weights: Floats | None, size: float) -> NumberColumn:
+        """The column by the values' mean."""
+        return cls(name, proportion=float(np.average(values, weights=weights)))
+
+    @property
+    def usual(self) -> float:
+        """The proportion of 1."""
+        return self.proportion
+
+    def stored(self) -> Stored:
+        """Its proportion of 1."""
+        return super().stored()._replace(numbers=(self.proportion,))
+
+
+def require_yes_or_no(table: Table, index: int) -> None:
+    """Refuse a label that is neither 0 nor 1.
+
+    Raises
+    ------
+    DataError
+        That names the first such cell.
+    """
+    values = table.numbers(index)
+    if (wrong := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+        raise table.fault(
+            index, int(np.argmax(wrong)), "is neither 0 nor 1, as the targets of a multi-label model are."
+        )
 
 
 def require_positive(table: Table, index: int) -> None:

@@ -25,6 +25,7 @@ from encogpy.tables.text.words import UNSPACED, words_of
 
 # What a reader would count as a word.
 _PIECE = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
+_READABLE = re.compile(r"[^\W\d]{3}|[^\x00-\u024f]")
 _LEAST_PIECES = 2.5
 # Texts that come back more often than this are labels, however long.
 _MOST_REPEATS = 10
@@ -95,8 +96,8 @@ class TextColumn(Column):
 
     @classmethod
     def why_left_out(cls, raw: RawColumn) -> str:
-        """How to ask for it."""
-        return f"free text; {option('text')} would use it"
+        """What it was taken for."""
+        return "free text"
 
     def fit_to_targets(self, values: NDArray[Any], targets: Floats, weights: Floats) -> Column:
         """Learn the embedding."""
@@ -145,7 +146,9 @@ class TextColumn(Column):
 
     def telling_terms(self, count: int) -> tuple[list[str], list[str]]:
         """Those that most raise the guess of the first target, and those that most lower it."""
-        sizes = self._embedding[:-1, 0] * self._shares**0.25
+        # Very common words have large effects in sum, and tell a reader nothing.
+        is_telling = [_READABLE.search(term) is not None for term in self.terms] & (self._shares < 0.25)
+        sizes = self._embedding[:-1, 0] * is_telling
         order = np.argsort(-sizes, kind="stable")
         raising, lowering = order[sizes[order] > 0][:count], order[sizes[order] < 0][::-1][:count]
         return [self.terms[place] for place in raising], [self.terms[place] for place in lowering]

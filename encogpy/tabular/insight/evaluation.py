@@ -90,7 +90,8 @@ def predictions_of(model: Model, outputs: Floats, data: Dataset, loss: Loss) -> 
         truth = model.encoding.unscale_targets(truth) if model.encoding else truth
         names = names if model.encoding else plain_names("y", truth.shape[1])
     threshold = 0.5 if threshold is None else threshold
-    return Predictions(outputs, truth, weights, names, positive_output(model), threshold, exposures)
+    is_multilabel = bool(model.encoding and model.encoding.is_multilabel)
+    return Predictions(outputs, truth, weights, names, positive_output(model), threshold, exposures, is_multilabel)
 
 
 @np.errstate(all="ignore")

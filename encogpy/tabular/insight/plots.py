@@ -1,124 +1,99 @@
 """Pictures of a model: learning curves, predictions against the truth, and what its columns do."""
 
-import importlib.util
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from encogpy.errors import DataError, OptionError
-from encogpy.formats.atomic import replacing, require_writable
 from encogpy.support.arrays import Floats
-from encogpy.support.paths import PathLike
-from encogpy.support.text import escaped
+from encogpy.tabular.insight.canvas import Canvas, Panel, draw_panels, legend_below, plain_ticks, shortened
 from encogpy.tabular.insight.importance import Importance
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.training.results import FitResult
 
-_Panel: TypeAlias = Callable[[Any], None]
-
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_POINTS = 5000
 _MOST_TARGETS = 8
 _MOST_NAMED_CLASSES = 25
 _MOST_CURVES = 20
 _MOST_BARS = 20
-# Users' names are text, even with dollar signs in them, and even if a matplotlibrc asks for TeX.
-_PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
-_STYLE = _PLAIN_TEXT | {"axes.spines.top": False, "axes.spines.right": False}
-
-
-def require_plottable(path: PathLike | None) -> None:
-    """Fail before long work if a picture is asked for and could not be written."""
-    if path is None:
-        return
-    if Path(path).suffix.lower() not in _SUFFIXES:
-        raise OptionError(f"{path} is not named as a picture. Its suffix must be one of: {', '.join(_SUFFIXES)}.")
-    if importlib.util.find_spec("matplotlib") is None:
-        raise OptionError("Pictures need matplotlib. Run `pip install matplotlib`.")
-    require_writable(path, DataError)
+# Values are skewed if half of them are under this share of the largest, unless they are so few.
+_CROWDED, _FEW_VALUES = 0.12, 10
 
 
 def draw(
-    path: PathLike,
+    canvas: Canvas,
     predictions: Predictions,
     title: str,
     results: Sequence[FitResult] = (),
     importance: Importance | None = None,
 ) -> None:
     """Draw the predictions against the truth, with any learning curves and importance."""
-    panels: list[_Panel] = [partial(_curves, results[:_MOST_CURVES])] if results else []
-    if predictions.classifies:
-        panels.append(partial(_confusion, predictions, title))
+    targets = range(min(len(predictions.names), _MOST_TARGETS))
+    panels: list[Panel]
+    if predictions.are_amounts:
+        panels = [partial(against_actual, predictions, target, title) for target in targets]
     else:
-        targets = range(min(len(predictions.names), _MOST_TARGETS))
-        panels += [partial(_against_actual, predictions, target, title) for target in targets]
-    if predictions.has_two_classes and predictions.curve().has_both_classes:
-        panels.append(partial(_precision_and_recall, predictions))
-    draw_panels(path, panels + ([partial(_importance, importance)] if importance else []))
+        panels = [partial(confusion, predictions, title)] if predictions.classifies else []
+        pairs = [predictions] if predictions.classifies else list(map(predictions.of_label, targets))
+        pairs = [pair for pair in pairs if pair.has_two_classes and pair.curve().has_both_classes]
+        panels += [partial(_precision_and_recall, pair) for pair in pairs]
+    panels += [partial(_curves, results[:_MOST_CURVES])] if results else []
+    draw_panels(canvas, panels + ([partial(importance_bars, importance)] if importance else []))
 
 
-def draw_importance(path: PathLike, importance: Importance) -> None:
-    """Draw a bar for each of the most important columns."""
-    draw_panels(path, [partial(_importance, importance)])
-
-
-def draw_dependence(path: PathLike, columns: Sequence[tuple[str, NDArray[Any]]]) -> None:
-    """Draw each output against the first of the `columns`."""
+def dependence_panels(columns: Sequence[tuple[str, NDArray[Any]]], shares: Mapping[str, float]) -> list[Panel]:
+    """Each output against the first of the `columns`. Of many labels, those with the greatest `shares` are shown."""
     (name, values), *outputs = columns
 
     def panel(output: str, means: Floats, axis: Any) -> None:
+        title = "Partial dependence"
         if any(isinstance(value, str) for value in values.tolist()):
-            labels = [shortened(str(value), 24) for value in values[:_MOST_BARS]]
-            axis.plot(means[:_MOST_BARS], range(len(labels)), "o")
-            axis.set_yticks(range(len(labels)), labels)
+            rows = np.argsort([-shares.get(str(value), 0) for value in values], kind="stable")[:_MOST_BARS]
+            rows = np.sort(rows) if len(values) <= _MOST_BARS else rows
+            axis.plot(means[rows], range(len(rows)), "o")
+            axis.set_yticks(range(len(rows)), [shortened(str(value), 24) or "(missing)" for value in values[rows]])
+            axis.invert_yaxis()
             axis.set(xlabel=f"mean of {shortened(output, 30)}", ylabel=shortened(name, 30))
+            if len(rows) < len(values):
+                title += f", the {len(rows)} commonest of {max(len(shares), len(values)):,}"
         else:
             axis.plot(values, means, marker=".")
             axis.set(xlabel=shortened(name, 30), ylabel=f"mean of {shortened(output, 30)}")
             axis.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
-        axis.set_title("Partial dependence")
+        axis.set_title(title)
 
-    draw_panels(path, [partial(panel, output, means) for output, means in outputs[:_MOST_TARGETS]])
+    return [partial(panel, output, means) for output, means in outputs[:_MOST_TARGETS]]
 
 
-def draw_explanation(path: PathLike, names: Sequence[str], base: float, values: Floats, output: str) -> None:
-    """Bars for one row, and for more a dot for each."""
+def explanation(names: Sequence[str], base: float, values: Floats, inputs: Floats, output: str, axis: Any) -> None:
+    """Bars for one row. For more, a dot for each is coloured by its `inputs`, which are NaN for labels."""
     largest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:_MOST_BARS]
-    shown = values[:_MOST_POINTS, largest]
-    places = np.arange(len(largest))
+    shown, inputs, places = values[:_MOST_POINTS, largest], inputs[:_MOST_POINTS, largest], np.arange(len(largest))
+    if len(shown) == 1:
+        axis.barh(places, shown[0], color=np.where(shown[0] < 0, "tab:orange", "tab:blue"))
+    else:
+        heights = places + np.random.default_rng(0).uniform(-0.25, 0.25, shown.shape)
+        known = ~np.isnan(inputs)
+        axis.scatter(shown[~known], heights[~known], s=6, color="grey", alpha=0.5, linewidths=0)
+        if known.any():
+            ranks = np.column_stack(list(map(_ranks_of, inputs.T)))[known]
+            dots = axis.scatter(
+                shown[known], heights[known], s=6, c=ranks, cmap="coolwarm", vmin=0, vmax=1, linewidths=0
+            )
+            bar = axis.figure.colorbar(dots, ax=axis, aspect=40, label="the column's value (grey: a label, or missing)")
+            bar.set_ticks([0, 1], labels=["low", "high"])
+    axis.axvline(0, color="grey", linewidth=0.8)
+    axis.set_yticks(places, [shortened(names[index], 24) for index in largest])
+    axis.invert_yaxis()
+    axis.set(title="Shapley values", xlabel=f"added to {shortened(output, 24)}, from {base:.4g}")
 
-    def panel(axis: Any) -> None:
-        if len(shown) == 1:
-            axis.barh(places, shown[0], color=np.where(shown[0] < 0, "tab:orange", "tab:blue"))
-        else:
-            axis.scatter(shown, places + np.random.default_rng(0).uniform(-0.25, 0.25, shown.shape), s=5, alpha=0.4)
-        axis.axvline(0, color="grey", linewidth=0.8)
-        axis.set_yticks(places, [shortened(names[index], 24) for index in largest])
-        axis.invert_yaxis()
-        axis.set(title="Shapley values", xlabel=f"added to {shortened(output, 24)}, from {base:.4g}")
 
-    draw_panels(path, [panel])
-
-
-def draw_panels(path: PathLike, panels: Sequence[_Panel], *, is_wide: bool = False) -> None:
-    """Write a picture. Each panel is a function that draws on one of matplotlib's axes."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    across = 1 if is_wide else min(len(panels), 3)
-    down = -(-len(panels) // across)
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(10, 3.5 * down) if is_wide else (5 * across, 4.4 * down), layout="constrained")
-        for number, panel in enumerate(panels, start=1):
-            panel(figure.add_subplot(down, across, number))
-        with replacing(path, DataError) as file:
-            figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
+def _ranks_of(values: Floats) -> Floats:
+    """From 0 to 1, among the distinct values."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return np.asarray(np.searchsorted(distinct, values) / max(len(distinct) - 1, 1))
 
 
 def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
@@ -131,17 +106,11 @@ def _precision_and_recall(predictions: Predictions, axis: Any) -> None:
     axis.plot(scores["recall_at_threshold"], scores["precision_at_threshold"], "k^", label=label)
     title = f"Precision and recall of {shortened(predictions.names[predictions.positive], 20)}"
     axis.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
-    axis.legend(frameon=False)
-
-
-def shortened(name: str, length: int) -> str:
-    """A user's name on one line, with at most this many characters."""
-    name = escaped(" ".join(name.split()))
-    return name if len(name) <= length else name[: length - 1] + "…"
+    legend_below(axis)
 
 
 def _curves(results: Sequence[FitResult], axis: Any) -> None:
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+    from matplotlib.ticker import MaxNLocator
 
     series = (("loss", "training, with the penalty", "tab:blue"), ("validation_loss", "held out", "tab:orange"))
     for index, result in enumerate(result for result in results if result.iterations):
@@ -157,15 +126,11 @@ def _curves(results: Sequence[FitResult], axis: Any) -> None:
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     if axis.lines:
         axis.set_yscale("log")
-        low, high = axis.get_ylim()
-        axis.yaxis.set_major_locator(
-            LogLocator(subs=range(1, 10) if high < 5 * low else (1, 2, 5) if high < 300 * low else (1,))
-        )
-        axis.yaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
-        axis.legend(frameon=False)
+        plain_ticks(axis.yaxis)
+        legend_below(axis)
 
 
-def _importance(importance: Importance, axis: Any) -> None:
+def importance_bars(importance: Importance, axis: Any) -> None:
     names = [shortened(name, 24) for name in importance.names[:_MOST_BARS]]
     places = range(len(names))
     axis.barh(places, importance.rises[:_MOST_BARS], xerr=importance.spreads[:_MOST_BARS], error_kw={"linewidth": 0.8})
@@ -175,17 +140,41 @@ def _importance(importance: Importance, axis: Any) -> None:
     axis.set(title=f"Importance{top}", xlabel="rise of the loss when shuffled")
 
 
-def _against_actual(predictions: Predictions, target: int, title: str, axis: Any) -> None:
+def against_actual(predictions: Predictions, target: int, title: str, axis: Any) -> None:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(predictions.truth[:, target])))[:_MOST_POINTS]
     actual = predictions.truth[rows, target]
     predicted = predictions.outputs[rows, target]
     ends = [end(np.append(actual, predicted)) for end in (np.min, np.max)] if len(rows) else []
     axis.plot(ends, ends, color="grey", linewidth=0.8)
-    axis.scatter(actual, predicted, s=16 if len(rows) < 500 else 5, alpha=0.6 if len(rows) < 500 else 0.3, linewidths=0)
+    axis.scatter(
+        actual,
+        predicted,
+        s=16 if len(rows) < 500 else 5,
+        alpha=0.6 if len(rows) < 500 else 0.3,
+        linewidths=0,
+        rasterized=len(rows) > 500,
+    )
+    if len(rows) and _is_skewed(actual):
+        _spread_out(axis, np.append(actual, predicted))
     axis.set(title=f"{shortened(predictions.names[target], 30)}, {title}", xlabel="actual", ylabel="predicted")
 
 
-def _confusion(predictions: Predictions, title: str, axis: Any) -> None:
+def _is_skewed(values: Floats) -> bool:
+    sizes = np.abs(values)
+    return bool(np.median(sizes) < _CROWDED * sizes.max() and len(np.unique(values)) > _FEW_VALUES)
+
+
+def _spread_out(axis: Any, values: Floats) -> None:
+    """Logarithmic axes, which are linear around 0 if some values are not above it."""
+    small = 10 ** np.floor(np.log10(np.quantile(np.abs(values[values != 0]), 0.1)))
+    for set_scale in (axis.set_xscale, axis.set_yscale):
+        set_scale("log") if values.min() > 0 else set_scale("symlog", linthresh=small)
+    axis.autoscale_view()
+    for side in (axis.xaxis, axis.yaxis):
+        plain_ticks(side)
+
+
+def confusion(predictions: Predictions, title: str, axis: Any) -> None:
     count = len(predictions.names)
     cells = predictions.truth * count + predictions.outputs.argmax(axis=1)
     matrix = np.bincount(cells, minlength=count * count).reshape(count, count)

@@ -1,6 +1,7 @@
 """A model's `score`, `importance`, `partial_dependence` and `explain`: from the user's table to a DataFrame."""
 
 import os
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from encogpy.nn.bundle import current_provenance, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.exposures import from_rates
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses import CrossEntropy, Loss, as_loss
 from encogpy.nn.predictor import (
     check_encoded,
     chosen_threshold,
     encode_inputs,
     exposures_of,
+    gives_probabilities,
     is_recurrent,
     positive_output,
     predict_encoded,
@@ -27,17 +29,18 @@ from encogpy.nn.predictor import (
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats
-from encogpy.support.paths import PathLike
-from encogpy.tables.columns.column import Column
+from encogpy.tables.columns.column import TEXT, Column
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import encoding_of, row_weights
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
-from encogpy.tables.table import Table, as_table, has_names, listed, plain_names, shown
+from encogpy.tables.table import Table, as_table, has_names, listed, plain_names, shown, unused_name
 from encogpy.tabular.insight import dependence, evaluation, plots
 from encogpy.tabular.insight import importance as shuffling
 from encogpy.tabular.insight.background import Background, background_of
+from encogpy.tabular.insight.canvas import Canvas, draw_panels, require_plottable
+from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.insight.shapley import shapley_values
 from encogpy.tabular.splits import FOLDS
 from encogpy.training.prediction import device_for, raw_outputs
@@ -97,40 +100,50 @@ def _columns(model: Model) -> dict[str, tuple[Column, slice]]:
     return {name: (NumberColumn(name), slice(index, index + 1)) for index, name in enumerate(names)}
 
 
-def _unused(name: str, taken: Any) -> str:
-    """The name, with underscores added until it is free."""
-    return _unused(f"{name}_", taken) if name in taken else name
+def shares_of(column: Column) -> dict[str, float]:
+    """Each label's share of the training rows."""
+    return dict(zip(column.categories, column.proportions, strict=True))
 
 
-def score(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> dict[str, Any]:
-    """See `TableModel.score`."""
-    plots.require_plottable(plot)
-    data = examples_of(model, table)
-    loss = as_loss(None, model.activations[-1])
+def predictions_for(model: Model, data: Dataset, device: str | Device) -> Predictions:
+    """Those for encoded rows, beside their targets."""
+    loss = loss_of(model)
     Examples(data, members_of(model)[0].topology, loss)  # It refuses targets that do not suit.
     outputs = raw_outputs(model, data.x, device_for(model, len(data), device, "auto"), "float32", "auto")[0]
-    predictions = evaluation.predictions_of(model, outputs, data, loss)
+    return evaluation.predictions_of(model, outputs, data, loss)
+
+
+def loss_of(model: Model) -> Loss:
+    """The one that judges a model's answers, whatever it was trained by."""
+    return as_loss(CrossEntropy.name if gives_probabilities(model) else None, model.activations[-1])
+
+
+def score(model: Model, table: Any, device: str | Device, plot: Canvas | None) -> dict[str, Any]:
+    """See `TableModel.score`."""
+    require_plottable(plot)
+    data = examples_of(model, table)
+    predictions = predictions_for(model, data, device)
     if plot is not None:
         plots.draw(plot, predictions, f"{len(data):,} rows")
     source = str(table) if isinstance(table, str | os.PathLike) else "the table"
     return predictions.summary(source, np.arange(len(data)) % FOLDS, encoding_of(model), chosen_threshold(model))
 
 
-def importance(model: Model, table: Any, device: str | Device, plot: PathLike | None) -> Any:
+def importance(model: Model, table: Any, device: str | Device, plot: Canvas | None) -> Any:
     """See `TableModel.importance`."""
-    plots.require_plottable(plot)
-    found = shuffling.importance(model, examples_of(model, table), as_loss(None, model.activations[-1]), device, "auto")
+    require_plottable(plot)
+    found = shuffling.importance(model, examples_of(model, table), loss_of(model), device, "auto")
     if plot is not None:
-        plots.draw_importance(plot, found)
+        draw_panels(plot, [partial(plots.importance_bars, found)])
     columns = [("importance", np.array(found.rises)), ("spread", np.array(found.spreads))]
     return data_frame(columns, found.names, "column")
 
 
 def dependence_columns(
-    model: Model, x: Floats, table: Any, name: str, values: Any, device: str | Device, plot: PathLike | None
+    model: Model, x: Floats, table: Any, name: str, values: Any, device: str | Device, plot: Canvas | None
 ) -> list[tuple[str, NDArray[Any]]]:
     """`x` has the table's rows, encoded."""
-    plots.require_plottable(plot)
+    require_plottable(plot)
     columns = _columns(model)
     encoding = encoding_of(model)
     if not (found := Table(list(columns), []).matches(str(name))):
@@ -167,11 +180,11 @@ def dependence_columns(
     result = [(column.name, np.asarray(given.columns[0]))]
     result += [(names[output], means[:, output]) for output in shown_outputs]
     if plot is not None:
-        plots.draw_dependence(plot, result)
+        draw_panels(plot, plots.dependence_panels(result, shares_of(column)))
     return result
 
 
-def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: PathLike | None) -> Any:
+def partial_dependence(model: Model, table: Any, name: str, values: Any, device: Any, plot: Canvas | None) -> Any:
     """See `TableModel.partial_dependence`."""
     table = read_rows(model, table)
     return data_frame(dependence_columns(model, _inputs(model, table), table, name, values, device, plot))
@@ -212,10 +225,10 @@ def explanation_columns(
     output: object,
     background: EncodedRows | None,
     device: str | Device,
-    plot: PathLike | None,
+    plot: Canvas | None,
 ) -> list[tuple[str, NDArray[Any]]]:
     """The base, and each column's effect on each row. An exposure has an effect of its own, which comes last."""
-    plots.require_plottable(plot)
+    require_plottable(plot)
     columns = _columns(model)
     index = _output_index(model, output)
     places = [place for _, place in columns.values()]
@@ -231,11 +244,15 @@ def explanation_columns(
         values = np.column_stack([values, predicted - base - values.sum(axis=1)])
         names.append(encoding.exposure.name)
     if plot is not None:
-        plots.draw_explanation(plot, names, base, values, evaluation.column_names(model)[index])
-    return [(_unused("base", names), np.full(len(values), base)), *zip(names, values.T, strict=True)]
+        inputs = np.full(values.shape, np.nan)
+        for position, (column, place) in enumerate(columns.values()):
+            inputs[:, position] = np.nan if column.categories or column.kind == TEXT else rows.x[:, place.start]
+        output_name = evaluation.column_names(model)[index]
+        draw_panels(plot, [partial(plots.explanation, names, base, values, inputs, output_name)])
+    return [(unused_name("base", names), np.full(len(values), base)), *zip(names, values.T, strict=True)]
 
 
-def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: PathLike | None) -> Any:
+def explain(model: Model, rows: Any, output: object, background: Any, device: Any, plot: Canvas | None) -> Any:
     """See `TableModel.explain`."""
     others = None if background is None else _encode_rows(model, background)
     encoded = _encode_rows(model, rows)

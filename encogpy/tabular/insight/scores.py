@@ -12,6 +12,7 @@ from encogpy.nn.exposures import at_exposures
 from encogpy.nn.losses import LEAST_PROBABILITY
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.encoding import Encoding
+from encogpy.tabular.insight.label_scores import by_class, key_of, precision_recall_f1
 
 Scores: TypeAlias = dict[str, float]
 # Ends the names of the scores of the labels that a threshold gives.
@@ -34,6 +35,13 @@ class Predictions:
     threshold: float | Floats = 0.5
     # Over their mean. The outputs include them already.
     exposures: Floats | None = None
+    # Whether each target is 0 or 1, and its output a probability.
+    is_multilabel: bool = False
+
+    @property
+    def are_amounts(self) -> bool:
+        """Whether they are those of a regression."""
+        return not (self.classifies or self.is_multilabel)
 
     @property
     def classifies(self) -> bool:
@@ -55,14 +63,25 @@ class Predictions:
         weights = None if self.weights is None else self.weights[rows]
         threshold = self.threshold[rows] if isinstance(self.threshold, np.ndarray) else self.threshold
         exposures = None if self.exposures is None else self.exposures[rows]
+        outputs, truth = self.outputs[rows], self.truth[rows]
+        return replace(self, outputs=outputs, truth=truth, weights=weights, threshold=threshold, exposures=exposures)
+
+    def of_label(self, target: int) -> "Predictions":
+        """One of several yes-or-no targets as two classes, in the rows that have it."""
+        present = self.of(~np.isnan(self.truth[:, target]))
+        yes, names = present.outputs[:, target], (f"not {self.names[target]}", self.names[target])
         return Predictions(
-            self.outputs[rows], self.truth[rows], weights, self.names, self.positive, threshold, exposures
+            np.column_stack([1 - yes, yes]), present.truth[:, target].astype(np.intp), present.weights, names
         )
 
     @np.errstate(all="ignore")
     def scores(self) -> Scores:
         """Each score that these rows can give, by name."""
-        found = _classification(self) if self.classifies else _regression(self)
+        if self.classifies:
+            called = self.outputs.argmax(axis=1)
+            found = _classification(self) | by_class(self.truth, called, self.relative_weights, list(self.names))
+        else:
+            found = _multilabel(self) if self.is_multilabel else _regression(self)
         return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
     def baseline(self, encoding: Encoding) -> Scores:
@@ -175,6 +194,35 @@ def _regression(predictions: Predictions) -> Scores:
         if truth.min() > 0:
             scores[f"median_relative_error{suffix}"] = _median(np.abs(outputs - truth) / truth, weights)
     return scores
+
+
+def _multilabel(predictions: Predictions) -> Scores:
+    """A row is right only if all its labels are. A score with no label's name is the mean over the labels."""
+    truth, weights = predictions.truth, predictions.relative_weights
+    cells, is_called = weights[:, None] * ~np.isnan(truth), predictions.outputs > 0.5
+    is_wrong = (is_called != truth) & ~np.isnan(truth)
+    counts = np.array([np.sum(cells * which, axis=0) for which in (is_called & (truth == 1), is_called, truth == 1)])
+    each = {place: _classification(predictions.of_label(place)) for place in np.flatnonzero(cells.any(axis=0)).tolist()}
+    by_calls = precision_recall_f1(*counts)
+    for place, found in each.items():
+        found |= {score: values[place] for score, values in by_calls.items()}
+
+    def mean_of(score: str) -> float:
+        return float(np.mean([found[score] for found in each.values() if score in found] or math.nan))
+
+    return {
+        "accuracy": float(np.average(~is_wrong.any(axis=1), weights=weights)),
+        "hamming_loss": float(np.sum(cells * is_wrong) / cells.sum()),
+        **{score: mean_of(score) for score in ("log_loss", "roc_auc", "average_precision")},
+        "f1_macro": mean_of("f1"),
+        "f1_micro": float(precision_recall_f1(*counts.sum(axis=1))["f1"]),
+        **{
+            key_of(score, predictions.names[place]): value
+            for place, found in each.items()
+            for score, value in found.items()
+            if not score.endswith(AT_THRESHOLD)
+        },
+    }
 
 
 def _classification(predictions: Predictions) -> Scores:

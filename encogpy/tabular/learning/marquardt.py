@@ -95,6 +95,7 @@ def _suits(problem: Problem) -> bool:
     settings, encoding = problem.settings, problem.encoding
     return bool(
         encoding.classes is None
+        and not encoding.is_multilabel
         and _affordable_width(problem, _LEAST_WIDTH) == _LEAST_WIDTH
         and all(column.kind in (NUMBER, CATEGORY) for column in encoding.input_columns)
         and not (settings.monotonic or settings.l1 or np.isnan(problem.data.x).any())

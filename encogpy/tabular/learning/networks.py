@@ -125,6 +125,9 @@ class TrainingSet:
         output_layer[:] = 0
         if self.encoding and not self.is_balanced and (proportions := self.encoding.target_columns[0].proportions):
             output_layer[:, -1] = np.log(np.maximum(proportions, _LEAST_PROPORTION))
+        if self.encoding and self.encoding.is_multilabel:
+            yes = np.clip(self.encoding.usual_outputs, _LEAST_PROPORTION, 1 - _LEAST_PROPORTION)
+            output_layer[:, -1] = np.log(yes / (1 - yes))
         return baseline
 
 

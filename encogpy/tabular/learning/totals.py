@@ -26,7 +26,7 @@ def balance_totals(trained: Trained, runner: Runner) -> Trained:
     problem, encoding = trained.problem, trained.problem.encoding
     loss = problem.settings.loss
     seeks_means = encoding.has_log_link or getattr(loss, "name", loss) in (None, SquaredError.name)
-    if not seeks_means or problem.settings.iterations == 0:
+    if not seeks_means or problem.settings.iterations == 0 or encoding.is_multilabel:
         return trained
     targets = [
         index

@@ -9,6 +9,7 @@ import numpy as np
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.bundle import current_provenance
 from encogpy.nn.ensemble import Model
+from encogpy.nn.predictor import gives_probabilities
 from encogpy.support.arrays import Floats
 from encogpy.support.checks import one_of, whole_number
 from encogpy.tables.encoding import Encoding, encoding_of
@@ -125,7 +126,7 @@ def suggest(
 ) -> Any:
     """See `TableModel.suggest`."""
     encoding = encoding_of(model)
-    if encoding is None or not encoding.numeric_targets:
+    if encoding is None or gives_probabilities(model):
         raise OptionError("suggest needs a model of numbers from fit, since it looks for the lowest or highest.")
     if target is None and len(encoding.targets) > 1:
         raise OptionError(f"Name the target to improve, as one of {listed(encoding.targets)}.")

@@ -1,0 +1,1 @@
+"""Reports to hand over: one HTML file, in plain words."""
