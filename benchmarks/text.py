@@ -40,7 +40,9 @@ def score_table(table: pd.DataFrame, target: str, text: str) -> None:
         return eg.fit(table[:count], target, verbose=False, **options).predict(table[count:])[:, -1]
 
     objectives = ["binary"] if is_class else ["regression", *["tweedie"] * bool(table[target].min() >= 0)]
-    contenders = {"encogpy": ours, "encogpy without the text": lambda: ours(ignore=text)}
+    contenders = {"encogpy": ours}
+    if len(table.columns) > 2:
+        contenders["encogpy without the text"] = lambda: ours(ignore=text)
     contenders |= {
         f"LightGBM, {name}": lambda name=name: _by_lightgbm(table, target, text, count, name) for name in objectives
     }

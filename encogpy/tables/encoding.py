@@ -176,6 +176,7 @@ class Encoding(Decoding, Portable):
             sizes={column.name: column.magnitude for column in numbers},
             names=frozenset(column.name for column in (*self.all_columns, *self.target_columns)),
             gaps=self.missing_texts,
+            yes_or_no=frozenset(self.targets if self.target_columns and self.is_multilabel else ()),
         )
 
     def apply_schema(self, table: Table, with_targets: bool = False) -> Table:

@@ -17,7 +17,8 @@ from encogpy.tables.table import FRACTION, Labels, Table, shown
 DAYS = "days, "
 # A column whose values are about this large holds no fractions of 1.
 _PERCENTAGES = 5.0
-_TRUTHS = {"false": 0.0, "no": 0.0, "n": 0.0, "true": 1.0, "yes": 1.0, "y": 1.0, "": np.nan}
+_TRUTHS = {"false": 0.0, "true": 1.0, "": np.nan}
+_ANSWERS = _TRUTHS | {"no": 0.0, "n": 0.0, "yes": 1.0, "y": 1.0}
 
 
 class Notation(NamedTuple):
@@ -43,6 +44,8 @@ class Schema:
         Those of all columns, used or not.
     gaps
         The user's texts for a missing value, or None for the usual ones.
+    yes_or_no
+        The names of the numbers that may be written as those words.
     """
 
     numbers: Mapping[str, Notation] = field(default_factory=dict)
@@ -50,6 +53,7 @@ class Schema:
     sizes: Mapping[str, float] = field(default_factory=dict)
     names: frozenset[str] = frozenset()
     gaps: tuple[str, ...] | None = None
+    yes_or_no: frozenset[str] = frozenset()
 
     def has_percentages(self, name: str) -> bool:
         """Whether the model learned 20 where a workbook shows 20% and holds 0.2."""
@@ -92,7 +96,7 @@ class Schema:
         other_unit = f"and the model learned {shown(name)} from plain numbers. Write it as those were."
         if unit != cells.CLOCK and table.holds_durations(index) and not labels.is_missing().all():
             raise table.fault(index, int(np.argmin(labels.is_missing())), f"is a duration, {other_unit}")
-        if (truths := truths_in(labels)) is not None:
+        if (truths := truths_in(labels, with_answers=name in self.yes_or_no)) is not None:
             return truths
 
         decimal = table.decimal or _choose_decimal(table, index, learned_decimal, marks)
@@ -116,11 +120,12 @@ class Schema:
         return frozenset(map(cells.name_key, self.names)) - counted - {""}
 
 
-def truths_in(labels: Labels) -> Floats | None:
-    """1 for yes or true, 0 for no or false, and NaN for a missing value. None if there is any other label."""
-    if not all(text.casefold() in _TRUTHS for text in labels.texts):
+def truths_in(labels: Labels, *, with_answers: bool) -> Floats | None:
+    """1 for true, 0 for false, NaN for a missing value, and perhaps so for yes and no. None for any other label."""
+    known = _ANSWERS if with_answers else _TRUTHS
+    if not all(text.casefold() in known for text in labels.texts):
         return None
-    return np.array([_TRUTHS[text.casefold()] for text in labels.texts])[labels.codes]
+    return np.array([known[text.casefold()] for text in labels.texts])[labels.codes]
 
 
 def _choose_decimal(table: Table, index: int, learned: str, marks: frozenset[str]) -> str | None:

@@ -16,7 +16,7 @@ from encogpy.tabular.settings import FitSettings
 
 def _as_zero_or_one(table: Table, index: int) -> Floats | None:
     if table.kind(index) != "b" and not holds_numbers(table, index):
-        return truths_in(table.labels(index))
+        return truths_in(table.labels(index), with_answers=True)
     values = table.numbers(index)
     return values if np.all((values == 0) | (values == 1) | np.isnan(values)) else None
 

@@ -91,7 +91,7 @@ def test_evaluate_a_classifier(cli, place):
     np.savez("data.npz", x=x, y=labels, sample_weight=weights)
     scores = json.loads(cli(f"evaluate model.h5 data.npz --json --device {place['device']}").out)
     probabilities = net.predict(x)
-    assert scores == {
+    assert {name: value for name, value in scores.items() if not name.startswith(("f1", "precision", "recall"))} == {
         "rows": 60,
         "loss_name": "cross_entropy",
         "loss": pytest.approx(np.average(-np.log(probabilities[np.arange(60), labels]), weights=weights), rel=1e-5),

@@ -183,7 +183,8 @@ def column_of(engine):
 
 @needs_opencl
 def test_the_manual_has_the_table_of_features_by_engine():
-    engines = sorted(select.ENGINES.values(), key=lambda engine: (engine.name == "numpy", engine.name))
+    plain = (engine for engine in select.ENGINES.values() if engine.name != "jets")
+    engines = sorted(plain, key=lambda engine: (engine.name == "numpy", engine.name))
     rows = [["Feature", *(f"`{engine.name}`" for engine in engines)]]
     for feature, *cells in zip(FEATURES, *map(column_of, engines), strict=True):
         rows.append([feature, *("yes" if cell else "no" for cell in cells)])

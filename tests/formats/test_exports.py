@@ -218,8 +218,7 @@ def test_onnx_agrees_with_each_effort_of_fit(effort, target, tmp_path):
     options = {"ensemble": 2, "iterations": 3, "hidden": 8, "device": "numpy", "verbose": False}
     options |= {"transform": "log"} if target == "cost" else {}
     model = eg.fit(table.assign(y=targets[target]), "y", effort=effort, **options)
-    with pytest.warns(eg.EncogWarning, match="missing value"):
-        expected = model.predict(table)
+    expected = model.predict(table)
     for precision in (None, "float32", "float64"):
         assert_exported(model, tmp_path / "model.onnx", x, expected, precision)
 

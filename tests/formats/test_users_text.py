@@ -1,6 +1,7 @@
 """Labels and names of any length and any characters, in files, on the terminal and in pictures."""
 
 import re
+from functools import partial
 from xml.dom import minidom
 
 import h5py
@@ -13,7 +14,7 @@ from encogpy.cli import main
 from encogpy.formats.csv_writer import csv_blocks
 from encogpy.tables.columns.category import CategoryColumn
 from encogpy.tables.columns.number import NumberColumn
-from encogpy.tabular.insight import plots
+from encogpy.tabular.insight import canvas, plots
 
 LONG = "é" * 100_000
 CODES = "\x1b[31m\u202e\x9b$\\nothing{$"
@@ -79,7 +80,8 @@ def test_control_codes_in_the_name_of_an_array_are_spelt_out(tmp_path):
 
 def test_a_picture_draws_control_codes_as_text_even_if_tex_is_asked_for(tmp_path):
     with pytest.importorskip("matplotlib").rc_context({"text.usetex": True, "svg.fonttype": "none"}):
-        plots.draw_explanation(tmp_path / "plot.svg", ["\x1b\u202e$\\no$ <&"], 0.0, np.ones((1, 1)), "\ufffe")
+        panel = partial(plots.explanation, ["\x1b\u202e$\\no$ <&"], 0.0, np.ones((1, 1)), np.ones((1, 1)), "\ufffe")
+        canvas.draw_panels(tmp_path / "plot.svg", [panel])
     texts = [node.firstChild.data for node in minidom.parse(str(tmp_path / "plot.svg")).getElementsByTagName("text")]
     assert {r"\x1b\u202e$\no$ <&", r"added to \ufffe, from 0"} <= set(texts)
 

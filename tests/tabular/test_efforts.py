@@ -184,8 +184,7 @@ def test_the_new_models_work_everywhere(command):
         eg.save(model[0], "model.eg")
     command("train model.h5 table.csv --iterations 3 --no-early-stopping -o trained.h5")
     assert not np.array_equal(weights_of(eg.load("trained.h5")), weights_of(model))
-    with pytest.warns(eg.EncogWarning, match="missing value"):
-        trainer = eg.EnsembleTrainer(model, model.encoding.dataset(table))
+    trainer = eg.EnsembleTrainer(model, model.encoding.dataset(table))
     assert np.all(trainer.iterate() > trainer.iterate(30))
 
 

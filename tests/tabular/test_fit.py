@@ -250,6 +250,10 @@ def test_scores_equal_scikit_learns(count, weighted):
         "accuracy": metrics.accuracy_score(truth, shares.argmax(axis=1), **given),
         "log_loss": metrics.log_loss(truth, shares, **given),
     }
+    expected["f1_macro"] = metrics.f1_score(truth, shares.argmax(axis=1), average="macro", **given)
+    for name in ("precision", "recall", "f1"):
+        each = getattr(metrics, f"{name}_score")(truth, shares.argmax(axis=1), average=None, **given)
+        expected |= {f"{name}[{label}]": value for label, value in zip("abcd", each, strict=False)}
     if count == 2:
         expected["roc_auc"] = metrics.roc_auc_score(truth, shares[:, 1], **given)
         expected["average_precision"] = metrics.average_precision_score(truth, shares[:, 1], **given)

@@ -56,7 +56,7 @@ def test_every_keyword_is_a_flag(name, call, capsys):
     with pytest.raises(SystemExit):
         main([name, "--help"])
     flags = {flag.replace("-", "_") for flag in re.findall(r"^  --(?:no-)?([\w-]+)", capsys.readouterr().out, re.M)}
-    for_python_alone = {"table", "net", "data", "verbose", "progress", "comm", "expected_iterations"}
+    for_python_alone = {"table", "net", "data", "verbose", "progress", "comm", "expected_iterations", "equations"}
     assert set(inspect.signature(call).parameters) - for_python_alone <= flags
 
 

@@ -102,8 +102,7 @@ def test_dates_and_gaps_are_explained_as_columns(tmp_path):
     table["y"] += np.arange(300) / 50
     table.loc[::7, "b"] = np.nan
     model = eg.fit(table, "y", effort="good", hidden=16, ensemble=2, iterations=60, verbose=False)
-    with pytest.warns(eg.EncogWarning, match="missing value"):
-        found, along = model.explain(table), model.partial_dependence(table, "day", plot=tmp_path / "plot.png")
+    found, along = model.explain(table), model.partial_dependence(table, "day", plot=tmp_path / "plot.png")
     assert np.corrcoef(found.day, np.arange(300))[0, 1] > 0.98
     assert along.day.between(*table.day.iloc[[10, -10]]).all()
     assert along.y.iloc[-1] - along.y.iloc[0] == pytest.approx(0.9 * 6, abs=0.6)

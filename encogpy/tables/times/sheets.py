@@ -66,4 +66,5 @@ def melted(table: Table, value_name: str, period_name: str, periods: dict[int, s
         columns=[*(table.columns[index].take(rows) for index in kept), texts[places], values[rows, places]],
         place=lambda row: f"{table.place(int(rows[row]))} under {texts[places[row]]}",
         known_labels={},
+        index=table.index_of(rows),
     )
