@@ -178,11 +178,15 @@ OUT_OF_LINE void add_gradient(Network net, __global real *gradient) {
         __global real *matrix = gradient + layer.weights;
         FOR_SHARE(i, CEIL_DIV(layer.outputs, WEIGHT_BLOCK) * across) {
             const int j = i / across * WEIGHT_BLOCK, k = i % across * WEIGHT_BLOCK;
+            __global const vreal *delta_runs[WEIGHT_BLOCK], *input_runs[WEIGHT_BLOCK];
+            UNROLL for (int m = 0; m < WEIGHT_BLOCK; m++) {
+                delta_runs[m] = deltas + min(j + m, layer.outputs - 1) * run;
+                input_runs[m] = inputs + min(k + m, layer.inputs - 1) * run;
+            }
             vreal sums[WEIGHT_BLOCK][WEIGHT_BLOCK];
             FOR_SQUARE(m, n) sums[m][n] = 0;
             _Pragma("unroll 4")
-            for (int r = 0; r < run; r++) FOR_SQUARE(m, n)
-                sums[m][n] += deltas[min(j + m, layer.outputs - 1) * run + r] * inputs[min(k + n, layer.inputs - 1) * run + r];
+            for (int r = 0; r < run; r++) FOR_SQUARE(m, n) sums[m][n] += delta_runs[m][r] * input_runs[n][r];
             FOR_SQUARE(m, n)
                 if (j + m < layer.outputs && k + n < layer.inputs)
                     matrix[(j + m) * (layer.inputs + 1) + k + n] += sum_of_lanes(sums[m][n]);

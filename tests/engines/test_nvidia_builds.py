@@ -84,6 +84,15 @@ def test_traced_functions_frozen_layers_and_a_table_compile_for_tensor_cores(eng
 
 
 @pytest.mark.sweep
+def test_equations_compile(gpu):
+    equation = eg.Equation(lambda x, u: u.d(0) + u * u.d(1) - u.d(1, 1), np.ones((8000, 2)))
+    eg.Trainer(
+        eg.FlatNetwork([2, 24, 24, 1]), None, equations=equation, method="lm", precision="float64", device=gpu[0]
+    )
+    assert "fma.rn.f64" in gpu[1]["jets"]
+
+
+@pytest.mark.sweep
 def test_wgmma_is_passed_over_after_a_wrong_trial_and_the_edit_uncovers_it(gpu):
     """Nothing runs here, so the trial's answer is wrong."""
     net, data = Case((256, 256, 3), rows=20_000).build()

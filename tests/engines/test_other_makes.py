@@ -116,6 +116,24 @@ def test_no_product_spills_on_arm(engine, monkeypatch):
     assert_no_product_spills(assemblies(monkeypatch, "Neon", for_arm, (48, 128, 3), 600, engine=engine))
 
 
+@needs(ROCM_LIBRARIES, "ROCm's device libraries")
+@pytest.mark.parametrize(
+    ("model", "method", "precision"),
+    swept([("gfx1030", "adam", "float32"), ("gfx90a", "lm", "float64"), ("Neon", "lm", "float32")], 0),
+)
+def test_equations_compile_with_no_spill_in_a_product(model, method, precision, monkeypatch):
+    sources = {}
+    instead_of_building(monkeypatch, lambda name, source: "jets/layers.cl" in source and sources.update({name: source}))
+    equation = eg.Equation(lambda x, u: u.d(0) + u * u.d(1) - u.d(1, 1), np.ones((8000, 2)))
+    place = {"device": mock_device(monkeypatch, model), "precision": precision}
+    eg.Trainer(eg.FlatNetwork([2, 24, 24, 1]), None, equations=equation, method=method, **place)
+    built = {name: for_arm(source) if model == "Neon" else for_amd(model, source) for name, source in sources.items()}
+    assert "jets" in built
+    assert (len(built) > 1) == (method == "lm")
+    assert not [done.stderr[:3000] for done in built.values() if done.returncode]
+    assert_no_product_spills((name, done.stdout) for name, done in built.items())
+
+
 @needs(shutil.which("clang"), "clang")
 def test_a_planted_spill_is_found():
     source = """__kernel void k(__global float4 *a, int n) {
