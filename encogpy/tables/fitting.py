@@ -319,7 +319,7 @@ def _assemble_encoding(table: Table, roles: Roles, inputs: list[Decision], targe
 
 
 def _has_missing(table: Table, column: Column) -> bool:
-    return column.kind not in (IGNORED, TEXT) and bool(column.missing_rows(table, table.find(column.name)).any())
+    return column.kind != IGNORED and bool(column.missing_rows(table, table.find(column.name)).any())
 
 
 def _find_positive(target: Column, positive: object) -> int:

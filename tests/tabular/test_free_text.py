@@ -54,6 +54,22 @@ def test_text_is_found_and_pairs_of_words_are_learnt(model):
     assert np.isfinite(model.predict_interval(new[:3])).all()
 
 
+def test_texts_that_the_model_cannot_read_are_named(model):
+    new = reviews(50, seed=1)
+    new.loc[0, "review"] += " with three novelties"
+    model.predict(new)
+    new.loc[[7, 9], "review"] = "der Tisch ist leider very kaputt angekommen"
+    with pytest.warns(eg.EncogWarning, match=r"'review' has mostly unseen words in 2 rows \(such as 'der Tisch"):
+        model.predict(new)
+
+
+def test_a_missing_text_is_named_unless_training_had_some(model):
+    new = reviews(3, seed=1).assign(review=[None, "", "very good"])
+    model.predict(new)
+    with pytest.warns(eg.EncogWarning, match="'review' has a missing value in 2 rows"):
+        eg.fit(reviews(100), "stars", **SHORT).predict(new)
+
+
 def test_it_is_one_column_in_explanations(model, table):
     effects = model.explain(table[:5])
     assert list(effects) == ["base", "review", "size"]
@@ -79,7 +95,7 @@ def test_it_is_stored_whole_but_no_rare_word_and_no_row(model, table, tmp_path):
     assert np.abs(kept[:, None, 4:] - rows[rows[:, 4:].any(axis=1), 4:]).max(axis=2).min() > 0.01
 
 
-@pytest.mark.parametrize("place", [0, 1, 5])
+@pytest.mark.parametrize("place", [0, 1, 2, 6])
 def test_a_damaged_embedding_is_refused(place, model, tmp_path):
     eg.save(model, tmp_path / "model.h5")
     with h5py.File(tmp_path / "model.h5", "r+") as file:

@@ -14,11 +14,11 @@ from encogpy.support.arrays import Floats, Integers
 from encogpy.support.faults import Unwritable
 from encogpy.support.spelling import option
 from encogpy.tables.columns.category import MAX_CATEGORIES
-from encogpy.tables.columns.column import TEXT, Column, Decision, require_sound
+from encogpy.tables.columns.column import TEXT, Column, Decision, missing_note_start, require_sound
 from encogpy.tables.columns.forms import Exported, Stored
 from encogpy.tables.columns.ignored import left_out
 from encogpy.tables.columns.raw import RawColumn
-from encogpy.tables.table import Table, shown
+from encogpy.tables.table import Table, rows_text, shown
 from encogpy.tables.text.ridge import best_penalty, ridge
 from encogpy.tables.text.terms import LEAST_ROWS, Sparse, TermIndex, common_terms, weighted_by_rarity
 from encogpy.tables.text.words import UNSPACED, words_of
@@ -32,7 +32,9 @@ _MOST_REPEATS = 10
 # The commonest terms are inputs of their own, so that the networks can combine them with other columns.
 _MOST_DIRECT, _ROWS_FOR_A_DIRECT, _DIRECT_SCALE = 128, 15, 3.0
 _MEASURES = 2
-_HEADER = 2 + 2 * _MEASURES
+_HEADER = 3 + 2 * _MEASURES
+# A text is strange if it has under half of the known words that its length suggests, and at least so many fewer.
+_LEAST_SHORTFALL = 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class TextColumn(Column):
         The words and pairs of words, the commonest first, and the share of the training rows that has each.
     direct_count
         How many of them are inputs.
+    known_share
+        The share of the training rows' words that are terms.
     scaling
         The measures' centres, and then their scales.
     embedding
@@ -58,6 +62,7 @@ class TextColumn(Column):
     terms: tuple[str, ...] = field(default=(), repr=False)
     shares: tuple[float, ...] = field(default=(), repr=False)
     direct_count: int = 0
+    known_share: float = 0.0
     scaling: tuple[float, ...] = ()
     embedding: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
     penalty: float = field(default=1.0, compare=False)
@@ -90,7 +95,8 @@ class TextColumn(Column):
         measures = found.measures[codes[raw.training]]
         scaling = np.append(measures.mean(axis=0), np.maximum(measures.std(axis=0), 0.1))
         direct_count = min(len(terms), _MOST_DIRECT, len(measures) // _ROWS_FOR_A_DIRECT)
-        column = cls(raw.name, tuple(terms), tuple(shares.tolist()), direct_count, tuple(scaling.tolist()))
+        known_share = float(TermIndex(terms).known_counts(found) @ rows / (found.lengths @ rows))
+        column = cls(raw.name, tuple(terms), tuple(shares.tolist()), direct_count, known_share, tuple(scaling.tolist()))
         pairs = sum(" " in term for term in terms)
         return Decision(column, f"{len(terms) - pairs:,} words and {pairs:,} pairs of words")
 
@@ -126,6 +132,7 @@ class TextColumn(Column):
     def read(self, table: Table, index: int, notes: list[str]) -> NDArray[Any]:
         """For each row, its measures, the places of its terms and their weights. A missing text has no words."""
         found = words_of(table, index)
+        self._note_unreadable(table, index, notes)
         matrix = weighted_by_rarity(self._index.counts(found), self._shares)
         spans = (slice(*ends) for ends in pairwise(matrix.indptr.tolist()))
         pairs = zip(found.measures, spans, strict=True)
@@ -154,8 +161,9 @@ class TextColumn(Column):
         return [self.terms[place] for place in raising], [self.terms[place] for place in lowering]
 
     def stored(self) -> Stored:
-        """Its terms, and as numbers how many guesses and direct terms it has, the scaling and the embedding."""
-        numbers = (len(self.embedding[0]), self.direct_count, *self.scaling, *self._embedding.ravel().tolist())
+        """Its terms, and as numbers its counts of guesses and direct terms, and then its other attributes in order."""
+        header = len(self.embedding[0]), self.direct_count, self.known_share, *self.scaling
+        numbers = (*header, *self._embedding.ravel().tolist())
         return Stored(self.name, self.kind, categories=self.terms, shares=self.shares, numbers=numbers)
 
     @classmethod
@@ -164,9 +172,9 @@ class TextColumn(Column):
         terms, header, numbers = stored.categories, stored.numbers[:_HEADER], stored.numbers[_HEADER:]
         require_sound(stored, bool(terms and numbers) and all(0 < share <= 1 for share in stored.shares))
         has_shapes = len(numbers) == (len(terms) + 1) * int(header[0]) and 0 <= header[1] <= len(terms)
-        require_sound(stored, has_shapes and min(header[-_MEASURES:]) > 0)
+        require_sound(stored, has_shapes and 0 < header[2] <= 1 and min(header[-_MEASURES:]) > 0)
         embedding = _as_tuples(np.reshape(numbers, (len(terms) + 1, -1)))
-        return cls(stored.name, terms, stored.shares, int(header[1]), header[2:], embedding)
+        return cls(stored.name, terms, stored.shares, int(header[1]), header[2], header[3:], embedding)
 
     def exported(self) -> Exported:
         """An export takes one number for each column, and a text is none."""
@@ -183,6 +191,19 @@ class TextColumn(Column):
     @cached_property
     def _embedding(self) -> Floats:
         return np.array(self.embedding)
+
+    def _note_unreadable(self, table: Table, index: int, notes: list[str]) -> None:
+        """Of texts that are missing, or that seem to be of another language or subject."""
+        labels, found = table.labels(index), words_of(table, index)
+        if count := int(np.count_nonzero(labels.is_missing())):
+            notes.append(f"{missing_note_start(self.name)} {rows_text(count)}, taken as a text with no words.")
+        known, expected = self._index.known_counts(found), self.known_share * found.lengths
+        is_strange = (known < expected / 2) & (known <= expected - _LEAST_SHORTFALL)
+        if len(strange := labels.codes[is_strange[labels.codes]]):
+            notes.append(
+                f"{shown(self.name)} has mostly unseen words in {rows_text(len(strange))} "
+                f"(such as {shown(labels.texts[strange[0]])}), which tell the model nothing."
+            )
 
     def _matrix_of(self, values: NDArray[Any]) -> Sparse:
         """Rows by terms, from what `read` gave."""

@@ -64,17 +64,23 @@ class TermIndex:
         # The last is beyond all pairs, so that every search ends on an entry.
         self._pairs, self._pair_places = np.array([*pairs, (len(terms) ** 2, 0)], np.int64).T
 
+    def _codes_of(self, found: Words) -> Integers:
+        return np.array([self._places.get(word, -1) for word in found.words], np.int32)[found.codes]
+
+    def known_counts(self, found: Words) -> Integers:
+        """How many of each text's words are terms."""
+        return np.bincount(found.owners[self._codes_of(found) >= 0], minlength=len(found.lengths))
+
     def counts(self, found: Words) -> Sparse:
         """Texts by terms."""
-        codes = np.array([self._places.get(word, -1) for word in found.words], np.int32)[found.codes]
-        owners = found.owners
+        codes, owners = self._codes_of(found), found.owners
         pairs, pair_owners = _pairs_in(codes, owners, self._count)
         nearest = np.searchsorted(self._pairs, pairs)
         is_known = self._pairs[nearest] == pairs
         return _counted(
             np.append(owners[codes >= 0], pair_owners[is_known]),
             np.append(codes[codes >= 0], self._pair_places[nearest[is_known]]),
-            (len(found.starts) - 1, self._count),
+            (len(found.lengths), self._count),
         )
 
 

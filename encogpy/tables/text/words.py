@@ -28,16 +28,21 @@ class Words(NamedTuple):
     starts: Integers
 
     @property
+    def lengths(self) -> Integers:
+        """How many words each text has."""
+        return np.diff(self.starts)
+
+    @property
     def owners(self) -> Integers:
         """The text of each code."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @property
     def measures(self) -> Floats:
         """Texts by two logarithms: of how many words they have, and about that of the product of their numbers."""
         sizes = np.log1p([float(word) if word.isdecimal() else 0.0 for word in self.words])
-        products = np.bincount(self.owners, sizes[self.codes], len(self.starts) - 1)
-        return np.column_stack([np.log1p(np.diff(self.starts)), products])
+        products = np.bincount(self.owners, sizes[self.codes], len(self.lengths))
+        return np.column_stack([np.log1p(self.lengths), products])
 
 
 _read: WeakKeyDictionary[Table, dict[int, Words]] = WeakKeyDictionary()
