@@ -51,8 +51,10 @@ def test_projection_heeds_weights_and_does_not_fit_noise():
     x = random.uniform(-1, 1, (300, 1))
     is_raised = np.arange(300) % 2
     y = np.sin(2 * x) + 0.4 * is_raised[:, None] + random.normal(0, 0.05, x.shape)
-    grid = np.linspace(-0.9, 0.9, 20)[:, None]
-    assert_allclose(predicted(shallow(x, y, 1 + 2.0 * is_raised), grid), np.sin(2 * grid) + 0.3, atol=0.06)
+    grid, weights = np.linspace(-0.9, 0.9, 20)[:, None], 1 + 2.0 * is_raised
+    fit = shallow(x, y, weights)
+    assert_allclose(predicted(fit, grid), np.sin(2 * grid) + 0.3, atol=0.06)
+    assert fit.losses[-1] == pytest.approx(np.average((predicted(fit, x) - y)[:, 0] ** 2, weights=weights), rel=0.05)
 
 
 def challenged(table, targets, ensemble=3, **settings):

@@ -45,6 +45,16 @@ def test_scikit_learns_checks_at_the_default_settings(estimator, check):
     check(estimator)
 
 
+def test_a_regressor_that_levenberg_marquardt_wins_has_its_loss_and_iterations():
+    x = np.random.default_rng(0).uniform(-1, 1, (80, 2))
+    y = np.sin(3 * x[:, 0]) * x[:, 1]
+    regressor = MLPRegressor(ensemble=3, device="numpy", random_state=0).fit(x, y)
+    assert regressor.model_.networks[0].activations[0].name == "tanh"
+    assert 1 <= regressor.n_iter_ <= 100
+    assert np.mean((regressor.predict(x) - y) ** 2) / y.var() < 1e-3
+    assert 0 < regressor.loss_ < 1e-3
+
+
 @pytest.mark.parametrize(
     ("estimator", "make"),
     [

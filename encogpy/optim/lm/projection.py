@@ -28,12 +28,12 @@ _EXACT = 1e-11
 
 
 class ShallowFit(NamedTuple):
-    """The two layers, each as neurons by their inputs and a bias, with the last penalty and the steps taken."""
+    """The two layers, each as neurons by their inputs and a bias, with the last penalty and each step's loss."""
 
     hidden: Floats
     output: Floats
     penalty: float
-    steps: int
+    losses: Floats
 
 
 class _Point(NamedTuple):
@@ -75,17 +75,17 @@ def fit_shallow(
     hidden = random.normal(0, 0.5, (width, x.shape[1] + 1))
     hidden[:, :-1] *= 1.5 / math.sqrt(x.shape[1])
     search = _Search(x, y, row_weights, hidden)
-    taken = 0
-    while taken < steps:
+    losses: list[float] = []
+    while len(losses) < steps:
         before, penalty = search.point.objective, search.penalty
         for _ in range(_STEPS_PER_PENALTY):
             curvature = search.step()
-        taken += _STEPS_PER_PENALTY
+            losses.append(search.point.objective / len(x))
         has_stalled = search.point.objective > (1 - _LEAST_GAIN) * before
         search.update_penalty(curvature)
         if (has_stalled and search.penalty > 0.9 * penalty) or search.point.objective < _EXACT * len(x):
             break
-    return ShallowFit(search.point.hidden, search.output_layer(), search.penalty, taken)
+    return ShallowFit(search.point.hidden, search.output_layer(), search.penalty, np.array(losses))
 
 
 class _Search:

@@ -23,6 +23,7 @@ from encogpy.tabular.learning.recipe import Keep, Recipe, Stop, Training
 from encogpy.tabular.learning.rules import Pick
 from encogpy.tabular.learning.trained import Trained
 from encogpy.tabular.problem import Problem
+from encogpy.training.results import FitResult
 
 _STEPS = 100
 _STREAM = 2
@@ -62,7 +63,7 @@ class _Member(NamedTuple):
     net: FlatNetwork
     errors: Floats
     l2: float
-    steps: int
+    result: FitResult
 
 
 def challenge(trained: Trained, plan: Plan, say: Say) -> Trained:
@@ -188,12 +189,14 @@ class _Networks:
             mean_ratios = np.ma.filled(np.ma.average(ratios, 0, weights), 1)
             net.topology.layers[-1].matrix(net.weights)[:, -1] += np.log(mean_ratios)
         errors = _squared_errors(problem, held_out, host_outputs(net, data.x[held_out])[0])
-        return _Member(net, errors, 2 * fit.penalty / rows.sum(), fit.steps)
+        reason = "converged" if len(fit.losses) < _STEPS else "iterations"
+        result = FitResult(float(fit.losses[-1]), None, len(fit.losses), reason, {"loss": fit.losses})
+        return _Member(net, errors, 2 * fit.penalty / rows.sum(), result)
 
     def outcome(self, shape: _Shape, start: int, stop: int) -> Outcome:
         """Return the networks of a range of the folds."""
         data, folds = self._variant(shape).data, self.folds.take(start, stop)
-        nets, errors, l2, steps = zip(*(self.member(shape, fold) for fold in range(start, stop)), strict=True)
+        nets, errors, l2, results = zip(*(self.member(shape, fold) for fold in range(start, stop)), strict=True)
         loss = self.problem.settings.loss
         is_small = len(nets[0].weights) <= _MOST_SOLVED_WEIGHTS and loss is None
         training = Training(LevenbergMarquardt(bayesian=True) if is_small else ScaledConjugateGradient(), loss)
@@ -203,9 +206,9 @@ class _Networks:
             folds,
             list(nets),
             losses=np.mean(errors, axis=1, where=folds.stopping),
-            iterations=np.array(steps),
+            iterations=np.array([result.iterations for result in results]),
             l2=np.array(l2),
-            results=[],
+            results=list(results),
             failure=None,
             predict=lambda net, x: host_outputs(net, x)[0],
         )
