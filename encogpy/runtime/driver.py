@@ -8,14 +8,14 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from encogpy.errors import OpenCLError
 from encogpy.runtime.once import MadeOnce
 from encogpy.runtime.vendors import all_drivers_shown, named_libraries
-from encogpy.support.host import environment_with, usable_cores
+from encogpy.support.host import allowed_cores, environment_with, thread_ids, usable_cores
 
 INSTALL_HINT = (
     # pyopencl's wheel for macOS loads only Apple's driver, and conda's build loads that only through the wrapper.
@@ -112,6 +112,7 @@ def _list_handles() -> tuple[Any, ...]:
         os.environ.update(POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
     # Left alone, PoCL starts a thread for each of the machine's cores, whatever the affinity and the quota.
     threads = dict.fromkeys(_THREAD_SETTINGS, str(cpu_threads()))
+    earlier_threads = thread_ids()
     with all_drivers_shown(Path(cl.__file__).parent), environment_with(**threads), _signal_handlers_kept():
         try:
             platforms = cl.get_platforms()
@@ -125,7 +126,21 @@ def _list_handles() -> tuple[Any, ...]:
                 distinct.setdefault((platform.name, platform.version, *(h.name for h in handles)), handles)
             except cl.Error:
                 continue  # One broken driver must not hide the others.
+    if any(name == POCL for name, *_ in distinct) and "POCL_AFFINITY" not in os.environ:
+        _bind_to_cores(thread_ids() - earlier_threads)
     return tuple(handle for handles in distinct.values() for handle in handles)
+
+
+def _bind_to_cores(threads: set[int]) -> None:
+    """Linux often wakes two of PoCL's threads on one core, and a short launch is over before it parts them.
+
+    With a core to spare, processes would crowd on the same ones. With a thread too many, some are another driver's.
+    PoCL's own setting takes the machine's first cores, whatever the affinity.
+    """
+    if len(threads) == cpu_threads() == len(cores := allowed_cores()):
+        for thread, core in zip(sorted(threads), sorted(cores), strict=True):
+            with suppress(OSError):  # A sandbox may forbid it.
+                os.sched_setaffinity(thread, {core})
 
 
 def why_no_driver() -> str:

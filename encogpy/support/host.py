@@ -61,6 +61,11 @@ def usable_cores() -> int:
     return min(len(allowed_cores()), core_quota(), os.cpu_count() or 1)  # PYTHON_CPU_COUNT may lower the last.
 
 
+def thread_ids() -> set[int]:
+    """Those of this process, with the ones that libraries have started. Only Linux tells."""
+    return {int(task.name) for task in Path("/proc/self/task").glob("*")}
+
+
 @contextmanager
 def environment_with(**variables: str) -> Iterator[None]:
     """Set variables for a library that reads them once, and leave none for child processes to take as the user's."""

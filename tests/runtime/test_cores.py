@@ -4,7 +4,8 @@ import os
 from types import SimpleNamespace
 
 import pytest
-from places import needs_pocl
+from cases import swept
+from places import HAS_GPU, needs_pocl
 
 from encogpy.runtime import devices, driver, mpi
 from encogpy.support import host
@@ -99,3 +100,23 @@ def test_pocl_on_one_core_starts_one_thread_unless_told_otherwise(setting, threa
         assert os.environ.get("POCL_MAX_PTHREAD_COUNT") == before.get("POCL_MAX_PTHREAD_COUNT")
     """
     assert python(script, **UNSET | setting).stdout.split() == [str(threads)] * 2
+
+
+@needs_pocl
+@needs_affinity
+@pytest.mark.skipif(HAS_GPU or host.core_quota() < 2 or len(host.allowed_cores()) < 2, reason="needs PoCL on two cores")
+@pytest.mark.parametrize(
+    ("setting", "bound"), swept([({}, 2), ({"POCL_MAX_PTHREAD_COUNT": 1}, 0), ({"POCL_AFFINITY": 0}, 0)], 0, 1)
+)
+def test_pocls_threads_get_a_core_each_only_if_they_fill_all(setting, bound, python):
+    script = """
+        import os
+        os.sched_setaffinity(0, cores := set(sorted(os.sched_getaffinity(0))[-2:]))
+        from encogpy.runtime import devices
+        devices.find_device("cpu")
+        sets = [os.sched_getaffinity(int(thread)) for thread in os.listdir("/proc/self/task")]
+        bound = [core for each in sets if each != cores for core in each]
+        assert os.sched_getaffinity(0) == cores >= set(bound)
+        print(len(bound), len(set(bound)))
+    """
+    assert python(script, **UNSET | {"POCL_AFFINITY": None} | setting).stdout.split() == [str(bound)] * 2
