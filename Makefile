@@ -13,7 +13,7 @@ demo: setup  ## fit a model to a table, and predict from it
 
 test: SELECTION := -m "not sweep"
 test test-all: test-tools .venv/.dev  ## run the tests, or with test-all the long sweeps too
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POCL_AFFINITY=0 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(SELECTION)
 
 # The oldest need NumPy 1, so each gets an environment of its own.
 ONNX_RUNTIMES ?= 1.16.3 1.17.3 1.20.1
