@@ -10,7 +10,7 @@ from encogpy.cli.keeping import Destination
 from encogpy.cli.outputs import is_parquet, require_results_destination, write_results
 from encogpy.errors import ModelFileError, OptionError
 from encogpy.forecasting import forecaster_file, report
-from encogpy.forecasting.forecaster import Forecaster, fit_forecaster, forecast_columns, report_on
+from encogpy.forecasting.forecaster import Forecaster, fit_forecaster, forecast_columns, read_once, report_on
 from encogpy.forecasting.inputs.reading import with_their_parts
 from encogpy.forecasting.options import ForecastArguments
 from encogpy.formats.models import require_model_destination
@@ -46,20 +46,22 @@ def forecast(options: Options) -> None:
     forecaster, history = (
         _fit_and_save(options) if options.model is None else (_load_forecaster(options), options.table)
     )
-    columns = forecast_columns(
-        forecaster,
-        history,
+    reading, absent, future = (
+        table_options(options),
+        given_flags(options, ForecastArguments).get("absent"),
         options.future,
-        interval=options.interval,
-        plot=options.plot,
-        absent=given_flags(options, ForecastArguments).get("absent"),
-        reading=table_options(options),
+    )
+    if options.report is not None:
+        history = read_once(forecaster, history, "the history", reading)
+        future = read_once(forecaster, future, "the future", reading)
+    columns = forecast_columns(
+        forecaster, history, future, interval=options.interval, plot=options.plot, absent=absent, reading=reading
     )
     if not is_parquet(options.output):
         columns = [(name, texts_of_times(values)) for name, values in columns]
     write_results(options.output, [], columns, suffix="")
     if options.report is not None:
-        report_on(forecaster, options.report, history, options.future, table_options(options))
+        report_on(forecaster, options.report, history, future, reading, absent)
 
 
 def _load_forecaster(options: Options) -> Forecaster:

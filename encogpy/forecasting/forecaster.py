@@ -14,7 +14,7 @@ from encogpy.forecasting.backtest_tables import BacktestTables, tabulate_backtes
 from encogpy.forecasting.bands import Bands
 from encogpy.forecasting.inputs.absence import MEANINGS
 from encogpy.forecasting.inputs.layout import Layout
-from encogpy.forecasting.inputs.reading import read_for_forecast, read_series_table
+from encogpy.forecasting.inputs.reading import read_as_learned, read_for_forecast, read_series_table
 from encogpy.forecasting.inputs.roles import in_long_form, layout_of
 from encogpy.forecasting.models.model import Learner, SeriesModel
 from encogpy.forecasting.options import ForecastArguments
@@ -26,7 +26,7 @@ from encogpy.support.paths import PathLike
 from encogpy.support.portable import Portable
 from encogpy.tables.frames import data_frame
 from encogpy.tables.read.options import TableOptions
-from encogpy.tables.table import listed, shown
+from encogpy.tables.table import Table, listed, shown
 from encogpy.tabular.insight.canvas import Canvas, draw_panels, require_plottable
 from encogpy.tabular.reporting.page import require_reportable
 from encogpy.training.options import Placement
@@ -194,19 +194,26 @@ class Forecaster(Portable):
         return html_report.Outlook(columns, plotting.panels_of(layout, rows, results, self._tested))
 
 
-def report_on(forecaster: Forecaster, path: PathLike, table: Any, future: Any, reading: TableOptions) -> None:
+def report_on(
+    forecaster: Forecaster, path: PathLike, table: Any, future: Any, reading: TableOptions, absent: str | None = None
+) -> None:
     """`Forecaster.report`, for a caller who says how to read the files."""
     require_reportable(path)
     history = forecaster._table if table is None else table
     outlook: html_report.Outlook | str = "Give the report a history, and it will have the forecast too."
     try:
         if history is not None:
-            outlook = forecaster._columns_and_panels(history, future, html_report.LEVEL, None, reading)
+            outlook = forecaster._columns_and_panels(history, future, html_report.LEVEL, absent, reading)
     except DataError as error:
         if table is not None or future is not None:
             raise
         outlook = f"There is no forecast here. {error}"
     html_report.write_report(path, forecaster._layout, forecaster.scores, forecaster._tables, outlook)
+
+
+def read_once(forecaster: Forecaster, table: Any, role: str, reading: TableOptions) -> Table | None:
+    """A history or a future that several forecasts can share. Standard input cannot be read again."""
+    return None if table is None else read_as_learned(forecaster._layout, table, role, reading)
 
 
 def description_of(forecaster: Forecaster) -> str:

@@ -1,6 +1,7 @@
 """The HTML reports: what they say, that they load nothing, and that users' text stays text."""
 
 import base64
+import io
 import re
 from html.parser import HTMLParser
 from pathlib import Path
@@ -166,3 +167,23 @@ def test_a_forecasters_report(command):
     assert Page("report.html").table_with("High").equals(page.table_with("High"))
     command("report f.h5")
     assert "Give the report a history" in Page("report.html").text
+
+
+def test_a_forecasts_report_has_the_forecast_that_the_command_wrote(command, monkeypatch):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=62), "offer": random.integers(0, 2, 62)})
+    rows["sales"] = 20 + 10 * rows["offer"] + random.poisson(3, 62)
+    eg.save(eg.fit_forecaster(rows[:60], "sales", horizon=2, known="offer", device="numpy", verbose=False), "f.h5")
+    rows[:60].drop(index=[53, 55, 56, 58]).to_csv("history.csv", index=False)
+    rows[60:].drop(columns="sales").to_csv("future.csv", index=False)
+    forecasts = set()
+    for tables, piped, absent in [
+        ("- --future future.csv", "history", "zero"),
+        ("history.csv --future -", "future", "unknown"),
+    ]:
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path(f"{piped}.csv").read_bytes())))
+        command(f"forecast {tables} --model f.h5 --absent {absent} -o out.csv --report r.html")
+        written = tuple(map(short, pd.read_csv("out.csv")["sales"]))
+        assert tuple(Page("r.html").table_with("High")["Forecast"]) == written
+        forecasts.add(written)
+    assert len(forecasts) == 2

@@ -38,6 +38,11 @@ def read_series_table(
     return read_any(table, role, options, with_their_parts(series), schema)
 
 
+def read_as_learned(layout: Layout, table: Any, role: str, options: TableOptions) -> Table:
+    """A history or a future, with its cells read as those of the fit were."""
+    return read_series_table(table, role, layout.time, layout.series, options, layout.schema)
+
+
 def read_for_forecast(
     layout: Layout, history: Any, future: Any, horizon: int, options: TableOptions
 ) -> tuple[Rows, Ahead]:
@@ -55,17 +60,13 @@ def read_for_forecast(
             f"{option_name('future')} has the values of known columns, and this forecaster has none. Name them with "
             f"{option('known')} when it is fitted."
         )
-
-    def read(table: Any, role: str) -> Table:
-        return read_series_table(table, role, layout.time, layout.series, options, layout.schema)
-
-    table, _ = in_long_form(read(history, "the history"), layout.target, layout.series)
+    table, _ = in_long_form(read_as_learned(layout, history, "the history", options), layout.target, layout.series)
     rows = layout.read(table, horizon)
     ahead = rows.ahead(horizon)
     if (reach := int(ahead.steps.max(initial=horizon))) > horizon:
         rows = layout.read(table, reach)
     if future is not None and layout.known:
-        add_future(layout, rows, read(future, "the future"), max(reach, horizon))
+        add_future(layout, rows, read_as_learned(layout, future, "the future", options), max(reach, horizon))
     elif future is not None:
         rows.notes.append("The future is not used, since the forecaster has learned no effect of a known column.")
     ahead = ahead.take(~rows.is_closed[rows.last_cells[ahead.series] + ahead.steps])
