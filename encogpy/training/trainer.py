@@ -166,20 +166,11 @@ class Trainer(BaseTrainer):
 
     def _find(self, equation: Equation | int | str) -> tuple[Terms, int]:
         terms = self._parts[0].terms
-        keys = [
-            (given, place, name)
-            for place, (given, name) in enumerate(zip(self._equations, terms.names if terms else (), strict=True))
-        ]
-        places = [
-            place
-            for place, known in enumerate(keys)
-            if isinstance(equation, Equation | int | str) and equation in known
-        ]
-        if not (terms and places):
-            raise OptionError(
-                f"This trainer has no such equation as {equation!r:.60}. Give one of its own, or its place."
-            )
-        return terms, places[0]
+        if terms and isinstance(equation, Equation | int | str):
+            for place, (given, name) in enumerate(zip(self._equations, terms.names, strict=True)):
+                if equation in (given, place, name):
+                    return terms, place
+        raise OptionError(f"This trainer has no such equation as {equation!r:.60}. Give one of its own, or its place.")
 
     def iterate(self, n: int = 1, *, data: Dataset | None = None) -> float:
         """Take some steps, with no test of when to stop.

@@ -36,7 +36,7 @@ _WORKSPACE_BYTES = 1 << 27
 # More rows than this in one float32 sum would begin to cost digits.
 _ROWS_PER_PART = 2048
 # Multiplications that a compute unit surely does in LAUNCH_SECONDS.
-_MULTIPLICATIONS_PER_LAUNCH = 1 << 31
+MULTIPLICATIONS_PER_LAUNCH = 1 << 31
 
 
 def curvature_for(engine: Engine[Any], examples: Examples, rows: Any) -> Curvature:
@@ -101,10 +101,10 @@ class _DeviceCurvature:
         parts = max(1, min(busy_parts, workspace // plan.size, ceil_div(rows.count, 64)))
         work = plan.size + int(plan.factors["outputs"].sum()) + topology.sizes[-1] * topology.weight_count
         most_rows = min(
-            max(fitting_rows, 64 * parts), parts * _ROWS_PER_PART, units * _MULTIPLICATIONS_PER_LAUNCH // work
+            max(fitting_rows, 64 * parts), parts * _ROWS_PER_PART, units * MULTIPLICATIONS_PER_LAUNCH // work
         )
         self._chunk_rows = round_up(ceil_div(rows.count, ceil_div(rows.count, max(1, most_rows))), tile_rows)
-        self._seconds = LAUNCH_SECONDS * self._chunk_rows * work / (units * _MULTIPLICATIONS_PER_LAUNCH)
+        self._seconds = LAUNCH_SECONDS * self._chunk_rows * work / (units * MULTIPLICATIONS_PER_LAUNCH)
         # An odd multiple of a cache line keeps the factors from falling on the same sets.
         capacity = self._chunk_rows | 16
         factor_rows = queue.allocate(len(plan.factors) * capacity, real)

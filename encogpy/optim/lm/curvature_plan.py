@@ -26,7 +26,7 @@ from encogpy.support.arrays import Integers
 from encogpy.support.rounding import round_up
 
 # Results before this are never written, and stand for the entries that are always 0.
-_FIRST_RESULT = 16
+FIRST_RESULT = 16
 # What it costs to write a factor and read it again, in multiplications of a product.
 _FACTOR_COST = 24
 
@@ -54,7 +54,7 @@ class CurvaturePlan:
         self.table = LayerTable(topology)
         self._tiles = tiles
         self.neurons = self.table.neurons + 2
-        self.size = _FIRST_RESULT
+        self.size = FIRST_RESULT
         self.patches: list[dict[str, int]] = []
         self.places = np.zeros((topology.weight_count,) * 2, np.int32)
         self._ones = self.neurons - 2

@@ -16,6 +16,8 @@ from encogpy.engines.opencl import LoadedRows
 from encogpy.engines.reduction import Reduction
 from encogpy.nn.equations import reference
 from encogpy.nn.equations.terms import JetLoss, spans_of
+from encogpy.optim.lm.curvature import MULTIPLICATIONS_PER_LAUNCH
+from encogpy.optim.lm.curvature_plan import FIRST_RESULT
 from encogpy.optim.lm.matrix import Matrix, in_slot
 from encogpy.runtime.declarations import declared_struct, pack_structs
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
@@ -26,10 +28,6 @@ from encogpy.support.rounding import ceil_div, round_up
 
 # What a chunk of J should take. A CPU's is read back from its last-level cache.
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 1 << 24, 1 << 27
-# Multiplications that a compute unit surely does in LAUNCH_SECONDS.
-_MULTIPLICATIONS_PER_LAUNCH = 1 << 31
-# Results before this are never written, and stand for the entries of frozen weights.
-_FIRST_RESULT = 16
 
 
 class HostResiduals:
@@ -68,21 +66,21 @@ class DeviceResiduals:
         self._spans = spans_of(examples.data.y)
         count, units = topology.weight_count, queue.limits.compute_units
         stride = round_up(count, tiles.vector)
-        size = round_up(_FIRST_RESULT + count * stride, 16)
+        size = round_up(FIRST_RESULT + count * stride, 16)
         # Each strip of columns, from the diagonal down.
         patches = [
             {"left": m, "rows": min(tiles.m, count - m), "right": n, "columns": min(tiles.n, count - n)}
-            | {"to": _FIRST_RESULT + m * stride + n, "stride": stride}
+            | {"to": FIRST_RESULT + m * stride + n, "stride": stride}
             for n in range(0, count, tiles.n)
             for m in range(n, count, tiles.m)
         ]
         i, j = np.ogrid[:count, :count]
-        self._places = (_FIRST_RESULT + np.maximum(i, j) * stride + np.minimum(i, j)).astype(np.int32)
+        self._places = (FIRST_RESULT + np.maximum(i, j) * stride + np.minimum(i, j)).astype(np.int32)
         self._places[topology.fixed] = self._places[:, topology.fixed] = 0
 
         largest = min(queue.limits.largest_buffer, engine.job.workspace) // 2
         chunk_bytes = min(_CPU_CHUNK_BYTES if engine.device.kind == "cpu" else _GPU_CHUNK_BYTES, largest)
-        depth = min(chunk_bytes // (count * real.itemsize), 2 * units * _MULTIPLICATIONS_PER_LAUNCH // count**2)
+        depth = min(chunk_bytes // (count * real.itemsize), 2 * units * MULTIPLICATIONS_PER_LAUNCH // count**2)
         most_residuals = max(engine.loss.residual_counts)
         depth = min(depth, most_residuals * round_up(examples.rows, engine.tile_rows))
         self._depth = round_up(max(depth, most_residuals * engine.tile_rows), engine.tile_rows)
@@ -96,7 +94,7 @@ class DeviceResiduals:
             len(patches),
             queue.upload(pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), patches)),
         )
-        self._size, self._seconds_per_row = size, LAUNCH_SECONDS * count**2 / (2 * units * _MULTIPLICATIONS_PER_LAUNCH)
+        self._size, self._seconds_per_row = size, LAUNCH_SECONDS * count**2 / (2 * units * MULTIPLICATIONS_PER_LAUNCH)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
         self._products = queue.kernel("lm/curvature_products.cl", "curvature_products", defines, tiles.group_size)
         self._write_jacobian, self._bend = engine.residual_kernel("jacobian"), engine.residual_kernel("bending")

@@ -14,6 +14,7 @@ import numpy as np
 from encogpy.errors import DataError, OptionError
 from encogpy.formats.atomic import replacing, require_writable
 from encogpy.support.paths import PathLike
+from encogpy.support.rounding import ceil_div
 from encogpy.support.text import escaped
 
 
@@ -66,7 +67,7 @@ def _styled(**settings: Any) -> Iterator[None]:
 
 
 def _figure_of(panels: Sequence[Panel], new_figure: Callable[..., Any], across: int, size: tuple[float, float]) -> Any:
-    down = -(-len(panels) // across)
+    down = ceil_div(len(panels), across)
     figure = new_figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
     for number, panel in enumerate(panels, start=1):
         panel(figure.add_subplot(down, across, number))

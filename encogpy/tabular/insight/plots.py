@@ -72,7 +72,7 @@ def explanation(names: Sequence[str], base: float, values: Floats, inputs: Float
     largest = np.argsort(-np.abs(values).sum(axis=0), kind="stable")[:_MOST_BARS]
     shown, inputs, places = values[:_MOST_POINTS, largest], inputs[:_MOST_POINTS, largest], np.arange(len(largest))
     if len(shown) == 1:
-        axis.barh(places, shown[0], color=np.where(shown[0] < 0, "tab:orange", "tab:blue"))
+        effect_bars(shown[0], axis)
     else:
         heights = places + np.random.default_rng(0).uniform(-0.25, 0.25, shown.shape)
         known = ~np.isnan(inputs)
@@ -84,10 +84,20 @@ def explanation(names: Sequence[str], base: float, values: Floats, inputs: Float
             )
             bar = axis.figure.colorbar(dots, ax=axis, aspect=40, label="the column's value (grey: a label, or missing)")
             bar.set_ticks([0, 1], labels=["low", "high"])
-    axis.axvline(0, color="grey", linewidth=0.8)
-    axis.set_yticks(places, [shortened(names[index], 24) for index in largest])
-    axis.invert_yaxis()
+    name_effects([shortened(names[index], 24) for index in largest], axis)
     axis.set(title="Shapley values", xlabel=f"added to {shortened(output, 24)}, from {base:.4g}")
+
+
+def effect_bars(effects: Floats, axis: Any) -> None:
+    """A bar for each column's effect on one row, coloured by its sign."""
+    axis.barh(range(len(effects)), effects, color=np.where(effects < 0, "tab:orange", "tab:blue"))
+
+
+def name_effects(names: Sequence[str], axis: Any) -> None:
+    """List the columns from the top down, and mark where an effect is 0."""
+    axis.axvline(0, color="grey", linewidth=0.8)
+    axis.set_yticks(range(len(names)), names)
+    axis.invert_yaxis()
 
 
 def _ranks_of(values: Floats) -> Floats:

@@ -122,12 +122,9 @@ def row_section(model: Model, x: Floats, row: Table, output: int, device: str | 
     lines = [("An average row", "", text_of(base)), *shown, *others, ("This row", "", text_of(base + values.sum()))]
 
     def bars(axis: Any) -> None:
-        drawn = values[: len(shown)]
-        axis.barh(range(len(drawn)), drawn, color=np.where(drawn < 0, "tab:orange", "tab:blue"))
-        axis.set_yticks(range(len(drawn)), [name for name, _, _ in shown])
-        axis.axvline(0, color="grey", linewidth=0.8)
+        plots.effect_bars(values[: len(shown)], axis)
+        plots.name_effects([name for name, _, _ in shown], axis)
         axis.set_xlabel("added to the prediction")
-        axis.invert_yaxis()
 
     what = f"chance of {quoted(chosen)}" if gives_probabilities(model) else quoted(chosen)
     text = (

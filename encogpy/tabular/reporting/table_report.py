@@ -97,7 +97,7 @@ def _introduction(
     """`stored` are the scores of the fit, and `scores` those that the report shows."""
     targets = in_a_list(encoding.targets)
     if encoding.class_column:
-        targets = f"whether {targets} is {in_a_list(encoding.class_column.categories, 6).replace('” and ', '” or ')}"
+        targets = f"whether {targets} is {in_a_list(encoding.class_column.categories, 6, 'or')}"
     elif encoding.is_multilabel:
         targets = f"the chance of each of {targets}"
     count = len(members_of(model))

@@ -33,10 +33,10 @@ def quoted(name: object) -> str:
     return f"“{shortened(str(name), 60)}”"
 
 
-def in_a_list(names: Sequence[str], most: int = 12) -> str:
+def in_a_list(names: Sequence[str], most: int = 12, conjunction: str = "and") -> str:
     """Users' names within a sentence."""
     words = [*map(quoted, names[:most]), *([f"{len(names) - most:,} more"] if len(names) > most else [])]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def percent(share: float) -> str:

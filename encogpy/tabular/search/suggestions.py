@@ -19,6 +19,7 @@ from encogpy.tabular.insight.questions import examples_of
 from encogpy.tabular.remembered import rows_remembered_by
 from encogpy.tabular.search.bounds import Bounds
 from encogpy.tabular.search.gaussian_process import GaussianProcess
+from encogpy.trace.arrays import special
 from encogpy.training.prediction import raw_outputs
 
 _MOST_SUGGESTED = 1000
@@ -45,7 +46,7 @@ def expected_improvement(best: float, mean: Floats, variance: Floats) -> Floats:
     """By how much a normal value is expected to lie below `best`, where anything above counts as 0."""
     deviation = np.sqrt(np.maximum(variance, 1e-30))
     z = (best - mean) / deviation
-    below = np.vectorize(math.erfc, otypes=[float])(-z / math.sqrt(2)) / 2
+    below = special("erfc", -z / math.sqrt(2)) / 2
     return np.asarray(deviation * (z * below + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)))
 
 
