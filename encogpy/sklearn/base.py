@@ -18,7 +18,8 @@ from encogpy.support.arrays import Floats, is_list_of_text
 from encogpy.support.frames import as_pandas
 from encogpy.support.spelling import option_name
 from encogpy.tables.durations import hours_of
-from encogpy.tables.table import Table, as_table, plain_names
+from encogpy.tables.in_memory import as_table
+from encogpy.tables.table import Table, plain_names
 from encogpy.tabular.incremental import one_pass, untrained
 from encogpy.tabular.matrices import fit_matrix, joined, penalty_of
 from encogpy.tabular.model import TableModel

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.arrays import Floats
-from encogpy.tables.table import Table, has_names
+from encogpy.tables.in_memory import has_names
+from encogpy.tables.table import Table
 
 # What scikit-learn's validation is to let through.
 ACCEPTED = {

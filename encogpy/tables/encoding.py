@@ -25,8 +25,9 @@ from encogpy.tables.decoding import Decoding, without_missing_targets
 from encogpy.tables.encoded_twice import is_view_of_encoded, looks_encoded, remember_as_encoded
 from encogpy.tables.exposure import Exposure
 from encogpy.tables.few_rows import FewRows
+from encogpy.tables.in_memory import as_table, has_names
 from encogpy.tables.schema import Notation, Schema
-from encogpy.tables.table import ARRAY, Table, as_table, has_names, listed, rows_text, shown
+from encogpy.tables.table import ARRAY, Table, listed, rows_text, shown
 
 # How a classifier's labels were typed in the table, and so how `predict_labels` returns them.
 LABEL_TYPES = ("text", "number", "boolean")

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.support.frames import as_pandas
-from encogpy.tables.table import as_table, unused_name
+from encogpy.tables.in_memory import as_table
+from encogpy.tables.table import unused_name
 from encogpy.tables.times.parts import DATE, DURATION, part_in_cells, read_name
 from encogpy.tables.times.periods import MONTH
 

@@ -14,10 +14,11 @@ from encogpy.formats.data import WEIGHT_COLUMN, is_data_file, load_data, table_o
 from encogpy.nn.ensemble import Model
 from encogpy.support.spelling import option_name
 from encogpy.tables.columns.number import RobustColumn
+from encogpy.tables.in_memory import as_table
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, with_options
 from encogpy.tables.schema import Schema
-from encogpy.tables.table import Table, as_table, listed
+from encogpy.tables.table import Table, listed
 from encogpy.tabular import report
 from encogpy.tabular.arguments import FitArguments
 from encogpy.tabular.default_effort import settle_settings

@@ -8,7 +8,8 @@ import numpy as np
 
 from encogpy.errors import DataError
 from encogpy.support.frames import as_pandas
-from encogpy.tables.table import Table, as_table, has_names, plain_names, unused_name
+from encogpy.tables.in_memory import as_table, has_names
+from encogpy.tables.table import Table, plain_names, unused_name
 
 
 def with_targets_joined(table: Any, target: Any) -> tuple[Any, Any]:

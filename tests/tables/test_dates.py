@@ -13,7 +13,7 @@ from encogpy.tables.columns.kinds import recognise
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.columns.raw import RawColumn
 from encogpy.tables.dates import read_dates
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tables.times.digits import days_of_digits
 from encogpy.tables.times.notation import read_times
 from encogpy.tabular.splits import times_of

@@ -17,7 +17,7 @@ from encogpy.sklearn import MLPRegressor
 from encogpy.support.arrays import in_threads
 from encogpy.support.spelling import Flags, option, spelt_as
 from encogpy.tables.columns.category import CategoryColumn
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 

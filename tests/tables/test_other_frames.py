@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import encogpy as eg
 from encogpy.cluster import KMeans
 from encogpy.sklearn import MLPClassifier, MLPRegressor
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 

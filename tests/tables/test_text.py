@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from encogpy.tables.columns.kinds import recognise
 from encogpy.tables.columns.raw import RawColumn
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tables.text import ridge, terms
 from encogpy.tables.text.words import words_of
 

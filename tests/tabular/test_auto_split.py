@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 import encogpy as eg
 from encogpy.sklearn import MLPRegressor
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 from encogpy.tabular.splits import group_folds, join_groups

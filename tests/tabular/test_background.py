@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import encogpy as eg
 from encogpy.nn.bundle import provenance_of
 from encogpy.nn.calibration import Calibration
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.insight import background, importance
 from encogpy.tabular.learning.networks import TrainingSet
 from encogpy.tabular.learning.recipe import Encoders

@@ -12,7 +12,7 @@ from places import needs_opencl
 from sklearn.metrics import log_loss
 
 import encogpy as eg
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.copies import copies_in
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings

@@ -17,7 +17,7 @@ from places import on_all_devices, on_opencl_devices
 from sklearn import metrics
 
 import encogpy as eg
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.insight.scores import Predictions
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings

@@ -8,7 +8,7 @@ import pytest
 from cases import swept
 
 import encogpy as eg
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.problem import Problem
 from encogpy.tabular.settings import FitSettings
 

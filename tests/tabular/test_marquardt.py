@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import encogpy as eg
 from encogpy.optim.lm.projection import fit_shallow
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.finishing import finish_model
 from encogpy.tabular.learning import marquardt
 from encogpy.tabular.learning.commentary import say_nothing

@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, mean_absolute_error, mean_squared_error
 import encogpy as eg
 from encogpy.runtime import placing
 from encogpy.runtime.devices import NUMPY
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.learning import outcome as outcomes
 from encogpy.tabular.learning import portfolio
 from encogpy.tabular.learning.efforts import Effort

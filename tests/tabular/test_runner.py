@@ -14,7 +14,7 @@ from places import needs_opencl
 import encogpy as eg
 from encogpy.nn.ensemble import weights_of
 from encogpy.nn.predictor import host_outputs
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular import finishing
 from encogpy.tabular.learning import portfolio
 from encogpy.tabular.learning.efforts import Effort

@@ -15,7 +15,7 @@ import encogpy as eg
 from encogpy.cli import main
 from encogpy.nn.losses import Gamma, Poisson
 from encogpy.sklearn import MLPRegressor
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.deviances import suited_deviance, why_log_link
 from encogpy.tabular.learning.runner import Runner
 from encogpy.tabular.learning.transform import settle_transform

@@ -16,13 +16,14 @@ from encogpy.support.faults import Unreadable
 from encogpy.support.paths import PathLike
 from encogpy.tables import cells
 from encogpy.tables.encoding import encoding_of
+from encogpy.tables.in_memory import as_table
 from encogpy.tables.read import containers, limits
 from encogpy.tables.read.delimited import encoding_problem, read_delimited
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.text_source import UNPACKERS, Content, TextSource
 from encogpy.tables.read.workbooks import WORKBOOKS, read_sheet
 from encogpy.tables.schema import Schema
-from encogpy.tables.table import FRACTION, Table, as_table
+from encogpy.tables.table import FRACTION, Table
 
 if TYPE_CHECKING:
     import pandas

@@ -33,9 +33,10 @@ from encogpy.tables.columns.column import TEXT, Column
 from encogpy.tables.columns.number import NumberColumn
 from encogpy.tables.encoding import encoding_of, row_weights
 from encogpy.tables.frames import data_frame
+from encogpy.tables.in_memory import as_table, has_names
 from encogpy.tables.read.options import TableOptions
 from encogpy.tables.read.reader import load_table, schema_of
-from encogpy.tables.table import Table, as_table, has_names, listed, plain_names, shown, unused_name
+from encogpy.tables.table import Table, listed, plain_names, shown, unused_name
 from encogpy.tabular.insight import dependence, evaluation, plots
 from encogpy.tabular.insight import importance as shuffling
 from encogpy.tabular.insight.background import Background, background_of

@@ -7,7 +7,7 @@ from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Floats, slices
 from encogpy.tables.columns.column import Column
 from encogpy.tables.columns.labels import LabelColumn
-from encogpy.tables.table import as_table
+from encogpy.tables.in_memory import as_table
 from encogpy.tabular.learning.trained import Trained
 
 # The rows that are predicted to measure all columns' effects, and the bounds on those of one column.

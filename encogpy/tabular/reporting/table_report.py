@@ -16,7 +16,8 @@ from encogpy.support.paths import PathLike
 from encogpy.tables.columns.column import IGNORED, TEXT
 from encogpy.tables.decoding import without_missing_targets
 from encogpy.tables.encoding import Encoding, encoding_of
-from encogpy.tables.table import Table, as_table
+from encogpy.tables.in_memory import as_table
+from encogpy.tables.table import Table
 from encogpy.tabular.insight import questions
 from encogpy.tabular.insight.importance import importance
 from encogpy.tabular.insight.scores import Predictions
