@@ -9,7 +9,7 @@ LOSS_FORMULAS
 GROUP_KERNEL jets(PASS_ARGUMENTS(real, real, restrict), NETWORK_ARGUMENTS) {
     __local real local_scratch[GROUP_SIZE];
     const Span span = BEGIN_PASS();
-    const Network net = NETWORK();
+    DECLARE_NETWORK(net);
     __global real *gradient = gradients + GROUP_SLOT * packed_size;
     weights += MEMBER * packed_size;
 

@@ -1,13 +1,14 @@
 // A network's jet on its way up and down: its values, and their first and second derivatives by the inputs.
 // The reference is encogpy/nn/equations/reference.py.
 //
-// A group takes a tile of COLUMNS vreals of rows, in its own stretch of scratch, which is [place][column]. A neuron has
-// a place for each of the CHANNELS, and the first is its value. An item takes one column of a block of neurons, so each
-// weight that it reads serves all channels. Weights are in Encog's order, and the UNKNOWNS follow them.
+// A group takes a tile of COLUMNS vreals of rows, which is [place][column]. It lies in local memory if there are
+// LOCAL_PLACES, and else in scratch. A neuron has a place for each of the CHANNELS, and the first is its value. An item
+// takes one column of a block of neurons, so each weight that it reads serves all channels. Weights are in Encog's
+// order, and the UNKNOWNS follow them.
 //
 // Defines: CHANNELS; FIRSTS(X), which calls X(channel, input); SECONDS(X), which calls X(channel, a, b) with the
-// channels of its two first derivatives; OUTPUT_COUNT, UNKNOWNS, Y_COLUMNS, COLUMNS, NEURON_BLOCK and WEIGHT_BLOCK; and
-// ACTIVATION_JETS, which has `activation_jet`: a kind's value and three derivatives.
+// channels of its two first derivatives; OUTPUT_COUNT, UNKNOWNS, Y_COLUMNS, COLUMNS, NEURON_BLOCK and WEIGHT_BLOCK;
+// LOCAL_PLACES; and ACTIVATION_JETS, which has `activation_jet`: a kind's value and three derivatives.
 
 #include "nn/pass.cl"
 #include "common/group.cl"
@@ -21,16 +22,34 @@ typedef struct {
     int inputs, outputs, kind, weights, from, to, kept, deltas;
 } Layer;
 
+#if LOCAL_PLACES
+#define IN_TILE __local
+#define DECLARE_NETWORK(net)                                  \
+    __local real4 net##_memory[LOCAL_PLACES * COLUMNS / 4];   \
+    const Network net = {layers, layer_count, first_unknown, (__local vreal *)net##_memory}
+#else
+#define IN_TILE __global
+#define DECLARE_NETWORK(net) const Network net = {layers, layer_count, first_unknown, scratch + GROUP_SLOT * places * COLUMNS}
+#endif
+
 typedef struct {
     __global const Layer *layers;
     int count, first_unknown;
-    __global vreal *tile;
+    IN_TILE vreal *tile;
 } Network;
 
 #define NETWORK_ARGUMENTS                                                                             \
     const int layer_count, __global const Layer *layers, const int first_unknown, const int packed_size, \
     const int places, __global vreal *scratch
-#define NETWORK() ((Network){layers, layer_count, first_unknown, scratch + GROUP_SLOT * places * COLUMNS})
+
+// A CPU's compiler needs these as functions of their own. A GPU's must see them together, to know where the tile lies.
+#if GROUP_SIZE == 1
+#define STEP OUT_OF_LINE
+#define DEPTH_LOOP _Pragma("unroll 2")
+#else
+#define STEP INLINE
+#define DEPTH_LOOP _Pragma("unroll 4")
+#endif
 
 #define TILE_ROWS (COLUMNS * VECTOR)
 #define JET_SIZE (CHANNELS * OUTPUT_COUNT)
@@ -76,8 +95,7 @@ INLINE void multiply(Network net, vreal sums[NEURON_BLOCK][CHANNELS], __global c
         lines[n] = weights + min(first + n, neurons - 1) * across;
         FOR_CHANNELS(c) sums[n][c] = 0;
     }
-    _Pragma("unroll 2")
-    for (int k = 0; k < depth; k++) FOR_CHANNELS(c) {
+    DEPTH_LOOP for (int k = 0; k < depth; k++) FOR_CHANNELS(c) {
         const vreal value = JET(from, k, c);
         FOR_BLOCK(n) sums[n][c] += lines[n][k * along] * value;
     }
@@ -96,7 +114,7 @@ INLINE void activate_jet(Network net, Layer layer, int j, int column) {
 #undef SECOND
 }
 
-OUT_OF_LINE void forward(Network net, __global const real *weights) {
+STEP void forward(Network net, __global const real *weights) {
     KEEP_LOOP for (int l = 0; l < net.count; l++) {
         const Layer layer = net.layers[l];
         __global const real *matrix = weights + layer.weights;
@@ -152,7 +170,7 @@ INLINE void start_deltas(Network net, int column, const vreal *by_values, vreal 
     }
 }
 
-OUT_OF_LINE void backward(Network net, __global const real *weights) {
+STEP void backward(Network net, __global const real *weights) {
     global_barrier();
     KEEP_LOOP for (int l = net.count - 1; l > 0; l--) {
         const Layer above = net.layers[l], layer = net.layers[l - 1];
@@ -169,27 +187,42 @@ OUT_OF_LINE void backward(Network net, __global const real *weights) {
 
 #define FOR_SQUARE(m, n) UNROLL for (int m = 0; m < WEIGHT_BLOCK; m++) UNROLL for (int n = 0; n < WEIGHT_BLOCK; n++)
 
-// An item sums a square of weights over the tile. A neuron's channels and columns lie in one run.
-OUT_OF_LINE void add_gradient(Network net, __global real *gradient) {
+#if VECTOR == 1
+typedef real4 Piece;
+#define PIECES (COLUMNS / 4)
+#define sum_of_piece(piece) ((piece.x + piece.z) + (piece.y + piece.w))
+#else
+typedef vreal Piece;
+#define PIECES COLUMNS
+#define sum_of_piece sum_of_lanes
+#endif
+
+// An item sums a square of weights over the tile. A neuron's channels and columns lie in one run of pieces. In local
+// memory, neighbouring items start at different pieces, or they would all want the same banks.
+STEP void add_gradient(Network net, __global real *gradient) {
     KEEP_LOOP for (int l = 0; l < net.count; l++) {
         const Layer layer = net.layers[l];
-        const int across = CEIL_DIV(layer.inputs, WEIGHT_BLOCK), run = CHANNELS * COLUMNS;
-        __global const vreal *deltas = net.tile + layer.deltas * COLUMNS, *inputs = net.tile + layer.from * COLUMNS;
+        const int across = CEIL_DIV(layer.inputs, WEIGHT_BLOCK), run = CHANNELS * PIECES;
+        IN_TILE const Piece *deltas = (IN_TILE Piece *)net.tile + layer.deltas * PIECES;
+        IN_TILE const Piece *inputs = (IN_TILE Piece *)net.tile + layer.from * PIECES;
         __global real *matrix = gradient + layer.weights;
         FOR_SHARE(i, CEIL_DIV(layer.outputs, WEIGHT_BLOCK) * across) {
             const int j = i / across * WEIGHT_BLOCK, k = i % across * WEIGHT_BLOCK;
-            __global const vreal *delta_runs[WEIGHT_BLOCK], *input_runs[WEIGHT_BLOCK];
+            IN_TILE const Piece *delta_runs[WEIGHT_BLOCK], *input_runs[WEIGHT_BLOCK];
             UNROLL for (int m = 0; m < WEIGHT_BLOCK; m++) {
                 delta_runs[m] = deltas + min(j + m, layer.outputs - 1) * run;
                 input_runs[m] = inputs + min(k + m, layer.inputs - 1) * run;
             }
-            vreal sums[WEIGHT_BLOCK][WEIGHT_BLOCK];
+            Piece sums[WEIGHT_BLOCK][WEIGHT_BLOCK];
             FOR_SQUARE(m, n) sums[m][n] = 0;
             _Pragma("unroll 4")
-            for (int r = 0; r < run; r++) FOR_SQUARE(m, n) sums[m][n] += delta_runs[m][r] * input_runs[n][r];
+            for (uint turn = 0; turn < run; turn++) {
+                const int r = LOCAL_PLACES ? (turn + ITEM % 8) % run : turn;
+                FOR_SQUARE(m, n) sums[m][n] += delta_runs[m][r] * input_runs[n][r];
+            }
             FOR_SQUARE(m, n)
                 if (j + m < layer.outputs && k + n < layer.inputs)
-                    matrix[(j + m) * (layer.inputs + 1) + k + n] += sum_of_lanes(sums[m][n]);
+                    matrix[(j + m) * (layer.inputs + 1) + k + n] += sum_of_piece(sums[m][n]);
         }
         FOR_SHARE(j, layer.outputs) {
             vreal sum = 0;

@@ -13,7 +13,7 @@ RESIDUAL_FORMULAS
     __global const real *y, __global const real *row_weights, __global const real *weights, NETWORK_ARGUMENTS
 #define BEGIN_ROWS()                                                                                               \
     const Span span = {first, count, 0, row_weights + (size_t)max(weight_set, 0) * end, false, weight_set >= 0}; \
-    const Network net = NETWORK()
+    DECLARE_NETWORK(net)
 
 // The columns that one item takes.
 #define ITEM_COLUMNS CEIL_DIV(COLUMNS, GROUP_SIZE)
@@ -55,14 +55,15 @@ GROUP_KERNEL residuals(ROW_ARGUMENTS, const int capacity, __global vreal *result
 }
 
 // Writes Jᵀ as [weight][capacity], for cl/lm/curvature_products.cl. The rows have `used` residuals, and those of one
-// number lie together, `depth` apart. A residual's derivative by a weight is a sum over the channels.
-GROUP_KERNEL jacobian(ROW_ARGUMENTS, const int used, const int depth, const int capacity, __global vreal *transposed) {
+// number lie together, `depth` apart from `filled` on. A residual's derivative by a weight is a sum over the channels.
+GROUP_KERNEL jacobian(ROW_ARGUMENTS, const int used, const int filled, const int depth, const int capacity,
+                      __global vreal *transposed) {
     BEGIN_ROWS();
     FOR_TILES(start) {
         load_inputs(net, x, span, start);
         forward(net, weights);
         KEEP_LOOP for (int r = 0; r < used; r++) {
-            __global vreal *results = transposed + (r * depth + start) / VECTOR;
+            __global vreal *results = transposed + (filled + r * depth + start) / VECTOR;
 #define RESULT(weight) results[(size_t)(weight) * (capacity / VECTOR) + column]
             FOR_SHARE(column, COLUMNS) {
                 vreal unit[RESIDUALS], by_unknowns[UNKNOWNS + 1];
@@ -90,12 +91,11 @@ GROUP_KERNEL jacobian(ROW_ARGUMENTS, const int used, const int depth, const int 
     }
 }
 
-// Jᵀ times the residuals' second difference. `weights` has three sets: a step ahead, a step behind, and the middle.
+// Jᵀ times the residuals' second difference. `weights` has the middle, and for each member a step ahead and one behind.
 GROUP_KERNEL bending(ROW_ARGUMENTS, __global real *gradients) {
     __local real local_scratch[GROUP_SIZE];
     BEGIN_ROWS();
     __global real *gradient = gradients + GROUP_SLOT * packed_size;
-    __global const real *middle = weights + 2 * packed_size;
     FOR_SHARE(i, packed_size) gradient[i] = 0;
     global_barrier();
     vreal all_by_unknowns[UNKNOWNS + 1] = {0};
@@ -103,20 +103,21 @@ GROUP_KERNEL bending(ROW_ARGUMENTS, __global real *gradients) {
         vreal differences[ITEM_COLUMNS][RESIDUALS] = {0};
         load_inputs(net, x, span, start);
         KEEP_LOOP for (int set = 0; set < 3; set++) {
-            forward(net, weights + set * packed_size);
+            __global const real *probe = weights + (set < 2 ? 1 + 2 * MEMBER + set : 0) * packed_size;
+            forward(net, probe);
             FOR_SHARE(column, COLUMNS) {
                 vreal values[RESIDUALS];
-                residuals_at(net, weights + set * packed_size, y, span, start, column, values);
+                residuals_at(net, probe, y, span, start, column, values);
                 for (int r = 0; r < RESIDUALS; r++) differences[column / GROUP_SIZE][r] += (set < 2 ? R(1.0) : R(-2.0)) * values[r];
             }
             global_barrier();
         }
         FOR_SHARE(column, COLUMNS) {
             vreal by_unknowns[UNKNOWNS + 1];
-            start_from_residuals(net, middle, y, span, start, column, differences[column / GROUP_SIZE], false, by_unknowns);
+            start_from_residuals(net, weights, y, span, start, column, differences[column / GROUP_SIZE], false, by_unknowns);
             for (int i = 0; i < UNKNOWNS; i++) all_by_unknowns[i] += by_unknowns[i];
         }
-        backward(net, middle);
+        backward(net, weights);
         add_gradient(net, gradient);
     }
     put_unknowns(net, all_by_unknowns, gradient, local_scratch);

@@ -3,7 +3,7 @@
 // Many rows reach one entry, and their sum must not depend on who comes first. On a CPU, one group takes all the rows
 // of a segment in order. On a GPU the terms are added as whole numbers, for which the order does not matter.
 //
-// Defines: TERMS and ENTRY_WIDTH.
+// Defines: TERMS and ENTRY_WIDTH, and SIDES, which is 2 if that divides TERMS, and else 1.
 
 #include "layered/inputs.cl"
 #include "common/table_sums.cl"
@@ -41,6 +41,7 @@ GROUP_KERNEL look_up(INPUT_ARGUMENTS, const int group_rows) {
     }
 }
 
+#if GROUP_SIZE == 1
 // Returns whether any is not 0.
 INLINE bool take_derivatives(Reals by_features, int segment, real scale, real *derivatives) {
     bool counts = false;
@@ -48,11 +49,12 @@ INLINE bool take_derivatives(Reals by_features, int segment, real scale, real *d
     return counts;
 }
 
-#if GROUP_SIZE == 1
 GROUP_KERNEL scatter(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS) {
     BEGIN_INPUTS();
-    BEGIN_TABLE_SUMS(indices);
-    int listed = counts[0];
+    BEGIN_TABLE_SUMS();
+    const int segment = get_group_id(0);
+    __global int *list = LIST_OF(segment);
+    int listed = COUNT_OF(segment, LISTED);
     for (int top = 0; top < span.count; top += BLOCK) {
         int entries[BLOCK][TERMS];
         real shares[BLOCK][TERMS], derivatives[ENTRY_WIDTH];
@@ -69,68 +71,106 @@ GROUP_KERNEL scatter(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS) {
             }
         }
     }
-    counts[0] = listed;
+    COUNT_OF(segment, LISTED) = COUNT_OF(segment, TO_VISIT) = listed;
 }
 #else
 // `sizes` has `parts` sums of the derivatives' sizes. No entry's sum can pass their total, since no share is above 1.
-// `wholes` has two words for each of the table's values: the low and the high half of a sum in progress.
-#define WHOLE_ARGUMENTS const int parts, __global real *restrict sizes, __global uint *wholes
+// `wholes` has a sum in progress for each of the table's values. A segment of up to `most_swept` entries is swept.
+#define WHOLE_ARGUMENTS const int parts, __global real *restrict sizes, __global long *wholes, const int most_swept
 
 GROUP_KERNEL measure(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS, WHOLE_ARGUMENTS) {
     __local real local_scratch[GROUP_SIZE];
     BEGIN_INPUTS();
+    const uint values = span.count * width, apart = get_global_size(0);
     real size = 0;
-    for (int i = get_global_id(0); i < span.count * width; i += get_global_size(0))
-        size += fabs(BY_FEATURES_OF(i / width)[i % width]);
+    for (uint first = get_global_id(0); first < values; first += PART_BATCH * apart) {
+        real batch[PART_BATCH];
+        UNROLL for (uint b = 0, i = first; b < PART_BATCH; b++, i += apart)
+            batch[b] = i < values ? BY_FEATURES_OF(i / width)[i % width] : 0;
+        UNROLL for (int b = 0; b < PART_BATCH; b++) size += fabs(batch[b]);
+    }
     size = group_sum(size / DELTA_SCALE, local_scratch);
     if (ITEM == 0) sizes[GROUP_SLOT] = size;
 }
 
 // The power of two that brings the total to just under 2^62.
 #define SHIFT_FOR(size) (isfinite(size) && (size) > 0 ? 61 - ilogb(size) : 0)
-#define WHOLE_OF(entry, f) (wholes + 2 * ((first_entry + (entry)) * ENTRY_WIDTH + (f)))
+#define WHOLE_OF(entry, f) (wholes + (first_entry + (entry)) * ENTRY_WIDTH + (f))
 
-INLINE void add_whole(__global uint *halves, long term) {
+INLINE void add_whole(__global long *whole, long term) {
+#if CAPABILITY
+    asm volatile("red.global.add.u64 [%0], %1;" : : "l"((size_t)whole), "l"(term));
+#else
+    __global uint *halves = (__global uint *)whole;
     const uint low = term, before = atomic_add(halves, low);
     atomic_add(halves + 1, (uint)(term >> 32) + (before + low < before));
+#endif
 }
 
-// An item takes one row of one segment.
+// An item takes one feature of a row, and every SIDES-th of its terms. Neighbouring items then add to neighbouring
+// sums, which memory does in one go.
 GROUP_KERNEL scatter(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS, WHOLE_ARGUMENTS) {
     __local real local_scratch[GROUP_SIZE];
+    BEGIN_INPUTS();
+    BEGIN_TABLE_SUMS();
+    const real size = sum_of_values(sizes + MEMBER * parts, parts, local_scratch), unscale = 1 / DELTA_SCALE;
+    const int shift = SHIFT_FOR(size);
+    KEEP_LOOP for (uint i = get_global_id(0); i < (uint)span.count * width * SIDES; i += get_global_size(0)) {
+        const uint f = i % ENTRY_WIDTH, side = i / ENTRY_WIDTH % SIDES, pair = i / (ENTRY_WIDTH * SIDES);
+        const int row = pair / segments, segment = pair % segments;
+        const real derivative = ldexp(BY_FEATURES_OF(row)[segment * ENTRY_WIDTH + f] * unscale, shift);
+        int entries[TERMS];
+        real shares[TERMS];
+        terms_of(encoder, X_OF(row), segment, entries, shares);
+        if (derivative != 0) UNROLL for (int t = 0; t < TERMS; t += SIDES) {
+            const int last = t + SIDES - 1;
+            const real share = side ? shares[last] : shares[t];
+            // A sum that is not 0 is all that `collect` needs, to mark it as not finite.
+            const long term = isfinite(size) ? convert_long_sat_rte(share * derivative) : 1;
+            add_whole(WHOLE_OF(side ? entries[last] : entries[t], f), term);
+        }
+    }
+}
+
+// For the segments that are not swept. An item takes one row of one segment.
+GROUP_KERNEL list_entries(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS, WHOLE_ARGUMENTS) {
     __local int group_listed, group_start;
     BEGIN_INPUTS();
-    BEGIN_TABLE_SUMS(indices);
+    BEGIN_TABLE_SUMS();
+    const int segment = (int)get_group_id(0) % segments, row = (int)get_group_id(0) / segments * GROUP_SIZE + ITEM;
+    if (SIZE_OF(segment) <= most_swept) return;
     if (ITEM == 0) group_listed = 0;
-    const real size = sum_of_values(sizes + MEMBER * parts, parts, local_scratch);
-    const int row = PLACE_IN_TEAM, shift = SHIFT_FOR(size);
+    local_barrier();
     int entries[TERMS], is_new = 0;
-    real shares[TERMS], derivatives[ENTRY_WIDTH];
-    if (row < span.count && take_derivatives(BY_FEATURES_OF(row), segment, 1 / DELTA_SCALE, derivatives)) {
+    real shares[TERMS];
+    if (row < span.count) {
         terms_of(encoder, X_OF(row), segment, entries, shares);
-        FOR_TERMS(t) {
-            FOR_ENTRY(f) add_whole(WHOLE_OF(entries[t], f), convert_long_sat_rte(ldexp(shares[t] * derivatives[f], shift)));
-            is_new |= !atomic_xchg(IS_LISTED(entries[t]), true) << t;
-        }
+        FOR_TERMS(t) is_new |= !atomic_xchg(IS_LISTED(entries[t]), true) << t;
     }
     // The group takes its room in the list at once, because items that all reach for one address would have to queue.
     int place = atomic_add(&group_listed, popcount(is_new));
     local_barrier();
-    if (ITEM == 0) group_start = atomic_add(counts, group_listed);
+    if (ITEM == 0) group_start = atomic_add(&COUNT_OF(segment, LISTED), group_listed);
     local_barrier();
-    FOR_TERMS(t) if (is_new >> t & 1) list[group_start + place++] = entries[t];
+    FOR_TERMS(t) if (is_new >> t & 1) LIST_OF(segment)[group_start + place++] = entries[t];
 }
 
 // Turns the whole numbers back into reals. The rows of the next launch may need another scale.
 GROUP_KERNEL collect(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS, WHOLE_ARGUMENTS) {
     __local real local_scratch[GROUP_SIZE];
-    BEGIN_TABLE_SUMS(indices);
+    BEGIN_TABLE_SUMS();
     const real size = sum_of_values(sizes + MEMBER * parts, parts, local_scratch);
-    FOR_LISTED(i, counts[0]) FOR_ENTRY(f) {
-        __global uint *halves = WHOLE_OF(list[i], f);
-        const real sum = ldexp((real)upsample((int)halves[1], halves[0]), -SHIFT_FOR(size));
-        SUMS_OF(list[i])[f] += isfinite(size) ? sum : NAN;
-        halves[0] = halves[1] = 0;
+#define VISITS(segment) (SIZE_OF(segment) <= most_swept ? SIZE_OF(segment) : COUNT_OF(segment, LISTED))
+    FOR_VISITS(segment, i, VISITS(segment) * ENTRY_WIDTH) {
+        const int entry = VISITED(segment, i / ENTRY_WIDTH, VISITS(segment)), f = i % ENTRY_WIDTH;
+        const long whole = *WHOLE_OF(entry, f);
+        const real before = SUMS_OF(entry)[f];
+        if (whole) SUMS_OF(entry)[f] = isfinite(size) ? before + ldexp((real)whole, -SHIFT_FOR(size)) : NAN;
+        if (whole) *WHOLE_OF(entry, f) = 0;
+    }
+    if (get_group_id(0) == 0) FOR_SHARE(segment, segments) {
+        COUNT_OF(segment, IS_SWEPT) |= SIZE_OF(segment) <= most_swept;
+        COUNT_OF(segment, TO_VISIT) = COUNT_OF(segment, IS_SWEPT) ? SIZE_OF(segment) : COUNT_OF(segment, LISTED);
     }
 }
 #endif

@@ -44,7 +44,7 @@ INLINE void substitute_back(__global const real *system, int size, int stride, _
 }
 
 GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
-    BEGIN_SYSTEM();
+    BEGIN_SYSTEM(get_group_id(1));
     for (int i = 0; i < size; i++) {
         const int filled = i < count ? count : i;
         // Vectors and blocks reach a little below the diagonal. What they find there must not be denormal, and slow.
@@ -64,7 +64,7 @@ GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
 
 // For another b, of which each member has its own, with the factor that `cholesky` has left.
 GROUP_KERNEL solve_again(SYSTEM_ARGUMENTS) {
-    BEGIN_SYSTEM();
+    BEGIN_SYSTEM(get_group_id(1));
     for (int i = 0; i < size; i++) x[i] = i < count ? b[get_group_id(1) * count + i] : 0;
     for (int i = 0; i < size; i++) {
         const real known = ENTRY(i, size) = x[i] * ENTRY(i, i);

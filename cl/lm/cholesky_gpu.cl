@@ -1,8 +1,10 @@
-// The solve on a GPU, in blocks of SIDE by SIDE. A launch of `factor_band` finishes SIDE rows, a block for each group.
+// The solve on a GPU, in blocks of SIDE by SIDE. A band is SIDE rows, and needs the bands above it.
 //
-// An item holds EACH rows of one column of a block. Defines: SIDE, which divides `size`, `stride` and GROUP_SIZE.
+// An item holds EACH rows of one column of a block. Uᵀ is kept below the diagonal, so both substitutions read rows.
+// Defines: SIDE, which divides `size`, `stride` and GROUP_SIZE, and those of relay.cl.
 
 #include "lm/damped_system.cl"
+#include "lm/relay.cl"
 
 #define EACH (SIDE * SIDE / GROUP_SIZE)
 #define FOR_ITEM_ROWS(e, r) UNROLL for (int e = 0, r = ITEM / SIDE * EACH; e < EACH; e++, r++)
@@ -12,33 +14,53 @@
     ((j) >= size ? RIGHT_SIDE(i, (j) - size)                           \
      : (i) < count && (j) < count ? a[(i) * count + (j)] + ((i) == (j) ? ridge[i] : 0) : (i) == (j))
 
-// Every group works out the band's diagonal block beside its own, so that none waits for another.
-GROUP_KERNEL factor_band(SYSTEM_ARGUMENTS, const int top) {
-    __local real near[SIDE][SIDE] __attribute__((aligned(16))), far[SIDE][SIDE];
-    BEGIN_SYSTEM();
-    const int column = top + get_group_id(0) * SIDE + COLUMN;
-    real diagonal[EACH], entries[EACH], next_near[EACH], next_far[EACH];
-#define FETCH(first) \
-    if (first < top) FOR_ITEM_ROWS(e, r) \
-        next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
+// `halfway` is U⁻ᵀb. `progress` has the two kernels' tickets, and then the finished rows in each column of blocks.
+#define RELAY_ARGUMENTS const int systems, __global real *halfway, __global int *progress
+enum { FACTOR_TICKETS, SUBSTITUTE_TICKETS, FINISHED_ROWS };
 
-    FETCH(0);
+// Comes before each solve.
+GROUP_KERNEL start_relay(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS) {
+    const int i = get_global_id(0);
+    if (i < systems * size) x[i] = halfway[i] = as_double(NOT_YET);
+    if (i < FINISHED_ROWS + systems * stride / SIDE) *COUNTER(progress, i) = 0;
+}
+
+// A task is one block. They go band by band, and within that system by system. Each works out the band's diagonal block
+// beside its own, so that it waits for no other in its band.
+GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
+    __local real near[SIDE][SIDE] __attribute__((aligned(16))), far[SIDE][SIDE];
+    __local int told;
+    int task = first_task + take_ticket(COUNTER(progress, FACTOR_TICKETS), &told), top = 0, blocks = stride / SIDE;
+    for (; task >= systems * blocks; top += SIDE) task -= systems * blocks--;
+    BEGIN_SYSTEM(task / blocks);
+    const int left = top + task % blocks * SIDE, column = left + COLUMN;
+    __global int *finished = COUNTER(progress, FINISHED_ROWS + task / blocks * stride / SIDE);
+
+    real diagonal[EACH], entries[EACH], next_near[EACH], next_far[EACH];
     FOR_ITEM_ROWS(e, r) diagonal[e] = GIVEN(top + r, top + COLUMN), entries[e] = GIVEN(top + r, column);
-    KEEP_LOOP for (int first = 0; first < top; first += SIDE) {
-        FOR_ITEM_ROWS(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
-        local_barrier();
-        FETCH(first + SIDE);
-        _Pragma("unroll 8")
-        for (int k = 0; k < SIDE; k++) FOR_ITEM_ROWS(e, r) {
-            diagonal[e] -= near[k][r] * near[k][COLUMN];
-            entries[e] -= near[k][r] * far[k][COLUMN];
+#define FETCH(first) \
+    FOR_ITEM_ROWS(e, r) next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
+    KEEP_LOOP for (int first = 0; first < top;) {
+        const int ready = min(top, await_both(COUNTER(finished, top / SIDE), COUNTER(finished, left / SIDE), first, &told));
+        FETCH(first);
+        KEEP_LOOP for (; first < ready; first += SIDE) {
+            FOR_ITEM_ROWS(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
+            local_barrier();
+            if (first + SIDE < ready) FETCH(first + SIDE);
+            _Pragma("unroll 8")
+            for (int k = 0; k < SIDE; k++) FOR_ITEM_ROWS(e, r) {
+                diagonal[e] -= near[k][r] * near[k][COLUMN];
+                entries[e] -= near[k][r] * far[k][COLUMN];
+            }
+            local_barrier();
         }
-        local_barrier();
     }
 
-    KEEP_LOOP for (int i = 0; i < SIDE; i++) {
-        FOR_ITEM_ROWS(e, r) if (r == i) near[i][COLUMN] = diagonal[e], far[i][COLUMN] = entries[e];
+    KEEP_LOOP for (int first = 0; first < SIDE; first += EACH) UNROLL for (int turn = 0; turn < EACH; turn++) {
+        const int i = first + turn, own = ITEM / SIDE * EACH;
+        if (own == first) near[i][COLUMN] = diagonal[turn], far[i][COLUMN] = entries[turn];
         local_barrier();
+        if (own < first) continue;
         const real inverse = 1 / near[i][i];
         FOR_ITEM_ROWS(e, r) if (r > i) {
             const real share = near[i][r] * inverse;
@@ -46,54 +68,58 @@ GROUP_KERNEL factor_band(SYSTEM_ARGUMENTS, const int top) {
             entries[e] -= share * far[i][COLUMN];
         }
     }
-    FOR_ITEM_ROWS(e, r) ENTRY(top + r, column) = entries[e] / sqrt(near[r][r]);
+    FOR_ITEM_ROWS(e, r) entries[e] *= rsqrt(near[r][r]);
+    FOR_ITEM_ROWS(e, r) if (column >= top + r) ENTRY(top + r, column) = entries[e];
+    announce(COUNTER(finished, left / SIDE), top + SIDE);
+    FOR_ITEM_ROWS(e, r) if (column > top + r && column < size) ENTRY(column, top + r) = entries[e];
 }
 
-// Works out U⁻ᵀb for another b, of which each member has its own, from the first band down. x holds what is left of b.
-GROUP_KERNEL substitute_forward(SYSTEM_ARGUMENTS) {
-    __local real block[SIDE][SIDE + 1], solved[SIDE];
-    BEGIN_SYSTEM();
-    FOR_SHARE(i, size) x[i] = i < count ? b[get_group_id(1) * count + i] : 0;
-    KEEP_LOOP for (int top = 0; top < size; top += SIDE) {
-        FOR_ITEM_ROWS(e, r) block[r][COLUMN] = ENTRY(top + r, top + COLUMN);
-        global_barrier();
-        // The first SIDE items take a row each.
-        const real inverse = 1 / block[COLUMN][COLUMN];
-        real rest = x[top + COLUMN];
-        KEEP_LOOP for (int i = 0; i < SIDE; i++) {
-            if (ITEM == i) ENTRY(top + i, size) = solved[i] = rest * inverse;
-            local_barrier();
-            if (ITEM > i && ITEM < SIDE) rest -= block[i][ITEM] * solved[i];
-        }
-        for (int j = top + SIDE + ITEM; j < size; j += GROUP_SIZE) {
-            real sum = 0;
-            UNROLL for (int i = 0; i < SIDE; i++) sum += ENTRY(top + i, j) * solved[i];
-            x[j] -= sum;
-        }
-        global_barrier();
+// One item solves a diagonal block in its registers, which is sooner than a group could with a barrier for each row.
+INLINE void solve_block(__local const real block[SIDE][SIDE], __local real *values, bool is_forward) {
+    real rest[SIDE];
+    UNROLL for (int i = 0; i < SIDE; i++) rest[i] = values[i];
+    UNROLL for (int turn = 0; turn < SIDE; turn++) {
+        const int i = is_forward ? turn : SIDE - 1 - turn;
+        const real solved = values[i] = rest[i] * block[i][i];
+        UNROLL for (int r = 0; r < SIDE; r++) if (is_forward ? r > i : r < i) rest[r] -= block[i][r] * solved;
     }
 }
 
-// Solves U·x = U⁻ᵀb from the last band up, in one group.
-GROUP_KERNEL substitute(SYSTEM_ARGUMENTS) {
-    __local real known[SIDE][SIDE + 1], block[SIDE][SIDE + 1], solved[SIDE];
-    BEGIN_SYSTEM();
-    KEEP_LOOP for (int top = size - SIDE; top >= 0; top -= SIDE) {
-        real sums[EACH], rest = ENTRY(top + COLUMN, size);
-        FOR_ITEM_ROWS(e, r) sums[e] = 0, block[r][COLUMN] = ENTRY(top + r, top + COLUMN);
-        _Pragma("unroll 4")
-        for (int j = top + SIDE + COLUMN; j < size; j += SIDE) FOR_ITEM_ROWS(e, r) sums[e] += ENTRY(top + r, j) * x[j];
+// A task is one band: first those of Uᵀ·halfway = b from the top, and then those of U·x = halfway from the bottom.
+// `factor` has done the first half, unless this is `again`, where each system has a b of its own.
+GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int again) {
+    __local real block[SIDE][SIDE] __attribute__((aligned(16))), known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
+    __local int told;
+    const int bands = size / SIDE, ticket = take_ticket(COUNTER(progress, SUBSTITUTE_TICKETS), &told);
+    const int member = ticket % systems, first_task = !again * bands + ticket / systems;
+    BEGIN_SYSTEM(member);
+    halfway += member * size;
+    KEEP_LOOP for (int task = first_task; task < (RELAYS ? first_task + 1 : 2 * bands); task++) {
+        const bool is_forward = task < bands;
+        const int before = task % bands, top = (is_forward ? before : bands - 1 - before) * SIDE, row = top + COLUMN;
+        __global real *solution = is_forward ? halfway : x;
+        real sums[EACH], rest = 0;
+        FOR_ITEM_ROWS(e, r) sums[e] = 0, block[r][COLUMN] = r == COLUMN ? 1 / ENTRY(row, row) : ENTRY(top + r, row);
+        if (ITEM < SIDE) rest = !again ? ENTRY(row, size) : !is_forward ? awaited(halfway + row) : row < count ? b[member * count + row] : 0;
+        _Pragma("unroll 2")
+        for (int turn = 0; turn < before; turn++) {
+            const int j = (is_forward ? turn : bands - 1 - turn) * SIDE + COLUMN;
+            real entries[EACH];
+            FOR_ITEM_ROWS(e, r) entries[e] = ENTRY(top + r, j);
+            const real solved = awaited_by_all(solution + j, passed[turn & 1], SIDE);
+            FOR_ITEM_ROWS(e, r) sums[e] += entries[e] * solved;
+        }
         FOR_ITEM_ROWS(e, r) known[r][COLUMN] = sums[e];
         local_barrier();
-
-        // The first SIDE items take a row each.
-        const real inverse = 1 / block[COLUMN][COLUMN];
-        if (ITEM < SIDE) for (int j = 0; j < SIDE; j++) rest -= known[ITEM][j];
-        KEEP_LOOP for (int i = SIDE - 1; i >= 0; i--) {
-            if (ITEM == i) x[top + i] = solved[i] = rest * inverse;
-            local_barrier();
-            if (ITEM < i) rest -= block[ITEM][i] * solved[i];
+        if (ITEM < SIDE) {
+            UNROLL for (int j = 0; j < SIDE; j++) rest -= known[ITEM][j];
+            values[ITEM] = rest;
         }
+        local_barrier();
+        if (ITEM == 0 && is_forward) solve_block(block, values, true);
+        if (ITEM == 0 && !is_forward) solve_block(block, values, false);
+        local_barrier();
+        if (ITEM < SIDE) pass_on(solution + row, values[ITEM]);
         global_barrier();
     }
 }

@@ -11,10 +11,10 @@
 #define SYSTEM_ARGUMENTS                                                                                    \
     const int count, __global const real *a, __global const real *ridge, const int width, __global const real *b, \
     const int size, const int stride, __global real *system, __global real *x
-#define BEGIN_SYSTEM()                        \
-    ridge += get_group_id(1) * count;         \
-    system += get_group_id(1) * size * stride; \
-    x += get_group_id(1) * size
+#define BEGIN_SYSTEM(member)            \
+    ridge += (member) * count;          \
+    system += (member) * size * stride; \
+    x += (member) * size
 
 #define ENTRY(i, j) system[(i) * stride + (j)]
 #define RIGHT_SIDE(i, j) ((i) >= count || (j) >= width ? 0 : width == 1 ? b[i] : (i) == (j))

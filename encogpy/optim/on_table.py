@@ -38,6 +38,11 @@ class TableOptimizer(DeviceOptimizer):
     def _record_size(self) -> int:
         return (2 * len(self._state_names) + 2) * self._table.layout.width + 2
 
+    @property
+    def _is_by_field(self) -> bool:
+        """Whether the device keeps each field of all records together, rather than each record."""
+        return self.engine.reduction.group_size > 1
+
     @cached_property
     def _records(self) -> Buffer:
         return self._queue.allocate(self._members * self._table.entries * self._record_size, self.engine.real)
@@ -64,9 +69,9 @@ class TableOptimizer(DeviceOptimizer):
         table, (block,) = self._table, self.engine.job.topology.blocks
         role = Role.SPARED + self.engine.packing.rates.index(block.rate)
         self._table_step = self._table_kernel("update_table").launch(
-            table.groups_for_lists(self._schedule.rows),
+            table.groups_for_visits(self._schedule.rows),
             self._members,
-            *(*table.sum_arguments, self._queue.upload(table.layout.starts.astype(np.int32)), table.values),
+            *(*table.sum_arguments, table.values),
             *(self._records, role, self._burst, self._settings, self._counter_buffer, self._penalties, self._groups),
         )
         self._step = [[*launches, self._table_step] for launches in self._step]
@@ -111,7 +116,7 @@ class TableOptimizer(DeviceOptimizer):
                 row[:] = narrowed(state.rule_state[name][member, -table.size :], self.engine.real).reshape(row.shape)
             self._stamps_in(records, _MOVED_AT)[:] = -1
             table.write(state.weights[member, None], member)
-            self._queue.write(self._records, records, member * records.size)
+            self._queue.write(self._records, records.T if self._is_by_field else records, member * records.size)
         self._host_table.know(self._queue.read(table.values))
         super().restore(state, chosen)
 
@@ -137,6 +142,8 @@ class TableOptimizer(DeviceOptimizer):
         if buffer is self.engine.weights:
             return [weights]
         records, count = read(self._records), len(self._state_names)
+        if self._is_by_field:
+            records = records.reshape(self._members, -1, self._table.entries).swapaxes(1, 2).copy()
         rows = self._rows_in(records)
         state, previous, saved = rows[:count], rows[count], rows[count + 1 :]
         if buffer is self._rule_state:

@@ -227,6 +227,28 @@ def warpgroup_tiles(limits: Limits) -> list[Tiles]:
     return [tiles]
 
 
+_DOUBLE_SHAPE = (64, 64, 4, 4)
+
+
+def double_tensor_tiles(limits: Limits) -> list[Tiles]:
+    """Return Hopper's tiles for float64, which only cl/lm/curvature_tensor.cl takes."""
+    if limits.nvidia_capability != 90:
+        return []
+    m, n, down, across = _DOUBLE_SHAPE
+    tiles = Tiles(
+        m=m,
+        n=n,
+        k=8,
+        group_size=32 * m * n // (64 * down * across),
+        vector=4,
+        extra_defines={"LINES_M": down, "LINES_N": across},
+        piece=(8 * down, 8 * across),
+        multiplications_per_cycle=100,
+        cycles_per_result=0.25,
+    )
+    return [tiles]
+
+
 def cheapest(offered: list[Tiles], limits: Limits, rows: int, columns: int, depth: int, products: int = 1) -> Tiles:
     """The tiles for products in which each group takes one tile."""
 

@@ -136,6 +136,23 @@ def test_steps_match_the_reference_repeat_and_resume(options, place, tmp_path):
     assert_array_equal(weights_of(resumed), weights_of(trainer))
 
 
+@pytest.mark.simulated
+@on_layered_engines
+def test_chunks_that_reach_much_and_little_of_a_level_add_up(place):
+    """A GPU sweeps the middle level after 16 rows, and lists its entries after one."""
+    results = []
+    for where in (place, {"device": "numpy"}):
+        net, data = field(lambda x: eg.HashGrid(x, levels=3, coarsest=2, finest=60), rows=17)
+        trainer = eg.Trainer(net, data, method=eg.Adam(0.01), **where)
+        if where is place:
+            optimizer = trainer._recovery.optimizer
+            optimizer.engine._chunk_rows = 16
+            optimizer._plan_for_rows()
+        trainer.iterate(3)
+        results.append(net.weights)
+    assert_close(*results, 1e-4)
+
+
 @on_layered_engines
 def test_a_step_neither_moves_nor_reads_what_its_rows_do_not_reach(place, monkeypatch):
     _, data = field()

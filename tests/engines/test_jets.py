@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from places import OPENCL_DEVICES, SIMULATED, on_each_device
 
 import encogpy as eg
-from encogpy.engines.jets import engine as jets_engine
+from encogpy.engines.jets import tiling as jets_tiling
 from encogpy.optim.lm import residuals as lm_residuals
 from encogpy.optim.lm import solvers
 
@@ -160,7 +160,7 @@ def test_the_references_curvature_and_bend_are_those_of_finite_differences():
     assert_close(optimizer._residuals.curvature(weights, 0, 0), jacobian.T @ jacobian, 1e-8)
     step = np.random.default_rng(0).normal(0, 0.1, len(weights))
     second = residuals(weights + step) + residuals(weights - step) - 2 * residuals(weights)
-    assert_close(optimizer._residuals.bending(weights, step, 0), jacobian.T @ second, 1e-8)
+    assert_close(optimizer._residuals.bending(weights, step[None], 0)[0], jacobian.T @ second, 1e-8)
 
 
 @on_devices
@@ -182,7 +182,7 @@ def test_streamed_points_train_as_in_float64(options, device):
 @pytest.mark.sweep
 @pytest.mark.parametrize("width", [4, 8, 16])
 def test_jets_for_other_processors(width, device, monkeypatch):
-    monkeypatch.setattr(jets_engine, "vector_width", lambda *_: width)
+    monkeypatch.setattr(jets_tiling, "vector_width", lambda *_: width)
     data, equations = problem()
     ours, exact = (eg.Trainer(network(), data, equations=equations, device=d).evaluate()[1] for d in (device, "numpy"))
     assert_close(ours, exact, 1e-5)

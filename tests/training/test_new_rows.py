@@ -48,6 +48,7 @@ def test_any_number_of_rows_needs_no_new_kernel(options, place, monkeypatch):
         eg.Trainer(network, data.take(slice(40)), method="adam", seed=0, l2=0.01, **options, **where)
         for network, where in ((net.copy(), {"device": "numpy"}), (net, place))
     ]
+    trainers[1].evaluate()  # It has a kernel of its own.
     forbid(monkeypatch, programs, "_build")
     forbid(monkeypatch, select, "_build_engine")
     for rows in (data.take(slice(7)), data.take(slice(40, 80)), data, weighted, data.take([3]), data.take(slice(33))):

@@ -1,5 +1,6 @@
 """An encoder's table on the device, and its gradient: the host's side of cl/layered/table.cl."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,11 @@ from encogpy.support.rounding import ceil_div
 
 # The groups for each compute unit that keep a GPU busy.
 _GROUPS_PER_UNIT = 8
+# Sweeping this many entries costs a GPU about as much as listing one.
+_SWEPT_FOR_A_TERM = 8
+_SIDES = 2
+# A segment's counts in cl/common/table_sums.cl.
+_COUNTS = 3
 
 
 class DeviceTable:
@@ -24,39 +30,54 @@ class DeviceTable:
         self._queue, self._members, self._group_size = queue, job.members, group_size
         self.layout, self.entries, self.segments = layout, int(layout.starts[-1]), len(layout.starts) - 1
         self.size = self.entries * layout.width
-        self.defines = {"TERMS": layout.terms, "ENTRY_WIDTH": layout.width}
+        self.defines = {"TERMS": layout.terms, "ENTRY_WIDTH": layout.width, "SIDES": math.gcd(layout.terms, _SIDES)}
+        self._lengths = np.diff(layout.starts)
         real, learned = real_type(job.precision), job.members * self.entries * job.topology.encoder_learns
         self.values = queue.allocate(job.members * self.size, real)
         self._cells = queue.allocate(learned * (layout.width + 1), real)
-        self._counts = queue.allocate(2 * job.members * self.segments, np.int32)
+        self._counts = queue.allocate(_COUNTS * job.members * self.segments, np.int32)
         lists = queue.allocate(learned + job.members * self.segments, np.int32)
+        starts = queue.upload(layout.starts.astype(np.int32))
         # TABLE_SUM_ARGUMENTS of cl/common/table_sums.cl.
-        self.sum_arguments: Arguments = (self.segments, self._cells, lists, self._counts)
-        self._parts = min(group_size, queue.limits.compute_units)
+        self.sum_arguments: Arguments = (self.segments, starts, self._cells, lists, self._counts)
+        self._parts = min(group_size, 2 * queue.limits.compute_units)
         self._sizes = queue.allocate(job.members * self._parts, real)
-        self._wholes = queue.allocate(2 * learned * layout.width * (group_size > 1), np.uint32)
-        self._kernels: list[Kernel] = []
+        self._wholes = queue.allocate(learned * layout.width * (group_size > 1), np.int64)
+        self._kernels: dict[str, Kernel] = {}
 
     def build_gradient(self, build: Callable[[str], Kernel]) -> None:
-        self._kernels = list(map(build, ["measure", "scatter", "collect"] if self._group_size > 1 else ["scatter"]))
+        names = ["measure", "scatter", "list_entries", "collect"] if self._group_size > 1 else ["scatter"]
+        self._kernels = {name: build(name) for name in names}
 
-    def groups_for_lists(self, rows: int) -> int:
+    def _most_swept(self, rows: int) -> int:
+        return min(_SWEPT_FOR_A_TERM * rows * self.layout.terms, self.entries)
+
+    def _groups_for(self, items: int) -> int:
+        busy = ceil_div(_GROUPS_PER_UNIT * self._queue.limits.compute_units, self._members)
+        return min(busy, ceil_div(items, self._group_size))
+
+    def groups_for_visits(self, rows: int) -> int:
         """How many groups go through the entries that this many rows have reached."""
         if self._group_size == 1:
             return self.segments
-        longest = min(rows * self.layout.terms, int(np.diff(self.layout.starts).max()))
-        busy = ceil_div(_GROUPS_PER_UNIT * self._queue.limits.compute_units, self.segments * self._members)
-        return self.segments * min(busy, ceil_div(longest, self._group_size))
+        return self._groups_for(int(self._lengths.clip(max=self._most_swept(rows)).sum()))
 
     def gradient_launches(self, input_arguments: Arguments, rows: int) -> list[Launch]:
         """Those that add these rows to the sums."""
-        arguments, groups = (*input_arguments, *self.sum_arguments), [self.segments]
+        arguments, groups = (*input_arguments, *self.sum_arguments), {"scatter": self.segments}
         if self._group_size > 1:
-            arguments = (*arguments, self._parts, self._sizes, self._wholes)
-            groups = [self._parts, self.segments * ceil_div(rows, self._group_size), self.groups_for_lists(rows)]
+            arguments = (*arguments, self._parts, self._sizes, self._wholes, self._most_swept(rows))
+            has_lists = int(self._lengths.max()) > self._most_swept(rows)
+            groups = {
+                "measure": self._parts,
+                "scatter": self._groups_for(rows * self.segments * self.layout.width * self.defines["SIDES"]),
+                "list_entries": has_lists * self.segments * ceil_div(rows, self._group_size),
+                "collect": self.groups_for_visits(rows),
+            }
         return [
-            kernel.launch(count, self._members, *arguments)
-            for kernel, count in zip(self._kernels, groups, strict=False)
+            kernel.launch(groups[name], self._members, *arguments)
+            for name, kernel in self._kernels.items()
+            if groups[name]
         ]
 
     def write(self, weights: Floats, first_member: int = 0) -> None:

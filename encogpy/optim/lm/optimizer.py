@@ -71,9 +71,10 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         super().__init__(engine, examples, rows, config)
         assert isinstance(config.first_method, LevenbergMarquardt)
         self._method = config.first_method
-        self._residuals = residuals_for(engine, examples, rows) if isinstance(engine.job.loss, JetLoss) else None
+        has_jets = isinstance(engine.job.loss, JetLoss)
+        self._solver = solver_for(engine, solves_again=has_jets)
+        self._residuals = residuals_for(engine, examples, rows, self._solver.at_once) if has_jets else None
         self._curvature = self._residuals.curvature if self._residuals else curvature_for(engine, examples, rows)
-        self._solver = solver_for(engine, solves_again=self._residuals is not None)
         if self._method.bayesian:
             # Free biases in the hidden layers would fit the noise, so the prior covers them too.
             self._penalised[engine.job.topology.layers[-1].weight_count :] = True
@@ -107,19 +108,14 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         matrices = {
             member: self._curvature(start[member], member, slot) for member, slot in zip(members, slots, strict=True)
         }
-        for member in members:
-            # No entry is larger than the diagonal's largest.
-            if not np.isfinite(matrices[member].diagonal()).all():
-                move.weights[member], move.converged[member] = math.nan, False
-                del matrices[member]
         steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
         while matrices:
             trial = start.copy()
             wanted = ~self._everyone
             for member in matrices:
                 trial[member] -= next(steps[member])
-                wanted[member] = True
-            losses = self._loss_at(trial, wanted)
+                wanted[member] = np.isfinite(trial[member]).all()
+            losses = self._loss_at(trial, wanted) if wanted.any() else np.full(self._members, math.nan)
             for member in list(matrices):
                 if losses[member] < move.loss[member]:
                     move.weights[member], move.loss[member] = trial[member], losses[member]
@@ -131,7 +127,10 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
                     if damping[member] <= _MAX_DAMPING:
                         continue
                 matrix = matrices.pop(member)
-                if self._method.bayesian:
+                # Reading the matrix is slow, so only a failure asks. No entry is larger than the diagonal's largest.
+                if damping[member] > _MAX_DAMPING and not np.isfinite(matrix.diagonal()).all():
+                    move.weights[member], move.converged[member] = math.nan, False
+                elif self._method.bayesian:
                     self._update_penalty(member, matrix, move)
 
     def _damping_factor(self, member: int) -> float:
@@ -152,7 +151,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         """Geodesic acceleration (Transtrum and Sethna, 2012): a step follows the valley's bend, and can be longer."""
         assert self._residuals
         weights, usable = self._state.weights[member], np.where(np.isfinite(steps), steps, 0)
-        bends = np.array([self._residuals.bending(weights, _PROBE * step, member) for step in usable]) / _PROBE**2
+        bends = self._residuals.bending(weights, _PROBE * usable, member) / _PROBE**2
         corrections = self._solver.solve_again(matrix, ridges, bends) / 2
         is_trusted = np.linalg.norm(corrections, axis=1) <= _MOST_CORRECTION * np.linalg.norm(steps, axis=1)
         return np.where(is_trusted[:, None], steps + corrections, math.nan)

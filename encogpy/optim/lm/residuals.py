@@ -20,7 +20,7 @@ from encogpy.optim.lm.curvature import MULTIPLICATIONS_PER_LAUNCH
 from encogpy.optim.lm.curvature_plan import FIRST_RESULT
 from encogpy.optim.lm.matrix import Matrix, in_slot
 from encogpy.runtime.declarations import declared_struct, pack_structs
-from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles
+from encogpy.runtime.gemm import Tiles, cpu_tiles, double_tensor_tiles, gpu_tiles
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer
 from encogpy.support.arrays import Floats, row_blocks
@@ -48,19 +48,23 @@ class HostResiduals:
         total[self._topology.fixed] = total[:, self._topology.fixed] = 0
         return total
 
-    def bending(self, weights: Floats, step: Floats, member: int) -> Floats:
-        """Jᵀ times the residuals' second difference along a step."""
-        total = np.zeros(len(weights))
+    def bending(self, weights: Floats, steps: Floats, member: int) -> Floats:
+        """Jᵀ times the residuals' second difference, along each step."""
+        totals = np.zeros(steps.shape)
         for block in self._blocks(member):
-            total += reference.bending(self._topology, self._loss, weights, step, block)
-        total[self._topology.fixed] = 0
-        return total
+            totals += [reference.bending(self._topology, self._loss, weights, step, block) for step in steps]
+        totals[:, self._topology.fixed] = 0
+        return totals
+
+
+def _parts_for(patches: int, units: int, tiles: Tiles) -> int:
+    return ceil_div(4 * units, patches)
 
 
 class DeviceResiduals:
     """The host's side of cl/jets/residuals.cl. cl/lm/curvature_products.cl takes the chunks of J as its factors."""
 
-    def __init__(self, engine: JetsEngine, examples: Examples, rows: LoadedRows, tiles: Tiles) -> None:
+    def __init__(self, engine: JetsEngine, examples: Examples, rows: LoadedRows, tiles: Tiles, at_once: int) -> None:
         queue, real, topology = engine.queue, engine.real, engine.job.topology
         self._engine, self._queue, self._rows = engine, queue, rows
         self._spans = spans_of(examples.data.y)
@@ -82,72 +86,85 @@ class DeviceResiduals:
         chunk_bytes = min(_CPU_CHUNK_BYTES if engine.device.kind == "cpu" else _GPU_CHUNK_BYTES, largest)
         depth = min(chunk_bytes // (count * real.itemsize), 2 * units * MULTIPLICATIONS_PER_LAUNCH // count**2)
         most_residuals = max(engine.loss.residual_counts)
-        depth = min(depth, most_residuals * round_up(examples.rows, engine.tile_rows))
+        counts = engine.loss.residual_counts
+        needed = sum(counts[term] * round_up(stop - start, engine.tile_rows) for term, start, stop in self._spans)
+        # Chunks are of nearly equal size.
+        depth = ceil_div(needed, ceil_div(needed, max(depth, 1)))
         self._depth = round_up(max(depth, most_residuals * engine.tile_rows), engine.tile_rows)
         # An odd multiple of a cache line keeps the weights' lines from falling on the same sets.
         self._capacity = self._depth | 16
         self._jacobian = queue.allocate(count * self._capacity, real)
         self._reduction = Reduction(queue, real, size, 1, engine.job.largest_group)
-        parts = max(1, min(ceil_div(4 * units, len(patches)), largest // (size * real.itemsize)))
+        parts = max(1, min(_parts_for(len(patches), units, tiles), largest // (size * real.itemsize)))
         self._sums = self._reduction.partial_sums(0, parts)
         self._patches = (
             len(patches),
-            queue.upload(pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), patches)),
+            queue.upload(pack_structs(declared_struct("lm/patches.cl", "Patch"), patches)),
         )
         self._size, self._seconds_per_row = size, LAUNCH_SECONDS * count**2 / (2 * units * MULTIPLICATIONS_PER_LAUNCH)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
-        self._products = queue.kernel("lm/curvature_products.cl", "curvature_products", defines, tiles.group_size)
+        file = "lm/curvature_tensor.cl" if "LINES_M" in defines else "lm/curvature_products.cl"
+        self._products = queue.kernel(file, "curvature_products", defines, tiles.group_size)
         self._write_jacobian, self._bend = engine.residual_kernel("jacobian"), engine.residual_kernel("bending")
-        self._weights = queue.allocate(3 * engine.packing.size, real)
-        self._gradients = Reduction(queue, real, engine.packing.size, 1, engine.job.largest_group)
+        self._weights = queue.allocate((1 + 2 * at_once) * engine.packing.size, real)
+        self._gradients = Reduction(queue, real, engine.packing.size, at_once, engine.job.largest_group)
         self._slots: dict[int, Buffer] = {}
 
     def curvature(self, weights: Floats, member: int, slot: int) -> Matrix:
-        """As `Curvature` describes."""
-        engine, is_first = self._engine, True
-        self._queue.write(self._weights, weights)
+        """As `Curvature` describes. The terms share a chunk, because each product rewrites the whole matrix."""
+        engine, filled, is_first = self._engine, 0, True
+        self._queue.start_writing(self._weights, weights)
         for term, start, stop in self._spans:
             used = engine.loss.residual_counts[term]
-            most_rows = self._depth // (used * engine.tile_rows) * engine.tile_rows
             for segment in engine.segments(self._rows, start, stop):
-                even_rows = round_up(ceil_div(segment.count, ceil_div(segment.count, most_rows)), engine.tile_rows)
-                for groups, count, arguments in engine.chunks(segment, even_rows, self._weights, member):
+                first, end = segment.first, segment.first + segment.count
+                while first < end:
+                    if filled + used * engine.tile_rows > self._depth:
+                        self._add_products(filled, restart=is_first)
+                        filled, is_first = 0, False
+                    room = (self._depth - filled) // (used * engine.tile_rows) * engine.tile_rows
+                    piece = replace(segment, first=first, count=min(room, end - first))
+                    groups, count, arguments = next(engine.chunks(piece, room, self._weights, member))
                     depth = round_up(count, engine.tile_rows)
-                    operands = (used * depth, self._capacity, self._jacobian, self._size, self._sums.gradients)
-                    fold = self._reduction.fold(self._sums, restart=is_first)
-                    launches = [
-                        self._write_jacobian.launch(groups, 1, *arguments, used, depth, self._capacity, self._jacobian),
-                        self._products.launch(self._patches[0] * self._sums.parts, 1, *self._patches, *operands),
-                        replace(fold, seconds=used * depth * self._seconds_per_row),
-                    ]
-                    self._queue.run(launches)
-                    is_first = False
+                    place = used, filled, depth, self._capacity, self._jacobian
+                    self._queue.run([self._write_jacobian.launch(groups, 1, *arguments, *place)])
+                    first, filled = first + count, filled + used * depth
+        self._add_products(filled, restart=is_first)
         return in_slot(self._queue, self._reduction.totals.gradients, self._places, self._slots, slot)
 
-    def bending(self, weights: Floats, step: Floats, member: int) -> Floats:
-        """Jᵀ times the residuals' second difference along a step."""
+    def _add_products(self, depth: int, *, restart: bool) -> None:
+        operands = depth, self._capacity, self._jacobian, self._size, self._sums.gradients
+        products = self._products.launch(self._patches[0] * self._sums.parts, 1, *self._patches, *operands)
+        fold = self._reduction.fold(self._sums, restart=restart)
+        self._queue.run([products, replace(fold, seconds=depth * self._seconds_per_row)])
+
+    def bending(self, weights: Floats, steps: Floats, member: int) -> Floats:
+        """Jᵀ times the residuals' second difference, along each of `at_once` steps."""
         engine, is_first = self._engine, True
-        sets = np.zeros((3, engine.packing.size))
-        sets[:, : len(weights)] = weights + step, weights - step, weights
-        self._queue.write(self._weights, sets)
+        sets = np.zeros((1 + 2 * len(steps), engine.packing.size))
+        sets[:, : len(weights)] = weights
+        sets[1::2, : len(weights)] += steps
+        sets[2::2, : len(weights)] -= steps
+        self._queue.start_writing(self._weights, sets)
         for segment in engine.segments(self._rows, 0, self._rows.count):
-            for groups, _, arguments in engine.chunks(segment, segment.count, self._weights, member):
+            for groups, _, arguments in engine.chunks(segment, segment.count, self._weights, member, len(steps)):
                 sums = self._gradients.partial_sums(0, groups)
-                bend = self._bend.launch(groups, 1, *arguments, sums.gradients)
+                bend = self._bend.launch(groups, len(steps), *arguments, sums.gradients)
                 self._queue.run([bend, self._gradients.fold(sums, restart=is_first)])
                 is_first = False
-        total = self._queue.read(self._gradients.totals.gradients, 0, len(weights)).astype(np.float64)
-        total[engine.job.topology.fixed] = 0
-        return total
+        totals = self._queue.read(self._gradients.totals.gradients).reshape(len(steps), -1)[:, : len(weights)]
+        totals[:, engine.job.topology.fixed] = 0
+        return totals.astype(np.float64)
 
 
-def residuals_for(engine: Engine[Any], examples: Examples, rows: Any) -> HostResiduals | DeviceResiduals:
-    """On the engine's own device."""
+def residuals_for(engine: Engine[Any], examples: Examples, rows: Any, at_once: int) -> HostResiduals | DeviceResiduals:
+    """On the engine's own device. `bending` will get `at_once` steps."""
     if not isinstance(engine, JetsEngine):
         return HostResiduals(engine.job, examples)
     limits = engine.queue.limits
     if engine.device.kind == "cpu":
-        return DeviceResiduals(engine, examples, rows, cpu_tiles(limits.vector_width, engine.real)[2])
+        return DeviceResiduals(engine, examples, rows, cpu_tiles(limits.vector_width, engine.real)[2], at_once)
     sizes = dict.fromkeys(size for _, size in limits.attempts())
     offers = [next(t for t in gpu_tiles(limits, engine.real, limits.local_memory, size) if t.m <= 64) for size in sizes]
-    return first_working(offers, lambda tiles: DeviceResiduals(engine, examples, rows, tiles))
+    offers = double_tensor_tiles(limits) * (engine.real == np.float64) + offers
+    return first_working(offers, lambda tiles: DeviceResiduals(engine, examples, rows, tiles, at_once))

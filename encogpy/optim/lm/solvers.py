@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,18 @@ from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OpenCLError
 from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Kernel, Launch
+from encogpy.runtime.queue import Argument, Launch
 from encogpy.runtime.reals import vector_width
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.ranks import Ranks
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 
-# Past this size, one system keeps a GPU busy, and on a CPU LAPACK's threads beat our one.
-_LARGEST_AT_ONCE = 1200
+# Past this size, one system keeps a GPU busy.
+_LARGEST_AT_ONCE = 2000
+# Past this size, LAPACK's threads beat our one on a CPU.
+_LARGEST_FOR_A_THREAD = 1200
+# The ints from one counter of cl/lm/relay.cl to the next.
+_COUNTER_STRIDE = 32
 
 
 class Solver:
@@ -52,9 +57,6 @@ def _solve_by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
 class _DeviceSolver(Solver, ABC):
     """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
-    # The kernels that solve for other right sides, with the factors that are there.
-    _again: list[Kernel]
-
     def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
         self._queue = queue = engine.queue
         self._count = count = engine.job.topology.weight_count
@@ -82,6 +84,10 @@ class _DeviceSolver(Solver, ABC):
     @abstractmethod
     def _launches(self, systems: int, width: int) -> list[Launch]: ...
 
+    @abstractmethod
+    def _launches_again(self, systems: int) -> list[Launch]:
+        """Those that solve for other right sides, with the factors that are there."""
+
     def _stride(self, width: int) -> int:
         return round_up(self._size + width, self._column_multiple)
 
@@ -90,7 +96,7 @@ class _DeviceSolver(Solver, ABC):
         return *given, self._size, self._stride(width), self._systems, self._solutions
 
     def _upload_system(self, matrix: Matrix, ridges: Floats) -> None:
-        self._queue.write(self._ridges, ridges)
+        self._queue.start_writing(self._ridges, ridges)
         if matrix is self._held_matrix:
             return
         self._held_matrix = None
@@ -104,13 +110,13 @@ class _DeviceSolver(Solver, ABC):
         self._held_matrix = matrix
 
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
-        self._queue.write(self._right, right)
+        self._queue.start_writing(self._right, right)
         self._upload_system(matrix, ridges)
         return self._solved(self._launches(len(ridges), 1), len(ridges))
 
     def solve_again(self, matrix: Matrix, ridges: Floats, rights: Floats) -> Floats:
-        self._queue.write(self._right, rights)
-        return self._solved([kernel.launch(1, len(rights), *self._arguments(1)) for kernel in self._again], len(rights))
+        self._queue.start_writing(self._right, rights)
+        return self._solved(self._launches_again(len(rights)), len(rights))
 
     def _solved(self, launches: list[Launch], systems: int) -> Floats:
         self._queue.run(launches)
@@ -132,33 +138,53 @@ class _CpuSolver(_DeviceSolver):
         rows, strip = 4, 3
         shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
         super().__init__(engine, "lm/cholesky_cpu.cl", shape, (rows, strip * vector))
-        self._cholesky = self._kernel("cholesky")
-        self._again = [self._kernel("solve_again")]
+        self._cholesky, self._solve_again = self._kernel("cholesky"), self._kernel("solve_again")
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
         return [self._cholesky.launch(1, systems, *self._arguments(width))]
 
+    def _launches_again(self, systems: int) -> list[Launch]:
+        return [self._solve_again.launch(1, systems, *self._arguments(1))]
+
 
 class _GpuSolver(_DeviceSolver):
-    """Blocked Cholesky on a GPU, with a launch for each band of rows."""
+    """Blocked Cholesky on a GPU. Where groups cannot wait for each other, each band of rows has its own launch."""
 
     def __init__(self, engine: OpenCLEngine) -> None:
+        limits, group_size = engine.queue.limits, engine.reduction.group_size
         # An item holds four rows of a block.
-        self._side = side = power_of_two_within(
-            min(math.isqrt(4 * engine.reduction.group_size), engine.reduction.group_size)
+        self._side = side = power_of_two_within(min(math.isqrt(4 * group_size), group_size))
+        # Where float64 is slow, a launch for the whole factor could outlast the display driver's patience.
+        self._relays = limits.has_tensor_cores and limits.float64_share == 1
+        shape = {"VECTOR": 1, "SIDE": side, "RELAYS": self._relays}
+        super().__init__(engine, "lm/cholesky_gpu.cl", shape, (side, side))
+        self._start, self._factor, self._substitute = map(self._kernel, ("start_relay", "factor", "substitute"))
+        counters = 2 + (self.at_once + 1) * self._stride(self._count) // side
+        self._relay = (
+            self._queue.allocate(self._solutions.count, np.float64),
+            self._queue.allocate(counters * _COUNTER_STRIDE, np.int32),
         )
-        super().__init__(engine, "lm/cholesky_gpu.cl", {"VECTOR": 1, "SIDE": side}, (side, side))
-        self._factor_band, self._substitute = self._kernel("factor_band"), self._kernel("substitute")
-        self._again = [self._kernel("substitute_forward"), self._substitute]
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
-        arguments = self._arguments(width)
-        stride = self._stride(width)
-        bands = [
-            self._factor_band.launch((stride - top) // self._side, systems, *arguments, top)
-            for top in range(0, self._size, self._side)
+        arguments = *self._arguments(width), systems, *self._relay
+        bands = [systems * (self._stride(width) - top) // self._side for top in range(0, self._size, self._side)]
+        tasks = [sum(bands)] if self._relays else bands
+        firsts = accumulate(tasks, initial=0)
+        factors = [
+            self._factor.launch(count, 1, *arguments, first) for count, first in zip(tasks, firsts, strict=False)
         ]
-        return [*bands, self._substitute.launch(1, systems, *arguments)]
+        return self._solving(systems, arguments, factors)
+
+    def _launches_again(self, systems: int) -> list[Launch]:
+        return self._solving(systems, (*self._arguments(1), systems, *self._relay), [])
+
+    def _solving(self, systems: int, arguments: tuple[Argument, ...], factors: list[Launch]) -> list[Launch]:
+        again = not factors
+        if not self._relays:
+            return [*factors, self._substitute.launch(systems, 1, *arguments, again)]
+        start = self._start.launch(ceil_div(systems * self._size, self._start.group_size), 1, *arguments)
+        tasks = (1 + again) * systems * self._size // self._side
+        return [start, *factors, self._substitute.launch(tasks, 1, *arguments, again)]
 
 
 class _FirstRankSolver(Solver):
@@ -187,6 +213,6 @@ def _local_solver(engine: Engine[Any], *, solves_again: bool) -> Solver:
             if engine.device.kind != "cpu":
                 return _GpuSolver(engine)
             # NumPy keeps no factor, so for a second right side it would do all its work again.
-            if solves_again or engine.job.topology.weight_count <= _LARGEST_AT_ONCE:
+            if solves_again or engine.job.topology.weight_count <= _LARGEST_FOR_A_THREAD:
                 return _CpuSolver(engine)
     return Solver()
