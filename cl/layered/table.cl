@@ -123,11 +123,11 @@ GROUP_KERNEL scatter(INPUT_ARGUMENTS, TABLE_SUM_ARGUMENTS, WHOLE_ARGUMENTS) {
         real shares[TERMS];
         terms_of(encoder, X_OF(row), segment, entries, shares);
         if (derivative != 0) UNROLL for (int t = 0; t < TERMS; t += SIDES) {
-            const int last = t + SIDES - 1;
-            const real share = side ? shares[last] : shares[t];
+            const int near = entries[t], far = entries[t + SIDES - 1];
+            const real near_share = shares[t], far_share = shares[t + SIDES - 1], share = side ? far_share : near_share;
             // A sum that is not 0 is all that `collect` needs, to mark it as not finite.
             const long term = isfinite(size) ? convert_long_sat_rte(share * derivative) : 1;
-            add_whole(WHOLE_OF(side ? entries[last] : entries[t], f), term);
+            add_whole(WHOLE_OF(side ? far : near, f), term);
         }
     }
 }

@@ -9,14 +9,14 @@
 
 #define LINES (LINES_M + LINES_N)
 #define FOR_LINES(i) UNROLL for (int i = 0; i < LINES; i++)
-#define FOR_SUMS(m, n) UNROLL for (int m = 0; m < LINES_M; m += 2) UNROLL for (int n = 0; n < LINES_N; n++)
+#define FOR_SUMS(m, n) UNROLL for (int m = 0; m < LINES_M / 2; m++) UNROLL for (int n = 0; n < LINES_N; n++)
 
-INLINE void add_product(double2 *upper_sums, double2 *lower_sums, double2 upper, double2 lower, double2 right) {
-    double4 sums = (double4)(*upper_sums, *lower_sums);
+// The sums are two neighbours in the upper line, and the same in the lower.
+INLINE double4 add_product(double4 sums, double2 upper, double2 lower, double2 right) {
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+d"(sums.x), "+d"(sums.y), "+d"(sums.z), "+d"(sums.w)
         : "d"(upper.x), "d"(lower.x), "d"(upper.y), "d"(lower.y), "d"(right.x), "d"(right.y));
-    *upper_sums = sums.lo, *lower_sums = sums.hi;
+    return sums;
 }
 
 GROUP_KERNEL curvature_products(PATCH_ARGUMENTS) {
@@ -31,19 +31,23 @@ GROUP_KERNEL curvature_products(PATCH_ARGUMENTS) {
                                      : patch.right + min(left + 8 * (i - LINES_M) + factor, patch.columns - 1);
         starts[i] = line * (uint)(capacity / 2) + pair;
     }
-    double2 sums[LINES_M][LINES_N] = {0}, now[LINES], next[LINES];
+    double4 sums[LINES_M / 2][LINES_N] = {0};
+    double2 now[LINES], next[LINES];
 #define FETCH(values, k) FOR_LINES(i) values[i] = ((__global const double2 *)(factor_rows + min(k, depth - 8)))[starts[i]]
-#define ADD(values) FOR_SUMS(m, n) add_product(&sums[m][n], &sums[m + 1][n], values[m], values[m + 1], values[LINES_M + n])
+#define ADD(values) FOR_SUMS(m, n) sums[m][n] = add_product(sums[m][n], values[2 * m], values[2 * m + 1], values[LINES_M + n])
     FETCH(now, start);
-    KEEP_LOOP for (int k = start; k < stop; k += 16) {
+    int k = start;
+    KEEP_LOOP for (; k + 8 < stop; k += 16) {
         FETCH(next, k + 8);
         ADD(now);
         FETCH(now, k + 16);
-        if (k + 8 < stop) ADD(next);
+        ADD(next);
     }
+    if (k < stop) ADD(now);
 
     UNROLL for (int m = 0; m < LINES_M; m++) UNROLL for (int n = 0; n < LINES_N; n++) {
         const int row = top + 8 * m + factor, column = left + 8 * n + 2 * pair;
-        if (row < patch.rows && column < patch.columns) *(__global double2 *)(results + row * patch.stride + column) = sums[m][n];
+        const double2 both = m % 2 ? sums[m / 2][n].hi : sums[m / 2][n].lo;
+        if (row < patch.rows && column < patch.columns) *(__global double2 *)(results + row * patch.stride + column) = both;
     }
 }
