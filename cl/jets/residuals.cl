@@ -91,7 +91,17 @@ GROUP_KERNEL jacobian(ROW_ARGUMENTS, const int used, const int filled, const int
     }
 }
 
-// Jᵀ times the residuals' second difference. `weights` has the middle, and for each member a step ahead and one behind.
+// After the `weights` themselves, puts for each member those half a step ahead, and those half a step behind.
+GROUP_KERNEL probe(const int count, const int packed_size, const int step_size, __global const real *steps,
+                   __global real *weights) {
+    for (int i = get_global_id(0); i < count; i += get_global_size(0)) {
+        const real shift = R(0.5) * steps[MEMBER * step_size + i];
+        weights[(1 + 2 * MEMBER) * packed_size + i] = weights[i] + shift;
+        weights[(2 + 2 * MEMBER) * packed_size + i] = weights[i] - shift;
+    }
+}
+
+// Jᵀ times the residuals' second difference, over the weights that `probe` has left.
 GROUP_KERNEL bending(ROW_ARGUMENTS, __global real *gradients) {
     __local real local_scratch[GROUP_SIZE];
     BEGIN_ROWS();

@@ -63,9 +63,9 @@ GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
 }
 
 // For another b, of which each member has its own, with the factor that `cholesky` has left.
-GROUP_KERNEL solve_again(SYSTEM_ARGUMENTS) {
+GROUP_KERNEL solve_again(SYSTEM_ARGUMENTS, const int b_stride) {
     BEGIN_SYSTEM(get_group_id(1));
-    for (int i = 0; i < size; i++) x[i] = i < count ? b[get_group_id(1) * count + i] : 0;
+    for (int i = 0; i < size; i++) x[i] = i < count ? b[get_group_id(1) * b_stride + i] : 0;
     for (int i = 0; i < size; i++) {
         const real known = ENTRY(i, size) = x[i] * ENTRY(i, i);
         for (int j = i + 1; j < size; j++) x[j] -= ENTRY(i, j) * known;

@@ -86,12 +86,12 @@ INLINE void solve_block(__local const real block[SIDE][SIDE], __local real *valu
 }
 
 // A task is one band: first those of Uᵀ·halfway = b from the top, and then those of U·x = halfway from the bottom.
-// `factor` has done the first half, unless this is `again`, where each system has a b of its own.
-GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int again) {
+// `factor` has done the first half, unless there is a `b_stride`, with which each system has a b of its own.
+GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
     __local real block[SIDE][SIDE] __attribute__((aligned(16))), known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
     __local int told;
     const int bands = size / SIDE, ticket = take_ticket(COUNTER(progress, SUBSTITUTE_TICKETS), &told);
-    const int member = ticket % systems, first_task = !again * bands + ticket / systems;
+    const int member = ticket % systems, first_task = !b_stride * bands + ticket / systems;
     BEGIN_SYSTEM(member);
     halfway += member * size;
     KEEP_LOOP for (int task = first_task; task < (RELAYS ? first_task + 1 : 2 * bands); task++) {
@@ -100,7 +100,8 @@ GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int again) {
         __global real *solution = is_forward ? halfway : x;
         real sums[EACH], rest = 0;
         FOR_ITEM_ROWS(e, r) sums[e] = 0, block[r][COLUMN] = r == COLUMN ? 1 / ENTRY(row, row) : ENTRY(top + r, row);
-        if (ITEM < SIDE) rest = !again ? ENTRY(row, size) : !is_forward ? awaited(halfway + row) : row < count ? b[member * count + row] : 0;
+        if (ITEM < SIDE && !is_forward) rest = b_stride ? awaited(halfway + row) : ENTRY(row, size);
+        if (ITEM < SIDE && is_forward && row < count) rest = b[member * b_stride + row];
         _Pragma("unroll 2")
         for (int turn = 0; turn < before; turn++) {
             const int j = (is_forward ? turn : bands - 1 - turn) * SIDE + COLUMN;

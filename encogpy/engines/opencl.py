@@ -28,7 +28,7 @@ from encogpy.nn.reference import mean_and_spread
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.placing import open_queue
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import LAUNCH_SECONDS, Argument, Buffer, Launch
+from encogpy.runtime.queue import FEW_VALUES, LAUNCH_SECONDS, Argument, Buffer, Launch
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Floats, Integers, copy_in_threads
 from encogpy.support.rounding import ceil_div, round_up
@@ -258,11 +258,14 @@ class OpenCLEngine(Engine[LoadedRows]):
         return None if isinstance(loaded := self.load(examples), Stream) else loaded
 
     def set_weights(self, weights: Floats) -> None:
-        self.queue.write(self.weights, self.packing.pack(weights, self.real))
+        write = self.queue.start_writing if self.weights.count <= FEW_VALUES else self.queue.write
+        write(self.weights, self.packing.pack(weights, self.real))
 
-    def _read_gradient(self) -> Floats:
-        """That in the reduction's totals."""
-        return self.packing.unpack(self.queue.read(self.reduction.totals.gradients).reshape(self.job.members, -1))
+    def _read_totals(self) -> tuple[Floats, Floats]:
+        """The reduction's loss and gradient."""
+        totals = self.reduction.totals
+        loss, packed = self.queue.read_together(*((part, 0, part.count) for part in (totals.losses, totals.gradients)))
+        return loss.astype(np.float64), self.packing.unpack(packed.reshape(self.job.members, -1))
 
     def _counters_for(self, chosen: Selection) -> tuple[Buffer, bool]:
         """The counters of a pass that the host asks for, and whether dropout is on in it."""
@@ -283,8 +286,9 @@ class OpenCLEngine(Engine[LoadedRows]):
         totals = self.reduction.totals
         segments = self.segments(rows, chosen.start, chosen.stop, chosen.order)
         self.queue.run(self.totalled(mode, segments, counters, is_training))
-        loss = self.queue.read(totals.losses).astype(np.float64)
-        return loss, self._read_gradient() if with_gradient else None
+        if not with_gradient:
+            return self.queue.read(totals.losses).astype(np.float64), None
+        return self._read_totals()
 
     @cached_property
     def _prediction_rows(self) -> PredictionRows:

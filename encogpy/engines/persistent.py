@@ -89,6 +89,8 @@ class CpuTeam(PersistentKernel):
 class GpuPhases(PersistentKernel):
     """The host's side of cl/update/persistent_gpu.cl and cl/minibatch/minibatch_gpu.cl."""
 
+    # The same kernel again. Where each phase is a launch, both then find their arguments still set.
+    weights_kernel: Kernel
     arguments: dict[Phase, Arguments]
     # Without them, each phase is a launch.
     has_barriers: bool
@@ -100,7 +102,8 @@ class GpuPhases(PersistentKernel):
 
     def _launch(self, phase: Phase, update_arguments: Arguments, steps: int, saving: Arguments) -> Launch:
         arguments = (*self.arguments[phase], *update_arguments, steps, *(saving if self.takes_saving else ()))
-        return self.kernel.launch(self.groups, self.members, *arguments)
+        kernel = self.weights_kernel if phase == Phase.WEIGHTS else self.kernel
+        return kernel.launch(self.groups, self.members, *arguments)
 
     def steps(self, update_arguments: Arguments, count: int, saving: Arguments) -> Iterable[Launch]:
         # A step that takes its own snapshot must not be given up half way.

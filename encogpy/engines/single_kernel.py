@@ -1,5 +1,7 @@
 """Engines whose pass is one kernel, in which each group loops over tiles of rows."""
 
+from functools import partial
+
 from encogpy.engines.opencl import ROWS_PER_GROUP, OpenCLEngine, Pass
 from encogpy.engines.persistent import SPINS, CpuTeam, GpuPhases, PersistentKernel, Phase
 from encogpy.engines.reduction import Sums, slices_for
@@ -63,11 +65,13 @@ class SingleKernelEngine(OpenCLEngine):
         on_cpu, arguments = self.device.kind == "cpu", self._pass_in(groups, work)[0]
         files = self._file, "update/persistent_cpu.cl" if on_cpu else "update/persistent_gpu.cl"
         defines = {**self._defines, **update_defines, "PERSISTENT": True, "HAS_TEAMS": self.device.platform == POCL}
-        kernel = self.queue.kernel(files, "persistent", defines, group_size, self._local_memory)
+        build = partial(self.queue.kernel, files, "persistent", defines, group_size, self._local_memory)
         if on_cpu:
             task = ceil_div(work.count * self.job.topology.operations_per_row, groups)
             most_steps = max(1, _TEAM_OPERATIONS // task)
-            return CpuTeam(kernel, groups, self.job.members, vector, arguments, most_steps, _spins_after(task))
+            return CpuTeam(build(), groups, self.job.members, vector, arguments, most_steps, _spins_after(task))
         slices = slices_for(self.packing.size, groups, groups, group_size)
         by_phase = {phase: (*arguments, slices, phase, SPINS) for phase in Phase}
-        return GpuPhases(kernel, groups, self.job.members, vector, by_phase, has_barriers=True, takes_saving=True)
+        return GpuPhases(
+            build(), groups, self.job.members, vector, build(), by_phase, has_barriers=True, takes_saving=True
+        )

@@ -47,16 +47,11 @@ class HostOptimizer(Optimizer[Rows]):
     def _send(self, weights: Floats) -> Flags:
         """Give the engine the weights that its precision can hold, and return whose those are."""
         held: Flags = np.abs(weights).max(axis=1) <= self._limits.max
-        if weights is not self._engine_weights:
+        if self._engine_weights is None or not np.array_equal(weights, self._engine_weights):
             self._engine_weights = None
             self.engine.set_weights(picked(held, weights, np.zeros_like(weights)))
             self._engine_weights = weights
         return held
-
-    def _loss_at(self, weights: Floats, wanted: Flags) -> Floats:
-        held = self._send(weights)
-        summed = self.engine.summed_loss(self.rows, Selection(0, self._row_count, wanted))
-        return np.where(held, summed * self._epoch_scale + self.penalty(weights)[0], math.nan)
 
     def _gradient_at(self, weights: Floats, wanted: Flags) -> tuple[Floats, Floats]:
         """Where the gradient is not finite, neither is the loss."""

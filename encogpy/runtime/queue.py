@@ -39,8 +39,10 @@ _MOST_PINNED_BYTES = 1 << 24
 _LEAST_PINNED_BYTES = 1 << 16
 # NVIDIA's driver mishandles a fill of 2 GiB or more.
 _MOST_FILL_BYTES = 1 << 30
-# The copies to the device that may be on their way at once: a step's x and y.
-_MOST_WRITES = 2
+# The copies to the device that may be on their way at once.
+_MOST_WRITES = 4
+# Waiting for a copy of up to this many values would take longer than the copy.
+FEW_VALUES = 1 << 16
 
 
 class OverLimit(OutOfOpenCLResources):
@@ -77,7 +79,7 @@ class Kernel:
 
     def bind(self, arguments: tuple[Argument, ...]) -> None:
         """Set the kernel's arguments, unless it still has these."""
-        if arguments is self._arguments:
+        if arguments is self._arguments or arguments == self._arguments:
             return
         if self._arguments is None:
             self._held.declare([None if isinstance(a, Buffer) else np.int32 for a in arguments])

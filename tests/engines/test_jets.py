@@ -160,7 +160,9 @@ def test_the_references_curvature_and_bend_are_those_of_finite_differences():
     assert_close(optimizer._residuals.curvature(weights, 0, 0), jacobian.T @ jacobian, 1e-8)
     step = np.random.default_rng(0).normal(0, 0.1, len(weights))
     second = residuals(weights + step) + residuals(weights - step) - 2 * residuals(weights)
-    assert_close(optimizer._residuals.bending(weights, step[None], 0)[0], jacobian.T @ second, 1e-8)
+    assert_close(
+        optimizer._residuals.bending(weights, step[None] / lm_residuals.PROBE, 0)[0], jacobian.T @ second, 1e-8
+    )
 
 
 @on_devices

@@ -282,8 +282,8 @@ def test_check_command_passes_sound_engines_and_fails_a_wrong_one(command, monke
     assert out.startswith(f"encogpy {eg.__version__}, Python")
     assert out.count(" ok ") == sum(1 + device.has_float64 for device in OPENCL_DEVICES)
 
-    read = opencl.OpenCLEngine._read_gradient
-    monkeypatch.setattr(opencl.OpenCLEngine, "_read_gradient", lambda engine: 1.001 * read(engine))
+    read = opencl.OpenCLEngine._read_totals
+    monkeypatch.setattr(opencl.OpenCLEngine, "_read_totals", lambda engine: (read(engine)[0], 1.001 * read(engine)[1]))
     assert " FAILED " in command("devices --check", status=1).out
 
 

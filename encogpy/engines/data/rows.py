@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 
 from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError
-from encogpy.runtime.queue import Buffer, Queue
+from encogpy.runtime.queue import FEW_VALUES, Buffer, Queue
 from encogpy.support.arrays import describe_first, row_blocks
 from encogpy.support.rounding import round_up
 
 # Blocks of an upload start on multiples of this many rows.
 UPLOAD_ROWS = 16
-# Waiting for a copy of up to this many values would take longer than the copy.
-_FEW_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ class RowForm:
         """Fill rows of the same number."""
         sides = () if only_weights else ((self.x, rows.x, examples.x), (self.y, rows.y, examples.y))
         for side, buffer, source in sides:
-            if 0 < buffer.count <= _FEW_VALUES and rows.count:
+            if 0 < buffer.count <= FEW_VALUES and rows.count:
                 self.queue.start_writing(buffer, side.prepared(source(slice(None)), 0))
                 continue
             for block in row_blocks(0, rows.count, side.width, multiple=UPLOAD_ROWS):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from encogpy.engines.engine import Job
 from encogpy.engines.jets.defines import kinds_of
@@ -10,7 +11,7 @@ from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type, vector_width
-from encogpy.support.rounding import ceil_div
+from encogpy.support.rounding import ceil_div, power_of_two_within
 
 # The vectors of rows in a tile: on a CPU, in a GPU's scratch, and in its local memory.
 _CPU_COLUMNS, _SCRATCH_COLUMNS, _LOCAL_COLUMNS = 4, 32, (16, 8)
@@ -18,7 +19,7 @@ _CPU_COLUMNS, _SCRATCH_COLUMNS, _LOCAL_COLUMNS = 4, 32, (16, 8)
 _GPU_SUMS, _NARROW_CPU_SUMS, _WIDE_CPU_SUMS = 20, 12, 24
 # The groups that should share a GPU's compute unit.
 _LEAST_SHARING, _MOST_SHARING = 2, 4
-_GROUP_SIZES = (256, 32, 1)
+_LOCAL_GROUP_SIZE, _SCRATCH_GROUP_SIZES = 128, (256, 32, 1)
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,13 @@ def tilings_for(device: Device, job: Job, places: int) -> Iterator[Tiling]:
         yield Tiling(1, vector, _CPU_COLUMNS, max(1, min(sums // channels, 6)), weight_block, 1)
         return
     largest_block = max(1, min(_GPU_SUMS // channels, 3))
-    for size in (size for size in _GROUP_SIZES if size <= min(limits.group_size, job.largest_group)):
-        for memory in limits.local_memories:
-            for columns in _LOCAL_COLUMNS:
-                taken = (places * columns + size) * real.itemsize + 1024
-                if taken <= memory and (sharing := limits.unit_local_memory // taken) >= _LEAST_SHARING:
-                    block = min(largest_block, ceil_div(max(job.topology.sizes[1:]) * columns, size))
-                    yield Tiling(size, 1, columns, block, 2, min(sharing, _MOST_SHARING), memory)
-                    break
-        yield Tiling(size, 1, _SCRATCH_COLUMNS, largest_block, 2, _MOST_SHARING)
+    largest_group = min(limits.group_size, job.largest_group)
+    size = power_of_two_within(min(largest_group, _LOCAL_GROUP_SIZE))
+    for memory, columns in product(limits.local_memories, _LOCAL_COLUMNS):
+        taken = (places * columns + size) * real.itemsize + 1024
+        if taken <= memory and (sharing := limits.unit_local_memory // taken) >= _LEAST_SHARING:
+            block = min(largest_block, ceil_div(max(job.topology.sizes[1:]) * columns, size))
+            yield Tiling(size, 1, columns, block, 2, min(sharing, _MOST_SHARING), memory)
+    for size in _SCRATCH_GROUP_SIZES:
+        if size <= largest_group:
+            yield Tiling(size, 1, _SCRATCH_COLUMNS, largest_block, 2, _MOST_SHARING)

@@ -158,9 +158,9 @@ class LayeredEngine(OpenCLEngine):
         if self.table:
             self.table.write(weights)
 
-    def _read_gradient(self) -> Floats:
-        layers = super()._read_gradient()
-        return np.hstack([layers, self.table.read_gradient()]) if self.table else layers
+    def _read_totals(self) -> tuple[Floats, Floats]:
+        loss, layers = super()._read_totals()
+        return loss, np.hstack([layers, self.table.read_gradient()]) if self.table else layers
 
     def _sums(self, rows: LoadedRows, chosen: Selection, with_gradient: bool) -> tuple[Floats, Floats | None]:
         with self._clearing_table() if with_gradient else nullcontext():
@@ -198,7 +198,7 @@ class LayeredEngine(OpenCLEngine):
     def _both_gradients(self, rows: LoadedRows, chosen: Selection) -> tuple[Floats, Floats]:
         with self._clearing_table():
             by_inputs = self._run_to_inputs(rows, chosen)
-            return self._read_gradient(), by_inputs
+            return self._read_totals()[1], by_inputs
 
     def _run_to_inputs(self, rows: LoadedRows, chosen: Selection) -> Floats:
         """Return the gradient by the inputs, and leave that by the weights in the totals."""

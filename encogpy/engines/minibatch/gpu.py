@@ -177,14 +177,14 @@ class EpochGpuEngine(OpenCLEngine):
             return None
         half = self.precision_for(self.device, self.job) == "half"
         groups = self._plan.groups
-        kernel = self._built({**update_defines, "HALF_WEIGHTS": half})
+        kernel, again = (self._built({**update_defines, "HALF_WEIGHTS": half}) for _ in range(2))
         if half:
             self.precision = "half"
         sums = self.reduction.partial_sums(groups, 0)
         halves = self.queue.allocate(self.weights.count if half else 0, np.float16)
         by_phase = {phase: (*self._pass_arguments(work, sums, phase), halves, SPINS) for phase in Phase}
         has_barriers = groups_can_wait(self.queue.limits)
-        return GpuPhases(kernel, groups, self.job.members, 4, by_phase, has_barriers, takes_saving=False)
+        return GpuPhases(kernel, groups, self.job.members, 4, again, by_phase, has_barriers, takes_saving=False)
 
 
 class EpochTensorEngine(EpochGpuEngine):

@@ -18,10 +18,12 @@ from encogpy.nn.features import Feature
 from encogpy.nn.losses import CrossEntropy, SquaredError
 from encogpy.nn.topology import Topology
 from encogpy.optim.lm.curvature import curvature_for
+from encogpy.optim.lm.geodesic import accelerated_steps
 from encogpy.optim.lm.matrix import Matrix
 from encogpy.optim.lm.residuals import residuals_for
 from encogpy.optim.lm.solvers import solver_for
 from encogpy.optim.on_host import HostOptimizer, Move
+from encogpy.optim.optimizer import Burst
 from encogpy.support.arrays import Flags, Floats
 
 # The solve takes the cube of the weights in time, and the matrix their square in memory.
@@ -33,8 +35,6 @@ _MAX_DAMPING = 1e25
 _COARSE_FACTOR = 10.0
 _COARSE_STEPS = 50
 _FINE_FACTOR = 2.0
-# The residuals' bend is measured over this share of a step. A step whose correction is over this share of it fails.
-_PROBE, _MOST_CORRECTION = 0.5, 0.4
 # Bayesian regularisation starts with this fraction of its first estimate.
 _FIRST_PENALTY_FRACTION = 1e-4
 # It grows by at most this factor in an iteration.
@@ -67,6 +67,9 @@ def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topolog
 class MarquardtOptimizer(HostOptimizer[Rows]):
     """Levenberg-Marquardt. Its equations are those of the summed squares, with row weights of mean 1."""
 
+    # The loss and the gradient at the last step's end, which its trials have found on their way.
+    _reached: tuple[Floats, Floats] | None = None
+
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
         assert isinstance(config.first_method, LevenbergMarquardt)
@@ -88,8 +91,12 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def l2(self) -> Floats:
         return self._state.rule_state.get("l2", super().l2())
 
+    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
+        self._reached = None  # The rows or the penalty may have changed.
+        return super()._run(steps, with_history, is_last)
+
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
-        return self._gradient_at(self._state.weights, running)
+        return self._reached or self._gradient_at(self._state.weights, running)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
         state = {name: values.copy() for name, values in self._state.rule_state.items()}
@@ -98,10 +105,12 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         together = max(1, min(_HELD_VALUES, self.engine.job.workspace // 8) // gradient.shape[1] ** 2)
         for first in range(0, len(members), together):
             self._search_damping(members[first : first + together], gradient, move)
+        is_known = not self._method.bayesian and np.isfinite(move.weights).all()
+        self._reached = (move.loss, gradient) if is_known else None
         return replace(move, epoch_share=move.loss)
 
     def _search_damping(self, members: list[int], gradient: Floats, move: Move) -> None:
-        """Damp each member more until its loss falls or its step vanishes, and record the outcome in `move`."""
+        """Damp each member more until its loss falls or its step vanishes. Record the outcome in `move` and `gradient`."""
         start = self._state.weights
         damping = move.rule_state["damping"]
         slots = reversed(range(len(members)))
@@ -115,10 +124,11 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             for member in matrices:
                 trial[member] -= next(steps[member])
                 wanted[member] = np.isfinite(trial[member]).all()
-            losses = self._loss_at(trial, wanted) if wanted.any() else np.full(self._members, math.nan)
+            losses, gradients = self._gradient_at(trial, wanted) if wanted.any() else (move.loss, gradient)
             for member in list(matrices):
                 if losses[member] < move.loss[member]:
                     move.weights[member], move.loss[member] = trial[member], losses[member]
+                    gradient[member] = gradients[member]
                     move.converged[member] = False
                     damping[member] = max(damping[member] / self._damping_factor(member), _MIN_DAMPING)
                 else:
@@ -141,20 +151,14 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         dampings = accumulate(
             repeat(self._damping_factor(member)), mul, initial=self._state.rule_state["damping"][member]
         )
+        weights, right = self._state.weights[member], self._half_terms * gradient
         while True:
             batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
-            ridges = self._ridge(member) + batch[:, None]
-            steps = self._solver.solve(matrix, ridges, self._half_terms * gradient)
-            yield from self._accelerated(member, matrix, ridges, steps) if self._residuals else steps
-
-    def _accelerated(self, member: int, matrix: Matrix, ridges: Floats, steps: Floats) -> Floats:
-        """Geodesic acceleration (Transtrum and Sethna, 2012): a step follows the valley's bend, and can be longer."""
-        assert self._residuals
-        weights, usable = self._state.weights[member], np.where(np.isfinite(steps), steps, 0)
-        bends = self._residuals.bending(weights, _PROBE * usable, member) / _PROBE**2
-        corrections = self._solver.solve_again(matrix, ridges, bends) / 2
-        is_trusted = np.linalg.norm(corrections, axis=1) <= _MOST_CORRECTION * np.linalg.norm(steps, axis=1)
-        return np.where(is_trusted[:, None], steps + corrections, math.nan)
+            system = matrix, self._ridge(member) + batch[:, None], right
+            if self._residuals:
+                yield from accelerated_steps(self._solver, system, self._residuals, weights, member)
+            else:
+                yield from self._solver.solve(*system)
 
     def _ridge(self, member: int) -> Floats:
         """What the L2 penalty adds to the diagonal."""

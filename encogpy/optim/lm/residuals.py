@@ -28,12 +28,14 @@ from encogpy.support.rounding import ceil_div, round_up
 
 # What a chunk of J should take. A CPU's is read back from its last-level cache.
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 1 << 24, 1 << 27
+# The residuals' bend is measured over this share of a step. cl/jets/residuals.cl has the same value.
+PROBE = 0.5
 
 
 class HostResiduals:
     def __init__(self, job: Job, examples: Examples) -> None:
         assert isinstance(job.loss, JetLoss)
-        self._topology, self._loss, self._examples = job.topology, job.loss, examples
+        self.job, self._topology, self._loss, self._examples = job, job.topology, job.loss, examples
 
     def _blocks(self, member: int) -> Iterator[reference.Block]:
         rows = self._examples
@@ -49,11 +51,10 @@ class HostResiduals:
         return total
 
     def bending(self, weights: Floats, steps: Floats, member: int) -> Floats:
-        """Jᵀ times the residuals' second difference, along each step."""
+        """Jᵀ times the residuals' second difference, over the PROBE of each step."""
         totals = np.zeros(steps.shape)
         for block in self._blocks(member):
-            totals += [reference.bending(self._topology, self._loss, weights, step, block) for step in steps]
-        totals[:, self._topology.fixed] = 0
+            totals += [reference.bending(self._topology, self._loss, weights, step, block) for step in PROBE * steps]
         return totals
 
 
@@ -66,7 +67,7 @@ class DeviceResiduals:
 
     def __init__(self, engine: JetsEngine, examples: Examples, rows: LoadedRows, tiles: Tiles, at_once: int) -> None:
         queue, real, topology = engine.queue, engine.real, engine.job.topology
-        self._engine, self._queue, self._rows = engine, queue, rows
+        self.job, self._engine, self._queue, self._rows, self._at_once = engine.job, engine, queue, rows, at_once
         self._spans = spans_of(examples.data.y)
         count, units = topology.weight_count, queue.limits.compute_units
         stride = round_up(count, tiles.vector)
@@ -105,7 +106,9 @@ class DeviceResiduals:
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
         file = "lm/curvature_tensor.cl" if "LINES_M" in defines else "lm/curvature_products.cl"
         self._products = queue.kernel(file, "curvature_products", defines, tiles.group_size)
-        self._write_jacobian, self._bend = engine.residual_kernel("jacobian"), engine.residual_kernel("bending")
+        self._write_jacobian, self._probe, self._bend = map(engine.residual_kernel, ("jacobian", "probe", "bending"))
+        self._steps = queue.allocate(at_once * count, real)
+        self._sent: Floats | None = None
         self._weights = queue.allocate((1 + 2 * at_once) * engine.packing.size, real)
         self._gradients = Reduction(queue, real, engine.packing.size, at_once, engine.job.largest_group)
         self._slots: dict[int, Buffer] = {}
@@ -113,7 +116,7 @@ class DeviceResiduals:
     def curvature(self, weights: Floats, member: int, slot: int) -> Matrix:
         """As `Curvature` describes. The terms share a chunk, because each product rewrites the whole matrix."""
         engine, filled, is_first = self._engine, 0, True
-        self._queue.start_writing(self._weights, weights)
+        self._send(weights)
         for term, start, stop in self._spans:
             used = engine.loss.residual_counts[term]
             for segment in engine.segments(self._rows, start, stop):
@@ -138,23 +141,32 @@ class DeviceResiduals:
         fold = self._reduction.fold(self._sums, restart=restart)
         self._queue.run([products, replace(fold, seconds=depth * self._seconds_per_row)])
 
+    def _send(self, weights: Floats) -> None:
+        if self._sent is None or not np.array_equal(weights, self._sent):
+            self._sent = None
+            self._queue.start_writing(self._weights, weights)
+            self._sent = weights
+
     def bending(self, weights: Floats, steps: Floats, member: int) -> Floats:
-        """Jᵀ times the residuals' second difference, along each of `at_once` steps."""
-        engine, is_first = self._engine, True
-        sets = np.zeros((1 + 2 * len(steps), engine.packing.size))
-        sets[:, : len(weights)] = weights
-        sets[1::2, : len(weights)] += steps
-        sets[2::2, : len(weights)] -= steps
-        self._queue.start_writing(self._weights, sets)
+        """Jᵀ times the residuals' second difference, over the PROBE of each of `at_once` steps."""
+        self._queue.start_writing(self._steps, steps)
+        totals = self._queue.read(self.start_bending(weights, member, self._steps))
+        return totals.reshape(len(steps), -1)[:, : len(weights)].astype(np.float64)
+
+    def start_bending(self, weights: Floats, member: int, steps: Buffer) -> Buffer:
+        """Queue the same for steps on the device, and return where the results will be. Rows may be padded."""
+        engine, at_once, is_first = self._engine, self._at_once, True
+        self._send(weights)
+        sizes = len(weights), engine.packing.size, steps.count // at_once
+        groups = ceil_div(len(weights), self._probe.group_size) if self._probe.group_size > 1 else 1
+        self._queue.run([self._probe.launch(groups, at_once, *sizes, steps, self._weights)])
         for segment in engine.segments(self._rows, 0, self._rows.count):
-            for groups, _, arguments in engine.chunks(segment, segment.count, self._weights, member, len(steps)):
+            for groups, _, arguments in engine.chunks(segment, segment.count, self._weights, member, at_once):
                 sums = self._gradients.partial_sums(0, groups)
-                bend = self._bend.launch(groups, len(steps), *arguments, sums.gradients)
+                bend = self._bend.launch(groups, at_once, *arguments, sums.gradients)
                 self._queue.run([bend, self._gradients.fold(sums, restart=is_first)])
                 is_first = False
-        totals = self._queue.read(self._gradients.totals.gradients).reshape(len(steps), -1)[:, : len(weights)]
-        totals[:, engine.job.topology.fixed] = 0
-        return totals.astype(np.float64)
+        return self._gradients.totals.gradients
 
 
 def residuals_for(engine: Engine[Any], examples: Examples, rows: Any, at_once: int) -> HostResiduals | DeviceResiduals:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
@@ -14,7 +15,7 @@ from encogpy.engines.opencl import OpenCLEngine
 from encogpy.errors import OpenCLError
 from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.programs import Defines
-from encogpy.runtime.queue import Argument, Launch
+from encogpy.runtime.queue import Argument, Buffer, Launch
 from encogpy.runtime.reals import vector_width
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.ranks import Ranks
@@ -39,7 +40,7 @@ class Solver:
         return np.array([_solve_by_lapack(matrix, ridge, right) for ridge in ridges])
 
     def solve_again(self, matrix: Matrix, ridges: Floats, rights: Floats) -> Floats:
-        """Solve the systems of the last `solve` again, each for a right side of its own."""
+        """Solve the `at_once` systems of the last `solve` again, each for a right side of its own."""
         return np.array([_solve_by_lapack(matrix, ridge, right) for ridge, right in zip(ridges, rights, strict=True)])
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
@@ -54,7 +55,7 @@ def _solve_by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
         return np.full(right.shape, math.nan)
 
 
-class _DeviceSolver(Solver, ABC):
+class DeviceSolver(Solver, ABC):
     """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
     def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
@@ -73,7 +74,9 @@ class _DeviceSolver(Solver, ABC):
         self._matrix = queue.allocate(count * count, np.float64)
         self._places = queue.allocate(count * count, np.int32)
         self._right = queue.allocate(self.at_once * count, np.float64)
-        self._ridges, self._solutions = (queue.allocate(self.at_once * self._size, np.float64) for _ in range(2))
+        self._ridges, self._solutions, self._second_solutions = (
+            queue.allocate(self.at_once * self._size, np.float64) for _ in range(3)
+        )
         self._systems = queue.allocate(
             max(self.at_once * self._stride(1), self._stride(count)) * self._size, np.float64
         )
@@ -85,15 +88,17 @@ class _DeviceSolver(Solver, ABC):
     def _launches(self, systems: int, width: int) -> list[Launch]: ...
 
     @abstractmethod
-    def _launches_again(self, systems: int) -> list[Launch]:
+    def _launches_again(self, rights: Buffer, solutions: Buffer) -> list[Launch]:
         """Those that solve for other right sides, with the factors that are there."""
 
     def _stride(self, width: int) -> int:
         return round_up(self._size + width, self._column_multiple)
 
-    def _arguments(self, width: int) -> tuple[Argument, ...]:
-        given = (self._count, self._matrix, self._ridges, width, self._right)
-        return *given, self._size, self._stride(width), self._systems, self._solutions
+    def _arguments(
+        self, width: int, right: Buffer | None = None, solutions: Buffer | None = None
+    ) -> tuple[Argument, ...]:
+        given = (self._count, self._matrix, self._ridges, width, right or self._right)
+        return *given, self._size, self._stride(width), self._systems, solutions or self._solutions
 
     def _upload_system(self, matrix: Matrix, ridges: Floats) -> None:
         self._queue.start_writing(self._ridges, ridges)
@@ -110,17 +115,29 @@ class _DeviceSolver(Solver, ABC):
         self._held_matrix = matrix
 
     def solve(self, matrix: Matrix, ridges: Floats, right: Floats) -> Floats:
+        self._start(matrix, ridges, right)
+        return self._unpadded(self._queue.read(self._solutions))[: len(ridges)]
+
+    def _start(self, matrix: Matrix, ridges: Floats, right: Floats) -> None:
         self._queue.start_writing(self._right, right)
         self._upload_system(matrix, ridges)
-        return self._solved(self._launches(len(ridges), 1), len(ridges))
+        self._queue.run(self._launches(len(ridges), 1))
 
     def solve_again(self, matrix: Matrix, ridges: Floats, rights: Floats) -> Floats:
         self._queue.start_writing(self._right, rights)
-        return self._solved(self._launches_again(len(rights)), len(rights))
+        self._queue.run(self._launches_again(self._right, self._solutions))
+        return self._unpadded(self._queue.read(self._solutions))
 
-    def _solved(self, launches: list[Launch], systems: int) -> Floats:
-        self._queue.run(launches)
-        return self._queue.read(self._solutions).reshape(-1, self._size)[:systems, : self._count]
+    def solve_twice(
+        self, matrix: Matrix, ridges: Floats, right: Floats, rights_of: Callable[[Buffer], Buffer]
+    ) -> list[Floats]:
+        """As `solve` and `solve_again`, with one wait. `rights_of` makes the second right sides of the solutions."""
+        self._start(matrix, ridges, right)
+        self._queue.run(self._launches_again(rights_of(self._solutions), self._second_solutions))
+        return [self._unpadded(self._queue.read(each)) for each in (self._solutions, self._second_solutions)]
+
+    def _unpadded(self, solutions: Floats) -> Floats:
+        return solutions.reshape(self.at_once, -1)[:, : self._count]
 
     def inverse_diagonal(self, matrix: Matrix, ridge: Floats) -> Floats:
         count = self._count
@@ -130,7 +147,7 @@ class _DeviceSolver(Solver, ABC):
         return self._queue.read(self._solutions, 0, count)
 
 
-class _CpuSolver(_DeviceSolver):
+class _CpuSolver(DeviceSolver):
     """Cholesky on a CPU device. LAPACK's threads would spin after a call, and halve the next kernels' speed."""
 
     def __init__(self, engine: OpenCLEngine) -> None:
@@ -143,11 +160,12 @@ class _CpuSolver(_DeviceSolver):
     def _launches(self, systems: int, width: int) -> list[Launch]:
         return [self._cholesky.launch(1, systems, *self._arguments(width))]
 
-    def _launches_again(self, systems: int) -> list[Launch]:
-        return [self._solve_again.launch(1, systems, *self._arguments(1))]
+    def _launches_again(self, rights: Buffer, solutions: Buffer) -> list[Launch]:
+        arguments = *self._arguments(1, rights, solutions), rights.count // self.at_once
+        return [self._solve_again.launch(1, self.at_once, *arguments)]
 
 
-class _GpuSolver(_DeviceSolver):
+class _GpuSolver(DeviceSolver):
     """Blocked Cholesky on a GPU. Where groups cannot wait for each other, each band of rows has its own launch."""
 
     def __init__(self, engine: OpenCLEngine) -> None:
@@ -158,7 +176,7 @@ class _GpuSolver(_DeviceSolver):
         self._relays = limits.has_tensor_cores and limits.float64_share == 1
         shape = {"VECTOR": 1, "SIDE": side, "RELAYS": self._relays}
         super().__init__(engine, "lm/cholesky_gpu.cl", shape, (side, side))
-        self._start, self._factor, self._substitute = map(self._kernel, ("start_relay", "factor", "substitute"))
+        self._start_relay, self._factor, self._substitute = map(self._kernel, ("start_relay", "factor", "substitute"))
         counters = 2 + (self.at_once + 1) * self._stride(self._count) // side
         self._relay = (
             self._queue.allocate(self._solutions.count, np.float64),
@@ -175,16 +193,18 @@ class _GpuSolver(_DeviceSolver):
         ]
         return self._solving(systems, arguments, factors)
 
-    def _launches_again(self, systems: int) -> list[Launch]:
-        return self._solving(systems, (*self._arguments(1), systems, *self._relay), [])
+    def _launches_again(self, rights: Buffer, solutions: Buffer) -> list[Launch]:
+        arguments = *self._arguments(1, rights, solutions), self.at_once, *self._relay
+        return self._solving(self.at_once, arguments, [], rights.count // self.at_once)
 
-    def _solving(self, systems: int, arguments: tuple[Argument, ...], factors: list[Launch]) -> list[Launch]:
-        again = not factors
+    def _solving(
+        self, systems: int, arguments: tuple[Argument, ...], factors: list[Launch], b_stride: int = 0
+    ) -> list[Launch]:
         if not self._relays:
-            return [*factors, self._substitute.launch(systems, 1, *arguments, again)]
-        start = self._start.launch(ceil_div(systems * self._size, self._start.group_size), 1, *arguments)
-        tasks = (1 + again) * systems * self._size // self._side
-        return [start, *factors, self._substitute.launch(tasks, 1, *arguments, again)]
+            return [*factors, self._substitute.launch(systems, 1, *arguments, b_stride)]
+        start = self._start_relay.launch(ceil_div(systems * self._size, self._start_relay.group_size), 1, *arguments)
+        tasks = (1 if factors else 2) * systems * self._size // self._side
+        return [start, *factors, self._substitute.launch(tasks, 1, *arguments, b_stride)]
 
 
 class _FirstRankSolver(Solver):
