@@ -76,6 +76,8 @@ class Result:
     chosen: str
     ours: dict[str, float]
     jax: dict[str, float]
+    # What the check of the gradients found, if it failed.
+    fault: str = ""
 
     @property
     def over_engines(self) -> float:
@@ -96,11 +98,13 @@ class Result:
         ]
         cells = (job.name, f"{job.batch_size or job.rows:,}", job.members, ", ".join(traits), self.chosen)
         times = (f"{1e6 * self.ours[self.chosen]:,.0f}", min(self.ours, key=self.ours.__getitem__))
-        return f"| {' | '.join(map(str, (*cells, *times)))} | {self.over_engines:.2f} | {self.over_jax:.2f} |"
+        return (
+            f"| {' | '.join(map(str, (*cells, *times)))} | {self.over_engines:.2f} | {self.over_jax:.2f} |{self.fault}"
+        )
 
 
 class LineUp:
-    """A job's contenders, compiled and shown to compute the same gradient."""
+    """A job's contenders, compiled, and with their gradients checked."""
 
     def __init__(self, job: Workload, device: str, with_jax: bool) -> None:
         self._job, self._device = job, device
@@ -117,7 +121,11 @@ class LineUp:
                     if rival.trainer.precision == auto.trainer.precision:
                         self._ours[engine.name] = rival
         self._jax = {peer.name: peer for peer in forms_of_jax(job, x, y, self._steps, device)} if with_jax else {}
-        checked_errors(job, x, y, [auto], [*self._jax.values()])
+        self._fault = ""
+        try:
+            checked_errors(job, x, y, [auto], [*self._jax.values()])
+        except SystemExit as fault:
+            self._fault = f" {fault}"
 
     def race(self) -> Result:
         contenders = self._ours | self._jax
@@ -131,7 +139,7 @@ class LineUp:
         ours, jax = (
             {name: statistics.median(times[name]) / self._steps for name in side} for side in (self._ours, self._jax)
         )
-        return Result(self._job, self._chosen, ours, jax)
+        return Result(self._job, self._chosen, ours, jax, self._fault)
 
 
 def _work(jobs: Any, device: str, with_jax: bool, all_compiled: Any, turn: Any, results: Any) -> None:
@@ -194,6 +202,8 @@ def main() -> None:
     )[: 2 - options.alone]:
         cliffs = sum(ratio < least for ratio in ratios)
         print(f"Over {name}: median {np.median(ratios):.2f}, least {min(ratios):.2f}, and {cliffs} under {least}.")
+    if faults := sum(bool(result.fault) for result in results):
+        raise SystemExit(f"{faults} jobs have a wrong gradient.")
 
 
 if __name__ == "__main__":
