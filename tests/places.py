@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import encogpy as eg
-from encogpy.runtime.devices import limits_of
+from encogpy.runtime.devices import find_device, limits_of
 
 IN_CI = bool(os.environ.get("CI"))
 OPENCL_DEVICES = [device for device in eg.devices() if device.kind != "numpy"]
@@ -16,6 +16,14 @@ HAS_GPU = any(device.kind == "gpu" for device in OPENCL_DEVICES)
 
 def has_tensor_cores(device):
     return limits_of(device).has_tensor_cores
+
+
+def lacks_float64(place):
+    """Of the tensor engines only one has it, and only on Hopper."""
+    engine = place.get("engine", "")
+    if engine == "layered_tensor":
+        return not limits_of(find_device(place["device"])).has_float64_tensor_cores
+    return "tensor" in engine
 
 
 def engines_of(device):

@@ -1,4 +1,4 @@
-// One tile of a matrix product, by one work group. Four schedules stand behind the same call:
+// One tile of a matrix product, by one work group. Five schedules stand behind the same call:
 //
 //     DECLARE_RESULTS(results);
 //     product(results, a, b, tile, with_column_sums);
@@ -19,6 +19,7 @@
 #define GPU_SCHEDULE 2
 #define TENSOR_SCHEDULE 3
 #define WARPGROUP_SCHEDULE 4
+#define DOUBLE_SCHEDULE 5
 
 // Row-major, with `columns` a whole number of vreals and of 16 bytes. If `gathered`, row r lies at order[r];
 // only the left operand may be. `depth_is_rows` says which index is k, and must be a constant.
@@ -61,6 +62,8 @@ INLINE int extent_of(Matrix matrix) { return matrix.depth_is_rows ? matrix.colum
 #include "gemm/stage_copies.cl"
 #if SCHEDULE == TENSOR_SCHEDULE
 #include "gemm/product_tensor.cl"
+#elif SCHEDULE == DOUBLE_SCHEDULE
+#include "gemm/product_double.cl"
 #else
 #include "gemm/product_warpgroup.cl"
 #endif

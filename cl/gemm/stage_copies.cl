@@ -6,7 +6,7 @@
 #include "common/tensor.cl"
 
 #define RESULT_STRIDE (TILE_VECTORS + 2)
-#define CHUNK (HALF ? 8 : 4)
+#define CHUNK (HALF ? 8 : DOUBLE ? 2 : 4)
 #define STEP (2 * CHUNK)
 #define FOR_BLOCKS(i, count) UNROLL for (int i = 0; i < (count); i++)
 
@@ -15,7 +15,7 @@
 #define STAGE_CHUNKS(side) ((side) * TILE_K / CHUNK)
 #define B_AT STAGE_CHUNKS(TILE_M)
 #define BOTH_CHUNKS (B_AT + STAGE_CHUNKS(TILE_N))
-#define TILE_SCRATCH_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS)
+#define TILE_SCRATCH_VECTORS LARGER(RESULT_VECTORS, STAGES * BOTH_CHUNKS / (1 + DOUBLE))
 
 #define COPIES_EACH(side) ((side) * TILE_K / CHUNK / GROUP_SIZE)
 #define MOST_COPIES COPIES_EACH(LARGER(TILE_M, TILE_N))
@@ -26,6 +26,7 @@
 // Chunks are shuffled within a line, so that the lines that a warp reads at once lie in different banks.
 INLINE uint place_of_chunk(Matrix matrix, int side, uint line, uint chunk) {
     const uint across = ACROSS(matrix.depth_is_rows, side);
+    if (DOUBLE) return line * across + (chunk ^ (matrix.depth_is_rows ? line & 6 : (line & 2) * 2));
     const uint shuffle = matrix.depth_is_rows && !HALF ? line % 4 * 2 : across >= 8 ? line % 8 : line / 2 % 4;
     // wgmma wants lines of eight chunks, so longer ones are cut into panels.
     if (SCHEDULE == WARPGROUP_SCHEDULE) return (chunk / 8 * TILE_K + line) * 8 + (chunk % 8 ^ shuffle);
@@ -66,9 +67,12 @@ INLINE void start_stage(__local uint4 *stage, const Copier *copier, Matrix matri
     } else {
         FOR_COPIES(i, side) offsets[i] = (line + i * apart) * row_chunks;
     }
-    stage += copier->place;
-    FOR_COPIES(i, side)
-        start_copy(stage + place_of_chunk(matrix, side, i * apart, 0), first + offsets[i], i * apart < lines_left);
+    FOR_COPIES(i, side) {
+        // Only with doubles can an item's lines be shuffled differently.
+        const uint further = place_of_chunk(matrix, side, i * apart, 0);
+        __local uint4 *to = DOUBLE ? stage + (copier->place ^ further) : stage + copier->place + further;
+        start_copy(to, first + offsets[i], i * apart < lines_left);
+    }
 }
 
 // For use in `product`, whose names it takes.

@@ -48,7 +48,7 @@ typedef struct {
 #define DEPTH_LOOP _Pragma("unroll 2")
 #else
 #define STEP INLINE
-#define DEPTH_LOOP _Pragma("unroll 4")
+#define DEPTH_LOOP _Pragma("unroll 8")
 #endif
 
 #define TILE_ROWS (COLUMNS * VECTOR)

@@ -1,7 +1,8 @@
 // The solve on a GPU, in blocks of SIDE by SIDE. A band is SIDE rows, and needs the bands above it.
 //
 // An item holds EACH rows of one column of a block. Uᵀ is kept below the diagonal, so both substitutions read rows.
-// Defines: SIDE, which divides `size`, `stride` and GROUP_SIZE, and those of relay.cl.
+// Defines: SIDE, which divides `size`, `stride` and GROUP_SIZE; those of relay.cl; and TENSOR, for the products on
+// NVIDIA's tensor cores. With RELAYS or TENSOR, a warp has SIDE items and a group eight warps.
 
 #include "lm/damped_system.cl"
 #include "lm/relay.cl"
@@ -25,10 +26,64 @@ GROUP_KERNEL start_relay(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS) {
     if (i < FINISHED_ROWS + systems * stride / SIDE) *COUNTER(progress, i) = 0;
 }
 
+// On tensor cores, four rows of a block must lie in different banks.
+typedef real Row[SIDE + 4 * TENSOR];
+
+// `Taken` is what the bands above take from a group's two blocks: nearᵀ·near from the diagonal one, nearᵀ·far from its own.
+#if TENSOR
+#include "common/tensor_doubles.cl"
+
+// A warp has a quarter of one block.
+typedef DoubleSums Taken;
+#define QUARTER_TOP (ITEM / 32 % 2 * 16 + COLUMN / 4 * 2)
+#define QUARTER_LEFT (ITEM / 64 % 2 * 16)
+#define PAIR(rows, k, column) *(__local double2 *)(rows[k] + (column))
+#define OPERAND(rows, k, column) (double4)(PAIR(rows, (k) + COLUMN % 4, column), PAIR(rows, (k) + COLUMN % 4 + 4, column))
+
+INLINE void add_band(Taken *taken, __local Row *near, __local Row *far) {
+    __local Row *right = ITEM < 128 ? near : far;
+    UNROLL for (int k = 0; k < SIDE; k += 8)
+        *taken = add_double_product(*taken, OPERAND(near, k, QUARTER_TOP), OPERAND(right, k, QUARTER_LEFT + COLUMN / 4 * 2));
+}
+
+INLINE void subtract(Taken taken, __local Row *near, __local Row *far, real *diagonal, real *entries) {
+    __local real *quad = (ITEM < 128 ? near : far)[QUARTER_TOP] + QUARTER_LEFT + COLUMN % 4 * 4;
+    *(__local double4 *)quad = upper_quad(taken), *(__local double4 *)(quad + sizeof(Row) / 8) = lower_quad(taken);
+    local_barrier();
+    FOR_ITEM_ROWS(e, r) diagonal[e] -= near[r][COLUMN], entries[e] -= far[r][COLUMN];
+}
+
+// Dividing takes twice as long. The estimate has 20 bits, and its error is cubed.
+INLINE real inverse_of(real pivot) {
+    real inverse;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(pivot));
+    const real miss = fma(-pivot, inverse, 1.0);
+    return fma(inverse, fma(miss, miss, miss), inverse);
+}
+#else
+typedef struct {
+    real diagonal[EACH], entries[EACH];
+} Taken;
+
+INLINE void add_band(Taken *taken, __local Row *near, __local Row *far) {
+    _Pragma("unroll 8")
+    for (int k = 0; k < SIDE; k++) FOR_ITEM_ROWS(e, r) {
+        taken->diagonal[e] += near[k][r] * near[k][COLUMN];
+        taken->entries[e] += near[k][r] * far[k][COLUMN];
+    }
+}
+
+INLINE void subtract(Taken taken, __local Row *near, __local Row *far, real *diagonal, real *entries) {
+    FOR_ITEM_ROWS(e, r) diagonal[e] -= taken.diagonal[e], entries[e] -= taken.entries[e];
+}
+
+#define inverse_of(pivot) (1 / (pivot))
+#endif
+
 // A task is one block. They go band by band, and within that system by system. Each works out the band's diagonal block
 // beside its own, so that it waits for no other in its band.
 GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
-    __local real near[SIDE][SIDE] __attribute__((aligned(16))), far[SIDE][SIDE];
+    __local Row near[SIDE] __attribute__((aligned(32))), far[SIDE] __attribute__((aligned(32)));
     __local int told;
     int task = first_task + take_ticket(COUNTER(progress, FACTOR_TICKETS), &told), top = 0, blocks = stride / SIDE;
     for (; task >= systems * blocks; top += SIDE) task -= systems * blocks--;
@@ -37,6 +92,7 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
     __global int *finished = COUNTER(progress, FINISHED_ROWS + task / blocks * stride / SIDE);
 
     real diagonal[EACH], entries[EACH], next_near[EACH], next_far[EACH];
+    Taken taken = {0};
     FOR_ITEM_ROWS(e, r) diagonal[e] = GIVEN(top + r, top + COLUMN), entries[e] = GIVEN(top + r, column);
 #define FETCH(first) \
     FOR_ITEM_ROWS(e, r) next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
@@ -47,21 +103,18 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
             FOR_ITEM_ROWS(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
             local_barrier();
             if (first + SIDE < ready) FETCH(first + SIDE);
-            _Pragma("unroll 8")
-            for (int k = 0; k < SIDE; k++) FOR_ITEM_ROWS(e, r) {
-                diagonal[e] -= near[k][r] * near[k][COLUMN];
-                entries[e] -= near[k][r] * far[k][COLUMN];
-            }
+            add_band(&taken, near, far);
             local_barrier();
         }
     }
+    subtract(taken, near, far, diagonal, entries);
 
     KEEP_LOOP for (int first = 0; first < SIDE; first += EACH) UNROLL for (int turn = 0; turn < EACH; turn++) {
         const int i = first + turn, own = ITEM / SIDE * EACH;
         if (own == first) near[i][COLUMN] = diagonal[turn], far[i][COLUMN] = entries[turn];
         local_barrier();
         if (own < first) continue;
-        const real inverse = 1 / near[i][i];
+        const real inverse = inverse_of(near[i][i]);
         FOR_ITEM_ROWS(e, r) if (r > i) {
             const real share = near[i][r] * inverse;
             diagonal[e] -= share * near[i][COLUMN];
@@ -74,21 +127,23 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
     FOR_ITEM_ROWS(e, r) if (column > top + r && column < size) ENTRY(column, top + r) = entries[e];
 }
 
-// One item solves a diagonal block in its registers, which is sooner than a group could with a barrier for each row.
-INLINE void solve_block(__local const real block[SIDE][SIDE], __local real *values, bool is_forward) {
-    real rest[SIDE];
-    UNROLL for (int i = 0; i < SIDE; i++) rest[i] = values[i];
-    UNROLL for (int turn = 0; turn < SIDE; turn++) {
+// The first SIDE items take a row each of a diagonal block, whose own diagonal is inverted.
+INLINE real solve_block(__local const real block[SIDE][SIDE], real rest, bool is_forward, __local real *values) {
+    const real inverse = block[COLUMN][COLUMN];
+    real solution = rest * inverse;
+    _Pragma("unroll 8")
+    for (int turn = 0; turn < SIDE; turn++) {
         const int i = is_forward ? turn : SIDE - 1 - turn;
-        const real solved = values[i] = rest[i] * block[i][i];
-        UNROLL for (int r = 0; r < SIDE; r++) if (is_forward ? r > i : r < i) rest[r] -= block[i][r] * solved;
+        const real share = block[i][COLUMN] * inverse, solved = value_of_item(i, solution, values);
+        if (is_forward ? COLUMN > i : COLUMN < i) solution -= share * solved;
     }
+    return solution;
 }
 
 // A task is one band: first those of Uᵀ·halfway = b from the top, and then those of U·x = halfway from the bottom.
 // `factor` has done the first half, unless there is a `b_stride`, with which each system has a b of its own.
 GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
-    __local real block[SIDE][SIDE] __attribute__((aligned(16))), known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
+    __local real block[SIDE][SIDE], known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
     __local int told;
     const int bands = size / SIDE, ticket = take_ticket(COUNTER(progress, SUBSTITUTE_TICKETS), &told);
     const int member = ticket % systems, first_task = !b_stride * bands + ticket / systems;
@@ -113,14 +168,12 @@ GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
         FOR_ITEM_ROWS(e, r) known[r][COLUMN] = sums[e];
         local_barrier();
         if (ITEM < SIDE) {
-            UNROLL for (int j = 0; j < SIDE; j++) rest -= known[ITEM][j];
-            values[ITEM] = rest;
+            real parts[4] = {0};
+            UNROLL for (int j = 0; j < SIDE; j++) parts[j % 4] += known[ITEM][j];
+            rest -= (parts[0] + parts[1]) + (parts[2] + parts[3]);
         }
-        local_barrier();
-        if (ITEM == 0 && is_forward) solve_block(block, values, true);
-        if (ITEM == 0 && !is_forward) solve_block(block, values, false);
-        local_barrier();
-        if (ITEM < SIDE) pass_on(solution + row, values[ITEM]);
+        if (ITEM < SIDE || !RELAYS) rest = solve_block(block, rest, is_forward, values);
+        if (ITEM < SIDE) pass_on(solution + row, rest);
         global_barrier();
     }
 }

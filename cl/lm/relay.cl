@@ -58,7 +58,22 @@ INLINE double awaited_by_all(__global const double *place, __local double *passe
     local_barrier();
     return passed[ITEM % side];
 }
+
+// The items of the first warp call this.
+INLINE double value_of_item(int item, double value, __local double *values) {
+    int2 words = as_int2(value);
+    asm volatile("shfl.sync.idx.b32 %0, %0, %2, 31, -1; shfl.sync.idx.b32 %1, %1, %2, 31, -1;"
+                 : "+r"(words.x), "+r"(words.y) : "r"(item));
+    return as_double(words);
+}
 #else
+// All items call this, for one item after another.
+INLINE double value_of_item(int item, double value, __local double *values) {
+    if (ITEM == item) values[item] = value;
+    local_barrier();
+    return values[item];
+}
+
 #define take_ticket(tickets, told) (int)get_group_id(0)
 #define announce(counter, count)
 #define await_both(one, other, passed, told) INT_MAX

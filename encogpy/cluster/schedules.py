@@ -114,7 +114,7 @@ class GpuLloyd(DeviceLloyd):
             plain = [
                 tiles for tiles in gpu_tiles(limits, self._real, memory, layout.group_size) if tiles.item_vectors == 1
             ]
-            offered = tensor_tiles(limits, half, memory) if is_tensor else plain
+            offered = tensor_tiles(limits, "half" if half else "float32", memory) if is_tensor else plain
             tiles = cheapest(offered, limits, self.clusters, len(self.points), layout.width)
             self._assigner = self._build_kernel(
                 "cluster/kmeans_product.cl", "assign_product", tiles.group_size, memory, **tiles.defines

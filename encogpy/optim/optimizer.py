@@ -151,13 +151,12 @@ class Optimizer(ABC, Generic[Rows]):
 
     def l2(self) -> Floats:
         """The L2 penalty that is in force for each member."""
-        return np.broadcast_to(self._config.l2, self._members)
+        return np.full(self._members, self._config.l2, np.float64)
 
     @np.errstate(all="ignore")
     def penalty(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the penalty on these weights, which is NaN if one is not finite, and its gradient."""
-        l1 = np.broadcast_to(self._config.l1, self._members)[:, None]
-        l2 = self.l2()[:, None]
+        l1, l2 = np.asarray(self._config.l1)[..., None], self.l2()[:, None]
         if not (l1.any() or l2.any()):
             return np.where(np.isfinite(weights).all(axis=1), 0.0, np.nan), np.zeros((self._members, 1))
         penalised = weights * self._penalised

@@ -53,6 +53,11 @@ class Limits:
         return self.nvidia_capability >= 80
 
     @property
+    def has_float64_tensor_cores(self) -> bool:
+        """Whether its tensor cores multiply doubles faster than its other units, as Hopper's do."""
+        return self.nvidia_capability == 90
+
+    @property
     def hidden_local_memory(self) -> int:
         """What an array declared inside a kernel may get: on NVIDIA, more than the driver admits to."""
         # Every card with tensor cores has had 99 KB at least.

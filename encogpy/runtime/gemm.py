@@ -14,6 +14,7 @@ _CPU_SCHEDULE = 1
 _GPU_SCHEDULE = 2
 _TENSOR_SCHEDULE = 3
 _WARPGROUP_SCHEDULE = 4
+_DOUBLE_SCHEDULE = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -144,6 +145,12 @@ _SPLIT_SHAPES = (
     _Shape(m=32, n=32, k=64, down=1, across=1, rate=60, stages=4),
     _Shape(m=16, n=128, k=64, down=1, across=2, rate=85, stages=4),
 )
+_DOUBLE_SHAPES = (
+    _Shape(m=128, n=64, k=16, down=2, across=2, rate=90, stages=3),
+    _Shape(m=64, n=64, k=16, down=2, across=2, rate=80, stages=3),
+    _Shape(m=32, n=32, k=32, down=1, across=1, rate=40, stages=3),
+)
+_TENSOR_SHAPES = {"half": _HALF_SHAPES, "float32": _SPLIT_SHAPES, "float64": _DOUBLE_SHAPES}
 # How long a GPU's group waits for its first operands.
 _START_CYCLES = 2000
 
@@ -166,7 +173,7 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
                 vector=4,
                 extra_defines={"SCHEDULE": _GPU_SCHEDULE, "QUADS_M": down, "QUADS_N": across},
                 piece=(m, n),
-                multiplications_per_cycle=rate,
+                multiplications_per_cycle=rate * 4 / real.itemsize,
                 cycles_per_result=0.3,
                 sharing=max(1, min(limits.unit_local_memory // size, 1024 // items // max(down, across))),
                 start_cycles=_START_CYCLES,
@@ -176,15 +183,17 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
     return offered[:4]
 
 
-def tensor_tiles(limits: Limits, half: bool, local_memory: int) -> list[Tiles]:
-    """Return the tiles for tensor cores: of halves, or else of floats that are split in two."""
+def tensor_tiles(limits: Limits, precision: str, local_memory: int) -> list[Tiles]:
+    """Return the tiles for tensor cores: of halves, of floats that are split in two, or of doubles."""
+    half, is_double = precision == "half", precision == "float64"
+    real_bytes, schedule = (8, _DOUBLE_SCHEDULE) if is_double else (4, _TENSOR_SCHEDULE)
     offered = []
-    for m, n, k, down, across, rate, most_stages in _HALF_SHAPES if half else _SPLIT_SHAPES:
+    for m, n, k, down, across, rate, most_stages in _TENSOR_SHAPES[precision]:
         items = 32 * m * n // (256 * down * across)
-        stage = (m + n) * k * (2 if half else 4)
-        spare = 4 * items + 1024
+        stage = (m + n) * k * (2 if half else real_bytes)
+        spare = real_bytes * items + 1024
         stages = max(2, min(most_stages, (local_memory - spare) // stage))
-        size = max(4 * (m + 1) * (n + 8), stages * stage) + spare
+        size = max(real_bytes * (m + 1) * (n + 8), stages * stage) + spare
         if size <= local_memory:
             registers = items * min(255, (8 if half else 16) * down * across + 180)
             tiles = Tiles(
@@ -193,7 +202,7 @@ def tensor_tiles(limits: Limits, half: bool, local_memory: int) -> list[Tiles]:
                 k=k,
                 group_size=items,
                 vector=4,
-                extra_defines={"SCHEDULE": _TENSOR_SCHEDULE, "BLOCKS_M": down, "BLOCKS_N": across, "STAGES": stages},
+                extra_defines={"SCHEDULE": schedule, "BLOCKS_M": down, "BLOCKS_N": across, "STAGES": stages},
                 piece=(16 * down, 16 * across),
                 multiplications_per_cycle=rate,
                 cycles_per_result=0.25,
@@ -223,28 +232,6 @@ def warpgroup_tiles(limits: Limits) -> list[Tiles]:
         sharing=2,
         start_cycles=_START_CYCLES,
         stage_cycles=50,
-    )
-    return [tiles]
-
-
-_DOUBLE_SHAPE = (64, 64, 4, 4)
-
-
-def double_tensor_tiles(limits: Limits) -> list[Tiles]:
-    """Return Hopper's tiles for float64, which only cl/lm/curvature_tensor.cl takes."""
-    if limits.nvidia_capability != 90:
-        return []
-    m, n, down, across = _DOUBLE_SHAPE
-    tiles = Tiles(
-        m=m,
-        n=n,
-        k=8,
-        group_size=32 * m * n // (64 * down * across),
-        vector=4,
-        extra_defines={"LINES_M": down, "LINES_N": across},
-        piece=(8 * down, 8 * across),
-        multiplications_per_cycle=100,
-        cycles_per_result=0.25,
     )
     return [tiles]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import assert_close, assert_matches_float64, regression, swept
 from numpy.testing import assert_allclose, assert_array_equal
-from places import OPENCL, SIMULATED, on_each_device, on_opencl_engines
+from places import OPENCL, SIMULATED, lacks_float64, on_each_device, on_opencl_engines
 
 import encogpy as eg
 from encogpy.nn.ensemble import weights_of
@@ -152,8 +152,8 @@ SHAPES = [
 @pytest.mark.parametrize("shape", swept(SHAPES, *range(1 if SIMULATED else len(SHAPES))), ids=str)
 @pytest.mark.parametrize("precision", swept(["float32", "float64"], 0))
 def test_kernels_match_float64(shape, precision, place):
-    if precision == "float64" and "tensor" in place["engine"]:
-        pytest.skip("tensor cores have no float64")
+    if precision == "float64" and lacks_float64(place):
+        pytest.skip("this engine has no float64")
     net, data = problem(**shape)
     tolerance = 1e-5 if precision == "float32" else 1e-11
     options = {"method": "backprop", "l2": 0.01, "dropout": 0.25}

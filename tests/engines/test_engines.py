@@ -19,6 +19,7 @@ from places import (
     NARROW,
     OPENCL,
     SIMULATED,
+    lacks_float64,
     needs_pocl,
     on_every_opencl_device,
     on_layered_engines,
@@ -77,8 +78,8 @@ def test_chosen_shapes(case, place):
 @sweeping(OPENCL, "layered")
 @pytest.mark.parametrize("case", swept(SWEEP[:16:3], 0), ids=str)
 def test_float64(case, place):
-    if "tensor" in place.get("engine", ""):
-        pytest.skip("tensor engines have no float64")
+    if lacks_float64(place):
+        pytest.skip("this engine has no float64")
     check_case(case, place, "float64")
 
 

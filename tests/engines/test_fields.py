@@ -7,7 +7,7 @@ import pytest
 from cases import assert_close, assert_matches_float64, swept
 from expressions import differences
 from numpy.testing import assert_allclose, assert_array_equal
-from places import needs_opencl, on_half_engines, on_layered_engines
+from places import lacks_float64, needs_opencl, on_half_engines, on_layered_engines
 from scipy.interpolate import RegularGridInterpolator
 
 import encogpy as eg
@@ -87,8 +87,8 @@ def test_the_reference_matches_finite_differences(encoder, inputs):
     ),
 )
 def test_kernels_match_float64(encoder, inputs, precision, place):
-    if precision == "float64" and "tensor" in place["engine"]:
-        pytest.skip("tensor cores have no float64")
+    if precision == "float64" and lacks_float64(place):
+        pytest.skip("this engine has no float64")
     net, data = field(encoder, inputs)
     assert_matches_float64(net, data, place, precision=precision, slices=[(0, None), (5, 20)])
     on_device = net.vjp(data.x, data.y, precision=precision, **place)

@@ -50,6 +50,7 @@ def gpu(monkeypatch):
         ("fused_tensor", "float32", "fused_tensor", "tf32"),
         ("layered_tensor", "half", "layered_gradient", "f16.f16"),
         ("layered_tensor", "float32", "layered", "tf32"),
+        ("layered_tensor", "float64", "layered_gradient", "f64.f64"),
         ("fused_gpu", "float32", "persistent", "red.release.gpu"),
         ("epoch_tensor", "float32", "epoch_gpu", "tf32"),
         ("epoch_gpu", "half", "epoch_gpu", "red.release.gpu"),

@@ -57,6 +57,16 @@ def test_wgmma_is_used_only_where_its_trial_is_right(edit, works, device, monkey
     assert any(tiles.needs_warpgroups for tiles in used) == (works and limits_of(device).nvidia_capability == 90)
 
 
+@pytest.mark.parametrize("tiles", ["128 by 64", "64 by 64", "32 by 32"])
+def test_each_tile_of_doubles(tiles, device):
+    if not limits_of(device).has_float64_tensor_cores:
+        pytest.skip("needs Hopper")
+    with pinned(setting_name(device, "layered_tensor", f"tiles of {tiles}")):
+        case = Case((70, 150, 9, 33, 5), ["gelu", "tanh", "tanh"], rows=5001, weighted=True)
+        trainer = check_case(case, {"device": device, "engine": "layered_tensor"}, "float64")
+    assert {str(used) for used in trainer._recovery.optimizer.engine._plan.tiles} == {f"tiles of {tiles}"}
+
+
 @pytest.mark.parametrize("rows", [16, 32, 64])
 @pytest.mark.parametrize("sizes", [(1100, 70, 300, 9, 40), (5, 3, 130, 1)], ids=str)
 def test_each_height_of_a_mini_batch_tile(sizes, rows, device):

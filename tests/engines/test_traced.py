@@ -9,6 +9,7 @@ from places import (
     NUMPY,
     OPENCL,
     SIMULATED,
+    lacks_float64,
     needs_opencl,
     on_half_engines,
     on_layered_engines,
@@ -56,8 +57,8 @@ def check_random_job(seed, place, precision, of_rows, targets, of_one=(*SMOOTH, 
 @on_narrow_engines
 @pytest.mark.parametrize(("seed", "precision"), swept([(0, "float32"), (1, "float64"), (2, "float32"), (3, "float32")]))
 def test_random_elementwise_functions(seed, precision, place):
-    if precision == "float64" and "tensor" in place["engine"]:
-        pytest.skip("tensor cores have no float64")
+    if precision == "float64" and lacks_float64(place):
+        pytest.skip("this engine has no float64")
     check_random_job(seed, place, precision, of_rows=False, targets=3)
 
 

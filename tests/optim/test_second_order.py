@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases import TOLERANCES, Case, assert_close, random_cases, regression, swept
 from numpy.testing import assert_array_equal
-from places import SIMULATED, on_all_devices, on_opencl_devices, on_opencl_engines
+from places import HAS_GPU, SIMULATED, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
 from encogpy.optim.lm import curvature
@@ -96,7 +96,7 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
 
 @pytest.mark.simulated
 @on_all_devices
-@pytest.mark.parametrize("inputs", [1, 7, 70 if SIMULATED else 300])
+@pytest.mark.parametrize("inputs", [1, 7, 70 if SIMULATED else 300, *[1500] * HAS_GPU * (not SIMULATED)])
 def test_the_damped_solve(inputs, place):
     trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
     solver, random = trainer._recovery.optimizer._solver, np.random.default_rng(0)
@@ -106,6 +106,9 @@ def test_the_damped_solve(inputs, place):
     ridges = ridge + np.arange(solver.at_once)[:, None]
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(diagonal), right) for diagonal in ridges])
     assert_close(solver.solve(root @ root.T, ridges, right), expected, 1e-12)
+    rights = right * ridges
+    expected = np.array([np.linalg.solve(root @ root.T + np.diag(d), b) for d, b in zip(ridges, rights, strict=True)])
+    assert_close(solver.solve_again(root @ root.T, ridges, rights), expected, 1e-12)
     assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
     assert not np.isfinite(solver.solve(0 * inverse, 0 * ridges, right)).any()
 

@@ -233,14 +233,15 @@ class LayeredTensorEngine(LayeredEngine):
 
     @classmethod
     def precision_for(cls, device: Device, job: Job) -> str:
-        return "half" if job.takes_half else "float32"
+        return "half" if job.takes_half else super().precision_for(device, job)
 
     @classmethod
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
-        require_tensor_cores(device, job)
-        limits, half = limits_of(device), job.takes_half
+        limits, precision = limits_of(device), cls.precision_for(device, job)
+        if not limits.has_float64_tensor_cores:
+            require_tensor_cores(device, job)
         offers: list[tuple[list[Tiles], int | None]]
-        offers = [(tensor_tiles(limits, half, memory), memory) for memory in limits.local_memories]
-        if half and (bolder := warpgroup_tiles(limits)):
+        offers = [(tensor_tiles(limits, precision, memory), memory) for memory in limits.local_memories]
+        if precision == "half" and (bolder := warpgroup_tiles(limits)):
             offers.insert(0, (offers[0][0] + bolder, limits.hidden_local_memory))
         return offers

@@ -127,7 +127,7 @@ class _DeviceCurvature:
             "lm/curvature_products.cl", "curvature_products", {**defines, **tiles.defines}, tiles.group_size
         )
         self._sums = self._reduction.partial_sums(0, parts)
-        patches = pack_structs(declared_struct("lm/patches.cl", "Patch"), plan.patches)
+        patches = pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), plan.patches)
         self._patches = len(patches), queue.upload(patches)
         self._product_arguments = (capacity, factor_rows, plan.size, self._sums.gradients)
 

@@ -20,7 +20,7 @@ from encogpy.optim.lm.curvature import MULTIPLICATIONS_PER_LAUNCH
 from encogpy.optim.lm.curvature_plan import FIRST_RESULT
 from encogpy.optim.lm.matrix import Matrix, in_slot
 from encogpy.runtime.declarations import declared_struct, pack_structs
-from encogpy.runtime.gemm import Tiles, cpu_tiles, double_tensor_tiles, gpu_tiles
+from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles
 from encogpy.runtime.placing import first_working
 from encogpy.runtime.queue import LAUNCH_SECONDS, Buffer
 from encogpy.support.arrays import Floats, row_blocks
@@ -28,6 +28,7 @@ from encogpy.support.rounding import ceil_div, round_up
 
 # What a chunk of J should take. A CPU's is read back from its last-level cache.
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 1 << 24, 1 << 27
+_WHICH = 1
 # The residuals' bend is measured over this share of a step. cl/jets/residuals.cl has the same value.
 PROBE = 0.5
 
@@ -100,12 +101,17 @@ class DeviceResiduals:
         self._sums = self._reduction.partial_sums(0, parts)
         self._patches = (
             len(patches),
-            queue.upload(pack_structs(declared_struct("lm/patches.cl", "Patch"), patches)),
+            queue.upload(pack_structs(declared_struct("lm/curvature_products.cl", "Patch"), patches)),
         )
         self._size, self._seconds_per_row = size, LAUNCH_SECONDS * count**2 / (2 * units * MULTIPLICATIONS_PER_LAUNCH)
         defines = {"DOUBLE": real == np.float64, "HALF": False, **tiles.defines}
-        file = "lm/curvature_tensor.cl" if "LINES_M" in defines else "lm/curvature_products.cl"
-        self._products = queue.kernel(file, "curvature_products", defines, tiles.group_size)
+        self._products = queue.kernel(
+            "lm/curvature_products.cl",
+            "curvature_products",
+            defines,
+            tiles.group_size,
+            queue.limits.hidden_local_memory,
+        )
         self._write_jacobian, self._probe, self._bend = map(engine.residual_kernel, ("jacobian", "probe", "bending"))
         self._steps = queue.allocate(at_once * count, real)
         self._sent: Floats | None = None
@@ -178,5 +184,6 @@ def residuals_for(engine: Engine[Any], examples: Examples, rows: Any, at_once: i
         return DeviceResiduals(engine, examples, rows, cpu_tiles(limits.vector_width, engine.real)[2], at_once)
     sizes = dict.fromkeys(size for _, size in limits.attempts())
     offers = [next(t for t in gpu_tiles(limits, engine.real, limits.local_memory, size) if t.m <= 64) for size in sizes]
-    offers = double_tensor_tiles(limits) * (engine.real == np.float64) + offers
+    if engine.real == np.float64 and limits.has_float64_tensor_cores:
+        offers.insert(0, tensor_tiles(limits, "float64", limits.hidden_local_memory)[_WHICH])
     return first_working(offers, lambda tiles: DeviceResiduals(engine, examples, rows, tiles, at_once))

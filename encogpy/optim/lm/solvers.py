@@ -27,6 +27,7 @@ _LARGEST_AT_ONCE = 2000
 _LARGEST_FOR_A_THREAD = 1200
 # The ints from one counter of cl/lm/relay.cl to the next.
 _COUNTER_STRIDE = 32
+_WARP = 32
 
 
 class Solver:
@@ -173,8 +174,13 @@ class _GpuSolver(DeviceSolver):
         # An item holds four rows of a block.
         self._side = side = power_of_two_within(min(math.isqrt(4 * group_size), group_size))
         # Where float64 is slow, a launch for the whole factor could outlast the display driver's patience.
-        self._relays = limits.has_tensor_cores and limits.float64_share == 1
-        shape = {"VECTOR": 1, "SIDE": side, "RELAYS": self._relays}
+        self._relays = limits.has_tensor_cores and limits.float64_share == 1 and side == _WARP
+        shape = {
+            "VECTOR": 1,
+            "SIDE": side,
+            "RELAYS": self._relays,
+            "TENSOR": self._relays and limits.has_float64_tensor_cores,
+        }
         super().__init__(engine, "lm/cholesky_gpu.cl", shape, (side, side))
         self._start_relay, self._factor, self._substitute = map(self._kernel, ("start_relay", "factor", "substitute"))
         counters = 2 + (self.at_once + 1) * self._stride(self._count) // side
