@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import os
 import statistics
 import warnings
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ _OPERATIONS = {"cpu": 4e9, "gpu": 4e11}
 _MOST_STEPS = 400
 _MOST_VALUES = 1 << 26
 # The jobs that each of several workers compiles for, before they take turns to time them.
-_JOBS_HELD = 10
+_JOBS_HELD = 3
 _ROUNDS = {"cpu": 7, "gpu": 3}
 # An engine that is this many times slower than the fastest in the first round is not timed again.
 _HOPELESS = 3
@@ -188,6 +189,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="processes that compile at once")
     parser.add_argument("--json", type=Path, help="also write each job and its times here")
     options = parser.parse_args()
+    # JAX would otherwise try many kernels of Triton's for each product, which takes minutes for one job.
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
     warnings.simplefilter("ignore", eg.EncogWarning)  # Some engines run half in float32.
     print(f"| Layers | Rows a step | Members | Also | auto | µs | Fastest engine | Over it | Over JAX |\n{'|---' * 9}|")
     jobs, results = list(islice(random_jobs(options.seed, options.device), options.jobs)), []
