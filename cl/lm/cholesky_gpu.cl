@@ -113,10 +113,10 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
         const int i = first + turn, own = ITEM / SIDE * EACH;
         if (own == first) near[i][COLUMN] = diagonal[turn], far[i][COLUMN] = entries[turn];
         local_barrier();
-        if (own < first) continue;
         const real inverse = inverse_of(near[i][i]);
-        FOR_ITEM_ROWS(e, r) if (r > i) {
-            const real share = near[i][r] * inverse;
+        // A branch would take longer than the step.
+        FOR_ITEM_ROWS(e, r) {
+            const real above = near[i][r], share = (r > i ? above : 0) * inverse;
             diagonal[e] -= share * near[i][COLUMN];
             entries[e] -= share * far[i][COLUMN];
         }
@@ -127,23 +127,19 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
     FOR_ITEM_ROWS(e, r) if (column > top + r && column < size) ENTRY(column, top + r) = entries[e];
 }
 
-// The first SIDE items take a row each of a diagonal block, whose own diagonal is inverted.
-INLINE real solve_block(__local const real block[SIDE][SIDE], real rest, bool is_forward, __local real *values) {
-    const real inverse = block[COLUMN][COLUMN];
-    real solution = rest * inverse;
-    _Pragma("unroll 8")
-    for (int turn = 0; turn < SIDE; turn++) {
-        const int i = is_forward ? turn : SIDE - 1 - turn;
-        const real share = block[i][COLUMN] * inverse, solved = value_of_item(i, solution, values);
-        if (is_forward ? COLUMN > i : COLUMN < i) solution -= share * solved;
-    }
+// The first SIDE items take a row each of a diagonal block. `shares` is what each solved value takes from each row.
+INLINE real solve_block(__local const real shares[SIDE][SIDE], real solution, bool is_forward, __local real *values) {
+    real own[SIDE];
+    UNROLL for (int turn = 0; turn < SIDE; turn++) own[turn] = shares[turn ^ (is_forward ? 0 : SIDE - 1)][COLUMN];
+    UNROLL for (int turn = 0; turn < SIDE; turn++)
+        solution -= own[turn] * value_of_item(turn ^ (is_forward ? 0 : SIDE - 1), solution, values);
     return solution;
 }
 
 // A task is one band: first those of Uᵀ·halfway = b from the top, and then those of U·x = halfway from the bottom.
 // `factor` has done the first half, unless there is a `b_stride`, with which each system has a b of its own.
 GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
-    __local real block[SIDE][SIDE], known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
+    __local real shares[SIDE][SIDE], known[SIDE][SIDE + 1], values[SIDE], passed[2][SIDE];
     __local int told;
     const int bands = size / SIDE, ticket = take_ticket(COUNTER(progress, SUBSTITUTE_TICKETS), &told);
     const int member = ticket % systems, first_task = !b_stride * bands + ticket / systems;
@@ -154,7 +150,11 @@ GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
         const int before = task % bands, top = (is_forward ? before : bands - 1 - before) * SIDE, row = top + COLUMN;
         __global real *solution = is_forward ? halfway : x;
         real sums[EACH], rest = 0;
-        FOR_ITEM_ROWS(e, r) sums[e] = 0, block[r][COLUMN] = r == COLUMN ? 1 / ENTRY(row, row) : ENTRY(top + r, row);
+        const real inverse = 1 / ENTRY(row, row);
+        FOR_ITEM_ROWS(e, r) {
+            const bool comes_before = is_forward ? r < COLUMN : r > COLUMN;
+            sums[e] = 0, shares[r][COLUMN] = comes_before ? ENTRY(top + r, row) * inverse : 0;
+        }
         if (ITEM < SIDE && !is_forward) rest = b_stride ? awaited(halfway + row) : ENTRY(row, size);
         if (ITEM < SIDE && is_forward && row < count) rest = b[member * b_stride + row];
         _Pragma("unroll 2")
@@ -172,7 +172,7 @@ GROUP_KERNEL substitute(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int b_stride) {
             UNROLL for (int j = 0; j < SIDE; j++) parts[j % 4] += known[ITEM][j];
             rest -= (parts[0] + parts[1]) + (parts[2] + parts[3]);
         }
-        if (ITEM < SIDE || !RELAYS) rest = solve_block(block, rest, is_forward, values);
+        if (ITEM < SIDE || !RELAYS) rest = solve_block(shares, rest * inverse, is_forward, values);
         if (ITEM < SIDE) pass_on(solution + row, rest);
         global_barrier();
     }

@@ -146,11 +146,13 @@ _SPLIT_SHAPES = (
     _Shape(m=16, n=128, k=64, down=1, across=2, rate=85, stages=4),
 )
 _DOUBLE_SHAPES = (
-    _Shape(m=128, n=64, k=16, down=2, across=2, rate=90, stages=3),
+    _Shape(m=128, n=64, k=16, down=2, across=2, rate=74, stages=3),
     _Shape(m=64, n=64, k=16, down=2, across=2, rate=80, stages=3),
-    _Shape(m=32, n=32, k=32, down=1, across=1, rate=40, stages=3),
+    _Shape(m=32, n=32, k=32, down=1, across=1, rate=62, stages=3),
 )
 _TENSOR_SHAPES = {"half": _HALF_SHAPES, "float32": _SPLIT_SHAPES, "float64": _DOUBLE_SHAPES}
+# The speed of the portable tiles in float64, over that in float32.
+_DOUBLE_SHARE = 0.4
 # How long a GPU's group waits for its first operands.
 _START_CYCLES = 2000
 
@@ -173,7 +175,7 @@ def gpu_tiles(limits: Limits, real: np.dtype[Any], local_memory: int, group_size
                 vector=4,
                 extra_defines={"SCHEDULE": _GPU_SCHEDULE, "QUADS_M": down, "QUADS_N": across},
                 piece=(m, n),
-                multiplications_per_cycle=rate * 4 / real.itemsize,
+                multiplications_per_cycle=rate * (1 if real == np.float32 else _DOUBLE_SHARE),
                 cycles_per_result=0.3,
                 sharing=max(1, min(limits.unit_local_memory // size, 1024 // items // max(down, across))),
                 start_cycles=_START_CYCLES,

@@ -105,11 +105,12 @@ def test_the_damped_solve(inputs, place):
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
     ridges = ridge + np.arange(solver.at_once)[:, None]
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(diagonal), right) for diagonal in ridges])
-    assert_close(solver.solve(root @ root.T, ridges, right), expected, 1e-12)
+    tolerance = 1e-12 * max(1, inputs / 100)  # The condition grows with the size.
+    assert_close(solver.solve(root @ root.T, ridges, right), expected, tolerance)
     rights = right * ridges
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(d), b) for d, b in zip(ridges, rights, strict=True)])
-    assert_close(solver.solve_again(root @ root.T, ridges, rights), expected, 1e-12)
-    assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), 1e-12)
+    assert_close(solver.solve_again(root @ root.T, ridges, rights), expected, tolerance)
+    assert_close(solver.inverse_diagonal(root @ root.T, ridge), inverse.diagonal(), tolerance)
     assert not np.isfinite(solver.solve(0 * inverse, 0 * ridges, right)).any()
 
 

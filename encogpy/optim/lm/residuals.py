@@ -28,7 +28,6 @@ from encogpy.support.rounding import ceil_div, round_up
 
 # What a chunk of J should take. A CPU's is read back from its last-level cache.
 _CPU_CHUNK_BYTES, _GPU_CHUNK_BYTES = 1 << 24, 1 << 27
-_WHICH = 1
 # The residuals' bend is measured over this share of a step. cl/jets/residuals.cl has the same value.
 PROBE = 0.5
 
@@ -57,10 +56,6 @@ class HostResiduals:
         for block in self._blocks(member):
             totals += [reference.bending(self._topology, self._loss, weights, step, block) for step in PROBE * steps]
         return totals
-
-
-def _parts_for(patches: int, units: int, tiles: Tiles) -> int:
-    return ceil_div(4 * units, patches)
 
 
 class DeviceResiduals:
@@ -97,7 +92,7 @@ class DeviceResiduals:
         self._capacity = self._depth | 16
         self._jacobian = queue.allocate(count * self._capacity, real)
         self._reduction = Reduction(queue, real, size, 1, engine.job.largest_group)
-        parts = max(1, min(_parts_for(len(patches), units, tiles), largest // (size * real.itemsize)))
+        parts = max(1, min(ceil_div(max(2, tiles.sharing) * units, len(patches)), largest // (size * real.itemsize)))
         self._sums = self._reduction.partial_sums(0, parts)
         self._patches = (
             len(patches),
@@ -185,5 +180,5 @@ def residuals_for(engine: Engine[Any], examples: Examples, rows: Any, at_once: i
     sizes = dict.fromkeys(size for _, size in limits.attempts())
     offers = [next(t for t in gpu_tiles(limits, engine.real, limits.local_memory, size) if t.m <= 64) for size in sizes]
     if engine.real == np.float64 and limits.has_float64_tensor_cores:
-        offers.insert(0, tensor_tiles(limits, "float64", limits.hidden_local_memory)[_WHICH])
+        offers.insert(0, next(t for t in tensor_tiles(limits, "float64", limits.hidden_local_memory) if t.m <= 64))
     return first_working(offers, lambda tiles: DeviceResiduals(engine, examples, rows, tiles, at_once))
