@@ -1,13 +1,14 @@
 // The forward and backward pass for networks too wide to fuse, as stages on tiled products.
 //
 // Each layer's outputs and deltas are row-major matrices in `scratch`, with padded widths. A layer's weights
-// are [input][output], and then its biases. A group takes TILE_M rows through a run of stages. In a launch
-// of one product, `spread` groups share those rows and take a tile of columns each.
-// layered_gradient.cl then sums the gradients.
+// are [input][output], and then its biases. A group takes TILE_M rows through a run of stages. In a run
+// of one product, `spread` groups share those rows and take a tile of columns each. Each run is a launch, or with
+// RELAYS one launch takes them all. layered_gradient.cl then sums the gradients.
 //
-// Defines: DROPOUT (0 or 1), and those of product.cl and row_ops.cl.
+// Defines: DROPOUT (0 or 1), and those of product.cl, row_ops.cl and relay.cl.
 
 #include "layered/layered_common.cl"
+#include "common/relay.cl"
 #include "nn/batches.cl"
 
 #define ROW_SPACE __global
@@ -23,6 +24,11 @@ enum { FORWARD, FORWARD_SUMS, BACKWARD, BACKWARD_SUMS, SOFTMAX_ROWS, PULL_BACK_R
 typedef struct {
     int step, kind, neurons, width, depth, weights, from, to, other, first_unit;
 } Stage;
+
+// The stages from `first` to `end`.
+typedef struct {
+    int first, end, spread;
+} Run;
 
 // `keys` are those of the group's rows.
 typedef struct {
@@ -137,14 +143,32 @@ INLINE void work_on_rows(Stage stage, Scratch scratch, Masks masks, int first_ro
     }
 }
 
+// A member's counters: the tickets drawn, the groups that have finished, and then those for each tile of rows.
+enum { TICKETS, FINISHED, FINISHED_IN_TILE };
+
+// The last group to finish leaves the counters at 0, for the next launch.
+INLINE void finish_relay(__global int *progress, int row_tile, int row_tiles, __local int *told) {
+    announce(COUNTER(progress, FINISHED_IN_TILE + row_tile), 1);
+    if (count_in(COUNTER(progress, FINISHED), told) == get_num_groups(0))
+        FOR_SHARE(i, FINISHED_IN_TILE + row_tiles) *COUNTER(progress, i) = 0;
+}
+
 GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global const real4 *parameters,
-                     const int first_stage, const int end_stage, const int spread,
+                     __global const Run *runs, const int first_run, const int end_stage, __global int *progress,
                      DROPOUT_ARGUMENTS, const int y_width) {
     DECLARE_RESULTS(results);
     __local real local_scratch[GROUP_SIZE];
     __local uint keys[DROPOUT ? TILE_M : 1];
+    __local int told;
     BEGIN_LAYERED();
-    const int first_row = (int)get_group_id(0) / spread * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
+    const int row_tiles = CEIL_DIV(count, TILE_M);
+    progress = COUNTER(progress, RELAYS * MEMBER * (FINISHED_IN_TILE + row_tiles));
+    // The tasks go run by run. `earlier` counts those of one tile of rows in the runs before.
+    int task = take_ticket(COUNTER(progress, TICKETS), &told), earlier = 0;
+    for (runs += first_run; RELAYS && task >= (earlier + runs->spread) * row_tiles; runs++) earlier += runs->spread;
+    task -= earlier * row_tiles;
+    const int spread = runs->spread, row_tile = task / spread;
+    const int first_row = row_tile * TILE_M, rows = clamp(span.count - first_row, 0, TILE_M);
     const Masks masks = {DROPOUT_NOW(), keys};
 #if DROPOUT
     // A row of y starts with a vector that holds the row's number.
@@ -152,12 +176,19 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
     local_barrier();
 #endif
 
-    KEEP_LOOP for (int s = first_stage; s < end_stage; s++) {
+    if (earlier) {
+        // The deltas' scale comes from all rows.
+        const bool needs_all = stages[runs->first].step == ROUND_SCALED;
+        __global int *finished = COUNTER(progress, needs_all ? FINISHED : FINISHED_IN_TILE + row_tile);
+        await_both(finished, finished, needs_all ? earlier * row_tiles : earlier, &told);
+    }
+
+    KEEP_LOOP for (int s = runs->first; s < min(runs->end, end_stage); s++) {
         const Stage stage = stages[s];
         if (stage.step <= BACKWARD_SUMS) {
             const Matrix from = rows_at(stage.from, stage.depth, false, scratch, x, span);
             __global const stored *matrix = matrices + stage.weights;
-            const int first_n = (int)get_group_id(0) % spread * TILE_N;
+            const int first_n = task % spread * TILE_N;
             KEEP_LOOP for (int n = first_n; n < stage.width && rows > 0; n += spread * TILE_N) {
                 const Tile tile = {first_row, n, 0, stage.depth};
                 const int vectors = min(TILE_N, stage.width - n) / VECTOR;
@@ -176,7 +207,7 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
             real loss = finish_rows(stage, parameters[s], scratch, mode, span, first_row, rows, (__global vreal *)y,
                                     y_width / VECTOR, &largest);
             loss = group_sum(loss, local_scratch);
-            if (ITEM == 0) losses[GROUP_SLOT] = loss;
+            if (ITEM == 0) losses[MEMBER * row_tiles + row_tile] = loss;
 #if HALF
             // A maximum is the same in any order. Items that all reach for one address would have to queue.
             largest = group_max(largest, local_scratch);
@@ -187,6 +218,7 @@ GROUP_KERNEL layered(LAYERED_ARGUMENTS, __global const Stage *stages, __global c
         }
         global_barrier();
     }
+    if (RELAYS) finish_relay(progress, row_tile, row_tiles, &told);
 }
 
 #if HALF

@@ -5,7 +5,7 @@
 // NVIDIA's tensor cores. With RELAYS or TENSOR, a warp has SIDE items and a group eight warps.
 
 #include "lm/damped_system.cl"
-#include "lm/relay.cl"
+#include "lm/passing.cl"
 
 #define EACH (SIDE * SIDE / GROUP_SIZE)
 #define FOR_ITEM_ROWS(e, r) UNROLL for (int e = 0, r = ITEM / SIDE * EACH; e < EACH; e++, r++)
@@ -97,7 +97,8 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
 #define FETCH(first) \
     FOR_ITEM_ROWS(e, r) next_near[e] = ENTRY(first + r, top + COLUMN), next_far[e] = ENTRY(first + r, column)
     KEEP_LOOP for (int first = 0; first < top;) {
-        const int ready = min(top, await_both(COUNTER(finished, top / SIDE), COUNTER(finished, left / SIDE), first, &told));
+        const int done = await_both(COUNTER(finished, top / SIDE), COUNTER(finished, left / SIDE), first + SIDE, &told);
+        const int ready = min(top, done);
         FETCH(first);
         KEEP_LOOP for (; first < ready; first += SIDE) {
             FOR_ITEM_ROWS(e, r) near[r][COLUMN] = next_near[e], far[r][COLUMN] = next_far[e];
@@ -123,7 +124,7 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
     }
     FOR_ITEM_ROWS(e, r) entries[e] *= rsqrt(near[r][r]);
     FOR_ITEM_ROWS(e, r) if (column >= top + r) ENTRY(top + r, column) = entries[e];
-    announce(COUNTER(finished, left / SIDE), top + SIDE);
+    announce(COUNTER(finished, left / SIDE), SIDE);
     FOR_ITEM_ROWS(e, r) if (column > top + r && column < size) ENTRY(column, top + r) = entries[e];
 }
 

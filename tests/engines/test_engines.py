@@ -235,7 +235,7 @@ def test_a_wide_network_goes_layer_by_layer(device):
 def test_every_shape_of_tile(shape, place, monkeypatch):
     def with_one_shape(device, job, offered, half=False):
         plan, tiles = LaunchPlan(device, job, offered, half), offered[shape % len(offered)]
-        plan.runs = plan._cut_stages([tiles], job.rows)[1]
+        plan.runs = plan._cut_stages([tiles], job.rows, 17_000)[1]
         plan.gradient_tiles = tiles if tiles.m >= 32 else plan.gradient_tiles
         return plan
 

@@ -10,6 +10,7 @@ from encogpy.engines import single_kernel
 from encogpy.engines.fused import tensor
 from encogpy.engines.fused.tensor_tiling import GroupShape
 from encogpy.engines.layered import engine as layered
+from encogpy.engines.layered.plan import LaunchPlan
 from encogpy.engines.minibatch import gpu as minibatch
 from encogpy.engines.persistent import GpuPhases
 from encogpy.engines.tuned import pinned, setting_name
@@ -65,6 +66,34 @@ def test_each_tile_of_doubles(tiles, device):
         case = Case((70, 150, 9, 33, 5), ["gelu", "tanh", "tanh"], rows=5001, weighted=True)
         trainer = check_case(case, {"device": device, "engine": "layered_tensor"}, "float64")
     assert {str(used) for used in trainer._recovery.optimizer.engine._plan.tiles} == {f"tiles of {tiles}"}
+
+
+@pytest.mark.parametrize(
+    ("engine", "precision"), [("layered_tensor", "half"), ("layered_tensor", "float32"), ("layered", "float32")]
+)
+def test_a_relay_of_stages_has_the_bits_of_separate_launches(engine, precision, device, monkeypatch):
+    def trained(is_relayed):
+        case = Case((40, 300, 260, 150, 5), ["silu", "tanh", "tanh"], rows=2100, weighted=True)
+        nets, data = [case.build()[0] for _ in range(2)], case.build()[1]
+        options = {"method": "adam", "batch_size": 700, "dropout": 0.1, "seed": 0, "precision": precision}
+        trainer = eg.EnsembleTrainer(nets, data, device=device, engine=engine, **options)
+        trainer.fit(30, validation=data.take(slice(333)))
+        assert len(trainer._recovery.optimizer.engine._kernels) > 1 or is_relayed
+        return weights_of(trainer._model)
+
+    def plan_with(is_relayed):
+        def planned(device, job, offered, half):
+            plan = LaunchPlan(device, job, offered, half)
+            plan.is_relayed, plan.runs = is_relayed, plan._cut_stages([min(offered, key=lambda t: t.n)], job.rows, 0)[1]
+            return plan
+
+        return planned
+
+    results = []
+    for is_relayed in (True, False):
+        monkeypatch.setattr(layered, "LaunchPlan", plan_with(is_relayed))
+        results.append(trained(is_relayed))
+    assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("rows", [16, 32, 64])

@@ -24,6 +24,7 @@ from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles, cpu_tiles, gpu_tiles, tensor_tiles, warpgroup_tiles
 from encogpy.runtime.queue import Kernel, Launch
 from encogpy.runtime.reals import real_type
+from encogpy.runtime.relay import COUNTER_STRIDE
 from encogpy.runtime.soundness import require_warpgroups
 from encogpy.support.arrays import Floats, slices
 from encogpy.support.rounding import ceil_div, round_up
@@ -88,12 +89,23 @@ class LayeredEngine(OpenCLEngine):
         self._largest_delta = queue.allocate(self.job.members, np.uint32)
         parameters = [padded_parameters(activation.parameters) for activation in layout.activations]
         stages = pack_structs(declared_struct("layered/layered.cl", "Stage"), layout.stages)
-        self._tables = queue.upload(stages), queue.upload(np.array(parameters, self.real))
+        runs = [{"first": run.first, "end": run.end, "spread": run.spread} for run in plan.runs]
+        tables = (
+            stages,
+            np.array(parameters, self.real),
+            pack_structs(declared_struct("layered/layered.cl", "Run"), runs),
+        )
+        self._tables = tuple(map(queue.upload, tables))
+        self._progress = queue.allocate(0, np.int32)
         self._layers = queue.upload(
             pack_structs(declared_struct("layered/layered_gradient.cl", "Layer"), layout.learning)
         )
 
-        stage_defines = {**function_defines(job, job.topology.activations), "DROPOUT": job.drops}
+        stage_defines = {
+            **function_defines(job, job.topology.activations),
+            "DROPOUT": job.drops,
+            "RELAYS": plan.is_relayed,
+        }
 
         def build(file: str, name: str, tiles: Tiles, **more: int) -> Kernel:
             defines = {"DOUBLE": self.real == np.float64, "HALF": half, **tiles.defines, **more}
@@ -101,7 +113,7 @@ class LayeredEngine(OpenCLEngine):
             return queue.kernel(file, name, {**defines, **functions}, tiles.group_size, local_memory)
 
         # With a kernel of its own, a launch finds its arguments still set.
-        self._kernels = [build("layered/layered.cl", "layered", run.tiles) for run in plan.runs]
+        self._kernels = [build("layered/layered.cl", "layered", runs[0].tiles) for runs in plan.launches]
         # Half's own rounding is far above what a long float32 sum adds.
         segment = 1 << 14 if half else 2048 if device.kind == "cpu" else 1024
         self._gradient = build("layered/layered_gradient.cl", "layered_gradient", plan.gradient_tiles, SEGMENT=segment)
@@ -188,10 +200,12 @@ class LayeredEngine(OpenCLEngine):
         masks = *self._dropout_arguments(work), self._form.y.width
 
         launches = self._prelude + (self._inputs.encode(shared, work.count) if self._inputs else [])
-        for run, kernel in zip(plan.runs, self._kernels, strict=True):
-            if run.first < end:
-                groups = ceil_div(work.count, run.tiles.m) * run.spread
-                arguments = (*shared, *self._tables, run.first, min(run.end, end), run.spread, *masks)
+        for index, (runs, kernel) in enumerate(zip(plan.launches, self._kernels, strict=True)):
+            row_tiles = ceil_div(work.count, runs[0].tiles.m)
+            counters = plan.is_relayed * self.job.members * (2 + row_tiles)
+            self._progress = self.queue.at_least(self._progress, counters * COUNTER_STRIDE)
+            if groups := row_tiles * sum(run.spread for run in runs if run.first < end):
+                arguments = (*shared, *self._tables, index, end, self._progress, *masks)
                 launches.append(kernel.launch(groups, self.job.members, *arguments))
         return launches, sums, shared
 

@@ -10,10 +10,13 @@ from encogpy.engines.layered.stages import Stage, StageLayout, Step
 from encogpy.runtime.devices import Device, limits_of
 from encogpy.runtime.gemm import Tiles
 from encogpy.runtime.reals import real_type
+from encogpy.runtime.relay import can_relay
 from encogpy.support.rounding import ceil_div
 
 # Longer runs of stages save too little to be worth the search.
 _LONGEST_RUN = 16
+# What a group takes to draw its ticket, hear that its operands are ready, and announce its results.
+_RELAY_CYCLES = 4000
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ _GPU = _Machine(
 
 @dataclass(frozen=True)
 class StageRun:
-    """Stages that share a launch. `spread` groups work on each tile of rows."""
+    """Stages that a group takes in one go. `spread` groups work on each tile of rows."""
 
     first: int
     end: int
@@ -83,23 +86,38 @@ class LaunchPlan:
         self._most_parts = max(1, budget // (self.layout.packed_size * real_bytes))
         chunks = ceil_div(job.rows, self.most_rows)
         rows = ceil_div(job.rows, chunks)
-        stage_cycles, self.runs = self._cut_stages(offered, rows)
         upright = [tiles for tiles in offered if tiles.is_upright]
         self.gradient_tiles = min(upright, key=lambda tiles: self._cut_rows(tiles, rows))
-        gradient_cycles = self._cut_rows(self.gradient_tiles, rows)[0]
-        work = chunks * (stage_cycles - len(self.runs) * self._machine.launch_cycles + gradient_cycles)
-        launches = chunks * (len(self.runs) + 1 + half + (chunks > 1))
+        other_work = chunks * self._cut_rows(self.gradient_tiles, rows)[0]
+        other_launches = 1 + half + (chunks > 1)
         # What the encoder takes of one row, with all compute units at work.
         self.encoder_row_cycles = 0.0
         if encoder := job.topology.encoder:
             operations = job.members * encoder.kernel_code().operations
             self.encoder_row_cycles = operations / (self._units * self._machine.encoder_operations)
-            work += job.rows * self.encoder_row_cycles
-            launches += chunks * (1 + job.topology.encoder_learns)
+            other_work += job.rows * self.encoder_row_cycles
+            other_launches += 1 + job.topology.encoder_learns
         values = job.members * job.rows * (self.layout.columns + self.layout.x_width) / self._units
-        work = self._machine.measured_over_planned * work + self._machine.value_cycles * values
-        work += self._machine.stage_cycles * len(self.layout.stages)
-        self.cycles = (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work)
+        upkeep = self._machine.value_cycles * values + self._machine.stage_cycles * len(self.layout.stages)
+
+        def way(tiles: Sequence[Tiles], *, is_relayed: bool) -> tuple[float, bool, list[StageRun]]:
+            link = _RELAY_CYCLES if is_relayed else self._machine.launch_cycles
+            cycles, runs = self._cut_stages(tiles, rows, link)
+            work = self._machine.measured_over_planned * (chunks * (cycles - len(runs) * link) + other_work) + upkeep
+            if is_relayed:
+                groups = job.members * ceil_div(rows, tiles[0].m) * sum(run.spread for run in runs)
+                work += chunks * _RELAY_CYCLES * max(len(runs), groups / (self._units * tiles[0].sharing))
+            launches = chunks * (other_launches + (1 if is_relayed else len(runs)))
+            return (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work), is_relayed, runs
+
+        ways = [way(offered, is_relayed=False)]
+        if can_relay(limits) and len(ways[0][2]) > 1:
+            ways += [way([tiles], is_relayed=True) for tiles in offered]
+        self.cycles, self.is_relayed, self.runs = min(ways, key=lambda each: each[0])
+
+    @property
+    def launches(self) -> list[list[StageRun]]:
+        return [self.runs] if self.is_relayed else [[run] for run in self.runs]
 
     @property
     def tiles(self) -> set[Tiles]:
@@ -110,14 +128,14 @@ class LaunchPlan:
         parts = self._cut_rows(self.gradient_tiles, rows)[1]
         return parts * self._tile_count(self.gradient_tiles), parts
 
-    def _cut_stages(self, offered: Sequence[Tiles], rows: int) -> tuple[float, list[StageRun]]:
-        """Dynamic programming: the best plan up to a stage is some last launch after the best plan before it."""
+    def _cut_stages(self, offered: Sequence[Tiles], rows: int, link_cycles: float) -> tuple[float, list[StageRun]]:
+        """Dynamic programming: the best plan up to a stage is some last run after the best plan before it."""
         best: list[tuple[float, list[StageRun]]] = [(0.0, [])]
         for end in range(1, len(self.layout.stages) + 1):
             endings = [ending for tiles in offered for ending in self._last_launches(end, tiles, rows)]
             cycles, run = min(endings, key=lambda ending: best[ending[1].first][0] + ending[0])
             before, runs = best[run.first]
-            best.append((before + cycles + self._machine.launch_cycles, [*runs, run]))
+            best.append((before + cycles + link_cycles, [*runs, run]))
         return best[-1]
 
     def _last_launches(self, end: int, tiles: Tiles, rows: int) -> list[tuple[float, StageRun]]:

@@ -17,6 +17,7 @@ from encogpy.optim.lm.matrix import DeviceMatrix, Matrix
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.queue import Argument, Buffer, Launch
 from encogpy.runtime.reals import vector_width
+from encogpy.runtime.relay import COUNTER_STRIDE, can_relay
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.ranks import Ranks
 from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
@@ -25,8 +26,6 @@ from encogpy.support.rounding import ceil_div, power_of_two_within, round_up
 _LARGEST_AT_ONCE = 2000
 # Past this size, LAPACK's threads beat our one on a CPU.
 _LARGEST_FOR_A_THREAD = 1200
-# The ints from one counter of cl/lm/relay.cl to the next.
-_COUNTER_STRIDE = 32
 _WARP = 32
 
 
@@ -174,7 +173,7 @@ class _GpuSolver(DeviceSolver):
         # An item holds four rows of a block.
         self._side = side = power_of_two_within(min(math.isqrt(4 * group_size), group_size))
         # Where float64 is slow, a launch for the whole factor could outlast the display driver's patience.
-        self._relays = limits.has_tensor_cores and limits.float64_share == 1 and side == _WARP
+        self._relays = can_relay(limits) and limits.float64_share == 1 and side == _WARP
         shape = {
             "VECTOR": 1,
             "SIDE": side,
@@ -186,7 +185,7 @@ class _GpuSolver(DeviceSolver):
         counters = 2 + (self.at_once + 1) * self._stride(self._count) // side
         self._relay = (
             self._queue.allocate(self._solutions.count, np.float64),
-            self._queue.allocate(counters * _COUNTER_STRIDE, np.int32),
+            self._queue.allocate(counters * COUNTER_STRIDE, np.int32),
         )
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
