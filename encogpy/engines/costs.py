@@ -18,7 +18,7 @@ _CPU_STEP_CYCLES = 6000
 _CPU_LAUNCH_CYCLES = 35_000
 _CPU_MOVE_CYCLES = 50
 # Queueing a launch on a GPU, which took the hosts of H100s and H200s from 8 to 19 µs.
-_LAUNCH_CYCLES = 20_000
+_LAUNCH_CYCLES = 28_000
 # What the GPU itself takes between two launches.
 _GAP_CYCLES = 4000
 # What one of its compute units takes to move a weight.

@@ -11,6 +11,7 @@ from encogpy.engines.fused.gpu_tiling import Tiling, packing_of, quads, tile
 from encogpy.engines.opencl import Pass
 from encogpy.engines.persistent import Arguments
 from encogpy.engines.single_kernel import SingleKernelEngine
+from encogpy.nn.activations import needs_row
 from encogpy.nn.features import Feature
 from encogpy.runtime.devices import Device, Limits, limits_of
 from encogpy.runtime.reals import real_type
@@ -23,7 +24,11 @@ _TILE_LATENCY = 1500
 _MOST_SHARING = 8
 # Fitted to random jobs on an H200: the cycles of a pass beside its tiles, and those for each weight that a group loads.
 _START_CYCLES = 3000
-_WEIGHT_CYCLES = 0.5
+_WEIGHT_CYCLES = 0.9
+# What a tile waits for each class of a softmax, since one item takes a whole row.
+_CLASS_LATENCY = 350
+# How many times as long a tile takes in float64.
+_FLOAT64_SLOWDOWN = 2.3
 
 
 class FusedGpuEngine(SingleKernelEngine):
@@ -106,15 +111,16 @@ def _schedule(tiling: Tiling, job: Job, limits: Limits) -> tuple[float, int]:
     tiles = ceil_div(job.rows, tiling.tile_rows)
     units = limits.compute_units
     most_sharing = _groups_per_unit(tiling, job, limits)
+    classes = job.topology.sizes[-1] * needs_row(job.topology.activations[-1])
 
     def pass_by(groups: int) -> float:
         """The length of a pass in which each member has this many groups."""
         groups_per_unit = ceil_div(groups * job.members, units)
         tiles_per_unit = ceil_div(tiles * job.members, units) if groups > 1 else groups_per_unit * tiles
-        waiting = max(0, tiling.cycles - tiling.busy_cycles) + _TILE_LATENCY
+        waiting = max(0, tiling.cycles - tiling.busy_cycles) + _TILE_LATENCY + _CLASS_LATENCY * classes
         tile_cycles = tiling.busy_cycles + waiting / min(groups_per_unit, most_sharing)
         start = _START_CYCLES + _WEIGHT_CYCLES * job.topology.weight_count * groups_per_unit
-        return start + tiles_per_unit * tile_cycles
+        return start + tiles_per_unit * tile_cycles * (_FLOAT64_SLOWDOWN if job.precision == "float64" else 1)
 
     return fused_schedule(job, limits, tiling.tile_rows, tiling.group_size, most_sharing, pass_by)
 

@@ -52,7 +52,7 @@ _GPU = _Machine(
     part_cycles=0.7,
     reread_values=1 << 14,
     encoder_operations=64,
-    measured_over_planned=0.95,
+    measured_over_planned=1.1,
     stage_cycles=3000,
 )
 

@@ -26,8 +26,8 @@ _SUMMING_CYCLES = 1.7
 # and the bytes that the cache serves in a cycle: to all units, and to those that read the same weights.
 _CACHE_BYTES, _SAME_BYTES = 5000, 2200
 # On tensor cores: a product however small, and 16 of its depth for the first block of a warp and for the second;
-_TENSOR_PRODUCT_CYCLES = 1400
-_FIRST_BLOCK_CYCLES, _SECOND_BLOCK_CYCLES = 550, 200
+_TENSOR_PRODUCT_CYCLES = 2000
+_FIRST_BLOCK_CYCLES, _SECOND_BLOCK_CYCLES = 620, 200
 # 16 rows of the gradient, and the update, for a unit whose warps all have a tile; and the least share that some take.
 _GRADIENT_STEP_CYCLES = 1900
 _SETTLING_CYCLES = 11_000
@@ -35,6 +35,8 @@ _LONE_WARP_SHARE = 0.35
 # How much slower a step is once the members' rows and weights have left the cache.
 _UNCACHED_SLOWDOWN = 1.2
 _CACHED_BYTES = 40 << 20
+# The same in float64.
+_FLOAT64_SLOWDOWN = 2
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def _step_cycles(job: Job, limits: Limits, shape: EpochShape, groups: int) -> fl
     working = _STEP_CYCLES + ceil_div(ceil_div(job.rows, shape.rows), units) * (_ROW_TILE_CYCLES + of_rows) + of_weights
     held = members_at_once * (2 * job.rows * sum(topology.widths) + 4 * topology.weight_count) * quad_bytes(job) / 4
     working *= _UNCACHED_SLOWDOWN if held > _CACHED_BYTES else 1
+    working *= _FLOAT64_SLOWDOWN if job.precision == "float64" else 1
     turns = ceil_div(job.members, members_at_once)
     if not job.may_be_persistent or job.rows > MOST_BATCH_ROWS:
         return gpu_step_cycles(job, limits, 2, turns * working)
