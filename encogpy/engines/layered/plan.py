@@ -15,8 +15,8 @@ from encogpy.support.rounding import ceil_div
 
 # Longer runs of stages save too little to be worth the search.
 _LONGEST_RUN = 16
-# What a group takes to draw its ticket, hear that its operands are ready, and announce its results.
-_RELAY_CYCLES = 4000
+# In a relay: what a run takes to hear that the one before has ended, and what a group takes from its unit for that.
+_RELAY_CYCLES, _TICKET_CYCLES = 2000, 300
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class LaunchPlan:
             work = self._machine.measured_over_planned * (chunks * (cycles - len(runs) * link) + other_work) + upkeep
             if is_relayed:
                 groups = job.members * ceil_div(rows, tiles[0].m) * sum(run.spread for run in runs)
-                work += chunks * _RELAY_CYCLES * max(len(runs), groups / (self._units * tiles[0].sharing))
+                work += chunks * max(_RELAY_CYCLES * len(runs), _TICKET_CYCLES * groups / self._units)
             launches = chunks * (other_launches + (1 if is_relayed else len(runs)))
             return (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work), is_relayed, runs
 

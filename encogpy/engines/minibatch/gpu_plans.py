@@ -26,8 +26,8 @@ _SUMMING_CYCLES = 1.7
 # and the bytes that the cache serves in a cycle: to all units, and to those that read the same weights.
 _CACHE_BYTES, _SAME_BYTES = 5000, 2200
 # On tensor cores: a product however small, and 16 of its depth for the first block of a warp and for the second;
-_TENSOR_PRODUCT_CYCLES = 2000
-_FIRST_BLOCK_CYCLES, _SECOND_BLOCK_CYCLES = 620, 200
+_TENSOR_PRODUCT_CYCLES = 1700
+_FIRST_BLOCK_CYCLES, _SECOND_BLOCK_CYCLES = 620, 130
 # 16 rows of the gradient, and the update, for a unit whose warps all have a tile; and the least share that some take.
 _GRADIENT_STEP_CYCLES = 1900
 _SETTLING_CYCLES = 11_000
