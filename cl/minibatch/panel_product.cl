@@ -7,6 +7,7 @@
 #include "common/transpose.cl"
 
 #define BLOCK_ROWS 6
+#define LOW_ROWS 4
 
 typedef struct {
     __global vreal *values;
@@ -20,40 +21,57 @@ typedef struct {
 
 #define UNROLLED 4
 
+#define FOR_BLOCK_ROWS(i) FOR_UP_TO(i, height, BLOCK_ROWS)
+
 INLINE void add_products(vreal sums[BLOCK_ROWS][STRIP], __global const real **left, long at, __global const vreal *right,
-                         const int strip) {
-    UNROLL for (int i = 0; i < BLOCK_ROWS; i++) FOR_UP_TO(v, strip, STRIP) sums[i][v] += left[i][at] * right[v];
+                         const int height, const int strip) {
+    FOR_BLOCK_ROWS(i) { FOR_UP_TO(v, strip, STRIP) sums[i][v] += left[i][at] * right[v]; }
+}
+
+// What the cache is asked for, a `step` of bytes at a time.
+typedef struct {
+    __global const char *next;
+    long step;
+} Asking;
+
+// The `height` rows from `m` on. Those past the end repeat the last.
+INLINE void multiply_block(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int m, int rows, int depth,
+                           Asking *asking, const int height, const int strip) {
+    vreal sums[BLOCK_ROWS][STRIP];
+    __global const real *left[BLOCK_ROWS];
+    FOR_BLOCK_ROWS(i) {
+        left[i] = a.values + (long)min(m + i, rows - 1) * a.row_step;
+        FOR_UP_TO(v, strip, STRIP) sums[i][v] = 0;
+    }
+    __global const vreal *right = b.values;
+    long at = 0;
+    KEEP_LOOP for (int k = depth / UNROLLED; k > 0; k--, asking->next += asking->step) {
+        fetch_early((__global const real *)asking->next, 1);
+        UNROLL for (int i = 0; i < UNROLLED; i++, at += a.depth_step, right += b.row_step)
+            add_products(sums, left, at, right, height, strip);
+    }
+    KEEP_LOOP for (int k = depth % UNROLLED; k > 0; k--, at += a.depth_step, right += b.row_step)
+        add_products(sums, left, at, right, height, strip);
+    // The start is added last, so that a large one rounds the sum only once.
+    FOR_BLOCK_ROWS(i) if (i < rows - m) {
+        __global vreal *result = c.values + (m + i) * c.row_step;
+        __global const vreal *first = start.values + (m + i) * start.row_step;
+        FOR_UP_TO(v, strip, STRIP) result[v] = scales ? sums[i][v] * result[v] : sums[i][v] + first[v];
+    }
 }
 
 // Meanwhile it asks for `coming_count` vectors to be brought into the cache, a little at a time.
 INLINE void multiply_strip(Vectors c, Vectors start, bool scales, Numbers a, Vectors b, int rows, int depth,
                            __global const vreal *coming, int coming_count, const int strip) {
-    __global const char *asked = (__global const char *)coming;
     const int turns = CEIL_DIV(rows, BLOCK_ROWS) * (depth / UNROLLED) + 1;
-    const long asking_step = min(64, CEIL_DIV(coming_count * (int)sizeof(vreal), turns));
-    KEEP_LOOP for (int m = 0; m < rows; m += BLOCK_ROWS) {
-        // Rows past the end repeat the last. The start is added last, so that a large one rounds the sum only once.
-        vreal sums[BLOCK_ROWS][STRIP];
-        __global const real *left[BLOCK_ROWS];
-        UNROLL for (int i = 0; i < BLOCK_ROWS; i++) {
-            left[i] = a.values + (long)min(m + i, rows - 1) * a.row_step;
-            FOR_UP_TO(v, strip, STRIP) sums[i][v] = 0;
-        }
-        __global const vreal *right = b.values;
-        long at = 0;
-        KEEP_LOOP for (int k = depth / UNROLLED; k > 0; k--, asked += asking_step) {
-            fetch_early((__global const real *)asked, 1);
-            UNROLL for (int i = 0; i < UNROLLED; i++, at += a.depth_step, right += b.row_step)
-                add_products(sums, left, at, right, strip);
-        }
-        KEEP_LOOP for (int k = depth % UNROLLED; k > 0; k--, at += a.depth_step, right += b.row_step)
-            add_products(sums, left, at, right, strip);
-        FOR_UP_TO(i, rows - m, BLOCK_ROWS) {
-            __global vreal *result = c.values + (m + i) * c.row_step;
-            __global const vreal *first = start.values + (m + i) * start.row_step;
-            FOR_UP_TO(v, strip, STRIP) result[v] = scales ? sums[i][v] * result[v] : sums[i][v] + first[v];
-        }
-    }
+    Asking asking = {(__global const char *)coming, min(64, CEIL_DIV(coming_count * (int)sizeof(vreal), turns))};
+    // One or two low blocks take the last rows, if a whole one would be much padding. That counts in a small batch.
+    const int low_blocks = strip < STRIP ? 0 : (3 - CEIL_DIV(rows, 2) % 3) % 3;
+    int m = 0;
+    KEEP_LOOP for (; m < rows - LOW_ROWS * low_blocks; m += BLOCK_ROWS)
+        multiply_block(c, start, scales, a, b, m, rows, depth, &asking, BLOCK_ROWS, strip);
+    KEEP_LOOP for (; strip == STRIP && m < rows; m += LOW_ROWS)
+        multiply_block(c, start, scales, a, b, m, rows, depth, &asking, LOW_ROWS, strip);
 }
 
 // c = start + a·b, or if it `scales`, a·b times what c held. One copy of this code serves every call. Each strip has the
