@@ -27,7 +27,7 @@ _OPERATIONS = {"cpu": 4e9, "gpu": 4e11}
 _MOST_STEPS = 400
 _MOST_VALUES = 1 << 26
 # The jobs that each of several workers compiles for, before they take turns to time them.
-_JOBS_HELD = 3
+_JOBS_HELD = 6
 _ROUNDS = {"cpu": 7, "gpu": 3}
 # An engine that is this many times slower than the fastest in the first round is not timed again.
 _HOPELESS = 3
@@ -138,8 +138,6 @@ class LineUp:
 
     def race(self) -> Result:
         contenders = self._ours | self._jax
-        for contender in contenders.values():
-            contender.run()
         times = {name: [self._timed(each)] for name, each in contenders.items()}
         hopeless = _HOPELESS * times[self._chosen][0]
         for _ in range(_ROUNDS[self._device] - 1):

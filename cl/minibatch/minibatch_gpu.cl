@@ -32,11 +32,12 @@ typedef real matrix_real;
 // The first of the layers stands for the inputs. After the output's comes one for the encoder's parameters, as biases whose
 // deltas have a row for each tile. Filled by encogpy/engines/minibatch/gpu_layout.py.
 typedef struct {
-    int neurons, quads, weights, to, deltas, kind, first_unit, first_tile;
+    int neurons, quads, weights, to, deltas, kind, first_unit, first_tile, learns;
 } Layer;
 
+// The way down ends at the `lowest` layer that needs deltas. That is the inputs, if the encoder learns.
 typedef struct {
-    int layers, x_width, y_width, first_target, packed_quads, scratch_quads, tiles;
+    int layers, x_width, y_width, first_target, packed_quads, scratch_quads, tiles, lowest;
 } Network;
 
 #include "minibatch/rows_gpu.cl"
@@ -88,10 +89,10 @@ INLINE real take_rows(Work work, int mode, Span span, Network net, __local const
                           TILE_AT(last.deltas, last.quads) + ITEM * last.quads);
     global_barrier();
     if (mode != GRADIENT) return loss;
-    KEEP_LOOP for (int l = net.layers; l > (HAS_ENCODER && extra.quads ? 0 : 1); l--, side = !side)
+    KEEP_LOOP for (int l = net.layers; l > net.lowest; l--, side = !side)
         backward(work, layers[l], layers[l - 1], parameters[l - 1], l == 1, side);
 #if HAS_ENCODER
-    if (extra.quads)
+    if (extra.learns)
         encoder_gradient(*encoder, features, blocks, 4 * layers[0].quads, INPUT_TILE(layers[0].deltas),
                          INPUT_TILE(encoder->ungated),
                          (__global real *)(PLACE(extra.deltas) + work.first_row / ROWS * extra.quads));

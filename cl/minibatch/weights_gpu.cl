@@ -23,7 +23,7 @@ INLINE Unit unit_at(int number, Network net, __local const Layer *layers, int pa
     unit.layer = layers[l], unit.from = layers[l - 1].to, unit.inputs = l > net.layers ? 0 : layers[l - 1].quads;
     const int across = CEIL_DIV(unit.layer.quads, TILE_QUADS), down = max(1, CEIL_DIV(unit.inputs, BLOCK));
     unit.corner = cell_of(index - unit.layer.first_tile, across, down) * (int2)(TILE_QUADS, BLOCK);
-    if (!unit.inputs) rows = CEIL_DIV(rows, ROWS);
+    rows = !unit.layer.learns ? 0 : unit.inputs ? rows : CEIL_DIV(rows, ROWS);
     const int length = parts > 1 ? CEIL_DIV(rows, parts) : rows;
     unit.start = unit.part * length, unit.stop = min(rows, unit.start + length);
     return unit;

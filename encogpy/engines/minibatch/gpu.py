@@ -105,6 +105,7 @@ class EpochGpuEngine(OpenCLEngine):
             "packed_quads": self.packing.size // 4,
             "scratch_quads": layout.scratch_quads,
             "tiles": layout.tiles,
+            "lowest": 0 if topology.encoder_learns else 1 + topology.lowest_to_learn,
         }
         tables = (
             pack_structs(declared_struct(_FILE, "Network"), [network]),

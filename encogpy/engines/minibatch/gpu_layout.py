@@ -27,6 +27,7 @@ class QuadLayer(NamedTuple):
     kind: int
     first_unit: int
     first_tile: int
+    learns: bool
 
 
 def quads_of(topology: Topology) -> list[int]:
@@ -52,11 +53,12 @@ class GpuLayout:
         kinds, tiles = [0, *kinds, 0], [0, *tile_counts(topology, block)]
         self.layers: list[QuadLayer] = []
         self.scratch_quads = self.tiles = packed = unit = 0
+        learns = [False, *map(topology.learns, range(len(topology.layers))), topology.encoder_learns]
         places = []
         all_quads = [*quads_of(topology), ceil_div(widths[-1], 4)]
         for index, (width, quads, kind) in enumerate(zip(widths, all_quads, kinds, strict=True)):
             at = self.scratch_quads
-            self.layers.append(QuadLayer(width, quads, packed, at, at + quads, kind, unit, self.tiles))
+            self.layers.append(QuadLayer(width, quads, packed, at, at + quads, kind, unit, self.tiles, learns[index]))
             self.scratch_quads, self.tiles = at + 2 * quads, self.tiles + tiles[index]
             if 0 < index < len(widths) - 1:
                 below = self.layers[-2]
