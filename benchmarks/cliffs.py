@@ -130,7 +130,7 @@ class LineUp:
             self._fault = f" {fault}"
 
     def _timed(self, contender: Contender) -> float:
-        # A trainer checks its data for edits: at each of its first calls, and later for 1% of the time. That is no step.
+        # Checking the data for edits is no part of a step. As in a long run, it is seldom due, and then comes first.
         with patch("encogpy.support.watch._BURST_BYTES", 0):
             if isinstance(contender, Encogpy):
                 contender.trainer.iterate()

@@ -111,8 +111,8 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
     subtract(taken, near, far, diagonal, entries);
 
     KEEP_LOOP for (int first = 0; first < SIDE; first += EACH) UNROLL for (int turn = 0; turn < EACH; turn++) {
-        const int i = first + turn, own = ITEM / SIDE * EACH;
-        if (own == first) near[i][COLUMN] = diagonal[turn], far[i][COLUMN] = entries[turn];
+        const int i = first + turn, first_held = ITEM / SIDE * EACH;
+        if (first_held == first) near[i][COLUMN] = diagonal[turn], far[i][COLUMN] = entries[turn];
         local_barrier();
         const real inverse = inverse_of(near[i][i]);
         // A branch would take longer than the step.
@@ -130,10 +130,10 @@ GROUP_KERNEL factor(SYSTEM_ARGUMENTS, RELAY_ARGUMENTS, const int first_task) {
 
 // The first SIDE items take a row each of a diagonal block. `shares` is what each solved value takes from each row.
 INLINE real solve_block(__local const real shares[SIDE][SIDE], real solution, bool is_forward, __local real *values) {
-    real own[SIDE];
-    UNROLL for (int turn = 0; turn < SIDE; turn++) own[turn] = shares[turn ^ (is_forward ? 0 : SIDE - 1)][COLUMN];
+    real row_shares[SIDE];
+    UNROLL for (int turn = 0; turn < SIDE; turn++) row_shares[turn] = shares[turn ^ (is_forward ? 0 : SIDE - 1)][COLUMN];
     UNROLL for (int turn = 0; turn < SIDE; turn++)
-        solution -= own[turn] * value_of_item(turn ^ (is_forward ? 0 : SIDE - 1), solution, values);
+        solution -= row_shares[turn] * value_of_item(turn ^ (is_forward ? 0 : SIDE - 1), solution, values);
     return solution;
 }
 

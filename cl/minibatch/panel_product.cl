@@ -19,7 +19,8 @@ typedef struct {
     int row_step, depth_step;
 } Numbers;
 
-#define UNROLLED 4
+// With more steps, the compiler for Arm loads so far ahead that sums spill.
+#define UNROLLED (VECTOR * (1 + DOUBLE) > 4 ? 4 : 2)
 
 #define FOR_BLOCK_ROWS(i) FOR_UP_TO(i, height, BLOCK_ROWS)
 

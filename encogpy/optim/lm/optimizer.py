@@ -110,7 +110,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         return replace(move, epoch_share=move.loss)
 
     def _search_damping(self, members: list[int], gradient: Floats, move: Move) -> None:
-        """Damp each member more until its loss falls or its step vanishes. Record the outcome in `move` and `gradient`."""
+        """Damp each member more until its loss falls or its step vanishes. `move` and `gradient` get the outcome."""
         start = self._state.weights
         damping = move.rule_state["damping"]
         slots = reversed(range(len(members)))
