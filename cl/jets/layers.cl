@@ -16,16 +16,16 @@
 
 ACTIVATION_JETS
 
-// `from`, `to` and `deltas` are jets. `kept` has for each neuron the jet of its sum, and then the activation's three
-// derivatives. Filled by encogpy/engines/jets/engine.py.
+// `from`, `to`, `sums` and `deltas` are jets, and the deltas may replace the sums. `slopes` has each neuron's three
+// derivatives of its activation. Filled by encogpy/engines/jets/tiling.py.
 typedef struct {
-    int inputs, outputs, kind, weights, from, to, kept, deltas;
+    int inputs, outputs, kind, weights, from, to, sums, deltas, slopes;
 } Layer;
 
 #if LOCAL_PLACES
 #define IN_TILE __local
-#define DECLARE_NETWORK(net)                                  \
-    __local real4 net##_memory[LOCAL_PLACES * COLUMNS / 4];   \
+#define DECLARE_NETWORK(net)                                \
+    __local real4 net##_memory[LOCAL_PLACES * COLUMNS / 4]; \
     const Network net = {layers, layer_count, first_unknown, (__local vreal *)net##_memory}
 #else
 #define IN_TILE __global
@@ -38,7 +38,7 @@ typedef struct {
     IN_TILE vreal *tile;
 } Network;
 
-#define NETWORK_ARGUMENTS                                                                             \
+#define NETWORK_ARGUMENTS                                                                                \
     const int layer_count, __global const Layer *layers, const int first_unknown, const int packed_size, \
     const int places, __global vreal *scratch
 
@@ -54,9 +54,10 @@ typedef struct {
 #define TILE_ROWS (COLUMNS * VECTOR)
 #define JET_SIZE (CHANNELS * OUTPUT_COUNT)
 #define LOSS_ARGUMENTS (JET_SIZE + UNKNOWNS)
-#define KEPT (CHANNELS + 3)
 #define AT(place) net.tile[(place) * COLUMNS + column]
 #define JET(start, neuron, channel) AT((start) + (neuron) * CHANNELS + (channel))
+#define SUM(channel) JET(layer.sums, j, channel)
+#define SLOPE(order) AT(layer.slopes + 3 * j + (order) - 1)
 #define FOR_CHANNELS(c) UNROLL for (int c = 0; c < CHANNELS; c++)
 #define FOR_BLOCK(n) UNROLL for (int n = 0; n < NEURON_BLOCK; n++)
 #define FOR_TILES(start) for (int start = get_group_id(0) * TILE_ROWS; start < span.count; start += get_num_groups(0) * TILE_ROWS)
@@ -102,13 +103,12 @@ INLINE void multiply(Network net, vreal sums[NEURON_BLOCK][CHANNELS], __global c
 }
 
 INLINE void activate_jet(Network net, Layer layer, int j, int column) {
-    const int kept = layer.kept + j * KEPT;
     vreal f[4];
-    activation_jet(layer.kind, AT(kept), f);
-    UNROLL for (int order = 1; order < 4; order++) AT(kept + CHANNELS + order - 1) = f[order];
+    activation_jet(layer.kind, SUM(0), f);
+    UNROLL for (int order = 1; order < 4; order++) SLOPE(order) = f[order];
     JET(layer.to, j, 0) = f[0];
-#define FIRST(c, input) JET(layer.to, j, c) = f[1] * AT(kept + c);
-#define SECOND(c, a, b) JET(layer.to, j, c) = f[1] * AT(kept + c) + f[2] * AT(kept + a) * AT(kept + b);
+#define FIRST(c, input) JET(layer.to, j, c) = f[1] * SUM(c);
+#define SECOND(c, a, b) JET(layer.to, j, c) = f[1] * SUM(c) + f[2] * SUM(a) * SUM(b);
     FIRSTS(FIRST) SECONDS(SECOND)
 #undef FIRST
 #undef SECOND
@@ -124,7 +124,7 @@ STEP void forward(Network net, __global const real *weights) {
             multiply(net, sums, matrix, first, layer.outputs, stride, 1, layer.from, layer.inputs, column);
             FOR_BLOCK(n) if (first + n < layer.outputs) {
                 sums[n][0] += matrix[(first + n) * stride + layer.inputs];
-                FOR_CHANNELS(c) AT(layer.kept + (first + n) * KEPT + c) = sums[n][c];
+                FOR_CHANNELS(c) JET(layer.sums, first + n, c) = sums[n][c];
             }
             KEEP_LOOP for (int j = first; j < min(first + NEURON_BLOCK, layer.outputs); j++) activate_jet(net, layer, j, column);
         }
@@ -134,14 +134,13 @@ STEP void forward(Network net, __global const real *weights) {
 
 // Turns the derivatives by a neuron's jet into its deltas.
 INLINE void pull_back_jet(Network net, Layer layer, int j, int column, const vreal *by_jet) {
-    const int kept = layer.kept + j * KEPT;
-    const vreal first = AT(kept + CHANNELS), second = AT(kept + CHANNELS + 1), third = AT(kept + CHANNELS + 2);
+    const vreal first = SLOPE(1), second = SLOPE(2), third = SLOPE(3);
     vreal deltas[CHANNELS];
     FOR_CHANNELS(c) deltas[c] = first * by_jet[c];
-    FOR_CHANNELS(c) if (c) deltas[0] += second * by_jet[c] * AT(kept + c);
-#define SECOND(c, a, b)                                           \
-    deltas[0] += third * by_jet[c] * AT(kept + a) * AT(kept + b); \
-    deltas[a] += second * by_jet[c] * AT(kept + b), deltas[b] += second * by_jet[c] * AT(kept + a);
+    FOR_CHANNELS(c) if (c) deltas[0] += second * by_jet[c] * SUM(c);
+#define SECOND(c, a, b)                               \
+    deltas[0] += third * by_jet[c] * SUM(a) * SUM(b); \
+    deltas[a] += second * by_jet[c] * SUM(b), deltas[b] += second * by_jet[c] * SUM(a);
     SECONDS(SECOND)
 #undef SECOND
     FOR_CHANNELS(c) JET(layer.deltas, j, c) = deltas[c];

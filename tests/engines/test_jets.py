@@ -147,6 +147,17 @@ def test_levenberg_marquardt_on_jets_takes_the_steps_of_float64(chunk_bytes, dev
     assert type(ours._recovery.optimizer._solver) is not solvers.Solver
 
 
+@pytest.mark.simulated
+@on_devices
+def test_with_one_residual_in_a_row_the_deltas_replace_the_sums_on_jets(device):
+    equation = eg.Equation(lambda x, u: u.d(0) + u * u.d(1, 2) - x[0], problem()[1][0].points)
+    options = {"equations": equation, "method": eg.LevenbergMarquardt(damping=100), "precision": "float64"}
+    nets = [network((3, 5, 4, 1)) for _ in range(2)]
+    for net, place in zip(nets, (device, "numpy"), strict=True):
+        eg.Trainer(net, None, device=place, **options).iterate()
+    assert_close(*(net.weights - network((3, 5, 4, 1)).weights for net in nets), 1e-8)
+
+
 def test_the_references_curvature_and_bend_are_those_of_finite_differences():
     net, (data, equations) = network((3, 4, 2)), problem(points=6)
     trainer = eg.Trainer(net, data, equations=equations, method="lm", device="numpy")

@@ -41,7 +41,7 @@ class JetsEngine(SingleKernelEngine):
         limits = limits_of(device)
         operations = job.members * job.rows * len(job.loss.channels) * job.topology.operations_per_row
         cycles = operations / (limits.compute_units * cls._operations_per_cycle)
-        places = layers_of(job.topology, len(job.loss.channels))[1]
+        places = layers_of(job.topology, job.loss)[1]
         for tiling in tilings_for(device, job, places):
             yield Variant(partial(cls, device, job, tiling), cycles)
 
@@ -53,7 +53,7 @@ class JetsEngine(SingleKernelEngine):
         super().__init__(device, job, Packing(topology, matrices, len(order), order[topology.layer_weight_count :]))
         limits = self.queue.limits
         self._tile_rows = self.tile_rows = tiling.columns * tiling.vector
-        layers, places = layers_of(topology, len(self.loss.channels))
+        layers, places = layers_of(topology, self.loss)
         self._group_scratch = 0 if tiling.local_memory else places * self.tile_rows
         budget = min(_WORKSPACE_BYTES, limits.largest_buffer, 2 * job.workspace) // (self.real.itemsize * job.members)
         busy_groups = ceil_div(tiling.sharing * limits.compute_units, job.members)

@@ -44,15 +44,20 @@ class Tiling:
         }
 
 
-def layers_of(topology: Topology, channels: int) -> tuple[list[dict[str, int]], int]:
+def layers_of(topology: Topology, loss: JetLoss) -> tuple[list[dict[str, int]], int]:
     """The kernel's Layers, and the places that they take in all."""
+    channels = len(loss.channels)
+    # The Jacobian goes down once for each residual of a row, and needs the sums each time.
+    keeps_sums = max(loss.residual_counts) > 1
     layers, source, end = [], 0, topology.sizes[0] * channels
     for layer in topology.layers:
         size = layer.outputs * channels
         sizes = {"inputs": layer.inputs, "outputs": layer.outputs, "weights": layer.offset}
         kind = kinds_of(topology).index(layer.activation)
-        layers.append({**sizes, "kind": kind, "from": source, "to": end, "deltas": end + size, "kept": end + 2 * size})
-        source, end = end, end + 3 * size + 3 * layer.outputs
+        deltas = end + (1 + keeps_sums) * size
+        places = {"from": source, "to": end, "sums": end + size, "deltas": deltas, "slopes": deltas + size}
+        layers.append({**sizes, "kind": kind, **places})
+        source, end = end, deltas + size + 3 * layer.outputs
     return layers, end
 
 
