@@ -1,65 +1,75 @@
-// The solve on a CPU, where one thread takes a whole system.
+// The solve on a CPU, where one thread takes a whole system. That lies as strips of WIDTH columns, one after another,
+// so that a product reads both of its operands in order.
 //
-// Defines: ROWS and STRIP, the rows and vreals of a block in registers. They divide `size` and `stride`.
+// Defines: ROWS and STRIP, the rows and vreals of a block in registers. ROWS divides WIDTH, which divides `size` and `stride`.
 
+#define WIDTH (STRIP * VECTOR)
+#define ENTRY(i, j) system[((uint)(j) / WIDTH * size + (i)) * WIDTH + (uint)(j) % WIDTH]
 #include "lm/damped_system.cl"
 
-#define FOR_BLOCK(r, c) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int c = 0; c < STRIP; c++)
-#define VECTOR_AT(i, v) ((__global vreal *)(system + (i) * stride))[v]
+#define FOR_STRIP(c) UNROLL for (int c = 0; c < STRIP; c++)
+#define FOR_BLOCK(r, c) UNROLL for (int r = 0; r < ROWS; r++) FOR_STRIP(c)
+// Row i of the strip that starts at column `left`.
+#define ROW_AT(i, left) ((__global vreal *)(system + (left) * size) + (i) * STRIP)
 
-// Takes what the rows above contribute out of a block of rows.
-INLINE void subtract_above(__global real *system, int stride, int top) {
-    for (int v = top / VECTOR / STRIP * STRIP; v < stride / VECTOR; v += STRIP) {
-        vreal sums[ROWS][STRIP];
-        FOR_BLOCK(r, c) sums[r][c] = VECTOR_AT(top + r, v + c);
-        _Pragma("unroll 4")
-        for (int k = 0; k < top; k++) FOR_BLOCK(r, c) sums[r][c] -= ENTRY(k, top + r) * VECTOR_AT(k, v + c);
-        FOR_BLOCK(r, c) VECTOR_AT(top + r, v + c) = sums[r][c];
+// Takes what the rows above contribute out of a block.
+INLINE void subtract_above(__global real *system, int size, int top, int left) {
+    __global const real *near = &ENTRY(0, top);
+    __global const vreal *far = ROW_AT(0, left);
+    vreal sums[ROWS][STRIP];
+    FOR_BLOCK(r, c) sums[r][c] = ROW_AT(top + r, left)[c];
+    _Pragma("unroll 4")
+    for (int k = 0; k < top; k++, near += WIDTH, far += STRIP) FOR_BLOCK(r, c) sums[r][c] -= near[r] * far[c];
+    FOR_BLOCK(r, c) ROW_AT(top + r, left)[c] = sums[r][c];
+}
+
+// Finishes the rows of a block. The one on the diagonal comes first, and leaves 1 over its entries there in `scales`.
+INLINE void finish_block(__global real *system, int size, int top, int left, __global real *scales) {
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        const int i = top + r;
+        FOR_UP_TO(above, r, ROWS) {
+            const real share = ENTRY(top + above, i);
+            FOR_STRIP(c) ROW_AT(i, left)[c] -= share * ROW_AT(top + above, left)[c];
+        }
+        if (left <= top) scales[i] = 1 / sqrt(ENTRY(i, i));
+        FOR_STRIP(c) ROW_AT(i, left)[c] *= scales[i];
     }
 }
 
-// Finishes row i of a block, and returns 1 over its diagonal entry, which is itself not kept.
-INLINE real finish_row(__global real *system, int stride, int top, int i) {
-    real above[ROWS], pivot = ENTRY(i, i);
-    FOR_UP_TO(r, i - top, ROWS) {
-        above[r] = ENTRY(top + r, i);
-        pivot -= above[r] * above[r];
-    }
-    const real scale = 1 / sqrt(pivot);
-    for (int v = (i + 1) / VECTOR; v < stride / VECTOR; v++) {
-        vreal rest = VECTOR_AT(i, v);
-        FOR_UP_TO(r, i - top, ROWS) rest -= above[r] * VECTOR_AT(top + r, v);
-        VECTOR_AT(i, v) = rest * scale;
-    }
-    return scale;
-}
+#define FOR_REST_OF_STRIP(j, i) for (int j = (i) + 1; j % WIDTH; j++)
+#define FOR_LATER_STRIPS(left, i) for (int left = ((i) / WIDTH + 1) * WIDTH; left < size; left += WIDTH)
 
 // Solves U·x = U⁻ᵀb. The diagonal holds 1 over U's entries.
-INLINE void substitute_back(__global const real *system, int size, int stride, __global real *x) {
+INLINE void substitute_back(__global const real *system, int size, __global real *x) {
     for (int i = size - 1; i >= 0; i--) {
+        vreal sums[STRIP] = {0};
+        FOR_LATER_STRIPS(left, i) FOR_STRIP(c) sums[c] += ROW_AT(i, left)[c] * ((__global vreal *)(x + left))[c];
         real known = 0;
-        for (int j = i + 1; j < size; j++) known += ENTRY(i, j) * x[j];
+        FOR_STRIP(c) known += sum_of_lanes(sums[c]);
+        FOR_REST_OF_STRIP(j, i) known += ENTRY(i, j) * x[j];
         x[i] = ENTRY(i, i) * (ENTRY(i, size) - known);
     }
 }
 
 GROUP_KERNEL cholesky(SYSTEM_ARGUMENTS) {
     BEGIN_SYSTEM(get_group_id(1));
-    for (int i = 0; i < size; i++) {
-        const int filled = i < count ? count : i;
-        // Vectors and blocks reach a little below the diagonal. What they find there must not be denormal, and slow.
-        for (int j = max(0, i - ROWS - STRIP * VECTOR); j < i; j++) ENTRY(i, j) = 0;
-        for (int j = i; j < filled; j++) ENTRY(i, j) = a[i * count + j];
-        for (int j = filled; j < size; j++) ENTRY(i, j) = 0;
-        for (int j = 0; j < stride - size; j++) ENTRY(i, size + j) = RIGHT_SIDE(i, j);
-        ENTRY(i, i) += i < count ? ridge[i] : 1;
-    }
-    for (int top = 0; top < size; top += ROWS) {
-        subtract_above(system, stride, top);
-        KEEP_LOOP for (int i = top; i < top + ROWS; i++) x[i] = finish_row(system, stride, top, i);
+    // A band of WIDTH rows goes strip by strip, so that its blocks find the strip in the cache.
+    for (int band = 0; band < size; band += WIDTH) {
+        for (int left = band; left < stride; left += WIDTH) {
+            for (int i = band; i < band + WIDTH; i++) {
+                if (left > band && left + WIDTH <= count)
+                    FOR_STRIP(c) ROW_AT(i, left)[c] = JOIN(vload, VECTOR)(c, a + i * count + left);
+                else
+                    KEEP_LOOP for (int j = left; j < left + WIDTH; j++) ENTRY(i, j) = GIVEN(i, j);
+            }
+            KEEP_LOOP for (int top = band; top < band + WIDTH; top += ROWS) {
+                subtract_above(system, size, top, left);
+                finish_block(system, size, top, left, x);
+            }
+        }
     }
     for (int i = 0; i < size; i++) ENTRY(i, i) = x[i];
-    substitute_back(system, size, stride, x);
+    substitute_back(system, size, x);
 }
 
 // For another b, of which each member has its own, with the factor that `cholesky` has left.
@@ -68,7 +78,8 @@ GROUP_KERNEL solve_again(SYSTEM_ARGUMENTS, const int b_stride) {
     for (int i = 0; i < size; i++) x[i] = i < count ? b[get_group_id(1) * b_stride + i] : 0;
     for (int i = 0; i < size; i++) {
         const real known = ENTRY(i, size) = x[i] * ENTRY(i, i);
-        for (int j = i + 1; j < size; j++) x[j] -= ENTRY(i, j) * known;
+        FOR_REST_OF_STRIP(j, i) x[j] -= ENTRY(i, j) * known;
+        FOR_LATER_STRIPS(left, i) FOR_STRIP(c) ((__global vreal *)(x + left))[c] -= ROW_AT(i, left)[c] * known;
     }
-    substitute_back(system, size, stride, x);
+    substitute_back(system, size, x);
 }

@@ -4,16 +4,13 @@
 // Defines: SIDE, which divides `size`, `stride` and GROUP_SIZE; those of relay.cl; and TENSOR, for the products on
 // NVIDIA's tensor cores. With RELAYS or TENSOR, a warp has SIDE items and a group eight warps.
 
+#define ENTRY(i, j) system[(i) * stride + (j)]
 #include "lm/damped_system.cl"
 #include "lm/passing.cl"
 
 #define EACH (SIDE * SIDE / GROUP_SIZE)
 #define FOR_ITEM_ROWS(e, r) UNROLL for (int e = 0, r = ITEM / SIDE * EACH; e < EACH; e++, r++)
 #define COLUMN (ITEM % SIDE)
-
-#define GIVEN(i, j)                                                    \
-    ((j) >= size ? RIGHT_SIDE(i, (j) - size)                           \
-     : (i) < count && (j) < count ? a[(i) * count + (j)] + ((i) == (j) ? ridge[i] : 0) : (i) == (j))
 
 // `halfway` is U⁻ᵀb. `progress` has the two kernels' tickets, and then the finished rows in each column of blocks.
 #define RELAY_ARGUMENTS const int systems, __global real *halfway, __global int *progress

@@ -4,7 +4,7 @@
 // `size` on the `width` columns of B, which is b or else the identity. Above the diagonal that becomes U, where the
 // matrix is UᵀU, and B becomes U⁻ᵀB. If the matrix is not positive definite, x is not finite.
 //
-// Defines: SUM, the type in which the curvature was summed.
+// Defines: SUM, the type in which the curvature was summed; and ENTRY(i, j), an element of `system`.
 
 #include "common/group.cl"
 
@@ -16,8 +16,10 @@
     system += (member) * size * stride; \
     x += (member) * size
 
-#define ENTRY(i, j) system[(i) * stride + (j)]
 #define RIGHT_SIDE(i, j) ((i) >= count || (j) >= width ? 0 : width == 1 ? b[i] : (i) == (j))
+#define GIVEN(i, j)                                                    \
+    ((j) >= size ? RIGHT_SIDE(i, (j) - size)                           \
+     : (i) < count && (j) < count ? a[(i) * count + (j)] + ((i) == (j) ? ridge[i] : 0) : (i) == (j))
 
 // Puts the sums of curvature_products.cl in order. A group takes a row.
 GROUP_KERNEL gather_matrix(const int count, __global const int *places, __global const SUM *sums, __global real *a) {

@@ -58,11 +58,11 @@ def _solve_by_lapack(matrix: Matrix, ridge: Floats, right: Floats) -> Floats:
 class DeviceSolver(Solver, ABC):
     """The host's side of cl/lm/damped_system.cl. A system's rows and columns are padded to multiples of `block`."""
 
-    def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: tuple[int, int]) -> None:
+    def __init__(self, engine: OpenCLEngine, file: str, shape: Defines, block: int) -> None:
         self._queue = queue = engine.queue
         self._count = count = engine.job.topology.weight_count
-        self._size = round_up(count, block[0])
-        self._column_multiple = block[1]
+        self._size = round_up(count, block)
+        self._block = block
         self.at_once = (
             min(queue.limits.compute_units, 3) if count <= _LARGEST_AT_ONCE or engine.device.kind == "cpu" else 1
         )
@@ -92,7 +92,7 @@ class DeviceSolver(Solver, ABC):
         """Those that solve for other right sides, with the factors that are there."""
 
     def _stride(self, width: int) -> int:
-        return round_up(self._size + width, self._column_multiple)
+        return round_up(self._size + width, self._block)
 
     def _arguments(
         self, width: int, right: Buffer | None = None, solutions: Buffer | None = None
@@ -154,7 +154,7 @@ class _CpuSolver(DeviceSolver):
         vector = vector_width(engine.queue.limits.vector_width, np.dtype(np.float64))
         rows, strip = 4, 3
         shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
-        super().__init__(engine, "lm/cholesky_cpu.cl", shape, (rows, strip * vector))
+        super().__init__(engine, "lm/cholesky_cpu.cl", shape, math.lcm(rows, strip * vector))
         self._cholesky, self._solve_again = self._kernel("cholesky"), self._kernel("solve_again")
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
@@ -180,7 +180,7 @@ class _GpuSolver(DeviceSolver):
             "RELAYS": self._relays,
             "TENSOR": self._relays and limits.has_float64_tensor_cores,
         }
-        super().__init__(engine, "lm/cholesky_gpu.cl", shape, (side, side))
+        super().__init__(engine, "lm/cholesky_gpu.cl", shape, side)
         self._start_relay, self._factor, self._substitute = map(self._kernel, ("start_relay", "factor", "substitute"))
         counters = 2 + (self.at_once + 1) * self._stride(self._count) // side
         self._relay = (
