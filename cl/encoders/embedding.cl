@@ -35,9 +35,11 @@ INLINE real turns_of(Encoder encoder, int cosine, real z) {
 }
 
 INLINE real ungated_feature(Encoder encoder, Reals x, int k) {
+    // The ramp comes before the branch, so that a loop over rows can load its constants once.
+    const Feature feature = FEATURE(k);
     const real u = scaled_input(encoder, x, k);
-    if (k >= HEADER(FIRST_BIN))
-        return FEATURE(k).gain * (rise_in_bin(u, FEATURE(k).low, FEATURE(k).inverse_width) - FEATURE(k).mean);
+    const real ramp = feature.gain * (rise_in_bin(u, feature.low, feature.inverse_width) - feature.mean);
+    if (k >= HEADER(FIRST_BIN)) return ramp;
     const real z = clipped(u);
     if (k < encoder.inputs) return z;
     if (k < HEADER(FIRST_MIX)) return isnan(x[COLUMN_OF(k)]) ? 1 : 0;

@@ -18,9 +18,18 @@
 #if !HAS_ENCODER
 #define by_input(encoder, x, by_features, input) (by_features)[input]
 #elif !defined(TERMS)
-GROUP_KERNEL encode(INPUT_ARGUMENTS, const int group_rows) {
+// Here an item keeps to one feature for `item_rows` rows, so that it loads that feature's constants once.
+GROUP_KERNEL encode(INPUT_ARGUMENTS, const int group_rows, const int item_rows) {
     BEGIN_INPUTS();
-    FOR_VALUES(row, k, stride) FEATURES_OF(row)[k] = AS_STORED(k < width ? feature_of(encoder, X_OF(row), k) : 0);
+    const int start = get_group_id(0) * group_rows, stop = min(start + group_rows, span.count);
+    FOR_SHARE(i, CEIL_DIV(stop - start, item_rows) * stride) {
+        const int k = i % stride, top = start + i / stride * item_rows, end_row = min(top + item_rows, stop);
+        _Pragma("unroll 2")
+        for (int row = top; row < end_row; row++) {
+            const real feature = feature_of(encoder, X_OF(row), min(k, width - 1));
+            FEATURES_OF(row)[k] = AS_STORED(k < width ? feature : 0);
+        }
+    }
 }
 #endif
 

@@ -198,6 +198,15 @@ def test_a_stream_has_the_masks_of_resident_data(place):
     assert_close(streamed.net.weights, resident.net.weights, 1e-5)
 
 
+@pytest.mark.simulated
+@pytest.mark.parametrize("place", _LAYERED)
+def test_an_item_may_encode_several_rows(place):
+    net, data = problem()
+    trainer = eg.Trainer(net, data, method="adam", **place)
+    trainer._recovery.optimizer.engine._inputs._busy_values = 1
+    assert_close(trainer.evaluate()[1], eg.Trainer(net, data, method="adam", device="numpy").evaluate()[1], 1e-5)
+
+
 @on_opencl_engines
 def test_the_other_engines_decline_by_name(place):
     for arguments, options, words in (

@@ -126,6 +126,15 @@ def test_a_job_that_no_engine_takes_gets_every_reason(monkeypatch):
         ranked_offers(mock_device(monkeypatch, "plain GPU"), job_of([2, 1026], 10, loss="gaussian"))
 
 
+@pytest.mark.parametrize(("members", "is_relayed"), [(1, True), (17, False)])
+def test_stages_are_relayed_unless_members_would_wait_for_each_other(members, is_relayed, monkeypatch):
+    instead_of_building(monkeypatch, lambda *_: None)
+    nets = [eg.FlatNetwork([64, 240, 400, 240, 5]) for _ in range(members)]
+    place = {"device": mock_device(monkeypatch, "H100"), "engine": "layered_tensor", "precision": "half"}
+    trainer = eg.EnsembleTrainer(nets, eg.Dataset(np.ones((900, 64)), np.ones((900, 5))), **place)
+    assert trainer._recovery.optimizer.engine._plan.is_relayed == is_relayed
+
+
 @pytest.mark.parametrize(("memory_limit", "engine"), [(None, "epoch_"), (1 << 24, "layered_tensor")])
 def test_streamed_rows_move_half_precision_to_an_engine_that_keeps_it(memory_limit, engine, monkeypatch):
     instead_of_building(monkeypatch, lambda *_: None)

@@ -18,6 +18,8 @@ _GROUP_TASKS, _LONE_ITEM_TASKS = 8, 32
 _ITEM_VALUES = 4
 # Those that it takes where it is its group's only one.
 _LONE_ITEM_VALUES = 4096
+# An item takes a feature for up to so many rows, as long as each compute unit is left with so many groups.
+_MOST_ITEM_ROWS, _GROUPS_PER_UNIT = 8, 16
 
 
 class InputKernels:
@@ -31,6 +33,7 @@ class InputKernels:
         self._inputs = topology.sizes[0]
         self._stride = layout.layers[0].inputs
         self._group_values = _ITEM_VALUES * group_size if group_size > 1 else _LONE_ITEM_VALUES
+        self._busy_values = _GROUPS_PER_UNIT * queue.limits.compute_units * self._group_values
         self._group_tasks = _GROUP_TASKS if group_size > 1 else _LONE_ITEM_TASKS
         self._tasks = code.gradient_tasks if code and topology.encoder_learns else 0
         with np.errstate(over="ignore"):
@@ -72,8 +75,12 @@ class InputKernels:
         """The launch that leaves the features in scratch, if there is an encoder."""
         if not self._encode:
             return []
-        group_rows = ceil_div(self._group_values, self._pieces)
-        return [self._encode.launch(ceil_div(rows, group_rows), self._members, *shared, *self._arguments, group_rows)]
+        item_rows = (
+            1 if self.table else min(_MOST_ITEM_ROWS, ceil_div(self._members * rows * self._pieces, self._busy_values))
+        )
+        group_rows = item_rows * ceil_div(self._group_values, self._pieces)
+        arguments = (*shared, *self._arguments, group_rows, *([] if self.table else [item_rows]))
+        return [self._encode.launch(ceil_div(rows, group_rows), self._members, *arguments)]
 
     def encoder_gradient(self, shared: Arguments, rows: int, parts: int) -> list[Launch]:
         """The launches that fill in the encoder's share of each partial gradient, or add to its table's sums."""

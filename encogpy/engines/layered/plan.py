@@ -106,6 +106,8 @@ class LaunchPlan:
             work = self._machine.measured_over_planned * (chunks * (cycles - len(runs) * link) + other_work) + upkeep
             if is_relayed:
                 groups = job.members * ceil_div(rows, tiles[0].m) * sum(run.spread for run in runs)
+                if job.members > 1 and groups > self._units * tiles[0].sharing:
+                    return math.inf, True, runs  # One member's waiting groups would keep the next from starting.
                 work += chunks * max(_RELAY_CYCLES * len(runs), _TICKET_CYCLES * groups / self._units)
             launches = chunks * (other_launches + (1 if is_relayed else len(runs)))
             return (cpu_step_cycles if on_cpu else gpu_step_cycles)(job, limits, launches, work), is_relayed, runs

@@ -17,11 +17,14 @@ MOST_BATCH_ROWS = 8192
 # The costs are fitted to random jobs on an H200. A step however small, and a tile of rows:
 _STEP_CYCLES = 11_000
 _ROW_TILE_CYCLES = 1800
+# The scalar operations of an encoder that a group does in a cycle.
+_ENCODER_OPERATIONS = 20
 # In plain OpenCL: a product however small, and a row of a tile for each quad of depth that 512 items take;
 _PRODUCT_CYCLES = 1600
 _ROW_CYCLES = 130
-# a tile of the gradient however small, and each of its rows for each input of an item;
+# a tile of the gradient however small, each of its rows, and each of those for each input of an item;
 _TILE_CYCLES = 3000
+_SUMMED_ROW_CYCLES = 14
 _SUMMING_CYCLES = 1.7
 # and the bytes that the cache serves in a cycle: to all units, and to those that read the same weights.
 _CACHE_BYTES, _SAME_BYTES = 5000, 2200
@@ -68,7 +71,7 @@ def _step_cycles(job: Job, limits: Limits, shape: EpochShape, groups: int) -> fl
     members_at_once = min(job.members, limits.compute_units // units)
     of_rows, of_weights = (_tensor_cycles if shape.warp_rows else _plain_cycles)(job, shape, units, members_at_once)
     if topology.encoder:
-        of_rows += shape.rows * topology.encoder.kernel_code().operations / 32
+        of_rows += shape.rows * topology.encoder.kernel_code().operations / _ENCODER_OPERATIONS
     working = _STEP_CYCLES + ceil_div(ceil_div(job.rows, shape.rows), units) * (_ROW_TILE_CYCLES + of_rows) + of_weights
     held = members_at_once * (2 * job.rows * sum(topology.widths) + 4 * topology.weight_count) * quad_bytes(job) / 4
     working *= _UNCACHED_SLOWDOWN if held > _CACHED_BYTES else 1
@@ -101,7 +104,7 @@ def _plain_cycles(job: Job, shape: EpochShape, units: int, members_at_once: int)
         multiplying = steps * each_step * busy_share
         blocks = ceil_div(outputs, 4 * lanes)
         of_rows += blocks * _PRODUCT_CYCLES + max(blocks * multiplying, depth * outputs * reading)
-    each_tile = _TILE_CYCLES + _SUMMING_CYCLES * job.rows * (shape.block + 4)
+    each_tile = _TILE_CYCLES + job.rows * (_SUMMED_ROW_CYCLES + _SUMMING_CYCLES * shape.block)
     return of_rows, ceil_div(sum(tile_counts(job.topology, shape.block)), units) * each_tile
 
 
