@@ -29,7 +29,8 @@ typedef struct {
     const Network net = {layers, layer_count, first_unknown, (__local vreal *)net##_memory}
 #else
 #define IN_TILE __global
-#define DECLARE_NETWORK(net) const Network net = {layers, layer_count, first_unknown, scratch + GROUP_SLOT * places * COLUMNS}
+#define DECLARE_NETWORK(net) \
+    const Network net = {layers, layer_count, first_unknown, scratch + GROUP_SLOT * places * COLUMNS}
 #endif
 
 typedef struct {

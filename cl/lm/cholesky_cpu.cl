@@ -1,7 +1,8 @@
 // The solve on a CPU, where one thread takes a whole system. That lies as strips of WIDTH columns, one after another,
 // so that a product reads both of its operands in order.
 //
-// Defines: ROWS and STRIP, the rows and vreals of a block in registers. ROWS divides WIDTH, which divides `size` and `stride`.
+// Defines: ROWS and STRIP, the rows and vreals of a block in registers. ROWS divides WIDTH, which divides `size`
+// and `stride`.
 
 #define WIDTH (STRIP * VECTOR)
 #define ENTRY(i, j) system[((uint)(j) / WIDTH * size + (i)) * WIDTH + (uint)(j) % WIDTH]

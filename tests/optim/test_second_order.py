@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from cases import TOLERANCES, Case, assert_close, random_cases, regression, swept
 from numpy.testing import assert_array_equal
-from places import HAS_GPU, SIMULATED, on_all_devices, on_opencl_devices, on_opencl_engines
+from places import HAS_GPU, SIMULATED, needs_pocl, on_all_devices, on_opencl_devices, on_opencl_engines
 
 import encogpy as eg
-from encogpy.optim.lm import curvature
-from encogpy.optim.lm.solvers import Solver
+from encogpy.optim.lm import curvature, solvers
 
 both_methods = pytest.mark.parametrize("method", ["lm", "scg"])
 SHAPES = [
@@ -94,6 +93,13 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
     assert held_besides_the_data(10 * rows) <= 1.2 * held_besides_the_data(rows)
 
 
+@needs_pocl
+@pytest.mark.parametrize("vector", swept([2, 4, 8], 0))
+def test_the_damped_solve_for_other_processors(vector, monkeypatch):
+    monkeypatch.setattr(solvers, "vector_width", lambda *_: vector)
+    test_the_damped_solve(100, {"device": "cpu", "engine": "general"})
+
+
 @pytest.mark.simulated
 @on_all_devices
 @pytest.mark.parametrize("inputs", [1, 7, 70 if SIMULATED else 300, *[1500] * HAS_GPU * (not SIMULATED)])
@@ -101,7 +107,7 @@ def test_the_damped_solve(inputs, place):
     trainer = eg.Trainer(eg.FlatNetwork([inputs, 1]), eg.Dataset(np.ones((1, inputs)), [0]), method="lm", **place)
     solver, random = trainer._recovery.optimizer._solver, np.random.default_rng(0)
     root, ridge, right = random.normal(size=(inputs + 1, 3)), *random.uniform(0.1, 1, (2, inputs + 1))
-    assert (type(solver) is Solver) == (place["device"] == "numpy")
+    assert (type(solver) is solvers.Solver) == (place["device"] == "numpy")
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
     ridges = ridge + np.arange(solver.at_once)[:, None]
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(diagonal), right) for diagonal in ridges])

@@ -16,8 +16,9 @@ from encogpy.support.rounding import ceil_div
 
 # The groups for each compute unit that keep a GPU busy.
 _GROUPS_PER_UNIT = 8
-# Sweeping this many entries costs a GPU about as much as listing one.
+# A GPU sweeps a segment that has at most this many entries for each term of the rows. Listing one is a random access.
 _SWEPT_FOR_A_TERM = 8
+# The items that share one feature's terms.
 _SIDES = 2
 # A segment's counts in cl/common/table_sums.cl.
 _COUNTS = 3

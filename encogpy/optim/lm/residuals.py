@@ -82,12 +82,11 @@ class DeviceResiduals:
         largest = min(queue.limits.largest_buffer, engine.job.workspace) // 2
         chunk_bytes = min(_CPU_CHUNK_BYTES if engine.device.kind == "cpu" else _GPU_CHUNK_BYTES, largest)
         depth = min(chunk_bytes // (count * real.itemsize), 2 * units * MULTIPLICATIONS_PER_LAUNCH // count**2)
-        most_residuals = max(engine.loss.residual_counts)
         counts = engine.loss.residual_counts
         needed = sum(counts[term] * round_up(stop - start, engine.tile_rows) for term, start, stop in self._spans)
         # Chunks are of nearly equal size.
         depth = ceil_div(needed, ceil_div(needed, max(depth, 1)))
-        self._depth = round_up(max(depth, most_residuals * engine.tile_rows), engine.tile_rows)
+        self._depth = round_up(max(depth, max(counts) * engine.tile_rows), engine.tile_rows)
         # An odd multiple of a cache line keeps the weights' lines from falling on the same sets.
         self._capacity = self._depth | 16
         self._jacobian = queue.allocate(count * self._capacity, real)

@@ -152,9 +152,9 @@ class _CpuSolver(DeviceSolver):
 
     def __init__(self, engine: OpenCLEngine) -> None:
         vector = vector_width(engine.queue.limits.vector_width, np.dtype(np.float64))
-        rows, strip = 4, 3
+        rows, strip = 4 if vector >= 4 else 6, 3
         shape = {"VECTOR": vector, "ROWS": rows, "STRIP": strip}
-        super().__init__(engine, "lm/cholesky_cpu.cl", shape, math.lcm(rows, strip * vector))
+        super().__init__(engine, "lm/cholesky_cpu.cl", shape, strip * vector)
         self._cholesky, self._solve_again = self._kernel("cholesky"), self._kernel("solve_again")
 
     def _launches(self, systems: int, width: int) -> list[Launch]:
