@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import assert_close, assert_matches_float64, regression, swept
 from numpy.testing import assert_allclose, assert_array_equal
-from places import OPENCL, SIMULATED, lacks_float64, on_each_device, on_opencl_engines
+from places import OPENCL, SIMULATED, lacks_float64, on_each_device, on_layered_engines, on_opencl_engines
 
 import encogpy as eg
 from encogpy.nn.ensemble import weights_of
@@ -199,7 +199,7 @@ def test_a_stream_has_the_masks_of_resident_data(place):
 
 
 @pytest.mark.simulated
-@pytest.mark.parametrize("place", _LAYERED)
+@on_layered_engines
 def test_an_item_may_encode_several_rows(place):
     net, data = problem()
     trainer = eg.Trainer(net, data, method="adam", **place)

@@ -111,7 +111,7 @@ def test_the_damped_solve(inputs, place):
     inverse = np.linalg.inv(root @ root.T + np.diag(ridge))
     ridges = ridge + np.arange(solver.at_once)[:, None]
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(diagonal), right) for diagonal in ridges])
-    tolerance = 1e-12 * max(1, inputs / 100)  # The condition grows with the size.
+    tolerance = 1e-12 if inputs <= 300 else 1.5e-11  # At 1,500 inputs, LU and Cholesky alone differ by 8e-13.
     assert_close(solver.solve(root @ root.T, ridges, right), expected, tolerance)
     rights = right * ridges
     expected = np.array([np.linalg.solve(root @ root.T + np.diag(d), b) for d, b in zip(ridges, rights, strict=True)])

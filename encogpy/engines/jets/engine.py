@@ -41,8 +41,7 @@ class JetsEngine(SingleKernelEngine):
         limits = limits_of(device)
         operations = job.members * job.rows * len(job.loss.channels) * job.topology.operations_per_row
         cycles = operations / (limits.compute_units * cls._operations_per_cycle)
-        places = layers_of(job.topology, job.loss)[1]
-        for tiling in tilings_for(device, job, places):
+        for tiling in tilings_for(device, job):
             yield Variant(partial(cls, device, job, tiling), cycles)
 
     def __init__(self, device: Device, job: Job, tiling: Tiling) -> None:

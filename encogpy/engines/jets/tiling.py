@@ -61,8 +61,8 @@ def layers_of(topology: Topology, loss: JetLoss) -> tuple[list[dict[str, int]], 
     return layers, end
 
 
-def tilings_for(device: Device, job: Job, places: int) -> Iterator[Tiling]:
-    """Boldest first."""
+def tilings_for(device: Device, job: Job) -> Iterator[Tiling]:
+    """Yield the tilings that the device might run, the fastest first."""
     assert isinstance(job.loss, JetLoss)
     limits, real, channels = limits_of(device), real_type(job.precision), len(job.loss.channels)
     if device.kind == "cpu":
@@ -71,6 +71,7 @@ def tilings_for(device: Device, job: Job, places: int) -> Iterator[Tiling]:
         yield Tiling(1, vector, _CPU_COLUMNS, max(1, min(sums // channels, 6)), weight_block, 1)
         return
     largest_block = max(1, min(_GPU_SUMS // channels, 3))
+    places = layers_of(job.topology, job.loss)[1]
     largest_group = min(limits.group_size, job.largest_group)
     size = power_of_two_within(min(largest_group, _LOCAL_GROUP_SIZE))
     for memory, columns in product(limits.local_memories, _LOCAL_COLUMNS):

@@ -252,7 +252,7 @@ class LayeredTensorEngine(LayeredEngine):
     @classmethod
     def _offers(cls, device: Device, job: Job) -> list[tuple[list[Tiles], int | None]]:
         limits, precision = limits_of(device), cls.precision_for(device, job)
-        if not limits.has_float64_tensor_cores:
+        if not limits.has_float64_tensor_cores:  # A device that has those takes every precision.
             require_tensor_cores(device, job)
         offers: list[tuple[list[Tiles], int | None]]
         offers = [(tensor_tiles(limits, precision, memory), memory) for memory in limits.local_memories]

@@ -38,7 +38,7 @@ _LONE_WARP_SHARE = 0.35
 # How much slower a step is once the members' rows and weights have left the cache.
 _UNCACHED_SLOWDOWN = 1.2
 _CACHED_BYTES = 40 << 20
-# The same in float64.
+# How many times as long a step takes in float64.
 _FLOAT64_SLOWDOWN = 2
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from encogpy.engines.engine import Job
 from encogpy.optim.lm.matrix import Matrix
 from encogpy.optim.lm.residuals import PROBE, DeviceResiduals, HostResiduals
 from encogpy.optim.lm.solvers import DeviceSolver, Solver
@@ -15,6 +16,7 @@ _MOST_CORRECTION = 0.4
 
 
 def accelerated_steps(
+    job: Job,
     solver: Solver,
     system: tuple[Matrix, Floats, Floats],
     residuals: HostResiduals | DeviceResiduals,
@@ -22,16 +24,12 @@ def accelerated_steps(
     member: int,
 ) -> Floats:
     """Return a step for each ridge of the system, which has the solver's arguments. One that fails is NaN."""
-    if (
-        isinstance(solver, DeviceSolver)
-        and isinstance(residuals, DeviceResiduals)
-        and residuals.job.precision == "float64"
-    ):
+    if isinstance(solver, DeviceSolver) and isinstance(residuals, DeviceResiduals) and job.precision == "float64":
         steps, solutions = solver.solve_twice(*system, partial(residuals.start_bending, weights, member))
     else:
         steps = solver.solve(*system)
         solutions = solver.solve_again(*system[:2], residuals.bending(weights, steps, member))
     corrections = solutions / (2 * PROBE**2)
-    corrections[:, residuals.job.topology.fixed] = 0
+    corrections[:, job.topology.fixed] = 0
     is_trusted = np.linalg.norm(corrections, axis=1) <= _MOST_CORRECTION * np.linalg.norm(steps, axis=1)
     return np.where(is_trusted[:, None], steps + corrections, math.nan)

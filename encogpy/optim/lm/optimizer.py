@@ -156,7 +156,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             batch = np.fromiter(islice(dampings, self._solver.at_once), np.float64) / self._mean_weights[member]
             system = matrix, self._ridge(member) + batch[:, None], right
             if self._residuals:
-                yield from accelerated_steps(self._solver, system, self._residuals, weights, member)
+                yield from accelerated_steps(self.engine.job, self._solver, system, self._residuals, weights, member)
             else:
                 yield from self._solver.solve(*system)
 

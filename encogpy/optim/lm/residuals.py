@@ -35,7 +35,7 @@ PROBE = 0.5
 class HostResiduals:
     def __init__(self, job: Job, examples: Examples) -> None:
         assert isinstance(job.loss, JetLoss)
-        self.job, self._topology, self._loss, self._examples = job, job.topology, job.loss, examples
+        self._topology, self._loss, self._examples = job.topology, job.loss, examples
 
     def _blocks(self, member: int) -> Iterator[reference.Block]:
         rows = self._examples
@@ -63,7 +63,7 @@ class DeviceResiduals:
 
     def __init__(self, engine: JetsEngine, examples: Examples, rows: LoadedRows, tiles: Tiles, at_once: int) -> None:
         queue, real, topology = engine.queue, engine.real, engine.job.topology
-        self.job, self._engine, self._queue, self._rows, self._at_once = engine.job, engine, queue, rows, at_once
+        self._engine, self._queue, self._rows, self._at_once = engine, queue, rows, at_once
         self._spans = spans_of(examples.data.y)
         count, units = topology.weight_count, queue.limits.compute_units
         stride = round_up(count, tiles.vector)
