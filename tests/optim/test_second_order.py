@@ -93,6 +93,24 @@ def test_curvature_in_many_chunks_takes_no_more_memory(place, monkeypatch):
     assert held_besides_the_data(10 * rows) <= 1.2 * held_besides_the_data(rows)
 
 
+@on_all_devices
+def test_lm_takes_no_gradient_twice_unless_the_rows_change(place, monkeypatch):
+    net, data = regression()
+    trainer, seen = eg.Trainer(net, data, method="lm", precision="float64", **place), []
+    trainer.iterate()
+    optimizer = type(trainer._recovery.optimizer)
+    take = optimizer._gradient_at
+    monkeypatch.setattr(
+        optimizer, "_gradient_at", lambda self, w, *rest: seen.append(w.tobytes()) or take(self, w, *rest)
+    )
+    for _ in range(3):
+        trainer.iterate()
+    assert len(set(seen)) == len(seen)
+    other = eg.Dataset(data.x, -data.y)
+    fresh = eg.Trainer(net.copy(), other, method="lm", precision="float64", **place)
+    assert trainer.iterate(data=other) == fresh.iterate()
+
+
 @needs_pocl
 @pytest.mark.parametrize("vector", swept([2, 4, 8], 0))
 def test_the_damped_solve_for_other_processors(vector, monkeypatch):

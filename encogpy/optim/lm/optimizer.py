@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, islice, repeat
 from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Engine, Rows
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import LevenbergMarquardt
-from encogpy.methods.state import TrainingConfig
+from encogpy.methods.state import TrainingConfig, TrainState
 from encogpy.nn.equations.terms import JetLoss
 from encogpy.nn.features import Feature
 from encogpy.nn.losses import CrossEntropy, SquaredError
@@ -23,7 +24,6 @@ from encogpy.optim.lm.matrix import Matrix
 from encogpy.optim.lm.residuals import residuals_for
 from encogpy.optim.lm.solvers import solver_for
 from encogpy.optim.on_host import HostOptimizer, Move
-from encogpy.optim.optimizer import Burst
 from encogpy.support.arrays import Flags, Floats
 
 # The solve takes the cube of the weights in time, and the matrix their square in memory.
@@ -64,11 +64,20 @@ def require_suitable(method: LevenbergMarquardt, config: TrainingConfig, topolog
         raise OptionError("Bayesian regularisation sets l2 itself. Leave l2 at 0, or turn bayesian off.")
 
 
+class _Reached(NamedTuple):
+    """The loss and the gradient that a step's trials have found at its end, for the members that took the step."""
+
+    config: TrainingConfig
+    members: Flags
+    weights: Floats
+    loss: Floats
+    gradient: Floats
+
+
 class MarquardtOptimizer(HostOptimizer[Rows]):
     """Levenberg-Marquardt. Its equations are those of the summed squares, with row weights of mean 1."""
 
-    # The loss and the gradient at the last step's end, which its trials have found on their way.
-    _reached: tuple[Floats, Floats] | None = None
+    _reached: _Reached | None = None
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
@@ -91,22 +100,27 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     def l2(self) -> Floats:
         return self._state.rule_state.get("l2", super().l2())
 
-    def _run(self, steps: int, with_history: bool, is_last: bool) -> Burst:
-        self._reached = None  # The rows or the penalty may have changed.
-        return super()._run(steps, with_history, is_last)
+    def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
+        self._reached = None  # The rows may have changed.
+        super().restore(state, chosen)
 
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
-        return self._reached or self._gradient_at(self._state.weights, running)
+        reached, weights = self._reached, self._state.weights
+        is_current = reached and reached.config is self._config and np.array_equal(reached.weights, weights)
+        if reached and is_current and reached.members[running].all():
+            return reached.loss, reached.gradient
+        return self._gradient_at(weights, running)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
         state = {name: values.copy() for name, values in self._state.rule_state.items()}
         move = Move(self._state.weights.copy(), state, loss.copy(), loss, converged=self._everyone.copy())
         members = np.flatnonzero(moving & (state["damping"] <= _MAX_DAMPING)).tolist()
         together = max(1, min(_HELD_VALUES, self.engine.job.workspace // 8) // gradient.shape[1] ** 2)
+        gradient = gradient.copy()
         for first in range(0, len(members), together):
             self._search_damping(members[first : first + together], gradient, move)
-        is_known = not self._method.bayesian and np.isfinite(move.weights).all()
-        self._reached = (move.loss, gradient) if is_known else None
+        if not self._method.bayesian:  # That changes the penalty after the trials.
+            self._reached = _Reached(self._config, moving, move.weights, move.loss, gradient)
         return replace(move, epoch_share=move.loss)
 
     def _search_damping(self, members: list[int], gradient: Floats, move: Move) -> None:
