@@ -5,7 +5,7 @@
 // scratch, where a layer's outputs and deltas are [row][vector]. A hidden layer's deltas replace its outputs, unless its
 // derivatives need its sums. It then has a place for deltas, which holds those derivatives until it is needed.
 //
-// Defines: TILE_ROWS, a multiple of VECTOR; HAS_ENCODER; and what panel_product.cl needs.
+// Defines: TILE_ROWS, a multiple of VECTOR; HAS_ENCODER; and what panel_product.cl and late_gradient_cpu.cl need.
 
 #include "minibatch/minibatch_common.cl"
 #define ROW_SPACE __global
@@ -14,15 +14,18 @@
 #include "minibatch/panel_product.cl"
 
 // The first of the layers stands for the inputs. `height` is a panel's padded inputs, and `stride` a row's vectors.
-// Places in the weights and in scratch are counted in vectors. Filled by encogpy/engines/minibatch/cpu_layout.py.
+// Places in the weights and in scratch are counted in vectors, and only a layer with a late gradient has `kept` ones.
+// Filled by encogpy/engines/minibatch/cpu_layout.py.
 typedef struct {
     int inputs, neurons, strip, strips, height, weights, biases, to, deltas, stride, kind, first_unit, learns;
+    int kept_inputs, kept_deltas;
 } Layer;
 
 // Scratch starts with zeros. `accumulated` is where the weights start whose gradient no product overwrites. The
 // layers below the `lowest` are frozen.
 typedef struct {
     int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, turned, accumulated, lowest;
+    int slots, piece;
 } Network;
 
 #define VECTORS(layer) ((layer).strip * (layer).strips)
@@ -32,6 +35,7 @@ typedef struct {
 #define ZEROS ((Vectors){tile, 0, 0})
 
 #include "minibatch/embedding_cpu.cl"
+#include "minibatch/late_gradient_cpu.cl"
 
 #define FOR_OUTPUTS(i, v) KEEP_LOOP for (int i = 0; i < count; i++) KEEP_LOOP for (int v = 0; v < VECTORS(layer); v++)
 #define OUTPUT(i, v) tile[layer.to + (i) * layer.stride + (v)]
@@ -122,6 +126,9 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
     if (HAS_ENCODER && span.count) prepare_encoder(tables, first_layer, packed, tile);
     vreal loss = 0;
     bool is_fresh = true;
+    const int slots = slots_for(count, network);
+    int slot = group * slots;
+#define IS_LATE(layer) (slots && (layer).kept_inputs)
     const int stop = span.count * (group + 1L) / get_num_groups(0);
     for (int next = span.count * (long)group / get_num_groups(0); next < stop;) {
         size_t rows[TILE_ROWS];
@@ -167,12 +174,13 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
             const Layer layer = layers[l], below = layers[l - 1];
             const Vectors sums = PANELS(gradient + layer.weights, layer, layer.height);
             const Numbers from = INPUTS_OF(l);
-            if (layer.learns) {
+            if (IS_LATE(layer))
+                keep_factors(net, layer, below, slot, count, true, tile, KEPT);
+            else if (layer.learns)
                 multiply(sums, is_fresh ? ZEROS : sums, false, (Numbers){from.values, from.depth_step, from.row_step},
                          ROWS_AT(layer.deltas, layer), layer.inputs, count, layer.strip, layer.strips,
                          from_strip(sums, 1));
-                add_bias_gradient(layer, count, gradient, tile);
-            }
+            if (layer.learns) add_bias_gradient(layer, count, gradient, tile);
             if (l > 1 && l == net.lowest) break;
             // Each panel of the transpose is used at once, so all of them can share one place in the cache.
             KEEP_LOOP for (int s = 0; s < below.strips; s++) {
@@ -187,8 +195,11 @@ INLINE void run_pass(const int group, ENGINE_ARGUMENTS()) {
             look_up(tables, first_layer, count, packed, tile + first_layer.deltas, gradient, tile);
             add_periodic_gradient(tables, count, tile + input.to, NUMBERS(input.deltas, input), packed, gradient);
         }
-        is_fresh = false;
+        is_fresh = false, slot += count;
     }
+    KEEP_LOOP for (int l = 1; l <= net.layers; l++)
+        if (IS_LATE(layers[l]))
+            keep_factors(net, layers[l], layers[l - 1], slot, (group + 1) * slots - slot, false, tile, KEPT);
     losses[SLOT_OF(group)] = sum_of_lanes(loss);
     if (learns && is_fresh) for (int i = 0; i < net.packed_vectors; i++) gradient[i] = 0;
     else if (learns && HAS_ENCODER && net.lowest == 1) finish_encoder(tables, first_layer, packed, gradient, tile);

@@ -47,7 +47,7 @@ GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int vectors, __global const Se
             if (phase % 2 == 0) RUN_PASS(task);
             else take_step(vectors, 1, settings, counters, roles, (__global vreal *)weights, penalties, history, previous,
                            state, GROUPS, losses, GROUPS, (__global const vreal *)gradients, saves, saved, saved_serial,
-                           task, local_scratch);
+                           LATE_GRADIENT(task), task, local_scratch);
             add_one(team + DONE);
         }
         if (phase + 1 < 2 * steps && !reaches(team + DONE, (phase + 1) * GROUPS, spins)) break;

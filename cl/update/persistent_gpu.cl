@@ -26,7 +26,7 @@ GROUP_KERNEL persistent(ENGINE_ARGUMENTS(), const int slices, const int phases, 
         if (phases & WEIGHTS_PHASE)
             take_step(vectors, slices, settings, counters, roles, (__global vreal *)weights, penalties, history, previous,
                       state, GROUPS, losses, GROUPS, (__global const vreal *)gradients, saves, saved, saved_serial,
-                      THIS_GROUP, spare);
+                      LATE_GRADIENT(THIS_GROUP), THIS_GROUP, spare);
         if (phases == BOTH_PHASES && !all_arrive(arrivals + MEMBER, false, spins, &is_late)) break;
     }
     if (IS_LEADER && is_late) counters[MEMBER * COPIES + LATEST].stop = STALLED;

@@ -16,7 +16,14 @@
     const int loss_parts, __global const real *losses, const int parts, __global const vreal *gradients, \
     SAVING_ARGUMENTS
 
-INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
+// A persistent engine may leave some of the gradient out of its parts, and compute that as the update comes to it.
+#ifndef LATE_GRADIENT
+typedef int LateGradient;
+#define LATE_GRADIENT(group) 0
+#define LATE_OR(late, vector, sum) (sum)
+#endif
+
+INLINE void take_step(STEP_ARGUMENTS, LateGradient late, const int group, __local vreal *scratch) {
     counters += MEMBER * COPIES;
     weights += MEMBER * vectors;
     previous += MEMBER * vectors;
@@ -43,7 +50,7 @@ INLINE void take_step(STEP_ARGUMENTS, const int group, __local vreal *scratch) {
             role = roles_as_reals(roles[i]), weight = weights[i];
             for (int s = 0; s < RULE_STATES; s++) element_state[s] = state[s * (size_t)vectors + i];
         }
-        const vreal sum = sum_of_parts(gradients, parts, vectors, block, slices, scratch);
+        const vreal sum = LATE_OR(late, i, sum_of_parts(gradients, parts, vectors, block, slices, scratch));
         if (works) {
             if (saves) {
                 saved[i] = weight;
@@ -84,7 +91,7 @@ INLINE void set_penalty(RUN_ARGUMENTS, __local real *scratch) {
 GROUP_KERNEL update(STEP_ARGUMENTS) {
     __local vreal scratch[GROUP_SIZE];
     take_step(vectors, slices, all_settings, counters, roles, weights, penalties, history, previous, state, loss_parts,
-              losses, parts, gradients, saves, saved, saved_serial, THIS_GROUP, scratch);
+              losses, parts, gradients, saves, saved, saved_serial, LATE_GRADIENT(THIS_GROUP), THIS_GROUP, scratch);
 }
 
 GROUP_KERNEL compute_penalty(RUN_ARGUMENTS) {

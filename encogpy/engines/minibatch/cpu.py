@@ -8,7 +8,7 @@ from encogpy.engines.costs import cpu_step_cycles, lanes_of
 from encogpy.engines.cpu_teams import can_team, rows_per_core, threads_for
 from encogpy.engines.engine import Job, Variant
 from encogpy.engines.minibatch import shared
-from encogpy.engines.minibatch.cpu_layout import TILE_ROWS, CpuLayout, best_strip
+from encogpy.engines.minibatch.cpu_layout import PIECE_INPUTS, TILE_ROWS, CpuLayout, best_strip
 from encogpy.engines.opencl import ROWS_PER_GROUP, Pass
 from encogpy.engines.single_kernel import SingleKernelEngine
 from encogpy.nn.features import Feature
@@ -56,7 +56,9 @@ class EpochCpuEngine(SingleKernelEngine):
         topology = job.topology
         vector = vector_width(native_width, real)
         strip = cpu_strip(native_width)
-        layout = CpuLayout(job, real, vector, strip)
+        threads = threads_for(device, job, job.rows)
+        team = threads if job.may_be_persistent and can_team(device, job, threads) else 0
+        layout = CpuLayout(job, real, vector, strip, team)
         super().__init__(device, job, layout.packing)
         self._scratch_size = layout.scratch_vectors * vector
         group_bytes = max(self._scratch_size, self.packing.size) * real.itemsize
@@ -76,6 +78,8 @@ class EpochCpuEngine(SingleKernelEngine):
             "turned": layout.turned,
             "accumulated": layout.accumulated,
             "lowest": 1 + topology.lowest_to_learn,
+            "slots": layout.slots,
+            "piece": layout.piece,
         }
         tables = (
             pack_structs(declared_struct(_FILE, "Network"), [network]),
@@ -85,8 +89,8 @@ class EpochCpuEngine(SingleKernelEngine):
         )
         self._tables = tuple(map(self.queue.upload, tables))
         self._scratch = self.queue.allocate(0, real)
-        defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, **shared.shared_defines(job)}
-        self._build(_FILE, defines, 1)
+        defines = {"VECTOR": vector, "STRIP": strip, "TILE_ROWS": TILE_ROWS, "PIECE_INPUTS": PIECE_INPUTS}
+        self._build(_FILE, {**defines, **shared.shared_defines(job)}, 1)
         groups = self._groups_for(job.rows)
         self._persistent_groups = groups if can_team(device, job, groups) else 0
 

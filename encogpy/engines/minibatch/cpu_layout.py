@@ -16,6 +16,10 @@ from encogpy.support.rounding import ceil_div, round_up
 
 # A multiple of a block's six rows and of the widest vector. Two tiles hold a batch of 256.
 TILE_ROWS = 144
+# A multiple of a block's six rows. A piece of a late gradient fits in a core's first cache.
+PIECE_INPUTS = 96
+# A kept vector costs about as much as this many of a thread's gradient.
+_KEEPING_COST = 1.7
 
 
 class PanelLayer(NamedTuple):
@@ -32,6 +36,8 @@ class PanelLayer(NamedTuple):
     kind: int = 0
     first_unit: int = 0
     learns: bool = True
+    kept_inputs: int = 0
+    kept_deltas: int = 0
 
     @property
     def vectors(self) -> int:
@@ -58,7 +64,9 @@ class _Places:
 
 
 class CpuLayout:
-    def __init__(self, job: Job, real: np.dtype[Any], vector: int, widest_strip: int) -> None:
+    """`team` is the number of threads that share a member's pass and its update in one launch, if any do."""
+
+    def __init__(self, job: Job, real: np.dtype[Any], vector: int, widest_strip: int, team: int) -> None:
         topology = job.topology
         self._real = real
         self._vector = vector
@@ -76,6 +84,11 @@ class CpuLayout:
         self.accumulated = self._weights.end
         self.layers[1:] = [layer._replace(biases=self._weights.take(layer.vectors)) for layer in self.layers[1:]]
         self.loss_rows = self._scratch.take(topology.sizes[-1] + job.y_columns)
+        self.slots = job.rows + team - 1 if team > 1 else 0
+        self.piece = self._scratch.take(PIECE_INPUTS * widest_strip if self.slots else 0)
+        # An embedding's gradient is made of the first layer's, which therefore cannot wait.
+        for index in range(1 + bool(parts), len(self.layers)):
+            self.layers[index] = self._with_kept_factors(self.layers[index], self.layers[index - 1])
 
         places = [self._panel_places(layer) for layer in self.layers[1:]]
         self.encoder_tables: list[NDArray[Any]] = [np.zeros(0, np.int32)] * 4
@@ -111,6 +124,13 @@ class CpuLayout:
         layer = PanelLayer(below.neurons, neurons, *self._strips_for(neurons), height, kind=kind, first_unit=first_unit)
         layer = layer._replace(weights=self._weights.take(height * layer.vectors))
         return self._with_rows(layer, layer.vectors, keeps_outputs=keeps_outputs)
+
+    def _with_kept_factors(self, layer: PanelLayer, below: PanelLayer) -> PanelLayer:
+        """Give a layer a late gradient, if its inputs and deltas are much smaller than a copy of that."""
+        inputs, deltas = self.slots * below.stride, self.slots * layer.vectors
+        if not (layer.learns and 0 < _KEEPING_COST * (inputs + deltas) < layer.inputs * layer.vectors):
+            return layer
+        return layer._replace(kept_inputs=self._scratch.take(inputs), kept_deltas=self._scratch.take(deltas))
 
     def _panel_places(self, layer: PanelLayer) -> Integers:
         j, k = np.ogrid[: layer.neurons, : layer.inputs + 1]
