@@ -45,7 +45,7 @@ def _by_scikit_learn(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 110), metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 140), metavar=("FIRST", "END"))
     seeds = range(*parser.parse_args().seeds)
     warnings.simplefilter("ignore")
     print("| Runs chosen by | Median regret | Worst | Seconds a batch |\n|---|---|---|---|")
