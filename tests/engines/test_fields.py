@@ -237,9 +237,6 @@ def test_files_and_pickles_give_the_same_answers(encoder, tmp_path):
     eg.save(net, tmp_path / "field.h5")
     for stored in (eg.load(tmp_path / "field.h5"), pickle.loads(pickle.dumps(net))):
         assert_array_equal(stored.predict(data.x), net.predict(data.x))
-    for suffix in ("onnx", "c"):
-        with pytest.raises(eg.ModelFileError, match=type(net.embedding).__name__):
-            eg.save(net, tmp_path / f"field.{suffix}")
 
 
 @pytest.mark.parametrize(

@@ -355,3 +355,53 @@ def test_the_floor_and_the_exposure(options, suffix, tmp_path):
     model = eg.fit(table, "y", effort="quick", hidden=(), iterations=20, device="numpy", verbose=False, **options)
     assert (model.predict(table).min() == 0) != bool(options)
     assert_exported(model, tmp_path / f"model{suffix}", table[["a", "years"]].to_numpy())
+
+
+def field(encoder, seed=0):
+    net = eg.FlatNetwork([encoder.inputs, 6, 2], embedding=encoder, seed=seed)
+    net.weights += np.random.default_rng(seed).normal(0, 0.3, net.weights.size)
+    return net
+
+
+def field_rows(inputs):
+    """The corners of a box, and rows of which some lie on its edges and beyond."""
+    box = np.array([[-1.0, 2, 0, -8], [3, 2.5, 1, 8]])[:, :inputs]
+    x = box[0] + np.random.default_rng(inputs).uniform(-0.1, 1.1, (100, inputs)) * (box[1] - box[0])
+    return box, np.vstack([box, x]).astype(np.float32).astype(float)
+
+
+@in_both_formats
+@pytest.mark.parametrize(
+    ("inputs", "features", "table_size", "members", "precision"),
+    [(1, 1, 64, 1, "float64"), (2, 2, 64, 1, "float32"), (3, 3, 256, 2, "float64"), (4, 2, 128, 1, "float64")],
+)
+def test_hash_grids(inputs, features, table_size, members, precision, suffix, tmp_path):
+    box, x = field_rows(inputs)
+    grid = eg.HashGrid(box, 3, features, table_size, coarsest=2, finest=13)
+    model = eg.Ensemble([field(grid, seed) for seed in range(members)])
+    assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
+
+
+@in_both_formats
+@pytest.mark.parametrize(("members", "precision"), [(1, "float32"), (2, "float64")])
+def test_fourier_features(members, precision, suffix, tmp_path):
+    box, x = field_rows(3)
+    model = eg.Ensemble([field(eg.FourierFeatures(box, 5, scale=1), seed) for seed in range(members)])
+    assert_exported(model, tmp_path / f"model{suffix}", x, precision=precision)
+
+
+@in_both_formats
+def test_a_mixture_of_fields(suffix, tmp_path):
+    box, x = field_rows(2)
+    grid = eg.HashGrid(box, 2, table_size=32, finest=9)
+    parts = [field(grid), field(grid, 1), field(eg.FourierFeatures(box, 3, scale=1))]
+    assert_exported(eg.Mixture(parts), tmp_path / f"model{suffix}", x, precision="float64")
+
+
+@in_both_formats
+def test_a_grid_reads_no_entry_beyond_its_table_for_a_nan(suffix, tmp_path):
+    box, x = field_rows(2)
+    eg.save(net := field(eg.HashGrid(box, 2, table_size=32, finest=9)), path := tmp_path / f"model{suffix}")
+    found = (run_c if suffix == ".c" else run_onnx)(path, [[np.nan, 2.2], [1e30, -1e30], x[5]])
+    assert np.isnan(found[0]).all()
+    assert_close(found[1:], net.predict([[box[1, 0], box[0, 1]], x[5]]), 1e-5)

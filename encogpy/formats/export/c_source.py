@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from encogpy._version import __version__
+from encogpy.formats.export import grids
 from encogpy.formats.export.graph import Export, Networks, require_scales_fit, rounded
 from encogpy.nn.activations import Activation, PerNeuron, graph_of
-from encogpy.nn.encoders.export_form import SCALED, FeatureMap
+from encogpy.nn.encoders.export_form import PROJECTED, SCALED, FeatureMap, GridMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.novelty import LATEST
 from encogpy.support.arrays import as_narrow_as_exact
@@ -47,6 +48,12 @@ def _quote_name(name: str) -> str:
 
 def _contents_of(name: str, table: np.ndarray) -> _Contents:
     return name, table.shape, table.tobytes()
+
+
+def _tables_of(step: FeatureMap | GridMap) -> dict[str, np.ndarray]:
+    if isinstance(step, GridMap):
+        return grids.c_tables(step)
+    return {"columns": step.columns, **step.tables, **({} if step.mixes is None else {"mixes": step.mixes})}
 
 
 def _indent(lines: Iterable[str]) -> Iterator[str]:
@@ -125,9 +132,9 @@ class _Source:
         part, tables = self._part, dict[str, np.ndarray]()
         if part.encoder:
             tables |= {"centers": part.encoder.centers, "scales": part.encoder.scales}
+            tables |= {} if part.encoder.projection is None else {"projection": part.encoder.projection}
         for step in part.maps:
-            named = {**step.tables, **({} if step.mixes is None else {"mixes": step.mixes})}
-            tables |= {f"{step.name}_{name}": values for name, values in {"columns": step.columns, **named}.items()}
+            tables |= {f"{step.name}_{name}": values for name, values in _tables_of(step).items()}
         return tables
 
     def _part_tables(self) -> dict[str, np.ndarray]:
@@ -302,10 +309,15 @@ class _Source:
             return [], []
         shared = ["", "/* The encoder */", f"{self._real} {SCALED}[{count}], features[{part.topology.widths[0]}];"]
         shared.append(f"{_for('j', count)} {SCALED}[j] = ({self._inputs}[j] - centers[j]) / scales[j];")
+        if (projection := part.encoder.projection) is not None:
+            shared.append(f"{self._real} {PROJECTED}[{len(projection)}] = {{0}};")
+            product = f"{_for('k', count)} {PROJECTED}[j] += projection[j][k] * {SCALED}[k];"
+            shared += _block(_for("j", len(projection)), [product])
         by_member, start = list[str](), 0
         for step in part.maps:
-            place = f"*{step.name} = features + {start}" if step.is_feature else f"{step.name}[{step.width}]"
-            if step.is_feature:
+            is_feature = isinstance(step, GridMap) or step.is_feature
+            place = f"*{step.name} = features + {start}" if is_feature else f"{step.name}[{step.width}]"
+            if is_feature:
                 start += step.width
             statements = by_member if step.name in part.by_member else shared
             statements += ["", f"{self._real} {place};", *self._feature_map(step)]
@@ -314,9 +326,11 @@ class _Source:
         by_member.append(f"{_for('k', width)} gated[k] = features[k] * factors{self._member}[k];")
         return shared, by_member
 
-    def _feature_map(self, step: FeatureMap) -> list[str]:
+    def _feature_map(self, step: FeatureMap | GridMap) -> list[str]:
         name = step.name
         member = self._member if step.name in self._part.by_member else ""
+        if isinstance(step, GridMap):
+            return grids.c_statements(step, self._real, member)
         index = f"{member}[j]" if step.mixes is None else f"{member}[j][k]"
         arguments = ["value", *(f"{name}_{table}{index}" for table in step.tables)]
         (formula,) = trace_formula(step.formula, len(arguments))

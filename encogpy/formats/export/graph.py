@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from encogpy.nn.activations import Activation, needs_row
-from encogpy.nn.encoders.export_form import ExportForm, FeatureMap
+from encogpy.nn.encoders.export_form import ExportForm, FeatureMap, GridMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.predictor import continued_trend, stacks_of
 from encogpy.nn.stacked import Stack
@@ -50,7 +50,7 @@ class Networks:
             self.layers.append(Dense(np.array(matrices), np.array(biases), layer.activation))
         # The first member's, and its maps that have any values. Those in `by_member` have tables for each member.
         self.encoder: ExportForm | None = None
-        self.maps: list[FeatureMap] = []
+        self.maps: list[FeatureMap | GridMap] = []
         self.by_member: set[str] = set()
         # What each member multiplies the encoder's features by.
         self.factors: Floats = np.empty((self.members, 0))
@@ -69,10 +69,11 @@ class Networks:
             if not (step := maps[0]).width:
                 continue
             tables = {name: np.array([each.tables[name] for each in maps]) for name in step.tables}
-            mixes = None if step.mixes is None else np.array([each.mixes for each in maps])
-            if any(values is not None and np.any(values != values[0]) for values in (*tables.values(), mixes)):
+            has_mixes = isinstance(step, FeatureMap) and step.mixes is not None
+            mixes: dict[str, Any] = {"mixes": np.array([each.mixes for each in maps])} if has_mixes else {}
+            if any(np.any(values != values[0]) for values in (*tables.values(), *mixes.values())):
                 self.by_member.add(step.name)
-                step = replace(step, tables=tables, mixes=mixes)
+                step = replace(step, tables=tables, **mixes)
             self.maps.append(step)
 
 

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from encogpy._version import __version__
 from encogpy.formats.export.graph import Dense, Export, Networks, Trend, require_scales_fit, rounded
+from encogpy.formats.export.grids import add_grid
 from encogpy.formats.export.onnx_formulas import add_formula
 from encogpy.formats.export.onnx_nodes import TYPE_CODES, Graph
 from encogpy.nn.activations import Activation, PerNeuron, graph_of
-from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
+from encogpy.nn.encoders.export_form import PROJECTED, SCALED, ExportForm, FeatureMap, GridMap
 from encogpy.nn.ensemble import Model
 from encogpy.nn.novelty import LATEST
 from encogpy.support.faults import Unwritable
@@ -26,6 +27,8 @@ from encogpy.trace.tracing import trace_formula
 
 # Old enough for the runtimes that are in use.
 _OPSET, _IR_VERSION = 17, 8
+# The first with BitwiseXor, which a hash needs.
+_HASHING_OPSET = 18
 # Protocol buffers end at 2 GiB.
 _MOST_BYTES = 2_000_000_000
 # With its mean this many deviations from 0, a column would lose more than 1e-5 of a deviation in float32.
@@ -61,9 +64,10 @@ def render(model: Model, precision: str | None) -> bytes:
     x, y = (helper.make_tensor_value_info(name, TYPE_CODES[dtype.name], ["rows", width]) for name, dtype, width in ends)
     nodes = [helper.make_node(kind, inputs, [name], name, **more) for kind, inputs, name, more in graph.nodes]
     constants = [numpy_helper.from_array(array, name) for name, array in graph.constants.items()]
+    opset = _HASHING_OPSET if any(node.op_type == "BitwiseXor" for node in nodes) else _OPSET
     written = helper.make_model(
         helper.make_graph(nodes, "encogpy", [x], [y], constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        opset_imports=[helper.make_opsetid("", opset)],
         ir_version=_IR_VERSION,
         producer_name="encogpy",
         producer_version=__version__,
@@ -166,13 +170,18 @@ def _add_encoder(graph: Graph, part: Networks, form: ExportForm, x: str, given: 
     """Add the encoder and the first layer's sums. The features that all members share are not copied for each."""
     centered = graph.node("Sub", x, graph.constant(form.centers, given))
     values = {SCALED: graph.cast(graph.node("Div", centered, graph.constant(form.scales, given)), graph.dtype)}
+    if form.projection is not None:
+        values[PROJECTED] = graph.node("MatMul", values[SCALED], form.projection.T)
     shared: list[str] = []
     by_member: list[str] = []
     is_by_member: list[bool] = []
     for step in part.maps:
         members = part.members if step.name in part.by_member else 0
-        values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
-        if step.is_feature:
+        if isinstance(step, GridMap):
+            mapped = add_grid(graph, step, values[SCALED], members)
+        else:
+            values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
+        if isinstance(step, GridMap) or step.is_feature:
             (by_member if members else shared).append(mapped)
             is_by_member += [bool(members)] * step.width
     first = part.layers[0]
@@ -213,7 +222,10 @@ def _add_networks(graph: Graph, part: Networks, inputs: str, given: np.dtype[Any
     for layer in later:
         sources = graph.node("Concat", values, sources, axis=-1) if part.shortcut else values
         values = _add_activation(graph, layer.activation, _add_sums(graph, layer, sources))
-    return graph.node("ReduceMean", values, axes=[0], keepdims=0) if part.members > 1 else values
+    if part.members == 1:
+        return values
+    # ReduceMean takes its axes differently in the two opsets.
+    return graph.node("Div", graph.node("ReduceSum", values, graph.constant([0], np.int64), keepdims=0), part.members)
 
 
 def _mix_parts(graph: Graph, export: Export, means: list[str]) -> str:

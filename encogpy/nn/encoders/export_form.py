@@ -1,12 +1,14 @@
-"""An encoder as elementwise NumPy formulas, which the exports trace. So they need no code for any one encoder."""
+"""An encoder as the exports take it: elementwise NumPy formulas, which they trace, and interpolation in grids."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from encogpy.support.arrays import Floats, Integers
+from encogpy.support.arrays import Flags, Floats, Integers
 
 # The source that holds (x - centers) / scales. A missing value is still NaN there.
 SCALED = "scaled"
+# The source that holds those values times the form's `projection`.
+PROJECTED = "projected"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class FeatureMap:
     name : str
         An identifier, by which later maps can read it.
     source : str
-        SCALED, or the name of an earlier map that depends on no parameter.
+        SCALED, PROJECTED, or the name of an earlier map that depends on no parameter.
     columns : array of int
         Where each value finds its argument in the source.
     formula : callable
@@ -46,11 +48,52 @@ class FeatureMap:
 
 
 @dataclass(frozen=True)
+class GridMap:
+    """For each level, the features at the corners of a cell, interpolated to the SCALED values within 0 and 1.
+
+    Attributes
+    ----------
+    name : str
+        An identifier.
+    cells, multipliers : array of int
+        Levels by inputs. A corner's entry is the sum of its coordinates times the multipliers.
+    is_hashed : array of bool
+        The levels at which it is instead their exclusive or, modulo `hashed_size`. No level has more entries.
+    starts : array of int
+        Each level's first entry.
+    tables : dict of arrays
+        Only "entries", as entries by features.
+    """
+
+    name: str
+    cells: Integers
+    multipliers: Integers
+    is_hashed: Flags
+    hashed_size: int
+    starts: Integers
+    tables: Mapping[str, Floats]
+
+    @property
+    def features(self) -> int:
+        """Those of each level."""
+        return int(self.tables["entries"].shape[-1])
+
+    @property
+    def width(self) -> int:
+        """How many values it has."""
+        return len(self.cells) * self.features
+
+
+@dataclass(frozen=True)
 class ExportForm:
-    """One network's encoder. A feature is its map's value times its factor, plus its offset."""
+    """One network's encoder. A feature is its map's value times its factor, plus its offset.
+
+    The `projection` is values by inputs. Like the centers and the scales, it depends on no parameter.
+    """
 
     centers: Floats
     scales: Floats
-    maps: Sequence[FeatureMap]
+    maps: Sequence[FeatureMap | GridMap]
     factors: Floats
     offsets: Floats
+    projection: Floats | None = None

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from encogpy.nn.encoders.bounds import Bounds, survey
 from encogpy.nn.encoders.encoder import Block, Description, Encoded, Encoder, KernelCode, Parameters, described
+from encogpy.nn.encoders.export_form import PROJECTED, ExportForm, FeatureMap
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import real_number, whole_number
@@ -17,6 +18,10 @@ from encogpy.support.subclasses import require_preset
 _MOST_FREQUENCIES = 1 << 14
 # By default, a wave of the usual frequency spans this many steps from row to row.
 _STEPS_IN_A_WAVE = 24
+
+
+def _wave(angle: Floats, phase: Floats) -> Floats:
+    return np.sin(angle + phase)
 
 
 class FourierFeatures(Guarded, Encoder):
@@ -93,6 +98,13 @@ class FourierFeatures(Guarded, Encoder):
         constants = np.vstack([self._bounds.lows, self._frequencies / self._bounds.spans])
         operations = (20 + 3 * self.inputs) * self.width
         return KernelCode("encoders/fourier.cl", constants, np.empty(0, int), gradient_tasks=0, operations=operations)
+
+    def export_form(self, parameters: Parameters) -> ExportForm:
+        """Return its forward step for the exports to C and ONNX."""
+        places = np.arange(self.width)
+        waves = FeatureMap("waves", PROJECTED, places // 2, _wave, {"phases": places % 2 * math.pi / 2})
+        ones, zeros = np.ones(self.width), np.zeros(self.width)
+        return ExportForm(*self._bounds, [waves], ones, zeros, projection=math.tau * self._frequencies)
 
     def describe(self) -> Description:
         """Return the bounds and the frequencies."""

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from encogpy.errors import OptionError
 from encogpy.nn.encoders.bounds import Bounds, survey
 from encogpy.nn.encoders.encoder import Block, Description, Encoded, Encoder, KernelCode, Parameters, Table, described
+from encogpy.nn.encoders.export_form import ExportForm, GridMap
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.attributes import Guarded
 from encogpy.support.checks import whole_number
@@ -174,11 +175,23 @@ class HashGrid(Guarded, Encoder):
 
         return Encoded(features.reshape(len(x), self.width), by_parameters, by_inputs)
 
+    @property
+    def _multipliers(self) -> Integers:
+        """Levels by inputs: what a corner's coordinates are multiplied by, to find its entry."""
+        strides = np.cumprod(np.column_stack([np.ones(len(self._cells)), self._cells[:, :-1] + 1]), axis=1)
+        return np.where(self._is_hashed[:, None], _PRIMES[: self.inputs], strides).astype(np.int64)
+
+    def export_form(self, parameters: Parameters) -> ExportForm:
+        """Return its forward step for the exports to C and ONNX."""
+        # Only the low bits count in a hash, and C's long may have no more than 32.
+        multipliers, size = self._multipliers % self._table_size, self._table_size
+        tables = {"entries": parameters["table"]}
+        grid = GridMap("grid", self._cells, multipliers, self._is_hashed, size, self.table.starts[:-1], tables)
+        return ExportForm(*self._bounds, [grid], np.ones(self.width), np.zeros(self.width))
+
     def kernel_code(self) -> KernelCode:
         """Return the tables that cl/encoders/hash_grid.cl describes."""
-        strides = np.cumprod(np.column_stack([np.ones(len(self._cells)), self._cells[:, :-1] + 1]), axis=1)
-        factors = np.where(self._is_hashed[:, None], _PRIMES[: self.inputs], strides).astype(np.uint32).view(np.int32)
-        levels = np.column_stack([self._is_hashed, self._cells, factors])
+        levels = np.column_stack([self._is_hashed, self._cells, self._multipliers.astype(np.uint32).view(np.int32)])
         return KernelCode(
             "encoders/hash_grid.cl",
             constants=np.concatenate(self._bounds),
