@@ -44,9 +44,10 @@ typedef struct {
     const int places, __global vreal *scratch
 
 // A CPU's compiler needs these as functions of their own. A GPU's must see them together, to know where the tile lies.
+// Unrolled on x86, a product loads so far ahead that its sums spill.
 #if GROUP_SIZE == 1
 #define STEP OUT_OF_LINE
-#define DEPTH_LOOP _Pragma("unroll 2")
+#define DEPTH_LOOP KEEP_LOOP
 #else
 #define STEP INLINE
 #define DEPTH_LOOP _Pragma("unroll 8")

@@ -21,10 +21,11 @@ pytestmark = needs_opencl
 OPTIONS = "-x cl -cl-std=CL1.2 -O3 -w -S -o- -"
 ROCM_LIBRARIES = [*Path("/usr").glob("lib*/*/amdgcn/bitcode"), *Path("/opt/rocm").glob("amdgcn/bitcode")]
 PRODUCT_KERNELS = ("fused_gpu", "fused_cpu", "persistent", "layered", "layered_gradient", "epoch_gpu", "epoch_cpu")
-BLOCK = re.compile(r"^(?:\.LBB(\d+_\d+):|\s*(?:;|//) %bb\.\d+:)", re.MULTILINE)
-MULTIPLY_ADD = re.compile(r"^\s*(?:v_(?:pk_)?fmac?_f\d\d|fmla)", re.MULTILINE)
-# Arm's spills of addresses are left out: they do not compete with the sums.
-SPILL = re.compile(r"(?:buffer_|scratch_|\s(?:ld|st)[pru]+\s+q).*(?:Spill|Reload)")
+BLOCK = re.compile(r"^(?:\.LBB(\d+_\d+):|\s*(?:;|//|#) %bb\.\d+:)", re.MULTILINE)
+MULTIPLY_ADD = re.compile(r"^\s*(?:v_(?:pk_)?fmac?_f\d\d|fmla|vfmadd\d+p)", re.MULTILINE)
+# A CPU's spills of addresses are left out: they do not compete with the sums.
+SPILL = re.compile(r"(?:buffer_|scratch_|\s(?:ld|st)[pru]+\s+q).*(?:Spill|Reload)|# 64-byte Spill")
+CPU_TARGETS = {"Neon": "-target aarch64-linux-gnu", "AVX-512": "-target x86_64-linux-gnu -march=skylake-avx512"}
 BATCHES = {"method": "adam", "batch_size": 256}
 
 
@@ -36,11 +37,14 @@ def for_amd(model, source):
     return compiled(compiler_for_amd(), amd_target(model), source)
 
 
-def for_arm(source):
+def for_cpu(model, source):
     """As PoCL does, this makes the kernels plain functions."""
-    target = "-target aarch64-linux-gnu"
+    target = CPU_TARGETS[model]
     functions = compiled("clang", f"{target} -emit-llvm", source).stdout.replace("spir_kernel", "")
     return subprocess.run(f"clang -x ir {target} -O3 -S -o- -".split(), input=functions, capture_output=True, text=True)
+
+
+for_arm = functools.partial(for_cpu, "Neon")
 
 
 def amd_target(model):
@@ -119,7 +123,16 @@ def test_no_product_spills_on_arm(engine, monkeypatch):
 @needs(ROCM_LIBRARIES, "ROCm's device libraries")
 @pytest.mark.parametrize(
     ("model", "method", "precision"),
-    swept([("gfx1030", "adam", "float32"), ("gfx90a", "lm", "float64"), ("Neon", "lm", "float32")], 0),
+    swept(
+        [
+            ("gfx1030", "adam", "float32"),
+            ("gfx90a", "lm", "float64"),
+            ("Neon", "lm", "float32"),
+            ("AVX-512", "adam", "float32"),
+        ],
+        0,
+        3,
+    ),
 )
 def test_equations_compile_with_no_spill_in_a_product(model, method, precision, monkeypatch):
     sources = {}
@@ -127,7 +140,7 @@ def test_equations_compile_with_no_spill_in_a_product(model, method, precision, 
     equation = eg.Equation(lambda x, u: u.d(0) + u * u.d(1) - u.d(1, 1), np.ones((8000, 2)))
     place = {"device": mock_device(monkeypatch, model), "precision": precision}
     eg.Trainer(eg.FlatNetwork([2, 24, 24, 1]), None, equations=equation, method=method, **place)
-    built = {name: for_arm(source) if model == "Neon" else for_amd(model, source) for name, source in sources.items()}
+    built = {name: (for_cpu if model in CPU_TARGETS else for_amd)(model, source) for name, source in sources.items()}
     assert "jets" in built
     assert (len(built) > 1) == (method == "lm")
     assert not [done.stderr[:3000] for done in built.values() if done.returncode]
