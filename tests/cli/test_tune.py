@@ -85,7 +85,6 @@ def test_a_wrong_engine_is_never_chosen_however_fast(tune, spoil):
     assert setting_of() == ""
 
 
-@pytest.mark.sweep
 def test_a_wrong_default_is_replaced_even_by_a_slower_engine(tune, spoil):
     spoil(select.ENGINES[eg.Trainer(*regression(), expected_iterations=10**9).engine])
     assert "the default fails" in tune(lambda trainer: 3 + len(trainer._recovery.setting)).out
