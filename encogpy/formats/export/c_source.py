@@ -315,9 +315,8 @@ class _Source:
             shared += _block(_for("j", len(projection)), [product])
         by_member, start = list[str](), 0
         for step in part.maps:
-            is_feature = isinstance(step, GridMap) or step.is_feature
-            place = f"*{step.name} = features + {start}" if is_feature else f"{step.name}[{step.width}]"
-            if is_feature:
+            place = f"*{step.name} = features + {start}" if step.is_feature else f"{step.name}[{step.width}]"
+            if step.is_feature:
                 start += step.width
             statements = by_member if step.name in part.by_member else shared
             statements += ["", f"{self._real} {place};", *self._feature_map(step)]

@@ -60,10 +60,8 @@ def add_grid(graph: Graph, grid: GridMap, scaled: str, members: int) -> str:
         place = graph.node("Mul", graph.clipped(graph.columns(scaled, [column]), 0, 1), cells)
         cell = graph.node("Floor", graph.node("Where", graph.node("Greater", place, 0), place, 0))
         cell = graph.node("Where", graph.node("Less", cell, cells), cell, cells - 1)
-        fraction, low = (
-            graph.node("Sub", place, cell),
-            graph.node("Mul", graph.cast(cell, np.int64), whole(multipliers)),
-        )
+        fraction = graph.node("Sub", place, cell)
+        low = graph.node("Mul", graph.cast(cell, np.int64), whole(multipliers))
         sides.append([(low, graph.node("Sub", 1, fraction)), (graph.node("Add", low, whole(multipliers)), fraction)])
 
     corners = []
@@ -76,4 +74,5 @@ def add_grid(graph: Graph, grid: GridMap, scaled: str, members: int) -> str:
         values = graph.node("Gather", grid.tables["entries"], graph.node("Add", entry, whole(grid.starts)), axis=-2)
         share = graph.node("Unsqueeze", reduce(partial(graph.node, "Mul"), shares), whole([-1]))
         corners.append(graph.node("Mul", values, share))
-    return graph.node("Reshape", graph.node("Sum", *corners), whole([*[members] * bool(members), -1, grid.width]))
+    shape = [members, -1, grid.width] if members else [-1, grid.width]
+    return graph.node("Reshape", graph.node("Sum", *corners), whole(shape))

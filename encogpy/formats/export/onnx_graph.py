@@ -181,7 +181,7 @@ def _add_encoder(graph: Graph, part: Networks, form: ExportForm, x: str, given: 
             mapped = add_grid(graph, step, values[SCALED], members)
         else:
             values[step.name] = mapped = _add_feature_map(graph, step, values[step.source], members)
-        if isinstance(step, GridMap) or step.is_feature:
+        if step.is_feature:
             (by_member if members else shared).append(mapped)
             is_by_member += [bool(members)] * step.width
     first = part.layers[0]

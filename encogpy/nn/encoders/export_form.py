@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from encogpy.support.arrays import Flags, Floats, Integers
 
@@ -72,6 +73,7 @@ class GridMap:
     hashed_size: int
     starts: Integers
     tables: Mapping[str, Floats]
+    is_feature: ClassVar[bool] = True
 
     @property
     def features(self) -> int:
