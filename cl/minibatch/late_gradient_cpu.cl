@@ -62,13 +62,14 @@ INLINE LateGradient advanced(LateGradient late, int vector) {
     return late;
 }
 
-INLINE bool is_late(LateGradient *late, int vector) {
+// Moves the update on to this vector, and tells whether its gradient lies in the piece.
+INLINE bool advance_to(LateGradient *late, int vector) {
     if (vector >= late->stop) *late = advanced(*late, vector);
     return late->is_late;
 }
 
-// What update.cl asks for.
+// For update.cl: where a group's update starts, and a vector's gradient, which is `sum` unless it is late.
 #define LATE_GRADIENT(group)                                                                                     \
     ((LateGradient){network, layers, KEPT, scratch + SLOT_OF(group) * network->scratch_vectors + network->piece, \
                     slots_for(count, network) * (int)get_num_groups(0), 0, 0, false})
-#define LATE_OR(late, vector, sum) (is_late(&(late), vector) ? (late).piece[(vector) - (late).first] : (sum))
+#define LATE_OR(late, vector, sum) (advance_to(&(late), vector) ? (late).piece[(vector) - (late).first] : (sum))

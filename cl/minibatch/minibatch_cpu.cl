@@ -22,7 +22,7 @@ typedef struct {
 } Layer;
 
 // Scratch starts with zeros. `accumulated` is where the weights start whose gradient no product overwrites. The
-// layers below the `lowest` are frozen.
+// layers below the `lowest` are frozen. For late gradients there is room for `slots` rows, and a `piece` in scratch.
 typedef struct {
     int layers, x_width, y_width, first_target, packed_vectors, scratch_vectors, loss_rows, turned, accumulated, lowest;
     int slots, piece;

@@ -18,7 +18,7 @@ from encogpy.support.rounding import ceil_div, round_up
 TILE_ROWS = 144
 # A multiple of a block's six rows. A piece of a late gradient fits in a core's first cache.
 PIECE_INPUTS = 96
-# A kept vector costs about as much as this many of a thread's gradient.
+# Keeping a vector of inputs or deltas for a late gradient costs as much as this many of a thread's own gradient.
 _KEEPING_COST = 1.7
 
 
@@ -128,7 +128,8 @@ class CpuLayout:
     def _with_kept_factors(self, layer: PanelLayer, below: PanelLayer) -> PanelLayer:
         """Give a layer a late gradient, if its inputs and deltas are much smaller than a copy of that."""
         inputs, deltas = self.slots * below.stride, self.slots * layer.vectors
-        if not (layer.learns and 0 < _KEEPING_COST * (inputs + deltas) < layer.inputs * layer.vectors):
+        is_cheaper = _KEEPING_COST * (inputs + deltas) < layer.inputs * layer.vectors
+        if not (self.slots and layer.learns and is_cheaper):
             return layer
         return layer._replace(kept_inputs=self._scratch.take(inputs), kept_deltas=self._scratch.take(deltas))
 
