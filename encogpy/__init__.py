@@ -33,8 +33,10 @@ from encogpy.nn.encoders.fourier import FourierFeatures
 from encogpy.nn.encoders.hash_grid import HashGrid
 from encogpy.nn.ensemble import Ensemble
 from encogpy.nn.equations.equation import Equation
-from encogpy.nn.image_losses import MSSSIM, MixLoss
-from encogpy.nn.losses import Huber, Quantile, Tweedie
+from encogpy.nn.losses.deviances import Tweedie
+from encogpy.nn.losses.distributions import Quantile
+from encogpy.nn.losses.elementwise import Huber
+from encogpy.nn.losses.image import MSSSIM, MixLoss
 from encogpy.nn.mixture import Mixture
 from encogpy.nn.network import FlatNetwork
 from encogpy.pickling import register_forms as _register_forms

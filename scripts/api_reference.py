@@ -12,7 +12,7 @@ from typing import Any
 
 from encogpy import Cosine, Device, Embedding, Encoding, Forecaster, FourierFeatures, HashGrid, Profile
 from encogpy.methods.rules import Method
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 MODULES = ("encogpy", "encogpy.cluster", "encogpy.linalg", "encogpy.sklearn")

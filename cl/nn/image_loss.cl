@@ -1,4 +1,4 @@
-// MS-SSIM at the centre of a patch, mixed with L1: its reference is encogpy/nn/image_losses.py, which has the formulas.
+// MS-SSIM at the centre of a patch, mixed with L1: its reference is encogpy/nn/losses/image.py, which has the formulas.
 //
 // A row is a patch as [row][column][channel]. The Gaussian windows are computed on the way, so that it does not matter
 // whether a vreal's lanes are separate patches or neighbouring outputs: column_of(j) says which outputs they hold.

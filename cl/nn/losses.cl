@@ -1,4 +1,4 @@
-// Losses, as in encogpy/nn/losses.py. Each returns its value, and sets its derivative by x:
+// Losses, as in encogpy/nn/losses/. Each returns its value, and sets its derivative by x:
 //
 //     INLINE vreal loss_NAME(vreal x, vreal target, real4 p, vreal *derivative)
 //

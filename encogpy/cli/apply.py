@@ -24,7 +24,7 @@ from encogpy.nn.calibration import Calibration
 from encogpy.nn.ensemble import Model
 from encogpy.nn.exposures import at_exposures
 from encogpy.nn.intervals import Predicted, interval_ends, quantiles_at
-from encogpy.nn.losses import LOSS_NAMES, as_loss
+from encogpy.nn.losses.catalog import LOSS_NAMES, as_loss
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import (
     current_calibration,

@@ -35,7 +35,8 @@ from encogpy.methods.state import Stopping
 from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, weights_of
-from encogpy.nn.losses import Quantile, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.distributions import Quantile
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import has_weights, stored_calibration
 from encogpy.nn.preprocessor import encoded_for

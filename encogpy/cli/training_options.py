@@ -9,7 +9,7 @@ from encogpy.cli.arguments import Options
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import METHODS, as_method
 from encogpy.methods.rules import Method
-from encogpy.nn.losses import Tweedie
+from encogpy.nn.losses.deviances import Tweedie
 from encogpy.support.spelling import option
 
 _NUMERIC_SETTINGS = ("learning_rate", "weight_decay", "momentum", "initial_step", "max_step", "max_growth", "damping")

@@ -6,7 +6,7 @@ from encogpy.engines.engine import Declined, Job
 from encogpy.engines.formulas import activation_function, kernel_name, loss_function, macro_of
 from encogpy.nn.activations import FORMULAS, MAX_PARAMETERS, Activation, TracedActivation, needs_row, needs_sum
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.topology import Layer
 from encogpy.runtime.programs import Defines
 from encogpy.trace.opencl import literal

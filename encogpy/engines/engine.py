@@ -9,7 +9,7 @@ import numpy as np
 
 from encogpy.engines.data.examples import Examples
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.topology import Topology
 from encogpy.runtime.devices import NUMPY, Device, limits_of
 from encogpy.runtime.driver import NVIDIA

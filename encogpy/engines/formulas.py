@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from encogpy.nn.activations import Activation, TracedActivation, formula_of
-from encogpy.nn.losses import Loss
-from encogpy.nn.traced_losses import TracedRowLoss
+from encogpy.nn.losses.loss import Loss
+from encogpy.nn.losses.traced import TracedRowLoss
 from encogpy.support.arrays import Floats
 from encogpy.trace.opencl import Printer
 from encogpy.trace.tracing import trace_formula

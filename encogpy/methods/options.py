@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 from encogpy.errors import OptionError
 from encogpy.methods.catalog import METHODS, as_methods
 from encogpy.methods.rules import Method
-from encogpy.nn.losses import LOSS_NAMES, Loss
+from encogpy.nn.losses.catalog import LOSS_NAMES
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.topology import EMBEDDING, MAX_LAYERS
 from encogpy.support.checks import whole_number
 from encogpy.support.options.declaring import Converted, OptionSet, declare, option_set

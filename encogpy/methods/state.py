@@ -15,7 +15,7 @@ from encogpy.errors import OptionError
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import Method, RuleState
 from encogpy.nn.hashing import shuffled
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.support.options.declaring import option_set
 

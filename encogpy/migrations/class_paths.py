@@ -21,9 +21,10 @@ from encogpy.forecasting.models.windows import Windowing
 from encogpy.linalg import Shifts, Solutions
 from encogpy.methods import catalog, rules, schedules, state
 from encogpy.migrations import encoder_pickles, forecaster_pickles, model_pickles, table_pickles
-from encogpy.nn import activations, image_losses, losses
+from encogpy.nn import activations
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.encog import wiring
+from encogpy.nn.losses import cross_entropy, distributions, elementwise, image
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally
@@ -52,8 +53,8 @@ _UNCHANGED: dict[str, dict[str, type]] = {
     "encogpy.linalg.least_squares": {"Solutions": Solutions},
     "encogpy.linalg.shifts": {"Shifts": Shifts},
     "encogpy.model.activations": _classes_in(activations),
-    "encogpy.model.image_losses": _classes_in(image_losses),
-    "encogpy.model.losses": _classes_in(losses),
+    "encogpy.model.image_losses": _classes_in(image),
+    "encogpy.model.losses": _classes_in(elementwise) | _classes_in(cross_entropy) | _classes_in(distributions),
     "encogpy.model.methods": _classes_in(catalog),
     "encogpy.model.rules": _classes_in(rules),
     "encogpy.model.schedules": _classes_in(schedules),

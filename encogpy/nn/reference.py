@@ -10,7 +10,8 @@ import numpy as np
 
 from encogpy.nn.activations import activate, pull_back
 from encogpy.nn.encoders.encoder import Encoded
-from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.topology import Layer, Topology
 from encogpy.support.arrays import Floats, row_blocks
 

@@ -35,8 +35,11 @@ from encogpy.nn.encoders.encoder import Encoder
 from encogpy.nn.encoders.fourier import FourierFeatures
 from encogpy.nn.encoders.hash_grid import HashGrid
 from encogpy.nn.ensemble import Ensemble, Model
-from encogpy.nn.image_losses import MSSSIM, MixLoss
-from encogpy.nn.losses import Huber, Quantile, Tweedie
+from encogpy.nn.losses.deviances import Tweedie
+from encogpy.nn.losses.distributions import Quantile
+from encogpy.nn.losses.elementwise import Huber
+from encogpy.nn.losses.image import MSSSIM, MixLoss
+from encogpy.nn.losses.traced import TracedLoss, TracedRowLoss, stored_loss
 from encogpy.nn.mixture import Mixture, Part
 from encogpy.nn.network import FlatNetwork, current_weights, file_settings_of, network_of
 from encogpy.nn.novelty import Drift, Unknowns
@@ -46,7 +49,6 @@ from encogpy.nn.provenance import Provenance
 from encogpy.nn.shape import Powers, Shape
 from encogpy.nn.spread import Head, Spread
 from encogpy.nn.topology import Topology
-from encogpy.nn.traced_losses import TracedLoss, TracedRowLoss, stored_loss
 from encogpy.nn.weight_store import WeightStore
 from encogpy.runtime.devices import Device
 from encogpy.runtime.profile import KernelTimes, Profile, Recorder, Tally, recorder_of

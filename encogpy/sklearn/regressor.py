@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from encogpy.errors import DataError
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.sklearn.base import MLP
 from encogpy.sklearn.inputs import Rows, are_durations
 from encogpy.sklearn.parameters import from_fit, published

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from encogpy.nn.losses import Deviance, Gamma, Poisson, Tweedie
+from encogpy.nn.losses.deviances import Deviance, Gamma, Poisson, Tweedie
 from encogpy.support.arrays import Floats
 
 _MANY_ZEROS = 0.2

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from encogpy.errors import OptionError
-from encogpy.nn.losses import CrossEntropy
+from encogpy.nn.losses.cross_entropy import CrossEntropy
 from encogpy.support.arrays import Floats
 from encogpy.support.spelling import option, option_name
 from encogpy.tables.contents import holds_numbers

@@ -11,8 +11,10 @@ from encogpy.methods.catalog import METHODS, as_method
 from encogpy.methods.options import TrainingOptions
 from encogpy.methods.rules import Method
 from encogpy.nn.activations import NAMES, ActivationLike, as_activation
-from encogpy.nn.image_losses import ImageLoss
-from encogpy.nn.losses import LOSS_NAMES, Gaussian, Loss, Quantile
+from encogpy.nn.losses.catalog import LOSS_NAMES
+from encogpy.nn.losses.distributions import Gaussian, Quantile
+from encogpy.nn.losses.image import ImageLoss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.options.declaring import Converted, OptionSet, declare, declare_as_in, option_set
 from encogpy.support.options.kinds import (
     Choice,

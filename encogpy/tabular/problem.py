@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.nn.exposures import as_rates
-from encogpy.nn.losses import CrossEntropy, Deviance, Tweedie, deviance_of
+from encogpy.nn.losses.catalog import deviance_of
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.deviances import Deviance, Tweedie
 from encogpy.runtime.reals import real_type
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.columns.column import CATEGORY, Column, Decision

@@ -10,7 +10,8 @@ from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Method
 from encogpy.methods.schedules import Cosine
 from encogpy.nn.activations import FORMULAS, TRACED, Activation, TracedActivation, traced_activation
-from encogpy.nn.losses import Loss, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.options.declaring import Options, options_of
 from encogpy.tabular.settings import FitSettings
 from encogpy.trace.stored import describe

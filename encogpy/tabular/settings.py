@@ -5,7 +5,7 @@ from typing import Self
 
 from encogpy.methods.catalog import as_method
 from encogpy.methods.rules import Adam, Backprop
-from encogpy.nn.losses import deviance_of
+from encogpy.nn.losses.catalog import deviance_of
 from encogpy.support.options.declaring import option_set
 from encogpy.tabular.learning.portfolio import FEW_ROWS
 from encogpy.tabular.options import InputRoles, LearningOptions, ModelOptions, SplitOptions, TargetOptions

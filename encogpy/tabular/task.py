@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from encogpy.errors import DataError, OptionError, warn
-from encogpy.nn.losses import CrossEntropy, deviance_of
+from encogpy.nn.losses.catalog import deviance_of
+from encogpy.nn.losses.cross_entropy import CrossEntropy
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.spelling import option
 from encogpy.tables.columns.category import CategoryColumn

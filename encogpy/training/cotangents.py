@@ -14,7 +14,7 @@ from encogpy.methods.options import PRECISIONS
 from encogpy.nn.dataset import Dataset, unchecked_dataset
 from encogpy.nn.ensemble import Model
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Cotangent
+from encogpy.nn.losses.elementwise import Cotangent
 from encogpy.nn.network import FlatNetwork
 from encogpy.nn.predictor import encode_inputs, is_recurrent, output_slopes, stacks_of
 from encogpy.runtime.devices import Device

@@ -10,7 +10,7 @@ from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, warn
 from encogpy.nn.dataset import Dataset, require_valid_values
 from encogpy.nn.ensemble import Model, members_of
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.ranks import Ranks
 from encogpy.support.watch import Watch
 from encogpy.training.resuming import local_rows

@@ -25,11 +25,13 @@ from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.equations.equation import Equation
 from encogpy.nn.equations.terms import Terms
 from encogpy.nn.first_weights import highest_frequency
-from encogpy.nn.losses import Cotangent, Loss, OutputError, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.elementwise import Cotangent, OutputError
+from encogpy.nn.losses.loss import Loss
+from encogpy.nn.losses.traced import trace_loss
 from encogpy.nn.mixture import Part
 from encogpy.nn.network import topology_of
 from encogpy.nn.topology import Topology
-from encogpy.nn.traced_losses import trace_loss
 from encogpy.optim.select import checked_precision, require_steady_signs
 from encogpy.runtime.profile import Recorder
 from encogpy.support.arrays import Floats

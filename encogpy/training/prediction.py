@@ -12,7 +12,7 @@ from encogpy.methods.options import PRECISIONS
 from encogpy.nn.bundle import networks_of, parts_of
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.exposures import at_exposures
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.nn.network import topology_of
 from encogpy.nn.predictor import (
     check_encoded,

@@ -12,7 +12,7 @@ from encogpy.engines.select import engines_for
 from encogpy.errors import EncogError, EncogWarning, OptionError
 from encogpy.methods.rules import Backprop
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.nn.network import FlatNetwork
 from encogpy.runtime.devices import Device
 from encogpy.support.arrays import Floats

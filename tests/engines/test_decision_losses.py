@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
 import encogpy as eg
-from encogpy.nn.losses import LogDeviation
+from encogpy.nn.losses.elementwise import LogDeviation
 from encogpy.nn.network import made_monotonic
 from encogpy.nn.topology import Monotonicity
 

@@ -12,7 +12,7 @@ from sklearn.metrics import mean_tweedie_deviance
 import encogpy as eg
 from encogpy.engines.engine import Job
 from encogpy.engines.minibatch.shared import shared_defines
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.nn.network import topology_of
 
 POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2, eg.Tweedie(1.001): 1.001, eg.Tweedie(1.9): 1.9}

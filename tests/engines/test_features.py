@@ -10,7 +10,7 @@ from conftest import DATA
 from places import OPENCL, OPENCL_DEVICES, needs_opencl, on_half_engines, on_opencl_engines, sweeping
 
 import encogpy as eg
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.runtime import programs
 
 KERNEL = """

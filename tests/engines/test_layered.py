@@ -9,7 +9,7 @@ import encogpy as eg
 from encogpy.engines.data.examples import Examples
 from encogpy.engines.engine import Job, Selection
 from encogpy.engines.select import run_on
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.nn.network import made_monotonic
 from encogpy.nn.topology import Monotonicity
 

@@ -17,7 +17,7 @@ from encogpy.engines.engine import Job, Selection
 from encogpy.engines.select import run_on
 from encogpy.nn.encoders.encoder import Block, Encoded, Encoder, KernelCode, described
 from encogpy.nn.encoders.export_form import SCALED, ExportForm, FeatureMap
-from encogpy.nn.losses import SquaredError
+from encogpy.nn.losses.elementwise import SquaredError
 from encogpy.nn.network import made_monotonic
 from encogpy.nn.topology import Monotonicity
 

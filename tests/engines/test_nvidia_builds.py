@@ -18,7 +18,7 @@ from encogpy.cluster.points import Points
 from encogpy.cluster.schedules import lloyd_on
 from encogpy.engines import select
 from encogpy.engines.engine import Job
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.runtime import programs
 from encogpy.runtime.queue import Queue
 

@@ -18,7 +18,7 @@ from encogpy.engines import select
 from encogpy.nn.activations import PerNeuron
 from encogpy.nn.encog.wiring import Wiring
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Gaussian
+from encogpy.nn.losses.distributions import Gaussian
 from encogpy.nn.network import made_monotonic, network_of, topology_of
 from encogpy.nn.topology import Monotonicity
 

@@ -12,7 +12,7 @@ import encogpy as eg
 from encogpy.engines.cpu_teams import threads_for
 from encogpy.engines.engine import Job
 from encogpy.engines.select import ranked_offers
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 
 pytestmark = needs_opencl
 

@@ -16,7 +16,7 @@ from places import OPENCL_DEVICES, needs_opencl
 import encogpy as eg
 from encogpy.engines import select
 from encogpy.engines.engine import Job
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.runtime import devices, driver, programs, queue, soundness, vendors
 
 pytestmark = needs_opencl

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import encogpy as eg
 from encogpy.cli import main
-from encogpy.nn.losses import Gamma, Poisson
+from encogpy.nn.losses.deviances import Gamma, Poisson
 from encogpy.sklearn import MLPRegressor
 from encogpy.tables.in_memory import as_table
 from encogpy.tabular.deviances import suited_deviance, why_log_link

@@ -13,7 +13,7 @@ import encogpy as eg
 from encogpy.engines.formulas import activation_function, loss_function
 from encogpy.formats.hdf5.io import put_array
 from encogpy.nn.activations import as_activation, traced_activation
-from encogpy.nn.traced_losses import stored_loss, trace_loss
+from encogpy.nn.losses.traced import stored_loss, trace_loss
 from encogpy.support.faults import Unreadable
 from encogpy.trace.stored import describe
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import encogpy as eg
 from encogpy.nn.activations import activate, as_activation, needs_sum, pull_back
-from encogpy.nn.traced_losses import trace_loss
+from encogpy.nn.losses.traced import trace_loss
 
 LINEAR = eg.Activation("linear")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy computes the branch that `where` drops.

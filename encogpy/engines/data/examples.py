@@ -12,7 +12,9 @@ from encogpy.engines.data.fingerprint import fingerprint_of
 from encogpy.errors import DataError, OptionError
 from encogpy.nn.dataset import Dataset, lacks_targets
 from encogpy.nn.hashing import DRAWS
-from encogpy.nn.losses import CrossEntropy, Deviance, Loss
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.deviances import Deviance
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.topology import Topology
 from encogpy.support.arrays import (
     MAX_ROWS,

@@ -9,7 +9,9 @@ from encogpy.engines.engine import Declined, Job
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.encoders.embedding import Embedding, EmbeddingParts
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Deviance, LogDeviation, SquaredError, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.deviances import Deviance
+from encogpy.nn.losses.elementwise import LogDeviation, SquaredError
 from encogpy.nn.topology import Topology
 from encogpy.runtime.programs import Defines
 from encogpy.runtime.reals import real_type

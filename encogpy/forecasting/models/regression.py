@@ -11,7 +11,7 @@ from encogpy.forecasting.models.base import Base, Smoothed, proportions_by_error
 from encogpy.forecasting.models.windows import FARTHEST, Windowing, Windows
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Ensemble
-from encogpy.nn.losses import SquaredError
+from encogpy.nn.losses.elementwise import SquaredError
 from encogpy.nn.predictor import host_outputs
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.networks import TrainingSet

@@ -25,10 +25,12 @@ from encogpy.methods.state import (
     clock_of,
 )
 from encogpy.nn.equations.equation import Equation
-from encogpy.nn.image_losses import IMAGE_LOSSES
-from encogpy.nn.losses import Deviance, Loss, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.deviances import Deviance
+from encogpy.nn.losses.image import IMAGE_LOSSES
+from encogpy.nn.losses.loss import Loss
+from encogpy.nn.losses.traced import TracedLoss, stored_loss
 from encogpy.nn.topology import EMBEDDING, Topology
-from encogpy.nn.traced_losses import TracedLoss, stored_loss
 from encogpy.support.arrays import Flags, Floats
 from encogpy.support.checks import one_of, whole_number
 from encogpy.support.faults import Unreadable

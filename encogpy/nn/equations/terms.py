@@ -17,9 +17,10 @@ from encogpy.nn.dataset import Dataset
 from encogpy.nn.equations.activation_jets import require_smooth
 from encogpy.nn.equations.equation import Equation, trace_residuals
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Loss, SquaredError
+from encogpy.nn.losses.elementwise import SquaredError
+from encogpy.nn.losses.loss import Loss
+from encogpy.nn.losses.traced import TracedRowLoss
 from encogpy.nn.topology import Topology
-from encogpy.nn.traced_losses import TracedRowLoss
 from encogpy.support.arrays import Floats, require_finite
 from encogpy.support.attributes import frozen
 from encogpy.trace.graph import ADD_AT, Node, apply, argument, constant, gather, substituted, take, total, where

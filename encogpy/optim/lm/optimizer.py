@@ -16,7 +16,8 @@ from encogpy.methods.catalog import LevenbergMarquardt
 from encogpy.methods.state import TrainingConfig, TrainState
 from encogpy.nn.equations.terms import JetLoss
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import CrossEntropy, SquaredError
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.elementwise import SquaredError
 from encogpy.nn.topology import Topology
 from encogpy.optim.lm.curvature import curvature_for
 from encogpy.optim.lm.geodesic import accelerated_steps

@@ -13,7 +13,8 @@ from encogpy.errors import DataError
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.exposures import at_exposures, from_rates
-from encogpy.nn.losses import CrossEntropy, Loss
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.network import topology_of
 from encogpy.nn.predictor import (
     chosen_threshold,

@@ -8,7 +8,7 @@ from encogpy.engines.data.examples import Examples
 from encogpy.errors import DataError
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.predictor import is_recurrent
 from encogpy.nn.preprocessor import encoded_for
 from encogpy.runtime.devices import Device

@@ -14,7 +14,9 @@ from encogpy.nn.bundle import current_provenance, provenance_of
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, members_of
 from encogpy.nn.exposures import from_rates
-from encogpy.nn.losses import CrossEntropy, Loss, as_loss
+from encogpy.nn.losses.catalog import as_loss
+from encogpy.nn.losses.cross_entropy import CrossEntropy
+from encogpy.nn.losses.loss import Loss
 from encogpy.nn.predictor import (
     check_encoded,
     chosen_threshold,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from encogpy.nn.exposures import at_exposures
-from encogpy.nn.losses import LEAST_PROBABILITY
+from encogpy.nn.losses.cross_entropy import LEAST_PROBABILITY
 from encogpy.support.arrays import Flags, Floats, Integers
 from encogpy.tables.encoding import Encoding
 from encogpy.tabular.insight.label_scores import by_class, key_of, precision_recall_f1

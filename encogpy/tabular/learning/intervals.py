@@ -8,7 +8,7 @@ from encogpy.nn.calibration import MOST_RESIDUALS, Calibration, Sample, digest_o
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.ensemble import Model, weights_of
 from encogpy.nn.intervals import Located, Predicted, locate
-from encogpy.nn.losses import LogDeviation, SquaredError
+from encogpy.nn.losses.elementwise import LogDeviation, SquaredError
 from encogpy.nn.novelty import Unknowns
 from encogpy.nn.shape import Shape
 from encogpy.nn.spread import Head, Spread

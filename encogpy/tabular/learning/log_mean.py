@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.losses import AbsoluteError, LogDeviation
+from encogpy.nn.losses.elementwise import AbsoluteError, LogDeviation
 from encogpy.nn.network import FlatNetwork, current_weights, network_of
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.commentary import Say, say_nothing

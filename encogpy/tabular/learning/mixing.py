@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from encogpy.nn.losses import as_loss
+from encogpy.nn.losses.catalog import as_loss
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tabular.learning.outcome import Outcome
 

@@ -9,7 +9,7 @@ import numpy as np
 from encogpy.nn.dataset import Dataset
 from encogpy.nn.encoders.embedding import Embedding
 from encogpy.nn.first_weights import siren_limit
-from encogpy.nn.losses import deviance_of
+from encogpy.nn.losses.catalog import deviance_of
 from encogpy.nn.network import FlatNetwork, current_weights, made_monotonic
 from encogpy.nn.topology import Monotonicity
 from encogpy.support.arrays import Flags

@@ -7,7 +7,7 @@ from typing import Any
 
 from encogpy.methods.rules import Method, RateRule
 from encogpy.nn.activations import Activation
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 
 # Further training has no schedule, and goes on at this proportion of a scheduled learning rate.
 _LATER_RATE = 0.1

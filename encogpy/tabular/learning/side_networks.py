@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from encogpy.nn.ensemble import Ensemble
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.arrays import Floats, Integers
 from encogpy.support.rounding import ceil_div
 from encogpy.tabular.learning.folds import Folds

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from encogpy.nn.losses import SquaredError
+from encogpy.nn.losses.elementwise import SquaredError
 from encogpy.nn.network import FlatNetwork
 from encogpy.support.arrays import Floats
 from encogpy.tabular.deviances import skew_of

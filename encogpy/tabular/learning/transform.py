@@ -9,7 +9,9 @@ import numpy as np
 
 from encogpy.methods.catalog import LevenbergMarquardt
 from encogpy.nn.dataset import Dataset
-from encogpy.nn.losses import Deviance, Loss, SquaredError
+from encogpy.nn.losses.deviances import Deviance
+from encogpy.nn.losses.elementwise import SquaredError
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.arrays import Floats, Integers
 from encogpy.tables.encoding import encoding_of
 from encogpy.tabular.deviances import suited_deviance, why_log_link

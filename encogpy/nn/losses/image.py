@@ -15,7 +15,7 @@ import numpy as np
 from encogpy.errors import OptionError
 from encogpy.nn.activations import Activation, needs_row
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.checks import is_list, real_number, shape_of

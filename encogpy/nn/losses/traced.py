@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from encogpy.errors import OptionError
 from encogpy.nn.activations import Activation
 from encogpy.nn.features import Feature
-from encogpy.nn.losses import Loss
+from encogpy.nn.losses.loss import Loss
 from encogpy.support.arrays import Floats
 from encogpy.support.attributes import frozen
 from encogpy.support.faults import Unreadable
