@@ -31,6 +31,8 @@ class HostOptimizer(Optimizer[Rows]):
     _state: TrainState
     _previous: Floats
     _best: Best
+    # Those of the burst that follow the present one.
+    _steps_left = 0
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
@@ -137,7 +139,8 @@ class HostOptimizer(Optimizer[Rows]):
         monitored = []
         before = self._state.counters
         try:
-            for _ in range(steps):
+            for step in range(steps):
+                self._steps_left = steps - 1 - step
                 if not (self._state.counters["stop"] == Stop.RUNNING).any():
                     break
                 ended, epoch_loss = self._step()

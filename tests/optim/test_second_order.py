@@ -111,6 +111,20 @@ def test_lm_takes_no_gradient_twice_unless_the_rows_change(place, monkeypatch):
     assert trainer.iterate(data=other) == fresh.iterate()
 
 
+@on_all_devices
+def test_a_matrix_begun_ahead_changes_no_step_and_is_used(place, monkeypatch):
+    in_one, singly = (eg.Trainer(*regression(), method="lm", precision="float64", **place) for _ in range(2))
+    in_one.iterate()
+    optimizer, seen = in_one._recovery.optimizer, []
+    take = optimizer._curvature
+    monkeypatch.setattr(optimizer, "_curvature", lambda *given: seen.append(optimizer._steps_left) or take(*given))
+    optimizer._run(3, with_history=False, is_last=True)
+    assert seen == [2, 2, 1]
+    for _ in range(4):
+        singly.iterate()
+    assert_array_equal(optimizer.state().weights[0], singly.net.weights)
+
+
 @needs_pocl
 @pytest.mark.parametrize("vector", swept([2, 4, 8], 0))
 def test_the_damped_solve_for_other_processors(vector, monkeypatch):

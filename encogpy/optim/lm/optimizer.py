@@ -79,6 +79,8 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
     """Levenberg-Marquardt. Its equations are those of the summed squares, with row weights of mean 1."""
 
     _reached: _Reached | None = None
+    # A lone member's matrix at the weights that were reached, if it was begun ahead of its step.
+    _next_matrix: Matrix | None = None
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:
         super().__init__(engine, examples, rows, config)
@@ -102,7 +104,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         return self._state.rule_state.get("l2", super().l2())
 
     def restore(self, state: TrainState, chosen: Flags | None = None) -> None:
-        self._reached = None  # The rows may have changed.
+        self._reached = self._next_matrix = None  # The rows may have changed.
         super().restore(state, chosen)
 
     def _loss_and_gradient(self, running: Flags) -> tuple[Floats, Floats]:
@@ -110,6 +112,7 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         is_current = reached and reached.config is self._config and np.array_equal(reached.weights, weights)
         if reached and is_current and reached.members[running].all():
             return reached.loss, reached.gradient
+        self._next_matrix = None
         return self._gradient_at(weights, running)
 
     def _move(self, loss: Floats, gradient: Floats, moving: Flags) -> Move:
@@ -122,6 +125,9 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
             self._search_damping(members[first : first + together], gradient, move)
         if not self._method.bayesian:  # That changes the penalty after the trials.
             self._reached = _Reached(self._config, moving, move.weights, move.loss, gradient)
+            if self._steps_left and self._members == 1 and members and not move.converged[0]:
+                # The device then works while the host finishes this step.
+                self._next_matrix = self._curvature(move.weights[0], 0, 0)
         return replace(move, epoch_share=move.loss)
 
     def _search_damping(self, members: list[int], gradient: Floats, move: Move) -> None:
@@ -129,8 +135,10 @@ class MarquardtOptimizer(HostOptimizer[Rows]):
         start = self._state.weights
         damping = move.rule_state["damping"]
         slots = reversed(range(len(members)))
+        begun, self._next_matrix = self._next_matrix, None
         matrices = {
-            member: self._curvature(start[member], member, slot) for member, slot in zip(members, slots, strict=True)
+            member: self._curvature(start[member], member, slot) if begun is None else begun
+            for member, slot in zip(members, slots, strict=True)
         }
         steps = {member: self._steps(member, matrix, gradient[member]) for member, matrix in matrices.items()}
         while matrices:

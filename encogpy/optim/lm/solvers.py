@@ -134,7 +134,8 @@ class DeviceSolver(Solver, ABC):
         """As `solve` and `solve_again`, with one wait. `rights_of` makes the second right sides of the solutions."""
         self._start(matrix, ridges, right)
         self._queue.run(self._launches_again(rights_of(self._solutions), self._second_solutions))
-        return [self._unpadded(self._queue.read(each)) for each in (self._solutions, self._second_solutions)]
+        both = ((each, 0, each.count) for each in (self._solutions, self._second_solutions))
+        return list(map(self._unpadded, self._queue.read_together(*both)))
 
     def _unpadded(self, solutions: Floats) -> Floats:
         return solutions.reshape(self.at_once, -1)[:, : self._count]
