@@ -17,6 +17,7 @@ from encogpy.methods.rules import Rprop, Rule
 from encogpy.methods.state import Best, Stop, Stopping, TrainingConfig, TrainState, at_start_of_epoch, clock_of, picked
 from encogpy.nn.ensemble import Model, members_of, weights_of
 from encogpy.nn.equations.terms import Terms
+from encogpy.nn.losses.traced import TracedLoss
 from encogpy.nn.network import current_weights, require_finite_weights, weight_store_of
 from encogpy.optim.optimizer import Burst, HostWeights
 from encogpy.support.arrays import Flags, Floats, Integers
@@ -255,8 +256,19 @@ class Run:
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
             f"Training{self._where} diverged after {self.iteration} iterations: the loss or a weight is no longer "
-            f"finite in {self.recovery.precision}. {kept} last finite weights. {advice}."
+            f"finite in {self.recovery.precision}. {kept} last finite weights. {self._own_suspect()}{advice}."
         )
+
+    def _own_suspect(self) -> str:
+        """Sentences on where a user's own formula may have no finite value, for a message."""
+        if (terms := self._terms_of_loss) and terms.equations:
+            examples, weights = self.examples, self.weights()[0]
+            residuals = self.recovery.retry(lambda optimizer: optimizer.engine.residuals(examples, weights))
+            if singularity := terms.first_singularity(examples.data, residuals):
+                return f"{singularity}. Leave out any points at which the equation is singular. "
+        if isinstance(terms.data_loss if terms else self.config.loss, TracedLoss):
+            return "Your loss and its derivative must be finite at every output, so check its logarithms and roots. "
+        return ""
 
     def warn_of_idle_steps(self) -> None:
         """Warn if further iterations can no longer change the weights."""
@@ -322,7 +334,7 @@ class Run:
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.recovery.precision} at these weights. "
-                "Scale the inputs and targets to about 1, or raise the precision."
+                f"{self._own_suspect()}Scale the inputs and targets to about 1, or raise the precision."
             )
         return loss / terms + penalty, gradient / terms[:, None] + penalty_gradient
 

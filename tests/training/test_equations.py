@@ -26,6 +26,17 @@ def trainer_for(equations, data=DECAYING, sizes=(1, 8, 1), activation="tanh", **
 
 
 @on_each_device
+def test_a_point_at_which_an_equation_is_singular_is_named(device):
+    radial = eg.Equation(lambda r, u: u.d(0) / (r - 0.25), [1.0, 0.25, 0.5], name="radial")
+    trainer = trainer_for([decay(), radial], device=device)
+    for call in (trainer.evaluate, trainer.iterate):
+        with pytest.raises(eg.DivergenceError, match=r"'radial' is not finite at the point \(0.25\)"):
+            call()
+    trainer.set_points(radial, [1.0, 0.5])
+    assert np.isfinite(trainer.iterate())
+
+
+@on_each_device
 def test_an_unknown_coefficient_is_found_from_exact_data(device):
     trainer = trainer_for(decay(name="decay"), device=device)
     result = trainer.fit(60)

@@ -138,6 +138,13 @@ def test_infinite_gradient_with_a_finite_loss_is_divergence(place, method):
     assert_array_equal(net.weights, [0, 0.5])
 
 
+def test_divergence_names_a_loss_of_the_user_as_a_suspect():
+    trainer = eg.Trainer(*regression(), loss=lambda p, y: p - y * np.log(p), device="numpy")
+    for call in (trainer.evaluate, trainer.iterate):
+        with pytest.raises(eg.DivergenceError, match="check its logarithms"):
+            call()
+
+
 @on_opencl_devices
 def test_loss_that_overflows_at_once_leaves_the_network_untouched(place):
     net, data = regression()

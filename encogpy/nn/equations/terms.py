@@ -175,6 +175,13 @@ class Terms:
             losses["dy_dx"] = float(np.sum(weights[:, slopes] * (jets[:, slopes] - targets[:, slopes]) ** 2))
         return losses
 
+    def first_singularity(self, rows: Dataset, residuals: Floats) -> str:
+        """Words for the first of these rows at which an equation's residual is not finite, or none."""
+        for row in np.flatnonzero((rows.y[:, _TERM] > 0) & ~np.isfinite(residuals).all(axis=1))[:1]:
+            name, point = self.names[int(rows.y[row, _TERM]) - 1], ", ".join(f"{value:g}" for value in rows.x[row])
+            return f"The residual of {name!r} is not finite at the point ({point})"
+        return ""
+
     def traced_equations(self) -> tuple[Equation, ...]:
         """The equations with their graphs in place of their functions. The first has all the parameters."""
         return tuple(
