@@ -31,6 +31,8 @@ class Tiles:
     piece: tuple[int, int]
     multiplications_per_cycle: float
     cycles_per_result: float
+    # Items take a row's results side by side, so one that fills few of these columns costs as much as a full one.
+    result_columns: int = 1
     # The groups that fit on a compute unit together, and so hide each other's waiting.
     sharing: int = 1
     start_cycles: float = 0
@@ -67,7 +69,8 @@ class Tiles:
         # Idle warps free the arithmetic units, but not the tile's place on the compute unit.
         worked = worked if self.group_size == 1 else (2 * worked + tiles * self.m * self.n) // 3
         steps = round_up(depth, 1 if self.group_size == 1 else self.k)
-        busy = worked * steps / self.multiplications_per_cycle + rows * columns * self.cycles_per_result
+        results = rows * round_up(columns, self.result_columns)
+        busy = worked * steps / self.multiplications_per_cycle + results * self.cycles_per_result
         # An item waits for memory once for each batch of its results.
         batches = 1 + self.m * min(self.n, columns) / (64 * self.group_size)
         return busy, tiles * (batches * self.start_cycles + ceil_div(depth, self.k) * self.stage_cycles)
@@ -208,6 +211,7 @@ def tensor_tiles(limits: Limits, precision: str, local_memory: int) -> list[Tile
                 piece=(16 * down, 16 * across),
                 multiplications_per_cycle=rate,
                 cycles_per_result=0.25,
+                result_columns=n,
                 sharing=max(1, min(limits.unit_local_memory // size, 65536 // registers)),
                 start_cycles=_START_CYCLES,
                 stage_cycles=150,
@@ -231,6 +235,7 @@ def warpgroup_tiles(limits: Limits) -> list[Tiles]:
         piece=(128, 128),
         multiplications_per_cycle=1400,
         cycles_per_result=0.25,
+        result_columns=128,
         sharing=2,
         start_cycles=_START_CYCLES,
         stage_cycles=50,

@@ -135,6 +135,13 @@ def test_stages_are_relayed_unless_members_would_wait_for_each_other(members, is
     assert trainer._recovery.optimizer.engine._plan.is_relayed == is_relayed
 
 
+@pytest.mark.parametrize(("sizes", "columns"), [([31, 43, 33, 3], 64), ([512, 1024, 1024, 1024], 128)])
+def test_tiles_are_no_wider_than_the_layers_can_fill(sizes, columns, monkeypatch):
+    best, *_ = ranked_offers(mock_device(monkeypatch, "H100"), job_of(sizes, 90_000, "half"))["layered_tensor"]
+    _, _, plan, _ = best.make.args
+    assert max(run.tiles.n for run in plan.runs) == columns
+
+
 @pytest.mark.parametrize(("memory_limit", "engine"), [(None, "epoch_"), (1 << 24, "layered_tensor")])
 def test_streamed_rows_move_half_precision_to_an_engine_that_keeps_it(memory_limit, engine, monkeypatch):
     instead_of_building(monkeypatch, lambda *_: None)
