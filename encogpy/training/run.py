@@ -256,10 +256,10 @@ class Run:
         kept = "The network keeps its" if len(failed) == 1 else "That goes for every member, and each keeps its"
         raise DivergenceError(
             f"Training{self._where} diverged after {self.iteration} iterations: the loss or a weight is no longer "
-            f"finite in {self.recovery.precision}. {kept} last finite weights. {self._own_suspect()}{advice}."
+            f"finite in {self.recovery.precision}. {kept} last finite weights. {self._suspect_formula()}{advice}."
         )
 
-    def _own_suspect(self) -> str:
+    def _suspect_formula(self) -> str:
         """Sentences on where a user's own formula may have no finite value, for a message."""
         if (terms := self._terms_of_loss) and terms.equations:
             examples, weights = self.examples, self.weights()[0]
@@ -334,7 +334,7 @@ class Run:
         if not (np.isfinite(loss + penalty) & np.isfinite(gradient).all(axis=1)).any():
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.recovery.precision} at these weights. "
-                f"{self._own_suspect()}Scale the inputs and targets to about 1, or raise the precision."
+                f"{self._suspect_formula()}Scale the inputs and targets to about 1, or raise the precision."
             )
         return loss / terms + penalty, gradient / terms[:, None] + penalty_gradient
 
