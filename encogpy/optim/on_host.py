@@ -31,7 +31,7 @@ class HostOptimizer(Optimizer[Rows]):
     _state: TrainState
     _previous: Floats
     _best: Best
-    # Those of the burst that follow the present one.
+    # How many steps of the present burst follow the one that is being taken.
     _steps_left = 0
 
     def __init__(self, engine: Engine[Rows], examples: Examples, rows: Rows, config: TrainingConfig) -> None:

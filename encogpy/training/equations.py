@@ -58,8 +58,7 @@ def parameters_of(terms: Terms | None, run: Run) -> dict[str, float]:
 def residuals_at(terms: Terms, run: Run, place: int, points: Floats) -> Floats:
     """Rows by the residuals of one equation."""
     examples = Examples(Dataset(*terms.equation_rows(place + 1, points)), run.recovery.topology, terms.loss)
-    values = run.recovery.retry(lambda optimizer: optimizer.engine.residuals(examples, run.weights()[0]))
-    return values[:, : terms.residuals[place].count]
+    return run.residuals(examples)[:, : terms.residuals[place].count]
 
 
 def losses_of(terms: Terms | None, run: Run) -> dict[str, float]:

@@ -262,9 +262,8 @@ class Run:
     def _suspect_formula(self) -> str:
         """Sentences on where a user's own formula may have no finite value, for a message."""
         if (terms := self._terms_of_loss) and terms.equations:
-            examples, weights = self.examples, self.weights()[0]
-            residuals = self.recovery.retry(lambda optimizer: optimizer.engine.residuals(examples, weights))
-            if singularity := terms.first_singularity(examples.data, residuals):
+            singularity = terms.first_singularity(self.examples.data, self.residuals(self.examples))
+            if singularity:
                 return f"{singularity}. Leave out any points at which the equation is singular. "
         if isinstance(terms.data_loss if terms else self.config.loss, TracedLoss):
             return "Your loss and its derivative must be finite at every output, so check its logarithms and roots. "
@@ -311,6 +310,10 @@ class Run:
     def mean_loss(self, examples: Examples) -> Floats:
         """Each member's loss on these rows, without any penalty."""
         return self.recovery.retry(lambda optimizer: optimizer.mean_loss(examples))
+
+    def residuals(self, examples: Examples) -> Floats:
+        """Rows by residuals, for a loss on derivatives."""
+        return self.recovery.retry(lambda optimizer: optimizer.engine.residuals(examples, self.weights()[0]))
 
     def loss(self) -> Floats:
         """The training loss of the published weights. A member for which it is not finite has diverged."""

@@ -176,11 +176,14 @@ class Terms:
         return losses
 
     def first_singularity(self, rows: Dataset, residuals: Floats) -> str:
-        """Words for the first of these rows at which an equation's residual is not finite, or none."""
-        for row in np.flatnonzero((rows.y[:, _TERM] > 0) & ~np.isfinite(residuals).all(axis=1))[:1]:
-            name, point = self.names[int(rows.y[row, _TERM]) - 1], ", ".join(f"{value:g}" for value in rows.x[row])
-            return f"The residual of {name!r} is not finite at the point ({point})"
-        return ""
+        """A sentence that names the first point at which an equation's residual is not finite, if there is one."""
+        is_singular = (rows.y[:, _TERM] > 0) & ~np.isfinite(residuals).all(axis=1)
+        if not is_singular.any():
+            return ""
+        row = np.argmax(is_singular)
+        name = self.names[int(rows.y[row, _TERM]) - 1]
+        point = ", ".join(f"{value:g}" for value in rows.x[row])
+        return f"The residual of {name!r} is not finite at the point ({point})"
 
     def traced_equations(self) -> tuple[Equation, ...]:
         """The equations with their graphs in place of their functions. The first has all the parameters."""

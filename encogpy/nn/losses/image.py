@@ -168,9 +168,7 @@ class MixLoss(ImageLoss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (alpha := real_number("alpha", self.alpha, at_least=0)) > 1:
-            raise OptionError(f"alpha must be at most 1, not {self.alpha!r}.")
-        object.__setattr__(self, "alpha", alpha)
+        object.__setattr__(self, "alpha", real_number("alpha", self.alpha, at_least=0, at_most=1))
 
     @property
     def _alpha(self) -> float:
